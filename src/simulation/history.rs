@@ -1,4 +1,4 @@
-//! Every write that the API server has made, and so the cluster at every moment.
+//! Every write that the API server has made, from which the state of the cluster at any resourceVersion follows.
 
 use std::{any::Any, cell::OnceCell, collections::BTreeMap, fmt, rc::Rc};
 
@@ -8,8 +8,12 @@ use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::delivered::Delivered;
 use crate::{
-    api::{NAMESPACE, Settings, meta::ObjectKey},
+    api::{
+        NAMESPACE, Settings,
+        meta::{Meta, ObjectKey},
+    },
     engine::{Kind, Object, ObjectId, RawObject},
 };
 
@@ -33,17 +37,17 @@ impl Stored {
 }
 
 /// Who wrote.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[derive(Clone, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Actor {
     User,
-    /// A controller of stock Kubernetes.
-    Stock,
+    /// A controller of Kubernetes itself.
+    Kubernetes,
     Emulator {
-        /// When it sent the request, its watches had reported every write up to this version.
-        informed: u64,
+        /// What had reached the emulator when it sent the request.
+        delivered: Rc<Delivered>,
         /// It had crashed or given up on the request by the time that it landed.
-        is_straggler: bool,
+        is_abandoned: bool,
     },
 }
 
@@ -67,6 +71,10 @@ pub struct Write {
 }
 
 impl Write {
+    pub fn is_by_user(&self) -> bool {
+        matches!(self.actor, Actor::User)
+    }
+
     pub fn before<K: Object>(&self) -> Option<&K> {
         self.before.as_ref().filter(|_| self.id.kind.is::<K>()).map(|stored| stored.typed())
     }
@@ -75,7 +83,7 @@ impl Write {
         self.after.as_ref().filter(|_| self.id.kind.is::<K>()).map(|stored| stored.typed())
     }
 
-    /// Before and after, if this changed a `K` and left it in being.
+    /// Before and after, if this changed a `K` that still exists.
     pub fn update<K: Object>(&self) -> Option<(&K, &K)> {
         self.before().zip(self.after())
     }
@@ -84,8 +92,8 @@ impl Write {
 impl fmt::Display for Write {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "v{} {}", self.version, self.actor)?;
-        if let Actor::Emulator { informed, is_straggler } = self.actor {
-            write!(f, " (from v{informed}{})", if is_straggler { ", straggling" } else { "" })?;
+        if let Actor::Emulator { is_abandoned: true, .. } = self.actor {
+            f.write_str(" (abandoned)")?;
         }
         write!(f, " {} {} {}", self.verb, self.id.kind.name, self.id.key.name)?;
         match (&self.before, &self.after) {
@@ -129,23 +137,32 @@ impl History {
         &self.writes[version as usize..]
     }
 
-    pub fn at(&self, version: u64) -> Moment<'_> {
-        Moment { history: self, version }
-    }
-
-    pub fn present(&self) -> Moment<'_> {
-        self.at(self.version())
+    pub fn present(&self) -> ClusterState<'_> {
+        ClusterState { history: self, version: self.version(), delivered: None }
     }
 }
 
-/// The cluster as it truly was at one resourceVersion.
+/// The cluster as it was at one resourceVersion, or as the emulator had been told that it was.
 #[derive(Clone, Copy)]
-pub struct Moment<'a> {
+pub struct ClusterState<'a> {
     history: &'a History,
     pub version: u64,
+    /// If set, each object is at the version that had reached the emulator.
+    delivered: Option<&'a Delivered>,
 }
 
-impl<'a> Moment<'a> {
+impl<'a> ClusterState<'a> {
+    /// The true state at another resourceVersion.
+    pub fn at(self, version: u64) -> Self {
+        Self { version, delivered: None, ..self }
+    }
+
+    /// What the emulator had been told when it asked for this write. None for anybody else's write.
+    pub fn seen_before(self, write: &'a Write) -> Option<Self> {
+        let Actor::Emulator { delivered, .. } = &write.actor else { return None };
+        Some(Self { version: write.version - 1, delivered: Some(delivered), ..self })
+    }
+
     pub fn get<K: Object>(self, key: &ObjectKey) -> Option<&'a K> {
         self.stored(&Kind::of::<K>(), key).map(|stored| stored.typed())
     }
@@ -168,17 +185,17 @@ impl<'a> Moment<'a> {
         Settings::read(self.get(&Settings::key()).unwrap()).0
     }
 
-    /// The writes so far to the object's key, oldest first.
-    pub fn past<K: Object>(self, object: &K) -> impl DoubleEndedIterator<Item = &'a Write> + use<'a, K> {
-        let ObjectId { kind, key } = ObjectId::of(object);
-        let indexes = self.history.by_object.get(&kind).and_then(|of_kind| of_kind.get(&key));
-        let writes = indexes.into_iter().flatten().map(move |index| &self.history.writes[*index]);
-        writes.filter(move |write| write.version <= self.version)
+    /// The writes so far to any object with this one's name, oldest first.
+    pub fn writes_to<K: Object>(self, object: &K) -> impl DoubleEndedIterator<Item = &'a Write> + use<'a, K> {
+        self.writes_to_key::<K>(&object.key())
     }
 
-    /// Each moment from an earlier version up to this one.
-    pub fn since(self, version: u64) -> impl Iterator<Item = Moment<'a>> + Clone {
-        (version..=self.version).map(move |version| self.history.at(version))
+    pub fn writes_to_key<K: Object>(self, key: &ObjectKey) -> impl DoubleEndedIterator<Item = &'a Write> + use<'a, K> {
+        let kind = Kind::of::<K>();
+        let indexes = self.history.by_object.get(&kind).and_then(|of_kind| of_kind.get(key));
+        let writes = indexes.into_iter().flatten().map(move |index| &self.history.writes[*index]);
+        let version = self.version_of(&kind, key);
+        writes.filter(move |write| write.version <= version)
     }
 
     pub fn kinds(self) -> impl Iterator<Item = &'a Kind> {
@@ -186,16 +203,23 @@ impl<'a> Moment<'a> {
     }
 
     pub fn stored(self, kind: &Kind, key: &ObjectKey) -> Option<&'a Rc<Stored>> {
-        self.latest(self.history.by_object.get(kind)?.get(key)?)
+        self.latest(self.history.by_object.get(kind)?.get(key)?, self.version_of(kind, key))
     }
 
     pub fn all_stored(self, kind: &Kind) -> impl Iterator<Item = (&'a ObjectKey, &'a Rc<Stored>)> + use<'a> {
-        let of_kind = self.history.by_object.get(kind).into_iter().flatten();
-        of_kind.filter_map(move |(key, indexes)| Some((key, self.latest(indexes)?)))
+        self.history.by_object.get_key_value(kind).into_iter().flat_map(move |(kind, of_kind)| {
+            of_kind
+                .iter()
+                .filter_map(move |(key, indexes)| Some((key, self.latest(indexes, self.version_of(kind, key))?)))
+        })
     }
 
-    fn latest(self, indexes: &[usize]) -> Option<&'a Rc<Stored>> {
-        let index = indexes.iter().rfind(|index| (**index as u64) < self.version)?;
+    fn version_of(self, kind: &Kind, key: &ObjectKey) -> u64 {
+        self.delivered.map_or(self.version, |delivered| delivered.version_of(kind, key))
+    }
+
+    fn latest(self, indexes: &[usize], version: u64) -> Option<&'a Rc<Stored>> {
+        let index = indexes.iter().rfind(|index| (**index as u64) < version)?;
         self.history.writes[*index].after.as_ref()
     }
 }

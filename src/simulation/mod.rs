@@ -1,14 +1,21 @@
 //! The real engine and planners against an in-memory API server, on a virtual clock.
 //!
-//! A seed makes a [`Scenario`]. The [`World`] plays it over a [`network`] that delays and loses messages,
-//! and holds every write to the rules of the [`topics`]. `docs/testing.md` says how to run and extend it.
+//! A seed makes a [`Scenario`] out of [`actions`]. [`play()`] takes its steps in a [`world`], whose [`network`] delays and
+//! loses messages, and which checks the [`rules`] as it goes. `docs/testing.md` says how to run and extend it.
 
+mod action;
+mod actions;
+mod api_server;
+mod delivered;
 mod history;
+mod kubernetes;
 mod network;
+mod objects;
+mod play;
+mod random;
+mod rule;
+mod rules;
 mod scenario;
-mod server;
-mod stock;
-mod topics;
 mod world;
 
 use std::{
@@ -23,7 +30,7 @@ use std::{
 
 use itertools::Itertools;
 
-use self::{scenario::Scenario, world::World};
+use self::{play::play, scenario::Scenario};
 
 /// `FROM..TO`: the seeds to play.
 const SEEDS: &str = "FAUXMETAL_SIM_SEEDS";
@@ -33,9 +40,9 @@ const QUICK_SEEDS: Range<u64> = 0..56;
 
 #[test]
 fn the_guarantees_hold_in_every_scenario() {
-    if let Ok(recipe) = env::var(REPLAY) {
-        let scenario = recipe.parse().unwrap_or_else(|cause| panic!("{REPLAY}={recipe}: {cause}"));
-        let world = World::play(&scenario);
+    if let Ok(key) = env::var(REPLAY) {
+        let scenario = key.parse().unwrap_or_else(|cause| panic!("{REPLAY}={key}: {cause}"));
+        let world = play(&scenario);
         println!("{scenario}\n{}", world.trace());
         assert_eq!(world.violation, None);
         return;
@@ -48,19 +55,18 @@ fn the_guarantees_hold_in_every_scenario() {
     let mut summary = String::new();
     for (rule, seeds) in &failures {
         let first = *seeds.first().unwrap();
-        let breaks_it =
-            |scenario: &Scenario| World::play(scenario).violation.is_some_and(|broken| broken.rule == *rule);
+        let breaks_it = |scenario: &Scenario| play(scenario).violation.is_some_and(|broken| broken.rule == *rule);
         let scenario = Scenario::from_seed(first).shrink(breaks_it);
-        let world = World::play(&scenario);
+        let world = play(&scenario);
         let violation = world.violation.as_ref().unwrap();
         println!("{scenario}\n{}\n{violation}\n", world.trace());
-        let (recipe, seeds) = (scenario.recipe(), seeds.iter().format(" "));
-        writeln!(summary, "{violation}\n  seeds: {seeds}\n  {REPLAY}={recipe}").unwrap();
+        let (key, seeds) = (scenario.replay_key(), seeds.iter().format(" "));
+        writeln!(summary, "{violation}\n  seeds: {seeds}\n  {REPLAY}={key}").unwrap();
     }
     assert!(failures.is_empty(), "of the seeds {seeds:?}, some broke a rule:\n{summary}");
 }
 
-/// By the rule that they break.
+/// The seeds that fail, grouped by the rule that they break.
 fn failing_seeds(seeds: Range<u64>) -> BTreeMap<&'static str, BTreeSet<u64>> {
     let seeds = Mutex::new(seeds);
     let next = || seeds.lock().unwrap().next();
@@ -69,7 +75,7 @@ fn failing_seeds(seeds: Range<u64>) -> BTreeMap<&'static str, BTreeSet<u64>> {
         for _ in 0..thread::available_parallelism().map_or(1, NonZero::get) {
             scope.spawn(|| {
                 while let Some(seed) = next() {
-                    if let Some(violation) = World::play(&Scenario::from_seed(seed)).violation {
+                    if let Some(violation) = play(&Scenario::from_seed(seed)).violation {
                         failures.lock().unwrap().entry(violation.rule).or_default().insert(seed);
                     }
                 }
@@ -81,7 +87,7 @@ fn failing_seeds(seeds: Range<u64>) -> BTreeMap<&'static str, BTreeSet<u64>> {
 
 #[test]
 fn a_seed_decides_the_whole_trace() {
-    let trace = |seed| World::play(&Scenario::from_seed(seed)).trace();
+    let trace = |seed| play(&Scenario::from_seed(seed)).trace();
     let traces = [1, 2].map(trace);
     assert!(traces == [1, 2].map(trace), "two runs of one seed differ");
     assert!(traces[0] != traces[1], "two seeds ran alike");

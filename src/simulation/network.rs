@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    rc::Rc,
     time::Duration,
 };
 
@@ -9,48 +10,51 @@ use fastrand::Rng;
 use jiff::Timestamp;
 
 use super::{
+    api_server::{ApiServer, at_version},
+    delivered::Delivered,
     history::Write,
-    server::{Server, at_version},
 };
 use crate::{
+    api::meta::Meta,
     controllers,
-    engine::{Change, Effect, Input, Outcome, Refusal, Watch},
+    engine::{Action, Change, Effect, Input, Kind, ObjectId, Outcome, Refusal, Watch},
 };
 
-/// The longest that a message takes in calm weather.
-const CALM_DELAY_MS: u64 = 4;
+/// The longest that a message takes on a healthy network.
+const HEALTHY_DELAY_MS: u64 = 4;
 
-/// A spell of bad weather.
+/// A period in which messages are late and requests fail.
 #[derive(Clone, Copy, Debug)]
-pub struct Storm {
-    /// Decides all that the storm does, so that it stays much the same while a scenario shrinks.
+pub struct NetworkTrouble {
+    /// It has its own seed, so that it stays much the same while a scenario shrinks.
     pub seed: u64,
     pub lasts: Duration,
     /// The most that a watch falls behind. Each kind is given its own lag.
     pub watch_lag_ms: u64,
     /// The most that a request takes, and a reply.
     pub delay_ms: u64,
-    /// Of a hundred requests, how many meet a [`Mishap`].
-    pub mishaps: u8,
+    /// The share of requests that meet a [`RequestFailure`].
+    pub failure_percent: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mishap {
+pub enum RequestFailure {
     RequestLost,
     ReplyLost,
-    /// The connection breaks at once, and the request lands all the same.
-    Straggles,
+    /// The connection breaks at once, and the request lands later all the same.
+    LandsAfterReset,
     Throttled,
     /// Someone else writes the object just before.
-    Overtaken,
+    ConcurrentWrite,
 }
 
 pub struct Request {
     pub effect: Effect,
     /// None if nobody awaits the reply any more.
     pub number: Option<u64>,
-    pub informed: u64,
-    pub mishap: Option<Mishap>,
+    /// What had reached the emulator when it sent this.
+    pub delivered: Rc<Delivered>,
+    pub failure: Option<RequestFailure>,
 }
 
 pub enum Message {
@@ -58,23 +62,35 @@ pub enum Message {
     ToEmulator(Input),
 }
 
+/// What a reply tells the emulator about the cluster.
+struct ReplyContent {
+    kind: Kind,
+    /// None if it shows every object of the kind.
+    objects: Option<Vec<ObjectId>>,
+    version: u64,
+    /// How often the kind's watch had listed when the request was sent.
+    lists: u64,
+}
+
 /// One watch. It may be late, and is never out of order.
 struct Stream {
     watch: Watch,
     lag_ms: u64,
-    /// Each with the time when it is due, and the version up to which the emulator is informed until then.
+    /// Each with the time when it is due, and the resourceVersion that it brings the watch to.
     pending: VecDeque<(Timestamp, u64, Change)>,
 }
 
 pub struct Network {
     rng: Rng,
-    storm: Option<(Storm, Timestamp)>,
+    /// With the time at which it ends.
+    trouble: Option<(NetworkTrouble, Timestamp)>,
     streams: Vec<Stream>,
-    in_transit: BTreeMap<(Timestamp, u64), Message>,
+    in_transit: BTreeMap<(Timestamp, u64), (Message, Option<ReplyContent>)>,
     serial: u64,
     is_connected: bool,
+    delivered: Rc<Delivered>,
     /// From when no message is lost or late.
-    pub calm_from: Timestamp,
+    pub healthy_from: Timestamp,
 }
 
 impl Network {
@@ -82,42 +98,45 @@ impl Network {
         let stream = |watch| Stream { watch, lag_ms: 0, pending: VecDeque::new() };
         Self {
             rng: Rng::with_seed(seed),
-            storm: None,
+            trouble: None,
             streams: controllers::watches().into_iter().map(stream).collect(),
             in_transit: BTreeMap::new(),
             serial: 0,
             is_connected: false,
-            calm_from: Timestamp::MIN,
+            delivered: Rc::default(),
+            healthy_from: Timestamp::MIN,
         }
     }
 
-    pub fn begin(&mut self, storm: Storm, now: Timestamp) {
-        self.rng = Rng::with_seed(storm.seed);
-        self.storm = Some((storm, now + storm.lasts));
+    pub fn start_trouble(&mut self, trouble: NetworkTrouble, now: Timestamp) {
+        self.rng = Rng::with_seed(trouble.seed);
+        self.trouble = Some((trouble, now + trouble.lasts));
         for stream in &mut self.streams {
-            stream.lag_ms = if self.rng.bool() { self.rng.u64(0..=storm.watch_lag_ms) } else { 0 };
+            stream.lag_ms = if self.rng.bool() { self.rng.u64(0..=trouble.watch_lag_ms) } else { 0 };
         }
-        let aftermath = Duration::from_millis(storm.watch_lag_ms + 2 * storm.delay_ms);
-        self.calm_from = self.calm_from.max(now + storm.lasts + aftermath);
+        let last_messages = Duration::from_millis(trouble.watch_lag_ms + 2 * trouble.delay_ms);
+        self.healthy_from = self.healthy_from.max(now + trouble.lasts + last_messages);
     }
 
-    pub fn connect(&mut self, server: &Server, now: Timestamp) {
+    pub fn connect(&mut self, server: &ApiServer, now: Timestamp) {
         self.is_connected = true;
-        (0..self.streams.len()).for_each(|stream| self.relist(stream, server, now));
+        self.relist(|_| true, server, now);
     }
 
-    pub fn watch(&mut self, watch: Watch, server: &Server, now: Timestamp) {
+    /// Opens one more watch.
+    pub fn watch(&mut self, watch: Watch, server: &ApiServer, now: Timestamp) {
+        let kind = watch.kind.clone();
         // An earlier emulator may have asked for it.
-        self.streams.retain(|stream| stream.watch.kind != watch.kind);
+        self.streams.retain(|stream| stream.watch.kind != kind);
         self.streams.push(Stream { watch, lag_ms: 0, pending: VecDeque::new() });
-        self.relist(self.streams.len() - 1, server, now);
+        self.relist(|watch| watch.kind == kind, server, now);
     }
 
     /// The emulator is gone. What it has sent may still land.
     pub fn disconnect(&mut self) {
-        self.is_connected = false;
+        (self.is_connected, self.delivered) = (false, Rc::default());
         self.streams.iter_mut().for_each(|stream| stream.pending.clear());
-        self.in_transit.retain(|_, message| match message {
+        self.in_transit.retain(|_, (message, _)| match message {
             Message::ToServer(request) => {
                 request.number = None;
                 true
@@ -126,15 +145,19 @@ impl Network {
         });
     }
 
-    /// A watch loses its place, and with it all that it had yet to report.
-    pub fn relist(&mut self, stream: usize, server: &Server, now: Timestamp) {
-        let index = stream % self.streams.len();
-        let Stream { watch, pending, .. } = &mut self.streams[index];
-        let informed = pending.drain(..).next().map_or(server.history.version(), |(_, informed, _)| informed);
-        let list = Change::Listed(server.list(&watch.kind, watch.namespace, ""));
-        self.report(index, informed, list, now);
+    /// Each open watch that is chosen drops what it had yet to report, and lists its kind again.
+    pub fn relist(&mut self, mut is_chosen: impl FnMut(&Watch) -> bool, server: &ApiServer, now: Timestamp) {
+        for index in 0..self.streams.len() {
+            let Stream { watch, pending, .. } = &mut self.streams[index];
+            if is_chosen(watch) {
+                pending.clear();
+                let list = Change::Listed(server.list(&watch.kind, watch.namespace, ""));
+                self.report(index, server.history.version(), list, now);
+            }
+        }
     }
 
+    /// Tells the watch that covers a write about it.
     pub fn publish(&mut self, write: &Write) {
         let is_watching = |Stream { watch, .. }: &Stream| {
             watch.kind == write.id.kind && watch.namespace.is_none_or(|only| only == write.id.key.namespace)
@@ -144,55 +167,58 @@ impl Network {
             (_, Some(after)) => Change::Applied(after.raw.clone()),
             (last, None) => Change::Deleted(at_version(last.as_ref().unwrap().json.clone(), write.version).raw.clone()),
         };
-        self.report(index, write.version - 1, change, write.at);
+        self.report(index, write.version, change, write.at);
     }
 
-    fn report(&mut self, index: usize, informed: u64, change: Change, now: Timestamp) {
-        let lag_ms = self.storm_at(now).map_or(0, |_| self.streams[index].lag_ms);
-        let due = now + Duration::from_millis(lag_ms + self.rng.u64(1..=CALM_DELAY_MS));
+    fn report(&mut self, index: usize, version: u64, change: Change, now: Timestamp) {
+        let lag_ms = self.trouble_at(now).map_or(0, |_| self.streams[index].lag_ms);
+        let due = now + Duration::from_millis(lag_ms + self.rng.u64(1..=HEALTHY_DELAY_MS));
         if self.is_connected {
             let pending = &mut self.streams[index].pending;
-            pending.push_back((pending.back().map_or(due, |(last, ..)| due.max(*last)), informed, change));
+            pending.push_back((pending.back().map_or(due, |(last, ..)| due.max(*last)), version, change));
         }
     }
 
-    pub fn send(&mut self, number: u64, effect: Effect, server: &Server, now: Timestamp) {
-        use Mishap::*;
-        let unreported = self.streams.iter().filter_map(|stream| stream.pending.front());
-        let informed = unreported.map(|(_, informed, _)| *informed).min().unwrap_or(server.history.version());
-        let is_unlucky = self.storm_at(now).is_some_and(|storm| self.rng.u8(0..100) < storm.mishaps);
-        let mishap = self.rng.choice([RequestLost, ReplyLost, Straggles, Throttled, Overtaken]).filter(|_| is_unlucky);
-        let mut request = Request { effect, number: Some(number), informed, mishap };
-        match mishap {
-            Some(RequestLost) => return self.answer(number, connection_reset(), now),
-            Some(Throttled) => return self.answer(number, Outcome::Refused(Refusal("too many requests".into())), now),
-            Some(Straggles) => {
-                self.answer(number, connection_reset(), now);
+    pub fn send(&mut self, number: u64, effect: Effect, now: Timestamp) {
+        use RequestFailure::*;
+        let fails = self.trouble_at(now).is_some_and(|trouble| self.rng.u8(0..100) < trouble.failure_percent);
+        let failure =
+            self.rng.choice([RequestLost, ReplyLost, LandsAfterReset, Throttled, ConcurrentWrite]).filter(|_| fails);
+        let mut request = Request { effect, number: Some(number), delivered: self.delivered.clone(), failure };
+        match failure {
+            Some(RequestLost) => return self.answer(number, connection_reset(), None, now),
+            Some(Throttled) => return self.answer(number, too_many_requests(), None, now),
+            Some(LandsAfterReset) => {
+                self.answer(number, connection_reset(), None, now);
                 request.number = None;
             }
-            Some(ReplyLost | Overtaken) | None => {}
+            Some(ReplyLost | ConcurrentWrite) | None => {}
         }
-        self.post(Message::ToServer(request), now);
+        self.post(Message::ToServer(request), None, now);
     }
 
-    pub fn reply(&mut self, request: &Request, outcome: Outcome, now: Timestamp) {
-        if let Some(number) = request.number {
-            let is_lost = request.mishap == Some(Mishap::ReplyLost);
-            self.answer(number, if is_lost { connection_reset() } else { outcome }, now);
+    /// `version` is the API server's, just after it served the request.
+    pub fn reply(&mut self, request: &Request, outcome: Outcome, version: u64, now: Timestamp) {
+        let Some(number) = request.number else { return };
+        if request.failure == Some(RequestFailure::ReplyLost) {
+            self.answer(number, connection_reset(), None, now);
+        } else {
+            let content = ReplyContent::of(request, &outcome, version);
+            self.answer(number, outcome, content, now);
         }
     }
 
-    fn answer(&mut self, number: u64, outcome: Outcome, now: Timestamp) {
-        self.post(Message::ToEmulator(Input::Answered(number, outcome)), now);
+    fn answer(&mut self, number: u64, outcome: Outcome, content: Option<ReplyContent>, now: Timestamp) {
+        self.post(Message::ToEmulator(Input::Answered(number, outcome)), content, now);
     }
 
-    fn post(&mut self, message: Message, now: Timestamp) {
+    fn post(&mut self, message: Message, content: Option<ReplyContent>, now: Timestamp) {
         // A few slow messages among quick ones reorder more than a slow network does.
         let is_slow = self.rng.u8(0..4) == 0 || matches!(message, Message::ToServer(Request { number: None, .. }));
-        let slowest = self.storm_at(now).filter(|_| is_slow).map_or(0, |storm| storm.delay_ms);
-        let delay = Duration::from_millis(self.rng.u64(1..=slowest.max(CALM_DELAY_MS)));
+        let slowest = self.trouble_at(now).filter(|_| is_slow).map_or(0, |trouble| trouble.delay_ms);
+        let delay = Duration::from_millis(self.rng.u64(1..=slowest.max(HEALTHY_DELAY_MS)));
         self.serial += 1;
-        self.in_transit.insert((now + delay, self.serial), message);
+        self.in_transit.insert((now + delay, self.serial), (message, content));
     }
 
     pub fn next_due(&self) -> Option<Timestamp> {
@@ -201,20 +227,60 @@ impl Network {
     }
 
     pub fn take_due(&mut self, now: Timestamp) -> Option<Message> {
-        if let Some(message) = self.in_transit.first_entry().filter(|first| first.key().0 <= now) {
-            return Some(message.remove());
+        if let Some(first) = self.in_transit.first_entry().filter(|first| first.key().0 <= now) {
+            let (message, content) = first.remove();
+            if let Some(content) = content {
+                content.add_to(Rc::make_mut(&mut self.delivered));
+            }
+            return Some(message);
         }
-        self.streams.iter_mut().find_map(|stream| {
-            let (.., change) = stream.pending.pop_front_if(|(due, ..)| *due <= now)?;
-            Some(Message::ToEmulator(Input::Watched(stream.watch.kind.clone(), change)))
+        self.streams.iter_mut().find_map(|Stream { watch, pending, .. }| {
+            let (_, version, change) = pending.pop_front_if(|(due, ..)| *due <= now)?;
+            let delivered = Rc::make_mut(&mut self.delivered);
+            delivered.advance_kind(&watch.kind, version);
+            if let Change::Listed(_) = change {
+                delivered.count_list(&watch.kind);
+            }
+            Some(Message::ToEmulator(Input::Watched(watch.kind.clone(), change)))
         })
     }
 
-    fn storm_at(&self, now: Timestamp) -> Option<Storm> {
-        self.storm.filter(|(_, end)| now < *end).map(|(storm, _)| storm)
+    fn trouble_at(&self, now: Timestamp) -> Option<NetworkTrouble> {
+        self.trouble.filter(|(_, end)| now < *end).map(|(trouble, _)| trouble)
+    }
+}
+
+impl ReplyContent {
+    fn of(request: &Request, outcome: &Outcome, version: u64) -> Option<Self> {
+        let Effect { target, action, .. } = &request.effect;
+        let kind = target.kind.clone();
+        let objects = match (outcome, action) {
+            (Outcome::Object(_) | Outcome::NotFound, _) | (Outcome::Accepted, Action::Delete { .. }) => {
+                Some(vec![target.clone()])
+            }
+            (Outcome::Listed { .. }, Action::List { fields, .. }) if fields.is_empty() => None,
+            (Outcome::Listed { objects, .. }, _) => {
+                Some(objects.iter().map(|object| ObjectId { kind: kind.clone(), key: object.key() }).collect())
+            }
+            _ => return None,
+        };
+        Some(Self { lists: request.delivered.lists_of(&kind), kind, objects, version })
+    }
+
+    fn add_to(self, delivered: &mut Delivered) {
+        match self.objects {
+            // Nobody can tell whether the reply is older or newer than a list that came in between, so it may be ignored.
+            _ if delivered.lists_of(&self.kind) != self.lists => {}
+            Some(objects) => objects.into_iter().for_each(|id| delivered.advance_object(id, self.version)),
+            None => delivered.advance_kind(&self.kind, self.version),
+        }
     }
 }
 
 fn connection_reset() -> Outcome {
     Outcome::Unknown(Refusal("connection reset".into()))
+}
+
+fn too_many_requests() -> Outcome {
+    Outcome::Refused(Refusal("too many requests".into()))
 }

@@ -1,10 +1,6 @@
-//! Plays a scenario: moves the clock, carries messages, and stops at the first rule that is broken.
+//! The emulator, the network and the API server on one virtual clock. It stops at the first rule that is broken.
 
-use std::{
-    fmt,
-    panic::{self, AssertUnwindSafe},
-    time::Duration,
-};
+use std::{fmt, time::Duration};
 
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -12,42 +8,40 @@ use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::json;
 
 use super::{
-    history::{Actor, Moment},
-    network::{Message, Mishap, Network, Request},
-    scenario::{Pick, Scenario},
-    server::Server,
-    stock,
-    topics::{Deed, Rule, TOPICS},
+    api_server::ApiServer,
+    history::{Actor, ClusterState},
+    kubernetes,
+    network::{Message, Network, Request, RequestFailure},
+    random::Nth,
+    rule::{EmulatorWrite, Present, StateRule},
+    rules,
 };
 use crate::{
-    api::{Settings, meta::Meta},
+    api::meta::Meta,
     controllers::{self, Options},
     engine::{self, Core, Effect, Input, Object, Output, Part},
 };
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
-const STOCK_DELAY: Duration = Duration::from_millis(30);
-const AUDIT_PERIOD: Duration = Duration::from_secs(1);
-const LEASE_PERIOD: Duration = Duration::from_mins(30);
-/// Longer than any delay of the real pace or timeout of a remediation, so a cluster that is quiet for this long is at rest.
-const QUIET: Duration = Duration::from_mins(21);
+/// How long Kubernetes' own controllers take to react to a write.
+const KUBERNETES_DELAY: Duration = Duration::from_millis(30);
 /// Far more than a scenario needs. An emulator that goes past one of these would never have stopped.
-const MOST_REQUESTS: usize = 30_000;
-const MOST_TURNS: usize = 500_000;
+const MAX_REQUESTS: usize = 30_000;
+const MAX_ITERATIONS: usize = 500_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Violation {
     pub rule: &'static str,
-    pub complaint: String,
+    pub message: String,
 }
 
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "broken: {}: {}", self.rule, self.complaint)
+        write!(f, "broken: {}: {}", self.rule, self.message)
     }
 }
 
-/// A crash that is waiting for its moment.
+/// A crash of the emulator that comes after some more of its writes.
 #[derive(Clone, Copy, Debug)]
 pub struct Crash {
     pub after_writes: u8,
@@ -58,100 +52,53 @@ pub struct World {
     pub now: Timestamp,
     pub violation: Option<Violation>,
     pub network: Network,
-    pub server: Server,
+    pub server: ApiServer,
     pub crash: Option<Crash>,
+    /// The last write, request or event that was not about a lease.
+    pub last_activity: Timestamp,
     /// None while the emulator is down.
     core: Option<Core>,
     /// When the emulator started, or will.
     up_from: Timestamp,
-    stock_due: Option<Timestamp>,
-    audited: Timestamp,
-    /// When anything but a lease was last written, asked for or announced.
-    last_stir: Timestamp,
+    kubernetes_due: Option<Timestamp>,
+    /// When the rules of [`RuleSet::every_second`](super::rule::RuleSet::every_second) were last checked.
+    last_checked: Timestamp,
     requests: usize,
-    turns: usize,
+    iterations: usize,
     /// What the trace shows besides writes, each with the version that it follows.
     notes: Vec<(u64, Timestamp, String)>,
 }
 
 impl World {
-    pub fn play(scenario: &Scenario) -> Self {
-        let mut world = Self {
+    pub fn new(seed: u64) -> Self {
+        Self {
             now: START,
             violation: None,
-            network: Network::new(scenario.seed),
-            server: Server::default(),
+            network: Network::new(seed),
+            server: ApiServer::default(),
             crash: None,
+            last_activity: START,
             core: None,
             up_from: START,
-            stock_due: None,
-            audited: START,
-            last_stir: START,
+            kubernetes_due: None,
+            last_checked: START,
             requests: 0,
-            turns: 0,
+            iterations: 0,
             notes: Vec::new(),
-        };
-        if let Err(cause) = panic::catch_unwind(AssertUnwindSafe(|| world.run(scenario))) {
-            let message = cause.downcast_ref::<String>().map(String::as_str).or(cause.downcast_ref().copied());
-            world.fail("nothing_panics", message.unwrap_or_default().to_owned());
-        }
-        world
-    }
-
-    fn run(&mut self, Scenario { seed, shape, steps }: &Scenario) {
-        let (pace, deletion_deadline) = (shape.pace, shape.deadline);
-        let settings =
-            Settings { pace, deletion_deadline, seed: *seed, lease_period: LEASE_PERIOD, ..Settings::default() };
-        self.write(Effect::create(&settings.to_config_map()));
-        TOPICS.iter().for_each(|topic| (topic.set_up)(self, shape));
-        self.come_to_rest();
-
-        for step in steps {
-            self.note(format!("{}. {:?}", step.number, step.action));
-            step.action.perform(self);
-            self.run_until(self.now + step.then_wait);
-        }
-
-        self.crash = None;
-        self.run_until(self.calm_from());
-        self.note("every hold is released".into());
-        TOPICS.iter().for_each(|topic| (topic.release)(self));
-        self.come_to_rest();
-
-        // Whatever a new emulator finds to do, the last one had overlooked.
-        let rested = self.cluster().version;
-        self.kill(Duration::ZERO);
-        self.run_until(self.now + QUIET);
-        let writes = self.server.history.writes_after(rested);
-        if let Some(write) = writes.iter().find(|write| !write.id.kind.is::<Lease>()) {
-            self.fail("a_restart_at_rest_writes_nothing", write.to_string());
         }
     }
 
-    fn come_to_rest(&mut self) {
-        self.last_stir = self.now;
-        while self.violation.is_none() && self.now < self.last_stir + QUIET {
-            self.run_until(self.last_stir + QUIET);
-        }
-        self.judge(TOPICS.iter().flat_map(|topic| topic.at_rest));
-    }
-
-    pub fn cluster(&self) -> Moment<'_> {
+    pub fn cluster(&self) -> ClusterState<'_> {
         self.server.history.present()
     }
 
-    /// From when the emulator runs and is served promptly. Promises of time count from here.
-    pub fn calm_from(&self) -> Timestamp {
-        self.up_from.max(self.network.calm_from)
-    }
-
-    /// Whether `wait` has passed in calm weather since `start`.
-    pub fn is_overdue(&self, start: Timestamp, wait: Duration) -> bool {
-        self.now > start.max(self.calm_from()) + wait
+    /// From when the emulator runs and its messages arrive promptly.
+    pub fn undisturbed_from(&self) -> Timestamp {
+        self.up_from.max(self.network.healthy_from)
     }
 
     /// One of the objects that fit.
-    pub fn pick<K: Object>(&self, Pick(place): Pick, fits: impl Fn(&K) -> bool) -> Option<K> {
+    pub fn select<K: Object>(&self, Nth(place): Nth, fits: impl Fn(&K) -> bool) -> Option<K> {
         let fitting = self.cluster().all::<K>().filter(|object| fits(object));
         let oldest_first = fitting.sorted_by_key(|object| object.id()).collect_vec();
         Some(oldest_first[place.checked_rem(oldest_first.len())?].clone())
@@ -160,13 +107,13 @@ impl World {
     /// A user's request.
     pub fn write(&mut self, effect: impl Into<Option<Effect>>) {
         if let Some(effect) = effect.into() {
-            self.serve(&effect, Actor::User);
+            self.serve(&effect, &Actor::User);
         }
     }
 
     /// A user changes one of the objects that fit.
-    pub fn edit<K: Object>(&mut self, pick: Pick, fits: impl Fn(&K) -> bool, change: impl FnOnce(&mut K)) {
-        self.write(self.pick(pick, fits).and_then(|object| Effect::patch(&object, change)));
+    pub fn edit<K: Object>(&mut self, nth: Nth, fits: impl Fn(&K) -> bool, change: impl FnOnce(&mut K)) {
+        self.write(self.select(nth, fits).and_then(|object| Effect::patch(&object, change)));
     }
 
     pub fn edit_all<K: Object>(&mut self, change: impl Fn(&mut K)) {
@@ -174,8 +121,8 @@ impl World {
         patches.into_iter().for_each(|patch| self.write(patch));
     }
 
-    pub fn delete<K: Object>(&mut self, pick: Pick, fits: impl Fn(&K) -> bool) {
-        self.write(self.pick(pick, fits).map(|object| Effect::delete(&object)));
+    pub fn delete<K: Object>(&mut self, nth: Nth, fits: impl Fn(&K) -> bool) {
+        self.write(self.select(nth, fits).map(|object| Effect::delete(&object)));
     }
 
     pub fn delete_all<K: Object>(&mut self) {
@@ -183,7 +130,7 @@ impl World {
         deletes.into_iter().for_each(|delete| self.write(delete));
     }
 
-    pub fn kill(&mut self, down_for: Duration) {
+    pub fn kill_emulator(&mut self, down_for: Duration) {
         self.note("the emulator is killed".into());
         (self.core, self.crash, self.up_from) = (None, None, self.now + down_for);
         self.network.disconnect();
@@ -192,80 +139,82 @@ impl World {
     pub fn run_until(&mut self, end: Timestamp) {
         while self.violation.is_none() {
             let alarm = self.core.as_ref().map_or(Some(self.up_from), Core::next_alarm);
-            let due = [self.network.next_due(), self.stock_due, alarm].into_iter().flatten().min();
+            let due = [self.network.next_due(), self.kubernetes_due, alarm].into_iter().flatten().min();
             let due = due.filter(|due| *due <= end);
             self.now = self.now.max(due.unwrap_or(end));
-            if self.now >= self.audited + AUDIT_PERIOD {
-                self.audited = self.now;
-                self.judge(TOPICS.iter().flat_map(|topic| topic.in_time));
+            if self.now >= self.last_checked + Duration::from_secs(1) {
+                self.last_checked = self.now;
+                self.violation = self.first_broken(rules::ALL.iter().flat_map(|set| set.every_second));
             }
             if due.is_none() {
                 return;
             }
-            self.take_turn();
+            self.do_what_is_due();
         }
     }
 
-    fn take_turn(&mut self) {
-        self.turns += 1;
-        if self.turns > MOST_TURNS || self.requests > MOST_REQUESTS {
-            self.fail("the_emulator_falls_silent", format!("{} requests in {} turns", self.requests, self.turns));
+    fn do_what_is_due(&mut self) {
+        self.iterations += 1;
+        if self.iterations > MAX_ITERATIONS || self.requests > MAX_REQUESTS {
+            let message = format!("{} requests in {} iterations", self.requests, self.iterations);
+            self.fail("the_emulator_falls_silent", message);
         } else if self.core.is_none() && self.now >= self.up_from {
             self.core = Some(Core::new(&controllers::watches(), controllers::planners(&Options::default())));
             self.network.connect(&self.server, self.now);
-        } else if self.stock_due.take_if(|due| *due <= self.now).is_some() {
-            for effect in stock::next_writes(self.cluster()) {
-                self.serve(&effect, Actor::Stock);
+        } else if self.kubernetes_due.take_if(|due| *due <= self.now).is_some() {
+            for effect in kubernetes::next_writes(self.cluster()) {
+                self.serve(&effect, &Actor::Kubernetes);
             }
         } else {
             match self.network.take_due(self.now) {
                 Some(Message::ToServer(request)) => self.receive(&request),
-                Some(Message::ToEmulator(input)) => self.step(Some(input)),
-                None => self.step(None),
+                Some(Message::ToEmulator(input)) => self.step_emulator(Some(input)),
+                None => self.step_emulator(None),
             }
         }
     }
 
-    fn step(&mut self, input: Option<Input>) {
+    fn step_emulator(&mut self, input: Option<Input>) {
         for output in self.core.as_mut().unwrap().step(input, self.now) {
             match output {
                 Output::Request(number, effect) => {
                     if !effect.target.kind.is::<Lease>() {
-                        self.last_stir = self.now;
+                        self.last_activity = self.now;
                     }
                     self.requests += 1;
-                    self.network.send(number, effect, &self.server, self.now);
+                    self.network.send(number, effect, self.now);
                 }
                 Output::Watch(watch) => self.network.watch(watch, &self.server, self.now),
                 Output::Event(engine::Notice { event, .. }) => {
-                    self.last_stir = self.now;
+                    self.last_activity = self.now;
                     self.note(format!("event {} on {}: {}", event.reason, event.about.key.name, event.message));
                 }
             }
         }
     }
 
+    /// A request of the emulator reaches the API server.
     fn receive(&mut self, request: &Request) {
-        if request.mishap == Some(Mishap::Overtaken) {
+        if request.failure == Some(RequestFailure::ConcurrentWrite) {
             let touch = json!({"metadata": {"annotations": {"example.com/touched": self.now}}});
             self.write(Effect { action: engine::Action::Patch(Part::Main, touch), ..request.effect.clone() });
         }
         let version = self.cluster().version;
-        let actor = Actor::Emulator { informed: request.informed, is_straggler: request.number.is_none() };
-        let outcome = self.serve(&request.effect, actor);
-        self.network.reply(request, outcome, self.now);
+        let actor = Actor::Emulator { delivered: request.delivered.clone(), is_abandoned: request.number.is_none() };
+        let outcome = self.serve(&request.effect, &actor);
+        self.network.reply(request, outcome, self.server.history.version(), self.now);
         match &mut self.crash {
             _ if self.server.history.version() == version => {}
             Some(Crash { after_writes: ..=1, down_for }) => {
                 let down_for = *down_for;
-                self.kill(down_for);
+                self.kill_emulator(down_for);
             }
             Some(crash) => crash.after_writes -= 1,
             None => {}
         }
     }
 
-    fn serve(&mut self, effect: &Effect, actor: Actor) -> engine::Outcome {
+    fn serve(&mut self, effect: &Effect, actor: &Actor) -> engine::Outcome {
         if self.violation.is_some() {
             return engine::Outcome::NotFound;
         }
@@ -274,34 +223,35 @@ impl World {
         let history = &self.server.history;
         for write in history.writes_after(version) {
             self.network.publish(write);
-            self.stock_due.get_or_insert(self.now + STOCK_DELAY);
+            self.kubernetes_due.get_or_insert(self.now + KUBERNETES_DELAY);
             if !write.id.kind.is::<Lease>() {
-                self.last_stir = self.now;
+                self.last_activity = self.now;
             }
-            let Some(deed) = Deed::of(write, history) else { continue };
-            let mut rules = TOPICS.iter().flat_map(|topic| topic.at_every_write);
-            self.violation = rules.find_map(|(rule, check)| Some(Violation { rule, complaint: check(&deed)? }));
+            let Some(write) = EmulatorWrite::of(write, history) else { continue };
+            let mut rules = rules::ALL.iter().flat_map(|set| set.at_every_write);
+            self.violation = rules.find_map(|(rule, check)| Some(Violation { rule, message: check(&write)? }));
         }
         outcome
     }
 
-    fn judge(&mut self, mut rules: impl Iterator<Item = &'static Rule>) {
-        if let Some((rule, complaint)) = rules.find_map(|(rule, check)| Some((rule, check(self)?))) {
-            self.fail(rule, complaint);
-        }
+    pub fn first_broken(&self, mut rules: impl Iterator<Item = &'static StateRule>) -> Option<Violation> {
+        let present = Present { cluster: self.cluster(), now: self.now, undisturbed_from: self.undisturbed_from() };
+        rules.find_map(|(rule, check)| Some(Violation { rule, message: check(&present)? }))
     }
 
-    fn fail(&mut self, rule: &'static str, complaint: String) {
-        self.violation.get_or_insert(Violation { rule, complaint });
+    /// Only the first violation is kept.
+    pub fn fail(&mut self, rule: &'static str, message: String) {
+        self.violation.get_or_insert(Violation { rule, message });
     }
 
-    fn note(&mut self, text: String) {
+    /// Adds a line to the trace.
+    pub fn note(&mut self, text: String) {
         if self.violation.is_none() {
             self.notes.push((self.cluster().version, self.now, text));
         }
     }
 
-    /// All that happened, leases apart.
+    /// Everything that happened, except for the renewal of leases.
     pub fn trace(&self) -> String {
         let writes = self.server.history.writes_after(0).iter().filter(|write| !write.id.kind.is::<Lease>());
         let writes = writes.map(|write| (write.version, write.at, write.to_string()));

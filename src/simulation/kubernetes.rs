@@ -1,4 +1,4 @@
-//! Stand-ins for the controllers of stock Kubernetes. They see the cluster as it is.
+//! Stand-ins for the controllers of Kubernetes itself. They always see the cluster's true state.
 
 use std::collections::BTreeSet;
 
@@ -10,38 +10,27 @@ use k8s_openapi::api::{
 };
 use kube::{Resource, ResourceExt, api::ObjectMeta};
 
-use super::history::Moment;
+use super::{
+    history::ClusterState,
+    objects::{is_pod_ready, is_under_budget, node_name},
+};
 use crate::{
     api::{meta::Meta, node::NodeExt},
     engine::{Action, Effect, ObjectId},
 };
 
-pub fn next_writes(cluster: Moment) -> Vec<Effect> {
+pub fn next_writes(cluster: ClusterState) -> Vec<Effect> {
     let budgets = cluster.all().filter_map(|budget| count_budget(cluster, budget));
     let pods = cluster.all().filter_map(|workload| add_pod(cluster, workload));
     budgets.chain(pods).chain(collect_garbage(cluster)).collect()
 }
 
-pub fn is_ready(pod: &Pod) -> bool {
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
-}
-
-pub fn is_under(pod: &Pod, budget: &PodDisruptionBudget) -> bool {
-    let labels = budget.spec.as_ref().and_then(|spec| spec.selector.as_ref()?.match_labels.as_ref());
-    labels.is_some_and(|labels| labels.iter().all(|(key, value)| pod.label(key) == Some(value)))
-}
-
-pub fn node_name(pod: &Pod) -> &str {
-    pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).unwrap_or_default()
-}
-
 /// Budgets here have a whole number as `minAvailable`.
-fn count_budget(cluster: Moment, budget: &PodDisruptionBudget) -> Option<Effect> {
+fn count_budget(cluster: ClusterState, budget: &PodDisruptionBudget) -> Option<Effect> {
     use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString::Int;
     let Int(required) = *budget.spec.as_ref()?.min_available.as_ref()? else { return None };
-    let pods = cluster.all::<Pod>().filter(|pod| is_under(pod, budget)).collect_vec();
-    let healthy = pods.iter().filter(|pod| is_ready(pod) && !pod.is_deleting()).count() as i32;
+    let pods = cluster.all::<Pod>().filter(|pod| is_under_budget(pod, budget)).collect_vec();
+    let healthy = pods.iter().filter(|pod| is_pod_ready(pod) && !pod.is_deleting()).count() as i32;
     Effect::patch_status(budget, |after| {
         let status = after.status.get_or_insert_default();
         status.observed_generation = budget.metadata.generation;
@@ -50,8 +39,8 @@ fn count_budget(cluster: Moment, budget: &PodDisruptionBudget) -> Option<Effect>
     })
 }
 
-/// The ReplicaSet controller and the scheduler in one: a missing pod is made, bound to the emptiest open Node.
-fn add_pod(cluster: Moment, workload: &ReplicaSet) -> Option<Effect> {
+/// The ReplicaSet controller and the scheduler in one: a missing pod is made, bound to the emptiest schedulable Node.
+fn add_pod(cluster: ClusterState, workload: &ReplicaSet) -> Option<Effect> {
     let spec = workload.spec.as_ref()?;
     let is_own = |pod: &&Pod| pod.controller().is_some_and(|owner| owner.uid == workload.id());
     let pods = cluster.all::<Pod>().filter(is_own).filter(|pod| !pod.is_deleting()).collect_vec();
@@ -60,12 +49,12 @@ fn add_pod(cluster: Moment, workload: &ReplicaSet) -> Option<Effect> {
     }
     let template = spec.template.clone()?;
     let tolerated = template.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten()).collect_vec();
-    let is_open = |node: &&Node| {
+    let is_schedulable = |node: &&Node| {
         let is_tolerated = |key| tolerated.iter().any(|toleration| toleration.key.as_ref() == Some(key));
         node.is_ready() && !node.is_cordoned() && node.taints().iter().all(|taint| is_tolerated(&taint.key))
     };
     let load = |node: &&Node| pods.iter().filter(|pod| node_name(pod) == node.short_name()).count();
-    let node = cluster.all::<Node>().filter(is_open).min_by_key(load)?;
+    let node = cluster.all::<Node>().filter(is_schedulable).min_by_key(load)?;
 
     let metadata = ObjectMeta {
         name: Some(format!("{}-{}", workload.short_name(), cluster.version)),
@@ -79,7 +68,7 @@ fn add_pod(cluster: Moment, workload: &ReplicaSet) -> Option<Effect> {
 }
 
 /// Deletes, in the background, each object whose owners are all gone.
-fn collect_garbage(cluster: Moment) -> Vec<Effect> {
+fn collect_garbage(cluster: ClusterState) -> Vec<Effect> {
     let all = cluster.kinds().flat_map(|kind| cluster.all_stored(kind).map(move |found| (kind, found))).collect_vec();
     let living: BTreeSet<_> = all.iter().filter_map(|(_, (_, stored))| stored.meta.uid.as_ref()).collect();
     let garbage = all.iter().filter_map(|(kind, (key, stored))| {

@@ -1,6 +1,6 @@
 //! An API server in memory, true to the real one where the planners could tell the difference.
 //!
-//! It admits what upstream's CRDs admit, so no CEL rule stands between the emulator and a broken guarantee.
+//! It admits what upstream's CRDs admit, so no CEL rule hides a write that breaks a guarantee.
 
 mod eviction;
 #[cfg(test)]
@@ -22,7 +22,7 @@ use crate::{
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 
 #[derive(Default)]
-pub struct Server {
+pub struct ApiServer {
     pub history: History,
 }
 
@@ -30,12 +30,12 @@ pub struct Server {
 #[derive(Clone, Copy)]
 struct Request<'a> {
     target: &'a ObjectId,
-    actor: Actor,
+    actor: &'a Actor,
     now: Timestamp,
 }
 
-impl Server {
-    pub fn serve(&mut self, effect: &Effect, actor: Actor, now: Timestamp) -> Outcome {
+impl ApiServer {
+    pub fn serve(&mut self, effect: &Effect, actor: &Actor, now: Timestamp) -> Outcome {
         let target = &effect.target;
         let request = Request { target, actor, now };
         match (&effect.action, self.history.present().stored(&target.kind, &target.key).cloned()) {
@@ -107,11 +107,11 @@ impl Server {
         }
         let mut new = old.json.clone();
         json_patch::merge(&mut new, patch);
-        let out_of_reach: &[&str] = match part {
+        let ignored: &[&str] = match part {
             Part::Main => &["status"],
             Part::Status => &["metadata", "spec"],
         };
-        for field in out_of_reach {
+        for field in ignored {
             copy_field(field, &old.json, &mut new);
         }
         copy_field("resourceVersion", &old.json["metadata"], &mut new["metadata"]);
@@ -159,6 +159,20 @@ impl Server {
         if is_pod { Outcome::Object(at_version(new, self.history.version()).raw.clone()) } else { Outcome::Accepted }
     }
 
+    fn evict(&mut self, request: Request, pod: &Rc<Stored>, grace_seconds: Option<u32>) -> Outcome {
+        let cluster = self.history.present();
+        match eviction::admit(cluster, cluster.get(&request.target.key).unwrap()) {
+            Ok(budget_update) => {
+                if let Some(update) = budget_update {
+                    self.serve(&update, &Actor::Kubernetes, request.now);
+                }
+                self.delete(request, Verb::Evict, pod, grace_seconds);
+                Outcome::Accepted
+            }
+            Err(refusal) => refusal,
+        }
+    }
+
     fn store(&mut self, request: Request, verb: Verb, old: Option<&Rc<Stored>>, new: Value) -> RawObject {
         let new = at_version(new, self.history.version() + 1);
         let reply = new.raw.clone();
@@ -169,7 +183,15 @@ impl Server {
     fn record(&mut self, request: Request, verb: Verb, old: Option<&Rc<Stored>>, after: Option<Rc<Stored>>) {
         let Request { target, actor, now } = request;
         let version = self.history.version() + 1;
-        self.history.push(Write { version, at: now, actor, verb, id: target.clone(), before: old.cloned(), after });
+        self.history.push(Write {
+            version,
+            at: now,
+            actor: actor.clone(),
+            verb,
+            id: target.clone(),
+            before: old.cloned(),
+            after,
+        });
     }
 }
 

@@ -1,24 +1,24 @@
-//! The behaviours of the real server that the rules lean on.
+//! The behaviours of the real server that the rules rely on.
 
 use super::*;
 use crate::{
     api::{Machine, Phase, meta::Meta},
     engine::Object,
-    simulation::topics::object,
+    simulation::objects::from_json,
 };
 
-fn serve(server: &mut Server, effect: impl Into<Option<Effect>>) -> Outcome {
-    server.serve(&effect.into().unwrap(), Actor::User, Timestamp::from_millisecond(10_900).unwrap())
+fn serve(server: &mut ApiServer, effect: impl Into<Option<Effect>>) -> Outcome {
+    server.serve(&effect.into().unwrap(), &Actor::User, Timestamp::from_millisecond(10_900).unwrap())
 }
 
-fn only<K: Object>(server: &Server) -> K {
+fn only<K: Object>(server: &ApiServer) -> K {
     server.history.present().all::<K>().next().unwrap().clone()
 }
 
 #[test]
 fn a_patch_needs_the_present_version_and_reaches_only_its_own_part() {
-    let mut server = Server::default();
-    serve(&mut server, Effect::create(&object::<Machine>(json!({"metadata": {"name": "a"}, "spec": {}}))));
+    let mut server = ApiServer::default();
+    serve(&mut server, Effect::create(&from_json::<Machine>(json!({"metadata": {"name": "a"}, "spec": {}}))));
     let first: Machine = only(&server);
     let run = |machine: &mut Machine| machine.status.get_or_insert_default().phase = Some(Phase::Running);
 
@@ -28,13 +28,13 @@ fn a_patch_needs_the_present_version_and_reaches_only_its_own_part() {
     );
     assert!(matches!(serve(&mut server, Effect::patch_status(&first, run)), Outcome::Conflict));
     assert!(matches!(serve(&mut server, Effect::delete_unchanged(&first)), Outcome::Conflict));
-    assert_eq!(server.history.at(1).all::<Machine>().next(), Some(&first));
+    assert_eq!(server.history.present().at(1).all::<Machine>().next(), Some(&first));
 }
 
 #[test]
 fn a_pod_outlasts_its_deletion_by_its_grace_period_and_its_finalizers() {
-    let mut server = Server::default();
-    serve(&mut server, Effect::create(&object::<Pod>(json!({"metadata": {"name": "a", "finalizers": ["a/b"]}}))));
+    let mut server = ApiServer::default();
+    serve(&mut server, Effect::create(&from_json::<Pod>(json!({"metadata": {"name": "a", "finalizers": ["a/b"]}}))));
     let pod: Pod = only(&server);
     for (delete, second) in
         [(Effect::delete(&pod), 40), (Effect::evict(&pod, Some(1)), 11), (Effect::delete_now(&pod), 10)]

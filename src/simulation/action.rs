@@ -1,0 +1,48 @@
+//! What an action is. The actions themselves are in [`actions`](super::actions).
+
+use std::{fmt, rc::Rc};
+
+use fastrand::Rng;
+
+use super::world::World;
+use crate::api::{DeletePolicy, duration::Limit, settings::Pace};
+
+/// Something that a user does, or that happens to the emulator. It is plain data, and does nothing where it does not apply.
+pub trait Action: fmt::Debug {
+    fn perform(&self, world: &mut World);
+}
+
+/// The cluster that a scenario starts with.
+#[derive(Clone, Copy, Debug)]
+pub struct InitialCluster {
+    pub pace: Pace,
+    pub deadline: Limit,
+    pub policy: DeletePolicy,
+    pub masters: usize,
+    pub workers: usize,
+    pub spares: usize,
+    pub pods: usize,
+}
+
+/// The actions on one subject.
+pub struct ActionGroup {
+    /// Creates the objects that a scenario starts with.
+    pub set_up: fn(&mut World, &InitialCluster),
+    /// Chooses one action.
+    pub generate: fn(&mut Rng) -> Rc<dyn Action>,
+    /// How often its actions are chosen, compared with other groups'. Each scenario takes one of these.
+    pub weights: [usize; 4],
+    /// Undoes whatever its actions did that keeps the cluster from converging.
+    pub release_holds: fn(&mut World),
+}
+
+impl ActionGroup {
+    pub const fn new(generate: fn(&mut Rng) -> Rc<dyn Action>) -> Self {
+        Self { set_up: |_, _| {}, generate, weights: [1, 1, 3, 6], release_holds: |_| {} }
+    }
+}
+
+/// The filter for an action that applies to every object of its kind.
+pub fn any<K>(_: &K) -> bool {
+    true
+}

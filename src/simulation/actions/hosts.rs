@@ -1,0 +1,109 @@
+//! Users add, delete, reboot, pause and detach hosts, and lose their Secrets.
+
+use std::rc::Rc;
+
+use fastrand::Rng;
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use serde_json::json;
+
+use crate::{
+    api::{
+        BareMetalHost, NAMESPACE, keys,
+        meta::{Meta, ObjectKey},
+    },
+    engine::Effect,
+    simulation::{
+        action::{Action, ActionGroup, InitialCluster, any},
+        objects::{from_json, is_alive},
+        random::{Nth, RngExt},
+        world::World,
+    },
+};
+
+pub const GROUP: ActionGroup = ActionGroup {
+    set_up,
+    release_holds: |world| {
+        world.edit_all(|host: &mut BareMetalHost| HOLDS.iter().for_each(|key| host.remove_annotation(key)))
+    },
+    ..ActionGroup::new(generate)
+};
+
+const HELD_OFF: &str = "reboot.metal3.io/fence";
+const HOLDS: [&str; 3] = [keys::PAUSED, keys::DETACHED, HELD_OFF];
+
+#[derive(Debug)]
+enum Host {
+    /// Under the first name that is free, which may have been another host's.
+    Add,
+    Delete(Nth),
+    Annotate(Nth, &'static str),
+    Resume(Nth),
+    LoseSecret(Nth),
+}
+
+fn generate(rng: &mut Rng) -> Rc<dyn Action> {
+    Rc::new(match rng.u8(0..14) {
+        0..2 => Host::Add,
+        2..4 => Host::Delete(rng.nth()),
+        4..7 => Host::Annotate(rng.nth(), keys::REBOOT),
+        7..11 => Host::Annotate(rng.nth(), rng.one_of(HOLDS)),
+        11..13 => Host::Resume(rng.nth()),
+        _ => Host::LoseSecret(rng.nth()),
+    })
+}
+
+impl Action for Host {
+    fn perform(&self, world: &mut World) {
+        match *self {
+            Self::Add => add_worker(world),
+            Self::Delete(nth) => world.delete::<BareMetalHost>(nth, is_alive),
+            Self::Annotate(nth, key) => world.edit(nth, any, |host: &mut BareMetalHost| host.annotate(key, "")),
+            Self::Resume(nth) => world.edit(
+                nth,
+                |host: &BareMetalHost| HOLDS.iter().any(|key| host.annotation(key).is_some()),
+                |host| HOLDS.iter().for_each(|key| host.remove_annotation(key)),
+            ),
+            Self::LoseSecret(nth) => {
+                let Some(secret) = world.select::<Secret>(nth, any) else { return };
+                world.write(Effect::patch(&secret, |secret| secret.finalizers_mut().clear()));
+                world.write(Effect::delete(&secret));
+            }
+        }
+    }
+}
+
+fn set_up(world: &mut World, initial: &InitialCluster) {
+    (0..initial.workers + initial.spares).for_each(|_| add_worker(world));
+    for name in (0..initial.masters).map(|number| format!("master-{number}")) {
+        add(world, &name, |host| {
+            (host.spec.online, host.spec.externally_provisioned) = (true, true);
+            host.spec.consumer_ref = Some(BareMetalHost::consumer_ref_to(&ObjectKey::new(NAMESPACE, &name)));
+        });
+    }
+}
+
+fn add_worker(world: &mut World) {
+    let mut names = (0..).map(|number| format!("worker-{number}"));
+    let name = names.find(|name| world.cluster().local::<BareMetalHost>(name).is_none()).unwrap();
+    add(world, &name, |_| {});
+}
+
+fn add(world: &mut World, name: &str, adjust: impl FnOnce(&mut BareMetalHost)) {
+    let [.., high, low] = world.cluster().version.to_be_bytes();
+    let secret = format!("{name}-bmc-{high:02x}{low:02x}");
+    world.write(Effect::create::<Secret>(&from_json(json!({
+        "metadata": {"namespace": NAMESPACE, "name": secret},
+        "data": {"username": "YWRtaW4=", "password": "YWRtaW4="},
+    }))));
+    let mut host = from_json(json!({
+        "metadata": {"namespace": NAMESPACE, "name": name},
+        "spec": {
+            "online": false,
+            "bmc": {"address": format!("redfish://127.0.0.1/redfish/v1/Systems/{name}"), "credentialsName": secret},
+            "bootMACAddress": format!("02:00:00:00:{high:02x}:{low:02x}"),
+        },
+    }));
+    adjust(&mut host);
+    world.write(Effect::create(&host));
+}

@@ -1,0 +1,28 @@
+//! What is done to the cluster, one file for each subject.
+
+mod claims;
+mod deletion;
+pub mod disruptions;
+mod faults;
+mod health;
+mod hosts;
+mod nodes;
+mod pods;
+mod pools;
+mod sets;
+
+use super::action::ActionGroup;
+
+/// In the order in which they are set up.
+pub static GROUPS: &[ActionGroup] = &[
+    pools::GROUP,
+    hosts::GROUP,
+    sets::GROUP,
+    claims::GROUP,
+    nodes::GROUP,
+    pods::GROUP,
+    deletion::GROUP,
+    faults::GROUP,
+    health::GROUP,
+    disruptions::GROUP,
+];

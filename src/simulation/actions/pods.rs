@@ -1,0 +1,102 @@
+//! Users run a workload, protect it with budgets and finalizers, and cordon Nodes.
+
+use std::rc::Rc;
+
+use fastrand::Rng;
+use k8s_openapi::api::{
+    apps::v1::ReplicaSet,
+    core::v1::{Node, Pod},
+    policy::v1::PodDisruptionBudget,
+};
+use kube::ResourceExt;
+use serde_json::json;
+
+use crate::{
+    api::{Machine, keys, meta::Meta},
+    engine::Effect,
+    simulation::{
+        action::{Action, ActionGroup, InitialCluster, any},
+        objects::{FOREIGN_FINALIZER, from_json, is_alive, machine_of},
+        random::{Nth, RngExt},
+        world::World,
+    },
+};
+
+pub const GROUP: ActionGroup = ActionGroup { set_up, release_holds, ..ActionGroup::new(generate) };
+
+const NAMESPACE: &str = "shop";
+const APP: &str = "web";
+const STOP_AFTER: &str = "fauxmetal.test/stop-after";
+
+#[derive(Debug)]
+enum Workload {
+    /// Under a second name, it puts the pods under two budgets.
+    Budget {
+        name: &'static str,
+        min_available: u8,
+    },
+    DeleteBudget(Nth),
+    AddPodFinalizer(Nth),
+    IgnoreSigterm(Nth),
+    DeletePod(Nth),
+    ExcludeFromDraining(Nth),
+    Cordon(Nth),
+}
+
+fn generate(rng: &mut Rng) -> Rc<dyn Action> {
+    Rc::new(match rng.u8(0..11) {
+        0..4 => Workload::Budget { name: rng.one_of(["a", "a", "a", "b"]), min_available: rng.u8(1..=3) },
+        4 => Workload::DeleteBudget(rng.nth()),
+        5 => Workload::AddPodFinalizer(rng.nth()),
+        6..8 => Workload::IgnoreSigterm(rng.nth()),
+        8 => Workload::DeletePod(rng.nth()),
+        9 => Workload::ExcludeFromDraining(rng.nth()),
+        _ => Workload::Cordon(rng.nth()),
+    })
+}
+
+impl Action for Workload {
+    fn perform(&self, world: &mut World) {
+        match *self {
+            Self::Budget { name, min_available } => {
+                world.write(Effect::create::<PodDisruptionBudget>(&from_json(json!({
+                    "metadata": {"namespace": NAMESPACE, "name": name},
+                    "spec": {"minAvailable": min_available, "selector": {"matchLabels": {"app": APP}}},
+                }))))
+            }
+            Self::DeleteBudget(nth) => world.delete::<PodDisruptionBudget>(nth, any),
+            Self::AddPodFinalizer(nth) => {
+                world.edit(nth, is_alive, |pod: &mut Pod| pod.add_finalizer(FOREIGN_FINALIZER))
+            }
+            Self::IgnoreSigterm(nth) => world.edit(nth, is_alive, |pod: &mut Pod| pod.annotate(STOP_AFTER, "never")),
+            Self::DeletePod(nth) => world.delete::<Pod>(nth, is_alive),
+            Self::ExcludeFromDraining(nth) => {
+                world.edit(nth, any, |machine: &mut Machine| machine.annotate(keys::EXCLUDE_NODE_DRAINING, ""));
+            }
+            Self::Cordon(nth) => {
+                world.edit(nth, any, |node: &mut Node| node.spec.get_or_insert_default().unschedulable = Some(true));
+            }
+        }
+    }
+}
+
+fn set_up(world: &mut World, initial: &InitialCluster) {
+    let pod_spec = json!({"containers": [{"name": APP, "image": APP}], "tolerations": [{"key": keys::ROLE_MASTER}]});
+    world.write(Effect::create::<ReplicaSet>(&from_json(json!({
+        "metadata": {"namespace": NAMESPACE, "name": APP},
+        "spec": {"replicas": initial.pods, "selector": {}, "template": {"metadata": {"labels": {"app": APP}}, "spec": pod_spec}},
+    }))));
+}
+
+fn release_holds(world: &mut World) {
+    world.delete_all::<PodDisruptionBudget>();
+    world.edit_all(|pod: &mut Pod| pod.remove_finalizer(FOREIGN_FINALIZER));
+    let cluster = world.cluster();
+    let staying = cluster.all::<Node>().filter(|node| machine_of(cluster, node).is_some_and(is_alive));
+    let staying: Vec<_> = staying.map(Node::name_any).collect();
+    world.edit_all(|node: &mut Node| {
+        if staying.contains(&node.name_any()) {
+            node.spec.get_or_insert_default().unschedulable = None;
+        }
+    });
+}

@@ -1,0 +1,84 @@
+//! What a rule is, and what it is given to judge. The rules themselves are in [`rules`](mod@super::rules).
+//!
+//! A rule is a function that says what is wrong, or returns `None` where it holds or does not apply.
+
+use std::{ops::Deref, time::Duration};
+
+use jiff::Timestamp;
+
+use super::{
+    history::{ClusterState, History, Write},
+    objects::consumer_of,
+};
+use crate::api::{BareMetalHost, Machine};
+
+pub type WriteRule = (&'static str, fn(&EmulatorWrite) -> Option<String>);
+pub type StateRule = (&'static str, fn(&Present) -> Option<String>);
+
+/// Lists rules, and names each after its function.
+macro_rules! rules {
+    ($($rule:ident),* $(,)?) => { &[$((stringify!($rule), $rule)),*] };
+}
+pub(super) use rules;
+
+/// The rules on one subject.
+pub struct RuleSet {
+    pub at_every_write: &'static [WriteRule],
+    /// For promises of time. Seconds in which nothing happens are skipped.
+    pub every_second: &'static [StateRule],
+    /// Checked once every hold is released and the cluster has stopped changing.
+    pub once_converged: &'static [StateRule],
+}
+
+/// A write by the emulator.
+pub struct EmulatorWrite<'a> {
+    write: &'a Write,
+    /// The true state just before the write.
+    pub cluster: ClusterState<'a>,
+    /// What watches and replies had told the emulator when it sent the request.
+    pub seen: ClusterState<'a>,
+}
+
+impl<'a> EmulatorWrite<'a> {
+    pub fn of(write: &'a Write, history: &'a History) -> Option<Self> {
+        let cluster = history.present().at(write.version - 1);
+        Some(Self { write, cluster, seen: cluster.seen_before(write)? })
+    }
+
+    /// For a fact about another object than the one that is written. No controller can act on what has not reached it,
+    /// and no harm is done by ignoring what is no longer true.
+    pub fn is_true_and_seen(&self, fact: impl Fn(ClusterState<'a>) -> bool) -> bool {
+        fact(self.cluster) && fact(self.seen)
+    }
+
+    /// The host and its Machine, if this write takes the Machine's instance down.
+    pub fn teardown(&self) -> Option<(&'a BareMetalHost, &'a Machine)> {
+        let (before, after) = self.write.update::<BareMetalHost>()?;
+        let is_wiped = before.spec.custom_deploy.is_some() && after.spec.custom_deploy.is_none();
+        let is_stopped = before.spec.online && !after.spec.online;
+        Some((before, consumer_of(self.cluster, before).filter(|_| is_wiped || is_stopped)?))
+    }
+}
+
+impl Deref for EmulatorWrite<'_> {
+    type Target = Write;
+
+    fn deref(&self) -> &Write {
+        self.write
+    }
+}
+
+/// The cluster and the clock.
+pub struct Present<'a> {
+    pub cluster: ClusterState<'a>,
+    pub now: Timestamp,
+    /// From when the emulator runs and its messages arrive promptly.
+    pub undisturbed_from: Timestamp,
+}
+
+impl Present<'_> {
+    /// Whether the emulator has had `limit` of undisturbed time since `start`.
+    pub fn is_overdue(&self, start: Timestamp, limit: Duration) -> bool {
+        self.now > start.max(self.undisturbed_from) + limit
+    }
+}

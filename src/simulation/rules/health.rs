@@ -1,0 +1,78 @@
+//! Health checks remediate only unhealthy Machines, a power cycle fences first, and a remediation leaves nothing behind.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
+use serde_json::json;
+
+use crate::{
+    api::{BareMetalHost, Machine, MachineHealthCheck, Metal3Remediation, Phase, meta::Meta, node::NodeExt},
+    simulation::{
+        history::Verb,
+        objects::{
+            asks_for_power_cycle, consumer_of, has_credentials, hosts_of, is_alive, is_being_remediated, is_fenced,
+            is_held_off, machine_of, node_of, runs_node, same_object,
+        },
+        rule::{EmulatorWrite, Present, RuleSet, rules},
+    },
+};
+
+pub const RULES: RuleSet = RuleSet {
+    at_every_write: rules![only_the_unhealthy_are_remediated, the_host_is_fenced_before_its_node_is_deleted],
+    every_second: &[],
+    once_converged: rules![no_remediation_is_left_half_done],
+};
+
+/// The default `nodeStartupTimeout`, which every check here has.
+const STARTUP_TIMEOUT: Duration = Duration::from_mins(10);
+
+/// The health check that the emulator had seen, if it had also seen this Machine fail it.
+fn failed_check<'a>(write: &EmulatorWrite<'a>, machine: &Machine) -> Option<&'a MachineHealthCheck> {
+    let machine = same_object(write.seen, machine)?;
+    let is_unhealthy = match machine.node_ref() {
+        _ if machine.phase() == Some(Phase::Failed) => true,
+        Some(link) => !write.seen.named::<Node>(&link.name).is_some_and(Node::is_ready),
+        None => write.at >= machine.created_at() + STARTUP_TIMEOUT,
+    };
+    write.seen.all().next().filter(|_| is_unhealthy)
+}
+
+/// Whether a health check or a remediation had a reason to delete this Machine.
+pub fn may_be_deleted_as_unhealthy(write: &EmulatorWrite, machine: &Machine) -> bool {
+    failed_check(write, machine).is_some_and(|check| check.spec.remediation_template.is_none())
+        || is_being_remediated(write.seen, machine)
+}
+
+/// Remediation by deletion is left to the rule for scale-down, which asks for a reason for every deletion.
+fn only_the_unhealthy_are_remediated(write: &EmulatorWrite) -> Option<String> {
+    let machine = match write.after::<Metal3Remediation>() {
+        Some(request) if write.verb == Verb::Create => write.cluster.get(&request.key())?,
+        _ => write.update().filter(|(before, after)| !asks_for_power_cycle(before) && asks_for_power_cycle(after))?.0,
+    };
+    failed_check(write, machine).is_none().then(|| format!("{} was healthy", machine.short_name()))
+}
+
+/// The host can be on only if a user took the request back after the emulator had seen the host fenced.
+fn the_host_is_fenced_before_its_node_is_deleted(write: &EmulatorWrite) -> Option<String> {
+    let node = write.before::<Node>().filter(|_| write.verb == Verb::Delete)?;
+    let machine = machine_of(write.cluster, node).filter(|machine| is_alive(*machine))?;
+    let host = hosts_of(write.cluster, machine).next().filter(|host| runs_node(host, node))?;
+    (is_held_off(host) || !is_fenced(write.seen, node)).then(|| format!("the host of Node {} is on", node.short_name()))
+}
+
+fn no_remediation_is_left_half_done(present: &Present) -> Option<String> {
+    let cluster = present.cluster;
+    let can_finish = |machine: &Machine| hosts_of(cluster, machine).any(|host| has_credentials(cluster, host));
+    let is_marked = |machine: &Machine| machine.annotations().keys().any(|key| key.contains("remediation"));
+    // It ends when the Node is back. Whether a Node may be missing is for the Nodes' rules to say.
+    let is_unfinished =
+        |machine: &&Machine| is_marked(machine) && can_finish(machine) && node_of(cluster, machine).is_some();
+    let is_abandoned =
+        |host: &&BareMetalHost| is_held_off(host) && !consumer_of(cluster, host).is_some_and(asks_for_power_cycle);
+    let is_going = |remediation: &&Metal3Remediation| remediation.is_deleting();
+    let machine = cluster.all().find(is_unfinished).map(|machine| json!(machine));
+    let host = || cluster.all().find(is_abandoned).map(|host| json!(host));
+    let remediation = || cluster.all().find(is_going).map(|remediation| json!(remediation));
+    Some(format!("this is left: {}", machine.or_else(host).or_else(remediation)?))
+}

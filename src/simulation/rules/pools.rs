@@ -1,0 +1,109 @@
+//! Pool counts are true (G5), and an update keeps to its pool's budget, reboots, and lifts only its own cordon.
+
+use k8s_openapi::api::core::v1::Node;
+
+use crate::{
+    api::{MachineConfig, MachineConfigPool, keys, meta::Meta, node::NodeExt},
+    simulation::{
+        history::{ClusterState, Write},
+        objects::{ROLE_INFRA, machine_of, same_object},
+        rule::{EmulatorWrite, Present, RuleSet, rules},
+    },
+};
+
+pub const RULES: RuleSet = RuleSet {
+    at_every_write: rules![
+        a_node_is_targeted_only_within_the_budget,
+        an_update_lifts_only_its_own_cordon,
+        a_new_kernel_argument_takes_a_boot
+    ],
+    every_second: &[],
+    once_converged: rules![pool_counts_are_true, a_pool_of_healthy_nodes_is_updated],
+};
+
+fn pool_of(node: &Node) -> &'static str {
+    match node.label(ROLE_INFRA) {
+        _ if node.label(keys::ROLE_MASTER).is_some() => "master",
+        Some(_) => "infra",
+        None => "worker",
+    }
+}
+
+fn is_updating(node: &Node) -> bool {
+    node.annotation(keys::CURRENT_CONFIG) != node.annotation(keys::DESIRED_CONFIG)
+}
+
+fn is_leaving(cluster: ClusterState, node: &Node) -> bool {
+    machine_of(cluster, node).is_none_or(Meta::is_deleting)
+}
+
+/// Every pool here has a `maxUnavailable` of one.
+fn a_node_is_targeted_only_within_the_budget(write: &EmulatorWrite) -> Option<String> {
+    let (before, node) = write.update::<Node>()?;
+    before.annotation(keys::DESIRED_CONFIG).filter(|old| Some(*old) != node.annotation(keys::DESIRED_CONFIG))?;
+    let is_unavailable = |cluster: ClusterState, other: &Node| {
+        let is_working = is_updating(other) && other.annotation(keys::CONFIG_STATE) != Some("Degraded");
+        let is_out = is_working || other.is_cordoned() || !other.is_ready();
+        is_out && pool_of(other) == pool_of(node) && !is_leaving(cluster, other)
+    };
+    let mut others = write.cluster.all::<Node>();
+    let other = others.find(|other| {
+        write.is_true_and_seen(|cluster| same_object(cluster, *other).is_some_and(|it| is_unavailable(cluster, it)))
+    })?;
+    Some(format!("Node {} was targeted while Node {} was unavailable", node.short_name(), other.short_name()))
+}
+
+fn an_update_lifts_only_its_own_cordon(write: &EmulatorWrite) -> Option<String> {
+    let (node, _) = write.update::<Node>().filter(|(before, after)| before.is_cordoned() && !after.is_cordoned())?;
+    let cordons =
+        |write: &&Write| write.update::<Node>().is_some_and(|(old, new)| !old.is_cordoned() && new.is_cordoned());
+    let problem = match write.cluster.writes_to(node).rfind(cordons) {
+        Some(cordon) if cordon.is_by_user() => "a user had cordoned it",
+        // The Machine is read live first, so what was seen is recent.
+        _ if write.is_true_and_seen(|cluster| machine_of(cluster, node).is_some_and(Meta::is_deleting)) => {
+            "its Machine is being deleted"
+        }
+        _ => return None,
+    };
+    Some(format!("Node {} was uncordoned though {problem}", node.short_name()))
+}
+
+fn a_new_kernel_argument_takes_a_boot(write: &EmulatorWrite) -> Option<String> {
+    let (before, node) = write.update::<Node>()?;
+    let arguments = |node: &Node| {
+        Some(&write.cluster.named::<MachineConfig>(node.annotation(keys::CURRENT_CONFIG)?)?.spec.kernel_arguments)
+    };
+    if arguments(before)? == arguments(node)? {
+        return None;
+    }
+    let mut versions = write.cluster.writes_to(node).filter_map(|write| write.after::<Node>());
+    let last_done = versions.rfind(|it| it.annotation(keys::CONFIG_STATE) == Some("Done"))?;
+    (last_done.boot_id() == node.boot_id()).then(|| format!("Node {} was updated without a boot", node.short_name()))
+}
+
+fn members<'a>(cluster: ClusterState<'a>, pool: &MachineConfigPool) -> impl Iterator<Item = &'a Node> {
+    cluster.all::<Node>().filter(|node| pool_of(node) == pool.short_name())
+}
+
+fn pool_counts_are_true(present: &Present) -> Option<String> {
+    present.cluster.all::<MachineConfigPool>().find_map(|pool| {
+        let is_updated = |node: &&Node| {
+            !is_updating(node)
+                && node.annotation(keys::CURRENT_CONFIG) == pool.target()
+                && node.annotation(keys::CONFIG_STATE) == Some("Done")
+        };
+        let members = || members(present.cluster, pool);
+        let actual = [members().count(), members().filter(is_updated).count()].map(|count| Some(count as i32));
+        let status = pool.status.clone().unwrap_or_default();
+        let stated = [status.machine_count, status.updated_machine_count];
+        (stated != actual).then(|| format!("pool {} counts {stated:?}, not {actual:?}", pool.short_name()))
+    })
+}
+
+fn a_pool_of_healthy_nodes_is_updated(present: &Present) -> Option<String> {
+    let is_healthy =
+        |node: &Node| node.is_ready() && (!node.is_cordoned() || node.annotation(keys::CORDONED_FOR_UPDATE).is_some());
+    let cluster = present.cluster;
+    let is_stuck = |pool: &&MachineConfigPool| !pool.is_updated() && members(cluster, pool).all(is_healthy);
+    Some(format!("pool {} is left unfinished", cluster.all().find(is_stuck)?.short_name()))
+}
