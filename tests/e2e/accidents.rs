@@ -1,16 +1,16 @@
-//! An accident never holds a deletion. There is no deadline here, so whatever goes, goes unforced.
+//! Missing or inconsistent objects never block a deletion. The cluster has no deletion deadline, so nothing here is forced.
 
 use fauxmetal::api::{HostState, Machine, Phase, keys};
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::harness::{TestCluster, condition, gone, machine_set, patch, until};
+use crate::harness::{TestCluster, condition, gone, machine_set, patch, scenarios, until};
 
-#[tokio::test(flavor = "multi_thread")]
-async fn an_accident_never_holds_a_deletion() {
-    let cluster = TestCluster::up("--masters 3 --workers 1 --spare-hosts 8 --deletion-deadline never").await;
-    what_is_missing_does_not_hold(&cluster).await;
+scenarios! {
+    an_accident_never_holds_a_deletion:
+    { let cluster = TestCluster::up("--masters 3 --workers 1 --spare-hosts 8 --deletion-deadline never").await; }
+    a_missing_label_node_host_or_secret_blocks_no_deletion(&cluster).await;
     a_stripped_finalizer_leaks_nothing(&cluster).await;
     a_node_that_registers_during_the_deletion_is_drained_and_removed(&cluster).await;
     a_lingering_machine_does_not_keep_its_successor_from_linking(&cluster).await;
@@ -19,7 +19,7 @@ async fn an_accident_never_holds_a_deletion() {
     deleting_the_whole_namespace_finishes(&cluster).await;
 }
 
-async fn what_is_missing_does_not_hold(cluster: &TestCluster) {
+async fn a_missing_label_node_host_or_secret_blocks_no_deletion(cluster: &TestCluster) {
     let accidents = [
         ("no-label", "label machine MACHINE machine.openshift.io/cluster-api-cluster-"),
         ("no-spec", r#"patch machine MACHINE --type=merge -p '{"spec":{"providerSpec":null}}'"#),
@@ -63,19 +63,19 @@ async fn a_stripped_finalizer_leaks_nothing(cluster: &TestCluster) {
 }
 
 async fn a_node_that_registers_during_the_deletion_is_drained_and_removed(cluster: &TestCluster) {
-    let mut set = machine_set("tardy", 0);
+    let mut set = machine_set("late", 0);
     set["spec"]["template"]["spec"]["lifecycleHooks"] = json!({"preTerminate": [{"name": "hold", "owner": "test"}]});
     cluster.apply(&set.to_string());
-    cluster.fauxmetal("fault add never-joins machineset/tardy");
-    cluster.oc("scale machineset tardy --replicas=1");
-    until(&cluster.machine_sets(), "tardy", "has a Machine", |set| {
+    cluster.fauxmetal("fault add never-joins machineset/late");
+    cluster.oc("scale machineset late --replicas=1");
+    until(&cluster.machine_sets(), "late", "has a Machine", |set| {
         set.status.as_ref().is_some_and(|status| status.replicas == 1)
     })
     .await;
-    let (machines, name) = (cluster.machines(), cluster.members("tardy").await[0].name_any());
+    let (machines, name) = (cluster.machines(), cluster.members("late").await[0].name_any());
     until(&machines, &name, "is Provisioned", |machine| machine.phase() == Some(Phase::Provisioned)).await;
 
-    cluster.oc("scale machineset tardy --replicas=0");
+    cluster.oc("scale machineset late --replicas=0");
     let drained = |message: &'static str| {
         move |machine: &Machine| condition(machine, "Drained").message.as_deref() == Some(message)
     };
@@ -113,20 +113,20 @@ async fn a_lingering_machine_does_not_keep_its_successor_from_linking(cluster: &
 }
 
 async fn a_stale_node_ref_never_reaches_a_successors_node(cluster: &TestCluster) {
-    let host = cluster.lone_machine("ousted").await;
+    let host = cluster.lone_machine("displaced").await;
     patch(&cluster.hosts(), &host, json!({"spec": {"consumerRef": null, "customDeploy": null, "online": false}})).await;
-    until(&cluster.machines(), "ousted", "has Failed", |machine| machine.phase() == Some(Phase::Failed)).await;
+    until(&cluster.machines(), "displaced", "has Failed", |machine| machine.phase() == Some(Phase::Failed)).await;
     cluster.until_free(&host).await;
     cluster.oc(&format!("delete node {host}"));
-    assert_eq!(cluster.lone_machine("heir").await, host);
-    cluster.ready_pod("heirs", &host, json!({})).await;
+    assert_eq!(cluster.lone_machine("replacement").await, host);
+    cluster.ready_pod("replacements-pod", &host, json!({})).await;
 
     let before = cluster.nodes().get(&host).await.unwrap();
-    cluster.oc("delete machine ousted --timeout=90s");
+    cluster.oc("delete machine displaced --timeout=90s");
     let after = cluster.nodes().get(&host).await.unwrap();
     assert_eq!((after.uid(), after.spec.unwrap().unschedulable), (before.uid(), None));
-    assert!(cluster.api::<Pod>().get("heirs").await.unwrap().metadata.deletion_timestamp.is_none());
-    assert_eq!(cluster.machine_on(&host).await, "heir");
+    assert!(cluster.api::<Pod>().get("replacements-pod").await.unwrap().metadata.deletion_timestamp.is_none());
+    assert_eq!(cluster.machine_on(&host).await, "replacement");
 }
 
 async fn an_externally_provisioned_host_is_powered_off_and_not_wiped(cluster: &TestCluster) {

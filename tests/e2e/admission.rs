@@ -8,23 +8,23 @@ use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Run, TestCluster, eventually, machine_set, until},
+    harness::{Run, TestCluster, eventually, machine_set, scenarios, until},
     host::{add_available, in_state},
 };
 
 const SET_WEBHOOK: &str = "validation.machineset.machine.openshift.io";
 const HOST_WEBHOOK: &str = "baremetalhost.metal3.io";
 
-#[tokio::test(flavor = "multi_thread")]
-async fn webhooks_answer_as_upstreams() {
-    let cluster = TestCluster::up("--masters 0 --workers 1 --spare-hosts 3").await;
+scenarios! {
+    webhooks_answer_as_upstreams_do:
+    { let cluster = TestCluster::up("--masters 0 --workers 1 --spare-hosts 3").await; }
     the_configurations_are_upstreams(&cluster);
     a_set_must_select_its_template(&cluster).await;
     a_machine_gets_the_cluster_label(&cluster).await;
     a_deleting_machine_gains_no_hook(&cluster).await;
     bad_hosts_are_refused(&cluster);
     some_fields_of_a_host_are_fixed(&cluster).await;
-    a_remediation_needs_a_sound_strategy(&cluster);
+    a_remediation_needs_a_valid_strategy(&cluster);
     only_the_controllers_skip_the_webhooks(&cluster).await;
     the_configurations_are_restored(&cluster).await;
     a_frozen_or_stopped_emulator_refuses_nothing(&cluster).await;
@@ -194,7 +194,7 @@ async fn some_fields_of_a_host_are_fixed(cluster: &TestCluster) {
         assert_denied(set("worker-0", spec), HOST_WEBHOOK, message);
     }
 
-    // It has no Secret.
+    // The host has no Secret, so it stays in Registering.
     in_state(cluster, "h", HostState::Registering).await;
     set("h", moved.clone()).success();
     add_available(cluster, "free").await;
@@ -205,7 +205,7 @@ async fn some_fields_of_a_host_are_fixed(cluster: &TestCluster) {
     set("free", moved).success();
 }
 
-fn a_remediation_needs_a_sound_strategy(cluster: &TestCluster) {
+fn a_remediation_needs_a_valid_strategy(cluster: &TestCluster) {
     let apply = |kind: &str, strategy: Value| {
         let spec = json!({"strategy": strategy});
         let spec = if kind.ends_with("Template") { json!({"template": {"spec": spec}}) } else { spec };
@@ -278,7 +278,7 @@ async fn a_frozen_or_stopped_emulator_refuses_nothing(cluster: &TestCluster) {
     cluster.oc("delete machineset frozen stopped --cascade=foreground");
 }
 
-/// As under upstream's CRD, where the webhook alone holds it.
+/// Upstream's CRD has no such rule, so there only the webhook keeps the selector from changing.
 async fn the_selector_is_immutable_without_the_crds_rule(cluster: &TestCluster) {
     let rule = json!([{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/x-kubernetes-validations"}]);
     cluster.oc(&format!("patch crd machinesets.machine.openshift.io --type=json -p '{rule}'"));

@@ -10,16 +10,20 @@ use kube::{
 };
 use serde_json::json;
 
-use crate::harness::{TestCluster, eventually, machine_set, until};
+use crate::harness::{TestCluster, eventually, machine_set, scenarios, until};
 
-#[tokio::test(flavor = "multi_thread")]
-async fn an_autoscaler_finds_what_it_needs() {
-    let cluster = TestCluster::up("").await;
-    cluster.example("autoscaler.sh");
-    cluster.oc("-n default delete pod big");
+scenarios! {
+    an_autoscaler_finds_what_it_needs:
+    { let cluster = TestCluster::up("").await; }
+    the_autoscaler_example_passes(&cluster);
     the_marked_machine_goes_a_hundred_times_in_a_hundred(&cluster).await;
     a_set_grows_from_zero_to_the_capacity_that_it_stated(&cluster).await;
     a_set_follows_the_number_of_its_hosts(&cluster).await;
+}
+
+fn the_autoscaler_example_passes(cluster: &TestCluster) {
+    cluster.example("autoscaler.sh");
+    cluster.oc("-n default delete pod big");
 }
 
 async fn resize(cluster: &TestCluster, set: &str, replicas: usize) {
@@ -34,7 +38,7 @@ async fn the_marked_machine_goes_a_hundred_times_in_a_hundred(cluster: &TestClus
         let endings = members.iter().map(|machine| machine.spec.provider_id.as_ref().unwrap().rsplit('/').next());
         assert!(endings.into_iter().all_unique());
 
-        // The policy by itself would take the first.
+        // Never the first Machine, which the delete policy would take even without the annotation.
         let marked = members[1 + round % 2].name_any();
         let mut machine = cluster.machines().get(&marked).await.unwrap();
         machine.annotations_mut().insert(keys::DELETE_MACHINE[0].into(), jiff::Timestamp::now().to_string());
@@ -45,8 +49,8 @@ async fn the_marked_machine_goes_a_hundred_times_in_a_hundred(cluster: &TestClus
         let spared = members.iter().map(ResourceExt::name_any).filter(|name| *name != marked);
         assert_eq!(left, spared.collect(), "in round {round}");
     }
-    let verdict = cluster.run("fauxmetal check -o json").json::<serde_json::Value>();
-    assert_eq!(verdict["findings"], json!([]));
+    let report = cluster.run("fauxmetal check -o json").json::<serde_json::Value>();
+    assert_eq!(report["findings"], json!([]));
 }
 
 async fn a_set_grows_from_zero_to_the_capacity_that_it_stated(cluster: &TestCluster) {

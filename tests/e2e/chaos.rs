@@ -1,4 +1,4 @@
-//! Random abuse and crashes, after which `check` must find nothing.
+//! Random actions and crashes, after which `check` must find nothing.
 
 use std::{env, time::Duration};
 
@@ -7,11 +7,11 @@ use kube::ResourceExt;
 use rustix::process::{Signal, kill_process};
 use tokio::time::sleep;
 
-use crate::harness::{Recorder, TestCluster};
+use crate::harness::{Recorder, TestCluster, scenarios};
 
 const SETTLE: &str = "--settle 2m";
 
-/// `FAUXMETAL_TEST_CHAOS_SEEDS=20` makes a long run of it.
+/// `FAUXMETAL_TEST_CHAOS_SEEDS` sets how many seeds are played.
 #[tokio::test]
 async fn chaos_ends_in_a_clean_check() {
     let seeds = env::var("FAUXMETAL_TEST_CHAOS_SEEDS").map_or(3, |count| count.parse().unwrap());
@@ -40,16 +40,23 @@ fn the_printed_commands_can_be_run(cluster: &TestCluster, script: &str) {
     }
 }
 
-#[tokio::test]
-async fn crashes_while_scaling_end_in_a_clean_check() {
-    let cluster = TestCluster::up("--workers 0 --spare-hosts 20").await;
-    the_emulator_is_killed_fifty_times(&cluster).await;
-    for process in ["kube-apiserver", "etcd"] {
-        a_scale_down_outlasts_the_crash_of(&cluster, process).await;
-    }
+scenarios! {
+    crashes_while_scaling_end_in_a_clean_check:
+    { let cluster = TestCluster::up("--workers 0 --spare-hosts 20").await; }
+    scaling_outlasts_fifty_kills_of_the_emulator(&cluster).await;
+    a_scale_down_outlasts_a_crash_of_the_api_server(&cluster).await;
+    a_scale_down_outlasts_a_crash_of_etcd(&cluster).await;
 }
 
-async fn the_emulator_is_killed_fifty_times(cluster: &TestCluster) {
+async fn a_scale_down_outlasts_a_crash_of_the_api_server(cluster: &TestCluster) {
+    a_scale_down_outlasts_the_crash_of(cluster, "kube-apiserver").await;
+}
+
+async fn a_scale_down_outlasts_a_crash_of_etcd(cluster: &TestCluster) {
+    a_scale_down_outlasts_the_crash_of(cluster, "etcd").await;
+}
+
+async fn scaling_outlasts_fifty_kills_of_the_emulator(cluster: &TestCluster) {
     let mut random = fastrand::Rng::with_seed(4);
     for round in 0..50 {
         if round % 5 == 0 {
@@ -60,7 +67,7 @@ async fn the_emulator_is_killed_fifty_times(cluster: &TestCluster) {
         cluster.kill("emulator").await;
         cluster.restart();
     }
-    it_ends_empty_and_clean(cluster).await;
+    assert_scaled_to_zero_and_check_passes(cluster).await;
 }
 
 async fn a_scale_down_outlasts_the_crash_of(cluster: &TestCluster, process: &str) {
@@ -70,10 +77,10 @@ async fn a_scale_down_outlasts_the_crash_of(cluster: &TestCluster, process: &str
     machines.until(&first, "is being deleted", |seen| seen.object.metadata.deletion_timestamp.is_some()).await;
     kill_process(pid, Signal::KILL).unwrap();
     cluster.restart();
-    it_ends_empty_and_clean(cluster).await;
+    assert_scaled_to_zero_and_check_passes(cluster).await;
 }
 
-async fn it_ends_empty_and_clean(cluster: &TestCluster) {
+async fn assert_scaled_to_zero_and_check_passes(cluster: &TestCluster) {
     cluster.until_running("worker", 0).await;
     for number in 0..20 {
         cluster.until_free(&format!("worker-{number}")).await;

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::harness::{Sandbox, TestCluster, eventually, gone, until};
+use crate::harness::{Sandbox, TestCluster, eventually, gone, scenarios, until};
 
 const HOOK: &str = r#"{"spec":{"lifecycleHooks":{"preDrain":[{"name":"backup","owner":"<a & b>"}]}}}"#;
 
@@ -40,9 +40,9 @@ async fn run_pod(cluster: &TestCluster, name: &str, node: &str) {
     until(&cluster.api(), name, "runs", is_running).await;
 }
 
-#[tokio::test]
-async fn an_orderly_history_passes_and_is_told() {
-    let cluster = TestCluster::up("").await;
+scenarios! {
+    an_orderly_history_passes:
+    { let cluster = TestCluster::up("").await; }
     a_scale_down_passes_and_has_a_timeline(&cluster).await;
     bad_arguments_are_refused(&cluster);
     crashes_during_scaling_leave_no_finding(&cluster).await;
@@ -59,7 +59,7 @@ async fn a_scale_down_passes_and_has_a_timeline(cluster: &TestCluster) {
     assert_eq!((&report["journal"]["current"], &report["inFlight"]), (&json!(true), &json!([])));
     assert!(cluster.machines().get_opt(&machine).await.unwrap().is_none());
 
-    // The host's next tenant is no part of this Machine's story.
+    // The next Machine on the same host must not appear in this Machine's timeline.
     cluster.oc("scale machineset worker --replicas=2");
     assert_fired(&check(cluster, "--settle 90s"), &[]);
     let successor = cluster.machine_on("worker-1").await;
@@ -114,13 +114,13 @@ async fn a_journal_of_a_later_release_is_refused(cluster: &TestCluster) {
     assert!(cluster.fauxmetal("check").contains("There is no journal"));
 }
 
-#[tokio::test]
-async fn what_goes_wrong_before_the_emulators_eyes_is_found() {
-    let cluster = TestCluster::up("--workers 4 --spare-hosts 1").await;
+scenarios! {
+    violations_are_found_in_the_journal:
+    { let cluster = TestCluster::up("--workers 4 --spare-hosts 1").await; }
     warnings_do_not_fail_the_check(&cluster).await;
     a_held_machine_is_stuck_and_then_forced(&cluster).await;
-    a_false_report_of_a_drain_is_found_out(&cluster).await;
-    a_controller_that_takes_the_wrong_machine_is_found_out(&cluster).await;
+    a_false_report_of_a_drain_is_detected(&cluster).await;
+    a_controller_that_takes_the_wrong_machine_is_detected(&cluster).await;
 }
 
 async fn warnings_do_not_fail_the_check(cluster: &TestCluster) {
@@ -170,7 +170,7 @@ async fn a_held_machine_is_stuck_and_then_forced(cluster: &TestCluster) {
     assert_eq!(report["passed"], false);
 }
 
-async fn a_false_report_of_a_drain_is_found_out(cluster: &TestCluster) {
+async fn a_false_report_of_a_drain_is_detected(cluster: &TestCluster) {
     let (machine, node) = workers(cluster).await.remove(0);
     run_pod(cluster, "undrained", &node).await;
     let drained = json!({"type": "Drained", "status": "True", "lastTransitionTime": "2026-01-01T00:00:00Z"});
@@ -183,7 +183,7 @@ async fn a_false_report_of_a_drain_is_found_out(cluster: &TestCluster) {
     assert!(matches!(found[..], [it] if it["objects"][2]["name"] == "undrained"), "{report:#}");
 }
 
-async fn a_controller_that_takes_the_wrong_machine_is_found_out(cluster: &TestCluster) {
+async fn a_controller_that_takes_the_wrong_machine_is_detected(cluster: &TestCluster) {
     let [(annotated, _), (victim, _), _] = &workers(cluster).await[..] else { panic!("there are not three workers") };
     // The emulator leaves a set with a refused deletion as it is, so the test can stand in for its controller.
     let rule = json!({"apiGroups": ["machine.openshift.io"], "apiVersions": ["*"], "operations": ["DELETE"], "resources": ["machines"], "resourceNames": [annotated]});
@@ -212,7 +212,7 @@ async fn a_controller_that_takes_the_wrong_machine_is_found_out(cluster: &TestCl
 }
 
 #[tokio::test]
-async fn what_goes_wrong_with_the_emulator_stopped_is_found() {
+async fn violations_are_found_with_the_emulator_stopped() {
     let cluster = TestCluster::up("--workers 4 --spare-hosts 0").await;
     let without_journal = format!("--settle 0 --kubeconfig {}", cluster.file("kubeconfig").display());
     assert_fired(&check(&cluster, "--settle 90s"), &[]);
@@ -221,14 +221,15 @@ async fn what_goes_wrong_with_the_emulator_stopped_is_found() {
     assert_fired(&report, &[]);
     assert!(report["journal"].is_null() && report["notes"][0].as_str().unwrap().contains("no journal"));
 
-    let [(stripped, _), (relabelled, host), (squatter, _), (unlinked, _)] = &workers(&cluster).await[..] else {
+    let [(stripped, _), (relabelled, host), (second_claimant, _), (unlinked, _)] = &workers(&cluster).await[..] else {
         panic!("there are not four workers")
     };
     cluster.oc(&format!(r#"patch machine {stripped} --type merge -p '{{"metadata":{{"finalizers":null}}}}'"#));
     cluster.oc(&format!("delete machine {stripped}"));
     cluster.oc(&format!("label machine {relabelled} machine.openshift.io/cluster-api-machineset-"));
-    cluster
-        .oc(&format!("annotate --overwrite machine {squatter} metal3.io/BareMetalHost=openshift-machine-api/{host}"));
+    cluster.oc(&format!(
+        "annotate --overwrite machine {second_claimant} metal3.io/BareMetalHost=openshift-machine-api/{host}"
+    ));
     // Upstream's CRD has no rule that keeps a nodeRef.
     let no_rule = json!([{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/x-kubernetes-validations"}]);
     cluster.oc(&format!("patch crd machines.machine.openshift.io --type json -p '{no_rule}'"));
@@ -244,7 +245,7 @@ async fn what_goes_wrong_with_the_emulator_stopped_is_found() {
     assert_fired(&report, &["leaked-host", "leaked-node", "node-ref-lost", "orphaned-machine", "shared-host"]);
     assert_eq!(report["journal"]["current"], false);
 
-    // As on a real cluster, nothing has an annotation of ours.
+    // Without our annotations and labels, the objects look like those of a real cluster.
     cluster.oc("annotate machines,bmh --all fauxmetal.test/claimed-by- fauxmetal.test/instance-");
     cluster.oc("label nodes --all fauxmetal.test/backend-");
     assert_fired(
@@ -258,7 +259,7 @@ async fn what_goes_wrong_with_the_emulator_stopped_is_found() {
 }
 
 #[test]
-fn there_is_nothing_to_judge_without_a_cluster() {
+fn check_and_timeline_fail_without_a_cluster() {
     let sandbox = Sandbox::new();
     sandbox.run("fauxmetal check").fails(2, "there is no cluster");
     sandbox.run("fauxmetal timeline").fails(2, "there is no cluster");

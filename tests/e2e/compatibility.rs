@@ -6,7 +6,7 @@ use anyhow::ensure;
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::harness::{Sandbox, TestCluster, eventually};
+use crate::harness::{Sandbox, TestCluster, eventually, scenarios, skip};
 
 const PAGE: &str = include_str!("../../docs/compatibility.md");
 
@@ -20,24 +20,29 @@ fn table<const N: usize>(heading: &str) -> Vec<[&'static str; N]> {
     rows
 }
 
-#[tokio::test]
-async fn a_cluster_is_as_compatible_as_the_manual_says() {
-    let cluster = TestCluster::up("--masters 3").await;
+scenarios! {
+    a_cluster_is_as_compatible_as_the_manual_says:
+    { let cluster = TestCluster::up("--masters 3").await; }
     every_master_is_guarded_when_up_returns(&cluster);
     the_kinds_are_as_listed(&cluster);
+    the_objects_are_as_listed(&cluster);
+    a_drained_master_holds_the_next_until_it_is_uncordoned(&cluster).await;
+    a_webhook_on_stubs_is_warned_of(&cluster).await;
+    the_commands_do_as_listed(&cluster);
+}
+
+fn the_objects_are_as_listed(cluster: &TestCluster) {
     for [object, _] in table("Objects") {
         cluster.oc(&format!("get {object}"));
     }
     let features = "'jsonpath={.status.featureGates[0].version} {.status.featureGates[0].disabled[*].name}'";
     assert_eq!(cluster.oc(&format!("get featuregate cluster -o {features}")), "4.21.0 MachineAPIMigration");
-    a_drained_master_holds_the_next_until_it_is_uncordoned(&cluster).await;
-    a_webhook_on_stubs_is_warned_of(&cluster).await;
-    if cluster.oc("help").contains("OpenShift Client") {
-        the_commands_do_as_listed(&cluster);
-    }
 }
 
 fn the_commands_do_as_listed(cluster: &TestCluster) {
+    if !cluster.oc("help").contains("OpenShift Client") {
+        return skip("the table of oc's commands", "oc is missing; tests/run installs it");
+    }
     let surprises = table("Commands").into_iter().filter_map(|[command, works, prints]| {
         let run = cluster.run(command);
         let worked = if run.code == Some(0) { "yes" } else { "no" };

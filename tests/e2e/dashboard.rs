@@ -7,39 +7,45 @@ use k8s_openapi::api::core::v1::Secret;
 use reqwest::{StatusCode, header};
 use serde_json::{Value, json};
 
-use crate::harness::{Browser, TestCluster, eventually, http_client, machine_set, patch};
+use crate::harness::{Browser, TestCluster, eventually, http_client, machine_set, patch, scenarios};
 
-/// Would end a script element, open a comment, and make an element of its own.
+/// Unless it is escaped, this ends a script element, opens a comment and adds an element.
 const MARKUP: &str = r#"</script><!--<script><b id="injected">&amp;</b>"#;
 const MACHINE_ROWS: &str = "table[aria-label=Machines] tbody tr";
 
-#[tokio::test(flavor = "multi_thread")]
-async fn the_dashboard_shows_the_cluster_live() {
-    let cluster = TestCluster::up("").await;
-    let url = cluster.status()["urls"]["dashboard"].as_str().unwrap().to_owned();
-    up_names_it_on_stderr(&cluster, &url);
-    it_only_reads_and_only_for_its_own_host(&url).await;
-    it_tells_no_secret(&cluster, &url).await;
+scenarios! {
+    the_dashboard_shows_the_cluster_live:
+    {
+        let cluster = TestCluster::up("").await;
+        let url = cluster.status()["urls"]["dashboard"].as_str().unwrap().to_owned();
+    }
+    up_prints_its_url_on_stderr(&cluster, &url);
+    it_refuses_writes_and_foreign_host_headers(&url).await;
+    it_shows_no_bmc_password(&cluster, &url).await;
     an_unchanged_timeline_is_not_sent_again(&url).await;
-
-    let Some(browser) = Browser::start().await else { return };
-    browser.open(&url).await;
+    {
+        let Some(browser) = Browser::start().await else { return };
+        browser.open(&url).await;
+    }
     it_follows_a_scale_down(&cluster, &browser).await;
     a_blocked_drain_has_its_reason_its_countdown_and_its_release(&cluster, &browser).await;
     markup_stays_text(&cluster, &browser).await;
-    a_crowd_is_counted_and_filtered(&cluster, &browser).await;
-    assert_eq!(browser.errors().await, Vec::<Value>::new());
-    an_outage_is_said_and_outlived(&cluster, &browser).await;
-    the_timeline_file_stands_alone(&cluster, &browser).await;
-    browser.quit().await;
+    many_machines_are_grouped_paged_and_filtered(&cluster, &browser).await;
+    the_console_has_no_errors(&browser).await;
+    an_outage_is_shown_until_the_emulator_is_back(&cluster, &browser).await;
+    the_timeline_file_works_without_the_emulator(&cluster, browser).await;
 }
 
-fn up_names_it_on_stderr(cluster: &TestCluster, url: &str) {
+async fn the_console_has_no_errors(browser: &Browser) {
+    assert_eq!(browser.errors().await, Vec::<Value>::new());
+}
+
+fn up_prints_its_url_on_stderr(cluster: &TestCluster, url: &str) {
     let up = cluster.run("fauxmetal up");
     assert!(up.stderr.contains(url) && !up.stdout.contains(url), "{up:?}");
 }
 
-async fn it_only_reads_and_only_for_its_own_host(url: &str) {
+async fn it_refuses_writes_and_foreign_host_headers(url: &str) {
     let http = http_client();
     for path in ["", "dashboard/overview.json", "dashboard/timeline.json", "dashboard/dashboard.js"] {
         let url = format!("{url}{path}");
@@ -55,7 +61,7 @@ async fn it_only_reads_and_only_for_its_own_host(url: &str) {
     assert_eq!(probe.status(), StatusCode::OK);
 }
 
-async fn it_tells_no_secret(cluster: &TestCluster, url: &str) {
+async fn it_shows_no_bmc_password(cluster: &TestCluster, url: &str) {
     let name = cluster.hosts().get("worker-0").await.unwrap().spec.bmc.credentials_name;
     let mut data = cluster.api::<Secret>().get(&name).await.unwrap().data.unwrap();
     let password = data.remove("password").unwrap();
@@ -70,7 +76,7 @@ async fn it_tells_no_secret(cluster: &TestCluster, url: &str) {
 
 async fn an_unchanged_timeline_is_not_sent_again(url: &str) {
     let (http, url) = (http_client(), format!("{url}dashboard/timeline.json"));
-    eventually("the journal rests", async || {
+    eventually("the timeline stops changing", async || {
         let etag = http.get(&url).send().await?.headers()[header::ETAG].clone();
         let status = http.get(&url).header(header::IF_NONE_MATCH, etag).send().await?.status();
         ensure!(status == StatusCode::NOT_MODIFIED, "the answer is {status}");
@@ -104,8 +110,8 @@ async fn it_follows_a_scale_down(cluster: &TestCluster, browser: &Browser) {
 
     browser.until_shown(".lane[data-state=gone]", &[&victim]).await;
     browser.run::<()>("document.querySelector('.lane[data-state=gone] summary').click()", &[]).await;
-    let story = ["annotated to go first", "node/worker-1", "cordoned", "host/worker-1", "released"];
-    browser.until_shown(".lane[data-state=gone] .remarks", &story).await;
+    let remarks = ["annotated to go first", "node/worker-1", "cordoned", "host/worker-1", "released"];
+    browser.until_shown(".lane[data-state=gone] .remarks", &remarks).await;
 }
 
 async fn a_blocked_drain_has_its_reason_its_countdown_and_its_release(cluster: &TestCluster, browser: &Browser) {
@@ -153,7 +159,7 @@ async fn the_timeline_has_markup_as_text(browser: &Browser) {
     assert!(browser.run::<bool>("return document.getElementById('injected') === null", &[]).await);
 }
 
-async fn a_crowd_is_counted_and_filtered(cluster: &TestCluster, browser: &Browser) {
+async fn many_machines_are_grouped_paged_and_filtered(cluster: &TestCluster, browser: &Browser) {
     let mut crowd = machine_set("crowd", 30);
     crowd["spec"]["template"]["spec"]["providerSpec"]["value"]["hostSelector"] = json!({"matchLabels": {"rack": "z"}});
     cluster.apply(&crowd.to_string());
@@ -169,7 +175,7 @@ async fn a_crowd_is_counted_and_filtered(cluster: &TestCluster, browser: &Browse
     browser.fill("#filter", "").await;
 }
 
-async fn an_outage_is_said_and_outlived(cluster: &TestCluster, browser: &Browser) {
+async fn an_outage_is_shown_until_the_emulator_is_back(cluster: &TestCluster, browser: &Browser) {
     assert!(browser.texts("#outage").await.is_empty());
     cluster.kill("emulator").await;
     browser.until_shown("#outage", &["The emulator is unreachable"]).await;
@@ -178,7 +184,7 @@ async fn an_outage_is_said_and_outlived(cluster: &TestCluster, browser: &Browser
     browser.until_shown(".remarks li", &["gap: the emulator was down"]).await;
 }
 
-async fn the_timeline_file_stands_alone(cluster: &TestCluster, browser: &Browser) {
+async fn the_timeline_file_works_without_the_emulator(cluster: &TestCluster, browser: Browser) {
     let (all, one) = (cluster.file("all.html"), cluster.file("one.html"));
     browser.open("about:blank").await;
     browser.errors().await;
@@ -189,11 +195,12 @@ async fn the_timeline_file_stands_alone(cluster: &TestCluster, browser: &Browser
     cluster.run("fauxmetal timeline --html all.html -o json").fails(2, "cannot be used with");
 
     browser.open(&format!("file://{}", all.display())).await;
-    the_timeline_has_markup_as_text(browser).await;
+    the_timeline_has_markup_as_text(&browser).await;
     browser.open(&format!("file://{}", one.display())).await;
     browser.until_shown(".lane[data-state=gone]", &["stuck"]).await;
     assert_eq!(browser.texts(".lane .label").await.iter().join(", "), "Sets and faults, stuck");
     browser.run::<()>("document.querySelector('.lane[data-state=gone] summary').click()", &[]).await;
     browser.until_shown(".remarks", &["blocked: pod openshift-machine-api/db-0", "terminating on Node"]).await;
     assert_eq!(browser.errors().await, Vec::<Value>::new());
+    browser.quit().await;
 }

@@ -5,11 +5,11 @@ use k8s_openapi::api::{core::v1::Pod, policy::v1::PodDisruptionBudget};
 use kube::{Api, ResourceExt, api::ListParams};
 use serde_json::{Value, json};
 
-use crate::harness::{Recorder, TestCluster, condition, eventually, gone, patch, until};
+use crate::harness::{Recorder, TestCluster, condition, eventually, gone, patch, scenarios, until};
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_node_is_drained_before_it_goes() {
-    let cluster = TestCluster::up("--masters 3 --spare-hosts 3 --pace fast --deletion-deadline never").await;
+scenarios! {
+    a_node_is_drained_before_it_goes:
+    { let cluster = TestCluster::up("--masters 3 --spare-hosts 3 --pace fast --deletion-deadline never").await; }
     a_budget_is_never_broken(&cluster).await;
     oc_drains_and_uncordons(&cluster).await;
     each_kind_of_pod_is_treated_as_upstream_treats_it(&cluster).await;
@@ -105,7 +105,7 @@ async fn each_kind_of_pod_is_treated_as_upstream_treats_it(cluster: &TestCluster
     );
     assert_eq!(cluster.oc("get pods -o name"), format!("pod/{daemon}\npod/mirror\n"));
 
-    // What the drain leaves goes with the Node, so the host's next tenant starts with none of it.
+    // The pods that the drain leaves are deleted with the Node, so the host's next Machine finds none of them.
     cluster.oc("delete daemonset agent --cascade=orphan");
     patch(&cluster.machines(), "mixed", json!({"spec": {"lifecycleHooks": null}})).await;
     cluster.until_removed("mixed", &node).await;

@@ -62,7 +62,7 @@ async fn four_run_at_once_beside_a_cluster_that_they_leave_alone() {
 #[tokio::test]
 async fn sigkill_leaves_no_process() {
     let sandbox = Sandbox::new();
-    // An orphan in a session of its own; then the command drops its environment, and has a child.
+    // Processes that are hard to track: an orphan in a session of its own, and a child with an empty environment.
     let script = "(setsid sleep 600 &); exec env -i /bin/sh -c 'sleep 600 & echo started; wait'";
     let exec = start(&sandbox, EMPTY, script);
     until_it_says(&exec, "started").await;
@@ -133,7 +133,7 @@ async fn a_failure_of_the_check_or_the_command_comes_with_artifacts() {
 }
 
 #[tokio::test]
-async fn what_cannot_run_is_named_and_leaves_nothing() {
+async fn a_command_that_cannot_run_is_an_error_and_leaves_nothing() {
     let sandbox = Sandbox::new();
     fs::write(sandbox.file("file"), "").unwrap();
     for (arguments, message) in [

@@ -1,6 +1,6 @@
 //! `deploy/` and `run`, on a control plane that is not ours. Local processes stand in for the Deployment's pods.
 
-use std::{env, fs, process::Command};
+use std::{fs, process::Command};
 
 use anyhow::ensure;
 use fauxmetal::api::keys;
@@ -14,29 +14,53 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{BareCluster, Running, TestCluster, eventually, gone, http_client, patch, until, upstream_crds},
+    harness::{
+        BareCluster, Running, TestCluster, diagnostics, eventually, gone, http_client, patch, scenarios, skip, until,
+        upstream_crds,
+    },
     health,
 };
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-#[tokio::test(flavor = "multi_thread")]
-async fn the_deployment_serves_a_cluster_and_leaves_no_trace() {
-    let bare = deployed().await;
-    let cluster = &bare.cluster;
-    cluster.run("fauxmetal run").fails(2, "name a cluster with --kubeconfig");
-    let first = Replica::start(&bare, None).await;
-    add_workers(cluster).await;
-    assert_eq!(cluster.oc("get node worker-0 -o jsonpath={.spec.taints[*].key}"), keys::STUB_TAINT);
-
-    the_five_cases_pass(cluster).await;
+scenarios! {
+    the_deployment_serves_a_cluster_and_leaves_no_trace:
+    {
+        let bare = deployed().await;
+        let cluster = &bare.cluster;
+    }
+    run_needs_to_be_told_the_cluster(cluster);
+    {
+        let first = Replica::start(&bare, None).await;
+        add_workers(cluster).await;
+    }
+    a_stub_node_is_tainted(cluster);
+    a_scale_down_takes_the_annotated_machine(cluster).await;
+    a_machine_keeps_its_node_ref(cluster).await;
+    a_selector_is_immutable_and_must_match(cluster);
+    pool_counts_follow_the_nodes(cluster);
+    a_profile_needs_a_pool_that_selects_it(cluster);
     a_foreign_node_is_untouched(cluster).await;
-    let second = Replica::start(&bare, in_a_pod(&bare)).await;
+    { let second = Replica::start(&bare, in_a_pod(&bare)).await; }
     a_successor_finishes_the_deletion(cluster, &first, &second).await;
-    on_it(cluster, "check");
-    first.assert_nothing_was_forbidden();
-    second.assert_nothing_was_forbidden();
+    check_passes_and_no_request_was_forbidden(cluster, &[&first, &second]);
+    the_remove_script_leaves_no_trace(cluster);
+}
 
+fn run_needs_to_be_told_the_cluster(cluster: &TestCluster) {
+    cluster.run("fauxmetal run").fails(2, "name a cluster with --kubeconfig");
+}
+
+fn a_stub_node_is_tainted(cluster: &TestCluster) {
+    assert_eq!(cluster.oc("get node worker-0 -o jsonpath={.spec.taints[*].key}"), keys::STUB_TAINT);
+}
+
+fn check_passes_and_no_request_was_forbidden(cluster: &TestCluster, replicas: &[&Replica]) {
+    fauxmetal_on(cluster, "check");
+    replicas.iter().for_each(|replica| replica.assert_nothing_was_forbidden());
+}
+
+fn the_remove_script_leaves_no_trace(cluster: &TestCluster) {
     cluster.run(&format!("'{ROOT}/deploy/remove'")).success();
     assert_eq!(cluster.oc("get nodes -o name"), "node/real\n");
     assert_eq!(cluster.oc("get crds,runtimeclasses,validatingwebhookconfigurations -o name"), "");
@@ -45,24 +69,35 @@ async fn the_deployment_serves_a_cluster_and_leaves_no_trace() {
     assert_eq!(namespaces, "default kube-node-lease kube-public kube-system");
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn it_does_so_under_upstreams_crds() {
-    let Some(upstream) = upstream_crds() else { return };
-    let bare = deployed().await;
-    let cluster = &bare.cluster;
-    cluster.replace_crds(&upstream);
-    let replica = Replica::start(&bare, None).await;
-    add_workers(cluster).await;
+scenarios! {
+    the_deployment_works_under_upstreams_crds:
+    {
+        let Some(upstream) = upstream_crds() else { return };
+        let bare = deployed().await;
+        let cluster = &bare.cluster;
+        cluster.replace_crds(&upstream);
+        let replica = Replica::start(&bare, None).await;
+        add_workers(cluster).await;
+    }
+    status_names_the_missing_rules(cluster);
+    a_scale_down_takes_the_annotated_machine(cluster).await;
+    a_machine_keeps_its_node_ref(cluster).await;
+    a_selector_is_immutable_and_must_match(cluster);
+    pool_counts_follow_the_nodes(cluster);
+    a_profile_needs_a_pool_that_selects_it(cluster);
+    check_passes_and_no_request_was_forbidden(cluster, &[&replica]);
+    a_terminated_replica_gives_up_its_lease(cluster, &replica).await;
+}
 
-    let status = on_it(cluster, "status");
+fn status_names_the_missing_rules(cluster: &TestCluster) {
+    let status = fauxmetal_on(cluster, "status");
     for (crd, rule) in [("machines", "nodeRef"), ("machinesets", "selector is immutable")] {
         let lacks = format!("the CRD {crd}.machine.openshift.io lacks");
         assert!(status.lines().any(|line| line.contains(&lacks) && line.contains(rule)), "{status}");
     }
-    the_five_cases_pass(cluster).await;
-    on_it(cluster, "check");
-    replica.assert_nothing_was_forbidden();
+}
 
+async fn a_terminated_replica_gives_up_its_lease(cluster: &TestCluster, replica: &Replica) {
     replica.process.signal(Signal::TERM);
     let leases = Api::<Lease>::namespaced(cluster.client.clone(), "fauxmetal");
     until(&leases, "leader", "is given up", |lease| json!(lease.spec)["holderIdentity"].is_null()).await;
@@ -74,7 +109,7 @@ async fn deployed() -> BareCluster {
     cluster.run(&format!("kubectl apply -k '{ROOT}/deploy'")).success();
     cluster.oc("wait crd --all --for=condition=Established");
 
-    // The API server then finds the replicas where they are.
+    // The replicas are local processes, so the API server must reach their webhooks on localhost.
     let to_loopback = json!({"spec": {"type": "ExternalName", "externalName": "localhost", "clusterIP": null}});
     patch(&Api::<Service>::namespaced(cluster.client.clone(), "fauxmetal"), "fauxmetal", to_loopback).await;
     let token = cluster.oc("-n fauxmetal create token fauxmetal");
@@ -84,7 +119,7 @@ async fn deployed() -> BareCluster {
 }
 
 async fn add_workers(cluster: &TestCluster) {
-    // It gets as far as the scheduler, so the namespace's security standard admits it.
+    // That the pod exists shows that the namespace's Pod Security level admits it.
     eventually("the Deployment has a pod", async || {
         ensure!(
             !Api::<Pod>::namespaced(cluster.client.clone(), "fauxmetal").list(&<_>::default()).await?.items.is_empty()
@@ -94,26 +129,38 @@ async fn add_workers(cluster: &TestCluster) {
     .await;
     until(&cluster.all::<ValidatingWebhookConfiguration>(), "machine-api", "exists", |_| true).await;
     cluster.oc(r#"-n fauxmetal patch configmap settings -p '{"data": {"pace": "instant"}}'"#);
-    on_it(cluster, "host add --count 4");
+    fauxmetal_on(cluster, "host add --count 4");
     cluster.oc(&format!("apply -f '{ROOT}/examples/workers.yaml'"));
     cluster.until_running("worker", 2).await;
 }
 
 #[track_caller]
-fn on_it(cluster: &TestCluster, command: &str) -> String {
+fn fauxmetal_on(cluster: &TestCluster, command: &str) -> String {
     cluster.fauxmetal(&format!("{command} --kubeconfig '{}'", cluster.file("kubeconfig").display()))
 }
 
-async fn the_five_cases_pass(cluster: &TestCluster) {
+async fn a_scale_down_takes_the_annotated_machine(cluster: &TestCluster) {
     cluster.example("scale-down.sh");
     cluster.scale("worker", 2).await;
+}
+
+async fn a_machine_keeps_its_node_ref(cluster: &TestCluster) {
     cluster.example("node-ref.sh");
     health::a_node_that_a_user_deleted_is_found_by_its_node_ref(cluster).await;
+}
+
+fn a_selector_is_immutable_and_must_match(cluster: &TestCluster) {
     cluster.example("immutable-selector.sh");
-    let mut astray = crate::harness::machine_set("astray", 0);
-    astray["spec"]["selector"]["matchLabels"]["other"] = json!("label");
-    cluster.try_apply(&astray.to_string()).fails(1, "validation.machineset.machine.openshift.io");
+    let mut mismatched = crate::harness::machine_set("mismatched", 0);
+    mismatched["spec"]["selector"]["matchLabels"]["other"] = json!("label");
+    cluster.try_apply(&mismatched.to_string()).fails(1, "validation.machineset.machine.openshift.io");
+}
+
+fn pool_counts_follow_the_nodes(cluster: &TestCluster) {
     cluster.example("pool-counts.sh");
+}
+
+fn a_profile_needs_a_pool_that_selects_it(cluster: &TestCluster) {
     cluster.example("profile-pool.sh");
 }
 
@@ -125,7 +172,7 @@ async fn a_foreign_node_is_untouched(cluster: &TestCluster) {
     let node = cluster.nodes().create(&<_>::default(), &serde_json::from_value(node).unwrap()).await.unwrap();
     cluster.oc(r#"-n default run bystander --image=app --overrides='{"spec": {"nodeName": "real"}}'"#);
 
-    // It has the providerID, the address and the machineID of one Machine's Node, and is another's nodeRef.
+    // The foreign Node has the providerID, address and machineID of one Machine's Node. Make it another's nodeRef too.
     let mut pointing = json!(cluster.machines().get("impostor").await.unwrap());
     pointing["metadata"] = json!({"name": "pointing", "labels": pointing["metadata"]["labels"]});
     pointing["spec"]["providerSpec"]["value"]["hostSelector"] = json!({"matchLabels": {"no": "such"}});
@@ -142,14 +189,14 @@ async fn a_foreign_node_is_untouched(cluster: &TestCluster) {
         let is_written = metadata["managedFields"].as_array().unwrap().iter().any(|it| it["manager"] == "fauxmetal");
         assert!(!is_written && metadata["deletionTimestamp"].is_null(), "{object:#}");
     }
-    // To `check`, which serves real clusters too, it would be a Node that has outlived its Machine.
+    // With this annotation, `check` would report the Node as one that has outlived its Machine.
     cluster.oc(&format!("annotate node real {}-", keys::NODE_MACHINE));
 }
 
 async fn a_successor_finishes_the_deletion(cluster: &TestCluster, leader: &Replica, standby: &Replica) {
     let host = cluster.lone_machine("last").await;
     cluster.ready_pod("tenant", &host, json!({})).await;
-    on_it(cluster, &format!("fault add deprovision-hang host/{host}"));
+    fauxmetal_on(cluster, &format!("fault add deprovision-hang host/{host}"));
     cluster.oc("delete machine last --wait=false");
     gone(&cluster.api::<Pod>(), "tenant").await;
     until(&cluster.hosts(), &host, "hangs", |host| host.state().to_string() == "deprovisioning").await;
@@ -158,7 +205,7 @@ async fn a_successor_finishes_the_deletion(cluster: &TestCluster, leader: &Repli
 
     leader.process.signal(Signal::KILL);
     assert_eq!(cluster.machines().get("last").await.unwrap().node_ref().unwrap().name, host);
-    on_it(cluster, "fault clear --all");
+    fauxmetal_on(cluster, "fault clear --all");
     cluster.until_removed("last", &host).await;
     cluster.until_free(&host).await;
     assert_eq!(standby.probe("readinessProbe").await, 200);
@@ -210,20 +257,17 @@ impl Drop for Replica {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let log = self.process.stderr();
-            eprintln!(
-                "--- a replica's warnings\n{}",
-                Vec::from_iter(log.lines().filter(|it| !it.contains("INFO"))).join("\n")
-            );
+            let warnings = Vec::from_iter(log.lines().filter(|it| !it.contains("INFO")));
+            diagnostics::add(&format!("--- a replica's warnings\n{}", warnings.join("\n")));
         }
     }
 }
 
-/// `fauxmetal`, in a mount namespace that has a pod's files and variables.
+/// A command that runs `fauxmetal` with a pod's files and variables, in a mount namespace of its own.
 fn in_a_pod(bare: &BareCluster) -> Option<Command> {
     const UNSHARE: &str = "unshare --map-root-user --mount";
     if bare.cluster.run(&format!("{UNSHARE} mount -t tmpfs none /var/run")).code != Some(0) {
-        assert!(env::var("CI").as_deref() != Ok("true"), "`{UNSHARE}` does not work here");
-        eprintln!("SKIPPED: in-cluster configuration, since `{UNSHARE}` does not work here");
+        skip("in-cluster configuration", &format!("`{UNSHARE}` does not work here"));
         return None;
     }
     let script = "set -e; files=/var/run/secrets/kubernetes.io/serviceaccount; mount -t tmpfs none /var/run; \

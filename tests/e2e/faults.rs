@@ -4,21 +4,21 @@ use fauxmetal::api::{Fault, HostErrorType, HostState::*};
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{TestCluster, eventually, gone, until},
+    harness::{TestCluster, eventually, gone, scenarios, until},
     host::{IMAGE, NO_IMAGE, add_available, add_provisioned, host, in_state, powered, secret, set_spec, status},
 };
 
-#[tokio::test(flavor = "multi_thread")]
-async fn faults_hold_for_as_long_as_they_last() {
-    let cluster = TestCluster::up("--masters 0 --workers 1 --spare-hosts 0").await;
+scenarios! {
+    faults_hold_for_as_long_as_they_last:
+    { let cluster = TestCluster::up("--masters 0 --workers 1 --spare-hosts 0").await; }
     faults_on_a_machine_and_its_set_hold_while_it_is_deleted(&cluster).await;
-    add_provisioned(&cluster, "h").await;
+    { add_provisioned(&cluster, "h").await; }
     a_power_loss_is_listed_and_survives_a_restart(&cluster).await;
     a_fault_ends_after_its_duration(&cluster).await;
     a_boot_ends_a_kubelet_fault_unless_it_is_persistent(&cluster).await;
     a_bmc_that_fails_leaves_the_host_running(&cluster).await;
-    deprovisioning_fails_or_hangs(&cluster).await;
-    provisioning_fails(&cluster).await;
+    deprovisioning_fails_or_hangs_until_the_fault_is_cleared(&cluster).await;
+    provisioning_fails_until_the_fault_is_cleared(&cluster).await;
     a_fault_may_be_applied_before_its_host(&cluster).await;
     bad_input_is_refused(&cluster);
 }
@@ -82,7 +82,7 @@ async fn a_bmc_that_fails_leaves_the_host_running(cluster: &TestCluster) {
     }
 }
 
-async fn deprovisioning_fails_or_hangs(cluster: &TestCluster) {
+async fn deprovisioning_fails_or_hangs_until_the_fault_is_cleared(cluster: &TestCluster) {
     for fault in ["deprovision-hang", "deprovision-error"] {
         let name = add(cluster, &format!("{fault} host/h"));
         set_spec(cluster, "h", NO_IMAGE);
@@ -98,7 +98,7 @@ async fn deprovisioning_fails_or_hangs(cluster: &TestCluster) {
     }
 }
 
-async fn provisioning_fails(cluster: &TestCluster) {
+async fn provisioning_fails_until_the_fault_is_cleared(cluster: &TestCluster) {
     add_available(cluster, "spare").await;
     add(cluster, "provision-error hosts/spare");
     set_spec(cluster, "spare", IMAGE);

@@ -5,35 +5,56 @@ use fauxmetal::api::{BareMetalHost, Machine, MachineHealthCheck, Metal3Remediati
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::harness::{Recorder, TestCluster, eventually, gone, until, upstream_crds};
+use crate::harness::{Recorder, TestCluster, eventually, gone, scenarios, until, upstream_crds};
 
-#[tokio::test(flavor = "multi_thread")]
-async fn each_route_leads_to_a_healthy_set_again() {
-    let cluster = TestCluster::up("--pace fast").await;
-    let handler = cluster.oc("get mhc machine-api-termination-handler --no-headers");
-    assert_eq!(Vec::from_iter(handler.split_whitespace().skip(1)), ["100%", "0", "0"]);
-    cluster.example("health-check.sh");
-    cluster.oc("delete mhc workers");
-
+scenarios! {
+    each_kind_of_remediation_heals_the_set:
+    { let cluster = TestCluster::up("--pace fast").await; }
+    the_termination_handler_is_installed(&cluster);
+    the_health_check_example_passes(&cluster);
     a_dead_kubelets_machine_is_replaced(&cluster).await;
-    for route in [by_annotation(), by_metal3_template(&cluster, "10m")] {
-        a_power_cycle_fences_first_and_restores_the_node(&cluster, route).await;
-    }
+    a_power_cycle_by_annotation_fences_first(&cluster).await;
+    a_power_cycle_by_metal3_template_fences_first(&cluster).await;
     a_template_of_an_unknown_kind_works_once_its_crd_exists(&cluster).await;
-    a_machine_that_no_power_cycle_cures_is_replaced(&cluster).await;
-    assert_check_is_clean(&cluster);
+    a_machine_that_no_power_cycle_heals_is_replaced(&cluster).await;
+    check_finds_nothing_afterwards(&cluster);
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn remediation_holds_back_where_it_must() {
-    let cluster = TestCluster::up("--workers 3").await;
+async fn a_power_cycle_by_annotation_fences_first(cluster: &TestCluster) {
+    a_power_cycle_fences_first_and_restores_the_node(cluster, by_annotation()).await;
+}
+
+async fn a_power_cycle_by_metal3_template_fences_first(cluster: &TestCluster) {
+    a_power_cycle_fences_first_and_restores_the_node(cluster, by_metal3_template(cluster, "10m")).await;
+}
+
+fn the_termination_handler_is_installed(cluster: &TestCluster) {
+    let handler = cluster.oc("get mhc machine-api-termination-handler --no-headers");
+    assert_eq!(Vec::from_iter(handler.split_whitespace().skip(1)), ["100%", "0", "0"]);
+}
+
+fn the_health_check_example_passes(cluster: &TestCluster) {
+    cluster.example("health-check.sh");
+    cluster.oc("delete mhc workers");
+}
+
+scenarios! {
+    remediation_holds_back_where_it_must:
+    { let cluster = TestCluster::up("--workers 3").await; }
     an_unfenced_node_stays_and_counts_against_the_limit(&cluster).await;
-    for route in [by_annotation(), by_metal3_template(&cluster, "10m")] {
-        a_machine_deleted_in_mid_remediation_goes_and_frees_its_host(&cluster, route).await;
-    }
+    a_deletion_ends_a_remediation_by_annotation(&cluster).await;
+    a_deletion_ends_a_remediation_by_metal3_template(&cluster).await;
     a_paused_check_does_nothing(&cluster).await;
     a_node_that_a_user_deleted_is_found_by_its_node_ref(&cluster).await;
-    assert_check_is_clean(&cluster);
+    check_finds_nothing_afterwards(&cluster);
+}
+
+async fn a_deletion_ends_a_remediation_by_annotation(cluster: &TestCluster) {
+    a_machine_deleted_in_mid_remediation_goes_and_frees_its_host(cluster, by_annotation()).await;
+}
+
+async fn a_deletion_ends_a_remediation_by_metal3_template(cluster: &TestCluster) {
+    a_machine_deleted_in_mid_remediation_goes_and_frees_its_host(cluster, by_metal3_template(cluster, "10m")).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -46,7 +67,7 @@ async fn remediation_works_under_upstreams_crds() {
     assert!(!log.contains("request failed"), "upstream's schema refused a write:\n{log}");
 }
 
-fn assert_check_is_clean(cluster: &TestCluster) {
+fn check_finds_nothing_afterwards(cluster: &TestCluster) {
     let verdict = cluster.fauxmetal("check -o json");
     assert_eq!(serde_json::from_str::<Value>(&verdict).unwrap()["findings"], json!([]), "{verdict}");
 }
@@ -123,8 +144,8 @@ async fn a_dead_kubelets_machine_is_replaced(cluster: &TestCluster) {
     cluster.fauxmetal("fault clear --all");
 }
 
-async fn a_power_cycle_fences_first_and_restores_the_node(cluster: &TestCluster, route: Value) {
-    check_workers(cluster, route).await;
+async fn a_power_cycle_fences_first_and_restores_the_node(cluster: &TestCluster, remediation: Value) {
+    check_workers(cluster, remediation).await;
     let (machine, name) = worker(cluster, 0).await;
     cluster.oc(&format!("label node {name} --overwrite example.com/rack=7"));
     cluster.oc(&format!("annotate node {name} --overwrite 'example.com/note=say \"hi\"'"));
@@ -154,7 +175,7 @@ async fn a_power_cycle_fences_first_and_restores_the_node(cluster: &TestCluster,
     assert_eq!(machines.history(&machine, standing), [(Some(Phase::Running), Some(name))]);
 }
 
-/// The test plays the operator of that kind. Its plurals cannot be guessed.
+/// The test acts as the operator of that kind. The kind's plural is irregular, so the emulator has to discover it.
 async fn a_template_of_an_unknown_kind_works_once_its_crd_exists(cluster: &TestCluster) {
     let reference = json!({"apiVersion": "example.com/v1", "kind": "CactusTemplate", "name": "spiky"});
     check_workers(cluster, json!({"spec": {"remediationTemplate": reference}})).await;
@@ -212,7 +233,7 @@ async fn a_template_of_an_unknown_kind_works_once_its_crd_exists(cluster: &TestC
     assert_eq!(worker(cluster, 0).await, (machine, node));
 }
 
-async fn a_machine_that_no_power_cycle_cures_is_replaced(cluster: &TestCluster) {
+async fn a_machine_that_no_power_cycle_heals_is_replaced(cluster: &TestCluster) {
     // The webhook would insist on a timeout of 100 s.
     cluster.fauxmetal("up --disable webhooks");
     cluster.oc("wait validatingwebhookconfiguration machine-api-metal3-remediation --for=delete --timeout=90s");
@@ -231,9 +252,9 @@ async fn a_machine_that_no_power_cycle_cures_is_replaced(cluster: &TestCluster) 
 
 /// Bugzilla 1975296.
 async fn an_unfenced_node_stays_and_counts_against_the_limit(cluster: &TestCluster) {
-    let mut route = by_annotation();
-    route["spec"] = json!({"maxUnhealthy": 1});
-    check_workers(cluster, route).await;
+    let mut remediation = by_annotation();
+    remediation["spec"] = json!({"maxUnhealthy": 1});
+    check_workers(cluster, remediation).await;
     let [(first, host), (second, _)] = [worker(cluster, 0).await, worker(cluster, 1).await];
     let node = cluster.nodes().get(&host).await.unwrap();
     let stubborn = cluster.fauxmetal(&format!("fault add power-off-ignored host/{host}"));
@@ -271,8 +292,8 @@ async fn an_unfenced_node_stays_and_counts_against_the_limit(cluster: &TestClust
     assert_ne!(cluster.nodes().get(&host).await.unwrap().uid(), node.uid());
 }
 
-async fn a_machine_deleted_in_mid_remediation_goes_and_frees_its_host(cluster: &TestCluster, route: Value) {
-    check_workers(cluster, route).await;
+async fn a_machine_deleted_in_mid_remediation_goes_and_frees_its_host(cluster: &TestCluster, remediation: Value) {
+    check_workers(cluster, remediation).await;
     let (machine, host) = worker(cluster, 0).await;
     let stubborn = cluster.fauxmetal(&format!("fault add power-off-ignored host/{host}"));
     cluster.fauxmetal(&format!("fault add kubelet-down machine/{machine}"));
@@ -308,7 +329,7 @@ async fn a_paused_check_does_nothing(cluster: &TestCluster) {
     cluster.oc("delete mhc workers");
 }
 
-/// Case B, Bugzilla 1866719. Only a Node that is still terminating has anything left to save.
+/// Bugzilla 1866719. Only a Node that is still terminating has anything left to save.
 pub async fn a_node_that_a_user_deleted_is_found_by_its_node_ref(cluster: &TestCluster) {
     const FOREIGN: &str = "example.com/hold";
     let (machine, name) = worker(cluster, 0).await;

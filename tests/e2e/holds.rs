@@ -1,22 +1,22 @@
-//! What someone asked for holds a deletion, is named, and ends with its release or at the deadline.
+//! A hook, budget, finalizer or fault blocks a deletion, is named as the reason, and ends when released or at the deadline.
 
 use fauxmetal::api::{HostState, Phase, keys};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::harness::{HOLDS, Held, Hold, TestCluster, condition, eventually, gone, patch, until};
+use crate::harness::{HOLDS, Held, Hold, TestCluster, condition, eventually, gone, patch, scenarios, until};
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_requested_hold_ends_with_its_release_or_at_the_deadline() {
-    let cluster = TestCluster::up("--masters 3 --workers 0 --spare-hosts 21 --deletion-deadline 1h").await;
+scenarios! {
+    a_requested_hold_ends_with_its_release_or_at_the_deadline:
+    { let cluster = TestCluster::up("--masters 3 --workers 0 --spare-hosts 21 --deletion-deadline 1h").await; }
     each_hold_is_named_and_ends_with_its_release(&cluster).await;
     each_hold_is_forced_at_the_deadline(&cluster).await;
     a_cordoned_master_holds_the_others(&cluster).await;
     a_machine_that_is_merely_late_is_not_forced(&cluster).await;
 }
 
-/// All at once, which also shows that no Machine's blocked drain holds another's.
+/// Holds one Machine in each way at the same time, which also shows that no blocked drain delays another.
 async fn hold_all(cluster: &TestCluster, prefix: &str) -> Vec<Held> {
     let mut all = Vec::new();
     for (number, hold) in HOLDS.into_iter().enumerate() {
@@ -40,10 +40,10 @@ async fn each_hold_is_forced_at_the_deadline(cluster: &TestCluster) {
         patch(&cluster.machines(), &held.name, json!({"metadata": {"annotations": {keys::DELETION_DEADLINE: "1s"}}}))
             .await;
     }
-    for Held { hold, name, host, names, .. } in &all {
+    for Held { hold, name, host, message_part, .. } in &all {
         cluster.until_removed(name, host).await;
         let forced = cluster.until_event(name, "DeletionForced").await;
-        assert!(forced[0].contains(names), "{hold:?}: {forced:?}");
+        assert!(forced[0].contains(message_part), "{hold:?}: {forced:?}");
 
         let host = cluster.hosts().get(host).await.unwrap();
         // With its power cut, a host that only ignored power-off can be cleaned after all.
@@ -54,7 +54,7 @@ async fn each_hold_is_forced_at_the_deadline(cluster: &TestCluster) {
         assert!(host.spec.consumer_ref.is_none() && !host.status.unwrap().powered_on, "{hold:?}");
     }
 
-    // Out of quarantine once it is clean.
+    // A host leaves quarantine once it has been cleaned.
     cluster.fauxmetal("fault clear --all");
     cluster.oc(&format!("annotate bmh --all {}- {}-", keys::PAUSED, keys::DETACHED));
     for held in &all {
@@ -79,12 +79,12 @@ async fn a_cordoned_master_holds_the_others(cluster: &TestCluster) {
     cluster.oc("adm uncordon master-0");
     cluster.until_removed("master-1", "master-1").await;
 
-    // Two blockers in turn: the gate, and then the etcd guard.
+    // Two blockers are overridden in turn: the cordoned master, and then the budget of the etcd guard.
     cluster.oc("adm cordon master-0");
     cluster.oc(&format!("annotate machine master-2 {}=0s", keys::DELETION_DEADLINE));
     cluster.oc("delete machine master-2 --wait=false");
     cluster.until_removed("master-2", "master-2").await;
-    eventually("both were said to be overridden", async || {
+    eventually("an event names each blocker that was overridden", async || {
         let forced = cluster.event_messages("master-2", "DeletionForced").await;
         anyhow::ensure!(
             forced.len() == 2 && forced[0].contains("master-0") && forced[1].contains("etcd-guard-pdb"),

@@ -5,19 +5,19 @@ use itertools::Itertools;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
-use crate::harness::{Recorder, TestCluster, eventually, gone, until};
+use crate::harness::{Recorder, TestCluster, eventually, gone, scenarios, until};
 
 pub const IMAGE: &str = r#"{"online":true,"image":{"url":"http://images.example/rhcos.qcow2","checksum":"abc"}}"#;
 pub const NO_IMAGE: &str = r#"{"online":false,"image":null}"#;
 
-#[tokio::test(flavor = "multi_thread")]
-async fn hosts_behave_as_under_metal3() {
-    let cluster = TestCluster::up("--masters 0 --workers 0 --spare-hosts 0").await;
+scenarios! {
+    hosts_behave_as_under_metal3:
+    { let cluster = TestCluster::up("--masters 0 --workers 0 --spare-hosts 0").await; }
     a_watcher_sees_every_state_from_creation_to_deletion(&cluster).await;
     power_follows_the_spec_and_the_reboot_annotations(&cluster).await;
     paused_and_detached_hosts_are_left_alone(&cluster).await;
     annotations_set_the_hardware(&cluster).await;
-    bad_bmc_details_show_on_the_host_until_they_are_mended(&cluster).await;
+    bad_bmc_details_show_on_the_host_until_they_are_fixed(&cluster).await;
     a_shared_secret_goes_with_its_last_host(&cluster).await;
     a_secret_that_is_gone_holds_up_no_deletion(&cluster).await;
     hosts_that_arrive_together_get_different_addresses(&cluster).await;
@@ -37,7 +37,7 @@ async fn a_watcher_sees_every_state_from_creation_to_deletion(cluster: &TestClus
     assert_eq!(states[..5], [New, Registering, Inspecting, Preparing, Available]);
     assert_eq!(states[5..9], [Provisioning, Provisioned, Deprovisioning, Available]);
     assert_eq!(states[9..], [Provisioning, Provisioned, Deprovisioning, PoweringOffBeforeDelete, Deleting]);
-    eventually("the events tell the story", async || {
+    eventually("there are events for the first and the last step", async || {
         let events = cluster.oc("get events --field-selector involvedObject.name=life,type=Normal");
         anyhow::ensure!(["Registered", "DeprovisioningComplete"].iter().all(|it| events.contains(it)), events);
         Ok(())
@@ -99,7 +99,7 @@ async fn annotations_set_the_hardware(cluster: &TestCluster) {
     until(&cluster.hosts(), "sized", "is inspected again", has_grown).await;
 }
 
-async fn bad_bmc_details_show_on_the_host_until_they_are_mended(cluster: &TestCluster) {
+async fn bad_bmc_details_show_on_the_host_until_they_are_fixed(cluster: &TestCluster) {
     let complains = async |text: &str| {
         let host = until(&cluster.hosts(), "bad", text, |host| status(host).error_message.contains(text)).await;
         assert_eq!((host.state(), status(&host).error_type), (Registering, Some(HostErrorType::Registration)));

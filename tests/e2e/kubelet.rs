@@ -11,19 +11,21 @@ use kube::{Api, Client, Config, ResourceExt};
 use serde_json::json;
 
 use crate::{
-    harness::{Recorder, TestCluster, eventually, gone, until},
+    harness::{Recorder, TestCluster, eventually, gone, scenarios, until},
     pods::{bound_pod, is_ready, restarts, until_pods_may_be_created},
 };
 
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 
-#[tokio::test]
-async fn a_kubelet_follows_its_host() {
-    let cluster = TestCluster::up("").await;
-    until_pods_may_be_created(&cluster).await;
+scenarios! {
+    a_kubelet_follows_its_host:
+    {
+        let cluster = TestCluster::up("").await;
+        until_pods_may_be_created(&cluster).await;
+    }
     nodes_look_like_real_ones(&cluster).await;
     the_emulator_reports_its_health(&cluster).await;
-    only_ready_is_put_right(&cluster).await;
+    the_kubelet_resets_only_the_ready_condition(&cluster).await;
     a_node_that_is_off_is_lost_and_comes_back(&cluster).await;
     a_deleted_node_returns_after_a_boot(&cluster).await;
     a_dead_kubelet_finishes_no_pod_until_a_boot(&cluster).await;
@@ -65,7 +67,7 @@ async fn the_emulator_reports_its_health(cluster: &TestCluster) {
     }
 }
 
-async fn only_ready_is_put_right(cluster: &TestCluster) {
+async fn the_kubelet_resets_only_the_ready_condition(cluster: &TestCluster) {
     cluster.oc("adm cordon worker-1");
     let conditions = [("Ready", "False"), ("MemoryPressure", "True"), ("KernelDeadlock", "True")];
     let conditions = conditions.map(|(type_, status)| json!({"type": type_, "status": status}));
@@ -168,7 +170,7 @@ fn inject(cluster: &TestCluster, type_: &str, kind: &str, name: &str) {
     cluster.oc(&format!("wait fault {type_} --for jsonpath={{.status.inForce}}=true --timeout 90s"));
 }
 
-/// Shows that the kubelets have had their turn at all that came before.
+/// Once a pod that was created later is ready, the kubelets have seen every earlier change too.
 async fn until_a_later_pod_runs(cluster: &TestCluster, name: &str) {
     cluster.apply(&bound_pod(name, "master-0", json!({"metadata": {"annotations": {keys::READY_AFTER: "1s"}}})));
     until(&cluster.api::<Pod>(), name, "is ready", is_ready).await;

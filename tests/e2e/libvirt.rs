@@ -1,6 +1,6 @@
-//! VMs. `on_real_vms` boots them, so `tests/run` gives it the machine to itself.
+//! The libvirt backend. Only the group `on_real_vms` boots VMs.
 
-use std::{fs, path::Path, time::Instant};
+use std::{fs, path::Path};
 
 use anyhow::{Context, ensure};
 use fauxmetal::api::{Machine, Phase, keys};
@@ -10,34 +10,29 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 use virt::{connect::Connect, domain::Domain, storage_pool::StoragePool};
 
-use crate::harness::{Running, Sandbox, TestCluster, eventually, expect_slow_progress, gone, machine_set, until};
+use crate::harness::{
+    Running, Sandbox, TestCluster, eventually, expect_slow_progress, gone, machine_set, scenarios, until,
+};
 
 const IMAGE: &str = "localhost/busybox:1";
-/// It says who it is, and tells the other's log when it is asked to stop.
+/// Serves a page with its Node's name. On SIGTERM it sends a line to the client pod, whose log outlives the server's.
 const SERVER: &str = "mkdir /www; echo \"hello from $NODE\" >/www/index.html; httpd -p 8080 -h /www; echo serving; \
                       trap 'nc $WITNESS 9000 -e echo got SIGTERM on $NODE; exit' TERM; sleep 9999 & wait";
 
-#[tokio::test]
-async fn on_real_vms() {
-    expect_slow_progress();
-    let started = Instant::now();
-    let cluster = TestCluster::up("--backend libvirt --spare-hosts 1").await;
-    macro_rules! scenarios {
-        ($($scenario:ident),*) => {$(
-            $scenario(&cluster).await;
-            eprintln!("{:>4}s {}", started.elapsed().as_secs(), stringify!($scenario));
-        )*};
+scenarios! {
+    on_real_vms:
+    {
+        expect_slow_progress();
+        let cluster = TestCluster::up("--backend libvirt --spare-hosts 1").await;
     }
-    scenarios!(
-        only_claimed_hosts_are_running_vms_with_real_kubelets,
-        a_pod_fetches_a_page_from_the_other_vm_by_its_services_name,
-        a_pod_reaches_the_api_server_and_the_bmcs,
-        debugging_a_node_gives_a_shell_on_the_guest,
-        a_scale_down_stops_a_real_container_and_removes_its_vm,
-        a_vm_reboots_by_redfish_while_a_libvirt_set_goes_from_0_to_1_to_0,
-        faults_reach_the_guest,
-        a_stopped_cluster_comes_back_and_a_removed_one_leaves_nothing
-    );
+    only_claimed_hosts_are_running_vms_with_real_kubelets(&cluster).await;
+    a_pod_fetches_a_page_from_the_other_vm_by_its_services_name(&cluster).await;
+    a_pod_reaches_the_api_server_and_the_bmcs(&cluster).await;
+    debugging_a_node_gives_a_shell_on_the_guest(&cluster).await;
+    a_scale_down_stops_a_real_container_and_removes_its_vm(&cluster).await;
+    a_vm_reboots_by_redfish_while_a_libvirt_set_goes_from_0_to_1_to_0(&cluster).await;
+    faults_reach_the_guest(&cluster).await;
+    a_stopped_cluster_comes_back_and_a_removed_one_leaves_nothing(&cluster).await;
 }
 
 async fn only_claimed_hosts_are_running_vms_with_real_kubelets(cluster: &TestCluster) {
@@ -129,7 +124,7 @@ async fn a_scale_down_stops_a_real_container_and_removes_its_vm(cluster: &TestCl
     cluster.oc("delete deployment web");
 }
 
-/// Side by side, since each takes a boot.
+/// The two run at the same time, since each has to wait for a boot.
 async fn a_vm_reboots_by_redfish_while_a_libvirt_set_goes_from_0_to_1_to_0(cluster: &TestCluster) {
     let mut set = machine_set("virt", 0);
     set["spec"]["template"]["spec"]["providerSpec"]["value"] = json!({
@@ -212,7 +207,7 @@ async fn a_vm_whose_machine_went_while_the_emulator_was_down_is_found_and_reaped
 }
 
 #[test]
-fn what_vms_lack_is_said_before_anything_is_created() {
+fn a_missing_prerequisite_is_reported_before_anything_is_created() {
     let sandbox = Sandbox::new();
     let nowhere = format!("qemu+unix:///session?socket={}", sandbox.file("no-socket").display());
     for (flags, message) in [
@@ -289,7 +284,7 @@ fn libvirt() -> Connect {
     Connect::open(Some(if rustix::process::geteuid().is_root() { of_root } else { "qemu:///session" })).unwrap()
 }
 
-/// Those that have anything to do with this sandbox.
+/// The domains whose definition mentions this sandbox.
 fn domains(sandbox: &Sandbox) -> Vec<Domain> {
     let is_ours = |xml: String| xml.contains(sandbox.home().to_str().unwrap());
     libvirt().list_all_domains(0).unwrap().into_iter().filter(|it| it.get_xml_desc(0).is_ok_and(is_ours)).collect()

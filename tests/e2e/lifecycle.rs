@@ -17,15 +17,15 @@ use kube::{Api, ResourceExt};
 use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::harness::{Recorder, Run, Running, Sandbox, TestCluster, eventually, gone, until};
+use crate::harness::{Recorder, Run, Running, Sandbox, TestCluster, eventually, gone, scenarios, until};
 
 /// A control plane and an emulator, with nothing to emulate.
 pub const EMPTY: &str = "--masters 0 --workers 0 --spare-hosts 0";
 
-#[tokio::test]
-async fn a_new_cluster_is_installed_and_private() {
-    let cluster = TestCluster::up("--masters 3 --workers 2 --spare-hosts 10").await;
-    it_has_its_machines_and_hosts(&cluster).await;
+scenarios! {
+    a_new_cluster_is_installed_and_private:
+    { let cluster = TestCluster::up("--masters 3 --workers 2 --spare-hosts 10").await; }
+    status_and_kubectl_list_its_machines_and_hosts(&cluster).await;
     it_looks_like_openshift(&cluster).await;
     anonymous_requests_are_refused(&cluster);
     a_service_account_gets_only_what_it_is_granted(&cluster);
@@ -35,7 +35,7 @@ async fn a_new_cluster_is_installed_and_private() {
     a_proxy_is_not_used_for_loopback(&cluster);
 }
 
-async fn it_has_its_machines_and_hosts(cluster: &TestCluster) {
+async fn status_and_kubectl_list_its_machines_and_hosts(cluster: &TestCluster) {
     let status = cluster.status();
     assert_eq!(status["machines"], json!({"Running": 5}));
     assert_eq!(status["nodes"], json!({"Ready": 5}));
@@ -136,9 +136,9 @@ fn a_proxy_is_not_used_for_loopback(cluster: &TestCluster) {
     assert_eq!(Run::of(&mut status).json::<Value>()["machines"], json!({"Running": 5}));
 }
 
-#[tokio::test]
-async fn a_cluster_survives_stops_and_crashes() {
-    let cluster = TestCluster::up("--seed 7 --delay boot=1ms").await;
+scenarios! {
+    a_cluster_survives_stops_and_crashes:
+    { let cluster = TestCluster::up("--seed 7 --delay boot=1ms").await; }
     stop_and_up_bring_back_the_same_objects(&cluster).await;
     up_starts_only_what_is_dead(&cluster).await;
     up_replaces_a_process_that_was_still_dying(&cluster).await;
@@ -156,7 +156,7 @@ async fn stop_and_up_bring_back_the_same_objects(cluster: &TestCluster) {
     assert_eq!(cluster.run("fauxmetal list -o json").json::<Value>()[0]["state"], "stopped");
     cluster.run("fauxmetal host add").fails(2, "start it with `fauxmetal up`");
 
-    // Our processes do not depend on it, and `up` issues another.
+    // The cluster's processes do not use the user's kubeconfig, and `up` writes a new one.
     fs::remove_file(users_kubeconfig(cluster)).unwrap();
     cluster.restart();
     assert_eq!(uids(), before);
@@ -176,7 +176,7 @@ async fn up_starts_only_what_is_dead(cluster: &TestCluster) {
 }
 
 async fn up_replaces_a_process_that_was_still_dying(cluster: &TestCluster) {
-    // Frozen, it is as one that has been killed and is not yet gone, for as long as the test needs.
+    // A stopped process looks like one that was killed and is not yet gone, and stays so for as long as the test needs.
     let dying = cluster.pid("etcd").unwrap();
     let folder = fs::File::open(cluster.home().join("clusters/fauxmetal")).unwrap();
     kill_process(dying, Signal::STOP).unwrap();
@@ -240,12 +240,12 @@ async fn up_leaves_the_users_changes_alone(cluster: &TestCluster) {
 async fn a_taken_port_is_named_and_nothing_is_lost(cluster: &TestCluster) {
     let api = cluster.status()["urls"]["api"].as_str().unwrap().replace("https://", "");
     cluster.fauxmetal("stop");
-    let squatter = TcpListener::bind(&api).unwrap();
-    let port = squatter.local_addr().unwrap().port();
+    let other_program = TcpListener::bind(&api).unwrap();
+    let port = other_program.local_addr().unwrap().port();
     cluster.run("fauxmetal up").fails(2, &format!("another program listens on port {port}"));
     until_no_process_is_left(cluster).await;
 
-    drop(squatter);
+    drop(other_program);
     cluster.restart();
     cluster.oc("get machine master-0");
 }
@@ -288,9 +288,22 @@ async fn two_clusters_run_side_by_side_and_go_without_a_trace() {
     until_nothing_is_left(&sandbox).await;
 }
 
-#[tokio::test]
-async fn run_serves_only_a_fit_cluster() {
-    let cluster = TestCluster::up(EMPTY).await;
+scenarios! {
+    on_an_empty_cluster:
+    {
+        let sandbox = Sandbox::new();
+        drop(hanging_up(&sandbox).await);
+        let cluster = TestCluster::up_in(sandbox, EMPTY).await;
+    }
+    the_processes_of_a_killed_up_are_gone_after_the_next(&cluster);
+    run_refuses_a_real_machine_api_and_missing_crds(&cluster).await;
+}
+
+fn the_processes_of_a_killed_up_are_gone_after_the_next(cluster: &TestCluster) {
+    assert_eq!(cluster.processes().len(), 5);
+}
+
+async fn run_refuses_a_real_machine_api_and_missing_crds(cluster: &TestCluster) {
     cluster.kill("emulator").await;
     let kubeconfig = format!("--kubeconfig {}", cluster.file("kubeconfig").display());
     let run = format!("fauxmetal run {kubeconfig}");
@@ -360,14 +373,6 @@ async fn ctrl_c_during_up_leaves_nothing() {
 }
 
 #[tokio::test]
-async fn after_a_killed_up_the_next_starts_afresh() {
-    let sandbox = Sandbox::new();
-    drop(hanging_up(&sandbox).await);
-    let cluster = TestCluster::up_in(sandbox, EMPTY).await;
-    assert_eq!(cluster.processes().len(), 5);
-}
-
-#[tokio::test]
 async fn a_child_that_dies_is_named_with_its_log() {
     let sandbox = Sandbox::new();
     let bin_dir = with_api_server(&sandbox, &Sandbox::control_plane().join("kubectl"));
@@ -377,7 +382,7 @@ async fn a_child_that_dies_is_named_with_its_log() {
 }
 
 #[tokio::test]
-async fn bad_input_is_refused_with_the_way_out() {
+async fn bad_input_is_refused_with_a_remedy() {
     let sandbox = Sandbox::new();
     for (arguments, message) in [
         ("up --name ../x", "lower-case letters"),

@@ -4,11 +4,11 @@ use fauxmetal::api::{MachineSet, Phase, keys};
 use kube::{ResourceExt, api::PostParams};
 use serde_json::json;
 
-use crate::harness::{TestCluster, eventually, gone, machine_set, until};
+use crate::harness::{TestCluster, eventually, gone, machine_set, scenarios, until};
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_set_keeps_track_of_its_machines() {
-    let cluster = TestCluster::up("--spare-hosts 4").await;
+scenarios! {
+    a_set_keeps_track_of_its_machines:
+    { let cluster = TestCluster::up("--spare-hosts 4").await; }
     status_counts_the_members(&cluster).await;
     a_matching_orphan_is_adopted(&cluster).await;
     a_deleted_or_relabelled_machine_is_replaced(&cluster).await;
@@ -103,9 +103,9 @@ async fn a_bad_set_says_why_and_disturbs_no_other(cluster: &TestCluster) {
 
     cluster.scale("worker", 3).await;
     assert!(cluster.members("huge").await.is_empty() && cluster.members("selects-all").await.is_empty());
-    let stillborn = only_member("bare").await.name_any();
+    let invalid = only_member("bare").await.name_any();
     cluster.oc("delete machineset selects-all huge misspelt bare");
-    gone(&cluster.machines(), &stillborn).await;
+    gone(&cluster.machines(), &invalid).await;
 }
 
 async fn a_users_host_is_claimed_before_the_spares(cluster: &TestCluster) {

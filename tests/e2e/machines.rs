@@ -1,21 +1,21 @@
-//! A Machine's life, and its link to its Node.
+//! A Machine's phases, and its link to its Node.
 
 use fauxmetal::api::{HostState, Phase, keys};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::harness::{Recorder, TestCluster, condition, gone, until};
+use crate::harness::{Recorder, TestCluster, condition, gone, scenarios, until};
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_machine_keeps_its_node_ref() {
-    let cluster = TestCluster::up("--spare-hosts 4").await;
+scenarios! {
+    a_machine_keeps_its_node_ref:
+    { let cluster = TestCluster::up("--spare-hosts 4").await; }
     the_node_ref_survives_its_node(&cluster).await;
-    nobody_can_clear_or_rename_it(&cluster).await;
+    nobody_can_clear_or_rename_the_node_ref(&cluster).await;
     the_machines_labels_and_taints_reach_its_node(&cluster).await;
-    a_new_machine_never_links_to_the_last_tenants_node(&cluster).await;
+    a_new_machine_never_links_to_the_previous_machines_node(&cluster).await;
     a_machine_that_loses_its_host_fails(&cluster).await;
-    an_invalid_machine_is_left_alone_until_it_is_mended(&cluster).await;
+    an_invalid_machine_is_left_alone_until_it_is_fixed(&cluster).await;
     a_deletion_under_way_survives_a_crash(&cluster).await;
 }
 
@@ -52,7 +52,7 @@ async fn the_node_ref_survives_its_node(cluster: &TestCluster) {
     }
 }
 
-async fn nobody_can_clear_or_rename_it(cluster: &TestCluster) {
+async fn nobody_can_clear_or_rename_the_node_ref(cluster: &TestCluster) {
     let machine = cluster.machine_on("worker-0").await;
     for status in [
         json!(null),
@@ -85,7 +85,7 @@ async fn the_machines_labels_and_taints_reach_its_node(cluster: &TestCluster) {
     until(&cluster.nodes(), "worker-0", "has the label again", has_label).await;
 }
 
-async fn a_new_machine_never_links_to_the_last_tenants_node(cluster: &TestCluster) {
+async fn a_new_machine_never_links_to_the_previous_machines_node(cluster: &TestCluster) {
     let host = cluster.lone_machine("first").await;
     cluster.oc(&format!(r#"patch node {host} --type=merge -p '{{"metadata":{{"finalizers":["example.com/hold"]}}}}'"#));
     cluster.oc(&format!("annotate machine first {}=never", keys::DELETION_DEADLINE));
@@ -100,10 +100,10 @@ async fn a_new_machine_never_links_to_the_last_tenants_node(cluster: &TestCluste
 }
 
 async fn a_machine_that_loses_its_host_fails(cluster: &TestCluster) {
-    let host = cluster.lone_machine("bereft").await;
+    let host = cluster.lone_machine("hostless").await;
     cluster.oc(&format!("delete bmh {host}"));
     let failed =
-        until(&cluster.machines(), "bereft", "has Failed", |machine| machine.phase() == Some(Phase::Failed)).await;
+        until(&cluster.machines(), "hostless", "has Failed", |machine| machine.phase() == Some(Phase::Failed)).await;
     assert_eq!(condition(&failed, "InstanceExists").reason.unwrap(), "InstanceMissing");
     assert_eq!(failed.annotations()[keys::INSTANCE_STATE], "Unknown");
     assert_eq!(failed.node_ref().unwrap().name, host);
@@ -114,11 +114,11 @@ async fn a_machine_that_loses_its_host_fails(cluster: &TestCluster) {
     );
 
     cluster.oc(&format!(r#"patch node {host} --type=merge -p '{{"metadata":{{"finalizers":["metal3.io/capbm"]}}}}'"#));
-    cluster.oc("delete machine bereft --wait=false");
-    cluster.until_removed("bereft", &host).await;
+    cluster.oc("delete machine hostless --wait=false");
+    cluster.until_removed("hostless", &host).await;
 }
 
-async fn an_invalid_machine_is_left_alone_until_it_is_mended(cluster: &TestCluster) {
+async fn an_invalid_machine_is_left_alone_until_it_is_fixed(cluster: &TestCluster) {
     let metadata = json!({"name": "empty", "labels": {keys::CLUSTER: "fauxmetal"}});
     cluster.apply(
         &json!({"apiVersion": "machine.openshift.io/v1beta1", "kind": "Machine", "metadata": metadata, "spec": {}})

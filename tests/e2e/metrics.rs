@@ -5,7 +5,7 @@ use fauxmetal::api::{NAMESPACE, keys};
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::harness::{Running, TestCluster, debian_tools, eventually, http_client, machine_set};
+use crate::harness::{Running, TestCluster, eventually, has_tools, http_client, machine_set, scenarios};
 
 struct Scraper {
     http: reqwest::Client,
@@ -34,15 +34,17 @@ fn sample(metric: &str, name: &str, more: &str, value: impl std::fmt::Display) -
     format!(r#"{metric}{{name="{name}",namespace="{NAMESPACE}"{more}}} {value}"#)
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn metrics_have_upstreams_names_and_true_values() {
-    let cluster = TestCluster::up("--masters 0 --spare-hosts 0").await;
-    let metrics = Scraper::of(&cluster);
+scenarios! {
+    metrics_have_upstreams_names_and_true_values:
+    {
+        let cluster = TestCluster::up("--masters 0 --spare-hosts 0").await;
+        let metrics = Scraper::of(&cluster);
+    }
     machines_and_sets_are_described(&cluster, &metrics).await;
     a_shortage_of_hosts_is_a_failed_creation(&cluster, &metrics).await;
     blocked_and_forced_deletions_are_counted(&cluster, &metrics).await;
     health_checks_are_described(&cluster, &metrics).await;
-    prometheus_parses_them(&cluster, &metrics).await;
+    prometheus_parses_the_metrics(&cluster, &metrics).await;
 }
 
 async fn machines_and_sets_are_described(cluster: &TestCluster, metrics: &Scraper) {
@@ -114,8 +116,8 @@ async fn health_checks_are_described(cluster: &TestCluster, metrics: &Scraper) {
     metrics.until(&[&of_check("remediation_success_total", 1), &of_check("short_circuit", 0)]).await;
 }
 
-async fn prometheus_parses_them(cluster: &TestCluster, metrics: &Scraper) {
-    if !debian_tools("Prometheus's parser", &[], &["prometheus_client"]) {
+async fn prometheus_parses_the_metrics(cluster: &TestCluster, metrics: &Scraper) {
+    if !has_tools("Prometheus's parser", &[], &["prometheus_client"]) {
         return;
     }
     let awkward = "a\"b\\c\nd";

@@ -4,7 +4,7 @@ use fauxmetal::api::{HostState, Phase};
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 
 use crate::{
-    harness::{Sandbox, TestCluster, debian_tools, gone, until},
+    harness::{Sandbox, TestCluster, gone, has_tools, until},
     host::{add_available, host, in_state, secret},
 };
 
@@ -37,7 +37,7 @@ async fn a_disabled_controller_leaves_its_work_to_the_user() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_local_process_serves_a_webhook_by_url() {
-    if debian_tools("the example of a local operator", &["python3", "openssl"], &[]) {
+    if has_tools("the example of a local operator", &["python3", "openssl"], &[]) {
         TestCluster::up("--masters 0 --spare-hosts 0").await.example("local-operator.sh");
     }
 }

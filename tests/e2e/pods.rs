@@ -7,14 +7,16 @@ use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
 use kube::api::ListParams;
 use serde_json::{Value, json};
 
-use crate::harness::{Recorder, TestCluster, eventually, gone, until};
+use crate::harness::{Recorder, TestCluster, eventually, gone, scenarios, until};
 
 const RUNS_NOTHING: &str = "this pod is on a stub Node and runs nothing";
 
-#[tokio::test]
-async fn workloads_run_on_stubs() {
-    let cluster = TestCluster::up("--pace fast").await;
-    until_pods_may_be_created(&cluster).await;
+scenarios! {
+    workloads_run_on_stubs:
+    {
+        let cluster = TestCluster::up("--pace fast").await;
+        until_pods_may_be_created(&cluster).await;
+    }
     a_deployment_rolls_out_and_over(&cluster).await;
     a_daemon_set_has_its_nodes_addresses(&cluster).await;
     a_stateful_set_comes_and_goes(&cluster).await;

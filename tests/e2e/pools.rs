@@ -11,7 +11,7 @@ use k8s_openapi::api::{
 use kube::{Api, ResourceExt, api::ListParams};
 use serde_json::{Value, json};
 
-use crate::harness::{Recorder, TestCluster, eventually, gone, until};
+use crate::harness::{Recorder, TestCluster, eventually, gone, scenarios, until};
 
 pub fn machine_config(name: &str, role: &str, spec: Value) -> String {
     let metadata = json!({"name": name, "labels": {keys::CONFIG_ROLE: role}});
@@ -99,11 +99,15 @@ async fn workload(cluster: &TestCluster, name: &str, replicas: i32, required: i3
         .await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_change_rolls_over_a_pool_within_every_budget() {
-    let cluster = TestCluster::up("--masters 3 --workers 10 --spare-hosts 0").await;
+scenarios! {
+    a_change_rolls_over_a_pool_within_every_budget:
+    { let cluster = TestCluster::up("--masters 3 --workers 10 --spare-hosts 0").await; }
     ten_workers_go_three_at_a_time_and_back(&cluster).await;
     masters_go_one_at_a_time(&cluster).await;
+    check_finds_nothing_afterwards(&cluster);
+}
+
+fn check_finds_nothing_afterwards(cluster: &TestCluster) {
     cluster.fauxmetal("check");
 }
 
@@ -148,18 +152,26 @@ async fn masters_go_one_at_a_time(cluster: &TestCluster) {
     assert_eq!((most_at_once(&nodes, is_cordoned), fewest_ready(&guards, 3)), (1, 2));
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn pools_follow_labels_and_outlast_trouble() {
-    let cluster = TestCluster::up("").await;
-    assert!(cluster.example("cordoned-node.sh").contains("To release it: kubectl uncordon worker-0"));
-    cluster.oc(r#"patch mcp worker --type=merge -p '{"spec":{"maxUnavailable":1}}'"#);
-    cluster.example("pool-counts.sh");
+scenarios! {
+    pools_follow_labels_and_recover_from_failures:
+    { let cluster = TestCluster::up("").await; }
+    the_cordoned_node_example_names_its_release(&cluster);
+    the_pool_counts_example_passes(&cluster);
     a_custom_pool_must_inherit_from_the_workers(&cluster);
-    a_broken_config_touches_no_node_and_clears_once_mended(&cluster).await;
+    a_broken_config_touches_no_node_and_clears_once_fixed(&cluster).await;
     a_fault_holds_the_reboot_and_a_crash_repeats_none(&cluster).await;
     a_machine_goes_in_the_middle_of_its_nodes_update(&cluster).await;
     a_new_node_is_created_on_the_pools_config(&cluster).await;
     check_finds_a_stale_count_and_an_unselected_config(&cluster).await;
+}
+
+fn the_cordoned_node_example_names_its_release(cluster: &TestCluster) {
+    assert!(cluster.example("cordoned-node.sh").contains("To release it: kubectl uncordon worker-0"));
+    cluster.oc(r#"patch mcp worker --type=merge -p '{"spec":{"maxUnavailable":1}}'"#);
+}
+
+fn the_pool_counts_example_passes(cluster: &TestCluster) {
+    cluster.example("pool-counts.sh");
 }
 
 fn a_custom_pool_must_inherit_from_the_workers(cluster: &TestCluster) {
@@ -168,7 +180,7 @@ fn a_custom_pool_must_inherit_from_the_workers(cluster: &TestCluster) {
     refused.fails(1, "All custom MachineConfigPools must inherit from the worker pool");
 }
 
-async fn a_broken_config_touches_no_node_and_clears_once_mended(cluster: &TestCluster) {
+async fn a_broken_config_touches_no_node_and_clears_once_fixed(cluster: &TestCluster) {
     let nodes = Recorder::start(cluster.nodes()).await;
     let with_path = |path| {
         let config = json!({"ignition": {"version": "3.2.0"}, "storage": {"files": [{"path": path}]}});
@@ -223,7 +235,7 @@ async fn a_machine_goes_in_the_middle_of_its_nodes_update(cluster: &TestCluster)
     cluster.oc("scale machineset worker --replicas=2");
     until_why_says(cluster, &format!("node/{node}"), "its update is given up").await;
     cluster.oc("-n default delete pdb db");
-    // The hook holds the deletion, and the other Nodes have their turns all the same.
+    // The hook blocks the deletion, and the other Nodes are updated meanwhile.
     cluster.oc("wait mcp/worker --for=jsonpath={.status.readyMachineCount}=2 --timeout=2m");
     cluster.oc(&format!(r#"patch machine {machine} --type=merge -p '{{"spec":{{"lifecycleHooks":null}}}}'"#));
     gone(&cluster.machines(), &machine).await;

@@ -6,7 +6,7 @@ use fauxmetal::api::{KubeletConfig, MachineConfig, MachineConfigPool, keys};
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Recorder, TestCluster, gone, until, upstream_crds},
+    harness::{Recorder, TestCluster, gone, scenarios, until, upstream_crds},
     pools::{boot_id, retarget, wait_for_update},
 };
 
@@ -21,22 +21,30 @@ fn status_of(cluster: &TestCluster, node: &str) -> Value {
     cluster.run(&format!("oc get node {node} -o json")).json::<Value>()["status"].take()
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn profiles_and_kubelet_configs_reach_the_nodes() {
-    let cluster = TestCluster::up("").await;
-    let told = cluster.example("profile-pool.sh");
-    for cure in ["either set spec.machineConfigLabel to", "use the key node-role.kubernetes.io/worker-rwn"] {
-        assert!(told.contains(cure), "{told}");
-    }
+scenarios! {
+    profiles_and_kubelet_configs_reach_the_nodes:
+    { let cluster = TestCluster::up("").await; }
+    the_profile_pool_example_names_both_remedies(&cluster);
     the_webhook_gives_all_findings_at_once(&cluster);
     a_profile_takes_one_reboot_and_its_deletion_another(&cluster).await;
     a_kubelet_config_sets_max_pods(&cluster).await;
+    check_finds_nothing_afterwards(&cluster);
+}
+
+fn the_profile_pool_example_names_both_remedies(cluster: &TestCluster) {
+    let told = cluster.example("profile-pool.sh");
+    for remedy in ["either set spec.machineConfigLabel to", "use the key node-role.kubernetes.io/worker-rwn"] {
+        assert!(told.contains(remedy), "{told}");
+    }
+}
+
+fn check_finds_nothing_afterwards(cluster: &TestCluster) {
     cluster.fauxmetal("check");
 }
 
 /// Every write is strict, so one that upstream's schemas would prune fails, and its scenario with it.
 #[tokio::test(flavor = "multi_thread")]
-async fn they_do_so_under_upstreams_crds() {
+async fn profiles_work_under_upstreams_crds() {
     let Some(folder) = upstream_crds() else { return };
     let cluster = TestCluster::up("--masters 0").await;
     for plural in ["machineconfigpools", "machineconfigs", "kubeletconfigs", "performanceprofiles", "tuneds"] {

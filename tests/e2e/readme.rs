@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::harness::{Run, Sandbox, debian_tools};
+use crate::harness::{Run, Sandbox, has_tools};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -10,11 +10,12 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 fn the_readmes_commands_work() {
     let readme = fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
     let blocks: Vec<_> = readme.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
-    // This is a part of `tests/run`, and `tests/install` runs `cargo install`.
+    // Two commands are left out: `tests/run` would run this test again, and `tests/install` covers `cargo install`.
     let script = blocks.concat().replace("cargo run --release --", "fauxmetal");
-    let is_ours = |line: &&str| !line.starts_with("tests/run") && !line.starts_with("cargo install --locked --path .");
-    let script = Vec::from_iter(script.lines().filter(is_ours)).join("\n");
-    if !debian_tools("the README's commands", &["pytest"], &[]) {
+    let is_run_here =
+        |line: &&str| !line.starts_with("tests/run") && !line.starts_with("cargo install --locked --path .");
+    let script = Vec::from_iter(script.lines().filter(is_run_here)).join("\n");
+    if !has_tools("the README's commands", &["pytest"], &[]) {
         return;
     }
 

@@ -10,11 +10,11 @@ use reqwest::{Certificate, Method, RequestBuilder, StatusCode};
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{TestCluster, debian_tools, eventually, http_builder, until},
+    harness::{TestCluster, eventually, has_tools, http_builder, scenarios, until},
     host::{add_available, powered, set_spec},
 };
 
-/// So that the host controller undoes nothing while a test looks.
+/// The host controller's power poll would undo a reset before the test could see it.
 const NO_POLL: &str = "--masters 0 --delay power-poll=1h";
 
 /// A client of one host's BMC.
@@ -100,10 +100,12 @@ fn boot_id(node: &Node) -> String {
     node.status.clone().unwrap().node_info.unwrap().boot_id
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn every_host_has_a_redfish_bmc() {
-    let cluster = TestCluster::up(NO_POLL).await;
-    let bmc = Bmc::of(&cluster, "worker-0").await;
+scenarios! {
+    every_host_has_a_redfish_bmc:
+    {
+        let cluster = TestCluster::up(NO_POLL).await;
+        let bmc = Bmc::of(&cluster, "worker-0").await;
+    }
     every_link_leads_somewhere(&cluster, &bmc).await;
     credentials_see_only_their_own_systems(&cluster, &bmc).await;
     a_session_ends_with_logout_or_a_new_password(&cluster).await;
@@ -111,7 +113,17 @@ async fn every_host_has_a_redfish_bmc() {
     media_and_boot_override_outlast_the_emulator(&cluster, &bmc).await;
     a_restart_is_a_new_boot_and_uses_up_the_override(&cluster, &bmc).await;
     the_host_controller_undoes_a_reset_at_its_next_poll(&cluster, &bmc).await;
-    faults_show_through(&cluster, &bmc).await;
+    faults_change_the_bmcs_answers(&cluster, &bmc).await;
+    {
+        if !has_tools("the real Redfish clients", &["fence_redfish", "redfishtool"], &["sushy"]) {
+            return;
+        }
+        let bmc = Bmc::of(&cluster, "worker-1").await;
+    }
+    fence_redfish_fences(&cluster, &bmc).await;
+    redfishtool_switches_and_sets_the_boot_device(&cluster, &bmc).await;
+    sushy_does_what_ironic_does(&cluster, &bmc).await;
+    the_fencing_example_passes(&cluster);
 }
 
 async fn every_link_leads_somewhere(cluster: &TestCluster, bmc: &Bmc) {
@@ -151,7 +163,7 @@ async fn credentials_see_only_their_own_systems(cluster: &TestCluster, bmc: &Bmc
     let other = bmc.request(Method::POST, &format!("/redfish/v1/Systems/worker-1/{RESET}"));
     assert_error(other.json(&json!({"ResetType": "ForceOff"})), 401, "credentials").await;
 
-    // Its address is an IPMI one, somewhere else.
+    // A host whose BMC address is an IPMI one is served too.
     add_available(cluster, "own").await;
     assert_eq!(Bmc::of(cluster, "own").await.get("").await["PowerState"], "Off");
 }
@@ -258,7 +270,7 @@ async fn the_host_controller_undoes_a_reset_at_its_next_poll(cluster: &TestClust
     cluster.fauxmetal("up --delay power-poll=1h");
 }
 
-async fn faults_show_through(cluster: &TestCluster, bmc: &Bmc) {
+async fn faults_change_the_bmcs_answers(cluster: &TestCluster, bmc: &Bmc) {
     let inject = |fault: &str| {
         cluster.fauxmetal("fault clear --all");
         cluster.fauxmetal(&format!("fault add {fault} host/worker-0"));
@@ -275,18 +287,13 @@ async fn faults_show_through(cluster: &TestCluster, bmc: &Bmc) {
     inject("power-loss");
     assert_error(bmc.request(Method::POST, RESET).json(&json!({"ResetType": "On"})), 409, "has no power").await;
     assert_eq!(bmc.get("").await["PowerState"], "Off");
+
+    cluster.fauxmetal("fault clear --all");
+    bmc.reset("On").await;
+    until_ready(cluster, "worker-0", "True").await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn the_real_clients_work() {
-    if !debian_tools("the real Redfish clients", &["fence_redfish", "redfishtool"], &["sushy"]) {
-        return;
-    }
-    let cluster = TestCluster::up(NO_POLL).await;
-    let bmc = Bmc::of(&cluster, "worker-1").await;
-    fence_redfish_fences(&cluster, &bmc).await;
-    redfishtool_switches_and_sets_the_boot_device(&cluster, &bmc).await;
-    sushy_does_what_ironic_does(&cluster, &bmc).await;
+fn the_fencing_example_passes(cluster: &TestCluster) {
     cluster.example("fencing.sh");
 }
 

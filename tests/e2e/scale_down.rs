@@ -7,12 +7,12 @@ use kube::{
 };
 use serde_json::json;
 
-use crate::harness::{Recorder, TestCluster, condition, gone, machine_set, until, upstream_crds};
+use crate::harness::{Recorder, TestCluster, condition, gone, machine_set, scenarios, until, upstream_crds};
 
-#[tokio::test(flavor = "multi_thread")]
-async fn annotated_scale_down_works_with_oc() {
-    let cluster = TestCluster::up("--masters 3 --spare-hosts 4").await;
-    cluster.example("scale-down.sh");
+scenarios! {
+    annotated_scale_down_works_with_oc:
+    { let cluster = TestCluster::up("--masters 3 --spare-hosts 4").await; }
+    the_scale_down_example_passes(&cluster);
     a_released_host_can_be_deleted_at_once(&cluster).await;
     a_watcher_sees_every_step_in_order(&cluster).await;
     each_annotation_wins_under_each_policy(&cluster).await;
@@ -21,16 +21,25 @@ async fn annotated_scale_down_works_with_oc() {
     scaling_honours_current_replicas(&cluster).await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn annotated_scale_down_works_under_upstreams_crds() {
-    let Some(folder) = upstream_crds() else { return };
-    let cluster = TestCluster::up("--pace fast").await;
-    cluster.use_upstream_crds(&folder).await;
+fn the_scale_down_example_passes(cluster: &TestCluster) {
     cluster.example("scale-down.sh");
-    cluster.fauxmetal("host add");
+}
+
+scenarios! {
+    annotated_scale_down_works_under_upstreams_crds:
+    {
+        let Some(folder) = upstream_crds() else { return };
+        let cluster = TestCluster::up("--pace fast").await;
+        cluster.use_upstream_crds(&folder).await;
+    }
+    the_scale_down_example_passes(&cluster);
+    { cluster.fauxmetal("host add"); }
     a_watcher_sees_every_step_in_order(&cluster).await;
     a_cleared_or_renamed_node_ref_is_put_back(&cluster).await;
+    no_write_was_refused(&cluster);
+}
 
+fn no_write_was_refused(cluster: &TestCluster) {
     let log = cluster.fauxmetal("logs emulator");
     assert!(!log.contains("request failed"), "upstream's schema refused a write:\n{log}");
 }

@@ -48,7 +48,7 @@ fn names_columns_and_subresources_are_upstreams() {
     }
 }
 
-/// It lets any field in, and prunes whatever is nested in one.
+/// With `additionalProperties: true` the API server accepts any field, but prunes whatever is nested in it.
 #[test]
 fn no_schema_has_a_bare_additional_properties() {
     for crd in fauxmetal::api::crds() {

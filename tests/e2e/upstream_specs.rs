@@ -14,14 +14,14 @@ use kube::{
 };
 use serde_json::json;
 
-use crate::harness::{TestCluster, eventually, gone, until};
+use crate::harness::{TestCluster, eventually, gone, scenarios, until};
 
 const SET: &str = "e2e";
 const TAINT: &str = "cluster-api-actuator-pkg";
 
-#[tokio::test(flavor = "multi_thread")]
-async fn upstreams_specs_find_what_they_assume() {
-    let cluster = TestCluster::up("--workers 1 --spare-hosts 8 --delay deprovision=12s").await;
+scenarios! {
+    upstreams_specs_find_what_they_assume:
+    { let cluster = TestCluster::up("--workers 1 --spare-hosts 8 --delay deprovision=12s").await; }
     a_set_is_cloned_from_the_workers(&cluster).await;
     an_hpa_scales_a_set_to_its_minimum(&cluster).await;
     idle_machines_can_be_updated_without_a_retry(&cluster).await;
@@ -96,7 +96,7 @@ async fn idle_machines_can_be_updated_without_a_retry(cluster: &TestCluster) {
     }
 }
 
-/// The set's recovery from a deleted Machine is part of it.
+/// This also shows that the set replaces the deleted Machine.
 async fn a_slow_poll_catches_the_drain(cluster: &TestCluster) {
     const POLL: Duration = Duration::from_secs(5);
     cluster.apply(
@@ -175,7 +175,7 @@ async fn a_custom_node_condition_outlasts_heartbeats_and_is_remediated(cluster: 
     assert!(cluster.until_running(SET, 3).await.contains(&members[2]));
 }
 
-/// As upstream, it takes a health check: a Machine by itself stays `Running` without its Node.
+/// As upstream, this needs a health check: a Machine by itself stays `Running` without its Node.
 async fn a_set_recovers_from_a_deleted_node(cluster: &TestCluster) {
     let machine = cluster.members(SET).await.remove(0);
     cluster.oc(&format!("delete node {}", node_name(&machine)));

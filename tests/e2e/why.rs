@@ -1,16 +1,21 @@
 //! `why` answers from API objects alone.
 
+use std::path::Path;
+
 use fauxmetal::api::keys;
 use serde_json::{Value, json};
 
-use crate::harness::{TestCluster, machine_set, patch, until, upstream_crds};
+use crate::harness::{TestCluster, machine_set, patch, scenarios, until, upstream_crds};
 
-#[tokio::test(flavor = "multi_thread")]
-async fn why_names_what_is_waited_for() {
-    let cluster = TestCluster::up("--workers 1 --spare-hosts 3").await;
-    what_is_not_coming_up_is_explained(&cluster).await;
+scenarios! {
+    why_names_what_is_waited_for:
+    { let cluster = TestCluster::up("--workers 1 --spare-hosts 3").await; }
+    a_machine_host_or_node_that_is_not_up_is_explained(&cluster).await;
     the_suggested_host_is_one_that_the_machine_takes(&cluster).await;
-    a_stuck_machine_is_explained_without_the_emulator(&cluster).await;
+    { let stuck = StuckMachines::create(&cluster).await; }
+    a_stuck_machine_is_explained_without_the_emulator(&cluster, &stuck);
+    { let Some(folder) = upstream_crds() else { return }; }
+    a_real_clusters_stuck_machine_is_explained(&cluster, &stuck, &folder).await;
 }
 
 #[track_caller]
@@ -30,7 +35,7 @@ async fn machine_without_a_host(cluster: &TestCluster, set: &str, selector: Valu
     machine
 }
 
-async fn what_is_not_coming_up_is_explained(cluster: &TestCluster) {
+async fn a_machine_host_or_node_that_is_not_up_is_explained(cluster: &TestCluster) {
     let machine = machine_without_a_host(cluster, "picky", json!({"matchLabels": {"rack": "z"}})).await;
     assert_says(
         cluster,
@@ -76,21 +81,32 @@ async fn the_suggested_host_is_one_that_the_machine_takes(cluster: &TestCluster)
     cluster.oc(&format!("wait machine {machine} --for=jsonpath={{.status.phase}}=Running --timeout=90s"));
 }
 
-async fn a_stuck_machine_is_explained_without_the_emulator(cluster: &TestCluster) {
-    let node = cluster.lone_machine("budget").await;
-    cluster.ready_pod("db-0", &node, json!({})).await;
-    cluster.budget("db", "db-0").await;
-    cluster.lone_machine("hook").await;
-    let hooks = json!({"preTerminate": [{"name": "backup", "owner": "storage"}]});
-    patch(&cluster.machines(), "hook", json!({"spec": {"lifecycleHooks": hooks}})).await;
-    let host = cluster.lone_machine("host").await;
-    cluster.oc(&format!("annotate bmh {host} {}=", keys::PAUSED));
+/// The Machines `budget`, `hook` and `host`, which were deleted with the emulator down. Each is named after what holds it.
+struct StuckMachines {
+    node_under_budget: String,
+    paused_host: String,
+}
 
-    cluster.kill("emulator").await;
-    cluster.oc("delete machine budget hook host --wait=false");
-    let budget = "waiting  pod openshift-machine-api/db-0 cannot be evicted: PodDisruptionBudget openshift-machine-api/db \
-                  allows 0 disruptions (1 healthy, 1 required)";
-    let all_are_named = |outlook: &str| {
+impl StuckMachines {
+    async fn create(cluster: &TestCluster) -> Self {
+        let node = cluster.lone_machine("budget").await;
+        cluster.ready_pod("db-0", &node, json!({})).await;
+        cluster.budget("db", "db-0").await;
+        cluster.lone_machine("hook").await;
+        let hooks = json!({"preTerminate": [{"name": "backup", "owner": "storage"}]});
+        patch(&cluster.machines(), "hook", json!({"spec": {"lifecycleHooks": hooks}})).await;
+        let host = cluster.lone_machine("host").await;
+        cluster.oc(&format!("annotate bmh {host} {}=", keys::PAUSED));
+
+        cluster.kill("emulator").await;
+        cluster.oc("delete machine budget hook host --wait=false");
+        Self { node_under_budget: node, paused_host: host }
+    }
+
+    fn assert_explained(&self, cluster: &TestCluster, outlook: &str) {
+        let Self { node_under_budget: node, paused_host: host } = self;
+        let budget = "waiting  pod openshift-machine-api/db-0 cannot be evicted: \
+                      PodDisruptionBudget openshift-machine-api/db allows 0 disruptions (1 healthy, 1 required)";
         assert_says(
             cluster,
             "budget",
@@ -98,19 +114,23 @@ async fn a_stuck_machine_is_explained_without_the_emulator(cluster: &TestCluster
         );
         assert_says(cluster, "hook", &[outlook, "waiting  preTerminate hook backup (owner storage)"]);
         assert_says(cluster, "host", &[outlook, &format!("waiting  host {host} is paused")]);
-    };
-    all_are_named("it will be forced in ");
+    }
+}
+
+fn a_stuck_machine_is_explained_without_the_emulator(cluster: &TestCluster, stuck: &StuckMachines) {
+    stuck.assert_explained(cluster, "it will be forced in ");
     let why: Value = cluster
         .run(&format!("fauxmetal why hook -o json --kubeconfig {}", cluster.file("kubeconfig").display()))
         .json();
     assert!(why["since"].as_str() < why["forcedAt"].as_str() && why["reason"] == "PreTerminateHook", "{why}");
+}
 
-    // With every trace of ours gone, this is a real cluster's stuck Machine.
-    let Some(folder) = upstream_crds() else { return };
-    cluster.use_upstream_crds(&folder).await;
+/// With upstream's CRDs, and without any annotation or object of ours, the cluster looks like a real one.
+async fn a_real_clusters_stuck_machine_is_explained(cluster: &TestCluster, stuck: &StuckMachines, folder: &Path) {
+    cluster.use_upstream_crds(folder).await;
     cluster.oc("delete crd faults.fauxmetal.test");
     cluster.oc("-n fauxmetal delete configmap settings");
     cluster.oc(&format!("annotate machines,bmh --all {}- {}-", keys::INSTANCE, keys::CLAIMED_BY));
     cluster.oc(&format!("label nodes --all {}-", keys::BACKEND));
-    all_are_named("nothing will force it");
+    stuck.assert_explained(cluster, "nothing will force it");
 }

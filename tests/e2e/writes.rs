@@ -26,10 +26,10 @@ async fn a_round_trip_is_frugal_and_an_idle_cluster_writes_only_leases() {
     })
     .await;
     cluster.oc(r#"-n fauxmetal patch configmap settings -p '{"data":{"leasePeriod":"1s","typo":"x"}}'"#);
-    // A standing complaint is made once, and then is as silent as the rest.
+    // A setting that stays invalid must cause one event, and no more writes after that.
     cluster.until_event("settings", "InvalidSetting").await;
 
-    // Pool counts and the stock controllers' events trail the last Machine, and nothing announces their end.
+    // Pool counts and the stock controllers' events come some time after the last Machine, so wait for a quiet stretch.
     let mut last_other_write = cluster.writes();
     eventually("ten renewals of a lease pass with no other write", async || {
         let writes = cluster.writes_since(&last_other_write);

@@ -1,4 +1,4 @@
-//! A control plane that `up` has had no hand in: stock flags and timings, and nothing on it.
+//! A control plane that was not started by `up`: stock flags and timings, and nothing on it.
 
 use std::{
     fs,
@@ -11,7 +11,7 @@ use rcgen::KeyPair;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Running, Sandbox, TestCluster, eventually};
+use super::{Running, Sandbox, TestCluster, eventually, sandbox::GOGC};
 
 pub struct BareCluster {
     pub cluster: TestCluster,
@@ -37,7 +37,7 @@ impl BareCluster {
 
         let start = |program: &str, flags: &str| {
             let mut command = Command::new(Sandbox::control_plane().join(program));
-            command.args(flags.split_whitespace()).current_dir(sandbox.file("")).env_clear();
+            command.args(flags.split_whitespace()).current_dir(sandbox.file("")).env_clear().env("GOGC", GOGC);
             Running::start(command.envs(cfg!(target_arch = "aarch64").then_some(("ETCD_UNSUPPORTED_ARCH", "arm64"))))
         };
         let etcd = "--listen-client-urls=unix://etcd:0 --advertise-client-urls=unix://etcd:0 \
@@ -64,7 +64,7 @@ impl BareCluster {
         Self { cluster: TestCluster::attach(sandbox).await, address, _processes: processes }
     }
 
-    /// A kubeconfig with another's token.
+    /// A kubeconfig for the user who has this token.
     pub fn kubeconfig(&self, token: &str) -> String {
         kubeconfig(&self.cluster, self.address, token)
     }
@@ -84,7 +84,7 @@ fn kubeconfig(sandbox: &Sandbox, address: Ipv4Addr, token: &str) -> String {
     config.to_string()
 }
 
-/// With an address of its own, the API server needs no free port to be found and then raced for.
+/// With an address of its own, the API server can use a fixed port, which no other test can take first.
 fn unshared_loopback_address() -> Ipv4Addr {
     static NEXT: AtomicU8 = AtomicU8::new(1);
     let [_, _, high, low] = process::id().to_be_bytes();

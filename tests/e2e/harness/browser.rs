@@ -1,6 +1,6 @@
 //! Headless Chromium, driven over WebDriver.
 
-use std::{env, process::Command};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use reqwest::Client;
@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Running, eventually, http_client};
+use super::{Running, eventually, has_tools, http_client};
 
 const FLAGS: [&str; 9] = [
     "--headless",
@@ -25,18 +25,16 @@ const FLAGS: [&str; 9] = [
 
 pub struct Browser {
     http: Client,
-    /// The driver's, and then the session's.
+    /// The URL of the WebDriver session, or of the driver until there is a session.
     url: String,
     _driver: Running,
     _profile: TempDir,
 }
 
 impl Browser {
-    /// None if Chromium is not installed.
+    /// Without Chromium, the rest of the test is skipped.
     pub async fn start() -> Option<Self> {
-        if Command::new("chromedriver").arg("--version").output().is_err() {
-            assert!(env::var("CI").as_deref() != Ok("true"), "chromedriver is missing; tests/run installs it");
-            eprintln!("SKIPPED: the dashboard and the HTML timeline in a browser, since chromedriver is missing");
+        if !has_tools("the dashboard and the HTML timeline in a browser", &["chromedriver"], &[]) {
             return None;
         }
         let profile = TempDir::with_prefix("fauxmetal-browser-").unwrap();
@@ -98,7 +96,7 @@ impl Browser {
         self.post("/se/log", json!({"type": "browser"})).await.unwrap()
     }
 
-    /// Waits for Chromium's end, so that its profile can be removed.
+    /// Waits until Chromium has ended, so that its profile can be removed.
     pub async fn quit(self) {
         self.http.delete(&self.url).send().await.unwrap();
     }

@@ -13,9 +13,9 @@ use kube::{Api, Client, Config, Resource};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::{Run, Running, Sandbox, eventually};
+use super::{Run, Running, Sandbox, diagnostics, eventually};
 
-/// As small and quick as a useful cluster gets.
+/// The flags of `up` that a test gets unless it gives its own: a small cluster without delays.
 const DEFAULTS: [(&str, &str); 4] =
     [("--pace", "instant"), ("--masters", "1"), ("--workers", "2"), ("--spare-hosts", "2")];
 
@@ -166,8 +166,8 @@ impl Drop for TestCluster {
     fn drop(&mut self) {
         if thread::panicking() {
             let log = self.run("fauxmetal logs emulator").stdout;
-            eprintln!("--- the end of the emulator's log\n{}", log.lines().tail(60).join("\n"));
-            eprintln!("--- status\n{}", self.run("fauxmetal status").stdout);
+            diagnostics::add(&format!("--- the end of the emulator's log\n{}", log.lines().tail(60).join("\n")));
+            diagnostics::add(&format!("--- status\n{}", self.run("fauxmetal status").stdout));
         }
     }
 }

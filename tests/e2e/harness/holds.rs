@@ -1,4 +1,4 @@
-//! Each way of asking that a deletion wait.
+//! Each way in which a user can make a Machine's deletion wait.
 
 use fauxmetal::api::keys;
 use k8s_openapi::api::core::v1::Pod;
@@ -19,7 +19,7 @@ pub enum Hold {
     PodFinalizer,
     GracePeriod,
     UnhealthyKubelet,
-    PodsKeepLanding,
+    PodsKeepArriving,
     PausedHost,
     DetachedHost,
     Fault(&'static str),
@@ -41,7 +41,7 @@ pub const HOLDS: [Hold; 20] = {
         PodFinalizer,
         GracePeriod,
         UnhealthyKubelet,
-        PodsKeepLanding,
+        PodsKeepArriving,
         PausedHost,
         DetachedHost,
         Fault("deprovision-hang"),
@@ -56,14 +56,15 @@ pub const HOLDS: [Hold; 20] = {
 
 const FINALIZER: &str = "example.com/hold";
 
-/// A Machine whose deletion is held. Whatever holds it has its name too.
+/// A Machine whose deletion is held. The pod, budget or policy that holds it has the same name.
 pub struct Held {
     pub hold: Hold,
     pub name: String,
     pub host: String,
-    /// The reason of `DeletionBlocked`, and a part of its message.
+    /// The reason that its condition `DeletionBlocked` should have.
     pub reason: &'static str,
-    pub names: String,
+    /// What the message of that condition should contain.
+    pub message_part: String,
 }
 
 impl Held {
@@ -75,7 +76,7 @@ impl Held {
         let annotation = |key: &str| json!({"metadata": {"annotations": {key: ""}}});
         let (pod, budget) = (format!("pod openshift-machine-api/{name}"), format!("openshift-machine-api/{name}"));
         let mut deletion = DeleteParams::default();
-        let (reason, names) = match hold {
+        let (reason, message_part) = match hold {
             Hold::PreDrainHook | Hold::PreDrainHookWithoutNode => {
                 patch(&machines, &name, hook("preDrain")).await;
                 if let Hold::PreDrainHookWithoutNode = hold {
@@ -117,7 +118,7 @@ impl Held {
                 cluster.fauxmetal(&format!("fault add kubelet-unhealthy node/{host}"));
                 ("PodStopping", pod)
             }
-            Hold::PodsKeepLanding => {
+            Hold::PodsKeepArriving => {
                 let metadata = json!({"labels": {"app": name}, "annotations": {keys::STOP_AFTER: "6s"}});
                 let spec = json!({"nodeName": host, "containers": [{"name": "main", "image": "app"}]});
                 let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": {"metadata": metadata, "spec": spec}});
@@ -158,17 +159,17 @@ impl Held {
             }
         };
         machines.delete(&name, &deletion).await.unwrap();
-        Self { hold, name, host, reason, names }
+        Self { hold, name, host, reason, message_part }
     }
 
     /// Asserts that the condition, an event and `why` all name the hold. Gives the command that releases it.
     pub async fn release(&self, cluster: &TestCluster) -> String {
-        let Self { hold, name, reason, names, .. } = self;
+        let Self { hold, name, reason, message_part, .. } = self;
         let message = cluster.until_blocked(name, reason).await;
-        assert!(message.contains(names), "{hold:?}: {message}");
+        assert!(message.contains(message_part), "{hold:?}: {message}");
         cluster.until_event(name, "DeletionBlocked").await;
         let why: Value = cluster.run(&format!("fauxmetal why {name} -o json")).json();
-        assert!(why["reason"] == *reason && why["steps"].to_string().contains(names), "{hold:?}: {why:#}");
+        assert!(why["reason"] == *reason && why["steps"].to_string().contains(message_part), "{hold:?}: {why:#}");
         let offered = why["release"].as_str();
         match hold {
             Hold::Budget | Hold::BudgetOnDeadNode | Hold::TwoBudgets => {
@@ -176,7 +177,7 @@ impl Held {
                 format!("kubectl delete pdb {name} {name}-too --ignore-not-found")
             }
             Hold::RefusedEviction => format!("kubectl delete validatingadmissionpolicybinding {name}"),
-            Hold::PodsKeepLanding => format!("kubectl delete deployment {name}"),
+            Hold::PodsKeepArriving => format!("kubectl delete deployment {name}"),
             _ => offered.unwrap().to_owned(),
         }
     }

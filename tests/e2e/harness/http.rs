@@ -1,8 +1,8 @@
-//! For the emulator's own endpoints.
+//! An HTTP client for the emulator's own endpoints.
 
 use reqwest::{Client, ClientBuilder};
 
-/// For loopback, so it takes no proxy from the environment.
+/// The endpoints are on loopback, so the client ignores any proxy in the environment.
 pub fn http_builder() -> ClientBuilder {
     #[expect(deprecated, reason = "ring is the one provider that the program has")]
     let _ = rustls::crypto::ring::default_provider().install_default();

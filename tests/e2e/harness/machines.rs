@@ -1,9 +1,6 @@
 //! Short ways to make Machines and to wait for them.
 
-use std::{
-    fmt::Debug,
-    path::{Path, PathBuf},
-};
+use std::{fmt::Debug, path::Path};
 
 use anyhow::ensure;
 use fauxmetal::api::{Condition, HostState, Machine, Phase, keys};
@@ -55,15 +52,6 @@ pub async fn patch<K: Clone + Debug + DeserializeOwned>(api: &Api<K>, name: &str
 /// One of a Machine's conditions, or a blank one.
 pub fn condition(machine: &Machine, type_: &str) -> Condition {
     machine.condition(type_).cloned().unwrap_or_default()
-}
-
-/// The folder of upstream's own CRDs, which are not part of this repository.
-pub fn upstream_crds() -> Option<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/upstream-crds");
-    if !folder.is_dir() {
-        eprintln!("SKIPPED: the tests under upstream's CRDs, since {} is absent", folder.display());
-    }
-    folder.is_dir().then_some(folder)
 }
 
 impl TestCluster {
@@ -177,7 +165,7 @@ impl TestCluster {
         }
     }
 
-    /// Does so in a cluster with the set `worker`, and waits until they are in force.
+    /// Replaces the CRDs, and waits until the API server uses upstream's. The cluster must have the set `worker`.
     pub async fn use_upstream_crds(&self, folder: &Path) {
         self.replace_crds(folder);
         eventually("upstream's schema is in force", async || {

@@ -1,4 +1,4 @@
-//! What every end-to-end test stands on.
+//! What the end-to-end tests share: clusters, ways to run programs, and waits.
 //!
 //! ```ignore
 //! let cluster = TestCluster::up("--workers 1").await;
@@ -9,13 +9,15 @@
 mod bare;
 mod browser;
 mod cluster;
+pub mod diagnostics;
 mod holds;
 mod http;
 mod machines;
+mod prerequisites;
 mod recorder;
 mod run;
 mod sandbox;
-mod tools;
+mod scenarios;
 mod wait;
 mod writes;
 
@@ -24,11 +26,13 @@ pub use bare::BareCluster;
 pub use browser::Browser;
 pub use cluster::TestCluster;
 pub use holds::{HOLDS, Held, Hold};
-pub use machines::{condition, machine_set, patch, upstream_crds};
+pub use machines::{condition, machine_set, patch};
+pub use prerequisites::{has_tools, skip, upstream_crds};
 pub use recorder::Recorder;
 pub use run::{Run, Running};
 pub use sandbox::Sandbox;
-pub use tools::debian_tools;
+pub(crate) use scenarios::scenarios;
+pub use scenarios::{Group, Progress};
 #[cfg(feature = "libvirt")]
 pub use wait::expect_slow_progress;
 pub use wait::{eventually, gone, until};

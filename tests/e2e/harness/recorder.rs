@@ -18,7 +18,7 @@ use super::eventually;
 #[derive(Clone, Debug)]
 pub struct Seen<K> {
     pub object: K,
-    /// Whether this was its last.
+    /// Whether the watch reported this version as deleted.
     pub deleted: bool,
 }
 
@@ -51,7 +51,7 @@ where
                 log.lock().unwrap().push(Seen { object, deleted });
             }
         });
-        let ready = tokio::time::timeout(super::wait::PATIENCE, ready).await;
+        let ready = tokio::time::timeout(super::wait::TIMEOUT, ready).await;
         ready.expect("the objects cannot be listed").unwrap();
         Self { seen, watch }
     }

@@ -1,4 +1,4 @@
-//! Running a program and judging how it ended.
+//! Running a program, and asserting how it ended.
 
 use std::fs;
 use std::io::{Seek, Write};
@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
-use super::wait::PATIENCE;
+use super::wait::TIMEOUT;
 
 /// A program that has ended.
 #[derive(Debug)]
@@ -98,15 +98,15 @@ impl Running {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
-    /// Waits for its end.
+    /// Waits until it has ended.
     pub fn finish(mut self) -> Run {
-        let deadline = Instant::now() + 3 * PATIENCE;
+        let started = Instant::now();
         let status = loop {
             if let Some(status) = self.child.try_wait().unwrap() {
                 break status;
             }
-            assert!(Instant::now() < deadline, "`{}` hangs:\n{}", self.command, self.stderr());
-            sleep(Duration::from_millis(5));
+            assert!(started.elapsed() < 3 * TIMEOUT, "`{}` hangs:\n{}", self.command, self.stderr());
+            sleep((started.elapsed() / 20).clamp(Duration::from_millis(5), Duration::from_millis(50)));
         };
         Run { command: self.command.clone(), code: status.code(), stdout: self.stdout(), stderr: self.stderr() }
     }

@@ -12,9 +12,15 @@ use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
 use tempfile::TempDir;
 
-use super::Run;
+use super::{
+    Run,
+    prerequisites::{skip, system_folders},
+};
 
 const FAUXMETAL: &str = env!("CARGO_BIN_EXE_fauxmetal");
+
+/// Go programs collect garbage less often with this, which saves `oc` and the control plane CPU time for some memory.
+pub const GOGC: &str = "600";
 
 /// The user's own cache, so that the control plane is fetched only once.
 static CACHE: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("FAUXMETAL_CACHE") {
@@ -25,7 +31,7 @@ static CACHE: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("FAUXMETAL_
 static CONTROL_PLANE: LazyLock<PathBuf> =
     LazyLock::new(|| Run::of(Command::new(FAUXMETAL).arg("fetch")).success().trim_end().into());
 
-/// A home with one cluster name, whose cluster goes down with the test, even if that is killed.
+/// A home for the test's cluster, which is removed when the test ends, even if the test is killed.
 pub struct Sandbox {
     root: TempDir,
     path: OsString,
@@ -41,11 +47,11 @@ impl Sandbox {
         sandbox
     }
 
-    /// Sees to it that a cluster of another name than the default goes down too.
+    /// Has the cluster of this name removed when the test ends. `new` does so for the default name.
     pub fn guard(&mut self, name: &str) {
         let mut down = self.command(&format!("fauxmetal down --name {name} --when-stdin-closes"));
         down.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        // In a group of its own, it is spared the Ctrl-C that ends the tests.
+        // In a process group of its own, it does not get the Ctrl-C that ends the tests.
         self.guards.push(down.process_group(0).spawn().unwrap());
     }
 
@@ -63,12 +69,6 @@ impl Sandbox {
         &CONTROL_PLANE
     }
 
-    /// The user's `PATH`, and the folder in which Debian puts fence agents.
-    pub fn system_folders() -> impl Iterator<Item = PathBuf> {
-        let path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-        path.into_iter().chain(["/usr/sbin".into()])
-    }
-
     /// A command line, quoted as in a shell. `fauxmetal`, `oc` and `kubectl` are on its `PATH`.
     pub fn command(&self, line: &str) -> Command {
         let words = shlex::split(line).unwrap_or_else(|| panic!("unbalanced quotes in {line}"));
@@ -78,6 +78,7 @@ impl Sandbox {
             .env("PATH", &self.path)
             .env("FAUXMETAL_HOME", self.home())
             .env_remove("FAUXMETAL_NAME")
+            .env("GOGC", GOGC)
             .env("KUBECONFIG", self.file("kubeconfig"))
             .env("KUBECACHEDIR", self.file("kube-cache"));
         command
@@ -87,7 +88,7 @@ impl Sandbox {
         Run::of(&mut self.command(line))
     }
 
-    /// The processes that work in this home, as the kernel sees it.
+    /// The processes whose working directory is in this home.
     pub fn processes(&self) -> Vec<PathBuf> {
         let home = self.root.path().canonicalize().unwrap().join("home");
         let all = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
@@ -98,7 +99,7 @@ impl Sandbox {
 impl Drop for Sandbox {
     fn drop(&mut self) {
         for guard in &mut self.guards {
-            // Waiting closes its stdin first.
+            // `wait` closes the guard's stdin, which is its signal to remove the cluster.
             let _ = guard.wait();
         }
     }
@@ -106,14 +107,13 @@ impl Drop for Sandbox {
 
 fn search_path(bin: &Path) -> OsString {
     let mut folders = vec![bin.to_owned(), CACHE.join("test-tools/bin")];
-    folders.extend(Sandbox::system_folders());
+    folders.extend(system_folders());
 
     fs::create_dir(bin).unwrap();
     symlink(FAUXMETAL, bin.join("fauxmetal")).unwrap();
     symlink(CONTROL_PLANE.join("kubectl"), bin.join("kubectl")).unwrap();
     if !folders.iter().any(|folder| folder.join("oc").exists()) {
-        assert!(env::var("CI").as_deref() != Ok("true"), "oc is missing; tests/run installs it");
-        eprintln!("SKIPPED: the real oc; kubectl stands in for it");
+        skip("the real oc", "it is missing, so kubectl is used; tests/run installs it");
         symlink(CONTROL_PLANE.join("kubectl"), bin.join("oc")).unwrap();
     }
     env::join_paths(folders).unwrap()

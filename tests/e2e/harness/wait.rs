@@ -1,38 +1,46 @@
 //! Waiting for conditions. A wait that times out says what it last saw.
 
 use std::cell::Cell;
-use std::fmt::Debug;
+use std::fmt::{self, Debug, Display};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use kube::Api;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 /// Generous, since tests share the machine with whatever else runs on it.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 thread_local! {
-    static LIMIT: Cell<Duration> = const { Cell::new(PATIENCE) };
+    static THIS_TESTS_TIMEOUT: Cell<Duration> = const { Cell::new(TIMEOUT) };
 }
 
-/// Makes every later wait of this test several times as patient, as emulated processors need.
+/// Gives every later wait of this test a longer timeout, because VMs without KVM are slow.
 #[cfg(feature = "libvirt")]
 pub fn expect_slow_progress() {
-    LIMIT.set(4 * PATIENCE);
+    THIS_TESTS_TIMEOUT.set(4 * TIMEOUT);
 }
 
 /// Repeats `attempt` until it succeeds. Write its checks with `anyhow::ensure!` and `?`.
 pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<T>) -> T {
-    let deadline = Instant::now() + LIMIT.get();
+    let started = Instant::now();
     loop {
         match attempt().await {
             Ok(value) => return value,
-            Err(error) if Instant::now() > deadline => panic!("timed out waiting until {what}: {error:#}"),
-            Err(_) => sleep(Duration::from_millis(50)).await,
+            Err(error) if started.elapsed() > THIS_TESTS_TIMEOUT.get() => {
+                panic!("timed out waiting until {what}: {error:#}")
+            }
+            Err(_) => sleep(pause_after(started.elapsed())).await,
         }
     }
+}
+
+/// A long wait asks less often, which leaves the processors to what it is waiting for.
+fn pause_after(waited: Duration) -> Duration {
+    (waited / 10).clamp(Duration::from_millis(50), Duration::from_millis(250))
 }
 
 /// Waits until the object exists and `holds`, and gives it.
@@ -42,7 +50,7 @@ where
 {
     eventually(&format!("{name} {what}"), async || {
         let object = api.get_opt(name).await?.context("it does not exist")?;
-        ensure!(holds(&object), "it is\n{}", describe(&object));
+        ensure!(holds(&object), LastSeen::of(&object));
         Ok(object)
     })
     .await
@@ -54,14 +62,26 @@ where
     K: Clone + Debug + DeserializeOwned + Serialize,
 {
     eventually(&format!("{name} is gone"), async || match api.get_opt(name).await? {
-        Some(object) => bail!("it is\n{}", describe(&object)),
+        Some(object) => bail!(LastSeen::of(&object)),
         None => Ok(()),
     })
     .await;
 }
 
-fn describe(object: &impl Serialize) -> String {
-    let mut object = serde_json::to_value(object).unwrap();
-    object["metadata"].as_object_mut().unwrap().remove("managedFields");
-    serde_saphyr::to_string(&object).unwrap()
+/// An object that is not yet as it should be. Most are never shown, so it becomes YAML only then.
+#[derive(Debug)]
+struct LastSeen(Value);
+
+impl LastSeen {
+    fn of(object: &impl Serialize) -> Self {
+        let mut object = serde_json::to_value(object).unwrap();
+        object["metadata"].as_object_mut().unwrap().remove("managedFields");
+        Self(object)
+    }
+}
+
+impl Display for LastSeen {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "it is\n{}", serde_saphyr::to_string(&self.0).unwrap())
+    }
 }

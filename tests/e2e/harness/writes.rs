@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::TestCluster;
 
-/// By resource.
+/// The number of writes to each resource.
 pub type Writes = BTreeMap<String, usize>;
 
 impl TestCluster {
