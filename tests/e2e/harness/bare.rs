@@ -1,7 +1,7 @@
 //! A control plane that was not started by `up`: stock flags and timings, and nothing on it.
 
 use std::{
-    fs,
+    env, fs,
     net::Ipv4Addr,
     process::{self, Command},
     sync::atomic::{AtomicU8, Ordering},
@@ -11,7 +11,7 @@ use rcgen::KeyPair;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Running, Sandbox, TestCluster, eventually, sandbox::GOGC};
+use super::{Running, Sandbox, TestCluster, eventually};
 
 pub struct BareCluster {
     pub cluster: TestCluster,
@@ -37,7 +37,8 @@ impl BareCluster {
 
         let start = |program: &str, flags: &str| {
             let mut command = Command::new(Sandbox::control_plane().join(program));
-            command.args(flags.split_whitespace()).current_dir(sandbox.file("")).env_clear().env("GOGC", GOGC);
+            command.args(flags.split_whitespace()).current_dir(sandbox.file("")).env_clear();
+            command.envs(env::var_os("GOGC").map(|percent| ("GOGC", percent)));
             Running::start(command.envs(cfg!(target_arch = "aarch64").then_some(("ETCD_UNSUPPORTED_ARCH", "arm64"))))
         };
         let etcd = "--listen-client-urls=unix://etcd:0 --advertise-client-urls=unix://etcd:0 \

@@ -51,7 +51,7 @@ where
                 log.lock().unwrap().push(Seen { object, deleted });
             }
         });
-        let ready = tokio::time::timeout(super::wait::TIMEOUT, ready).await;
+        let ready = tokio::time::timeout(super::wait::timeout(), ready).await;
         ready.expect("the objects cannot be listed").unwrap();
         Self { seen, watch }
     }

@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
-use super::wait::TIMEOUT;
+use super::wait::timeout;
 
 /// A program that has ended.
 #[derive(Debug)]
@@ -105,8 +105,8 @@ impl Running {
             if let Some(status) = self.child.try_wait().unwrap() {
                 break status;
             }
-            assert!(started.elapsed() < 3 * TIMEOUT, "`{}` hangs:\n{}", self.command, self.stderr());
-            sleep((started.elapsed() / 20).clamp(Duration::from_millis(5), Duration::from_millis(50)));
+            assert!(started.elapsed() < 3 * timeout(), "`{}` hangs:\n{}", self.command, self.stderr());
+            sleep((started.elapsed() / 100).clamp(Duration::from_millis(5), Duration::from_millis(50)));
         };
         Run { command: self.command.clone(), code: status.code(), stdout: self.stdout(), stderr: self.stderr() }
     }

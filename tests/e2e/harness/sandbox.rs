@@ -19,9 +19,6 @@ use super::{
 
 const FAUXMETAL: &str = env!("CARGO_BIN_EXE_fauxmetal");
 
-/// Go programs collect garbage less often with this, which saves `oc` and the control plane CPU time for some memory.
-pub const GOGC: &str = "600";
-
 /// The user's own cache, so that the control plane is fetched only once.
 static CACHE: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("FAUXMETAL_CACHE") {
     Some(folder) => folder.into(),
@@ -78,7 +75,6 @@ impl Sandbox {
             .env("PATH", &self.path)
             .env("FAUXMETAL_HOME", self.home())
             .env_remove("FAUXMETAL_NAME")
-            .env("GOGC", GOGC)
             .env("KUBECONFIG", self.file("kubeconfig"))
             .env("KUBECACHEDIR", self.file("kube-cache"));
         command

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 /// Generous, since tests share the machine with whatever else runs on it.
-pub const TIMEOUT: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 thread_local! {
     static THIS_TESTS_TIMEOUT: Cell<Duration> = const { Cell::new(TIMEOUT) };
@@ -24,13 +24,17 @@ pub fn expect_slow_progress() {
     THIS_TESTS_TIMEOUT.set(4 * TIMEOUT);
 }
 
+pub fn timeout() -> Duration {
+    THIS_TESTS_TIMEOUT.get()
+}
+
 /// Repeats `attempt` until it succeeds. Write its checks with `anyhow::ensure!` and `?`.
 pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<T>) -> T {
     let started = Instant::now();
     loop {
         match attempt().await {
             Ok(value) => return value,
-            Err(error) if started.elapsed() > THIS_TESTS_TIMEOUT.get() => {
+            Err(error) if started.elapsed() > timeout() => {
                 panic!("timed out waiting until {what}: {error:#}")
             }
             Err(_) => sleep(pause_after(started.elapsed())).await,
@@ -40,7 +44,7 @@ pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<
 
 /// A long wait asks less often, which leaves the processors to what it is waiting for.
 fn pause_after(waited: Duration) -> Duration {
-    (waited / 10).clamp(Duration::from_millis(50), Duration::from_millis(250))
+    (waited / 20).clamp(Duration::from_millis(50), Duration::from_millis(250))
 }
 
 /// Waits until the object exists and `holds`, and gives it.
