@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
 use kube::{
     Client,
+    api::ListParams,
     runtime::{WatchStreamExt, utils::Backoff, watcher},
 };
 use tokio::{
@@ -34,6 +35,7 @@ const EVENT_BACKLOG: usize = 32_768;
 /// The wall clock can jump, as it does when a laptop wakes, so it is looked at this often at least.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 const WATCH_RETRY: Duration = Duration::from_millis(500);
+const WATCH_CACHE_RETRY: Duration = Duration::from_millis(50);
 
 type Query = Box<dyn FnOnce(&View) + Send>;
 type Observer = Box<dyn FnMut(&Kind, &Change) + Send>;
@@ -136,12 +138,14 @@ impl Driver {
 }
 
 async fn follow(client: Client, watch: Watch, inbox: mpsc::Sender<Input>) {
-    let mut events = pin!(watcher(watch.api(client), watcher::Config::default()).backoff(SteadyBackoff));
+    let mut events = pin!(watcher(watch.api(client.clone()), watcher::Config::default()).backoff(SteadyBackoff));
     let mut listed = Vec::new();
     let mut last_error = None;
     while let Some(event) = events.next().await {
         let change = match event {
             Ok(watcher::Event::Init) => {
+                // The watcher sends its list only when it is next polled.
+                until_cached(&client, &watch).await;
                 listed.clear();
                 continue;
             }
@@ -163,6 +167,23 @@ async fn follow(client: Client, watch: Watch, inbox: mpsc::Sender<Input>) {
         if inbox.send(Input::Watched(watch.kind.clone(), change)).await.is_err() {
             return;
         }
+    }
+}
+
+/// Waits until the API server has filled its watch cache for a kind. For a CRD it starts on that at the first request.
+///
+/// Meanwhile it would answer our list from etcd, and the cache might then begin at a later resourceVersion than the
+/// list. A watch cannot start from before that, so we would have to list again, and miss the changes in between.
+async fn until_cached(client: &Client, watch: &Watch) {
+    // Only the cache answers such a list, with 429 while it is being filled. Any other error is the watcher's to report.
+    let (api, no_objects) = (watch.api(client.clone()), ListParams::default().match_any().fields("metadata.name=-"));
+    let mut pause = WATCH_CACHE_RETRY;
+    while matches!(api.list(&no_objects).await, Err(kube::Error::Api(status)) if status.code == 429) {
+        if pause == WATCH_CACHE_RETRY {
+            tracing::info!(kind = %watch.kind.name, "waiting for the API server's watch cache");
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(WATCH_RETRY);
     }
 }
 
