@@ -83,7 +83,7 @@ spec:
             properties:
               inForce:
                 default: false
-                description: Whatever happens from now on meets the fault.
+                description: Whether the emulator applies the fault to everything that happens from now on.
                 type: boolean
               since:
                 description: >-

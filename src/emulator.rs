@@ -1,6 +1,13 @@
 //! The running emulator: the controllers on the engine, and the server beside them.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    convert::Infallible,
+    future,
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use anyhow::Result;
 use futures::FutureExt;
@@ -20,6 +27,9 @@ use crate::{
     },
 };
 
+/// How often an interrupted journal is tried again.
+const JOURNAL_RETRY: Duration = Duration::from_secs(1);
+
 pub struct Emulator {
     pub client: Client,
     pub hypervisor: Hypervisor,
@@ -29,7 +39,8 @@ pub struct Emulator {
     pub server: Server,
     /// None if the API server cannot reach the webhooks.
     pub webhooks: Option<Registration>,
-    pub journal: Option<Journal>,
+    /// The file to keep a journal in.
+    pub journal: Option<PathBuf>,
 }
 
 /// What can be disabled.
@@ -40,9 +51,9 @@ pub fn controller_names() -> BTreeSet<&'static str> {
 }
 
 impl Emulator {
-    /// Runs until it is dropped. The server listens at once, the controllers start with their `turn`, and `ready` is
+    /// Runs until it is dropped. The server listens at once, the controllers start once `elected` is done, and `ready` is
     /// called once they have caught up with the cluster.
-    pub async fn run(self, turn: impl Future<Output = ()>, ready: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub async fn run(self, elected: impl Future<Output = ()>, ready: impl FnOnce() -> Result<()>) -> Result<()> {
         let (mut watches, mut planners) = (controllers::watches(), controllers::planners(&self.options));
         planners.retain(|planner| !self.disabled.contains(planner.controller));
         if let Some(webhooks) = self.webhooks {
@@ -52,9 +63,14 @@ impl Emulator {
         }
 
         let (mut driver, cache) = Driver::new(self.client.clone(), Arc::new(self.hypervisor), watches, planners);
-        let journal_path = self.journal.as_ref().map(|journal| journal.path().to_owned());
-        if let Some(journal) = self.journal {
-            driver.observe(journal.into_observer());
+        let journal = self.journal.as_deref().and_then(|path| {
+            Journal::open(path).inspect_err(|error| tracing::error!("going on without a journal: {error:#}")).ok()
+        });
+        let journal = journal.map(|journal| Arc::new(Mutex::new(journal)));
+        if let Some(journal) = journal.clone() {
+            driver.observe(move |kind, change| {
+                journal.lock().unwrap_or_else(PoisonError::into_inner).observe(kind, change)
+            });
         }
         let history = History::default();
         let (changes, events) = (history.clone(), history.clone());
@@ -62,11 +78,21 @@ impl Emulator {
         driver.observe_events(move |event| events.announced(event));
 
         let announce = async { cache.read(|_| ()).await.map_or(Ok(()), |()| ready()) };
-        let server = self.server.serve(cache.clone(), self.client, history, journal_path);
+        let server = self.server.serve(cache.clone(), self.client, history, self.journal);
         let serve = async { tokio::try_join!(server, announce) };
         tokio::select! {
-            never = turn.then(|()| driver.run()) => match never {},
+            never = elected.then(|()| driver.run()) => match never {},
+            never = keep_resuming(journal) => match never {},
             result = serve => result.map(drop),
         }
+    }
+}
+
+/// On a timer, because a cluster at rest has no change that would bring another write.
+async fn keep_resuming(journal: Option<Arc<Mutex<Journal>>>) -> Infallible {
+    let Some(journal) = journal else { return future::pending().await };
+    loop {
+        tokio::time::sleep(JOURNAL_RETRY).await;
+        journal.lock().unwrap_or_else(PoisonError::into_inner).resume();
     }
 }

@@ -40,7 +40,7 @@ use crate::{
 pub struct Cluster {
     local: cluster::Cluster,
     client: Client,
-    _owner: Owner,
+    _thread: ClusterThread,
 }
 
 /// What a [`Cluster`] starts with. The defaults are those of `fauxmetal up`.
@@ -99,9 +99,9 @@ impl ClusterBuilder {
             client::choose_crypto_provider();
             let options = UpOptions { manifests: Manifests::read(&self.apply)?, ..self.options };
             let local = Home::from_env()?.cluster(ClusterName::random("test")).embedded();
-            let (owner, started) = Owner::start(local.clone(), options)?;
+            let (thread, started) = ClusterThread::start(local.clone(), options)?;
             started.await.context("the cluster's thread has panicked")??;
-            Ok(Cluster { client: local.client().await?, local, _owner: owner })
+            Ok(Cluster { client: local.client().await?, local, _thread: thread })
         };
         start.await.map_err(Error)
     }
@@ -180,16 +180,16 @@ impl fmt::Debug for Error {
 }
 
 /// The thread that a cluster lives on. With a runtime of its own, the emulator goes on while a test blocks.
-struct Owner(Option<(oneshot::Sender<()>, thread::JoinHandle<()>)>);
+struct ClusterThread(Option<(oneshot::Sender<()>, thread::JoinHandle<()>)>);
 
-impl Owner {
+impl ClusterThread {
     /// Also gives the outcome of the start.
     fn start(
         cluster: cluster::Cluster,
         options: UpOptions,
     ) -> anyhow::Result<(Self, oneshot::Receiver<anyhow::Result<()>>)> {
-        let ((report, started), (keep, dropped)) = (oneshot::channel(), oneshot::channel());
-        let life = async move || {
+        let ((report, started), (keep_running, dropped)) = (oneshot::channel(), oneshot::channel());
+        let run_cluster = async move || {
             let dropped = dropped.map(drop).shared();
             let outcome = async { cluster.reserve()?.up(&options, dropped.clone()).await }.await;
             let is_up = outcome.is_ok();
@@ -204,15 +204,15 @@ impl Owner {
         let runtime = Runtime::new().context("cannot start a runtime")?;
         let thread = thread::Builder::new().name("fauxmetal".to_owned()).stack_size(8 << 20);
         let thread =
-            thread.spawn(move || LocalSet::new().block_on(&runtime, life())).context("cannot start a thread")?;
-        Ok((Self(Some((keep, thread))), started))
+            thread.spawn(move || LocalSet::new().block_on(&runtime, run_cluster())).context("cannot start a thread")?;
+        Ok((Self(Some((keep_running, thread))), started))
     }
 }
 
-impl Drop for Owner {
+impl Drop for ClusterThread {
     fn drop(&mut self) {
-        if let Some((keep, thread)) = self.0.take() {
-            drop(keep);
+        if let Some((keep_running, thread)) = self.0.take() {
+            drop(keep_running);
             // Its panic has been printed, and its processes have ended with it.
             let _ = thread.join();
         }

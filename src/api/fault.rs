@@ -147,7 +147,7 @@ pub struct FaultStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Time>")]
     pub since: Option<Timestamp>,
-    /// Whatever happens from now on meets the fault.
+    /// Whether the emulator applies the fault to everything that happens from now on.
     #[serde(default)]
     pub in_force: bool,
 }

@@ -34,8 +34,15 @@ pub struct History {
 /// A time in which changes may have gone unseen.
 pub struct Gap {
     pub ended: Timestamp,
-    /// The kind whose watch lost its place; none if the emulator was down.
-    pub kind: Option<&'static str>,
+    pub cause: GapCause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum GapCause {
+    EmulatorDown,
+    JournalUnwritable,
+    /// The watch on this kind could not go on from where it was, and the kind was listed again.
+    WatchExpired(&'static str),
 }
 
 impl History {
@@ -45,9 +52,10 @@ impl History {
 
     pub fn apply(&mut self, at: Timestamp, entry: Entry) {
         match entry {
-            Entry::Emulator { .. } => {
+            Entry::Emulator { resumed, .. } => {
                 if self.listed.replace(HashSet::new()).is_some() {
-                    self.gaps.push(Gap { ended: at, kind: None });
+                    let cause = if resumed { GapCause::JournalUnwritable } else { GapCause::EmulatorDown };
+                    self.gaps.push(Gap { ended: at, cause });
                 }
             }
             Entry::MachineSet(seen) => self.observe(at, seen, |history| &mut history.sets),
@@ -63,13 +71,14 @@ impl History {
         self.is_truncated |= self.listed.is_none() && matches!(seen, Observation::Carried(_));
         let is_first = self.listed.get_or_insert_default().insert(D::KIND);
         if !is_first && matches!(seen, Observation::Listed(_)) {
-            self.gaps.push(Gap { ended: at, kind: Some(D::KIND) });
+            self.gaps.push(Gap { ended: at, cause: GapCause::WatchExpired(D::KIND) });
         }
         let gaps = self.gaps.len();
         lives(self).observe(Moment { at, gaps }, seen);
     }
 
     /// What a new file needs to be judged without this one.
+    #[cfg(test)]
     pub fn carried(&self) -> [Entry; 6] {
         let Self { sets, machines, hosts, nodes, pods, faults, .. } = self;
         [sets.carried(), machines.carried(), hosts.carried(), nodes.carried(), pods.carried(), faults.carried()]
@@ -193,6 +202,7 @@ impl<D: Digest> Lives<D> {
         self.newest = self.newest.max(from);
     }
 
+    #[cfg(test)]
     fn carried(&self) -> Entry {
         let records = self.surviving().map(|(life, digest)| Record {
             namespace: life.key.namespace.clone(),

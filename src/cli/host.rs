@@ -10,12 +10,12 @@ use super::{
 use crate::{
     api::{MAX_MACHINES, domain::DEFAULT_MEMORY_MIB, quantity},
     cluster::{
-        ClusterName, Program,
+        Backend, ClusterName, Program,
         objects::{
             hosts::{self, HostTemplate},
             settings,
         },
-        vms::{self, Backend},
+        vms,
     },
 };
 
@@ -64,7 +64,7 @@ pub async fn run(name: ClusterName, Command::Add(args): Command) -> Result<()> {
         cluster.ensure_running(Program::Emulator)?;
         if backend == Backend::Libvirt {
             // Only running VMs cost memory, so there need be room for just one.
-            vms::prepare(&cluster.next_site(None)?, 1, args.memory.map_or(DEFAULT_MEMORY_MIB, u64::from)).await?;
+            vms::prepare(&cluster.next_vm_folder(None)?, 1, args.memory.map_or(DEFAULT_MEMORY_MIB, u64::from)).await?;
         }
     }
     let client = target.client().await?;

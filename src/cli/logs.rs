@@ -40,7 +40,7 @@ fn log_file(cluster: &Cluster, name: &str) -> Result<PathBuf> {
     }
     let (vms, node) = (cluster.vms()?, name.rsplit('/').next().unwrap_or(name));
     let vm = vms.iter().find(|vm| vm.spec.node.eq_ignore_ascii_case(node));
-    cluster.site()?.zip(vm).map(|(site, vm)| site.console(vm)).with_context(|| {
+    cluster.vm_folder()?.zip(vm).map(|(vm_folder, vm)| vm_folder.console(vm)).with_context(|| {
         let programs = Program::value_variants().iter().map(Program::to_string);
         let known = programs.chain(vms.iter().map(|vm| vm.spec.node.clone())).join(", ");
         format!("there is no process or VM {name}; there are {known}")

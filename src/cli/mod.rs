@@ -75,7 +75,7 @@ enum Command {
     Exec(exec::Args),
     /// Clean up after an `exec` that was killed
     #[command(hide = true)]
-    ExecKeeper(exec::keeper::Args),
+    ExecCleanup(exec::cleanup::Args),
     /// Scale, delete and inject faults at random, then check the cluster
     Chaos(chaos::Args),
     /// Build the VM image, or load container images into the VMs
@@ -124,13 +124,13 @@ async fn dispatch(Cli { name, command }: Cli, is_named: bool) -> Result<()> {
         Command::Check(args) => check::run(name, args).await,
         Command::Timeline(args) => timeline::run(&cluster()?, args),
         Command::Exec(args) => exec::run(is_named.then_some(name), args).await,
-        Command::ExecKeeper(args) => exec::keeper::run(&cluster()?, args).await,
+        Command::ExecCleanup(args) => exec::cleanup::run(&cluster()?, args).await,
         Command::Chaos(args) => chaos::run(&cluster()?, is_named, args).await,
         Command::Image(command) => image::run(name, command).await,
         Command::Logs(args) => logs::run(&cluster()?, args).await,
         Command::Crds => crds::run(),
         Command::Run(args) => run::run(name, args).await,
-        Command::Completions(args) => completions::run(args),
+        Command::Completions(args) => completions::run(&Cli::command(), args),
         Command::Fetch(args) => fetch::run(args).await,
     }
 }

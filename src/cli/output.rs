@@ -1,6 +1,7 @@
 //! Results on stdout, errors on stderr, and exit codes.
 
 use std::{
+    error::Error,
     fmt::Display,
     io::{self, Write},
     process::ExitCode,
@@ -8,12 +9,15 @@ use std::{
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
+use kube::core::Status;
 use serde::Serialize;
 
 use crate::cluster::progress;
 
 const CHECK_FAILED: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;
+
+const UNKNOWN_KIND: &str = "the cluster lacks a CRD; `fauxmetal status` names it, and `fauxmetal up` restores it";
 
 /// The `-o` flag.
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -49,7 +53,7 @@ struct ReaderGone;
 #[error("the check failed")]
 pub struct CheckFailed;
 
-/// Ends the program with this code. The reason has been told.
+/// Ends the program with this code. The reason has already been printed.
 #[derive(Debug, thiserror::Error)]
 #[error("the command failed")]
 pub struct Exit(pub ExitCode);
@@ -93,9 +97,24 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
 pub fn describe(error: &anyhow::Error) -> String {
     // kube's own wrappers add only a dump of their cause.
     let causes = error.chain().filter(|cause| !(cause.is::<kube::Error>() && cause.source().is_some()));
-    causes.map(ToString::to_string).fold(String::new(), |text, cause| match text.as_str() {
+    let words = |cause: &(dyn Error + 'static)| {
+        if is_unknown_kind(cause) { UNKNOWN_KIND.to_owned() } else { cause.to_string() }
+    };
+    causes.map(words).fold(String::new(), |text, cause| match text.as_str() {
         "" => cause,
         _ if text.contains(&cause) => text,
         _ => format!("{text}: {cause}"),
+    })
+}
+
+pub fn is_missing_crd(error: &anyhow::Error) -> bool {
+    error.chain().any(is_unknown_kind)
+}
+
+/// A 404 for a missing object names that object. One for a kind that is not served names nothing.
+fn is_unknown_kind(cause: &(dyn Error + 'static)) -> bool {
+    let status = cause.downcast_ref::<Status>().or_else(|| cause.downcast_ref::<Box<Status>>().map(AsRef::as_ref));
+    status.is_some_and(|status| {
+        status.code == 404 && status.details.as_ref().is_none_or(|details| details.name.is_empty())
     })
 }

@@ -14,7 +14,7 @@ use url::Url;
 use super::{disable::Disable, signals};
 use crate::{
     api::meta::ObjectKey,
-    cluster::{ClusterName, Serve, TlsFiles},
+    cluster::{ClusterName, Serve, TlsFiles, orphans},
     server::admission::registration::Address,
 };
 
@@ -52,7 +52,7 @@ pub struct Args {
     webhook_service: Option<ObjectKey>,
     #[command(flatten)]
     disable: Disable,
-    /// The folder of a cluster that `up` has created, which decides all else.
+    /// The folder of a cluster that `up` has created, which replaces all other flags. It is the working directory.
     #[arg(long, hide = true, conflicts_with = "kubeconfig")]
     cluster_folder: Option<PathBuf>,
 }
@@ -62,7 +62,10 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
         .with_env_filter(EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy())
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()))
+        // It would report a failed write to stderr on stderr, and panic, so a full disk would end the emulator.
+        .log_internal_errors(false)
         .init();
+    signals::survive_file_size_limit()?;
     let serve = match args.cluster_folder {
         Some(folder) => Serve::in_folder(name, &folder)?,
         None => Serve {
@@ -70,7 +73,6 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
             kubeconfig: args.kubeconfig,
             taint_nodes: !args.no_taint,
             elect: !args.no_leader_election,
-            create_missing: true,
             https: args.https_address,
             http: args.http_address,
             tls: args.tls_cert.zip(args.tls_key).map(|(cert, key)| TlsFiles { cert, key, authority: args.tls_ca }),
@@ -79,7 +81,15 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
             folder: None,
         },
     };
-    serve.until(signals::interrupt()?).await
+    let has_folder = serve.folder.is_some();
+    let served = serve.until(signals::interrupt()?);
+    if !has_folder {
+        return served.await;
+    }
+    tokio::select! {
+        result = served => result,
+        result = orphans::kill_when_cluster_is_removed() => result,
+    }
 }
 
 /// What the API server accepts as a webhook's URL.

@@ -1,9 +1,10 @@
-//! The signals that ask a command to end.
+//! The signals that would end a command.
 
 use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result};
 use futures::future::select_all;
+use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 
 /// From now on, Ctrl-C, SIGTERM and a closed terminal complete the future, in place of ending the program.
@@ -15,4 +16,10 @@ pub fn interrupt() -> Result<impl Future<Output = ()>> {
     Ok(async move {
         select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
     })
+}
+
+/// From now on, a write past `ulimit -f` fails as it does on a full disk, in place of ending the program.
+pub fn survive_file_size_limit() -> Result<()> {
+    // tokio's handler stays installed when the listener is dropped.
+    signal(SignalKind::from_raw(Signal::XFSZ.as_raw())).map(drop).context("cannot listen for signals")
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, Client, Resource, api::ListParams, core::DeserializeGuard};
@@ -17,7 +17,7 @@ use crate::{
     api::{BareMetalHost, HostState, Machine, NAMESPACE, node::NodeExt},
     cluster::{
         Cluster, ClusterName, Program, Record, client,
-        objects::{crds, webhooks},
+        objects::{crds, essentials, webhooks},
     },
     explain,
 };
@@ -84,16 +84,25 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
     let has_api = |it: &ProcessStatus| it.running || !matches!(it.name, Program::Etcd | Program::KubeApiserver);
     if status.processes.iter().all(has_api) {
         // A process may have died since it was looked at.
-        let asking = async { ask(&target.client().await?).await };
+        let asking = async {
+            let client = target.client().await?;
+            status.warnings.extend(deleted_essentials(&client, &target).await?);
+            ask(&client).await
+        };
         let asked = tokio::time::timeout(Duration::from_secs(30), asking).await.context("it does not answer");
         match (asked.flatten().with_context(|| format!("cannot read the cluster at {}", status.urls.api)), target) {
             (Ok((objects, warnings)), _) => {
                 status.objects = Some(objects);
                 status.warnings.extend(warnings);
             }
+            // The warnings name it already.
+            (Err(error), Target::Ours(_)) if output::is_missing_crd(&error) && !status.warnings.is_empty() => {}
             // The state of its processes is worth showing all the same.
             (Err(error), Target::Ours(_)) => status.warnings.push(output::describe(&error)),
-            (Err(error), Target::Kubeconfig(_)) => return Err(error),
+            (Err(error), Target::Kubeconfig(_)) if status.warnings.is_empty() => return Err(error),
+            (Err(_), Target::Kubeconfig(_)) => {
+                bail!("cannot read the cluster at {}: {}", status.urls.api, status.warnings.join("; "))
+            }
         }
     }
     args.output.print(&status)
@@ -120,15 +129,22 @@ fn local_status(cluster: &Cluster) -> Result<Status> {
             redfish: Some(format!("{}/redfish/v1", ports.https_url())),
         },
         objects: None,
-        warnings: if stopped.is_empty() { Vec::new() } else { vec![warning] },
+        warnings: (!stopped.is_empty()).then_some(warning).into_iter().chain(cluster.file_problems()).collect(),
     })
+}
+
+/// A warning for each CRD or namespace that the emulator needs, and that has been deleted.
+async fn deleted_essentials(client: &Client, target: &Target) -> Result<Vec<String>> {
+    let Target::Ours(cluster) = target else {
+        return Ok(essentials::deleted_crds(client).await?.iter().map(ToString::to_string).collect());
+    };
+    let up = cluster.command_line("up");
+    Ok(essentials::deleted(client).await?.iter().map(|deleted| format!("{deleted}; `{up}` restores it")).collect())
 }
 
 /// What the API server has to tell, and warnings about it.
 async fn ask(client: &Client) -> Result<(Objects, Vec<String>)> {
-    let crds = crds::compare(client).await?;
-    let missing = crds.missing.iter().map(|name| format!("the CRD {name} is missing"));
-    let replaced = crds.without_rules.iter().map(|(name, rules)| {
+    let replaced = crds::without_our_rules(client).await?.into_iter().map(|(name, rules)| {
         format!(
             "the CRD {name} lacks fauxmetal's validation rules ({}); \
              `fauxmetal crds | kubectl replace -f -` restores them",
@@ -158,7 +174,7 @@ async fn ask(client: &Client) -> Result<(Objects, Vec<String>)> {
         fault::list(client),
         async { Ok(explain::waiting(client).await?) },
     )?;
-    Ok((Objects { machines, hosts, nodes, faults, waiting }, missing.chain(replaced).chain(mute).collect()))
+    Ok((Objects { machines, hosts, nodes, faults, waiting }, replaced.chain(mute).collect()))
 }
 
 async fn count<K>(api: Api<DeserializeGuard<K>>, state: impl Fn(&K) -> String) -> Result<Counts>

@@ -16,10 +16,7 @@ use crate::{
         duration::{self, Limit},
         settings::{Pace, Step},
     },
-    cluster::{
-        Cluster, Manifests, SettingsChange, ShapeRequest, UpOptions, progress,
-        vms::{self, Backend},
-    },
+    cluster::{Backend, Cluster, Manifests, SettingsChange, ShapeRequest, UpOptions, progress, vms},
 };
 
 // No flag has a default here: on an existing cluster, leaving one out means "as it is".

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::binaries::Binaries;
 use super::ports::Ports;
-use super::{Cluster, Program, pki};
+use super::{local::Cluster, paths::ETCD_FOLDER, pki, process::Program};
 use crate::api::node::KUBELET_ADDRESS_TYPE;
 
 /// etcd listens only on sockets inside the cluster's private folder. It wants them to look like
@@ -15,9 +15,8 @@ use crate::api::node::KUBELET_ADDRESS_TYPE;
 pub const ETCD_SOCKET: &str = "etcd.sock:0";
 const ETCD_PEER_SOCKET: &str = "etcd-peer.sock:0";
 
-pub const ETCD_FOLDER: &str = "etcd";
-pub const JOURNAL_FILE: &str = "journal.jsonl";
-pub const EMULATOR_READY_FILE: &str = "emulator.ready";
+/// The variable by which an `exec` finds the processes that must end with it. An empty value exempts a process.
+pub const EXEC_ID_VARIABLE: &str = "FAUXMETAL_EXEC";
 
 pub fn command(program: Program, cluster: &Cluster, binaries: &Binaries, ports: Ports) -> Result<Command> {
     let control_plane = |arguments: Vec<String>| {
@@ -41,8 +40,8 @@ pub fn command(program: Program, cluster: &Cluster, binaries: &Binaries, ports: 
         Program::KubeScheduler => control_plane(scheduler()),
         Program::Emulator => {
             let mut command = Command::new(env::current_exe().context("cannot find this program")?);
-            // It belongs to its cluster, also when the command of an `exec` has started it.
-            command.args(["run", "--name", cluster.name.as_str(), "--cluster-folder=."]).env(super::EXEC_MARK, "");
+            // If the command of an `exec` started this cluster, the emulator must not be killed when that `exec` ends.
+            command.args(["run", "--name", cluster.name.as_str(), "--cluster-folder=."]).env(EXEC_ID_VARIABLE, "");
             command
         }
     };
@@ -59,7 +58,7 @@ fn etcd() -> Vec<String> {
         format!("--advertise-client-urls=unix://{ETCD_SOCKET}"),
         format!("--listen-peer-urls=unix://{ETCD_PEER_SOCKET}"),
         "--enable-grpc-gateway=false".into(),
-        // A lone member has nobody to wait for before it elects itself.
+        // It is the only member, so short timeouts are safe, and it starts sooner.
         "--heartbeat-interval=10".into(),
         "--election-timeout=100".into(),
         "--quota-backend-bytes=8589934592".into(),
@@ -93,7 +92,7 @@ fn api_server(ports: Ports) -> Vec<String> {
         "--enable-admission-plugins=NodeRestriction".into(),
         // Its taint on every new Node would cost a write to take off again.
         "--disable-admission-plugins=TaintNodesByCondition".into(),
-        // It has no tenants to keep apart.
+        // One user has the whole cluster, so there is nobody to be fair to.
         "--enable-priority-and-fairness=false".into(),
         // Streaming lists need a newer etcd.
         "--feature-gates=WatchList=false".into(),
@@ -115,8 +114,8 @@ fn controller_manager() -> Vec<String> {
         format!("--service-account-private-key-file={}", pki::TOKEN_SIGNING_KEY),
         format!("--cluster-signing-cert-file={}", pki::AUTHORITY.cert),
         format!("--cluster-signing-key-file={}", pki::AUTHORITY.key),
-        // It creates this folder, by default under /usr.
-        "--flex-volume-plugin-dir=volume-plugins".into(),
+        // It would create this folder, by default under /usr, and create it again while the cluster is being removed.
+        "--flex-volume-plugin-dir=".into(),
         // Leases are rare: the emulator says when a Node is lost...
         "--node-monitor-grace-period=12h".into(),
         // ...and then it is tainted at once, however many are lost together.

@@ -7,6 +7,7 @@ use kube::Client;
 use kube_lease_manager::{LeaseManager, LeaseManagerBuilder, LeaseManagerError};
 use tokio::time::{sleep, timeout};
 
+use super::objects::create::create_namespace;
 use crate::api::settings::SETTINGS_NAMESPACE;
 
 const LEASE: &str = "leader";
@@ -20,7 +21,7 @@ pub struct Election(LeaseManager);
 
 impl Election {
     pub async fn join(client: &Client) -> Result<Self> {
-        super::objects::create_namespace(client, SETTINGS_NAMESPACE).await?;
+        create_namespace(client, SETTINGS_NAMESPACE).await?;
         let builder = LeaseManagerBuilder::new(client.clone(), LEASE).with_namespace(SETTINGS_NAMESPACE);
         let manager = builder.with_duration(LEASE_SECONDS).with_grace(GRACE_SECONDS).build().await;
         Ok(Self(manager.with_context(unusable)?))
@@ -39,7 +40,7 @@ impl Election {
         self.until_changed().await.err().unwrap_or_else(taken)
     }
 
-    /// Spares a successor the wait. The Lease runs out by itself, so a failure does not matter.
+    /// Releases the Lease, so that the next emulator need not wait for it. The Lease runs out by itself, so a failure does not matter.
     pub async fn resign(self) {
         let _ = timeout(RETRY, self.0.release()).await;
     }

@@ -14,7 +14,7 @@ use tokio::{
     process::Command,
 };
 
-use super::{binaries, home, lock::FolderLock, progress};
+use super::{binaries, lock::FolderLock, paths, progress};
 use crate::api::identity::Digest;
 
 macro_rules! recipe {
@@ -38,7 +38,7 @@ const RECIPE: [(&str, &str); 9] = recipe!(
 pub fn folder() -> Result<PathBuf> {
     let recipe = RECIPE.iter().map(|(_, content)| content).join("\0");
     let digest = Digest::of(&[&recipe, &binaries::KUBERNETES_VERSION, &binaries::COREDNS_VERSION]);
-    Ok(home::cache()?.join("images").join(format!("guest-{:08x}", digest.0 as u32)))
+    Ok(paths::cache()?.join("images").join(format!("guest-{:08x}", digest.0 as u32)))
 }
 
 /// The image's folder. It is built first unless the cache has it.
@@ -62,7 +62,7 @@ pub async fn obtain() -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// The folder gets its real name only when whole.
+/// Builds in a temporary folder and renames it, so that an interrupted build is never taken for an image.
 async fn build(images: &Path, folder: &Path) -> Result<()> {
     // Left by a command that was killed, if one was.
     let _ = fs::remove_dir_all(images.join(".partial"));

@@ -15,7 +15,7 @@ use rcgen::{
 };
 use serde_json::json;
 
-use super::ClusterName;
+use super::name::ClusterName;
 use crate::{api::domain::Domain, hypervisor::Credentials};
 
 pub const AUTHORITY: KeyFiles = KeyFiles { cert: "pki/ca.crt", key: "pki/ca.key" };
@@ -30,6 +30,23 @@ pub const USER_KUBECONFIG: &str = "kubeconfig";
 pub const EMULATOR_KUBECONFIG: &str = "pki/emulator.kubeconfig";
 pub const CONTROLLER_MANAGER_KUBECONFIG: &str = "pki/controller-manager.kubeconfig";
 pub const SCHEDULER_KUBECONFIG: &str = "pki/scheduler.kubeconfig";
+
+/// What the cluster's processes cannot start without. Only the first `up` makes these.
+pub const IRREPLACEABLE_FILES: [&str; 13] = [
+    AUTHORITY.cert,
+    AUTHORITY.key,
+    API_SERVER.cert,
+    API_SERVER.key,
+    KUBELET_CLIENT.cert,
+    KUBELET_CLIENT.key,
+    EMULATOR.cert,
+    EMULATOR.key,
+    TOKEN_SIGNING_KEY,
+    TOKEN_PUBLIC_KEY,
+    EMULATOR_KUBECONFIG,
+    CONTROLLER_MANAGER_KUBECONFIG,
+    SCHEDULER_KUBECONFIG,
+];
 
 /// QEMU's name for this machine's loopback address.
 pub const HOST_FROM_GUEST: &str = "10.0.2.2";

@@ -22,14 +22,14 @@ pub struct Ports {
 
 /// Keeps every other `up` on this machine from choosing the same ports before they are listened on.
 ///
-/// It is the first port's UDP twin: exclusive across homes and users, yet in no server's way.
+/// It is a UDP socket on the first port's number. Only one process can bind that, and TCP servers are not affected.
 pub struct Claim(#[expect(dead_code, reason = "closing the socket ends the claim")] UdpSocket);
 
 impl Ports {
     /// Chooses free ports, other than those that stopped clusters will want back.
     pub fn choose(reserved: &[Ports]) -> Result<(Self, Claim)> {
         let mut blocks: Vec<u16> = RANGE.step_by(PER_CLUSTER.into()).collect();
-        // At random, so that stopped clusters of other homes are seldom robbed.
+        // At random, because we cannot see which ports the stopped clusters of other homes have.
         fastrand::shuffle(&mut blocks);
         blocks
             .into_iter()
@@ -75,7 +75,7 @@ mod tests {
 
     #[test]
     fn claimed_ports_are_not_chosen_again() {
-        // Among 300 unguarded choices, a collision is all but certain.
+        // Without the claims, two of 300 choices would almost certainly collide.
         let chosen: Vec<_> = (0..300).map(|_| Ports::choose(&[]).unwrap()).collect();
         assert!(chosen.iter().map(|(ports, _)| ports.api).all_unique());
         assert!(chosen.iter().all(|(ports, _)| RANGE.contains(&ports.http)));

@@ -5,7 +5,7 @@
 //! after a crash or a reboot, is never signalled.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,9 +13,8 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use itertools::Itertools;
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, kill_process_group, set_parent_process_death_signal};
+use rustix::process::{Pid, Signal, getpgid, kill_process_group, set_parent_process_death_signal};
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
 
@@ -33,7 +32,13 @@ pub enum Program {
     Emulator,
 }
 
-/// What the pid file of a task holds, before the pid of the program that it is part of.
+impl Program {
+    pub(super) fn pid_file(self) -> String {
+        format!("{self}.pid")
+    }
+}
+
+/// When the emulator runs inside a test, its pid file holds these words and then the test's pid.
 const TASK_OF: &str = "task of ";
 
 /// One program of one cluster, running or not.
@@ -45,11 +50,7 @@ pub struct Process {
 
 impl Process {
     pub(super) fn new(folder: &Path, program: Program) -> Self {
-        Self {
-            program,
-            pid_file: folder.join(format!("{program}.pid")),
-            log_file: folder.join(format!("{program}.log")),
-        }
+        Self { program, pid_file: folder.join(program.pid_file()), log_file: folder.join(format!("{program}.log")) }
     }
 
     pub fn log_file(&self) -> &Path {
@@ -62,8 +63,13 @@ impl Process {
 
     /// The pid, if the process is running.
     pub fn pid(&self) -> Option<Pid> {
-        let pid: u32 = fs::read_to_string(&self.pid_file).ok()?.trim().parse().ok()?;
-        Pid::from_raw(pid.try_into().ok()?).filter(|_| self.is_running())
+        let text = fs::read_to_string(&self.pid_file).ok().filter(|_| self.is_running())?;
+        if text.is_empty() {
+            // The command that started it was killed before it could write the pid.
+            let readers = pids_reading(&[self.pid_file.canonicalize().ok()?]);
+            return readers.into_iter().find(|pid| getpgid(Some(*pid)) == Ok(*pid));
+        }
+        Pid::from_raw(text.trim().parse::<u32>().ok()?.try_into().ok()?)
     }
 
     /// The pid of the program that runs this one as a task.
@@ -79,10 +85,10 @@ impl Process {
             command.stdin(pid_file.try_clone()?).stdout(log.try_clone()?).stderr(log);
             let mut child = command.process_group(0).spawn()?;
             if let Err(error) = writeln!(pid_file, "{}", child.id()) {
-                // Nobody could find it again.
+                // The disk is full, so it would not get far.
                 return child.kill().and(Err(error));
             }
-            // A parent that stays would otherwise keep its zombie.
+            // A long-lived parent, such as a test, must reap it or it stays a zombie.
             thread::Builder::new().spawn(move || child.wait()).map(drop)
         };
         spawn(&mut command).with_context(|| format!("cannot start {}", command.get_program().display()))
@@ -98,7 +104,7 @@ impl Process {
         self.start(command)
     }
 
-    /// Lets a task of this thread's `LocalSet` pass for the process. It is then running, but has no pid.
+    /// Runs `work` on this thread's `LocalSet` in place of the process, which then counts as running but has no pid.
     pub(super) fn start_as_task(&self, work: impl Future<Output = Result<()>> + 'static) -> Result<()> {
         let context = || format!("cannot start {}", self.program);
         let (mut log, mut pid_file) = self.open_files().with_context(context)?;
@@ -148,24 +154,18 @@ impl Process {
             Some(Err(error)) => Err(error).with_context(|| format!("cannot signal {}", self.program)),
         }
     }
+}
 
-    /// The end of the log, indented for an error message.
-    pub fn log_tail(&self) -> String {
-        const LINES: usize = 15;
-        const BYTES: u64 = 8 * 1024;
-        let read = || -> io::Result<Vec<u8>> {
-            let mut log = File::open(&self.log_file)?;
-            log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(BYTES)))?;
-            let mut bytes = Vec::new();
-            log.read_to_end(&mut bytes)?;
-            Ok(bytes)
-        };
-        match read() {
-            Ok(bytes) if bytes.is_empty() => "  (nothing)".to_owned(),
-            Ok(bytes) => String::from_utf8_lossy(&bytes).lines().tail(LINES).map(|line| format!("  {line}")).join("\n"),
-            Err(error) => format!("  ({error})"),
-        }
-    }
+/// The processes whose standard input is one of these files, which must be named without symbolic links.
+pub(super) fn pids_reading(files: &[PathBuf]) -> Vec<Pid> {
+    let link = |process: &Path, name: &str| fs::read_link(process.join(name)).ok();
+    // In a container the same path is another file.
+    let our_mounts = link(Path::new("/proc/self"), "ns/mnt");
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
+        let (pid, folder) = (Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?, entry.path());
+        (files.contains(&link(&folder, "fd/0")?) && link(&folder, "ns/mnt") == our_mounts).then_some(pid)
+    });
+    processes.collect()
 }
 
 #[cfg(test)]
@@ -187,6 +187,17 @@ mod tests {
         assert!(found.pid().is_some());
         found.terminate().await.unwrap();
         assert_eq!(found.pid(), None);
+    }
+
+    #[tokio::test]
+    async fn a_process_whose_pid_was_never_written_is_still_ended() {
+        let folder = tempfile::tempdir().unwrap();
+        let process = Process::new(folder.path(), Program::Etcd);
+        process.start(sleeper()).unwrap();
+        let pid = process.pid().unwrap();
+        fs::write(&process.pid_file, "").unwrap();
+        assert_eq!(process.pid(), Some(pid));
+        process.kill().await.unwrap();
     }
 
     #[tokio::test]

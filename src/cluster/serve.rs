@@ -1,4 +1,4 @@
-//! Setting the emulator to work on a cluster: one that `up` has created, or any that has the CRDs.
+//! Running the emulator against a cluster: one that `up` has created, or any that has the CRDs.
 
 use std::{
     collections::BTreeSet,
@@ -13,17 +13,18 @@ use kube::{Api, Client, api::PostParams};
 use tokio::sync::Notify;
 
 use super::{
-    ClusterName, Record, client,
-    commands::{EMULATOR_READY_FILE, JOURNAL_FILE},
+    client,
     election::Election,
+    name::ClusterName,
     objects::{crds, identity, pools},
+    paths::{EMULATOR_READY_FILE, JOURNAL_FILE},
     pki,
     ports::loopback,
+    record::Record,
     vms,
 };
 use crate::{
     api::NAMESPACE,
-    audit::journal::Journal,
     emulator::{self, Emulator},
     server::{
         self, Certificate, Server,
@@ -37,8 +38,6 @@ pub struct Serve {
     pub kubeconfig: Option<PathBuf>,
     pub taint_nodes: bool,
     pub elect: bool,
-    /// Whether to see to the identity objects and the pools.
-    pub create_missing: bool,
     pub https: SocketAddr,
     pub http: SocketAddr,
     /// None for a self-signed certificate.
@@ -59,15 +58,13 @@ pub struct TlsFiles {
 impl Serve {
     /// The emulator of the cluster that `up` has created in `folder`.
     pub fn in_folder(name: ClusterName, folder: &Path) -> Result<Self> {
-        let Record { ports, disabled, installed, .. } = Record::load(folder)?;
+        let Record { ports, disabled, .. } = Record::load(folder)?;
         Ok(Self {
             name,
             kubeconfig: Some(folder.join(pki::EMULATOR_KUBECONFIG)),
             taint_nodes: false,
-            // The lock on its pid file keeps it single, and its successor need not wait for a Lease.
+            // The lock on its pid file already rules out a second one, and a restart need not wait for a Lease.
             elect: false,
-            // The first `up` has just created them.
-            create_missing: installed,
             https: loopback(ports.https),
             http: loopback(ports.http),
             tls: Some(TlsFiles {
@@ -96,10 +93,11 @@ impl Serve {
 
     async fn run(self, election: &mut Option<Election>) -> Result<()> {
         let (client, api_url) = client::connect_or_in_cluster(self.kubeconfig.as_deref()).await?;
-        ensure_fit(&client).await.with_context(|| format!("cannot serve the cluster at {api_url}"))?;
+        ensure_servable(&client).await.with_context(|| format!("cannot serve the cluster at {api_url}"))?;
         let emulator = self.emulator(&client).await?;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), api = api_url, "starting");
-        if self.create_missing {
+        // For a cluster with a folder, `up` creates these.
+        if self.folder.is_none() {
             tokio::try_join!(identity::create_missing(&client, &self.name, api_url), pools::create_missing(&client))?;
         }
 
@@ -143,10 +141,6 @@ impl Serve {
             }),
             None => None,
         };
-        let journal = self.folder.as_ref().and_then(|folder| {
-            let journal = Journal::open(&folder.join(JOURNAL_FILE));
-            journal.inspect_err(|error| tracing::error!("going on without a journal: {error:#}")).ok()
-        });
         Ok(Emulator {
             client: client.clone(),
             hypervisor: vms::hypervisor(self.folder.as_deref())?,
@@ -154,7 +148,7 @@ impl Serve {
             disabled: self.disabled.clone(),
             server,
             webhooks,
-            journal,
+            journal: self.folder.as_ref().map(|folder| folder.join(JOURNAL_FILE)),
         })
     }
 
@@ -176,7 +170,7 @@ async fn own_user(client: &Client) -> Result<String> {
 }
 
 /// Only reads, so that a cluster which is refused stays untouched.
-async fn ensure_fit(client: &Client) -> Result<()> {
+async fn ensure_servable(client: &Client) -> Result<()> {
     let deployments = Api::<Deployment>::namespaced(client.clone(), NAMESPACE);
     for name in ["machine-api-controllers", "machine-api-operator"] {
         ensure!(

@@ -3,31 +3,43 @@
 use std::{collections::BTreeSet, fs, path::PathBuf, pin::pin, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use futures::future::select_all;
 use kube::Client;
 use strum::VariantArray;
+use tokio::time::{sleep, timeout};
 
 use super::{
-    Cluster, Manifests, Program, Record, Serve, ShapeRequest,
     binaries::Binaries,
-    commands,
+    disk,
+    home::Home,
+    launch::Launcher,
+    local::Cluster,
     lock::FolderLock,
-    objects::{self, crds, health_check, identity, inventory, network, platform, pools, settings},
-    pki,
-    ports::{self, Ports},
+    manifests::Manifests,
+    objects::{
+        create,
+        essentials::{self, StillTerminating},
+        health_check, identity, inventory, network, platform, pools, settings,
+    },
+    orphans, pki,
+    ports::Ports,
+    process::Program,
     progress,
-    vms::{self, Backend},
-    wait,
+    record::Record,
+    shape::{Backend, ShapeRequest},
+    vms,
 };
-use crate::api::{
-    Settings,
-    domain::DEFAULT_MEMORY_MIB,
-    duration::Limit,
-    settings::{Pace, Step},
+use crate::{
+    api::{
+        Settings,
+        domain::DEFAULT_MEMORY_MIB,
+        duration::Limit,
+        settings::{Pace, Step},
+    },
+    audit::journal,
 };
 
-/// Rare, because writes are what an idle cluster costs. The controller manager's grace period is far longer.
-const LEASE_PERIOD: Duration = Duration::from_mins(10);
+/// How long `up` gives an interrupted journal, which the emulator tries to resume every second.
+const JOURNAL_PATIENCE: Duration = Duration::from_secs(3);
 
 /// What the user asked of `up`. What they left out stays as it is, or gets its default.
 #[derive(Clone, Debug, Default)]
@@ -58,9 +70,16 @@ impl SettingsChange {
             ..old
         }
     }
+
+    /// Changes the cluster's settings, which begin as `default` if it has lost them.
+    async fn write(&self, client: &Client, default: Settings) -> Result<()> {
+        let old = settings::read(client).await?;
+        let new = self.applied_to(old.clone().unwrap_or(default));
+        if old.as_ref() == Some(&new) { Ok(()) } else { settings::write(client, &new).await }
+    }
 }
 
-/// The right to create a cluster whose name is free.
+/// A cluster that does not exist yet, locked so that no other command can create it.
 pub struct Reservation<'a> {
     cluster: &'a Cluster,
     lock: FolderLock,
@@ -69,7 +88,7 @@ pub struct Reservation<'a> {
 impl Reservation<'_> {
     /// As [`Cluster::up`].
     pub async fn up(self, options: &UpOptions, interrupt: impl Future<Output = ()>) -> Result<()> {
-        self.cluster.up_under(self.lock, options, interrupt).await
+        self.cluster.up_locked(self.lock, options, interrupt).await
     }
 }
 
@@ -94,23 +113,37 @@ impl Cluster {
             lock = self.lock() => lock?,
             () = &mut interrupt => bail!("interrupted"),
         };
-        self.up_under(lock, options, interrupt).await
+        self.up_locked(lock, options, interrupt).await
     }
 
-    async fn up_under(
+    async fn up_locked(
         &self,
         _lock: FolderLock,
         options: &UpOptions,
         interrupt: impl Future<Output = ()>,
     ) -> Result<()> {
-        let is_new = !(self.exists() && self.record()?.installed);
+        orphans::kill_unreachable(&self.folder).await?;
+        let is_new = !(self.has_lost_its_record() || self.exists() && self.record()?.installed);
+        if !is_new {
+            self.ensure_nothing_is_lost()?;
+            disk::ensure_free(&self.folder, disk::RUNNING_CLUSTER)?;
+        }
         let mut found: Vec<_> = Program::VARIANTS.iter().copied().filter(|p| self.process(*p).is_running()).collect();
 
-        let work = async { if is_new { self.create(options).await } else { self.revive(&mut found, options).await } };
+        let work = async {
+            if is_new { self.create(options).await } else { self.resume_until_stable(&mut found, options).await }
+        };
         let error = tokio::select! {
             result = work => match result {
                 Ok(()) => return Ok(()),
-                Err(error) => error,
+                // The deletion can go on, and the user can release it, only while the cluster runs.
+                Err(error) if error.is::<StillTerminating>() => bail!(
+                    "{error}. The cluster is running: `{}` shows what is waiting; then run `{}` again",
+                    self.command_line("status"),
+                    self.command_line("up")
+                ),
+                // If the disk has filled up meanwhile, that is the cause of whatever went wrong.
+                Err(error) => disk::ensure_free(&self.folder, disk::RUNNING_CLUSTER).err().unwrap_or(error),
             },
             () = interrupt => anyhow!("interrupted; what this command had started is stopped"),
         };
@@ -130,23 +163,24 @@ impl Cluster {
             "{} holds files that are not a cluster's; move them, or choose another --name",
             self.folder.display()
         );
-        let site = self.next_site(options.libvirt_uri.as_deref())?;
+        disk::ensure_free(&self.folder, disk::NEW_CLUSTER)?;
+        let vm_folder = self.next_vm_folder(options.libvirt_uri.as_deref())?;
         if shape.backend == Backend::Libvirt {
-            vms::prepare(&site, shape.workers.into(), DEFAULT_MEMORY_MIB).await?;
+            vms::prepare(&vm_folder, shape.workers.into(), DEFAULT_MEMORY_MIB).await?;
         }
         let binaries = Binaries::obtain(options.bin_dir.as_deref()).await?;
 
-        let others = self.home.clusters()?;
+        let others = Home::of(self).clusters()?;
         let reserved: Vec<_> = others.iter().filter_map(|other| Some(other.record().ok()?.ports)).collect();
         let (ports, _claim) = Ports::choose(&reserved)?;
         let mut record = Record::new(shape, ports, options.bin_dir.clone());
         record.save(&self.folder)?;
-        site.save()?;
+        vm_folder.save()?;
         pki::create(&self.folder, &self.name, &ports.api_url()).context("cannot create the certificates")?;
 
-        let startup = Startup { cluster: self, binaries, ports };
-        let client = startup.control_plane().await?;
-        let wanted = options.settings.applied_to(startup.default_settings());
+        let launcher = Launcher { cluster: self, binaries, ports };
+        let client = launcher.control_plane().await?;
+        let wanted = options.settings.applied_to(launcher.default_settings());
         // A cluster comes installed: nobody wants to sit through its first Machines at the real pace.
         let instant = Settings { pace: Pace::Instant, delays: [].into(), ..wanted.clone() };
 
@@ -164,20 +198,20 @@ impl Cluster {
             // Before the emulator runs, so that it never sees a master without its host.
             inventory::create_hosts_and_masters(&client, &self.name, shape, &instant).await
         };
-        startup.supervise(Program::KubeScheduler, first_objects).await?;
-        startup.emulator().await?;
+        launcher.supervise(Program::KubeScheduler, first_objects).await?;
+        launcher.emulator().await?;
 
         let install = async {
             inventory::bring_up_machines(&client, &self.name, shape).await?;
-            objects::until_pods_are_admitted(&client, "default").await?;
+            create::until_pods_are_admitted(&client, "default").await?;
             platform::until_guarded(&client, shape.masters).await?;
             pools::until_updated(&client, shape).await?;
             settings::write(&client, &wanted).await
         };
-        startup.supervise(Program::Emulator, install).await?;
+        launcher.supervise(Program::Emulator, install).await?;
         // Only now, so that a stand-in for a controller takes over an installed cluster.
-        startup.emulator_without(&options.disabled, &mut record).await?;
-        startup.supervise(Program::Emulator, options.manifests.apply(&client)).await?;
+        launcher.emulator_without(&options.disabled, &mut record).await?;
+        launcher.supervise(Program::Emulator, options.manifests.apply(&client)).await?;
 
         record.applied.extend(options.manifests.sources.iter().cloned());
         record.installed = true;
@@ -185,8 +219,8 @@ impl Cluster {
     }
 
     /// Resumes, and does so again if one of the programs that were `found` running has ended meanwhile:
-    /// one that has just been killed passes for running until the kernel has cleared it away.
-    async fn revive(&self, found: &mut Vec<Program>, options: &UpOptions) -> Result<()> {
+    /// a process that has just been killed still counts as running until the kernel has closed its files.
+    async fn resume_until_stable(&self, found: &mut Vec<Program>, options: &UpOptions) -> Result<()> {
         loop {
             let result = self.resume(self.record()?, options).await;
             let before = found.len();
@@ -197,7 +231,7 @@ impl Cluster {
         }
     }
 
-    /// Waits for none of the cluster's objects, and applies no earlier manifest again: they are the user's by now.
+    /// Does not wait for Machines or apply earlier manifests again, because the user may have changed them since.
     async fn resume(&self, mut record: Record, options: &UpOptions) -> Result<()> {
         if let Some((flag, has)) = options.shape.contradiction(record.shape) {
             bail!(
@@ -208,142 +242,47 @@ impl Cluster {
                 self.command_line("down"),
             );
         }
-        let site = self.next_site(options.libvirt_uri.as_deref())?;
-        if record.shape.backend == Backend::Libvirt || !site.domains()?.is_empty() {
-            vms::prepare(&site, 0, 0).await?;
+        let vm_folder = self.next_vm_folder(options.libvirt_uri.as_deref())?;
+        if record.shape.backend == Backend::Libvirt || !self.vms()?.is_empty() {
+            vms::prepare(&vm_folder, 0, 0).await?;
         }
-        site.save()?;
+        vm_folder.save()?;
         record.bin_dir = options.bin_dir.clone().or(record.bin_dir);
         let ports = record.ports;
         let _claim = ports.claim();
         pki::restore_user_kubeconfig(&self.folder, &self.name, &ports.api_url())?;
 
-        let startup = Startup { cluster: self, binaries: Binaries::obtain(record.bin_dir.as_deref()).await?, ports };
-        let client = startup.control_plane().await?;
-        let change_settings = async {
-            let old = settings::read(&client).await?;
-            let new = options.settings.applied_to(old.clone().unwrap_or_else(|| startup.default_settings()));
-            if old.as_ref() == Some(&new) { Ok(()) } else { settings::write(&client, &new).await }
+        let launcher = Launcher { cluster: self, binaries: Binaries::obtain(record.bin_dir.as_deref()).await?, ports };
+        let client = launcher.control_plane().await?;
+        let deleted = launcher.supervise(Program::KubeScheduler, essentials::deleted(&client)).await?;
+        if deleted.iter().any(|it| it.is_terminating) {
+            // A new deadline must apply to this deletion too. If the write fails, the one below reports that.
+            let _ = options.settings.write(&client, launcher.default_settings()).await;
+            launcher.emulator().await?;
+            launcher.supervise(Program::Emulator, essentials::until_none_is_terminating(&client)).await?;
+        }
+        let prepare = async {
+            essentials::restore(&client, &self.name, ports.api_url()).await?;
+            options.settings.write(&client, launcher.default_settings()).await
         };
-        startup.supervise(Program::KubeScheduler, change_settings).await?;
-        startup.emulator_without(&options.disabled, &mut record).await?;
-        startup.supervise(Program::Emulator, options.manifests.apply(&client)).await?;
+        launcher.supervise(Program::KubeScheduler, prepare).await?;
+        launcher.emulator_without(&options.disabled, &mut record).await?;
+        self.wait_for_journal().await;
+        launcher.supervise(Program::Emulator, options.manifests.apply(&client)).await?;
         record.applied.extend(options.manifests.sources.iter().cloned());
         record.save(&self.folder)
     }
-}
 
-/// The steps that a first and a later `up` share.
-struct Startup<'a> {
-    cluster: &'a Cluster,
-    binaries: Binaries,
-    ports: Ports,
-}
-
-impl Startup<'_> {
-    fn default_settings(&self) -> Settings {
-        Settings {
-            lease_period: LEASE_PERIOD,
-            bmc_endpoint: Some(ports::loopback(self.ports.https).to_string()),
-            ..Settings::default()
-        }
-    }
-
-    async fn control_plane(&self) -> Result<Client> {
-        let all_running = self.cluster.processes().all(|p| p.program == Program::Emulator || p.is_running());
-        let _step = (!all_running).then(|| progress::step("Starting the control plane"));
-
-        // An API server that found no etcd would back off for a second.
-        self.start_until_it_creates(Program::Etcd, commands::ETCD_SOCKET).await?;
-
-        self.start(Program::KubeApiserver)?;
-        let client = super::client::connect(&self.cluster.folder.join(pki::EMULATOR_KUBECONFIG)).await?;
-        let passes = async |probe: &str| {
-            let ask = async || Ok(client.request_text(http::Request::get(probe).body(Vec::new())?).await?);
-            wait::until("the API server is ready", ask).await
-        };
-        let serving = async {
-            // It takes CRDs well before it is ready, which is only after it has written its roles one by one.
-            passes("/readyz/poststarthook/crd-informer-synced").await?;
-            passes("/readyz/etcd").await?;
-            crds::create_missing(&client).await?;
-            passes("/readyz").await
-        };
-        self.supervise(Program::KubeApiserver, serving).await?;
-
-        // After the CRDs, because its garbage collector looks for new kinds only every 30 s.
-        self.start(Program::KubeControllerManager)?;
-        self.start(Program::KubeScheduler)?;
-        Ok(client)
-    }
-
-    async fn emulator(&self) -> Result<()> {
-        self.start_until_it_creates(Program::Emulator, commands::EMULATOR_READY_FILE).await
-    }
-
-    /// Starts the emulator, anew if the controllers to disable are not those that it has been told.
-    async fn emulator_without(&self, disabled: &Option<BTreeSet<String>>, record: &mut Record) -> Result<()> {
-        if let Some(disabled) = disabled.as_ref().filter(|disabled| **disabled != record.disabled) {
-            self.cluster.process(Program::Emulator).terminate().await?;
-            record.disabled.clone_from(disabled);
-            record.save(&self.cluster.folder)?;
-        }
-        self.emulator().await
-    }
-
-    async fn start_until_it_creates(&self, program: Program, file: &str) -> Result<()> {
-        let file = self.cluster.folder.join(file);
-        if !self.cluster.process(program).is_running() {
-            // Left by its last run, if there was one.
-            let _ = fs::remove_file(&file);
-        }
-        self.start(program)?;
-        let what = format!("{program} has started");
-        self.supervise(program, wait::until(&what, async || Ok(file.metadata().map(drop)?))).await
-    }
-
-    fn start(&self, program: Program) -> Result<()> {
-        let process = self.cluster.process(program);
-        if process.is_running() {
-            return Ok(());
-        }
-        let listens_on: &[u16] = match program {
-            Program::KubeApiserver => &[self.ports.api],
-            Program::Emulator => &[self.ports.https, self.ports.http],
-            Program::Etcd | Program::KubeControllerManager | Program::KubeScheduler => &[],
-        };
-        if let Some(port) = listens_on.iter().find(|port| !ports::is_free(**port)) {
-            bail!(
-                "another program listens on port {port}, which belongs to this cluster's {program}; \
-                 end that program, or start afresh after `{}`",
-                self.cluster.command_line("down")
-            );
-        }
-        let Cluster { name, folder, is_embedded, .. } = self.cluster;
-        if *is_embedded && program == Program::Emulator {
-            // It has no pid to be signalled by, so it ends with etcd.
-            let (serve, etcd) = (Serve::in_folder(name.clone(), folder)?, self.cluster.process(Program::Etcd));
-            return process.start_as_task(serve.until(async move { etcd.ended().await }));
-        }
-        let command = commands::command(program, self.cluster, &self.binaries, self.ports)?;
-        if *is_embedded { process.start_tied(command) } else { process.start(command) }
-    }
-
-    /// Does `work`, unless one of the programs up to `latest` ends. A failure comes with the log that explains it.
-    async fn supervise<T>(&self, latest: Program, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let started: Vec<_> = self.cluster.processes().filter(|process| process.program <= latest).collect();
-        let result = tokio::select! {
-            result = work => Some(result),
-            _ = select_all(started.iter().map(|process| Box::pin(process.ended()))) => None,
-        };
-        if let Some(dead) = started.iter().find(|process| !process.is_running()) {
-            bail!("{} has ended unexpectedly. The end of its log:\n{}", dead.program, dead.log_tail());
-        }
-        result.context("a process ended unexpectedly")?.map_err(|error| match error.downcast::<wait::TimedOut>() {
-            Ok(timed_out) => {
-                anyhow!("{timed_out}\nThe end of the {latest} log:\n{}", self.cluster.process(latest).log_tail())
+    /// So that what the user does after `up` is recorded, also when the disk was full a moment ago.
+    async fn wait_for_journal(&self) {
+        let resumed = async {
+            while journal::is_interrupted(&self.journal()) {
+                sleep(Duration::from_millis(50)).await;
             }
-            Err(other) => other,
-        })
+        };
+        let _ = timeout(JOURNAL_PATIENCE, resumed).await;
+        if let Some(problem) = self.journal_problem() {
+            progress::note(&format!("warning: {problem}"));
+        }
     }
 }

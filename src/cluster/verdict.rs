@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 
-use super::{Cluster, Program, progress};
+use super::{local::Cluster, process::Program, progress};
 use crate::{
     api::duration,
     audit::{Report, RuleName, check::Check},

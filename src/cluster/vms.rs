@@ -6,27 +6,17 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use url::Url;
 
-use super::{Cluster, Record, image, lock::FolderLock, pki, progress};
+use super::{image, local::Cluster, lock::FolderLock, paths::VMS_FOLDER, pki, progress, record::Record};
 use crate::{
     api::domain::{Domain, LEAST_MEMORY_MIB},
-    hypervisor::{self, Accelerator, Hypervisor, Settings, Site, archives::Archive, machine},
+    hypervisor::{
+        self, Accelerator, Hypervisor, Settings, VmFolder, archives::Archive, discard_damaged_records, machine,
+        recorded_domains,
+    },
 };
-
-const FOLDER: &str = "vms";
-
-/// What hosts are.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Backend {
-    #[default]
-    Stub,
-    Libvirt,
-}
 
 /// Checks a `--libvirt-uri`.
 pub fn parse_uri(text: &str) -> Result<String> {
@@ -40,22 +30,23 @@ pub fn hypervisor(folder: Option<&Path>) -> Result<Hypervisor> {
     let Some(folder) = folder.map(path::absolute).transpose()? else {
         // The folder is made only if a VM is asked for, to record why there is none.
         let settings = Settings::new("fauxmetal", PathBuf::new());
-        let site = Site { folder: env::temp_dir().join(format!("fauxmetal-{}", settings.id)), settings };
+        let vm_folder = VmFolder { path: env::temp_dir().join(format!("fauxmetal-{}", settings.id)), settings };
         let refuse = || Err(anyhow!("VMs need the certificate authority of a cluster that `fauxmetal up` has created"));
-        return Hypervisor::open(site, refuse, |_| Ok(Vec::new()));
+        return Hypervisor::open(vm_folder, refuse, |_| Ok(Vec::new()));
     };
-    let site = Site::load(folder.join(FOLDER))?.context("the cluster has no settings for VMs; run `fauxmetal up`")?;
-    let uri = site.settings.uri.clone();
+    let vm_folder =
+        VmFolder::load(folder.join(VMS_FOLDER))?.context("the cluster has no settings for VMs; run `fauxmetal up`")?;
+    let uri = vm_folder.settings.uri.clone();
     let issue = move |domain: &Domain| pki::node_files(&folder, Record::load(&folder)?.ports.api, domain);
-    Hypervisor::open(site, move || hypervisor::connect(uri.as_deref()), issue)
+    Hypervisor::open(vm_folder, move || hypervisor::connect(uri.as_deref()), issue)
 }
 
 /// Fails, with what to do about it, unless this many more VMs can start. Builds the image if need be.
-pub async fn prepare(site: &Site, count: u64, memory_mib: u64) -> Result<()> {
-    let uri = site.settings.uri.clone();
+pub async fn prepare(vm_folder: &VmFolder, count: u64, memory_mib: u64) -> Result<()> {
+    let uri = vm_folder.settings.uri.clone();
     let accelerator = spawn_blocking(move || hypervisor::connect(uri.as_deref())?.accelerator()).await??;
     ensure!(memory_mib >= LEAST_MEMORY_MIB || count == 0, "a VM needs at least --memory {LEAST_MEMORY_MIB}Mi");
-    site.ensure_sockets_fit()?;
+    vm_folder.ensure_sockets_fit()?;
     machine::ensure_memory(count, memory_mib)?;
     if accelerator == Accelerator::Tcg {
         progress::note("This machine has no usable KVM, so VMs are emulated (TCG) and take most of a minute to boot");
@@ -66,43 +57,53 @@ pub async fn prepare(site: &Site, count: u64, memory_mib: u64) -> Result<()> {
 impl Cluster {
     /// The VMs as last recorded.
     pub fn vms(&self) -> Result<Vec<Domain>> {
-        self.site()?.map_or(Ok(Vec::new()), |site| site.domains())
+        self.vm_folder()?.map_or(Ok(Vec::new()), |vm_folder| recorded_domains(&vm_folder))
     }
 
-    pub fn site(&self) -> Result<Option<Site>> {
-        Site::load(self.folder.join(FOLDER))
+    /// None if the settings are missing or damaged, as long as no VM depends on them: `up` then writes new ones.
+    pub fn vm_folder(&self) -> Result<Option<VmFolder>> {
+        let path = self.folder.join(VMS_FOLDER);
+        if VmFolder::record_files(&path)?.is_empty() {
+            return Ok(VmFolder::load(path).ok().flatten());
+        }
+        let found = VmFolder::load(path).and_then(|found| found.context("their settings are missing"));
+        found.map(Some).with_context(|| {
+            format!("cannot find the VMs of cluster {} (to start afresh: `{}`)", self.name, self.command_line("down"))
+        })
     }
 
     /// The settings for VMs, with what `up` is to change. Every cluster has them, since it may get VMs later.
-    pub fn next_site(&self, uri: Option<&str>) -> Result<Site> {
+    pub fn next_vm_folder(&self, uri: Option<&str>) -> Result<VmFolder> {
         let image = image::folder()?;
-        let mut settings = match self.site()? {
-            Some(Site { settings, .. }) => Settings { image, ..settings },
-            None => Settings::new(self.name.as_str(), image),
+        let settings = match self.vm_folder()? {
+            Some(VmFolder { settings, .. }) => Settings { image, ..settings },
+            None => {
+                if self.exists() {
+                    progress::note("warning: the settings for VMs were lost, and with them any earlier --libvirt-uri");
+                }
+                Settings { uri: uri.map(str::to_owned), ..Settings::new(self.name.as_str(), image) }
+            }
         };
-        if uri.is_some() && uri != settings.uri.as_deref() {
-            ensure!(
-                !self.exists(),
-                "cluster {} keeps the --libvirt-uri that it was created with; start afresh after `{}`",
-                self.name,
-                self.command_line("down")
-            );
-            settings.uri = uri.map(str::to_owned);
-        }
-        Ok(Site { folder: self.folder.join(FOLDER), settings })
+        ensure!(
+            uri.is_none() || uri == settings.uri.as_deref(),
+            "cluster {} keeps the --libvirt-uri that it was created with; start afresh after `{}`",
+            self.name,
+            self.command_line("down")
+        );
+        Ok(VmFolder { path: self.folder.join(VMS_FOLDER), settings })
     }
 
     /// Puts an archive's images into every VM, present and future.
     pub async fn load_images(&self, mut archive: Archive) -> Result<()> {
         self.ensure_exists()?;
-        let site = self.site()?.with_context(|| format!("run `{}` first", self.command_line("up")))?;
-        let _lock = FolderLock::acquire(&site.folder, "Waiting for another `fauxmetal image load`").await?;
+        let vm_folder = self.vm_folder()?.with_context(|| format!("run `{}` first", self.command_line("up")))?;
+        let _lock = FolderLock::acquire(&vm_folder.path, "Waiting for another `fauxmetal image load`").await?;
         let load = move || {
-            archive.keep(&site)?;
-            for domain in site.domains()?.iter().filter(|domain| domain.has_power()) {
+            archive.keep(&vm_folder)?;
+            for domain in recorded_domains(&vm_folder)?.iter().filter(|domain| domain.has_power()) {
                 let node = &domain.spec.node;
                 let _step = progress::step(format!("Loading into {node}"));
-                archive.send(&site, domain).with_context(|| format!("cannot load it into {node}"))?;
+                archive.send(&vm_folder, domain).with_context(|| format!("cannot load it into {node}"))?;
             }
             Ok(())
         };
@@ -114,8 +115,20 @@ impl Cluster {
         self.with_vms("Shutting the VMs down", Hypervisor::shut_down).await.context("cannot shut the VMs down")
     }
 
-    /// Only while the emulator is not running.
+    /// Only while the emulator is not running. Damaged files are no error, since trying again would not help.
     pub(super) async fn remove_vms(&self) -> Result<()> {
+        let discarded = discard_damaged_records(&self.folder.join(VMS_FOLDER))?;
+        let has_settings = self.vm_folder().is_ok();
+        if discarded > 0 || !has_settings {
+            progress::note(&format!(
+                "warning: the files of some VMs are damaged, so libvirt may keep those VMs; \
+                 `virsh list --all` and `virsh pool-list --all` show them, with names that begin with {}-",
+                self.name
+            ));
+        }
+        if !has_settings {
+            return Ok(());
+        }
         self.with_vms("Removing the VMs", Hypervisor::remove_all).await.context("cannot remove the VMs")
     }
 

@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::progress;
 
-/// How long nothing may happen. It is long, because CI machines are overloaded.
+/// How long to wait without any progress. It is long, because CI machines are overloaded.
 pub const PATIENCE: Duration = Duration::from_mins(3);
 
 #[derive(Debug, thiserror::Error)]
@@ -46,10 +46,10 @@ pub async fn until<T>(what: &str, attempt: impl AsyncFn() -> Result<T>) -> Resul
     Ok(outcome.map_err(|_| TimedOut { what: what.to_owned(), state })?)
 }
 
-/// How far one object is.
-pub enum Standing {
+/// Whether one object is as the caller wants it.
+pub enum Readiness {
     Irrelevant,
-    /// In this state.
+    /// Not yet; it is in this state.
     Pending(String),
     Done,
 }
@@ -60,7 +60,7 @@ pub async fn until_all<K>(
     what: &str,
     total: usize,
     patience: Duration,
-    judge: impl Fn(&K) -> Standing,
+    readiness: impl Fn(&K) -> Readiness,
 ) -> Result<()>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
@@ -78,12 +78,12 @@ where
             let state = format!("{} of {total} are{examples}", done.len());
             return Err(TimedOut { what: what.to_owned(), state }.into());
         };
-        // The watch retries by itself, and an object that cannot be read is somebody else's.
+        // The watch retries by itself, and an object that cannot be read is not one that we created.
         let Ok(DeserializeGuard(Ok(object))) = next else { continue };
-        match judge(&object) {
-            Standing::Irrelevant => {}
-            Standing::Pending(state) => drop(pending.insert(object.name_any(), state)),
-            Standing::Done => {
+        match readiness(&object) {
+            Readiness::Irrelevant => {}
+            Readiness::Pending(state) => drop(pending.insert(object.name_any(), state)),
+            Readiness::Done => {
                 pending.remove(&object.name_any());
                 if done.insert(object.name_any()) {
                     bar.inc(1);

@@ -14,7 +14,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use uuid::Uuid;
 
-use super::{Site, agent, seed::header, site::replace};
+use super::{agent, files::replace, folder::VmFolder, seed::header};
 use crate::api::{domain::Domain, identity::Digest};
 
 /// An OCI or docker archive.
@@ -38,12 +38,12 @@ impl Archive {
     }
 
     /// Puts it on the shared disk, in place of an earlier archive of the same images.
-    pub fn keep(&mut self, site: &Site) -> Result<()> {
-        ensure_disk(site)?;
+    pub fn keep(&mut self, folder: &VmFolder) -> Result<()> {
+        ensure_disk(folder)?;
         let same_images = self.entry.split('-').next().unwrap_or_default();
-        replace(&site.archives(), |disk| {
+        replace(&folder.archives(), |disk| {
             let mut new = tar::Builder::new(disk);
-            for entry in tar::Archive::new(File::open(site.archives())?).entries()? {
+            for entry in tar::Archive::new(File::open(folder.archives())?).entries()? {
                 let entry = entry?;
                 if !entry.path_bytes().starts_with(same_images.as_bytes()) {
                     new.append(&entry.header().clone(), entry)?;
@@ -56,18 +56,18 @@ impl Archive {
     }
 
     /// Returns when the guest's runtime has it.
-    pub fn send(&mut self, site: &Site, domain: &Domain) -> Result<()> {
+    pub fn send(&mut self, folder: &VmFolder, domain: &Domain) -> Result<()> {
         self.file.rewind()?;
-        agent::import(&site.agent_socket(domain), &self.entry, self.file.metadata()?.len(), &self.file)
+        agent::import(&folder.agent_socket(domain), &self.entry, self.file.metadata()?.len(), &self.file)
     }
 }
 
 /// Every domain has the disk, also while it holds nothing.
-pub(super) fn ensure_disk(site: &Site) -> Result<()> {
-    if site.archives().exists() {
+pub(super) fn ensure_disk(folder: &VmFolder) -> Result<()> {
+    if folder.archives().exists() {
         return Ok(());
     }
-    replace(&site.archives(), |disk| Ok(tar::Builder::new(disk).finish()?))
+    replace(&folder.archives(), |disk| Ok(tar::Builder::new(disk).finish()?))
 }
 
 /// None for a tar archive of something else.

@@ -8,11 +8,12 @@ mod agent;
 pub mod archives;
 #[cfg(feature = "libvirt")]
 mod connection;
+mod files;
+mod folder;
 mod libvirt;
 pub mod machine;
 mod record;
 mod seed;
-mod site;
 mod steps;
 mod switch;
 #[cfg(test)]
@@ -29,12 +30,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+pub use folder::{Settings, VmFolder};
 use jiff::Timestamp;
 pub use libvirt::{Accelerator, Libvirt, connect};
 use record::Record;
+pub use record::{discard_damaged_records, recorded_domains};
 pub use seed::Credentials;
 use serde_json::Value;
-pub use site::{Settings, Site};
 
 use crate::{
     api::{
@@ -51,7 +53,7 @@ type Connect = dyn Fn() -> Result<Box<dyn Libvirt>> + Send + Sync;
 type Issue = dyn Fn(&Domain) -> Result<Credentials> + Send + Sync;
 
 pub struct Hypervisor {
-    site: Site,
+    folder: VmFolder,
     connect: Box<Connect>,
     issue: Box<Issue>,
     state: Mutex<State>,
@@ -73,15 +75,15 @@ struct State {
 impl Hypervisor {
     /// `issue` makes the keys with which a VM joins the cluster.
     pub fn open(
-        site: Site,
+        folder: VmFolder,
         connect: impl Fn() -> Result<Box<dyn Libvirt>> + Send + Sync + 'static,
         issue: impl Fn(&Domain) -> Result<Credentials> + Send + Sync + 'static,
     ) -> Result<Self> {
         let mut state = State::default();
-        for record in Record::all(&site)? {
+        for record in Record::all(&folder)? {
             state.publish(record)?;
         }
-        Ok(Self { site, connect: Box::new(connect), issue: Box::new(issue), state: Mutex::new(state) })
+        Ok(Self { folder, connect: Box::new(connect), issue: Box::new(issue), state: Mutex::new(state) })
     }
 
     /// Shuts all VMs down. They start again when an emulator next opens the store.
@@ -90,7 +92,7 @@ impl Hypervisor {
         let mut running = state.in_libvirt();
         for record in &running {
             // One that cannot be asked, such as a paused one, has its power cut below.
-            let _ = self.with_libvirt(state, |libvirt| libvirt.shut_down(self.site.uuid(&record.domain)));
+            let _ = self.with_libvirt(state, |libvirt| libvirt.shut_down(self.folder.uuid(&record.domain)));
         }
         let deadline = Instant::now() + SHUTDOWN_PATIENCE;
         while !running.is_empty() && Instant::now() < deadline {
@@ -98,7 +100,9 @@ impl Hypervisor {
             self.refresh(state)?;
             running = state.in_libvirt().into_iter().filter(|record| record.domain.has_power()).collect();
         }
-        running.iter().try_for_each(|record| self.with_libvirt(state, |it| it.destroy(self.site.uuid(&record.domain))))
+        running
+            .iter()
+            .try_for_each(|record| self.with_libvirt(state, |it| it.destroy(self.folder.uuid(&record.domain))))
     }
 
     /// Removes every domain and volume of the cluster, and its pool.
@@ -129,7 +133,7 @@ impl Hypervisor {
     /// Asks libvirt for the state of each domain.
     fn refresh(&self, state: &mut State) -> Result<()> {
         for mut record in state.in_libvirt() {
-            let found = self.with_libvirt(state, |libvirt| libvirt.state(self.site.uuid(&record.domain)))?;
+            let found = self.with_libvirt(state, |libvirt| libvirt.state(self.folder.uuid(&record.domain)))?;
             if mem::replace(&mut record.status().state, found) != found {
                 self.store(state, record)?;
             }
@@ -152,7 +156,7 @@ impl Hypervisor {
     }
 
     fn store(&self, state: &mut State, record: Record) -> Result<RawObject> {
-        record.save(&self.site)?;
+        record.save(&self.folder)?;
         state.publish(record)
     }
 
@@ -184,7 +188,7 @@ impl Hypervisor {
             return Ok(Outcome::Conflict);
         }
         if old.spec.kubelet != new.spec.kubelet && new.has_power() {
-            agent::set_kubelet_mode(&self.site.agent_socket(new), new.spec.kubelet)?;
+            agent::set_kubelet_mode(&self.folder.agent_socket(new), new.spec.kubelet)?;
         }
         Ok(Outcome::Object(match new.spec.order.filter(|order| old.spec.order != Some(*order)) {
             Some(order) => self.obey(state, record, order.action)?,
@@ -194,7 +198,7 @@ impl Hypervisor {
 
     /// Carries out an order. If it fails, the status says why: planners must be able to show that.
     fn obey(&self, state: &mut State, mut record: Record, action: PowerAction) -> Result<RawObject> {
-        let uuid = self.site.uuid(&record.domain);
+        let uuid = self.folder.uuid(&record.domain);
         let result = match action {
             PowerAction::Boot => self.boot(state, &mut record).inspect(|()| {
                 record.status().boots += 1;

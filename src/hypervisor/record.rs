@@ -3,13 +3,16 @@
 use std::{
     fs,
     io::{self, ErrorKind},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::site::{Site, read_versioned, write_versioned};
+use super::{
+    files::{read_versioned, write_versioned},
+    folder::VmFolder,
+};
 use crate::api::domain::{Domain, DomainStatus};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,30 +30,37 @@ impl Record {
         Self { domain, image, is_in_libvirt: false }
     }
 
-    pub fn all(site: &Site) -> Result<Vec<Self>> {
-        let entries = match fs::read_dir(site.records()) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries.with_context(|| format!("cannot read {}", site.records().display()))?,
-        };
-        let files = entries.flatten().map(|entry| entry.path());
-        let files = files.filter(|file| file.extension().is_some_and(|ending| ending == "json"));
-        files.filter_map(|file| read_versioned(&file).transpose()).collect()
+    pub fn all(folder: &VmFolder) -> Result<Vec<Self>> {
+        VmFolder::record_files(&folder.path)?.iter().filter_map(|file| read_versioned(file).transpose()).collect()
     }
 
     pub fn status(&mut self) -> &mut DomainStatus {
         self.domain.status.get_or_insert_default()
     }
 
-    pub fn save(&self, site: &Site) -> Result<()> {
-        write_versioned(&site.record(&self.domain), self)
+    pub fn save(&self, folder: &VmFolder) -> Result<()> {
+        write_versioned(&folder.record(&self.domain), self)
     }
 
     /// Removes the VM's files, and this record last.
-    pub fn remove(&self, site: &Site) -> io::Result<()> {
-        let files = [Site::seed, Site::console, Site::agent_socket, Site::port, Site::record];
-        files.into_iter().try_for_each(|file| match fs::remove_file(file(site, &self.domain)) {
+    pub fn remove(&self, folder: &VmFolder) -> io::Result<()> {
+        let files = [VmFolder::seed, VmFolder::console, VmFolder::agent_socket, VmFolder::port, VmFolder::record];
+        files.into_iter().try_for_each(|file| match fs::remove_file(file(folder, &self.domain)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             result => result,
         })
     }
+}
+
+/// The VMs that libvirt has something of, as last recorded. Reading them needs no libvirt.
+pub fn recorded_domains(folder: &VmFolder) -> Result<Vec<Domain>> {
+    Ok(Record::all(folder)?.into_iter().filter(|record| record.is_in_libvirt).map(|record| record.domain).collect())
+}
+
+/// Deletes the damaged records in the folder at `path`, so that the others can be used. Returns how many there were.
+pub fn discard_damaged_records(path: &Path) -> Result<usize> {
+    let mut damaged = VmFolder::record_files(path)?;
+    damaged.retain(|file| read_versioned::<Record>(file).is_err());
+    damaged.iter().try_for_each(fs::remove_file)?;
+    Ok(damaged.len())
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::site::replace;
+use super::files::replace;
 use crate::api::{
     domain::{Domain, LIBVIRT},
     keys,

@@ -59,19 +59,19 @@ mortal! {
 }
 
 struct Bench {
-    site: Site,
+    folder: VmFolder,
     /// Keeps the driver's state while no emulator is connected.
     witness: Connect,
-    _folder: TempDir,
+    _temporary: TempDir,
 }
 
 impl Bench {
     fn new() -> Self {
         // A folder that would be markup, a placeholder and another option of QEMU's, if it were not text.
-        let folder = TempDir::with_prefix("<a>&\"{name},").unwrap();
-        let settings = Settings::new(&format!("c{}", fastrand::u64(..)), folder.path().to_owned());
-        let site = Site { folder: folder.path().join("vms"), settings };
-        Self { site, witness: Connect::open(Some(URI)).unwrap(), _folder: folder }
+        let temporary = TempDir::with_prefix("<a>&\"{name},").unwrap();
+        let settings = Settings::new(&format!("c{}", fastrand::u64(..)), temporary.path().to_owned());
+        let folder = VmFolder { path: temporary.path().join("vms"), settings };
+        Self { folder, witness: Connect::open(Some(URI)).unwrap(), _temporary: temporary }
     }
 
     /// Does `work` in a new emulator. None if that died first.
@@ -79,7 +79,7 @@ impl Bench {
         let lives = Arc::new(AtomicIsize::new(lives));
         let connect =
             move || Ok(Box::new(Mortal { real: connect(Some(URI))?, lives: lives.clone() }) as Box<dyn Libvirt>);
-        let hypervisor = Hypervisor::open(self.site.clone(), connect, |_| Ok(Vec::new())).unwrap();
+        let hypervisor = Hypervisor::open(self.folder.clone(), connect, |_| Ok(Vec::new())).unwrap();
         match panic::catch_unwind(AssertUnwindSafe(|| work(&hypervisor))) {
             Ok(result) => Some(result),
             Err(cause) if cause.is::<()>() => None,
@@ -93,19 +93,19 @@ impl Bench {
 
     /// All that libvirt has under the cluster's name, and the VMs' files.
     fn inventory(&self) -> Vec<String> {
-        let is_ours = |name: &String| name.starts_with(&self.site.settings.cluster);
+        let is_ours = |name: &String| name.starts_with(&self.folder.settings.cluster);
         let domains = self.witness.list_all_domains(0).unwrap();
         let domains = domains.iter().map(|domain| domain.get_name().unwrap()).filter(is_ours).map(|_| "domain");
         let pools = self.witness.list_all_storage_pools(0).unwrap();
         let pools = pools.iter().filter(|pool| is_ours(&pool.get_name().unwrap()));
         let storage =
             pools.flat_map(|pool| [vec!["pool"], vec!["volume"; pool.list_volumes().unwrap().len()]].concat());
-        let files = fs::read_dir(self.site.records()).into_iter().flatten().map(|_| "file");
+        let files = fs::read_dir(self.folder.records()).into_iter().flatten().map(|_| "file");
         domains.chain(storage).chain(files).map(str::to_owned).collect()
     }
 
     fn by_hand(&self, domain: &Domain) -> virt::domain::Domain {
-        virt::domain::Domain::lookup_by_uuid(&self.witness, self.site.uuid(domain)).unwrap()
+        virt::domain::Domain::lookup_by_uuid(&self.witness, self.folder.uuid(domain)).unwrap()
     }
 }
 
@@ -198,7 +198,7 @@ fn vms_that_were_shut_down_start_with_the_next_emulator() {
 fn a_foreign_domain_and_volume_with_our_very_names_are_untouched() {
     let bench = Bench::new();
     let ours = new_domain("a");
-    let (name, volume) = (bench.site.domain_name(&ours), bench.site.volume_name(&ours));
+    let (name, volume) = (bench.folder.domain_name(&ours), bench.folder.volume_name(&ours));
     let xml = format!("<domain type='test'><name>{name}</name><memory>1024</memory><os><type>hvm</type></os></domain>");
     let foreign = virt::domain::Domain::define_xml(&bench.witness, &xml).unwrap();
     foreign.create().unwrap();
@@ -221,8 +221,8 @@ fn a_hostile_name_stays_text() {
     assert_eq!(domain.observed().failure, None);
     assert!(bench.by_hand(&domain).get_name().unwrap().contains(node));
     let record = Record::new(domain, "/".into());
-    assert!(xml::domain(&bench.site, &record, Accelerator::Tcg).contains("local.path=/"));
-    assert_eq!(xml::domain(&bench.site, &record, Accelerator::Tcg).matches("{name},,").count(), 2);
+    assert!(xml::domain(&bench.folder, &record, Accelerator::Tcg).contains("local.path=/"));
+    assert_eq!(xml::domain(&bench.folder, &record, Accelerator::Tcg).matches("{name},,").count(), 2);
 }
 
 #[test]

@@ -5,12 +5,12 @@ use std::{fmt::Display, path::Path};
 use quick_xml::escape::escape;
 use rustix::process::{getegid, geteuid};
 
-use super::{libvirt::Accelerator, record::Record, site::Site};
+use super::{folder::VmFolder, libvirt::Accelerator, record::Record};
 
 /// What is dear to emulate is turned off. Without random addresses, a program is translated once and not at each start.
 const TCG_TUNING: &str = "mitigations=off norandmaps init_on_alloc=0 no_timer_check tsc=reliable";
 
-pub fn domain(site: &Site, record: &Record, accelerator: Accelerator) -> String {
+pub fn domain(folder: &VmFolder, record: &Record, accelerator: Accelerator) -> String {
     let domain = &record.domain;
     let (status, kubelet) = (domain.observed(), domain.kubelet_endpoint());
     let only_if = |applies: bool, markup: &str| if applies { markup.to_owned() } else { String::new() };
@@ -22,7 +22,7 @@ pub fn domain(site: &Site, record: &Record, accelerator: Accelerator) -> String 
         ("name", text(&status.name)),
         ("uuid", text(&status.uuid)),
         ("node", text(&domain.spec.node)),
-        ("folder", path(&site.folder)),
+        ("folder", path(&folder.path)),
         ("memory", text(domain.spec.memory_mib)),
         ("cpus", text(domain.spec.cpus)),
         ("image", path(&record.image)),
@@ -30,29 +30,29 @@ pub fn domain(site: &Site, record: &Record, accelerator: Accelerator) -> String 
         ("tcg", only_if(accelerator == Accelerator::Tcg, r#"<tcg><tb-cache unit="MiB">128</tb-cache></tcg>"#)),
         ("tuning", only_if(accelerator == Accelerator::Tcg, TCG_TUNING)),
         ("cpu", cpu(accelerator).to_owned()),
-        ("seclabel", only_if(is_system(site), &seclabel)),
-        ("disk", path(&site.pool().folder.join(site.volume_name(domain)))),
-        ("seed", path(&site.seed(domain))),
-        ("archives", path(&site.archives())),
-        ("console", path(&site.console(domain))),
-        ("agent", path(&site.agent_socket(domain))),
+        ("seclabel", only_if(is_system(folder), &seclabel)),
+        ("disk", path(&folder.pool().folder.join(folder.volume_name(domain)))),
+        ("seed", path(&folder.seed(domain))),
+        ("archives", path(&folder.archives())),
+        ("console", path(&folder.console(domain))),
+        ("agent", path(&folder.agent_socket(domain))),
         ("kubelet", text(kubelet)),
         ("kubelet-port", text(kubelet.port())),
-        ("port", qemu_option(&site.port(domain))),
-        ("switch", qemu_option(&site.switch_socket())),
+        ("port", qemu_option(&folder.port(domain))),
+        ("switch", qemu_option(&folder.switch_socket())),
         // A successor in this slot has its addresses, and so must have its MAC, which neighbours still remember.
         ("mac", format!("52:54:00:fa:00:{:02x}", status.slot)),
     ];
     fill(include_str!("../../libvirt/domain.xml"), &values)
 }
 
-pub fn volume(site: &Site, record: &Record) -> String {
+pub fn volume(folder: &VmFolder, record: &Record) -> String {
     let (user, group) = (geteuid().as_raw(), getegid().as_raw());
     let owned = format!("<permissions><owner>{user}</owner><group>{group}</group></permissions>");
     let values = [
-        ("name", text(site.volume_name(&record.domain))),
+        ("name", text(folder.volume_name(&record.domain))),
         ("capacity", text(record.domain.spec.disk_bytes)),
-        ("permissions", if is_system(site) { owned } else { String::new() }),
+        ("permissions", if is_system(folder) { owned } else { String::new() }),
         ("image", path(&record.image)),
     ];
     fill(include_str!("../../libvirt/volume.xml"), &values)
@@ -74,8 +74,8 @@ fn cpu(accelerator: Accelerator) -> &'static str {
 }
 
 /// The system's daemon would run QEMU as a user who cannot enter the cluster's folder.
-fn is_system(site: &Site) -> bool {
-    site.settings.uri.as_ref().and_then(|uri| url::Url::parse(uri).ok()).is_some_and(|uri| uri.path() == "/system")
+fn is_system(folder: &VmFolder) -> bool {
+    folder.settings.uri.as_ref().and_then(|uri| url::Url::parse(uri).ok()).is_some_and(|uri| uri.path() == "/system")
 }
 
 fn text(value: impl Display) -> String {

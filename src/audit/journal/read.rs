@@ -9,13 +9,14 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::{FORMAT_VERSION, Header, Line, files};
+use super::format::{FORMAT_VERSION, Header, Line, files};
 use crate::audit::history::History;
 
 /// None if there is no journal.
 pub fn read(path: &Path) -> Result<Option<History>> {
     let [older, newer] = files(path);
-    // Opened in this order, a rotation in between gives one file twice, and never two that do not join.
+    // If the journal is rotated between these two opens, we get the same file twice, which the next line handles.
+    // In the other order we could get two files with a third missing between them.
     let (current, previous) = (Part::open(&newer)?, Part::open(&older)?);
     let current = current.filter(|current| previous.as_ref().is_none_or(|previous| previous.header != current.header));
     let mut history = None;
@@ -26,15 +27,20 @@ pub fn read(path: &Path) -> Result<Option<History>> {
     Ok(history)
 }
 
-/// One file, past its header.
-pub(super) struct Part<'a> {
+/// Whether the journal has a header that this release can read. False if there is no journal.
+pub fn is_readable(path: &Path) -> Result<bool> {
+    Ok(Part::open(path)?.is_some())
+}
+
+/// One of the journal's files, whose header has been read.
+struct Part<'a> {
     path: &'a Path,
     header: Header,
     lines: BufReader<File>,
 }
 
 impl<'a> Part<'a> {
-    pub(super) fn open(path: &'a Path) -> Result<Option<Self>> {
+    fn open(path: &'a Path) -> Result<Option<Self>> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
@@ -55,7 +61,7 @@ impl<'a> Part<'a> {
         Ok(Some(Self { path, header, lines }))
     }
 
-    pub(super) fn replay(mut self, history: &mut History) -> Result<()> {
+    fn replay(mut self, history: &mut History) -> Result<()> {
         let mut number = 1;
         while let Some(line) = whole_line(&mut self.lines).with_context(|| unreadable(self.path))? {
             number += 1;
@@ -66,7 +72,7 @@ impl<'a> Part<'a> {
     }
 }
 
-/// A last line without its end is being written, or was when the emulator was killed.
+/// Skips a last line that has no newline: it is still being written, or its write was cut short.
 fn whole_line(lines: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
     let mut line = Vec::new();
     lines.read_until(b'\n', &mut line)?;

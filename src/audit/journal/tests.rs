@@ -1,4 +1,8 @@
-use std::{fs, io::Write};
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 use k8s_openapi::api::core::v1::{self as core, Secret};
 use serde_json::json;
@@ -7,11 +11,11 @@ use tempfile::TempDir;
 use super::*;
 use crate::{
     audit::{
-        history::History,
+        history::{GapCause, History},
         rules::{self, Evidence, RuleName},
         timeline::Timeline,
     },
-    engine::{Change, Kind},
+    engine::{Change, Kind, RawObject},
 };
 
 fn node(name: &str, version: u64, cordoned: bool) -> RawObject {
@@ -20,10 +24,10 @@ fn node(name: &str, version: u64, cordoned: bool) -> RawObject {
 }
 
 fn see(journal: &mut Journal, change: Change) {
-    journal.observe(&Kind::of::<core::Node>(), &change).unwrap();
+    journal.observe(&Kind::of::<core::Node>(), &change);
 }
 
-fn place() -> (TempDir, PathBuf) {
+fn journal_path() -> (TempDir, PathBuf) {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("journal.jsonl");
     (folder, path)
@@ -35,19 +39,19 @@ fn versions(path: &Path, uid: &str) -> Vec<u64> {
 
 #[test]
 fn only_changed_digests_are_written_and_never_a_secret() {
-    let (_folder, path) = place();
+    let (_folder, path) = journal_path();
     let mut journal = Journal::open(&path).unwrap();
     see(&mut journal, Change::Listed(vec![node("a", 1, false)]));
     see(&mut journal, Change::Applied(node("a", 2, false)));
     see(&mut journal, Change::Applied(node("a", 3, true)));
-    journal.observe(&Kind::of::<Secret>(), &Change::Applied(node("password", 4, true))).unwrap();
+    journal.observe(&Kind::of::<Secret>(), &Change::Applied(node("password", 4, true)));
     assert_eq!(versions(&path, "a"), [1, 3]);
     assert!(!fs::read_to_string(&path).unwrap().contains("password"));
 }
 
 #[test]
 fn a_torn_line_is_passed_over_and_a_restart_is_a_gap() {
-    let (_folder, path) = place();
+    let (_folder, path) = journal_path();
     let mut journal = Journal::open(&path).unwrap();
     see(&mut journal, Change::Listed(vec![node("a", 1, false), node("b", 2, false)]));
     fs::File::options().append(true).open(&path).unwrap().write_all(br#"{"at":"20"#).unwrap();
@@ -57,7 +61,10 @@ fn a_torn_line_is_passed_over_and_a_restart_is_a_gap() {
     see(&mut journal, Change::Listed(vec![node("a", 9, true), node("b", 2, false)]));
     see(&mut journal, Change::Listed(vec![node("a", 9, true), node("b", 2, false)]));
     let history = read(&path).unwrap().unwrap();
-    assert_eq!(history.gaps.iter().map(|gap| gap.kind).collect::<Vec<_>>(), [None, Some("Node")]);
+    assert_eq!(
+        history.gaps.iter().map(|gap| gap.cause).collect::<Vec<_>>(),
+        [GapCause::EmulatorDown, GapCause::WatchExpired("Node")]
+    );
     let known = |uid| [2, 5, 9].map(|version| history.nodes.get(uid).unwrap().at(version).map(|node| node.cordoned));
     assert_eq!(known("a"), [Some(false), None, Some(true)]);
     assert_eq!(known("b"), [Some(false); 3]);
@@ -65,7 +72,7 @@ fn a_torn_line_is_passed_over_and_a_restart_is_a_gap() {
 
 #[test]
 fn rotation_caps_the_size_and_keeps_the_state_of_quiet_objects() {
-    let (_folder, path) = place();
+    let (_folder, path) = journal_path();
     let mut journal = Journal::with_limit(&path, 2_000).unwrap();
     see(&mut journal, Change::Listed(vec![node("quiet", 1, true)]));
     for version in 2..=500 {
@@ -80,8 +87,25 @@ fn rotation_caps_the_size_and_keeps_the_state_of_quiet_objects() {
 }
 
 #[test]
+fn a_failed_rotation_loses_nothing_and_is_tried_again() {
+    let (_folder, path) = journal_path();
+    let [previous, _] = files(&path);
+    let mut journal = Journal::with_limit(&path, 2_000).unwrap();
+    let mut change_node = |versions: std::ops::Range<u64>| {
+        versions.for_each(|version| see(&mut journal, Change::Applied(node("busy", version, version % 2 == 0))));
+    };
+    // No file can be renamed over a folder.
+    fs::create_dir(&previous).unwrap();
+    change_node(1..50);
+    fs::remove_dir(&previous).unwrap();
+    assert!(versions(&path, "busy").into_iter().eq(1..50));
+    change_node(50..100);
+    assert!(previous.is_file());
+}
+
+#[test]
 fn a_newer_or_damaged_journal_is_refused_and_left_as_it_is() {
-    let (_folder, path) = place();
+    let (_folder, path) = journal_path();
     assert!(read(&path).unwrap().is_none());
     fs::write(&path, "{\"version\":2}\n").unwrap();
     for error in [read(&path).err(), Journal::open(&path).err()] {

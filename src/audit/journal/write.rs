@@ -1,37 +1,43 @@
-//! Appends to a journal.
+//! Turns what the watches report into the journal's lines.
 
 use std::{
-    collections::HashMap,
-    fs::{self, File},
-    hash::{DefaultHasher, Hash, Hasher},
-    io::{BufRead, BufReader, Write},
-    path::{Path, PathBuf},
+    collections::{BTreeMap, HashMap},
+    path::Path,
 };
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Entry, FORMAT_VERSION, Header, Line, Observation, Record, previous_file, read::Part};
+use super::{
+    file::{JournalFile, json_line},
+    format::{Entry, Line, Observation, Record},
+    read::is_readable,
+};
 use crate::{
     api::meta::whole_milliseconds,
-    audit::{
-        digest::{Digest, Fault, Host, Machine, MachineSet, Node, Pod},
-        history::History,
-    },
+    audit::digest::{Digest, Fault, Host, Machine, MachineSet, Node, Pod},
     engine::{Change, Kind},
 };
 
-/// The bytes that a file takes, after what it carries over, before it is rotated.
+/// How many bytes a file may grow by before it is rotated. The lines that it carries over do not count.
 const FILE_LIMIT: u64 = 16 << 20;
 
+/// A record whose digest is kept as JSON, which takes less memory and has one type for all kinds.
+type JsonRecord = Record<Box<RawValue>>;
+
+/// The writer of a journal. A failed write interrupts the journal, and leaves the emulator running.
 pub struct Journal {
-    path: PathBuf,
-    file: File,
+    file: JournalFile,
     limit: u64,
-    written: u64,
-    /// For each kind, a hash of each object's last digest, by a hash of its UID.
-    known: HashMap<&'static str, HashMap<u64, u64>>,
+    /// The length of the file at which it is next rotated.
+    rotate_at: u64,
+    /// The objects that exist now, by kind and UID. They are kept up to date while the journal is interrupted.
+    objects: BTreeMap<&'static str, HashMap<String, JsonRecord>>,
+    /// Whether the line that says that this emulator has started is in the file.
+    has_started: bool,
 }
 
 impl Journal {
@@ -41,124 +47,115 @@ impl Journal {
     }
 
     pub(super) fn with_limit(path: &Path, limit: u64) -> Result<Self> {
-        let file = match Part::open(path)? {
-            Some(_) => reopen(path)?,
-            None => begin(path)?,
-        };
-        let written = file.metadata()?.len();
-        let mut journal = Self { path: path.to_owned(), file, limit, written, known: HashMap::new() };
-        journal.append(Entry::Emulator { started: env!("CARGO_PKG_VERSION").to_owned() })?;
+        // A later release's journal must be left as it is.
+        is_readable(path)?;
+        let file = JournalFile::open(path)?;
+        let mut journal = Self { file, limit, rotate_at: limit, objects: BTreeMap::new(), has_started: false };
+        journal.start_recording();
         Ok(journal)
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// For [`Driver::observe`](crate::engine::Driver::observe). A failed write ends the journal, since
-    /// one with a hole in it would mislead, and leaves the emulator running.
-    pub fn into_observer(self) -> impl FnMut(&Kind, &Change) + Send {
-        let mut journal = Some(self);
-        move |kind, change| {
-            if let Some(Err(error)) = journal.as_mut().map(|journal| journal.observe(kind, change)) {
-                tracing::error!("the journal ends here, until the emulator is restarted: {error:#}");
-                journal = None;
-            }
-        }
-    }
-
-    pub(super) fn observe(&mut self, kind: &Kind, change: &Change) -> Result<()> {
+    /// For [`Driver::observe`](crate::engine::Driver::observe).
+    pub fn observe(&mut self, kind: &Kind, change: &Change) {
         match &*kind.name {
-            MachineSet::KIND => self.note::<MachineSet>(change),
-            Machine::KIND => self.note::<Machine>(change),
-            Host::KIND => self.note::<Host>(change),
-            Node::KIND => self.note::<Node>(change),
-            Pod::KIND => self.note::<Pod>(change),
-            Fault::KIND => self.note::<Fault>(change),
-            _ => Ok(()),
+            MachineSet::KIND => self.record::<MachineSet>(change),
+            Machine::KIND => self.record::<Machine>(change),
+            Host::KIND => self.record::<Host>(change),
+            Node::KIND => self.record::<Node>(change),
+            Pod::KIND => self.record::<Pod>(change),
+            Fault::KIND => self.record::<Fault>(change),
+            _ => {}
         }
     }
 
-    fn note<D: Digest>(&mut self, change: &Change) -> Result<()> {
-        let known = self.known.entry(D::KIND).or_default();
-        let digest = |record: &Record<D>| hash(serde_json::to_vec(&record.state).unwrap_or_default());
+    /// If the journal is interrupted, tries to go on with it.
+    pub fn resume(&mut self) {
+        if self.file.is_interrupted() {
+            self.start_recording();
+        }
+    }
+
+    /// Marks a gap, and lists every object as it is after that gap.
+    fn start_recording(&mut self) {
+        let entry = Entry::Emulator { started: env!("CARGO_PKG_VERSION").to_owned(), resumed: self.has_started };
+        self.append(&[json_line(&Line { at: now(), entry }), self.list_all(Observation::Listed)].concat());
+        self.has_started |= !self.file.is_interrupted();
+    }
+
+    fn record<D: Digest>(&mut self, change: &Change) {
+        let objects = self.objects.entry(D::KIND).or_default();
         let observation = match change {
-            Change::Applied(object) => Record::of(object).and_then(|record| {
-                let digest = digest(&record);
-                (known.insert(hash(&record.uid), digest) != Some(digest)).then_some(Observation::Changed(record))
+            Change::Applied(object) => Record::<D>::of(object).and_then(|record| {
+                let new = as_json(&record);
+                let is_unchanged = objects.get(&new.uid).is_some_and(|old| old.state.get() == new.state.get());
+                (!is_unchanged).then(|| {
+                    objects.insert(new.uid.clone(), new);
+                    Observation::Changed(record)
+                })
             }),
             Change::Deleted(object) => Record::of(object).map(|record| {
-                known.remove(&hash(&record.uid));
+                objects.remove(&record.uid);
                 Observation::Deleted(record)
             }),
-            Change::Listed(objects) => {
-                let records: Vec<Record<D>> = objects.iter().filter_map(Record::of).collect();
-                *known = records.iter().map(|record| (hash(&record.uid), digest(record))).collect();
+            Change::Listed(listed) => {
+                let records: Vec<Record<D>> = listed.iter().filter_map(Record::of).collect();
+                *objects = records.iter().map(|record| (record.uid.clone(), as_json(record))).collect();
                 Some(Observation::Listed(records))
             }
         };
-        observation.map_or(Ok(()), |observation| self.append(D::entry(observation)))
+        if let Some(observation) = observation.filter(|_| !self.file.is_interrupted()) {
+            self.append(&json_line(&Line { at: now(), entry: D::entry(observation) }));
+            self.rotate_if_full();
+        }
     }
 
-    fn append(&mut self, entry: Entry) -> Result<()> {
-        if self.written >= self.limit {
-            self.rotate()?;
+    fn append(&mut self, lines: &[u8]) {
+        match (self.file.is_interrupted(), self.file.append(lines)) {
+            (false, Err(error)) => tracing::error!("the journal is interrupted until it can be written again: {error}"),
+            (true, Ok(())) => tracing::info!("the journal has resumed, after a gap"),
+            (false, Ok(())) | (true, Err(_)) => {}
         }
-        self.written += write_line(&mut self.file, &Line { at: now(), entry })?;
-        Ok(())
     }
 
-    /// The new file opens with the state that the old one ends in, so it can be judged alone. That
-    /// state is read back and not kept in memory, since rotation is rare.
-    fn rotate(&mut self) -> Result<()> {
-        let mut history = History::default();
-        if let Some(part) = Part::open(&self.path)? {
-            part.replay(&mut history)?;
+    /// The new file opens with the state that the old one ends in, so that it can be judged alone.
+    fn rotate_if_full(&mut self) {
+        if self.file.length() < self.rotate_at || self.file.is_interrupted() {
+            return;
         }
-        let next = self.path.with_added_extension("next");
-        let mut file = begin(&next)?;
-        for entry in history.carried() {
-            write_line(&mut file, &Line { at: now(), entry })?;
+        if let Err(error) = self.file.rotate(&self.list_all(Observation::Carried)) {
+            tracing::warn!("the journal cannot be rotated, and goes on in the same file: {error}");
         }
-        fs::rename(&self.path, previous_file(&self.path))?;
-        fs::rename(&next, &self.path)?;
-        (self.file, self.written) = (file, 0);
-        Ok(())
+        self.rotate_at = self.file.length() + self.limit;
+    }
+
+    /// A line for each kind, with all of its objects.
+    fn list_all(&self, observation: fn(Vec<JsonRecord>) -> Observation<Box<RawValue>>) -> Vec<u8> {
+        /// Written just as a [`Line`] is.
+        #[derive(Serialize)]
+        struct JsonLine {
+            at: Timestamp,
+            kind: &'static str,
+            #[serde(flatten)]
+            observation: Observation<Box<RawValue>>,
+        }
+        let lines = self.objects.iter().map(|(kind, objects)| {
+            let records = objects.values().cloned().sorted_by_key(|record| record.resource_version).collect();
+            json_line(&JsonLine { at: now(), kind, observation: observation(records) })
+        });
+        lines.concat()
     }
 }
 
-fn begin(path: &Path) -> Result<File> {
-    let mut file = File::create(path)?;
-    write_line(&mut file, &Header { version: FORMAT_VERSION, created: Timestamp::now() })?;
-    Ok(file)
-}
-
-/// Cuts off a last line that was left unfinished.
-fn reopen(path: &Path) -> Result<File> {
-    let file = File::options().read(true).append(true).open(path)?;
-    let (mut lines, mut line, mut whole) = (BufReader::new(&file), Vec::new(), 0);
-    while lines.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-        whole += line.len() as u64;
-        line.clear();
+fn as_json<D: Digest>(record: &Record<D>) -> JsonRecord {
+    Record {
+        namespace: record.namespace.clone(),
+        name: record.name.clone(),
+        uid: record.uid.clone(),
+        resource_version: record.resource_version,
+        state: to_raw_value(&record.state).expect("a digest's maps all have strings as keys"),
     }
-    file.set_len(whole)?;
-    Ok(file)
-}
-
-/// One unbuffered write, so that a reader has the line at once and SIGKILL loses none.
-fn write_line(file: &mut File, value: &impl Serialize) -> Result<u64> {
-    let mut line = serde_json::to_vec(value)?;
-    line.push(b'\n');
-    file.write_all(&line)?;
-    Ok(line.len() as u64)
 }
 
 fn now() -> Timestamp {
     whole_milliseconds(Timestamp::now())
-}
-
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }

@@ -18,7 +18,7 @@ pub use self::{
 use self::{focus::Scope, narration::Narrated};
 use super::{
     digest::Node,
-    history::{Gap, History, Life, Lives, State},
+    history::{Gap, GapCause, History, Life, Lives, State},
     rules::Subject,
 };
 use crate::api::{duration, meta::whole_milliseconds};
@@ -133,9 +133,10 @@ fn events_of<D: Narrated>(lives: &Lives<D>, is_shown: impl Fn(&Life<D>, &State<D
 
 impl Event {
     fn gap((index, gap): (usize, &Gap)) -> Self {
-        let message = match gap.kind {
-            None => "gap: the emulator was down".to_owned(),
-            Some(kind) => format!("gap: the watch on {kind}s lost its place"),
+        let message = match gap.cause {
+            GapCause::EmulatorDown => "gap: the emulator was down".to_owned(),
+            GapCause::JournalUnwritable => "gap: the journal could not be written".to_owned(),
+            GapCause::WatchExpired(kind) => format!("gap: the watch on {kind}s lost its place"),
         };
         let order = (index + 1, 0);
         Self {

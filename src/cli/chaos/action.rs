@@ -108,7 +108,7 @@ fn config(value: u8) -> serde_json::Value {
     })
 }
 
-/// The cluster moves on while `chaos` chooses.
+/// The object may have gone since `chaos` chose it, which is no error.
 fn unless_gone<T>(result: kube::Result<T>) -> Result<()> {
     match result {
         Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),

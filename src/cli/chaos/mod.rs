@@ -1,15 +1,15 @@
 //! `fauxmetal chaos`
 
 mod action;
-mod moves;
-mod scene;
+mod choose;
+mod targets;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::time::Instant;
 
-use self::{action::Action, scene::Scene};
+use self::{action::Action, targets::Targets};
 use super::{check, output, target::Target};
 use crate::{
     api::duration,
@@ -41,8 +41,8 @@ pub async fn run(cluster: &Cluster, is_named: bool, args: Args) -> Result<()> {
 
     let (start, mut random) = (Instant::now(), fastrand::Rng::with_seed(args.seed));
     while start.elapsed() < args.duration {
-        // A generator of its own for each move, so that what one move saw does not shift the later ones.
-        for action in moves::choose(&mut random.fork(), &Scene::read(&client).await?) {
+        // Each round forks the random numbers, so that how many one round uses does not change the later rounds.
+        for action in choose::next_actions(&mut random.fork(), &Targets::read(&client).await?) {
             perform(action).await?;
         }
     }

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Groups that tell nothing about a run, or repeat another.
-const DULL_GROUPS: [&str; 4] =
+const SKIPPED_GROUPS: [&str; 4] =
     ["apiextensions.k8s.io", "apiregistration.k8s.io", "events.k8s.io", "flowcontrol.apiserver.k8s.io"];
 
 const JUNIT_FILE: &str = "junit.xml";
@@ -36,16 +36,16 @@ impl Artifacts {
     pub fn prepare(folder: PathBuf) -> Result<Self> {
         let writable = fs::create_dir_all(folder.join("logs")).and_then(|()| tempfile::tempfile_in(&folder));
         writable.with_context(|| format!("cannot write to {}; choose another --artifacts", folder.display()))?;
-        // An earlier run's verdict must not pass for that of one which is never checked.
+        // If this run is never checked, an earlier run's result must not be mistaken for its own.
         let _ = fs::remove_file(folder.join(JUNIT_FILE));
         Ok(Self { folder })
     }
 
-    pub fn save_verdict(&self, report: &Report) {
+    pub fn save_junit(&self, report: &Report) {
         warn("the JUnit file", report.junit().and_then(|xml| Ok(fs::write(self.folder.join(JUNIT_FILE), xml)?)));
     }
 
-    /// Saves as much as can be had: a broken cluster is when it matters.
+    /// Goes on after a failure, because the artifacts are most useful when the cluster is broken.
     pub async fn collect(&self, cluster: &Cluster) {
         let objects = timeout(Duration::from_mins(2), self.save_objects(cluster)).await;
         warn("the objects", objects.context("the API server does not answer").flatten());
@@ -74,7 +74,8 @@ impl Artifacts {
         let client = cluster.client().await?;
         let mut file = BufWriter::new(File::create(self.folder.join("objects.yaml"))?);
         let named = client.list_api_groups().await?.groups.into_iter().map(|group| group.name);
-        for group in [String::new()].into_iter().chain(named).filter(|group| !DULL_GROUPS.contains(&group.as_str())) {
+        for group in [String::new()].into_iter().chain(named).filter(|group| !SKIPPED_GROUPS.contains(&group.as_str()))
+        {
             // An aggregated API, or a kind with a conversion webhook, may have nobody behind it.
             warn(&format!("the objects of API group {group:?}"), write_group(&client, &group, &mut file).await);
         }

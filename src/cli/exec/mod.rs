@@ -1,9 +1,9 @@
 //! `fauxmetal exec`
 
 mod artifacts;
-mod family;
-pub mod keeper;
-mod relay;
+pub mod cleanup;
+mod descendants;
+mod signals;
 
 use std::{
     env,
@@ -17,7 +17,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures::FutureExt;
 use tokio::process::Command;
 
-use self::{artifacts::Artifacts, keeper::Keeper, relay::Signals};
+use self::{artifacts::Artifacts, cleanup::CleanupProcess, signals::Signals};
 use super::{
     check,
     output::{self, Exit},
@@ -51,18 +51,18 @@ pub async fn run(name: Option<ClusterName>, args: Args) -> Result<()> {
     let cluster = Home::from_env()?.cluster(name.unwrap_or_else(|| ClusterName::random("exec")));
     let mut signals = Signals::listen()?;
 
-    // The keeper starts once the name is ours, and before there is anything to leave behind.
+    // The cleanup process starts once the name is ours, and before there is anything to leave behind.
     let reservation = cluster.reserve()?;
-    let mut keeper = Keeper::start(&cluster, args.keep)?;
+    let mut cleanup = CleanupProcess::start(&cluster, args.keep)?;
     if let Err(error) = reservation.up(&options, signals.next().map(|_| ())).await {
-        keeper.dismiss().await;
+        cleanup.cancel().await;
         return Err(error);
     }
 
-    let ran = run_command(&cluster, &args.command, &mut keeper, &mut signals).await;
+    let ran = run_command(&cluster, &args.command, &mut cleanup, &mut signals).await;
     let checked = match &ran {
-        Ok(_) if !signals.any_came() => tokio::select! {
-            checked = conclude(&cluster, &args.check, artifacts.as_ref()) => checked,
+        Ok(_) if !signals.any_received() => tokio::select! {
+            checked = check_cluster(&cluster, &args.check, artifacts.as_ref()) => checked,
             _ = signals.next() => Err(anyhow!("interrupted during the check")),
         },
         Ok(_) => Err(anyhow!("interrupted, so the cluster was not checked")),
@@ -71,24 +71,24 @@ pub async fn run(name: Option<ClusterName>, args: Args) -> Result<()> {
     if let Some(artifacts) = artifacts {
         artifacts.collect(&cluster).await;
     }
-    let cleaned = keeper.clean_up().await;
+    let cleaned = cleanup.clean_up().await;
     if args.keep {
         let (status, down) = (cluster.command_line("status"), cluster.command_line("down"));
         progress::note(&format!("Cluster {} is kept: see `{status}`, and remove it with `{down}`.", cluster.name()));
     }
 
-    // Each failure is told, and the first decides the exit code.
+    // Each failure is printed, and the first decides the exit code.
     let errors = [ran.and_then(ensure_success), checked, cleaned].into_iter().filter_map(Result::err);
     let codes: Vec<_> = errors.map(|error| output::report(&error)).collect();
     codes.first().map_or(Ok(()), |code| Err(Exit(*code).into()))
 }
 
 /// Checks the cluster. Stdout is the command's alone, so the report goes to stderr.
-async fn conclude(cluster: &Cluster, options: &check::Options, artifacts: Option<&Artifacts>) -> Result<()> {
+async fn check_cluster(cluster: &Cluster, options: &check::Options, artifacts: Option<&Artifacts>) -> Result<()> {
     let report = check::judge(&Target::Ours(cluster.clone()), options).await?;
     progress::note(report.to_string().trim_end());
     if let Some(artifacts) = artifacts {
-        artifacts.save_verdict(&report);
+        artifacts.save_junit(&report);
     }
     options.write_junit(&report)?;
     check::verdict(&report)
@@ -97,21 +97,21 @@ async fn conclude(cluster: &Cluster, options: &check::Options, artifacts: Option
 async fn run_command(
     cluster: &Cluster,
     words: &[OsString],
-    keeper: &mut Keeper,
+    cleanup: &mut CleanupProcess,
     signals: &mut Signals,
 ) -> Result<ExitStatus> {
     let [program, arguments @ ..] = words else { bail!("name a command after --") };
     let mut command = Command::new(program);
     command.args(arguments).envs(environment(cluster).await?);
-    let mut child = keeper.spawn(&mut command).await.with_context(|| format!("cannot run {}", program.display()))?;
+    let mut child = cleanup.spawn(&mut command).await.with_context(|| format!("cannot run {}", program.display()))?;
     loop {
         tokio::select! {
             status = child.wait() => {
-                keeper.note_end().await;
+                cleanup.forget_command().await;
                 return Ok(status?);
             }
-            signal = signals.next() => if !relay::reaches_the_command_anyway(signal) {
-                keeper.family().signal(signal);
+            signal = signals.next() => if !signals::reaches_the_command_anyway(signal) {
+                cleanup.descendants().signal(signal);
             },
         }
     }

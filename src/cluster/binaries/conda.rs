@@ -6,7 +6,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 
-use super::{COREDNS, COREDNS_VERSION, ETCD_VERSION, KUBERNETES_VERSION, NODE_PROGRAMS, programs};
+use super::versions::{COREDNS, COREDNS_VERSION, ETCD_VERSION, KUBERNETES_VERSION, NODE_PROGRAMS, programs};
 use crate::cluster::progress;
 
 /// The `micromamba` on `PATH`, if there is one.

@@ -2,6 +2,7 @@
 
 mod conda;
 mod releases;
+mod versions;
 
 use std::env::consts::{ARCH, OS};
 use std::path::{Path, PathBuf};
@@ -10,21 +11,9 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use super::home;
-use super::lock::FolderLock;
-
-pub const KUBERNETES_VERSION: &str = "1.34.3";
-const ETCD_VERSION: &str = "3.4.16";
-pub const COREDNS_VERSION: &str = "1.8.4";
-
-const COREDNS: &str = "coredns";
-const NODE_PROGRAMS: [&str; 2] = ["kubelet", "kube-proxy"];
-const ETCD: &str = "etcd";
-const KUBERNETES_PROGRAMS: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
-
-fn programs() -> impl Iterator<Item = &'static str> {
-    [ETCD].into_iter().chain(KUBERNETES_PROGRAMS)
-}
+pub use self::versions::{COREDNS_VERSION, KUBERNETES_VERSION};
+use self::versions::{ETCD_VERSION, programs};
+use super::{lock::FolderLock, paths};
 
 /// A folder that holds the programs.
 pub struct Binaries(PathBuf);
@@ -34,9 +23,15 @@ impl Binaries {
     pub async fn obtain(bin_dir: Option<&Path>) -> Result<Self> {
         match bin_dir {
             Some(folder) => Self::given(folder),
-            None => Self::cached(&home::cache()?.join("bin"))
-                .await
-                .context("cannot fetch the control plane (try again, or name a folder that has it with --bin-dir)"),
+            None => {
+                let cache = paths::cache()?.join("bin");
+                Self::cached(&cache).await.with_context(|| {
+                    format!(
+                        "cannot fetch the control plane into {} (try again, or name a folder that has it with --bin-dir)",
+                        cache.display()
+                    )
+                })
+            }
         }
     }
 

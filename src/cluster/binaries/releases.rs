@@ -12,7 +12,7 @@ use flate2::read::GzDecoder;
 use reqwest::{Client, Response, Url};
 use sha2::{Digest, Sha256};
 
-use super::{
+use super::versions::{
     COREDNS, COREDNS_VERSION, ETCD, ETCD_VERSION, KUBERNETES_PROGRAMS, KUBERNETES_VERSION, NODE_PROGRAMS, programs,
 };
 use crate::cluster::client::is_loopback;

@@ -1,13 +1,9 @@
 //! The user's own objects, which `up --apply` adds to a cluster.
 
+mod manifest;
 mod read;
 
-use std::{
-    collections::HashMap,
-    fmt,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
@@ -19,8 +15,9 @@ use kube::{
     error::DiscoveryError,
 };
 
+use self::manifest::{Manifest, Stage};
 use super::{
-    objects::{self, crds},
+    objects::{crds, create},
     progress,
 };
 
@@ -30,25 +27,6 @@ pub struct Manifests {
     /// The files and folders that were named, as absolute paths.
     pub(super) sources: Vec<PathBuf>,
     manifests: Vec<Manifest>,
-}
-
-#[derive(Clone, Debug)]
-struct Manifest {
-    file: Arc<Path>,
-    kind: GroupVersionKind,
-    object: DynamicObject,
-}
-
-/// Objects are applied by stage, and within a stage as they were written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
-    Namespace,
-    Definition,
-    /// What a pod or a host is refused without, or reports missing.
-    Prerequisite,
-    Ordinary,
-    /// Last, since one whose server is not up yet would refuse the rest.
-    Webhook,
 }
 
 /// What discovery has said so far.
@@ -78,18 +56,6 @@ impl Manifests {
 }
 
 impl Manifest {
-    fn stage(&self) -> Stage {
-        match (self.kind.group.as_str(), self.kind.kind.as_str()) {
-            ("", "Namespace") => Stage::Namespace,
-            ("apiextensions.k8s.io", "CustomResourceDefinition") => Stage::Definition,
-            ("", "ServiceAccount" | "Secret" | "ConfigMap")
-            | ("scheduling.k8s.io", "PriorityClass")
-            | ("node.k8s.io", "RuntimeClass") => Stage::Prerequisite,
-            ("admissionregistration.k8s.io", _) => Stage::Webhook,
-            _ => Stage::Ordinary,
-        }
-    }
-
     /// Returns once later objects can depend on this one.
     async fn apply(&self, client: &Client, kinds: &mut Kinds) -> Result<()> {
         if !kinds.contains_key(&self.kind) {
@@ -105,7 +71,7 @@ impl Manifest {
         let params = PatchParams::apply("fauxmetal-up").force().validation_strict();
         let applied = api.patch(&name, &params, &Patch::Apply(&self.object)).await?;
         match self.stage() {
-            Stage::Namespace => objects::until_pods_are_admitted(client, &name).await,
+            Stage::Namespace => create::until_pods_are_admitted(client, &name).await,
             Stage::Definition => crds::until_served(client, &applied.try_parse::<CustomResourceDefinition>()?).await,
             Stage::Prerequisite | Stage::Ordinary | Stage::Webhook => Ok(()),
         }
@@ -119,13 +85,6 @@ async fn discover(client: &Client, kind: &GroupVersionKind) -> Result<(ApiResour
         other => return Ok(other?),
     }
     bail!("the cluster has no kind {} in {}; check the spelling, or apply its CRD too", kind.kind, kind.api_version())
-}
-
-impl fmt::Display for Manifest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let namespace = self.object.namespace().map(|namespace| namespace + "/").unwrap_or_default();
-        write!(f, "{} {namespace}{} from {}", self.kind.kind, self.object.name_any(), self.file.display())
-    }
 }
 
 #[cfg(test)]

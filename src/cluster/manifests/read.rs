@@ -15,7 +15,7 @@ use kube::api::{DynamicObject, GroupVersionKind, ObjectMeta};
 use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
-use super::Manifest;
+use super::manifest::Manifest;
 
 const MAX_FILE_MIB: u64 = 64;
 

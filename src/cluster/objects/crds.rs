@@ -1,4 +1,4 @@
-//! Installing the CRDs, and noticing what has become of them.
+//! Installing and upgrading the CRDs, and noticing what has become of them.
 
 use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
@@ -8,33 +8,43 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use kube::{
     Api, Client, ResourceExt,
-    api::{GroupVersionKind, ListParams, Patch, PatchParams},
+    api::{GroupVersionKind, ListParams, Patch, PatchParams, PostParams},
     discovery,
 };
 use serde_json::json;
 
+use super::{crd_owner, create::create};
 use crate::{api, cluster::wait};
 
 /// The names of those of our CRDs that the cluster lacks.
 pub async fn missing(client: &Client) -> Result<Vec<String>> {
-    Ok(absent(client).await?.iter().map(ResourceExt::name_any).collect())
-}
-
-async fn absent(client: &Client) -> Result<Vec<CustomResourceDefinition>> {
     let definitions = Api::<CustomResourceDefinition>::all(client.clone());
     let present = definitions.list_metadata(&ListParams::default()).await.context("cannot list the cluster's CRDs")?;
-    let is_absent = |ours: &CustomResourceDefinition| present.iter().all(|it| it.metadata.name != ours.metadata.name);
-    Ok(api::crds().into_iter().filter(is_absent).collect())
+    let names = api::crds().into_iter().map(|ours| ours.name_any());
+    Ok(names.filter(|name| present.iter().all(|it| it.name_any() != *name)).collect())
 }
 
-/// Creates the CRDs that are missing. Those that are there may be upstream's, which the user has put in place.
-pub async fn create_missing(client: &Client) -> Result<()> {
-    let definitions = Api::<CustomResourceDefinition>::all(client.clone());
-    let install = async |crd: CustomResourceDefinition| {
-        super::create(&definitions, &crd).await?;
-        until_served(client, &crd).await
-    };
-    try_join_all(absent(client).await?.into_iter().map(install)).await.map(drop)
+/// Creates the CRDs that are missing, and upgrades those that another release installed.
+/// One that the user has replaced or edited stays as it is.
+pub async fn install(client: &Client) -> Result<()> {
+    try_join_all(api::crds().into_iter().map(|ours| install_one(client, ours))).await.map(drop)
+}
+
+async fn install_one(client: &Client, ours: CustomResourceDefinition) -> Result<()> {
+    let (definitions, name) = (Api::<CustomResourceDefinition>::all(client.clone()), ours.name_any());
+    loop {
+        let Some(stored) = definitions.get_opt(&name).await.with_context(|| format!("cannot read the CRD {name}"))?
+        else {
+            create(&definitions, &crd_owner::annotated(ours.clone())).await?;
+            return until_served(client, &ours).await;
+        };
+        let Some(upgraded) = crd_owner::upgrade(&stored, &ours) else { return Ok(()) };
+        match definitions.replace(&name, &PostParams::default(), &upgraded).await {
+            // It has changed since we read it, so it may be the user's now.
+            Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => {}
+            result => return result.map(drop).with_context(|| format!("cannot upgrade the CRD {name}")),
+        }
+    }
 }
 
 /// Waits until objects of a new CRD can be created, and clients can discover their kind.
@@ -72,33 +82,18 @@ fn backdate(established: &mut CustomResourceDefinitionCondition) {
     }
 }
 
-/// How a cluster's CRDs differ from ours, by name.
-#[derive(Debug, Default)]
-pub struct Differences {
-    pub missing: Vec<String>,
-    /// Replaced by ones without our validation rules, with the message of each rule that is gone.
-    pub without_rules: Vec<(String, Vec<String>)>,
-}
-
-pub async fn compare(client: &Client) -> Result<Differences> {
+/// The CRDs that were replaced by ones without our validation rules, each with the messages of the rules that are gone.
+pub async fn without_our_rules(client: &Client) -> Result<Vec<(String, Vec<String>)>> {
     let definitions = Api::<CustomResourceDefinition>::all(client.clone());
-    let with_theirs =
-        async |ours: CustomResourceDefinition| definitions.get_opt(&ours.name_any()).await.map(|theirs| (ours, theirs));
-    let pairs = try_join_all(api::crds().into_iter().map(with_theirs)).await;
-    let mut differences = Differences::default();
-    for (ours, theirs) in pairs.context("cannot read the cluster's CRDs")? {
-        let name = ours.name_any();
-        let Some(theirs) = theirs else {
-            differences.missing.push(name);
-            continue;
-        };
-        let lost = root_rules(&ours).filter(|rule| !root_rules(&theirs).any(|held| held == *rule));
+    let lost_rules = async |ours: CustomResourceDefinition| {
+        let Some(stored) = definitions.get_opt(&ours.name_any()).await? else { return Ok(None) };
+        let lost = root_rules(&ours).filter(|rule| !root_rules(&stored).any(|held| held == *rule));
         let lost: Vec<_> = lost.map(|rule| rule.message.as_ref().unwrap_or(&rule.rule).clone()).collect();
-        if !lost.is_empty() {
-            differences.without_rules.push((name, lost));
-        }
-    }
-    Ok(differences)
+        Ok::<_, kube::Error>((!lost.is_empty()).then(|| (ours.name_any(), lost)))
+    };
+    let with_rules = api::crds().into_iter().filter(|ours| root_rules(ours).next().is_some());
+    let found = try_join_all(with_rules.map(lost_rules)).await.context("cannot read the cluster's CRDs")?;
+    Ok(found.into_iter().flatten().collect())
 }
 
 fn root_rules(crd: &CustomResourceDefinition) -> impl Iterator<Item = &ValidationRule> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use kube::{Api, Client};
 
-use super::{create, in_machine_api};
+use super::create::{create, in_machine_api};
 use crate::api::{MachineHealthCheck, MachineHealthCheckSpec, NAMESPACE, UnhealthyCondition, keys};
 
 /// It replaces a spot instance that is about to be taken away.

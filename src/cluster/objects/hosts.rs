@@ -14,15 +14,15 @@ use kube::{
 };
 use uuid::Uuid;
 
-use super::{CONCURRENCY, create, in_machine_api};
+use super::create::{CONCURRENCY, create, in_machine_api};
 use crate::{
     api::{
         BareMetalHost, BareMetalHostSpec, Bmc, HostState, MAX_MACHINES, NAMESPACE, Settings, keys, meta::Meta,
         settings::Step,
     },
     cluster::{
-        vms::Backend,
-        wait::{self, Standing},
+        shape::Backend,
+        wait::{self, Readiness},
     },
 };
 
@@ -124,12 +124,12 @@ pub(super) async fn create_with_secret(client: &Client, host: &BareMetalHost) ->
 pub async fn until_available(client: &Client, names: &[String], settings: &Settings) -> Result<()> {
     let names: BTreeSet<_> = names.iter().map(String::as_str).collect();
     let judge = |host: &BareMetalHost| match host.state() {
-        _ if !names.contains(host.short_name()) => Standing::Irrelevant,
+        _ if !names.contains(host.short_name()) => Readiness::Irrelevant,
         HostState::Available | HostState::Provisioning | HostState::Provisioned | HostState::Deprovisioning => {
-            Standing::Done
+            Readiness::Done
         }
-        HostState::New => Standing::Pending("not yet seen by the emulator".to_owned()),
-        state => Standing::Pending(state.to_string()),
+        HostState::New => Readiness::Pending("not yet seen by the emulator".to_owned()),
+        state => Readiness::Pending(state.to_string()),
     };
     let patience = wait::PATIENCE + 2 * (settings.delay(Step::Inspect, "") + settings.delay(Step::Power, ""));
     let hosts = Api::namespaced(client.clone(), NAMESPACE);

@@ -11,7 +11,7 @@ use kube::{
 };
 use uuid::Uuid;
 
-use super::{Object, named};
+use super::create::{Object, create_if_missing, create_namespace, named};
 use crate::{
     api::{
         ClusterOperator, ClusterOperatorStatus, ClusterVersion, ClusterVersionSpec, ClusterVersionStatus, Condition,
@@ -19,7 +19,7 @@ use crate::{
         NAMESPACE, OPENSHIFT_VERSION, OperandVersion, Platform, Release, ReleaseFeatures, UpdateHistory,
         identity::Digest, meta::whole_seconds,
     },
-    cluster::ClusterName,
+    cluster::name::ClusterName,
 };
 
 const RELEASE_IMAGE: &str = "fauxmetal.test/openshift-release:4.21.0";
@@ -31,7 +31,7 @@ const OPERATORS: [&str; 5] = ["baremetal", "machine-api", "machine-config", "nod
 pub async fn create_missing(client: &Client, cluster: &ClusterName, api_url: String) -> Result<()> {
     let now = whole_seconds(Timestamp::now());
     tokio::try_join!(
-        super::create_namespace(client, NAMESPACE),
+        create_namespace(client, NAMESPACE),
         create_with_status(client, cluster_version(now)),
         create_with_status(client, infrastructure(cluster, api_url)),
         create_with_status(client, feature_gate()),
@@ -44,7 +44,7 @@ pub async fn create_missing(client: &Client, cluster: &ClusterName, api_url: Str
 async fn create_with_status<K: Object + HasStatus>(client: &Client, object: K) -> Result<()> {
     let (api, name) = (Api::<K>::all(client.clone()), object.name_any());
     let finish = async {
-        if super::create(&api, &object).await? || api.get(&name).await?.status().is_none() {
+        if create_if_missing(&api, &object).await? || api.get(&name).await?.status().is_none() {
             api.patch_status(&name, &PatchParams::default(), &Patch::Merge(&object)).await?;
         }
         anyhow::Ok(())

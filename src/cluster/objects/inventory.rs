@@ -11,9 +11,8 @@ use k8s_openapi::{
 use kube::{Api, Client, ResourceExt};
 
 use super::{
-    CONCURRENCY, create,
+    create::{CONCURRENCY, create, in_machine_api},
     hosts::{self, HostTemplate, Role},
-    in_machine_api,
 };
 use crate::{
     api::{
@@ -21,9 +20,9 @@ use crate::{
         NAMESPACE, Phase, ProviderSpec, Settings, TemplateMeta, keys, meta::Meta, node::NodeExt,
     },
     cluster::{
-        ClusterName, Shape,
-        vms::Backend,
-        wait::{self, Standing},
+        name::ClusterName,
+        shape::{Backend, Shape},
+        wait::{self, Readiness},
     },
 };
 
@@ -33,19 +32,14 @@ pub async fn create_hosts_and_masters(
     shape: Shape,
     settings: &Settings,
 ) -> Result<()> {
-    let secrets = Api::namespaced(client.clone(), NAMESPACE);
     let machines = Api::namespaced(client.clone(), NAMESPACE);
-    let user_data = async {
-        create(&secrets, &user_data(Role::Master)).await?;
-        create(&secrets, &user_data(Role::Worker)).await
-    };
     let masters = stream::iter(0..shape.masters).map(Ok).try_for_each_concurrent(CONCURRENCY, async |number| {
         let (machine, host) = master(cluster, number.into(), settings)?;
         hosts::create_with_secret(client, &host).await?;
         create(&machines, &machine).await.map(drop)
     });
     let template = HostTemplate { is_spare: true, backend: shape.backend, ..HostTemplate::default() };
-    tokio::try_join!(user_data, masters, hosts::add(client, &template, shape.worker_hosts(), settings))?;
+    tokio::try_join!(create_user_data(client), masters, hosts::add(client, &template, shape.worker_hosts(), settings))?;
     Ok(())
 }
 
@@ -57,9 +51,9 @@ pub async fn bring_up_machines(client: &Client, cluster: &ClusterName, shape: Sh
     create(&Api::namespaced(client.clone(), NAMESPACE), &worker_set(cluster, shape.workers)?).await?;
 
     let running = |machine: &Machine| match machine.phase() {
-        Some(Phase::Running) => Standing::Done,
-        Some(phase) => Standing::Pending(phase.to_string()),
-        None => Standing::Pending("not yet seen by the emulator".to_owned()),
+        Some(Phase::Running) => Readiness::Done,
+        Some(phase) => Readiness::Pending(phase.to_string()),
+        None => Readiness::Pending("not yet seen by the emulator".to_owned()),
     };
     let machines = Api::namespaced(client.clone(), NAMESPACE);
     wait::until_all(machines, "the Machines are Running", shape.machines(), wait::PATIENCE, running).await?;
@@ -68,11 +62,18 @@ pub async fn bring_up_machines(client: &Client, cluster: &ClusterName, shape: Sh
     }
     // A real kubelet registers before it is Ready, and cannot be reached before it has its role.
     let ready = |node: &Node| match node.label(keys::ROLE_WORKER) {
-        Some(_) if node.is_ready() => Standing::Done,
-        _ if node.is_vm() => Standing::Pending("not Ready".to_owned()),
-        _ => Standing::Irrelevant,
+        Some(_) if node.is_ready() => Readiness::Done,
+        _ if node.is_vm() => Readiness::Pending("not Ready".to_owned()),
+        _ => Readiness::Irrelevant,
     };
     wait::until_all(Api::all(client.clone()), "the VMs are Ready", shape.workers.into(), wait::PATIENCE, ready).await
+}
+
+/// The Secrets that Machines name in their providerSpec.
+pub async fn create_user_data(client: &Client) -> Result<()> {
+    let secrets = Api::namespaced(client.clone(), NAMESPACE);
+    create(&secrets, &user_data(Role::Master)).await?;
+    create(&secrets, &user_data(Role::Worker)).await.map(drop)
 }
 
 fn user_data_name(role: Role) -> String {

@@ -8,7 +8,7 @@ use k8s_openapi::api::{
 use kube::{Api, Client};
 use serde_json::{from_value, json};
 
-use super::create;
+use super::create::create;
 use crate::cluster::pki::{COREDNS_USER, HOST_FROM_GUEST};
 
 pub async fn create_all(client: &Client, api_port: u16) -> Result<()> {

@@ -16,7 +16,7 @@ use k8s_openapi::{
 };
 use kube::{Api, Client, api::ObjectMeta};
 
-use super::{create, create_namespace, named};
+use super::create::{create, create_namespace, named};
 use crate::{api::keys, cluster::wait};
 
 const OPERATORS_NAMESPACE: &str = "openshift-operators";

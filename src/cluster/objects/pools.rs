@@ -6,10 +6,10 @@ use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, Val
 use kube::{Api, Client};
 use serde_json::json;
 
-use super::{create, create_namespace};
+use super::create::{create, create_if_missing, create_namespace};
 use crate::{
     api::{MASTER_POOL, MachineConfigPool, TUNING_NAMESPACE, WORKER_POOL, keys},
-    cluster::{Shape, wait},
+    cluster::{shape::Shape, wait},
     machine_config::base,
 };
 
@@ -20,8 +20,8 @@ pub async fn create_missing(client: &Client) -> Result<()> {
     let (pools, configs) = (Api::all(client.clone()), Api::all(client.clone()));
     let create_pool = async |name| {
         // First, so that the pool is never rendered from a part of them.
-        try_join_all(base::configs(name).iter().map(|config| create(&configs, config))).await?;
-        create(&pools, &base::pool(name)).await
+        try_join_all(base::configs(name).iter().map(|config| create_if_missing(&configs, config))).await?;
+        create_if_missing(&pools, &base::pool(name)).await
     };
     tokio::try_join!(create_pool(MASTER_POOL), create_pool(WORKER_POOL), create_namespace(client, TUNING_NAMESPACE))?;
     Ok(())

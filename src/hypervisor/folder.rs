@@ -7,21 +7,23 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tempfile::NamedTempFile;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{libvirt::Pool, record::Record};
+use super::{
+    files::{read_versioned, write_versioned},
+    libvirt::Pool,
+};
 use crate::api::{domain::Domain, identity::Digest, meta::Meta};
 
 const SETTINGS_FILE: &str = "settings.json";
-const FORMAT_VERSION: u32 = 1;
+const RECORDS_FOLDER: &str = "domains";
 /// Linux's limit on the path of a socket.
 const LONGEST_SOCKET_PATH: usize = 107;
 
 #[derive(Clone, Debug)]
-pub struct Site {
-    pub folder: PathBuf,
+pub struct VmFolder {
+    pub path: PathBuf,
     pub settings: Settings,
 }
 
@@ -42,26 +44,32 @@ impl Settings {
     }
 }
 
-impl Site {
-    pub fn load(folder: PathBuf) -> Result<Option<Self>> {
-        Ok(read_versioned(&folder.join(SETTINGS_FILE))?.map(|settings| Self { folder, settings }))
+impl VmFolder {
+    pub fn load(path: PathBuf) -> Result<Option<Self>> {
+        Ok(read_versioned(&path.join(SETTINGS_FILE))?.map(|settings| Self { path, settings }))
     }
 
     pub fn save(&self) -> Result<()> {
-        write_versioned(&self.folder.join(SETTINGS_FILE), &self.settings)
+        write_versioned(&self.path.join(SETTINGS_FILE), &self.settings)
     }
 
-    /// The VMs that libvirt has something of, as last recorded. Reading them needs no libvirt.
-    pub fn domains(&self) -> Result<Vec<Domain>> {
-        Ok(Record::all(self)?.into_iter().filter(|record| record.is_in_libvirt).map(|record| record.domain).collect())
+    /// The files of the VMs that are recorded in the folder at `path`. Finding them needs no settings.
+    pub fn record_files(path: &Path) -> Result<Vec<PathBuf>> {
+        let records = path.join(RECORDS_FOLDER);
+        let entries = match fs::read_dir(&records) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.with_context(|| format!("cannot read {}", records.display()))?,
+        };
+        let files = entries.flatten().map(|entry| entry.path());
+        Ok(files.filter(|file| file.extension().is_some_and(|ending| ending == "json")).collect())
     }
 
     pub fn ensure_sockets_fit(&self) -> Result<()> {
-        let excess = self.folder.join("agent-255").as_os_str().len().saturating_sub(LONGEST_SOCKET_PATH);
+        let excess = self.path.join("agent-255").as_os_str().len().saturating_sub(LONGEST_SOCKET_PATH);
         ensure!(
             excess == 0,
             "the path {} is {excess} characters too long for the VMs' sockets; shorten FAUXMETAL_HOME or --name",
-            self.folder.display()
+            self.path.display()
         );
         Ok(())
     }
@@ -82,7 +90,7 @@ impl Site {
         Pool {
             name: format!("{}-{:.8}", self.settings.cluster, self.settings.id),
             uuid: Digest::of(&[&self.settings.id, &"pool"]).uuid(),
-            folder: self.folder.join("pool"),
+            folder: self.path.join("pool"),
         }
     }
 
@@ -91,7 +99,7 @@ impl Site {
     }
 
     pub(super) fn records(&self) -> PathBuf {
-        self.folder.join("domains")
+        self.path.join(RECORDS_FOLDER)
     }
 
     pub(super) fn record(&self, domain: &Domain) -> PathBuf {
@@ -103,20 +111,20 @@ impl Site {
     }
 
     pub(super) fn archives(&self) -> PathBuf {
-        self.folder.join("archives.tar")
+        self.path.join("archives.tar")
     }
 
     pub(super) fn agent_socket(&self, domain: &Domain) -> PathBuf {
-        self.folder.join(format!("agent-{}", domain.observed().slot))
+        self.path.join(format!("agent-{}", domain.observed().slot))
     }
 
     pub(super) fn switch_socket(&self) -> PathBuf {
-        self.folder.join("switch")
+        self.path.join("switch")
     }
 
     /// The folder of the VMs' ends of the network.
     pub(super) fn ports(&self) -> PathBuf {
-        self.folder.join("ports")
+        self.path.join("ports")
     }
 
     pub(super) fn port(&self, domain: &Domain) -> PathBuf {
@@ -126,42 +134,4 @@ impl Site {
     fn file(&self, domain: &Domain, ending: &str) -> PathBuf {
         self.records().join(format!("{}.{ending}", domain.instance()))
     }
-}
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    version: u32,
-    #[serde(flatten)]
-    content: T,
-}
-
-pub(super) fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let read = || {
-        let text = match fs::read(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            text => text?,
-        };
-        let Versioned { version, content: () } = serde_json::from_slice(&text)?;
-        ensure!(version == FORMAT_VERSION, "it has format {version}, and this release reads {FORMAT_VERSION}");
-        Ok(Some(serde_json::from_slice::<Versioned<T>>(&text)?.content))
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
-}
-
-pub(super) fn write_versioned(path: &Path, content: &impl Serialize) -> Result<()> {
-    replace(path, |file| Ok(serde_json::to_writer_pretty(file, &Versioned { version: FORMAT_VERSION, content })?))
-}
-
-/// Replaces a file in one step. A VM that has the old one open keeps it.
-pub(super) fn replace(path: &Path, write: impl FnOnce(&mut fs::File) -> Result<()>) -> Result<()> {
-    let replace = || {
-        let folder = path.parent().context("it is in no folder")?;
-        fs::create_dir_all(folder)?;
-        let mut file = NamedTempFile::new_in(folder)?;
-        write(file.as_file_mut())?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        anyhow::Ok(())
-    };
-    replace().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -1,7 +1,7 @@
 //! Finding every process that a command has started.
 //!
 //! A process group would not do: the command has to stay in the terminal's, and daemons leave theirs.
-//! So it gets a mark in its environment, which its descendants inherit even when they are orphaned.
+//! So it gets an ID in its environment, which its descendants inherit even when they are orphaned.
 
 use std::{collections::HashSet, fs, time::Duration};
 
@@ -10,23 +10,23 @@ use itertools::Itertools;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::{sleep, timeout};
 
-use crate::cluster::EXEC_MARK;
+use crate::cluster::EXEC_ID_VARIABLE;
 
-/// The command, the processes with its mark, and all their descendants.
-pub struct Family {
-    pub mark: String,
-    /// While it runs. It may have cleared its environment.
+/// The command, the processes with its ID in their environment, and all that those have started.
+pub struct Descendants {
+    pub id: String,
+    /// The command's pid while it runs, in case it has cleared its environment.
     pub command: Option<Pid>,
 }
 
 struct Process {
     pid: Pid,
     parent: Option<Pid>,
-    is_marked: bool,
+    has_id: bool,
 }
 
-impl Family {
-    /// Returns those that were signalled, which leaves out another user's.
+impl Descendants {
+    /// Returns the processes that got the signal. Another user's do not.
     pub fn signal(&self, signal: Signal) -> Vec<Pid> {
         self.members().into_iter().filter(|pid| kill_process(*pid, signal).is_ok()).collect()
     }
@@ -43,12 +43,12 @@ impl Family {
     }
 
     fn members(&self) -> HashSet<Pid> {
-        let entry = format!("{EXEC_MARK}={}", self.mark);
+        let entry = format!("{EXEC_ID_VARIABLE}={}", self.id);
         let folders = fs::read_dir("/proc").into_iter().flatten().flatten();
         let all = folders.filter_map(|folder| Process::read(folder.file_name().to_str()?, &entry)).collect_vec();
         let children = all.iter().filter_map(|process| Some((process.parent?, process.pid))).into_group_map();
 
-        let mut next = all.iter().filter(|it| it.is_marked).map(|it| it.pid).chain(self.command).collect_vec();
+        let mut next = all.iter().filter(|it| it.has_id).map(|it| it.pid).chain(self.command).collect_vec();
         let mut members = HashSet::new();
         while let Some(pid) = next.pop() {
             if members.insert(pid) {
@@ -60,17 +60,17 @@ impl Family {
 }
 
 impl Process {
-    /// None for what is no process, or no longer one, and for one that `exec` must leave alone.
-    fn read(pid: &str, mark: &str) -> Option<Self> {
+    /// None if this entry of `/proc` is not a live process, or is one that `exec` must leave alone.
+    fn read(pid: &str, id_entry: &str) -> Option<Self> {
         let number = Pid::from_raw(pid.parse().ok()?)?;
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        // What follows the program's name, which may hold anything.
+        // The program's name is in brackets and may hold any bytes, so we read from the last bracket on.
         let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
         let (state, parent) = fields.split_whitespace().next_tuple()?;
         let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
         let has = |entry: &str| environment.split(|byte| *byte == 0).contains(entry.as_bytes());
-        let is_exempt = has(&format!("{EXEC_MARK}="));
-        let process = Self { pid: number, parent: Pid::from_raw(parent.parse().ok()?), is_marked: has(mark) };
+        let is_exempt = has(&format!("{EXEC_ID_VARIABLE}="));
+        let process = Self { pid: number, parent: Pid::from_raw(parent.parse().ok()?), has_id: has(id_entry) };
         (state != "Z" && !is_exempt).then_some(process)
     }
 }

@@ -1,4 +1,4 @@
-//! What `chaos` sees of a cluster. Masters are not part of it.
+//! The objects that `chaos` may act on. Masters are left out.
 
 use std::fmt::Debug;
 
@@ -10,9 +10,9 @@ use serde::de::DeserializeOwned;
 use crate::api::{BareMetalHost, Machine, MachineSet, NAMESPACE, keys, meta::Meta};
 
 #[derive(Clone, Debug, Default)]
-pub struct Scene {
+pub struct Targets {
     pub sets: Vec<Set>,
-    /// Those of the sets, but for any that are being deleted.
+    /// The sets' Machines, except those that are being deleted.
     pub machines: Vec<Member>,
     pub hosts: Vec<String>,
 }
@@ -31,7 +31,7 @@ pub struct Member {
     pub set: String,
 }
 
-impl Scene {
+impl Targets {
     pub async fn read(client: &Client) -> Result<Self> {
         let (mut sets, machines, hosts) =
             tokio::try_join!(list::<MachineSet>(client), list::<Machine>(client), list::<BareMetalHost>(client))?;

@@ -9,7 +9,7 @@ use tokio::signal::unix::{self, SignalKind};
 
 pub struct Signals {
     listeners: Vec<(Signal, unix::Signal)>,
-    any_came: bool,
+    any_received: bool,
 }
 
 impl Signals {
@@ -20,17 +20,17 @@ impl Signals {
         let signals = [Signal::INT, Signal::TERM, Signal::QUIT].into_iter().chain(hangup);
         let listeners = signals.map(|signal| Ok((signal, unix::signal(SignalKind::from_raw(signal.as_raw()))?)));
         let listeners = listeners.collect::<io::Result<_>>().context("cannot listen for signals")?;
-        Ok(Self { listeners, any_came: false })
+        Ok(Self { listeners, any_received: false })
     }
 
     pub async fn next(&mut self) -> Signal {
         let (_, which, _) = select_all(self.listeners.iter_mut().map(|(_, listener)| Box::pin(listener.recv()))).await;
-        self.any_came = true;
+        self.any_received = true;
         self.listeners[which].0
     }
 
-    pub fn any_came(&self) -> bool {
-        self.any_came
+    pub fn any_received(&self) -> bool {
+        self.any_received
     }
 }
 

@@ -1,0 +1,14 @@
+//! The programs that are fetched, and their versions.
+
+pub const KUBERNETES_VERSION: &str = "1.34.3";
+pub const ETCD_VERSION: &str = "3.4.16";
+pub const COREDNS_VERSION: &str = "1.8.4";
+
+pub const COREDNS: &str = "coredns";
+pub const NODE_PROGRAMS: [&str; 2] = ["kubelet", "kube-proxy"];
+pub const ETCD: &str = "etcd";
+pub const KUBERNETES_PROGRAMS: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
+
+pub fn programs() -> impl Iterator<Item = &'static str> {
+    [ETCD].into_iter().chain(KUBERNETES_PROGRAMS)
+}

@@ -1,0 +1,126 @@
+//! One cluster on this machine. `startup`, `shutdown`, `damage` and `vms` add the methods that work on it.
+
+use std::{env, fs, os::unix::fs::symlink, path::PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use kube::Client;
+use strum::VariantArray;
+
+use super::{
+    binaries::Binaries,
+    client,
+    lock::FolderLock,
+    name::ClusterName,
+    paths, pki,
+    process::{Process, Program},
+    record::Record,
+};
+
+/// A handle to a cluster, which may or may not exist. All of the cluster is in one private folder.
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    pub(super) name: ClusterName,
+    pub(super) folder: PathBuf,
+    pub(super) is_embedded: bool,
+}
+
+impl Cluster {
+    /// Makes `up` run the emulator on this thread's `LocalSet`, and tie the other processes to this thread.
+    pub fn embedded(self) -> Self {
+        Self { is_embedded: true, ..self }
+    }
+
+    pub fn name(&self) -> &ClusterName {
+        &self.name
+    }
+
+    pub fn exists(&self) -> bool {
+        self.folder.join(paths::RECORD_FILE).is_file()
+    }
+
+    pub fn ensure_exists(&self) -> Result<()> {
+        ensure!(self.exists(), "there is no cluster {}; create it with `{}`", self.name, self.command_line("up"));
+        Ok(())
+    }
+
+    pub fn record(&self) -> Result<Record> {
+        self.ensure_exists()?;
+        Record::load(&self.folder).with_context(|| {
+            format!("cannot read cluster {} (to start afresh: `{}`)", self.name, self.command_line("down"))
+        })
+    }
+
+    /// The user's kubeconfig.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.folder.join(pki::USER_KUBECONFIG)
+    }
+
+    /// The file that the emulator appends its journal to.
+    pub fn journal(&self) -> PathBuf {
+        self.folder.join(paths::JOURNAL_FILE)
+    }
+
+    pub fn process(&self, program: Program) -> Process {
+        Process::new(&self.folder, program)
+    }
+
+    pub fn processes(&self) -> impl Iterator<Item = Process> {
+        Program::VARIANTS.iter().map(|program| self.process(*program))
+    }
+
+    pub fn ensure_running(&self, program: Program) -> Result<()> {
+        self.ensure_exists()?;
+        ensure!(
+            self.process(program).is_running(),
+            "the {program} of cluster {} is not running; start it with `{}`",
+            self.name,
+            self.command_line("up")
+        );
+        Ok(())
+    }
+
+    /// A client that does not depend on what the user has done to their kubeconfig.
+    pub async fn client(&self) -> Result<Client> {
+        self.ensure_running(Program::KubeApiserver)?;
+        self.ensure_running(Program::Etcd)?;
+        client::connect(&self.folder.join(pki::EMULATOR_KUBECONFIG)).await
+    }
+
+    /// Makes a folder for `PATH`, which holds this program and the cluster's kubectl.
+    pub async fn link_tools(&self) -> Result<PathBuf> {
+        let kubectl = Binaries::obtain(self.record()?.bin_dir.as_deref()).await?.path("kubectl");
+        let folder = self.folder.join("bin");
+        let link = || {
+            fs::create_dir(&folder)?;
+            symlink(kubectl, folder.join("kubectl"))?;
+            symlink(env::current_exe()?, folder.join("fauxmetal"))
+        };
+        link().with_context(|| format!("cannot fill {}", folder.display()))?;
+        Ok(folder)
+    }
+
+    /// What the user would add to a command to choose this cluster.
+    pub fn flags(&self) -> Vec<&str> {
+        match self.name.as_str() {
+            ClusterName::DEFAULT => Vec::new(),
+            name => vec!["--name", name],
+        }
+    }
+
+    /// What the user would type to run `subcommand` on this cluster.
+    pub fn command_line(&self, subcommand: &str) -> String {
+        [vec!["fauxmetal"], self.flags(), vec![subcommand]].concat().join(" ")
+    }
+
+    /// Takes the lock that a command needs to start or end the cluster's programs.
+    pub(super) async fn lock(&self) -> Result<FolderLock> {
+        let notice = format!("Waiting for another fauxmetal command, which is working on cluster {}", self.name);
+        let lock = FolderLock::acquire(&self.folder, &notice).await?;
+        match self.process(Program::Emulator).embedder() {
+            Some(pid) if !self.is_embedded => {
+                bail!("cluster {} belongs to a `fauxmetal::Cluster` in process {pid}, and ends with that", self.name)
+            }
+            _ => Ok(lock),
+        }
+    }
+}

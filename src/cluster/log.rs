@@ -1,0 +1,62 @@
+//! The end of a process's log, for an error message.
+
+use std::{
+    fs::File,
+    io::{self, Read, Seek, SeekFrom},
+    path::Path,
+};
+
+use itertools::Itertools;
+
+const LINES: usize = 15;
+/// Enough to reach back past a dump of Go's stacks.
+const BYTES: u64 = 256 * 1024;
+
+/// The last lines, indented.
+pub fn tail(path: &Path) -> String {
+    let read = || -> io::Result<Vec<u8>> {
+        let mut log = File::open(path)?;
+        log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(BYTES)))?;
+        let mut bytes = Vec::new();
+        log.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    };
+    match read() {
+        Ok(bytes) if bytes.is_empty() => "  (nothing)".to_owned(),
+        Ok(bytes) => {
+            without_go_stacks(&String::from_utf8_lossy(&bytes)).tail(LINES).map(|line| format!("  {line}")).join("\n")
+        }
+        Err(error) => format!("  ({error})"),
+    }
+}
+
+/// A Go program prints its stacks after the reason for its panic, and they would push that reason out of view.
+fn without_go_stacks(log: &str) -> impl Iterator<Item = &str> {
+    // A frame is two lines: the function, and its source file after a tab.
+    let is_source = |line: &str| line.starts_with('\t') && (line.contains(".go:") || line.contains(".s:"));
+    let with_next = log.lines().chain([""]).tuple_windows();
+    with_next
+        .filter(move |(line, next)| {
+            !(line.is_empty() || line.starts_with("goroutine ") || is_source(line) || is_source(next))
+        })
+        // etcd also puts the stack in the last field of its JSON lines.
+        .map(|(line, _)| line.split_once(r#","stacktrace":"#).map_or(line, |(message, _)| message))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_shows_its_reason_and_not_its_stack() {
+        let frames = "main.open(0xc0001, 0x2)\n\t/src/main.go:12 +0x1d\n".repeat(LINES);
+        let logged = r#"{"level":"panic","msg":"failed to open","stacktrace":"main.open"}"#;
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, format!("{logged}\npanic: disk quota exceeded\n\ngoroutine 1 [running]:\n{frames}"))
+            .unwrap();
+        assert_eq!(
+            tail(file.path()),
+            "  {\"level\":\"panic\",\"msg\":\"failed to open\"\n  panic: disk quota exceeded"
+        );
+    }
+}

@@ -1,0 +1,54 @@
+//! Creating objects, in a way that can be repeated.
+
+use std::fmt::Debug;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{ObjectMeta, PostParams},
+};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{api::NAMESPACE, cluster::wait};
+
+/// Writes in flight at once, when there are many to make.
+pub const CONCURRENCY: usize = 16;
+
+pub trait Object: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned {}
+impl<K: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned> Object for K {}
+
+/// Creates an object unless its name is taken. Returns whether it did.
+pub async fn create<K: Object>(api: &Api<K>, object: &K) -> Result<bool> {
+    match api.create(&PostParams::default(), object).await {
+        Ok(_) => Ok(true),
+        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(false),
+        Err(error) => Err(error).with_context(|| format!("cannot create {} {}", K::kind(&()), object.name_any())),
+    }
+}
+
+/// As [`create`], for an object that is probably there. It looks first, because admission judges a create before
+/// the name is found to be taken, so a user's policy or dead webhook would refuse even that.
+pub async fn create_if_missing<K: Object>(api: &Api<K>, object: &K) -> Result<bool> {
+    if api.get_metadata(&object.name_any()).await.is_ok() { Ok(false) } else { create(api, object).await }
+}
+
+pub async fn create_namespace(client: &Client, name: &str) -> Result<()> {
+    let namespace = Namespace { metadata: named(name), ..Namespace::default() };
+    create_if_missing(&Api::all(client.clone()), &namespace).await.map(drop)
+}
+
+/// No pod is admitted before the controller manager has made its namespace's service account.
+pub async fn until_pods_are_admitted(client: &Client, namespace: &str) -> Result<()> {
+    let accounts = Api::<ServiceAccount>::namespaced(client.clone(), namespace);
+    let what = format!("the controller manager has set up namespace {namespace}");
+    wait::until(&what, async || Ok(accounts.get("default").await.map(drop)?)).await
+}
+
+pub fn named(name: impl Into<String>) -> ObjectMeta {
+    ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() }
+}
+
+pub fn in_machine_api(name: impl Into<String>) -> ObjectMeta {
+    ObjectMeta { namespace: Some(NAMESPACE.to_owned()), ..named(name) }
+}

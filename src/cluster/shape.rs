@@ -1,0 +1,77 @@
+//! What a cluster is created with, and keeps for life.
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::api::MAX_MACHINES;
+
+/// What hosts are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Backend {
+    #[default]
+    Stub,
+    Libvirt,
+}
+
+/// How many Machines and hosts a cluster starts with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Shape {
+    pub masters: u16,
+    pub workers: u16,
+    pub spare_hosts: u16,
+    /// Of the workers' hosts and the spares.
+    #[serde(default)]
+    pub backend: Backend,
+}
+
+impl Shape {
+    pub fn machines(self) -> usize {
+        usize::from(self.masters) + usize::from(self.workers)
+    }
+
+    pub fn worker_hosts(self) -> usize {
+        usize::from(self.workers) + usize::from(self.spare_hosts)
+    }
+}
+
+/// The parts of a shape that the user has named.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ShapeRequest {
+    pub masters: Option<u16>,
+    pub workers: Option<u16>,
+    pub spare_hosts: Option<u16>,
+    pub backend: Option<Backend>,
+}
+
+impl ShapeRequest {
+    /// The shape of a new cluster.
+    pub(super) fn complete(self) -> Result<Shape> {
+        let shape = Shape {
+            masters: self.masters.unwrap_or(3),
+            workers: self.workers.unwrap_or(2),
+            spare_hosts: self.spare_hosts.unwrap_or(10),
+            backend: self.backend.unwrap_or_default(),
+        };
+        let hosts = usize::from(shape.masters) + shape.worker_hosts();
+        ensure!(
+            hosts <= MAX_MACHINES,
+            "masters, workers and spares make {hosts} hosts, and a cluster holds at most {MAX_MACHINES}"
+        );
+        Ok(shape)
+    }
+
+    /// The first flag that contradicts an existing cluster, with the value that the cluster has.
+    pub(super) fn contradiction(self, shape: Shape) -> Option<(&'static str, String)> {
+        [
+            ("--masters", self.masters, shape.masters),
+            ("--workers", self.workers, shape.workers),
+            ("--spare-hosts", self.spare_hosts, shape.spare_hosts),
+        ]
+        .into_iter()
+        .find_map(|(flag, asked, has)| (asked? != has).then(|| (flag, has.to_string())))
+        .or_else(|| (self.backend? != shape.backend).then(|| ("--backend", shape.backend.to_string())))
+    }
+}

@@ -1,0 +1,103 @@
+//! `stop` and `down`. Both must work on a damaged folder, since they are the way out of one.
+
+use std::{
+    fs::{self, File},
+    io,
+};
+
+use anyhow::{Context, Result};
+use futures::future::try_join_all;
+use strum::VariantArray;
+use walkdir::WalkDir;
+
+use super::{
+    local::Cluster,
+    orphans,
+    paths::{ETCD_FOLDER, RECORD_FILE},
+    process::Program,
+    record,
+};
+
+impl Cluster {
+    /// Ends the processes and keeps the data.
+    pub async fn stop(&self) -> Result<()> {
+        self.ensure_exists()?;
+        let _lock = self.lock().await?;
+        orphans::kill_unreachable(&self.folder).await?;
+        self.stop_programs(Program::VARIANTS).await?;
+        self.flush_etcd().context("cannot write etcd's data to the disk")
+    }
+
+    /// etcd runs without fsync, for speed, so its data may not be on the disk yet.
+    fn flush_etcd(&self) -> Result<()> {
+        let folder = self.folder.join(ETCD_FOLDER);
+        for entry in folder.exists().then(|| WalkDir::new(folder)).into_iter().flatten() {
+            File::open(entry?.path())?.sync_all()?;
+        }
+        Ok(())
+    }
+
+    /// Removes the processes and the data. Returns whether there was a cluster.
+    pub async fn down(&self) -> Result<bool> {
+        let had_orphans = orphans::kill_unreachable(&self.folder).await?;
+        if !self.folder.is_dir() {
+            return Ok(had_orphans);
+        }
+        let _lock = self.lock().await?;
+        let existed = self.exists() || self.has_lost_its_record();
+        self.remove().await?;
+        Ok(existed || had_orphans)
+    }
+
+    /// Ends programs in the reverse order of starting.
+    pub(super) async fn stop_programs(&self, programs: &[Program]) -> Result<()> {
+        for &program in programs.iter().rev() {
+            let process = self.process(program);
+            match program {
+                Program::Etcd | Program::Emulator => process.terminate().await?,
+                // These have no data to save, and the API server would wait a minute for users' watches to end.
+                Program::KubeApiserver | Program::KubeControllerManager | Program::KubeScheduler => {
+                    process.kill().await?
+                }
+            }
+        }
+        // The VMs keep running while any of the programs does.
+        if programs == Program::VARIANTS { self.shut_down_vms().await } else { Ok(()) }
+    }
+
+    pub(super) async fn remove(&self) -> Result<()> {
+        self.clear().await?;
+        // This fails if the folder holds files that are not a cluster's, and those must stay.
+        let _ = fs::remove_dir(&self.folder);
+        Ok(())
+    }
+
+    /// Kills the processes and removes the cluster's files. The folder stays, because it is the lock.
+    pub(super) async fn clear(&self) -> Result<()> {
+        let is_cluster = self.exists() || self.has_lost_its_record();
+        if is_cluster {
+            try_join_all(self.processes().map(|process| async move { process.kill().await })).await?;
+            self.remove_vms().await?;
+        }
+        let removed = if is_cluster { self.remove_files() } else { self.remove_unfinished_records() };
+        removed.with_context(|| format!("cannot remove {}", self.folder.display()))
+    }
+
+    fn remove_files(&self) -> io::Result<()> {
+        for entry in fs::read_dir(&self.folder)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                fs::remove_dir_all(entry.path())?;
+            } else if entry.file_name() != RECORD_FILE {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        // The record goes last, so that an interrupted removal can be repeated.
+        if self.exists() { fs::remove_file(self.folder.join(RECORD_FILE)) } else { Ok(()) }
+    }
+
+    fn remove_unfinished_records(&self) -> io::Result<()> {
+        let entries = fs::read_dir(&self.folder)?.flatten();
+        entries.filter(record::is_unfinished).try_for_each(|entry| fs::remove_file(entry.path()))
+    }
+}
