@@ -124,7 +124,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: fauxmeta
 subjects:
   - {kind: ServiceAccount, name: fauxmetal, namespace: fauxmetal}
 ---
-# Its settings, and the election.
+# Its settings, the requests that it is refused, and the election.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -133,7 +133,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [list, watch]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, patch]

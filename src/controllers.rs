@@ -16,12 +16,9 @@ use crate::{
         MachineConfigPool, MachineHealthCheck, MachineSet, Metal3Remediation, NAMESPACE, PerformanceProfile, Settings,
         TUNING_NAMESPACE, Tuned, TunedProfile, node::LEASE_NAMESPACE, settings::SETTINGS_NAMESPACE,
     },
-    engine::{Event, Plan, Planner, View, Watch},
+    engine::{ENGINE, Event, Plan, Planner, View, Watch},
     hardware, host, machine, machine_config, node, provider,
 };
-
-/// Names the planners that are no controller's, and cannot be disabled.
-pub const ENGINE: &str = "fauxmetal";
 
 /// What differs between one emulator and another, and never changes while it runs.
 #[derive(Clone, Debug, Default)]
@@ -66,7 +63,7 @@ pub fn planners(options: &Options) -> Vec<Planner> {
     planners.extend(provider::planners());
     planners.extend(host::planners());
     planners.extend(machine_config::planners());
-    planners.extend([hardware::bmc::planner(), hardware::faults::planner(), hardware::libvirt::planner()]);
+    planners.extend(hardware::planners());
     planners.extend(node::planners(node::Config { taint: options.taint_nodes, endpoint: options.kubelet_endpoint }));
     planners
 }

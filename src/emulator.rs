@@ -18,7 +18,7 @@ pub use crate::controllers::Options;
 use crate::{
     audit::journal::Journal,
     controllers,
-    engine::Driver,
+    engine::{Driver, ENGINE},
     hypervisor::Hypervisor,
     server::{
         Server,
@@ -46,7 +46,7 @@ pub struct Emulator {
 /// What can be disabled.
 pub fn controller_names() -> BTreeSet<&'static str> {
     let planners = controllers::planners(&Options::default());
-    let names = planners.iter().map(|planner| planner.controller).filter(|name| *name != controllers::ENGINE);
+    let names = planners.iter().map(|planner| planner.controller).filter(|name| *name != ENGINE);
     names.chain([registration::CONTROLLER]).collect()
 }
 

@@ -9,6 +9,8 @@ pub mod api;
 
 mod engine;
 
+mod links;
+
 mod drain;
 mod hardware;
 mod hypervisor;

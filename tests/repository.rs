@@ -14,6 +14,7 @@ use syn::{UseTree, visit::Visit};
 const LAYERS: &[&[&str]] = &[
     &["api"],
     &["engine"],
+    &["links"],
     &["drain", "hardware", "hypervisor"],
     &["machine", "host", "node", "machine_config"],
     &["provider"],

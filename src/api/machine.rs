@@ -217,6 +217,10 @@ impl Machine {
         keys::DELETE_MACHINE.iter().any(|key| self.annotation(key).is_some_and(|value| !value.is_empty()))
     }
 
+    pub(crate) fn is_excluded_from_drain(&self) -> bool {
+        self.annotation(keys::EXCLUDE_NODE_DRAINING).is_some()
+    }
+
     pub(crate) fn provider_id(&self) -> Option<&str> {
         self.spec.provider_id.as_deref().filter(|id| !id.is_empty())
     }

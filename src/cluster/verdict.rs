@@ -13,7 +13,7 @@ use crate::{
     audit::{Report, RuleName, check::Check},
     controllers,
     engine::Snapshot,
-    explain::{self, Subject, SubjectKind},
+    explain::{self, Answer, Subject, SubjectKind},
 };
 
 pub const DEFAULT_SETTLE: &str = "30s";
@@ -34,7 +34,12 @@ pub async fn judge(client: &Client, ours: Option<&Cluster>, settle: Duration, al
         match Snapshot::take(client, &watches).await {
             Ok(snapshot) => report.explain_stuck_machines(|name| {
                 let machine = Subject { kind: SubjectKind::Machine, name: name.to_owned() };
-                Some(explain::why_in(&snapshot.view(Timestamp::now()), &machine)?.to_string().trim_end().to_owned())
+                Some(
+                    Answer::new(&explain::why_in(&snapshot.view(Timestamp::now()), &machine)?, &[])
+                        .to_string()
+                        .trim_end()
+                        .to_owned(),
+                )
             }),
             Err(error) => progress::note(&format!("warning: cannot tell why Machines are stuck: {error}")),
         }

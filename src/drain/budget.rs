@@ -34,11 +34,10 @@ pub enum BudgetHold {
 }
 
 impl BudgetHold {
-    /// The budget to look at first.
-    pub fn budget(&self) -> Option<&ObjectKey> {
+    pub fn budgets(&self) -> &[ObjectKey] {
         match self {
-            Self::Exhausted { budget, .. } => Some(budget),
-            Self::Overlapping(budgets) => budgets.first(),
+            Self::Exhausted { budget, .. } => std::slice::from_ref(budget),
+            Self::Overlapping(budgets) => budgets,
         }
     }
 }
@@ -61,8 +60,8 @@ impl fmt::Display for BudgetHold {
 pub(super) struct Allowances(BTreeMap<ObjectKey, i32>);
 
 impl Allowances {
-    /// Takes what evicting this pod costs.
-    pub fn spend(&mut self, view: &View, pod: &Pod) -> Result<(), BudgetHold> {
+    /// Takes `disruptions` from this pod's budget, provided that it allows the pod's eviction.
+    pub fn spend(&mut self, view: &View, pod: &Pod, disruptions: i32) -> Result<(), BudgetHold> {
         if pod.is_deleting() || pod.is_finished() || pod.phase() == PodPhase::Pending {
             return Ok(());
         }
@@ -85,7 +84,7 @@ impl Allowances {
         if !is_current || *spent >= status.disruptions_allowed {
             return Err(BudgetHold::Exhausted { budget: budget.key(), healthy: healthy - *spent, required });
         }
-        *spent += 1;
+        *spent += disruptions;
         Ok(())
     }
 }

@@ -11,6 +11,7 @@ use std::{fmt, time::Duration};
 use k8s_openapi::api::{
     apps::v1::DaemonSet,
     core::v1::{Node, Pod, Taint},
+    policy::v1::PodDisruptionBudget,
 };
 use kube::ResourceExt;
 
@@ -21,9 +22,11 @@ use crate::{
         keys,
         meta::{Meta, ObjectKey},
         node::{NodeExt, UNSCHEDULABLE_TAINT, add_taint, remove_taint},
+        object::ObjectId,
         pod::PodExt,
+        reason::{Code, Explain, Reason, Remedy},
     },
-    engine::{Effect, Index, Plan, Refusal, View},
+    engine::{Effect, Index, Plan, RefusedRequest, Verb, View},
 };
 
 const MIRROR_POD: &str = "kubernetes.io/config.mirror";
@@ -44,7 +47,7 @@ pub struct Holdout {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cause {
     Budget(BudgetHold),
-    Refused(Refusal),
+    Refused(Box<RefusedRequest>),
     Finalizers(Vec<String>),
     Stopping { grace_seconds: i64 },
 }
@@ -65,11 +68,27 @@ impl fmt::Display for Holdout {
         let pod = &self.pod;
         match &self.cause {
             Cause::Budget(hold) => write!(f, "pod {pod} cannot be evicted: {hold}"),
-            Cause::Refused(refusal) => write!(f, "pod {pod} cannot be evicted: {refusal}"),
+            Cause::Refused(refused) => write!(f, "pod {pod} cannot be evicted: {}", refused.message),
             Cause::Finalizers(names) => write!(f, "pod {pod} is held by finalizer {}", names.join(", ")),
             Cause::Stopping { grace_seconds } => {
                 write!(f, "pod {pod} has not stopped (grace period {grace_seconds}s)")
             }
+        }
+    }
+}
+
+impl Explain for Holdout {
+    fn explain(&self, _: &ObjectId) -> Reason {
+        let pod = ObjectId::keyed::<Pod>(&self.pod);
+        let reason = |code| Reason::new(code, self).naming([pod.clone()]);
+        match &self.cause {
+            Cause::Budget(hold) => {
+                let budgets = hold.budgets().iter().map(ObjectId::keyed::<PodDisruptionBudget>);
+                reason(Code::DisruptionBudget).naming(budgets.clone()).with_remedy(budgets.map(Remedy::Edit).next())
+            }
+            Cause::Refused(refused) => reason(Code::EvictionRefused).caused_by(refused.reason()),
+            Cause::Finalizers(_) => reason(Code::PodFinalizer).with_remedy(Remedy::remove_finalizers(pod)),
+            Cause::Stopping { .. } => reason(Code::PodStopping).with_remedy(Remedy::ForceDelete(pod)),
         }
     }
 }
@@ -113,14 +132,14 @@ pub fn evict(view: &View, node: &Node) -> Plan<Holdout> {
     let mut allowances = Allowances::default();
     let mut plan = Plan::idle();
     for pod in pods_on(view, node.short_name()).into_iter().filter(|pod| is_awaited(view, pod, grace)) {
+        let refused = view.refusals(&ObjectId::of(pod)).into_iter().find(|refused| refused.verb == Verb::Evict);
         let (eviction, cause) = match eviction(pod, grace) {
             None => (None, lingering(pod)),
-            Some(eviction) => match allowances.spend(view, pod) {
-                Err(hold) => (None, Cause::Budget(hold)),
-                Ok(()) => {
-                    let cause = view.refusal(&eviction).cloned().map_or_else(|| lingering(pod), Cause::Refused);
-                    (Some(eviction), cause)
-                }
+            // A pod that cannot be evicted leaves its budget's allowance to the others.
+            Some(eviction) => match (allowances.spend(view, pod, refused.is_none().into()), refused) {
+                (Err(hold), _) => (None, Cause::Budget(hold)),
+                (Ok(()), Some(refused)) => (Some(eviction), Cause::Refused(Box::new(refused.clone()))),
+                (Ok(()), None) => (Some(eviction), lingering(pod)),
             },
         };
         plan = plan.and(eviction);
@@ -150,7 +169,7 @@ pub fn sweep(view: &View, node_name: &str) -> Vec<Effect> {
     }
 }
 
-fn pods_on<'a>(view: &View<'a>, node_name: &str) -> Vec<&'a Pod> {
+pub fn pods_on<'a>(view: &View<'a>, node_name: &str) -> Vec<&'a Pod> {
     view.find(&PODS_BY_NODE, &node_name.to_owned())
 }
 

@@ -6,40 +6,20 @@ use std::{
     any::Any,
     cell::RefCell,
     collections::{BTreeMap, BTreeSet, HashMap},
-    hash::{DefaultHasher, Hash, Hasher},
+    hash::Hash,
     mem,
 };
 
-use super::kind::{Decoded, Kind, Object, ObjectId, RawObject, Watch};
-use crate::api::meta::{Meta, ObjectKey};
-
-/// Stands for something that a planner can read. It is a hash, so a collision costs one needless plan.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Topic(u64);
-
-impl Topic {
-    pub fn object(kind: &Kind, key: &ObjectKey) -> Self {
-        Self(fingerprint((&kind.name, key)))
-    }
-
-    pub fn kind(kind: &Kind) -> Self {
-        Self(fingerprint(&kind.name))
-    }
-
-    pub fn first_list(kind: &Kind) -> Self {
-        Self(fingerprint((&kind.name, "first list")))
-    }
-
-    pub fn bucket(kind: &Kind, index: &str, value: u64) -> Self {
-        Self(fingerprint((&kind.name, index, value)))
-    }
-}
-
-pub(super) fn fingerprint(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
-}
+use super::{
+    dependency::{Dependency, fingerprint},
+    raw::RawObject,
+    repair::DecodeError,
+    watch::{Change, Decoded, Watch},
+};
+use crate::api::{
+    meta::{Meta, ObjectKey},
+    object::{Kind, Object, ObjectId},
+};
 
 /// Finds the objects of kind `K` that have a given value `V`. It is built when it is first used.
 pub struct Index<K, V> {
@@ -61,49 +41,51 @@ struct Buckets {
     members: HashMap<u64, BTreeSet<ObjectKey>>,
 }
 
-/// What a watch reports.
-#[derive(Clone, Debug)]
-pub enum Change {
-    /// All that there is: at the start, and whenever the watch lost its place.
-    Listed(Vec<RawObject>),
-    Applied(RawObject),
-    Deleted(RawObject),
-}
-
 /// What has happened to the cache since it was last asked.
 #[derive(Default)]
-pub(super) struct News {
-    pub topics: Vec<Topic>,
-    pub arrived: Vec<ObjectId>,
-    /// Objects that could not be decoded, with their UID and the cause.
-    pub malformed: Vec<(ObjectId, String, String)>,
+pub(super) struct Updates {
+    pub dependencies: Vec<Dependency>,
+    pub added: Vec<ObjectId>,
+    /// Objects with a field that could not be decoded, whether or not they could be read without it.
+    pub malformed: Vec<Malformed>,
     /// Objects that may be gone: a list lacks them, but it may be older than they are.
-    pub doubted: Vec<ObjectId>,
+    pub maybe_gone: Vec<ObjectId>,
+}
+
+/// An object with a field that cannot be decoded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Malformed {
+    pub object: ObjectId,
+    pub uid: String,
+    /// Names the field.
+    pub cause: String,
 }
 
 struct Entry {
     uid: String,
     version: u64,
-    /// None for an object that is known to be gone while its watch has yet to say so.
+    /// None for a tombstone: the object is known to be gone, and its watch has yet to say so.
     object: Option<Decoded>,
 }
 
 /// The objects of one kind.
-pub(super) struct Shelf {
+pub(super) struct Store {
     pub watch: Watch,
     entries: BTreeMap<ObjectKey, Entry>,
     indexes: RefCell<BTreeMap<&'static str, Buckets>>,
+    /// The objects whose newest version could not be decoded, with that version.
+    unreadable: BTreeMap<ObjectKey, (u64, Malformed)>,
     /// The watch has reported everything up to this version.
     watched_to: u64,
     /// How often the watch has listed.
     pub lists: u64,
-    pub news: News,
+    pub updates: Updates,
 }
 
-impl Shelf {
+impl Store {
     fn new(watch: Watch) -> Self {
-        let (entries, indexes, news) = Default::default();
-        Self { watch, entries, indexes, watched_to: 0, lists: 0, news }
+        let (entries, indexes, unreadable, updates) = Default::default();
+        Self { watch, entries, indexes, unreadable, watched_to: 0, lists: 0, updates }
     }
 
     pub fn get(&self, key: &ObjectKey) -> Option<&dyn Any> {
@@ -116,6 +98,10 @@ impl Shelf {
 
     pub fn len(&self) -> usize {
         self.entries.len()
+    }
+
+    pub fn unreadable(&self) -> impl Iterator<Item = &Malformed> {
+        self.unreadable.values().map(|(_, malformed)| malformed)
     }
 
     /// The UID and version that are known under a key.
@@ -152,10 +138,11 @@ impl Shelf {
             Change::Listed(objects) => self.relisted(&objects),
             Change::Applied(raw) => {
                 self.watched_to = self.watched_to.max(raw.version());
-                self.offer(&raw);
+                self.insert_if_newer(&raw);
             }
             Change::Deleted(raw) => {
                 self.watched_to = self.watched_to.max(raw.version());
+                self.unreadable.remove(&raw.key());
                 if self.identity(&raw.key()).is_some_and(|(uid, version)| uid == raw.id() || version <= raw.version()) {
                     self.replace(raw.key(), None);
                 }
@@ -164,20 +151,21 @@ impl Shelf {
     }
 
     fn relisted(&mut self, objects: &[RawObject]) {
+        self.unreadable.clear();
         for (key, version) in self.absent_from(objects) {
             if version <= self.watched_to || self.get(&key).is_none() {
                 self.replace(key, None);
             } else {
-                self.news.doubted.push(ObjectId { kind: self.watch.kind.clone(), key });
+                self.updates.maybe_gone.push(ObjectId { kind: self.watch.kind.clone(), key });
             }
         }
         for raw in objects {
-            self.offer(raw);
+            self.insert_if_newer(raw);
         }
         self.watched_to = objects.iter().map(RawObject::version).fold(self.watched_to, u64::max);
         self.lists += 1;
         if self.lists == 1 {
-            self.news.topics.push(Topic::first_list(&self.watch.kind));
+            self.updates.dependencies.push(Dependency::first_list(&self.watch.kind));
         }
     }
 
@@ -186,14 +174,14 @@ impl Shelf {
         let watched = self.watch.namespace.is_none_or(|namespace| raw.key().namespace == namespace);
         // An old reply must not bring back what the watch has since reported gone.
         let superseded = raw.version() <= self.watched_to && !self.entries.contains_key(&raw.key());
-        !watched || superseded || self.offer(raw)
+        !watched || superseded || self.insert_if_newer(raw)
     }
 
     /// Takes in a live list, with the version at which it was complete if it is of all objects.
     pub fn listed(&mut self, objects: &[RawObject], complete_at: Option<u64>) {
         if let Some(version) = complete_at {
             for (key, _) in self.absent_from(objects).into_iter().filter(|(_, known)| *known <= version) {
-                self.bury(key);
+                self.tombstone(key);
             }
         }
         for raw in objects {
@@ -204,7 +192,7 @@ impl Shelf {
     /// Takes in that the object with this UID is gone.
     pub fn gone(&mut self, key: &ObjectKey, uid: &str) {
         if self.identity(key).is_some_and(|(known, _)| known == uid) {
-            self.bury(key.clone());
+            self.tombstone(key.clone());
         }
     }
 
@@ -214,30 +202,41 @@ impl Shelf {
         absent.map(|(key, entry)| (key.clone(), entry.version)).collect()
     }
 
-    /// Hides an object but remembers it, so that late news of its life is ignored.
-    fn bury(&mut self, key: ObjectKey) {
+    /// Hides an object but remembers it, so that a late report of an earlier version is ignored.
+    fn tombstone(&mut self, key: ObjectKey) {
         if let Some(Entry { uid, version, object: Some(_) }) = self.entries.get(&key) {
             self.replace(key, Some(Entry { uid: uid.clone(), version: *version, object: None }));
         }
     }
 
-    fn offer(&mut self, raw: &RawObject) -> bool {
+    fn insert_if_newer(&mut self, raw: &RawObject) -> bool {
         let key = raw.key();
         let is_old =
             |known: &Entry| raw.version() <= known.version || (known.object.is_none() && known.uid == raw.id());
         if self.entries.get(&key).is_some_and(is_old) {
             return true;
         }
+        if self.unreadable.get(&key).is_some_and(|(version, _)| raw.version() <= *version) {
+            return false;
+        }
+        let malformed = |cause: DecodeError| Malformed {
+            object: ObjectId { kind: self.watch.kind.clone(), key: key.clone() },
+            uid: raw.id().to_owned(),
+            cause: cause.to_string(),
+        };
         match (self.watch.decode)(raw) {
-            Ok(object) => {
+            Ok((object, repaired)) => {
+                self.updates.malformed.extend(repaired.map(malformed));
+                self.unreadable.remove(&key);
                 let entry = Entry { uid: raw.id().to_owned(), version: raw.version(), object: Some(object) };
                 self.replace(key, Some(entry));
                 true
             }
             // The last good version stays: taking the object for gone would set off its clean-up.
             Err(error) => {
-                let id = ObjectId { kind: self.watch.kind.clone(), key };
-                self.news.malformed.push((id, raw.id().to_owned(), error.to_string()));
+                let malformed = malformed(error);
+                self.updates.malformed.push(malformed.clone());
+                self.unreadable.insert(key, (raw.version(), malformed));
                 false
             }
         }
@@ -249,80 +248,91 @@ impl Shelf {
         let new = entry.as_ref().and_then(|entry| entry.object.as_deref());
         for (name, buckets) in self.indexes.get_mut() {
             for value in old.iter().flat_map(|old| (buckets.of)(old.as_ref())) {
-                self.news.topics.push(Topic::bucket(kind, name, value));
+                self.updates.dependencies.push(Dependency::bucket(kind, name, value));
                 if buckets.members.get_mut(&value).is_some_and(|keys| keys.remove(&key) && keys.is_empty()) {
                     buckets.members.remove(&value);
                 }
             }
             for value in new.iter().flat_map(|new| (buckets.of)(*new)) {
-                self.news.topics.push(Topic::bucket(kind, name, value));
+                self.updates.dependencies.push(Dependency::bucket(kind, name, value));
                 buckets.members.entry(value).or_default().insert(key.clone());
             }
         }
         if old.is_some() || new.is_some() {
-            self.news.topics.extend([Topic::object(kind, &key), Topic::kind(kind)]);
+            self.updates.dependencies.extend([Dependency::object(kind, &key), Dependency::kind(kind)]);
         }
         if old.is_none() && new.is_some() {
-            self.news.arrived.push(ObjectId { kind: kind.clone(), key: key.clone() });
+            self.updates.added.push(ObjectId { kind: kind.clone(), key: key.clone() });
         }
         self.entries.extend(entry.map(|entry| (key, entry)));
     }
 
-    pub fn take_news(&mut self) -> News {
-        mem::take(&mut self.news)
+    pub fn take_updates(&mut self) -> Updates {
+        mem::take(&mut self.updates)
     }
 }
 
 #[derive(Default)]
 pub(super) struct Cache {
-    shelves: BTreeMap<Kind, Shelf>,
+    stores: BTreeMap<Kind, Store>,
 }
 
 impl Cache {
     pub fn new(watches: &[Watch]) -> Self {
-        Self { shelves: watches.iter().map(|watch| (watch.kind.clone(), Shelf::new(watch.clone()))).collect() }
+        Self { stores: watches.iter().map(|watch| (watch.kind.clone(), Store::new(watch.clone()))).collect() }
     }
 
-    pub fn shelf(&self, kind: &Kind) -> Option<&Shelf> {
-        self.shelves.get(kind)
+    pub fn store(&self, kind: &Kind) -> Option<&Store> {
+        self.stores.get(kind)
     }
 
-    pub fn shelf_mut(&mut self, kind: &Kind) -> Option<&mut Shelf> {
-        self.shelves.get_mut(kind)
+    pub fn store_mut(&mut self, kind: &Kind) -> Option<&mut Store> {
+        self.stores.get_mut(kind)
     }
 
-    /// The shelf of a kind whose plural is not known.
-    pub fn shelf_named(&self, kind: &Kind) -> Option<&Shelf> {
+    /// The store of a kind whose plural is not known.
+    pub fn store_named(&self, kind: &Kind) -> Option<&Store> {
         let is_named = |held: &Kind| held.name == kind.name && held.api_version == kind.api_version;
-        self.shelves.values().find(|shelf| is_named(&shelf.watch.kind))
+        self.stores.values().find(|store| is_named(&store.watch.kind))
     }
 
-    /// Makes room for another kind. False if it is here already.
+    /// Adds an empty store for another kind. False if there is one already.
     pub fn add(&mut self, watch: &Watch) -> bool {
-        let is_new = !self.shelves.contains_key(&watch.kind);
+        let is_new = !self.stores.contains_key(&watch.kind);
         if is_new {
-            self.shelves.insert(watch.kind.clone(), Shelf::new(watch.clone()));
+            self.stores.insert(watch.kind.clone(), Store::new(watch.clone()));
         }
         is_new
     }
 
     /// Whether every kind has been listed, the discovered ones apart.
     pub fn is_synced(&self) -> bool {
-        self.shelves.values().all(|shelf| shelf.lists > 0 || shelf.watch.is_discovered)
+        self.stores.values().all(|store| store.lists > 0 || store.watch.is_discovered)
     }
 
-    /// Stores an object whatever its version.
-    #[cfg(test)]
+    pub fn contains(&self, object: &ObjectId) -> bool {
+        self.store(&object.kind).is_some_and(|store| store.get(&object.key).is_some())
+    }
+
+    pub fn unreadable(&self) -> impl Iterator<Item = &Malformed> {
+        self.stores.values().flat_map(Store::unreadable)
+    }
+
+    /// Adds a store for a kind that no watch reports, unless there is one.
+    pub fn add_unwatched<K: Object>(&mut self) -> &mut Store {
+        self.stores.entry(Kind::of::<K>()).or_insert_with(|| Store { lists: 1, ..Store::new(Watch::of::<K>()) })
+    }
+
+    /// Stores an object that no watch reports, whatever its version.
     pub fn put<K: Object>(&mut self, object: K) {
-        let shelf = self.shelves.entry(Kind::of::<K>()).or_insert_with(|| Shelf::new(Watch::of::<K>()));
+        let store = self.add_unwatched::<K>();
         let (key, uid) = (object.key(), object.id().to_owned());
-        shelf.replace(key, Some(Entry { uid, version: 0, object: Some(Box::new(object)) }));
+        store.replace(key, Some(Entry { uid, version: 0, object: Some(Box::new(object)) }));
     }
 
-    #[cfg(test)]
     pub fn remove(&mut self, id: &ObjectId) {
-        if let Some(shelf) = self.shelf_mut(&id.kind) {
-            shelf.replace(id.key.clone(), None);
+        if let Some(store) = self.store_mut(&id.kind) {
+            store.replace(id.key.clone(), None);
         }
     }
 }
@@ -339,30 +349,33 @@ mod tests {
         RawObject::new(&json!({"metadata": {"name": "a", "uid": uid, "resourceVersion": version.to_string()}})).unwrap()
     }
 
-    fn visible(shelf: &Shelf) -> Option<u64> {
+    fn visible(store: &Store) -> Option<u64> {
         let key = ObjectKey::cluster("a");
-        shelf.get(&key).and(shelf.identity(&key)).map(|(_, version)| version)
+        store.get(&key).and(store.identity(&key)).map(|(_, version)| version)
     }
 
     #[test]
     fn a_malformed_version_names_its_field_and_leaves_the_last_good_one() {
-        let mut shelf = Shelf::new(Watch::of::<ConfigMap>());
-        shelf.watched(Change::Applied(raw("u", 1)));
+        let mut store = Store::new(Watch::of::<ConfigMap>());
+        store.watched(Change::Applied(raw("u", 1)));
         let malformed = json!({"metadata": {"name": "a", "uid": "u", "resourceVersion": "2"}, "data": {"size": 3}});
-        shelf.watched(Change::Applied(RawObject::new(&malformed).unwrap()));
-        assert_eq!(visible(&shelf), Some(1));
-        assert!(shelf.take_news().malformed[0].2.starts_with("data.size: "));
+        store.watched(Change::Applied(RawObject::new(&malformed).unwrap()));
+        assert_eq!(visible(&store), Some(1));
+        assert!(store.take_updates().malformed[0].cause.starts_with("data.size: "));
+        assert_eq!(store.unreadable().count(), 1);
+        store.watched(Change::Applied(raw("u", 3)));
+        assert_eq!((visible(&store), store.unreadable().count()), (Some(3), 0));
     }
 
     #[test]
     fn a_relist_doubts_only_what_the_watch_never_reported() {
-        let mut shelf = Shelf::new(Watch::of::<ConfigMap>());
-        shelf.replied(&raw("u", 5));
-        shelf.watched(Change::Listed(vec![]));
-        assert_eq!((visible(&shelf), shelf.take_news().doubted.len()), (Some(5), 1));
-        shelf.watched(Change::Applied(raw("u", 5)));
-        shelf.watched(Change::Listed(vec![]));
-        assert_eq!((visible(&shelf), shelf.take_news().doubted.len()), (None, 0));
+        let mut store = Store::new(Watch::of::<ConfigMap>());
+        store.replied(&raw("u", 5));
+        store.watched(Change::Listed(vec![]));
+        assert_eq!((visible(&store), store.take_updates().maybe_gone.len()), (Some(5), 1));
+        store.watched(Change::Applied(raw("u", 5)));
+        store.watched(Change::Listed(vec![]));
+        assert_eq!((visible(&store), store.take_updates().maybe_gone.len()), (None, 0));
     }
 
     proptest! {
@@ -372,26 +385,26 @@ mod tests {
         #[test]
         fn replies_in_any_order_never_move_an_object_back(replies in prop::collection::vec((0..9u64, 1..=9u64), 0..12)) {
             let state = |version: u64| (raw(&((version - 1) / 3).to_string(), version), version.is_multiple_of(3));
-            let mut shelf = Shelf::new(Watch::of::<ConfigMap>());
+            let mut store = Store::new(Watch::of::<ConfigMap>());
             let mut reached = 0;
-            let mut check = |shelf: &Shelf| {
-                let now = visible(shelf).unwrap_or(u64::div_ceil(reached, 3) * 3);
+            let mut check = |store: &Store| {
+                let now = visible(store).unwrap_or(u64::div_ceil(reached, 3) * 3);
                 assert!(now >= reached, "went back from {reached} to {now}");
                 reached = now;
             };
             for watched in 0..9 {
                 for (_, version) in replies.iter().filter(|(after, _)| *after == watched) {
                     match state(*version) {
-                        (object, true) => shelf.gone(&object.key(), object.id()),
-                        (object, false) => _ = shelf.replied(&object),
+                        (object, true) => store.gone(&object.key(), object.id()),
+                        (object, false) => _ = store.replied(&object),
                     }
-                    check(&shelf);
+                    check(&store);
                 }
                 let (object, deleted) = state(watched + 1);
-                shelf.watched(if deleted { Change::Deleted(object) } else { Change::Applied(object) });
-                check(&shelf);
+                store.watched(if deleted { Change::Deleted(object) } else { Change::Applied(object) });
+                check(&store);
             }
-            prop_assert!(shelf.entries.is_empty());
+            prop_assert!(store.entries.is_empty());
         }
     }
 }

@@ -16,24 +16,25 @@ use tokio::{
 };
 
 use super::{
-    cache::Change,
     core::{Core, Input, Output},
     effect::Effect,
-    event::{self, Notice},
-    kind::{Kind, Watch},
+    event::{self, OutgoingEvent},
+    external::{self, ExternalStore, Router},
     planner::Planner,
     request::Outcome,
-    store::{self, Courier, Store},
     view::View,
+    watch::{Change, Watch},
 };
-use crate::api::duration::between;
+use crate::api::{duration::between, object::Kind};
 
 /// Inputs that may wait for the core before watches are made to.
 const INBOX: usize = 256;
 /// Events that may wait to be sent before more are dropped.
 const EVENT_BACKLOG: usize = 32_768;
 /// The wall clock can jump, as it does when a laptop wakes, so it is looked at this often at least.
-const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+/// A longer time between two turns of the loop means that the process was not running.
+const SUSPENSION: Duration = Duration::from_secs(4);
 const WATCH_RETRY: Duration = Duration::from_millis(500);
 const WATCH_CACHE_RETRY: Duration = Duration::from_millis(50);
 
@@ -44,7 +45,7 @@ type EventObserver = Box<dyn FnMut(&event::Event) + Send>;
 /// Runs planners against an API server.
 pub struct Driver {
     client: Client,
-    store: Arc<dyn Store>,
+    store: Arc<dyn ExternalStore>,
     watches: Vec<Watch>,
     core: Core,
     observers: Vec<Observer>,
@@ -66,7 +67,12 @@ impl Handle {
 }
 
 impl Driver {
-    pub fn new(client: Client, store: Arc<dyn Store>, watches: Vec<Watch>, planners: Vec<Planner>) -> (Self, Handle) {
+    pub fn new(
+        client: Client,
+        store: Arc<dyn ExternalStore>,
+        watches: Vec<Watch>,
+        planners: Vec<Planner>,
+    ) -> (Self, Handle) {
         let (handle, queries) = mpsc::channel(INBOX);
         let core = Core::new(&[watches.as_slice(), &[store.watch()]].concat(), planners);
         (
@@ -88,16 +94,16 @@ impl Driver {
     /// Runs until it is dropped, which ends its watches and requests.
     pub async fn run(mut self) -> std::convert::Infallible {
         let (inbox, mut inputs) = mpsc::channel(INBOX);
-        let (outbox, notices) = mpsc::channel(EVENT_BACKLOG);
+        let (outbox, outgoing) = mpsc::channel(EVENT_BACKLOG);
         let mut tasks = JoinSet::new();
-        tasks.spawn(send_events(self.client.clone(), notices));
-        tasks.spawn(store::follow(self.store.clone(), inbox.clone()));
+        tasks.spawn(send_events(self.client.clone(), outgoing));
+        tasks.spawn(external::follow(self.store.clone(), inbox.clone()));
         for watch in &self.watches {
             tasks.spawn(follow(self.client.clone(), watch.clone(), inbox.clone()));
         }
 
-        let courier = Courier { client: self.client.clone(), store: self.store.clone() };
-        let mut batch = Vec::new();
+        let router = Router { client: self.client.clone(), store: self.store.clone() };
+        let (mut batch, mut last_turn) = (Vec::new(), Timestamp::now());
         loop {
             let until_alarm = self.core.next_alarm().map_or(LONGEST_SLEEP, |alarm| between(Timestamp::now(), alarm));
             tokio::select! {
@@ -116,13 +122,17 @@ impl Driver {
                     self.observers.iter_mut().for_each(|observe| observe(kind, change));
                 }
             }
-            for output in self.core.step(batch.drain(..), Timestamp::now()) {
+            let now = Timestamp::now();
+            if between(std::mem::replace(&mut last_turn, now), now) > SUSPENSION {
+                self.core.restart_delays();
+            }
+            for output in self.core.step(batch.drain(..), now) {
                 match output {
                     Output::Request(number, effect) => {
-                        let (courier, inbox) = (courier.clone(), inbox.clone());
-                        tasks.spawn(async move {
-                            _ = inbox.send(Input::Answered(number, courier.send(effect).await)).await
-                        });
+                        let (router, inbox) = (router.clone(), inbox.clone());
+                        tasks.spawn(
+                            async move { _ = inbox.send(Input::Answered(number, router.send(effect).await)).await },
+                        );
                     }
                     Output::Watch(watch) => _ = tasks.spawn(follow(self.client.clone(), watch, inbox.clone())),
                     Output::Event(notice) => {
@@ -138,7 +148,7 @@ impl Driver {
 }
 
 async fn follow(client: Client, watch: Watch, inbox: mpsc::Sender<Input>) {
-    let mut events = pin!(watcher(watch.api(client.clone()), watcher::Config::default()).backoff(SteadyBackoff));
+    let mut events = pin!(watcher(watch.api(client.clone()), watcher::Config::default()).backoff(ConstantBackoff));
     let mut listed = Vec::new();
     let mut last_error = None;
     while let Some(event) = events.next().await {
@@ -188,9 +198,9 @@ async fn until_cached(client: &Client, watch: &Watch) {
 }
 
 /// kube's own back-off grows to half a minute, for which a restarted API server would go unwatched.
-struct SteadyBackoff;
+struct ConstantBackoff;
 
-impl Iterator for SteadyBackoff {
+impl Iterator for ConstantBackoff {
     type Item = Duration;
 
     fn next(&mut self) -> Option<Duration> {
@@ -198,19 +208,21 @@ impl Iterator for SteadyBackoff {
     }
 }
 
-impl Backoff for SteadyBackoff {
+impl Backoff for ConstantBackoff {
     fn reset(&mut self) {}
 }
 
 /// Sends one event at a time, so that events never crowd out the work. None is tried twice.
-async fn send_events(client: Client, mut notices: mpsc::Receiver<Notice>) {
+async fn send_events(client: Client, mut outgoing: mpsc::Receiver<OutgoingEvent>) {
     let mut serial = 0;
-    while let Some(notice) = notices.recv().await {
+    while let Some(notice) = outgoing.recv().await {
         let event = &notice.event;
         tracing::info!(object = %event.about, reason = event.reason, "{}", event.message);
         serial = notice.at.as_nanosecond().unsigned_abs().max(serial + 1);
         let event: Event = notice.into_object(serial);
-        if let Outcome::Refused(cause) | Outcome::Unknown(cause) = Effect::create(&event).send(&client).await {
+        if let Outcome::Refused(cause) | Outcome::Throttled(cause) | Outcome::Unknown(cause) =
+            Effect::create(&event).send(&client).await
+        {
             tracing::warn!("an event was not stored: {cause}");
         }
     }

@@ -6,18 +6,21 @@
 use kube::api::DynamicObject;
 
 use super::{
-    cache::{Shelf, Topic},
+    cache::Store,
+    dependency::Dependency,
     effect::{Action, Effect},
-    kind::{Kind, ObjectId},
     view::View,
 };
-use crate::api::meta::{Meta, ObjectKey};
+use crate::api::{
+    meta::{Meta, ObjectKey},
+    object::{Kind, ObjectId},
+};
 
 /// How far the engine has got with a kind.
 pub enum Discovery<'a> {
     /// This request comes first.
     Due(Box<Effect>),
-    /// Its objects have yet to be listed. A view that only looks on gets no further.
+    /// Its objects have yet to be listed. A read-only view gets no further.
     Pending,
     Done(DynamicKind<'a>),
 }
@@ -25,16 +28,16 @@ pub enum Discovery<'a> {
 /// The objects of one such kind.
 pub struct DynamicKind<'a> {
     view: &'a View<'a>,
-    shelf: &'a Shelf,
+    store: &'a Store,
 }
 
 impl View<'_> {
     /// A namespaced kind, as far as it is in this namespace.
     pub fn discover(&self, api_version: &str, name: &str, namespace: &'static str) -> Discovery<'_> {
         let kind = Kind { name: name.to_owned().into(), api_version: api_version.to_owned().into(), plural: "".into() };
-        self.depend_on(Topic::first_list(&kind), 0);
-        match self.cache.shelf_named(&kind) {
-            Some(shelf) if shelf.lists > 0 => Discovery::Done(DynamicKind { view: self, shelf }),
+        self.depend_on(Dependency::first_list(&kind), 0);
+        match self.cache.store_named(&kind) {
+            Some(store) if store.lists > 0 => Discovery::Done(DynamicKind { view: self, store }),
             None if self.memory.is_some() => {
                 let target = ObjectId { kind, key: ObjectKey::default() };
                 Discovery::Due(Box::new(Effect::new(target, Action::Discover { namespace })))
@@ -46,13 +49,13 @@ impl View<'_> {
 
 impl DynamicKind<'_> {
     pub fn get(&self, key: &ObjectKey) -> Option<DynamicObject> {
-        self.view.depend_on(Topic::object(&self.shelf.watch.kind, key), 1);
-        serde_json::from_value((self.shelf.watch.encode)(self.shelf.get(key)?)?).ok()
+        self.view.depend_on(Dependency::object(&self.store.watch.kind, key), 1);
+        serde_json::from_value((self.store.watch.encode)(self.store.get(key)?)?).ok()
     }
 
     /// Gives the object this kind, whatever it says itself.
     pub fn create(&self, object: &DynamicObject) -> Effect {
-        let kind = &self.shelf.watch.kind;
+        let kind = &self.store.watch.kind;
         let mut json = serde_json::json!(object);
         json["apiVersion"] = kind.api_version.as_ref().into();
         json["kind"] = kind.name.as_ref().into();
@@ -66,6 +69,6 @@ impl DynamicKind<'_> {
     }
 
     fn id_of(&self, object: &DynamicObject) -> ObjectId {
-        ObjectId { kind: self.shelf.watch.kind.clone(), key: object.key() }
+        ObjectId { kind: self.store.watch.kind.clone(), key: object.key() }
     }
 }

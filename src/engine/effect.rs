@@ -2,15 +2,14 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{
-    cache::fingerprint,
-    event::Event,
-    kind::{Kind, Object, ObjectId},
+use super::{dependency::fingerprint, event::Event};
+use crate::api::{
+    meta::{Meta, ObjectKey},
+    object::{Kind, Object, ObjectId},
 };
-use crate::api::meta::{Meta, ObjectKey};
 
 /// One request.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +19,8 @@ pub struct Effect {
     pub action: Action,
     /// Sent once the request has succeeded.
     pub events: Vec<Event>,
+    /// Who waits for the request, if not the object that was being planned.
+    pub waiter: Option<ObjectId>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +28,8 @@ pub enum Action {
     Create(Value),
     /// A JSON merge patch, which carries the resourceVersion that it was made from.
     Patch(Part, Value),
+    /// A patch of the main part that the API server checks and does not store. Only the engine sends one.
+    DryRun(Value),
     Delete {
         uid: String,
         version: Option<String>,
@@ -36,7 +39,7 @@ pub enum Action {
         uid: String,
         grace_seconds: Option<u32>,
     },
-    /// A live read. The receipt lets the planner that asked for it tell that it was done.
+    /// A live read. Once it is done the planner finds `receipt` in its view.
     Read {
         receipt: u64,
     },
@@ -51,20 +54,50 @@ pub enum Action {
     },
 }
 
+/// An action without its content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Verb {
+    Create,
+    Patch,
+    #[strum(to_string = "patch the status of")]
+    PatchStatus,
+    Delete,
+    Evict,
+    Read,
+    List,
+    Discover,
+}
+
+impl Action {
+    pub fn verb(&self) -> Verb {
+        match self {
+            Self::Create(_) => Verb::Create,
+            Self::Patch(Part::Main, _) | Self::DryRun(_) => Verb::Patch,
+            Self::Patch(Part::Status, _) => Verb::PatchStatus,
+            Self::Delete { .. } => Verb::Delete,
+            Self::Evict { .. } => Verb::Evict,
+            Self::Read { .. } => Verb::Read,
+            Self::List { .. } => Verb::List,
+            Self::Discover { .. } => Verb::Discover,
+        }
+    }
+}
+
 /// For logs. A new object's content is left out, since it may be a Secret's.
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Create(_) => f.write_str("create"),
             Self::Patch(_, patch) => write!(f, "patch {patch}"),
-            Self::Delete { .. } => f.write_str("delete"),
-            Self::Evict { .. } => f.write_str("evict"),
-            Self::Read { .. } => f.write_str("read"),
-            Self::List { .. } => f.write_str("list"),
-            Self::Discover { .. } => f.write_str("discover"),
+            other => other.verb().fmt(f),
         }
     }
 }
+
+/// Equal for effects that are tries at the same thing, and so share a back-off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct RetryKey(u64);
 
 /// Which endpoint of an object a patch goes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -75,7 +108,7 @@ pub enum Part {
 
 impl Effect {
     pub(super) fn new(target: ObjectId, action: Action) -> Self {
-        Self { target, action, events: Vec::new() }
+        Self { target, action, events: Vec::new(), waiter: None }
     }
 
     pub fn create<K: Object>(object: &K) -> Self {
@@ -137,19 +170,33 @@ impl Effect {
         self
     }
 
-    pub fn is_write(&self) -> bool {
-        !matches!(self.action, Action::Read { .. } | Action::List { .. } | Action::Discover { .. })
+    /// Names the object that waits for this request, so that a refusal shows there too. A planner of
+    /// one object need not name that object.
+    #[must_use]
+    pub fn on_behalf_of<K: Object>(self, waiter: &K) -> Self {
+        Self { waiter: Some(ObjectId::of(waiter)), ..self }
     }
 
-    /// Equal for effects that are tries at the same thing, and so share a back-off.
-    pub(super) fn attempt(&self) -> u64 {
-        let verb = std::mem::discriminant(&self.action);
-        match &self.action {
-            // Each try may pick another name.
-            Action::Create(_) => fingerprint((verb, &self.target.kind)),
-            Action::Patch(part, _) => fingerprint((verb, &self.target, part)),
-            _ => fingerprint((verb, &self.target)),
-        }
+    pub fn is_write(&self) -> bool {
+        !matches!(self.action, Action::DryRun(_) | Action::Read { .. } | Action::List { .. } | Action::Discover { .. })
+    }
+
+    pub(super) fn retry_key(&self) -> RetryKey {
+        let ObjectId { kind, key } = &self.target;
+        let name = match &self.action {
+            // Each try at such an object has another name.
+            Action::Create(object) => object["metadata"]["generateName"].as_str().unwrap_or(&key.name),
+            _ => &key.name,
+        };
+        RetryKey(fingerprint((self.action.verb(), kind, &key.namespace, name)))
+    }
+
+    /// The request that asks whether this patch would be accepted now, on any version of the object.
+    pub(super) fn dry_run(&self) -> Option<Self> {
+        let (Action::Patch(Part::Main, patch) | Action::DryRun(patch)) = &self.action else { return None };
+        let mut patch = patch.clone();
+        patch["metadata"].as_object_mut()?.remove("resourceVersion");
+        Some(Self::new(self.target.clone(), Action::DryRun(patch)))
     }
 }
 

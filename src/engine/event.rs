@@ -4,8 +4,10 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use kube::api::ObjectMeta;
 
-use super::kind::{Object, ObjectId};
-use crate::api::meta::Meta;
+use crate::api::{
+    meta::Meta,
+    object::{Object, ObjectId},
+};
 
 /// Something that a planner tells users about an object.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -41,13 +43,13 @@ impl Event {
 
 /// An event that is due to be sent.
 #[derive(Clone, Debug)]
-pub struct Notice {
+pub struct OutgoingEvent {
     pub event: Event,
     pub reporter: &'static str,
     pub at: Timestamp,
 }
 
-impl Notice {
+impl OutgoingEvent {
     pub(super) fn new(event: Event, planner_reporter: &'static str, at: Timestamp) -> Self {
         Self { reporter: event.reporter.unwrap_or(planner_reporter), event, at }
     }

@@ -1,6 +1,6 @@
 //! Runs planners against an API server. It knows no Machine.
 //!
-//! A [`Planner`] is a pure function from a [`View`] to a [`Plan`]. The synchronous [`Core`] decides when
+//! A [`Planner`] is a pure function from a [`View`] to a [`Plan`]. The synchronous core decides when
 //! to call it and what to send; the [`Driver`] does the I/O, or a simulation does in its place.
 //!
 //! # What a planner can rely on
@@ -10,47 +10,58 @@
 //!   unknown outcome the object is read live first.
 //! - An object never goes back to an older version, and a deleted one never returns.
 //! - Its writes take effect only on the version that it saw.
-//! - A refused request is tried again with back-off, for as long as the planner asks for it.
+//! - It may plan any number of effects. They are sent in batches, in which a refused one takes no place.
+//! - A refused request is tried again with back-off, for as long as the planner asks for it. If the refusal lasts
+//!   it becomes a [`RefusedRequest`], which users see on the request's target and on the object that was planned.
 //!
 //! # What it cannot
 //!
 //! - Other writers' changes arrive late, and in no order across kinds. [`View::confirm`] closes that gap.
 //! - Any effect of a plan may be put off or fail while the others succeed.
 
+mod backoff;
 mod cache;
 mod core;
+mod dependency;
 mod driver;
 mod dynamic;
 mod effect;
 mod event;
-mod kind;
+mod external;
 mod memory;
 mod plan;
 mod planner;
+mod publish;
 mod queue;
+mod raw;
+mod refused;
+mod repair;
 mod request;
 mod snapshot;
-mod store;
+mod task;
 mod view;
+mod watch;
 
-pub use self::core::BATCH;
-pub use cache::{Change, Index};
+pub use cache::{Index, Malformed};
 pub use driver::{Driver, Handle};
 pub use dynamic::{Discovery, DynamicKind};
-pub use effect::{Action, Effect, difference};
+pub use effect::{Action, Effect, Verb, difference};
 pub use event::Event;
-pub use kind::{Kind, Object, ObjectId, RawObject, Watch};
+pub use external::ExternalStore;
 pub use plan::Plan;
-pub use planner::Planner;
+pub use planner::{ENGINE, Planner};
+pub use raw::RawObject;
+pub use refused::RefusedRequest;
 pub use request::{FIELD_MANAGER, Outcome, Refusal};
 pub use snapshot::Snapshot;
-pub use store::Store;
 pub use view::View;
+pub use watch::{Change, Watch};
 
-/// For whoever drives the core in the driver's place.
+/// For the simulation, which drives the core in the driver's place.
 #[cfg(test)]
 pub use self::{
     core::{Core, Input, Output},
     effect::Part,
-    event::Notice,
+    event::OutgoingEvent,
 };
+pub use crate::api::object::{Kind, Object, ObjectId};

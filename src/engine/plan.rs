@@ -6,9 +6,9 @@ use super::{effect::Effect, event::Event};
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Plan<W> {
-    /// Sent side by side. Of two writes to one object only the first is sent; then the planner runs again.
+    /// Sent in parallel, a batch at a time. Of two writes to one object only the first is sent; then the planner runs again.
     pub effects: Vec<Effect>,
-    /// Describe a state, so each is sent only if the planner's last plan lacked it.
+    /// These describe a lasting state, so each is sent only if the planner's last plan lacked it.
     pub events: Vec<Event>,
     pub waiting: Option<W>,
 }

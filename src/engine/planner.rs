@@ -1,16 +1,19 @@
 //! A decision function, and when the engine calls it.
 
-use std::{fmt::Display, time::Duration};
+use std::time::Duration;
 
-use super::{
-    kind::{Kind, Object},
-    plan::Plan,
-    view::View,
+use super::{plan::Plan, view::View};
+use crate::api::{
+    meta::ObjectKey,
+    object::{Kind, Object},
+    reason::Explain,
 };
-use crate::api::meta::ObjectKey;
 
-/// A plan whose reason to wait can only be printed.
-pub(super) type AnyPlan = Plan<Box<dyn Display>>;
+/// Stands in place of a controller's name for the planners that cannot be disabled.
+pub const ENGINE: &str = "fauxmetal";
+
+/// A plan of any planner.
+pub(super) type AnyPlan = Plan<Box<dyn Explain>>;
 type Decide = dyn Fn(&View, &ObjectKey) -> Option<AnyPlan> + Send + Sync;
 
 /// A pure function from a [`View`] to a [`Plan`]. It does no I/O and reads no clock.
@@ -18,15 +21,16 @@ pub struct Planner {
     /// The controller that this is a part of.
     pub controller: &'static str,
     pub(super) reporter: &'static str,
-    /// None for a planner that has one task in all.
+    /// None for a planner of the whole cluster.
     pub(super) subject: Option<Kind>,
-    pub(super) rest: Option<Duration>,
+    pub(super) debounce: Option<Duration>,
+    pub(super) records_refusals: bool,
     decide: Box<Decide>,
 }
 
 impl Planner {
     /// Plans each object of a kind, for as long as it exists.
-    pub fn for_each<K: Object, W: Display + 'static>(
+    pub fn for_each<K: Object, W: Explain + 'static>(
         controller: &'static str,
         plan: impl Fn(&View, &K) -> Plan<W> + Send + Sync + 'static,
     ) -> Self {
@@ -35,7 +39,7 @@ impl Planner {
     }
 
     /// Plans for the whole cluster, one plan at a time. This is how a shared limit is kept.
-    pub fn single<W: Display + 'static>(
+    pub fn single<W: Explain + 'static>(
         controller: &'static str,
         plan: impl Fn(&View) -> Plan<W> + Send + Sync + 'static,
     ) -> Self {
@@ -43,7 +47,7 @@ impl Planner {
     }
 
     fn new(controller: &'static str, subject: Option<Kind>, decide: Box<Decide>) -> Self {
-        Self { controller, reporter: controller, subject, rest: None, decide }
+        Self { controller, reporter: controller, subject, debounce: None, records_refusals: true, decide }
     }
 
     /// Names the source of its events, in place of the controller's name.
@@ -51,10 +55,14 @@ impl Planner {
         Self { reporter, ..self }
     }
 
-    /// For a planner that scans many objects. After each plan it rests for `rest`, and longer the more
+    /// For a planner that scans many objects. After each plan it is not run for `pause`, and for longer the more
     /// it read, so that a burst of changes costs one plan.
-    pub fn debounced(self, rest: Duration) -> Self {
-        Self { rest: Some(rest), ..self }
+    pub fn debounced(self, pause: Duration) -> Self {
+        Self { debounce: Some(pause), ..self }
+    }
+
+    pub(super) fn without_refusal_records(self) -> Self {
+        Self { records_refusals: false, ..self }
     }
 
     /// None once the subject is gone.
@@ -63,6 +71,6 @@ impl Planner {
     }
 }
 
-fn erase<W: Display + 'static>(plan: Plan<W>) -> AnyPlan {
-    plan.map_wait(|reason| Box::new(reason) as Box<dyn Display>)
+fn erase<W: Explain + 'static>(plan: Plan<W>) -> AnyPlan {
+    plan.map_wait(|reason| Box::new(reason) as Box<dyn Explain>)
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use jiff::Timestamp;
 
-use super::cache::Topic;
+use super::dependency::Dependency;
 
 /// One planner's work on one object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -12,9 +12,9 @@ pub(super) struct TaskId(pub u64);
 
 #[derive(Default)]
 struct Slot {
-    topics: Vec<Topic>,
+    dependencies: Vec<Dependency>,
     alarm: Option<Timestamp>,
-    resting_until: Timestamp,
+    not_before: Timestamp,
     is_queued: bool,
 }
 
@@ -22,7 +22,7 @@ struct Slot {
 #[derive(Default)]
 pub(super) struct Queue {
     slots: HashMap<TaskId, Slot>,
-    readers: BTreeSet<(Topic, TaskId)>,
+    readers: BTreeSet<(Dependency, TaskId)>,
     alarms: BTreeSet<(Timestamp, TaskId)>,
     ready: VecDeque<TaskId>,
 }
@@ -39,8 +39,8 @@ impl Queue {
 
     pub fn wake(&mut self, task: TaskId, now: Timestamp) {
         let Some(slot) = self.slots.get_mut(&task).filter(|slot| !slot.is_queued) else { return };
-        if now < slot.resting_until {
-            let until = slot.resting_until;
+        if now < slot.not_before {
+            let until = slot.not_before;
             self.set_alarm(task, Some(until));
         } else {
             slot.is_queued = true;
@@ -48,8 +48,8 @@ impl Queue {
         }
     }
 
-    pub fn wake_readers(&mut self, topic: Topic, now: Timestamp) {
-        let readers = self.readers.range((topic, TaskId(0))..=(topic, TaskId(u64::MAX)));
+    pub fn wake_readers(&mut self, dependency: Dependency, now: Timestamp) {
+        let readers = self.readers.range((dependency, TaskId(0))..=(dependency, TaskId(u64::MAX)));
         for task in readers.map(|(_, task)| *task).collect::<Vec<_>>() {
             self.wake(task, now);
         }
@@ -68,18 +68,24 @@ impl Queue {
         Some(task)
     }
 
-    /// Replaces what wakes a task. Whatever does, it is not planned before `resting_until`.
-    pub fn sleep(&mut self, task: TaskId, mut topics: Vec<Topic>, alarm: Option<Timestamp>, resting_until: Timestamp) {
+    /// Replaces what wakes a task. Whatever does, it is not planned before `not_before`.
+    pub fn sleep(
+        &mut self,
+        task: TaskId,
+        mut dependencies: Vec<Dependency>,
+        alarm: Option<Timestamp>,
+        not_before: Timestamp,
+    ) {
         let Some(slot) = self.slots.get_mut(&task) else { return };
-        topics.sort_unstable();
-        topics.dedup();
-        for dropped in slot.topics.iter().filter(|topic| topics.binary_search(topic).is_err()) {
+        dependencies.sort_unstable();
+        dependencies.dedup();
+        for dropped in slot.dependencies.iter().filter(|dependency| dependencies.binary_search(dependency).is_err()) {
             self.readers.remove(&(*dropped, task));
         }
-        let added = topics.iter().filter(|topic| slot.topics.binary_search(topic).is_err());
-        self.readers.extend(added.map(|topic| (*topic, task)));
-        slot.topics = topics;
-        slot.resting_until = resting_until;
+        let added = dependencies.iter().filter(|dependency| slot.dependencies.binary_search(dependency).is_err());
+        self.readers.extend(added.map(|dependency| (*dependency, task)));
+        slot.dependencies = dependencies;
+        slot.not_before = not_before;
         self.set_alarm(task, alarm);
     }
 

@@ -11,9 +11,12 @@ use serde_json::json;
 
 use super::{
     effect::{Action, Effect, Part},
-    kind::{Kind, ObjectId, RawObject},
+    raw::RawObject,
 };
-use crate::api::meta::Meta;
+use crate::api::{
+    meta::Meta,
+    object::{Kind, ObjectId},
+};
 
 /// Marks every write of a planner.
 pub const FIELD_MANAGER: &str = "fauxmetal";
@@ -37,13 +40,15 @@ pub enum Outcome {
     NotFound,
     /// The object is not the one that was expected, or already exists.
     Conflict,
-    /// Certainly not done.
+    /// Not done, since the request is not allowed.
     Refused(Refusal),
-    /// Done or not, nobody can tell.
+    /// Not done, and the server asks to be tried later. It also answers so to an eviction that a budget forbids.
+    Throttled(Refusal),
+    /// The request may or may not have taken effect.
     Unknown(Refusal),
 }
 
-/// Why a request failed.
+/// Why a request failed, in the server's words.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Refusal(pub String);
 
@@ -54,7 +59,7 @@ impl fmt::Display for Refusal {
 }
 
 /// Sends one request, once.
-pub(super) async fn send(client: &Client, target: &ObjectId, action: &Action) -> Outcome {
+async fn send(client: &Client, target: &ObjectId, action: &Action) -> Outcome {
     let exchange = async {
         let reply = client.request_text(to_http(target, action).map_err(kube::Error::HttpError)?).await?;
         from_reply(target, action, &reply).map_err(kube::Error::SerdeError)
@@ -81,6 +86,7 @@ fn to_http(target: &ObjectId, action: &Action) -> http::Result<http::Request<Vec
         Action::Create(object) => (Method::POST, format!("{all}{write}"), object.to_string()),
         Action::Patch(Part::Main, patch) => (Method::PATCH, format!("{one}{write}"), patch.to_string()),
         Action::Patch(Part::Status, patch) => (Method::PATCH, format!("{one}/status{write}"), patch.to_string()),
+        Action::DryRun(patch) => (Method::PATCH, format!("{one}{write}&dryRun=All"), patch.to_string()),
         Action::Delete { uid, version, grace_seconds } => {
             (Method::DELETE, one, options(uid, version, grace_seconds).to_string())
         }
@@ -144,6 +150,7 @@ fn from_status(target: &ObjectId, status: &Status) -> Outcome {
     match status.code {
         404 if names_target => Outcome::NotFound,
         409 => Outcome::Conflict,
+        429 => Outcome::Throttled(refusal),
         400..500 => Outcome::Refused(refusal),
         _ => Outcome::Unknown(refusal),
     }

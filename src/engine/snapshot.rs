@@ -1,13 +1,20 @@
 //! The cluster at one moment, for asking planners what they would do without doing it.
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Client, api::ListParams};
 
 use super::{
-    cache::{Cache, Change},
-    kind::{Kind, ObjectId, RawObject, Watch},
+    cache::Cache,
     planner::Planner,
+    raw::RawObject,
+    refused::RefusalRecord,
     view::View,
+    watch::{Change, Watch},
+};
+use crate::api::{
+    object::{Kind, ObjectId},
+    reason::Reason,
 };
 
 #[derive(Default)]
@@ -30,10 +37,13 @@ impl Snapshot {
     pub fn of(watches: &[Watch], lists: impl IntoIterator<Item = (Kind, Vec<RawObject>)>) -> Self {
         let mut cache = Cache::new(watches);
         for (kind, objects) in lists {
-            if let Some(shelf) = cache.shelf_mut(&kind) {
-                shelf.watched(Change::Listed(objects));
+            if let Some(store) = cache.store_mut(&kind) {
+                store.watched(Change::Listed(objects));
             }
         }
+        let maps = View::new(&cache, None, Timestamp::MIN).all::<ConfigMap>();
+        let published: Vec<_> = maps.into_iter().filter_map(RefusalRecord::from_config_map).collect();
+        published.into_iter().for_each(|record| cache.put(record));
         Self { cache }
     }
 
@@ -44,16 +54,16 @@ impl Snapshot {
 
 impl View<'_> {
     /// Each object that a planner is waiting with, and the reason.
-    pub fn waits(&self, planner: &Planner) -> Vec<(ObjectId, String)> {
+    pub fn waits(&self, planner: &Planner) -> Vec<(ObjectId, Reason)> {
         let Some(kind) = &planner.subject else { return Vec::new() };
         let ids = self.keys(kind).map(|key| ObjectId { kind: kind.clone(), key: key.clone() });
         ids.filter_map(|id| self.wait(planner, &id).map(|reason| (id, reason))).collect()
     }
 
     /// Why a planner is waiting with this object, if it is.
-    pub fn wait(&self, planner: &Planner, object: &ObjectId) -> Option<String> {
+    pub fn wait(&self, planner: &Planner, object: &ObjectId) -> Option<Reason> {
         planner.subject.as_ref().filter(|kind| **kind == object.kind)?;
-        Some(planner.plan(self, &object.key)?.waiting?.to_string())
+        Some(planner.plan(self, &object.key)?.waiting?.explain(object))
     }
 }
 
@@ -61,25 +71,41 @@ impl View<'_> {
 #[cfg(test)]
 impl Snapshot {
     /// Adds an object, or replaces the one with its key.
-    pub fn put<K: super::Object>(&mut self, object: K) -> &mut Self {
+    pub fn put<K: crate::api::object::Object>(&mut self, object: K) -> &mut Self {
         self.cache.put(object);
         self
     }
 
-    pub fn remove<K: super::Object>(&mut self, object: &K) -> &mut Self {
+    /// Records a lasting refusal, as the core would.
+    pub fn refuse(
+        &mut self,
+        effect: &super::effect::Effect,
+        waiter: &impl crate::api::object::Object,
+        message: &str,
+    ) -> &mut Self {
+        let (verb, target, waiter) = (effect.action.verb(), effect.target.clone(), Some(ObjectId::of(waiter)));
+        let (controller, message, since) = (String::new(), message.to_owned(), Timestamp::UNIX_EPOCH);
+        let name = format!("{verb} {target}");
+        self.put(RefusalRecord::new(
+            &name,
+            super::refused::RefusedRequest { verb, target, waiter, controller, message, since },
+        ))
+    }
+
+    pub fn remove<K: crate::api::object::Object>(&mut self, object: &K) -> &mut Self {
         self.cache.remove(&ObjectId::of(object));
         self
     }
 }
 
 #[cfg(test)]
-impl super::Effect {
+impl super::effect::Effect {
     /// The object as this create or patch leaves it.
-    pub fn applied_to<K: super::Object>(&self, object: &K) -> K {
+    pub fn applied_to<K: crate::api::object::Object>(&self, object: &K) -> K {
         let mut json = serde_json::to_value(object).unwrap();
         match &self.action {
-            super::Action::Create(created) => json = created.clone(),
-            super::Action::Patch(_, patch) if self.target == ObjectId::of(object) => {
+            super::effect::Action::Create(created) => json = created.clone(),
+            super::effect::Action::Patch(_, patch) if self.target == ObjectId::of(object) => {
                 json_patch::merge(&mut json, patch)
             }
             _ => panic!("{self:?} does not write {}", ObjectId::of(object)),

@@ -1,92 +1,106 @@
-//! An answer to `why`: the fact, the cause, the way out.
+//! What `why` has found out about one object.
 
 use std::{fmt, time::Duration};
 
 use jiff::Timestamp;
-use serde::Serialize;
 
 use crate::{
-    api::{duration, meta::Meta},
-    engine::Object,
+    api::{
+        BareMetalHost, MachineConfigPool, duration,
+        reason::{Code, Reason, Remedy},
+    },
+    engine::ObjectId,
 };
 
-pub(super) const PROGRAM: &str = "fauxmetal";
+/// Of more refusals or more waiting members than this, the rest are only counted.
+pub(super) const MOST_LISTED: usize = 10;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Explanation {
-    pub kind: String,
-    pub name: String,
-    pub summary: String,
-    /// When the state that the summary tells of began.
+    pub subject: ObjectId,
+    /// Follows the object's kind and name in the summary, as in "is Ready".
+    pub state: String,
+    /// When that state began.
     pub since: Option<Timestamp>,
     pub forced_at: Option<Timestamp>,
-    /// For a deleting Machine, the reason that its condition `DeletionBlocked` gives.
-    pub reason: Option<&'static str>,
-    pub steps: Vec<Step>,
-    /// A command that would end the wait.
-    pub release: Option<String>,
+    /// The reason in a deleting Machine's condition `DeletionBlocked`, or in a profile's condition `Degraded`.
+    pub condition_reason: Option<&'static str>,
+    pub entries: Vec<Entry>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Step {
-    pub state: StepState,
-    pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum StepState {
-    Done,
-    Forced,
-    Waiting,
-    Next,
+#[derive(Clone, Debug, PartialEq)]
+pub enum Entry {
+    Done(String),
+    Forced(String),
+    Waiting(Reason),
+    Next(String),
 }
 
 impl Explanation {
-    /// The summary is the object's kind and name, followed by `state`.
-    pub(super) fn of<K: Object>(object: &K, state: impl fmt::Display) -> Self {
-        let (kind, name) = (K::kind(&()).into_owned(), object.short_name().to_owned());
-        let summary = format!("{kind} {name} {state}.");
-        Self { kind, name, summary, since: None, forced_at: None, reason: None, steps: Vec::new(), release: None }
-    }
-
-    pub(super) fn add(&mut self, state: StepState, messages: impl IntoIterator<Item = String>) {
-        self.steps.extend(messages.into_iter().map(|message| Step { state, message }));
-    }
-
-    /// Gives a suggested command of our own the flags that choose the cluster.
-    pub fn aim_release(&mut self, flags: &[String]) {
-        if let Some(release) = self.release.as_mut().filter(|release| release.starts_with(PROGRAM))
-            && let Some(flags) = command(flags.iter().map(String::as_str)).filter(|flags| !flags.is_empty())
-        {
-            *release = format!("{release} {flags}");
+    pub(super) fn new(subject: ObjectId, state: impl fmt::Display) -> Self {
+        Self {
+            subject,
+            state: state.to_string(),
+            since: None,
+            forced_at: None,
+            condition_reason: None,
+            entries: Vec::new(),
         }
     }
 
-    /// What it is waiting for.
-    pub fn waits(&self) -> impl Iterator<Item = &str> {
-        self.steps.iter().filter(|step| step.state == StepState::Waiting).map(|step| step.message.as_str())
+    /// One refusal can be reached by several ways, and is listed once.
+    pub(super) fn add_waits(&mut self, reasons: impl IntoIterator<Item = Reason>) {
+        let mut unlisted = 0;
+        for reason in reasons {
+            let root = reason.root_cause();
+            let refusals: Vec<_> = self.waits().map(Reason::root_cause).filter(|it| it.code.is_refusal()).collect();
+            match root.code.is_refusal() {
+                true if refusals.iter().any(|listed| listed.message == root.message) => {}
+                true if refusals.len() >= MOST_LISTED => unlisted += 1,
+                _ => self.entries.push(Entry::Waiting(reason)),
+            }
+        }
+        self.add_count(unlisted, "refused requests");
+    }
+
+    /// Adds the reasons of an object that this one waits for.
+    pub(super) fn add_waits_of(&mut self, other: &ObjectId, reasons: impl IntoIterator<Item = Reason>) {
+        self.add_waits(reasons.into_iter().map(|cause| dependency(other, cause)));
+    }
+
+    pub(super) fn add_count(&mut self, unlisted: usize, what: &str) {
+        if unlisted > 0 {
+            self.entries.push(Entry::Waiting(Reason::new(Code::More, format!("and {unlisted} more {what}"))));
+        }
+    }
+
+    pub fn waits(&self) -> impl Iterator<Item = &Reason> {
+        self.entries.iter().filter_map(|entry| if let Entry::Waiting(reason) = entry { Some(reason) } else { None })
+    }
+
+    pub(super) fn into_waits(self) -> Vec<Reason> {
+        self.waits().cloned().collect()
+    }
+
+    /// The first remedy that any of its reasons has.
+    pub fn remedy(&self) -> Option<&Remedy> {
+        self.waits().flat_map(Reason::chain).find_map(|reason| reason.remedies.first())
     }
 }
 
-impl fmt::Display for Explanation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", self.summary)?;
-        for step in &self.steps {
-            writeln!(f, "  {:8} {}", step.state, step.message)?;
-        }
-        self.release.iter().try_for_each(|command| writeln!(f, "To release it: {command}"))
-    }
+/// The reason of an object that waits for `other`, which in turn waits for `cause`.
+pub(super) fn dependency(other: &ObjectId, cause: Reason) -> Reason {
+    let kind = match &other.kind {
+        kind if kind.is::<BareMetalHost>() => "host",
+        kind if kind.is::<MachineConfigPool>() => "pool",
+        kind => &kind.name,
+    };
+    Reason::new(Code::Dependency, format!("{kind} {}: {}", other.key.name, cause.message))
+        .naming([other.clone()])
+        .caused_by(cause)
 }
 
 /// The time between two moments, to the second.
 pub(super) fn span(start: Timestamp, end: Timestamp) -> String {
     duration::format(Duration::from_secs(duration::between(start, end).as_secs()))
-}
-
-/// A command line in which each word stays one word, whatever users have put in it.
-pub(super) fn command<'a>(words: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    shlex::try_join(words).ok()
 }

@@ -5,98 +5,88 @@ use k8s_openapi::api::core::v1::Node;
 
 use super::{
     deletion,
-    explanation::{Explanation, PROGRAM, StepState, command, span},
+    explanation::{Explanation, MOST_LISTED, span},
     reasons,
 };
 use crate::{
-    api::{BareMetalHost, HostState, Machine, MachineSet, Phase, keys, meta::Meta, node::NodeExt},
-    engine::View,
+    api::{
+        BareMetalHost, Fault, HostState, Machine, MachineSet, NAMESPACE, Phase, keys,
+        meta::Meta,
+        node::NodeExt,
+        reason::{Code, Reason, Remedy},
+    },
+    drain,
+    engine::{Malformed, ObjectId, View},
     hardware::faults,
-    machine::{
-        lifecycle::{self, Pending},
-        node_link::{machine_of, node_of},
-        set::Roster,
-    },
-    provider::{
-        self,
-        baremetal::{host_of, spec::Request},
-    },
+    links,
+    machine::set::Membership,
 };
-
-/// More than this many of a set's Machines are summed up.
-const MOST_MACHINES: usize = 10;
 
 pub fn machine(view: &View, machine: &Machine) -> Explanation {
     if machine.is_deleting() {
         return deletion::explain(view, machine);
     }
     let phase = machine.phase().map_or("new".to_owned(), |phase| phase.to_string());
+    let state = format!("is {phase}, {} after its creation", span(machine.created_at(), view.now()));
     let mut explanation =
-        Explanation::of(machine, format!("is {phase}, {} after its creation", span(machine.created_at(), view.now())));
-    explanation.since = Some(machine.created_at());
-    explanation.add(StepState::Waiting, reasons(view, machine));
+        Explanation { since: Some(machine.created_at()), ..Explanation::new(ObjectId::of(machine), state) };
+    explanation.add_waits(reasons::of(view, &ObjectId::of(machine)));
 
-    let held = host_of(view, machine);
-    if let Some(held) = held.map(|held| host(view, held)) {
-        explanation.add(StepState::Waiting, held.waits().map(|wait| format!("host {}: {wait}", held.name)));
-        explanation.release = held.release;
+    let held = links::host_of_machine(view, machine);
+    if let Some(held) = held {
+        explanation.add_waits_of(&ObjectId::of(held), host(view, held).into_waits());
     }
-    let (key, name) = (machine.key(), machine.short_name());
-    let edit = || command(["kubectl", "-n", &key.namespace, "edit", "machine", name]);
-    match (lifecycle::plan(view, &*provider::actuator(), machine).waiting, machine.node_ref()) {
-        (Some(Pending::NoHost), _) => explanation.release = add_host_for(machine).or_else(edit),
-        (Some(Pending::Failed(_)), _) => {
-            explanation.release = command(["kubectl", "-n", &key.namespace, "delete", "machine", name])
+    match (links::node_of_machine(view, machine), machine.node_ref()) {
+        _ if machine.phase() == Some(Phase::Failed) => {}
+        (Some(node), _) => explanation.add_waits_of(&ObjectId::of(node), node_reasons(view, node)),
+        (None, Some(linked)) if links::node_by_ref(view, machine).is_none() => {
+            let reboot = held.map(|host| Remedy::Annotate {
+                object: ObjectId::of(host),
+                key: keys::REBOOT,
+                value: String::new(),
+            });
+            let gone =
+                Reason::new(Code::NodeGone, format!("Node {} is gone, and returns with the next boot", linked.name));
+            explanation.add_waits([gone.naming([ObjectId::named::<Node>(&linked.name)]).with_remedy(reboot)]);
         }
-        (Some(Pending::Invalid(_) | Pending::Misconfigured(_) | Pending::Unknown(_)), _) => {
-            explanation.release = edit();
-        }
-        (None, Some(linked)) => match node_of(view, machine) {
-            Some(node) => explanation.add(
-                StepState::Waiting,
-                reasons(view, node).iter().map(|wait| format!("Node {}: {wait}", linked.name)),
-            ),
-            None if view.named::<Node>(&linked.name).is_none() => {
-                explanation
-                    .add(StepState::Waiting, [format!("Node {} is gone, and returns with the next boot", linked.name)]);
-                let reboot = format!("{}=", keys::REBOOT);
-                explanation.release = held.and_then(|host| {
-                    command(["kubectl", "-n", &key.namespace, "annotate", "bmh", host.short_name(), &reboot])
-                });
-            }
-            None => {}
-        },
-        _ => {}
+        (None, _) => {}
     }
     explanation
 }
 
-/// None if no host could match the Machine's `hostSelector`.
-fn add_host_for(machine: &Machine) -> Option<String> {
-    let labels = Request::of(machine).ok()?.filter.example()?;
-    let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-    command([PROGRAM, "host", "add"].into_iter().chain(labels.iter().flat_map(|label| ["--label", label])))
+pub fn machine_elsewhere(machine: &Machine) -> Explanation {
+    let id = ObjectId::of(machine);
+    let release = (machine.is_deleting() && machine.has_finalizer(keys::MACHINE_FINALIZER))
+        .then(|| Remedy::remove_finalizers(id.clone()));
+    let mut explanation = Explanation::new(id.clone(), format!("is in the namespace {}", id.key.namespace));
+    explanation.since = machine.deleted_at().or(Some(machine.created_at()));
+    let message = format!("the Machine API serves only {NAMESPACE}, so nothing is done for it");
+    explanation.add_waits([Reason::new(Code::NamespaceNotServed, message).with_remedy(release)]);
+    explanation
 }
 
 pub fn machine_set(view: &View, set: &MachineSet) -> Explanation {
-    let members = Roster::of(view, set).map(|roster| roster.members).unwrap_or_default();
+    let members = Membership::of(view, set).map(|membership| membership.members).unwrap_or_default();
+    let has_surplus = usize::try_from(set.spec.replicas).is_ok_and(|wanted| members.len() > wanted);
     let is_ready = |machine: &Machine| {
-        machine.phase() == Some(Phase::Running) && node_of(view, machine).is_none_or(Node::is_ready)
+        machine.phase() == Some(Phase::Running) && links::node_of_machine(view, machine).is_none_or(Node::is_ready)
     };
-    let (ready, mut behind): (Vec<_>, Vec<_>) = members.into_iter().partition(|machine| is_ready(machine));
+    let (ready, mut behind): (Vec<_>, Vec<_>) = members.iter().partition(|machine| is_ready(machine));
     let is_leaving =
         |machine: &&Machine| machine.is_deleting() && machine.controller().is_some_and(|owner| owner.uid == set.id());
     behind.extend(view.all::<Machine>().into_iter().filter(is_leaving));
 
-    let mut explanation = Explanation::of(set, format!("has {} of {} Machines ready", ready.len(), set.spec.replicas));
-    explanation.add(StepState::Waiting, reasons(view, set));
-    for member in behind.iter().take(MOST_MACHINES).map(|member| machine(view, member)) {
-        explanation.add(StepState::Waiting, member.waits().map(|wait| format!("Machine {}: {wait}", member.name)));
+    let state = match has_surplus {
+        true => format!("has {} Machines, and should have {}", members.len(), set.spec.replicas),
+        false => format!("has {} of {} Machines ready", ready.len(), set.spec.replicas),
+    };
+    let mut explanation = Explanation::new(ObjectId::of(set), state);
+    explanation.add_waits(reasons::of(view, &ObjectId::of(set)));
+    for member in behind.iter().take(MOST_LISTED).map(|member| machine(view, member)) {
         explanation.since = explanation.since.into_iter().chain(member.since).min();
-        explanation.release = explanation.release.or(member.release);
+        explanation.add_waits_of(&member.subject.clone(), member.into_waits());
     }
-    let more = behind.len().checked_sub(MOST_MACHINES).filter(|more| *more > 0);
-    explanation.add(StepState::Waiting, more.map(|more| format!("and {more} more Machines")));
+    explanation.add_count(behind.len().saturating_sub(MOST_LISTED), "Machines");
     explanation
 }
 
@@ -107,38 +97,56 @@ pub fn host(view: &View, host: &BareMetalHost) -> Explanation {
     let claim = host
         .consuming_machine()
         .map_or("unclaimed".to_owned(), |machine| format!("claimed by Machine {}", machine.name));
-    let mut explanation = Explanation::of(host, format!("is {state}, powered {power} and {claim}"));
+    let mut explanation = Explanation::new(ObjectId::of(host), format!("is {state}, powered {power} and {claim}"));
     explanation.since = status.and_then(|status| status.last_updated);
-    explanation.add(StepState::Waiting, reasons(view, host));
+    explanation.add_waits(reasons::of(view, &ObjectId::of(host)));
     let quarantine =
         host.annotation(keys::QUARANTINED).map(|cause| format!("it is quarantined until it is clean: {cause}"));
-    explanation.add(StepState::Waiting, quarantine);
+    explanation.add_waits(quarantine.map(|message| Reason::new(Code::HostQuarantined, message)));
 
-    let key = host.key();
-    let hold = [keys::PAUSED, keys::DETACHED].into_iter().find(|hold| host.annotation(hold).is_some());
-    let fault = faults::on(view, host).into_iter().next();
-    if let Some(fault) = fault.filter(|fault| !explanation.waits().any(|wait| wait.contains(fault.short_name()))) {
-        explanation
-            .add(StepState::Waiting, [format!("Fault {} ({}) is in force", fault.short_name(), fault.spec.type_)]);
-    }
-    explanation.release = match hold {
-        Some(hold) => command(["kubectl", "-n", &key.namespace, "annotate", "bmh", &key.name, &format!("{hold}-")]),
-        None => fault.and_then(|fault| command(["kubectl", "delete", "fault", fault.short_name()])),
-    };
+    let is_named = |fault: &Fault| explanation.waits().any(|wait| wait.objects.contains(&ObjectId::of(fault)));
+    let unnamed = faults::on(view, host).into_iter().filter(|fault| !is_named(fault)).map(|fault| {
+        let message = format!("Fault {} ({}) is in force", fault.short_name(), fault.spec.type_);
+        Reason::new(Code::FaultInForce, message).since(fault.since()).blaming_fault(fault.short_name())
+    });
+    explanation.add_waits(unnamed.collect::<Vec<_>>());
     explanation
 }
 
 pub fn node(view: &View, node: &Node) -> Explanation {
     let ready = if node.is_ready() { "Ready" } else { "not Ready" };
     let cordon = if node.is_cordoned() { " and cordoned" } else { "" };
-    let mut explanation = Explanation::of(node, format!("is {ready}{cordon}"));
+    let id = ObjectId::of(node);
+    let mut explanation = Explanation::new(id.clone(), format!("is {ready}{cordon}"));
     explanation.since =
         node.condition("Ready").and_then(|ready| ready.last_transition_time.as_ref()).map(|time| time.0);
-    explanation.add(StepState::Waiting, reasons(view, node));
-    if let Some(owner) = machine_of(view, node).map(|owner| machine(view, owner)) {
-        let news = owner.waits().filter(|wait| !wait.starts_with(&format!("Node {}: ", node.short_name())));
-        explanation.add(StepState::Waiting, news.map(|wait| format!("Machine {}: {wait}", owner.name)));
-        (explanation.forced_at, explanation.release) = (owner.forced_at, owner.release);
+    explanation.add_waits(node_reasons(view, node));
+    if let Some(owner) = links::machine_of_node(view, node).map(|owner| machine(view, owner)) {
+        explanation.forced_at = owner.forced_at;
+        let is_this_nodes = |wait: &Reason| wait.code == Code::Dependency && wait.objects.contains(&id);
+        explanation.add_waits_of(&owner.subject, owner.waits().filter(|wait| !is_this_nodes(wait)).cloned());
     }
+    explanation
+}
+
+/// A Node's kubelet writes for its pods, so their refusals are the Node's too.
+fn node_reasons(view: &View, node: &Node) -> Vec<Reason> {
+    let pods = drain::pods_on(view, node.short_name()).into_iter();
+    let of_pods = pods.flat_map(|pod| view.refusals(&ObjectId::of(pod))).map(|refused| refused.reason());
+    reasons::of(view, &ObjectId::of(node)).into_iter().chain(of_pods).collect()
+}
+
+/// For a kind whose objects wait for nothing that has an explanation of its own. None if there is no such object.
+pub fn other(view: &View, object: ObjectId) -> Option<Explanation> {
+    view.uid_of(&object)?;
+    let waits = reasons::of(view, &object);
+    let mut explanation = Explanation::new(object, if waits.is_empty() { "waits for nothing" } else { "is waiting" });
+    explanation.add_waits(waits);
+    Some(explanation)
+}
+
+pub fn unreadable(malformed: &Malformed) -> Explanation {
+    let mut explanation = Explanation::new(malformed.object.clone(), "cannot be read");
+    explanation.add_waits([reasons::unreadable(malformed)]);
     explanation
 }

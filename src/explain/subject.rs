@@ -2,7 +2,13 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::api::reference::{Kinds, Reference, ReferenceError};
+use k8s_openapi::api::core::v1::Node;
+
+use crate::api::{
+    self,
+    object::Kind,
+    reference::{Kinds, Reference, ReferenceError},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
 #[strum(ascii_case_insensitive)]
@@ -22,10 +28,38 @@ pub enum SubjectKind {
     #[strum(to_string = "PerformanceProfile", serialize = "performanceprofiles")]
     #[strum(serialize = "profile", serialize = "profiles")]
     Profile,
+    #[strum(to_string = "KubeletConfig", serialize = "kubeletconfigs")]
+    KubeletConfig,
+    #[strum(to_string = "MachineHealthCheck", serialize = "machinehealthchecks", serialize = "mhc")]
+    #[strum(serialize = "healthcheck", serialize = "healthchecks")]
+    HealthCheck,
+    #[strum(to_string = "Metal3Remediation", serialize = "metal3remediations", serialize = "m3r")]
+    #[strum(serialize = "remediation", serialize = "remediations")]
+    Remediation,
+    #[strum(to_string = "Fault", serialize = "faults")]
+    Fault,
+}
+
+impl SubjectKind {
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Machine => Kind::of::<api::Machine>(),
+            Self::MachineSet => Kind::of::<api::MachineSet>(),
+            Self::Host => Kind::of::<api::BareMetalHost>(),
+            Self::Node => Kind::of::<Node>(),
+            Self::Pool => Kind::of::<api::MachineConfigPool>(),
+            Self::Profile => Kind::of::<api::PerformanceProfile>(),
+            Self::KubeletConfig => Kind::of::<api::KubeletConfig>(),
+            Self::HealthCheck => Kind::of::<api::MachineHealthCheck>(),
+            Self::Remediation => Kind::of::<api::Metal3Remediation>(),
+            Self::Fault => Kind::of::<api::Fault>(),
+        }
+    }
 }
 
 impl Kinds for SubjectKind {
-    const CHOICES: &str = "machine, machineset, host, node, pool or profile";
+    const CHOICES: &str =
+        "machine, machineset, host, node, pool, profile, kubeletconfig, healthcheck, remediation or fault";
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

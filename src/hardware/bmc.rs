@@ -1,11 +1,16 @@
 //! A BMC at work: it carries out the reset that it has accepted, and uses up a boot override.
 
-use super::{Command, Failure, Response};
+use super::{
+    backend::{Command, Failure, Progress, Response},
+    select::of_host,
+};
 use crate::{
     api::{
         BareMetalHost,
         bmc::{BmcState, BootOverride, BootPersistence, BootTarget, Reset, ResetType},
         meta::{Meta, whole_milliseconds},
+        object::ObjectId,
+        reason::{Code, Explain, Reason},
         settings::Step,
     },
     engine::{Effect, Plan, Planner, View},
@@ -23,9 +28,18 @@ enum Wait {
     Poll(ResetType),
 }
 
+impl Explain for Wait {
+    fn explain(&self, _: &ObjectId) -> Reason {
+        match self {
+            Self::UnderWay(_) => Reason::new(Code::HostBusy, self),
+            Self::Poll(_) => Reason::new(Code::PowerPoll, self),
+        }
+    }
+}
+
 /// The boot that a host is in; none while it is off.
 pub fn present_boot(view: &View, host: &BareMetalHost) -> Option<String> {
-    super::of(host).chassis(view, host).boot.map(|boot| boot.id.to_string())
+    of_host(view, host).chassis(view, host).boot.map(|boot| boot.id.to_string())
 }
 
 /// What a BMC makes of a request to reset. None if it accepts the request and does nothing.
@@ -33,7 +47,7 @@ pub fn accept(view: &View, host: &BareMetalHost, type_: ResetType) -> Result<Opt
     let Some(command) = command(type_) else { return Ok(None) };
     let at = whole_milliseconds(view.now());
     let reset = Reset { type_, at, during: present_boot(view, host), generation: host.metadata.generation };
-    match super::of(host).run(view, host, command, at) {
+    match of_host(view, host).run(view, host, command, at) {
         Response::Failed(failure) => Err(failure),
         Response::Stalled { .. } => Ok(None),
         Response::Done(_) | Response::Pending(_) => Ok(Some(reset)),
@@ -74,16 +88,16 @@ fn plan(view: &View, host: &BareMetalHost) -> Plan<Wait> {
 /// Done once nothing is left to do or to wait for.
 fn carry_out(view: &View, host: &BareMetalHost, reset: &Reset) -> Plan<Wait> {
     let Some(command) = command(reset.type_) else { return Plan::idle() };
-    let hardware = super::of(host);
+    let hardware = of_host(view, host);
     let chassis = hardware.chassis(view, host);
     let is_due = present_boot(view, host) == reset.during && chassis.is_on() != (command == Command::PowerOn);
     if is_due {
         let plan = Plan::wait(Wait::UnderWay(reset.type_));
-        return match hardware.run(view, host, command, reset.at) {
-            Response::Done(chassis) => plan.and(super::store(host, chassis)),
-            Response::Pending(effects) => plan.and_all(effects),
+        return match hardware.run(view, host, command, reset.at).stored_on(host) {
+            Progress::Done => plan,
+            Progress::UnderWay(effects) => plan.and_all(effects),
             // A fault came after the request, which is lost.
-            Response::Stalled { .. } | Response::Failed(_) => Plan::idle(),
+            Progress::Stalled { .. } | Progress::Failed(_) => Plan::idle(),
         };
     }
     let poll = view.settings().delay(Step::PowerPoll, host.id());

@@ -1,17 +1,25 @@
 //! A server that is nothing but its host's [`Chassis`] condition, some delays and the faults on it.
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use uuid::Uuid;
 
-use super::{Command, Failure, Hardware, Response, faults};
+use super::{
+    backend::{Command, Failure, Hardware, Progress, Response},
+    faults,
+    silence::Silence,
+};
 use crate::{
     api::{
         BareMetalHost, Fault, FaultType, HostErrorType,
         identity::Digest,
         meta::{Meta, whole_milliseconds},
+        node::NodeExt,
         power::{Boot, Chassis},
         settings::Step,
     },
     engine::View,
+    links,
 };
 
 pub struct Stub;
@@ -41,6 +49,29 @@ impl Hardware for Stub {
             Some(failed) => failed,
             None => Response::Done(carry_out(view, host, command, chassis)),
         }
+    }
+
+    fn has_real_kubelet(&self) -> bool {
+        false
+    }
+
+    fn silence(&self, view: &View, node: &Node) -> Option<Silence> {
+        let Some(host) = links::host_of_node(view, node) else { return Some(Silence::InstanceGone) };
+        let Chassis { boot, since, .. } = Chassis::of(host);
+        match boot {
+            None => Some(Silence::PoweredOff { since }),
+            Some(boot) if !boot.registered && node.boot_id() != Some(boot.id) => Some(Silence::Booting { since }),
+            Some(_) => faults::active(view, host, FaultType::KubeletDown).map(|_| Silence::Down),
+        }
+    }
+
+    fn boot_of(&self, view: &View, node: &Node) -> Option<Uuid> {
+        Some(self.chassis(view, links::host_of_node(view, node)?).boot?.id)
+    }
+
+    fn reboot(&self, view: &View, node: &Node, since: Timestamp) -> Progress {
+        let reboot = |host| self.run(view, host, Command::Reboot, since).stored_on(host);
+        links::host_of_node(view, node).map_or(Progress::Done, reboot)
     }
 }
 
@@ -73,7 +104,8 @@ fn obstacle(fault: &Fault, command: Command, chassis: &Chassis) -> Option<Respon
 }
 
 fn failure(kind: HostErrorType, what: &str, fault: &Fault) -> Failure {
-    Failure::new(kind, format!("{what} (Fault {})", fault.short_name()))
+    let name = fault.short_name();
+    Failure { fault: Some(name.to_owned()), ..Failure::new(kind, format!("{what} (Fault {name})")) }
 }
 
 fn carry_out(view: &View, host: &BareMetalHost, command: Command, chassis: Chassis) -> Chassis {

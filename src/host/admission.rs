@@ -2,26 +2,26 @@
 
 use std::convert::Infallible;
 
-use super::Wait;
+use super::wait::Wait;
 use crate::{
     api::{BareMetalHost, HostErrorType, HostState, MAX_MACHINES, OperationalStatus, keys, meta::Meta},
-    engine::{BATCH, Effect, Event, Index, Plan, View},
+    engine::{Effect, Event, Index, Plan, View},
 };
 
 #[derive(Hash)]
-enum Standing {
+enum Admission {
     Admitted,
-    Applying,
+    Pending,
     Ignored,
 }
 
-const BY_STANDING: Index<BareMetalHost, Standing> = Index::new("standing", |host| {
-    let standing = match is_admitted(host) {
-        true => Standing::Admitted,
-        false if host.is_deleting() || host.annotation(keys::PAUSED).is_some() => Standing::Ignored,
-        false => Standing::Applying,
+const BY_ADMISSION: Index<BareMetalHost, Admission> = Index::new("admission", |host| {
+    let admission = match is_admitted(host) {
+        true => Admission::Admitted,
+        false if host.is_deleting() || host.annotation(keys::PAUSED).is_some() => Admission::Ignored,
+        false => Admission::Pending,
     };
-    vec![standing]
+    vec![admission]
 });
 
 pub fn is_admitted(host: &BareMetalHost) -> bool {
@@ -33,16 +33,16 @@ pub fn is_refused(host: &BareMetalHost) -> bool {
 }
 
 pub fn plan(view: &View) -> Plan<Infallible> {
-    let applicants = view.find(&BY_STANDING, &Standing::Applying);
-    if applicants.is_empty() {
+    let pending = view.find(&BY_ADMISSION, &Admission::Pending);
+    if pending.is_empty() {
         return Plan::idle();
     }
-    let room = MAX_MACHINES.saturating_sub(view.count(&BY_STANDING, &Standing::Admitted));
-    let decisions = applicants.into_iter().enumerate().filter_map(|(place, host)| match place < room {
+    let room = MAX_MACHINES.saturating_sub(view.count(&BY_ADMISSION, &Admission::Admitted));
+    let decisions = pending.into_iter().enumerate().filter_map(|(place, host)| match place < room {
         true => Effect::patch(host, |host| host.add_finalizer(keys::HOST_FINALIZER)),
         false => refuse(host),
     });
-    decisions.take(BATCH).collect()
+    Plan::from_iter(view.batch(decisions))
 }
 
 fn refuse(host: &BareMetalHost) -> Option<Effect> {

@@ -3,9 +3,9 @@
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
-    Wait,
     draft::{Draft, Flow, Stop},
     inventory,
+    wait::Wait,
 };
 use crate::api::{BareMetalHostStatus, HardwareDetails, keys, meta::Meta, power::POWERED};
 

@@ -42,7 +42,7 @@ pub fn current(view: &View, host: &BareMetalHost) -> Result<CredentialsStatus, P
     })
 }
 
-/// Ties a Secret to the hosts that use it, and lets it go after the last. No host ever waits for this.
+/// Ties a Secret to the hosts that use it, and lets it go after the last. No host is held up by this.
 pub fn plan(view: &View, secret: &Secret) -> Plan<Infallible> {
     let hosts = view.find(&BY_SECRET, &secret.key());
     if hosts.is_empty() {
@@ -53,13 +53,14 @@ pub fn plan(view: &View, secret: &Secret) -> Plan<Infallible> {
     }
     let owners: HashSet<_> = secret.owner_references().iter().map(|owner| owner.uid.as_str()).collect();
     let newcomers = hosts.iter().filter(|host| !host.is_deleting() && !owners.contains(host.id()));
-    Plan::of(Effect::patch(secret, |secret| {
+    let write = Effect::patch(secret, |secret| {
         secret.labels_mut().insert(keys::SECRET_ENVIRONMENT.to_owned(), "baremetal".to_owned());
         secret.add_finalizer(keys::SECRET_FINALIZER);
         for owner in newcomers.filter_map(|host| host.owner_ref(&())) {
             secret.owner_references_mut().push(owner);
         }
-    }))
+    });
+    Plan::of(write.map(|write| write.on_behalf_of(hosts[0])))
 }
 
 fn secret_key(host: &BareMetalHost) -> Option<ObjectKey> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Wait, conditions};
+use super::{conditions, wait::Wait};
 use crate::{
     api::{
         BareMetalHost, BareMetalHostStatus, HostErrorType, HostState, Machine, OperationHistory, OperationSpan,
@@ -44,13 +44,21 @@ pub struct Draft<'a> {
     pub status: BareMetalHostStatus,
     /// Sent if the status is written.
     announcements: Vec<Event>,
-    rest: Plan<Wait>,
+    /// All of the plan but the status write.
+    plan: Plan<Wait>,
 }
 
 impl<'a> Draft<'a> {
     pub fn new(view: &'a View<'a>, host: &'a BareMetalHost) -> Self {
         let status = host.status.clone().unwrap_or_default();
-        Self { view, host, hardware: hardware::of(host), status, announcements: Vec::new(), rest: Plan::idle() }
+        Self {
+            view,
+            host,
+            hardware: hardware::of_host(view, host),
+            status,
+            announcements: Vec::new(),
+            plan: Plan::idle(),
+        }
     }
 
     pub fn into_plan(mut self, stop: Option<Stop>) -> Plan<Wait> {
@@ -59,12 +67,12 @@ impl<'a> Draft<'a> {
             self.status.last_updated = Some(self.now());
             let write = Effect::patch_status(self.host, |host| host.status = Some(self.status));
             let write = write.map(|write| self.announcements.into_iter().fold(write, Effect::announcing));
-            self.rest.effects.splice(..0, write);
+            self.plan.effects.splice(..0, write);
         }
         if let Some(Stop::Wait(reason)) = stop {
-            self.rest.waiting = Some(reason);
+            self.plan.waiting = Some(reason);
         }
-        self.rest
+        self.plan
     }
 
     pub fn state(&self) -> HostState {
@@ -89,7 +97,7 @@ impl<'a> Draft<'a> {
     /// Sends a request and plans again when it is answered.
     pub fn send(&mut self, effect: Option<Effect>) -> Flow {
         let Some(effect) = effect else { return Ok(()) };
-        self.rest.effects.push(effect);
+        self.plan.effects.push(effect);
         Err(Stop::Yield)
     }
 
@@ -107,7 +115,7 @@ impl<'a> Draft<'a> {
 
     /// An event that tells of a lasting state.
     pub fn report(&mut self, reason: &'static str, message: impl ToString) {
-        self.rest.events.push(self.event(reason, message));
+        self.plan.events.push(self.event(reason, message));
     }
 
     /// As upstream's, a host's events are all `Normal`, errors included.
@@ -143,7 +151,7 @@ impl Draft<'_> {
                 Ok(())
             }
             Response::Pending(effects) => {
-                self.rest.effects.extend(effects);
+                self.plan.effects.extend(effects);
                 Err(Wait::Hardware(command).into())
             }
             Response::Stalled { fault } => Err(Wait::Stalled { command, fault }.into()),
@@ -182,7 +190,7 @@ impl Draft<'_> {
         if !self.shows(&failure) {
             self.record(reason, &failure);
         }
-        Wait::Failed { kind: failure.kind, message: failure.message }.into()
+        Wait::Failed(failure).into()
     }
 
     /// Records a failure again each time that the retry delay has passed.
@@ -190,7 +198,7 @@ impl Draft<'_> {
         if !self.shows(&failure) || self.is_retry_due() {
             self.record(event_reason(failure.kind), &failure);
         }
-        Wait::Failed { kind: failure.kind, message: failure.message }.into()
+        Wait::Failed(failure).into()
     }
 
     pub fn is_retry_due(&self) -> bool {

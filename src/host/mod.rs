@@ -12,15 +12,18 @@ mod power;
 mod provisioning;
 mod registration;
 mod states;
+mod wait;
 
 use std::time::Duration;
 
-use self::draft::{Draft, Flow, Stop};
 pub use self::inventory::is_inspection_disabled;
+use self::{
+    draft::{Draft, Flow, Stop},
+    wait::Wait,
+};
 use crate::{
-    api::{BareMetalHost, HostErrorType, MAX_MACHINES, keys, meta::Meta},
+    api::{BareMetalHost, keys, meta::Meta},
     engine::{Plan, Planner, View},
-    hardware::Command,
 };
 
 const CONTROLLER: &str = "host";
@@ -34,29 +37,6 @@ pub fn planners() -> Vec<Planner> {
         Planner::for_each(CONTROLLER, credentials::plan).debounced(Duration::ZERO),
     ];
     planners.map(|planner| planner.reporting_as(REPORTER)).into()
-}
-
-/// Why a host is not yet as its spec asks.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Wait {
-    #[error("the cluster already has {MAX_MACHINES} hosts, which is the limit; delete one to make room")]
-    OverLimit,
-    #[error("the annotation {} stops all work on it", keys::PAUSED)]
-    Paused,
-    #[error("the annotation {} freezes its state and power", keys::DETACHED)]
-    Detached,
-    #[error("it is unmanaged until spec.bmc has an address and a credentialsName")]
-    Unmanaged,
-    #[error("the annotation {key} cannot be read: {cause}")]
-    BadAnnotation { key: String, cause: String },
-    #[error("{0} is under way")]
-    Hardware(Command),
-    #[error("{command} is held up by Fault {fault}")]
-    Stalled { command: Command, fault: String },
-    #[error("{kind}: {message}")]
-    Failed { kind: HostErrorType, message: String },
-    #[error("the annotation {0} holds it powered off")]
-    HeldOff(String),
 }
 
 pub fn plan(view: &View, host: &BareMetalHost) -> Plan<Wait> {

@@ -3,9 +3,9 @@
 use kube::ResourceExt;
 
 use super::{
-    Wait,
     annotations::{self, Reboot, RebootMode},
     draft::{Draft, Flow, Stop},
+    wait::Wait,
 };
 use crate::{
     api::{HostErrorType, HostState, bmc::Reset, keys, meta::whole_milliseconds},

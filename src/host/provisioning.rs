@@ -1,9 +1,9 @@
 //! Putting an instance on a host and taking it off again.
 
 use super::{
-    Wait,
     draft::{Draft, Flow},
     inventory,
+    wait::Wait,
 };
 use crate::{
     api::{
@@ -47,8 +47,9 @@ pub fn begin(draft: &mut Draft) -> Flow {
         && draft.status.provisioning_fail_count >= MOST_FAILURES
         && let Some(cause) = lasting_failure(draft)
     {
-        let message = format!("Provisioning failed {MOST_FAILURES} times; change the image to try again: {cause}");
-        return Err(draft.fail("ProvisioningError", Failure::new(HostErrorType::Provisioning, message)));
+        let message =
+            format!("Provisioning failed {MOST_FAILURES} times; change the image to try again: {}", cause.message);
+        return Err(draft.fail("ProvisioningError", Failure { message, ..cause }));
     }
     clear_error_unless_retrying(draft);
     record_settings(draft);
@@ -62,9 +63,9 @@ pub fn proceed(draft: &mut Draft) -> Flow {
         return begin_wipe(draft);
     }
     if draft.has_error(HostErrorType::Provisioning) {
-        if lasting_failure(draft).is_some() && !draft.is_retry_due() {
+        if let Some(cause) = lasting_failure(draft).filter(|_| !draft.is_retry_due()) {
             let message = draft.status.error_message.clone();
-            return Err(Wait::Failed { kind: HostErrorType::Provisioning, message }.into());
+            return Err(Wait::Failed(Failure { message, ..cause }).into());
         }
         draft.status.provisioning_fail_count = draft.status.provisioning_fail_count.saturating_add(1);
         return begin_wipe(draft);
@@ -155,10 +156,13 @@ fn is_repeat(draft: &Draft) -> bool {
 }
 
 /// Why the last deploy would fail again.
-fn lasting_failure(draft: &Draft) -> Option<String> {
-    image_complaint(draft.host).or_else(|| match draft.ask(Command::Install(next_instance(draft))) {
-        Response::Failed(failure) => Some(failure.message),
-        _ => None,
+fn lasting_failure(draft: &Draft) -> Option<Failure> {
+    let kind = HostErrorType::Provisioning;
+    image_complaint(draft.host).map(|complaint| Failure::new(kind, complaint)).or_else(|| {
+        match draft.ask(Command::Install(next_instance(draft))) {
+            Response::Failed(failure) => Some(Failure { kind, ..failure }),
+            _ => None,
+        }
     })
 }
 

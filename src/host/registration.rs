@@ -9,11 +9,12 @@ use super::{
 };
 use crate::{
     api::{
-        BmcDriver, HostErrorType, HostState, Machine, OperationSpan,
+        BmcDriver, HostErrorType, HostState, OperationSpan,
         identity::Digest,
         meta::{Meta, whole_milliseconds},
     },
     hardware::Failure,
+    links,
 };
 
 pub fn ensure(draft: &mut Draft) -> Flow {
@@ -76,11 +77,11 @@ fn is_being_torn_down(draft: &Draft) -> bool {
 
 /// The teardown of an externally provisioned host is a power-off, which only its Machine's deletion tells from any other.
 fn has_departing_machine(draft: &Draft) -> bool {
-    let is_departing = |key| draft.view.get::<Machine>(&key).is_none_or(Meta::is_deleting);
     draft.state() == HostState::ExternallyProvisioned
         && !draft.host.spec.online
         && draft.status.powered_on
-        && draft.host.consuming_machine().is_some_and(is_departing)
+        && draft.host.consuming_machine().is_some()
+        && links::machine_of_host(draft.view, draft.host).is_none_or(Meta::is_deleting)
 }
 
 fn failure(cause: impl ToString) -> Failure {

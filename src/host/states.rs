@@ -1,10 +1,10 @@
 //! The transitions of `status.provisioning.state`.
 
 use super::{
-    Wait,
     annotations::{self, DeleteAction, Detached},
     draft::{Draft, Flow, Stop, event_reason},
     inventory, power, provisioning,
+    wait::Wait,
 };
 use crate::{
     api::{HostErrorType, HostState::*, OperationalStatus, keys, meta::Meta},

@@ -1,4 +1,4 @@
-//! A cluster's VMs: the [`Store`] behind the kind [`Domain`], and the only module that talks to libvirt.
+//! A cluster's VMs: the [`ExternalStore`] behind the kind [`Domain`], and the only module that talks to libvirt.
 //!
 //! Each VM has a record in the cluster's folder, which is written before anything is made for it and removed
 //! after all else. Every step in between can be repeated, so a crash leaks nothing. libvirt is only ever asked
@@ -43,7 +43,7 @@ use crate::{
         domain::{Domain, DomainState, PowerAction},
         meta::Meta,
     },
-    engine::{Action, Change, Effect, Outcome, RawObject, Refusal, Store, Watch},
+    engine::{Action, Change, Effect, ExternalStore, Outcome, RawObject, Refusal, Watch},
 };
 
 /// How long `stop` lets the guests shut down.
@@ -168,7 +168,7 @@ impl Hypervisor {
                 let record = self.admit(state, serde_json::from_value(domain.clone())?)?;
                 Outcome::Object(self.store(state, record)?)
             }
-            (Action::Evict { .. } | Action::List { .. } | Action::Discover { .. }, _) => {
+            (Action::DryRun(_) | Action::Evict { .. } | Action::List { .. } | Action::Discover { .. }, _) => {
                 bail!("a VM cannot be asked to {}", effect.action)
             }
             (_, None) => Outcome::NotFound,
@@ -245,7 +245,7 @@ impl State {
     }
 }
 
-impl Store for Hypervisor {
+impl ExternalStore for Hypervisor {
     fn watch(&self) -> Watch {
         Watch::of::<Domain>()
     }

@@ -2,7 +2,10 @@
 
 use k8s_openapi::api::core::v1::NodeAddress;
 
-use super::{deletion::Blocker, lifecycle::Pending};
+use super::{
+    blocker::Blocker,
+    pending::{Misconfigured, Pending},
+};
 use crate::{
     api::{Machine, identity::InstanceId},
     engine::{Effect, Plan, View},
@@ -19,7 +22,7 @@ pub trait Actuator: Send + Sync {
     fn remove(&self, view: &View, machine: &Machine) -> Plan<Blocker>;
 
     /// As [`Self::remove`], past the deadline: stops the instance and lets go of what cannot be cleaned.
-    fn abandon(&self, view: &View, machine: &Machine) -> Vec<Effect>;
+    fn abandon(&self, view: &View, machine: &Machine) -> Plan<Blocker>;
 }
 
 /// What a provider has for a Machine.
@@ -41,17 +44,7 @@ pub enum Existence {
     #[default]
     Missing,
     /// Missing from the cache. That makes a Machine `Failed` for good, so this live read comes first.
-    Doubtful(Box<Effect>),
+    Unconfirmed(Box<Effect>),
     /// The provider cannot tell.
     Unknown(String),
-}
-
-/// A providerSpec that no instance can be made from.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Misconfigured {
-    #[error("cannot read spec.providerSpec.value: {0}")]
-    Unreadable(String),
-    /// Shown as the Machine's `errorMessage`.
-    #[error("{0}")]
-    Invalid(String),
 }

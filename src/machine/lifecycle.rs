@@ -4,51 +4,21 @@ use k8s_openapi::api::core::v1::NodeAddress;
 use kube::ResourceExt;
 
 use super::{
-    actuator::{Actuator, Existence, Misconfigured, Observed},
+    actuator::{Actuator, Existence, Observed},
+    pending::{Invalid, Misconfigured, Pending},
     status,
 };
 use crate::{
     api::{
-        Condition, ConditionStatus, HostState, Infrastructure, Machine, MachineStatus, Phase, error_reason, keys,
-        machine_condition::INSTANCE_EXISTS,
-        meta::{Meta, ObjectKey},
+        Condition, ConditionStatus, Infrastructure, Machine, Phase, error_reason, keys,
+        machine_condition::INSTANCE_EXISTS, meta::Meta,
     },
     engine::{Effect, Event, Plan, View},
 };
 
-/// Why a Machine is not `Running`.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Pending {
-    #[error(transparent)]
-    Invalid(Invalid),
-    #[error(transparent)]
-    Misconfigured(Misconfigured),
-    #[error("its instance cannot be checked: {0}")]
-    Unknown(String),
-    #[error("no available host matches its hostSelector")]
-    NoHost,
-    #[error("a host is being chosen")]
-    Claiming,
-    #[error("host {} is {state}", host.name)]
-    Host { host: ObjectKey, state: HostState },
-    #[error("its VM is being started")]
-    Booting,
-    #[error("its VM cannot be started: {0}")]
-    CannotBoot(String),
-    #[error("its Node has not registered")]
-    NoNode,
-    #[error("it has Failed, and only deletion ends that: {0}")]
-    Failed(String),
-}
-
-/// What a Machine lacks before anything is done for it.
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub enum Invalid {
-    #[error("spec.labels: Invalid value: missing {} label.", keys::CLUSTER)]
-    NoClusterLabel,
-    #[error("spec.spec.providerspec: Invalid value: value field must be set")]
-    NoProviderSpec,
-}
+/// How many Machines one plan creates, or finds hosts for. Each brings a dozen more writes into the queue, behind
+/// which all other work waits.
+pub const STARTED_AT_ONCE: usize = 4;
 
 pub fn validate(machine: &Machine) -> Result<(), Invalid> {
     machine.label(keys::CLUSTER).filter(|name| !name.is_empty()).ok_or(Invalid::NoClusterLabel)?;
@@ -80,7 +50,7 @@ pub fn plan(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Plan<Pen
 
     let observed = actuator.observe(view, machine);
     match &observed.existence {
-        Existence::Doubtful(read) => Plan::of(*read.clone()),
+        Existence::Unconfirmed(read) => Plan::of(*read.clone()),
         Existence::Unknown(cause) => cannot_tell(view, machine, cause),
         Existence::Exists { provider_id, addresses } => exists(view, machine, &observed, provider_id, addresses),
         Existence::Missing if has_identity(machine) => fail(view, machine),
@@ -112,8 +82,8 @@ fn create(view: &View, actuator: &dyn Actuator, machine: &Machine, observed: &Ob
                 status.error_message = Some(message.clone());
             }
             // A shortage of hosts is reported by the planner that hands them out.
-            Ok(Some(Pending::NoHost)) => {}
-            _ => clear_error(status),
+            Ok(Some(Pending::NoHost { .. })) => {}
+            _ => status::clear_error(status),
         }
     });
     let plan = match creation {
@@ -145,7 +115,7 @@ fn exists(
         status.phase = Some(phase);
         status.addresses = addresses.to_vec();
         status.conditions.set(Condition::new(INSTANCE_EXISTS, true), view.now());
-        clear_error(status);
+        status::clear_error(status);
     });
     let plan = if is_linked { Plan::idle() } else { Plan::wait(Pending::NoNode) };
     plan.and(annotate(machine, observed, provider_id)).and(write)
@@ -178,8 +148,4 @@ fn annotate(machine: &Machine, observed: &Observed, provider_id: &Option<String>
 
 fn no_instance(reason: &str, message: &str) -> Condition {
     Condition::new(INSTANCE_EXISTS, false).with_reason(reason).with_message(message).warning()
-}
-
-pub(super) fn clear_error(status: &mut MachineStatus) {
-    (status.error_reason, status.error_message) = (None, None);
 }

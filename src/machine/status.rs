@@ -30,3 +30,7 @@ fn hook_condition(type_: &str, operation: &str, hooks: &[LifecycleHook]) -> Cond
             .warning(),
     }
 }
+
+pub(super) fn clear_error(status: &mut MachineStatus) {
+    (status.error_reason, status.error_message) = (None, None);
+}

@@ -22,25 +22,25 @@ const MACHINE_CONFIG: &str = "machine-config";
 const NODE_TUNING: &str = "node-tuning";
 
 /// As long as it can be while counts still follow within a second, since each change of them is a write.
-const COUNT_REST: Duration = Duration::from_millis(750);
+const COUNT_DEBOUNCE: Duration = Duration::from_millis(750);
 /// For the planners that scan Nodes and seldom write.
-const SCAN_REST: Duration = Duration::from_millis(50);
+const SCAN_DEBOUNCE: Duration = Duration::from_millis(50);
 
 pub fn planners() -> Vec<Planner> {
     const RENDERER: &str = "machineconfigcontroller-rendercontroller";
     const NODE_CONTROLLER: &str = "machineconfigcontroller-nodecontroller";
     vec![
-        Planner::for_each(MACHINE_CONFIG, render::plan).reporting_as(RENDERER).debounced(SCAN_REST),
-        Planner::for_each(MACHINE_CONFIG, pool::status::plan).reporting_as(NODE_CONTROLLER).debounced(COUNT_REST),
-        Planner::for_each(MACHINE_CONFIG, pool::rollout::plan).reporting_as(NODE_CONTROLLER).debounced(SCAN_REST),
-        Planner::single(MACHINE_CONFIG, pool::taint::lift_needless).debounced(SCAN_REST),
+        Planner::for_each(MACHINE_CONFIG, render::plan).reporting_as(RENDERER).debounced(SCAN_DEBOUNCE),
+        Planner::for_each(MACHINE_CONFIG, pool::status::plan).reporting_as(NODE_CONTROLLER).debounced(COUNT_DEBOUNCE),
+        Planner::for_each(MACHINE_CONFIG, pool::rollout::plan).reporting_as(NODE_CONTROLLER).debounced(SCAN_DEBOUNCE),
+        Planner::single(MACHINE_CONFIG, pool::taint::lift_needless).debounced(SCAN_DEBOUNCE),
         Planner::for_each(MACHINE_CONFIG, update::plan).reporting_as("machineconfigdaemon"),
         Planner::single(MACHINE_CONFIG, kubelet::suffix::assign),
         Planner::for_each(MACHINE_CONFIG, kubelet::plan),
         Planner::single(MACHINE_CONFIG, operator::plan),
         Planner::for_each(NODE_TUNING, profile::plan).reporting_as("performance-profile-controller"),
         Planner::for_each(NODE_TUNING, profile::tuned::judge),
-        Planner::single(NODE_TUNING, profile::boot_arguments::plan).debounced(SCAN_REST),
+        Planner::single(NODE_TUNING, profile::boot_arguments::plan).debounced(SCAN_DEBOUNCE),
     ]
 }
 

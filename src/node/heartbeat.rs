@@ -11,7 +11,7 @@ use k8s_openapi::{
 };
 use kube::{Resource, api::ObjectMeta};
 
-use super::{Config, conditions, kubelet::Kubelet, resources};
+use super::{conditions, config::Config, kubelet::Kubelet, resources};
 use crate::{
     api::{
         meta::{Meta, ObjectKey, whole_milliseconds},

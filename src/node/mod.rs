@@ -4,29 +4,19 @@
 //! done so far stands in the status of its Node and pods.
 
 mod conditions;
+mod config;
 mod heartbeat;
 mod kubelet;
 mod monitor;
 mod pod;
 mod registration;
 mod resources;
-mod vm;
 
-use std::net::SocketAddr;
-
+pub use self::config::Config;
 use crate::engine::Planner;
 
 const KUBELET: &str = "kubelet";
 const MONITOR: &str = "node-monitor";
-
-/// What all kubelets of one emulator share.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Config {
-    /// Keeps real workloads off the Nodes.
-    pub taint: bool,
-    /// Where requests for `logs` and `exec` are answered.
-    pub endpoint: Option<SocketAddr>,
-}
 
 pub fn planners(config: Config) -> Vec<Planner> {
     vec![
@@ -34,7 +24,6 @@ pub fn planners(config: Config) -> Vec<Planner> {
         Planner::for_each(KUBELET, move |view, node| heartbeat::plan(view, node, config)),
         Planner::for_each(KUBELET, pod::admission::plan),
         Planner::for_each(KUBELET, pod::lifecycle::plan),
-        Planner::for_each(KUBELET, vm::plan),
         Planner::for_each(MONITOR, monitor::plan).reporting_as("node-controller"),
     ]
 }

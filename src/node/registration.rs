@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::{Node, NodeAddress, NodeSpec, NodeSystemInfo, Ta
 use kube::api::ObjectMeta;
 use uuid::Uuid;
 
-use super::{Config, conditions, heartbeat, kubelet, resources};
+use super::{conditions, config::Config, heartbeat, kubelet, resources};
 use crate::{
     api::{
         BareMetalHost, FaultType, HardwareDetails, Infrastructure, Machine, MachineConfig, MachineConfigPool, Pools,
@@ -17,12 +17,15 @@ use crate::{
         meta::{Meta, ObjectKey},
         node::NodeExt,
         node_config::{self, NodeConfig},
+        object::ObjectId,
         power::{Boot, Chassis},
+        reason::{Code, Explain, Reason},
         settings::Step,
         tuning::Tuning,
     },
     engine::{Effect, Event, Plan, View},
-    hardware::{faults, libvirt},
+    hardware::{self, faults},
+    links::{self, Claim},
 };
 
 /// A host may be created just before the Machine that it names, and a Node is given its role only once.
@@ -44,8 +47,20 @@ pub enum Wait {
     NameTaken(String),
     #[error("Node {0} exists and is not fauxmetal's")]
     ForeignNode(String),
-    #[error("the API server refuses the Node: {0}")]
-    Refused(String),
+}
+
+impl Explain for Wait {
+    fn explain(&self, _: &ObjectId) -> Reason {
+        let reason = |code| Reason::new(code, self);
+        match self {
+            Self::Booting => reason(Code::HostBooting),
+            Self::Fault { name, .. } => reason(Code::HostFault).blaming_fault(name),
+            Self::MachineMissing(key) => reason(Code::MachineMissing).naming([ObjectId::keyed::<Machine>(key)]),
+            Self::NameTaken(name) | Self::ForeignNode(name) => {
+                reason(Code::NodeNameTaken).naming([ObjectId::named::<Node>(name)])
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -76,7 +91,7 @@ pub fn plan(view: &View, host: &BareMetalHost, config: Config) -> Plan<Wait> {
     if let Some(wait) = held_by(view, host, FaultType::KubeletDown) {
         return Plan::wait(wait);
     }
-    if libvirt::runs(view, host) {
+    if hardware::of_host(view, host).has_real_kubelet() {
         return Plan::wait(held_by(view, host, FaultType::NeverJoins).unwrap_or(Wait::Booting));
     }
     let uninspected = HardwareDetails::default();
@@ -104,11 +119,7 @@ fn create(view: &View, start: &Start) -> Plan<Wait> {
     if let Some(wait) = held_by(view, start.host, FaultType::NeverJoins) {
         return Plan::wait(wait);
     }
-    let create = match role(view, start.host) {
-        Ok(role) => Effect::create(&start.node(view, role)),
-        Err(wait) => return Plan::wait(wait),
-    };
-    view.refusal(&create).map_or_else(Plan::idle, |refusal| Plan::wait(Wait::Refused(refusal.to_string()))).and(create)
+    role(view, start.host).map_or_else(Plan::wait, |role| Plan::of(Effect::create(&start.node(view, role))))
 }
 
 fn held_by(view: &View, host: &BareMetalHost, type_: FaultType) -> Option<Wait> {
@@ -117,7 +128,7 @@ fn held_by(view: &View, host: &BareMetalHost, type_: FaultType) -> Option<Wait> 
 
 fn role(view: &View, host: &BareMetalHost) -> Result<Role, Wait> {
     let Some(key) = host.consuming_machine() else { return Ok(Role::Worker) };
-    match view.get::<Machine>(&key) {
+    match links::machine_of_host(view, host) {
         Some(machine) if machine.label(keys::MACHINE_ROLE) == Some("master") => Ok(Role::Master),
         None if !view.has_elapsed(host.created_at(), MACHINE_PATIENCE) => Err(Wait::MachineMissing(key)),
         _ => Ok(Role::Worker),
@@ -147,8 +158,8 @@ impl Start<'_> {
             status: None,
         };
         // The Machine may go before the two are linked, and the Node must then be known for its leftover.
-        if let Some(machine) = self.host.annotation(keys::CLAIMED_BY).and(self.host.consuming_machine()) {
-            node.annotate(keys::NODE_MACHINE, machine);
+        if let Some(claim) = Claim::on(self.host).filter(|claim| claim.uid.is_some()) {
+            node.annotate(keys::NODE_MACHINE, claim.machine);
         }
         let pools = Pools::new(view.all::<MachineConfigPool>());
         if let Some(config) = pools.owner(&node).and_then(MachineConfigPool::config_for_new_nodes) {

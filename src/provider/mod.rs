@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use crate::{
     api::Machine,
-    engine::{Effect, Plan, Planner, View},
+    engine::{Plan, Planner, View},
+    links,
     machine::{
-        actuator::{Actuator, Misconfigured, Observed},
-        deletion::Blocker,
-        lifecycle::Pending,
+        actuator::{Actuator, Observed},
+        blocker::Blocker,
+        pending::{Misconfigured, Pending},
     },
 };
 
@@ -28,7 +29,7 @@ struct ByMachine;
 
 impl ByMachine {
     fn pick(view: &View, machine: &Machine) -> &'static dyn Actuator {
-        let is_vm = libvirt::serves(view, machine) && baremetal::host_of(view, machine).is_none();
+        let is_vm = libvirt::serves(view, machine) && links::host_of_machine(view, machine).is_none();
         if is_vm { &libvirt::Libvirt } else { &baremetal::BareMetal }
     }
 }
@@ -46,7 +47,7 @@ impl Actuator for ByMachine {
         Self::pick(view, machine).remove(view, machine)
     }
 
-    fn abandon(&self, view: &View, machine: &Machine) -> Vec<Effect> {
+    fn abandon(&self, view: &View, machine: &Machine) -> Plan<Blocker> {
         Self::pick(view, machine).abandon(view, machine)
     }
 }

@@ -80,6 +80,7 @@ fn collect_garbage(cluster: ClusterState) -> Vec<Effect> {
             target: ObjectId { kind: (*kind).clone(), key: (*key).clone() },
             action: Action::Delete { uid: uid.clone()?, version: resource_version.clone(), grace_seconds: None },
             events: Vec::new(),
+            waiter: None,
         })
     });
     garbage.collect()

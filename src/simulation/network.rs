@@ -282,5 +282,5 @@ fn connection_reset() -> Outcome {
 }
 
 fn too_many_requests() -> Outcome {
-    Outcome::Refused(Refusal("too many requests".into()))
+    Outcome::Throttled(Refusal("too many requests".into()))
 }

@@ -185,7 +185,7 @@ impl World {
                     self.network.send(number, effect, self.now);
                 }
                 Output::Watch(watch) => self.network.watch(watch, &self.server, self.now),
-                Output::Event(engine::Notice { event, .. }) => {
+                Output::Event(engine::OutgoingEvent { event, .. }) => {
                     self.last_activity = self.now;
                     self.note(format!("event {} on {}: {}", event.reason, event.about.key.name, event.message));
                 }

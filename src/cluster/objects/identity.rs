@@ -32,6 +32,7 @@ pub async fn create_missing(client: &Client, cluster: &ClusterName, api_url: Str
     let now = whole_seconds(Timestamp::now());
     tokio::try_join!(
         create_namespace(client, NAMESPACE),
+        create_namespace(client, crate::api::settings::SETTINGS_NAMESPACE),
         create_with_status(client, cluster_version(now)),
         create_with_status(client, infrastructure(cluster, api_url)),
         create_with_status(client, feature_gate()),

@@ -8,28 +8,28 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    cache::{Cache, Change, fingerprint},
+    cache::{Cache, Malformed},
     effect::{Action, Effect},
-    event::{Event, Notice},
-    kind::{Kind, ObjectId, Watch},
-    memory::Memory,
-    planner::Planner,
+    event::{Event, OutgoingEvent},
+    planner::{ENGINE, Planner},
+    publish,
     queue::{Queue, TaskId},
+    refused::RefusalRecord,
     request::{Outcome, Refusal},
+    task::Task,
     view::View,
+    watch::{Change, Watch},
 };
 use crate::api::{
     duration::after,
     meta::{Meta, ObjectKey},
+    object::{Kind, ObjectId},
 };
 
-/// The most requests that are sent for one plan. The planner then goes to the back of the queue, so that
-/// a large job cannot starve a small one; a planner with much to do need plan no more than this.
-pub const BATCH: usize = 8;
 /// Nothing is planned while this many requests are unanswered, so plans are made from the newest state.
 const MAX_IN_FLIGHT: usize = 16;
-/// What a debounced planner's rest grows by, for each object that it read.
-const REST_PER_OBJECT: Duration = Duration::from_micros(20);
+/// What a debounced planner's pause grows by, for each object that it read.
+const PAUSE_PER_OBJECT: Duration = Duration::from_micros(20);
 const READ_BACK_RETRY: Duration = Duration::from_millis(250);
 
 /// Something that happened.
@@ -45,23 +45,17 @@ pub enum Input {
 pub enum Output {
     /// Must be answered, exactly once.
     Request(u64, Effect),
-    Event(Notice),
+    Event(OutgoingEvent),
     /// One more kind to report on, from now on.
     Watch(Watch),
 }
 
-struct Task {
-    planner: usize,
-    key: ObjectKey,
-    memory: Memory,
-    unanswered: usize,
-}
-
 /// A request from its sending until the cache shows its result.
-struct Flight {
+struct PendingRequest {
     /// None for the engine's own reads.
     task: Option<TaskId>,
     effect: Effect,
+    sent_at: Timestamp,
     /// The UID and version that the cache had for the target when the request was sent.
     known: Option<(String, u64)>,
     /// How often the target's kind had been listed by then.
@@ -76,21 +70,23 @@ pub struct Core {
     queue: Queue,
     tasks: HashMap<TaskId, Task>,
     task_ids: HashMap<(usize, ObjectKey), TaskId>,
-    flights: HashMap<u64, Flight>,
+    pending: HashMap<u64, PendingRequest>,
     /// The objects that are being written, each with the tasks that want to write it next. Taking
     /// turns spares the API server a conflict between two of our own planners.
     writing: BTreeMap<ObjectId, Vec<TaskId>>,
     /// Read-backs that failed, in the order in which they are due again.
-    retries: VecDeque<(Timestamp, Flight)>,
+    retries: VecDeque<(Timestamp, PendingRequest)>,
     serial: u64,
     outputs: Vec<Output>,
 }
 
 impl Core {
-    pub fn new(watches: &[Watch], planners: Vec<Planner>) -> Self {
-        let (queue, tasks, task_ids, flights, writing, retries, outputs) = Default::default();
-        let cache = Cache::new(watches);
-        let mut core = Self { planners, cache, queue, tasks, task_ids, flights, writing, retries, serial: 0, outputs };
+    pub fn new(watches: &[Watch], mut planners: Vec<Planner>) -> Self {
+        planners.extend(publish::planners());
+        let (queue, tasks, task_ids, pending, writing, retries, outputs) = Default::default();
+        let mut cache = Cache::new(watches);
+        cache.add_unwatched::<RefusalRecord>();
+        let mut core = Self { planners, cache, queue, tasks, task_ids, pending, writing, retries, serial: 0, outputs };
         core.start_tasks(None, &ObjectKey::default(), Timestamp::UNIX_EPOCH);
         core
     }
@@ -100,24 +96,24 @@ impl Core {
         for input in inputs {
             match input {
                 Input::Watched(kind, change) => {
-                    if let Some(shelf) = self.cache.shelf_mut(&kind) {
-                        shelf.watched(change);
+                    if let Some(store) = self.cache.store_mut(&kind) {
+                        store.watched(change);
                     }
-                    self.spread_news(&kind, now);
+                    self.process_updates(&kind, now);
                 }
                 Input::Answered(number, outcome) => {
-                    if let Some(flight) = self.flights.remove(&number) {
-                        self.answered(flight, outcome, now);
+                    if let Some(sent) = self.pending.remove(&number) {
+                        self.answered(sent, outcome, now);
                     }
                 }
             }
         }
-        while let Some((_, flight)) = self.retries.pop_front_if(|(due, _)| *due <= now) {
-            self.read_back(flight);
+        while let Some((_, sent)) = self.retries.pop_front_if(|(due, _)| *due <= now) {
+            self.read_back(sent);
         }
         self.queue.wake_due(now);
         while self.is_synced()
-            && self.flights.len() < MAX_IN_FLIGHT
+            && self.pending.len() < MAX_IN_FLIGHT
             && let Some(task) = self.queue.pop()
         {
             self.plan(task, now);
@@ -127,6 +123,12 @@ impl Core {
 
     pub fn next_alarm(&self) -> Option<Timestamp> {
         self.queue.next_alarm().into_iter().chain(self.retries.front().map(|(due, _)| *due)).min()
+    }
+
+    /// For when the process has not run for a while, as on a laptop that slept. Whatever it was waiting for has had
+    /// no time to happen either, so the delays that count from [`View::first_seen`] begin anew, as after a restart.
+    pub fn restart_delays(&mut self) {
+        self.tasks.values_mut().for_each(|task| task.memory.first_seen.clear());
     }
 
     /// Nothing is planned until every kind has been listed.
@@ -143,160 +145,141 @@ impl Core {
         let Some(task) = self.tasks.get_mut(&id).filter(|task| task.unanswered == 0) else { return };
         let planner = &self.planners[task.planner];
         let view = View::new(&self.cache, Some(&task.memory), now);
-        let Some(plan) = planner.plan(&view, &task.key) else {
-            self.task_ids.remove(&(task.planner, task.key.clone()));
-            self.tasks.remove(&id);
-            self.queue.remove(id);
-            return;
-        };
+        let Some(mut plan) = planner.plan(&view, &task.key) else { return self.end_task(id, now) };
         if let Some(reason) = &plan.waiting {
             tracing::debug!(controller = planner.controller, object = %task.key, "waiting: {reason}");
         }
 
-        let mut asked = view.into_asked();
-        let memory = &mut task.memory;
-        memory.first_seen = std::mem::take(&mut asked.first_seen);
-        memory.receipts = std::mem::take(&mut asked.receipts);
-        memory.failures.retain(|attempt, _| plan.effects.iter().any(|effect| effect.attempt() == *attempt));
-        let said = std::mem::replace(&mut memory.events, plan.events.iter().map(fingerprint).collect());
-        let unsaid = plan.events.into_iter().filter(|event| !said.contains(&fingerprint(event)));
-        self.outputs.extend(unsaid.map(|event| Output::Event(Notice::new(event, planner.reporter, now))));
+        let mut reads = view.into_reads();
+        task.memory.first_seen = std::mem::take(&mut reads.first_seen);
+        task.memory.receipts = std::mem::take(&mut reads.receipts);
+        let events = task.new_events(plan.events);
+        self.outputs.extend(events.map(|event| Output::Event(OutgoingEvent::new(event, planner.reporter, now))));
 
-        let mut due = Vec::new();
-        for effect in plan.effects {
-            if let Some(failure) = memory.failures.get(&effect.attempt()).filter(|failure| now < failure.retry_at) {
-                asked.wake_at(failure.retry_at);
-            } else if let Some(next_in_turn) = self.writing.get_mut(&effect.target) {
+        task.review_failures(&mut plan.effects, &reads, &self.cache);
+        task.sync_refusal_records(planner, &mut self.cache);
+        let due = task.select(plan.effects, &mut reads, now, |effect| match self.writing.get_mut(&effect.target) {
+            Some(next_in_turn) => {
                 next_in_turn.push(id);
-            } else if due.len() < BATCH {
-                if effect.is_write() {
-                    self.writing.insert(effect.target.clone(), Vec::new());
-                }
-                due.push(effect);
+                false
             }
-        }
+            None => {
+                self.writing.extend(effect.is_write().then(|| (effect.target.clone(), Vec::new())));
+                true
+            }
+        });
         task.unanswered = due.len();
-        let resting_until =
-            planner.rest.map_or(Timestamp::MIN, |rest| after(now, rest + REST_PER_OBJECT * asked.objects));
-        self.queue.sleep(id, asked.topics, asked.alarm, resting_until);
+        let pause = planner.debounce.map(|pause| pause + PAUSE_PER_OBJECT * reads.objects);
+        self.queue.sleep(id, reads.dependencies, reads.alarm, pause.map_or(Timestamp::MIN, |pause| after(now, pause)));
         for effect in due {
-            self.send(Some(id), effect);
+            self.send(Some(id), effect, now);
         }
+        self.process_updates(&Kind::of::<RefusalRecord>(), now);
     }
 
-    fn send(&mut self, task: Option<TaskId>, effect: Effect) {
+    fn end_task(&mut self, id: TaskId, now: Timestamp) {
+        let Some(mut task) = self.tasks.remove(&id) else { return };
+        task.memory.failures.clear();
+        task.sync_refusal_records(&self.planners[task.planner], &mut self.cache);
+        self.task_ids.remove(&(task.planner, task.key));
+        self.queue.remove(id);
+        self.process_updates(&Kind::of::<RefusalRecord>(), now);
+    }
+
+    fn send(&mut self, task: Option<TaskId>, effect: Effect, sent_at: Timestamp) {
         let request = Effect::new(effect.target.clone(), effect.action.clone());
-        self.launch(Flight { task, effect, known: None, lists: 0, is_reading_back: false }, request);
+        self.dispatch(PendingRequest { task, effect, sent_at, known: None, lists: 0, is_reading_back: false }, request);
     }
 
-    fn read_back(&mut self, flight: Flight) {
-        let request = Effect::new(flight.effect.target.clone(), Action::Read { receipt: 0 });
-        self.launch(Flight { is_reading_back: true, ..flight }, request);
+    fn read_back(&mut self, sent: PendingRequest) {
+        let request = Effect::new(sent.effect.target.clone(), Action::Read { receipt: 0 });
+        self.dispatch(PendingRequest { is_reading_back: true, ..sent }, request);
     }
 
-    fn launch(&mut self, mut flight: Flight, request: Effect) {
-        if let Some(shelf) = self.cache.shelf(&request.target.kind) {
-            flight.known = shelf.identity(&request.target.key).map(|(uid, version)| (uid.to_owned(), version));
-            flight.lists = shelf.lists;
+    fn dispatch(&mut self, mut sent: PendingRequest, request: Effect) {
+        if let Some(store) = self.cache.store(&request.target.kind) {
+            sent.known = store.identity(&request.target.key).map(|(uid, version)| (uid.to_owned(), version));
+            sent.lists = store.lists;
         }
         self.serial += 1;
-        self.flights.insert(self.serial, flight);
+        self.pending.insert(self.serial, sent);
         self.outputs.push(Output::Request(self.serial, request));
     }
 
-    fn answered(&mut self, mut flight: Flight, outcome: Outcome, now: Timestamp) {
-        let target = flight.effect.target.clone();
-        if let (Action::Discover { namespace }, Outcome::Discovered(kind)) = (&flight.effect.action, &outcome) {
+    fn answered(&mut self, mut sent: PendingRequest, outcome: Outcome, now: Timestamp) {
+        let target = sent.effect.target.clone();
+        if let (Action::Discover { namespace }, Outcome::Discovered(kind)) = (&sent.effect.action, &outcome) {
             let watch = Watch::discovered(kind.clone(), namespace);
             if self.cache.add(&watch) {
                 self.outputs.push(Output::Watch(watch));
             }
         }
         // A list since then may have passed over the object's deletion, and the answer would bring it back.
-        let is_outdated = self.cache.shelf(&target.kind).is_some_and(|shelf| shelf.lists != flight.lists);
-        let outcome = if is_outdated { outcome } else { self.absorb(&flight, outcome) };
-        self.spread_news(&target.kind, now);
+        let is_outdated = self.cache.store(&target.kind).is_some_and(|store| store.lists != sent.lists);
+        let is_dry_run = matches!(sent.effect.action, Action::DryRun(_));
+        let outcome = if is_outdated || is_dry_run { outcome } else { self.cache_outcome(&sent, outcome) };
+        self.process_updates(&target.kind, now);
 
-        let needs_reading_back = if flight.is_reading_back {
+        let needs_reading_back = if sent.is_reading_back {
             if let Outcome::Unknown(_) = outcome {
-                self.retries.push_back((after(now, READ_BACK_RETRY), flight));
+                self.retries.push_back((after(now, READ_BACK_RETRY), sent));
                 return;
             }
             is_outdated
-        } else if is_outdated && !flight.effect.is_write() {
+        } else if is_outdated && !sent.effect.is_write() {
             // No receipt, so the planner asks again.
-            flight.task.is_none()
+            sent.task.is_none()
         } else {
-            self.record(&mut flight, &outcome, now);
-            let is_eviction = matches!(flight.effect.action, Action::Evict { .. });
+            self.record(&mut sent, &outcome, now);
+            let is_eviction = matches!(sent.effect.action, Action::Evict { .. });
             let hides_the_object = match outcome {
                 Outcome::Conflict | Outcome::Unknown(_) => true,
                 Outcome::Accepted => is_eviction,
                 _ => false,
             };
-            (hides_the_object || is_outdated) && (flight.effect.is_write() || flight.task.is_none())
+            (hides_the_object || is_outdated) && (sent.effect.is_write() || sent.task.is_none())
         };
-        if needs_reading_back { self.read_back(flight) } else { self.land(flight, now) }
+        if needs_reading_back { self.read_back(sent) } else { self.finish(sent, now) }
     }
 
     /// Puts an answer into the cache. A success that changed nothing there becomes a refusal, or the
     /// planner would repeat the request at full speed.
-    fn absorb(&mut self, flight: &Flight, outcome: Outcome) -> Outcome {
-        let Effect { target, action, .. } = &flight.effect;
-        let Some(shelf) = self.cache.shelf_mut(&target.kind) else { return outcome };
-        let was_write = flight.effect.is_write() && !flight.is_reading_back;
+    fn cache_outcome(&mut self, sent: &PendingRequest, outcome: Outcome) -> Outcome {
+        let Effect { target, action, .. } = &sent.effect;
+        let Some(store) = self.cache.store_mut(&target.kind) else { return outcome };
+        let was_write = sent.effect.is_write() && !sent.is_reading_back;
         let refused = |cause: &str| Outcome::Refused(Refusal(format!("{target} {cause}")));
-        match (&outcome, &flight.known) {
-            (Outcome::Object(raw), _) if was_write && raw.is_final() => shelf.gone(&target.key, raw.id()),
+        match (&outcome, &sent.known) {
+            (Outcome::Object(raw), _) if was_write && raw.is_final() => store.gone(&target.key, raw.id()),
             (Outcome::Object(raw), Some((_, version))) if was_write && raw.version() == *version => {
                 return refused("did not change: the API server dropped the write");
             }
-            (Outcome::Object(raw), _) if !shelf.replied(raw) => return refused("cannot be read"),
+            (Outcome::Object(raw), _) if !store.replied(raw) => return refused("cannot be read"),
             (Outcome::Listed { objects, version }, _) => {
                 let is_complete = matches!(action, Action::List { fields, .. } if fields.is_empty());
-                shelf.listed(objects, is_complete.then_some(*version));
+                store.listed(objects, is_complete.then_some(*version));
             }
-            (Outcome::NotFound, Some((uid, _))) => shelf.gone(&target.key, uid),
+            (Outcome::NotFound, Some((uid, _))) => store.gone(&target.key, uid),
             (Outcome::Accepted, Some((uid, _))) if matches!(action, Action::Delete { .. }) => {
-                shelf.gone(&target.key, uid)
+                store.gone(&target.key, uid)
             }
             _ => {}
         }
         outcome
     }
 
-    /// Makes an outcome a fact of the task's next view.
-    fn record(&mut self, flight: &mut Flight, outcome: &Outcome, now: Timestamp) {
-        let Some(task) = flight.task.and_then(|id| self.tasks.get_mut(&id)) else { return };
-        let (planner, effect) = (&self.planners[task.planner], &mut flight.effect);
-        match outcome {
-            Outcome::Conflict => task.memory.failed(effect.attempt(), None, now),
-            Outcome::Refused(refusal) | Outcome::Unknown(refusal) => {
-                if task.memory.failures.get(&effect.attempt()).is_none_or(|last| last.refusal.as_ref() != Some(refusal))
-                {
-                    tracing::warn!(controller = planner.controller, object = %effect.target, "request failed: {refusal}");
-                }
-                task.memory.failed(effect.attempt(), Some(refusal.clone()), now);
-            }
-            Outcome::NotFound if effect.is_write() => {}
-            Outcome::Object(_)
-            | Outcome::Accepted
-            | Outcome::Listed { .. }
-            | Outcome::Discovered(_)
-            | Outcome::NotFound => {
-                tracing::debug!(controller = planner.controller, object = %effect.target, "{}", effect.action);
-                task.memory.failures.remove(&effect.attempt());
-                if let Action::Read { receipt } | Action::List { receipt, .. } = effect.action {
-                    task.memory.receipts.push(receipt);
-                }
-                let notices = effect.events.drain(..).map(|event| Notice::new(event, planner.reporter, now));
-                self.outputs.extend(notices.map(Output::Event));
-            }
+    /// Tells the task, and sends the events that were waiting for the request to succeed.
+    fn record(&mut self, sent: &mut PendingRequest, outcome: &Outcome, now: Timestamp) {
+        let Some(task) = sent.task.and_then(|id| self.tasks.get_mut(&id)) else { return };
+        let planner = &self.planners[task.planner];
+        if task.record(planner, &sent.effect, outcome, sent.sent_at, now) {
+            let events = sent.effect.events.drain(..).map(|event| OutgoingEvent::new(event, planner.reporter, now));
+            self.outputs.extend(events.map(Output::Event));
         }
     }
 
-    fn land(&mut self, flight: Flight, now: Timestamp) {
-        if let Some(id) = flight.task
+    fn finish(&mut self, sent: PendingRequest, now: Timestamp) {
+        if let Some(id) = sent.task
             && let Some(task) = self.tasks.get_mut(&id)
         {
             task.unanswered -= 1;
@@ -304,28 +287,27 @@ impl Core {
                 self.queue.wake(id, now);
             }
         }
-        if flight.effect.is_write() {
-            for next_in_turn in self.writing.remove(&flight.effect.target).unwrap_or_default() {
+        if sent.effect.is_write() {
+            for next_in_turn in self.writing.remove(&sent.effect.target).unwrap_or_default() {
                 self.queue.wake(next_in_turn, now);
             }
         }
     }
 
-    fn spread_news(&mut self, kind: &Kind, now: Timestamp) {
-        let Some(news) = self.cache.shelf_mut(kind).map(|shelf| shelf.take_news()) else { return };
-        for topic in news.topics {
-            self.queue.wake_readers(topic, now);
+    fn process_updates(&mut self, kind: &Kind, now: Timestamp) {
+        let Some(updates) = self.cache.store_mut(kind).map(|store| store.take_updates()) else { return };
+        for dependency in updates.dependencies {
+            self.queue.wake_readers(dependency, now);
         }
-        for id in news.arrived {
+        for id in updates.added {
             self.start_tasks(Some(kind), &id.key, now);
         }
-        for id in news.doubted {
-            self.send(None, Effect::new(id, Action::Read { receipt: 0 }));
+        for id in updates.maybe_gone {
+            self.send(None, Effect::new(id, Action::Read { receipt: 0 }), now);
         }
-        for (id, uid, cause) in news.malformed {
-            tracing::warn!(object = %id, "cannot be read: {cause}");
-            let event = Event::warning_about(id, uid, "Malformed", format!("The object cannot be read: {cause}"));
-            self.outputs.push(Output::Event(Notice::new(event, "fauxmetal", now)));
+        for Malformed { object: id, uid, cause } in updates.malformed {
+            let event = Event::warning_about(id, uid, "Malformed", format!("A field cannot be read: {cause}"));
+            self.outputs.push(Output::Event(OutgoingEvent::new(event, ENGINE, now)));
         }
     }
 
@@ -335,7 +317,7 @@ impl Core {
             let id = *self.task_ids.entry((planner, key.clone())).or_insert_with(|| {
                 self.serial += 1;
                 let id = TaskId(self.serial);
-                self.tasks.insert(id, Task { planner, key: key.clone(), memory: Memory::default(), unanswered: 0 });
+                self.tasks.insert(id, Task::new(planner, key.clone()));
                 self.queue.add(id);
                 id
             });

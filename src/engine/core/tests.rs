@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::json;
 
 use super::*;
-use crate::engine::{Discovery, Plan, RawObject};
+use crate::engine::{Discovery, Plan, RawObject, RefusedRequest};
 
 fn at(milliseconds: i64) -> Timestamp {
     Timestamp::from_millisecond(milliseconds).unwrap()
@@ -137,4 +137,166 @@ fn a_lasting_state_is_reported_once() {
     let (mut core, outputs) = start(&[|_, map| Plan::idle().reporting(Event::warning(map, "Odd", "odd"))]);
     assert!(matches!(outputs[..], [Output::Event(_)]));
     assert!(core.step(watched(Change::Applied(raw("a", 2, json!({})))), at(1)).is_empty());
+}
+
+/// A core with a stand-in for the API server, which denies the requests for some names and carries out the others.
+struct Bench {
+    core: Core,
+    now: Timestamp,
+    denied: Vec<&'static str>,
+    /// The time and the target of each request, but for those that publish refusals.
+    requests: Vec<(Timestamp, String, Action)>,
+    events: Vec<Event>,
+    version: u64,
+}
+
+impl Bench {
+    fn new(planner: Planner, names: &[String], denied: &[&'static str]) -> Self {
+        let core = Core::new(&[Watch::of::<ConfigMap>()], vec![planner]);
+        let mut bench =
+            Self { core, now: at(0), denied: denied.to_vec(), requests: Vec::new(), events: Vec::new(), version: 1 };
+        bench.step(watched(Change::Listed(names.iter().map(|name| raw(name, 1, json!({}))).collect())));
+        bench
+    }
+
+    fn step(&mut self, input: Option<Input>) {
+        for output in self.core.step(input, self.now) {
+            match output {
+                Output::Request(number, effect) => {
+                    let outcome = self.serve(effect);
+                    self.step(Some(Input::Answered(number, outcome)));
+                }
+                Output::Event(outgoing) => self.events.push(outgoing.event),
+                Output::Watch(_) => unreachable!(),
+            }
+        }
+    }
+
+    fn serve(&mut self, Effect { target, action, .. }: Effect) -> Outcome {
+        self.version += 1;
+        let name = target.key.name;
+        if !name.starts_with("refusal-") {
+            self.requests.push((self.now, name.clone(), action.clone()));
+        }
+        match action {
+            _ if self.denied.iter().any(|denied| name.starts_with(denied)) => {
+                Outcome::Refused(Refusal(format!("not {name}")))
+            }
+            Action::Create(mut object) => {
+                json_patch::merge(
+                    &mut object,
+                    &json!({"metadata": {"uid": name, "resourceVersion": self.version.to_string()}}),
+                );
+                Outcome::Object(RawObject::new(&object).unwrap())
+            }
+            Action::Delete { .. } => Outcome::Accepted,
+            _ => Outcome::Object(raw(&name, self.version, json!({"marked": ""}))),
+        }
+    }
+
+    fn run_until(&mut self, milliseconds: i64) {
+        while let Some(alarm) = self.core.next_alarm().filter(|alarm| *alarm <= at(milliseconds)) {
+            self.now = alarm;
+            self.step(None);
+        }
+    }
+
+    /// The refusals that `why` would find.
+    fn published(&self) -> Vec<RefusedRequest> {
+        let maps = self.core.view(self.now).all::<ConfigMap>();
+        maps.into_iter().filter_map(RefusalRecord::from_config_map).map(|record| record.spec).collect()
+    }
+
+    fn marked(&self) -> usize {
+        self.core.view(self.now).all::<ConfigMap>().iter().filter(|map| map.annotation("marked").is_some()).count()
+    }
+}
+
+/// The ConfigMaps that the tests made, and not the published refusals.
+fn unmarked<'a>(view: &View<'a>) -> impl Iterator<Item = &'a ConfigMap> + use<'a> {
+    view.all::<ConfigMap>()
+        .into_iter()
+        .filter(|map| map.metadata.namespace.is_none() && map.annotation("marked").is_none())
+}
+
+fn names(prefix: &str, count: usize) -> Vec<String> {
+    (0..count).map(|number| format!("{prefix}{number}")).collect()
+}
+
+#[test]
+fn a_lasting_refusal_is_published_once_retried_seldom_and_withdrawn_when_it_ends() {
+    let planner = Planner::single("test", |view| {
+        unmarked(view).flat_map(|map| mark(view, map).effects).collect::<Plan<Infallible>>()
+    });
+    let mut bench = Bench::new(planner, &names("a", 1), &["a"]);
+    bench.run_until(200);
+    assert_eq!(bench.published(), []);
+
+    bench.run_until(60_000);
+    let [refused] = &bench.published()[..] else { panic!("expected one refusal") };
+    assert_eq!((refused.to_string().as_str(), refused.since), ("cannot patch ConfigMap a0: not a0", at(0)));
+    assert_eq!(bench.events.iter().map(|event| event.reason).collect::<Vec<_>>(), ["WriteRefused"]);
+    let at_rest: Vec<_> = bench.requests.iter().map(|(time, ..)| *time).filter(|time| *time > at(5_000)).collect();
+    assert!(at_rest.len() > 5 && at_rest.windows(2).all(|pair| pair[0].duration_until(pair[1]).as_millis() == 5_000));
+
+    bench.denied.clear();
+    bench.run_until(65_000);
+    assert_eq!((bench.marked(), bench.published(), bench.core.next_alarm()), (1, vec![], None));
+}
+
+#[test]
+fn refused_effects_take_no_place_in_a_batch() {
+    fn all(view: &View) -> Vec<Effect> {
+        unmarked(view).flat_map(|map| mark(view, map).effects).collect()
+    }
+    let planners: [fn(&View) -> Plan<Infallible>; 2] =
+        [|view| Plan::from_iter(all(view)), |view| Plan::from_iter(view.batch_of(2, all(view)))];
+    for plan in planners {
+        let bench = Bench::new(Planner::single("test", plan), &[names("a", 50), names("b", 20)].concat(), &["a"]);
+        assert_eq!((bench.marked(), bench.requests.len()), (20, 70));
+    }
+}
+
+#[test]
+fn a_denied_candidate_that_is_passed_over_stays_reported_until_a_dry_run_passes() {
+    fn mark_one(view: &View) -> Plan<Infallible> {
+        let denied = view.denied::<ConfigMap>();
+        let choice = unmarked(view).min_by_key(|map| denied.contains(&map.key()));
+        choice.filter(|_| unmarked(view).count() == 2).map_or_else(Plan::idle, |map| mark(view, map))
+    }
+    let mut bench = Bench::new(Planner::single("test", mark_one), &["a".into(), "b".into()], &["a"]);
+    bench.run_until(20_000);
+    assert_eq!((bench.marked(), bench.published().len()), (1, 1));
+
+    bench.denied.clear();
+    bench.run_until(25_000);
+    assert!(matches!(bench.requests.last(), Some((_, _, Action::DryRun(_)))));
+    assert_eq!((bench.marked(), bench.published(), bench.core.next_alarm()), (1, vec![], None));
+}
+
+#[test]
+fn creates_with_generated_names_share_one_retry_and_one_report() {
+    fn create_many(view: &View) -> Plan<Infallible> {
+        let new = |number| {
+            let metadata = json!({"generateName": "a-", "name": format!("a-{}-{number}", view.now().as_millisecond())});
+            Effect::create::<ConfigMap>(&serde_json::from_value(json!({"metadata": metadata})).unwrap())
+        };
+        Plan::from_iter(view.batch((0..1000).map(new)))
+    }
+    let mut bench = Bench::new(Planner::single("test", create_many), &[], &["a"]);
+    bench.run_until(20_000);
+    let (report, tries) = (bench.published(), bench.requests.len());
+    bench.run_until(40_000);
+    assert_eq!((report.len(), bench.requests.len() - tries), (1, 4));
+    assert_eq!(bench.published(), report);
+}
+
+#[test]
+fn a_delay_begins_anew_after_a_suspension() {
+    let (mut core, _) = start(&[|view, map| {
+        if view.has_elapsed(view.first_seen(()), Duration::from_secs(8)) { mark(view, map) } else { Plan::idle() }
+    }]);
+    core.restart_delays();
+    assert!(core.step(None, at(15_000)).is_empty());
+    assert_eq!(core.next_alarm(), Some(at(23_000)));
 }

@@ -2,19 +2,20 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Node;
-
-use super::{hosts_of, is_cured};
+use super::targets::{hosts_of, is_cured};
 use crate::{
     api::{
         BareMetalHost, Fault, FaultStatus, FaultType, TargetKind,
         duration::{self, DurationError},
         keys,
-        meta::{Meta, whole_milliseconds},
+        meta::{Meta, ObjectKey, whole_milliseconds},
         node::NodeExt,
+        object::ObjectId,
         power::Chassis,
+        reason::{Code, Explain, Reason, Remedy},
     },
     engine::{Effect, Event, Plan, Planner, View},
+    links,
 };
 
 pub fn planner() -> Planner {
@@ -24,10 +25,21 @@ pub fn planner() -> Planner {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 enum Wait {
-    #[error("host {0} has yet to show the fault")]
-    Host(String),
+    #[error("host {} has yet to show the fault", .0.name)]
+    Host(ObjectKey),
     #[error("the fault lasts until it is deleted, since spec.duration cannot be read: {0}")]
     BadDuration(DurationError),
+}
+
+impl Explain for Wait {
+    fn explain(&self, fault: &ObjectId) -> Reason {
+        match self {
+            Self::Host(host) => {
+                Reason::new(Code::FaultNotInForce, self).naming([ObjectId::keyed::<BareMetalHost>(host)])
+            }
+            Self::BadDuration(_) => Reason::new(Code::InvalidSpec, self).with_remedy(Remedy::Edit(fault.clone())),
+        }
+    }
 }
 
 fn plan(view: &View, fault: &Fault) -> Plan<Wait> {
@@ -46,10 +58,10 @@ fn plan(view: &View, fault: &Fault) -> Plan<Wait> {
         return Plan::of(Effect::delete(fault));
     }
 
-    let laggard = if fault.is_in_force() { None } else { first_laggard(view, fault) };
-    let status = FaultStatus { since: Some(since), in_force: laggard.is_none() };
-    let plan = match (laggard, duration) {
-        (Some(host), _) => Plan::wait(Wait::Host(host.short_name().to_owned())),
+    let unaffected = if fault.is_in_force() { None } else { first_unaffected(view, fault) };
+    let status = FaultStatus { since: Some(since), in_force: unaffected.is_none() };
+    let plan = match (unaffected, duration) {
+        (Some(host), _) => Plan::wait(Wait::Host(host.key())),
         (None, Some(Err(error))) => {
             let wait = Wait::BadDuration(error);
             Plan::wait(wait.clone()).reporting(Event::warning(fault, "InvalidDuration", wait))
@@ -67,13 +79,8 @@ fn has_ended_with_a_boot(view: &View, fault: &Fault) -> bool {
 }
 
 /// A host that the fault changes at once, and has not changed yet. Other faults only meet what comes later.
-fn first_laggard<'a>(view: &View<'a>, fault: &Fault) -> Option<&'a BareMetalHost> {
-    let is_ready = |host: &BareMetalHost| {
-        let node = view.named::<Node>(host.short_name());
-        node.is_some_and(|node| {
-            node.is_ready() && node.instance().is_some_and(|id| Chassis::of(host).instance == Some(id))
-        })
-    };
+fn first_unaffected<'a>(view: &View<'a>, fault: &Fault) -> Option<&'a BareMetalHost> {
+    let is_ready = |host: &BareMetalHost| links::node_of_host(view, host).is_some_and(NodeExt::is_ready);
     hosts_of(view, &fault.spec.target).into_iter().find(|host| match fault.spec.type_ {
         FaultType::PowerLoss => Chassis::of(host).is_on(),
         FaultType::KubeletUnhealthy => is_ready(host) && !is_cured(fault, host),

@@ -1,75 +1,9 @@
-//! Which faults are on which hosts.
+//! Faults: which hosts each is on, and how long it lasts. What a fault does is up to whoever asks for it.
 
 mod lifetime;
+mod targets;
 
-pub use lifetime::planner;
-
-use crate::{
-    api::{
-        BareMetalHost, Fault, FaultTarget, FaultType, Machine, NAMESPACE, TargetKind,
-        meta::{Meta, ObjectKey},
-        power::{Boot, Chassis},
-    },
-    engine::{Index, View},
+pub use self::{
+    lifetime::planner,
+    targets::{active, on},
 };
-
-const BY_TARGET: Index<Fault, FaultTarget> = Index::new("target", |fault| vec![fault.spec.target.clone()]);
-const BY_TARGET_KIND: Index<Fault, TargetKind> = Index::new("target kind", |fault| vec![fault.spec.target.kind]);
-const HOSTS_BY_TARGET: Index<BareMetalHost, FaultTarget> = Index::new("fault target", direct_targets);
-const MACHINES_BY_SET: Index<Machine, String> =
-    Index::new("fault target", |machine| set_of(machine).map(str::to_owned).into_iter().collect());
-
-/// The fault of this type that is on a host, if there is one.
-pub fn active<'a>(view: &View<'a>, host: &BareMetalHost, type_: FaultType) -> Option<&'a Fault> {
-    on(view, host).into_iter().find(|fault| fault.spec.type_ == type_)
-}
-
-/// The faults that are on a host, whether they name it, its Node, its Machine or that Machine's set.
-pub fn on<'a>(view: &View<'a>, host: &BareMetalHost) -> Vec<&'a Fault> {
-    let targets = direct_targets(host).into_iter().chain(set_target(view, host));
-    let faults = targets.flat_map(|target| view.find(&BY_TARGET, &target));
-    faults.filter(|fault| !fault.is_deleting() && !is_cured(fault, host)).collect()
-}
-
-/// The hosts that a target stands for at present.
-fn hosts_of<'a>(view: &View<'a>, target: &FaultTarget) -> Vec<&'a BareMetalHost> {
-    if target.kind != TargetKind::MachineSet {
-        return view.find(&HOSTS_BY_TARGET, target);
-    }
-    let machines = view.find(&MACHINES_BY_SET, &target.name).into_iter();
-    machines.flat_map(|machine| hosts_of(view, &FaultTarget::new(TargetKind::Machine, machine.short_name()))).collect()
-}
-
-/// A Node has its host's name, and a host names its Machine until it is released.
-fn direct_targets(host: &BareMetalHost) -> Vec<FaultTarget> {
-    let by_name = [TargetKind::Host, TargetKind::Node].map(|kind| FaultTarget::new(kind, host.short_name()));
-    let machine = machine_of(host).map(|machine| FaultTarget::new(TargetKind::Machine, machine.name));
-    by_name.into_iter().chain(machine).collect()
-}
-
-fn set_target(view: &View, host: &BareMetalHost) -> Option<FaultTarget> {
-    // Reading the Machine makes each of its changes wake the caller, so that waits until some set has a fault.
-    let machine = machine_of(host).filter(|_| view.count(&BY_TARGET_KIND, &TargetKind::MachineSet) > 0)?;
-    Some(FaultTarget::new(TargetKind::MachineSet, set_of(view.get(&machine)?)?))
-}
-
-fn machine_of(host: &BareMetalHost) -> Option<ObjectKey> {
-    host.consuming_machine().filter(|machine| machine.namespace == NAMESPACE)
-}
-
-fn set_of(machine: &Machine) -> Option<&str> {
-    machine.controller().filter(|owner| owner.kind == "MachineSet").map(|owner| owner.name.as_str())
-}
-
-/// Whether a boot has ended the fault for this host. It follows from stored times, so a restart changes nothing.
-fn is_cured(fault: &Fault, host: &BareMetalHost) -> bool {
-    if !fault.spec.ends_at_next_boot() {
-        return false;
-    }
-    let chassis = Chassis::of(host);
-    let Some((boot, since)) = chassis.boot.zip(fault.since()) else { return false };
-    // A Machine that comes up after the fault began meets it in its first boot.
-    let is_newcomer = matches!(fault.spec.target.kind, TargetKind::Machine | TargetKind::MachineSet)
-        && chassis.instance.is_some_and(|instance| Boot::first_of(instance).id == boot.id);
-    chassis.since > since && !is_newcomer
-}

@@ -3,71 +3,40 @@
 //! Its BMC, its delays and the faults that stand in a command's way are a stub's. Once the stub would be
 //! done, the command goes to the [`Domain`], and it is done when the domain shows it.
 
-mod keeper;
+pub(super) mod cloud_provider;
+mod domains;
+mod kubelet;
 #[cfg(test)]
 mod tests;
+pub(super) mod upkeep;
 
 use std::{net::Ipv4Addr, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
-pub use keeper::planner;
 use uuid::Uuid;
 
-use super::{Command, Failure, Hardware, Response, faults, stub::Stub};
+use self::domains::{boot_id, domain_of_node};
+pub use self::domains::{domain_of, ensure_name_is_free, order, runs};
+use super::{
+    backend::{Command, Failure, Hardware, Progress, Response},
+    silence::Silence,
+    stub::Stub,
+};
 use crate::{
     api::{
-        BareMetalHost, FaultType, HostErrorType,
+        BareMetalHost, HostErrorType,
         domain::{Domain, DomainSpec, Owner, OwnerKind, PowerAction},
-        identity::{Digest, InstanceId},
+        identity::InstanceId,
         meta::{Meta, whole_milliseconds},
-        node::NodeExt,
         power::{Boot, Chassis},
     },
-    engine::{Effect, Index, View},
+    engine::{Effect, View},
+    links,
 };
 
 /// How long the guest gets to act on its power button.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(30);
-/// How long an order that failed is not given again.
-const RETRY: Duration = Duration::from_secs(3);
-
-const BY_OWNER: Index<Domain, String> = Index::new("owner", |domain| vec![domain.spec.owner.uid.clone()]);
-
-/// The VM of a host or of a Machine.
-pub fn domain_of<'a>(view: &View<'a>, owner: &impl Meta) -> Option<&'a Domain> {
-    view.find(&BY_OWNER, &owner.id().to_owned()).into_iter().next()
-}
-
-/// Whether a host's instance is a VM, or its next one will be. So the annotation changes no running instance.
-pub fn runs(view: &View, host: &BareMetalHost) -> bool {
-    let is_open = !view.sees::<Domain>() || Chassis::of(host).instance.is_none();
-    domain_of(view, host).is_some() || (is_open && host.asks_for_vm())
-}
-
-/// The boot that a VM is in; none while it is off. The guest's kernel has an ID of its own for it.
-pub fn boot_id(domain: &Domain) -> Option<Uuid> {
-    domain.has_power().then(|| match domain.observed().boots {
-        0 | 1 => Boot::first_of(domain.instance()).id,
-        boots => Digest::of(&[&domain.instance(), &boots]).uuid(),
-    })
-}
-
-/// The write that gives a VM an order, or why that same order has just failed.
-pub fn order(view: &View, domain: &Domain, action: PowerAction) -> Result<Option<Effect>, String> {
-    match domain.spec.ordered(action).zip(domain.observed().failure) {
-        Some((at, failure)) if !view.has_elapsed(at, RETRY) => Err(failure),
-        _ => Ok(Effect::patch(domain, |domain| domain.spec.give(action, view.now()))),
-    }
-}
-
-/// Refuses a VM whose kubelet would take over another's Node: a real one does not ask whose it is.
-pub fn ensure_name_is_free(view: &View, name: &str, instance: InstanceId) -> Result<(), String> {
-    match view.named::<Node>(name) {
-        Some(node) if node.instance() != Some(instance) => Err(format!("Node {name} exists and is not this VM's")),
-        _ => Ok(()),
-    }
-}
 
 pub struct Libvirt;
 
@@ -95,7 +64,7 @@ impl Hardware for Libvirt {
             (Command::Install(instance) | Command::Adopt(instance), None) => create(view, host, instance),
             // With nothing on its disk there is nothing to run.
             (_, None) => return as_stub,
-            (_, Some(domain)) => match step(view, host, domain, command, since, wanted) {
+            (_, Some(domain)) => match next_write(view, host, domain, command, since, wanted) {
                 Some(next) => next,
                 None => return Response::Done(self.chassis(view, host)),
             },
@@ -109,20 +78,47 @@ impl Hardware for Libvirt {
             Err(cause) => Response::Failed(Failure::new(kind, cause)),
         }
     }
+
+    fn has_real_kubelet(&self) -> bool {
+        true
+    }
+
+    fn silence(&self, view: &View, node: &Node) -> Option<Silence> {
+        kubelet::silence(view, node)
+    }
+
+    fn boot_of(&self, view: &View, node: &Node) -> Option<Uuid> {
+        match links::host_of_node(view, node) {
+            Some(host) => Some(self.chassis(view, host).boot?.id),
+            None => boot_id(domain_of_node(view, node)?),
+        }
+    }
+
+    fn reboot(&self, view: &View, node: &Node, since: Timestamp) -> Progress {
+        if let Some(host) = links::host_of_node(view, node) {
+            return self.run(view, host, Command::Reboot, since).stored_on(host);
+        }
+        // A libvirt Machine's VM has no host, and so no BMC and no delay.
+        match domain_of_node(view, node).map(|domain| order(view, domain, PowerAction::Boot)) {
+            None => Progress::Done,
+            Some(Ok(write)) => Progress::UnderWay(Vec::from_iter(write)),
+            Some(Err(cause)) => Progress::Failed(Failure::new(HostErrorType::PowerManagement, cause)),
+        }
+    }
 }
 
 /// The next write towards a command, if one is due now, or why the command fails.
-type Step = Result<Option<Effect>, String>;
+type NextWrite = Result<Option<Effect>, String>;
 
 /// None once the domain shows the command.
-fn step(
+fn next_write(
     view: &View,
     host: &BareMetalHost,
     domain: &Domain,
     command: Command,
     since: Timestamp,
     wanted: Chassis,
-) -> Option<Step> {
+) -> Option<NextWrite> {
     let give = |action| order(view, domain, action);
     let is_on = domain.has_power();
     match command {
@@ -144,18 +140,18 @@ fn step(
 }
 
 /// The host must be known to be off first: without its domain, one that reads as on would pass for a running stub.
-fn remove(view: &View, host: &BareMetalHost, domain: &Domain) -> Step {
+fn remove(view: &View, host: &BareMetalHost, domain: &Domain) -> NextWrite {
     if domain.has_power() {
         return order(view, domain, PowerAction::CutPower);
     }
     Ok((!Chassis::of(host).is_on()).then(|| Effect::delete(domain)))
 }
 
-fn create(view: &View, host: &BareMetalHost, instance: InstanceId) -> Step {
+fn create(view: &View, host: &BareMetalHost, instance: InstanceId) -> NextWrite {
     ensure_name_is_free(view, host.short_name(), instance)?;
     let mut spec = DomainSpec::new(Owner::new(OwnerKind::BareMetalHost, host));
     spec.provider_id = Some(host.provider_id());
-    spec.kubelet = keeper::kubelet_mode(view, host, instance);
+    spec.kubelet = kubelet::mode(view, host, instance);
     if let Some(hardware) = host.status.as_ref().and_then(|status| status.hardware.as_ref()) {
         (spec.cpus, spec.memory_mib) = (hardware.cpu.count, hardware.ram_mebibytes);
         // Traffic for any other address would leave through the guests' NAT.
@@ -163,8 +159,4 @@ fn create(view: &View, host: &BareMetalHost, instance: InstanceId) -> Step {
         spec.address = hardware.nics.iter().filter_map(|nic| nic.ip.parse().ok()).find(is_on_cluster_network);
     }
     Ok(Some(Effect::create(&Domain::new(&instance.to_string(), spec))))
-}
-
-fn has_fault(view: &View, host: &BareMetalHost, type_: FaultType) -> bool {
-    faults::active(view, host, type_).is_some()
 }

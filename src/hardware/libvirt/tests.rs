@@ -5,6 +5,7 @@ use crate::{
     api::{
         Settings,
         domain::{DomainState, DomainStatus},
+        identity::Digest,
         settings::Pace,
     },
     engine::{Action, Snapshot},
@@ -36,7 +37,7 @@ impl Bench {
 
     fn run(&mut self, command: Command, second: i64) -> Response {
         let view = self.cluster.put(self.domain.clone()).view(at(second));
-        hardware::of(&self.host).run(&view, &self.host, command, at(200))
+        hardware::of_host(&view, &self.host).run(&view, &self.host, command, at(200))
     }
 
     /// The order that a command leads to, which is stored.
@@ -88,8 +89,8 @@ fn a_wipe_removes_the_domain_only_once_the_host_shows_that_it_is_off() {
 #[test]
 fn a_vm_goes_with_its_host_and_does_not_pass_to_a_namesake() {
     let Bench { mut cluster, mut host, domain } = Bench::new(DomainState::Running);
-    assert!(keeper::plan(&cluster.put(host.clone()).view(at(200)), &domain).is_done());
+    assert!(upkeep::plan(&cluster.put(host.clone()).view(at(200)), &domain).is_done());
     host.metadata.uid = Some("another".into());
-    let plan = keeper::plan(&cluster.put(host).view(at(200)), &domain);
+    let plan = upkeep::plan(&cluster.put(host).view(at(200)), &domain);
     assert!(matches!(plan.effects[..], [Effect { action: Action::Delete { .. }, .. }]));
 }

@@ -25,6 +25,10 @@ use crate::{
     engine::{Effect, Snapshot},
     hardware,
 };
+use crate::{
+    api::{HostErrorType, MAX_MACHINES},
+    hardware::{Command, Progress},
+};
 
 const SECOND: Duration = Duration::from_secs(1);
 

@@ -172,8 +172,9 @@ fn a_power_cut_reaches_a_paused_host_and_outlasts_its_cleaning() {
     world.edit(annotated(keys::PAUSED, ""));
     world.edit(withdrawn());
     let cut = |world: &World| hardware::cut_power(&world.cluster.view(world.now), world.host());
-    world.apply(&cut(&world).unwrap());
-    assert_eq!((world.chassis().boot, cut(&world)), (None, None));
+    let Progress::UnderWay(writes) = cut(&world) else { panic!("the host is on") };
+    world.apply(&writes[0]);
+    assert_eq!((world.chassis().boot, cut(&world)), (None, Progress::Done));
     assert_eq!(world.edit(annotated(keys::PAUSED, Value::Null)), [Deprovisioning, Available]);
     assert!(!world.chassis().is_on());
 }

@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 
-use super::Blocker;
 use crate::{
     api::{
         Machine,
@@ -11,6 +10,7 @@ use crate::{
         meta::Meta,
     },
     engine::{Event, View},
+    machine::blocker::Blocker,
 };
 
 /// Counted from the Machine's `deletionTimestamp`, so a restart does not move it.

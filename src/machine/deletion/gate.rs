@@ -6,13 +6,19 @@ use std::convert::Infallible;
 
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
 
-use super::{Blocker, stage};
 use crate::{
-    api::{keys, meta::Meta, node::NodeExt},
+    api::{
+        Machine, Phase, keys,
+        meta::Meta,
+        node::NodeExt,
+        stored::{DrainOutcome, Drained, Forced, Stage},
+    },
     drain,
     engine::{Effect, Index, Plan, View},
-    machine::node_link::machine_of,
+    links,
+    machine::blocker::Blocker,
 };
 
 const BY_CONTROL_PLANE: Index<Node, ()> =
@@ -23,20 +29,33 @@ pub fn plan(view: &View) -> Plan<Infallible> {
         return Plan::idle();
     }
     let waiting = view.find(&BY_CONTROL_PLANE, &()).into_iter().filter_map(|node| {
-        let machine = machine_of(view, node).filter(|machine| stage::is_at_gate(machine))?;
+        let machine = links::machine_of_node(view, node).filter(|machine| is_at_gate(machine))?;
         Some((machine.deleted_at(), node))
     });
-    let mut in_turn = waiting.sorted_by_key(|(deleted, _)| *deleted).map(|(_, node)| node);
+    // A Node that cannot be cordoned gives up its turn.
+    let denied = view.denied::<Node>();
+    let is_denied = |node: &Node| denied.contains(&node.key());
+    let mut in_turn = waiting.sorted_by_key(|(deleted, node)| (is_denied(node), *deleted)).map(|(_, node)| node);
     let Some(first) = in_turn.next() else { return Plan::idle() };
     // An earlier try at cordoning one of the others may still be on its way. A write to that Node voids it.
     let put_off = |node: &Node| Effect::patch(node, |node| node.annotate(keys::CORDON_AFTER, first.short_name()));
-    let put_off = in_turn.filter_map(put_off).collect_vec();
+    let put_off = in_turn.filter(|node| !is_denied(node)).filter_map(put_off).collect_vec();
     if put_off.is_empty() { Plan::of(drain::cordon(first)) } else { Plan::from_iter(put_off) }
 }
 
 /// What an uncordoned control-plane Node waits for.
-pub(super) fn blocker(view: &View) -> Blocker {
-    Blocker::ControlPlaneGate { other: cordoned(view).map(|node| node.short_name().to_owned()) }
+pub(super) fn blocker(view: &View, node: &Node) -> Blocker {
+    Blocker::ControlPlaneGate { node: node.name_any(), other: cordoned(view).map(ResourceExt::name_any) }
+}
+
+/// Whether nothing but the gate keeps this Machine's Node from being cordoned.
+fn is_at_gate(machine: &Machine) -> bool {
+    machine.is_deleting()
+        && machine.phase() == Some(Phase::Deleting)
+        && Drained::of(machine).is_none_or(|drained| drained.outcome == DrainOutcome::Skipped)
+        && !machine.is_excluded_from_drain()
+        && (machine.spec.lifecycle_hooks.pre_drain.is_empty()
+            || Forced::of(machine).stages.contains(&Stage::PreDrainHooks))
 }
 
 fn cordoned<'a>(view: &View<'a>) -> Option<&'a Node> {
@@ -50,7 +69,7 @@ mod tests {
     use serde_json::{from_value, json};
 
     use super::*;
-    use crate::{api::Machine, engine::Snapshot};
+    use crate::engine::Snapshot;
 
     fn deleting_master(cluster: &mut Snapshot, number: &str) -> Node {
         let deleted = Timestamp::UNIX_EPOCH;

@@ -4,37 +4,25 @@ use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use strum::IntoEnumIterator;
 
-use super::{Blocker, Deadline, gate};
+use super::{deadline::Deadline, gate};
 use crate::{
     api::{
-        Condition, Machine, Phase, keys,
-        machine_condition::{DELETION_FORCED, DRAINED},
+        Machine, keys,
         meta::Meta,
         node::NodeExt,
+        object::ObjectId,
+        stored::{DrainOutcome, Drained, Forced, Stage},
     },
     drain::{self, Cause, Holdout},
-    engine::{Effect, Event, Plan, View},
+    engine::{Effect, Event, Plan, Verb, View},
     machine::{
         actuator::{Actuator, Existence},
+        blocker::Blocker,
         status,
     },
 };
 
 const DRAIN_REPORTER: &str = "machine-drain-controller";
-const DRAIN_FINISHED: &str = "Drain finished successfully";
-const DRAIN_SKIPPED: &str = "Node drain skipped";
-
-/// The condition `DeletionForced` lists the stages that were forced, by these names, as its reason.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::IntoStaticStr, strum::EnumIter)]
-pub enum Stage {
-    PreDrainHooks,
-    Cordon,
-    Drain,
-    PreTerminateHooks,
-    Instance,
-    Node,
-    Finalizers,
-}
 
 /// One Machine's deletion, as a view shows it.
 pub struct Deletion<'a> {
@@ -43,6 +31,7 @@ pub struct Deletion<'a> {
     machine: &'a Machine,
     node: Option<&'a Node>,
     drain: Drain<'a>,
+    forced: Forced,
 }
 
 /// What is left of the drain.
@@ -62,32 +51,54 @@ impl<'a> Deletion<'a> {
         // Upstream's skip is final, so a Node that registers just after it is deleted with its pods on it.
         let node_came_late = || {
             node.is_some()
-                && !is_excluded(machine)
+                && !machine.is_excluded_from_drain()
                 && matches!(actuator.observe(view, machine).existence, Existence::Exists { .. })
         };
-        let is_newer_than_drain = |node: &Node| {
-            let drain = machine.condition(DRAINED);
-            !node.is_cordoned() && drain.is_some_and(|drain| drain.last_transition_time <= node.created_at())
-        };
-        let drain = match (drained(machine), node) {
-            _ if is_forced(machine, Stage::Drain) => Drain::Over,
-            (Some(DRAIN_FINISHED), Some(node)) if is_newer_than_drain(node) && node_came_late() => Drain::Outdated,
-            (Some(message), _) if message != DRAIN_SKIPPED || !node_came_late() => Drain::Over,
-            _ if is_excluded(machine) => Drain::Skipped,
+        let forced = Forced::of(machine);
+        let drain = match (Drained::of(machine), node) {
+            _ if forced.stages.contains(&Stage::Drain) => Drain::Over,
+            (Some(Drained { outcome: DrainOutcome::Finished, at }), Some(node))
+                if !node.is_cordoned() && at <= node.created_at() && node_came_late() =>
+            {
+                Drain::Outdated
+            }
+            (Some(Drained { outcome, .. }), _) if outcome == DrainOutcome::Finished || !node_came_late() => Drain::Over,
+            _ if machine.is_excluded_from_drain() => Drain::Skipped,
             (_, Some(node)) => Drain::Due(node),
             (_, None) if machine.node_ref().is_some() => Drain::NodeIsGone,
             (_, None) => Drain::Skipped,
         };
-        Self { view, actuator, machine, node, drain }
+        Self { view, actuator, machine, node, drain, forced }
     }
 
     /// What is left of each stage. Only the first plan that is not done may be acted on.
     pub fn stages(&self) -> impl Iterator<Item = (Stage, Plan<Blocker>)> {
-        Stage::iter().map(|stage| (stage, self.plan(stage, self.is_forced(stage))))
+        Stage::iter().map(|stage| (stage, self.blame_refusals(self.plan(stage, self.is_forced(stage)))))
     }
 
     pub fn is_forced(&self, stage: Stage) -> bool {
-        is_forced(self.machine, stage)
+        self.forced.stages.contains(&stage)
+    }
+
+    /// Makes a refused request the blocker where it is the real cause: one of the stage's own, or one of the
+    /// planner whose work the stage waits for.
+    fn blame_refusals(&self, mut plan: Plan<Blocker>) -> Plan<Blocker> {
+        // The drain and the provider have blockers of their own for these, which the deadline can override.
+        if matches!(plan.waiting, Some(Blocker::InstanceNotRemoved(_))) || plan.is_done() {
+            return plan;
+        }
+        let own = self.view.refusals(&ObjectId::of(self.machine)).into_iter().find(|refused| {
+            let is_refused = |effect: &Effect| effect.target == refused.target && effect.action.verb() == refused.verb;
+            refused.verb != Verb::Evict && plan.effects.iter().any(is_refused)
+        });
+        let others = || {
+            let object = plan.waiting.as_ref()?.work_in_progress()?;
+            self.view.refusals(&object).into_iter().find(|refused| refused.target == object)
+        };
+        let own = own.map(|refused| Blocker::Refused(Box::new(refused.clone())));
+        let blocker = own.or_else(|| others().map(|refused| Blocker::WorkRefused(Box::new(refused.clone()))));
+        plan.waiting = blocker.or(plan.waiting);
+        plan
     }
 
     fn plan(&self, stage: Stage, forced: bool) -> Plan<Blocker> {
@@ -103,7 +114,7 @@ impl<'a> Deletion<'a> {
                 Plan::wait(Blocker::PreTerminateHooks(hooks.pre_terminate.clone()))
             }
             (Stage::PreDrainHooks | Stage::Cordon | Stage::PreTerminateHooks, _) => Plan::idle(),
-            (Stage::Instance, _) if forced => Plan::from_iter(self.actuator.abandon(self.view, self.machine)),
+            (Stage::Instance, _) if forced => self.actuator.abandon(self.view, self.machine),
             (Stage::Instance, _) => self.actuator.remove(self.view, self.machine),
             (Stage::Node, _) => self.remove_node(forced),
             (Stage::Finalizers, _) => self.release(forced),
@@ -112,33 +123,34 @@ impl<'a> Deletion<'a> {
 
     fn cordon(&self, node: &Node, forced: bool) -> Plan<Blocker> {
         if node.is_control_plane() && !node.is_cordoned() && !forced {
-            Plan::wait(gate::blocker(self.view))
+            Plan::wait(gate::blocker(self.view, node))
         } else {
             Plan::of(drain::cordon(node))
         }
     }
 
     fn drain(&self) -> Plan<Blocker> {
+        use DrainOutcome::{Finished, Skipped};
         let succeeded = self.drain_event("DrainSucceeded", "Node drain succeeded");
         match self.drain {
             Drain::Over => Plan::idle(),
-            Drain::Skipped => self.finish_drain(DRAIN_SKIPPED, [self.drain_event("DrainSkipped", DRAIN_SKIPPED)]),
+            Drain::Skipped => self.finish_drain(Skipped, [self.drain_event("DrainSkipped", Skipped)]),
             // Recorded as skipped, it is due again for as long as the instance exists.
-            Drain::Outdated => self.finish_drain(DRAIN_SKIPPED, []),
-            Drain::NodeIsGone => self.finish_drain(DRAIN_FINISHED, [succeeded]).reporting(self.drain_proceeds()),
+            Drain::Outdated => self.finish_drain(Skipped, []),
+            Drain::NodeIsGone => self.finish_drain(Finished, [succeeded]).reporting(self.drain_proceeds()),
             Drain::Due(node) => {
                 let mut plan = drain::evict(self.view, node).map_wait(Blocker::Pod);
                 if plan.is_done() {
                     let emptied = self.drain_event("Deleted", format!("Node {:?} drained", node.short_name()));
-                    plan = self.finish_drain(DRAIN_FINISHED, [emptied, succeeded]);
+                    plan = self.finish_drain(Finished, [emptied, succeeded]);
                 }
                 plan.reporting(self.drain_proceeds())
             }
         }
     }
 
-    fn finish_drain(&self, message: &str, events: impl IntoIterator<Item = Event>) -> Plan<Blocker> {
-        let (condition, now) = (Condition::new(DRAINED, true).with_message(message), self.view.now());
+    fn finish_drain(&self, outcome: DrainOutcome, events: impl IntoIterator<Item = Event>) -> Plan<Blocker> {
+        let (condition, now) = (outcome.condition(), self.view.now());
         let write = status::update(self.machine, now, |status| status.conditions.set(condition, now));
         Plan::of(write.map(|write| events.into_iter().fold(write, Effect::announcing)))
     }
@@ -182,15 +194,6 @@ pub fn delete_node(node: &Node) -> Option<Effect> {
         .or_else(|| (!node.is_deleting()).then(|| Effect::delete(node)))
 }
 
-/// Whether nothing but the control-plane gate keeps this Machine's Node from being cordoned.
-pub(super) fn is_at_gate(machine: &Machine) -> bool {
-    machine.is_deleting()
-        && machine.phase() == Some(Phase::Deleting)
-        && drained(machine).is_none_or(|message| message == DRAIN_SKIPPED)
-        && !is_excluded(machine)
-        && (machine.spec.lifecycle_hooks.pre_drain.is_empty() || is_forced(machine, Stage::PreDrainHooks))
-}
-
 /// What upstream says after each failed try at a drain.
 pub(super) fn requeue_event(machine: &Machine, blocker: &Blocker) -> Option<Event> {
     let error = match blocker {
@@ -203,21 +206,6 @@ pub(super) fn requeue_event(machine: &Machine, blocker: &Blocker) -> Option<Even
     Some(Event::normal(machine, "DrainRequeued", format!("Node drain requeued: {error}")).reported_by(DRAIN_REPORTER))
 }
 
-/// The message of the condition `Drained`, once that is true.
-fn drained(machine: &Machine) -> Option<&str> {
-    let condition = machine.condition(DRAINED).filter(|drained| drained.is_true())?;
-    Some(condition.message.as_deref().unwrap_or_default())
-}
-
-fn is_excluded(machine: &Machine) -> bool {
-    machine.annotation(keys::EXCLUDE_NODE_DRAINING).is_some()
-}
-
-fn is_forced(machine: &Machine, stage: Stage) -> bool {
-    let stages = machine.condition(DELETION_FORCED).and_then(|forced| forced.reason.as_deref());
-    stages.is_some_and(|stages| stages.split(',').any(|name| name == <&str>::from(stage)))
-}
-
 #[cfg(test)]
 mod tests {
     use jiff::Timestamp;
@@ -227,8 +215,8 @@ mod tests {
     use crate::{
         engine::Snapshot,
         machine::{
-            actuator::{Misconfigured, Observed},
-            lifecycle::Pending,
+            actuator::Observed,
+            pending::{Misconfigured, Pending},
         },
     };
 
@@ -248,7 +236,7 @@ mod tests {
             Plan::wait(Blocker::MachineFinalizers(Vec::new()))
         }
 
-        fn abandon(&self, _: &View, _: &Machine) -> Vec<Effect> {
+        fn abandon(&self, _: &View, _: &Machine) -> Plan<Blocker> {
             unreachable!()
         }
     }
@@ -263,7 +251,7 @@ mod tests {
             Deletion::new(&view, &Running, machine, Some(&node)).stages().find(|(_, plan)| !plan.is_done()).unwrap()
         };
         let mut machine = Machine::default();
-        let drained = Condition::new(DRAINED, true).with_message(DRAIN_FINISHED);
+        let drained = DrainOutcome::Finished.condition();
         machine.status.get_or_insert_default().conditions.set(drained, at(10));
 
         assert_eq!(next(&machine, 5).0, Stage::Instance);

@@ -14,8 +14,8 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use self::{
     policy::{InvalidSpec, Policy, Verdict},
-    route::{Step, Target},
-    template::{Template, Trouble},
+    route::{Remediation, Target},
+    template::{Template, TemplateError},
 };
 use crate::{
     api::{
@@ -23,15 +23,17 @@ use crate::{
         health_check_condition::{REMEDIATION_ALLOWED, REQUEST_AVAILABLE, TEMPLATE_AVAILABLE},
         keys,
         meta::Meta,
+        object::ObjectId,
+        reason::{Code, Explain, Reason, Remedy},
     },
-    engine::{Action, BATCH, Effect, Event, Plan, Planner, View},
+    engine::{Action, Effect, Event, Plan, Planner, View},
 };
 
 /// Counts that change in a burst are written once.
-const REST: Duration = Duration::from_millis(100);
+const DEBOUNCE: Duration = Duration::from_millis(100);
 
 pub fn planner() -> Planner {
-    Planner::for_each("machinehealthcheck", plan).reporting_as("machinehealthcheck-controller").debounced(REST)
+    Planner::for_each("machinehealthcheck", plan).reporting_as("machinehealthcheck-controller").debounced(DEBOUNCE)
 }
 
 /// The startup timeout of the first check that selects a Machine, unless it is turned off.
@@ -42,7 +44,7 @@ pub fn startup_timeout(view: &View, machine: &Machine) -> Option<Duration> {
 
 /// Why a check remediates nothing.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-enum Halt {
+enum Wait {
     #[error("it is paused by the annotation {}", keys::HEALTH_CHECK_PAUSED)]
     Paused,
     #[error(transparent)]
@@ -50,12 +52,27 @@ enum Halt {
     #[error("Remediation is not allowed, the number of not started or unhealthy machines exceeds maxUnhealthy ({0})")]
     TooManyUnhealthy(String),
     #[error(transparent)]
-    Template(Trouble),
+    Template(TemplateError),
 }
 
-fn plan(view: &View, check: &MachineHealthCheck) -> Plan<Halt> {
+impl Explain for Wait {
+    fn explain(&self, check: &ObjectId) -> Reason {
+        let reason = |code| Reason::new(code, self);
+        match self {
+            Self::Paused => reason(Code::HealthCheckPaused).with_remedy(Remedy::RemoveAnnotation {
+                object: check.clone(),
+                key: keys::HEALTH_CHECK_PAUSED.to_owned(),
+            }),
+            Self::Invalid(_) => reason(Code::InvalidSpec).with_remedy(Remedy::Edit(check.clone())),
+            Self::TooManyUnhealthy(_) => reason(Code::TooManyUnhealthy),
+            Self::Template(_) => reason(Code::TemplateUnusable),
+        }
+    }
+}
+
+fn plan(view: &View, check: &MachineHealthCheck) -> Plan<Wait> {
     if check.annotation(keys::HEALTH_CHECK_PAUSED).is_some() {
-        return Plan::wait(Halt::Paused);
+        return Plan::wait(Wait::Paused);
     }
     let policy = match Policy::of(check) {
         Ok(policy) => policy,
@@ -71,7 +88,7 @@ fn plan(view: &View, check: &MachineHealthCheck) -> Plan<Halt> {
         Some(_) => remediate(view, check, &targets),
         None => (short_circuit(check, total, unhealthy), false),
     };
-    plan.events.extend(targets.iter().filter_map(Target::suspicion));
+    plan.events.extend(targets.iter().filter_map(Target::detected_unhealthy));
 
     let as_count = |count: usize| i32::try_from(count).unwrap_or(i32::MAX);
     let write = Effect::patch_status(check, |check| {
@@ -80,14 +97,14 @@ fn plan(view: &View, check: &MachineHealthCheck) -> Plan<Halt> {
         status.current_healthy = as_count(total - unhealthy);
         status.remediations_allowed = as_count(headroom.unwrap_or_default());
         let allowed = match &plan.waiting {
-            Some(halt @ Halt::TooManyUnhealthy(_)) => forbidden("TooManyUnhealthy", halt),
+            Some(wait @ Wait::TooManyUnhealthy(_)) => forbidden("TooManyUnhealthy", wait),
             _ => Condition::new(REMEDIATION_ALLOWED, true),
         };
         status.conditions.set(allowed, view.now());
-        let trouble = if let Some(Halt::Template(trouble)) = &plan.waiting { Some(trouble.condition()) } else { None };
+        let error = if let Some(Wait::Template(error)) = &plan.waiting { Some(error.condition()) } else { None };
         for type_ in [TEMPLATE_AVAILABLE, REQUEST_AVAILABLE] {
-            match &trouble {
-                Some(trouble) if trouble.type_ == type_ => status.conditions.set(trouble.clone(), view.now()),
+            match &error {
+                Some(error) if error.type_ == type_ => status.conditions.set(error.clone(), view.now()),
                 _ if is_template_known => status.conditions.remove(type_),
                 _ => {}
             }
@@ -99,54 +116,50 @@ fn plan(view: &View, check: &MachineHealthCheck) -> Plan<Halt> {
 }
 
 /// The remedies, and whether the plan tells all that is wrong with the template. After a restart it cannot at first.
-fn remediate(view: &View, check: &MachineHealthCheck, targets: &[Target]) -> (Plan<Halt>, bool) {
+fn remediate(view: &View, check: &MachineHealthCheck, targets: &[Target]) -> (Plan<Wait>, bool) {
     let Some(reference) = &check.spec.remediation_template else {
-        return (first_steps(view, targets.iter().map(|target| target.directly(view))), true);
+        return (next_batch(view, targets.iter().map(|target| target.directly(view))), true);
     };
     let template = match Template::find(view, reference) {
         Ok(template) => template,
         Err(plan) => {
             let is_known = plan.waiting.is_some();
-            return (plan.map_wait(Halt::Template), is_known);
+            return (plan.map_wait(Wait::Template), is_known);
         }
     };
-    let plan = first_steps(view, targets.iter().map(|target| target.by_template(view, &template)));
+    let plan = next_batch(view, targets.iter().map(|target| target.by_template(view, &template)));
     let creates = plan.effects.iter().filter(|effect| matches!(effect.action, Action::Create(_)));
     let refusal = creates.filter_map(|create| view.refusal(create)).next().cloned();
-    let trouble = template.blank.err().or(refusal.map(Trouble::Refused));
-    (Plan { waiting: trouble.map(Halt::Template), ..plan }, true)
+    let error = template.blank.err().or(refusal.map(TemplateError::Refused));
+    (Plan { waiting: error.map(Wait::Template), ..plan }, true)
 }
 
-/// As many as the engine sends at once. Refused ones do not count, or they would starve the rest.
-fn first_steps(view: &View, steps: impl Iterator<Item = Step>) -> Plan<Halt> {
-    let (mut plan, mut fresh) = (Plan::idle(), 0);
-    for (effect, event) in steps {
-        fresh += usize::from(effect.as_ref().is_some_and(|effect| view.refusal(effect).is_none()));
-        plan = plan.and(effect).reporting(event);
-        if fresh == BATCH {
-            break;
-        }
-    }
-    plan
+fn next_batch(view: &View, steps: impl Iterator<Item = Remediation>) -> Plan<Wait> {
+    let mut events = Vec::new();
+    let effects = view.batch(steps.filter_map(|(effect, event)| {
+        events.extend(event);
+        effect
+    }));
+    Plan { effects, events, waiting: None }
 }
 
-fn short_circuit(check: &MachineHealthCheck, total: usize, unhealthy: usize) -> Plan<Halt> {
+fn short_circuit(check: &MachineHealthCheck, total: usize, unhealthy: usize) -> Plan<Wait> {
     let most = match &check.spec.max_unhealthy {
         IntOrString::Int(count) => count.to_string(),
         IntOrString::String(text) => text.clone(),
     };
     let counts = format!("total: {total}, unhealthy: {unhealthy}, maxUnhealthy: {most}");
     let message = format!("Remediation restricted due to exceeded number of unhealthy machines ({counts})");
-    Plan::wait(Halt::TooManyUnhealthy(counts)).reporting(Event::warning(check, "RemediationRestricted", message))
+    Plan::wait(Wait::TooManyUnhealthy(counts)).reporting(Event::warning(check, "RemediationRestricted", message))
 }
 
-fn reject(view: &View, check: &MachineHealthCheck, invalid: InvalidSpec) -> Plan<Halt> {
+fn reject(view: &View, check: &MachineHealthCheck, invalid: InvalidSpec) -> Plan<Wait> {
     let write = Effect::patch_status(check, |check| {
         let status = check.status.get_or_insert_default();
         (status.expected_machines, status.current_healthy, status.remediations_allowed) = (0, 0, 0);
         status.conditions.set(forbidden("InvalidSpec", &invalid), view.now());
     });
-    Plan::wait(Halt::Invalid(invalid)).and(write)
+    Plan::wait(Wait::Invalid(invalid)).and(write)
 }
 
 fn forbidden(reason: &str, message: impl ToString) -> Condition {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::{api::core::v1::Node, apimachinery::pkg::util::intstr::IntOrString};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 
 use crate::{
@@ -16,6 +16,7 @@ use crate::{
         selector::{Selector, SelectorError},
     },
     engine::{Index, View},
+    links,
 };
 
 const MACHINES_BY_LABEL: Index<Machine, String> =
@@ -122,15 +123,15 @@ impl<'a> Policy<'a> {
         if machine.phase() == Some(Phase::Failed) {
             return Verdict::Unhealthy;
         }
-        let Some(link) = machine.node_ref() else {
+        if machine.node_ref().is_none() {
             let updated = machine.status.as_ref().and_then(|status| status.last_updated.as_ref());
             return match (self.startup_timeout, updated) {
                 (None, _) => Verdict::Excused,
                 (Some(timeout), Some(updated)) => after(updated.0, timeout),
                 (Some(_), None) => Verdict::Pending,
             };
-        };
-        let Some(node) = view.named::<Node>(&link.name) else { return Verdict::Unhealthy };
+        }
+        let Some(node) = links::node_by_ref(view, machine) else { return Verdict::Unhealthy };
         let met = self.conditions.iter().filter_map(|(unhealthy, timeout)| {
             let held = node.condition(&unhealthy.type_).filter(|held| held.status == unhealthy.status)?;
             Some((held.last_transition_time.as_ref().map_or(Timestamp::UNIX_EPOCH, |time| time.0), *timeout))

@@ -9,6 +9,7 @@ use crate::{
         meta::{Meta, ObjectKey},
     },
     engine::{Effect, Event, ObjectId, View},
+    links,
 };
 
 const EXTERNAL_BAREMETAL: &str = "external-baremetal";
@@ -21,20 +22,20 @@ pub struct Target<'a> {
 }
 
 /// A request to send, and a state to report.
-pub type Step = (Option<Effect>, Option<Event>);
+pub type Remediation = (Option<Effect>, Option<Event>);
 
 impl Target<'_> {
-    pub fn by_template(&self, view: &View, template: &Template) -> Step {
+    pub fn by_template(&self, view: &View, template: &Template) -> Remediation {
         let effect = match self.verdict {
             Verdict::Healthy => template.withdraw(self.machine),
-            Verdict::Unhealthy => template.request(self.machine).map(|create| self.once_certain(view, create)),
+            Verdict::Unhealthy => template.request(self.machine).map(|create| self.after_confirming_node(view, create)),
             Verdict::Pending | Verdict::Excused => None,
         };
         (effect, None)
     }
 
     /// Without a template: a power cycle if the check asks for that, and otherwise deletion.
-    pub fn directly(&self, view: &View) -> Step {
+    pub fn directly(&self, view: &View) -> Remediation {
         let Self { check, machine, verdict } = *self;
         if verdict != Verdict::Unhealthy {
             return (None, None);
@@ -64,10 +65,10 @@ impl Target<'_> {
         let failure = view
             .refusal(&write)
             .map(|refusal| Event::warning(machine, failed, format!("Machine {id} remediation failed: {refusal}")));
-        (Some(self.once_certain(view, write.announcing(done))), failure)
+        (Some(self.after_confirming_node(view, write.announcing(done))), failure)
     }
 
-    pub fn suspicion(&self) -> Option<Event> {
+    pub fn detected_unhealthy(&self) -> Option<Event> {
         (self.verdict == Verdict::Pending).then(|| {
             let message = format!("Machine {} has unhealthy node {}", self.id(), self.node_name());
             Event::normal(self.machine, "DetectedUnhealthy", message)
@@ -75,8 +76,8 @@ impl Target<'_> {
     }
 
     /// A Node that the cache lacks may only be late, and no timeout covers that, so it is read live first.
-    fn once_certain(&self, view: &View, remedy: Effect) -> Effect {
-        let missing = self.machine.node_ref().filter(|link| view.named::<Node>(&link.name).is_none());
+    fn after_confirming_node(&self, view: &View, remedy: Effect) -> Effect {
+        let missing = self.machine.node_ref().filter(|_| links::node_by_ref(view, self.machine).is_none());
         missing.and_then(|link| view.confirm::<Node>(&ObjectKey::cluster(&link.name), &link.uid)).unwrap_or(remedy)
     }
 

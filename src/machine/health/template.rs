@@ -19,7 +19,7 @@ use crate::{
 
 /// Why no request can be made.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Trouble {
+pub enum TemplateError {
     #[error("spec.remediationTemplate needs an apiVersion, a name, and a kind that ends in Template")]
     BadReference,
     #[error("{kind} of {api_version} cannot be used: {refusal}")]
@@ -32,7 +32,7 @@ pub enum Trouble {
     Refused(Refusal),
 }
 
-impl Trouble {
+impl TemplateError {
     pub fn condition(&self) -> Condition {
         let (type_, reason) = match self {
             Self::Refused(_) => (REQUEST_AVAILABLE, "ExternalRemediationRequestCreationFailed"),
@@ -55,32 +55,35 @@ struct Content {
 pub struct Template<'a> {
     requests: DynamicKind<'a>,
     /// A request, but for what names its Machine.
-    pub blank: Result<DynamicObject, Trouble>,
+    pub blank: Result<DynamicObject, TemplateError>,
 }
 
 impl<'a> Template<'a> {
     /// Fails with what is left to do before both kinds can be read.
-    pub fn find(view: &'a View<'a>, reference: &ObjectReference) -> Result<Self, Box<Plan<Trouble>>> {
+    pub fn find(view: &'a View<'a>, reference: &ObjectReference) -> Result<Self, Box<Plan<TemplateError>>> {
         let [api_version, kind, name] =
             [&reference.api_version, &reference.kind, &reference.name].map(|part| part.as_deref().unwrap_or_default());
         let request_kind = kind.strip_suffix("Template").unwrap_or_default();
         if [api_version, request_kind, name].contains(&"") {
-            return Err(Plan::wait(Trouble::BadReference).into());
+            return Err(Plan::wait(TemplateError::BadReference).into());
         }
         let discover = |kind: &str| match view.discover(api_version, kind, NAMESPACE) {
             Discovery::Done(objects) => Ok(objects),
             Discovery::Pending => Err(Box::new(Plan::idle())),
             Discovery::Due(request) => {
                 let (api_version, kind) = (api_version.to_owned(), kind.to_owned());
-                let waiting =
-                    view.refusal(&request).cloned().map(|refusal| Trouble::NotServed { api_version, kind, refusal });
+                let waiting = view.refusal(&request).cloned().map(|refusal| TemplateError::NotServed {
+                    api_version,
+                    kind,
+                    refusal,
+                });
                 Err(Box::new(Plan { waiting, ..Plan::of(*request) }))
             }
         };
         let (templates, requests) = (discover(kind)?, discover(request_kind)?);
 
         let key = ObjectKey::new(NAMESPACE, name);
-        let template = templates.get(&key).ok_or_else(|| Trouble::Missing { kind: kind.to_owned(), key });
+        let template = templates.get(&key).ok_or_else(|| TemplateError::Missing { kind: kind.to_owned(), key });
         let group_kind = api_version.split_once('/').map_or(kind.to_owned(), |(group, _)| format!("{kind}.{group}"));
         Ok(Self { requests, blank: template.and_then(|template| blank_request(&template, &group_kind)) })
     }
@@ -101,9 +104,9 @@ impl<'a> Template<'a> {
     }
 }
 
-fn blank_request(template: &DynamicObject, group_kind: &str) -> Result<DynamicObject, Trouble> {
+fn blank_request(template: &DynamicObject, group_kind: &str) -> Result<DynamicObject, TemplateError> {
     let Content { metadata, fields } = Content::deserialize(&template.data["spec"]["template"])
-        .map_err(|error| Trouble::Unreadable(error.to_string()))?;
+        .map_err(|error| TemplateError::Unreadable(error.to_string()))?;
     let metadata = ObjectMeta { labels: metadata.labels, annotations: metadata.annotations, ..ObjectMeta::default() };
     let mut request = DynamicObject { types: None, metadata, data: fields.into_iter().collect() };
     request.annotate(keys::CLONED_FROM_NAME, template.short_name());

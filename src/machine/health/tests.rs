@@ -45,12 +45,12 @@ fn cluster(readiness: &[&str]) -> Snapshot {
     cluster
 }
 
-fn status_after(plan: &Plan<Halt>, check: &MachineHealthCheck) -> MachineHealthCheckStatus {
+fn status_after(plan: &Plan<Wait>, check: &MachineHealthCheck) -> MachineHealthCheckStatus {
     plan.effects[0].applied_to(check).status.unwrap()
 }
 
 /// The reasons of the events that the remedies bring.
-fn remedies(plan: &Plan<Halt>) -> Vec<&str> {
+fn remedies(plan: &Plan<Wait>) -> Vec<&str> {
     plan.effects.iter().flat_map(|effect| &effect.events).map(|event| event.reason).collect()
 }
 
@@ -111,7 +111,7 @@ fn a_check_is_silent_at_rest_and_while_it_is_paused() {
     assert_eq!(plan(&healthy.view(at(9999)), &counted), Plan::idle());
 
     let paused = check(json!({"metadata": {"annotations": {keys::HEALTH_CHECK_PAUSED: ""}}}));
-    assert_eq!(plan(&cluster(&["Unknown"]).view(at(9999)), &paused), Plan::wait(Halt::Paused));
+    assert_eq!(plan(&cluster(&["Unknown"]).view(at(9999)), &paused), Plan::wait(Wait::Paused));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::{convert::Infallible, time::Duration};
 
 use kube::{Resource, ResourceExt, api::ObjectMeta};
 
-use super::{STARTED_AT_ONCE, lifecycle, node_link::node_of};
+use super::lifecycle::{self, STARTED_AT_ONCE};
 use crate::{
     api::{
         MAX_MACHINES, Machine, MachineSet, error_reason,
@@ -14,9 +14,12 @@ use crate::{
         keys,
         meta::Meta,
         node::NodeExt,
+        object::ObjectId,
+        reason::{Code, Explain, Reason},
         selector::{Selector, SelectorError},
     },
-    engine::{BATCH, Effect, Event, Index, Plan, Refusal, View},
+    engine::{Effect, Event, Index, Plan, View},
+    links,
 };
 
 /// As the API server cuts `generateName`, so that a name fits in a label.
@@ -39,12 +42,16 @@ pub enum Stalled {
     NegativeReplicas(i32),
     #[error("{0} replicas would pass the limit of {MAX_MACHINES} Machines in a cluster")]
     TooManyMachines(usize),
-    #[error("the API server refused: {0}")]
-    Refused(Refusal),
+}
+
+impl Explain for Stalled {
+    fn explain(&self, _: &ObjectId) -> Reason {
+        Reason::new(if matches!(self, Self::TooManyMachines(_)) { Code::LimitReached } else { Code::InvalidSpec }, self)
+    }
 }
 
 /// A valid set, and the Machines that count towards its size.
-pub struct Roster<'a> {
+pub struct Membership<'a> {
     set: &'a MachineSet,
     selector: Selector,
     wanted: usize,
@@ -52,7 +59,7 @@ pub struct Roster<'a> {
     pub members: Vec<&'a Machine>,
 }
 
-impl<'a> Roster<'a> {
+impl<'a> Membership<'a> {
     pub fn of(view: &View<'a>, set: &'a MachineSet) -> Result<Self, Stalled> {
         let selector = Selector::parse(&set.spec.selector)?;
         if selector.is_empty() {
@@ -80,41 +87,40 @@ impl<'a> Roster<'a> {
         }
     }
 
-    fn next_effects(&self, view: &View) -> Result<Vec<Effect>, Stalled> {
-        let orphans: Vec<_> = self.members.iter().copied().filter(|machine| machine.controller().is_none()).collect();
-        Ok(if !orphans.is_empty() {
-            self.adopt(view, &orphans)
-        } else if self.members.len() > self.wanted {
-            self.shrink(view)
-        } else {
-            let count = self.shortfall(view)?.min(STARTED_AT_ONCE);
-            (0..count).map(|index| Effect::create(&self.new_machine(view, index))).collect()
-        })
-    }
-
-    /// A Machine that is given to a set which was just deleted is garbage-collected, hence the live read.
-    fn adopt(&self, view: &View, orphans: &[&Machine]) -> Vec<Effect> {
-        let orphans = &orphans[..orphans.len().min(BATCH)];
-        let versions: Vec<_> = orphans.iter().map(|machine| &machine.metadata.resource_version).collect();
-        if let Some(read) = view.confirm::<MachineSet>(&self.set.key(), versions) {
-            return vec![read];
+    fn plan(&self, view: &View) -> Plan<Stalled> {
+        let mut orphans = self.members.iter().filter(|machine| machine.controller().is_none()).peekable();
+        // A Machine that is given to a set which was just deleted is garbage-collected, hence the live read.
+        let versions: Vec<_> = orphans.clone().map(|machine| &machine.metadata.resource_version).collect();
+        if let Some(read) = orphans.peek().and_then(|_| view.confirm::<MachineSet>(&self.set.key(), versions)) {
+            return Plan::of(read);
         }
         let adopt = |machine: &mut Machine| machine.owner_references_mut().extend(self.owner_reference());
-        orphans.iter().filter_map(|machine| Effect::patch(*machine, adopt)).collect()
+        let adoptions = Plan::from_iter(view.batch(orphans.filter_map(|machine| Effect::patch(*machine, adopt))));
+        match self.shortfall(view) {
+            Err(limit) => Plan { waiting: Some(limit), ..adoptions },
+            Ok(0) => adoptions.and_all(self.shrink(view)),
+            Ok(count) => {
+                let creations = (0..count).map(|index| Effect::create(&self.new_machine(view, index)));
+                adoptions.and_all(view.batch_of(STARTED_AT_ONCE, creations))
+            }
+        }
     }
 
     /// An annotation and the scaling that follows it arrive on different watches, in either order. So an
     /// unannotated Machine is taken only on the evidence of a list that was made after the scaling.
     fn shrink(&self, view: &View) -> Vec<Effect> {
         let surplus = self.members.len() - self.wanted;
+        if surplus == 0 {
+            return Vec::new();
+        }
         let mut victims = victims::in_order(&self.members, self.set.spec.delete_policy.unwrap_or_default());
-        victims.truncate(surplus.min(BATCH));
+        victims.truncate(surplus);
         if victims.iter().any(|machine| !machine.is_marked_for_deletion())
             && let Some(list) = view.confirm_all::<Machine>(&self.set.key().namespace, self.set.metadata.generation)
         {
             return vec![list];
         }
-        victims.into_iter().map(Effect::delete_unchanged).collect()
+        view.batch(victims.into_iter().map(Effect::delete_unchanged))
     }
 
     fn new_machine(&self, view: &View, index: usize) -> Machine {
@@ -157,31 +163,27 @@ pub fn scale(view: &View, set: &MachineSet) -> Plan<Stalled> {
     if set.is_deleting() {
         return Plan::idle();
     }
-    let mut plan = match Roster::of(view, set).and_then(|roster| roster.next_effects(view)) {
-        Ok(effects) => {
-            let refusal = effects.iter().find_map(|effect| view.refusal(effect));
-            Plan { effects, waiting: refusal.cloned().map(Stalled::Refused), ..Plan::idle() }
-        }
-        Err(stalled) => Plan::wait(stalled),
-    };
-    // A refusal may name the Machine, which is a new one at each try; one event will do.
-    let is_news = !matches!(plan.waiting, Some(Stalled::Refused(_))) || view.first_seen("refused") == view.now();
-    plan.events
-        .extend(plan.waiting.as_ref().filter(|_| is_news).map(|cause| Event::warning(set, "ReconcileError", cause)));
-    plan
+    let plan = Membership::of(view, set).map_or_else(Plan::wait, |membership| membership.plan(view));
+    let refusal = || plan.effects.iter().find_map(|effect| view.refusal(effect));
+    let error = plan
+        .waiting
+        .as_ref()
+        .map(Stalled::to_string)
+        .or_else(|| Some(format!("the API server refused: {}", refusal()?)));
+    plan.reporting(error.map(|error| Event::warning(set, "ReconcileError", error)))
 }
 
 /// Writes the status.
 pub fn count(view: &View, set: &MachineSet) -> Plan<Infallible> {
-    let Some(roster) = Roster::of(view, set).ok().filter(|_| !set.is_deleting()) else { return Plan::idle() };
+    let Some(membership) = Membership::of(view, set).ok().filter(|_| !set.is_deleting()) else { return Plan::idle() };
     let template_labels = &set.spec.template.metadata.labels;
     let is_fully_labeled =
         |machine: &Machine| template_labels.iter().all(|(key, value)| machine.label(key) == Some(value));
-    let nodes = roster
+    let nodes = membership
         .members
         .iter()
         .filter(|machine| machine.node_ref().is_some())
-        .filter_map(|machine| node_of(view, machine));
+        .filter_map(|machine| links::node_of_machine(view, machine));
     let ready: Vec<_> = nodes.filter(|node| node.is_ready()).filter_map(|node| node.condition("Ready")).collect();
     let settling = Duration::from_secs(set.spec.min_ready_seconds.try_into().unwrap_or_default());
     let available = ready.iter().filter(|ready| {
@@ -192,14 +194,14 @@ pub fn count(view: &View, set: &MachineSet) -> Plan<Infallible> {
 
     Plan::of(Effect::patch_status(set, |after| {
         let status = after.status.get_or_insert_default();
-        status.replicas = as_count(roster.members.len());
+        status.replicas = as_count(membership.members.len());
         status.fully_labeled_replicas =
-            as_count(roster.members.iter().filter(|member| is_fully_labeled(member)).count());
+            as_count(membership.members.iter().filter(|member| is_fully_labeled(member)).count());
         status.ready_replicas = as_count(ready.len());
         status.available_replicas = as_count(available.count());
         status.observed_generation = set.metadata.generation.unwrap_or_default();
-        status.label_selector = roster.selector.to_string();
-        status.error_message = roster.shortfall(view).err().map(|limit| limit.to_string());
+        status.label_selector = membership.selector.to_string();
+        status.error_message = membership.shortfall(view).err().map(|limit| limit.to_string());
         status.error_reason = status.error_message.as_ref().map(|_| error_reason::INVALID_CONFIGURATION.to_owned());
     }))
 }

@@ -6,7 +6,7 @@ use crate::api::{DeletePolicy, Machine, meta::Meta};
 
 /// Who goes before the policy has a say. Upstream ties the first two, so it may spare an annotated Machine.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
+enum Priority {
     Annotated,
     Errored,
     Ordinary,
@@ -19,18 +19,18 @@ pub fn in_order<'a>(members: &[&'a Machine], policy: DeletePolicy) -> Vec<&'a Ma
         DeletePolicy::Oldest => machine.created_at().as_second(),
         DeletePolicy::Newest => -machine.created_at().as_second(),
     };
-    let order = |machine: &&'a Machine| (standing(machine), by_policy(machine), machine.short_name());
+    let order = |machine: &&'a Machine| (priority(machine), by_policy(machine), machine.short_name());
     members.iter().copied().sorted_by_cached_key(order).collect()
 }
 
-fn standing(machine: &Machine) -> Standing {
+fn priority(machine: &Machine) -> Priority {
     let status = machine.status.as_ref();
     if machine.is_marked_for_deletion() {
-        Standing::Annotated
+        Priority::Annotated
     } else if status.is_some_and(|status| status.error_reason.is_some() || status.error_message.is_some()) {
-        Standing::Errored
+        Priority::Errored
     } else {
-        Standing::Ordinary
+        Priority::Ordinary
     }
 }
 

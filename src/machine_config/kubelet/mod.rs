@@ -13,6 +13,8 @@ use crate::{
         kubelet_config_condition::{FAILURE, SUCCESS},
         meta::{Meta, whole_seconds},
         narrowing,
+        object::ObjectId,
+        reason::{Code, Explain, Reason, Remedy},
         selector::{Selector, SelectorError},
     },
     engine::{Effect, Index, Plan, Refusal, View},
@@ -51,6 +53,12 @@ pub enum Failure {
     NameTaken { config: String, owner: String },
     #[error("Error: {0}")]
     Refused(Refusal),
+}
+
+impl Explain for Failure {
+    fn explain(&self, config: &ObjectId) -> Reason {
+        Reason::new(Code::KubeletConfigFailed, self).with_remedy(Remedy::Edit(config.clone()))
+    }
 }
 
 pub fn plan(view: &View, config: &KubeletConfig) -> Plan<Failure> {

@@ -41,7 +41,8 @@ pub(super) fn next(view: &View, pools: &[&MachineConfigPool]) -> Result<Suffix, 
 /// One at a time, the oldest first, so that no two get the same.
 pub fn assign(view: &View) -> Plan<Infallible> {
     let new = view.all::<KubeletConfig>().into_iter().filter(|config| of(config).is_none() && !config.is_deleting());
-    Plan::of(new.sorted_by_key(|config| config.created_at()).find_map(|config| {
+    let denied = view.denied::<KubeletConfig>();
+    Plan::of(new.sorted_by_key(|config| (denied.contains(&config.key()), config.created_at())).find_map(|config| {
         let suffix = next(view, &content(view, config).ok()?.1).ok()?.in_name();
         Effect::patch(config, |config| config.annotate(keys::CONFIG_NAME_SUFFIX, suffix.trim_start_matches('-')))
     }))

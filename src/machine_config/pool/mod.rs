@@ -29,20 +29,20 @@ pub fn members<'a>(view: &View<'a>, pool: &MachineConfigPool) -> Vec<Member<'a>>
 
 impl Member<'_> {
     /// What keeps pods off the Node, if anything does.
-    pub fn ailment(&self) -> Option<&'static str> {
+    pub fn unhealthy_state(&self) -> Option<&'static str> {
         let conditions = [
             ("Ready", "True", "is not Ready"),
             ("DiskPressure", "False", "has DiskPressure"),
             ("NetworkUnavailable", "False", "has NetworkUnavailable"),
         ];
-        let mut ailments = conditions
+        let mut states = conditions
             .into_iter()
             .filter(|(type_, good, _)| self.node.condition(type_).is_some_and(|condition| condition.status != *good));
-        ailments.next().map(|(.., ailment)| ailment).or(self.node.is_cordoned().then_some("is cordoned"))
+        states.next().map(|(.., state)| state).or(self.node.is_cordoned().then_some("is cordoned"))
     }
 
     pub fn is_healthy(&self) -> bool {
-        self.ailment().is_none()
+        self.unhealthy_state().is_none()
     }
 
     pub fn is_updated_to(&self, target: &str) -> bool {

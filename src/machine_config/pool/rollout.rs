@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use itertools::Itertools;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use k8s_openapi::{api::core::v1::Node, apimachinery::pkg::util::intstr::IntOrString};
+use serde_json::json;
 
 use super::{Member, members, taint};
 use crate::{
@@ -11,9 +12,11 @@ use crate::{
         MachineConfigPool, keys,
         meta::Meta,
         node::{NodeExt, remove_taint},
+        object::ObjectId,
+        reason::{Code, Explain, Reason, Remedy},
         selector::Selector,
     },
-    engine::{BATCH, Effect, Event, Plan, View},
+    engine::{Effect, Event, Plan, View},
     machine_config::{kubelet, profile, render, update},
 };
 
@@ -30,11 +33,26 @@ pub enum Wait {
     #[error("spec.maxUnavailable is {0:?}, and must be a number such as 2 or a percentage such as \"10%\"")]
     BadBudget(String),
     #[error("the pool's target is still being worked out")]
-    TargetMoving,
+    TargetChanging,
     #[error("maxUnavailable is {budget}, and is used up by Node {}", holders.join(", "))]
-    NoPlace { budget: usize, holders: Vec<String> },
+    BudgetUsed { budget: usize, holders: Vec<String> },
     #[error("Node {node} is not updated while it {cause}")]
-    Unfit { node: String, cause: &'static str },
+    NodeUnavailable { node: String, cause: &'static str },
+}
+
+impl Explain for Wait {
+    fn explain(&self, pool: &ObjectId) -> Reason {
+        let (reason, node) = (|code| Reason::new(code, self), |name: &String| ObjectId::named::<Node>(name));
+        match self {
+            Self::Paused => {
+                reason(Code::PoolPaused).with_remedy(Remedy::Patch(pool.clone(), json!({"spec": {"paused": false}})))
+            }
+            Self::BadBudget(_) => reason(Code::InvalidSpec).with_remedy(Remedy::Edit(pool.clone())),
+            Self::TargetChanging => reason(Code::TargetChanging),
+            Self::BudgetUsed { holders, .. } => reason(Code::MaxUnavailable).naming(holders.iter().map(node)),
+            Self::NodeUnavailable { node: name, .. } => reason(Code::NodeUnavailable).naming([node(name)]),
+        }
+    }
 }
 
 pub fn plan(view: &View, pool: &MachineConfigPool) -> Plan<Wait> {
@@ -57,28 +75,32 @@ pub fn plan(view: &View, pool: &MachineConfigPool) -> Plan<Wait> {
     let broken = view.all::<MachineConfigPool>().into_iter().filter(|pool| has_broken_selector(pool)).collect_vec();
     // A typing error in a pool's selector must not send its Nodes through another pool's update.
     behind.retain(|member| !broken.iter().any(|pool| member.config.desired.is_some_and(|it| render::is_for(it, pool))));
-    behind.sort_by_key(|Member { node, .. }| (node.label(ZONE).is_none(), node.label(ZONE), node.created_at()));
+    // A Node that cannot be given the target must not use up the budget.
+    let denied = view.denied::<Node>();
+    behind.sort_by_cached_key(|Member { node, .. }| {
+        (denied.contains(&node.key()), node.label(ZONE).is_none(), node.label(ZONE), node.created_at())
+    });
 
     let holders = place_holders(view, &members, target);
-    let fit = behind.iter().filter(|member| unfitness(view, member).is_none());
-    let chosen = fit.take(budget.saturating_sub(holders.len()).min(BATCH)).collect_vec();
-    if pool.current_status().is_none() || (!chosen.is_empty() && is_target_moving(view, pool)) {
-        return Plan::wait(Wait::TargetMoving);
+    let fit = behind.iter().filter(|member| obstacle(view, member).is_none());
+    let chosen = fit.take(budget.saturating_sub(holders.len())).collect_vec();
+    if pool.current_status().is_none() || (!chosen.is_empty() && is_target_changing(view, pool)) {
+        return Plan::wait(Wait::TargetChanging);
     }
     let waiting = match behind.first() {
         Some(_) if holders.len() >= budget => {
             let holders = holders.iter().dedup().take(MOST_NAMED).map(|name| (*name).to_owned()).collect();
-            Some(Wait::NoPlace { budget, holders })
+            Some(Wait::BudgetUsed { budget, holders })
         }
         Some(first) if chosen.is_empty() => {
-            unfitness(view, first).map(|cause| Wait::Unfit { node: first.node.short_name().to_owned(), cause })
+            obstacle(view, first).map(|cause| Wait::NodeUnavailable { node: first.node.short_name().to_owned(), cause })
         }
         _ => None,
     };
     let is_chosen = |member: &Member| chosen.iter().any(|chosen| chosen.node.id() == member.node.id());
     let taints = behind.iter().filter(|member| !is_chosen(member)).filter_map(|member| taint::add(member.node));
     let targeting = chosen.iter().filter_map(|member| give_target(pool, member, target));
-    Plan { waiting, ..targeting.chain(taints).take(BATCH).collect() }
+    Plan { waiting, ..Plan::from_iter(view.batch(targeting.chain(taints))) }
 }
 
 fn budget(pool: &MachineConfigPool, nodes: usize) -> Result<usize, Wait> {
@@ -104,8 +126,8 @@ fn place_holders<'a>(view: &View, members: &[Member<'a>], target: &str) -> Vec<&
     places.filter(|node| !update::is_leaving(view, node)).map(Meta::short_name).collect()
 }
 
-fn unfitness(view: &View, member: &Member) -> Option<&'static str> {
-    member.ailment().or_else(|| update::is_leaving(view, member.node).then_some("is being deleted"))
+fn obstacle(view: &View, member: &Member) -> Option<&'static str> {
+    member.unhealthy_state().or_else(|| update::is_leaving(view, member.node).then_some("is being deleted"))
 }
 
 fn has_broken_selector(pool: &MachineConfigPool) -> bool {
@@ -113,7 +135,7 @@ fn has_broken_selector(pool: &MachineConfigPool) -> bool {
 }
 
 /// One change can make several MachineConfigs, and a Node should reboot once for all of them.
-fn is_target_moving(view: &View, pool: &MachineConfigPool) -> bool {
+fn is_target_changing(view: &View, pool: &MachineConfigPool) -> bool {
     let is_busy =
         profile::has_writes_due(view) || kubelet::has_writes_due(view) || !render::plan(view, pool).effects.is_empty();
     is_busy && !view.has_elapsed(view.first_seen("generators"), GENERATOR_PATIENCE)

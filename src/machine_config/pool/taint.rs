@@ -11,7 +11,7 @@ use crate::{
         node::{NodeExt, add_taint, remove_taint},
         node_config::NodeConfig,
     },
-    engine::{BATCH, Effect, Index, Plan, View},
+    engine::{Effect, Index, Plan, View},
 };
 
 const TAINTED: Index<Node, ()> =
@@ -36,6 +36,8 @@ pub fn lift_needless(view: &View) -> Plan<Infallible> {
         let target = pools.owner(node).and_then(|pool| pool.target());
         target.is_some() && target != NodeConfig::of(node).desired
     };
-    let needless = view.find(&TAINTED, &()).into_iter().filter(|node| !is_due(node)).take(BATCH);
-    needless.filter_map(|node| Effect::patch(node, |node| remove_taint(node, UPDATE_TAINT))).collect()
+    let needless = view.find(&TAINTED, &()).into_iter().filter(|node| !is_due(node));
+    Plan::from_iter(
+        view.batch(needless.filter_map(|node| Effect::patch(node, |node| remove_taint(node, UPDATE_TAINT)))),
+    )
 }

@@ -16,7 +16,8 @@ use crate::{
         HardwareDetails, MachineConfig, MachineConfigPool, MachineConfigSpec, PerformanceProfile, Tuned, meta::Meta,
     },
     engine::{Effect, Index, Plan, View},
-    machine_config::{generated, pool::members, update::host_of},
+    links,
+    machine_config::{generated, pool::members},
 };
 
 const PREFIX: &str = "50-nto-";
@@ -28,14 +29,17 @@ const OURS: Index<MachineConfig, ()> =
 /// Of two profiles for one pool, the older decides.
 pub fn plan(view: &View) -> Plan<Infallible> {
     let profiles = view.all::<PerformanceProfile>().into_iter().sorted_by_key(|profile| profile.created_at());
-    let wanted = profiles.filter_map(|profile| wanted(view, profile)).unique_by(ResourceExt::name_any).collect_vec();
+    let wanted = profiles.filter_map(|profile| Some((profile, wanted(view, profile)?)));
+    let wanted = wanted.unique_by(|(_, config)| config.name_any()).collect_vec();
     let is_needless = |config: &&MachineConfig| {
         let Some(pool) = config.short_name().strip_prefix(PREFIX) else { return false };
         let is_used = view.named::<MachineConfigPool>(pool).is_some() && is_asked_for(view, config.labels());
-        !is_used && !config.is_deleting() && !wanted.iter().any(|wanted| wanted.key() == config.key())
+        !is_used && !config.is_deleting() && !wanted.iter().any(|(_, wanted)| wanted.key() == config.key())
     };
     let deletions: Plan<_> = view.find(&OURS, &()).into_iter().filter(is_needless).map(Effect::delete).collect();
-    deletions.and_all(wanted.into_iter().filter_map(|config| generated::ensure_config(view, config)))
+    let ensure =
+        |(profile, config)| Some(generated::ensure_config(view, config)?.on_behalf_of::<PerformanceProfile>(profile));
+    deletions.and_all(wanted.into_iter().filter_map(ensure))
 }
 
 fn is_asked_for(view: &View, labels: &Labels) -> bool {
@@ -52,7 +56,7 @@ fn wanted(view: &View, profile: &PerformanceProfile) -> Option<MachineConfig> {
     let cpus = validation::on_its_own(profile).ok()?;
     // The host is asked, since the Node's own count is changed by the profile.
     let oldest_first = members(view, binding.pool).into_iter().sorted_by_key(|member| member.node.created_at());
-    let host = oldest_first.filter_map(|member| host_of(view, member.node)).next()?;
+    let host = oldest_first.filter_map(|member| links::host_of_node(view, member.node)).next()?;
     let hardware = host.status.as_ref().and_then(|status| status.hardware.clone()).unwrap_or_default();
     let kernel_arguments = tuned::kernel_arguments(&profile.spec, &cpus, processor(&hardware), hardware.cpu.count);
 

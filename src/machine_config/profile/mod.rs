@@ -10,12 +10,16 @@ pub mod validation;
 use k8s_openapi::api::node::v1::RuntimeClass;
 
 pub use self::status::Degraded;
-use self::{binding::Binding, components::Components};
+use self::{
+    binding::{Binding, BindingError},
+    components::Components,
+};
 use super::generated;
 use crate::{
     api::{
-        KubeletConfig, MachineConfig, PerformanceProfile, TUNING_NAMESPACE, Tuned, keys,
+        KubeletConfig, MachineConfig, MachineConfigPool, PerformanceProfile, TUNING_NAMESPACE, Tuned, keys,
         meta::{Meta, ObjectKey},
+        reason::{Code, Explain, Reason, Remedy},
     },
     engine::{Effect, Object, ObjectId, Plan, View},
 };
@@ -27,6 +31,24 @@ pub enum Wait {
     Degraded(Degraded),
     #[error("{0} has yet to go")]
     Removing(ObjectId),
+}
+
+impl Explain for Wait {
+    fn explain(&self, profile: &ObjectId) -> Reason {
+        let degraded = match self {
+            Self::Removing(object) => return Reason::new(Code::RemovingComponents, self).naming([object.clone()]),
+            Self::Degraded(degraded) => degraded,
+        };
+        let pool = ObjectId::named::<MachineConfigPool>;
+        Reason::new(Code::ProfileDegraded, self).with_remedy(match degraded {
+            Degraded::Binding(BindingError::NoLabels(name)) => {
+                Some(Remedy::Label { object: pool(name), key: keys::CONFIG_ROLE, value: name.clone() })
+            }
+            Degraded::Binding(BindingError::NoSelector(name)) => Some(Remedy::Edit(pool(name))),
+            Degraded::Pool { .. } | Degraded::Tuned(_) => None,
+            _ => Some(Remedy::Edit(profile.clone())),
+        })
+    }
 }
 
 pub fn plan(view: &View, profile: &PerformanceProfile) -> Plan<Wait> {

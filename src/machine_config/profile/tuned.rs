@@ -68,9 +68,11 @@ pub fn judge(view: &View, tuned: &Tuned) -> Plan<Infallible> {
             .with_reason("Duplicate")
             .with_message(format!("there are different profiles named {name}")),
     };
-    Plan::of(Effect::patch_status(tuned, |tuned| {
+    let write = Effect::patch_status(tuned, |tuned| {
         tuned.status.get_or_insert_default().conditions.set_keeping_time(condition, view.now());
-    }))
+    });
+    let profile = tuned.controller().and_then(|owner| view.named::<PerformanceProfile>(&owner.name));
+    Plan::of(write.map(|write| profile.into_iter().fold(write, Effect::on_behalf_of)))
 }
 
 /// For a Node with this processor and number of CPUs.

@@ -17,6 +17,8 @@ use crate::{
         identity::Digest,
         keys,
         meta::Meta,
+        object::ObjectId,
+        reason::{Code, Explain, Reason, Remedy},
         selector::{Selector, SelectorError},
     },
     engine::{Effect, Event, Index, Plan, Refusal, View},
@@ -33,6 +35,25 @@ pub enum Wait {
     KubeletConfig { name: String, failure: Option<String> },
     #[error("{}rendering fails: {error}", error.culprit().map_or(String::new(), |name| format!("at MachineConfig {name}, ")))]
     Failed { error: RenderError },
+}
+
+impl Explain for Wait {
+    fn explain(&self, pool: &ObjectId) -> Reason {
+        let reason = |code| Reason::new(code, self);
+        match self {
+            Self::SelectingAll => reason(Code::InvalidSpec).with_remedy(Remedy::Edit(pool.clone())),
+            Self::KubeletConfig { name, failure } => {
+                let config = ObjectId::named::<KubeletConfig>(name);
+                let edit = failure.as_ref().map(|_| Remedy::Edit(config.clone()));
+                reason(Code::KubeletConfigPending).naming([config]).with_remedy(edit)
+            }
+            Self::Failed { error } => {
+                let culprit = error.culprit().map(ObjectId::named::<MachineConfig>);
+                let edit = Remedy::Edit(culprit.clone().unwrap_or_else(|| pool.clone()));
+                reason(Code::RenderFailed).naming(culprit).with_remedy(edit)
+            }
+        }
+    }
 }
 
 /// In upstream's words.

@@ -1,66 +1,43 @@
 //! Takes one Node from its current config to its desired one: cordon, drain, reboot, uncordon.
 //!
 //! It stands for upstream's node daemon and drain controller. How far it is stands in the Node's
-//! annotations, each written together with the deed that it records.
+//! annotations, each written together with the change that it records.
 
 pub mod disruption;
+mod outcome;
 mod reboot;
 mod registries;
+mod wait;
 
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Node;
 
-use self::disruption::Disruption;
-pub use self::reboot::host_of;
-use super::render::reconcilable::{self, Unreconcilable};
+pub use self::wait::Wait;
+use self::{
+    disruption::Disruption,
+    outcome::{degrade, fail, finish, holds_cordon},
+};
+use super::render::reconcilable;
 use crate::{
     api::{
-        Infrastructure, Machine, MachineConfig, MachineConfigPool, Pools,
-        identity::InstanceId,
-        keys,
+        Infrastructure, Machine, MachineConfig, MachineConfigPool, Pools, keys,
         meta::Meta,
         node::NodeExt,
         node_config::{self, ConfigState, NodeConfig},
     },
-    drain::{self, Holdout},
-    engine::{Effect, Event, Index, Plan, View},
+    drain,
+    engine::{Effect, Event, Plan, View},
+    links,
 };
-
-const MACHINES_BY_INSTANCE: Index<Machine, InstanceId> =
-    Index::new("update/instance", |machine| Vec::from_iter(machine.instance()));
 
 /// A drain that takes this long is reported as failed, and goes on.
 const DRAIN_PATIENCE: Duration = Duration::from_hours(1);
-const LONGEST_REASON: usize = 2000;
-
-/// What a Node's update waits for.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Wait {
-    #[error("its update is given up, since it is being deleted")]
-    Leaving,
-    #[error("its update waits until it is Ready")]
-    NotReady,
-    #[error("machineconfig.machineconfiguration.openshift.io {0:?} not found")]
-    MissingConfig(String),
-    #[error("can't reconcile config {old} with {new}: {cause}")]
-    Unreconcilable { old: String, new: String, cause: Unreconcilable },
-    #[error("its update is draining it: {0}")]
-    Drain(Holdout),
-    #[error("it cannot be rebooted, since no running host holds its instance")]
-    NoHost,
-    #[error("it is rebooting into {0}")]
-    Rebooting(String),
-    #[error("its reboot is held up by Fault {0}")]
-    RebootStalled(String),
-    #[error("failed to reboot: {0}")]
-    RebootFailed(String),
-}
 
 pub fn plan(view: &View, node: &Node) -> Plan<Wait> {
     let config = NodeConfig::of(node);
-    let is_at_rest = config.is_settled() && config.pending.is_none() && !holds_cordon(node);
-    if is_at_rest || node.instance().is_none() {
+    let is_up_to_date = config.is_settled() && config.pending.is_none() && !holds_cordon(node);
+    if is_up_to_date || node.instance().is_none() {
         return Plan::idle();
     }
     let Some(current) = config.current else { return Plan::of(adopt(view, node)) };
@@ -81,15 +58,7 @@ pub fn plan(view: &View, node: &Node) -> Plan<Wait> {
 
 /// Whether a Node is going for good. One that is deleted while its Machine stays lives on until a finalizer lets go.
 pub fn is_leaving(view: &View, node: &Node) -> bool {
-    machine_of(view, node).map_or(node.is_deleting(), Machine::is_deleting)
-}
-
-fn machine_of<'a>(view: &View<'a>, node: &Node) -> Option<&'a Machine> {
-    view.find(&MACHINES_BY_INSTANCE, &node.instance()?).into_iter().next()
-}
-
-fn holds_cordon(node: &Node) -> bool {
-    node.annotation(keys::CORDONED_FOR_UPDATE).is_some()
+    links::machine_of_node(view, node).map_or(node.is_deleting(), Machine::is_deleting)
 }
 
 /// For a Node that registered without annotations: a VM's, or one that came before its pool's first render.
@@ -99,9 +68,11 @@ fn adopt(view: &View, node: &Node) -> Option<Effect> {
 }
 
 fn disruption(view: &View, old: &str, new: &str) -> Result<Disruption, Wait> {
-    let spec =
-        |name: &str| view.named::<MachineConfig>(name).map(|it| &it.spec).ok_or(Wait::MissingConfig(name.into()));
-    let (before, after) = (spec(old)?, spec(new)?);
+    let spec = |name: &str, skip_to: Option<&str>| {
+        let missing = || Wait::MissingConfig { name: name.into(), skip_to: skip_to.map(Into::into) };
+        view.named::<MachineConfig>(name).map(|config| &config.spec).ok_or_else(missing)
+    };
+    let (before, after) = (spec(old, Some(new))?, spec(new, None)?);
     reconcilable::check(before, after).map_err(|cause| Wait::Unreconcilable {
         old: old.into(),
         new: new.into(),
@@ -154,37 +125,4 @@ fn evict(view: &View, node: &Node) -> Plan<Wait> {
     );
     let event = Event::warning(node, "FailedToDrain", &reason);
     plan.and(degrade(node, ConfigState::Degraded, &reason).map(|write| write.announcing(event)))
-}
-
-fn finish(view: &View, node: &Node, config: &str, event: Option<Event>) -> Plan<Wait> {
-    // The cache may not show yet that the Machine is being deleted.
-    let machine = machine_of(view, node).filter(|_| holds_cordon(node));
-    if let Some(read) = machine.and_then(|it| view.confirm::<Machine>(&it.key(), &node.metadata.resource_version)) {
-        return Plan::of(read);
-    }
-    let write = Effect::patch(node, |node| {
-        drain::lift_update_cordon(node);
-        node_config::settle(node, config);
-    });
-    let uncordon = format!("Update completed for config {config} and node has been uncordoned");
-    let done = format!("Setting node {}, currentConfig {config} to Done", node.short_name());
-    let uncordon = holds_cordon(node).then(|| Event::normal(node, "Uncordon", uncordon));
-    let events = event.into_iter().chain(uncordon).chain([Event::normal(node, "NodeDone", done)]);
-    Plan::of(write.map(|write| events.fold(write, Effect::announcing)))
-}
-
-fn fail(node: &Node, wait: Wait) -> Plan<Wait> {
-    let write = match wait {
-        Wait::Unreconcilable { .. } => degrade(node, ConfigState::Unreconcilable, &wait.to_string())
-            .map(|write| write.announcing(Event::warning(node, "FailedToReconcile", &wait))),
-        _ => degrade(node, ConfigState::Degraded, &wait.to_string()),
-    };
-    Plan::wait(wait).and(write)
-}
-
-fn degrade(node: &Node, state: ConfigState, reason: &str) -> Option<Effect> {
-    Effect::patch(node, |node| {
-        node.annotate(keys::CONFIG_STATE, state);
-        node.annotate(keys::CONFIG_REASON, reason.chars().take(LONGEST_REASON).collect::<String>());
-    })
 }

@@ -6,14 +6,13 @@ use itertools::Itertools;
 use k8s_openapi::api::core::v1::{Node, Pod};
 
 use super::{
+    bound::{is_left_over, unfinished_on},
     fit::{Rejection, Room},
-    is_left_over,
     runtime::Runtime,
-    unfinished_on,
 };
 use crate::{
     api::{meta::Meta, pod::PodExt},
-    engine::{BATCH, Effect, Event, Index, Plan, View},
+    engine::{Effect, Event, Index, Plan, View},
     node::kubelet::Kubelet,
 };
 
@@ -48,7 +47,7 @@ pub fn plan(view: &View, node: &Node) -> Plan<Infallible> {
             }
         }
     };
-    queue.take(BATCH).filter_map(decide).collect()
+    Plan::from_iter(view.batch(queue.filter_map(decide)))
 }
 
 fn reject(runtime: &Runtime, pod: &Pod, rejection: &Rejection) -> Option<Effect> {

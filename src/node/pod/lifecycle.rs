@@ -2,11 +2,17 @@
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 
-use super::{is_left_over, runtime::Runtime, script::Script};
+use super::{bound::is_left_over, runtime::Runtime, script::Script};
 use crate::{
-    api::{meta::Meta, pod::PodExt},
+    api::{
+        meta::Meta,
+        object::ObjectId,
+        pod::PodExt,
+        reason::{Code, Explain, Reason},
+    },
     engine::{Effect, Event, Plan, View},
-    node::kubelet::{Kubelet, Silence},
+    hardware::Silence,
+    node::kubelet::Kubelet,
 };
 
 /// What a pod waits for.
@@ -18,6 +24,16 @@ pub enum Wait {
     Unhealthy,
     #[error("its containers are stopping")]
     Stopping,
+}
+
+impl Explain for Wait {
+    fn explain(&self, pod: &ObjectId) -> Reason {
+        match self {
+            Self::Silent(silence) => Reason::new(Code::NodeSilent, self).caused_by(silence.explain(pod)),
+            Self::Unhealthy => Reason::new(Code::KubeletUnhealthy, self),
+            Self::Stopping => Reason::new(Code::PodStopping, self),
+        }
+    }
 }
 
 pub fn plan(view: &View, pod: &Pod) -> Plan<Wait> {

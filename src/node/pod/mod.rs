@@ -4,6 +4,7 @@
 
 mod address;
 pub mod admission;
+mod bound;
 mod conditions;
 mod containers;
 mod fit;
@@ -11,45 +12,4 @@ pub mod lifecycle;
 mod runtime;
 mod script;
 
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Node, Pod};
-
-use super::kubelet::Kubelet;
-use crate::{
-    api::{
-        meta::{Meta, whole_seconds},
-        pod::PodExt,
-    },
-    engine::{Effect, Index, View},
-};
-
-const UNFINISHED_ON_NODE: Index<Pod, String> = Index::new("unfinished on node", |pod| {
-    pod.node_name().filter(|_| !pod.is_finished()).map(str::to_owned).into_iter().collect()
-});
-
-fn unfinished_on<'a>(view: &View<'a>, node: &Node) -> Vec<&'a Pod> {
-    view.find(&UNFINISHED_ON_NODE, &node.short_name().to_owned())
-}
-
-/// The writes that make the pods of a lost Node unready.
-pub fn mark_unready(view: &View, node: &Node) -> impl Iterator<Item = Effect> {
-    let ready = unfinished_on(view, node).into_iter().filter(|pod| pod.is_ready());
-    ready.filter_map(|pod| Effect::patch_status(pod, |pod| conditions::mark_unready(pod, view.now())))
-}
-
-/// Whether a pod was bound to an earlier Node of this name.
-fn is_left_over(pod: &Pod, kubelet: &Kubelet) -> bool {
-    // Times have whole seconds, in which a host can change tenants, so a container's own word comes first.
-    containers::ran_on(pod, kubelet.instance).map_or_else(|| bound_at(pod) < installed_at(kubelet), |ran| !ran)
-}
-
-fn bound_at(pod: &Pod) -> Timestamp {
-    let scheduled = pod.condition("PodScheduled").filter(|scheduled| scheduled.status == "True");
-    scheduled.and_then(|scheduled| scheduled.last_transition_time.as_ref()).map_or(pod.created_at(), |time| time.0)
-}
-
-/// When the kubelet's instance began. One that came with its host is as old as the host.
-fn installed_at(kubelet: &Kubelet) -> Timestamp {
-    let provisioned = kubelet.host.status.as_ref().and_then(|status| status.operation_history.provision.start);
-    whole_seconds(provisioned.unwrap_or(kubelet.host.created_at())).min(kubelet.node.created_at())
-}
+pub use self::bound::mark_unready;

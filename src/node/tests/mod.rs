@@ -180,7 +180,7 @@ impl World {
         });
         let snapshot = Snapshot::of(&watches(), lists);
         let waits = planners(self.config).into_iter().flat_map(|planner| snapshot.view(self.now).waits(&planner));
-        waits.filter(|(id, _)| id.kind == Kind::of::<K>()).map(|(_, reason)| reason).collect()
+        waits.filter(|(id, _)| id.kind == Kind::of::<K>()).map(|(_, reason)| reason.message).collect()
     }
 
     fn change_chassis(&mut self, change: impl FnOnce(&mut Chassis)) {

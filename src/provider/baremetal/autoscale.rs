@@ -9,16 +9,19 @@ use crate::{
     api::{
         BareMetalHost, Machine, MachineSet, keys,
         meta::{Meta, ObjectKey},
+        object::ObjectId,
+        reason::{Code, Explain, Reason},
         selector::Selector,
     },
     engine::{Effect, Plan, Planner, View},
+    links,
 };
 
 /// Hosts that arrive in a burst are counted once.
-const REST: Duration = Duration::from_millis(250);
+const DEBOUNCE: Duration = Duration::from_millis(250);
 
 pub fn planner() -> Planner {
-    Planner::for_each("autoscale-to-hosts", plan).debounced(REST)
+    Planner::for_each("autoscale-to-hosts", plan).debounced(DEBOUNCE)
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -26,6 +29,12 @@ pub fn planner() -> Planner {
 struct UnknownConsumer {
     host: String,
     machine: ObjectKey,
+}
+
+impl Explain for UnknownConsumer {
+    fn explain(&self, _: &ObjectId) -> Reason {
+        Reason::new(Code::MachineMissing, self).naming([ObjectId::keyed::<Machine>(&self.machine)])
+    }
 }
 
 /// As upstream, a host counts whatever its state. A claim moves it from one half of the count to the
@@ -41,7 +50,7 @@ fn plan(view: &View, set: &MachineSet) -> Plan<UnknownConsumer> {
     for host in view.all::<BareMetalHost>().into_iter().filter(|host| host.metadata.namespace == set.metadata.namespace)
     {
         let counts = match host.consuming_machine() {
-            Some(key) => match view.get::<Machine>(&key) {
+            Some(key) => match links::machine_of_host(view, host) {
                 Some(machine) => selector.matches(machine.labels()),
                 None => return Plan::wait(UnknownConsumer { host: host.name_any(), machine: key }),
             },

@@ -14,11 +14,11 @@ use crate::{
 };
 
 /// Hardware seldom changes, while hosts do all the time.
-const REST: Duration = Duration::from_secs(1);
+const DEBOUNCE: Duration = Duration::from_secs(1);
 const FORMAT_VERSION: u32 = 1;
 
 pub fn planner() -> Planner {
-    Planner::for_each("capacity", plan).debounced(REST)
+    Planner::for_each("capacity", plan).debounced(DEBOUNCE)
 }
 
 /// The least that any matching host has. Claimed hosts count too, so scaling never changes it.

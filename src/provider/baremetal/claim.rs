@@ -1,33 +1,10 @@
-//! A Machine's hold on a host.
-//!
-//! A `consumerRef` has no UID, and may be written before its Machine exists. So each claim is also
-//! stamped with the Machine's name and UID, which tells one that has outlived its Machine from one that waits for it.
+//! The writes that give a host to a Machine and take it back. [`links::Claim`](crate::links::Claim) reads the result.
 
 use super::spec::Request;
 use crate::{
-    api::{
-        BareMetalHost, Machine, keys,
-        meta::{Meta, ObjectKey},
-    },
-    engine::{Effect, Index, View},
+    api::{BareMetalHost, HostState, Machine, error_reason, keys, meta::Meta, stored::Claimant},
+    engine::Effect,
 };
-
-const HOSTS_BY_CONSUMER: Index<BareMetalHost, ObjectKey> =
-    Index::new("consuming-machine", |host| Vec::from_iter(host.consuming_machine()));
-
-/// The host that this Machine holds. Of several, which only a mistake makes, the one that it has used.
-pub fn host_of<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a BareMetalHost> {
-    let mut hosts = view.find(&HOSTS_BY_CONSUMER, &machine.key());
-    hosts.retain(|host| stamped_uid(host).is_none_or(|uid| uid == machine.id()));
-    let used = machine.annotation(keys::HOST).map(ObjectKey::parse);
-    hosts.iter().find(|host| Some(host.key()) == used).or(hosts.first()).copied()
-}
-
-/// The UID of the Machine that the `consumerRef` was written for, if that is known.
-pub(super) fn stamped_uid(host: &BareMetalHost) -> Option<&str> {
-    let (name, uid) = host.annotation(keys::CLAIMED_BY)?.split_once('/')?;
-    (name == host.consuming_machine()?.name).then_some(uid)
-}
 
 /// One write, whose resourceVersion is the guard against a second claimant.
 pub(super) fn make(host: &BareMetalHost, machine: &Machine, request: &Request) -> Option<Effect> {
@@ -39,7 +16,7 @@ pub(super) fn make(host: &BareMetalHost, machine: &Machine, request: &Request) -
 }
 
 pub(super) fn stamp(host: &mut BareMetalHost, machine: &Machine) {
-    host.annotate(keys::CLAIMED_BY, format!("{}/{}", machine.short_name(), machine.id()));
+    host.annotate(keys::CLAIMED_BY, Claimant::from_machine(machine));
 }
 
 /// Takes back what the claim asked of the host, which then cleans itself.
@@ -53,4 +30,22 @@ pub(super) fn release(host: &mut BareMetalHost) {
     host.remove_annotation(keys::CLAIMED_BY);
     // Old releases of the actuator put the Machine's finalizer on the host too.
     host.remove_finalizer(keys::MACHINE_FINALIZER);
+}
+
+/// What a Machine says of its host.
+pub(super) fn annotations(host: &BareMetalHost) -> [(&'static str, String); 2] {
+    // A host that has just been chosen is about to provision, so saying that it is available would waste a write.
+    let is_held_back = [keys::PAUSED, keys::DETACHED].iter().any(|key| host.annotation(key).is_some())
+        || host.status.as_ref().is_some_and(|status| status.error_type.is_some());
+    let state = match host.state() {
+        HostState::Available if !is_held_back => HostState::Provisioning,
+        state => state,
+    };
+    [(keys::HOST, host.key().to_string()), (keys::INSTANCE_STATE, state.to_string())]
+}
+
+/// Whether the Machine has been told that no host is available.
+pub(super) fn lacks_host(machine: &Machine) -> bool {
+    machine.status.as_ref().and_then(|status| status.error_reason.as_deref())
+        == Some(error_reason::INSUFFICIENT_RESOURCES)
 }

@@ -2,6 +2,7 @@
 //!
 //! The choice is written on the Machine before the host is claimed. A claim can land after its sender has
 //! crashed or given up, and whoever tries next must try for that same host, or the Machine would get two.
+//! Only once the API server has denied the claim is another host chosen.
 
 use std::{collections::BTreeSet, convert::Infallible};
 
@@ -9,12 +10,19 @@ use itertools::Itertools;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
-use super::{annotations, claim, lacks_host, spec::Request};
+use super::{claim, spec::Request};
 use crate::{
-    api::{BareMetalHost, HostState, Machine, NAMESPACE, Phase, error_reason, keys, meta::Meta},
+    api::{
+        BareMetalHost, HostState, Machine, NAMESPACE, Phase, ProviderSpec, error_reason, keys,
+        meta::{Meta, ObjectKey},
+    },
     drain,
-    engine::{BATCH, Effect, Index, Plan, View},
-    machine::{STARTED_AT_ONCE, lifecycle, status},
+    engine::{Effect, Index, Plan, View},
+    links,
+    machine::{
+        lifecycle::{self, STARTED_AT_ONCE},
+        status,
+    },
 };
 
 const PROVISIONING: Index<Machine, ()> = Index::new("provisioning", |machine| {
@@ -47,64 +55,92 @@ fn preference(host: &BareMetalHost) -> (bool, usize, &str) {
     (host.annotation(keys::SPARE).is_some(), host.short_name().len(), host.short_name())
 }
 
-fn chosen_host(machine: &Machine) -> Option<&str> {
-    machine.annotation(keys::HOST)?.strip_prefix(NAMESPACE)?.strip_prefix('/')
+/// The Machine that has waited longest is served first.
+pub fn plan(view: &View) -> Plan<Infallible> {
+    // Asked even when no Machine waits, so that the hosts which were passed over stay reported.
+    let (denied_hosts, denied_machines) = (view.denied::<BareMetalHost>(), view.denied::<Machine>());
+    let mut waiting = view.find(&PROVISIONING, &());
+    waiting.retain(|machine| links::host_of_machine(view, machine).is_none());
+    if waiting.is_empty() {
+        return Plan::idle();
+    }
+    waiting.sort_by_cached_key(|machine| (denied_machines.contains(&machine.key()), machine.created_at()));
+    let free = view.find(&FREE, &()).into_iter().sorted_by_key(|host| preference(host)).collect();
+    let chosen = waiting.iter().filter_map(|machine| links::chosen_host(machine)).collect();
+
+    let mut matching = Matching { view, free, denied_hosts, chosen, unmatched: Vec::new(), short: Vec::new() };
+    let claims = view.batch_of(STARTED_AT_ONCE, waiting.into_iter().filter_map(|machine| matching.next_write(machine)));
+    let shortages = view.batch(matching.short.into_iter().filter_map(|machine| report_shortage(view, machine)));
+    claims.into_iter().chain(shortages).collect()
+}
+
+/// The hosts that are left while one plan goes through the waiting Machines.
+struct Matching<'a> {
+    view: &'a View<'a>,
+    /// The best first.
+    free: Vec<&'a BareMetalHost>,
+    denied_hosts: BTreeSet<&'a ObjectKey>,
+    /// Chosen by earlier plans, and not yet claimed.
+    chosen: BTreeSet<ObjectKey>,
+    /// A set's Machines all ask the same, so a search that found nothing is not repeated for the rest.
+    unmatched: Vec<&'a ProviderSpec>,
+    /// The Machines that get no host, and do not say so yet.
+    short: Vec<&'a Machine>,
+}
+
+impl<'a> Matching<'a> {
+    fn next_write(&mut self, machine: &'a Machine) -> Option<Effect> {
+        let own = links::chosen_host(machine);
+        if own.is_some() || !self.unmatched.contains(&&machine.spec.provider_spec) {
+            let request = Request::of(machine).ok()?;
+            match self.take_host(own.as_ref(), &request) {
+                Some(host) if own == Some(host.key()) => {
+                    return Some(claim::make(host, machine, &request)?.on_behalf_of(machine));
+                }
+                Some(host) => return choose(machine, host),
+                None => self.unmatched.push(&machine.spec.provider_spec),
+            }
+        }
+        if own.is_some() {
+            return Effect::patch(machine, |machine| {
+                machine.remove_annotation(keys::HOST);
+                machine.remove_annotation(keys::INSTANCE_STATE);
+            });
+        }
+        self.short.extend(Some(machine).filter(|machine| !claim::lacks_host(machine)));
+        None
+    }
+
+    /// The Machine's own choice, else a host that no Machine has chosen. One whose claim was denied is the last resort.
+    fn take_host(&mut self, own: Option<&ObjectKey>, request: &Request) -> Option<&'a BareMetalHost> {
+        let is_own = |host: &BareMetalHost| own.is_some_and(|own| own.name == host.short_name() && *own == host.key());
+        let find = |wants_denied: bool, wants_own: bool| {
+            self.free.iter().position(|host| {
+                (if wants_own { is_own(host) } else { !self.chosen.contains(&host.key()) })
+                    && self.denied_hosts.contains(&host.key()) == wants_denied
+                    && request.filter.matches(host.labels())
+                    && is_vacated(self.view, host)
+            })
+        };
+        let place = [false, true].into_iter().find_map(|denied| find(denied, true).or_else(|| find(denied, false)))?;
+        Some(self.free.remove(place))
+    }
 }
 
 /// These are the annotations that the claim would bring next, so choosing costs no write.
 fn choose(machine: &Machine, host: &BareMetalHost) -> Option<Effect> {
     Effect::patch(machine, |machine| {
-        for (key, value) in annotations(host) {
+        for (key, value) in claim::annotations(host) {
             machine.annotate(key, value);
         }
     })
 }
 
-/// The Machine that has waited longest is served first.
-pub fn plan(view: &View) -> Plan<Infallible> {
-    let mut waiting = view.find(&PROVISIONING, &());
-    waiting.retain(|machine| claim::host_of(view, machine).is_none());
-    if waiting.is_empty() {
-        return Plan::idle();
-    }
-    waiting.sort_by_key(|machine| machine.created_at());
-    let mut free = view.find(&FREE, &()).into_iter().sorted_by_key(|host| preference(host)).collect_vec();
-    let chosen: BTreeSet<_> = waiting.iter().filter_map(|machine| chosen_host(machine)).collect();
-
-    let (mut claims, mut shortages) = (Vec::new(), Vec::new());
-    // A set's Machines all ask the same, so one search in vain speaks for the rest.
-    let mut in_vain = Vec::new();
-    for machine in waiting {
-        if claims.len() == STARTED_AT_ONCE {
-            break;
-        }
-        let own = chosen_host(machine);
-        if own.is_some() || !in_vain.contains(&&machine.spec.provider_spec) {
-            let Ok(request) = Request::of(machine) else { continue };
-            let fits = |host: &BareMetalHost| request.filter.matches(host.labels()) && is_vacated(view, host);
-            if let Some(found) = free.iter().position(|host| own == Some(host.short_name()) && fits(host)) {
-                claims.extend(claim::make(free.remove(found), machine, &request));
-                continue;
-            }
-            if let Some(found) = free.iter().position(|host| !chosen.contains(host.short_name()) && fits(host)) {
-                claims.extend(choose(machine, free.remove(found)));
-                continue;
-            }
-            in_vain.push(&machine.spec.provider_spec);
-        }
-        if own.is_some() {
-            claims.extend(Effect::patch(machine, |machine| {
-                machine.remove_annotation(keys::HOST);
-                machine.remove_annotation(keys::INSTANCE_STATE);
-            }));
-        } else if !lacks_host(machine) && shortages.len() < BATCH {
-            shortages.extend(status::update(machine, view.now(), |status| {
-                status.error_reason = Some(error_reason::INSUFFICIENT_RESOURCES.to_owned());
-                status.error_message = Some("No available BareMetalHost found".to_owned());
-            }));
-        }
-    }
-    claims.into_iter().chain(shortages).collect()
+fn report_shortage(view: &View, machine: &Machine) -> Option<Effect> {
+    status::update(machine, view.now(), |status| {
+        status.error_reason = Some(error_reason::INSUFFICIENT_RESOURCES.to_owned());
+        status.error_message = Some("No available BareMetalHost found".to_owned());
+    })
 }
 
 #[cfg(test)]

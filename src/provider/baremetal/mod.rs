@@ -6,22 +6,26 @@ mod claim;
 mod matchmaker;
 mod reaper;
 mod remediation;
-pub mod spec;
+mod spec;
 mod teardown;
 
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::NodeAddress;
 
-pub use self::claim::host_of;
-use self::spec::Request;
+use self::{
+    claim::{annotations, lacks_host},
+    spec::Request,
+};
 use crate::{
-    api::{BareMetalHost, HostState, Machine, error_reason, keys, meta::Meta, power::Chassis},
-    engine::{Effect, Plan, Planner, View},
+    api::{BareMetalHost, HostState, Machine, meta::Meta, power::Chassis},
+    engine::{Plan, Planner, View},
+    links,
     machine::{
-        actuator::{Actuator, Existence, Misconfigured, Observed},
-        deletion::Blocker,
-        lifecycle::{Pending, has_identity},
+        actuator::{Actuator, Existence, Observed},
+        blocker::Blocker,
+        lifecycle::has_identity,
+        pending::{Misconfigured, Pending},
     },
 };
 
@@ -39,8 +43,7 @@ pub struct BareMetal;
 
 impl Actuator for BareMetal {
     fn observe(&self, view: &View, machine: &Machine) -> Observed {
-        let host = host_of(view, machine);
-        // A host that has just been claimed is about to move on, so saying that it is available would waste a write.
+        let host = links::host_of_machine(view, machine);
         Observed {
             existence: existence(view, machine, host),
             instance: host.and_then(|host| Chassis::of(host).instance),
@@ -50,41 +53,24 @@ impl Actuator for BareMetal {
 
     fn create(&self, view: &View, machine: &Machine) -> Result<Plan<Pending>, Misconfigured> {
         let request = Request::of(machine)?;
-        Ok(match host_of(view, machine) {
+        Ok(match links::host_of_machine(view, machine) {
             Some(host) => {
                 // A host that was handed to this Machine by its consumerRef has no image yet.
                 let claim = (!host.is_deleting()).then(|| claim::make(host, machine, &request)).flatten();
                 Plan::wait(Pending::Host { host: host.key(), state: host.state() }).and(claim)
             }
-            None if lacks_host(machine) => Plan::wait(Pending::NoHost),
+            None if lacks_host(machine) => Plan::wait(Pending::NoHost { labels: request.filter.example() }),
             None => Plan::wait(Pending::Claiming),
         })
     }
 
     fn remove(&self, view: &View, machine: &Machine) -> Plan<Blocker> {
-        host_of(view, machine).map_or_else(Plan::idle, |host| teardown::plan(view, host))
+        links::host_of_machine(view, machine).map_or_else(Plan::idle, |host| teardown::plan(view, host))
     }
 
-    fn abandon(&self, view: &View, machine: &Machine) -> Vec<Effect> {
-        Vec::from_iter(host_of(view, machine).and_then(|host| teardown::quarantine(view, host, machine)))
+    fn abandon(&self, view: &View, machine: &Machine) -> Plan<Blocker> {
+        links::host_of_machine(view, machine).map_or_else(Plan::idle, |host| teardown::quarantine(view, host, machine))
     }
-}
-
-/// What a Machine says of its host.
-fn annotations(host: &BareMetalHost) -> [(&'static str, String); 2] {
-    // A host that has just been chosen is about to provision, so saying that it is available would waste a write.
-    let is_held_back = [keys::PAUSED, keys::DETACHED].iter().any(|key| host.annotation(key).is_some())
-        || host.status.as_ref().is_some_and(|status| status.error_type.is_some());
-    let state = match host.state() {
-        HostState::Available if !is_held_back => HostState::Provisioning,
-        state => state,
-    };
-    [(keys::HOST, host.key().to_string()), (keys::INSTANCE_STATE, state.to_string())]
-}
-
-fn lacks_host(machine: &Machine) -> bool {
-    machine.status.as_ref().and_then(|status| status.error_reason.as_deref())
-        == Some(error_reason::INSUFFICIENT_RESOURCES)
 }
 
 /// Power and errors play no part: a host that is off still has its instance.
@@ -110,7 +96,7 @@ fn existence(view: &View, machine: &Machine, host: Option<&BareMetalHost>) -> Ex
         None if machine.is_deleting() => Existence::Missing,
         None => named
             .and_then(|(key, _)| view.confirm::<BareMetalHost>(&key, machine.id()))
-            .map_or(Existence::Missing, |read| Existence::Doubtful(Box::new(read))),
+            .map_or(Existence::Missing, |read| Existence::Unconfirmed(Box::new(read))),
     }
 }
 

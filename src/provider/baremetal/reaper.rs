@@ -7,43 +7,37 @@ use k8s_openapi::api::core::v1::Node;
 
 use super::{claim, teardown};
 use crate::{
-    api::{
-        BareMetalHost, Machine, NAMESPACE, keys,
-        meta::{Meta, ObjectKey},
-        node::NodeExt,
-        power::Chassis,
-    },
+    api::{BareMetalHost, Machine, NAMESPACE, keys, meta::Meta, node::NodeExt, power::Chassis},
     drain,
     engine::{Effect, Event, Plan, View},
-    machine::{
-        deletion::{Blocker, delete_node},
-        node_link::machine_of,
-    },
+    links::{self, Claim},
+    machine::{blocker::Blocker, deletion::delete_node},
 };
 
 pub fn plan_host(view: &View, host: &BareMetalHost) -> Plan<Blocker> {
-    let Some(consumer) = host.consuming_machine().filter(|machine| machine.namespace == NAMESPACE) else {
-        return tidy(view, host);
-    };
-    let machine = view.get::<Machine>(&consumer);
-    let Some(uid) = claim::stamped_uid(host) else {
+    let is_ours =
+        |claim: &Claim| claim.machine.namespace == NAMESPACE && !(claim.is_broken && teardown::is_clean(host));
+    let Some(claim) = Claim::on(host).filter(is_ours) else { return tidy(view, host) };
+    let machine = view.get::<Machine>(&claim.machine).filter(|machine| claim.is_by(machine));
+    let Some(uid) = claim.uid else {
         return Plan::of(machine.and_then(|machine| Effect::patch(host, |host| claim::stamp(host, machine))));
     };
-    let cause = match machine.filter(|machine| machine.id() == uid) {
+    let cause = match machine {
         // A deleting Machine gives back all its hosts itself.
         Some(machine) if machine.is_deleting() || !has_other_host(view, machine, host) => return Plan::idle(),
         Some(_) => "already has another host",
         None => "went without releasing this host",
     };
-    if let Some(read) = view.confirm::<Machine>(&consumer, uid) {
+    if let Some(read) = view.confirm::<Machine>(&claim.machine, uid) {
         return Plan::of(read);
     }
-    let event = Event::warning(host, "Reaped", format!("Machine {} {cause}", consumer.name));
+    let event = Event::warning(host, "Reaped", format!("Machine {} {cause}", claim.machine.name));
     teardown::plan(view, host).reporting(event)
 }
 
 fn has_other_host(view: &View, machine: &Machine, host: &BareMetalHost) -> bool {
-    machine.annotation(keys::HOST).is_some() && claim::host_of(view, machine).is_some_and(|held| held.id() != host.id())
+    links::chosen_host(machine).is_some()
+        && links::host_of_machine(view, machine).is_some_and(|held| held.id() != host.id())
 }
 
 /// Removes the last tenant's traces from a host that no Machine holds.
@@ -62,23 +56,15 @@ fn tidy(view: &View, host: &BareMetalHost) -> Plan<Blocker> {
 
 /// A Node whose instance is gone stays for as long as its Machine does, as upstream, and no longer.
 pub fn plan_node(view: &View, node: &Node) -> Plan<Infallible> {
-    let provider_id = node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref());
-    let (Some(instance), Some((host_key, _))) =
-        (node.instance(), provider_id.and_then(BareMetalHost::parse_provider_id))
-    else {
-        return Plan::idle();
-    };
-    if machine_of(view, node).is_some() {
+    let Some(host_key) = node.instance().and(links::last_host_of_node(node)) else { return Plan::idle() };
+    if links::machine_of_node(view, node).is_some() {
         return Plan::of(Effect::patch(node, |node| node.remove_finalizer(keys::LEGACY_NODE_FINALIZER)));
     }
-    let had_machine = node.annotation(keys::NODE_MACHINE);
-    let is_in_service = |host: &BareMetalHost| {
-        let chassis = Chassis::of(host);
-        // An externally provisioned host keeps its instance when it is powered off and released.
-        let was_released = had_machine.is_some() && host.spec.consumer_ref.is_none() && !chassis.is_on();
-        chassis.instance == Some(instance) && !was_released
-    };
-    if view.get(&host_key).is_some_and(is_in_service) {
+    let had_machine = links::last_machine_of_node(node);
+    // An externally provisioned host keeps its instance when it is powered off and released.
+    let was_released =
+        |host: &BareMetalHost| had_machine.is_some() && host.spec.consumer_ref.is_none() && !Chassis::of(host).is_on();
+    if links::host_of_node(view, node).is_some_and(|host| !was_released(host)) {
         return Plan::idle();
     }
     let Some(delete) = delete_node(node) else { return Plan::idle() };
@@ -87,7 +73,7 @@ pub fn plan_node(view: &View, node: &Node) -> Plan<Infallible> {
     }
     // Its Machine is still there if the instance was removed before the two had met.
     let warning = had_machine
-        .filter(|machine| view.get::<Machine>(&ObjectKey::parse(machine)).is_none())
+        .filter(|machine| view.get::<Machine>(machine).is_none())
         .map(|machine| Event::warning(node, "Reaped", format!("Machine {machine} went without deleting this Node")));
     Plan::of(delete).reporting(warning)
 }

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 
 use crate::{
     api::{BareMetalHost, BareMetalMachineProviderSpec, CustomDeploy, HostSelector, Image, Machine, MachineSet},
-    machine::actuator::Misconfigured,
+    machine::pending::Misconfigured,
 };
 
 /// What a Machine asks of a host.

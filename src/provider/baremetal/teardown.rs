@@ -1,11 +1,13 @@
 //! Gives a host back.
 
+use std::time::Duration;
+
 use super::claim;
 use crate::{
     api::{BareMetalHost, FaultType, HostState, Machine, keys, meta::Meta, power::Chassis, settings::Step},
     engine::{Effect, Event, Plan, View},
-    hardware::{self, faults},
-    machine::deletion::Blocker,
+    hardware::{self, Progress, faults},
+    machine::blocker::Blocker,
 };
 
 /// Withdraws the image, waits until the host has stopped running it, and releases the host.
@@ -15,25 +17,39 @@ pub(super) fn plan(view: &View, host: &BareMetalHost) -> Plan<Blocker> {
     let withdraw = Effect::patch(host, claim::withdraw);
     match blocker(view, host) {
         Some(blocker) => Plan::wait(blocker).and(withdraw),
+        None if withdraw.is_some() => Plan::of(withdraw),
         None => {
             // A deleted host that gave up on its power-off, or was detached, will never try again.
-            let stop = || (host.state() == HostState::Deleting).then(|| hardware::cut_power(view, host)).flatten();
-            Plan::of(withdraw.or_else(stop).or_else(|| Effect::patch(host, claim::release)))
+            let stop = (host.state() == HostState::Deleting).then(|| cut_power(view, host)).flatten();
+            stop.unwrap_or_else(|| Plan::of(Effect::patch(host, claim::release)))
         }
     }
 }
 
 /// Cuts the power of a host that could not be cleaned, and releases it under quarantine.
-pub(super) fn quarantine(view: &View, host: &BareMetalHost, machine: &Machine) -> Option<Effect> {
+pub(super) fn quarantine(view: &View, host: &BareMetalHost, machine: &Machine) -> Plan<Blocker> {
     // Withdrawn first, or the host would be powered on again.
-    Effect::patch(host, claim::withdraw).or_else(|| hardware::cut_power(view, host)).or_else(|| {
+    Effect::patch(host, claim::withdraw).map(Plan::of).or_else(|| cut_power(view, host)).unwrap_or_else(|| {
         let cause = format!("not cleaned when Machine {} was forced out", machine.short_name());
         let write = Effect::patch(host, |host| {
             claim::release(host);
             host.annotate(keys::QUARANTINED, &cause);
-        })?;
-        Some(write.announcing(Event::warning(host, "Quarantined", cause)))
+        });
+        Plan::of(write.map(|write| write.announcing(Event::warning(host, "Quarantined", cause))))
     })
+}
+
+/// None once the host is off. One that cannot be switched off holds the deletion, since its instance still runs.
+fn cut_power(view: &View, host: &BareMetalHost) -> Option<Plan<Blocker>> {
+    let failing = |message| Plan::wait(Blocker::HostError { host: host.key(), message });
+    match hardware::cut_power(view, host) {
+        Progress::Done => None,
+        Progress::UnderWay(effects) => {
+            Some(Plan::wait(Blocker::HostPoweringOff { host: host.key(), takes: Duration::ZERO }).and_all(effects))
+        }
+        Progress::Stalled { fault } => Some(failing(format!("Fault {fault} keeps its power on"))),
+        Progress::Failed(failure) => Some(failing(format!("its power cannot be cut: {}", failure.message))),
+    }
 }
 
 /// Whether nothing of the last tenant runs on the host, or ever will again unasked.
@@ -84,12 +100,29 @@ mod tests {
     use super::*;
     use crate::{
         api::{
+            domain::{Domain, DomainSpec, DomainState, DomainStatus, Owner, OwnerKind, PowerAction},
             identity::{Digest, InstanceId},
             meta::ObjectKey,
             power::Boot,
         },
         engine::Snapshot,
     };
+
+    #[test]
+    fn a_host_is_not_released_while_its_vm_cannot_be_stopped() {
+        let (instance, now) = (InstanceId(Digest(1)), Timestamp::UNIX_EPOCH);
+        let mut host = BareMetalHost::default();
+        host.spec.consumer_ref = Some(BareMetalHost::consumer_ref_to(&ObjectKey::new("a", "b")));
+        let mut vm = Domain::new(&instance.to_string(), DomainSpec::new(Owner::new(OwnerKind::BareMetalHost, &host)));
+        vm.spec.give(PowerAction::CutPower, now);
+        let failure = Some("libvirt does not answer".to_owned());
+        vm.status = Some(DomainStatus { state: DomainState::Running, failure, ..DomainStatus::default() });
+
+        let mut cluster = Snapshot::default();
+        let plan = quarantine(&cluster.put(vm).view(now), &host, &Machine::default());
+        assert_eq!(plan.effects, []);
+        assert!(plan.waiting.unwrap().to_string().ends_with("its power cannot be cut: libvirt does not answer"));
+    }
 
     #[test]
     fn a_deleted_host_is_not_released_while_its_instance_runs() {

@@ -15,14 +15,17 @@ use crate::{
         identity::{Digest, InstanceId},
         meta::Meta,
         node::NodeExt,
+        object::ObjectId,
     },
-    engine::{Effect, Event, Plan, Planner, View},
+    engine::{Effect, Event, Plan, Planner, Verb, View},
     hardware::libvirt::{domain_of, ensure_name_is_free, order},
+    links,
     machine::{
-        actuator::{Actuator, Existence, Misconfigured, Observed},
-        deletion::{Blocker, delete_node},
-        lifecycle::{Pending, has_identity},
-        node_link::machine_of,
+        actuator::{Actuator, Existence, Observed},
+        blocker::Blocker,
+        deletion::delete_node,
+        lifecycle::has_identity,
+        pending::{Misconfigured, Pending},
         status,
     },
 };
@@ -79,20 +82,22 @@ impl Actuator for Libvirt {
     }
 
     fn remove(&self, view: &View, machine: &Machine) -> Plan<Blocker> {
-        let Some(domain) = domain_of(view, machine) else { return Plan::idle() };
         let deleted = Event::normal(machine, "Deleted", format!("Deleted Machine {}", machine.short_name()));
-        let delete = Effect::delete(domain).announcing(deleted);
-        match view.refusal(&delete) {
-            Some(refusal) => Plan::wait(Blocker::Domain { name: domain.observed().name, refusal: refusal.clone() })
-                .reporting(Event::warning(machine, "FailedDelete", refusal)),
+        let delete = domain_of(view, machine).map(|domain| Effect::delete(domain).announcing(deleted));
+        // `why` sees the refusal, though not the VM.
+        let mut refusals = view.refusals(&ObjectId::of(machine)).into_iter();
+        let refused = refusals.find(|refused| refused.verb == Verb::Delete && refused.target.kind.is::<Domain>());
+        match refused.filter(|_| delete.is_some() || !view.sees::<Domain>()) {
+            Some(refused) => Plan::wait(Blocker::InstanceNotRemoved(Box::new(refused.clone())))
+                .reporting(Event::warning(machine, "FailedDelete", &refused.message)),
             None => Plan::idle(),
         }
         .and(delete)
     }
 
     /// A VM whose Machine has gone is removed as soon as libvirt allows it.
-    fn abandon(&self, _: &View, _: &Machine) -> Vec<Effect> {
-        Vec::new()
+    fn abandon(&self, _: &View, _: &Machine) -> Plan<Blocker> {
+        Plan::idle()
     }
 }
 
@@ -132,11 +137,11 @@ fn report(view: &View, domain: &Domain) -> Plan<Infallible> {
 
 /// Removes a Node whose Machine and VM have both gone. One with a providerID is a host's.
 fn reap_node(view: &View, node: &Node) -> Plan<Infallible> {
-    let has_host = node.spec.as_ref().and_then(|spec| spec.provider_id.as_ref()).is_some_and(|id| !id.is_empty());
+    let has_host = links::last_host_of_node(node).is_some();
     let Some(instance) = node.instance().filter(|_| node.is_vm() && !has_host && view.sees::<Domain>()) else {
         return Plan::idle();
     };
-    if view.named::<Domain>(&instance.to_string()).is_some() || machine_of(view, node).is_some() {
+    if view.named::<Domain>(&instance.to_string()).is_some() || links::machine_of_node(view, node).is_some() {
         return Plan::idle();
     }
     let warning = Event::warning(node, "Reaped", "Its Machine went without deleting this Node");

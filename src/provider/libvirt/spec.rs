@@ -9,7 +9,7 @@ use crate::{
         domain::{DISK_BYTES, DomainSpec, LEAST_MEMORY_MIB, Owner, OwnerKind},
         quantity,
     },
-    machine::actuator::Misconfigured,
+    machine::pending::Misconfigured,
 };
 
 const KIND: &str = "LibvirtMachineProviderConfig";

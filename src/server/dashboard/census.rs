@@ -1,5 +1,7 @@
 //! A row for each object, copied out of the cache. It runs no planner, and reads no Secret.
 
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use serde::Serialize;
@@ -9,13 +11,14 @@ use crate::{
         BareMetalHost, Fault, FaultType, HostState, Infrastructure, Machine, MachineConfigPool, MachineSet, Phase,
         duration, keys,
         machine_condition::{DELETION_BLOCKED, DELETION_FORCED},
-        meta::{Meta, ObjectKey},
+        meta::Meta,
         node::NodeExt,
         pool_condition::{DEGRADED, NODE_DEGRADED, RENDER_DEGRADED},
     },
     audit::timeline::Tone,
-    engine::{Object, View},
+    engine::{Object, ObjectId, RefusedRequest, View},
     explain::SubjectKind,
+    links,
 };
 
 pub struct Census {
@@ -26,7 +29,8 @@ pub struct Census {
 
 /// Every object of a kind.
 pub struct Listing {
-    pub kind: SubjectKind,
+    /// None for rows that `why` cannot be asked about.
+    pub kind: Option<SubjectKind>,
     pub title: &'static str,
     /// Those of [`Row::cells`].
     pub columns: &'static [&'static str],
@@ -64,13 +68,16 @@ impl Census {
         let infrastructure = view.named::<Infrastructure>("cluster").and_then(|it| it.status.as_ref());
         Self {
             cluster: infrastructure.map(|status| status.infrastructure_name.clone()),
-            kinds: vec![
+            kinds: [
                 list(view, SubjectKind::Machine, "Machines", &["Set", "Host", "Node"], |it| machine(view, it)),
                 list(view, SubjectKind::Host, "Hosts", &["Power", "Machine"], host),
                 list(view, SubjectKind::Node, "Nodes", &["Machine"], node),
                 list(view, SubjectKind::MachineSet, "MachineSets", &["Desired", "Current", "Ready"], machine_set),
                 list(view, SubjectKind::Pool, "Pools", &["Nodes", "Updated", "Ready", "Degraded"], pool),
-            ],
+            ]
+            .into_iter()
+            .chain(refusals(view))
+            .collect(),
             faults: view.all::<Fault>().into_iter().filter(|it| !it.is_deleting()).map(fault).collect(),
         }
     }
@@ -83,7 +90,30 @@ fn list<K: Object>(
     columns: &'static [&'static str],
     row: impl Fn(&K) -> Row,
 ) -> Listing {
-    Listing { kind, title, columns, rows: view.all().into_iter().map(row).collect() }
+    let refused: HashMap<_, _> =
+        view.all_refusals().into_iter().flat_map(|it| it.objects().map(move |object| (object, it))).collect();
+    let row = |object: &K| match refused.get(&ObjectId::of(object)) {
+        Some(refused) => row(object).refused(refused),
+        None => row(object),
+    };
+    Listing { kind: Some(kind), title, columns, rows: view.all().into_iter().map(row).collect() }
+}
+
+/// These have a table of their own too, since some are for kinds that have none. It is left out while it is empty.
+fn refusals(view: &View) -> Option<Listing> {
+    let row = |refused: &RefusedRequest| {
+        let waiter = refused.waiter.as_ref().map(|waiter| format!("{} {}", waiter.kind.name, waiter.key.name));
+        let cells = vec![refused.target.kind.name.to_string(), waiter.unwrap_or_default()];
+        let (name, state, note) = (refused.target.key.name.clone(), "refused".to_owned(), refused.to_string());
+        Row { name, state, tone: Tone::Held, cells, note, machine: None, deleted_at: None }
+    };
+    let rows: Vec<_> = view.all_refusals().into_iter().map(row).collect();
+    (!rows.is_empty()).then_some(Listing {
+        kind: None,
+        title: "Refused requests",
+        columns: &["Kind", "Holds up"],
+        rows,
+    })
 }
 
 impl Row {
@@ -92,20 +122,30 @@ impl Row {
         Self { name, state: state.into(), tone, cells, note: String::new(), machine: None, deleted_at }
     }
 
+    /// What the object says of itself is kept, if it says anything.
+    fn refused(self, refused: &RefusedRequest) -> Self {
+        let tone = self.tone.min(Tone::Held);
+        if self.note.is_empty() {
+            self.flagged(tone, "refused", Some(&refused.to_string()))
+        } else {
+            Self { tone, ..self }
+        }
+    }
+
     /// Marks it as something that needs a look.
     fn flagged(self, tone: Tone, flag: &str, note: Option<&str>) -> Self {
         Self { tone, state: format!("{}, {flag}", self.state), note: note.unwrap_or_default().to_owned(), ..self }
     }
 }
 
-fn name_in(object: &impl Meta, annotation: &str) -> Option<String> {
-    object.annotation(annotation).map(|key| ObjectKey::parse(key).name)
-}
-
 fn machine(view: &View, machine: &Machine) -> Row {
     let phase = machine.deleted_at().map(|_| Phase::Deleting).or(machine.phase());
     let node = machine.node_ref().map(|node| node.name.as_str());
-    let cells = [machine.controller().map(|set| set.name.clone()), name_in(machine, keys::HOST), node.map(Into::into)];
+    let cells = [
+        machine.controller().map(|set| set.name.clone()),
+        links::chosen_host(machine).map(|host| host.name),
+        node.map(Into::into),
+    ];
     let state = phase.map_or("New".to_owned(), |phase| phase.to_string());
     let row = Row::of(machine, Tone::Busy, state, cells.map(Option::unwrap_or_default).into());
 
@@ -119,7 +159,7 @@ fn machine(view: &View, machine: &Machine) -> Row {
         },
         Some(Phase::Failed) => Row { tone: Tone::Failed, note: error.unwrap_or_default().to_owned(), ..row },
         _ if error.is_some() => row.flagged(Tone::Held, "blocked", error),
-        Some(Phase::Running) => match node.and_then(|name| view.named::<Node>(name)) {
+        Some(Phase::Running) => match links::node_by_ref(view, machine) {
             Some(node) if node.is_ready() => Row { tone: Tone::Fine, ..row },
             Some(_) => row.flagged(Tone::Held, "Node not Ready", None),
             None => row.flagged(Tone::Held, "Node gone", None),
@@ -161,7 +201,7 @@ fn node(node: &Node) -> Row {
         (false, false) => (Tone::Failed, "NotReady"),
         (false, true) => (Tone::Failed, "NotReady, cordoned"),
     };
-    let machine = name_in(node, keys::NODE_MACHINE);
+    let machine = links::last_machine_of_node(node).map(|machine| machine.name);
     let cells = vec![machine.clone().unwrap_or_default()];
     let row = Row { machine, ..Row::of(node, tone, state, cells) };
     if node.is_deleting() { row.flagged(Tone::Held, "terminating", None) } else { row }

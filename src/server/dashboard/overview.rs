@@ -12,7 +12,7 @@ use super::census::{ActiveFault, Census, Listing, Row};
 use crate::{
     audit::timeline::Tone,
     engine::View,
-    explain::{self, Explanation, Subject, SubjectKind},
+    explain::{self, Answer, Subject, SubjectKind},
 };
 
 const MOST_ROWS: usize = 20;
@@ -61,7 +61,7 @@ struct Wait {
     tone: Tone,
     /// How many other objects it speaks for.
     alike: usize,
-    why: Explanation,
+    why: Answer,
 }
 
 /// An overview whose waits the planners have yet to explain.
@@ -108,7 +108,7 @@ impl Draft {
         let Self { cluster, tables, faults, suspects } = self;
         let waits = suspects.shown.into_iter().filter_map(|Suspect { subject, state, tone, alike }| {
             let why = explain::why_in(view, &subject).filter(|why| why.waits().next().is_some())?;
-            Some(Wait { state, tone, alike, why })
+            Some(Wait { state, tone, alike, why: Answer::new(&why, &[]) })
         });
         let waits = Excerpt { shown: waits.collect(), more: suspects.more };
         Overview { now: view.now(), cluster, tables, faults, waits }
@@ -150,11 +150,12 @@ fn urgency<'a>(row: &'a Row, counts: &[Count]) -> impl Ord + use<'a> {
 /// merely busy waits for its Machines.
 fn suspects(kinds: &[Listing]) -> Excerpt<Suspect> {
     let is_unsettled = |row: &&Row| row.tone < Tone::Fine;
-    let machines = kinds.iter().filter(|listing| listing.kind == SubjectKind::Machine).flat_map(|it| &it.rows);
+    let machines = kinds.iter().filter(|listing| listing.kind == Some(SubjectKind::Machine)).flat_map(|it| &it.rows);
     let told: HashSet<_> = machines.filter(is_unsettled).map(|row| &row.name).collect();
 
     let mut suspects = Vec::new();
     for Listing { kind, rows, .. } in kinds {
+        let Some(kind) = kind else { continue };
         let rows = rows.iter().filter(is_unsettled).filter(|row| match &row.machine {
             Some(machine) => !told.contains(machine),
             None => *kind != SubjectKind::MachineSet || row.tone != Tone::Busy,
@@ -194,7 +195,7 @@ mod tests {
         let stuck = Row { deleted_at: Some(Timestamp::UNIX_EPOCH), ..row("zulu".to_owned(), Tone::Held, "a budget") };
         let rare = Row { state: "rare".to_owned(), ..row("yankee".to_owned(), Tone::Held, "") };
         let its_host = Row { machine: Some("zulu".to_owned()), ..row("host-1".to_owned(), Tone::Leaving, "") };
-        let listing = |kind, rows| Listing { kind, title: "", columns: &[], rows };
+        let listing = |kind, rows| Listing { kind: Some(kind), title: "", columns: &[], rows };
         let kinds = vec![
             listing(SubjectKind::Machine, workers.chain([stuck, rare]).collect()),
             listing(SubjectKind::Host, vec![its_host]),

@@ -115,7 +115,7 @@ impl Redfish {
                     self.until_cached(write.target.key, host.version()).await?;
                     return Ok(StatusCode::NO_CONTENT.into_response());
                 }
-                Outcome::Refused(cause) | Outcome::Unknown(cause) => {
+                Outcome::Refused(cause) | Outcome::Throttled(cause) | Outcome::Unknown(cause) => {
                     return Err(Error::Unavailable(format!("The host cannot be written: {cause}")));
                 }
                 // The host has changed or gone, so the request is decided again.

@@ -117,7 +117,7 @@ fn log_in(view: &View, sessions: &mut Sessions, body: &[u8]) -> Result<Answer, E
 }
 
 fn about_host(view: &View, host: &BareMetalHost, part: Part, request: &Request) -> Result<Answer, Error> {
-    hardware::of(host).reach_bmc(view, host).map_err(|failure| Error::Unavailable(failure.message))?;
+    hardware::of_host(view, host).reach_bmc(view, host).map_err(|failure| Error::Unavailable(failure.message))?;
     let (mut state, body) = (BmcState::of(host), &request.body);
     let show = |document| Ok(Answer::Document(document));
     match part {

@@ -29,7 +29,7 @@ pub fn admit(cluster: ClusterState, pod: &Pod) -> Result<Option<Effect>, Outcome
         Ok(None)
     } else if status.observed_generation < budget.metadata.generation || status.disruptions_allowed <= 0 {
         let message = "Cannot evict pod as it would violate the pod's disruption budget.";
-        Err(Outcome::Refused(Refusal(message.into())))
+        Err(Outcome::Throttled(Refusal(message.into())))
     } else {
         Ok(Effect::patch_status(budget, |budget| budget.status.get_or_insert_default().disruptions_allowed -= 1))
     }

@@ -51,7 +51,7 @@ impl ApiServer {
             (Action::Create(object), None) => self.create(request, object),
             (Action::Create(_), Some(_)) => Outcome::Conflict,
             (_, None) => Outcome::NotFound,
-            (Action::Read { .. }, Some(old)) => Outcome::Object(old.raw.clone()),
+            (Action::Read { .. } | Action::DryRun(_), Some(old)) => Outcome::Object(old.raw.clone()),
             (Action::Patch(part, patch), Some(old)) => self.patch(request, &old, *part, patch),
             (Action::Delete { uid, .. } | Action::Evict { uid, .. }, Some(old))
                 if old.meta.uid.as_ref() != Some(uid) =>

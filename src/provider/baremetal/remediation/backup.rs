@@ -13,21 +13,21 @@ use crate::{
 
 const KEYS: [&str; 2] = [keys::NODE_LABELS_BACKUP, keys::NODE_ANNOTATIONS_BACKUP];
 
-pub fn save(node: &Node, keeper: &impl Object) -> Option<Effect> {
-    Effect::patch(keeper, |keeper| {
-        keeper.annotate(keys::NODE_LABELS_BACKUP, json!(node.labels()));
-        keeper.annotate(keys::NODE_ANNOTATIONS_BACKUP, json!(node.annotations()));
+pub fn save(node: &Node, holder: &impl Object) -> Option<Effect> {
+    Effect::patch(holder, |holder| {
+        holder.annotate(keys::NODE_LABELS_BACKUP, json!(node.labels()));
+        holder.annotate(keys::NODE_ANNOTATIONS_BACKUP, json!(node.annotations()));
     })
 }
 
-pub fn exists(keeper: &impl Object) -> bool {
-    KEYS.iter().any(|key| keeper.annotation(key).is_some())
+pub fn exists(holder: &impl Object) -> bool {
+    KEYS.iter().any(|key| holder.annotation(key).is_some())
 }
 
 /// The new Node's own values win. A backup that someone has garbled has nothing to give.
-pub fn restore(node: &Node, keeper: &impl Object) -> Option<Effect> {
+pub fn restore(node: &Node, holder: &impl Object) -> Option<Effect> {
     let saved = |key| -> BTreeMap<String, String> {
-        keeper.annotation(key).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+        holder.annotation(key).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     };
     Effect::patch(node, |node| {
         for (key, value) in saved(keys::NODE_LABELS_BACKUP) {
@@ -39,6 +39,6 @@ pub fn restore(node: &Node, keeper: &impl Object) -> Option<Effect> {
     })
 }
 
-pub fn discard(keeper: &mut impl Object) {
-    KEYS.iter().for_each(|key| keeper.remove_annotation(key));
+pub fn discard(holder: &mut impl Object) {
+    KEYS.iter().for_each(|key| holder.remove_annotation(key));
 }

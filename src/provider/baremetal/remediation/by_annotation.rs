@@ -5,8 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{
-    Wait, backup,
+    backup,
     cycle::{Cycle, is_curable},
+    wait::Wait,
 };
 use crate::{
     api::{

@@ -5,8 +5,9 @@ use std::time::Duration;
 use kube::ResourceExt;
 
 use super::{
-    Wait, backup,
+    backup,
     cycle::{Cycle, is_curable},
+    wait::Wait,
 };
 use crate::{
     api::{

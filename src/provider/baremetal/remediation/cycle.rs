@@ -3,13 +3,13 @@
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
-use super::{Wait, backup};
+use super::{backup, wait::Wait};
 use crate::{
     api::{BareMetalHost, HostState, Machine, Phase, keys, meta::Meta, power::Chassis},
     drain,
     engine::{Effect, Object, Plan, View},
-    machine::{deletion::delete_node, node_link::node_of},
-    provider::baremetal::host_of,
+    links,
+    machine::deletion::delete_node,
 };
 
 const HARD_REBOOT: &str = r#"{"mode":"hard","force":false}"#;
@@ -30,7 +30,7 @@ pub fn is_curable(machine: &Machine) -> bool {
 
 impl<'a> Cycle<'a> {
     pub fn of(view: &'a View<'a>, machine: &'a Machine, hold: String) -> Option<Self> {
-        let host = host_of(view, machine)?;
+        let host = links::host_of_machine(view, machine)?;
         let is_provisioned = matches!(host.state(), HostState::Provisioned | HostState::ExternallyProvisioned);
         (is_provisioned && machine.instance().is_some()).then_some(Self { view, machine, host, hold })
     }
@@ -39,16 +39,16 @@ impl<'a> Cycle<'a> {
     ///
     /// Deleting the Node lets its pods start elsewhere, so it never comes before the host is off: one
     /// version of the host must show both that and the hold, which keeps it so.
-    pub fn fence(&self, keeper: &impl Object) -> Plan<Wait> {
+    pub fn fence(&self, holder: &impl Object) -> Plan<Wait> {
         let hold = Effect::patch(self.host, |host| host.annotate(&self.hold, HARD_REBOOT));
         if hold.is_some() || self.reads_on() || Chassis::of(self.host).is_on() {
-            return Plan::wait(Wait::PowerOff(self.host.name_any())).and(hold);
+            return Plan::wait(Wait::PowerOff(self.host.key())).and(hold);
         }
-        let Some(node) = node_of(self.view, self.machine) else {
+        let Some(node) = links::node_of_machine(self.view, self.machine) else {
             // A real host takes long enough to boot for Kubernetes to collect the pods.
             return drain::sweep(self.view, self.host.short_name()).into_iter().collect();
         };
-        match backup::save(node, keeper).or_else(|| delete_node(node)) {
+        match backup::save(node, holder).or_else(|| delete_node(node)) {
             Some(step) => Plan::of(step),
             None => Plan::wait(Wait::NodeFinalizers { node: node.name_any(), finalizers: node.finalizers().to_vec() }),
         }
@@ -57,11 +57,11 @@ impl<'a> Cycle<'a> {
     /// The Node, once the host is on again and has registered it. It need not be Ready.
     pub fn returned_node(&self) -> Result<&'a Node, Wait> {
         if self.host.annotation(&self.hold).is_some() || !self.reads_on() {
-            return Err(Wait::PowerOn(self.host.name_any()));
+            return Err(Wait::PowerOn(self.host.key()));
         }
         // Until a first Node is linked, a health check still takes the Machine for one that never started.
-        let node =
-            node_of(self.view, self.machine).filter(|node| !node.is_deleting() && self.machine.node_ref().is_some());
+        let node = links::node_of_machine(self.view, self.machine)
+            .filter(|node| !node.is_deleting() && self.machine.node_ref().is_some());
         node.ok_or_else(|| Wait::Node(self.host.name_any()))
     }
 

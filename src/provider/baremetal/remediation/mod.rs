@@ -8,8 +8,9 @@ mod by_annotation;
 mod by_object;
 mod cycle;
 mod release;
+mod wait;
 
-use crate::{api::duration::DurationError, engine::Planner};
+use crate::engine::Planner;
 
 const CONTROLLER: &str = "remediation";
 
@@ -19,31 +20,6 @@ pub fn planners() -> [Planner; 3] {
         Planner::for_each(CONTROLLER, by_object::plan),
         Planner::single(CONTROLLER, release::plan),
     ]
-}
-
-/// What a remediation waits for.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-enum Wait {
-    #[error("remediation waits for the Machine to have a provisioned host")]
-    Host,
-    #[error("remediation waits for host {0} to read off, and keeps its Node until then")]
-    PowerOff(String),
-    #[error("remediation waits for Node {node} to go, which is held by finalizer {}", finalizers.join(", "))]
-    NodeFinalizers { node: String, finalizers: Vec<String> },
-    #[error("remediation waits for host {0} to power on")]
-    PowerOn(String),
-    #[error("remediation waits for Node {0} to register")]
-    Node(String),
-    #[error("the Node is back, and the remediation is retried unless it is deleted before its timeout")]
-    Verdict,
-    #[error("its ownerReferences name no Machine that exists")]
-    NoMachine,
-    #[error("its Machine has Failed, which no power cycle cures; delete the Machine")]
-    Incurable,
-    #[error("spec.strategy.type is {0:?}, and only Reboot is acted on")]
-    UnknownStrategy(String),
-    #[error("spec.strategy.timeout: {0}")]
-    BadTimeout(DurationError),
 }
 
 #[cfg(test)]

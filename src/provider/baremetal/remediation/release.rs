@@ -8,8 +8,9 @@ use kube::ResourceExt;
 
 use super::{by_annotation, by_object, cycle::is_curable};
 use crate::{
-    api::{BareMetalHost, Machine, Metal3Remediation, keys, meta::Meta},
+    api::{BareMetalHost, Metal3Remediation, keys, meta::Meta},
     engine::{Effect, Index, Plan, View},
+    links,
 };
 
 const HELD_OFF: Index<BareMetalHost, ()> = Index::new("fenced", |host| Vec::from_iter(holds(host).next().map(drop)));
@@ -31,7 +32,7 @@ fn holds(host: &BareMetalHost) -> impl Iterator<Item = &String> {
 }
 
 fn is_wanted(view: &View, host: &BareMetalHost, hold: &str) -> bool {
-    let Some(machine) = host.consuming_machine().and_then(|key| view.get::<Machine>(&key)) else { return false };
+    let Some(machine) = links::machine_of_host(view, host) else { return false };
     let is_asked_for = match hold.strip_prefix(keys::FENCED_FOR_REMEDIATION) {
         Some(uid) => {
             let mut remediations = view.find(&REMEDIATIONS_BY_UID, &uid.to_owned()).into_iter();

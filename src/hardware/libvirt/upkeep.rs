@@ -1,19 +1,16 @@
-//! What happens to a VM unasked: its host's faults reach it, and it goes when its owner has gone.
+//! Applies a host's faults to its VM, and removes a VM whose owner has gone.
 
 use std::convert::Infallible;
 
-use k8s_openapi::api::core::v1::Node;
-
-use super::{has_fault, order};
+use super::{domains::order, kubelet};
 use crate::{
     api::{
         BareMetalHost, FaultType, Machine,
-        domain::{Domain, KubeletMode, OwnerKind, PowerAction},
-        identity::InstanceId,
+        domain::{Domain, OwnerKind, PowerAction},
         meta::Meta,
-        node::NodeExt,
     },
     engine::{Effect, Object, Plan, Planner, View},
+    hardware::faults,
 };
 
 pub fn planner() -> Planner {
@@ -23,7 +20,7 @@ pub fn planner() -> Planner {
 pub(super) fn plan(view: &View, domain: &Domain) -> Plan<Infallible> {
     let step = match domain.spec.owner.kind {
         OwnerKind::BareMetalHost => match owner::<BareMetalHost>(view, domain) {
-            Ok(host) => apply_faults(view, host, domain),
+            Ok(host) => apply_faults(view, host, domain).map(|write| write.on_behalf_of(host)),
             Err(reaping) => Some(*reaping),
         },
         OwnerKind::Machine => owner::<Machine>(view, domain).err().map(|reaping| *reaping),
@@ -39,20 +36,8 @@ fn owner<'a, K: Object>(view: &View<'a>, domain: &Domain) -> Result<&'a K, Box<E
 }
 
 fn apply_faults(view: &View, host: &BareMetalHost, domain: &Domain) -> Option<Effect> {
-    if domain.has_power() && has_fault(view, host, FaultType::PowerLoss) {
+    if domain.has_power() && faults::active(view, host, FaultType::PowerLoss).is_some() {
         return order(view, domain, PowerAction::CutPower).ok().flatten();
     }
-    Effect::patch(domain, |after| after.spec.kubelet = kubelet_mode(view, host, domain.instance()))
-}
-
-pub(super) fn kubelet_mode(view: &View, host: &BareMetalHost, instance: InstanceId) -> KubeletMode {
-    let has = |type_| has_fault(view, host, type_);
-    let has_joined = || view.named::<Node>(host.short_name()).is_some_and(|node| node.instance() == Some(instance));
-    if has(FaultType::KubeletDown) || (has(FaultType::NeverJoins) && !has_joined()) {
-        KubeletMode::Down
-    } else if has(FaultType::KubeletUnhealthy) {
-        KubeletMode::Unhealthy
-    } else {
-        KubeletMode::Up
-    }
+    Effect::patch(domain, |after| after.spec.kubelet = kubelet::mode(view, host, domain.instance()))
 }

@@ -6,11 +6,10 @@ use kube::Client;
 use tokio::{sync::mpsc, task::spawn_blocking};
 
 use super::{
-    cache::Change,
     core::Input,
     effect::Effect,
-    kind::Watch,
     request::{Outcome, Refusal},
+    watch::{Change, Watch},
 };
 
 const POLL_PERIOD: Duration = Duration::from_millis(500);
@@ -18,7 +17,7 @@ const POLL_PERIOD: Duration = Duration::from_millis(500);
 /// Stands in for the API server for one kind, so that planners have the same guarantees for it.
 ///
 /// Its methods may block: they are called off the async threads.
-pub trait Store: Send + Sync {
+pub trait ExternalStore: Send + Sync {
     fn watch(&self) -> Watch;
 
     /// What has happened since the last call, in order. The first call gives a list.
@@ -27,14 +26,14 @@ pub trait Store: Send + Sync {
     fn request(&self, effect: &Effect) -> Outcome;
 }
 
-/// Takes each effect to where its object lives.
+/// Sends each effect to the API server or to the external store, whichever holds its object.
 #[derive(Clone)]
-pub(super) struct Courier {
+pub(super) struct Router {
     pub client: Client,
-    pub store: Arc<dyn Store>,
+    pub store: Arc<dyn ExternalStore>,
 }
 
-impl Courier {
+impl Router {
     /// Sends an effect once, without its events.
     pub async fn send(&self, effect: Effect) -> Outcome {
         if effect.target.kind != self.store.watch().kind {
@@ -46,7 +45,7 @@ impl Courier {
     }
 }
 
-pub(super) async fn follow(store: Arc<dyn Store>, inbox: mpsc::Sender<Input>) {
+pub(super) async fn follow(store: Arc<dyn ExternalStore>, inbox: mpsc::Sender<Input>) {
     let kind = store.watch().kind;
     loop {
         let store = store.clone();

@@ -1,0 +1,79 @@
+//! The failed requests of one task, and when each is tried again.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{effect::Effect, request::Refusal};
+use crate::api::{
+    duration::{after, between},
+    object::ObjectId,
+};
+
+const FIRST_DELAY: Duration = Duration::from_millis(25);
+/// A refusal that lasts costs one request in this time, and its end is noticed within it.
+const LONGEST_REFUSAL_DELAY: Duration = Duration::from_secs(5);
+const LONGEST_CONFLICT_DELAY: Duration = Duration::from_millis(800);
+/// A conflict says only that the cache was behind, and the object has been read since.
+const CONFLICTS_WITHOUT_DELAY: u32 = 2;
+/// A refusal that ends sooner, such as a race with a disruption budget, is not worth telling users of.
+const LASTING: Duration = Duration::from_millis(300);
+
+/// The tries at one request since it last succeeded.
+pub(super) struct Failure {
+    /// The last try.
+    pub effect: Effect,
+    pub retry_at: Timestamp,
+    /// None if all tries were conflicts.
+    pub refused: Option<Refused>,
+    conflicts: u32,
+}
+
+pub(super) struct Refused {
+    pub refusal: Refusal,
+    /// The object of the try that `refusal` answered.
+    pub target: ObjectId,
+    pub since: Timestamp,
+    /// The server has said no, as opposed to being busy or out of reach.
+    pub is_denial: bool,
+    pub is_lasting: bool,
+    count: u32,
+}
+
+impl Failure {
+    pub fn new(effect: Effect) -> Self {
+        Self { effect, retry_at: Timestamp::MIN, refused: None, conflicts: 0 }
+    }
+
+    pub fn add_conflict(&mut self, now: Timestamp) {
+        let delay = self.conflicts.checked_sub(CONFLICTS_WITHOUT_DELAY).map_or(Duration::ZERO, doubled);
+        self.retry_at = after(now, delay.min(LONGEST_CONFLICT_DELAY));
+        self.conflicts = self.conflicts.saturating_add(1);
+    }
+
+    /// Returns whether the server's message is a new one.
+    pub fn add_refusal(&mut self, refusal: &Refusal, is_denial: bool, sent_at: Timestamp, now: Timestamp) -> bool {
+        let target = &self.effect.target;
+        // Tries at an object with a generated name get the same message but for that name.
+        let without_name = |refusal: &Refusal, target: &ObjectId| refusal.0.replace(&target.key.name, "");
+        let is_new = (self.refused.as_ref())
+            .is_none_or(|last| without_name(&last.refusal, &last.target) != without_name(refusal, target));
+        let (since, count) = self.refused.as_ref().map_or((sent_at, 0), |last| (last.since, last.count));
+        let (refusal, target) = match self.refused.take() {
+            Some(last) if !is_new => (last.refusal, last.target),
+            _ => (refusal.clone(), target.clone()),
+        };
+        let is_lasting = between(since, now) >= LASTING;
+        self.refused = Some(Refused { refusal, target, since, is_denial, is_lasting, count: count.saturating_add(1) });
+        self.retry_at = after(now, doubled(count).min(LONGEST_REFUSAL_DELAY));
+        is_new
+    }
+
+    pub fn is_denial(&self) -> bool {
+        self.refused.as_ref().is_some_and(|refused| refused.is_denial)
+    }
+}
+
+fn doubled(times: u32) -> Duration {
+    FIRST_DELAY.saturating_mul(2_u32.saturating_pow(times))
+}

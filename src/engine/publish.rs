@@ -1,0 +1,40 @@
+//! Tells users of the requests that keep being refused: a ConfigMap for each while it lasts, and a Warning event.
+
+use std::convert::Infallible;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+
+use super::{
+    effect::Effect,
+    event::Event,
+    plan::Plan,
+    planner::{ENGINE, Planner},
+    refused::RefusalRecord,
+    view::View,
+};
+use crate::api::{meta::Meta, object::ObjectId};
+
+/// Their own refusals are only logged, since publishing one would be refused in turn.
+pub(super) fn planners() -> [Planner; 2] {
+    [Planner::for_each(ENGINE, publish), Planner::for_each(ENGINE, withdraw)].map(Planner::without_refusal_records)
+}
+
+fn publish(view: &View, record: &RefusalRecord) -> Plan<Infallible> {
+    let wanted = record.to_config_map();
+    let write = match view.get::<ConfigMap>(&record.config_map_key()) {
+        Some(stored) => Effect::patch(stored, |stored| stored.data = wanted.data),
+        None => Some(Effect::create(&wanted)),
+    };
+    let (request, reason) = (&record.spec, record.spec.reason());
+    let warn = |object: &ObjectId| {
+        Some(Event::warning_about(object.clone(), view.uid_of(object)?, reason.code.into(), reason.message.clone()))
+    };
+    let warnings = request.objects().filter_map(warn);
+    warnings.fold(Plan::of(write), Plan::reporting)
+}
+
+/// This also removes what an earlier emulator published. A refusal that still holds is met again at once.
+fn withdraw(view: &View, map: &ConfigMap) -> Plan<Infallible> {
+    let has_ended = RefusalRecord::is_published_as(map) && view.named::<RefusalRecord>(map.short_name()).is_none();
+    Plan::of((has_ended && !map.is_deleting()).then(|| Effect::delete(map)))
+}

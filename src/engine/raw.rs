@@ -1,0 +1,140 @@
+//! Objects as the API server sends them, so that one cache and one driver serve every kind.
+
+use std::borrow::Cow;
+
+use kube::{
+    Resource,
+    api::{ApiResource, ObjectMeta},
+    core::DynamicResourceScope,
+};
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
+
+use super::repair::{self, DecodeError};
+
+/// An object as the API server sent it. Reading one never fails for its content, so a malformed
+/// object cannot end a watch.
+#[derive(Clone, Debug)]
+pub struct RawObject {
+    /// Only what identifies the object and tells whether it is going.
+    metadata: Box<ObjectMeta>,
+    /// Without `managedFields`, which nobody reads and which is half of the text.
+    json: Box<str>,
+}
+
+impl RawObject {
+    pub fn new(object: &impl Serialize) -> serde_json::Result<Self> {
+        Self::from_json(&serde_json::to_string(object)?)
+    }
+
+    pub(super) fn from_json(json: &str) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Envelope<'a> {
+            #[serde(borrow)]
+            metadata: Head<'a>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Head<'a> {
+            name: Option<String>,
+            namespace: Option<String>,
+            uid: Option<String>,
+            resource_version: Option<String>,
+            finalizers: Option<Vec<String>>,
+            deletion_grace_period_seconds: Option<i64>,
+            #[serde(borrow)]
+            managed_fields: Option<&'a RawValue>,
+        }
+        let head = serde_json::from_str::<Envelope>(json)?.metadata;
+        let metadata = ObjectMeta {
+            name: head.name,
+            namespace: head.namespace,
+            uid: head.uid,
+            resource_version: head.resource_version,
+            finalizers: head.finalizers,
+            deletion_grace_period_seconds: head.deletion_grace_period_seconds,
+            ..ObjectMeta::default()
+        };
+        let json = match head.managed_fields.map(RawValue::get) {
+            // It is a slice of `json`, so its address tells its place.
+            Some(unread) => {
+                let start = unread.as_ptr().addr() - json.as_ptr().addr();
+                [&json[..start], "null", &json[start + unread.len()..]].concat().into()
+            }
+            None => json.into(),
+        };
+        Ok(Self { metadata: Box::new(metadata), json })
+    }
+
+    /// Passes over the fields that [`repair`] can do without.
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, DecodeError> {
+        self.decode_repairing().map(|(object, _)| object)
+    }
+
+    /// Also gives the first field that had to be repaired.
+    pub(super) fn decode_repairing<T: DeserializeOwned>(&self) -> Result<(T, Option<DecodeError>), DecodeError> {
+        // Tracking the path is slow, so it is done only after a failure.
+        serde_json::from_str(&self.json).map(|object| (object, None)).or_else(|_| repair::decode(&self.json))
+    }
+
+    /// The resourceVersion, which Kubernetes defines to grow within a kind.
+    pub fn version(&self) -> u64 {
+        self.metadata.resource_version.as_deref().and_then(|version| version.parse().ok()).unwrap_or_default()
+    }
+
+    /// Whether this is the last state of an object that the API server has removed: it was deleted,
+    /// and neither a grace period nor a finalizer holds it.
+    pub(super) fn is_final(&self) -> bool {
+        self.metadata.deletion_grace_period_seconds == Some(0) && self.metadata.finalizers.iter().all(Vec::is_empty)
+    }
+}
+
+impl<'de> Deserialize<'de> for RawObject {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::from_json(Box::<RawValue>::deserialize(deserializer)?.get()).map_err(serde::de::Error::custom)
+    }
+}
+
+impl Resource for RawObject {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn only_the_managed_fields_of_the_metadata_are_dropped() {
+        let fields = json!([{"manager": "é"}]);
+        let object =
+            |own: &Value| json!({"data": {"managedFields": fields}, "metadata": {"managedFields": own, "name": "a"}});
+        assert_eq!(RawObject::new(&object(&fields)).unwrap().decode::<Value>().unwrap(), object(&Value::Null));
+    }
+}

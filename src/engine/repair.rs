@@ -1,0 +1,103 @@
+//! Reads an object that the API server accepts and our types do not.
+//!
+//! Schemas allow more than Rust's types hold, such as a time in the last days of the year 9999. One such field must
+//! not keep a Machine from being deleted. Writes are differences, so the stored field stays as it is.
+
+use jiff::{Timestamp, fmt::temporal::Pieces};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use serde_path_to_error::Segment;
+
+use crate::api::meta::whole_seconds;
+
+/// Each repair decodes the object again, so an object with more bad fields than this counts as unreadable.
+const MOST_REPAIRS: usize = 64;
+
+/// Names the field that could not be decoded.
+pub type DecodeError = serde_path_to_error::Error<serde_json::Error>;
+
+/// The object, and the error that its first repair was for.
+pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<(T, Option<DecodeError>), DecodeError> {
+    let mut json: Value = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))?;
+    let mut repaired = Vec::new();
+    loop {
+        match serde_path_to_error::deserialize(&json) {
+            Ok(object) => return Ok((object, repaired.into_iter().next())),
+            Err(error) if repaired.len() < MOST_REPAIRS && repair(&mut json, &error).is_some() => repaired.push(error),
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// None if the field is needed. A status is rebuilt by its controller, but a spec without one of its fields may ask
+/// for something else, such as a host without its image. That is harmless only once the object is being deleted.
+fn repair(object: &mut Value, error: &DecodeError) -> Option<()> {
+    let is_deleting = object["metadata"]["deletionTimestamp"].is_string();
+    let path: Vec<_> = error.path().iter().collect();
+    let Some((last, parents)) = path.split_last() else {
+        let spec = object.as_object_mut().filter(|object| is_deleting && !object.contains_key("spec"))?;
+        spec.insert("spec".to_owned(), json!({}));
+        return Some(());
+    };
+    let parent = parents.iter().try_fold(object, |value, segment| child(value, segment))?;
+    let field = child(parent, last)?;
+    if field.as_str().is_some_and(is_after_the_last_timestamp) {
+        *field = json!(whole_seconds(Timestamp::MAX));
+        return Some(());
+    }
+    let is_under = |top: &str| matches!(path[0], Segment::Map { key } if key == top);
+    match (parent, last) {
+        _ if !(is_under("status") || is_under("spec") && is_deleting) => None,
+        (Value::Object(fields), Segment::Map { key }) => fields.remove(key).map(drop),
+        (Value::Array(items), Segment::Seq { index }) => Some(drop(items.remove(*index))),
+        _ => None,
+    }
+}
+
+fn child<'a>(value: &'a mut Value, segment: &Segment) -> Option<&'a mut Value> {
+    match segment {
+        Segment::Map { key } => value.get_mut(key),
+        Segment::Seq { index } => value.get_mut(index),
+        Segment::Enum { .. } | Segment::Unknown => None,
+    }
+}
+
+fn is_after_the_last_timestamp(text: &str) -> bool {
+    text.parse::<Timestamp>().is_err() && Pieces::parse(text).is_ok_and(|time| time.date().year() == 9999)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::Machine;
+
+    fn read(machine: Value) -> Result<(Machine, String), String> {
+        let (machine, repaired) = decode(&machine.to_string()).map_err(|error| error.path().to_string())?;
+        Ok((machine, repaired.map(|error| error.path().to_string()).unwrap_or_default()))
+    }
+
+    #[test]
+    fn a_time_past_the_last_one_is_the_last_one() {
+        let late = "9999-12-31T23:59:59Z";
+        let spec = json!({"taints": [{"key": "a", "effect": "NoExecute", "timeAdded": late}]});
+        let status = json!({"conditions": [{"type": "Theirs", "status": "True", "lastTransitionTime": late}]});
+        let (machine, field) = read(json!({"metadata": {}, "spec": spec, "status": status})).unwrap();
+        assert_eq!(field, "spec.taints[0].timeAdded");
+        assert_eq!(machine.condition("Theirs").unwrap().last_transition_time, whole_seconds(Timestamp::MAX));
+    }
+
+    #[test]
+    fn a_bad_field_of_the_status_is_left_out_and_the_rest_is_kept() {
+        let status = json!({"phase": "Running", "lastUpdated": "noon", "conditions": [{"type": "NoTime"}]});
+        let (machine, _) = read(json!({"metadata": {}, "spec": {}, "status": status})).unwrap();
+        assert_eq!(json!(machine.status), json!({"phase": "Running"}));
+    }
+
+    #[test]
+    fn a_bad_spec_is_passed_over_only_in_a_deletion() {
+        assert_eq!(read(json!({"metadata": {}, "spec": {"taints": 3}})), Err("spec.taints".to_owned()));
+        let metadata = json!({"deletionTimestamp": Timestamp::UNIX_EPOCH});
+        assert_eq!(read(json!({"metadata": metadata, "spec": {"taints": 3}})).unwrap().1, "spec.taints");
+        assert!(read(json!({"metadata": metadata})).is_ok());
+    }
+}

@@ -1,0 +1,171 @@
+//! One planner's work on one object: which effects of its plan go out now, and what came of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::{
+    backoff::Failure,
+    cache::Cache,
+    dependency::fingerprint,
+    effect::{Action, Effect, RetryKey},
+    event::Event,
+    memory::Memory,
+    planner::Planner,
+    refused::{RefusalRecord, RefusedRequest},
+    request::Outcome,
+    view::{BATCH_SIZE, Reads},
+};
+use crate::api::{
+    meta::{ObjectKey, whole_milliseconds},
+    object::ObjectId,
+};
+
+/// Retries have an allowance of their own in each plan, so that they take no place of new work.
+const RETRY_BATCH_SIZE: usize = 32;
+
+pub(super) struct Task {
+    /// Its place in the core's list.
+    pub planner: usize,
+    pub key: ObjectKey,
+    pub memory: Memory,
+    pub unanswered: usize,
+    /// The failures that the planner has passed over, and that are repeated as dry runs.
+    passed_over: BTreeSet<RetryKey>,
+    /// The records that the cache has for this task's failures.
+    recorded: BTreeMap<RetryKey, RefusalRecord>,
+}
+
+impl Task {
+    pub fn new(planner: usize, key: ObjectKey) -> Self {
+        let (memory, passed_over, recorded) = Default::default();
+        Self { planner, key, memory, unanswered: 0, passed_over, recorded }
+    }
+
+    /// The events that the last plan did not have.
+    pub fn new_events(&mut self, events: Vec<Event>) -> impl Iterator<Item = Event> + use<> {
+        let sent = std::mem::replace(&mut self.memory.events, events.iter().map(fingerprint).collect());
+        events.into_iter().filter(move |event| !sent.contains(&fingerprint(event)))
+    }
+
+    /// Forgets the failures that a plan no longer wants retried, and adds a dry run for each that it passed over.
+    pub fn review_failures(&mut self, effects: &mut Vec<Effect>, reads: &Reads, cache: &Cache) {
+        if self.memory.failures.is_empty() {
+            return;
+        }
+        let planned: BTreeMap<_, _> = effects.iter().map(|effect| (effect.retry_key(), effect)).collect();
+        let mut dry_runs = Vec::new();
+        self.memory.failures.retain(|key, failure| match planned.get(key) {
+            Some(effect) => {
+                failure.effect.waiter.clone_from(&effect.waiter);
+                self.passed_over.remove(key);
+                true
+            }
+            None if reads.is_partial => true,
+            None => {
+                let Effect { target, waiter, .. } = &failure.effect;
+                let is_of_interest = failure.is_denial()
+                    && reads.denied_kinds.contains(&target.kind)
+                    && [target].into_iter().chain(waiter).all(|object| cache.contains(object));
+                let dry_run = failure.effect.dry_run().filter(|_| is_of_interest);
+                dry_run.map(|dry_run| dry_runs.push(Effect { waiter: waiter.clone(), ..dry_run })).is_some()
+            }
+        });
+        self.passed_over.retain(|key| self.memory.failures.contains_key(key));
+        self.passed_over.extend(dry_runs.iter().map(Effect::retry_key));
+        effects.extend(dry_runs);
+    }
+
+    /// The effects to send now. `may_send` is asked last, and only for an effect that would be sent.
+    pub fn select(
+        &self,
+        effects: Vec<Effect>,
+        reads: &mut Reads,
+        now: Timestamp,
+        mut may_send: impl FnMut(&Effect) -> bool,
+    ) -> Vec<Effect> {
+        let (mut new, mut retries) = (Vec::new(), BTreeMap::new());
+        for effect in effects {
+            let key = effect.retry_key();
+            match self.memory.failures.get(&key) {
+                Some(failure) if now < failure.retry_at => reads.wake_at(failure.retry_at),
+                Some(_) if retries.len() < RETRY_BATCH_SIZE && !retries.contains_key(&key) && may_send(&effect) => {
+                    retries.insert(key, effect);
+                }
+                None if new.len() < BATCH_SIZE && may_send(&effect) => new.push(effect),
+                _ => {}
+            }
+        }
+        new.into_iter().chain(retries.into_values()).collect()
+    }
+
+    /// Makes an outcome a fact of the task's next view. Returns whether the request succeeded.
+    pub fn record(
+        &mut self,
+        planner: &Planner,
+        effect: &Effect,
+        outcome: &Outcome,
+        sent_at: Timestamp,
+        now: Timestamp,
+    ) -> bool {
+        let (controller, object) = (planner.controller, &effect.target);
+        match outcome {
+            Outcome::Conflict => self.failure_of(effect).add_conflict(now),
+            Outcome::Refused(refusal) | Outcome::Throttled(refusal) | Outcome::Unknown(refusal) => {
+                let is_denial = matches!(outcome, Outcome::Refused(_));
+                if self.failure_of(effect).add_refusal(refusal, is_denial, sent_at, now) {
+                    tracing::warn!(controller, %object, "request failed: {refusal}");
+                }
+            }
+            // The cache has learnt that the object is gone, so the next plan differs.
+            Outcome::NotFound if effect.is_write() => {}
+            Outcome::Object(_)
+            | Outcome::Accepted
+            | Outcome::Listed { .. }
+            | Outcome::Discovered(_)
+            | Outcome::NotFound => {
+                tracing::debug!(controller, %object, "{}", effect.action);
+                self.memory.failures.remove(&effect.retry_key());
+                if let Action::Read { receipt } | Action::List { receipt, .. } = effect.action {
+                    self.memory.receipts.push(receipt);
+                }
+                return true;
+            }
+        }
+        false
+    }
+
+    fn failure_of(&mut self, effect: &Effect) -> &mut Failure {
+        let failure = self.memory.failures.entry(effect.retry_key()).or_insert_with(|| Failure::new(effect.clone()));
+        failure.effect.clone_from(effect);
+        failure
+    }
+
+    /// Makes the cache hold one record for each of the task's lasting refusals, and no other of its records.
+    pub fn sync_refusal_records(&mut self, planner: &Planner, cache: &mut Cache) {
+        let failures = self.memory.failures.iter().filter(|_| planner.records_refusals);
+        let current: BTreeMap<_, _> =
+            failures.filter_map(|(key, failure)| Some((*key, self.refusal_record(planner, *key, failure)?))).collect();
+        for (_, ended) in self.recorded.iter().filter(|(key, _)| !current.contains_key(key)) {
+            cache.remove(&ObjectId::of(ended));
+        }
+        for (_, changed) in current.iter().filter(|(key, record)| self.recorded.get(key) != Some(record)) {
+            cache.put(changed.clone());
+        }
+        self.recorded = current;
+    }
+
+    fn refusal_record(&self, planner: &Planner, key: RetryKey, failure: &Failure) -> Option<RefusalRecord> {
+        let refused = failure.refused.as_ref().filter(|refused| refused.is_lasting)?;
+        let subject = || Some(ObjectId { kind: planner.subject.clone()?, key: self.key.clone() });
+        let request = RefusedRequest {
+            verb: failure.effect.action.verb(),
+            target: refused.target.clone(),
+            waiter: failure.effect.waiter.clone().or_else(subject).filter(|_| !self.passed_over.contains(&key)),
+            controller: planner.controller.to_owned(),
+            message: refused.refusal.to_string(),
+            since: whole_milliseconds(refused.since),
+        };
+        Some(RefusalRecord::new(&format!("refusal-{:016x}", fingerprint((self.planner, &self.key, key))), request))
+    }
+}

@@ -1,0 +1,62 @@
+//! Finds the VM of a host, a Machine or a Node, and gives it orders.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Node;
+use uuid::Uuid;
+
+use crate::{
+    api::{
+        BareMetalHost,
+        domain::{Domain, PowerAction},
+        identity::{Digest, InstanceId},
+        meta::Meta,
+        node::NodeExt,
+        power::{Boot, Chassis},
+    },
+    engine::{Effect, Index, View},
+};
+
+/// How long an order that failed is not given again.
+const RETRY: Duration = Duration::from_secs(3);
+
+const BY_OWNER: Index<Domain, String> = Index::new("owner", |domain| vec![domain.spec.owner.uid.clone()]);
+
+/// The VM of a host or of a Machine.
+pub fn domain_of<'a>(view: &View<'a>, owner: &impl Meta) -> Option<&'a Domain> {
+    view.find(&BY_OWNER, &owner.id().to_owned()).into_iter().next()
+}
+
+pub fn domain_of_node<'a>(view: &View<'a>, node: &Node) -> Option<&'a Domain> {
+    view.named(&node.instance()?.to_string())
+}
+
+/// Whether a host's instance is a VM, or its next one will be. So the annotation changes no running instance.
+pub fn runs(view: &View, host: &BareMetalHost) -> bool {
+    let is_open = !view.sees::<Domain>() || Chassis::of(host).instance.is_none();
+    domain_of(view, host).is_some() || (is_open && host.asks_for_vm())
+}
+
+/// The boot that a VM is in; none while it is off. The guest's kernel has an ID of its own for it.
+pub fn boot_id(domain: &Domain) -> Option<Uuid> {
+    domain.has_power().then(|| match domain.observed().boots {
+        0 | 1 => Boot::first_of(domain.instance()).id,
+        boots => Digest::of(&[&domain.instance(), &boots]).uuid(),
+    })
+}
+
+/// The write that gives a VM an order, or why that same order has just failed.
+pub fn order(view: &View, domain: &Domain, action: PowerAction) -> Result<Option<Effect>, String> {
+    match domain.spec.ordered(action).zip(domain.observed().failure) {
+        Some((at, failure)) if !view.has_elapsed(at, RETRY) => Err(failure),
+        _ => Ok(Effect::patch(domain, |domain| domain.spec.give(action, view.now()))),
+    }
+}
+
+/// Refuses a VM whose kubelet would take over another's Node: a real one does not ask whose it is.
+pub fn ensure_name_is_free(view: &View, name: &str, instance: InstanceId) -> Result<(), String> {
+    match view.named::<Node>(name) {
+        Some(node) if node.instance() != Some(instance) => Err(format!("Node {name} exists and is not this VM's")),
+        _ => Ok(()),
+    }
+}

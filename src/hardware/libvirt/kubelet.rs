@@ -1,0 +1,60 @@
+//! The real kubelet in a VM: what faults make of it, and whether it is heard from.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Node};
+
+use super::domains::domain_of_node;
+use crate::{
+    api::{
+        BareMetalHost, FaultType,
+        domain::{Domain, KubeletMode},
+        identity::InstanceId,
+        meta::{Meta, ObjectKey},
+        node::{LEASE_NAMESPACE, NodeExt},
+    },
+    engine::View,
+    hardware::{faults, silence::Silence},
+    links,
+};
+
+/// Upstream's `--node-monitor-grace-period`. No pace shortens it, since the kubelet keeps real time.
+const GRACE: Duration = Duration::from_secs(50);
+
+pub(super) fn mode(view: &View, host: &BareMetalHost, instance: InstanceId) -> KubeletMode {
+    let has = |type_| faults::active(view, host, type_).is_some();
+    let has_joined = || links::node_of_instance(view, instance).is_some();
+    if has(FaultType::KubeletDown) || (has(FaultType::NeverJoins) && !has_joined()) {
+        KubeletMode::Down
+    } else if has(FaultType::KubeletUnhealthy) {
+        KubeletMode::Unhealthy
+    } else {
+        KubeletMode::Up
+    }
+}
+
+pub(super) fn silence(view: &View, node: &Node) -> Option<Silence> {
+    if !view.sees::<Domain>() {
+        return None;
+    }
+    let Some(domain) = domain_of_node(view, node) else { return Some(Silence::InstanceGone) };
+    let (heard, booted_at) = (last_heard(view, node), domain.observed().booted_at);
+    if !domain.has_power() {
+        Some(Silence::PoweredOff { since: view.now() })
+    } else if domain.spec.kubelet == KubeletMode::Down {
+        Some(Silence::Down)
+    } else if heard < booted_at {
+        Some(Silence::Booting { since: booted_at })
+    } else {
+        // By our own clock: the guest's falls behind while this machine sleeps.
+        view.has_elapsed(view.first_seen(heard), GRACE).then_some(Silence::LeaseExpired)
+    }
+}
+
+pub(super) fn last_heard(view: &View, node: &Node) -> Timestamp {
+    let lease = view.get::<Lease>(&ObjectKey::new(LEASE_NAMESPACE, node.short_name()));
+    let renewed = lease.and_then(|lease| Some(lease.spec.as_ref()?.renew_time.as_ref()?.0));
+    let reported = node.condition("Ready").and_then(|ready| Some(ready.last_heartbeat_time.as_ref()?.0));
+    renewed.max(reported).unwrap_or(node.created_at())
+}

@@ -1,0 +1,145 @@
+//! Which Machine, host and Node belong together. Every planner and explanation asks here.
+//!
+//! ```text
+//! Machine ── the host's consumerRef, and the claimant's UID ── host
+//! Machine ── the instance ID ── Node
+//! host    ── the Node's providerID, and the instance ID ── Node
+//! ```
+//!
+//! Upstream links by name, providerID and IP, which all tenants of a host share. The instance ID tells them apart.
+
+use k8s_openapi::api::core::v1::Node;
+
+use crate::{
+    api::{
+        BareMetalHost, Machine, NAMESPACE,
+        identity::InstanceId,
+        keys,
+        meta::{Meta, ObjectKey},
+        node::NodeExt,
+        power::Chassis,
+        stored::Claimant,
+    },
+    engine::{Index, View},
+};
+
+const NODES_BY_INSTANCE: Index<Node, InstanceId> = Index::new("instance", |node| Vec::from_iter(node.instance()));
+const MACHINES_BY_INSTANCE: Index<Machine, InstanceId> =
+    Index::new("instance", |machine| Vec::from_iter(machine.instance()));
+const HOSTS_BY_CLAIM: Index<BareMetalHost, ObjectKey> =
+    Index::new("claim", |host| Vec::from_iter(Claim::on(host).map(|claim| claim.machine)));
+
+/// A Machine's hold on a host.
+pub struct Claim<'a> {
+    pub machine: ObjectKey,
+    /// None if the `consumerRef` was written by hand and the emulator has yet to see its Machine.
+    pub uid: Option<&'a str>,
+    /// Someone has removed the `consumerRef`. The Machine has lost its instance, but must still clean the host.
+    pub is_broken: bool,
+}
+
+impl<'a> Claim<'a> {
+    pub fn on(host: &'a BareMetalHost) -> Option<Self> {
+        let claimant = host.annotation(keys::CLAIMED_BY).and_then(Claimant::parse);
+        if host.spec.consumer_ref.is_none() {
+            let Claimant { name, uid } = claimant?;
+            return Some(Self { machine: ObjectKey::new(NAMESPACE, name), uid: Some(uid), is_broken: true });
+        }
+        let machine = host.consuming_machine()?;
+        let uid = claimant.filter(|claimant| claimant.name == machine.name).map(|claimant| claimant.uid);
+        Some(Self { machine, uid, is_broken: false })
+    }
+
+    /// Whether it is this very Machine's, and not that of an earlier one with its name.
+    pub fn is_by(&self, machine: &Machine) -> bool {
+        self.machine == machine.key() && self.uid.is_none_or(|uid| uid == machine.id())
+    }
+}
+
+/// The host that this Machine holds. Of several, which only a mistake makes, the one that it has used.
+pub fn host_of_machine<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a BareMetalHost> {
+    let holds = |claim: Claim| claim.is_by(machine) && (!claim.is_broken || machine.is_deleting());
+    let mut hosts = view.find(&HOSTS_BY_CLAIM, &machine.key());
+    hosts.retain(|host| Claim::on(host).is_some_and(holds));
+    hosts.iter().find(|host| Some(host.key()) == chosen_host(machine)).or(hosts.first()).copied()
+}
+
+/// The host that was chosen for a Machine. The claim comes after the choice, so the Machine may not hold it.
+pub fn chosen_host(machine: &Machine) -> Option<ObjectKey> {
+    machine.annotation(keys::HOST).map(ObjectKey::parse)
+}
+
+/// The Machine that holds this host.
+pub fn machine_of_host<'a>(view: &View<'a>, host: &BareMetalHost) -> Option<&'a Machine> {
+    let claim = Claim::on(host).filter(|claim| !claim.is_broken)?;
+    view.get(&claim.machine).filter(|machine| claim.is_by(machine))
+}
+
+/// The Node of this Machine's instance: never a successor with its name, nor a foreign Node.
+pub fn node_of_machine<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a Node> {
+    node_of_instance(view, machine.instance()?)
+}
+
+/// The Node with the name in this Machine's nodeRef, as upstream finds it. That is all there is to go by
+/// for a Machine that another controller runs.
+pub fn node_by_ref<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a Node> {
+    view.named(&machine.node_ref()?.name)
+}
+
+pub fn machine_of_node<'a>(view: &View<'a>, node: &Node) -> Option<&'a Machine> {
+    view.find(&MACHINES_BY_INSTANCE, &node.instance()?).into_iter().next()
+}
+
+/// The Machine that a Node was registered for or linked to, which may be gone.
+pub fn last_machine_of_node(node: &Node) -> Option<ObjectKey> {
+    node.annotation(keys::NODE_MACHINE).map(ObjectKey::parse)
+}
+
+/// The Node of the instance that is on this host now.
+pub fn node_of_host<'a>(view: &View<'a>, host: &BareMetalHost) -> Option<&'a Node> {
+    node_of_instance(view, Chassis::of(host).instance?)
+}
+
+/// The host that holds this Node's instance. None once it has been wiped.
+pub fn host_of_node<'a>(view: &View<'a>, node: &Node) -> Option<&'a BareMetalHost> {
+    let instance = node.instance()?;
+    view.get(&last_host_of_node(node)?).filter(|host| Chassis::of(host).instance == Some(instance))
+}
+
+/// The host that a Node registered from, whatever it holds now.
+pub fn last_host_of_node(node: &Node) -> Option<ObjectKey> {
+    BareMetalHost::parse_provider_id(node.spec.as_ref()?.provider_id.as_deref()?).map(|(key, _)| key)
+}
+
+pub fn node_of_instance<'a>(view: &View<'a>, instance: InstanceId) -> Option<&'a Node> {
+    view.find(&NODES_BY_INSTANCE, &instance).into_iter().next()
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+    use serde_json::{from_value, json};
+
+    use super::*;
+    use crate::engine::Snapshot;
+
+    fn machine(uid: &str, deleted: Option<Timestamp>) -> Machine {
+        let metadata = json!({"namespace": NAMESPACE, "name": "a", "uid": uid, "deletionTimestamp": deleted});
+        from_value(json!({"metadata": metadata, "spec": {}})).unwrap()
+    }
+
+    #[test]
+    fn a_claim_is_its_own_machines_and_a_broken_one_counts_only_for_the_deletion() {
+        let mut host = BareMetalHost::default();
+        host.annotate(keys::CLAIMED_BY, "a/first");
+        host.spec.consumer_ref = Some(BareMetalHost::consumer_ref_to(&ObjectKey::new(NAMESPACE, "a")));
+        let holds = |host: &BareMetalHost, machine: Machine| {
+            let mut cluster = Snapshot::default();
+            host_of_machine(&cluster.put(host.clone()).view(Timestamp::UNIX_EPOCH), &machine).is_some()
+        };
+        assert!(holds(&host, machine("first", None)) && !holds(&host, machine("second", None)));
+
+        host.spec.consumer_ref = None;
+        assert!(!holds(&host, machine("first", None)) && holds(&host, machine("first", Some(Timestamp::UNIX_EPOCH))));
+    }
+}

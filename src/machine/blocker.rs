@@ -1,0 +1,182 @@
+//! What stands between a deleting Machine and its removal.
+
+use std::{fmt, time::Duration};
+
+use itertools::Itertools;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use serde_json::json;
+
+use crate::{
+    api::{
+        BareMetalHost, FaultType, LifecycleHook, keys,
+        meta::ObjectKey,
+        object::ObjectId,
+        reason::{Code, Explain, Reason, Remedy},
+    },
+    drain::{Cause, Holdout},
+    engine::RefusedRequest,
+};
+
+/// A wait that is shorter than this is not worth a write.
+const QUIET_WAIT: Duration = Duration::from_secs(1);
+/// How long work that is under way may go on past the deadline. Only the pods and the instance can be
+/// under way, which keeps a forced deletion within its 30 seconds.
+const PATIENCE: Duration = Duration::from_secs(8);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Blocker {
+    PreDrainHooks(Vec<LifecycleHook>),
+    /// Another control-plane Node is cordoned; or none is yet, and the gate has still to choose.
+    ControlPlaneGate {
+        node: String,
+        other: Option<String>,
+    },
+    Pod(Holdout),
+    PreTerminateHooks(Vec<LifecycleHook>),
+    HostPaused(ObjectKey),
+    HostDetached(ObjectKey),
+    /// A Fault keeps the host from being cleaned or powered off.
+    HostFault {
+        host: ObjectKey,
+        fault: String,
+        type_: FaultType,
+    },
+    HostError {
+        host: ObjectKey,
+        message: String,
+    },
+    HostDeprovisioning {
+        host: ObjectKey,
+        takes: Duration,
+    },
+    HostPoweringOff {
+        host: ObjectKey,
+        takes: Duration,
+    },
+    /// The provider refuses to remove an instance that has no host.
+    InstanceNotRemoved(Box<RefusedRequest>),
+    NodeFinalizers {
+        node: String,
+        finalizers: Vec<String>,
+    },
+    MachineFinalizers(Vec<String>),
+    /// A request of the deletion itself is refused.
+    Refused(Box<RefusedRequest>),
+    /// The work that the deletion waits for is not going on, since another planner's request is refused.
+    WorkRefused(Box<RefusedRequest>),
+}
+
+impl Blocker {
+    /// The object that another planner is at work on, if the deletion waits only for that.
+    pub fn work_in_progress(&self) -> Option<ObjectId> {
+        match self {
+            Self::ControlPlaneGate { node, other: None } => Some(ObjectId::named::<Node>(node)),
+            Self::Pod(Holdout { pod, cause: Cause::Stopping { .. } }) => Some(ObjectId::keyed::<Pod>(pod)),
+            Self::HostDeprovisioning { host, .. } | Self::HostPoweringOff { host, .. } => {
+                Some(ObjectId::keyed::<BareMetalHost>(host))
+            }
+            _ => None,
+        }
+    }
+
+    /// How long this must have held before the Machine names it. A host that should be done in a moment
+    /// is only queueing, and more writes would lengthen the queue.
+    pub(super) fn quiet_wait(&self) -> Duration {
+        match self {
+            Self::HostDeprovisioning { takes, .. } | Self::HostPoweringOff { takes, .. } if *takes < QUIET_WAIT => {
+                PATIENCE
+            }
+            _ => QUIET_WAIT,
+        }
+    }
+
+    /// How long this must have held before a deadline overrides it, so that a Machine that is merely
+    /// late goes the ordinary way. None if there is no way round it.
+    pub(super) fn patience(&self) -> Option<Duration> {
+        match self {
+            Self::Refused(_) => None,
+            Self::Pod(Holdout { cause: Cause::Stopping { .. } | Cause::Refused(_), .. })
+            | Self::ControlPlaneGate { other: None, .. }
+            | Self::InstanceNotRemoved(_)
+            | Self::WorkRefused(_)
+            | Self::HostDeprovisioning { .. }
+            | Self::HostPoweringOff { .. } => Some(PATIENCE),
+            _ => Some(Duration::ZERO),
+        }
+    }
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let named = |hooks: &[LifecycleHook]| {
+            hooks.iter().map(|hook| format!("{} (owner {})", hook.name, hook.owner)).join(", ")
+        };
+        match self {
+            Self::PreDrainHooks(hooks) => write!(f, "preDrain hook {} holds the drain", named(hooks)),
+            Self::ControlPlaneGate { other: None, .. } => f.write_str("the Node waits for its turn to be cordoned"),
+            Self::ControlPlaneGate { other: Some(other), .. } => {
+                write!(f, "control-plane Nodes are drained one at a time, and Node {other} is cordoned")
+            }
+            Self::Pod(holdout) => holdout.fmt(f),
+            Self::PreTerminateHooks(hooks) => write!(f, "preTerminate hook {} holds the instance", named(hooks)),
+            Self::HostPaused(host) => write!(f, "host {} is paused", host.name),
+            Self::HostDetached(host) => write!(f, "host {} is detached", host.name),
+            Self::HostFault { host, fault, type_ } => {
+                write!(f, "host {} is held by Fault {fault} ({type_})", host.name)
+            }
+            Self::HostError { host, message } => write!(f, "host {} is failing: {message}", host.name),
+            Self::HostDeprovisioning { host, .. } => write!(f, "host {} is deprovisioning", host.name),
+            Self::HostPoweringOff { host, .. } => write!(f, "host {} is powering off", host.name),
+            Self::InstanceNotRemoved(refused) => write!(f, "its VM cannot be removed: {}", refused.message),
+            Self::NodeFinalizers { node, finalizers } => {
+                write!(f, "Node {node} is held by finalizer {}", finalizers.join(", "))
+            }
+            Self::MachineFinalizers(finalizers) => {
+                write!(f, "the Machine is held by finalizer {}", finalizers.join(", "))
+            }
+            Self::Refused(refused) | Self::WorkRefused(refused) => refused.fmt(f),
+        }
+    }
+}
+
+impl Explain for Blocker {
+    fn explain(&self, machine: &ObjectId) -> Reason {
+        let reason = |code| Reason::new(code, self);
+        let on_host = |code, host| reason(code).naming([ObjectId::keyed::<BareMetalHost>(host)]);
+        let remove_hooks =
+            |list: &str| Remedy::Patch(machine.clone(), json!({"spec": {"lifecycleHooks": {list: null}}}));
+        let remove_annotation = |host, key: &str| Remedy::RemoveAnnotation {
+            object: ObjectId::keyed::<BareMetalHost>(host),
+            key: key.to_owned(),
+        };
+        match self {
+            Self::PreDrainHooks(_) => reason(Code::PreDrainHook).with_remedy(remove_hooks("preDrain")),
+            Self::PreTerminateHooks(_) => reason(Code::PreTerminateHook).with_remedy(remove_hooks("preTerminate")),
+            Self::ControlPlaneGate { node, other } => reason(Code::ControlPlaneGate)
+                .naming([ObjectId::named::<Node>(other.as_ref().unwrap_or(node))])
+                .with_remedy(other.clone().map(|node| Remedy::Uncordon { node })),
+            Self::Pod(holdout) => holdout.explain(machine),
+            Self::HostPaused(host) => {
+                on_host(Code::HostPaused, host).with_remedy(remove_annotation(host, keys::PAUSED))
+            }
+            Self::HostDetached(host) => {
+                on_host(Code::HostDetached, host).with_remedy(remove_annotation(host, keys::DETACHED))
+            }
+            Self::HostFault { host, fault, .. } => on_host(Code::HostFault, host).blaming_fault(fault),
+            Self::HostError { host, .. } => {
+                on_host(Code::HostError, host).with_remedy(Remedy::Edit(ObjectId::keyed::<BareMetalHost>(host)))
+            }
+            Self::HostDeprovisioning { host, .. } => on_host(Code::HostDeprovisioning, host),
+            Self::HostPoweringOff { host, .. } => on_host(Code::HostPoweringOff, host),
+            Self::InstanceNotRemoved(refused) => reason(Code::DomainNotRemoved).caused_by(refused.reason()),
+            Self::NodeFinalizers { node, .. } => {
+                let node = ObjectId::named::<Node>(node);
+                reason(Code::NodeFinalizer).naming([node.clone()]).with_remedy(Remedy::remove_finalizers(node))
+            }
+            Self::MachineFinalizers(_) => {
+                reason(Code::MachineFinalizer).with_remedy(Remedy::remove_finalizers(machine.clone()))
+            }
+            Self::Refused(refused) | Self::WorkRefused(refused) => refused.reason(),
+        }
+    }
+}
