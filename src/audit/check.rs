@@ -11,6 +11,7 @@ use super::{
     present::Present,
     rules::{self, Evidence, Finding},
     settling,
+    unattended::Unattended,
 };
 use crate::api::domain::Domain;
 
@@ -50,8 +51,14 @@ impl Check<'_> {
                 let mut history = journal.map(journal::read).transpose()?.flatten().unwrap_or_default();
                 let is_current = now.conclude(&mut history) || history.since.is_none();
                 let vms = &(self.vms)()?;
-                let mut findings =
-                    rules::judge(&Evidence { history: &history, present: &present, pools: &now.pools, vms });
+                let unattended = &Unattended::read(self.client).await.map_err(unlisted)?;
+                let mut findings = rules::judge(&Evidence {
+                    history: &history,
+                    present: &present,
+                    pools: &now.pools,
+                    unattended,
+                    vms,
+                });
 
                 // The kinds are not listed at one instant, so what may pass must be found twice running.
                 let passing: HashSet<_> = findings.iter().filter(|it| it.may_pass).map(Finding::identity).collect();

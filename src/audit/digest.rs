@@ -17,6 +17,7 @@ use crate::{
         self, Conditions, HostState, NAMESPACE, Phase, keys, machine_condition,
         meta::ObjectKey,
         power::{Chassis, POWERED},
+        stored::Claimant,
     },
     engine::{RawObject, Watch},
 };
@@ -248,13 +249,13 @@ impl Digest for Host {
         let is_machine = kind.as_deref() == Some(Machine::KIND)
             && api_version.is_some_and(|version| version.starts_with("machine.openshift.io/"));
         let consumer = namespace.zip(name).filter(|_| is_machine).map(|(space, name)| ObjectKey::new(space, name));
-        let stamp = metadata.annotations.get(keys::CLAIMED_BY).and_then(|stamp| stamp.split_once('/'));
-        let stamp = stamp.filter(|(name, _)| consumer.as_ref().is_some_and(|machine| machine.name == *name));
+        let stamp = metadata.annotations.get(keys::CLAIMED_BY).and_then(|stamp| Claimant::parse(stamp));
+        let stamp = stamp.filter(|stamp| consumer.as_ref().is_some_and(|machine| machine.name == stamp.name));
         let knows_power = status.conditions.get(POWERED).is_some();
         let chassis = Chassis::read(&api::BareMetalHostStatus { conditions: status.conditions, ..Default::default() });
         Some(Self {
             state: status.provisioning.state,
-            consumer_uid: stamp.map(|(_, uid)| uid.to_owned()),
+            consumer_uid: stamp.map(|stamp| stamp.uid.to_owned()),
             consumer: consumer.map(|machine| machine.to_string()),
             image: !spec.image.url.is_empty() || spec.custom_deploy.is_some(),
             online: spec.online,

@@ -15,6 +15,7 @@ mod report;
 mod rules;
 mod settling;
 pub mod timeline;
+mod unattended;
 
 pub use history::History;
 pub use report::Report;

@@ -44,5 +44,10 @@ async fn list<K: Object + Debug>(client: &Client) -> kube::Result<Vec<K>> {
 }
 
 pub fn subject(kind: &'static str, object: &impl Object) -> Subject {
-    Subject { kind, namespace: String::new(), name: object.short_name().to_owned(), uid: object.id().to_owned() }
+    Subject {
+        kind: kind.into(),
+        namespace: String::new(),
+        name: object.short_name().to_owned(),
+        uid: object.id().to_owned(),
+    }
 }

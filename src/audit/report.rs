@@ -11,7 +11,7 @@ use super::{
     history::History,
     rules::{Finding, RULES, RuleName, Severity},
 };
-use crate::api::meta::whole_milliseconds;
+use crate::api::{NAMESPACE, meta::whole_milliseconds};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -112,7 +112,12 @@ impl Report {
     pub fn explain_stuck_machines(&mut self, why: impl Fn(&str) -> Option<String>) {
         let findings = self.findings.iter_mut().map(|verdict| &mut verdict.finding);
         for finding in findings.filter(|finding| finding.rule == RuleName::StuckDeleting) {
-            finding.why = finding.objects.first().and_then(|machine| why(&machine.name)).or(finding.why.take());
+            finding.why = finding
+                .objects
+                .first()
+                .filter(|machine| machine.namespace == NAMESPACE)
+                .and_then(|machine| why(&machine.name))
+                .or(finding.why.take());
         }
     }
 

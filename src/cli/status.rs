@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::Node;
-use kube::{Api, Client, Resource, api::ListParams, core::DeserializeGuard};
-use serde::{Serialize, de::DeserializeOwned};
+use kube::{Client, api::ListParams};
+use serde::Serialize;
 
 use super::{
     fault::{self, Faults},
@@ -19,6 +19,7 @@ use crate::{
         Cluster, ClusterName, Program, Record, client,
         objects::{crds, essentials, webhooks},
     },
+    engine::{Object, Watch},
     explain,
 };
 
@@ -159,15 +160,15 @@ async fn ask(client: &Client) -> Result<(Objects, Vec<String>)> {
     });
 
     let (machines, hosts, nodes, faults, waiting) = tokio::try_join!(
-        count(Api::namespaced(client.clone(), NAMESPACE), |machine: &Machine| match machine.phase() {
+        count(client, Watch::of::<Machine>().within(NAMESPACE), |machine: &Machine| match machine.phase() {
             Some(phase) => phase.to_string(),
             None => "New".to_owned(),
         }),
-        count(Api::namespaced(client.clone(), NAMESPACE), |host: &BareMetalHost| match host.state() {
+        count(client, Watch::of::<BareMetalHost>().within(NAMESPACE), |host: &BareMetalHost| match host.state() {
             HostState::New => "new".to_owned(),
             state => state.to_string(),
         }),
-        count(Api::all(client.clone()), |node: &Node| {
+        count(client, Watch::of::<Node>(), |node: &Node| {
             let ready = if node.is_ready() { "Ready" } else { "NotReady" };
             if node.is_cordoned() { format!("{ready},SchedulingDisabled") } else { ready.to_owned() }
         }),
@@ -177,12 +178,9 @@ async fn ask(client: &Client) -> Result<(Objects, Vec<String>)> {
     Ok((Objects { machines, hosts, nodes, faults, waiting }, replaced.chain(mute).collect()))
 }
 
-async fn count<K>(api: Api<DeserializeGuard<K>>, state: impl Fn(&K) -> String) -> Result<Counts>
-where
-    K: Resource + Clone + fmt::Debug + DeserializeOwned,
-{
-    let objects = api.list(&ListParams::default()).await?;
-    let states = objects.iter().map(|object| object.0.as_ref().map_or_else(|_| "unreadable".to_owned(), &state));
+async fn count<K: Object>(client: &Client, watch: Watch, state: impl Fn(&K) -> String) -> Result<Counts> {
+    let objects = watch.api(client.clone()).list(&ListParams::default()).await?;
+    let states = objects.iter().map(|object| object.decode().map_or_else(|_| "unreadable".to_owned(), |it| state(&it)));
     Ok(states.counts().into_iter().collect())
 }
 

@@ -108,3 +108,14 @@ fn only_an_unreachable_node_cuts_the_wait_short() {
     world.put(pod("slow", terminating("2030-01-01T01:00:00Z", 3600)));
     assert_eq!(drain(&world, "Unknown").0, [("slow".into(), Some(1))]);
 }
+
+#[test]
+fn a_pod_that_cannot_be_evicted_leaves_its_budgets_allowance_to_the_others() {
+    let mut world = Snapshot::default();
+    let refused = pod("a", json!({}));
+    world.put(budget("db", 1, json!({}))).put(refused.clone()).put(pod("b", json!({})));
+    world.refuse(&Effect::evict(&refused, None), &node("True"), "no");
+    let (evicted, cause) = drain(&world, "True");
+    assert_eq!(evicted.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>(), ["a", "b"]);
+    assert!(matches!(cause, Some(Cause::Refused(refused)) if refused.message == "no"));
+}

@@ -49,7 +49,10 @@ fn repair(object: &mut Value, error: &DecodeError) -> Option<()> {
     match (parent, last) {
         _ if !(is_under("status") || is_under("spec") && is_deleting) => None,
         (Value::Object(fields), Segment::Map { key }) => fields.remove(key).map(drop),
-        (Value::Array(items), Segment::Seq { index }) => Some(drop(items.remove(*index))),
+        (Value::Array(items), Segment::Seq { index }) => {
+            items.remove(*index);
+            Some(())
+        }
         _ => None,
     }
 }

@@ -58,7 +58,7 @@ pub struct Request {
 }
 
 pub enum Message {
-    ToServer(Request),
+    ToServer(Box<Request>),
     ToEmulator(Input),
 }
 
@@ -194,7 +194,7 @@ impl Network {
             }
             Some(ReplyLost | ConcurrentWrite) | None => {}
         }
-        self.post(Message::ToServer(request), None, now);
+        self.post(Message::ToServer(Box::new(request)), None, now);
     }
 
     /// `version` is the API server's, just after it served the request.
@@ -214,7 +214,8 @@ impl Network {
 
     fn post(&mut self, message: Message, content: Option<ReplyContent>, now: Timestamp) {
         // A few slow messages among quick ones reorder more than a slow network does.
-        let is_slow = self.rng.u8(0..4) == 0 || matches!(message, Message::ToServer(Request { number: None, .. }));
+        let is_slow =
+            self.rng.u8(0..4) == 0 || matches!(&message, Message::ToServer(request) if request.number.is_none());
         let slowest = self.trouble_at(now).filter(|_| is_slow).map_or(0, |trouble| trouble.delay_ms);
         let delay = Duration::from_millis(self.rng.u64(1..=slowest.max(HEALTHY_DELAY_MS)));
         self.serial += 1;

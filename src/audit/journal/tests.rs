@@ -122,6 +122,7 @@ fn a_journal_of_version_1_is_read() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/journal-v1.jsonl");
     let history = read(&path).unwrap().unwrap();
     let findings = rules::judge(&Evidence {
+        unattended: &Default::default(),
         history: &history,
         present: &History::default(),
         pools: &Default::default(),

@@ -22,7 +22,7 @@ pub fn judge(Evidence { present, vms, .. }: &Evidence) -> Vec<Finding> {
     let leaks = vms.iter().filter_map(|vm| {
         let status = vm.observed();
         let message = format!("VM {} is still there, and {}", status.name, cause(vm)?);
-        let subject = Subject { kind: "Domain", namespace: String::new(), name: status.name, uid: status.uuid };
+        let subject = Subject { kind: "Domain".into(), namespace: String::new(), name: status.name, uid: status.uuid };
         Some(Finding::new(RuleName::LeakedVm, status.booted_at, [subject], message))
     });
     leaks.map(Finding::unless_it_passes).collect()

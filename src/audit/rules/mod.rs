@@ -17,8 +17,11 @@ mod tests;
 mod undrained_teardown;
 mod unfenced_node_deletion;
 mod unmarked_victim;
+mod unreadable_object;
 mod unselected_machine_config;
 mod wrong_victim;
+
+use std::borrow::Cow;
 
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -28,8 +31,9 @@ use super::{
     digest::{Digest, Pod},
     history::{History, Life},
     pools::PoolState,
+    unattended::Unattended,
 };
-use crate::api::{domain::Domain, meta::whole_milliseconds};
+use crate::api::{domain::Domain, meta::whole_milliseconds, object::ObjectId};
 
 pub const RULES: &[Rule] = &[
     Rule::of_present(RuleName::StuckDeleting, stuck_deleting::judge),
@@ -44,6 +48,7 @@ pub const RULES: &[Rule] = &[
     Rule::of_present(RuleName::OrphanedMachine, orphaned_machine::judge),
     Rule::of_present(RuleName::StalePoolCount, stale_pool_count::judge),
     Rule::of_present(RuleName::UnselectedMachineConfig, unselected_machine_config::judge),
+    Rule::of_present(RuleName::UnreadableObject, unreadable_object::judge),
     Rule::of_journal(RuleName::UnmarkedVictim, unmarked_victim::judge),
     Rule::of_journal(RuleName::UnfencedNodeDeletion, unfenced_node_deletion::judge),
 ];
@@ -64,6 +69,7 @@ pub enum RuleName {
     OrphanedMachine,
     StalePoolCount,
     UnselectedMachineConfig,
+    UnreadableObject,
     UnmarkedVictim,
     UnfencedNodeDeletion,
 }
@@ -107,6 +113,7 @@ pub struct Evidence<'a> {
     /// The present alone.
     pub present: &'a History,
     pub pools: &'a PoolState,
+    pub unattended: &'a Unattended,
     /// The VMs that there are now.
     pub vms: &'a [Domain],
 }
@@ -128,17 +135,23 @@ pub struct Finding {
 /// Names an object in a finding or in the timeline.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Subject {
-    pub kind: &'static str,
+    pub kind: Cow<'static, str>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     pub name: String,
     pub uid: String,
 }
 
+impl Subject {
+    pub fn new(ObjectId { kind, key }: &ObjectId, uid: &str) -> Self {
+        Self { kind: kind.name.clone(), namespace: key.namespace.clone(), name: key.name.clone(), uid: uid.to_owned() }
+    }
+}
+
 impl<D: Digest> Life<D> {
     pub fn subject(&self) -> Subject {
         let (namespace, name) = (self.key.namespace.clone(), self.key.name.clone());
-        Subject { kind: D::KIND, namespace, name, uid: self.uid.clone() }
+        Subject { kind: D::KIND.into(), namespace, name, uid: self.uid.clone() }
     }
 }
 

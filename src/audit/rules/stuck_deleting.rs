@@ -1,7 +1,11 @@
 //! A Machine is still `Deleting` after the settling time.
 
-use super::{Evidence, Finding, RuleName};
-use crate::api::{duration, meta::whole_seconds};
+use super::{Evidence, Finding, RuleName, Subject};
+use crate::api::{
+    NAMESPACE, duration,
+    meta::{Meta, whole_seconds},
+    object::ObjectId,
+};
 
 pub fn judge(evidence: &Evidence) -> Vec<Finding> {
     let stuck = evidence.present.machines.surviving().filter_map(|(life, machine)| {
@@ -11,5 +15,11 @@ pub fn judge(evidence: &Evidence) -> Vec<Finding> {
         let finding = Finding::new(RuleName::StuckDeleting, deleted, [life.subject()], message);
         Some(Finding { why: machine.blocked.clone(), ..finding.unless_it_passes() })
     });
-    stuck.collect()
+    let elsewhere = evidence.unattended.deleting_elsewhere.iter().map(|machine| {
+        let message =
+            format!("Machine {} stays Deleting, since the Machine API serves only {NAMESPACE}", machine.key());
+        let subject = Subject::new(&ObjectId::of(machine), machine.id());
+        Finding::new(RuleName::StuckDeleting, machine.deleted_at().unwrap_or_default(), [subject], message)
+    });
+    stuck.chain(elsewhere).collect()
 }

@@ -137,10 +137,16 @@ fn judged<'a>(lines: impl Iterator<Item = &'a Entry>) -> Vec<RuleName> {
     let (mut history, mut present) = (History::since(Timestamp::UNIX_EPOCH), History::default());
     lines.for_each(|line| history.apply(Timestamp::UNIX_EPOCH, line.clone()));
     history.carried().into_iter().for_each(|entry| present.apply(Timestamp::UNIX_EPOCH, entry));
-    judge(&Evidence { history: &history, present: &present, pools: &Default::default(), vms: &[] })
-        .iter()
-        .map(|finding| finding.rule)
-        .collect()
+    judge(&Evidence {
+        history: &history,
+        present: &present,
+        pools: &Default::default(),
+        unattended: &Default::default(),
+        vms: &[],
+    })
+    .iter()
+    .map(|finding| finding.rule)
+    .collect()
 }
 
 /// The rest of the deletion of Machine `a`, from the drain's end.

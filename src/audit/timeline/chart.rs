@@ -77,7 +77,7 @@ impl Chart {
         let tenants = Tenants::of(history);
         let (mut cluster, mut remarks) = (Vec::new(), HashMap::<_, Vec<_>>::new());
         for event in events {
-            let is_shared = event.object.as_ref().is_none_or(|it| [MachineSet::KIND, Fault::KIND].contains(&it.kind));
+            let is_shared = event.object.as_ref().is_none_or(|it| [MachineSet::KIND, Fault::KIND].contains(&&*it.kind));
             match tenants.behind(&event) {
                 Some(machine) => remarks.entry(&machine.uid).or_default().push(event.into()),
                 // Spare hosts would crowd out the rest, so they are told of only when asked for.
@@ -149,7 +149,7 @@ impl<'a> Tenants<'a> {
 
     fn behind(&self, event: &Event) -> Option<&'a Life<Machine>> {
         let (object, version) = (event.object.as_ref()?, event.resource_version.unwrap_or(u64::MAX));
-        match object.kind {
+        match &*object.kind {
             Machine::KIND => self.history.machines.get(&object.uid),
             Host::KIND => {
                 // The change that releases a host is the last of its tenant's story.

@@ -154,8 +154,8 @@ impl Event {
     fn object_name(&self) -> String {
         match &self.object {
             None => "--".to_owned(),
-            Some(Subject { kind: "BareMetalHost", name, .. }) => format!("host/{name}"),
-            Some(Subject { kind: "Pod", namespace, name, .. }) => format!("pod/{namespace}/{name}"),
+            Some(Subject { kind, name, .. }) if kind == "BareMetalHost" => format!("host/{name}"),
+            Some(Subject { kind, namespace, name, .. }) if kind == "Pod" => format!("pod/{namespace}/{name}"),
             Some(Subject { kind, name, .. }) => format!("{}/{name}", kind.to_lowercase()),
         }
     }

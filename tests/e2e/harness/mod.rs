@@ -9,6 +9,7 @@
 mod bare;
 mod browser;
 mod cluster;
+mod denials;
 pub mod diagnostics;
 mod holds;
 mod http;
@@ -25,6 +26,7 @@ pub use self::http::{http_builder, http_client};
 pub use bare::BareCluster;
 pub use browser::Browser;
 pub use cluster::TestCluster;
+pub use denials::{Denials, Write};
 pub use holds::{HOLDS, Held, Hold};
 pub use machines::{condition, machine_set, patch};
 pub use prerequisites::{has_tools, skip, upstream_crds};

@@ -9,10 +9,18 @@ pub type Writes = BTreeMap<String, usize>;
 
 impl TestCluster {
     pub fn writes(&self) -> Writes {
+        self.count_writes(|_| true)
+    }
+
+    pub fn denied_writes(&self) -> Writes {
+        self.count_writes(|line| line.contains(r#"code="403""#))
+    }
+
+    fn count_writes(&self, is_counted: impl Fn(&str) -> bool) -> Writes {
         let mut counts = Writes::new();
         for line in self.oc("get --raw /metrics").lines().filter(|line| line.starts_with("apiserver_request_total{")) {
             let label = |name: &str| line.split(&format!(",{name}=\"")).nth(1).unwrap().split('"').next().unwrap();
-            if !["GET", "LIST", "WATCH"].contains(&label("verb")) {
+            if is_counted(line) && !["GET", "LIST", "WATCH"].contains(&label("verb")) {
                 let count: f64 = line.rsplit(' ').next().unwrap().parse().unwrap();
                 *counts.entry(label("resource").to_owned()).or_default() += count as usize;
             }
