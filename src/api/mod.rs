@@ -8,6 +8,7 @@ mod condition;
 mod config;
 mod console;
 pub(crate) mod cpu_set;
+mod crds;
 pub(crate) mod domain;
 pub(crate) mod duration;
 mod fault;
@@ -39,11 +40,9 @@ pub(crate) mod stored;
 mod tuned;
 pub(crate) mod tuning;
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::CustomResourceExt;
-
 pub use condition::*;
 pub use config::*;
+pub use crds::crds;
 pub use fault::*;
 pub use health_check::*;
 pub use host::*;
@@ -69,30 +68,6 @@ pub(crate) const OPENSHIFT_VERSION: &str = "4.21.0";
 
 /// The most hosts that a cluster holds, and the most Machines.
 pub const MAX_MACHINES: usize = 10_000;
-
-/// Every CustomResourceDefinition that fauxmetal installs.
-pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![
-        Machine::crd(),
-        MachineSet::crd(),
-        MachineHealthCheck::crd(),
-        remediation::with_older_version(Metal3Remediation::crd()),
-        remediation::with_older_version(Metal3RemediationTemplate::crd()),
-        BareMetalHost::crd(),
-        Fault::crd(),
-        MachineConfigPool::crd(),
-        MachineConfig::crd(),
-        KubeletConfig::crd(),
-        PerformanceProfile::crd(),
-        Tuned::crd(),
-        TunedProfile::crd(),
-        ClusterVersion::crd(),
-        ClusterOperator::crd(),
-        Infrastructure::crd(),
-        FeatureGate::crd(),
-        console::ConsolePlugin::crd(),
-    ]
-}
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

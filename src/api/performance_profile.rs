@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Extra, is_default};
+use super::{Condition, Extra, is_default, keys, meta::Meta};
 
 /// How the Nodes of one pool are tuned.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -190,6 +190,11 @@ pub struct PerformanceProfileStatus {
 }
 
 impl PerformanceProfile {
+    /// Whether the objects that it generates are left as they are.
+    pub(crate) fn is_paused(&self) -> bool {
+        self.annotation(keys::PAUSE_PROFILE) == Some("true")
+    }
+
     pub fn condition(&self, type_: &str) -> Option<&Condition> {
         self.status.as_ref()?.conditions.iter().find(|condition| condition.type_ == type_)
     }

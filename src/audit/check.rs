@@ -61,12 +61,12 @@ impl Check<'_> {
                 });
 
                 // The kinds are not listed at one instant, so what may pass must be found twice running.
-                let passing: HashSet<_> = findings.iter().filter(|it| it.may_pass).map(Finding::identity).collect();
+                let passing: HashSet<_> = findings.iter().filter(|it| it.is_transient).map(Finding::identity).collect();
                 let is_open = !passing.is_empty() && (waited < self.settle || suspects.is_none());
                 let lags = !is_current && self.is_recording && waited < self.settle.saturating_add(JOURNAL_LAG);
                 if !is_open && !lags {
                     let earlier: HashSet<_> = suspects.unwrap_or_default();
-                    findings.retain(|finding| !finding.may_pass || earlier.contains(&finding.identity()));
+                    findings.retain(|finding| !finding.is_transient || earlier.contains(&finding.identity()));
                     return Ok(Report::new(findings, self.allowed, &history, is_current, in_flight));
                 }
                 suspects = Some(passing);

@@ -14,6 +14,7 @@ mod present;
 mod report;
 mod rules;
 mod settling;
+mod subject;
 pub mod timeline;
 mod unattended;
 

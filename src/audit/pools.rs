@@ -6,7 +6,6 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, Client, api::ListParams, core::DeserializeGuard};
 
-use super::rules::Subject;
 use crate::{
     api::{Condition, MachineConfig, MachineConfigPool, keys, meta::Meta, pool_condition::DEGRADED},
     engine::Object,
@@ -40,14 +39,5 @@ async fn list<K: Object + Debug>(client: &Client) -> kube::Result<Vec<K>> {
     match Api::<DeserializeGuard<K>>::all(client.clone()).list(&ListParams::default()).await {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
         list => Ok(list?.into_iter().filter_map(|object| object.0.ok()).collect()),
-    }
-}
-
-pub fn subject(kind: &'static str, object: &impl Object) -> Subject {
-    Subject {
-        kind: kind.into(),
-        namespace: String::new(),
-        name: object.short_name().to_owned(),
-        uid: object.id().to_owned(),
     }
 }

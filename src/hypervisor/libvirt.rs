@@ -5,8 +5,6 @@ use std::path::PathBuf;
 use anyhow::Result;
 use uuid::Uuid;
 
-#[cfg(feature = "libvirt")]
-pub use super::connection::connect;
 use crate::api::domain::DomainState;
 
 /// Each call blocks, and succeeds if things are already as it would leave them.

@@ -9,15 +9,14 @@ use std::{
     },
 };
 
+use anyhow::Result;
+use jiff::Timestamp;
 use tempfile::TempDir;
 use uuid::Uuid;
 use virt::{connect::Connect, storage_pool::StoragePool, storage_vol::StorageVol};
 
-use super::{libvirt::Pool, *};
-use crate::api::{
-    domain::{DomainSpec, Owner, OwnerKind},
-    identity::{Digest, InstanceId},
-};
+use super::{libvirt::{Libvirt, Pool}, record::Record, *};
+use crate::{api::{domain::{Domain, DomainSpec, DomainState, Owner, OwnerKind, PowerAction}, identity::{Digest, InstanceId}, meta::Meta}, engine::{Effect, ExternalStore, Outcome}};
 
 const URI: &str = "test:///default";
 

@@ -1,6 +1,9 @@
 //! A deletion reached its deadline.
 
-use super::{Evidence, Finding, RuleName};
+use super::{
+    evidence::Evidence,
+    finding::{Finding, RuleName},
+};
 
 pub fn judge(evidence: &Evidence) -> Vec<Finding> {
     let forced = evidence.history.machines.iter().filter_map(|life| {

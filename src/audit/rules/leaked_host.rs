@@ -2,7 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::{Evidence, Finding, RuleName};
+use super::{
+    evidence::Evidence,
+    finding::{Finding, RuleName},
+};
 use crate::api::{NAMESPACE, meta::ObjectKey};
 
 pub fn judge(Evidence { history, present, .. }: &Evidence) -> Vec<Finding> {
@@ -21,5 +24,5 @@ pub fn judge(Evidence { history, present, .. }: &Evidence) -> Vec<Finding> {
         let message = format!("host {} is still claimed by Machine {}, which is gone", life.key.name, machine.name);
         is_gone.then(|| Finding::new(RuleName::LeakedHost, life.last().seen.at, [life.subject()], message))
     });
-    leaks.map(Finding::unless_it_passes).collect()
+    leaks.map(Finding::transient).collect()
 }

@@ -2,7 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Evidence, Finding, RuleName};
+use super::{
+    evidence::Evidence,
+    finding::{Finding, RuleName},
+};
 use crate::{
     api::{NAMESPACE, keys, meta::ObjectKey},
     audit::digest::Node,
@@ -22,7 +25,7 @@ pub fn judge(Evidence { history, present, .. }: &Evidence) -> Vec<Finding> {
         (machine.namespace == NAMESPACE && !existing.contains(&machine))
             .then(|| Finding::new(RuleName::LeakedNode, life.last().seen.at, [life.subject()], message))
     });
-    leaks.map(Finding::unless_it_passes).collect()
+    leaks.map(Finding::transient).collect()
 }
 
 /// Upstream, and under the deadline `never`, a Machine deletes its Node and does not wait for others' finalizers.

@@ -1,9 +1,15 @@
 //! A domain or volume outlived its Machine, or its tenancy of a host.
 
-use super::{Evidence, Finding, RuleName, Subject};
-use crate::api::{
-    domain::{Domain, OwnerKind},
-    meta::Meta,
+use super::{
+    evidence::Evidence,
+    finding::{Finding, RuleName},
+};
+use crate::{
+    api::{
+        domain::{Domain, OwnerKind},
+        meta::Meta,
+    },
+    audit::subject::Subject,
 };
 
 /// A VM's record goes only after its domain and its volume, so it stands for both.
@@ -25,5 +31,5 @@ pub fn judge(Evidence { present, vms, .. }: &Evidence) -> Vec<Finding> {
         let subject = Subject { kind: "Domain".into(), namespace: String::new(), name: status.name, uid: status.uuid };
         Some(Finding::new(RuleName::LeakedVm, status.booted_at, [subject], message))
     });
-    leaks.map(Finding::unless_it_passes).collect()
+    leaks.map(Finding::transient).collect()
 }

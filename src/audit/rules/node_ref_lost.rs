@@ -1,6 +1,9 @@
 //! A nodeRef was cleared or renamed. Two states of one Machine prove that, with or without a gap between.
 
-use super::{Evidence, Finding, RuleName};
+use super::{
+    evidence::Evidence,
+    finding::{Finding, RuleName},
+};
 
 pub fn judge(evidence: &Evidence) -> Vec<Finding> {
     let lost = evidence.history.machines.iter().filter_map(|life| {

@@ -1,6 +1,9 @@
 //! A Machine is owned by a set that no longer selects it.
 
-use super::{Evidence, Finding, RuleName};
+use super::{
+    evidence::Evidence,
+    finding::{Finding, RuleName},
+};
 use crate::api::selector::Selector;
 
 pub fn judge(Evidence { present, .. }: &Evidence) -> Vec<Finding> {

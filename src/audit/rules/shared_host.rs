@@ -2,7 +2,10 @@
 
 use itertools::Itertools;
 
-use super::{Evidence, Finding, RuleName};
+use super::{
+    evidence::Evidence,
+    finding::{Finding, RuleName},
+};
 use crate::{
     api::Phase,
     audit::{digest::Machine, history::History},
@@ -44,7 +47,7 @@ fn shared_now(present: &History) -> Vec<Finding> {
         let names = machines.iter().map(|machine| &machine.key.name).join(" and ");
         let message = format!("host {} is claimed by Machines {names}", host.key.name);
         let objects = [host.subject()].into_iter().chain(machines.iter().map(|machine| machine.subject()));
-        Some(Finding::new(RuleName::SharedHost, host.last().seen.at, objects, message).unless_it_passes())
+        Some(Finding::new(RuleName::SharedHost, host.last().seen.at, objects, message).transient())
     });
     shared.collect()
 }

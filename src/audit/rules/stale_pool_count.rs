@@ -6,10 +6,13 @@ use itertools::Itertools;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
-use super::{Evidence, Finding, RuleName};
+use super::{
+    evidence::Evidence,
+    finding::{Finding, RuleName},
+};
 use crate::{
     api::{MachineConfigPool, keys, meta::Meta, node::NodeExt, selector::Selector},
-    audit::pools::subject,
+    audit::subject::Subject,
 };
 
 pub fn judge(Evidence { pools: state, .. }: &Evidence) -> Vec<Finding> {
@@ -23,9 +26,9 @@ pub fn judge(Evidence { pools: state, .. }: &Evidence) -> Vec<Finding> {
         let nodes = by_owner.get(&Some(pool.short_name())).map_or(&[][..], Vec::as_slice);
         let wrong = wrong_counts(pool, nodes)?;
         let message = format!("MachineConfigPool {} has {wrong}", pool.short_name());
-        Some(Finding::new(RuleName::StalePoolCount, state.at, [subject("MachineConfigPool", pool)], message))
+        Some(Finding::new(RuleName::StalePoolCount, state.at, [Subject::of(pool)], message))
     });
-    stale.map(Finding::unless_it_passes).collect()
+    stale.map(Finding::transient).collect()
 }
 
 fn owner<'a>(selectors: &[(&'a str, Selector)], node: &Node) -> Option<&'a str> {

@@ -1,10 +1,15 @@
 //! A Machine is still `Deleting` after the settling time.
 
-use super::{Evidence, Finding, RuleName, Subject};
-use crate::api::{
-    NAMESPACE, duration,
-    meta::{Meta, whole_seconds},
-    object::ObjectId,
+use super::{
+    evidence::Evidence,
+    finding::{Finding, RuleName},
+};
+use crate::{
+    api::{
+        NAMESPACE, duration,
+        meta::{Meta, whole_seconds},
+    },
+    audit::subject::Subject,
 };
 
 pub fn judge(evidence: &Evidence) -> Vec<Finding> {
@@ -13,12 +18,12 @@ pub fn judge(evidence: &Evidence) -> Vec<Finding> {
         let age = duration::format(duration::between(deleted, now));
         let message = format!("Machine {} is still Deleting after {age}", life.key.name);
         let finding = Finding::new(RuleName::StuckDeleting, deleted, [life.subject()], message);
-        Some(Finding { why: machine.blocked.clone(), ..finding.unless_it_passes() })
+        Some(Finding { why: machine.blocked.clone(), ..finding.transient() })
     });
     let elsewhere = evidence.unattended.deleting_elsewhere.iter().map(|machine| {
         let message =
             format!("Machine {} stays Deleting, since the Machine API serves only {NAMESPACE}", machine.key());
-        let subject = Subject::new(&ObjectId::of(machine), machine.id());
+        let subject = Subject::of(machine);
         Finding::new(RuleName::StuckDeleting, machine.deleted_at().unwrap_or_default(), [subject], message)
     });
     stuck.chain(elsewhere).collect()

@@ -4,6 +4,10 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::{Evidence, RuleName::*, *};
+use crate::audit::{
+    digest::{Digest, Pod},
+    history::History,
+};
 use crate::{
     api::{HostState, NAMESPACE, Phase, keys},
     audit::{

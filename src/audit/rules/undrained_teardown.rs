@@ -2,7 +2,10 @@
 
 use itertools::Itertools;
 
-use super::{Evidence, Finding, RuleName, name_pods};
+use super::{
+    evidence::Evidence,
+    finding::{Finding, RuleName, name_pods},
+};
 use crate::{
     api::HostState,
     audit::{

@@ -4,7 +4,10 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::{Evidence, Finding, RuleName, name_pods};
+use super::{
+    evidence::Evidence,
+    finding::{Finding, RuleName, name_pods},
+};
 
 pub fn judge(Evidence { history, .. }: &Evidence) -> Vec<Finding> {
     let pods = history.pods.iter().into_group_map_by(|pod| &pod.last().digest.node);

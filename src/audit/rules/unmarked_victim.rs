@@ -1,7 +1,8 @@
 //! An autoscaled set lost a Machine that nobody had annotated: the autoscaler emptied one Node, and another went.
 
 use super::{
-    Evidence, Finding, RuleName,
+    evidence::Evidence,
+    finding::{Finding, RuleName},
     scale_down::{Victim, unannotated_victims},
 };
 

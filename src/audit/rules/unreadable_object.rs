@@ -1,7 +1,10 @@
 //! An object has a field that cannot be decoded, so nothing is done for it.
 
-use super::{Evidence, Finding, RuleName, Subject};
-use crate::engine::Malformed;
+use super::{
+    evidence::Evidence,
+    finding::{Finding, RuleName},
+};
+use crate::{audit::subject::Subject, engine::Malformed};
 
 pub fn judge(Evidence { unattended, .. }: &Evidence) -> Vec<Finding> {
     let finding = |Malformed { object, uid, cause }: &Malformed| {

@@ -3,10 +3,13 @@
 use itertools::Itertools;
 use kube::ResourceExt;
 
-use super::{Evidence, Finding, RuleName};
+use super::{
+    evidence::Evidence,
+    finding::{Finding, RuleName},
+};
 use crate::{
     api::{meta::Meta, selector::Selector},
-    audit::pools::subject,
+    audit::subject::Subject,
 };
 
 pub fn judge(Evidence { pools: state, .. }: &Evidence) -> Vec<Finding> {
@@ -18,15 +21,11 @@ pub fn judge(Evidence { pools: state, .. }: &Evidence) -> Vec<Finding> {
     let findings = unselected.map(|config| {
         let labels = config.labels().iter().map(|(key, value)| format!("{key}={value}")).join(",");
         let message = format!("no pool selects MachineConfig {}, whose labels are {{{labels}}}", config.short_name());
-        let finding = Finding::new(
-            RuleName::UnselectedMachineConfig,
-            config.created_at(),
-            [subject("MachineConfig", config)],
-            message,
-        );
+        let finding =
+            Finding::new(RuleName::UnselectedMachineConfig, config.created_at(), [Subject::of(config)], message);
         // A generated one goes a moment after its pool does.
         if config.annotations().keys().any(|key| key.ends_with("/generated-by-controller-version")) {
-            finding.unless_it_passes()
+            finding.transient()
         } else {
             finding
         }

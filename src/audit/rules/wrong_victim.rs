@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::{
-    Evidence, Finding, RuleName,
+    evidence::Evidence,
+    finding::{Finding, RuleName},
     scale_down::{Victim, unannotated_victims},
 };
 use crate::{

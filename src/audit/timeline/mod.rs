@@ -19,7 +19,7 @@ use self::{focus::Scope, narration::Narrated};
 use super::{
     digest::Node,
     history::{Gap, GapCause, History, Life, Lives, State},
-    rules::Subject,
+    subject::Subject,
 };
 use crate::api::{duration, meta::whole_milliseconds};
 

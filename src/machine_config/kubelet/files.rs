@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::Failure;
+use super::failure::Failure;
 use crate::{
     api::{
         KubeletConfigSpec, KubeletConfiguration, MachineConfigSpec, ignition,

@@ -1,23 +1,25 @@
 //! Turns a KubeletConfig into a MachineConfig for each pool that it selects.
 
+mod content;
+mod failure;
 pub(super) mod files;
 pub(super) mod suffix;
 
 use itertools::Itertools;
 use kube::ResourceExt;
 
+use self::{
+    content::{content, selects},
+    failure::Failure,
+};
 use super::generated;
 use crate::{
     api::{
-        Condition, KubeletConfig, MachineConfig, MachineConfigPool, MachineConfigSpec,
+        Condition, KubeletConfig, MachineConfig, MachineConfigPool,
         kubelet_config_condition::{FAILURE, SUCCESS},
         meta::{Meta, whole_seconds},
-        narrowing,
-        object::ObjectId,
-        reason::{Code, Explain, Reason, Remedy},
-        selector::{Selector, SelectorError},
     },
-    engine::{Effect, Index, Plan, Refusal, View},
+    engine::{Effect, Index, Plan, View},
 };
 
 const HISTORY: usize = 3;
@@ -26,40 +28,6 @@ const NAME_MARK: &str = "-generated-kubelet";
 /// By the UID of the controlling owner.
 const CONFIGS_BY_OWNER: Index<MachineConfig, String> =
     Index::new("owner", |config| Vec::from_iter(config.controller().map(|owner| owner.uid.clone())));
-
-/// Why a KubeletConfig has no effect, in upstream's words where it has any.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Failure {
-    #[error("Error: KubeletConfiguration: {field} is not allowed to be set, but contains: {value}")]
-    Forbidden { field: &'static str, value: String },
-    #[error("Error: KubeletConfiguration: autoSizingReserved and systemdReserved cannot be set together")]
-    TwoReservations,
-    #[error("Error: KubeletConfig's LogLevel is not valid [0,10]: {0}")]
-    LogLevel(i32),
-    #[error("Error: KubeletConfig could not be unmarshalled, err: {0}")]
-    Malformed(String),
-    #[error("Error: invalid label selector: {0}")]
-    BadSelector(#[from] SelectorError),
-    #[error("Error: could not find any MachineConfigPool set for KubeletConfig")]
-    NoPool,
-    #[error(
-        "could not get kubelet config key: max number of supported kubelet config (10) has been reached. \
-         Please delete old kubelet configs before retrying"
-    )]
-    TooMany,
-    #[error(
-        "Error: MachineConfig {config} belongs to KubeletConfig {owner}; create this one anew, without annotations"
-    )]
-    NameTaken { config: String, owner: String },
-    #[error("Error: {0}")]
-    Refused(Refusal),
-}
-
-impl Explain for Failure {
-    fn explain(&self, config: &ObjectId) -> Reason {
-        Reason::new(Code::KubeletConfigFailed, self).with_remedy(Remedy::Edit(config.clone()))
-    }
-}
 
 pub fn plan(view: &View, config: &KubeletConfig) -> Plan<Failure> {
     if config.is_deleting() {
@@ -87,21 +55,6 @@ pub(super) fn holds_up(config: &KubeletConfig, pool: &MachineConfigPool) -> bool
 
 pub(super) fn has_writes_due(view: &View) -> bool {
     view.all().into_iter().any(|config| !plan(view, config).effects.is_empty())
-}
-
-fn selects(config: &KubeletConfig, pool: &MachineConfigPool) -> bool {
-    narrowing(config.spec.machine_config_pool_selector.as_ref()).is_some_and(|selector| selector.matches(pool.labels()))
-}
-
-/// What a valid KubeletConfig comes to, and the pools that it is for.
-fn content<'a>(
-    view: &View<'a>,
-    config: &KubeletConfig,
-) -> Result<(MachineConfigSpec, Vec<&'a MachineConfigPool>), Failure> {
-    let spec = files::of(&config.spec)?;
-    config.spec.machine_config_pool_selector.as_ref().map(Selector::parse).transpose()?;
-    let pools = view.all().into_iter().filter(|pool| selects(config, pool)).collect_vec();
-    if pools.is_empty() { Err(Failure::NoPool) } else { Ok((spec, pools)) }
 }
 
 /// None until it has been given its suffix.

@@ -4,7 +4,10 @@ use std::convert::Infallible;
 
 use itertools::Itertools;
 
-use super::{Failure, content, selects};
+use super::{
+    content::{content, selects},
+    failure::Failure,
+};
 use crate::{
     api::{KubeletConfig, MachineConfigPool, keys, meta::Meta},
     engine::{Effect, Plan, View},

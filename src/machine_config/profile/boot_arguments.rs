@@ -7,7 +7,6 @@ use kube::ResourceExt;
 
 use super::{
     binding::{Binding, Labels},
-    is_paused,
     tuned::{self, Processor},
     validation,
 };
@@ -49,7 +48,7 @@ fn is_asked_for(view: &View, labels: &Labels) -> bool {
 
 /// None for a pool without Nodes.
 fn wanted(view: &View, profile: &PerformanceProfile) -> Option<MachineConfig> {
-    if profile.is_deleting() || is_paused(profile) {
+    if profile.is_deleting() || profile.is_paused() {
         return None;
     }
     let binding = Binding::of(view, profile).ok().filter(|binding| is_asked_for(view, &binding.labels))?;

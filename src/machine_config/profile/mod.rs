@@ -77,12 +77,8 @@ pub(super) fn has_writes_due(view: &View) -> bool {
     !boot_arguments::plan(view).is_done() || view.all().into_iter().any(|it| !plan(view, it).effects.is_empty())
 }
 
-fn is_paused(profile: &PerformanceProfile) -> bool {
-    profile.annotation(keys::PAUSE_PROFILE) == Some("true")
-}
-
 fn writes(view: &View, profile: &PerformanceProfile, binding: &Binding) -> Result<Vec<Effect>, Degraded> {
-    if is_paused(profile) {
+    if profile.is_paused() {
         return Ok(Vec::new());
     }
     let Components { machine_config, kubelet_config, tuned, runtime_class } =

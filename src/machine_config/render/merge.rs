@@ -3,7 +3,10 @@
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{InvalidConfig, RenderError, parse};
+use super::{
+    error::RenderError,
+    parse::{self, InvalidConfig},
+};
 use crate::api::{KernelType, MachineConfig, MachineConfigSpec, ignition::Config, keys, meta::Meta};
 
 pub const IGNITION_VERSION: &str = "3.5.0";

@@ -1,5 +1,6 @@
 //! Merges the MachineConfigs that a pool selects, and makes the result its target.
 
+mod error;
 mod merge;
 mod parse;
 pub mod reconcilable;
@@ -9,7 +10,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{Resource, ResourceExt};
 
 use self::reconcilable::Unreconcilable;
-pub use self::{merge::IGNITION_VERSION, parse::InvalidConfig};
+pub use self::{error::RenderError, merge::IGNITION_VERSION};
 use super::{generated, kubelet, pool::status};
 use crate::{
     api::{
@@ -19,9 +20,9 @@ use crate::{
         meta::Meta,
         object::ObjectId,
         reason::{Code, Explain, Reason, Remedy},
-        selector::{Selector, SelectorError},
+        selector::Selector,
     },
-    engine::{Effect, Event, Index, Plan, Refusal, View},
+    engine::{Effect, Event, Index, Plan, View},
 };
 
 const BY_RENDERED: Index<MachineConfig, bool> = Index::new("rendered", |config| vec![config.is_rendered()]);
@@ -52,34 +53,6 @@ impl Explain for Wait {
                 let edit = Remedy::Edit(culprit.clone().unwrap_or_else(|| pool.clone()));
                 reason(Code::RenderFailed).naming(culprit).with_remedy(edit)
             }
-        }
-    }
-}
-
-/// In upstream's words.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum RenderError {
-    #[error("invalid label selector in spec.{0}: {1}")]
-    BadSelector(&'static str, SelectorError),
-    #[error("no MachineConfigs found matching selector {0}")]
-    NoInputs(Selector),
-    #[error("could not generate rendered MachineConfig: {cause}")]
-    Invalid { config: String, cause: InvalidConfig },
-    #[error(
-        "could not generate rendered MachineConfig: reconciliation failed between current config {current:?} \
-         and base config {config:?}: {cause}"
-    )]
-    Unreconcilable { current: String, config: String, cause: Unreconcilable },
-    #[error("{0}")]
-    Refused(Refusal),
-}
-
-impl RenderError {
-    /// The MachineConfig to mend.
-    pub fn culprit(&self) -> Option<&str> {
-        match self {
-            Self::Invalid { config, .. } | Self::Unreconcilable { config, .. } => Some(config),
-            Self::BadSelector(..) | Self::NoInputs(_) | Self::Refused(_) => None,
         }
     }
 }

@@ -11,7 +11,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{Labels, Samples, labels};
+use super::samples::{Labels, Samples, labels};
 use crate::{
     api::{
         ConditionStatus, Machine, MachineHealthCheck, Phase,

@@ -2,7 +2,7 @@
 
 use kube::Resource;
 
-use super::{Samples, labels};
+use super::samples::{Samples, labels};
 use crate::{
     api::{
         ConditionStatus, Machine, MachineHealthCheck, MachineHealthCheckStatus, MachineSet, MachineSetStatus,

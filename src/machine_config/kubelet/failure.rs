@@ -1,0 +1,44 @@
+//! Why a KubeletConfig has no effect.
+
+use crate::{
+    api::{
+        object::ObjectId,
+        reason::{Code, Explain, Reason, Remedy},
+        selector::SelectorError,
+    },
+    engine::Refusal,
+};
+
+/// In upstream's words where it has any.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Failure {
+    #[error("Error: KubeletConfiguration: {field} is not allowed to be set, but contains: {value}")]
+    Forbidden { field: &'static str, value: String },
+    #[error("Error: KubeletConfiguration: autoSizingReserved and systemdReserved cannot be set together")]
+    TwoReservations,
+    #[error("Error: KubeletConfig's LogLevel is not valid [0,10]: {0}")]
+    LogLevel(i32),
+    #[error("Error: KubeletConfig could not be unmarshalled, err: {0}")]
+    Malformed(String),
+    #[error("Error: invalid label selector: {0}")]
+    BadSelector(#[from] SelectorError),
+    #[error("Error: could not find any MachineConfigPool set for KubeletConfig")]
+    NoPool,
+    #[error(
+        "could not get kubelet config key: max number of supported kubelet config (10) has been reached. \
+         Please delete old kubelet configs before retrying"
+    )]
+    TooMany,
+    #[error(
+        "Error: MachineConfig {config} belongs to KubeletConfig {owner}; create this one anew, without annotations"
+    )]
+    NameTaken { config: String, owner: String },
+    #[error("Error: {0}")]
+    Refused(Refusal),
+}
+
+impl Explain for Failure {
+    fn explain(&self, config: &ObjectId) -> Reason {
+        Reason::new(Code::KubeletConfigFailed, self).with_remedy(Remedy::Edit(config.clone()))
+    }
+}
