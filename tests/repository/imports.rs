@@ -69,7 +69,8 @@ impl Sources {
     fn imported_by(&self, module: &Module) -> BTreeSet<Module> {
         let source = &self.0[module];
         let private = source.uses.iter().filter(|(_, is_public)| !is_public).map(|(path, _)| path);
-        let homes = private.chain(&source.mentioned).filter_map(|path| self.home(module, path));
+        let private = private.map(|path| [path, &["self".to_owned()][..]].concat());
+        let homes = private.chain(source.mentioned.clone()).filter_map(|path| self.home(module, &path));
         homes.filter(|home| home != module).collect()
     }
 
@@ -84,13 +85,25 @@ impl Sources {
             // A single word with a module's name is a variable.
             _ if self.0.contains_key(&child) && !rest.is_empty() => self.home(&child, rest),
             _ if source.defined.contains(first) => Some(module.clone()),
-            _ => source.uses.iter().filter(|(used, _)| used[0] != *first).find_map(|(used, _)| {
-                let (last, parent) = used.split_last()?;
-                let is_named = last == first || last == "self" && parent.last() == Some(first);
-                let through = if is_named { [used, rest].concat() } else { [parent, path].concat() };
-                (is_named || last == "*").then(|| self.home(module, &through))?
-            }),
+            _ => self.through_use(module, path).or_else(|| self.through_glob(module, first)),
         }
+    }
+
+    fn through_use(&self, module: &Module, path: &[String]) -> Option<Module> {
+        let (first, rest) = path.split_first()?;
+        let brings_in = |used: &&Vec<String>| used[0] != *first && used.iter().rfind(|part| *part != "self") == Some(first);
+        let used = self.0[module].uses.iter().map(|(used, _)| used).find(brings_in)?;
+        // The last part may be a module, which `home` takes for one only if something follows.
+        self.home(module, &[used, rest, &["self".to_owned()]].concat())
+    }
+
+    /// Only as in `pub use child::*`.
+    fn through_glob(&self, module: &Module, name: &String) -> Option<Module> {
+        let globs = self.0[module].uses.iter().filter(|(used, is_public)| *is_public && used.ends_with(&["*".to_owned()]));
+        globs.map(|(used, _)| [module, &used[..1]].concat()).find_map(|child| match self.0.get(&child)?.defined.contains(name) {
+            true => Some(child),
+            false => self.through_glob(&child, name),
+        })
     }
 }
 
