@@ -28,9 +28,9 @@ pub use self::connection::connect;
 #[cfg(not(feature = "libvirt"))]
 pub use self::libvirt::connect;
 pub use self::{
-    libvirt::Accelerator,
-    seed::Credentials,
     folder::{Settings, VmFolder},
+    libvirt::Accelerator,
     record::{discard_damaged_records, recorded_domains},
+    seed::Credentials,
     vms::Hypervisor,
 };

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::{libvirt::Libvirt, record::Record};
-use crate::{api::{domain::Domain, meta::Meta}, engine::{Change, RawObject}};
+use crate::{
+    api::{domain::Domain, meta::Meta},
+    engine::{Change, RawObject},
+};
 
 #[derive(Default)]
 pub struct State {

@@ -15,8 +15,19 @@ use tempfile::TempDir;
 use uuid::Uuid;
 use virt::{connect::Connect, storage_pool::StoragePool, storage_vol::StorageVol};
 
-use super::{libvirt::{Libvirt, Pool}, record::Record, *};
-use crate::{api::{domain::{Domain, DomainSpec, DomainState, Owner, OwnerKind, PowerAction}, identity::{Digest, InstanceId}, meta::Meta}, engine::{Effect, ExternalStore, Outcome}};
+use super::{
+    libvirt::{Libvirt, Pool},
+    record::Record,
+    *,
+};
+use crate::{
+    api::{
+        domain::{Domain, DomainSpec, DomainState, Owner, OwnerKind, PowerAction},
+        identity::{Digest, InstanceId},
+        meta::Meta,
+    },
+    engine::{Effect, ExternalStore, Outcome},
+};
 
 const URI: &str = "test:///default";
 

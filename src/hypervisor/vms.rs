@@ -11,9 +11,21 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::{archives, libvirt::Libvirt, machine, record::Record, seed::{self, Credentials}, folder::VmFolder, state::State, switch, xml};
+use super::{
+    archives,
+    folder::VmFolder,
+    libvirt::Libvirt,
+    machine,
+    record::Record,
+    seed::{self, Credentials},
+    state::State,
+    switch, xml,
+};
 use crate::{
-    api::{domain::{Domain, DomainState, DomainStatus, LEAST_MEMORY_MIB, PowerAction}, meta::Meta},
+    api::{
+        domain::{Domain, DomainState, DomainStatus, LEAST_MEMORY_MIB, PowerAction},
+        meta::Meta,
+    },
     engine::RawObject,
 };
 

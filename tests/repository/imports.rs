@@ -91,7 +91,8 @@ impl Sources {
 
     fn through_use(&self, module: &Module, path: &[String]) -> Option<Module> {
         let (first, rest) = path.split_first()?;
-        let brings_in = |used: &&Vec<String>| used[0] != *first && used.iter().rfind(|part| *part != "self") == Some(first);
+        let brings_in =
+            |used: &&Vec<String>| used[0] != *first && used.iter().rfind(|part| *part != "self") == Some(first);
         let used = self.0[module].uses.iter().map(|(used, _)| used).find(brings_in)?;
         // The last part may be a module, which `home` takes for one only if something follows.
         self.home(module, &[used, rest, &["self".to_owned()]].concat())
@@ -99,10 +100,13 @@ impl Sources {
 
     /// Only as in `pub use child::*`.
     fn through_glob(&self, module: &Module, name: &String) -> Option<Module> {
-        let globs = self.0[module].uses.iter().filter(|(used, is_public)| *is_public && used.ends_with(&["*".to_owned()]));
-        globs.map(|(used, _)| [module, &used[..1]].concat()).find_map(|child| match self.0.get(&child)?.defined.contains(name) {
-            true => Some(child),
-            false => self.through_glob(&child, name),
+        let globs =
+            self.0[module].uses.iter().filter(|(used, is_public)| *is_public && used.ends_with(&["*".to_owned()]));
+        globs.map(|(used, _)| [module, &used[..1]].concat()).find_map(|child| {
+            match self.0.get(&child)?.defined.contains(name) {
+                true => Some(child),
+                false => self.through_glob(&child, name),
+            }
         })
     }
 }

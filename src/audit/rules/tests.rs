@@ -4,14 +4,11 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::{Evidence, RuleName::*, *};
-use crate::audit::{
-    digest::{Digest, Pod},
-    history::History,
-};
 use crate::{
     api::{HostState, NAMESPACE, Phase, keys},
     audit::{
-        digest::{Host, Machine, MachineSet, Node},
+        digest::{Digest, Host, Machine, MachineSet, Node, Pod},
+        history::History,
         journal::{Entry, Observation, Record},
     },
 };

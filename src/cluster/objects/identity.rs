@@ -17,7 +17,7 @@ use crate::{
         ClusterOperator, ClusterOperatorStatus, ClusterVersion, ClusterVersionSpec, ClusterVersionStatus, Condition,
         Conditions, Feature, FeatureGate, FeatureGateStatus, Infrastructure, InfrastructureSpec, InfrastructureStatus,
         NAMESPACE, OPENSHIFT_VERSION, OperandVersion, Platform, Release, ReleaseFeatures, UpdateHistory,
-        identity::Digest, meta::whole_seconds,
+        identity::Digest, meta::whole_seconds, settings::SETTINGS_NAMESPACE,
     },
     cluster::name::ClusterName,
 };
@@ -32,7 +32,7 @@ pub async fn create_missing(client: &Client, cluster: &ClusterName, api_url: Str
     let now = whole_seconds(Timestamp::now());
     tokio::try_join!(
         create_namespace(client, NAMESPACE),
-        create_namespace(client, crate::api::settings::SETTINGS_NAMESPACE),
+        create_namespace(client, SETTINGS_NAMESPACE),
         create_with_status(client, cluster_version(now)),
         create_with_status(client, infrastructure(cluster, api_url)),
         create_with_status(client, feature_gate()),

@@ -15,19 +15,15 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     api::{
-        BareMetalHostStatus, Fault, FaultSpec, FaultStatus, FaultTarget, FaultType, HostState,
+        BareMetalHostStatus, Fault, FaultSpec, FaultStatus, FaultTarget, FaultType, HostErrorType, HostState,
         HostState::*,
-        Machine, NAMESPACE, OperationalStatus, Settings, TargetKind,
+        MAX_MACHINES, Machine, NAMESPACE, OperationalStatus, Settings, TargetKind,
         meta::ObjectKey,
         power::Chassis,
         settings::{Pace, Step},
     },
     engine::{Effect, Snapshot},
-    hardware,
-};
-use crate::{
-    api::{HostErrorType, MAX_MACHINES},
-    hardware::{Command, Progress},
+    hardware::{self, Command, Progress},
 };
 
 const SECOND: Duration = Duration::from_secs(1);

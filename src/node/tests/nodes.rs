@@ -175,12 +175,12 @@ fn an_extended_resource_becomes_allocatable() {
 #[test]
 fn a_drained_node_that_is_about_to_be_deleted_is_not_marked() {
     let mut world = World::joined();
+    let annotations = json!({keys::INSTANCE: world.node().instance().unwrap().to_string()});
     world.add::<Machine>(json!({
-        "metadata": {"name": "m", "namespace": NAMESPACE, "deletionTimestamp": START},
+        "metadata": {"name": "m", "namespace": NAMESPACE, "annotations": annotations, "deletionTimestamp": START},
         "spec": {},
         "status": {"conditions": [{"type": "Drained", "status": "True", "lastTransitionTime": START}]},
     }));
-    world.patch::<Node>(NAME, json!({"metadata": {"annotations": {keys::NODE_MACHINE: format!("{NAMESPACE}/m")}}}));
     world.change_chassis(|chassis| *chassis = Chassis::default());
     assert_eq!(world.pass(5000), NO_WRITES);
     world.patch::<Node>(NAME, json!({"metadata": {"deletionTimestamp": START}}));
