@@ -16,7 +16,7 @@ use crate::{
         settings::Pace,
     },
     audit::RuleName,
-    cluster::{self, ClusterName, Home, Manifests, UpOptions, client, objects::faults, progress, verdict},
+    cluster::{self, ClusterName, Home, Manifests, UpOptions, check, client, objects::faults, progress},
 };
 
 /// A throw-away cluster, which goes when it is dropped.
@@ -158,8 +158,8 @@ impl Cluster {
         };
         let check = async {
             let allowed: Vec<_> = rules.iter().map(parse).try_collect()?;
-            let settle = duration::parse(verdict::DEFAULT_SETTLE)?;
-            let report = verdict::judge(&self.client, Some(&self.local), settle, &allowed).await?;
+            let settle = duration::parse(check::DEFAULT_SETTLE)?;
+            let report = check::run(&self.client, Some(&self.local), settle, &allowed).await?;
             if report.passed { Ok(()) } else { Err(anyhow!("{report}")) }
         };
         check.await.map_err(Error)

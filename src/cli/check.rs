@@ -11,7 +11,7 @@ use super::{
 use crate::{
     api::duration,
     audit::{Report, RuleName},
-    cluster::{ClusterName, verdict},
+    cluster::{ClusterName, check},
 };
 
 #[derive(Debug, clap::Args)]
@@ -29,7 +29,7 @@ pub struct Args {
 #[group(id = "check")]
 pub struct Options {
     /// How long to wait for work in flight
-    #[arg(long, value_name = "DURATION", default_value = verdict::DEFAULT_SETTLE, value_parser = duration::parse)]
+    #[arg(long, value_name = "DURATION", default_value = check::DEFAULT_SETTLE, value_parser = duration::parse)]
     pub settle: Duration,
     /// Report this rule's findings without failing; repeatable
     #[arg(long, value_name = "RULE", value_enum, ignore_case = true, value_delimiter = ',')]
@@ -53,7 +53,7 @@ pub async fn judge(target: &Target, options: &Options) -> Result<Report> {
         Target::Ours(cluster) => Some(cluster),
         Target::Kubeconfig(_) => None,
     };
-    verdict::judge(&target.client().await?, ours, options.settle, &options.allow).await
+    check::run(&target.client().await?, ours, options.settle, &options.allow).await
 }
 
 /// The error that ends the program with exit code 1, unless the check passed.

@@ -1,6 +1,7 @@
 //! A cluster on this machine: its folder, its processes and the objects that it starts with.
 
 pub mod binaries;
+pub mod check;
 pub mod client;
 mod commands;
 mod damage;
@@ -26,7 +27,6 @@ mod serve;
 mod shape;
 mod shutdown;
 mod startup;
-pub mod verdict;
 pub mod vms;
 pub mod wait;
 

@@ -19,7 +19,7 @@ use crate::{
 pub const DEFAULT_SETTLE: &str = "30s";
 
 /// Waits for the cluster to settle, and judges it. One of `ours` has a journal and VMs to judge too.
-pub async fn judge(client: &Client, ours: Option<&Cluster>, settle: Duration, allowed: &[RuleName]) -> Result<Report> {
+pub async fn run(client: &Client, ours: Option<&Cluster>, settle: Duration, allowed: &[RuleName]) -> Result<Report> {
     let journal = ours.map(Cluster::journal);
     let is_recording = ours.is_some_and(|cluster| cluster.process(Program::Emulator).is_running());
     let vms = &|| ours.map_or(Ok(Vec::new()), Cluster::vms);
