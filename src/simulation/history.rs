@@ -14,7 +14,7 @@ use crate::{
         NAMESPACE, Settings,
         meta::{Meta, ObjectKey},
     },
-    engine::{Kind, Object, ObjectId, RawObject},
+    engine::{Kind, Object, ObjectId, RawObject, Verb},
 };
 
 /// One version of an object.
@@ -49,15 +49,6 @@ pub enum Actor {
         /// It had crashed or given up on the request by the time that it landed.
         is_abandoned: bool,
     },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum Verb {
-    Create,
-    Patch,
-    Delete,
-    Evict,
 }
 
 pub struct Write {

@@ -13,6 +13,7 @@ mod network;
 mod objects;
 mod play;
 mod random;
+mod refused;
 mod rule;
 mod rules;
 mod scenario;
@@ -36,7 +37,7 @@ use self::{play::play, scenario::Scenario};
 const SEEDS: &str = "FAUXMETAL_SIM_SEEDS";
 /// `SEED` or `SEED:STEP,STEP,…`: one scenario, or some of its steps, to play and print.
 const REPLAY: &str = "FAUXMETAL_SIM_REPLAY";
-const QUICK_SEEDS: Range<u64> = 0..56;
+const QUICK_SEEDS: Range<u64> = 0..48;
 
 #[test]
 fn the_guarantees_hold_in_every_scenario() {

@@ -256,6 +256,7 @@ impl ReplyContent {
         let Effect { target, action, .. } = &request.effect;
         let kind = target.kind.clone();
         let objects = match (outcome, action) {
+            (_, Action::DryRun(_)) => return None,
             (Outcome::Object(_) | Outcome::NotFound, _) | (Outcome::Accepted, Action::Delete { .. }) => {
                 Some(vec![target.clone()])
             }

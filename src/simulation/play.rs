@@ -7,7 +7,13 @@ use std::{
 
 use k8s_openapi::api::coordination::v1::Lease;
 
-use super::{actions, rules, scenario::Scenario, world::World};
+use super::{
+    actions,
+    rule::{RETRY_PERIOD, StateRule},
+    rules,
+    scenario::Scenario,
+    world::World,
+};
 use crate::{api::Settings, engine::Effect};
 
 const LEASE_PERIOD: Duration = Duration::from_mins(30);
@@ -41,8 +47,37 @@ fn run(world: &mut World, Scenario { seed, initial, steps }: &Scenario) {
     world.run_until(world.undisturbed_from());
     world.note("every hold is released".into());
     actions::GROUPS.iter().for_each(|group| (group.release_holds)(world));
+    if !world.server.denials.standing.is_empty() {
+        expect_progress_around_the_denials(world);
+        world.note("every denial is lifted".into());
+        world.server.denials.standing.clear();
+    }
     expect_convergence(world);
     expect_a_restart_to_write_nothing(world);
+}
+
+fn convergence_rules() -> impl Iterator<Item = &'static StateRule> {
+    rules::ALL.iter().flat_map(|set| set.once_converged)
+}
+
+/// One object's refused writes never stop another's progress. So the cluster must converge while the denials stand, but
+/// for what each rule finds to be waiting for a refused write.
+///
+/// The retries never end, and simulating them takes time. So this stops as soon as the writes have paused and the rules hold.
+fn expect_progress_around_the_denials(world: &mut World) {
+    let mut last_write = world.now;
+    while world.violation.is_none() {
+        let version = world.cluster().version;
+        world.run_until(world.now + 2 * RETRY_PERIOD);
+        if world.server.history.writes_after(version).iter().any(|write| !write.id.kind.is::<Lease>()) {
+            last_write = world.now;
+            continue;
+        }
+        let Some(broken) = world.first_broken(convergence_rules()) else { return };
+        if world.now >= last_write + QUIET_PERIOD {
+            world.fail("refused_writes_stop_no_other_object", format!("{}: {}", broken.rule, broken.message));
+        }
+    }
 }
 
 fn expect_convergence(world: &mut World) {
@@ -50,7 +85,7 @@ fn expect_convergence(world: &mut World) {
     while world.violation.is_none() && world.now < world.last_activity + QUIET_PERIOD {
         world.run_until(world.last_activity + QUIET_PERIOD);
     }
-    if let Some(broken) = world.first_broken(rules::ALL.iter().flat_map(|set| set.once_converged)) {
+    if let Some(broken) = world.first_broken(convergence_rules()) {
         world.fail(broken.rule, broken.message);
     }
 }

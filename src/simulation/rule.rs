@@ -7,10 +7,17 @@ use std::{ops::Deref, time::Duration};
 use jiff::Timestamp;
 
 use super::{
+    api_server::denial::Denials,
     history::{ClusterState, History, Write},
     objects::consumer_of,
 };
-use crate::api::{BareMetalHost, Machine};
+use crate::{
+    api::{BareMetalHost, Machine, meta::Meta},
+    engine::{Kind, Object, Verb},
+};
+
+/// A refused request is tried again within this time.
+pub const RETRY_PERIOD: Duration = Duration::from_secs(6);
 
 pub type WriteRule = (&'static str, fn(&EmulatorWrite) -> Option<String>);
 pub type StateRule = (&'static str, fn(&Present) -> Option<String>);
@@ -26,7 +33,8 @@ pub struct RuleSet {
     pub at_every_write: &'static [WriteRule],
     /// For promises of time. Seconds in which nothing happens are skipped.
     pub every_second: &'static [StateRule],
-    /// Checked once every hold is released and the cluster has stopped changing.
+    /// Checked once every hold is released and the cluster has stopped changing: first while the denials still
+    /// stand, and again after they are lifted.
     pub once_converged: &'static [StateRule],
 }
 
@@ -68,9 +76,10 @@ impl Deref for EmulatorWrite<'_> {
     }
 }
 
-/// The cluster and the clock.
+/// The cluster, the writes that were refused, and the clock.
 pub struct Present<'a> {
     pub cluster: ClusterState<'a>,
+    pub denials: &'a Denials,
     pub now: Timestamp,
     /// From when the emulator runs and its messages arrive promptly.
     pub undisturbed_from: Timestamp,
@@ -80,5 +89,32 @@ impl Present<'_> {
     /// Whether the emulator has had `limit` of undisturbed time since `start`.
     pub fn is_overdue(&self, start: Timestamp, limit: Duration) -> bool {
         self.now > start.max(self.undisturbed_from) + limit
+    }
+
+    /// As [`Self::is_overdue`], but the time starts again with the retry that follows a refusal.
+    pub fn is_overdue_after(&self, start: Timestamp, refusal: Option<Timestamp>, limit: Duration) -> bool {
+        self.is_overdue(start, limit) && refusal.is_none_or(|at| self.is_overdue(at, RETRY_PERIOD + limit))
+    }
+
+    pub fn last_refusal<K: Object>(&self, object: &K, verbs: &[Verb]) -> Option<Timestamp> {
+        self.last_refusal_by_name::<K>(object.short_name(), verbs)
+    }
+
+    pub fn last_refusal_by_name<K: Object>(&self, name: &str, verbs: &[Verb]) -> Option<Timestamp> {
+        self.denials.last_refusal(&Kind::of::<K>(), |refused| refused == name, verbs)
+    }
+
+    /// Whether the refusal is so recent that the emulator is still trying. One that it has given up on excuses nothing.
+    pub fn still_holds(&self, refusal: Option<Timestamp>) -> bool {
+        refusal.is_some_and(|at| !self.is_overdue(at, RETRY_PERIOD))
+    }
+
+    pub fn is_refused<K: Object>(&self, object: &K, verbs: &[Verb]) -> bool {
+        self.still_holds(self.last_refusal(object, verbs))
+    }
+
+    /// Whether the creation of an object whose name starts like this is being refused.
+    pub fn is_creation_refused<K: Object>(&self, prefix: &str) -> bool {
+        self.still_holds(self.denials.last_refusal(&Kind::of::<K>(), |name| name.starts_with(prefix), &[Verb::Create]))
     }
 }

@@ -17,7 +17,7 @@ use super::{
     rules,
 };
 use crate::{
-    api::meta::Meta,
+    api::{meta::Meta, settings::Pace},
     controllers::{self, Options},
     engine::{self, Core, Effect, Input, Object, Output, Part},
 };
@@ -137,7 +137,24 @@ impl World {
     }
 
     pub fn run_until(&mut self, end: Timestamp) {
+        self.run_until_time_or(end, |_| false);
+    }
+
+    /// Stops right after the write that makes the condition true. An earlier step may keep that from happening, so it
+    /// gives up after the time that a host of the slowest pace needs from its creation to its Node.
+    pub fn run_until_true(&mut self, condition: impl Fn(ClusterState) -> bool) {
+        let pace = self.cluster().settings().pace;
+        let limit = if pace == Pace::Real { Duration::from_mins(18) } else { Duration::from_secs(10) };
+        self.run_until_time_or(self.now + limit, condition);
+    }
+
+    fn run_until_time_or(&mut self, end: Timestamp, condition: impl Fn(ClusterState) -> bool) {
+        let mut tested_at = None;
         while self.violation.is_none() {
+            let cluster = self.cluster();
+            if tested_at.replace(cluster.version) != Some(cluster.version) && condition(cluster) {
+                return;
+            }
             let alarm = self.core.as_ref().map_or(Some(self.up_from), Core::next_alarm);
             let due = [self.network.next_due(), self.kubernetes_due, alarm].into_iter().flatten().min();
             let due = due.filter(|due| *due <= end);
@@ -235,7 +252,8 @@ impl World {
     }
 
     pub fn first_broken(&self, mut rules: impl Iterator<Item = &'static StateRule>) -> Option<Violation> {
-        let present = Present { cluster: self.cluster(), now: self.now, undisturbed_from: self.undisturbed_from() };
+        let (cluster, denials) = (self.cluster(), &self.server.denials);
+        let present = Present { cluster, denials, now: self.now, undisturbed_from: self.undisturbed_from() };
         rules.find_map(|(rule, check)| Some(Violation { rule, message: check(&present)? }))
     }
 

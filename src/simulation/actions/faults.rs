@@ -6,11 +6,13 @@ use fastrand::Rng;
 use k8s_openapi::api::core::v1::Node;
 use strum::VariantArray;
 
+use super::hosts;
 use crate::{
-    api::{BareMetalHost, Fault, FaultSpec, FaultTarget, FaultType, Machine, MachineSet, TargetKind, meta::Meta},
+    api::{BareMetalHost, Fault, FaultSpec, FaultTarget, FaultType, Machine, MachineSet, TargetKind, keys, meta::Meta},
     engine::{Effect, Object},
     simulation::{
         action::{Action, ActionGroup, any},
+        objects::{consumer_of, is_alive},
         random::{Nth, RngExt},
         world::World,
     },
@@ -20,16 +22,25 @@ pub const GROUP: ActionGroup = ActionGroup { release_holds: World::delete_all::<
 
 #[derive(Debug)]
 enum Injection {
-    Add { type_: FaultType, on: (TargetKind, Nth), duration: Option<&'static str>, persistent: bool },
+    Add {
+        type_: FaultType,
+        on: (TargetKind, Nth),
+        duration: Option<&'static str>,
+        persistent: bool,
+    },
+    /// Adds a fault, and once it is in force, asks for what it prevents.
+    AddAndProvoke(FaultType, Nth),
     Clear(Nth),
 }
 
 fn generate(rng: &mut Rng) -> Rc<dyn Action> {
     use TargetKind::*;
-    Rc::new(match rng.u8(0..5) {
+    let type_ = *rng.choice(FaultType::VARIANTS).unwrap();
+    Rc::new(match rng.u8(0..6) {
         0 => Injection::Clear(rng.nth()),
+        1..3 => Injection::AddAndProvoke(type_, rng.nth()),
         _ => Injection::Add {
-            type_: *rng.choice(FaultType::VARIANTS).unwrap(),
+            type_,
             on: (rng.one_of([Host, Host, Node, Machine, MachineSet]), rng.nth()),
             duration: rng.one_of([None, None, Some("2s"), Some("90s")]),
             persistent: rng.bool(),
@@ -43,6 +54,7 @@ impl Action for Injection {
             world.select::<K>(nth, any).map(|object| object.short_name().to_owned())
         }
         match *self {
+            Self::AddAndProvoke(type_, nth) => add_and_provoke(world, type_, nth),
             Self::Clear(nth) => world.delete::<Fault>(nth, any),
             Self::Add { type_, on: (kind, nth), duration, persistent } => {
                 let name = match kind {
@@ -54,8 +66,38 @@ impl Action for Injection {
                 let Some(target) = name.map(|name| FaultTarget::new(kind, name)) else { return };
                 let spec =
                     FaultSpec { duration: duration.map(str::to_owned), persistent, ..FaultSpec::new(type_, target) };
-                world.write(Effect::create(&Fault::new(&format!("{type_}-{}", world.cluster().version), spec)));
+                add(world, spec);
             }
+        }
+    }
+}
+
+/// Returns the Fault's name.
+fn add(world: &mut World, spec: FaultSpec) -> String {
+    let name = format!("{}-{}", spec.type_, world.cluster().version);
+    world.write(Effect::create(&Fault::new(&name, spec)));
+    name
+}
+
+fn add_and_provoke(world: &mut World, type_: FaultType, nth: Nth) {
+    use FaultType::*;
+    let Some(host) = world.select(nth, |host: &BareMetalHost| host.consuming_machine().is_some()) else { return };
+    let machine = consumer_of(world.cluster(), &host).cloned();
+    let target = match type_ {
+        InspectionError => FaultTarget::new(TargetKind::Host, hosts::next_name(world)),
+        ProvisionError | NeverJoins => FaultTarget::new(TargetKind::MachineSet, "worker"),
+        _ => FaultTarget::new(TargetKind::Host, host.short_name()),
+    };
+    let name = add(world, FaultSpec::new(type_, target));
+    world.run_until_true(|cluster| cluster.named(&name).is_none_or(Fault::is_in_force));
+    match type_ {
+        InspectionError => hosts::add_worker(world),
+        // The set replaces the Machine.
+        ProvisionError | NeverJoins | DeprovisionError | DeprovisionHang => {
+            world.write(machine.filter(is_alive).as_ref().map(Effect::delete));
+        }
+        PowerLoss | KubeletDown | KubeletUnhealthy | BmcUnreachable | PowerOffIgnored => {
+            world.edit(nth, |it: &BareMetalHost| it.id() == host.id(), |host| host.annotate(keys::REBOOT, ""));
         }
     }
 }

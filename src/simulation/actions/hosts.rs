@@ -34,7 +34,6 @@ const HOLDS: [&str; 3] = [keys::PAUSED, keys::DETACHED, HELD_OFF];
 
 #[derive(Debug)]
 enum Host {
-    /// Under the first name that is free, which may have been another host's.
     Add,
     Delete(Nth),
     Annotate(Nth, &'static str),
@@ -66,8 +65,7 @@ impl Action for Host {
             ),
             Self::LoseSecret(nth) => {
                 let Some(secret) = world.select::<Secret>(nth, any) else { return };
-                world.write(Effect::patch(&secret, |secret| secret.finalizers_mut().clear()));
-                world.write(Effect::delete(&secret));
+                lose_secret(world, secret.short_name());
             }
         }
     }
@@ -83,13 +81,23 @@ fn set_up(world: &mut World, initial: &InitialCluster) {
     }
 }
 
-fn add_worker(world: &mut World) {
+/// The first name that is free, which may have been another host's.
+pub fn next_name(world: &World) -> String {
     let mut names = (0..).map(|number| format!("worker-{number}"));
-    let name = names.find(|name| world.cluster().local::<BareMetalHost>(name).is_none()).unwrap();
-    add(world, &name, |_| {});
+    names.find(|name| world.cluster().local::<BareMetalHost>(name).is_none()).unwrap()
 }
 
-fn add(world: &mut World, name: &str, adjust: impl FnOnce(&mut BareMetalHost)) {
+pub fn add_worker(world: &mut World) {
+    add(world, &next_name(world), |_| {});
+}
+
+pub fn lose_secret(world: &mut World, name: &str) {
+    let Some(secret) = world.cluster().local::<Secret>(name).cloned() else { return };
+    world.write(Effect::patch(&secret, |secret| secret.finalizers_mut().clear()));
+    world.write(Effect::delete(&secret));
+}
+
+pub fn add(world: &mut World, name: &str, adjust: impl FnOnce(&mut BareMetalHost)) {
     let [.., high, low] = world.cluster().version.to_be_bytes();
     let secret = format!("{name}-bmc-{high:02x}{low:02x}");
     world.write(Effect::create::<Secret>(&from_json(json!({

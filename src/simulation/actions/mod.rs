@@ -2,6 +2,7 @@
 
 mod claims;
 mod deletion;
+mod denials;
 pub mod disruptions;
 mod faults;
 mod health;
@@ -25,4 +26,5 @@ pub static GROUPS: &[ActionGroup] = &[
     faults::GROUP,
     health::GROUP,
     disruptions::GROUP,
+    denials::GROUP,
 ];

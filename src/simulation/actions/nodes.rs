@@ -5,12 +5,13 @@ use std::rc::Rc;
 use fastrand::Rng;
 use k8s_openapi::api::core::v1::Node;
 
+use super::{hosts, sets};
 use crate::{
-    api::{Machine, keys, meta::Meta},
+    api::{Machine, Phase, keys, meta::Meta},
     engine::Effect,
     simulation::{
         action::{Action, ActionGroup, any},
-        objects::{FOREIGN_FINALIZER, is_alive},
+        objects::{FOREIGN_FINALIZER, hosts_of, is_alive, node_of},
         random::{Nth, RngExt},
         world::World,
     },
@@ -28,13 +29,24 @@ enum NodeChange {
     RemoveNodeFinalizer(Nth),
     /// Upstream's CRD allows it.
     ClearNodeRef(Nth),
+    /// A new Machine gets a new host, and is disturbed on its way from `Provisioned` to `Running`.
+    DisturbStart(Disturbance),
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Disturbance {
+    LoseSecret,
+    DeleteNodeBeforeLink,
+    DeleteNodeAfterLink,
 }
 
 fn generate(rng: &mut Rng) -> Rc<dyn Action> {
-    Rc::new(match rng.u8(0..8) {
+    use Disturbance::*;
+    Rc::new(match rng.u8(0..9) {
         0..2 => NodeChange::DeleteNode(rng.nth()),
         2..5 => NodeChange::AddNodeFinalizer(rng.nth(), rng.one_of([FOREIGN_FINALIZER, keys::LEGACY_NODE_FINALIZER])),
         5 => NodeChange::RemoveNodeFinalizer(rng.nth()),
+        6 => NodeChange::DisturbStart(rng.one_of([LoseSecret, DeleteNodeBeforeLink, DeleteNodeAfterLink])),
         _ => NodeChange::ClearNodeRef(rng.nth()),
     })
 }
@@ -49,10 +61,34 @@ impl Action for NodeChange {
                 |node: &Node| node.has_finalizer(FOREIGN_FINALIZER),
                 |node| node.remove_finalizer(FOREIGN_FINALIZER),
             ),
+            Self::DisturbStart(disturbance) => disturb_start(world, disturbance),
             Self::ClearNodeRef(nth) => {
                 let Some(machine) = world.select(nth, |machine: &Machine| machine.node_ref().is_some()) else { return };
                 world.write(Effect::patch_status(&machine, |machine| machine.status.as_mut().unwrap().node_ref = None));
             }
+        }
+    }
+}
+
+fn disturb_start(world: &mut World, disturbance: Disturbance) {
+    hosts::add_worker(world);
+    let name = sets::add_machine(world);
+    world.run_until_true(|cluster| {
+        cluster.local::<Machine>(&name).is_none_or(|machine| match disturbance {
+            Disturbance::LoseSecret => machine.phase() == Some(Phase::Provisioned),
+            Disturbance::DeleteNodeBeforeLink => node_of(cluster, machine).is_some(),
+            Disturbance::DeleteNodeAfterLink => machine.node_ref().is_some(),
+        })
+    });
+    let cluster = world.cluster();
+    let Some(machine) = cluster.local::<Machine>(&name) else { return };
+    match disturbance {
+        Disturbance::LoseSecret => {
+            let Some(host) = hosts_of(cluster, machine).next().cloned() else { return };
+            hosts::lose_secret(world, &host.spec.bmc.credentials_name);
+        }
+        Disturbance::DeleteNodeBeforeLink | Disturbance::DeleteNodeAfterLink => {
+            world.write(node_of(cluster, machine).map(Effect::delete));
         }
     }
 }

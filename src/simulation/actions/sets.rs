@@ -85,13 +85,20 @@ fn template(role: &str, set: Option<&str>) -> Value {
     json!({"metadata": {"labels": labels}, "spec": {"providerSpec": {"value": provider_spec}}})
 }
 
+/// Creates a Machine that is in no set, and returns its name.
+pub fn add_machine(world: &mut World) -> String {
+    let name = format!("single-{}", world.cluster().version);
+    world.write(Effect::create(&new_machine(&name, "worker", None)));
+    name
+}
+
 fn new_machine(name: &str, role: &str, set: Option<&str>) -> Machine {
     let mut machine: Machine = from_json(template(role, set));
     (machine.metadata.namespace, machine.metadata.name) = (Some(NAMESPACE.into()), Some(name.into()));
     machine
 }
 
-fn new_set(name: &str, policy: DeletePolicy, replicas: usize) -> MachineSet {
+pub fn new_set(name: &str, policy: DeletePolicy, replicas: usize) -> MachineSet {
     from_json(json!({
         "metadata": {"namespace": NAMESPACE, "name": name},
         "spec": {

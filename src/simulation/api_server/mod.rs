@@ -2,6 +2,7 @@
 //!
 //! It admits what upstream's CRDs admit, so no CEL rule hides a write that breaks a guarantee.
 
+pub mod denial;
 mod eviction;
 #[cfg(test)]
 mod tests;
@@ -13,10 +14,11 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::history::{Actor, History, Stored, Verb, Write};
+use self::denial::Denials;
+use super::history::{Actor, History, Stored, Write};
 use crate::{
     api::meta::whole_seconds,
-    engine::{Action, Effect, Kind, ObjectId, Outcome, Part, RawObject, Refusal},
+    engine::{Action, Effect, Kind, ObjectId, Outcome, Part, RawObject, Refusal, Verb},
 };
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
@@ -24,6 +26,7 @@ const DEFAULT_GRACE_SECONDS: i64 = 30;
 #[derive(Default)]
 pub struct ApiServer {
     pub history: History,
+    pub denials: Denials,
 }
 
 /// What all writes of one request share.
@@ -38,7 +41,16 @@ impl ApiServer {
     pub fn serve(&mut self, effect: &Effect, actor: &Actor, now: Timestamp) -> Outcome {
         let target = &effect.target;
         let request = Request { target, actor, now };
-        match (&effect.action, self.history.present().stored(&target.kind, &target.key).cloned()) {
+        let stored = self.history.present().stored(&target.kind, &target.key).cloned();
+        let verb = effect.action.verb();
+        // Admission comes after the object is looked up.
+        if matches!(actor, Actor::Emulator { .. })
+            && (stored.is_some() || verb == Verb::Create)
+            && self.denials.refuse(verb, target, now)
+        {
+            return Outcome::Refused(Refusal(format!("{target} is forbidden by a policy")));
+        }
+        match (&effect.action, stored) {
             (Action::List { fields, .. }, _) => {
                 let namespace = Some(target.key.namespace.as_str()).filter(|namespace| !namespace.is_empty());
                 let objects = self.list(&target.kind, namespace, fields);
@@ -133,7 +145,8 @@ impl ApiServer {
         if new["spec"] != old.json["spec"] {
             new["metadata"]["generation"] = next_generation(&old.meta);
         }
-        Outcome::Object(self.store(request, Verb::Patch, Some(old), new))
+        let verb = if part == Part::Main { Verb::Patch } else { Verb::PatchStatus };
+        Outcome::Object(self.store(request, verb, Some(old), new))
     }
 
     fn delete(&mut self, request: Request, verb: Verb, old: &Rc<Stored>, grace_seconds: Option<u32>) -> Outcome {

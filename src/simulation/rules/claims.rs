@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::Node;
 
 use crate::{
     api::{BareMetalHost, HostState, keys, meta::Meta, power::Chassis},
+    engine::Verb,
     simulation::{
         objects::{consumer_of, hosts_of, is_alive, is_forced},
         rule::{EmulatorWrite, Present, RuleSet, rules},
@@ -61,8 +62,11 @@ fn a_host_is_released_clean_or_under_quarantine(write: &EmulatorWrite) -> Option
 }
 
 fn no_claim_is_leaked(present: &Present) -> Option<String> {
-    let is_leaked =
-        |host: &&BareMetalHost| host.spec.consumer_ref.is_some() && consumer_of(present.cluster, host).is_none();
+    let is_leaked = |host: &&BareMetalHost| {
+        host.spec.consumer_ref.is_some()
+            && consumer_of(present.cluster, host).is_none()
+            && !present.is_refused(*host, &[Verb::Patch, Verb::PatchStatus])
+    };
     let host = present.cluster.all().find(is_leaked)?;
     Some(format!("host {} is still claimed by {:?}", host.short_name(), host.consuming_machine()))
 }

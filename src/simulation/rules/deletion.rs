@@ -10,13 +10,16 @@ use crate::{
         Machine, keys,
         machine_condition::{DELETION_BLOCKED, DRAINED},
         meta::Meta,
+        node::NodeExt,
     },
+    engine::Verb,
     simulation::{
-        history::{ClusterState, Verb},
+        history::ClusterState,
         objects::{
             FOREIGN_FINALIZER, hosts_of, is_alive, is_fenced, is_forced, machine_of, node_name, node_of, runs_node,
             same_object,
         },
+        refused,
         rule::{EmulatorWrite, Present, RuleSet, rules},
     },
 };
@@ -114,7 +117,8 @@ fn foreign_finalizers_hold(write: &EmulatorWrite) -> Option<String> {
 
 fn a_machine_is_gone_soon_after_its_deadline(present: &Present) -> Option<String> {
     let is_late = |machine: &&Machine| {
-        deadline(present.cluster, machine).is_some_and(|at| present.is_overdue(at, AFTER_DEADLINE))
+        deadline(present.cluster, machine)
+            .is_some_and(|at| present.is_overdue_after(at, refused::teardown(present, machine), AFTER_DEADLINE))
     };
     let machine = present.cluster.all().find(is_late)?;
     Some(format!("{} is still there: {:?}", machine.short_name(), machine.condition(DELETION_BLOCKED)))
@@ -125,15 +129,27 @@ fn a_held_machine_says_by_what(present: &Present) -> Option<String> {
     let is_unexplained = |machine: &&Machine| {
         machine.is_deleting()
             && !machine.condition(DELETION_BLOCKED).is_some_and(|blocked| blocked.is_true())
-            && cluster
-                .writes_to(*machine)
-                .next_back()
-                .is_some_and(|last| present.is_overdue(last.at, LONGEST_UNEXPLAINED_WAIT))
+            && cluster.writes_to(*machine).next_back().is_some_and(|last| {
+                let refusal = present.last_refusal(*machine, &[Verb::PatchStatus]);
+                present.is_overdue_after(last.at, refusal, LONGEST_UNEXPLAINED_WAIT)
+            })
     };
     Some(format!("{} is held and does not say so", cluster.all().find(is_unexplained)?.short_name()))
 }
 
 fn nothing_is_left_deleting(present: &Present) -> Option<String> {
-    let machine = present.cluster.all::<Machine>().find(|machine| machine.is_deleting())?;
+    let cluster = present.cluster;
+    let is_refused = |machine: &Machine| present.still_holds(refused::drain_and_teardown(present, machine));
+    let keeps_gate_shut = |node: &Node| {
+        node.is_control_plane()
+            && node.is_cordoned()
+            && (present.still_holds(refused::update(present, node))
+                || machine_of(cluster, node).is_some_and(is_refused))
+    };
+    let waits_at_gate = |machine: &Machine| {
+        node_of(cluster, machine).is_some_and(|node| node.is_control_plane() && !node.is_cordoned())
+            && cluster.all().any(keeps_gate_shut)
+    };
+    let machine = cluster.all::<Machine>().find(|it| it.is_deleting() && !is_refused(it) && !waits_at_gate(it))?;
     Some(format!("{} is still there: {:?}", machine.short_name(), machine.condition(DELETION_BLOCKED)))
 }

@@ -14,8 +14,9 @@ use crate::{
         node::NodeExt,
         power::{Boot, Chassis},
     },
+    engine::Verb,
     simulation::{
-        history::{ClusterState, Verb},
+        history::ClusterState,
         objects::{consumer_of, is_alive, is_forced, is_pod_ready, node_name},
         rule::{EmulatorWrite, Present, RuleSet, rules},
     },
@@ -136,8 +137,12 @@ fn a_node_does_not_stay_ready_under_a_fault(present: &Present) -> Option<String>
             // A set's fault reaches a host only once the set has adopted its Machine.
             let machine_changed = consumer_of(cluster, host).and_then(|machine| cluster.writes_to(machine).next_back());
             let affected_from = machine_changed.map_or(since, |write| write.at).max(Chassis::of(host).since);
-            (Chassis::of(host).instance == node.instance() && present.is_overdue(affected_from, TIME_TO_NOTICE))
-                .then_some(node)
+            // A loss of power shows on the Node only once it is stored on the host.
+            let power = present.last_refusal(host, &[Verb::PatchStatus]).filter(|_| fault.spec.type_ == PowerLoss);
+            let refusal = present.last_refusal(node, &[Verb::PatchStatus]).max(power);
+            (Chassis::of(host).instance == node.instance()
+                && present.is_overdue_after(affected_from, refusal, TIME_TO_NOTICE))
+            .then_some(node)
         })?;
         Some(format!("Node {} is Ready in spite of {}", node.short_name(), fault.short_name()))
     })

@@ -8,12 +8,13 @@ use serde_json::json;
 
 use crate::{
     api::{BareMetalHost, Machine, MachineHealthCheck, Metal3Remediation, Phase, meta::Meta, node::NodeExt},
+    engine::Verb,
     simulation::{
-        history::Verb,
         objects::{
             asks_for_power_cycle, consumer_of, has_credentials, hosts_of, is_alive, is_being_remediated, is_fenced,
             is_held_off, machine_of, node_of, runs_node, same_object,
         },
+        refused,
         rule::{EmulatorWrite, Present, RuleSet, rules},
     },
 };
@@ -64,13 +65,22 @@ fn the_host_is_fenced_before_its_node_is_deleted(write: &EmulatorWrite) -> Optio
 fn no_remediation_is_left_half_done(present: &Present) -> Option<String> {
     let cluster = present.cluster;
     let can_finish = |machine: &Machine| hosts_of(cluster, machine).any(|host| has_credentials(cluster, host));
+    let is_refused = |machine: &Machine| present.still_holds(refused::drain_and_teardown(present, machine));
     let is_marked = |machine: &Machine| machine.annotations().keys().any(|key| key.contains("remediation"));
     // It ends when the Node is back. Whether a Node may be missing is for the Nodes' rules to say.
-    let is_unfinished =
-        |machine: &&Machine| is_marked(machine) && can_finish(machine) && node_of(cluster, machine).is_some();
-    let is_abandoned =
-        |host: &&BareMetalHost| is_held_off(host) && !consumer_of(cluster, host).is_some_and(asks_for_power_cycle);
-    let is_going = |remediation: &&Metal3Remediation| remediation.is_deleting();
+    let is_unfinished = |machine: &&Machine| {
+        is_marked(machine) && can_finish(machine) && !is_refused(machine) && node_of(cluster, machine).is_some()
+    };
+    let is_abandoned = |host: &&BareMetalHost| {
+        is_held_off(host)
+            && !present.is_refused(*host, &[Verb::Patch])
+            && !consumer_of(cluster, host).is_some_and(asks_for_power_cycle)
+    };
+    let is_going = |remediation: &&Metal3Remediation| {
+        remediation.is_deleting()
+            && !present.is_refused(*remediation, &[Verb::Patch])
+            && !cluster.get(&remediation.key()).is_some_and(is_refused)
+    };
     let machine = cluster.all().find(is_unfinished).map(|machine| json!(machine));
     let host = || cluster.all().find(is_abandoned).map(|host| json!(host));
     let remediation = || cluster.all().find(is_going).map(|remediation| json!(remediation));

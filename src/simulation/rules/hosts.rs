@@ -4,8 +4,10 @@ use serde_json::json;
 
 use crate::{
     api::{BareMetalHost, HostErrorType, HostState, keys, meta::Meta, power::Chassis},
+    engine::Verb,
     simulation::{
-        objects::{has_credentials, is_alive},
+        objects::{consumer_of, has_credentials, is_alive, is_held_off},
+        refused,
         rule::{EmulatorWrite, Present, RuleSet, rules},
     },
 };
@@ -63,6 +65,13 @@ fn hosts_are_clean_or_in_service(present: &Present) -> Option<String> {
         let error = host.status.as_ref().and_then(|status| status.error_type);
         !has_credentials(cluster, host) && error == Some(HostErrorType::Registration)
     };
-    let host = cluster.all().find(|host| !is_alive(*host) || !(is_settled(host) || cannot_log_in(host)))?;
+    // While its Machine is being deleted or fenced, a host goes on only as the Machine does.
+    let is_refused = |host: &BareMetalHost| {
+        let machine = consumer_of(cluster, host).filter(|machine| machine.is_deleting() || is_held_off(host));
+        present.is_refused(host, &[Verb::Patch, Verb::PatchStatus])
+            || present.still_holds(machine.and_then(|machine| refused::drain_and_teardown(present, machine)))
+    };
+    let is_done = |host: &BareMetalHost| is_alive(host) && (is_settled(host) || cannot_log_in(host));
+    let host = cluster.all().find(|host| !is_done(host) && !is_refused(host))?;
     Some(format!("host {} is left as {}", host.short_name(), json!(host)))
 }

@@ -8,6 +8,7 @@ mod hosts;
 mod nodes;
 mod pods;
 mod pools;
+mod refusals;
 mod sets;
 
 use super::rule::RuleSet;
@@ -22,4 +23,5 @@ pub static ALL: &[RuleSet] = &[
     deletion::RULES,
     faults::RULES,
     health::RULES,
+    refusals::RULES,
 ];

@@ -11,8 +11,9 @@ use crate::{
         node::NodeExt,
         power::{Boot, Chassis},
     },
+    engine::Verb,
     simulation::{
-        history::{ClusterState, Verb, Write},
+        history::{ClusterState, Write},
         objects::{consumer_of, is_valid, machine_of, runs_node},
         rule::{EmulatorWrite, Present, RuleSet, rules},
     },
@@ -66,7 +67,9 @@ fn a_cleared_node_ref_is_put_back(present: &Present) -> Option<String> {
         let clearing =
             cluster.writes_to(machine).rfind(|write| write.before().and_then(Machine::node_ref).is_some())?;
         let problem = || format!("{} is left without its nodeRef to {}", machine.short_name(), link.name);
-        present.is_overdue(clearing.at, REPAIR_TIME).then(problem)
+        present
+            .is_overdue_after(clearing.at, present.last_refusal(machine, &[Verb::PatchStatus]), REPAIR_TIME)
+            .then(problem)
     })
 }
 
@@ -81,7 +84,23 @@ fn every_node_has_its_machine(present: &Present) -> Option<String> {
         host.and_then(|host| consumer_of(present.cluster, host))
             .is_some_and(|machine| !is_valid(machine) && machine.instance().is_none())
     };
-    let node = present.cluster.all().find(|node| !is_linked(node) && !awaits_repair(node))?;
+    // A Machine is linked by writes to itself. A Node that has none is deleted, after its host has been cleaned.
+    let is_refused = |node: &Node| {
+        let host = present.cluster.local::<BareMetalHost>(node.short_name());
+        let patches = [Verb::Patch, Verb::PatchStatus];
+        match machine_of(present.cluster, node) {
+            Some(machine) => present.is_refused(machine, &[Verb::PatchStatus]),
+            None => {
+                present.is_refused(node, &[Verb::Patch, Verb::Delete])
+                    || host.is_some_and(|host| {
+                        present.is_refused(host, &patches)
+                            || consumer_of(present.cluster, host)
+                                .is_some_and(|machine| present.is_refused(machine, &patches))
+                    })
+            }
+        }
+    };
+    let node = present.cluster.all().find(|node| !is_linked(node) && !awaits_repair(node) && !is_refused(node))?;
     Some(format!("no Machine refers to Node {}", node.short_name()))
 }
 
@@ -101,7 +120,10 @@ fn a_running_instance_has_its_node(present: &Present) -> Option<String> {
     };
     let lacks_its_node = |host: &&BareMetalHost| {
         let Chassis { instance: Some(_), boot: Some(boot), .. } = Chassis::of(host) else { return false };
-        !cluster.all().any(|node| runs_node(host, node)) && !was_removed_by_a_user(host, boot)
+        let refusal = present.last_refusal_by_name::<Node>(host.short_name(), &[Verb::Create]);
+        !cluster.all().any(|node| runs_node(host, node))
+            && !was_removed_by_a_user(host, boot)
+            && !present.still_holds(refusal)
     };
     Some(format!("host {} runs and has no Node", cluster.all().find(lacks_its_node)?.short_name()))
 }
@@ -110,7 +132,7 @@ fn a_node_is_ready_exactly_if_its_host_runs(present: &Present) -> Option<String>
     let is_wrong = |node: &&Node| {
         if present.cluster.all().any(|host| runs_node(host, node)) { !node.is_ready() } else { !node.is_unreachable() }
     };
-    let node = present.cluster.all().find(is_wrong)?;
+    let node = present.cluster.all().filter(is_wrong).find(|node| !present.is_refused(*node, &[Verb::PatchStatus]))?;
     Some(format!("Node {} is left with {:?}", node.short_name(), node.condition("Ready")))
 }
 

@@ -6,8 +6,9 @@ use serde_json::json;
 
 use crate::{
     api::{BareMetalHost, Machine, keys, machine_condition::DRAINED, meta::Meta, node::NodeExt},
+    engine::Verb,
     simulation::{
-        history::{Verb, Write},
+        history::Write,
         objects::{is_alive, is_forced, is_pod_ready, machine_of, node_name, node_of, same_object},
         rule::{EmulatorWrite, Present, RuleSet, rules},
     },
@@ -117,6 +118,11 @@ fn pods_run_and_none_is_stranded(present: &Present) -> Option<String> {
         // Where a user has deleted the Node or its host, Kubernetes collects the pods in its own time.
         None => cluster.local::<BareMetalHost>(node_name(pod)).is_none_or(|host| host.consuming_machine().is_some()),
     };
-    let pod = cluster.all().find(|pod| !is_right(pod))?;
+    // A Node whose status cannot be written says nothing true about its kubelet.
+    let is_refused = |pod: &Pod| {
+        present.is_refused(pod, &[Verb::PatchStatus, Verb::Delete])
+            || present.still_holds(present.last_refusal_by_name::<Node>(node_name(pod), &[Verb::PatchStatus]))
+    };
+    let pod = cluster.all().find(|pod| !is_right(pod) && !is_refused(pod))?;
     Some(format!("pod {} is left as {}", pod.short_name(), json!(pod)))
 }

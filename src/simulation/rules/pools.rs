@@ -4,9 +4,11 @@ use k8s_openapi::api::core::v1::Node;
 
 use crate::{
     api::{MachineConfig, MachineConfigPool, keys, meta::Meta, node::NodeExt},
+    engine::Verb,
     simulation::{
         history::{ClusterState, Write},
         objects::{ROLE_INFRA, machine_of, same_object},
+        refused,
         rule::{EmulatorWrite, Present, RuleSet, rules},
     },
 };
@@ -96,7 +98,8 @@ fn pool_counts_are_true(present: &Present) -> Option<String> {
         let actual = [members().count(), members().filter(is_updated).count()].map(|count| Some(count as i32));
         let status = pool.status.clone().unwrap_or_default();
         let stated = [status.machine_count, status.updated_machine_count];
-        (stated != actual).then(|| format!("pool {} counts {stated:?}, not {actual:?}", pool.short_name()))
+        (stated != actual && !present.is_refused(pool, &[Verb::PatchStatus]))
+            .then(|| format!("pool {} counts {stated:?}, not {actual:?}", pool.short_name()))
     })
 }
 
@@ -104,6 +107,23 @@ fn a_pool_of_healthy_nodes_is_updated(present: &Present) -> Option<String> {
     let is_healthy =
         |node: &Node| node.is_ready() && (!node.is_cordoned() || node.annotation(keys::CORDONED_FOR_UPDATE).is_some());
     let cluster = present.cluster;
-    let is_stuck = |pool: &&MachineConfigPool| !pool.is_updated() && members(cluster, pool).all(is_healthy);
+    // A Node that is refused in the middle of its update uses up the budget. One that is refused before it does not.
+    let is_refused = |pool: &MachineConfigPool| {
+        let is_under_way = |node: &&Node| is_updating(node) || node.annotation(keys::CORDONED_FOR_UPDATE).is_some();
+        present.is_refused(pool, &[Verb::Patch, Verb::PatchStatus])
+            || present.is_creation_refused::<MachineConfig>(&format!("rendered-{}", pool.short_name()))
+            || members(cluster, pool)
+                .filter(is_under_way)
+                .any(|node| present.still_holds(refused::update(present, node)))
+    };
+    let is_stuck = |pool: &&MachineConfigPool| {
+        let behind = members(cluster, pool).filter(|node| node.annotation(keys::CURRENT_CONFIG) != pool.target());
+        let is_passed_over = |node: &&Node| present.is_refused(*node, &[Verb::Patch]) || is_leaving(cluster, node);
+        let (passed_over, due): (Vec<_>, Vec<_>) = behind.partition(is_passed_over);
+        !pool.is_updated()
+            && members(cluster, pool).all(is_healthy)
+            && !is_refused(pool)
+            && (passed_over.is_empty() || !due.is_empty())
+    };
     Some(format!("pool {} is left unfinished", cluster.all().find(is_stuck)?.short_name()))
 }

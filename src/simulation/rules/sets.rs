@@ -6,12 +6,14 @@ use serde_json::json;
 
 use super::health;
 use crate::{
-    api::{BareMetalHost, HostState, Machine, MachineSet, Phase, meta::Meta, node::NodeExt},
+    api::{BareMetalHost, HostState, Machine, MachineSet, Phase, error_reason, meta::Meta, node::NodeExt},
+    engine::Verb,
     simulation::{
-        history::Verb,
         objects::{
-            has_credentials, hosts_of, is_marked_for_deletion, is_member, is_valid, members_of, node_of, same_object,
+            has_credentials, hosts_of, is_alive, is_marked_for_deletion, is_member, is_valid, members_of, node_of,
+            same_object,
         },
+        refused,
         rule::{EmulatorWrite, Present, RuleSet, rules},
     },
 };
@@ -19,7 +21,12 @@ use crate::{
 pub const RULES: RuleSet = RuleSet {
     at_every_write: rules![scale_down_takes_the_annotated_machine, phases_come_in_order],
     every_second: &[],
-    once_converged: rules![sets_are_at_size_and_say_so, machines_get_as_far_as_they_can],
+    once_converged: rules![
+        sets_are_at_size,
+        sets_count_their_machines,
+        machines_get_as_far_as_they_can,
+        a_machine_without_a_host_says_so
+    ],
 };
 
 /// An annotation counts if the emulator had seen it, or if it was there before the set was scaled.
@@ -69,42 +76,93 @@ fn phases_come_in_order(write: &EmulatorWrite) -> Option<String> {
     (!is_next).then(|| format!("{} went from {:?} to {:?}", after.short_name(), before.phase(), after.phase()))
 }
 
-fn sets_are_at_size_and_say_so(present: &Present) -> Option<String> {
+/// A Machine that cannot be deleted still counts towards the surplus, so no other is taken in its place.
+fn sets_are_at_size(present: &Present) -> Option<String> {
+    present.cluster.all::<MachineSet>().find_map(|set| {
+        let (name, wanted) = (set.short_name(), set.spec.replicas as usize);
+        let members = members_of(present.cluster, set).collect_vec();
+        let undeletable = members.iter().filter(|member| present.is_refused(**member, &[Verb::Delete])).count();
+        let is_unadopted =
+            |member: &Machine| member.controller().is_none() && !present.is_refused(member, &[Verb::Patch]);
+        if members.len() > wanted + undeletable
+            || (members.len() < wanted && !present.is_creation_refused::<Machine>(name))
+        {
+            return Some(format!(
+                "set {name} has {} of {wanted} Machines, and {undeletable} cannot be deleted",
+                members.len()
+            ));
+        }
+        Some(format!("set {name} has not adopted {}", members.iter().find(|member| is_unadopted(member))?.short_name()))
+    })
+}
+
+fn sets_count_their_machines(present: &Present) -> Option<String> {
     let cluster = present.cluster;
-    cluster.all::<MachineSet>().find_map(|set| {
-        let members = members_of(cluster, set).collect_vec();
-        let owned = members.iter().filter(|member| member.controller().is_some()).count();
-        let ready = members.iter().filter_map(|member| node_of(cluster, member)).filter(|node| node.is_ready()).count();
+    cluster.all::<MachineSet>().filter(|set| !present.is_refused(*set, &[Verb::PatchStatus])).find_map(|set| {
+        let members = members_of(cluster, set).count();
+        let linked = members_of(cluster, set).filter(|member| member.node_ref().is_some());
+        let ready = linked.filter_map(|member| node_of(cluster, member)).filter(|node| node.is_ready()).count();
         let status = set.status.clone().unwrap_or_default();
-        let is_right = [members.len() as i32, owned as i32, status.replicas] == [set.spec.replicas; 3]
-            && status.ready_replicas == ready as i32
+        let is_right = [status.replicas, status.ready_replicas] == [members as i32, ready as i32]
             && Some(status.observed_generation) == set.metadata.generation;
-        (!is_right).then(|| format!("{} members, {owned} owned and {ready} ready in {}", members.len(), json!(set)))
+        (!is_right).then(|| format!("{members} members and {ready} ready in {}", json!(set)))
+    })
+}
+
+/// The Machines that the emulator works for, and whose own writes go through.
+fn unhindered_machines<'a>(present: &Present<'a>) -> impl Iterator<Item = &'a Machine> {
+    present.cluster.all::<Machine>().filter(|machine| {
+        is_alive(*machine) && is_valid(machine) && !present.is_refused(*machine, &[Verb::Patch, Verb::PatchStatus])
+    })
+}
+
+fn has_had_instance(machine: &Machine) -> bool {
+    machine.provider_id().is_some() || !machine.addresses().is_empty()
+}
+
+/// The hosts that nothing but a refused claim could keep from this Machine.
+fn free_hosts_for<'a>(present: &Present<'a>, machine: &Machine) -> impl Iterator<Item = &'a BareMetalHost> {
+    let cluster = present.cluster;
+    let selector =
+        machine.spec.provider_spec.value.as_ref().and_then(|spec| spec["hostSelector"]["matchLabels"].as_object());
+    cluster.all::<BareMetalHost>().filter(move |host| {
+        let name = host.short_name();
+        // The Node of a deleted host stays with its Failed Machine, and keeps the name from a new host.
+        let is_name_taken = cluster.named::<Node>(name).is_some()
+            || present.still_holds(refused::pods_on(present, name, &[Verb::Delete]));
+        host.state() == HostState::Available
+            && host.spec.consumer_ref.is_none()
+            && has_credentials(cluster, host)
+            && !is_name_taken
+            && selector.into_iter().flatten().all(|(key, value)| host.label(key) == value.as_str())
     })
 }
 
 /// A Machine's phase follows from its host and its Node. Other rules say how far those must have got.
 fn machines_get_as_far_as_they_can(present: &Present) -> Option<String> {
     let cluster = present.cluster;
-    let is_free = |host: &BareMetalHost| {
-        // The Node of a deleted host stays with its Failed Machine, and keeps the name from a new host.
-        let is_name_taken = cluster.named::<Node>(host.short_name()).is_some();
-        host.state() == HostState::Available
-            && host.spec.consumer_ref.is_none()
-            && has_credentials(cluster, host)
-            && !is_name_taken
-    };
-    cluster.all::<Machine>().filter(|machine| is_valid(machine)).find_map(|machine| {
+    let can_be_claimed = |host: &BareMetalHost| !present.is_refused(host, &[Verb::Patch, Verb::PatchStatus]);
+    unhindered_machines(present).find_map(|machine| {
         let has_had_node = machine.node_ref().is_some() || node_of(cluster, machine).is_some();
         let expected = match hosts_of(cluster, machine).next().map(BareMetalHost::state) {
             Some(HostState::Provisioned | HostState::ExternallyProvisioned) if has_had_node => Phase::Running,
             Some(HostState::Provisioned | HostState::ExternallyProvisioned) => Phase::Provisioned,
-            Some(_) => Phase::Provisioning,
-            None if machine.provider_id().is_some() || !machine.addresses().is_empty() => Phase::Failed,
-            None if cluster.all().any(is_free) => Phase::Running,
-            None => Phase::Provisioning,
+            _ if has_had_instance(machine) => Phase::Failed,
+            None if free_hosts_for(present, machine).any(can_be_claimed) => Phase::Running,
+            _ => Phase::Provisioning,
         };
         (machine.phase() != Some(expected))
             .then(|| format!("{} should be {expected:?}, and is left as {}", machine.short_name(), json!(machine)))
     })
+}
+
+fn a_machine_without_a_host_says_so(present: &Present) -> Option<String> {
+    let is_silent = |machine: &&Machine| {
+        let reason = machine.status.as_ref().and_then(|status| status.error_reason.as_deref());
+        reason != Some(error_reason::INSUFFICIENT_RESOURCES)
+            && !has_had_instance(machine)
+            && hosts_of(present.cluster, machine).next().is_none()
+            && free_hosts_for(present, machine).next().is_none()
+    };
+    Some(format!("{} has no host, and does not say so", unhindered_machines(present).find(is_silent)?.short_name()))
 }

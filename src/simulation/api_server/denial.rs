@@ -1,0 +1,72 @@
+//! Lasting refusals of the emulator's writes, as an admission policy or a quota makes them.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    fmt,
+};
+
+use itertools::Itertools;
+use jiff::Timestamp;
+
+use crate::engine::{Kind, ObjectId, Verb};
+
+/// Refuses some verbs on some objects of one kind.
+#[derive(Clone, Debug)]
+pub struct Denial {
+    pub verbs: Vec<Verb>,
+    pub kind: Kind,
+    pub names: Names,
+}
+
+#[derive(Clone, Debug)]
+pub enum Names {
+    Exactly(BTreeSet<String>),
+    /// This also covers names that have yet to be generated.
+    StartingWith(String),
+}
+
+impl Denial {
+    fn covers(&self, verb: Verb, ObjectId { kind, key }: &ObjectId) -> bool {
+        let is_named = match &self.names {
+            Names::Exactly(names) => names.contains(&key.name),
+            Names::StartingWith(prefix) => key.name.starts_with(prefix),
+        };
+        is_named && self.kind == *kind && self.verbs.contains(&verb)
+    }
+}
+
+impl fmt::Display for Denial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} of {} ", self.verbs, self.kind.name)?;
+        match &self.names {
+            Names::Exactly(names) => write!(f, "{}", names.iter().format(", ")),
+            Names::StartingWith(prefix) => write!(f, "{prefix}*"),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Denials {
+    pub standing: Vec<Denial>,
+    /// When each write was last refused. The rules allow only for a denial that really was in the way.
+    last_refused: HashMap<(ObjectId, Verb), Timestamp>,
+}
+
+impl Denials {
+    /// Whether a write is refused. If so, that is recorded.
+    pub fn refuse(&mut self, verb: Verb, target: &ObjectId, now: Timestamp) -> bool {
+        let is_denied = self.standing.iter().any(|denial| denial.covers(verb, target));
+        if is_denied {
+            self.last_refused.insert((target.clone(), verb), now);
+        }
+        is_denied
+    }
+
+    /// The last time that one of these verbs was refused on an object of this kind whose name fits.
+    pub fn last_refusal(&self, kind: &Kind, fits: impl Fn(&str) -> bool, verbs: &[Verb]) -> Option<Timestamp> {
+        let refusals = self.last_refused.iter();
+        let matching =
+            refusals.filter(|((id, verb), _)| verbs.contains(verb) && id.kind == *kind && fits(&id.key.name));
+        matching.map(|(_, at)| *at).max()
+    }
+}
