@@ -6,6 +6,8 @@
 mod deadline;
 pub mod gate;
 mod stage;
+#[cfg(test)]
+mod tests;
 
 use jiff::Timestamp;
 
@@ -29,7 +31,7 @@ use crate::{
 
 pub fn plan(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Plan<Blocker> {
     if let Some(write) = begin(view, actuator, machine) {
-        return Plan::of(write);
+        return name_refusal(view, machine, write);
     }
     let deletion = Deletion::new(view, actuator, machine, links::node_of_machine(view, machine));
     let Some((stage, plan)) = deletion.stages().find(|(_, plan)| !plan.is_done()) else { return Plan::idle() };
@@ -61,6 +63,18 @@ fn begin(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Option<Effe
     }
     let instance = actuator.observe(view, machine).instance?;
     Effect::patch(machine, |machine| machine.annotate(keys::INSTANCE, instance))
+}
+
+/// The writes of [`begin`] belong to no stage, and a Machine that they hold must say so too.
+fn name_refusal(view: &View, machine: &Machine, write: Effect) -> Plan<Blocker> {
+    let mut refusals = view.refusals(&write.target).into_iter();
+    let refused = refusals.find(|refused| refused.target == write.target && refused.verb == write.action.verb());
+    let Some(blocker) = refused.map(|refused| Blocker::Refused(Box::new(refused.clone()))) else {
+        return Plan::of(write);
+    };
+    // If it is the status that is refused, a second write to it would be refused too.
+    let report = publish(view, machine, Some(&blocker)).filter(|report| report.action.verb() != write.action.verb());
+    Plan::wait(blocker).and(write).and(report)
 }
 
 /// A blocker that the Machine named before a restart has held for long enough already.
