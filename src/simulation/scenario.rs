@@ -62,6 +62,11 @@ impl Scenario {
         if rng.bool() {
             steps.last_mut().unwrap().then_wait = Duration::from_mins(12);
         }
+        // Progress around denials is judged at the end, and later steps often undo a denial. So some scenarios end with one.
+        if rng.u8(0..6) == 0 {
+            let action = actions::denials::a_whole_batch(rng);
+            steps.push(TimedAction { number: steps.len(), action, then_wait: Duration::ZERO });
+        }
         Self { seed, initial, steps }
     }
 

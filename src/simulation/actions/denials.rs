@@ -72,6 +72,14 @@ fn generate(rng: &mut Rng) -> Rc<dyn Action> {
     })
 }
 
+/// More refused writes than a planner sends at once, with other work queued behind them.
+pub fn a_whole_batch(rng: &mut Rng) -> Rc<dyn Action> {
+    Rc::new(match rng.u8(0..3) {
+        0 => Deny::Victims { annotated: 8, others: 2, replicas_left: 0 },
+        _ => Deny::Claims { hosts: rng.usize(4..=5), selects_them: true },
+    })
+}
+
 impl Action for Deny {
     fn perform(&self, world: &mut World) {
         match *self {

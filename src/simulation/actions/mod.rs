@@ -2,7 +2,7 @@
 
 mod claims;
 mod deletion;
-mod denials;
+pub mod denials;
 pub mod disruptions;
 mod faults;
 mod health;
