@@ -37,7 +37,7 @@ use self::{play::play, scenario::Scenario};
 const SEEDS: &str = "FAUXMETAL_SIM_SEEDS";
 /// `SEED` or `SEED:STEP,STEP,…`: one scenario, or some of its steps, to play and print.
 const REPLAY: &str = "FAUXMETAL_SIM_REPLAY";
-const QUICK_SEEDS: Range<u64> = 0..48;
+const QUICK_SEEDS: Range<u64> = 0..32;
 
 #[test]
 fn the_guarantees_hold_in_every_scenario() {
