@@ -59,7 +59,7 @@ impl Emulator {
         if let Some(webhooks) = self.webhooks {
             let is_disabled = self.disabled.contains(registration::CONTROLLER);
             watches.extend(registration::watches());
-            planners.push(if is_disabled { registration::remover() } else { registration::keeper(webhooks) });
+            planners.push(if is_disabled { registration::remover() } else { registration::maintainer(webhooks) });
         }
 
         let (mut driver, cache) = Driver::new(self.client.clone(), Arc::new(self.hypervisor), watches, planners);

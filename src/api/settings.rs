@@ -30,7 +30,7 @@ pub enum Pace {
     Real,
 }
 
-/// Something that takes time on real hardware.
+/// Something that takes time on real hardware: the STEP of `--delay STEP=DURATION`.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumString, strum::VariantNames,
 )]

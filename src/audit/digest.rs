@@ -11,7 +11,6 @@ use k8s_openapi::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::journal::{Entry, Observation};
 use crate::{
     api::{
         self, Conditions, HostState, NAMESPACE, Phase, keys, machine_condition,
@@ -32,8 +31,6 @@ pub trait Digest: Clone + PartialEq + Serialize {
 
     /// None for an object that is of no interest, or cannot be read.
     fn of(object: &RawObject) -> Option<Self>;
-
-    fn entry(observation: Observation<Self>) -> Entry;
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -115,7 +112,7 @@ digest!(Fault { effect: String, target: String, in_force: bool });
 
 /// An object, read only as far as a digest needs. That costs a fraction of reading all of it.
 #[derive(Deserialize)]
-struct Sketch<Spec, Status> {
+struct PartialObject<Spec, Status> {
     metadata: Metadata,
     #[serde(default)]
     spec: Spec,
@@ -162,7 +159,7 @@ macro_rules! part {
 
 part!(Nothing {});
 
-fn sketch<Spec, Status>(object: &RawObject) -> Option<Sketch<Spec, Status>>
+fn read_partly<Spec, Status>(object: &RawObject) -> Option<PartialObject<Spec, Status>>
 where
     Spec: Default + DeserializeOwned,
     Status: Default + DeserializeOwned,
@@ -179,7 +176,7 @@ impl Digest for Machine {
 
     fn of(object: &RawObject) -> Option<Self> {
         part!(Status { phase: Option<Phase>, node_ref: ObjectReference, conditions: Vec<Condition>, error_message: Option<String> });
-        let Sketch { metadata, status, .. } = sketch::<Nothing, Status>(object)?;
+        let PartialObject { metadata, status, .. } = read_partly::<Nothing, Status>(object)?;
         let message = |type_| {
             let holds = status.conditions.iter().find(|it| it.r#type == type_ && it.status == "True");
             holds.map(|condition| condition.message.clone())
@@ -201,10 +198,6 @@ impl Digest for Machine {
             labels: metadata.labels,
         })
     }
-
-    fn entry(observation: Observation<Self>) -> Entry {
-        Entry::Machine(observation)
-    }
 }
 
 impl Digest for MachineSet {
@@ -216,7 +209,7 @@ impl Digest for MachineSet {
 
     fn of(object: &RawObject) -> Option<Self> {
         part!(Spec { replicas: Option<i64>, selector: LabelSelector });
-        let Sketch { metadata, spec, .. } = sketch::<Spec, Nothing>(object)?;
+        let PartialObject { metadata, spec, .. } = read_partly::<Spec, Nothing>(object)?;
         let max_size = metadata.annotation(AUTOSCALER_MAX_SIZE).and_then(|size| size.parse::<u32>().ok());
         Some(Self {
             replicas: spec.replicas.unwrap_or(1),
@@ -224,10 +217,6 @@ impl Digest for MachineSet {
             autoscaled: max_size.is_some_and(|size| size > 0),
             deleting: metadata.deletion_timestamp.is_some(),
         })
-    }
-
-    fn entry(observation: Observation<Self>) -> Entry {
-        Entry::MachineSet(observation)
     }
 }
 
@@ -243,7 +232,7 @@ impl Digest for Host {
         part!(Spec { online: bool, consumer_ref: ObjectReference, image: Image, custom_deploy: Option<Nothing> });
         part!(Provisioning { state: HostState });
         part!(Status { provisioning: Provisioning, powered_on: bool, error_message: String, conditions: Conditions });
-        let Sketch { metadata, spec, status } = sketch::<Spec, Status>(object)?;
+        let PartialObject { metadata, spec, status } = read_partly::<Spec, Status>(object)?;
 
         let ObjectReference { kind, api_version, namespace, name, .. } = spec.consumer_ref;
         let is_machine = kind.as_deref() == Some(Machine::KIND)
@@ -266,10 +255,6 @@ impl Digest for Host {
             error: Some(status.error_message).filter(|message| !message.is_empty()),
         })
     }
-
-    fn entry(observation: Observation<Self>) -> Entry {
-        Entry::BareMetalHost(observation)
-    }
 }
 
 impl Digest for Node {
@@ -287,7 +272,7 @@ impl Digest for Node {
         }
         part!(Spec { unschedulable: bool });
         part!(Status { conditions: Vec<Condition>, node_info: Info });
-        let Sketch { metadata, spec, status } = sketch::<Spec, Status>(object)?;
+        let PartialObject { metadata, spec, status } = read_partly::<Spec, Status>(object)?;
         Some(Self {
             ready: status.conditions.into_iter().find(|it| it.r#type == "Ready").map(|ready| ready.status),
             cordoned: spec.unschedulable,
@@ -296,10 +281,6 @@ impl Digest for Node {
             deleting: metadata.deletion_timestamp.is_some(),
             finalizers: metadata.finalizers,
         })
-    }
-
-    fn entry(observation: Observation<Self>) -> Entry {
-        Entry::Node(observation)
     }
 }
 
@@ -314,7 +295,7 @@ impl Digest for Pod {
     fn of(object: &RawObject) -> Option<Self> {
         part!(Spec { node_name: Option<String> });
         part!(Status { phase: String });
-        let Sketch { metadata, spec, status } = sketch::<Spec, Status>(object)?;
+        let PartialObject { metadata, spec, status } = read_partly::<Spec, Status>(object)?;
         Some(Self {
             node: spec.node_name?,
             running: status.phase == "Running",
@@ -323,10 +304,6 @@ impl Digest for Pod {
             pinned: metadata.annotations.contains_key(MIRROR_POD)
                 || metadata.controller().is_some_and(|owner| owner.kind == "DaemonSet"),
         })
-    }
-
-    fn entry(observation: Observation<Self>) -> Entry {
-        Entry::Pod(observation)
     }
 }
 
@@ -341,9 +318,5 @@ impl Digest for Fault {
         let fault: api::Fault = object.decode().ok()?;
         let (effect, target) = (fault.spec.type_.to_string(), fault.spec.target.to_string());
         Some(Self { effect, target, in_force: fault.is_in_force() })
-    }
-
-    fn entry(observation: Observation<Self>) -> Entry {
-        Entry::Fault(observation)
     }
 }

@@ -150,7 +150,7 @@ impl<D: Digest> Lives<D> {
         }
     }
 
-    /// Ends the history with a list that was made at `version`. Returns whether it had no news.
+    /// Ends the history with a list that was made at `version`. Returns whether the list changed nothing.
     pub fn conclude(&mut self, records: Vec<Record<D>>, version: u64, seen: Moment) -> bool {
         self.reconcile(records, version, seen, |state, record| state.digest == record.state) == 0
     }
@@ -183,9 +183,9 @@ impl<D: Digest> Lives<D> {
             }
         }
         records.retain(|record| !unchanged.contains(&record.uid));
-        let news = vanished + records.len();
+        let changed = vanished + records.len();
         records.into_iter().for_each(|record| self.push(record, seen, false, false));
-        news
+        changed
     }
 
     fn push(&mut self, record: Record<D>, seen: Moment, is_witnessed: bool, is_gone: bool) {
@@ -203,7 +203,10 @@ impl<D: Digest> Lives<D> {
     }
 
     #[cfg(test)]
-    fn carried(&self) -> Entry {
+    fn carried(&self) -> Entry
+    where
+        D: super::journal::Journaled,
+    {
         let records = self.surviving().map(|(life, digest)| Record {
             namespace: life.key.namespace.clone(),
             name: life.key.name.clone(),

@@ -90,3 +90,27 @@ pub(super) fn previous_file(path: &Path) -> PathBuf {
 pub fn files(path: &Path) -> [PathBuf; 2] {
     [previous_file(path), path.to_owned()]
 }
+
+/// A digest that has its variant in [`Entry`].
+pub trait Journaled: Digest {
+    fn entry(observation: Observation<Self>) -> Entry;
+}
+
+macro_rules! journaled {
+    ($($digest:ident as $variant:ident),*) => {
+        $(impl Journaled for $digest {
+            fn entry(observation: Observation<Self>) -> Entry {
+                Entry::$variant(observation)
+            }
+        })*
+    };
+}
+
+journaled!(
+    MachineSet as MachineSet,
+    Machine as Machine,
+    Host as BareMetalHost,
+    Node as Node,
+    Pod as Pod,
+    Fault as Fault
+);

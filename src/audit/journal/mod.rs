@@ -7,6 +7,8 @@ mod read;
 mod tests;
 mod write;
 
+#[cfg(test)]
+pub use self::format::Journaled;
 pub use self::{
     file::is_interrupted,
     format::{Entry, Observation, Record, files},

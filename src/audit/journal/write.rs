@@ -13,7 +13,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::{
     file::{JournalFile, json_line},
-    format::{Entry, Line, Observation, Record},
+    format::{Entry, Journaled, Line, Observation, Record},
     read::is_readable,
 };
 use crate::{
@@ -82,7 +82,7 @@ impl Journal {
         self.has_started |= !self.file.is_interrupted();
     }
 
-    fn record<D: Digest>(&mut self, change: &Change) {
+    fn record<D: Journaled>(&mut self, change: &Change) {
         let objects = self.objects.entry(D::KIND).or_default();
         let observation = match change {
             Change::Applied(object) => Record::<D>::of(object).and_then(|record| {

@@ -35,22 +35,23 @@ pub fn unannotated_victims(history: &History) -> Vec<Victim<'_>> {
     victims.collect()
 }
 
-enum Step<'a> {
+enum Change<'a> {
     Set(&'a State<MachineSet>),
     Machine(&'a Life<Machine>, &'a State<Machine>),
 }
 
 /// Goes through the changes to a set and its Machines in the order in which they were stored.
 fn replay<'a>(set: &'a Life<MachineSet>, machines: impl Iterator<Item = &'a Life<Machine>>) -> Vec<Victim<'a>> {
-    let steps = machines.flat_map(|life| life.states.iter().map(move |state| (state.from, Step::Machine(life, state))));
-    let steps = steps.chain(set.states.iter().map(|state| (state.from, Step::Set(state))));
+    let changes =
+        machines.flat_map(|life| life.states.iter().map(move |state| (state.from, Change::Machine(life, state))));
+    let changes = changes.chain(set.states.iter().map(|state| (state.from, Change::Set(state))));
 
     let mut tally = Tally::default();
     let mut victims = Vec::new();
-    for (version, step) in steps.sorted_by_key(|(version, _)| *version) {
-        match step {
-            Step::Set(state) => tally.resize(state),
-            Step::Machine(machine, state) => {
+    for (version, change) in changes.sorted_by_key(|(version, _)| *version) {
+        match change {
+            Change::Set(state) => tally.resize(state),
+            Change::Machine(machine, state) => {
                 let is_deleted = state.is_gone || state.digest.deleted_at.is_some();
                 if let Some(decrease) = tally.decrease.filter(|_| is_deleted && state.is_witnessed)
                     && !state.digest.marked

@@ -7,9 +7,9 @@ use super::{Evidence, RuleName::*, *};
 use crate::{
     api::{HostState, NAMESPACE, Phase, keys},
     audit::{
-        digest::{Digest, Host, Machine, MachineSet, Node, Pod},
+        digest::{Host, Machine, MachineSet, Node, Pod},
         history::History,
-        journal::{Entry, Observation, Record},
+        journal::{Entry, Journaled, Observation, Record},
     },
 };
 
@@ -88,7 +88,7 @@ impl Story {
         ["a", "b", "c"].into_iter().fold(story, add)
     }
 
-    fn record<D: Digest>(&mut self, name: &str, state: D) -> Record<D> {
+    fn record<D: Journaled>(&mut self, name: &str, state: D) -> Record<D> {
         self.version += 1;
         Record {
             namespace: NAMESPACE.into(),
@@ -99,19 +99,19 @@ impl Story {
         }
     }
 
-    fn put<D: Digest>(mut self, name: &str, state: D) -> Self {
+    fn put<D: Journaled>(mut self, name: &str, state: D) -> Self {
         let record = self.record(name, state);
         self.lines.push(D::entry(Observation::Changed(record)));
         self
     }
 
-    fn remove<D: Digest>(mut self, name: &str, state: D) -> Self {
+    fn remove<D: Journaled>(mut self, name: &str, state: D) -> Self {
         let record = self.record(name, state);
         self.lines.push(D::entry(Observation::Deleted(record)));
         self
     }
 
-    fn relist<D: Digest, const N: usize>(mut self, objects: [(&str, D); N]) -> Self {
+    fn relist<D: Journaled, const N: usize>(mut self, objects: [(&str, D); N]) -> Self {
         let records = objects.into_iter().map(|(name, state)| self.record(name, state)).collect();
         self.lines.push(D::entry(Observation::Listed(records)));
         self

@@ -53,11 +53,11 @@ struct Lane {
 struct Stretch {
     from: Timestamp,
     #[serde(flatten)]
-    standing: Standing,
+    appearance: Appearance,
 }
 
 #[derive(PartialEq, Serialize)]
-struct Standing {
+struct Appearance {
     state: String,
     tone: Tone,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -93,20 +93,20 @@ impl Chart {
 impl Lane {
     fn of(life: &Life<Machine>, remarks: Vec<Remark>) -> Self {
         let stretches =
-            life.states.iter().map(|state| Stretch { from: state.seen.at, standing: Standing::of(&state.digest) });
+            life.states.iter().map(|state| Stretch { from: state.seen.at, appearance: Appearance::of(&state.digest) });
         let host = life.states.iter().rev().find_map(|state| state.digest.host.as_deref());
         Self {
             uid: life.uid.clone(),
             name: life.key.name.clone(),
             host: host.map(|host| ObjectKey::parse(host).name),
-            stretches: stretches.dedup_by(|a, b| a.standing == b.standing).collect(),
+            stretches: stretches.dedup_by(|a, b| a.appearance == b.appearance).collect(),
             gone: life.last().is_gone.then(|| life.last().seen.at),
             remarks,
         }
     }
 }
 
-impl Standing {
+impl Appearance {
     fn of(machine: &Machine) -> Self {
         let phase = machine.deleted_at.map(|_| Phase::Deleting).or(machine.phase);
         let (tone, note) = match phase {

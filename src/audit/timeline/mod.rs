@@ -112,7 +112,7 @@ fn events_of<D: Narrated>(lives: &Lives<D>, is_shown: impl Fn(&Life<D>, &State<D
                     milliseconds: duration::between(start, state.seen.at).as_millis().try_into().unwrap_or(u64::MAX),
                 });
             }
-            let message = narration::tell(before, state);
+            let message = narration::describe(before, state);
             if !message.is_empty() && is_shown(life, state) {
                 events.push(Event {
                     at: state.seen.at,

@@ -11,24 +11,24 @@ use crate::{
 };
 
 pub trait Narrated: Digest + Default {
-    /// The word for an object's first appearance; empty if that is no news.
-    const ARRIVAL: &str;
+    /// The word for an object's first appearance; empty if that is not worth a line.
+    const FIRST_SEEN: &str;
 
     /// The phase or state whose duration is worth telling; empty if there is none.
     fn label(&self) -> String;
 
     /// A phrase for each aspect that has changed.
-    fn news(&self, old: &Self) -> Vec<Option<String>>;
+    fn changes(&self, old: &Self) -> Vec<Option<String>>;
 }
 
 /// Empty if nothing changed that a reader cares about.
-pub fn tell<D: Narrated>(before: Option<&D>, state: &State<D>) -> String {
+pub fn describe<D: Narrated>(before: Option<&D>, state: &State<D>) -> String {
     if state.is_gone {
         return "gone".to_owned();
     }
-    let arrival = (before.is_none() && state.is_witnessed).then(|| D::ARRIVAL.to_owned());
-    let news = state.digest.news(before.unwrap_or(&D::default()));
-    [arrival].into_iter().chain(news).flatten().filter(|phrase| !phrase.is_empty()).join(", ")
+    let first_seen = (before.is_none() && state.is_witnessed).then(|| D::FIRST_SEEN.to_owned());
+    let changes = state.digest.changes(before.unwrap_or(&D::default()));
+    [first_seen].into_iter().chain(changes).flatten().filter(|phrase| !phrase.is_empty()).join(", ")
 }
 
 /// The phrase for a flag that was set or cleared.
@@ -50,13 +50,13 @@ fn name(key: &str) -> String {
 }
 
 impl Narrated for MachineSet {
-    const ARRIVAL: &str = "created";
+    const FIRST_SEEN: &str = "created";
 
     fn label(&self) -> String {
         String::new()
     }
 
-    fn news(&self, old: &Self) -> Vec<Option<String>> {
+    fn changes(&self, old: &Self) -> Vec<Option<String>> {
         let is_first = *old == Self::default();
         vec![
             is_first.then(|| format!("replicas {}", self.replicas)),
@@ -70,13 +70,13 @@ impl Narrated for MachineSet {
 }
 
 impl Narrated for Machine {
-    const ARRIVAL: &str = "created";
+    const FIRST_SEEN: &str = "created";
 
     fn label(&self) -> String {
         self.phase.map(|phase| phase.to_string()).unwrap_or_default()
     }
 
-    fn news(&self, old: &Self) -> Vec<Option<String>> {
+    fn changes(&self, old: &Self) -> Vec<Option<String>> {
         vec![
             flag(old.marked, self.marked, "annotated to go first", "no longer annotated to go first"),
             flag(old.deleted_at.is_some(), self.deleted_at.is_some(), "deletion requested", ""),
@@ -94,13 +94,13 @@ impl Narrated for Machine {
 }
 
 impl Narrated for Host {
-    const ARRIVAL: &str = "created";
+    const FIRST_SEEN: &str = "created";
 
     fn label(&self) -> String {
         self.state.to_string()
     }
 
-    fn news(&self, old: &Self) -> Vec<Option<String>> {
+    fn changes(&self, old: &Self) -> Vec<Option<String>> {
         vec![
             flag(old.deleting, self.deleting, "deletion requested", ""),
             label(old, self),
@@ -115,7 +115,7 @@ impl Narrated for Host {
 }
 
 impl Narrated for Node {
-    const ARRIVAL: &str = "registered";
+    const FIRST_SEEN: &str = "registered";
 
     fn label(&self) -> String {
         match self.ready.as_deref() {
@@ -127,7 +127,7 @@ impl Narrated for Node {
         .to_owned()
     }
 
-    fn news(&self, old: &Self) -> Vec<Option<String>> {
+    fn changes(&self, old: &Self) -> Vec<Option<String>> {
         let held = format!("deletion requested, held by finalizer {}", self.finalizers.join(", "));
         vec![
             label(old, self),
@@ -138,25 +138,25 @@ impl Narrated for Node {
 }
 
 impl Narrated for Pod {
-    const ARRIVAL: &str = "";
+    const FIRST_SEEN: &str = "";
 
     fn label(&self) -> String {
         if self.terminating { "terminating" } else { "" }.to_owned()
     }
 
-    fn news(&self, old: &Self) -> Vec<Option<String>> {
+    fn changes(&self, old: &Self) -> Vec<Option<String>> {
         vec![flag(old.terminating, self.terminating, &format!("terminating on Node {}", self.node), "")]
     }
 }
 
 impl Narrated for Fault {
-    const ARRIVAL: &str = "created";
+    const FIRST_SEEN: &str = "created";
 
     fn label(&self) -> String {
         if self.in_force { "in force" } else { "" }.to_owned()
     }
 
-    fn news(&self, old: &Self) -> Vec<Option<String>> {
+    fn changes(&self, old: &Self) -> Vec<Option<String>> {
         let is_changed = (&old.effect, &old.target) != (&self.effect, &self.target);
         vec![is_changed.then(|| format!("{} on {}", self.effect, self.target)), label(old, self)]
     }

@@ -75,7 +75,7 @@ pub fn watches() -> [Watch; 2] {
 }
 
 /// Creates the configurations, and restores them when they are deleted or edited.
-pub fn keeper(registration: Registration) -> Planner {
+pub fn maintainer(registration: Registration) -> Planner {
     Planner::single(CONTROLLER, move |view| -> Plan<Infallible> {
         let by_configuration = webhooks().into_iter().into_group_map_by(|it| (it.configuration, it.is_mutating));
         let writes = by_configuration.into_iter().filter_map(|((name, is_mutating), webhooks)| {
@@ -92,7 +92,7 @@ pub fn keeper(registration: Registration) -> Planner {
     })
 }
 
-/// Deletes the configurations that a [`keeper`] made, which leaves their names to the user.
+/// Deletes the configurations that a [`maintainer`] made, which leaves their names to the user.
 pub fn remover() -> Planner {
     fn remove<K: Object>(view: &View) -> Vec<Effect> {
         let ours = view.all::<K>().into_iter().filter(|it| it.label(MANAGED_BY) == Some(FIELD_MANAGER));

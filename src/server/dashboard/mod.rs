@@ -1,9 +1,9 @@
 //! The dashboard: a page that polls two JSON documents. It only reads, and does nothing between requests.
 
-mod census;
 mod guard;
 mod overview;
-mod pace;
+mod snapshot;
+mod throttle;
 
 use std::{
     fs,
@@ -25,7 +25,7 @@ use axum::{
 };
 use serde::Deserialize;
 
-use self::{census::Census, overview::Overview, pace::Pace};
+use self::{overview::Overview, snapshot::Snapshot, throttle::Throttle};
 use crate::{
     audit::{
         journal,
@@ -50,15 +50,20 @@ type Failure = (StatusCode, String);
 
 struct Dashboard {
     cache: Handle,
-    cache_pace: Pace,
+    cache_throttle: Throttle,
     journal: Option<PathBuf>,
-    journal_pace: Pace,
+    journal_throttle: Throttle,
     etags: RandomState,
 }
 
 pub fn routes(cache: Handle, journal: Option<PathBuf>) -> Router {
-    let dashboard =
-        Dashboard { cache, cache_pace: Pace::new(), journal, journal_pace: Pace::new(), etags: RandomState::new() };
+    let dashboard = Dashboard {
+        cache,
+        cache_throttle: Throttle::new(),
+        journal,
+        journal_throttle: Throttle::new(),
+        etags: RandomState::new(),
+    };
     let documents =
         Router::new().route("/dashboard/overview.json", get(overview)).route("/dashboard/timeline.json", get(timeline));
     ASSETS
@@ -80,10 +85,10 @@ async fn overview(
     Query(Wanted { filter }): Query<Wanted>,
 ) -> Result<Json<Overview>, Failure> {
     let (cache, stopping) = (&dashboard.cache, || (StatusCode::SERVICE_UNAVAILABLE, "it is stopping".to_owned()));
-    let turn = dashboard.cache_pace.turn().await;
-    let (turn, census) = cache.read(|view| turn.spend(|| Census::take(view))).await.ok_or_else(stopping)?;
-    let draft = Overview::draft(census, &filter);
-    let (_, overview) = cache.read(|view| turn.spend(|| draft.explained(view))).await.ok_or_else(stopping)?;
+    let turn = dashboard.cache_throttle.turn().await;
+    let (turn, snapshot) = cache.read(|view| turn.spend(|| Snapshot::take(view))).await.ok_or_else(stopping)?;
+    let unexplained = Overview::unexplained(snapshot, &filter);
+    let (_, overview) = cache.read(|view| turn.spend(|| unexplained.explained(view))).await.ok_or_else(stopping)?;
     Ok(Json(overview))
 }
 
@@ -97,7 +102,7 @@ async fn timeline(State(dashboard): State<Arc<Dashboard>>, headers: HeaderMap) -
         return Ok(StatusCode::NOT_MODIFIED.into_response());
     }
 
-    let turn = dashboard.journal_pace.turn().await;
+    let turn = dashboard.journal_throttle.turn().await;
     let draw = move || -> anyhow::Result<_> {
         let Some(history) = journal::read(&path)? else { return Ok(None) };
         Ok(Some(Json(Chart::of(&history, None)?).into_response()))

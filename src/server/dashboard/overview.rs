@@ -1,4 +1,4 @@
-//! What the page shows of a [`Census`]: all of the counts, and of the rest what most needs a look.
+//! What the page shows of a [`Snapshot`]: all of the counts, and of the rest what most needs a look.
 //!
 //! Its size does not grow with the cluster.
 
@@ -8,7 +8,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::census::{ActiveFault, Census, Listing, Row};
+use super::snapshot::{ActiveFault, Listing, Row, Snapshot};
 use crate::{
     audit::timeline::Tone,
     engine::View,
@@ -65,15 +65,15 @@ struct Wait {
 }
 
 /// An overview whose waits the planners have yet to explain.
-pub struct Draft {
+pub struct Unexplained {
     cluster: Option<String>,
     tables: Vec<Table>,
     faults: Excerpt<ActiveFault>,
-    suspects: Excerpt<Suspect>,
+    candidates: Excerpt<Candidate>,
 }
 
 /// An object that is probably waiting.
-struct Suspect {
+struct Candidate {
     subject: Subject,
     state: String,
     tone: Tone,
@@ -84,14 +84,14 @@ struct Suspect {
 struct Filter(Vec<String>);
 
 impl Overview {
-    pub fn draft(Census { cluster, mut kinds, faults }: Census, filter: &str) -> Draft {
+    pub fn unexplained(Snapshot { cluster, mut kinds, faults }: Snapshot, filter: &str) -> Unexplained {
         let filter = Filter(filter.split_whitespace().map(str::to_lowercase).collect());
         let counts = kinds.iter().map(|listing| count(&listing.rows)).collect_vec();
         for (Listing { rows, .. }, counts) in kinds.iter_mut().zip(&counts) {
             rows.retain(|row| filter.admits([&row.name, &row.state, &row.note].into_iter().chain(&row.cells)));
             rows.sort_by(|a, b| urgency(a, counts).cmp(&urgency(b, counts)));
         }
-        let suspects = suspects(&kinds);
+        let candidates = candidates(&kinds);
         let tables = kinds.into_iter().zip(counts).map(|(Listing { title, columns, rows, .. }, counts)| Table {
             title,
             columns,
@@ -99,18 +99,23 @@ impl Overview {
             rows: Excerpt::of(rows, MOST_ROWS),
         });
         let faults = faults.into_iter().filter(|it| filter.admits([&it.name, &it.type_.to_string(), &it.target]));
-        Draft { cluster, tables: tables.collect(), faults: Excerpt::of(faults.collect(), MOST_FAULTS), suspects }
+        Unexplained {
+            cluster,
+            tables: tables.collect(),
+            faults: Excerpt::of(faults.collect(), MOST_FAULTS),
+            candidates,
+        }
     }
 }
 
-impl Draft {
+impl Unexplained {
     pub fn explained(self, view: &View) -> Overview {
-        let Self { cluster, tables, faults, suspects } = self;
-        let waits = suspects.shown.into_iter().filter_map(|Suspect { subject, state, tone, alike }| {
+        let Self { cluster, tables, faults, candidates } = self;
+        let waits = candidates.shown.into_iter().filter_map(|Candidate { subject, state, tone, alike }| {
             let why = explain::why_in(view, &subject).filter(|why| why.waits().next().is_some())?;
             Some(Wait { state, tone, alike, why: Answer::new(&why, &[]) })
         });
-        let waits = Excerpt { shown: waits.collect(), more: suspects.more };
+        let waits = Excerpt { shown: waits.collect(), more: candidates.more };
         Overview { now: view.now(), cluster, tables, faults, waits }
     }
 }
@@ -148,12 +153,12 @@ fn urgency<'a>(row: &'a Row, counts: &[Count]) -> impl Ord + use<'a> {
 
 /// Leaves out what another tells better: a Machine's answer covers its host and its Node, and a set that is
 /// merely busy waits for its Machines.
-fn suspects(kinds: &[Listing]) -> Excerpt<Suspect> {
+fn candidates(kinds: &[Listing]) -> Excerpt<Candidate> {
     let is_unsettled = |row: &&Row| row.tone < Tone::Fine;
     let machines = kinds.iter().filter(|listing| listing.kind == Some(SubjectKind::Machine)).flat_map(|it| &it.rows);
     let told: HashSet<_> = machines.filter(is_unsettled).map(|row| &row.name).collect();
 
-    let mut suspects = Vec::new();
+    let mut candidates = Vec::new();
     for Listing { kind, rows, .. } in kinds {
         let Some(kind) = kind else { continue };
         let rows = rows.iter().filter(is_unsettled).filter(|row| match &row.machine {
@@ -169,12 +174,12 @@ fn suspects(kinds: &[Listing]) -> Excerpt<Suspect> {
                 groups.remove(&group);
             }
             let subject = Subject { kind: *kind, name: row.name.clone() };
-            suspects.push(Suspect { subject, state: row.state.clone(), tone: row.tone, alike });
+            candidates.push(Candidate { subject, state: row.state.clone(), tone: row.tone, alike });
         }
     }
-    suspects.sort_by_key(|suspect| suspect.tone);
-    let more = suspects.iter().skip(MOST_WAITS).map(|suspect| 1 + suspect.alike).sum();
-    Excerpt { more, ..Excerpt::of(suspects, MOST_WAITS) }
+    candidates.sort_by_key(|candidate| candidate.tone);
+    let more = candidates.iter().skip(MOST_WAITS).map(|candidate| 1 + candidate.alike).sum();
+    Excerpt { more, ..Excerpt::of(candidates, MOST_WAITS) }
 }
 
 #[cfg(test)]
@@ -187,7 +192,7 @@ mod tests {
     }
 
     /// A thousand Machines, of which the last 500 lack a host, one that is being deleted, and one in a rare state.
-    fn draft(filter: &str) -> Draft {
+    fn unexplained(filter: &str) -> Unexplained {
         let workers = (0..1000).map(|number| match number {
             ..500 => row(format!("worker-{number}"), Tone::Fine, ""),
             _ => row(format!("worker-{number}"), Tone::Held, "no host"),
@@ -200,26 +205,26 @@ mod tests {
             listing(SubjectKind::Machine, workers.chain([stuck, rare]).collect()),
             listing(SubjectKind::Host, vec![its_host]),
         ];
-        Overview::draft(Census { cluster: None, kinds, faults: Vec::new() }, filter)
+        Overview::unexplained(Snapshot { cluster: None, kinds, faults: Vec::new() }, filter)
     }
 
-    fn suspects(draft: &Draft) -> Vec<(&str, usize)> {
-        draft.suspects.shown.iter().map(|it| (it.subject.name.as_str(), it.alike)).collect()
+    fn candidates(unexplained: &Unexplained) -> Vec<(&str, usize)> {
+        unexplained.candidates.shown.iter().map(|it| (it.subject.name.as_str(), it.alike)).collect()
     }
 
     #[test]
     fn one_stuck_machine_stands_out_among_a_thousand() {
-        let draft = draft("");
-        let Excerpt { shown, more } = &draft.tables[0].rows;
+        let unexplained = unexplained("");
+        let Excerpt { shown, more } = &unexplained.tables[0].rows;
         assert_eq!((shown[0].name.as_str(), shown.len(), *more), ("zulu", MOST_ROWS, 1002 - MOST_ROWS));
-        assert_eq!(suspects(&draft), [("zulu", 0), ("yankee", 0), ("worker-500", 499)]);
+        assert_eq!(candidates(&unexplained), [("zulu", 0), ("yankee", 0), ("worker-500", 499)]);
     }
 
     #[test]
     fn a_filter_reaches_past_the_shown_rows_and_leaves_the_counts() {
-        let draft = draft(" WORKER-987  Host ");
-        assert_eq!(suspects(&draft), [("worker-987", 0)]);
-        assert_eq!(draft.tables[0].rows.shown.len(), 1);
-        assert_eq!(draft.tables[0].counts.iter().map(|it| it.count).collect_vec(), [501, 1, 500]);
+        let unexplained = unexplained(" WORKER-987  Host ");
+        assert_eq!(candidates(&unexplained), [("worker-987", 0)]);
+        assert_eq!(unexplained.tables[0].rows.shown.len(), 1);
+        assert_eq!(unexplained.tables[0].counts.iter().map(|it| it.count).collect_vec(), [501, 1, 500]);
     }
 }

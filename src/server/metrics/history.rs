@@ -49,13 +49,13 @@ impl Default for Counts {
 #[derive(Default)]
 struct Seen {
     key: ObjectKey,
-    standing: Standing,
+    tracked: Tracked,
     failures: BTreeMap<(Operation, String), i64>,
 }
 
 /// Each of these is counted when it changes.
 #[derive(Default)]
-struct Standing {
+struct Tracked {
     phase: Option<Phase>,
     blocker: Option<String>,
     is_forced: bool,
@@ -69,7 +69,7 @@ enum Operation {
     Delete,
 }
 
-impl Standing {
+impl Tracked {
     fn of(machine: &Machine) -> Self {
         let reason = |type_, status| machine.condition(type_).filter(|it| it.status == status)?.reason.clone();
         let blocker = reason(DELETION_BLOCKED, ConditionStatus::True);
@@ -151,7 +151,7 @@ impl Counts {
         let mut known = std::mem::take(&mut self.machines);
         for machine in machines.iter().filter_map(|raw| raw.decode::<Machine>().ok()) {
             let failures = known.remove(machine.id()).unwrap_or_default().failures;
-            let seen = Seen { key: machine.key(), standing: Standing::of(&machine), failures };
+            let seen = Seen { key: machine.key(), tracked: Tracked::of(&machine), failures };
             self.machines.insert(machine.id().to_owned(), seen);
         }
     }
@@ -159,7 +159,7 @@ impl Counts {
     fn changed(&mut self, machine: &Machine, now: Timestamp) {
         let seen = self.machines.entry(machine.id().to_owned());
         let seen = seen.or_insert_with(|| Seen { key: machine.key(), ..Seen::default() });
-        let (old, new) = (&seen.standing, Standing::of(machine));
+        let (old, new) = (&seen.tracked, Tracked::of(machine));
         if let Some(phase) = new.phase.filter(|phase| *phase != Phase::Deleting && new.phase != old.phase) {
             let age = between(machine.created_at(), now).as_secs_f64();
             self.phases.get_or_create(&vec![("phase", phase.to_string())]).observe(age);
@@ -173,6 +173,6 @@ impl Counts {
         if let Some(failure) = new.failure.clone().filter(|_| new.failure != old.failure) {
             *seen.failures.entry(failure).or_default() += 1;
         }
-        seen.standing = new;
+        seen.tracked = new;
     }
 }

@@ -3,7 +3,7 @@
 import { Timeline, duration, element, number } from "./timeline.js";
 
 const POLL = 1000;
-/** Well over the longest rest that the emulator takes between answers. */
+/** Well over the longest pause that the emulator takes between answers. */
 const PATIENCE = 30_000;
 
 const byId = (id) => document.getElementById(id);
@@ -32,7 +32,7 @@ function updateEach(parent, items, draw) {
 const state = (tone, ...text) => element("span", { class: `state ${tone}` }, text);
 const muted = (...text) => element("span", { class: "muted" }, text);
 const nothing = (isFiltered, text) => element("p", { class: "empty" }, isFiltered ? "Nothing matches the filter." : text);
-const rest = (more) => more > 0 && element("footer", {}, `${number(more)} more; the filter finds them.`);
+const moreNote = (more) => more > 0 && element("footer", {}, `${number(more)} more; the filter finds them.`);
 const since = (time) => element("time", { datetime: time, class: "since" });
 const until = (time) => element("time", { datetime: time, class: "until" });
 
@@ -90,7 +90,7 @@ function drawWait({ state: word, tone, alike, why, isOverdue }) {
 
 function drawWaits({ shown, more, isFiltered }) {
   const waits = shown.length || more ? shown.map(drawWait) : nothing(isFiltered, "Nothing is waiting.");
-  return [element("h2", {}, "Waiting"), waits, rest(more)];
+  return [element("h2", {}, "Waiting"), waits, moreNote(more)];
 }
 
 function drawFault({ name, type, target, endsAt, endsAtBoot }) {
@@ -108,7 +108,7 @@ function drawFault({ name, type, target, endsAt, endsAtBoot }) {
 
 function drawFaults({ shown, more, isFiltered }) {
   const faults = shown.length ? shown.map(drawFault) : nothing(isFiltered, "No fault is active.");
-  return [element("h2", {}, "Faults"), faults, rest(more)];
+  return [element("h2", {}, "Faults"), faults, moreNote(more)];
 }
 
 function drawTable({ title, columns, rows: { shown, more }, isFiltered }) {
@@ -127,7 +127,7 @@ function drawTable({ title, columns, rows: { shown, more }, isFiltered }) {
     element("thead", {}, element("tr", {}, heads.map((head) => element("th", {}, head)))),
     element("tbody", {}, shown.map(drawRow)),
   );
-  return [element("h2", {}, title), shown.length ? table : nothing(isFiltered, "There are none."), rest(more)];
+  return [element("h2", {}, title), shown.length ? table : nothing(isFiltered, "There are none."), moreNote(more)];
 }
 
 function draw({ now, cluster, tables, waits, faults }, isFiltered) {

@@ -7,22 +7,22 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-/// Each piece of work is followed by a rest this many times as long.
-const REST_FACTOR: u32 = 19;
-const SHORTEST_REST: Duration = Duration::from_millis(50);
+/// Each piece of work is followed by a pause this many times as long.
+const PAUSE_FACTOR: u32 = 19;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 /// Work also seems long when the machine was suspended in the middle of it.
-const LONGEST_REST: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// Holds the time at which the next turn may begin.
-pub struct Pace(Arc<Mutex<Instant>>);
+pub struct Throttle(Arc<Mutex<Instant>>);
 
-/// The right to work. The rest begins when it is dropped, so an abandoned request pays too.
+/// The right to work. The pause begins when it is dropped, so an abandoned request pays too.
 pub struct Turn {
     next: OwnedMutexGuard<Instant>,
     spent: Duration,
 }
 
-impl Pace {
+impl Throttle {
     pub fn new() -> Self {
         Self(Arc::new(Mutex::new(Instant::now())))
     }
@@ -45,7 +45,7 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        *self.next = Instant::now() + (self.spent * REST_FACTOR).clamp(SHORTEST_REST, LONGEST_REST);
+        *self.next = Instant::now() + (self.spent * PAUSE_FACTOR).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
     }
 }
 
@@ -55,8 +55,8 @@ mod tests {
 
     #[tokio::test]
     async fn the_next_turn_waits_in_proportion_to_the_work() {
-        let (pace, work, start) = (Pace::new(), Duration::from_millis(5), Instant::now());
-        drop(pace.turn().await.spend(|| std::thread::sleep(work)));
-        assert!(*pace.0.lock().await >= start + work * (1 + REST_FACTOR));
+        let (throttle, work, start) = (Throttle::new(), Duration::from_millis(5), Instant::now());
+        drop(throttle.turn().await.spend(|| std::thread::sleep(work)));
+        assert!(*throttle.0.lock().await >= start + work * (1 + PAUSE_FACTOR));
     }
 }

@@ -21,7 +21,7 @@ use crate::{
     links,
 };
 
-pub struct Census {
+pub struct Snapshot {
     pub cluster: Option<String>,
     pub kinds: Vec<Listing>,
     pub faults: Vec<ActiveFault>,
@@ -63,7 +63,7 @@ pub struct ActiveFault {
     ends_at_boot: bool,
 }
 
-impl Census {
+impl Snapshot {
     pub fn take(view: &View) -> Self {
         let infrastructure = view.named::<Infrastructure>("cluster").and_then(|it| it.status.as_ref());
         Self {
