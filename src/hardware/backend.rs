@@ -24,6 +24,9 @@ pub trait Hardware {
     /// How far a command has got that was first given at `since`.
     fn run(&self, view: &View, host: &BareMetalHost, command: Command, since: Timestamp) -> Response;
 
+    /// What inspection finds, unless the host says otherwise.
+    fn default_size(&self) -> Size;
+
     /// Whether the server runs a kubelet of its own, so that none is to be simulated.
     fn has_real_kubelet(&self) -> bool;
 
@@ -35,6 +38,14 @@ pub trait Hardware {
 
     /// The next step of rebooting a Node's server, which was first asked for at `since`.
     fn reboot(&self, view: &View, node: &Node, since: Timestamp) -> Progress;
+}
+
+pub struct Size {
+    pub cpus: u32,
+    pub memory_mib: u64,
+    /// The device name of its one disk.
+    pub disk: &'static str,
+    pub disk_bytes: u64,
 }
 
 /// Something that a server can be told to do.

@@ -11,7 +11,7 @@ mod silence;
 mod stub;
 
 pub use self::{
-    backend::{Command, Failure, Hardware, Progress, Response},
+    backend::{Command, Failure, Hardware, Progress, Response, Size},
     select::{cut_power, of_host, of_node},
     silence::Silence,
 };

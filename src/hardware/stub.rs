@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Node;
 use uuid::Uuid;
 
 use super::{
-    backend::{Command, Failure, Hardware, Progress, Response},
+    backend::{Command, Failure, Hardware, Progress, Response, Size},
     faults,
     silence::Silence,
 };
@@ -49,6 +49,10 @@ impl Hardware for Stub {
             Some(failed) => failed,
             None => Response::Done(carry_out(view, host, command, chassis)),
         }
+    }
+
+    fn default_size(&self) -> Size {
+        Size { cpus: 16, memory_mib: 64 << 10, disk: "/dev/sda", disk_bytes: 500 << 30 }
     }
 
     fn has_real_kubelet(&self) -> bool {

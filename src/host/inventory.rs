@@ -7,13 +7,10 @@ use serde_json::Value;
 
 use super::draft::Draft;
 use crate::{
-    api::{BareMetalHost, Disk, InspectionMode, Nic, domain, identity::Digest, keys, meta::Meta},
+    api::{BareMetalHost, Disk, InspectionMode, Nic, identity::Digest, keys, meta::Meta},
     engine::{Index, View},
+    hardware::Size,
 };
-
-const CPUS: u32 = 16;
-const MEMORY_MIB: u64 = 64 * 1024;
-const DISK_BYTES: u64 = 500 << 30;
 
 const BY_IP: Index<BareMetalHost, Ipv4Addr> = Index::new("NIC address", |host| {
     let details = host.status.iter().flat_map(|status| &status.hardware);
@@ -49,12 +46,8 @@ pub fn fill_gaps(draft: &mut Draft) {
     let host = draft.host;
     let details = draft.status.hardware.get_or_insert_default();
     fill(&mut details.hostname, || host.short_name().to_owned());
-    let (cpus, memory, disk, disk_bytes) = if host.asks_for_vm() {
-        (domain::DEFAULT_CPUS, domain::DEFAULT_MEMORY_MIB, "/dev/vda", domain::DISK_BYTES)
-    } else {
-        (CPUS, MEMORY_MIB, "/dev/sda", DISK_BYTES)
-    };
-    fill(&mut details.ram_mebibytes, || memory);
+    let Size { cpus, memory_mib, disk, disk_bytes } = draft.hardware.default_size();
+    fill(&mut details.ram_mebibytes, || memory_mib);
     fill(&mut details.cpu.count, || cpus);
     fill(&mut details.cpu.arch, || host.spec.architecture.as_deref().unwrap_or("x86_64").to_owned());
     fill(&mut details.storage, || vec![Disk { name: disk.to_owned(), size_bytes: disk_bytes, ..Disk::default() }]);

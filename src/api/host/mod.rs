@@ -1,5 +1,6 @@
 //! `BareMetalHost`, of `metal3.io/v1alpha1`.
 
+mod deployment;
 mod hardware;
 mod status;
 mod validation;
@@ -9,6 +10,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use deployment::*;
 pub use hardware::*;
 pub use status::*;
 pub(crate) use validation::BmcDriver;
@@ -95,18 +97,6 @@ pub struct Bmc {
     pub disable_certificate_verification: bool,
 }
 
-/// The firmware interface that a host boots through.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum BootMode {
-    #[default]
-    #[serde(rename = "UEFI")]
-    Uefi,
-    #[serde(rename = "UEFISecureBoot")]
-    UefiSecureBoot,
-    #[serde(rename = "legacy")]
-    Legacy,
-}
-
 /// How a host is inspected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -123,36 +113,6 @@ pub enum CleaningMode {
     #[default]
     Metadata,
     Disabled,
-}
-
-/// A disk image. It is never fetched.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Image {
-    pub url: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub checksum: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub format: Option<String>,
-    #[serde(flatten)]
-    pub extra: Extra,
-}
-
-/// A deploy step that replaces or accompanies the image.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct CustomDeploy {
-    pub method: String,
-}
-
-/// Which disk takes the image.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct RootDeviceHints {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub device_name: Option<String>,
-    #[serde(flatten)]
-    pub extra: Extra,
 }
 
 const PROVIDER_ID_PREFIX: &str = "baremetalhost:///";

@@ -5,7 +5,10 @@ use k8s_openapi::{api::core::v1::SecretReference, apimachinery::pkg::apis::meta:
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BootMode, CustomDeploy, HardwareDetails, Image, RootDeviceHints};
+use super::{
+    deployment::{BootMode, CustomDeploy, Image, RootDeviceHints},
+    hardware::HardwareDetails,
+};
 use crate::api::{Conditions, Extra, is_default};
 
 /// What a host is doing.

@@ -56,7 +56,9 @@ pub async fn bring_up_machines(client: &Client, cluster: &ClusterName, shape: Sh
         None => Readiness::Pending("not yet seen by the emulator".to_owned()),
     };
     let machines = Api::namespaced(client.clone(), NAMESPACE);
-    wait::until_all(machines, "the Machines are Running", shape.machines(), wait::PATIENCE, running).await?;
+    // Without KVM, a VM boots only as fast as it gets processor time.
+    let patience = if shape.backend == Backend::Stub { wait::PATIENCE } else { 3 * wait::PATIENCE };
+    wait::until_all(machines, "the Machines are Running", shape.machines(), patience, running).await?;
     if shape.backend == Backend::Stub {
         return Ok(());
     }
@@ -66,7 +68,7 @@ pub async fn bring_up_machines(client: &Client, cluster: &ClusterName, shape: Sh
         _ if node.is_vm() => Readiness::Pending("not Ready".to_owned()),
         _ => Readiness::Irrelevant,
     };
-    wait::until_all(Api::all(client.clone()), "the VMs are Ready", shape.workers.into(), wait::PATIENCE, ready).await
+    wait::until_all(Api::all(client.clone()), "the VMs are Ready", shape.workers.into(), patience, ready).await
 }
 
 /// The Secrets that Machines name in their providerSpec.

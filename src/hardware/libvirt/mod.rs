@@ -19,14 +19,14 @@ use uuid::Uuid;
 use self::domains::{boot_id, domain_of_node};
 pub use self::domains::{domain_of, ensure_name_is_free, order, runs};
 use super::{
-    backend::{Command, Failure, Hardware, Progress, Response},
+    backend::{Command, Failure, Hardware, Progress, Response, Size},
     silence::Silence,
     stub::Stub,
 };
 use crate::{
     api::{
         BareMetalHost, HostErrorType,
-        domain::{Domain, DomainSpec, Owner, OwnerKind, PowerAction},
+        domain::{DEFAULT_CPUS, DEFAULT_MEMORY_MIB, DISK_BYTES, Domain, DomainSpec, Owner, OwnerKind, PowerAction},
         identity::InstanceId,
         meta::{Meta, whole_milliseconds},
         power::{Boot, Chassis},
@@ -77,6 +77,10 @@ impl Hardware for Libvirt {
             Ok(effect) => Response::Pending(Vec::from_iter(effect)),
             Err(cause) => Response::Failed(Failure::new(kind, cause)),
         }
+    }
+
+    fn default_size(&self) -> Size {
+        Size { cpus: DEFAULT_CPUS, memory_mib: DEFAULT_MEMORY_MIB, disk: "/dev/vda", disk_bytes: DISK_BYTES }
     }
 
     fn has_real_kubelet(&self) -> bool {
