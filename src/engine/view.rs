@@ -40,6 +40,9 @@ pub struct View<'a> {
     reads: RefCell<Reads>,
 }
 
+/// The end of an object that was never in the cache wakes no planner.
+const UNREADABLE_RECHECK: Duration = Duration::from_secs(5);
+
 /// What one plan depends on.
 #[derive(Default)]
 pub(super) struct Reads {
@@ -54,6 +57,8 @@ pub(super) struct Reads {
     pub denied_kinds: Vec<Kind>,
     /// Whether a [batch](View::batch) was full, so that the plan may lack effects that are still wanted.
     pub is_partial: bool,
+    /// Whether it rests on the absence of an object that is only unreadable, so that it must not be carried out.
+    pub is_unfounded: bool,
 }
 
 impl Reads {
@@ -153,8 +158,14 @@ impl<'a> View<'a> {
     /// The live read that must come before a decision which a stale cache would make harmful.
     ///
     /// None once the object, or its absence, has been read after the planner first gave this `occasion`.
+    /// If the object exists and has never been readable, the engine drops the plan.
     pub fn confirm<K: Object>(&self, key: &ObjectKey, occasion: impl Hash) -> Option<Effect> {
         let target = ObjectId::keyed::<K>(key);
+        if self.unreadable().any(|it| it.object == target) && self.get::<K>(key).is_none() {
+            let mut reads = self.reads.borrow_mut();
+            reads.is_unfounded = true;
+            reads.wake_at(after(self.now, UNREADABLE_RECHECK));
+        }
         let receipt = self.lacks_receipt((&target, occasion))?;
         Some(Effect::new(target, Action::Read { receipt }))
     }

@@ -151,6 +151,9 @@ impl Core {
         }
 
         let mut reads = view.into_reads();
+        if reads.is_unfounded {
+            (plan.effects, plan.events) = (Vec::new(), Vec::new());
+        }
         task.memory.first_seen = std::mem::take(&mut reads.first_seen);
         task.memory.receipts = std::mem::take(&mut reads.receipts);
         let events = task.new_events(plan.events);
