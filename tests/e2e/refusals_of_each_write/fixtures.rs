@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{TestCluster, machine_set, patch, until};
 
+const MACHINE_API: &str = "machine.openshift.io/v1beta1";
 const REMEDIATION_API: &str = "infrastructure.cluster.x-k8s.io/v1beta1";
 
 #[derive(Clone, Copy)]
@@ -79,7 +80,6 @@ impl Objects<'_> {
     }
 
     pub async fn create(&self, fixture: Fixture) {
-        const MACHINE_API: &str = "machine.openshift.io/v1beta1";
         const CONFIG_API: &str = "machineconfiguration.openshift.io/v1";
         let Self { cluster, name, host } = self;
         let (own, role) = (json!({keys::MACHINE_SET: name}), json!({format!("node-role.kubernetes.io/{name}"): ""}));
@@ -127,8 +127,7 @@ impl Objects<'_> {
     async fn post(&self, api_version: &str, kind: &str, spec: Value) {
         let (group, version) = api_version.split_once('/').unwrap();
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
-        let is_namespaced =
-            fauxmetal::api::crds().iter().any(|crd| crd.spec.names.kind == kind && crd.spec.scope == "Namespaced");
+        let is_namespaced = [MACHINE_API, REMEDIATION_API].contains(&api_version);
         let client = self.cluster.client.clone();
         let api: Api<DynamicObject> = if is_namespaced {
             Api::default_namespaced_with(client, &resource)
