@@ -16,7 +16,7 @@ scenarios! {
     }
     refused_hosts_are_passed_over_and_named(&cluster, &denials).await;
     machines_that_cannot_be_deleted_keep_no_others(&cluster, &denials).await;
-    a_deletion_names_its_refused_host_and_is_forced_for_that_reason(&cluster, &denials).await;
+    a_deletion_names_its_refused_host_and_is_not_forced(&cluster, &denials).await;
     a_quota_is_named(&cluster, &denials).await;
 }
 
@@ -62,7 +62,7 @@ async fn machines_that_cannot_be_deleted_keep_no_others(cluster: &TestCluster, d
     cluster.until_running("worker", 0).await;
 }
 
-async fn a_deletion_names_its_refused_host_and_is_forced_for_that_reason(cluster: &TestCluster, denials: &Denials<'_>) {
+async fn a_deletion_names_its_refused_host_and_is_not_forced(cluster: &TestCluster, denials: &Denials<'_>) {
     let machine = cluster.scale("worker", 1).await.remove(0);
     let (name, host) = (machine.name_any(), machine.node_ref().unwrap().name.clone());
     cluster.oc(&format!("annotate machine {name} {}=0s", keys::DELETION_DEADLINE));
@@ -74,11 +74,16 @@ async fn a_deletion_names_its_refused_host_and_is_forced_for_that_reason(cluster
     assert!(cluster.until_blocked(&name, "WriteRefused").await.contains(Denials::MESSAGE));
     until(&cluster.hosts(), &host, "is provisioned", |host| host.state() == HostState::Provisioned).await;
 
-    assert!(cluster.until_event(&name, "DeletionForced").await[0].contains(Denials::MESSAGE));
+    // A host that takes its time is given eight seconds, which this refusal outlasts.
+    let since: jiff::Timestamp = why["steps"][2]["since"].as_str().unwrap().parse().unwrap();
+    eventually("the refusal has lasted for nine seconds", async || {
+        ensure!(since.duration_until(jiff::Timestamp::now()).as_secs() >= 9, "not yet");
+        Ok(())
+    })
+    .await;
     denials.lift_all().await;
     gone(&cluster.machines(), &name).await;
-    cluster.until_free(&host).await;
-    cluster.fauxmetal("check --allow forced-deletion");
+    cluster.fauxmetal("check");
 }
 
 async fn a_quota_is_named(cluster: &TestCluster, denials: &Denials<'_>) {

@@ -39,11 +39,13 @@ pub fn plan(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Plan<Blo
     // This counts for the whole stage, so that a stream of short-lived blockers is held to the deadline too. It
     // starts anew when the emulator does, since the work that is waited for could not go on while it was down.
     let since = view.first_seen(stage);
+    // Nor could it while the request that sets it off was refused.
+    let working_since = view.first_seen((stage, matches!(plan.waiting, Some(Blocker::Refused(_)))));
     let deadline = Deadline::of(view, machine);
     let named = plan.waiting.clone().filter(|blocker| is_worth_naming(view, machine, blocker, since));
     if let Some(blocker) = &named
         && !deletion.is_forced(stage)
-        && deadline.overrides(view, blocker, since)
+        && deadline.overrides(view, blocker, working_since)
     {
         return force(view, machine, stage, blocker);
     }
