@@ -17,7 +17,7 @@ pub struct Event {
     pub is_warning: bool,
     pub reason: &'static str,
     pub message: String,
-    /// In place of the planner's own.
+    /// The event's source, if it is not the planner's.
     pub reporter: Option<&'static str>,
     pub related: Option<ObjectId>,
 }

@@ -38,7 +38,7 @@ pub struct RefusedRequest {
     /// The object that cannot go on until the request succeeds.
     pub waiter: Option<ObjectId>,
     pub controller: String,
-    /// The server's.
+    /// The API server's error message.
     pub message: String,
     pub since: Timestamp,
 }

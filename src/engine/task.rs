@@ -30,7 +30,7 @@ pub(super) struct Task {
     pub key: ObjectKey,
     pub memory: Memory,
     pub unanswered: usize,
-    /// The failures that the planner has passed over, and that are repeated as dry runs.
+    /// Denied patches that the planner no longer makes, having chosen other objects. They are repeated as dry runs.
     passed_over: BTreeSet<RetryKey>,
     /// The records that the cache has for this task's failures.
     recorded: BTreeMap<RetryKey, RefusalRecord>,

@@ -40,7 +40,7 @@ pub struct View<'a> {
     reads: RefCell<Reads>,
 }
 
-/// The end of an object that was never in the cache wakes no planner.
+/// Deleting an unreadable object that is not in the cache wakes no planner, so such a plan is made again this often.
 const UNREADABLE_RECHECK: Duration = Duration::from_secs(5);
 
 /// What one plan depends on.
@@ -147,7 +147,7 @@ impl<'a> View<'a> {
         self.has_reached(after(start, wait))
     }
 
-    /// Since when every plan has asked this, for a delay that has no stored start.
+    /// When an unbroken run of plans first passed this key. It is for a delay that has no stored start.
     pub fn first_seen(&self, what: impl Hash) -> Timestamp {
         let what = fingerprint(what);
         let time = self.memory.and_then(|memory| memory.first_seen.get(&what).copied()).unwrap_or(self.now);
@@ -196,7 +196,7 @@ impl<'a> View<'a> {
         let (mut batch, mut failed) = (Vec::new(), BTreeSet::new());
         for effect in effects {
             let key = effect.retry_key();
-            // Objects with generated names share a back-off, so one try speaks for all the rest.
+            // Objects with generated names share a back-off, so only one of them is retried.
             if self.memory.is_some_and(|memory| memory.failures.contains_key(&key)) && !failed.insert(key) {
                 break;
             }

@@ -31,7 +31,7 @@ pub struct Observed {
     pub existence: Existence,
     /// What runs for the Machine now, in whatever state.
     pub instance: Option<InstanceId>,
-    /// For the Machine.
+    /// To be set on the Machine.
     pub annotations: Vec<(&'static str, String)>,
 }
 

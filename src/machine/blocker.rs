@@ -18,10 +18,11 @@ use crate::{
 };
 
 /// A wait that is shorter than this is not worth a write.
-const QUIET_WAIT: Duration = Duration::from_secs(1);
+const REPORT_DELAY: Duration = Duration::from_secs(1);
+const QUEUED_REPORT_DELAY: Duration = Duration::from_secs(8);
 /// How long work that is under way may go on past the deadline. Only the pods and the instance can be
 /// under way, which keeps a forced deletion within its 30 seconds.
-const PATIENCE: Duration = Duration::from_secs(8);
+const FORCE_GRACE: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Blocker {
@@ -81,18 +82,18 @@ impl Blocker {
 
     /// How long this must have held before the Machine names it. A host that should be done in a moment
     /// is only queueing, and more writes would lengthen the queue.
-    pub(super) fn quiet_wait(&self) -> Duration {
+    pub(super) fn report_delay(&self) -> Duration {
         match self {
-            Self::HostDeprovisioning { takes, .. } | Self::HostPoweringOff { takes, .. } if *takes < QUIET_WAIT => {
-                PATIENCE
+            Self::HostDeprovisioning { takes, .. } | Self::HostPoweringOff { takes, .. } if *takes < REPORT_DELAY => {
+                QUEUED_REPORT_DELAY
             }
-            _ => QUIET_WAIT,
+            _ => REPORT_DELAY,
         }
     }
 
     /// How long this must have held before a deadline overrides it, so that a Machine that is merely
     /// late goes the ordinary way. None if there is no way round it.
-    pub(super) fn patience(&self) -> Option<Duration> {
+    pub(super) fn force_grace(&self) -> Option<Duration> {
         match self {
             Self::Refused(_) => None,
             Self::Pod(Holdout { cause: Cause::Stopping { .. } | Cause::Refused(_), .. })
@@ -100,7 +101,7 @@ impl Blocker {
             | Self::InstanceNotRemoved(_)
             | Self::WorkRefused(_)
             | Self::HostDeprovisioning { .. }
-            | Self::HostPoweringOff { .. } => Some(PATIENCE),
+            | Self::HostPoweringOff { .. } => Some(FORCE_GRACE),
             _ => Some(Duration::ZERO),
         }
     }

@@ -230,7 +230,7 @@ impl Core {
             }
             is_outdated
         } else if is_outdated && !sent.effect.is_write() {
-            // No receipt, so the planner asks again.
+            // The read is not recorded as done, so the planner asks again.
             sent.task.is_none()
         } else {
             self.record(&mut sent, &outcome, now);

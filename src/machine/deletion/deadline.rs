@@ -30,7 +30,7 @@ impl Deadline {
     /// Whether a blocker that has held since `since` is to be forced.
     pub(super) fn overrides(&self, view: &View, blocker: &Blocker, since: Timestamp) -> bool {
         self.at.is_some_and(|at| view.has_reached(at))
-            && blocker.patience().is_some_and(|patience| view.has_elapsed(since, patience))
+            && blocker.force_grace().is_some_and(|grace| view.has_elapsed(since, grace))
     }
 
     pub(super) fn complaint(&self, machine: &Machine) -> Option<Event> {

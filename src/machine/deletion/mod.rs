@@ -42,7 +42,7 @@ pub fn plan(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Plan<Blo
     // Nor could it while the request that sets it off was refused.
     let working_since = view.first_seen((stage, matches!(plan.waiting, Some(Blocker::Refused(_)))));
     let deadline = Deadline::of(view, machine);
-    let named = plan.waiting.clone().filter(|blocker| is_worth_naming(view, machine, blocker, since));
+    let named = plan.waiting.clone().filter(|blocker| should_report(view, machine, blocker, since));
     if let Some(blocker) = &named
         && !deletion.is_forced(stage)
         && deadline.overrides(view, blocker, working_since)
@@ -80,9 +80,9 @@ fn name_refusal(view: &View, machine: &Machine, write: Effect) -> Plan<Blocker> 
 }
 
 /// A blocker that the Machine named before a restart has held for long enough already.
-fn is_worth_naming(view: &View, machine: &Machine, blocker: &Blocker, since: Timestamp) -> bool {
+fn should_report(view: &View, machine: &Machine, blocker: &Blocker, since: Timestamp) -> bool {
     Blocked::of(machine).is_some_and(|named| named.code == blocker.explain(&ObjectId::of(machine)).code)
-        || view.has_elapsed(since, blocker.quiet_wait())
+        || view.has_elapsed(since, blocker.report_delay())
 }
 
 /// Keeps `DeletionBlocked` true to the blocker, with one event for each change.

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::api::{DeletePolicy, Machine, meta::Meta};
 
-/// Who goes before the policy has a say. Upstream ties the first two, so it may spare an annotated Machine.
+/// The priorities that apply before `deletePolicy`. Upstream ties the first two, so it may spare an annotated Machine.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Priority {
     Annotated,

@@ -71,7 +71,7 @@ pub fn plan_node(view: &View, node: &Node) -> Plan<Infallible> {
     if let Some(read) = view.confirm::<BareMetalHost>(&host_key, node.id()) {
         return Plan::of(read);
     }
-    // Its Machine is still there if the instance was removed before the two had met.
+    // Its Machine is still there if the instance was removed before the two were linked.
     let warning = had_machine
         .filter(|machine| view.get::<Machine>(machine).is_none())
         .map(|machine| Event::warning(node, "Reaped", format!("Machine {machine} went without deleting this Node")));

@@ -51,7 +51,7 @@ impl Actuator for Libvirt {
             None if !view.sees::<Domain>() && has_identity(machine) => {
                 Existence::Exists { provider_id: None, addresses: machine.addresses().to_vec() }
             }
-            // The store answers before its cache is read, so there is nothing to doubt.
+            // The cache of VMs is never behind our own writes, so no live read is needed.
             None => Existence::Missing,
         };
         Observed { existence, instance: domain.map(Domain::instance), annotations: Vec::new() }
