@@ -72,6 +72,7 @@ spec:
                 - deprovision-hang
                 - bmc-unreachable
                 - power-off-ignored
+                - network-partition
                 type: string
             required:
             - target

@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, net::SocketAddr};
 
+use jiff::Timestamp;
 use k8s_openapi::api::{
     apps::v1::DaemonSet,
     coordination::v1::Lease,
@@ -27,6 +28,8 @@ pub struct Options {
     pub taint_nodes: bool,
     /// Where `logs` and `exec` on a stub's pod are answered.
     pub kubelet_endpoint: Option<SocketAddr>,
+    /// When the container runtime started, if there is one.
+    pub runtime_started: Option<Timestamp>,
 }
 
 /// The kinds that planners read.
@@ -64,7 +67,11 @@ pub fn planners(options: &Options) -> Vec<Planner> {
     planners.extend(host::planners());
     planners.extend(machine_config::planners());
     planners.extend(hardware::planners());
-    planners.extend(node::planners(node::Config { taint: options.taint_nodes, endpoint: options.kubelet_endpoint }));
+    planners.extend(node::planners(node::Config {
+        taint: options.taint_nodes,
+        endpoint: options.kubelet_endpoint,
+        runtime_started: options.runtime_started,
+    }));
     planners
 }
 

@@ -18,13 +18,16 @@ pub use crate::controllers::Options;
 use crate::{
     audit::journal::Journal,
     controllers,
-    engine::{Driver, ENGINE},
+    engine::{Driver, ENGINE, ExternalStore},
     hypervisor::Hypervisor,
+    runtime::Runtime,
     server::{
         Server,
         admission::registration::{self, Registration},
+        egress::Egress,
         metrics::History,
     },
+    service_ca,
 };
 
 /// How often an interrupted journal is tried again.
@@ -33,6 +36,7 @@ const JOURNAL_RETRY: Duration = Duration::from_secs(1);
 pub struct Emulator {
     pub client: Client,
     pub hypervisor: Hypervisor,
+    pub containers: Option<Containers>,
     pub options: Options,
     /// The controllers that do not run, so that the user's own can stand in for them.
     pub disabled: BTreeSet<String>,
@@ -43,11 +47,18 @@ pub struct Emulator {
     pub journal: Option<PathBuf>,
 }
 
+/// What pods that really run take.
+pub struct Containers {
+    pub runtime: Runtime,
+    pub egress: Egress,
+    pub service_authority: Arc<dyn service_ca::Authority>,
+}
+
 /// What can be disabled.
 pub fn controller_names() -> BTreeSet<&'static str> {
     let planners = controllers::planners(&Options::default());
     let names = planners.iter().map(|planner| planner.controller).filter(|name| *name != ENGINE);
-    names.chain([registration::CONTROLLER]).collect()
+    names.chain([registration::CONTROLLER, service_ca::CONTROLLER]).collect()
 }
 
 impl Emulator {
@@ -55,6 +66,18 @@ impl Emulator {
     /// called once they have caught up with the cluster.
     pub async fn run(self, elected: impl Future<Output = ()>, ready: impl FnOnce() -> Result<()>) -> Result<()> {
         let (mut watches, mut planners) = (controllers::watches(), controllers::planners(&self.options));
+        let (mut stores, mut egress) = (vec![Arc::new(self.hypervisor) as Arc<dyn ExternalStore>], None);
+        if let Some(containers) = self.containers {
+            if let Err(error) = containers.runtime.remove_leftovers().await {
+                tracing::warn!("cannot remove the files of pods that are gone: {error:#}");
+            }
+            stores.push(Arc::new(containers.runtime));
+            egress = Some(containers.egress);
+            let wider = service_ca::watches();
+            watches.retain(|watch| wider.iter().all(|other| other.kind != watch.kind));
+            watches.extend(wider);
+            planners.extend(service_ca::planners(containers.service_authority));
+        }
         planners.retain(|planner| !self.disabled.contains(planner.controller));
         if let Some(webhooks) = self.webhooks {
             let is_disabled = self.disabled.contains(registration::CONTROLLER);
@@ -62,7 +85,7 @@ impl Emulator {
             planners.push(if is_disabled { registration::remover() } else { registration::maintainer(webhooks) });
         }
 
-        let (mut driver, cache) = Driver::new(self.client.clone(), Arc::new(self.hypervisor), watches, planners);
+        let (mut driver, cache) = Driver::new(self.client.clone(), stores, watches, planners);
         let journal = self.journal.as_deref().and_then(|path| {
             Journal::open(path).inspect_err(|error| tracing::error!("going on without a journal: {error:#}")).ok()
         });
@@ -78,7 +101,7 @@ impl Emulator {
         driver.observe_events(move |event| events.announced(event));
 
         let announce = async { cache.read(|_| ()).await.map_or(Ok(()), |()| ready()) };
-        let server = self.server.serve(cache.clone(), self.client, history, self.journal);
+        let server = self.server.serve(cache.clone(), self.client, history, self.journal, egress);
         let serve = async { tokio::try_join!(server, announce) };
         tokio::select! {
             never = elected.then(|()| driver.run()) => match never {},

@@ -16,7 +16,9 @@ use crate::{
         settings::Pace,
     },
     audit::RuleName,
-    cluster::{self, ClusterName, Home, Manifests, UpOptions, check, client, objects::faults, progress},
+    cluster::{
+        self, ClusterName, Home, Manifests, UpOptions, bindings::BindRequest, check, client, objects::faults, progress,
+    },
 };
 
 /// A throw-away cluster, which goes when it is dropped.
@@ -48,6 +50,7 @@ pub struct Cluster {
 #[must_use]
 pub struct ClusterBuilder {
     options: UpOptions,
+    images: Vec<(String, Option<PathBuf>)>,
     apply: Vec<PathBuf>,
 }
 
@@ -87,6 +90,19 @@ impl ClusterBuilder {
         self
     }
 
+    /// Has the containers of an image really run, as `fauxmetal image bind IMAGE PATH` does.
+    /// `path` is a program of this machine, or an OCI or docker archive.
+    pub fn image(mut self, image: impl Into<String>, path: impl Into<PathBuf>) -> Self {
+        self.images.push((image.into(), Some(path.into())));
+        self
+    }
+
+    /// As [`Self::image`], but the image is pulled from its registry.
+    pub fn pulled_image(mut self, image: impl Into<String>) -> Self {
+        self.images.push((image.into(), None));
+        self
+    }
+
     /// Applies a YAML or JSON file, or all those below a folder. It can be called more than once.
     pub fn apply(mut self, path: impl Into<PathBuf>) -> Self {
         self.apply.push(path.into());
@@ -97,7 +113,9 @@ impl ClusterBuilder {
     pub async fn start(self) -> Result<Cluster, Error> {
         let start = async {
             client::choose_crypto_provider();
-            let options = UpOptions { manifests: Manifests::read(&self.apply)?, ..self.options };
+            let images = self.images.iter().map(|(image, path)| BindRequest::new(image.parse()?, path.as_deref()));
+            let options =
+                UpOptions { images: images.try_collect()?, manifests: Manifests::read(&self.apply)?, ..self.options };
             let local = Home::from_env()?.cluster(ClusterName::random("test")).embedded();
             let (thread, started) = ClusterThread::start(local.clone(), options)?;
             started.await.context("the cluster's thread has panicked")??;

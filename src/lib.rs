@@ -14,11 +14,13 @@ mod links;
 mod drain;
 mod hardware;
 mod hypervisor;
+mod runtime;
 
 mod host;
 mod machine;
 mod machine_config;
 mod node;
+mod service_ca;
 
 mod provider;
 

@@ -83,6 +83,7 @@ pub enum FaultType {
     DeprovisionHang,
     BmcUnreachable,
     PowerOffIgnored,
+    NetworkPartition,
 }
 
 /// The object whose hosts are affected. It need not exist yet.

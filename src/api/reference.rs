@@ -27,6 +27,8 @@ pub enum ReferenceError {
     Kind { given: String, choices: &'static str },
     #[error("{0:?} is not the name of an object")]
     Name(String),
+    #[error("name the pod's namespace too, as in pod/default/{0}")]
+    NoNamespace(String),
 }
 
 impl<K: Kinds> FromStr for Reference<K> {

@@ -106,6 +106,8 @@ digest!(Pod {
     terminating: bool,
     /// A mirror pod or a DaemonSet's, which a drain leaves.
     pinned: bool,
+    /// Of all its containers together.
+    restarts: u32,
 });
 
 digest!(Fault { effect: String, target: String, in_force: bool });
@@ -294,9 +296,12 @@ impl Digest for Pod {
     /// A pod is of interest from its binding on.
     fn of(object: &RawObject) -> Option<Self> {
         part!(Spec { node_name: Option<String> });
-        part!(Status { phase: String });
+        part!(Container { restart_count: u32 });
+        part!(Status { phase: String, init_container_statuses: Vec<Container>, container_statuses: Vec<Container> });
         let PartialObject { metadata, spec, status } = read_partly::<Spec, Status>(object)?;
+        let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
         Some(Self {
+            restarts: containers.fold(0, |sum, container| container.restart_count.saturating_add(sum)),
             node: spec.node_name?,
             running: status.phase == "Running",
             finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),

@@ -1,17 +1,51 @@
 //! `fauxmetal image`
 
-use std::path::PathBuf;
+use std::{convert::Infallible, fmt, path::PathBuf};
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
+use jiff::Timestamp;
+use serde::Serialize;
 
-use super::{output, signals};
+use super::{
+    output::{self, Output},
+    signals,
+};
 use crate::{
-    cluster::{ClusterName, Home, image},
+    api::image::{Binding, ImageName, Source},
+    cluster::{
+        ClusterName, Home,
+        bindings::{self, BindRequest},
+        image, progress,
+    },
     hypervisor::archives::Archive,
 };
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
+    /// Have the containers of an image really run on stubs; those that ran it before start again
+    Bind {
+        /// Without a tag or a digest, it matches every one
+        image: ImageName,
+        /// A program of this machine, or an OCI or docker archive [default: pull the image]
+        path: Option<PathBuf>,
+        #[command(flatten)]
+        only_ours: OnlyOurs,
+    },
+    /// Have the containers of an image run nothing again
+    Unbind {
+        /// As `image list` shows it
+        image: ImageName,
+        #[command(flatten)]
+        only_ours: OnlyOurs,
+    },
+    /// List the bound images
+    List {
+        #[command(flatten)]
+        output: Output,
+        #[command(flatten)]
+        only_ours: OnlyOurs,
+    },
     /// Build the VM image unless the cache has it, and print its folder
     Build,
     /// Put container images into the cluster's VMs, present and future, and print their names
@@ -21,8 +55,36 @@ pub enum Command {
     },
 }
 
+/// Takes `--kubeconfig` only to say why it cannot work.
+#[derive(Debug, clap::Args)]
+pub struct OnlyOurs {
+    #[arg(long, hide = true, value_parser = refuse_on_existing_cluster)]
+    kubeconfig: Option<Infallible>,
+}
+
+pub fn refuse_on_existing_cluster(_: &str) -> Result<Infallible> {
+    bail!(
+        "images can be bound only on a cluster from `fauxmetal up`: an existing cluster's API server has no way \
+         into the network of the pods that would run on this machine"
+    )
+}
+
 pub async fn run(name: ClusterName, command: Command) -> Result<()> {
+    let cluster = || anyhow::Ok(Home::from_env()?.cluster(name.clone()));
     match command {
+        Command::Bind { image, path, .. } => {
+            let (cluster, request) = (cluster()?, [BindRequest::new(image, path.as_deref())?]);
+            tokio::select! {
+                bound = cluster.bind_images(&request) => bound?,
+                () = signals::interrupt()? => bail!("interrupted"),
+            }
+            progress::note(&format!("Image {} is bound.", request[0].image));
+            Ok(())
+        }
+        Command::Unbind { image, .. } => cluster()?.unbind_image(&image).await,
+        Command::List { output, .. } => {
+            output.print(&Listing::of(bindings::read(&cluster()?.client().await?).await?.bindings))
+        }
         Command::Build => tokio::select! {
             folder = image::obtain() => output::line(folder?.display()),
             () = signals::interrupt()? => bail!("interrupted"),
@@ -30,8 +92,46 @@ pub async fn run(name: ClusterName, command: Command) -> Result<()> {
         Command::Load { archive } => {
             let archive = Archive::open(&archive)?;
             let names = archive.images.join("\n");
-            Home::from_env()?.cluster(name).load_images(archive).await?;
+            cluster()?.load_images(archive).await?;
             output::line(names)
         }
+    }
+}
+
+#[derive(Serialize)]
+struct Listing(Vec<Entry>);
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    image: String,
+    #[serde(rename = "type")]
+    type_: &'static str,
+    path: Option<PathBuf>,
+    bound_at: Timestamp,
+}
+
+impl Listing {
+    fn of(bindings: Vec<Binding>) -> Self {
+        let entries = bindings.into_iter().map(|Binding { image, bound_at, source }| {
+            let (type_, path) = match source {
+                Source::Program { path } => ("program", Some(path)),
+                Source::Image { path: None, .. } => ("pulled", None),
+                Source::Image { path, .. } => ("archive", path),
+            };
+            Entry { image: image.to_string(), type_, path, bound_at }
+        });
+        Self(entries.sorted_by(|a, b| a.image.cmp(&b.image)).collect())
+    }
+}
+
+impl fmt::Display for Listing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let header = ["IMAGE", "TYPE", "PATH"].map(String::from);
+        let rows = self
+            .0
+            .iter()
+            .map(|it| [it.image.clone(), it.type_.to_owned(), it.path.iter().map(|path| path.display()).join("")]);
+        f.write_str(&output::table(&[header].into_iter().chain(rows).collect_vec()))
     }
 }

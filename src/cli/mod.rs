@@ -78,7 +78,7 @@ enum Command {
     ExecCleanup(exec::cleanup::Args),
     /// Scale, delete and inject faults at random, then check the cluster
     Chaos(chaos::Args),
-    /// Build the VM image, or load container images into the VMs
+    /// Have containers on stubs really run, or build and load images for VMs
     #[command(subcommand)]
     Image(image::Command),
     /// Print the log of one of the cluster's processes, or a VM's serial console

@@ -52,6 +52,9 @@ pub struct Args {
     webhook_service: Option<ObjectKey>,
     #[command(flatten)]
     disable: Disable,
+    /// Taken only to say why it cannot work.
+    #[arg(long, hide = true, value_parser = super::image::refuse_on_existing_cluster)]
+    image: Option<std::convert::Infallible>,
     /// The folder of a cluster that `up` has created, which replaces all other flags. It is the working directory.
     #[arg(long, hide = true, conflicts_with = "kubeconfig")]
     cluster_folder: Option<PathBuf>,

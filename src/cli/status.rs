@@ -154,8 +154,8 @@ async fn ask(client: &Client) -> Result<(Objects, Vec<String>)> {
     });
     let mute = webhooks::on_stubs(client).await?.into_iter().map(|webhooks::Webhook { name, service }| {
         format!(
-            "the webhook {name} cannot answer: the pods of Service {service} are all on stubs, which run no code; \
-             give it the URL of a local process, or delete it"
+            "the webhook {name} cannot answer: the pods of Service {service} are all on stubs, which run no code \
+             unless `fauxmetal image bind` gives them some; do that, give it the URL of a local process, or delete it"
         )
     });
 

@@ -16,7 +16,9 @@ use crate::{
         duration::{self, Limit},
         settings::{Pace, Step},
     },
-    cluster::{Backend, Cluster, Manifests, SettingsChange, ShapeRequest, UpOptions, progress, vms},
+    cluster::{
+        Backend, Cluster, Manifests, SettingsChange, ShapeRequest, UpOptions, bindings::BindRequest, progress, vms,
+    },
 };
 
 // No flag has a default here: on an existing cluster, leaving one out means "as it is".
@@ -49,6 +51,9 @@ pub struct Args {
     /// When a Machine's deletion is forced: a duration, or `never` [default: 10m]
     #[arg(long, value_name = "DURATION")]
     deletion_deadline: Option<Limit>,
+    /// Have an image's containers really run: as a program of this machine, from an archive, or pulled (repeatable)
+    #[arg(long, value_name = "IMAGE[=PATH]")]
+    image: Vec<String>,
     /// Apply a YAML or JSON file, or all those below a folder (repeatable)
     #[arg(long, value_name = "PATH")]
     apply: Vec<PathBuf>,
@@ -74,6 +79,7 @@ impl Args {
                 deletion_deadline: self.deletion_deadline,
             },
             disabled: self.disable.controllers(),
+            images: self.image.iter().map(|text| BindRequest::parse(text)).collect::<Result<_>>()?,
             manifests: Manifests::read(&self.apply)?,
             libvirt_uri: self.libvirt_uri,
             bin_dir: self.binaries.bin_dir.map(path::absolute).transpose().context("cannot use --bin-dir")?,

@@ -33,7 +33,7 @@ pub async fn run(client: &Client, ours: Option<&Cluster>, settle: Duration, allo
         watches.retain(|watch| !watch.kind.is::<Secret>());
         match Snapshot::take(client, &watches).await {
             Ok(snapshot) => report.explain_stuck_machines(|name| {
-                let machine = Subject { kind: SubjectKind::Machine, name: name.to_owned() };
+                let machine = Subject::new(SubjectKind::Machine, name.to_owned());
                 Some(
                     Answer::new(&explain::why_in(&snapshot.view(Timestamp::now()), &machine)?, &[])
                         .to_string()

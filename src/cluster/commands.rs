@@ -1,14 +1,23 @@
 //! The command line of each of a cluster's programs.
 
-use std::env;
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
+use serde_json::json;
 
 use super::binaries::Binaries;
 use super::ports::Ports;
-use super::{local::Cluster, paths::ETCD_FOLDER, pki, process::Program};
-use crate::api::node::KUBELET_ADDRESS_TYPE;
+use super::{
+    local::Cluster,
+    paths::{EGRESS_FILE, ETCD_FOLDER},
+    pki,
+    process::Program,
+};
+use crate::{
+    api::{network::SERVICE_RANGE, node::KUBELET_ADDRESS_TYPE},
+    server::egress,
+};
 
 /// etcd listens only on sockets inside the cluster's private folder. It wants them to look like
 /// `host:port`, and relative names keep clear of the limit on a socket path's length.
@@ -35,7 +44,11 @@ pub fn command(program: Program, cluster: &Cluster, binaries: &Binaries, ports: 
             }
             command
         }
-        Program::KubeApiserver => control_plane(api_server(ports)),
+        Program::KubeApiserver => {
+            let file = cluster.folder.join(EGRESS_FILE);
+            fs::write(&file, egress_configuration()).with_context(|| format!("cannot write {}", file.display()))?;
+            control_plane(api_server(ports))
+        }
         Program::KubeControllerManager => control_plane(controller_manager()),
         Program::KubeScheduler => control_plane(scheduler()),
         Program::Emulator => {
@@ -75,7 +88,7 @@ fn api_server(ports: Ports) -> Vec<String> {
         "--advertise-address=127.0.0.1".into(),
         // An Endpoints object may not hold a loopback address.
         "--endpoint-reconciler-type=none".into(),
-        "--service-cluster-ip-range=172.30.0.0/16".into(),
+        format!("--service-cluster-ip-range={SERVICE_RANGE}"),
         format!("--tls-cert-file={}", pki::API_SERVER.cert),
         format!("--tls-private-key-file={}", pki::API_SERVER.key),
         format!("--client-ca-file={}", pki::AUTHORITY.cert),
@@ -88,6 +101,15 @@ fn api_server(ports: Ports) -> Vec<String> {
         format!("--kubelet-client-key={}", pki::KUBELET_CLIENT.key),
         // Never a stub's InternalIP, which is invented.
         format!("--kubelet-preferred-address-types={KUBELET_ADDRESS_TYPE}"),
+        // It reaches kubelets, Services and pods through the emulator, which knows where those really are.
+        format!("--egress-selector-config-file={EGRESS_FILE}"),
+        format!("--proxy-client-cert-file={}", pki::FRONT_PROXY.cert),
+        format!("--proxy-client-key-file={}", pki::FRONT_PROXY.key),
+        format!("--requestheader-client-ca-file={}", pki::FRONT_PROXY_AUTHORITY.cert),
+        format!("--requestheader-allowed-names={}", pki::FRONT_PROXY_USER),
+        "--requestheader-username-headers=X-Remote-User".into(),
+        "--requestheader-group-headers=X-Remote-Group".into(),
+        "--requestheader-extra-headers-prefix=X-Remote-Extra-".into(),
         "--allow-privileged=true".into(),
         "--enable-admission-plugins=NodeRestriction".into(),
         // Its taint on every new Node would cost a write to take off again.
@@ -97,6 +119,16 @@ fn api_server(ports: Ports) -> Vec<String> {
         // Streaming lists need a newer etcd.
         "--feature-gates=WatchList=false".into(),
     ]
+}
+
+fn egress_configuration() -> String {
+    let connection = json!({"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": egress::SOCKET}}});
+    json!({
+        "apiVersion": "apiserver.k8s.io/v1beta1",
+        "kind": "EgressSelectorConfiguration",
+        "egressSelections": [{"name": "cluster", "connection": connection}],
+    })
+    .to_string()
 }
 
 fn controller_manager() -> Vec<String> {

@@ -46,6 +46,8 @@ impl Launcher<'_> {
         let all_running = self.cluster.processes().all(|p| p.program == Program::Emulator || p.is_running());
         let _step = (!all_running).then(|| progress::step("Starting the control plane"));
 
+        pki::create_missing_authorities(&self.cluster.folder, &self.cluster.name)?;
+
         // We wait for the socket, because an API server that finds none backs off for a second.
         self.start_until_it_creates(Program::Etcd, commands::ETCD_SOCKET).await?;
 

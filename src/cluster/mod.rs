@@ -1,6 +1,7 @@
 //! A cluster on this machine: its folder, its processes and the objects that it starts with.
 
 pub mod binaries;
+pub mod bindings;
 pub mod check;
 pub mod client;
 mod commands;

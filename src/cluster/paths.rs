@@ -12,6 +12,7 @@ use etcetera::{BaseStrategy, base_strategy::Xdg};
 pub const RECORD_FILE: &str = "fauxmetal.json";
 pub const ETCD_FOLDER: &str = "etcd";
 pub const VMS_FOLDER: &str = "vms";
+pub const EGRESS_FILE: &str = "egress.json";
 pub const JOURNAL_FILE: &str = "journal.jsonl";
 pub const EMULATOR_READY_FILE: &str = "emulator.ready";
 

@@ -16,12 +16,18 @@ use rcgen::{
 use serde_json::json;
 
 use super::name::ClusterName;
-use crate::{api::domain::Domain, hypervisor::Credentials};
+use crate::{api::domain::Domain, hypervisor::Credentials, service_ca};
 
 pub const AUTHORITY: KeyFiles = KeyFiles { cert: "pki/ca.crt", key: "pki/ca.key" };
 pub const API_SERVER: KeyFiles = KeyFiles { cert: "pki/apiserver.crt", key: "pki/apiserver.key" };
 pub const KUBELET_CLIENT: KeyFiles = KeyFiles { cert: "pki/kubelet-client.crt", key: "pki/kubelet-client.key" };
 pub const EMULATOR: KeyFiles = KeyFiles { cert: "pki/emulator.crt", key: "pki/emulator.key" };
+/// Signs the certificates of Services, which no client of the API server may pass for its own.
+pub const SERVICE_AUTHORITY: KeyFiles = KeyFiles { cert: "pki/service-ca.crt", key: "pki/service-ca.key" };
+/// Aggregated API servers believe whoever has a certificate from this one about who the user is.
+pub const FRONT_PROXY_AUTHORITY: KeyFiles = KeyFiles { cert: "pki/front-proxy-ca.crt", key: "pki/front-proxy-ca.key" };
+pub const FRONT_PROXY: KeyFiles = KeyFiles { cert: "pki/front-proxy.crt", key: "pki/front-proxy.key" };
+pub const FRONT_PROXY_USER: &str = "system:openshift-aggregator";
 pub const TOKEN_SIGNING_KEY: &str = "pki/service-account.key";
 pub const TOKEN_PUBLIC_KEY: &str = "pki/service-account.pub";
 
@@ -68,13 +74,24 @@ pub struct KeyFiles {
     pub key: &'static str,
 }
 
+impl KeyFiles {
+    fn save(&self, folder: &Path, pair: &Pem) -> Result<()> {
+        write_private(&folder.join(self.key), &pair.key)?;
+        write_private(&folder.join(self.cert), &pair.cert)
+    }
+
+    fn exist(&self, folder: &Path) -> bool {
+        [self.cert, self.key].iter().all(|file| folder.join(file).metadata().is_ok_and(|it| it.len() > 0))
+    }
+}
+
 /// Writes all that a new cluster needs into its folder.
 pub fn create(folder: &Path, name: &ClusterName, api_url: &str) -> Result<()> {
     fs::create_dir_all(folder.join("pki"))?;
     let write = |file: &str, text: &str| write_private(&folder.join(file), text);
-    let save = |files: KeyFiles, pair: Pem| write(files.cert, &pair.cert).and(write(files.key, &pair.key));
+    let save = |files: KeyFiles, pair: Pem| files.save(folder, &pair);
 
-    let authority = Authority::new(name)?;
+    let authority = Authority::new("fauxmetal-ca", name)?;
     save(AUTHORITY, authority.pem())?;
     let api_names = [LOOPBACK_NAMES.as_slice(), &IN_CLUSTER_NAMES].concat();
     save(API_SERVER, authority.server("kube-apiserver", &api_names)?)?;
@@ -96,19 +113,36 @@ pub fn create(folder: &Path, name: &ClusterName, api_url: &str) -> Result<()> {
     Ok(())
 }
 
+/// Makes the authorities that the folder of an earlier release lacks.
+pub fn create_missing_authorities(folder: &Path, name: &ClusterName) -> Result<()> {
+    if !SERVICE_AUTHORITY.exist(folder) {
+        SERVICE_AUTHORITY.save(folder, &Authority::new("openshift-service-serving-signer", name)?.pem())?;
+    }
+    if !FRONT_PROXY_AUTHORITY.exist(folder) || !FRONT_PROXY.exist(folder) {
+        let authority = Authority::new("aggregator-signer", name)?;
+        FRONT_PROXY.save(folder, &authority.client(FRONT_PROXY_USER, None)?)?;
+        FRONT_PROXY_AUTHORITY.save(folder, &authority.pem())?;
+    }
+    Ok(())
+}
+
+pub fn service_authority(folder: &Path) -> Result<impl service_ca::Authority + use<>> {
+    Authority::load(folder, &SERVICE_AUTHORITY).with_context(|| format!("cannot load {}", SERVICE_AUTHORITY.cert))
+}
+
 /// Issues the user a new kubeconfig if theirs is gone.
 pub fn restore_user_kubeconfig(folder: &Path, name: &ClusterName, api_url: &str) -> Result<()> {
     let path = folder.join(USER_KUBECONFIG);
     if path.exists() {
         return Ok(());
     }
-    let authority = Authority::load(folder).context("cannot load the certificate authority")?;
+    let authority = Authority::load(folder, &AUTHORITY).context("cannot load the certificate authority")?;
     write_private(&path, &authority.kubeconfig(name, api_url, "system:admin")?)
 }
 
 /// What a VM joins the cluster with. No key in it can do more than its program needs.
 pub fn node_files(folder: &Path, api_port: u16, domain: &Domain) -> Result<Credentials> {
-    let authority = Authority::load(folder).context("cannot load the certificate authority")?;
+    let authority = Authority::load(folder, &AUTHORITY).context("cannot load the certificate authority")?;
     let (node, api_url) = (&domain.spec.node, format!("https://{HOST_FROM_GUEST}:{api_port}"));
     let kubeconfig = |user: &str, group| authority.kubeconfig_of("cluster", &api_url, authority.client(user, group)?);
     let addresses = [domain.address(), *domain.kubelet_endpoint().ip()].map(|address| address.to_string());
@@ -147,8 +181,8 @@ struct Authority {
 }
 
 impl Authority {
-    fn new(cluster: &ClusterName) -> Result<Self> {
-        let mut params = subject("fauxmetal-ca", &[])?;
+    fn new(name: &str, cluster: &ClusterName) -> Result<Self> {
+        let mut params = subject(name, &[])?;
         params.distinguished_name.push(DnType::OrganizationalUnitName, cluster.as_str());
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
@@ -156,9 +190,9 @@ impl Authority {
         Ok(Self { cert: params.self_signed(&key)?.pem(), issuer: Issuer::new(params, key) })
     }
 
-    fn load(folder: &Path) -> Result<Self> {
-        let cert = fs::read_to_string(folder.join(AUTHORITY.cert))?;
-        let key = KeyPair::from_pem(&fs::read_to_string(folder.join(AUTHORITY.key))?)?;
+    fn load(folder: &Path, files: &KeyFiles) -> Result<Self> {
+        let cert = fs::read_to_string(folder.join(files.cert))?;
+        let key = KeyPair::from_pem(&fs::read_to_string(folder.join(files.key))?)?;
         Ok(Self { issuer: Issuer::from_ca_cert_pem(&cert, key)?, cert })
     }
 
@@ -211,6 +245,17 @@ impl Authority {
             "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
             "current-context": name,
         }))?)
+    }
+}
+
+impl service_ca::Authority for Authority {
+    fn certificate(&self) -> &str {
+        &self.cert
+    }
+
+    fn issue(&self, names: &[String]) -> Result<(String, String)> {
+        let names: Vec<_> = names.iter().map(String::as_str).collect();
+        self.server(names.first().unwrap_or(&""), &names).map(|Pem { cert, key }| (cert, key))
     }
 }
 

@@ -3,17 +3,19 @@
 use std::{
     collections::BTreeSet,
     fs, future,
-    net::SocketAddr,
+    net::{Ipv4Addr, SocketAddr, SocketAddrV4},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
 use k8s_openapi::api::{apps::v1::Deployment, authentication::v1::SelfSubjectReview};
 use kube::{Api, Client, api::PostParams};
 use tokio::sync::Notify;
 
 use super::{
-    client,
+    bindings, client,
     election::Election,
     name::ClusterName,
     objects::{crds, identity, pools},
@@ -25,10 +27,15 @@ use super::{
 };
 use crate::{
     api::NAMESPACE,
-    emulator::{self, Emulator},
+    emulator::{self, Containers, Emulator},
+    runtime::{
+        self, Runtime,
+        network::{Endpoints, Network},
+    },
     server::{
         self, Certificate, Server,
         admission::registration::{Address, Registration},
+        egress::Egress,
     },
 };
 
@@ -44,7 +51,7 @@ pub struct Serve {
     pub tls: Option<TlsFiles>,
     pub webhooks: Option<Address>,
     pub disabled: BTreeSet<String>,
-    /// Only a cluster that `up` has created has a folder, and with it a journal and VMs.
+    /// Only a cluster that `up` has created has a folder, and with it a journal, VMs and pods that really run.
     pub folder: Option<PathBuf>,
 }
 
@@ -141,10 +148,17 @@ impl Serve {
             }),
             None => None,
         };
+        let containers = self.folder.as_deref().map(|folder| containers(folder, client)).transpose()?;
+        let runtime_started = containers.as_ref().map(|_| Timestamp::now());
         Ok(Emulator {
+            containers,
             client: client.clone(),
             hypervisor: vms::hypervisor(self.folder.as_deref())?,
-            options: emulator::Options { taint_nodes: self.taint_nodes, kubelet_endpoint: Some(endpoint) },
+            options: emulator::Options {
+                taint_nodes: self.taint_nodes,
+                kubelet_endpoint: Some(endpoint),
+                runtime_started,
+            },
             disabled: self.disabled.clone(),
             server,
             webhooks,
@@ -160,6 +174,17 @@ impl Serve {
             None => Ok(certificate.chain),
         }
     }
+}
+
+fn containers(folder: &Path, client: &Client) -> Result<Containers> {
+    let (ports, tools) = (Record::load(folder)?.ports, bindings::tools()?);
+    let endpoints =
+        Endpoints { api_server: loopback(ports.api), bmc: SocketAddrV4::new(Ipv4Addr::LOCALHOST, ports.https) };
+    let network = Arc::new(Network::new(client.clone(), tools.clone(), endpoints));
+    let runtime = Runtime::new(client.clone(), runtime::Folder::of_cluster(folder)?, tools, network);
+    let (egress, service_authority) =
+        (Egress::bind(folder, runtime.clone())?, Arc::new(pki::service_authority(folder)?));
+    Ok(Containers { runtime, egress, service_authority })
 }
 
 async fn own_user(client: &Client) -> Result<String> {

@@ -17,6 +17,7 @@ use super::{
     process::Program,
     record,
 };
+use crate::runtime::remove_tree;
 
 impl Cluster {
     /// Ends the processes and keeps the data.
@@ -87,7 +88,7 @@ impl Cluster {
         for entry in fs::read_dir(&self.folder)? {
             let entry = entry?;
             if entry.file_type()?.is_dir() {
-                fs::remove_dir_all(entry.path())?;
+                remove_tree(&entry.path())?;
             } else if entry.file_name() != RECORD_FILE {
                 fs::remove_file(entry.path())?;
             }

@@ -9,6 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     binaries::Binaries,
+    bindings::BindRequest,
     disk,
     home::Home,
     launch::Launcher,
@@ -47,6 +48,7 @@ pub struct UpOptions {
     pub shape: ShapeRequest,
     pub settings: SettingsChange,
     pub disabled: Option<BTreeSet<String>>,
+    pub images: Vec<BindRequest>,
     pub manifests: Manifests,
     pub bin_dir: Option<PathBuf>,
     pub libvirt_uri: Option<String>,
@@ -211,6 +213,7 @@ impl Cluster {
         launcher.supervise(Program::Emulator, install).await?;
         // Only now, so that a stand-in for a controller takes over an installed cluster.
         launcher.emulator_without(&options.disabled, &mut record).await?;
+        self.bind_images(&options.images).await?;
         launcher.supervise(Program::Emulator, options.manifests.apply(&client)).await?;
 
         record.applied.extend(options.manifests.sources.iter().cloned());
@@ -268,6 +271,7 @@ impl Cluster {
         launcher.supervise(Program::KubeScheduler, prepare).await?;
         launcher.emulator_without(&options.disabled, &mut record).await?;
         self.wait_for_journal().await;
+        self.bind_images(&options.images).await?;
         launcher.supervise(Program::Emulator, options.manifests.apply(&client)).await?;
         record.applied.extend(options.manifests.sources.iter().cloned());
         record.save(&self.folder)

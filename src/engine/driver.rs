@@ -45,7 +45,7 @@ type EventObserver = Box<dyn FnMut(&event::Event) + Send>;
 /// Runs planners against an API server.
 pub struct Driver {
     client: Client,
-    store: Arc<dyn ExternalStore>,
+    stores: Vec<Arc<dyn ExternalStore>>,
     watches: Vec<Watch>,
     core: Core,
     observers: Vec<Observer>,
@@ -69,14 +69,17 @@ impl Handle {
 impl Driver {
     pub fn new(
         client: Client,
-        store: Arc<dyn ExternalStore>,
+        stores: Vec<Arc<dyn ExternalStore>>,
         watches: Vec<Watch>,
         planners: Vec<Planner>,
     ) -> (Self, Handle) {
         let (handle, queries) = mpsc::channel(INBOX);
-        let core = Core::new(&[watches.as_slice(), &[store.watch()]].concat(), planners);
+        let core = Core::new(
+            &Vec::from_iter(watches.iter().cloned().chain(stores.iter().map(|store| store.watch()))),
+            planners,
+        );
         (
-            Self { client, store, watches, core, observers: Vec::new(), event_observers: Vec::new(), queries },
+            Self { client, stores, watches, core, observers: Vec::new(), event_observers: Vec::new(), queries },
             Handle(handle),
         )
     }
@@ -97,12 +100,15 @@ impl Driver {
         let (outbox, outgoing) = mpsc::channel(EVENT_BACKLOG);
         let mut tasks = JoinSet::new();
         tasks.spawn(send_events(self.client.clone(), outgoing));
-        tasks.spawn(external::follow(self.store.clone(), inbox.clone()));
+        for store in &self.stores {
+            tasks.spawn(external::follow(store.clone(), inbox.clone()));
+        }
         for watch in &self.watches {
             tasks.spawn(follow(self.client.clone(), watch.clone(), inbox.clone()));
         }
 
-        let router = Router { client: self.client.clone(), store: self.store.clone() };
+        let stores = self.stores.iter().map(|store| (store.watch().kind, store.clone())).collect();
+        let router = Router { client: self.client.clone(), stores: Arc::new(stores) };
         let (mut batch, mut last_turn) = (Vec::new(), Timestamp::now());
         loop {
             let until_alarm = self.core.next_alarm().map_or(LONGEST_SLEEP, |alarm| between(Timestamp::now(), alarm));

@@ -1,7 +1,8 @@
 //! Objects that live outside the API server.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use futures::future::BoxFuture;
 use kube::Client;
 use tokio::{sync::mpsc, task::spawn_blocking};
 
@@ -11,6 +12,7 @@ use super::{
     request::{Outcome, Refusal},
     watch::{Change, Watch},
 };
+use crate::api::object::Kind;
 
 const POLL_PERIOD: Duration = Duration::from_millis(500);
 
@@ -23,6 +25,11 @@ pub trait ExternalStore: Send + Sync {
     /// What has happened since the last call, in order. The first call gives a list.
     fn poll(&self) -> Vec<Change>;
 
+    /// Returns when it is time to poll again.
+    fn until_next_poll(&self) -> BoxFuture<'_, ()> {
+        Box::pin(tokio::time::sleep(POLL_PERIOD))
+    }
+
     fn request(&self, effect: &Effect) -> Outcome;
 }
 
@@ -30,16 +37,13 @@ pub trait ExternalStore: Send + Sync {
 #[derive(Clone)]
 pub(super) struct Router {
     pub client: Client,
-    pub store: Arc<dyn ExternalStore>,
+    pub stores: Arc<BTreeMap<Kind, Arc<dyn ExternalStore>>>,
 }
 
 impl Router {
     /// Sends an effect once, without its events.
     pub async fn send(&self, effect: Effect) -> Outcome {
-        if effect.target.kind != self.store.watch().kind {
-            return effect.send(&self.client).await;
-        }
-        let store = self.store.clone();
+        let Some(store) = self.stores.get(&effect.target.kind).cloned() else { return effect.send(&self.client).await };
         let outcome = spawn_blocking(move || store.request(&effect)).await;
         outcome.unwrap_or_else(|error| Outcome::Unknown(Refusal(error.to_string())))
     }
@@ -48,8 +52,8 @@ impl Router {
 pub(super) async fn follow(store: Arc<dyn ExternalStore>, inbox: mpsc::Sender<Input>) {
     let kind = store.watch().kind;
     loop {
-        let store = store.clone();
-        let changes = match spawn_blocking(move || store.poll()).await.map_err(|error| error.try_into_panic()) {
+        let polled = store.clone();
+        let changes = match spawn_blocking(move || polled.poll()).await.map_err(|error| error.try_into_panic()) {
             Ok(changes) => changes,
             Err(Ok(panic)) => std::panic::resume_unwind(panic),
             Err(Err(_cancelled)) => return,
@@ -59,6 +63,6 @@ pub(super) async fn follow(store: Arc<dyn ExternalStore>, inbox: mpsc::Sender<In
                 return;
             }
         }
-        tokio::time::sleep(POLL_PERIOD).await;
+        store.until_next_poll().await;
     }
 }

@@ -94,7 +94,7 @@ impl RefusalRecord {
     }
 
     pub(super) fn is_published_as(map: &ConfigMap) -> bool {
-        map.label(LABEL).is_some()
+        map.label(LABEL).is_some() && map.key().namespace == SETTINGS_NAMESPACE
     }
 
     /// None for any other ConfigMap.

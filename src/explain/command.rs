@@ -22,6 +22,9 @@ pub fn line(remedy: &Remedy, cluster_flags: &[String]) -> Option<String> {
             kubectl("annotate", object, &["--overwrite", &format!("{key}={value}")])
         }
         Remedy::RemoveAnnotation { object, key } => kubectl("annotate", object, &[&format!("{key}-")]),
+        Remedy::ReadLog { pod: ObjectId { key, .. }, container } => {
+            ["kubectl", "-n", &key.namespace, "logs", &key.name, "-c", container].map(String::from).into()
+        }
         Remedy::Uncordon { node } => ["kubectl", "uncordon", node].map(String::from).into(),
         Remedy::AddHost { labels } => {
             let labels = labels.iter().flat_map(|(key, value)| ["--label".to_owned(), format!("{key}={value}")]);

@@ -8,6 +8,7 @@ mod command;
 mod deletion;
 mod explanation;
 mod objects;
+mod pods;
 mod pools;
 mod reasons;
 mod subject;
@@ -89,7 +90,7 @@ async fn machine_elsewhere(client: &Client, name: &str) -> Option<Explanation> {
 }
 
 pub fn why_in(view: &View, subject: &Subject) -> Option<Explanation> {
-    let Subject { kind, name } = subject;
+    let Subject { kind, namespace, name } = subject;
     // The cache may hold an older version of such an object, which would mislead.
     if let Some(unreadable) = view.unreadable().find(|it| it.object.kind == kind.kind() && it.object.key.name == *name)
     {
@@ -104,6 +105,9 @@ pub fn why_in(view: &View, subject: &Subject) -> Option<Explanation> {
             objects::host(view, view.get(&key).or_else(elsewhere)?)
         }
         SubjectKind::Node => objects::node(view, view.named::<Node>(name)?),
+        SubjectKind::Pod => {
+            pods::pod(view, view.get(&ObjectKey::new(namespace.as_deref().unwrap_or(NAMESPACE), name))?)
+        }
         SubjectKind::Pool => pools::pool(view, view.named(name)?),
         SubjectKind::Profile => pools::profile(view, view.named(name)?),
         SubjectKind::HealthCheck | SubjectKind::Remediation => {

@@ -2,7 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
-use k8s_openapi::api::core::v1::Node;
+use itertools::Itertools;
+use k8s_openapi::api::core::v1::{Node, Pod};
 
 use crate::api::{
     self,
@@ -38,6 +39,8 @@ pub enum SubjectKind {
     Remediation,
     #[strum(to_string = "Fault", serialize = "faults")]
     Fault,
+    #[strum(to_string = "Pod", serialize = "pods", serialize = "po")]
+    Pod,
 }
 
 impl SubjectKind {
@@ -52,6 +55,7 @@ impl SubjectKind {
             Self::KubeletConfig => Kind::of::<api::KubeletConfig>(),
             Self::HealthCheck => Kind::of::<api::MachineHealthCheck>(),
             Self::Remediation => Kind::of::<api::Metal3Remediation>(),
+            Self::Pod => Kind::of::<Pod>(),
             Self::Fault => Kind::of::<api::Fault>(),
         }
     }
@@ -59,27 +63,42 @@ impl SubjectKind {
 
 impl Kinds for SubjectKind {
     const CHOICES: &str =
-        "machine, machineset, host, node, pool, profile, kubeletconfig, healthcheck, remediation or fault";
+        "machine, machineset, host, node, pool, profile, kubeletconfig, healthcheck, remediation, fault or pod";
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Subject {
     pub kind: SubjectKind,
+    /// Only a pod has one here.
+    pub namespace: Option<String>,
     pub name: String,
+}
+
+impl Subject {
+    pub fn new(kind: SubjectKind, name: impl Into<String>) -> Self {
+        Self { kind, namespace: None, name: name.into() }
+    }
 }
 
 impl FromStr for Subject {
     type Err = ReferenceError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let Reference { kind, name } = text.parse()?;
-        Ok(Self { kind: kind.unwrap_or(SubjectKind::Machine), name })
+        let (front, last) = text.rsplit_once('/').unwrap_or_default();
+        if let Ok(Reference { kind: Some(kind @ SubjectKind::Pod), name: namespace }) = front.parse() {
+            let Reference::<SubjectKind> { name, .. } = last.parse()?;
+            return Ok(Self { kind, namespace: Some(namespace), name });
+        }
+        match text.parse()? {
+            Reference { kind: Some(SubjectKind::Pod), name } => Err(ReferenceError::NoNamespace(name)),
+            Reference { kind, name } => Ok(Self::new(kind.unwrap_or(SubjectKind::Machine), name)),
+        }
     }
 }
 
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, self.name)
+        write!(f, "{} {}", self.kind, self.namespace.iter().chain([&self.name]).format("/"))
     }
 }
 
@@ -90,18 +109,20 @@ mod tests {
     #[test]
     fn a_subject_is_read_as_people_type_it() {
         for text in ["x", "machine/x", "Machines/X", "machine.machine.openshift.io/x", " x\r"] {
-            assert_eq!(text.parse(), Ok(Subject { kind: SubjectKind::Machine, name: "x".into() }));
+            assert_eq!(text.parse(), Ok(Subject::new(SubjectKind::Machine, "x")));
         }
-        assert_eq!("BMH/a.b".parse(), Ok(Subject { kind: SubjectKind::Host, name: "a.b".into() }));
-        let other_kind = ReferenceError::Kind { given: "pod".into(), choices: SubjectKind::CHOICES };
-        assert_eq!("pod/x".parse::<Subject>(), Err(other_kind));
+        assert_eq!("BMH/a.b".parse(), Ok(Subject::new(SubjectKind::Host, "a.b")));
+        let other_kind = ReferenceError::Kind { given: "job".into(), choices: SubjectKind::CHOICES };
+        assert_eq!("job/x".parse::<Subject>(), Err(other_kind));
+        assert_eq!("Pods/Shop/db".parse::<Subject>().unwrap().to_string(), "Pod shop/db");
+        assert_eq!("pod/db".parse::<Subject>(), Err(ReferenceError::NoNamespace("db".into())));
         assert_eq!("node/a/b".parse::<Subject>(), Err(ReferenceError::Name("a/b".into())));
     }
 
     #[test]
     fn a_subject_is_a_machine_unless_it_says_otherwise() {
         for (text, kind) in [("x", SubjectKind::Machine), ("MCP/x", SubjectKind::Pool), ("bmh/x", SubjectKind::Host)] {
-            assert_eq!(text.parse(), Ok(Subject { kind, name: "x".into() }));
+            assert_eq!(text.parse(), Ok(Subject::new(kind, "x")));
         }
     }
 }

@@ -17,6 +17,8 @@ pub enum Silence {
     Booting { since: Timestamp },
     #[error("its kubelet is down, by a fault")]
     Down,
+    #[error("its host is cut off from the network, by a fault")]
+    Partitioned,
     #[error("its kubelet has stopped renewing its lease")]
     LeaseExpired,
 }
@@ -28,6 +30,7 @@ impl Explain for Silence {
             Self::PoweredOff { since } => Reason::new(Code::HostPoweredOff, self).since(since),
             Self::Booting { since } => Reason::new(Code::HostBooting, self).since(since),
             Self::Down => Reason::new(Code::KubeletDown, self),
+            Self::Partitioned => Reason::new(Code::NetworkPartition, self),
             Self::LeaseExpired => Reason::new(Code::LeaseExpired, self),
         }
     }

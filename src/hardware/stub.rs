@@ -65,6 +65,7 @@ impl Hardware for Stub {
         match boot {
             None => Some(Silence::PoweredOff { since }),
             Some(boot) if !boot.registered && node.boot_id() != Some(boot.id) => Some(Silence::Booting { since }),
+            Some(_) if faults::active(view, host, FaultType::NetworkPartition).is_some() => Some(Silence::Partitioned),
             Some(_) => faults::active(view, host, FaultType::KubeletDown).map(|_| Silence::Down),
         }
     }

@@ -22,8 +22,9 @@ pub fn planners(config: Config) -> Vec<Planner> {
     vec![
         Planner::for_each(KUBELET, move |view, host| registration::plan(view, host, config)),
         Planner::for_each(KUBELET, move |view, node| heartbeat::plan(view, node, config)),
-        Planner::for_each(KUBELET, pod::admission::plan),
-        Planner::for_each(KUBELET, pod::lifecycle::plan),
+        Planner::for_each(KUBELET, move |view, node| pod::admission::plan(view, node, config)),
+        Planner::for_each(KUBELET, move |view, pod| pod::lifecycle::plan(view, pod, config)),
+        Planner::for_each(KUBELET, move |view, sandbox| pod::sandbox::plan(view, sandbox, config)),
         Planner::for_each(MONITOR, monitor::plan).reporting_as("node-controller"),
     ]
 }

@@ -88,7 +88,9 @@ pub fn plan(view: &View, host: &BareMetalHost, config: Config) -> Plan<Wait> {
     if !view.has_elapsed(chassis.since, view.settings().delay(Step::Boot, host.id())) {
         return Plan::wait(Wait::Booting);
     }
-    if let Some(wait) = held_by(view, host, FaultType::KubeletDown) {
+    if let Some(wait) =
+        held_by(view, host, FaultType::KubeletDown).or_else(|| held_by(view, host, FaultType::NetworkPartition))
+    {
         return Plan::wait(wait);
     }
     if hardware::of_host(view, host).has_real_kubelet() {

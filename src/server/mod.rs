@@ -2,6 +2,7 @@
 
 pub mod admission;
 mod dashboard;
+pub mod egress;
 mod health;
 mod kubelet;
 pub mod metrics;
@@ -15,9 +16,11 @@ use std::{
 
 use anyhow::{Context, Result};
 use axum_server::tls_rustls::RustlsConfig;
+use futures::future::OptionFuture;
 use kube::Client;
 
-use crate::engine::Handle;
+use self::egress::Egress;
+use crate::{engine::Handle, runtime::beside};
 
 /// Where to listen. Port 0 stands for any free one.
 pub struct Config {
@@ -82,15 +85,21 @@ impl Server {
         client: Client,
         history: metrics::History,
         journal: Option<PathBuf>,
+        egress: Option<Egress>,
     ) -> Result<()> {
+        let (kubelet, tls) = (self.kubelet_endpoint(), self.tls.get_inner().into());
+        let egress = OptionFuture::from(egress.map(|egress| egress.serve(kubelet, tls)));
         tracing::info!(https = %self.https.address, http = %self.http.address, "listening");
         let https = axum_server::from_tcp_rustls(self.https.socket, self.tls)?;
         let http = axum_server::from_tcp(self.http.socket)?;
-        let secure = kubelet::routes().merge(admission::routes(&cache)).merge(redfish::routes(cache.clone(), client));
+        let secure =
+            kubelet::stub::routes().merge(admission::routes(&cache)).merge(redfish::routes(cache.clone(), client));
         let plain = health::routes(cache.clone())
             .merge(metrics::routes(cache.clone(), history))
             .merge(dashboard::routes(cache, journal));
-        tokio::try_join!(https.serve(secure.into_make_service()), http.serve(plain.into_make_service()))?;
+        let listeners =
+            async { tokio::try_join!(https.serve(secure.into_make_service()), http.serve(plain.into_make_service())) };
+        beside(egress, listeners).await?;
         Ok(())
     }
 }

@@ -65,6 +65,12 @@ pub enum Code {
     LeaseExpired,
     NodeNameTaken,
     NodeSilent,
+    NetworkPartition,
+    Unschedulable,
+    ContainerWaiting,
+    ContainerCrashing,
+    ContainerFailed,
+    ContainerNotReady,
 
     // A health check or a remediation.
     HealthCheckPaused,

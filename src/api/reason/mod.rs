@@ -60,6 +60,11 @@ pub enum Remedy {
         object: ObjectId,
         key: String,
     },
+    /// Shows the output of a container's last run.
+    ReadLog {
+        pod: ObjectId,
+        container: String,
+    },
     Uncordon {
         node: String,
     },

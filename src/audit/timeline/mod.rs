@@ -17,7 +17,7 @@ pub use self::{
 };
 use self::{focus::Scope, narration::Narrated};
 use super::{
-    digest::Node,
+    digest::{Node, Pod},
     history::{Gap, GapCause, History, Life, Lives, State},
     subject::Subject,
 };
@@ -64,12 +64,15 @@ pub struct Span {
 impl Timeline {
     pub fn of(history: &History, focus: Option<&Focus>) -> Result<Self, NotInJournal> {
         let scope = focus.map_or(Ok(Scope::Everything), |focus| focus.scope(history))?;
-        // Pods come and go all the time. They are part of the story only while their Node is drained.
+        // Pods come and go all the time. They are part of the story only when they restart, or their Node is drained.
         let nodes = history.nodes.iter().into_group_map_by(|node| node.key.name.as_str());
-        let is_drained = |name: &str, version| {
-            let is_it =
-                |node: &&Life<Node>| node.at(version).is_some_and(|it| it.cordoned) && scope.has(&node.uid, version);
-            nodes.get(name).is_some_and(|nodes| nodes.iter().any(is_it))
+        let is_pod_shown = |life: &Life<Pod>, state: &State<Pod>| {
+            let before = life.states.iter().rfind(|before| before.from < state.from);
+            let has_restarted = before.is_some_and(|before| before.digest.restarts < state.digest.restarts);
+            let is_it = |node: &&Life<Node>| {
+                node.at(state.from).is_some_and(|it| it.cordoned || has_restarted) && scope.has(&node.uid, state.from)
+            };
+            nodes.get(state.digest.node.as_str()).is_some_and(|nodes| nodes.iter().any(is_it))
         };
 
         let mut events = Vec::new();
@@ -78,7 +81,7 @@ impl Timeline {
         events.extend(events_of(&history.hosts, |life, state| scope.has(&life.uid, state.from)));
         events.extend(events_of(&history.nodes, |life, state| scope.has(&life.uid, state.from)));
         events.extend(events_of(&history.faults, |life, state| scope.has(&life.uid, state.from)));
-        events.extend(events_of(&history.pods, |_, state| is_drained(&state.digest.node, state.from)));
+        events.extend(events_of(&history.pods, is_pod_shown));
         let first = events.iter().map(|event| event.order.0).min().unwrap_or_default();
         let last = match scope {
             Scope::Everything => history.gaps.len(),

@@ -145,7 +145,10 @@ impl Narrated for Pod {
     }
 
     fn changes(&self, old: &Self) -> Vec<Option<String>> {
-        vec![flag(old.terminating, self.terminating, &format!("terminating on Node {}", self.node), "")]
+        vec![
+            (self.restarts > old.restarts).then(|| format!("restart {} on Node {}", self.restarts, self.node)),
+            flag(old.terminating, self.terminating, &format!("terminating on Node {}", self.node), ""),
+        ]
     }
 }
 

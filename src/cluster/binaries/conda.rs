@@ -37,17 +37,7 @@ async fn install(
     into: &Path,
 ) -> Result<()> {
     let prefix = into.join("environment");
-    let output = Command::new(micromamba)
-        .args(["create", "--yes", "--quiet", "--no-deps"])
-        .args(["--override-channels", "--channel", "conda-forge", "--prefix"])
-        .arg(&prefix)
-        .args(packages)
-        .env("MAMBA_REGISTER_ENVS", "false")
-        .kill_on_drop(true)
-        .output()
-        .await
-        .with_context(|| format!("cannot run {}", micromamba.display()))?;
-    ensure!(output.status.success(), "micromamba failed:\n{}", String::from_utf8_lossy(&output.stderr).trim_end());
+    create_environment(micromamba, &["--no-deps"], packages, &prefix).await?;
 
     // They need nothing else of the environment.
     for program in programs {
@@ -55,4 +45,20 @@ async fn install(
             .with_context(|| format!("conda-forge's packages lack {program}"))?;
     }
     Ok(fs::remove_dir_all(prefix)?)
+}
+
+pub async fn create_environment(micromamba: &Path, flags: &[&str], packages: &[String], prefix: &Path) -> Result<()> {
+    let output = Command::new(micromamba)
+        .args(["create", "--yes", "--quiet"])
+        .args(flags)
+        .args(["--override-channels", "--channel", "conda-forge", "--prefix"])
+        .arg(prefix)
+        .args(packages)
+        .env("MAMBA_REGISTER_ENVS", "false")
+        .kill_on_drop(true)
+        .output()
+        .await
+        .with_context(|| format!("cannot run {}", micromamba.display()))?;
+    ensure!(output.status.success(), "micromamba failed:\n{}", String::from_utf8_lossy(&output.stderr).trim_end());
+    Ok(())
 }

@@ -13,7 +13,11 @@ use itertools::Itertools;
 
 pub use self::versions::{COREDNS_VERSION, KUBERNETES_VERSION};
 use self::versions::{ETCD_VERSION, programs};
-use super::{lock::FolderLock, paths};
+use super::{lock::FolderLock, paths, progress};
+use crate::runtime::{
+    remove_tree,
+    tools::{Tool, Tools},
+};
 
 /// A folder that holds the programs.
 pub struct Binaries(PathBuf);
@@ -98,6 +102,23 @@ pub async fn fetch_for_guest(into: &Path) -> Result<()> {
         (None, Some(micromamba)) => conda::fetch_for_guest(&micromamba, into).await,
         (mirror, _) => releases::fetch_for_guest(mirror.as_deref(), into).await,
     }
+}
+
+/// The path of a program that containers need. One that this machine lacks is fetched, if conda-forge has it.
+pub async fn obtain_tool(tools: &Tools, tool: Tool) -> Result<PathBuf> {
+    let micromamba = conda::micromamba().filter(|_| matches!(tool, Tool::Bwrap | Tool::Skopeo));
+    let Some(micromamba) = micromamba.filter(|_| tools.find(tool).is_err()) else { return tools.find(tool) };
+    let _lock =
+        FolderLock::acquire(&tools.fetched, "Waiting for another fauxmetal command, which is fetching a tool").await?;
+    if tools.find(tool).is_err() {
+        let (package, prefix) = (tool.package(), tools.prefix(tool));
+        let _step = progress::step(format!("Fetching {package} from conda-forge, once"));
+        // An environment cannot be moved, so it is made in its place and marked when it is whole.
+        remove_tree(&prefix)?;
+        conda::create_environment(&micromamba, &[], &[package.to_owned()], &prefix).await?;
+        fs::write(prefix.join(Tools::WHOLE_MARK), "")?;
+    }
+    tools.find(tool)
 }
 
 fn mirror() -> Option<String> {

@@ -5,12 +5,15 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use k8s_openapi::api::{
     admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
-    core::v1::Node,
-    discovery::v1::EndpointSlice,
+    core::v1::{Node, Pod},
+    discovery::v1::{Endpoint, EndpointSlice},
 };
 use kube::{Api, Client, ResourceExt, api::ListParams};
 
-use crate::api::{keys, meta::ObjectKey};
+use crate::{
+    api::{keys, meta::ObjectKey},
+    cluster::bindings,
+};
 
 /// An admission webhook that is reached through a Service.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -19,7 +22,7 @@ pub struct Webhook {
     pub service: ObjectKey,
 }
 
-/// The webhooks whose Service has pods, all of them on stubs.
+/// The webhooks whose Service has pods, all of them on stubs and without a bound image.
 pub async fn on_stubs(client: &Client) -> Result<Vec<Webhook>> {
     let webhooks = behind_services(client).await?;
     if webhooks.is_empty() {
@@ -35,11 +38,27 @@ pub async fn on_stubs(client: &Client) -> Result<Vec<Webhook>> {
         let slices = Api::<EndpointSlice>::namespaced(client.clone(), &webhook.service.namespace);
         let endpoints: Vec<_> = slices.list(&of_service).await?.into_iter().flat_map(|slice| slice.endpoints).collect();
         let is_stub = |node: &Option<String>| node.as_ref().is_some_and(|node| stubs.contains(node));
-        if !endpoints.is_empty() && endpoints.iter().all(|endpoint| is_stub(&endpoint.node_name)) {
+        if !endpoints.is_empty()
+            && endpoints.iter().all(|endpoint| is_stub(&endpoint.node_name))
+            && !has_bound_pod(client, &endpoints).await?
+        {
             found.push(webhook);
         }
     }
     Ok(found)
+}
+
+async fn has_bound_pod(client: &Client, endpoints: &[Endpoint]) -> Result<bool> {
+    let bindings = bindings::read(client).await?;
+    for target in endpoints.iter().filter_map(|endpoint| endpoint.target_ref.clone()) {
+        let Some((namespace, name)) = target.namespace.zip(target.name) else { continue };
+        let spec = Api::<Pod>::namespaced(client.clone(), &namespace).get_opt(&name).await?.and_then(|pod| pod.spec);
+        let mut images = spec.into_iter().flat_map(|spec| spec.containers).filter_map(|container| container.image);
+        if images.any(|image| bindings.find(&image).is_some()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 async fn behind_services(client: &Client) -> Result<BTreeSet<Webhook>> {

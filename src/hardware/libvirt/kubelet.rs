@@ -25,7 +25,9 @@ const GRACE: Duration = Duration::from_secs(50);
 pub(super) fn mode(view: &View, host: &BareMetalHost, instance: InstanceId) -> KubeletMode {
     let has = |type_| faults::active(view, host, type_).is_some();
     let has_joined = || links::node_of_instance(view, instance).is_some();
-    if has(FaultType::KubeletDown) || (has(FaultType::NeverJoins) && !has_joined()) {
+    // A VM's pods keep their network under a partition; only its kubelet falls silent.
+    if has(FaultType::KubeletDown) || has(FaultType::NetworkPartition) || (has(FaultType::NeverJoins) && !has_joined())
+    {
         KubeletMode::Down
     } else if has(FaultType::KubeletUnhealthy) {
         KubeletMode::Unhealthy

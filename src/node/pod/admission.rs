@@ -8,12 +8,12 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use super::{
     bound::{is_left_over, unfinished_on},
     fit::{Rejection, Room},
-    runtime::Runtime,
+    status::PodSync,
 };
 use crate::{
     api::{meta::Meta, pod::PodExt},
     engine::{Effect, Event, Index, Plan, View},
-    node::kubelet::Kubelet,
+    node::{config::Config, kubelet::Kubelet},
 };
 
 const NEW_ON_NODE: Index<Pod, String> = Index::new("new on node", |pod| {
@@ -22,7 +22,7 @@ const NEW_ON_NODE: Index<Pod, String> = Index::new("new on node", |pod| {
 });
 
 /// What a pod waits for is the lifecycle's to explain.
-pub fn plan(view: &View, node: &Node) -> Plan<Infallible> {
+pub fn plan(view: &View, node: &Node, config: Config) -> Plan<Infallible> {
     let new = view.find(&NEW_ON_NODE, &node.short_name().to_owned());
     if new.is_empty() {
         return Plan::idle();
@@ -35,23 +35,21 @@ pub fn plan(view: &View, node: &Node) -> Plan<Infallible> {
 
     let queue = new.into_iter().filter(|pod| !is_left_over(pod, &kubelet)).sorted_by_key(|pod| pod.created_at());
     let decide = |pod| {
-        let runtime = Runtime::new(view, kubelet, pod);
+        let sync = PodSync::new(view, kubelet, pod, config);
         match room.objection_to(pod) {
             // The scheduler may know of a change to the Node that the cache does not.
-            Some(rejection) => {
-                view.confirm::<Node>(&node.key(), pod.id()).or_else(|| reject(&runtime, pod, &rejection))
-            }
+            Some(rejection) => view.confirm::<Node>(&node.key(), pod.id()).or_else(|| reject(&sync, pod, &rejection)),
             None => {
                 room.take(pod);
-                Effect::patch_status(pod, |pod| runtime.run(pod))
+                Effect::patch_status(pod, |pod| sync.run(pod))
             }
         }
     };
     Plan::from_iter(view.batch(queue.filter_map(decide)))
 }
 
-fn reject(runtime: &Runtime, pod: &Pod, rejection: &Rejection) -> Option<Effect> {
+fn reject(sync: &PodSync, pod: &Pod, rejection: &Rejection) -> Option<Effect> {
     let message = format!("Pod was rejected: {rejection}");
-    let write = Effect::patch_status(pod, |pod| runtime.fail(pod, &rejection.reason(), &message))?;
+    let write = Effect::patch_status(pod, |pod| sync.fail(pod, &rejection.reason(), &message))?;
     Some(write.announcing(Event::warning(pod, rejection.event_reason(), rejection)))
 }

@@ -1,5 +1,7 @@
 //! The status of one container.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{
     ContainerState, ContainerStateRunning, ContainerStateTerminated, ContainerStateWaiting, ContainerStatus, Pod,
@@ -7,21 +9,28 @@ use k8s_openapi::api::core::v1::{
 
 use crate::{
     api::{
+        duration::between,
         identity::{Digest, InstanceId},
         meta::whole_seconds,
     },
     node::kubelet::Kubelet,
 };
 
-const RUNTIME: &str = "cri-o://";
+/// The schemes of the IDs of containers that run nothing, and of those that have a process.
+const SIMULATED: &str = "cri-o://";
+const REAL: &str = "bubblewrap://";
 const BACKING_OFF: &str = "CrashLoopBackOff";
+/// After a run this long, the kubelet forgets the crashes before it.
+const LONG_RUN: Duration = Duration::from_mins(10);
 
 /// How a container ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Code(u8),
-    /// It was running when the power went.
+    /// It was running when the power went, or when the emulator ended.
     Lost,
+    /// Its program could not be started.
+    NotStarted,
 }
 
 impl Exit {
@@ -29,6 +38,11 @@ impl Exit {
     pub const SIGKILL: Self = Self::Code(137);
     pub const SIGTERM: Self = Self::Code(143);
 }
+
+/// Stands for one binding of an image, under one run of the container runtime. It is a part of a container's ID, so
+/// that a container is known to be outdated once its image is bound again or its process has gone with the emulator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Generation(pub u64);
 
 /// What a container is doing, as far as its next step depends on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +58,14 @@ pub trait ContainerExt {
     fn current(&self) -> State;
     /// Whether it was last started before the kubelet's present boot.
     fn predates(&self, kubelet: &Kubelet) -> bool;
-    fn start(&mut self, pod_uid: &str, kubelet: &Kubelet, now: Timestamp);
+    /// A container that is to have a process is given the `generation` of its binding.
+    fn start(&mut self, pod_uid: &str, kubelet: &Kubelet, generation: Option<Generation>, now: Timestamp);
+    /// None unless its latest run has a process.
+    fn generation(&self) -> Option<Generation>;
+    /// How often its back-off has doubled. For a process, a new binding or a long run starts the count anew.
+    fn earlier_crashes(&self) -> u32;
+    /// Says why it cannot start yet.
+    fn hold(&mut self, reason: &str, message: Option<String>);
     /// Ends it, if it is running.
     fn stop(&mut self, exit: Exit, now: Timestamp);
     /// Makes it wait for another start, and remember how it ended.
@@ -77,16 +98,38 @@ impl ContainerExt for ContainerStatus {
         self.container_id.as_ref().is_some_and(|id| !id.ends_with(&boot_mark(kubelet)))
     }
 
-    fn start(&mut self, pod_uid: &str, kubelet: &Kubelet, now: Timestamp) {
+    fn start(&mut self, pod_uid: &str, kubelet: &Kubelet, generation: Option<Generation>, now: Timestamp) {
+        let has_crashed = matches!(self.current(), State::BackingOff { .. }) && self.generation() == generation;
+        let crashes = if has_crashed { u8::try_from(self.earlier_crashes() + 1).unwrap_or(u8::MAX) } else { 0 };
         self.restart_count = self.restart_count.saturating_add(last_end(self).is_some().into());
         // The ID tells on which instance and in which boot the container started.
         let own = Digest::of(&[&pod_uid, &self.name, &self.restart_count]).0;
-        self.container_id =
-            Some(format!("{RUNTIME}{own:032x}{}{}", instance_mark(kubelet.instance), boot_mark(kubelet)));
+        let front = match generation {
+            Some(Generation(generation)) => format!("{REAL}{generation:016x}{crashes:02x}{:014x}", own as u64 >> 8),
+            None => format!("{SIMULATED}{own:032x}"),
+        };
+        self.container_id = Some(format!("{front}{}{}", instance_mark(kubelet.instance), boot_mark(kubelet)));
         self.image_id = self.image.clone();
         self.started = Some(true);
         let running = ContainerStateRunning { started_at: Some(whole_seconds(now).into()) };
         self.state = Some(ContainerState { running: Some(running), ..ContainerState::default() });
+    }
+
+    fn generation(&self) -> Option<Generation> {
+        let digits = self.container_id.as_deref()?.strip_prefix(REAL)?.get(..16)?;
+        u64::from_str_radix(digits, 16).ok().map(Generation)
+    }
+
+    fn earlier_crashes(&self) -> u32 {
+        let digits = self.container_id.as_deref().and_then(|id| id.strip_prefix(REAL)?.get(16..18));
+        let Some(digits) = digits else { return self.restart_count.unsigned_abs() };
+        let end = self.state.as_ref().and_then(|state| state.terminated.as_ref()).or(last_end(self));
+        let run = end.and_then(|end| Some(between(end.started_at.as_ref()?.0, end.finished_at.as_ref()?.0)));
+        if run.is_some_and(|run| run >= LONG_RUN) { 0 } else { u32::from_str_radix(digits, 16).unwrap_or_default() }
+    }
+
+    fn hold(&mut self, reason: &str, message: Option<String>) {
+        wait(self, waiting(reason, message));
     }
 
     fn stop(&mut self, exit: Exit, now: Timestamp) {
@@ -94,6 +137,7 @@ impl ContainerExt for ContainerStatus {
         let (exit_code, reason) = match exit {
             Exit::SUCCESS => (0, "Completed"),
             Exit::Code(code) => (code.into(), "Error"),
+            Exit::NotStarted => (128, "StartError"),
             Exit::Lost => (137, "ContainerStatusUnknown"),
         };
         let end = ContainerStateTerminated {

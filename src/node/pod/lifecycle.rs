@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 
-use super::{bound::is_left_over, runtime::Runtime, script::Script};
+use super::{bound::is_left_over, processes::has_real_container, sandbox, script::Script, status::PodSync};
 use crate::{
     api::{
         meta::Meta,
@@ -12,7 +12,7 @@ use crate::{
     },
     engine::{Effect, Event, Plan, View},
     hardware::Silence,
-    node::kubelet::Kubelet,
+    node::{config::Config, kubelet::Kubelet},
 };
 
 /// What a pod waits for.
@@ -36,8 +36,9 @@ impl Explain for Wait {
     }
 }
 
-pub fn plan(view: &View, pod: &Pod) -> Plan<Wait> {
-    if pod.is_finished() && !pod.is_deleting() {
+pub fn plan(view: &View, pod: &Pod, config: Config) -> Plan<Wait> {
+    // A finished pod has a sandbox for the sake of its logs.
+    if pod.is_finished() && !pod.is_deleting() && !has_real_container(pod) {
         return Plan::idle();
     }
     let node = pod.node_name().and_then(|name| view.named::<Node>(name));
@@ -47,17 +48,19 @@ pub fn plan(view: &View, pod: &Pod) -> Plan<Wait> {
         Some(Ok(Kubelet { is_healthy: false, .. })) => return Plan::wait(Wait::Unhealthy),
         Some(Ok(kubelet)) => kubelet,
     };
-    let runtime = Runtime::new(view, kubelet, pod);
+    let sync = PodSync::new(view, kubelet, pod, config);
+    let create_sandbox = || sandbox::create(view, &kubelet, pod, config);
     if pod.is_finished() {
-        Plan::of(remove(pod))
+        Plan::of(if pod.is_deleting() { remove(pod) } else { create_sandbox() })
     } else if is_left_over(pod, &kubelet) {
-        Plan::of(remove(pod).or_else(|| abandon(&runtime, pod)))
+        Plan::of(remove(pod).or_else(|| abandon(&sync, pod)))
     } else if pod.admitted_at().is_none() && !pod.is_deleting() {
         Plan::idle()
     } else {
         let plan = if pod.is_deleting() { Plan::wait(Wait::Stopping) } else { Plan::idle() };
         let complaints = Script::read(pod).1.into_iter().map(|text| Event::warning(pod, "InvalidAnnotation", text));
-        complaints.fold(plan.and(Effect::patch_status(pod, |pod| runtime.run(pod))), Plan::reporting)
+        let plan = plan.and(Effect::patch_status(pod, |pod| sync.run(pod))).and(create_sandbox());
+        complaints.chain(sync.warnings()).fold(plan, Plan::reporting)
     }
 }
 
@@ -66,6 +69,6 @@ fn remove(pod: &Pod) -> Option<Effect> {
     (pod.metadata.deletion_grace_period_seconds != Some(0)).then(|| Effect::delete_now(pod))
 }
 
-fn abandon(runtime: &Runtime, pod: &Pod) -> Option<Effect> {
-    Effect::patch_status(pod, |pod| runtime.fail(pod, "NodeLost", "The Node that the pod was bound to is gone"))
+fn abandon(sync: &PodSync, pod: &Pod) -> Option<Effect> {
+    Effect::patch_status(pod, |pod| sync.fail(pod, "NodeLost", "The Node that the pod was bound to is gone"))
 }

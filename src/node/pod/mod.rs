@@ -1,6 +1,8 @@
-//! The pods of a stub. They run no code, but their status goes the way that a real kubelet's does.
+//! The pods of a stub. Their status goes the way that a real kubelet's does.
 //!
-//! [`admission`] makes a pod's first write, and [`lifecycle`] all others.
+//! [`admission`] makes a pod's first write, and [`lifecycle`] all others; [`status`] works out what they write. A container
+//! follows its pod's [`script`], unless its image is bound. Then it has a real process, which [`sandbox`] asks the container
+//! runtime for as soon as the status calls the container running, and whose fate [`processes`] reads back.
 
 mod address;
 pub mod admission;
@@ -9,7 +11,10 @@ mod conditions;
 mod containers;
 mod fit;
 pub mod lifecycle;
-mod runtime;
+mod outcome;
+mod processes;
+pub mod sandbox;
 mod script;
+mod status;
 
 pub use self::bound::mark_unready;

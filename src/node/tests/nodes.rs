@@ -24,7 +24,8 @@ impl World {
 
 #[test]
 fn one_create_registers_the_whole_node_once_the_host_has_booted() {
-    let mut world = World::new(Config { taint: true, endpoint: Some(([127, 0, 0, 1], 8443).into()) });
+    let mut world =
+        World::new(Config { taint: true, endpoint: Some(([127, 0, 0, 1], 8443).into()), runtime_started: None });
     assert_eq!(world.pass(299), NO_WRITES);
     assert_eq!(world.waits::<BareMetalHost>(), ["the host is booting"]);
     let mut writes = world.pass(1);

@@ -173,7 +173,7 @@ fn candidates(kinds: &[Listing]) -> Excerpt<Candidate> {
             if alike > 0 {
                 groups.remove(&group);
             }
-            let subject = Subject { kind: *kind, name: row.name.clone() };
+            let subject = Subject::new(*kind, row.name.clone());
             candidates.push(Candidate { subject, state: row.state.clone(), tone: row.tone, alike });
         }
     }

@@ -96,7 +96,7 @@ fn add_and_provoke(world: &mut World, type_: FaultType, nth: Nth) {
         ProvisionError | NeverJoins | DeprovisionError | DeprovisionHang => {
             world.write(machine.filter(is_alive).as_ref().map(Effect::delete));
         }
-        PowerLoss | KubeletDown | KubeletUnhealthy | BmcUnreachable | PowerOffIgnored => {
+        PowerLoss | KubeletDown | KubeletUnhealthy | NetworkPartition | BmcUnreachable | PowerOffIgnored => {
             world.edit(nth, |it: &BareMetalHost| it.id() == host.id(), |host| host.annotate(keys::REBOOT, ""));
         }
     }

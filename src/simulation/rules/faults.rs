@@ -53,7 +53,9 @@ fn prevented_by(fault: FaultType) -> &'static [Progress] {
     use Progress::*;
     match fault {
         FaultType::PowerLoss => &[PowerOn, Reboot, Inspection, Provisioning],
-        FaultType::KubeletDown => &[NodeRegistration, NodeReady, LeaseRenewal, PodStartOrStop],
+        FaultType::KubeletDown | FaultType::NetworkPartition => {
+            &[NodeRegistration, NodeReady, LeaseRenewal, PodStartOrStop]
+        }
         FaultType::KubeletUnhealthy => &[NodeReady, PodStartOrStop],
         FaultType::NeverJoins => &[NodeRegistration],
         FaultType::InspectionError => &[Inspection],
@@ -126,26 +128,29 @@ fn a_fault_does_not_end_early(write: &EmulatorWrite) -> Option<String> {
 }
 
 fn a_node_does_not_stay_ready_under_a_fault(present: &Present) -> Option<String> {
-    use FaultType::{KubeletDown, KubeletUnhealthy, PowerLoss};
+    use FaultType::{KubeletDown, KubeletUnhealthy, NetworkPartition, PowerLoss};
     let cluster = present.cluster;
     let faults = cluster.all::<Fault>();
-    faults.filter(|fault| matches!(fault.spec.type_, PowerLoss | KubeletDown | KubeletUnhealthy)).find_map(|fault| {
-        let since = fault.since().filter(|since| present.is_overdue(*since, TIME_TO_NOTICE))?;
-        let mut hosts = cluster.all::<BareMetalHost>().filter(|host| affects(cluster, fault, host));
-        let node = hosts.find_map(|host| {
-            let node = cluster.named::<Node>(host.short_name()).filter(|node| node.is_ready())?;
-            // A set's fault reaches a host only once the set has adopted its Machine.
-            let machine_changed = consumer_of(cluster, host).and_then(|machine| cluster.writes_to(machine).next_back());
-            let affected_from = machine_changed.map_or(since, |write| write.at).max(Chassis::of(host).since);
-            // A loss of power shows on the Node only once it is stored on the host.
-            let power = present.last_refusal(host, &[Verb::PatchStatus]).filter(|_| fault.spec.type_ == PowerLoss);
-            let refusal = present.last_refusal(node, &[Verb::PatchStatus]).max(power);
-            (Chassis::of(host).instance == node.instance()
-                && present.is_overdue_after(affected_from, refusal, TIME_TO_NOTICE))
-            .then_some(node)
-        })?;
-        Some(format!("Node {} is Ready in spite of {}", node.short_name(), fault.short_name()))
-    })
+    faults
+        .filter(|fault| matches!(fault.spec.type_, PowerLoss | KubeletDown | KubeletUnhealthy | NetworkPartition))
+        .find_map(|fault| {
+            let since = fault.since().filter(|since| present.is_overdue(*since, TIME_TO_NOTICE))?;
+            let mut hosts = cluster.all::<BareMetalHost>().filter(|host| affects(cluster, fault, host));
+            let node = hosts.find_map(|host| {
+                let node = cluster.named::<Node>(host.short_name()).filter(|node| node.is_ready())?;
+                // A set's fault reaches a host only once the set has adopted its Machine.
+                let machine_changed =
+                    consumer_of(cluster, host).and_then(|machine| cluster.writes_to(machine).next_back());
+                let affected_from = machine_changed.map_or(since, |write| write.at).max(Chassis::of(host).since);
+                // A loss of power shows on the Node only once it is stored on the host.
+                let power = present.last_refusal(host, &[Verb::PatchStatus]).filter(|_| fault.spec.type_ == PowerLoss);
+                let refusal = present.last_refusal(node, &[Verb::PatchStatus]).max(power);
+                (Chassis::of(host).instance == node.instance()
+                    && present.is_overdue_after(affected_from, refusal, TIME_TO_NOTICE))
+                .then_some(node)
+            })?;
+            Some(format!("Node {} is Ready in spite of {}", node.short_name(), fault.short_name()))
+        })
 }
 
 fn affects(cluster: ClusterState, fault: &Fault, host: &BareMetalHost) -> bool {

@@ -1,0 +1,18 @@
+//! The cluster's address ranges. Outside the namespaces of the pods that really run, none of them leads anywhere.
+
+use std::net::Ipv4Addr;
+
+pub const SERVICE_RANGE: &str = "172.30.0.0/16";
+/// The Service `kubernetes`.
+pub const API_ADDRESS: Ipv4Addr = Ipv4Addr::new(172, 30, 0, 1);
+pub const DNS_ADDRESS: Ipv4Addr = Ipv4Addr::new(172, 30, 0, 10);
+pub const CLUSTER_DOMAIN: &str = "cluster.local";
+
+pub fn is_service_address(address: Ipv4Addr) -> bool {
+    matches!(address.octets(), [172, 30, ..])
+}
+
+/// Whether it is in the range of hosts, 10.64.0.0/10, or in that of pods, 10.128.0.0/9.
+pub fn is_host_or_pod_address(address: Ipv4Addr) -> bool {
+    matches!(address.octets(), [10, 64..=255, ..])
+}

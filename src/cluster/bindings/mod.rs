@@ -1,0 +1,100 @@
+//! `image bind`, `unbind` and `list`: which programs and images stand behind the containers on stubs.
+
+mod layers;
+mod pull;
+mod request;
+
+use std::fs;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, Client, api::PostParams};
+
+pub use self::request::BindRequest;
+use self::request::Origin;
+use super::{binaries, local::Cluster, lock::FolderLock, objects::create::create, paths};
+use crate::{
+    api::image::{Binding, Bindings, ImageName, Source},
+    runtime::{
+        Folder, remove_tree,
+        tools::{Tool, Tools},
+    },
+};
+
+impl Cluster {
+    /// The containers that run one of these images start again.
+    pub async fn bind_images(&self, requests: &[BindRequest]) -> Result<()> {
+        if requests.is_empty() {
+            return Ok(());
+        }
+        let (client, tools) = (self.client().await?, tools()?);
+        for tool in [Tool::Bwrap, Tool::Ip, Tool::Nsenter] {
+            binaries::obtain_tool(&tools, tool).await?;
+        }
+        let (_lock, mut bindings) = self.lock_bindings(&client).await?;
+        let images = Folder::of_cluster(&self.folder)?.images();
+        for BindRequest { image, origin } in requests {
+            let source = match origin {
+                Origin::Program(path) => Ok(Source::Program { path: path.clone() }),
+                Origin::Archive(path) => pull::unpack(&tools, image, Some(path), &images).await,
+                Origin::Registry => pull::unpack(&tools, image, None, &images).await,
+            };
+            let source = source.with_context(|| format!("cannot bind {image}"))?;
+            bindings.remove(image);
+            bindings.bindings.push(Binding { image: image.clone(), bound_at: Timestamp::now(), source });
+        }
+        write(&client, &bindings).await
+    }
+
+    /// The containers that ran the image start again, and run nothing.
+    pub async fn unbind_image(&self, image: &ImageName) -> Result<()> {
+        let client = self.client().await?;
+        let (_lock, mut bindings) = self.lock_bindings(&client).await?;
+        ensure!(bindings.remove(image), "{image} is not bound; `{}` shows what is", self.command_line("image list"));
+        write(&client, &bindings).await
+    }
+
+    /// Also removes the images that an earlier change has left unbound. At that time their containers still ran.
+    async fn lock_bindings(&self, client: &Client) -> Result<(FolderLock, Bindings)> {
+        let images = Folder::of_cluster(&self.folder)?.images();
+        let lock =
+            FolderLock::acquire(&images, "Waiting for another fauxmetal command, which is binding an image").await?;
+        let bindings = read(client).await?;
+        for entry in fs::read_dir(&images)? {
+            let entry = entry?;
+            let is_it =
+                |binding: &Binding| matches!(&binding.source, Source::Image { id, .. } if entry.file_name() == **id);
+            if !bindings.bindings.iter().any(is_it) {
+                remove_tree(&entry.path()).with_context(|| format!("cannot remove {}", entry.path().display()))?;
+            }
+        }
+        Ok((lock, bindings))
+    }
+}
+
+pub(super) fn tools() -> Result<Tools> {
+    Ok(Tools { fetched: paths::cache()?.join("tools") })
+}
+
+pub async fn read(client: &Client) -> Result<Bindings> {
+    let key = Bindings::key();
+    let Some(map) = maps(client).get_opt(&key.name).await.context("cannot read the bindings")? else {
+        return Ok(Bindings::default());
+    };
+    Bindings::read(&map)
+        .map_err(|cause| anyhow!("cannot read ConfigMap {key}: {cause}; deleting it unbinds every image"))
+}
+
+async fn write(client: &Client, bindings: &Bindings) -> Result<()> {
+    let map = bindings.to_config_map();
+    if !create(&maps(client), &map).await? {
+        let replaced = maps(client).replace(&Bindings::key().name, &PostParams::default(), &map).await;
+        replaced.context("cannot change the bindings")?;
+    }
+    Ok(())
+}
+
+fn maps(client: &Client) -> Api<ConfigMap> {
+    Api::namespaced(client.clone(), &Bindings::key().namespace)
+}

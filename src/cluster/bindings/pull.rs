@@ -1,0 +1,110 @@
+//! Gets an image's layers and configuration from a registry or an archive, with skopeo.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    process::Stdio,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use serde::{Deserialize, de::DeserializeOwned};
+use tokio::{process::Command, task::spawn_blocking};
+
+use super::layers::{self, MOST_BYTES};
+use crate::{
+    api::image::{ImageConfig, ImageName, Source},
+    cluster::{binaries, progress},
+    runtime::tools::{Tool, Tools},
+};
+
+#[derive(Deserialize)]
+struct Manifest {
+    config: Blob,
+    layers: Vec<Blob>,
+}
+
+#[derive(Deserialize)]
+struct Blob {
+    /// skopeo has checked it against the content.
+    digest: String,
+}
+
+#[derive(Deserialize)]
+struct Configuration {
+    #[serde(default)]
+    config: ImageConfig,
+}
+
+impl Blob {
+    fn name(&self) -> &str {
+        self.digest.rsplit([':', '/']).next().unwrap_or_default()
+    }
+}
+
+/// Puts the image's root filesystem into a folder of `images`. The caller holds the lock on that.
+pub async fn unpack(tools: &Tools, image: &ImageName, archive: Option<&Path>, images: &Path) -> Result<Source> {
+    let skopeo =
+        Skopeo { program: binaries::obtain_tool(tools, Tool::Skopeo).await?, work: tempfile::tempdir_in(images)? };
+    let _step = progress::step(format!("{} {image}", if archive.is_some() { "Unpacking" } else { "Pulling" }));
+    match archive {
+        Some(archive) => skopeo.read_archive(archive).await?,
+        None => skopeo.copy(&format!("docker://{image}"), Stdio::null(), !image.is_on_loopback()).await?,
+    }
+    let manifest: Manifest = skopeo.read("manifest.json")?;
+    let Configuration { config } = skopeo.read(manifest.config.name())?;
+
+    let id = manifest.config.name().to_owned();
+    if !images.join(&id).exists() {
+        let layers: Vec<_> = manifest.layers.iter().map(|layer| skopeo.blobs().join(layer.name())).collect();
+        let partial = skopeo.work.path().join("root");
+        let root = spawn_blocking(move || layers::unpack(&layers, &partial, MOST_BYTES).map(|()| partial)).await??;
+        fs::rename(root, images.join(&id))?;
+    }
+    Ok(Source::Image { path: archive.map(Path::to_owned), id, config })
+}
+
+struct Skopeo {
+    program: PathBuf,
+    work: tempfile::TempDir,
+}
+
+impl Skopeo {
+    /// The archive is passed as standard input, since skopeo would take a colon in its path for the start of a tag.
+    async fn read_archive(&self, archive: &Path) -> Result<()> {
+        let read =
+            async |format: &str| self.copy(&format!("{format}:/dev/stdin"), File::open(archive)?.into(), true).await;
+        let Err(as_docker) = read("docker-archive").await else { return Ok(()) };
+        let Err(as_oci) = read("oci-archive").await else { return Ok(()) };
+        bail!(
+            "{} is neither a program nor an archive of one image\n  as a docker archive: {as_docker:#}\n  as an OCI archive: {as_oci:#}",
+            archive.display()
+        )
+    }
+
+    async fn copy(&self, source: &str, input: Stdio, verifies_tls: bool) -> Result<()> {
+        let mut command = Command::new(&self.program);
+        // Most machines have no policy on signatures, and skopeo would refuse to work without one.
+        command.args(["--insecure-policy", "--tmpdir"]).arg(self.work.path());
+        command.args(["copy", "--quiet", "--dest-decompress"]);
+        command.arg(format!("--src-tls-verify={verifies_tls}")).args([source, "dir:blobs"]);
+        let child = command.current_dir(&self.work).stdin(input).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
+        if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+            // It fails only if the limit is lower already.
+            let _ =
+                prlimit(Some(pid), Resource::Fsize, Rlimit { current: Some(MOST_BYTES), maximum: Some(MOST_BYTES) });
+        }
+        let output = child.wait_with_output().await?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+        Ok(())
+    }
+
+    fn blobs(&self) -> PathBuf {
+        self.work.path().join("blobs")
+    }
+
+    fn read<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        serde_json::from_slice(&fs::read(self.blobs().join(name))?)
+            .with_context(|| format!("cannot read the image's {name}"))
+    }
+}

@@ -1,0 +1,75 @@
+//! Why a pod is not running and ready. Its status tells, whichever kubelet has written that.
+
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod};
+
+use super::{explanation::Explanation, reasons};
+use crate::{
+    api::{
+        meta::Meta,
+        pod::PodExt,
+        reason::{Code, Reason, Remedy},
+    },
+    engine::{ObjectId, View},
+};
+
+pub fn pod(view: &View, pod: &Pod) -> Explanation {
+    let id = ObjectId::of(pod);
+    let state = match (pod.is_deleting(), pod.is_ready() || pod.is_finished()) {
+        (true, _) => "is terminating".to_owned(),
+        (false, true) => format!("is {}", pod.phase()),
+        (false, false) => format!("is {} and not ready", pod.phase()),
+    };
+    let place = pod.node_name().map(|node| format!(", on Node {node}")).unwrap_or_default();
+    let mut explanation = Explanation::new(id.clone(), state + &place);
+    let changed = pod.condition("Ready").and_then(|ready| Some(ready.last_transition_time.as_ref()?.0));
+    explanation.since = changed.or(Some(pod.created_at()));
+    explanation.add_waits(reasons::of(view, &id));
+
+    let unscheduled = pod.condition("PodScheduled").filter(|scheduled| scheduled.status != "True");
+    explanation.add_waits(
+        unscheduled.map(|it| Reason::new(Code::Unschedulable, it.message.as_deref().unwrap_or("it has no Node yet"))),
+    );
+    let status = pod.status.iter();
+    let containers =
+        status.flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses).flatten());
+    explanation
+        .add_waits(containers.filter(|_| !pod.is_deleting()).filter_map(|container| container_reason(&id, container)));
+    explanation
+}
+
+fn container_reason(pod: &ObjectId, container: &ContainerStatus) -> Option<Reason> {
+    let (name, state) = (&container.name, container.state.as_ref()?);
+    let last_end = container.last_state.as_ref().and_then(|last| last.terminated.as_ref());
+    let ended = |code, what: String, end: &ContainerStateTerminated| {
+        let said = end.message.iter().map(|message| format!(": {}", message.trim_end())).collect::<String>();
+        let reason = end.reason.as_deref().unwrap_or("Error");
+        Reason::new(code, format!("container {name} {what} with exit code {} ({reason}){said}", end.exit_code))
+            .since(end.finished_at.as_ref().map(|time| time.0))
+            .with_remedy(Remedy::ReadLog { pod: pod.clone(), container: name.clone() })
+    };
+    let crashing = |end| {
+        ended(
+            Code::ContainerCrashing,
+            format!("has been restarted {} times, and last ended", container.restart_count),
+            end,
+        )
+    };
+    match (&state.waiting, &state.terminated, last_end) {
+        (_, Some(end), _) => (end.exit_code != 0).then(|| ended(Code::ContainerFailed, "has ended".to_owned(), end)),
+        (Some(waiting), _, Some(end)) if waiting.reason.as_deref() == Some("CrashLoopBackOff") => Some(crashing(end)),
+        // The container that it waits for has a reason of its own.
+        (Some(waiting), ..) if waiting.reason.as_deref() == Some("PodInitializing") && waiting.message.is_none() => {
+            None
+        }
+        (Some(waiting), ..) => {
+            let cause = waiting.message.as_deref().or(waiting.reason.as_deref()).unwrap_or_default();
+            Some(Reason::new(Code::ContainerWaiting, format!("container {name} cannot start yet: {cause}")))
+        }
+        _ if container.ready => None,
+        (.., Some(end)) if end.exit_code != 0 => Some(crashing(end)),
+        _ => Some(Reason::new(
+            Code::ContainerNotReady,
+            format!("container {name} runs, and is not ready; the pod's events tell of failed probes"),
+        )),
+    }
+}

@@ -1,0 +1,78 @@
+//! Which of a pod's containers have a real process, and what has become of it.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{ConfigMap, Container, ContainerStatus, Pod};
+
+use super::containers::{ContainerExt, Generation};
+use crate::{
+    api::{
+        identity::Digest,
+        image::{Binding, Bindings},
+        meta::Meta,
+        sandbox::{ProcessStatus, Sandbox, SandboxStatus},
+    },
+    engine::View,
+    node::config::Config,
+};
+
+pub struct Processes<'a> {
+    bindings: Bindings,
+    runtime_started: Timestamp,
+    pub sandbox: Option<&'a Sandbox>,
+}
+
+impl<'a> Processes<'a> {
+    pub fn of(view: &View<'a>, pod: &Pod, config: Config) -> Self {
+        let stored = config.runtime_started.and_then(|_| view.get::<ConfigMap>(&Bindings::key()));
+        Self {
+            bindings: stored.and_then(|map| Bindings::read(map).ok()).unwrap_or_default(),
+            runtime_started: config.runtime_started.unwrap_or_default(),
+            sandbox: view.named(pod.id()),
+        }
+    }
+
+    pub fn binding(&self, container: &Container) -> Option<&Binding> {
+        self.bindings.find(container.image.as_deref()?)
+    }
+
+    /// What a container would be started with now. None if its image is not bound.
+    pub fn generation(&self, container: &Container) -> Option<Generation> {
+        let bound_at = self.binding(container)?.bound_at;
+        Some(Generation(Digest::of(&[&self.runtime_started, &bound_at, &container.image.as_deref()?]).0 as u64))
+    }
+
+    pub fn is_any_bound(&self, pod: &Pod) -> bool {
+        specs(pod).any(|container| self.binding(container).is_some())
+    }
+
+    pub fn status(&self) -> Option<&'a SandboxStatus> {
+        self.sandbox?.status.as_ref()
+    }
+
+    /// None until the runtime has taken it on.
+    pub fn process(&self, container: &ContainerStatus) -> Option<&'a ProcessStatus> {
+        self.status()?.processes.get(container.container_id.as_ref()?)
+    }
+
+    /// Whether the runtime has been asked for this container's process. If not, it never will be once it is outdated.
+    pub fn is_asked_for(&self, container: &ContainerStatus) -> bool {
+        self.sandbox
+            .zip(container.container_id.as_ref())
+            .is_some_and(|(sandbox, id)| sandbox.spec.processes.contains_key(id))
+    }
+}
+
+/// The init containers first. Ephemeral ones never have a process.
+pub fn specs(pod: &Pod) -> impl Iterator<Item = &Container> {
+    pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers))
+}
+
+pub fn statuses(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    pod.status
+        .iter()
+        .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses).flatten())
+}
+
+pub fn has_real_container(pod: &Pod) -> bool {
+    statuses(pod).any(|container| container.generation().is_some())
+}

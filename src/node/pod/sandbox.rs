@@ -1,0 +1,111 @@
+//! Tells the container runtime what to run. That follows from the pod's status, so a crash leaves nothing to reconcile.
+
+use std::convert::Infallible;
+
+use k8s_openapi::api::core::v1::{ContainerStatus, Node, Pod, PodStatus};
+use kube::api::ObjectMeta;
+
+use super::{
+    containers::{ContainerExt, State},
+    outcome::final_phase,
+    processes::{Processes, has_real_container, specs, statuses},
+};
+use crate::{
+    api::{
+        BareMetalHost, FaultType,
+        duration::between,
+        meta::Meta,
+        pod::{PodExt, is_sidecar},
+        power::Chassis,
+        sandbox::{KubeletState, ProcessSpec, Sandbox, SandboxSpec},
+    },
+    engine::{Effect, Plan, View},
+    hardware::faults,
+    node::{config::Config, kubelet::Kubelet},
+};
+
+/// None if the pod has one, needs none, or has no address yet.
+pub(super) fn create(view: &View, kubelet: &Kubelet, pod: &Pod, config: Config) -> Option<Effect> {
+    let processes = Processes::of(view, pod, config);
+    let is_needed = has_real_container(pod) || (processes.is_any_bound(pod) && !pod.is_finished());
+    let has_address = pod.status.as_ref().is_some_and(|status| status.pod_ip.is_some());
+    (config.runtime_started.is_some() && processes.sandbox.is_none() && is_needed && has_address)
+        .then(|| Effect::create(&Sandbox::new(pod.id(), wanted(view, kubelet, pod, &processes))))
+}
+
+/// A sandbox shares its host's fate, whatever the API server says of its pod.
+pub fn plan(view: &View, sandbox: &Sandbox, config: Config) -> Plan<Infallible> {
+    let pod = view.get::<Pod>(&sandbox.spec.pod.key()).filter(|pod| pod.id() == sandbox.short_name());
+    let node = sandbox.spec.pod.node_name().and_then(|name| view.named::<Node>(name));
+    let kubelet = node
+        .and_then(|node| Kubelet::of(view, node)?.ok())
+        .filter(|it| it.instance.to_string() == sandbox.spec.instance);
+    let is_in_same_boot =
+        |host: &&BareMetalHost| Chassis::of(host).boot.is_some_and(|boot| boot.id == sandbox.spec.boot);
+    let running_host = view.get(&sandbox.spec.host).filter(is_in_same_boot);
+    let has_fault = |type_| running_host.is_some_and(|host| faults::active(view, host, type_).is_some());
+    let change =
+        |change: &dyn Fn(&mut SandboxSpec)| Plan::of(Effect::patch(sandbox, |sandbox| change(&mut sandbox.spec)));
+    match (pod, kubelet) {
+        _ if has_fault(FaultType::NetworkPartition) => change(&|spec| spec.kubelet = KubeletState::Partitioned),
+        _ if has_fault(FaultType::KubeletDown) => change(&|spec| spec.kubelet = KubeletState::Down),
+        (None, _) => Plan::of(Effect::delete(sandbox)),
+        (Some(pod), Some(kubelet @ Kubelet { is_healthy: true, .. })) => {
+            change(&|spec| *spec = wanted(view, &kubelet, pod, &Processes::of(view, pod, config)))
+        }
+        (Some(_), _) if running_host.is_some() => change(&|spec| spec.kubelet = KubeletState::Down),
+        (Some(_), _) => change(&|spec| (spec.kubelet, spec.processes) = (KubeletState::Down, [].into())),
+    }
+}
+
+fn wanted(view: &View, kubelet: &Kubelet, pod: &Pod, processes: &Processes) -> SandboxSpec {
+    let is_running = |container: &&ContainerStatus| matches!(container.current(), State::Running { .. });
+    let mains = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+    let has_running_main = mains.filter(is_running).count() > 0;
+    let asked_grace = pod.spec.as_ref().and_then(|spec| spec.termination_grace_period_seconds);
+    let grace = pod.metadata.deletion_grace_period_seconds.or(asked_grace).unwrap_or_default().unsigned_abs();
+
+    let is_over = pod.status.as_ref().and_then(final_phase).is_some();
+    let running = statuses(pod).filter(is_running).filter(|container| !container.predates(kubelet));
+    let wanted = running.filter_map(|container| {
+        let spec = specs(pod).find(|spec| spec.name == container.name)?;
+        let is_current = Some(container.generation()?) == processes.generation(spec);
+        let is_init =
+            pod.spec.iter().flat_map(|it| it.init_containers.iter().flatten()).any(|init| init.name == spec.name);
+        let stop_within = match pod.deleted_at() {
+            _ if !is_current || is_over => Some(grace),
+            // A sidecar serves the other containers until they have ended, and gets what is left of the grace period.
+            Some(_) if is_init && is_sidecar(spec) && has_running_main => None,
+            Some(end) if is_init && is_sidecar(spec) => Some(between(view.now(), end).as_secs()),
+            Some(_) => Some(grace),
+            None => None,
+        };
+        let process = ProcessSpec { container: spec.name.clone(), stop_within };
+        (is_current || processes.is_asked_for(container)).then_some((container.container_id.clone()?, process))
+    });
+
+    let PodStatus { pod_ip, host_ip, .. } = pod.status.clone().unwrap_or_default();
+    let ObjectMeta { name, namespace, uid, labels, annotations, creation_timestamp, .. } = pod.metadata.clone();
+    SandboxSpec {
+        address: pod_ip.as_ref().and_then(|address| address.parse().ok()).filter(|_| !pod.is_finished()),
+        pod: Pod {
+            metadata: ObjectMeta {
+                name,
+                namespace,
+                uid,
+                labels,
+                annotations,
+                creation_timestamp,
+                ..ObjectMeta::default()
+            },
+            spec: pod.spec.clone(),
+            status: Some(PodStatus { pod_ip, host_ip, ..PodStatus::default() }),
+        },
+        host: kubelet.host.key(),
+        instance: kubelet.instance.to_string(),
+        boot: kubelet.boot,
+        kubelet: KubeletState::Running,
+        bindings: specs(pod).filter_map(|spec| Some((spec.name.clone(), processes.binding(spec)?.clone()))).collect(),
+        processes: wanted.collect(),
+    }
+}

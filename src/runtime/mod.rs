@@ -1,0 +1,36 @@
+//! The container runtime: it runs the pods on stubs whose images are bound, without root.
+//!
+//! The kubelet's planners decide what is to run and write it into a [`Sandbox`](crate::api::sandbox::Sandbox), which the
+//! [`store`] keeps. Each sandbox has a [`worker`] that sets up its [`network`] and [`volumes`], and each of its
+//! containers a [`supervisor`] that starts its [`process`], [probes](handlers) it and stops it. What comes of that
+//! goes back into the sandbox's status.
+//!
+//! Nothing here outlives the emulator. The namespaces are held only by its descriptors, and the kernel kills the
+//! containers with it.
+
+mod beside;
+mod environment;
+mod folder;
+mod handlers;
+mod invocation;
+mod launcher;
+pub mod logs;
+mod mounts;
+mod namespaces;
+pub mod network;
+mod pod;
+mod process;
+mod sources;
+mod store;
+mod supervisor;
+pub mod tools;
+mod volumes;
+mod worker;
+
+pub use self::{
+    beside::beside,
+    folder::{Folder, remove_tree},
+    namespaces::ensure_permitted,
+    process::{Execution, Process},
+    store::Runtime,
+};

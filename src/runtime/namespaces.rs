@@ -1,0 +1,173 @@
+//! A user namespace for the cluster, and network namespaces within it.
+//!
+//! A process with threads can neither make nor enter a user namespace. So a short-lived child does that, and
+//! hands back descriptors: of the namespaces, which then live as long as those do, and of sockets inside them.
+
+use std::{
+    ffi::CStr,
+    fs,
+    io::{self, IoSlice, IoSliceMut},
+    mem::MaybeUninit,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::{net::UnixStream, process::CommandExt},
+    },
+    process::{Command, Stdio},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use rustix::{
+    fs::{Mode, OFlags, open},
+    io::{Errno, write},
+    net::{
+        AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+        SendFlags, SocketFlags, SocketType, recvmsg, sendmsg, socket_with,
+    },
+    process::{getegid, geteuid},
+    thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space, unshare_unsafe},
+};
+
+/// The kernel settings that forbid user namespaces, each with the value that does so and one that allows them.
+const RESTRICTIONS: [(&str, &str, &str); 3] = [
+    ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
+    ("kernel.unprivileged_userns_clone", "0", "1"),
+    ("user.max_user_namespaces", "0", "15000"),
+];
+
+/// A network namespace, with the user namespace in which this user is root over it.
+#[derive(Clone)]
+pub struct Namespace {
+    user: Arc<OwnedFd>,
+    network: Arc<OwnedFd>,
+}
+
+impl Namespace {
+    pub fn create() -> Result<Self> {
+        let (uids, gids) = (format!("0 {} 1", geteuid().as_raw()), format!("0 {} 1", getegid().as_raw()));
+        let made = from_child(move |send| {
+            unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNET)?;
+            write_file(c"/proc/self/setgroups", "deny")?;
+            write_file(c"/proc/self/uid_map", &uids)?;
+            write_file(c"/proc/self/gid_map", &gids)?;
+            send(open(c"/proc/self/ns/user", OFlags::CLOEXEC, Mode::empty())?)?;
+            send(own_network()?)
+        });
+        let [user, network] = made.and_then(exactly).with_context(why_forbidden)?.map(Arc::new);
+        Ok(Self { user, network })
+    }
+
+    /// Another network namespace in the same user namespace.
+    pub fn create_sibling(&self) -> io::Result<Self> {
+        let own = self.clone();
+        let made = from_child(move |send| {
+            own.enter()?;
+            unshare(UnshareFlags::NEWNET)?;
+            send(own_network()?)
+        });
+        let [network] = exactly(made?)?;
+        Ok(Self { user: self.user.clone(), network: Arc::new(network) })
+    }
+
+    /// Non-blocking IPv4 sockets that belong to this network, wherever they are used.
+    pub fn sockets(&self, type_: SocketType, count: usize) -> io::Result<Vec<OwnedFd>> {
+        let (own, flags) = (self.clone(), SocketFlags::CLOEXEC | SocketFlags::NONBLOCK);
+        from_child(move |send| {
+            own.enter()?;
+            (0..count).try_for_each(|_| send(socket_with(AddressFamily::INET, type_, flags, None)?))
+        })
+    }
+
+    /// Has a command start as root of this namespace, once `then` has run there.
+    pub fn enclose(&self, command: &mut Command, mut then: impl FnMut() -> io::Result<()> + Send + Sync + 'static) {
+        let own = self.clone();
+        before_exec(command, move || own.enter().and_then(|()| then()));
+    }
+
+    pub fn network(&self) -> io::Result<OwnedFd> {
+        self.network.try_clone()
+    }
+
+    fn enter(&self) -> io::Result<()> {
+        move_into_link_name_space(self.user.as_fd(), Some(LinkNameSpaceType::User))?;
+        Ok(move_into_link_name_space(self.network.as_fd(), Some(LinkNameSpaceType::Network))?)
+    }
+}
+
+/// Fails, naming the setting to change, where this user cannot have the namespaces that containers need.
+pub fn ensure_permitted() -> Result<()> {
+    Namespace::create().map(drop)
+}
+
+fn why_forbidden() -> String {
+    let value_of = |setting: &str| fs::read_to_string(format!("/proc/sys/{}", setting.replace('.', "/")));
+    let restriction =
+        RESTRICTIONS.iter().find(|(setting, bad, _)| value_of(setting).is_ok_and(|value| value.trim() == *bad));
+    let cure = match restriction {
+        Some((setting, _, good)) => format!("allow them with `sudo sysctl -w {setting}={good}`"),
+        None => "in a container, allow them with `--privileged`".to_owned(),
+    };
+    format!("pods that really run need user namespaces, which this machine forbids; {cure}")
+}
+
+/// Also lets the pod's programs listen on ports below 1024, since they have no capability for that.
+fn own_network() -> io::Result<OwnedFd> {
+    write_file(c"/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")?;
+    Ok(open(c"/proc/self/ns/net", OFlags::CLOEXEC, Mode::empty())?)
+}
+
+fn write_file(path: &CStr, text: &str) -> io::Result<()> {
+    Ok(write(open(path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?, text.as_bytes()).map(drop)?)
+}
+
+pub(super) fn unshare(flags: UnshareFlags) -> io::Result<()> {
+    #[expect(unsafe_code, reason = "the call is unsafe for the sake of a flag that is never passed")]
+    // SAFETY: `UnshareFlags::FILES`, which could take descriptors from other threads, is not among the callers' flags.
+    Ok(unsafe { unshare_unsafe(flags) }?)
+}
+
+/// `work` runs in the child between fork and exec, so it must neither allocate nor lock.
+fn before_exec(command: &mut Command, work: impl FnMut() -> io::Result<()> + Send + Sync + 'static) {
+    #[expect(unsafe_code, reason = "only the child itself can change its namespaces")]
+    // SAFETY: every caller's closure makes only system calls, on values that were prepared before the fork.
+    unsafe {
+        command.pre_exec(work);
+    }
+}
+
+/// Runs `work` in a child process, and gives the descriptors that it sends.
+fn from_child(
+    work: impl Fn(&dyn Fn(OwnedFd) -> io::Result<()>) -> io::Result<()> + Send + Sync + 'static,
+) -> io::Result<Vec<OwnedFd>> {
+    let (receiver, sender) = UnixStream::pair()?;
+    // The work is done before the exec, so the program only has to end.
+    let mut command = Command::new("/bin/true");
+    before_exec(&mut command, move || work(&|descriptor| send_descriptor(&sender, &descriptor)));
+    command.stdin(Stdio::null()).status()?;
+    std::iter::from_fn(|| receive_descriptor(&receiver).transpose()).collect()
+}
+
+fn send_descriptor(socket: &UnixStream, descriptor: &OwnedFd) -> io::Result<()> {
+    let (mut space, descriptors) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [descriptor.as_fd()]);
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    Ok(sendmsg(socket, &[IoSlice::new(b".")], &mut control, SendFlags::empty()).map(drop)?)
+}
+
+/// None once all have been received.
+fn receive_descriptor(socket: &UnixStream) -> io::Result<Option<OwnedFd>> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    match recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC)
+    {
+        Ok(_) | Err(Errno::AGAIN) => Ok(control.drain().find_map(|message| match message {
+            RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+            _ => None,
+        })),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn exactly<const N: usize>(descriptors: Vec<OwnedFd>) -> io::Result<[OwnedFd; N]> {
+    descriptors.try_into().map_err(|_| io::Error::other("this process has too many open files"))
+}

@@ -1,0 +1,109 @@
+//! Makes the cluster's network when the first pod needs it, and joins pods to it.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr, SocketAddrV4},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use kube::Client;
+use rustix::net::SocketType;
+use tokio::{
+    net::{TcpListener, UdpSocket},
+    sync::{Mutex, OnceCell, watch},
+    task::JoinSet,
+};
+
+use super::{
+    bridge::Bridge,
+    dial::{Dialled, Dialler},
+    dns,
+    interface::{Interface, Sockets},
+    services,
+};
+use crate::{api::network::DNS_ADDRESS, runtime::tools::Tools};
+
+/// What pods may reach on this machine.
+#[derive(Clone, Copy)]
+pub struct Endpoints {
+    pub api_server: SocketAddr,
+    /// A loopback address, as the hosts' specs have it. Pods find the BMCs at the same one.
+    pub bmc: SocketAddrV4,
+}
+
+pub struct Network {
+    tools: Tools,
+    bmc: SocketAddrV4,
+    dialler: Arc<Dialler>,
+    bridge: OnceCell<Bridge>,
+    /// How many ports have been made. Its lock keeps two pods with one address from making an interface each.
+    ports: Mutex<u64>,
+}
+
+impl Network {
+    pub fn new(client: Client, tools: Tools, endpoints: Endpoints) -> Self {
+        let dialler = Arc::new(Dialler::new(client, endpoints.api_server));
+        Self { tools, bmc: endpoints.bmc, dialler, bridge: OnceCell::new(), ports: Mutex::default() }
+    }
+
+    /// Connects to a Service, a pod or an endpoint of the cluster.
+    pub async fn dial(&self, to: SocketAddrV4) -> Result<Dialled> {
+        self.dialler.dial(to).await
+    }
+
+    /// The interface with this address. It lasts for as long as a pod holds it.
+    pub(in crate::runtime) async fn interface(&self, address: Ipv4Addr) -> Result<Arc<Interface>> {
+        if let Some(interface) = self.dialler.interface(address) {
+            return Ok(interface);
+        }
+        let mut ports = self.ports.lock().await;
+        if let Some(interface) = self.dialler.interface(address) {
+            return Ok(interface);
+        }
+        *ports += 1;
+        let port = format!("v{ports}");
+        let sockets = Sockets::new(self.bridge().await?.attach(&port, address).await?);
+        let is_partitioned = watch::Sender::new(false);
+        let forwarder = tokio::spawn(forward(sockets.listen(self.bmc).await?, self.bmc, is_partitioned.subscribe()));
+        let interface =
+            Arc::new(Interface { address, port, is_partitioned, sockets, forwarder: forwarder.abort_handle() });
+        self.dialler.add(&interface);
+        Ok(interface)
+    }
+
+    /// Cuts an interface off from all but those of the same Node, or joins it again.
+    pub(in crate::runtime) async fn set_partition(&self, interface: &Interface, node: Option<&str>) -> Result<()> {
+        if *interface.is_partitioned.borrow() != node.is_some() {
+            self.bridge().await?.move_port(&interface.port, node).await?;
+            interface.is_partitioned.send_replace(node.is_some());
+        }
+        Ok(())
+    }
+
+    async fn bridge(&self) -> Result<&Bridge> {
+        let create = async || {
+            let bridge = Bridge::create(self.tools.clone()).await?;
+            let socket = bridge.namespace.sockets(SocketType::DGRAM, 1)?.pop().context("no socket was made")?;
+            rustix::net::bind(&socket, &SocketAddrV4::new(DNS_ADDRESS, 53))?;
+            tokio::spawn(dns::serve(UdpSocket::from_std(socket.into())?, self.dialler.client.clone()));
+            services::serve(Sockets::new(bridge.namespace.clone()), self.dialler.clone()).await?;
+            Ok(bridge)
+        };
+        self.bridge.get_or_try_init(create).await
+    }
+}
+
+/// Passes the connections that a pod makes to its own loopback address on to this machine's.
+async fn forward(mut listener: TcpListener, to: SocketAddrV4, is_partitioned: watch::Receiver<bool>) {
+    let mut relays = JoinSet::new();
+    loop {
+        let ((stream, _), is_partitioned) =
+            (axum::serve::Listener::accept(&mut listener).await, is_partitioned.clone());
+        while relays.try_join_next().is_some() {}
+        relays.spawn(async move {
+            if let Ok(dialled) = Dialled::directly(to).await {
+                dialled.ending_with_partition(is_partitioned).relay(stream).await;
+            }
+        });
+    }
+}

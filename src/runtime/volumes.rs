@@ -1,0 +1,154 @@
+//! The files of Secret, ConfigMap, downward API and projected volumes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs, io,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::{Path, PathBuf},
+};
+
+use k8s_openapi::api::core::v1::{
+    ConfigMapProjection, DownwardAPIProjection, KeyToPath, Pod, SecretProjection, Volume, VolumeProjection,
+};
+
+use super::{
+    environment,
+    sources::{Source, Sources},
+};
+
+const DEFAULT_MODE: i32 = 0o644;
+/// The kubelet's name for the link to the present files. Programs that watch a volume know it.
+const PRESENT: &str = "..data";
+
+/// Each file's content and mode.
+pub type Files = BTreeMap<PathBuf, (Vec<u8>, u32)>;
+
+/// Any of the four kinds of volume, in the form of a projected one.
+pub struct Projection {
+    parts: Vec<VolumeProjection>,
+    mode: Option<i32>,
+}
+
+impl Projection {
+    /// None for a volume that is a plain folder.
+    pub fn of(volume: &Volume) -> Option<Self> {
+        let (volume, mut part) = (volume.clone(), VolumeProjection::default());
+        let mode = if let Some(projected) = volume.projected {
+            return Some(Self { parts: projected.sources.unwrap_or_default(), mode: projected.default_mode });
+        } else if let Some(it) = volume.secret {
+            part.secret = Some(SecretProjection { name: it.secret_name?, items: it.items, optional: it.optional });
+            it.default_mode
+        } else if let Some(it) = volume.config_map {
+            part.config_map = Some(ConfigMapProjection { name: it.name, items: it.items, optional: it.optional });
+            it.default_mode
+        } else {
+            let it = volume.downward_api?;
+            part.downward_api = Some(DownwardAPIProjection { items: it.items });
+            it.default_mode
+        };
+        Some(Self { parts: vec![part], mode })
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = Source> {
+        self.parts.iter().filter_map(stored_part).map(|(source, ..)| source)
+    }
+
+    /// An error is in the kubelet's words.
+    pub fn files(&self, pod: &Pod, sources: &Sources) -> Result<Files, String> {
+        let mut files = Files::new();
+        let mut add = |path: &str, content: Vec<u8>, mode: Option<i32>| {
+            files.insert(path.into(), (content, mode.or(self.mode).unwrap_or(DEFAULT_MODE).unsigned_abs()));
+        };
+        for part in &self.parts {
+            for item in part.downward_api.iter().flat_map(|downward| downward.items.iter().flatten()) {
+                let field = item.field_ref.as_ref().map(|field| environment::pod_field(pod, &field.field_path));
+                let resource = || Some(environment::resource_field(pod, item.resource_field_ref.as_ref()?, ""));
+                add(&item.path, field.or_else(resource).unwrap_or_default().into_bytes(), item.mode);
+            }
+            let Some((source, items, is_optional)) = stored_part(part) else { continue };
+            let Some(data) = sources.get(&source, is_optional)? else { continue };
+            if items.is_empty() {
+                data.iter().for_each(|(key, content)| add(key, content.clone(), None));
+            }
+            for KeyToPath { key, path, mode } in items {
+                match data.get(&key) {
+                    Some(content) => add(&path, content.clone(), mode),
+                    None if is_optional == Some(true) => {}
+                    None => return Err(format!("references non-existent key {key} of {source}")),
+                }
+            }
+        }
+        Ok(files)
+    }
+}
+
+/// The source, the keys that are picked from it, and whether it is optional.
+fn stored_part(part: &VolumeProjection) -> Option<(Source, Vec<KeyToPath>, Option<bool>)> {
+    let picked = |items: &Option<Vec<KeyToPath>>| items.clone().unwrap_or_default();
+    if let Some(it) = &part.secret {
+        Some((Source::Secret(it.name.clone()), picked(&it.items), it.optional))
+    } else if let Some(it) = &part.config_map {
+        Some((Source::ConfigMap(it.name.clone()), picked(&it.items), it.optional))
+    } else {
+        let token = part.service_account_token.as_ref()?;
+        let item = KeyToPath { key: Source::TOKEN_KEY.to_owned(), path: token.path.clone(), mode: None };
+        Some((Source::token(token), vec![item], None))
+    }
+}
+
+/// Replaces all files of a volume in one step, by the kubelet's scheme of links.
+pub fn write(volume: &Path, files: &Files) -> io::Result<()> {
+    fs::create_dir_all(volume)?;
+    let version = tempfile::Builder::new().prefix("..").tempdir_in(volume)?.keep();
+    for (path, (content, mode)) in files {
+        let file = version.join(path);
+        fs::create_dir_all(file.parent().unwrap_or(&version))?;
+        fs::write(&file, content)?;
+        fs::set_permissions(&file, fs::Permissions::from_mode(*mode))?;
+    }
+    let (version, new_link) = (version.file_name().unwrap_or_default(), version.with_added_extension("link"));
+    symlink(version, &new_link)?;
+    fs::rename(new_link, volume.join(PRESENT))?;
+
+    let tops: BTreeSet<_> = files.keys().filter_map(|path| path.iter().next()).collect();
+    for entry in fs::read_dir(volume)? {
+        let (name, entry) = entry.map(|it| (it.file_name(), it.path()))?;
+        // Anything else is the mount point of a volume inside this one.
+        let is_ours = entry.is_symlink() || name.as_encoded_bytes().starts_with(b"..");
+        if is_ours && name != PRESENT && name != version && !tops.contains(&*name) {
+            // This removes a link, and does not follow it.
+            fs::remove_dir_all(entry)?;
+        }
+    }
+    let mut new = tops.into_iter().filter(|top| !volume.join(top).is_symlink());
+    new.try_for_each(|top| symlink(Path::new(PRESENT).join(top), volume.join(top)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_volume_follows_its_source_and_keeps_no_old_file() {
+        let items = json!([{"key": "a", "path": "deep/a", "mode": 0o400}, {"key": "b", "path": "b"}]);
+        let volume = from_value(json!({"name": "v", "secret": {"secretName": "s", "items": items, "optional": true}}));
+        let (projection, folder) = (Projection::of(&volume.unwrap()).unwrap(), tempfile::tempdir().unwrap());
+        fs::write(folder.path().join("mount-point"), "").unwrap();
+        for data in [&[("a", "1"), ("b", "2")][..], &[("a", "3")]] {
+            let sources = Sources::default().with(Source::Secret("s".into()), data);
+            write(folder.path(), &projection.files(&Pod::default(), &sources).unwrap()).unwrap();
+        }
+        let file = folder.path().join("deep/a");
+        assert_eq!(
+            (fs::read(&file).unwrap(), file.metadata().unwrap().permissions().mode() & 0o777),
+            (b"3".into(), 0o400)
+        );
+        assert_eq!(
+            folder.path().read_dir().unwrap().count(),
+            4,
+            "only the version, its link, `deep` and the mount point are left"
+        );
+    }
+}

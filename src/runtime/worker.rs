@@ -1,0 +1,181 @@
+//! One sandbox from its creation to its removal: its network, its volumes and the supervisors of its containers.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use itertools::Itertools;
+use k8s_openapi::api::core::v1::Volume;
+use tokio::{task::JoinHandle, time::sleep};
+
+use super::{
+    environment,
+    folder::remove_tree,
+    invocation::Invocation,
+    network::Network,
+    pod::RunningPod,
+    sources::Sources,
+    supervisor::{Facilities, Supervisor},
+    volumes::{self, Files, Projection},
+};
+use crate::api::{
+    pod::PodExt,
+    sandbox::{KubeletState, SandboxSpec, Warning, WarningReason},
+};
+
+/// How often the sources of volumes are read again. A real kubelet takes up to a minute.
+const REFRESH_PERIOD: Duration = Duration::from_secs(2);
+/// How often while the pod waits for one.
+const RETRY_PERIOD: Duration = Duration::from_millis(250);
+
+/// Returns once the sandbox has been deleted, and its processes and files are gone.
+pub async fn run(facilities: Arc<Facilities>, network: Arc<Network>, pod: Arc<RunningPod>) {
+    let mut supervisors = Supervisors::default();
+    tokio::select! {
+        () = supervisors.follow(&facilities, &pod) => {}
+        () = keep_connected(&network, &pod) => {}
+        () = keep_volumes(&facilities, &pod) => {}
+    }
+    supervisors.retain(&pod, |_| false).await;
+    pod.interface.send_replace(None);
+    if let Err(error) = remove_tree(&pod.folder) {
+        tracing::warn!("cannot remove {}: {error}", pod.folder.display());
+    }
+}
+
+/// By the container's ID.
+#[derive(Default)]
+struct Supervisors(BTreeMap<String, JoinHandle<()>>);
+
+impl Supervisors {
+    async fn follow(&mut self, facilities: &Arc<Facilities>, pod: &Arc<RunningPod>) {
+        let mut spec = pod.spec.clone();
+        loop {
+            let wanted = spec.borrow_and_update().processes.clone();
+            self.retain(pod, |id| wanted.contains_key(id)).await;
+            for (id, process) in wanted {
+                self.0.entry(id.clone()).or_insert_with(|| {
+                    let (facilities, pod) = (facilities.clone(), pod.clone());
+                    tokio::spawn(Supervisor { facilities, pod, id, name: process.container }.run())
+                });
+            }
+            if spec.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Kills the other containers.
+    async fn retain(&mut self, pod: &RunningPod, is_kept: impl Fn(&String) -> bool) {
+        for (id, supervisor) in self.0.extract_if(.., |id, _| !is_kept(id)).collect_vec() {
+            supervisor.abort();
+            let _ = supervisor.await;
+            pod.report(|status| _ = status.processes.remove(&id));
+        }
+    }
+}
+
+/// Gives the pod its interface, and follows its partition and its end.
+async fn keep_connected(network: &Arc<Network>, pod: &RunningPod) {
+    let mut spec = pod.spec.clone();
+    loop {
+        let (address, partition) = {
+            let spec = spec.borrow_and_update();
+            (
+                spec.address,
+                spec.pod.node_name().filter(|_| spec.kubelet == KubeletState::Partitioned).map(str::to_owned),
+            )
+        };
+        let connect = async {
+            let Some(address) = address else { return Ok(None) };
+            let interface = network.interface(address).await?;
+            network.set_partition(&interface, partition.as_deref()).await?;
+            anyhow::Ok(Some(interface))
+        };
+        match connect.await {
+            Ok(interface) => {
+                pod.interface.send_if_modified(|old| std::mem::replace(old, interface).map(|it| it.address) != address);
+                if spec.changed().await.is_err() {
+                    return;
+                }
+            }
+            Err(error) => {
+                let message = format!("Failed to create pod sandbox: {error:#}");
+                pod.report(|status| {
+                    status.obstacle = Some(Warning::new(WarningReason::FailedCreatePodSandBox, message))
+                });
+                sleep(REFRESH_PERIOD).await;
+            }
+        }
+    }
+}
+
+/// Writes the volumes and keeps them up to date. Once they and the network are there, containers may start.
+async fn keep_volumes(facilities: &Facilities, pod: &RunningPod) {
+    let (mut spec_changes, mut interface) = (pod.spec.clone(), pod.interface.subscribe());
+    let (mut sources, mut written) = (Sources::default(), BTreeMap::new());
+    loop {
+        let spec = spec_changes.borrow_and_update().clone();
+        // A kubelet that is down or cut off refreshes nothing, and a pod that has finished needs nothing.
+        let is_attended = spec.address.is_some() && spec.kubelet == KubeletState::Running;
+        let mut period = REFRESH_PERIOD;
+        if is_attended {
+            let obstacle = write_volumes(facilities, pod, &spec, &mut sources, &mut written).await.err();
+            let config_errors: BTreeMap<_, _> = (spec.all_bound())
+                .filter_map(|(it, binding)| {
+                    Some((it.name.clone(), Invocation::of(&spec.pod, it, binding, &sources, &facilities.folder).err()?))
+                })
+                .collect();
+            let _ = interface.wait_for(Option::is_some).await;
+            if obstacle.is_some() || !config_errors.is_empty() {
+                period = RETRY_PERIOD;
+            }
+            pod.report(|status| {
+                // A source that goes later leaves its files as they are.
+                status.prepared.extend(spec.bindings.keys().filter(|_| obstacle.is_none()).cloned());
+                status.obstacle = obstacle.map(|message| Warning::new(WarningReason::FailedMount, message));
+                status.config_errors = config_errors;
+            });
+        }
+        let has_changed =
+            |new: &SandboxSpec| (&new.pod, &new.bindings, new.kubelet) != (&spec.pod, &spec.bindings, spec.kubelet);
+        tokio::select! {
+            () = sleep(period) => {}
+            is_deleted = async { spec_changes.wait_for(has_changed).await.is_err() } => if is_deleted { return },
+        }
+    }
+}
+
+/// An error is in the kubelet's words.
+async fn write_volumes(
+    facilities: &Facilities,
+    pod: &RunningPod,
+    spec: &SandboxSpec,
+    sources: &mut Sources,
+    written: &mut BTreeMap<String, Files>,
+) -> Result<(), String> {
+    let mounts = spec.all_bound().flat_map(|(container, _)| container.volume_mounts.iter().flatten());
+    let mounted: BTreeSet<_> = mounts.map(|mount| &mount.name).collect();
+    let volumes =
+        spec.pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()).filter(|it| mounted.contains(&it.name));
+    let projections: Vec<(&Volume, Projection)> =
+        volumes.filter_map(|volume| Some((volume, Projection::of(volume)?))).collect();
+
+    let of_variables = spec.all_bound().flat_map(|(container, _)| environment::sources(container));
+    let wanted: BTreeSet<_> = projections.iter().flat_map(|(_, it)| it.sources()).chain(of_variables).collect();
+    sources.refresh(&facilities.client, &spec.pod, wanted).await.map_err(|error| format!("{error:#}"))?;
+
+    let results = projections.iter().map(|(volume, projection)| {
+        let failed = |cause: String| format!("MountVolume.SetUp failed for volume {:?} : {cause}", volume.name);
+        let files = projection.files(&spec.pod, sources).map_err(failed)?;
+        if written.get(&volume.name) != Some(&files) {
+            volumes::write(&pod.volume_path(volume), &files).map_err(|error| failed(error.to_string()))?;
+            written.insert(volume.name.clone(), files);
+        }
+        Ok(())
+    });
+    // One volume's failure does not keep the others from following their sources.
+    results.fold(Ok(()), Result::and)
+}

@@ -1,0 +1,104 @@
+//! The API server's way into the cluster: to kubelets, and to the webhooks, aggregated APIs and proxied ports of pods.
+//!
+//! It asks for each connection with an HTTP `CONNECT`, on a socket in the cluster's private folder.
+
+use std::{
+    fs::{self, File},
+    net::{SocketAddr, SocketAddrV4},
+    os::fd::AsRawFd,
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+use axum::{Router, serve::Listener};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    server::conn::auto,
+    service::TowerToHyperService,
+};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::{UnixListener, UnixStream},
+};
+use tokio_rustls::TlsAcceptor;
+
+use super::kubelet;
+use crate::runtime::{Runtime, network::Dialled};
+
+pub const SOCKET: &str = "egress.sock";
+
+pub struct Egress {
+    listener: UnixListener,
+    runtime: Runtime,
+}
+
+/// What one connection needs.
+#[derive(Clone)]
+struct Destinations {
+    runtime: Runtime,
+    /// The address of every stub's kubelet.
+    kubelet: SocketAddr,
+    kubelet_routes: Router,
+    tls: TlsAcceptor,
+}
+
+impl Egress {
+    pub fn bind(folder: &Path, runtime: Runtime) -> Result<Self> {
+        let bind = || {
+            // Left by the last emulator, if there was one.
+            let _ = fs::remove_file(folder.join(SOCKET));
+            // This path is short enough for a socket, however long the folder's is.
+            let opened = File::open(folder)?;
+            UnixListener::bind(format!("/proc/self/fd/{}/{SOCKET}", opened.as_raw_fd()))
+        };
+        Ok(Self {
+            listener: bind().with_context(|| format!("cannot listen on {}", folder.join(SOCKET).display()))?,
+            runtime,
+        })
+    }
+
+    pub(super) async fn serve(mut self, kubelet: SocketAddr, tls: TlsAcceptor) -> ! {
+        let kubelet_routes = kubelet::routes(self.runtime.clone());
+        let destinations = Destinations { runtime: self.runtime, kubelet, kubelet_routes, tls };
+        loop {
+            let (stream, _) = Listener::accept(&mut self.listener).await;
+            tokio::spawn(destinations.clone().tunnel(BufReader::new(stream)));
+        }
+    }
+}
+
+impl Destinations {
+    async fn tunnel(self, mut stream: BufReader<UnixStream>) -> Result<()> {
+        const ESTABLISHED: &[u8] = b"HTTP/1.1 200 OK\r\n\r\n";
+        let mut request = String::new();
+        while stream.read_line(&mut request).await? > "\r\n".len() {}
+        let target = request.strip_prefix("CONNECT ").and_then(|rest| rest.split(' ').next()).context("no CONNECT")?;
+
+        if target.parse() == Ok(self.kubelet) {
+            stream.write_all(ESTABLISHED).await?;
+            let (stream, routes) =
+                (TokioIo::new(self.tls.accept(stream).await?), TowerToHyperService::new(self.kubelet_routes));
+            let served = auto::Builder::new(TokioExecutor::new()).serve_connection_with_upgrades(stream, routes).await;
+            return served.map_err(anyhow::Error::from_boxed);
+        }
+        let dialled = match target.parse::<SocketAddrV4>() {
+            Ok(address) if !address.ip().is_loopback() => self.runtime.network().dial(address).await,
+            // A VM's kubelet, or the name in an ExternalName Service.
+            _ => Dialled::directly(target).await,
+        };
+        match dialled {
+            Ok(dialled) => {
+                stream.write_all(ESTABLISHED).await?;
+                dialled.relay(stream).await;
+            }
+            // The API server quotes the status line to its user, and nothing else.
+            Err(error) => {
+                let cause = format!("{error:#}").replace(char::is_control, " ");
+                stream
+                    .write_all(format!("HTTP/1.1 502 fauxmetal: {cause}\r\nContent-Length: 0\r\n\r\n").as_bytes())
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+}

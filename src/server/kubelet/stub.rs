@@ -1,0 +1,50 @@
+//! The answers for a container that runs nothing.
+//!
+//! The answers are the same for every stub and reveal nothing, so callers are not authenticated.
+
+use axum::{
+    Json, Router,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+    routing::{any, get},
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
+
+const RUNS_NOTHING: &str = "fauxmetal: this pod is on a stub Node and runs nothing";
+
+pub fn routes() -> Router {
+    Router::new()
+        .route("/containerLogs/{*container}", get(async || no_logs()))
+        .route("/exec/{*container}", any(async || no_exec()))
+        .route("/attach/{*container}", any(async || runs_nothing("there is no process to attach to")))
+        .route("/portForward/{*pod}", any(async || no_ports()))
+}
+
+pub(super) fn no_logs() -> Response {
+    format!("{RUNS_NOTHING}, so it has no logs\n").into_response()
+}
+
+pub(super) fn no_exec() -> Response {
+    runs_nothing("no command can run in it")
+}
+
+pub(super) fn no_ports() -> Response {
+    runs_nothing("it listens on no port")
+}
+
+pub(super) fn runs_nothing(consequence: &str) -> Response {
+    refuse(format!("{RUNS_NOTHING}, so {consequence}"))
+}
+
+/// A Status is what reaches the user whole, whichever streaming protocol their client speaks.
+pub(super) fn refuse(message: impl ToString) -> Response {
+    let code = StatusCode::BAD_REQUEST;
+    let status = Status {
+        status: Some("Failure".to_owned()),
+        reason: Some("BadRequest".to_owned()),
+        message: Some(message.to_string()),
+        code: Some(code.as_u16().into()),
+        ..Status::default()
+    };
+    (code, Json(status)).into_response()
+}
