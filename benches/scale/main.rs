@@ -8,6 +8,7 @@
 #[path = "../../tests/e2e/harness/mod.rs"]
 mod harness;
 
+mod containers;
 mod floor;
 mod report;
 mod round_trip;
@@ -53,6 +54,8 @@ enum Scenario {
     Rollout,
     /// Each kind of hold on a deletion, from its release until the Machine is gone
     Release,
+    /// How soon a bound pod's process runs, and the memory of 50
+    Containers,
     /// 1,000 Nodes: a small scale-down during the scale-up, and then at rest
     Thousand,
     /// 5,000 Nodes at rest for ten minutes, and then one scale-down
@@ -76,6 +79,7 @@ async fn main() {
             Scenario::Drain => scenarios::drain(&mut report, args.runs).await,
             Scenario::Rollout => scenarios::rollout(&mut report, args.runs).await,
             Scenario::Release => scenarios::release(&mut report, args.runs).await,
+            Scenario::Containers => containers::measure(&mut report).await,
             Scenario::Thousand => scenarios::thousand(&mut report).await,
             Scenario::FiveThousand => scenarios::five_thousand(&mut report).await,
         }

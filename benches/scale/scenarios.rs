@@ -29,6 +29,7 @@ pub async fn up(report: &mut Report, runs: usize) {
         let meter = Meter::start(&cluster);
         let (own_mib, plane_mib) = (meter.emulator.resident_mib(), meter.control_plane.resident_mib());
         cluster.fauxmetal("check");
+        assert_eq!(cluster.processes().len(), 5, "a cluster that binds nothing has no other process");
         let bare = bare_start(&cluster).await;
         let figures = [
             ("seconds", seconds),

@@ -65,13 +65,15 @@ impl Processes {
     }
 
     fn mib(&self, field: &str) -> f64 {
-        let kib = |status: String| {
-            status.split(field).nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap()
-        };
-        self.read("status").map(kib).sum::<f64>() / 1024.0
+        self.read("status").map(|status| mib_in(&status, field)).sum()
     }
 
     fn read(&self, file: &str) -> impl Iterator<Item = String> {
         self.pids.iter().map(move |pid| fs::read_to_string(format!("/proc/{}/{file}", pid.as_raw_nonzero())).unwrap())
     }
+}
+
+/// A field of a file in `/proc` that gives sizes in KiB.
+pub fn mib_in(text: &str, field: &str) -> f64 {
+    text.split(field).nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
 }

@@ -80,6 +80,8 @@ async fn a_pod_fetches_a_page_from_the_other_vm_by_its_services_name(cluster: &T
     until_client_sees(cluster, "wget -qO- http://web.openshift-machine-api.svc.cluster.local.", "hello from worker-1")
         .await;
     assert_eq!(cluster.run(&format!("kubectl logs {web}")).success(), "serving\n");
+    let proxied = cluster.run("kubectl get --raw /api/v1/namespaces/openshift-machine-api/services/web:80/proxy/");
+    assert_eq!(proxied.success(), "hello from worker-1\n");
 
     let forward = Running::start(&mut cluster.command(&format!("kubectl port-forward {web} :8080")));
     let page = eventually("the forwarded port answers", async || {

@@ -12,6 +12,7 @@ mod autoscaler;
 mod chaos;
 mod check;
 mod compatibility;
+mod containers;
 mod damage;
 mod dashboard;
 mod download;

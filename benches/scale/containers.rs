@@ -1,0 +1,67 @@
+//! What pods that really run cost.
+
+use std::fs;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{LogParams, PostParams};
+use serde_json::json;
+
+use crate::{
+    harness::{TestCluster, eventually},
+    report::Report,
+    round_trip::until_quiet,
+    usage::{Meter, mib_in},
+};
+
+const PODS: u32 = 50;
+/// What the kernel keeps for namespaces, mounts and processes, of the whole machine.
+const KERNEL_FIELDS: [&str; 4] = ["SUnreclaim:", "KernelStack:", "PageTables:", "Percpu:"];
+
+pub async fn measure(report: &mut Report) {
+    let cluster = TestCluster::up("--masters 3 --image shell=/bin/bash").await;
+    until_quiet(&cluster).await;
+    let meter = Meter::start(&cluster);
+    let kernel =
+        || KERNEL_FIELDS.iter().map(|field| mib_in(&fs::read_to_string("/proc/meminfo").unwrap(), field)).sum::<f64>();
+    let (emulator_before, kernel_before) = (meter.emulator.resident_mib(), kernel());
+    for index in 0..PODS {
+        let measure = if index == 0 { "the first one's start, ms" } else { "a later one's start, ms" };
+        report.add("bound pods", [(measure, start(&cluster, &format!("pod-{index}")).await)]);
+    }
+    until_quiet(&cluster).await;
+    let parts = [meter.emulator.resident_mib() - emulator_before, wrappers_mib(&cluster), kernel() - kernel_before];
+    let [emulator, wrappers, kernel] = parts.map(|mib| mib / f64::from(PODS));
+    let figures = [
+        ("emulator, MiB each", emulator),
+        ("bubblewrap, MiB each", wrappers),
+        ("kernel, MiB each", kernel),
+        ("in all, MiB each", emulator + wrappers + kernel),
+    ];
+    report.add("bound pods", figures);
+    cluster.fauxmetal("check");
+}
+
+/// Milliseconds from the request that creates a pod on its Node, to the time that the pod's process prints.
+async fn start(cluster: &TestCluster, name: &str) -> f64 {
+    let container =
+        json!({"name": "main", "image": "shell", "args": ["-c", "echo $EPOCHREALTIME; exec sleep infinity"]});
+    let pod = json!({"metadata": {"name": name}, "spec": {"nodeName": "worker-0", "containers": [container]}});
+    let (pods, created_at) = (cluster.api::<Pod>(), Timestamp::now().as_duration().as_secs_f64());
+    pods.create(&PostParams::default(), &serde_json::from_value(pod).unwrap()).await.unwrap();
+    let printed = async || pods.logs(name, &LogParams::default()).await?.trim().parse::<f64>().context("no time");
+    (eventually("the process has printed the time", printed).await - created_at) * 1000.0
+}
+
+/// The proportional set size of the emulator's children.
+fn wrappers_mib(cluster: &TestCluster) -> f64 {
+    let parent = format!("\nPPid:\t{}\n", cluster.pid("emulator").unwrap().as_raw_nonzero());
+    let all = fs::read_dir("/proc").unwrap().flatten().map(|process| process.path());
+    let children =
+        all.filter(|process| fs::read_to_string(process.join("status")).is_ok_and(|it| it.contains(&parent)));
+    let sizes =
+        Vec::from_iter(children.map(|child| mib_in(&fs::read_to_string(child.join("smaps_rollup")).unwrap(), "Pss:")));
+    assert_eq!(sizes.len(), PODS as usize);
+    sizes.iter().sum()
+}

@@ -1,0 +1,7 @@
+namespace: hold-operator-system
+namePrefix: hold-operator-
+resources:
+  - ../crd
+  - ../rbac
+  - ../manager
+  - ../webhook

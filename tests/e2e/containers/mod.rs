@@ -1,0 +1,83 @@
+//! Pods on stubs that really run.
+
+mod fate;
+mod images;
+mod kubelet;
+mod network;
+mod operator;
+
+use std::{fs, process::Command};
+
+use anyhow::ensure;
+use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
+use kube::api::PostParams;
+use serde_json::{Value, json};
+
+use crate::harness::{Sandbox, TestCluster, eventually, has_tools, skip, until};
+
+/// Binds the image that [`start`] uses.
+const SHELL: &str = "--image example.com/shell=/bin/bash";
+/// The end of a script that runs until SIGTERM.
+const IDLE: &str = "trap 'exit 0' TERM; sleep infinity & wait";
+
+/// Whether this machine lets containers run. If not, the test is skipped.
+fn can_run_containers() -> bool {
+    let is_permitted = Command::new("unshare").args(["--user", "--map-root-user", "--net", "true"]).status();
+    if !is_permitted.is_ok_and(|status| status.success()) {
+        skip("pods that really run", "this machine forbids user namespaces");
+        return false;
+    }
+    has_tools("pods that really run", &["ip", "nsenter", "curl", "python3"], &[])
+}
+
+fn source_file(path: &str) -> String {
+    format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// Creates a pod, labelled `app=NAME`, whose container runs a script. `container` and `spec` are merged in first.
+async fn start(cluster: &TestCluster, name: &str, script: &str, container: Value, spec: Value) {
+    until(&cluster.api::<ServiceAccount>(), "default", "exists", |_| true).await;
+    let mark = json!([{"name": "TEST_HOME", "value": cluster.home()}]);
+    let mut main =
+        json!({"name": "main", "image": "example.com/shell:1", "command": ["sh", "-c", script], "env": mark});
+    json_patch::merge(&mut main, &container);
+    let mut pod = json!({"metadata": {"name": name, "labels": {"app": name}}, "spec": {"containers": [main]}});
+    json_patch::merge(&mut pod["spec"], &spec);
+    cluster.api::<Pod>().create(&PostParams::default(), &serde_json::from_value(pod).unwrap()).await.unwrap();
+}
+
+/// Waits until the status of a pod's first container has this value at a JSON pointer, and gives that status.
+async fn until_container(cluster: &TestCluster, pod: &str, pointer: &str, value: impl Into<Value>) -> Value {
+    let (value, container) = (value.into(), |pod: &Pod| json!(pod.status)["containerStatuses"][0].clone());
+    let what = format!("has {pointer} = {value}");
+    container(&until(&cluster.api(), pod, &what, |pod| container(pod).pointer(pointer) == Some(&value)).await)
+}
+
+async fn until_ready(cluster: &TestCluster, pod: &str) {
+    until_container(cluster, pod, "/ready", true).await;
+}
+
+/// Repeats a command until its stdout or stderr has this text, and gives both.
+async fn until_it_prints(cluster: &TestCluster, command: &str, text: &str) -> String {
+    eventually(&format!("`{command}` prints {text:?}"), async || {
+        let run = cluster.run(command);
+        let printed = run.stdout + &run.stderr;
+        ensure!(printed.contains(text), "it prints {printed:?}");
+        Ok(printed)
+    })
+    .await
+}
+
+/// Runs a script in a pod, and gives its stdout.
+#[track_caller]
+fn inside(cluster: &TestCluster, pod: &str, script: &str) -> String {
+    cluster.run(&format!("kubectl exec {pod} -c main -- sh -c {}", shlex::try_quote(script).unwrap())).success()
+}
+
+/// The network namespace of each process that a pod from [`start`] has, its wrapper included.
+fn container_processes(sandbox: &Sandbox) -> Vec<String> {
+    let mark = format!("TEST_HOME={}\0", sandbox.home().display());
+    let all = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+    let ours = all.filter(|process| fs::read_to_string(process.join("environ")).is_ok_and(|it| it.contains(&mark)));
+    ours.filter_map(|process| Some(process.join("ns/net").read_link().ok()?.display().to_string())).collect()
+}
