@@ -21,7 +21,8 @@ use super::{
 /// How a Machine's drain ended, in the condition `Drained`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Drained {
-    pub outcome: DrainOutcome,
+    /// None for a condition in another controller's words, which is taken on trust.
+    pub outcome: Option<DrainOutcome>,
     pub at: Timestamp,
 }
 
@@ -35,11 +36,10 @@ pub enum DrainOutcome {
 }
 
 impl Drained {
-    /// A condition in another controller's words counts as a finished drain.
     pub fn of(machine: &Machine) -> Option<Self> {
         let condition = machine.condition(DRAINED).filter(|condition| condition.is_true())?;
         let outcome = condition.message.as_deref().and_then(|message| message.parse().ok());
-        Some(Self { outcome: outcome.unwrap_or(DrainOutcome::Finished), at: condition.last_transition_time })
+        Some(Self { outcome, at: condition.last_transition_time })
     }
 }
 
@@ -169,7 +169,7 @@ mod tests {
     #[test]
     fn each_piece_reads_back_as_written() {
         for outcome in [DrainOutcome::Finished, DrainOutcome::Skipped] {
-            assert_eq!(Drained::of(&machine_with(outcome.condition())).unwrap().outcome, outcome);
+            assert_eq!(Drained::of(&machine_with(outcome.condition())).unwrap().outcome, Some(outcome));
         }
         let link = NodeLink { name: "worker-0", uid: "u" };
         assert_eq!(NodeLink::of(&machine_with(link.condition())), Some(link));
@@ -189,7 +189,7 @@ mod tests {
         assert_eq!(NodeLink::of(&linked), Some(NodeLink { name: "worker-0", uid: "u" }));
 
         let skipped = machine_with(Condition::new("Drained", true).with_message("Node drain skipped"));
-        assert_eq!(Drained::of(&skipped).unwrap().outcome, DrainOutcome::Skipped);
+        assert_eq!(Drained::of(&skipped).unwrap().outcome, Some(DrainOutcome::Skipped));
 
         let all = "PreDrainHooks,Cordon,Drain,PreTerminateHooks,Instance,Node,Finalizers";
         let forced = machine_with(Condition::new("DeletionForced", true).with_reason(all));

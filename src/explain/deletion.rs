@@ -10,7 +10,7 @@ use crate::{
         meta::Meta,
         node::NodeExt,
         reason::Explain,
-        stored::{Blocked, Drained, Forced, Stage},
+        stored::{Blocked, DrainOutcome, Drained, Forced, Stage},
     },
     engine::{ObjectId, View},
     links,
@@ -37,7 +37,7 @@ pub fn explain(view: &View, machine: &Machine) -> Explanation {
 
     let mut explanation = headline(view, machine);
     let cordoned = node.filter(|node| node.is_cordoned()).map(|node| format!("cordoned Node {}", node.short_name()));
-    let drained = Drained::of(machine).map(|drained| drained.outcome.to_string());
+    let drained = Drained::of(machine).map(|drained| drained.outcome.unwrap_or(DrainOutcome::Finished).to_string());
     explanation.entries.extend(cordoned.into_iter().chain(drained).map(Entry::Done));
     explanation.entries.extend(Forced::of(machine).message.map(Entry::Forced));
 

@@ -52,7 +52,7 @@ pub(super) fn blocker(view: &View, node: &Node) -> Blocker {
 fn is_at_gate(machine: &Machine) -> bool {
     machine.is_deleting()
         && machine.phase() == Some(Phase::Deleting)
-        && Drained::of(machine).is_none_or(|drained| drained.outcome == DrainOutcome::Skipped)
+        && Drained::of(machine).is_none_or(|drained| drained.outcome == Some(DrainOutcome::Skipped))
         && !machine.is_excluded_from_drain()
         && (machine.spec.lifecycle_hooks.pre_drain.is_empty()
             || Forced::of(machine).stages.contains(&Stage::PreDrainHooks))

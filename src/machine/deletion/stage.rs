@@ -57,12 +57,14 @@ impl<'a> Deletion<'a> {
         let forced = Forced::of(machine);
         let drain = match (Drained::of(machine), node) {
             _ if forced.stages.contains(&Stage::Drain) => Drain::Over,
-            (Some(Drained { outcome: DrainOutcome::Finished, at }), Some(node))
+            (Some(Drained { outcome: Some(DrainOutcome::Finished), at }), Some(node))
                 if !node.is_cordoned() && at <= node.created_at() && node_came_late() =>
             {
                 Drain::Outdated
             }
-            (Some(Drained { outcome, .. }), _) if outcome == DrainOutcome::Finished || !node_came_late() => Drain::Over,
+            (Some(Drained { outcome, .. }), _) if outcome != Some(DrainOutcome::Skipped) || !node_came_late() => {
+                Drain::Over
+            }
             _ if machine.is_excluded_from_drain() => Drain::Skipped,
             (_, Some(node)) => Drain::Due(node),
             (_, None) if machine.node_ref().is_some() => Drain::NodeIsGone,

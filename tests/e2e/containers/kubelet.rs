@@ -142,8 +142,7 @@ async fn a_program_that_cannot_start_says_why(cluster: &TestCluster) {
 
 async fn a_job_waits_for_its_sidecar_and_then_stops_it(cluster: &TestCluster) {
     let mounts = json!([{"name": "work", "mountPath": "/lib/work"}]);
-    let script =
-        "mkdir crashed 2>&- && exit 1; trap 'echo flushed; exit' TERM; touch started; sleep infinity & wait";
+    let script = "mkdir crashed 2>&- && exit 1; trap 'echo flushed; exit' TERM; touch started; sleep infinity & wait";
     let probe = json!({"exec": {"command": ["test", "-e", "started"]}, "periodSeconds": 1, "failureThreshold": 90, "timeoutSeconds": 60});
     let sidecar = json!({
         "name": "sidecar", "image": "example.com/shell", "restartPolicy": "Always", "command": ["sh", "-c", script],
