@@ -10,13 +10,13 @@ use kube::{
 };
 use serde_json::json;
 
-use crate::harness::{TestCluster, eventually, machine_set, scenarios, until};
+use crate::harness::{TestCluster, eventually, machine_set, rounds, scenarios, until};
 
 scenarios! {
     an_autoscaler_finds_what_it_needs:
     { let cluster = TestCluster::up("").await; }
     the_autoscaler_example_passes(&cluster);
-    the_marked_machine_goes_a_hundred_times_in_a_hundred(&cluster).await;
+    the_marked_machine_goes_every_time(&cluster).await;
     a_set_grows_from_zero_to_the_capacity_that_it_stated(&cluster).await;
     a_set_follows_the_number_of_its_hosts(&cluster).await;
 }
@@ -31,8 +31,8 @@ async fn resize(cluster: &TestCluster, set: &str, replicas: usize) {
     cluster.machine_sets().patch_scale(set, &PatchParams::default(), &change).await.unwrap();
 }
 
-async fn the_marked_machine_goes_a_hundred_times_in_a_hundred(cluster: &TestCluster) {
-    for round in 0..100 {
+async fn the_marked_machine_goes_every_time(cluster: &TestCluster) {
+    for round in 0..rounds(100) {
         resize(cluster, "worker", 3).await;
         let members = cluster.until_running("worker", 3).await;
         let endings = members.iter().map(|machine| machine.spec.provider_id.as_ref().unwrap().rsplit('/').next());

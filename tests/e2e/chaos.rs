@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use rustix::process::{Signal, kill_process};
 use tokio::time::sleep;
 
-use crate::harness::{Recorder, TestCluster, scenarios};
+use crate::harness::{Recorder, TestCluster, rounds, scenarios};
 
 const SETTLE: &str = "--settle 2m";
 
@@ -43,7 +43,7 @@ fn the_printed_commands_can_be_run(cluster: &TestCluster, script: &str) {
 scenarios! {
     crashes_while_scaling_end_in_a_clean_check:
     { let cluster = TestCluster::up("--workers 0 --spare-hosts 20").await; }
-    scaling_outlasts_fifty_kills_of_the_emulator(&cluster).await;
+    scaling_outlasts_repeated_kills_of_the_emulator(&cluster).await;
     a_scale_down_outlasts_a_crash_of_the_api_server(&cluster).await;
     a_scale_down_outlasts_a_crash_of_etcd(&cluster).await;
 }
@@ -56,9 +56,9 @@ async fn a_scale_down_outlasts_a_crash_of_etcd(cluster: &TestCluster) {
     a_scale_down_outlasts_the_crash_of(cluster, "etcd").await;
 }
 
-async fn scaling_outlasts_fifty_kills_of_the_emulator(cluster: &TestCluster) {
+async fn scaling_outlasts_repeated_kills_of_the_emulator(cluster: &TestCluster) {
     let mut random = fastrand::Rng::with_seed(4);
-    for round in 0..50 {
+    for round in 0..rounds(50) {
         if round % 5 == 0 {
             cluster.oc(&format!("scale machineset worker --replicas={}", [20, 0][round / 5 % 2]));
         }

@@ -29,7 +29,7 @@ pub use cluster::TestCluster;
 pub use denials::{Denials, Write};
 pub use holds::{HOLDS, Held, Hold};
 pub use machines::{condition, machine_set, patch};
-pub use prerequisites::{has_tools, skip, upstream_crds};
+pub use prerequisites::{has_tools, rounds, skip, upstream_crds};
 pub use recorder::Recorder;
 pub use run::{Run, Running};
 pub use sandbox::Sandbox;
