@@ -38,7 +38,7 @@ async fn a_missing_label_node_host_or_secret_blocks_no_deletion(cluster: &TestCl
                 r#"patch secret {host}-bmc-secret --type=merge -p '{{"metadata":{{"finalizers":null}}}}'"#
             ));
         }
-        cluster.oc(&format!("delete machine {name} --wait=false"));
+        cluster.kubectl(&format!("delete machine {name} --wait=false"));
         cluster.until_removed(name, &host).await;
         assert!(cluster.api::<Pod>().get_opt(name).await.unwrap().is_none(), "{name}: a pod outlived its Node");
     }
@@ -53,7 +53,7 @@ async fn a_stripped_finalizer_leaks_nothing(cluster: &TestCluster) {
         json!({"spec": {"lifecycleHooks": {"preDrain": [{"name": "hold", "owner": "test"}]}}}),
     )
     .await;
-    cluster.oc("delete machine stripped --wait=false");
+    cluster.kubectl("delete machine stripped --wait=false");
     patch(&cluster.machines(), "stripped", json!({"metadata": {"finalizers": null}})).await;
     cluster.until_free(&host).await;
     gone(&cluster.nodes(), &host).await;
@@ -67,7 +67,7 @@ async fn a_node_that_registers_during_the_deletion_is_drained_and_removed(cluste
     set["spec"]["template"]["spec"]["lifecycleHooks"] = json!({"preTerminate": [{"name": "hold", "owner": "test"}]});
     cluster.apply(&set.to_string());
     cluster.fauxmetal("fault add never-joins machineset/late");
-    cluster.oc("scale machineset late --replicas=1");
+    cluster.kubectl("scale machineset late --replicas=1");
     until(&cluster.machine_sets(), "late", "has a Machine", |set| {
         set.status.as_ref().is_some_and(|status| status.replicas == 1)
     })
@@ -75,7 +75,7 @@ async fn a_node_that_registers_during_the_deletion_is_drained_and_removed(cluste
     let (machines, name) = (cluster.machines(), cluster.members("late").await[0].name_any());
     until(&machines, &name, "is Provisioned", |machine| machine.phase() == Some(Phase::Provisioned)).await;
 
-    cluster.oc("scale machineset late --replicas=0");
+    cluster.kubectl("scale machineset late --replicas=0");
     let drained = |message: &'static str| {
         move |machine: &Machine| condition(machine, "Drained").message.as_deref() == Some(message)
     };
@@ -100,7 +100,7 @@ async fn a_lingering_machine_does_not_keep_its_successor_from_linking(cluster: &
         json!({"metadata": {"finalizers": [keys::MACHINE_FINALIZER, "example.com/hold"]}}),
     )
     .await;
-    cluster.oc("delete machine lingering --wait=false");
+    cluster.kubectl("delete machine lingering --wait=false");
     cluster.until_blocked("lingering", "MachineFinalizer").await;
 
     assert_eq!(cluster.lone_machine("successor").await, host);
@@ -109,7 +109,7 @@ async fn a_lingering_machine_does_not_keep_its_successor_from_linking(cluster: &
     assert_eq!(old.spec.provider_id, new.spec.provider_id);
     assert_ne!(old.node_ref().unwrap().uid, new.node_ref().unwrap().uid);
     patch(&cluster.machines(), "lingering", json!({"metadata": {"finalizers": null}})).await;
-    cluster.oc("delete machine successor");
+    cluster.kubectl("delete machine successor");
 }
 
 async fn a_stale_node_ref_never_reaches_a_successors_node(cluster: &TestCluster) {
@@ -117,12 +117,12 @@ async fn a_stale_node_ref_never_reaches_a_successors_node(cluster: &TestCluster)
     patch(&cluster.hosts(), &host, json!({"spec": {"consumerRef": null, "customDeploy": null, "online": false}})).await;
     until(&cluster.machines(), "displaced", "has Failed", |machine| machine.phase() == Some(Phase::Failed)).await;
     cluster.until_free(&host).await;
-    cluster.oc(&format!("delete node {host}"));
+    cluster.kubectl(&format!("delete node {host}"));
     assert_eq!(cluster.lone_machine("replacement").await, host);
     cluster.ready_pod("replacements-pod", &host, json!({})).await;
 
     let before = cluster.nodes().get(&host).await.unwrap();
-    cluster.oc("delete machine displaced --timeout=90s");
+    cluster.kubectl("delete machine displaced --timeout=90s");
     let after = cluster.nodes().get(&host).await.unwrap();
     assert_eq!((after.uid(), after.spec.unwrap().unschedulable), (before.uid(), None));
     assert!(cluster.api::<Pod>().get("replacements-pod").await.unwrap().metadata.deletion_timestamp.is_none());
@@ -130,7 +130,7 @@ async fn a_stale_node_ref_never_reaches_a_successors_node(cluster: &TestCluster)
 }
 
 async fn an_externally_provisioned_host_is_powered_off_and_not_wiped(cluster: &TestCluster) {
-    cluster.oc("delete machine master-2 --wait=false");
+    cluster.kubectl("delete machine master-2 --wait=false");
     cluster.until_removed("master-2", "master-2").await;
     let host = cluster.hosts().get("master-2").await.unwrap();
     assert_eq!(host.state(), HostState::ExternallyProvisioned);
@@ -139,7 +139,7 @@ async fn an_externally_provisioned_host_is_powered_off_and_not_wiped(cluster: &T
 
 /// Hosts, Secrets and Machines all go at once, and the namespace refuses every event.
 async fn deleting_the_whole_namespace_finishes(cluster: &TestCluster) {
-    cluster.oc("delete namespace openshift-machine-api --wait=false");
+    cluster.kubectl("delete namespace openshift-machine-api --wait=false");
     gone(&cluster.all::<Namespace>(), "openshift-machine-api").await;
     assert_eq!(cluster.oc("get nodes -o name"), "");
 }

@@ -120,7 +120,7 @@ async fn a_deleting_machine_gains_no_hook(cluster: &TestCluster) {
     let hook = |name: &str, owner: &str| json!({"name": name, "owner": owner});
     let [one, two] = ["one", "two"].map(|name| hook(name, "tester"));
     set_hooks(json!({"preDrain": [one, two], "preTerminate": [one]})).success();
-    cluster.oc("delete machine hooked --wait=false");
+    cluster.kubectl("delete machine hooked --wait=false");
 
     let complaint = |field, stage, hook| {
         format!(
@@ -199,7 +199,7 @@ async fn some_fields_of_a_host_are_fixed(cluster: &TestCluster) {
     set("h", moved.clone()).success();
     add_available(cluster, "free").await;
     set("free", external).success();
-    cluster.oc(&format!("annotate bmh free {}=", keys::DETACHED));
+    cluster.kubectl(&format!("annotate bmh free {}=", keys::DETACHED));
     let is_detached = |host: &BareMetalHost| json!(host.status)["operationalStatus"] == "detached";
     until(&cluster.hosts(), "free", "is detached", is_detached).await;
     set("free", moved).success();
@@ -257,7 +257,7 @@ async fn the_configurations_are_restored(cluster: &TestCluster) {
     let (mutating, validating) =
         (cluster.all::<MutatingWebhookConfiguration>(), cluster.all::<ValidatingWebhookConfiguration>());
     let (deleted, edited) = (mutating.get("machine-api").await.unwrap(), validating.get("machine-api").await.unwrap());
-    cluster.oc("delete mutatingwebhookconfiguration machine-api --wait=false");
+    cluster.kubectl("delete mutatingwebhookconfiguration machine-api --wait=false");
     cluster.oc(
         r#"patch validatingwebhookconfiguration machine-api --type=json -p '[{"op":"remove","path":"/webhooks/0"}]'"#,
     );
@@ -275,13 +275,13 @@ async fn a_frozen_or_stopped_emulator_refuses_nothing(cluster: &TestCluster) {
     assert_denied(cluster.try_apply(&mismatched_set("back").to_string()), SET_WEBHOOK, "spec.template");
     let complaints = cluster.until_event("stopped", "ReconcileError").await;
     assert_eq!(complaints, ["`selector` does not match template `labels`"]);
-    cluster.oc("delete machineset frozen stopped --cascade=foreground");
+    cluster.kubectl("delete machineset frozen stopped --cascade=foreground");
 }
 
 /// Upstream's CRD has no such rule, so there only the webhook keeps the selector from changing.
 async fn the_selector_is_immutable_without_the_crds_rule(cluster: &TestCluster) {
     let rule = json!([{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/x-kubernetes-validations"}]);
-    cluster.oc(&format!("patch crd machinesets.machine.openshift.io --type=json -p '{rule}'"));
+    cluster.kubectl(&format!("patch crd machinesets.machine.openshift.io --type=json -p '{rule}'"));
     let label = json!({"test-label": ""});
     let selector = json!({"spec": {"selector": {"matchLabels": label}}});
     let both = merged(selector.clone(), json!({"spec": {"template": {"metadata": {"labels": label}}}}));

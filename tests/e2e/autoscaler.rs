@@ -73,13 +73,13 @@ async fn a_set_grows_from_zero_to_the_capacity_that_it_stated(cluster: &TestClus
         "4 8Gi"
     );
 
-    cluster.oc(&format!("annotate machineset small --overwrite {}=2", keys::CAPACITY_CPU[1]));
+    cluster.kubectl(&format!("annotate machineset small --overwrite {}=2", keys::CAPACITY_CPU[1]));
     until(&cluster.machine_sets(), "small", "leaves the CPUs to the user", |set| stated(set) == "- 2 8192Mi 8192")
         .await;
 }
 
 async fn a_set_follows_the_number_of_its_hosts(cluster: &TestCluster) {
-    cluster.oc(&format!("annotate machineset small {}=yes", keys::AUTOSCALE_TO_HOSTS));
+    cluster.kubectl(&format!("annotate machineset small {}=yes", keys::AUTOSCALE_TO_HOSTS));
     cluster.until_running("small", 2).await;
     cluster.fauxmetal("host add --label size=large");
     cluster.fauxmetal("host add --label size=small");

@@ -60,7 +60,7 @@ async fn scaling_outlasts_repeated_kills_of_the_emulator(cluster: &TestCluster) 
     let mut random = fastrand::Rng::with_seed(4);
     for round in 0..rounds(50) {
         if round % 5 == 0 {
-            cluster.oc(&format!("scale machineset worker --replicas={}", [20, 0][round / 5 % 2]));
+            cluster.kubectl(&format!("scale machineset worker --replicas={}", [20, 0][round / 5 % 2]));
         }
         // Not a wait for anything: this picks the moment of the crash.
         sleep(Duration::from_millis(random.u64(..500))).await;
@@ -73,7 +73,7 @@ async fn scaling_outlasts_repeated_kills_of_the_emulator(cluster: &TestCluster) 
 async fn a_scale_down_outlasts_the_crash_of(cluster: &TestCluster, process: &str) {
     let first = cluster.scale("worker", 20).await[0].name_any();
     let (machines, pid) = (Recorder::start(cluster.machines()).await, cluster.pid(process).unwrap());
-    cluster.oc("scale machineset worker --replicas=0");
+    cluster.kubectl("scale machineset worker --replicas=0");
     machines.until(&first, "is being deleted", |seen| seen.object.metadata.deletion_timestamp.is_some()).await;
     kill_process(pid, Signal::KILL).unwrap();
     cluster.restart();

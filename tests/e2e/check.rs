@@ -52,15 +52,15 @@ scenarios! {
 async fn a_scale_down_passes_and_has_a_timeline(cluster: &TestCluster) {
     let machine = cluster.machine_on("worker-1").await;
     run_pod(cluster, "web", "worker-1").await;
-    cluster.oc(&format!("annotate machine {machine} machine.openshift.io/delete-machine=yes"));
-    cluster.oc("scale machineset worker --replicas=1");
+    cluster.kubectl(&format!("annotate machine {machine} machine.openshift.io/delete-machine=yes"));
+    cluster.kubectl("scale machineset worker --replicas=1");
     let report = check(cluster, "--settle 90s");
     assert_fired(&report, &[]);
     assert_eq!((&report["journal"]["current"], &report["inFlight"]), (&json!(true), &json!([])));
     assert!(cluster.machines().get_opt(&machine).await.unwrap().is_none());
 
     // The next Machine on the same host must not appear in this Machine's timeline.
-    cluster.oc("scale machineset worker --replicas=2");
+    cluster.kubectl("scale machineset worker --replicas=2");
     assert_fired(&check(cluster, "--settle 90s"), &[]);
     let successor = cluster.machine_on("worker-1").await;
     let text = cluster.fauxmetal(&format!("timeline {machine}"));
@@ -93,7 +93,7 @@ fn bad_arguments_are_refused(cluster: &TestCluster) {
 
 async fn crashes_during_scaling_leave_no_finding(cluster: &TestCluster) {
     for (replicas, process) in [(4, "emulator"), (0, "emulator"), (3, "etcd"), (1, "kube-apiserver"), (2, "emulator")] {
-        cluster.oc(&format!("scale machineset worker --replicas={replicas}"));
+        cluster.kubectl(&format!("scale machineset worker --replicas={replicas}"));
         cluster.kill(process).await;
         cluster.restart();
     }
@@ -124,14 +124,14 @@ scenarios! {
 }
 
 async fn warnings_do_not_fail_the_check(cluster: &TestCluster) {
-    cluster.oc("annotate machineset worker machine.openshift.io/cluster-api-autoscaler-node-group-max-size=9");
+    cluster.kubectl("annotate machineset worker machine.openshift.io/cluster-api-autoscaler-node-group-max-size=9");
     let machine = cluster.machine_on("worker-3").await;
     run_pod(cluster, "unfenced", "worker-3").await;
-    cluster.oc("delete node worker-3");
-    cluster.oc(&format!("delete machine {machine}"));
+    cluster.kubectl("delete node worker-3");
+    cluster.kubectl(&format!("delete machine {machine}"));
     assert_fired(&check(cluster, "--settle 90s"), &["unfenced-node-deletion"]);
 
-    cluster.oc("scale machineset worker --replicas=3");
+    cluster.kubectl("scale machineset worker --replicas=3");
     let report = check(cluster, "--settle 90s");
     assert_fired(&report, &["unfenced-node-deletion", "unmarked-victim"]);
     assert_eq!(report["passed"], true);
@@ -150,8 +150,8 @@ fn findings_of<'a>(report: &'a Value, rule: &str) -> Vec<&'a Value> {
 
 async fn a_held_machine_is_stuck_and_then_forced(cluster: &TestCluster) {
     let (machine, _) = workers(cluster).await.remove(0);
-    cluster.oc(&format!("patch machine {machine} --type merge -p '{HOOK}'"));
-    cluster.oc(&format!("delete machine {machine} --wait=false"));
+    cluster.kubectl(&format!("patch machine {machine} --type merge -p '{HOOK}'"));
+    cluster.kubectl(&format!("delete machine {machine} --wait=false"));
     until(&cluster.machines(), &machine, "is blocked", |it| it.condition("DeletionBlocked").is_some()).await;
 
     let junit = cluster.file("reports/check.xml");
@@ -164,7 +164,7 @@ async fn a_held_machine_is_stuck_and_then_forced(cluster: &TestCluster) {
     assert!(cluster.fauxmetal("check --settle 0 --allow stuck-deleting").contains("allowed stuck-deleting"));
     assert_eq!(check(cluster, "--settle 0 --allow forced-deletion")["passed"], false);
 
-    cluster.oc(&format!("annotate machine {machine} fauxmetal.test/deletion-deadline=1s"));
+    cluster.kubectl(&format!("annotate machine {machine} fauxmetal.test/deletion-deadline=1s"));
     let report = check(cluster, "--settle 90s");
     assert_fired(&report, &["forced-deletion", "unfenced-node-deletion", "unmarked-victim"]);
     assert_eq!(report["passed"], false);
@@ -175,9 +175,9 @@ async fn a_false_report_of_a_drain_is_detected(cluster: &TestCluster) {
     run_pod(cluster, "undrained", &node).await;
     let drained = json!({"type": "Drained", "status": "True", "lastTransitionTime": "2026-01-01T00:00:00Z"});
     let patch = json!([{"op": "add", "path": "/status/conditions/-", "value": drained}]);
-    cluster.oc(&format!("patch machine {machine} --type merge -p '{HOOK}'"));
-    cluster.oc(&format!("delete machine {machine} --wait=false"));
-    cluster.oc(&format!("patch machine {machine} --subresource status --type json -p '{patch}'"));
+    cluster.kubectl(&format!("patch machine {machine} --type merge -p '{HOOK}'"));
+    cluster.kubectl(&format!("delete machine {machine} --wait=false"));
+    cluster.kubectl(&format!("patch machine {machine} --subresource status --type json -p '{patch}'"));
     let report = check(cluster, "--settle 90s");
     let found = findings_of(&report, "undrained-teardown");
     assert!(matches!(found[..], [it] if it["objects"][2]["name"] == "undrained"), "{report:#}");
@@ -202,9 +202,9 @@ async fn a_controller_that_takes_the_wrong_machine_is_detected(cluster: &TestClu
         Ok(())
     })
     .await;
-    cluster.oc(&format!("annotate machine {annotated} machine.openshift.io/delete-machine=yes"));
-    cluster.oc("scale machineset worker --replicas=2");
-    cluster.oc(&format!("delete machine {victim} --wait=false"));
+    cluster.kubectl(&format!("annotate machine {annotated} machine.openshift.io/delete-machine=yes"));
+    cluster.kubectl("scale machineset worker --replicas=2");
+    cluster.kubectl(&format!("delete machine {victim} --wait=false"));
     gone(&cluster.machines(), victim).await;
     let report = check(cluster, "--settle 90s");
     let found = findings_of(&report, "wrong-victim");
@@ -224,15 +224,15 @@ async fn violations_are_found_with_the_emulator_stopped() {
     let [(stripped, _), (relabelled, host), (second_claimant, _), (unlinked, _)] = &workers(&cluster).await[..] else {
         panic!("there are not four workers")
     };
-    cluster.oc(&format!(r#"patch machine {stripped} --type merge -p '{{"metadata":{{"finalizers":null}}}}'"#));
-    cluster.oc(&format!("delete machine {stripped}"));
-    cluster.oc(&format!("label machine {relabelled} machine.openshift.io/cluster-api-machineset-"));
+    cluster.kubectl(&format!(r#"patch machine {stripped} --type merge -p '{{"metadata":{{"finalizers":null}}}}'"#));
+    cluster.kubectl(&format!("delete machine {stripped}"));
+    cluster.kubectl(&format!("label machine {relabelled} machine.openshift.io/cluster-api-machineset-"));
     cluster.oc(&format!(
         "annotate --overwrite machine {second_claimant} metal3.io/BareMetalHost=openshift-machine-api/{host}"
     ));
     // Upstream's CRD has no rule that keeps a nodeRef.
     let no_rule = json!([{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/x-kubernetes-validations"}]);
-    cluster.oc(&format!("patch crd machines.machine.openshift.io --type json -p '{no_rule}'"));
+    cluster.kubectl(&format!("patch crd machines.machine.openshift.io --type json -p '{no_rule}'"));
     let unlink = format!(
         r#"oc patch machine {unlinked} --subresource status --type merge -p '{{"status":{{"nodeRef":null}}}}'"#
     );
@@ -246,8 +246,8 @@ async fn violations_are_found_with_the_emulator_stopped() {
     assert_eq!(report["journal"]["current"], false);
 
     // Without our annotations and labels, the objects look like those of a real cluster.
-    cluster.oc("annotate machines,bmh --all fauxmetal.test/claimed-by- fauxmetal.test/instance-");
-    cluster.oc("label nodes --all fauxmetal.test/backend-");
+    cluster.kubectl("annotate machines,bmh --all fauxmetal.test/claimed-by- fauxmetal.test/instance-");
+    cluster.kubectl("label nodes --all fauxmetal.test/backend-");
     assert_fired(
         &check(&cluster, &without_journal),
         &["leaked-host", "leaked-node", "orphaned-machine", "shared-host"],

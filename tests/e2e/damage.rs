@@ -90,7 +90,7 @@ async fn the_journal_resumes_when_it_can_be_written_again(cluster: &TestCluster)
         "spec": {"lifecycleHooks": {"preDrain": [{"name": "hold", "owner": "test"}]}},
     });
     patch(&cluster.machines(), &survivor, forced_at_once).await;
-    cluster.oc(&format!("delete machine {survivor}"));
+    cluster.kubectl(&format!("delete machine {survivor}"));
     let check = cluster.run("fauxmetal check");
     assert!(check.code == Some(1) && check.stdout.contains("FAIL forced-deletion"), "{check:?}");
 }
@@ -164,13 +164,13 @@ async fn up_knows_its_own_crds_from_an_edited_one(cluster: &TestCluster) {
     *annotations = None;
 
     // They are now as `fauxmetal crds | kubectl replace -f -` leaves them.
-    cluster.oc("annotate crds --all fauxmetal.test/spec-digest-");
+    cluster.kubectl("annotate crds --all fauxmetal.test/spec-digest-");
     cluster.restart();
     assert_eq!(crds().await, expected);
 }
 
 async fn a_deleted_crd_is_named_and_restored(cluster: &TestCluster) {
-    cluster.oc(&format!("delete crd {SETS_CRD} infrastructures.config.openshift.io"));
+    cluster.kubectl(&format!("delete crd {SETS_CRD} infrastructures.config.openshift.io"));
     let restores = "is missing; `fauxmetal up` restores it";
     let expected =
         [format!("the CRD {SETS_CRD} {restores}"), format!("the CRD infrastructures.config.openshift.io {restores}")];
@@ -183,8 +183,8 @@ async fn a_deleted_crd_is_named_and_restored(cluster: &TestCluster) {
     cluster.apply(&machine_set("restored", 0).to_string());
 
     // Without this one, `status` cannot count.
-    cluster.oc("delete machines --all");
-    cluster.oc("delete crd machines.machine.openshift.io");
+    cluster.kubectl("delete machines --all");
+    cluster.kubectl("delete crd machines.machine.openshift.io");
     let status = cluster.fauxmetal("status");
     assert!(status.contains("the CRD machines.machine.openshift.io is missing") && !status.contains("404"), "{status}");
     cluster.restart();
@@ -193,7 +193,7 @@ async fn a_deleted_crd_is_named_and_restored(cluster: &TestCluster) {
 
 async fn a_deleted_namespace_is_named_and_restored(cluster: &TestCluster) {
     let namespaces = cluster.all::<Namespace>();
-    cluster.oc(&format!("delete namespace {NAMESPACE} openshift-cluster-node-tuning-operator --wait=false"));
+    cluster.kubectl(&format!("delete namespace {NAMESPACE} openshift-cluster-node-tuning-operator --wait=false"));
     gone(&namespaces, "openshift-cluster-node-tuning-operator").await;
     let named = warnings(cluster);
     assert!(named[0].starts_with(&format!("the namespace {NAMESPACE} is ")), "{named:?}");

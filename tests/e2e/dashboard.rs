@@ -99,7 +99,7 @@ async fn it_follows_a_scale_down(cluster: &TestCluster, browser: &Browser) {
     browser.until_shown(MACHINE_ROWS, &[&victim, "Running", "worker-1"]).await;
     until_rows(browser, MACHINE_ROWS, 3).await;
 
-    cluster.oc(&format!("annotate machine {victim} {}=yes", keys::DELETE_MACHINE[0]));
+    cluster.kubectl(&format!("annotate machine {victim} {}=yes", keys::DELETE_MACHINE[0]));
     cluster.scale("worker", 1).await;
     until_rows(browser, MACHINE_ROWS, 2).await;
     until_rows(browser, "table[aria-label=Nodes] tbody tr", 2).await;
@@ -118,7 +118,7 @@ async fn a_blocked_drain_has_its_reason_its_countdown_and_its_release(cluster: &
     let node = cluster.lone_machine("stuck").await;
     cluster.ready_pod("db-0", &node, json!({})).await;
     cluster.budget("db", "db-0").await;
-    cluster.oc("delete machine stuck --wait=false");
+    cluster.kubectl("delete machine stuck --wait=false");
     let reason = cluster.until_blocked("stuck", "DisruptionBudget").await;
     let release = "kubectl -n openshift-machine-api edit pdb db";
     browser.until_shown("#waits article", &["Machine stuck", &reason, "forced in ", release]).await;
@@ -132,7 +132,7 @@ async fn a_blocked_drain_has_its_reason_its_countdown_and_its_release(cluster: &
     })
     .await;
 
-    cluster.oc("delete pdb db");
+    cluster.kubectl("delete pdb db");
     browser.until_shown("#waits", &["Nothing is waiting."]).await;
 }
 
@@ -140,7 +140,7 @@ async fn markup_stays_text(cluster: &TestCluster, browser: &Browser) {
     cluster.lone_machine("hooked").await;
     let hooks = json!({"preDrain": [{"name": "backup", "owner": MARKUP}]});
     patch(&cluster.machines(), "hooked", json!({"spec": {"lifecycleHooks": hooks}})).await;
-    cluster.oc("delete machine hooked --wait=false");
+    cluster.kubectl("delete machine hooked --wait=false");
     let spec = json!({"type": "power-loss", "target": {"kind": "host", "name": MARKUP}});
     let fault =
         json!({"apiVersion": "fauxmetal.test/v1alpha1", "kind": "Fault", "metadata": {"name": "odd"}, "spec": spec});

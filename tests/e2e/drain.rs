@@ -81,7 +81,7 @@ async fn each_kind_of_pod_is_treated_as_upstream_treats_it(cluster: &TestCluster
     }
     patch(&pods, "finished", json!({"metadata": {"annotations": {keys::RUN_FOR: "1ms"}}})).await;
     until(&pods, "finished", "has finished", |pod| json!(pod.status)["phase"] == "Succeeded").await;
-    cluster.oc("delete pod terminating --wait=false");
+    cluster.kubectl("delete pod terminating --wait=false");
 
     patch(
         &cluster.machines(),
@@ -89,7 +89,7 @@ async fn each_kind_of_pod_is_treated_as_upstream_treats_it(cluster: &TestCluster
         json!({"spec": {"lifecycleHooks": {"preTerminate": [{"name": "look", "owner": "test"}]}}}),
     )
     .await;
-    cluster.oc("delete machine mixed --wait=false");
+    cluster.kubectl("delete machine mixed --wait=false");
     assert!(
         cluster
             .until_blocked("mixed", "PodFinalizer")
@@ -106,12 +106,12 @@ async fn each_kind_of_pod_is_treated_as_upstream_treats_it(cluster: &TestCluster
     assert_eq!(cluster.oc("get pods -o name"), format!("pod/{daemon}\npod/mirror\n"));
 
     // The pods that the drain leaves are deleted with the Node, so the host's next Machine finds none of them.
-    cluster.oc("delete daemonset agent --cascade=orphan");
+    cluster.kubectl("delete daemonset agent --cascade=orphan");
     patch(&cluster.machines(), "mixed", json!({"spec": {"lifecycleHooks": null}})).await;
     cluster.until_removed("mixed", &node).await;
     assert_eq!(cluster.lone_machine("next").await, node);
     assert_eq!(cluster.oc("get pods -o name"), "");
-    cluster.oc("delete machine next");
+    cluster.kubectl("delete machine next");
 }
 
 async fn a_pod_that_outlasts_its_grace_period_is_killed(cluster: &TestCluster) {
@@ -120,7 +120,7 @@ async fn a_pod_that_outlasts_its_grace_period_is_killed(cluster: &TestCluster) {
         json!({"metadata": {"annotations": {keys::STOP_AFTER: "never"}}, "spec": {"terminationGracePeriodSeconds": 2}});
     cluster.ready_pod("stubborn", &node, stubborn).await;
     let pods = Recorder::start(cluster.api::<Pod>()).await;
-    cluster.oc("delete machine patient --timeout=90s");
+    cluster.kubectl("delete machine patient --timeout=90s");
     let last = pods.until_deleted("stubborn").await;
     assert_eq!(json!(last.status)["containerStatuses"][0]["state"]["terminated"]["exitCode"], 137);
     assert_eq!(pods.history("stubborn", |pod| pod.metadata.deletion_grace_period_seconds), [None, Some(2), Some(0)]);
@@ -131,7 +131,7 @@ async fn the_pods_of_a_dead_node_are_not_awaited(cluster: &TestCluster) {
         let node = cluster.lone_machine(death).await;
         cluster.ready_pod(death, &node, json!({"spec": {"terminationGracePeriodSeconds": 3600}})).await;
         cluster.fauxmetal(&format!("fault add {death} machine/{death}"));
-        cluster.oc(&format!("delete machine {death} --wait=false"));
+        cluster.kubectl(&format!("delete machine {death} --wait=false"));
         cluster.until_removed(death, &node).await;
         gone(&cluster.api::<Pod>(), death).await;
     }
@@ -149,14 +149,14 @@ async fn an_excluded_machine_is_not_drained(cluster: &TestCluster) {
         json!({"metadata": {"annotations": {keys::EXCLUDE_NODE_DRAINING: ""}}, "spec": hooks}),
     )
     .await;
-    cluster.oc("delete machine excluded --timeout=90s");
+    cluster.kubectl("delete machine excluded --timeout=90s");
     assert_eq!(nodes.until_deleted(&node).await.spec.unwrap().unschedulable, None);
     assert_eq!(cluster.until_event("excluded", "DrainSkipped").await, ["Node drain skipped"]);
 }
 
 async fn masters_go_one_at_a_time_and_the_guard_holds_the_second(cluster: &TestCluster) {
     let nodes = Recorder::start(cluster.nodes()).await;
-    cluster.oc("delete machine master-1 master-2 --wait=false");
+    cluster.kubectl("delete machine master-1 master-2 --wait=false");
     // Deleted at the same moment, either may reach the gate first.
     let (first, second) = eventually("one of the two is gone", async || {
         for (first, second) in [("master-1", "master-2"), ("master-2", "master-1")] {

@@ -107,7 +107,7 @@ async fn deployed() -> BareCluster {
     let bare = BareCluster::start().await;
     let cluster = &bare.cluster;
     cluster.run(&format!("kubectl apply -k '{ROOT}/deploy'")).success();
-    cluster.oc("wait crd --all --for=condition=Established");
+    cluster.kubectl("wait crd --all --for=condition=Established");
 
     // The replicas are local processes, so the API server must reach their webhooks on localhost.
     let to_loopback = json!({"spec": {"type": "ExternalName", "externalName": "localhost", "clusterIP": null}});
@@ -179,8 +179,8 @@ async fn a_foreign_node_is_untouched(cluster: &TestCluster) {
     pointing["spec"]["providerID"].take();
     cluster.apply(&pointing.to_string());
     let to_node = json!({"status": {"nodeRef": {"kind": "Node", "name": "real", "uid": node.uid()}}});
-    cluster.oc(&format!("patch machine pointing --subresource=status --type=merge -p '{to_node}'"));
-    cluster.oc("delete machine impostor pointing");
+    cluster.kubectl(&format!("patch machine pointing --subresource=status --type=merge -p '{to_node}'"));
+    cluster.kubectl("delete machine impostor pointing");
     gone(&cluster.nodes(), &host).await;
 
     let pod = Api::<Pod>::namespaced(cluster.client.clone(), "default").get("bystander").await.unwrap();
@@ -190,14 +190,14 @@ async fn a_foreign_node_is_untouched(cluster: &TestCluster) {
         assert!(!is_written && metadata["deletionTimestamp"].is_null(), "{object:#}");
     }
     // With this annotation, `check` would report the Node as one that has outlived its Machine.
-    cluster.oc(&format!("annotate node real {}-", keys::NODE_MACHINE));
+    cluster.kubectl(&format!("annotate node real {}-", keys::NODE_MACHINE));
 }
 
 async fn a_successor_finishes_the_deletion(cluster: &TestCluster, leader: &Replica, standby: &Replica) {
     let host = cluster.lone_machine("last").await;
     cluster.ready_pod("tenant", &host, json!({})).await;
     fauxmetal_on(cluster, &format!("fault add deprovision-hang host/{host}"));
-    cluster.oc("delete machine last --wait=false");
+    cluster.kubectl("delete machine last --wait=false");
     gone(&cluster.api::<Pod>(), "tenant").await;
     until(&cluster.hosts(), &host, "hangs", |host| host.state().to_string() == "deprovisioning").await;
     assert_eq!([leader.probe("readinessProbe").await, standby.probe("readinessProbe").await], [200, 503]);

@@ -27,7 +27,7 @@ async fn faults_on_a_machine_and_its_set_hold_while_it_is_deleted(cluster: &Test
     let machine = cluster.machine_on("worker-0").await;
     let targets = [format!("machine/{machine}"), "machineset/worker".to_owned()];
     let faults = targets.map(|target| add(cluster, &format!("deprovision-hang {target}")));
-    cluster.oc("scale machineset worker --replicas=0");
+    cluster.kubectl("scale machineset worker --replicas=0");
     for fault in faults {
         is_held_running(cluster, "worker-0", &fault).await;
         cluster.fauxmetal(&format!("fault clear {fault}"));
@@ -62,7 +62,7 @@ async fn a_fault_ends_after_its_duration(cluster: &TestCluster) {
 
 async fn a_boot_ends_a_kubelet_fault_unless_it_is_persistent(cluster: &TestCluster) {
     let [passing, lasting] = ["", "--persistent"].map(|flag| add(cluster, &format!("kubelet-down host/h {flag}")));
-    cluster.oc("annotate bmh h reboot.metal3.io=");
+    cluster.kubectl("annotate bmh h reboot.metal3.io=");
     gone(&cluster.all::<Fault>(), &passing).await;
     assert_eq!(cluster.fauxmetal("fault clear --all").trim_end(), lasting);
 }
@@ -114,9 +114,9 @@ async fn a_fault_may_be_applied_before_its_host(cluster: &TestCluster) {
     }
     cluster.apply(&(secret("late") + &host("late", "late")));
     fails(cluster, "late", HostErrorType::Registration, 2).await;
-    cluster.oc("delete fault bmc-unreachable");
+    cluster.kubectl("delete fault bmc-unreachable");
     fails(cluster, "late", HostErrorType::Inspection, 2).await;
-    cluster.oc("delete fault inspection-error");
+    cluster.kubectl("delete fault inspection-error");
     in_state(cluster, "late", Available).await;
 }
 

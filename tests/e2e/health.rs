@@ -35,7 +35,7 @@ fn the_termination_handler_is_installed(cluster: &TestCluster) {
 
 fn the_health_check_example_passes(cluster: &TestCluster) {
     cluster.example("health-check.sh");
-    cluster.oc("delete mhc workers");
+    cluster.kubectl("delete mhc workers");
 }
 
 scenarios! {
@@ -84,7 +84,7 @@ async fn check_workers(cluster: &TestCluster, change: Value) {
         },
     });
     json_patch::merge(&mut check, &change);
-    cluster.oc("delete mhc workers --ignore-not-found");
+    cluster.kubectl("delete mhc workers --ignore-not-found");
     cluster.apply(&check.to_string());
     until_healthy(cluster).await;
 }
@@ -147,8 +147,8 @@ async fn a_dead_kubelets_machine_is_replaced(cluster: &TestCluster) {
 async fn a_power_cycle_fences_first_and_restores_the_node(cluster: &TestCluster, remediation: Value) {
     check_workers(cluster, remediation).await;
     let (machine, name) = worker(cluster, 0).await;
-    cluster.oc(&format!("label node {name} --overwrite example.com/rack=7"));
-    cluster.oc(&format!("annotate node {name} --overwrite 'example.com/note=say \"hi\"'"));
+    cluster.kubectl(&format!("label node {name} --overwrite example.com/rack=7"));
+    cluster.kubectl(&format!("annotate node {name} --overwrite 'example.com/note=say \"hi\"'"));
     let old = cluster.nodes().get(&name).await.unwrap();
     let machines = Recorder::start(cluster.machines()).await;
     let (hosts, nodes) = (Recorder::start(cluster.hosts()).await, Recorder::start(cluster.nodes()).await);
@@ -227,8 +227,8 @@ async fn a_template_of_an_unknown_kind_works_once_its_crd_exists(cluster: &TestC
     let owner = &request["metadata"]["ownerReferences"][0];
     assert_eq!(json!([owner["kind"], owner["name"], owner["controller"]]), json!(["Machine", machine, null]));
 
-    cluster.oc(&format!("annotate bmh {node} {}=", keys::REBOOT));
-    cluster.oc(&format!("wait cacti {machine} --for=delete --timeout=90s"));
+    cluster.kubectl(&format!("annotate bmh {node} {}=", keys::REBOOT));
+    cluster.kubectl(&format!("wait cacti {machine} --for=delete --timeout=90s"));
     until_healthy(cluster).await;
     assert_eq!(worker(cluster, 0).await, (machine, node));
 }
@@ -236,7 +236,7 @@ async fn a_template_of_an_unknown_kind_works_once_its_crd_exists(cluster: &TestC
 async fn a_machine_that_no_power_cycle_heals_is_replaced(cluster: &TestCluster) {
     // The webhook would insist on a timeout of 100 s.
     cluster.fauxmetal("up --disable webhooks");
-    cluster.oc("wait validatingwebhookconfiguration machine-api-metal3-remediation --for=delete --timeout=90s");
+    cluster.kubectl("wait validatingwebhookconfiguration machine-api-metal3-remediation --for=delete --timeout=90s");
     check_workers(cluster, by_metal3_template(cluster, "2s")).await;
     let remediations = Recorder::start(cluster.api::<Metal3Remediation>()).await;
     let (machine, host) = worker(cluster, 0).await;
@@ -263,7 +263,7 @@ async fn an_unfenced_node_stays_and_counts_against_the_limit(cluster: &TestClust
 
     // With its Node Ready again, only the annotation makes the first Machine count.
     cluster.fauxmetal(&format!("fault clear {dead}"));
-    cluster.oc(&format!("wait node {host} --for=condition=Ready --timeout=90s"));
+    cluster.kubectl(&format!("wait node {host} --for=condition=Ready --timeout=90s"));
     cluster.fauxmetal(&format!("fault add kubelet-down machine/{second}"));
     assert_eq!(
         cluster.until_event("workers", "RemediationRestricted").await,
@@ -274,7 +274,7 @@ async fn an_unfenced_node_stays_and_counts_against_the_limit(cluster: &TestClust
     // Without a Node, the second Machine is due at once. The third one's loss shows that the check has seen that.
     let (third, _) = worker(cluster, 2).await;
     let second_node = worker(cluster, 1).await.1;
-    cluster.oc(&format!("delete node {second_node}"));
+    cluster.kubectl(&format!("delete node {second_node}"));
     let also_dead = cluster.fauxmetal(&format!("fault add kubelet-down machine/{third}"));
     let counts = |check: &MachineHealthCheck| check.status.as_ref().unwrap().current_healthy;
     let check = until(&cluster.api(), "workers", "finds none healthy", |check| counts(check) == 0).await;
@@ -298,7 +298,7 @@ async fn a_machine_deleted_in_mid_remediation_goes_and_frees_its_host(cluster: &
     let stubborn = cluster.fauxmetal(&format!("fault add power-off-ignored host/{host}"));
     cluster.fauxmetal(&format!("fault add kubelet-down machine/{machine}"));
     until(&cluster.hosts(), &host, "is asked to power off", is_held_off).await;
-    cluster.oc(&format!("delete machine {machine} --wait=false"));
+    cluster.kubectl(&format!("delete machine {machine} --wait=false"));
     cluster.fauxmetal(&format!("fault clear {stubborn}"));
     gone(&cluster.machines(), &machine).await;
     gone(&cluster.api::<Metal3Remediation>(), &machine).await;
@@ -310,23 +310,23 @@ async fn a_machine_deleted_in_mid_remediation_goes_and_frees_its_host(cluster: &
 
 async fn a_paused_check_does_nothing(cluster: &TestCluster) {
     check_workers(cluster, json!({})).await;
-    cluster.oc(&format!("annotate mhc workers {}=", keys::HEALTH_CHECK_PAUSED));
+    cluster.kubectl(&format!("annotate mhc workers {}=", keys::HEALTH_CHECK_PAUSED));
     eventually("status names the pause", async || {
         ensure!(cluster.fauxmetal("status").contains("it is paused"));
         Ok(())
     })
     .await;
     let (machine, node) = worker(cluster, 0).await;
-    cluster.oc(&format!("delete node {node}"));
+    cluster.kubectl(&format!("delete node {node}"));
     cluster.scale("worker", 4).await;
     let check = cluster.api::<MachineHealthCheck>().get("workers").await.unwrap();
     assert_eq!(check.status.unwrap().current_healthy, 3);
     assert_eq!(cluster.machines().get(&machine).await.unwrap().phase(), Some(Phase::Running));
 
-    cluster.oc(&format!("annotate mhc workers {}-", keys::HEALTH_CHECK_PAUSED));
+    cluster.kubectl(&format!("annotate mhc workers {}-", keys::HEALTH_CHECK_PAUSED));
     gone(&cluster.machines(), &machine).await;
     until_healthy(cluster).await;
-    cluster.oc("delete mhc workers");
+    cluster.kubectl("delete mhc workers");
 }
 
 /// Bugzilla 1866719. Only a Node that is still terminating has anything left to save.
@@ -336,15 +336,15 @@ pub async fn a_node_that_a_user_deleted_is_found_by_its_node_ref(cluster: &TestC
     for finalizers in [&[][..], &[keys::LEGACY_NODE_FINALIZER], &[FOREIGN]] {
         let mark = json!({"example.com/rack": "7"});
         let change = json!({"metadata": {"finalizers": finalizers, "labels": mark, "annotations": mark}});
-        cluster.oc(&format!("patch node {name} --type=merge -p '{change}'"));
+        cluster.kubectl(&format!("patch node {name} --type=merge -p '{change}'"));
         let old = cluster.nodes().get(&name).await.unwrap();
-        cluster.oc(&format!("delete node {name} --wait=false"));
-        cluster.oc(&format!("annotate machine {machine} {}=", keys::EXTERNAL_REMEDIATION));
+        cluster.kubectl(&format!("delete node {name} --wait=false"));
+        cluster.kubectl(&format!("annotate machine {machine} {}=", keys::EXTERNAL_REMEDIATION));
         if finalizers == [FOREIGN] {
             let has_backup = |machine: &Machine| machine.annotations().contains_key(keys::NODE_LABELS_BACKUP);
             until(&cluster.machines(), &machine, "has saved the labels", has_backup).await;
             assert!(is_held_off(&cluster.hosts().get(&name).await.unwrap()));
-            cluster.oc(&format!(r#"patch node {name} --type=merge -p '{{"metadata":{{"finalizers":null}}}}'"#));
+            cluster.kubectl(&format!(r#"patch node {name} --type=merge -p '{{"metadata":{{"finalizers":null}}}}'"#));
         }
         until(&cluster.machines(), &machine, "has a new Node", |machine| {
             !is_being_remediated(machine) && Some(&machine.node_ref().unwrap().uid) != old.metadata.uid.as_ref()

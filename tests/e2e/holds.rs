@@ -56,19 +56,19 @@ async fn each_hold_is_forced_at_the_deadline(cluster: &TestCluster) {
 
     // A host leaves quarantine once it has been cleaned.
     cluster.fauxmetal("fault clear --all");
-    cluster.oc(&format!("annotate bmh --all {}- {}-", keys::PAUSED, keys::DETACHED));
+    cluster.kubectl(&format!("annotate bmh --all {}- {}-", keys::PAUSED, keys::DETACHED));
     for held in &all {
         let is_clean = |host: &fauxmetal::api::BareMetalHost| {
             host.state() == HostState::Available && !host.annotations().contains_key(keys::QUARANTINED)
         };
         until(&cluster.hosts(), &held.host, "is out of quarantine", is_clean).await;
     }
-    cluster.oc("delete deployments --all");
+    cluster.kubectl("delete deployments --all");
 }
 
 async fn a_cordoned_master_holds_the_others(cluster: &TestCluster) {
     cluster.oc("adm cordon master-0");
-    cluster.oc("delete machine master-1 --wait=false");
+    cluster.kubectl("delete machine master-1 --wait=false");
     assert!(cluster.until_blocked("master-1", "ControlPlaneGate").await.contains("Node master-0 is cordoned"));
     assert_eq!(
         cluster.until_event("master-1", "DrainRequeued").await,
@@ -81,8 +81,8 @@ async fn a_cordoned_master_holds_the_others(cluster: &TestCluster) {
 
     // Two blockers are overridden in turn: the cordoned master, and then the budget of the etcd guard.
     cluster.oc("adm cordon master-0");
-    cluster.oc(&format!("annotate machine master-2 {}=0s", keys::DELETION_DEADLINE));
-    cluster.oc("delete machine master-2 --wait=false");
+    cluster.kubectl(&format!("annotate machine master-2 {}=0s", keys::DELETION_DEADLINE));
+    cluster.kubectl("delete machine master-2 --wait=false");
     cluster.until_removed("master-2", "master-2").await;
     eventually("an event names each blocker that was overridden", async || {
         let forced = cluster.event_messages("master-2", "DeletionForced").await;
@@ -99,9 +99,9 @@ async fn a_machine_that_is_merely_late_is_not_forced(cluster: &TestCluster) {
     let host = cluster.lone_machine("late").await;
     cluster.ready_pod("late", &host, json!({})).await;
     let recorder = crate::harness::Recorder::start(cluster.machines()).await;
-    cluster.oc(&format!("annotate machine late {}=0s", keys::DELETION_DEADLINE));
+    cluster.kubectl(&format!("annotate machine late {}=0s", keys::DELETION_DEADLINE));
     cluster.kill("emulator").await;
-    cluster.oc("delete machine late --wait=false");
+    cluster.kubectl("delete machine late --wait=false");
     cluster.fauxmetal("up --pace fast");
     let last = recorder.until_deleted("late").await;
     assert_eq!(last.phase(), Some(Phase::Deleting));

@@ -30,7 +30,7 @@ async fn a_watcher_sees_every_state_from_creation_to_deletion(cluster: &TestClus
         set_spec(cluster, "life", spec);
         in_state(cluster, "life", state).await;
     }
-    cluster.oc("delete bmh life");
+    cluster.kubectl("delete bmh life");
     recorder.until_deleted("life").await;
 
     let states = recorder.history("life", BareMetalHost::state);
@@ -48,7 +48,7 @@ async fn a_watcher_sees_every_state_from_creation_to_deletion(cluster: &TestClus
 async fn power_follows_the_spec_and_the_reboot_annotations(cluster: &TestCluster) {
     add_provisioned(cluster, "power").await;
     let recorder = Recorder::start(cluster.hosts()).await;
-    cluster.oc("annotate bmh power reboot.metal3.io=");
+    cluster.kubectl("annotate bmh power reboot.metal3.io=");
     eventually("the host has been off and is on again", async || {
         let power = recorder.history("power", |host| status(host).powered_on);
         anyhow::ensure!(power == [true, false, true], "{power:?}");
@@ -57,10 +57,10 @@ async fn power_follows_the_spec_and_the_reboot_annotations(cluster: &TestCluster
     .await;
     assert!(!cluster.hosts().get("power").await.unwrap().annotations().contains_key("reboot.metal3.io"));
 
-    cluster.oc(r#"annotate bmh power 'reboot.metal3.io/fence={"mode":"hard"}'"#);
+    cluster.kubectl(r#"annotate bmh power 'reboot.metal3.io/fence={"mode":"hard"}'"#);
     powered(cluster, "power", false).await;
     assert!(cluster.fauxmetal("status").contains("reboot.metal3.io/fence holds it powered off"));
-    cluster.oc("annotate bmh power reboot.metal3.io/fence-");
+    cluster.kubectl("annotate bmh power reboot.metal3.io/fence-");
     powered(cluster, "power", true).await;
 
     set_spec(cluster, "power", r#"{"online":false}"#);
@@ -70,7 +70,7 @@ async fn power_follows_the_spec_and_the_reboot_annotations(cluster: &TestCluster
 async fn paused_and_detached_hosts_are_left_alone(cluster: &TestCluster) {
     add_provisioned(cluster, "held").await;
     for annotation in ["baremetalhost.metal3.io/paused", "baremetalhost.metal3.io/detached"] {
-        cluster.oc(&format!("annotate bmh held {annotation}="));
+        cluster.kubectl(&format!("annotate bmh held {annotation}="));
         set_spec(cluster, "held", NO_IMAGE);
         // The emulator sees hosts change in order, so by now it has seen the edit.
         add_available(cluster, annotation.rsplit('/').next().unwrap()).await;
@@ -78,7 +78,7 @@ async fn paused_and_detached_hosts_are_left_alone(cluster: &TestCluster) {
         assert_eq!((held.provisioning.state, held.powered_on), (Provisioned, true));
         assert_eq!(held.operational_status == OperationalStatus::Detached, annotation.ends_with("detached"));
 
-        cluster.oc(&format!("annotate bmh held {annotation}-"));
+        cluster.kubectl(&format!("annotate bmh held {annotation}-"));
         in_state(cluster, "held", Available).await;
         set_spec(cluster, "held", IMAGE);
         in_state(cluster, "held", Provisioned).await;
@@ -94,7 +94,7 @@ async fn annotations_set_the_hardware(cluster: &TestCluster) {
     assert_eq!(status(&sized).hardware.unwrap().cpu.count, 4);
     assert!(!sized.annotations().contains_key("inspect.metal3.io/hardwaredetails"));
 
-    cluster.oc("annotate --overwrite bmh sized inspect.metal3.io= fauxmetal.test/cpus=64");
+    cluster.kubectl("annotate --overwrite bmh sized inspect.metal3.io= fauxmetal.test/cpus=64");
     let has_grown = |host: &BareMetalHost| status(host).hardware.is_some_and(|hardware| hardware.cpu.count == 64);
     until(&cluster.hosts(), "sized", "is inspected again", has_grown).await;
 }
@@ -120,20 +120,20 @@ async fn a_shared_secret_goes_with_its_last_host(cluster: &TestCluster) {
     let secrets = cluster.api::<Secret>();
     cluster.apply(&[secret("shared"), host("one", "shared"), host("two", "shared")].concat());
     until(&secrets, "shared", "has two owners", |secret| secret.owner_references().len() == 2).await;
-    cluster.oc("delete bmh one");
+    cluster.kubectl("delete bmh one");
     let kept = until(&secrets, "shared", "has one owner", |secret| secret.owner_references().len() == 1).await;
     assert_eq!(kept.finalizers(), ["baremetalhost.metal3.io/secret"]);
     assert_eq!(kept.labels()["environment.metal3.io"], "baremetal");
-    cluster.oc("delete bmh two");
+    cluster.kubectl("delete bmh two");
     gone(&secrets, "shared").await;
 }
 
 async fn a_secret_that_is_gone_holds_up_no_deletion(cluster: &TestCluster) {
     add_provisioned(cluster, "orphan").await;
-    cluster.oc("delete secret orphan --wait=false");
-    cluster.oc(r#"patch secret orphan --type merge -p '{"metadata":{"finalizers":null}}'"#);
+    cluster.kubectl("delete secret orphan --wait=false");
+    cluster.kubectl(r#"patch secret orphan --type merge -p '{"metadata":{"finalizers":null}}'"#);
     until(&cluster.hosts(), "orphan", "misses its Secret", |host| status(host).error_type.is_some()).await;
-    cluster.oc("delete bmh orphan --wait=false");
+    cluster.kubectl("delete bmh orphan --wait=false");
     gone(&cluster.hosts(), "orphan").await;
 }
 
@@ -176,7 +176,7 @@ pub async fn add_provisioned(cluster: &TestCluster, name: &str) {
 }
 
 pub fn set_spec(cluster: &TestCluster, name: &str, spec: &str) {
-    cluster.oc(&format!(r#"patch bmh {name} --type merge -p '{{"spec":{spec}}}'"#));
+    cluster.kubectl(&format!(r#"patch bmh {name} --type merge -p '{{"spec":{spec}}}'"#));
 }
 
 pub fn status(host: &BareMetalHost) -> BareMetalHostStatus {

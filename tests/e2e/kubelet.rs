@@ -87,13 +87,13 @@ async fn a_node_that_is_off_is_lost_and_comes_back(cluster: &TestCluster) {
     until(&pods, "survivor", "is ready", is_ready).await;
     let before = nodes.get("worker-0").await.unwrap();
 
-    cluster.oc("annotate bmh worker-0 reboot.metal3.io/test=");
+    cluster.kubectl("annotate bmh worker-0 reboot.metal3.io/test=");
     let lost = until(&nodes, "worker-0", "is tainted", |node| taints(node).contains(&UNREACHABLE)).await;
     assert_eq!(condition(&lost, "Ready"), "Unknown");
     assert!(cluster.oc("describe node worker-0").contains("NodeStatusUnknown   Kubelet stopped posting node status."));
     until(&pods, "survivor", "is unready", |pod| !is_ready(pod)).await;
 
-    cluster.oc("annotate bmh worker-0 reboot.metal3.io/test-");
+    cluster.kubectl("annotate bmh worker-0 reboot.metal3.io/test-");
     let is_back = |node: &Node| condition(node, "Ready") == "True" && taints(node).is_empty();
     let after = until(&nodes, "worker-0", "is back", is_back).await;
     assert_eq!((after.uid(), &info(&after).machine_id), (before.uid(), &info(&before).machine_id));
@@ -104,12 +104,12 @@ async fn a_node_that_is_off_is_lost_and_comes_back(cluster: &TestCluster) {
 async fn a_deleted_node_returns_after_a_boot(cluster: &TestCluster) {
     let before = cluster.nodes().get("worker-1").await.unwrap();
     let recorder = Recorder::start(cluster.nodes()).await;
-    cluster.oc("delete node worker-1");
+    cluster.kubectl("delete node worker-1");
     gone(&Api::<Lease>::namespaced(cluster.client.clone(), "kube-node-lease"), "worker-1").await;
     cluster.kill("emulator").await;
     cluster.restart();
 
-    cluster.oc("annotate bmh worker-1 reboot.metal3.io=");
+    cluster.kubectl("annotate bmh worker-1 reboot.metal3.io=");
     let after = recorder.until("worker-1", "is back", |seen| seen.object.uid() != before.uid()).await;
     assert_ne!(info(&after).boot_id, info(&before).boot_id);
     assert_eq!(info(&after).machine_id, info(&before).machine_id);
@@ -119,11 +119,11 @@ async fn a_dead_kubelet_finishes_no_pod_until_a_boot(cluster: &TestCluster) {
     let pods = cluster.api::<Pod>();
     inject(cluster, "kubelet-down", "Node", "worker-0");
     until_ready_is(cluster, "worker-0", "Unknown").await;
-    cluster.oc("delete pod survivor --grace-period 1 --wait=false");
+    cluster.kubectl("delete pod survivor --grace-period 1 --wait=false");
     until_a_later_pod_runs(cluster, "later-1").await;
     assert_eq!(json!(pods.get("survivor").await.unwrap().status)["phase"], "Running");
 
-    cluster.oc("annotate bmh worker-0 reboot.metal3.io=");
+    cluster.kubectl("annotate bmh worker-0 reboot.metal3.io=");
     until_ready_is(cluster, "worker-0", "True").await;
     gone(&pods, "survivor").await;
 }
@@ -136,14 +136,14 @@ async fn an_unhealthy_kubelet_starts_no_pod(cluster: &TestCluster) {
     until_a_later_pod_runs(cluster, "later-2").await;
     assert_eq!(pods.get("patient").await.unwrap().status.unwrap().start_time, None);
 
-    cluster.oc("delete fault kubelet-unhealthy");
+    cluster.kubectl("delete fault kubelet-unhealthy");
     until_ready_is(cluster, "worker-0", "True").await;
     until(&pods, "patient", "is ready", is_ready).await;
 }
 
 async fn a_host_that_never_joins_has_no_node(cluster: &TestCluster) {
     inject(cluster, "never-joins", "MachineSet", "worker");
-    cluster.oc("scale machineset worker --replicas 3");
+    cluster.kubectl("scale machineset worker --replicas 3");
     let host = eventually("a third worker is provisioned", async || {
         let hosts = cluster.hosts().list(&Default::default()).await?;
         let mut names = hosts.iter().filter(|host| host.state() == HostState::Provisioned).map(ResourceExt::name_any);
@@ -157,7 +157,7 @@ async fn a_host_that_never_joins_has_no_node(cluster: &TestCluster) {
     until_a_later_pod_runs(cluster, "later-3").await;
     assert_eq!(cluster.nodes().get_opt(&host).await.unwrap(), None);
 
-    cluster.oc("delete fault never-joins");
+    cluster.kubectl("delete fault never-joins");
     until(&cluster.machines(), &machine, "is Running", |machine| machine.phase() == Some(Phase::Running)).await;
 }
 
@@ -167,7 +167,7 @@ fn inject(cluster: &TestCluster, type_: &str, kind: &str, name: &str) {
     let fault =
         json!({"apiVersion": "fauxmetal.test/v1alpha1", "kind": "Fault", "metadata": {"name": type_}, "spec": spec});
     cluster.apply(&fault.to_string());
-    cluster.oc(&format!("wait fault {type_} --for jsonpath={{.status.inForce}}=true --timeout 90s"));
+    cluster.kubectl(&format!("wait fault {type_} --for jsonpath={{.status.inForce}}=true --timeout 90s"));
 }
 
 /// Once a pod that was created later is ready, the kubelets have seen every earlier change too.

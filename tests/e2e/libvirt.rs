@@ -65,17 +65,17 @@ async fn a_pod_fetches_a_page_from_the_other_vm_by_its_services_name(cluster: &T
     let labels = json!({"app": "web"});
     let template = json!({"metadata": {"labels": labels}, "spec": {"containers": container(SERVER, env)}});
     let spec = json!({"selector": {"matchLabels": labels}, "template": template});
-    cluster.oc("patch node worker-0 -p '{\"spec\":{\"unschedulable\":true}}'");
+    cluster.kubectl("patch node worker-0 -p '{\"spec\":{\"unschedulable\":true}}'");
     cluster.apply(
         &json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}).to_string(),
     );
-    cluster.oc("label pod client app=client");
+    cluster.kubectl("label pod client app=client");
     cluster.run("kubectl expose pod client --name witness --port 9000").success();
     cluster.run("kubectl expose deployment web --port 80 --target-port 8080").success();
     let web = web_pod_on(cluster, "worker-1").await;
     let is_running = |pod: &Pod| pod.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Running"));
     until(&cluster.api(), "client", "runs", is_running).await;
-    cluster.oc("patch node worker-0 -p '{\"spec\":{\"unschedulable\":false}}'");
+    cluster.kubectl("patch node worker-0 -p '{\"spec\":{\"unschedulable\":false}}'");
 
     until_client_sees(cluster, "wget -qO- http://web.openshift-machine-api.svc.cluster.local.", "hello from worker-1")
         .await;
@@ -116,14 +116,14 @@ async fn debugging_a_node_gives_a_shell_on_the_guest(cluster: &TestCluster) {
 
 async fn a_scale_down_stops_a_real_container_and_removes_its_vm(cluster: &TestCluster) {
     let machine = cluster.machine_on("worker-1").await;
-    cluster.oc(&format!("annotate machine {machine} {}=yes", keys::DELETE_MACHINE[1]));
-    cluster.oc("scale machineset worker --replicas=1");
+    cluster.kubectl(&format!("annotate machine {machine} {}=yes", keys::DELETE_MACHINE[1]));
+    cluster.kubectl("scale machineset worker --replicas=1");
     cluster.until_removed(&machine, "worker-1").await;
     assert_eq!((domains(cluster).len(), overlays(cluster)), (1, 1));
     assert_eq!(cluster.oc("logs client"), "got SIGTERM on worker-1\n");
     web_pod_on(cluster, "worker-0").await;
     until_client_sees(cluster, "wget -qO- http://web", "hello from worker-0").await;
-    cluster.oc("delete deployment web");
+    cluster.kubectl("delete deployment web");
 }
 
 /// The two run at the same time, since each has to wait for a boot.
@@ -139,7 +139,7 @@ async fn a_vm_reboots_by_redfish_while_a_libvirt_set_goes_from_0_to_1_to_0(clust
         "ignition": {"userDataSecret": "worker-user-data-managed"},
     });
     cluster.apply(&set.to_string());
-    cluster.oc("scale machineset virt --replicas=1");
+    cluster.kubectl("scale machineset virt --replicas=1");
 
     let before = boot_id(&cluster.nodes().get("worker-0").await.unwrap());
     reset(cluster, "worker-0", "ForceOff").await;
@@ -159,7 +159,7 @@ async fn a_vm_reboots_by_redfish_while_a_libvirt_set_goes_from_0_to_1_to_0(clust
     until(&cluster.machines(), &name, "says Shutoff", |machine| instance_state(machine) == "Shutoff").await;
     domain.undefine().unwrap();
     until(&cluster.machines(), &name, "is Failed", |machine| machine.phase() == Some(Phase::Failed)).await;
-    cluster.oc("scale machineset virt --replicas=0");
+    cluster.kubectl("scale machineset virt --replicas=0");
     cluster.until_removed(&name, &name).await;
     assert_eq!((domains(cluster).len(), overlays(cluster)), (1, 1));
 }
@@ -199,8 +199,8 @@ async fn a_vm_whose_machine_went_while_the_emulator_was_down_is_found_and_reaped
     until(&cluster.machines(), "lone", "is Provisioned", |machine| machine.phase() == Some(Phase::Provisioned)).await;
 
     cluster.kill("emulator").await;
-    cluster.oc("patch machine lone --type=merge -p '{\"metadata\":{\"finalizers\":null}}'");
-    cluster.oc("delete machine lone");
+    cluster.kubectl("patch machine lone --type=merge -p '{\"metadata\":{\"finalizers\":null}}'");
+    cluster.kubectl("delete machine lone");
     gone(&cluster.machines(), "lone").await;
     let check = cluster.run("fauxmetal check --settle 0s");
     assert!(check.code == Some(1) && check.stdout.contains("and Machine lone is gone"), "{}", check.stdout);

@@ -213,14 +213,14 @@ async fn settings_may_change_but_not_the_shape(cluster: &TestCluster) {
 async fn up_leaves_the_users_changes_alone(cluster: &TestCluster) {
     let stuck = cluster.machine_on("worker-1").await;
     let hook = json!({"spec": {"lifecycleHooks": {"preDrain": [{"name": "hold", "owner": "test"}]}}});
-    cluster.oc(&format!("patch machine {stuck} --type merge -p '{hook}'"));
-    cluster.oc("scale machineset worker --replicas 0");
+    cluster.kubectl(&format!("patch machine {stuck} --type merge -p '{hook}'"));
+    cluster.kubectl("scale machineset worker --replicas 0");
     until(&cluster.machines(), &stuck, "is Deleting", |machine| machine.phase() == Some(Phase::Deleting)).await;
-    cluster.oc("delete bmh worker-3 --wait=false");
+    cluster.kubectl("delete bmh worker-3 --wait=false");
     gone(&cluster.hosts(), "worker-3").await;
     let drop_rules =
         json!([{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/x-kubernetes-validations"}]);
-    cluster.oc(&format!("patch crd machines.machine.openshift.io --type json -p '{drop_rules}'"));
+    cluster.kubectl(&format!("patch crd machines.machine.openshift.io --type json -p '{drop_rules}'"));
 
     cluster.kill("emulator").await;
     cluster.restart();
@@ -232,7 +232,7 @@ async fn up_leaves_the_users_changes_alone(cluster: &TestCluster) {
     assert!(status.contains(&format!("Machine {stuck}: ")), "{status}");
 
     let machines = Recorder::start(cluster.machines()).await;
-    cluster.oc(&format!(r#"patch machine {stuck} --type merge -p '{{"spec": {{"lifecycleHooks": null}}}}'"#));
+    cluster.kubectl(&format!(r#"patch machine {stuck} --type merge -p '{{"spec": {{"lifecycleHooks": null}}}}'"#));
     machines.until_deleted(&stuck).await;
     assert_eq!(machines.history(&stuck, |machine| machine.phase()), [Some(Phase::Deleting)]);
 }
@@ -307,17 +307,17 @@ async fn run_refuses_a_real_machine_api_and_missing_crds(cluster: &TestCluster) 
     cluster.kill("emulator").await;
     let kubeconfig = format!("--kubeconfig {}", cluster.file("kubeconfig").display());
     let run = format!("fauxmetal run {kubeconfig}");
-    cluster.oc("delete co machine-api");
+    cluster.kubectl("delete co machine-api");
 
     cluster.oc("create deployment machine-api-controllers --image none --replicas 0");
     cluster.run(&run).fails(2, "it has the real Machine API");
     assert_eq!(cluster.all::<ClusterOperator>().get_opt("machine-api").await.unwrap(), None);
-    cluster.oc("delete deployment machine-api-controllers");
+    cluster.kubectl("delete deployment machine-api-controllers");
 
-    cluster.oc("delete crd machinesets.machine.openshift.io");
+    cluster.kubectl("delete crd machinesets.machine.openshift.io");
     cluster.run(&run).fails(2, "lacks the CRDs machinesets.machine.openshift.io");
     cluster.apply(&cluster.fauxmetal("crds"));
-    cluster.oc("wait --for condition=Established crd/machinesets.machine.openshift.io");
+    cluster.kubectl("wait --for condition=Established crd/machinesets.machine.openshift.io");
 
     let emulator = Running::start(&mut cluster.command(&run));
     until(&cluster.all::<ClusterOperator>(), "machine-api", "is back", |operator| operator.status.is_some()).await;

@@ -31,13 +31,13 @@ async fn status_counts_the_members(cluster: &TestCluster) {
     assert!(selector.ends_with(&format!("{}=worker", keys::MACHINE_SET)), "{selector}");
 
     let change = json!({"spec": {"minReadySeconds": 3600, "template": {"metadata": {"labels": {"new": "label"}}}}});
-    cluster.oc(&format!("patch machineset worker --type=merge -p '{change}'"));
+    cluster.kubectl(&format!("patch machineset worker --type=merge -p '{change}'"));
     let set = until(&sets, "worker", "is ready and not available", |set| counts(set) == Some([2, 0, 2, 0])).await;
     assert_eq!(Some(set.status.unwrap().observed_generation), set.metadata.generation);
-    cluster.oc(r#"patch bmh worker-1 --type=merge -p '{"spec":{"online":false}}'"#);
+    cluster.kubectl(r#"patch bmh worker-1 --type=merge -p '{"spec":{"online":false}}'"#);
     until(&sets, "worker", "has one ready", |set| counts(set) == Some([2, 0, 1, 0])).await;
-    cluster.oc(r#"patch machineset worker --type=merge -p '{"spec":{"minReadySeconds":1}}'"#);
-    cluster.oc(r#"patch bmh worker-1 --type=merge -p '{"spec":{"online":true}}'"#);
+    cluster.kubectl(r#"patch machineset worker --type=merge -p '{"spec":{"minReadySeconds":1}}'"#);
+    cluster.kubectl(r#"patch bmh worker-1 --type=merge -p '{"spec":{"online":true}}'"#);
     until(&sets, "worker", "is available again", |set| counts(set) == Some([2, 0, 2, 2])).await;
 }
 
@@ -50,21 +50,21 @@ async fn a_matching_orphan_is_adopted(cluster: &TestCluster) {
     assert_eq!((&*owner.kind, owner.controller, owner.block_owner_deletion), ("MachineSet", Some(true), Some(true)));
     assert_eq!(cluster.members("orphan").await.len(), 1);
 
-    cluster.oc("delete machineset orphan");
+    cluster.kubectl("delete machineset orphan");
     cluster.until_removed("orphan", &host).await;
 }
 
 async fn a_deleted_or_relabelled_machine_is_replaced(cluster: &TestCluster) {
     let before = cluster.members("worker").await;
     let [deleted, relabelled] = [0, 1].map(|index| before[index].name_any());
-    cluster.oc(&format!("delete machine {deleted}"));
-    cluster.oc(&format!("label machine {relabelled} {}-", keys::MACHINE_SET));
+    cluster.kubectl(&format!("delete machine {deleted}"));
+    cluster.kubectl(&format!("label machine {relabelled} {}-", keys::MACHINE_SET));
     let after = cluster.until_running("worker", 2).await;
     assert!(after.iter().all(|machine| ![&deleted, &relabelled].contains(&&machine.name_any())));
 
     let kept = cluster.machines().get(&relabelled).await.unwrap();
     assert_eq!((kept.phase(), kept.owner_references().len()), (Some(Phase::Running), 1));
-    cluster.oc(&format!("delete machine {relabelled}"));
+    cluster.kubectl(&format!("delete machine {relabelled}"));
 }
 
 async fn a_bad_set_says_why_and_disturbs_no_other(cluster: &TestCluster) {
@@ -104,7 +104,7 @@ async fn a_bad_set_says_why_and_disturbs_no_other(cluster: &TestCluster) {
     cluster.scale("worker", 3).await;
     assert!(cluster.members("huge").await.is_empty() && cluster.members("selects-all").await.is_empty());
     let invalid = only_member("bare").await.name_any();
-    cluster.oc("delete machineset selects-all huge misspelt bare");
+    cluster.kubectl("delete machineset selects-all huge misspelt bare");
     gone(&cluster.machines(), &invalid).await;
 }
 
@@ -119,7 +119,7 @@ async fn a_users_host_is_claimed_before_the_spares(cluster: &TestCluster) {
         set.status.as_ref().is_some_and(|status| status.ready_replicas == 1)
     })
     .await;
-    cluster.oc("delete machine any");
+    cluster.kubectl("delete machine any");
     let mut hosts: Vec<_> = cluster
         .until_running("picky", 2)
         .await

@@ -28,10 +28,13 @@ async fn the_node_ref_survives_its_node(cluster: &TestCluster) {
     ] {
         let node = cluster.lone_machine(name).await;
         let before = cluster.machines().get(name).await.unwrap().status.unwrap();
-        cluster.oc(&format!("patch node {node} --type=merge -p '{}'", json!({"metadata": {"finalizers": finalizers}})));
-        cluster.oc(&format!("delete node {node} --wait=false"));
+        cluster.kubectl(&format!(
+            "patch node {node} --type=merge -p '{}'",
+            json!({"metadata": {"finalizers": finalizers}})
+        ));
+        cluster.kubectl(&format!("delete node {node} --wait=false"));
         if name == "foreign" {
-            cluster.oc(&format!(r#"patch node {node} --type=merge -p '{{"metadata":{{"finalizers":null}}}}'"#));
+            cluster.kubectl(&format!(r#"patch node {node} --type=merge -p '{{"metadata":{{"finalizers":null}}}}'"#));
         }
         gone(&cluster.nodes(), &node).await;
         let after = cluster.machines().get(name).await.unwrap().status.unwrap();
@@ -41,11 +44,11 @@ async fn the_node_ref_survives_its_node(cluster: &TestCluster) {
         );
 
         // The Node returns with the next boot, and the nodeRef's UID follows it.
-        cluster.oc(&format!("annotate bmh {node} reboot.metal3.io="));
+        cluster.kubectl(&format!("annotate bmh {node} reboot.metal3.io="));
         let returned = until(&cluster.nodes(), &node, "is back", |_| true).await.uid().unwrap();
         until(&cluster.machines(), name, "has the new UID", |machine| machine.node_ref().unwrap().uid == returned)
             .await;
-        cluster.oc(&format!("delete machine {name}"));
+        cluster.kubectl(&format!("delete machine {name}"));
         recorder.until_deleted(name).await;
         let names = recorder.history(name, |machine| machine.node_ref().map(|node| node.name.clone()));
         assert_eq!(names, [None, Some(node)]);
@@ -73,7 +76,7 @@ async fn the_machines_labels_and_taints_reach_its_node(cluster: &TestCluster) {
         "taints": [{"key": "from-machine", "effect": "PreferNoSchedule"}],
     }});
     cluster.oc("adm taint node worker-0 from-user:PreferNoSchedule");
-    cluster.oc(&format!("patch machine {machine} --type=merge -p '{spec}'"));
+    cluster.kubectl(&format!("patch machine {machine} --type=merge -p '{spec}'"));
     let has_label = |node: &Node| node.labels().get("tier").is_some_and(|tier| tier == "gold");
     let node = until(&cluster.nodes(), "worker-0", "has the label", has_label).await;
     assert_eq!(node.annotations()["note"], "kept");
@@ -81,27 +84,29 @@ async fn the_machines_labels_and_taints_reach_its_node(cluster: &TestCluster) {
     let taints: Vec<_> = node.spec.unwrap().taints.unwrap().into_iter().map(|taint| taint.key).collect();
     assert_eq!(taints, ["from-user", "from-machine"]);
 
-    cluster.oc("label node worker-0 tier-");
+    cluster.kubectl("label node worker-0 tier-");
     until(&cluster.nodes(), "worker-0", "has the label again", has_label).await;
 }
 
 async fn a_new_machine_never_links_to_the_previous_machines_node(cluster: &TestCluster) {
     let host = cluster.lone_machine("first").await;
-    cluster.oc(&format!(r#"patch node {host} --type=merge -p '{{"metadata":{{"finalizers":["example.com/hold"]}}}}'"#));
-    cluster.oc(&format!("annotate machine first {}=never", keys::DELETION_DEADLINE));
-    cluster.oc("delete machine first");
+    cluster.kubectl(&format!(
+        r#"patch node {host} --type=merge -p '{{"metadata":{{"finalizers":["example.com/hold"]}}}}'"#
+    ));
+    cluster.kubectl(&format!("annotate machine first {}=never", keys::DELETION_DEADLINE));
+    cluster.kubectl("delete machine first");
     let left_over = cluster.nodes().get(&host).await.unwrap();
 
     assert_ne!(cluster.lone_machine("second").await, host, "the host was claimed while a Node had its name");
-    cluster.oc(&format!(r#"patch node {host} --type=merge -p '{{"metadata":{{"finalizers":null}}}}'"#));
+    cluster.kubectl(&format!(r#"patch node {host} --type=merge -p '{{"metadata":{{"finalizers":null}}}}'"#));
     assert_eq!(cluster.lone_machine("third").await, host);
     assert_ne!(Some(&cluster.machines().get("third").await.unwrap().node_ref().unwrap().uid), left_over.uid().as_ref());
-    cluster.oc("delete machine second third");
+    cluster.kubectl("delete machine second third");
 }
 
 async fn a_machine_that_loses_its_host_fails(cluster: &TestCluster) {
     let host = cluster.lone_machine("hostless").await;
-    cluster.oc(&format!("delete bmh {host}"));
+    cluster.kubectl(&format!("delete bmh {host}"));
     let failed =
         until(&cluster.machines(), "hostless", "has Failed", |machine| machine.phase() == Some(Phase::Failed)).await;
     assert_eq!(condition(&failed, "InstanceExists").reason.unwrap(), "InstanceMissing");
@@ -113,8 +118,10 @@ async fn a_machine_that_loses_its_host_fails(cluster: &TestCluster) {
         (None, "can't find created instance".into(), vec![])
     );
 
-    cluster.oc(&format!(r#"patch node {host} --type=merge -p '{{"metadata":{{"finalizers":["metal3.io/capbm"]}}}}'"#));
-    cluster.oc("delete machine hostless --wait=false");
+    cluster.kubectl(&format!(
+        r#"patch node {host} --type=merge -p '{{"metadata":{{"finalizers":["metal3.io/capbm"]}}}}'"#
+    ));
+    cluster.kubectl("delete machine hostless --wait=false");
     cluster.until_removed("hostless", &host).await;
 }
 
@@ -132,13 +139,13 @@ async fn an_invalid_machine_is_left_alone_until_it_is_fixed(cluster: &TestCluste
     assert!(machine.status.is_none() && machine.finalizers().is_empty());
 
     cluster.lone_machine("empty").await;
-    cluster.oc("delete machine empty");
+    cluster.kubectl("delete machine empty");
 }
 
 async fn a_deletion_under_way_survives_a_crash(cluster: &TestCluster) {
     let host = cluster.lone_machine("crash").await;
     cluster.fauxmetal("up --delay deprovision=1h");
-    cluster.oc("delete machine crash --wait=false");
+    cluster.kubectl("delete machine crash --wait=false");
     until(&cluster.hosts(), &host, "is deprovisioning", |host| host.state() == HostState::Deprovisioning).await;
     cluster.kill("emulator").await;
     cluster.fauxmetal("up --delay deprovision=0s");

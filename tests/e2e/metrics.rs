@@ -78,7 +78,7 @@ async fn a_shortage_of_hosts_is_a_failed_creation(cluster: &TestCluster, metrics
     });
     let name = waiting.await.name_any();
     metrics.until(&[&sample("mapi_instance_create_failed", &name, r#",reason="InsufficientResources""#, 1)]).await;
-    cluster.oc("delete machineset extra");
+    cluster.kubectl("delete machineset extra");
     let text = metrics.until(&["mapi_machine_items 2"]).await;
     assert!(!text.contains(&format!(r#"created_timestamp_seconds{{name="{name}""#)), "{text}");
 }
@@ -86,7 +86,7 @@ async fn a_shortage_of_hosts_is_a_failed_creation(cluster: &TestCluster, metrics
 async fn blocked_and_forced_deletions_are_counted(cluster: &TestCluster, metrics: &Scraper) {
     let machine = cluster.machine_on("worker-1").await;
     cluster.fauxmetal("fault add deprovision-hang host/worker-1");
-    cluster.oc(&format!("delete machine {machine} --wait=false"));
+    cluster.kubectl(&format!("delete machine {machine} --wait=false"));
     let reason = r#",reason="HostFault""#;
     let lines: [&str; _] = [
         &sample("fauxmetal_machine_deletion_blocked", &machine, reason, 1),
@@ -95,7 +95,7 @@ async fn blocked_and_forced_deletions_are_counted(cluster: &TestCluster, metrics
     ];
     metrics.until(&lines).await;
 
-    cluster.oc(&format!("annotate machine {machine} {}=1s", keys::DELETION_DEADLINE));
+    cluster.kubectl(&format!("annotate machine {machine} {}=1s", keys::DELETION_DEADLINE));
     cluster.until_removed(&machine, "worker-1").await;
     let text = metrics.until(&["fauxmetal_machine_deletions_forced_total 1"]).await;
     assert!(!text.contains("fauxmetal_machine_deletion_blocked{"), "{text}");
@@ -127,7 +127,8 @@ async fn prometheus_parses_the_metrics(cluster: &TestCluster, metrics: &Scraper)
     json_patch::merge(&mut machine, &head);
     machine["spec"]["providerID"] = json!(awkward);
     cluster.apply(&machine.to_string());
-    cluster.oc(r#"patch machine awkward --subresource=status --type=merge -p '{"status":{"phase":"Provisioned"}}'"#);
+    cluster
+        .kubectl(r#"patch machine awkward --subresource=status --type=merge -p '{"status":{"phase":"Provisioned"}}'"#);
     let failure = sample("mapi_instance_update_failed", "awkward", r#",reason="ErrorCheckingProvider""#, 1);
     metrics.until(&[&failure]).await;
     let text = eventually("the Machine is listed", async || {

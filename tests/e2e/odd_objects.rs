@@ -27,12 +27,12 @@ fn findings(cluster: &TestCluster) -> String {
 async fn a_machine_with_a_time_past_ours_is_deleted(cluster: &TestCluster) {
     let host = cluster.lone_machine("late").await;
     let status = json!({"status": {"lastUpdated": "9999-12-31T23:59:59Z"}});
-    cluster.oc(&format!("patch machine late --subresource=status --type=merge -p '{status}'"));
+    cluster.kubectl(&format!("patch machine late --subresource=status --type=merge -p '{status}'"));
     assert!(cluster.until_event("late", "Malformed").await[0].contains("status.lastUpdated"));
     assert!(cluster.fauxmetal("why late").starts_with("Machine late is Running"));
     assert_eq!(cluster.status()["machines"], json!({"Running": 3}));
 
-    cluster.oc("delete machine late --timeout=90s");
+    cluster.kubectl("delete machine late --timeout=90s");
     cluster.until_free(&host).await;
 }
 
@@ -41,7 +41,7 @@ async fn an_unreadable_object_is_named_and_fails_the_check(cluster: &TestCluster
     // The schema allows this offset. The webhook would refuse it, but is passed over while the emulator is down.
     cluster.kill("emulator").await;
     let taint = json!({"key": "a", "effect": "NoExecute", "timeAdded": "2001-01-01T00:00:00+99:00"});
-    cluster.oc(&format!("patch machine odd --type=merge -p '{}'", json!({"spec": {"taints": [taint]}})));
+    cluster.kubectl(&format!("patch machine odd --type=merge -p '{}'", json!({"spec": {"taints": [taint]}})));
     cluster.restart();
 
     let why: Value = cluster.run("fauxmetal why odd -o json").json();
@@ -51,7 +51,7 @@ async fn an_unreadable_object_is_named_and_fails_the_check(cluster: &TestCluster
     assert!(found.starts_with(r#""unreadable-object" "Machine odd cannot be read: spec.taints"#), "{found}");
     assert_eq!(cluster.hosts().get(&host).await.unwrap().state(), HostState::Provisioned);
 
-    cluster.oc("delete machine odd --timeout=90s");
+    cluster.kubectl("delete machine odd --timeout=90s");
     cluster.until_free(&host).await;
     cluster.fauxmetal("check");
 }
@@ -60,11 +60,11 @@ async fn the_node_of_a_deleted_host_is_lost_while_a_hook_holds_its_machine(clust
     let host = cluster.lone_machine("hooked").await;
     let hooks = |hooks: Value| json!({"spec": {"lifecycleHooks": {"preTerminate": hooks}}});
     patch(&cluster.machines(), "hooked", hooks(json!([{"name": "backup", "owner": "storage"}]))).await;
-    cluster.oc("delete machine hooked --wait=false");
+    cluster.kubectl("delete machine hooked --wait=false");
     cluster.until_blocked("hooked", "PreTerminateHook").await;
 
-    cluster.oc(&format!("delete bmh {host} --timeout=90s"));
-    cluster.oc(&format!("wait node {host} --for=condition=Ready=Unknown --timeout=90s"));
+    cluster.kubectl(&format!("delete bmh {host} --timeout=90s"));
+    cluster.kubectl(&format!("wait node {host} --for=condition=Ready=Unknown --timeout=90s"));
     patch(&cluster.machines(), "hooked", hooks(Value::Null)).await;
     cluster.until_removed("hooked", &host).await;
 }

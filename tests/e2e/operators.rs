@@ -15,7 +15,7 @@ async fn a_disabled_controller_leaves_its_work_to_the_user() {
     cluster.until_running("worker", 2).await;
     gone(&configurations, "machine-api").await;
 
-    cluster.oc("scale machineset worker --replicas=3");
+    cluster.kubectl("scale machineset worker --replicas=3");
     cluster.kill("emulator").await;
     cluster.restart();
     // The emulator has listed the set, and has since had time for many writes.

@@ -52,7 +52,7 @@ async fn a_stateful_set_comes_and_goes(cluster: &TestCluster) {
     let recorder = Recorder::start(cluster.api::<Pod>()).await;
     cluster.apply(&workload("StatefulSet", "db", json!({"replicas": 3})));
     cluster.oc("rollout status statefulset db --timeout 90s");
-    cluster.oc("scale statefulset db --replicas 1");
+    cluster.kubectl("scale statefulset db --replicas 1");
     recorder.until_deleted("db-1").await;
     assert_eq!(recorder.history("db-1", phase), ["Pending", "Running", "Succeeded"]);
     until_there_are(cluster, "db", 1).await;
@@ -68,7 +68,7 @@ fn jobs_succeed_and_fail(cluster: &TestCluster) {
         cluster.apply(&workload("Job", name, json!({"selector": null, "backoffLimit": limit, "template": template})));
     }
     for (name, _, _, condition) in jobs {
-        cluster.oc(&format!("wait job {name} --for condition={condition} --timeout 90s"));
+        cluster.kubectl(&format!("wait job {name} --for condition={condition} --timeout 90s"));
     }
     assert_eq!(cluster.oc("get pods -l app=bad -o jsonpath={..state.terminated.exitCode}"), "3");
 }
@@ -87,7 +87,7 @@ async fn a_pod_goes_through_its_init_containers_to_its_gate(cluster: &TestCluste
     assert!(cluster.oc("get pod gated").contains("2/2"));
 
     let gate = json!({"status": {"conditions": [{"type": "example.com/lb", "status": "True"}]}});
-    cluster.oc(&format!("patch pod gated --subresource status -p '{gate}'"));
+    cluster.kubectl(&format!("patch pod gated --subresource status -p '{gate}'"));
     until(&cluster.api(), "gated", "is ready", is_ready).await;
 }
 
@@ -123,12 +123,12 @@ async fn a_stubborn_pod_is_killed_and_keeps_its_finalizer(cluster: &TestCluster)
     let metadata = json!({"annotations": {keys::STOP_AFTER: "never"}, "finalizers": ["example.com/hold"]});
     cluster.apply(&bound_pod("stubborn", "worker-1", json!({"metadata": metadata})));
     until(&pods, "stubborn", "is ready", is_ready).await;
-    cluster.oc("delete pod stubborn --grace-period 1 --wait=false");
+    cluster.kubectl("delete pod stubborn --grace-period 1 --wait=false");
     let pod = until(&pods, "stubborn", "is let go", |pod| pod.metadata.deletion_grace_period_seconds == Some(0)).await;
     assert_eq!(phase(&pod), "Failed");
     assert_eq!(json!(pod.status)["containerStatuses"][0]["state"]["terminated"]["exitCode"], 137);
     assert_eq!(pod.metadata.finalizers.unwrap(), ["example.com/hold"]);
-    cluster.oc(r#"patch pod stubborn --type merge -p '{"metadata": {"finalizers": null}}'"#);
+    cluster.kubectl(r#"patch pod stubborn --type merge -p '{"metadata": {"finalizers": null}}'"#);
     gone(&pods, "stubborn").await;
 }
 

@@ -31,7 +31,7 @@ pub async fn retarget(cluster: &TestCluster, pool: &str, change: impl FnOnce()) 
 }
 
 pub fn wait_for_update(cluster: &TestCluster, pool: &str) {
-    cluster.oc(&format!("wait mcp/{pool} --for=condition=Updated --timeout=3m"));
+    cluster.kubectl(&format!("wait mcp/{pool} --for=condition=Updated --timeout=3m"));
 }
 
 pub fn boot_id(node: &Node) -> String {
@@ -114,7 +114,7 @@ fn check_finds_nothing_afterwards(cluster: &TestCluster) {
 async fn ten_workers_go_three_at_a_time_and_back(cluster: &TestCluster) {
     let first = cluster.all::<MachineConfigPool>().get("worker").await.unwrap();
     assert!(first.is_updated(), "up returned before the pool was updated");
-    cluster.oc(r#"patch mcp worker --type=merge -p '{"spec":{"maxUnavailable":3}}'"#);
+    cluster.kubectl(r#"patch mcp worker --type=merge -p '{"spec":{"maxUnavailable":3}}'"#);
     workload(cluster, "web", 4, 3).await;
     let nodes = Recorder::start(cluster.nodes()).await;
     let pods = Recorder::start(Api::<Pod>::namespaced(cluster.client.clone(), "default")).await;
@@ -167,7 +167,7 @@ scenarios! {
 
 fn the_cordoned_node_example_names_its_release(cluster: &TestCluster) {
     assert!(cluster.example("cordoned-node.sh").contains("To release it: kubectl uncordon worker-0"));
-    cluster.oc(r#"patch mcp worker --type=merge -p '{"spec":{"maxUnavailable":1}}'"#);
+    cluster.kubectl(r#"patch mcp worker --type=merge -p '{"spec":{"maxUnavailable":1}}'"#);
 }
 
 fn the_pool_counts_example_passes(cluster: &TestCluster) {
@@ -187,15 +187,15 @@ async fn a_broken_config_touches_no_node_and_clears_once_fixed(cluster: &TestClu
         machine_config("50-file", "worker", json!({"config": config}))
     };
     cluster.apply(&with_path("var/lib/kubelet/config.json"));
-    cluster.oc("wait mcp/worker --for=condition=RenderDegraded --timeout=1m");
-    cluster.oc("wait co/machine-config --for=condition=Upgradeable=false --timeout=1m");
+    cluster.kubectl("wait mcp/worker --for=condition=RenderDegraded --timeout=1m");
+    cluster.kubectl("wait co/machine-config --for=condition=Upgradeable=false --timeout=1m");
     let answer = until_why_says(cluster, "mcp/worker", "path not absolute").await;
     assert!(answer.contains("kubectl edit machineconfig 50-file"), "{answer}");
 
     let target = retarget(cluster, "worker", || cluster.apply(&with_path("/var/lib/kubelet/config.json"))).await;
     wait_for_update(cluster, "worker");
-    cluster.oc("wait mcp/worker --for=condition=Degraded=false --timeout=1m");
-    cluster.oc("wait co/machine-config --for=condition=Upgradeable --timeout=1m");
+    cluster.kubectl("wait mcp/worker --for=condition=Degraded=false --timeout=1m");
+    cluster.kubectl("wait co/machine-config --for=condition=Upgradeable --timeout=1m");
     nodes.until("worker-0", "is updated", |seen| annotation(&seen.object, keys::CURRENT_CONFIG) == target).await;
     assert_eq!(
         nodes.history("worker-0", |node| annotation(node, keys::CONFIG_STATE).to_owned()),
@@ -225,19 +225,19 @@ async fn a_machine_goes_in_the_middle_of_its_nodes_update(cluster: &TestCluster)
     let node = cluster.oc("-n default get pods -l app=db -o jsonpath={.items[0].spec.nodeName}");
     let machine = cluster.machine_on(&node).await;
     let hook = json!({"spec": {"lifecycleHooks": {"preTerminate": [{"name": "hold", "owner": "test"}]}}});
-    cluster.oc(&format!("patch machine {machine} --type=merge -p '{hook}'"));
+    cluster.kubectl(&format!("patch machine {machine} --type=merge -p '{hook}'"));
     let nodes = Recorder::start(cluster.nodes()).await;
     add_argument(cluster, "worker", "leaving").await;
     let answer = until_why_says(cluster, "pool/worker", "PodDisruptionBudget default/db allows 0 disruptions").await;
     assert!(answer.contains("kubectl -n default edit pdb db"), "{answer}");
 
-    cluster.oc(&format!("annotate machine {machine} {}=yes", keys::DELETE_MACHINE[0]));
-    cluster.oc("scale machineset worker --replicas=2");
+    cluster.kubectl(&format!("annotate machine {machine} {}=yes", keys::DELETE_MACHINE[0]));
+    cluster.kubectl("scale machineset worker --replicas=2");
     until_why_says(cluster, &format!("node/{node}"), "its update is given up").await;
     cluster.oc("-n default delete pdb db");
     // The hook blocks the deletion, and the other Nodes are updated meanwhile.
-    cluster.oc("wait mcp/worker --for=jsonpath={.status.readyMachineCount}=2 --timeout=2m");
-    cluster.oc(&format!(r#"patch machine {machine} --type=merge -p '{{"spec":{{"lifecycleHooks":null}}}}'"#));
+    cluster.kubectl("wait mcp/worker --for=jsonpath={.status.readyMachineCount}=2 --timeout=2m");
+    cluster.kubectl(&format!(r#"patch machine {machine} --type=merge -p '{{"spec":{{"lifecycleHooks":null}}}}'"#));
     gone(&cluster.machines(), &machine).await;
     wait_for_update(cluster, "worker");
     nodes.until_deleted(&node).await;
@@ -255,7 +255,7 @@ async fn a_new_node_is_created_on_the_pools_config(cluster: &TestCluster) {
 async fn check_finds_a_stale_count_and_an_unselected_config(cluster: &TestCluster) {
     cluster.fauxmetal("check");
     cluster.kill("emulator").await;
-    cluster.oc("label node -l node-role.kubernetes.io/worker node-role.kubernetes.io/infra=");
+    cluster.kubectl("label node -l node-role.kubernetes.io/worker node-role.kubernetes.io/infra=");
     cluster.apply(&machine_config("50-lost", "role", json!({})));
     let report = cluster.run("fauxmetal check --settle 0s");
     assert_eq!(report.code, Some(1));

@@ -87,7 +87,7 @@ async fn a_profile_takes_one_reboot_and_its_deletion_another(cluster: &TestClust
         pool.is_updated() && pool.spec.configuration.source.len() == first.source.len() + 3
     })
     .await;
-    cluster.oc("wait performanceprofile/rt --for=condition=Available --timeout=1m");
+    cluster.kubectl("wait performanceprofile/rt --for=condition=Available --timeout=1m");
     cluster
         .oc("wait -n openshift-cluster-node-tuning-operator tuned/openshift-node-performance-rt --for=condition=Valid");
 
@@ -103,7 +103,7 @@ async fn a_profile_takes_one_reboot_and_its_deletion_another(cluster: &TestClust
         assert!(arguments.contains(expected), "{arguments}");
     }
 
-    cluster.oc("delete performanceprofile rt");
+    cluster.kubectl("delete performanceprofile rt");
     until(&pools, "worker", "is as before", |pool| pool.is_updated() && pool.spec.configuration == first).await;
     assert_eq!(status_of(cluster, "worker-1")["allocatable"], plain["allocatable"]);
     let last = boot_id(&cluster.nodes().get("worker-1").await.unwrap());
@@ -120,12 +120,12 @@ async fn a_kubelet_config_sets_max_pods(cluster: &TestCluster) {
           machineConfigPoolSelector: {matchLabels: {pools.operator.machineconfiguration.openshift.io/worker: ''}}
           kubeletConfig: {maxPods: 500, systemReserved: {cpu: '1'}}";
     retarget(cluster, "worker", || cluster.apply(config)).await;
-    cluster.oc("wait kubeletconfig/dense --for=condition=Success --timeout=1m");
+    cluster.kubectl("wait kubeletconfig/dense --for=condition=Success --timeout=1m");
     wait_for_update(cluster, "worker");
     let allocatable = status_of(cluster, "worker-1")["allocatable"].take();
     assert_eq!([&allocatable["pods"], &allocatable["cpu"]], ["500", "15"]);
 
-    cluster.oc("delete kubeletconfig dense --wait=false");
+    cluster.kubectl("delete kubeletconfig dense --wait=false");
     gone(&cluster.all::<KubeletConfig>(), "dense").await;
     assert_eq!(cluster.oc("get mc 99-worker-generated-kubelet --ignore-not-found"), "");
 }

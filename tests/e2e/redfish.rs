@@ -187,7 +187,7 @@ async fn a_session_ends_with_logout_or_a_new_password(cluster: &TestCluster) {
     assert_error(using(&first, Method::GET, ""), 401, "credentials").await;
     assert_eq!(using(&second, Method::GET, "").send().await.unwrap().status(), StatusCode::OK);
 
-    cluster.oc(r#"patch secret worker-3-bmc-secret -p '{"stringData":{"password":"new\n"}}'"#);
+    cluster.kubectl(r#"patch secret worker-3-bmc-secret -p '{"stringData":{"password":"new\n"}}'"#);
     eventually("the new password works", async || Ok(login("new").send().await?.error_for_status()?)).await;
     assert_error(using(&second, Method::GET, ""), 401, "credentials").await;
 }

@@ -44,14 +44,14 @@ async fn refused_hosts_are_passed_over_and_named(cluster: &TestCluster, denials:
 
     denials.lift_all().await;
     denials.until_none_is_published().await;
-    cluster.oc("delete machineset second --cascade=foreground");
+    cluster.kubectl("delete machineset second --cascade=foreground");
 }
 
 async fn machines_that_cannot_be_deleted_keep_no_others(cluster: &TestCluster, denials: &Denials<'_>) {
     let kept = cluster.scale("worker", 12).await.iter().take(8).map(ResourceExt::name_any).collect_vec();
-    cluster.oc(&format!("annotate machine {} {}=yes", kept.join(" "), keys::DELETE_MACHINE[0]));
+    cluster.kubectl(&format!("annotate machine {} {}=yes", kept.join(" "), keys::DELETE_MACHINE[0]));
     denials.deny(("delete", "machines"), &kept).await;
-    cluster.oc("scale machineset worker --replicas=0");
+    cluster.kubectl("scale machineset worker --replicas=0");
 
     assert_eq!(cluster.until_running("worker", 8).await.iter().map(ResourceExt::name_any).collect_vec(), kept);
     let why = denials.until_explained("machineset/worker", &kept[7]).await;
@@ -65,9 +65,9 @@ async fn machines_that_cannot_be_deleted_keep_no_others(cluster: &TestCluster, d
 async fn a_deletion_names_its_refused_host_and_is_not_forced(cluster: &TestCluster, denials: &Denials<'_>) {
     let machine = cluster.scale("worker", 1).await.remove(0);
     let (name, host) = (machine.name_any(), machine.node_ref().unwrap().name.clone());
-    cluster.oc(&format!("annotate machine {name} {}=0s", keys::DELETION_DEADLINE));
+    cluster.kubectl(&format!("annotate machine {name} {}=0s", keys::DELETION_DEADLINE));
     denials.deny(("patch", "baremetalhosts"), &[&host]).await;
-    cluster.oc("scale machineset worker --replicas=0");
+    cluster.kubectl("scale machineset worker --replicas=0");
 
     let why = denials.until_explained(&name, &host).await;
     assert!(why["reason"] == "WriteRefused" && !why.to_string().contains("is deprovisioning"), "{why:#}");
@@ -88,8 +88,8 @@ async fn a_deletion_names_its_refused_host_and_is_not_forced(cluster: &TestClust
 
 async fn a_quota_is_named(cluster: &TestCluster, denials: &Denials<'_>) {
     cluster.oc("create quota two --hard=count/machines.machine.openshift.io=2");
-    cluster.oc("wait quota two --for=jsonpath={.status.used} --timeout=90s");
-    cluster.oc("scale machineset worker --replicas=3");
+    cluster.kubectl("wait quota two --for=jsonpath={.status.used} --timeout=90s");
+    cluster.kubectl("scale machineset worker --replicas=3");
     cluster.until_running("worker", 1).await;
     eventually("why and status name the quota", async || {
         for answer in [cluster.fauxmetal("why machineset/worker"), cluster.fauxmetal("status")] {
@@ -99,7 +99,7 @@ async fn a_quota_is_named(cluster: &TestCluster, denials: &Denials<'_>) {
     })
     .await;
 
-    cluster.oc("delete quota two");
+    cluster.kubectl("delete quota two");
     cluster.until_running("worker", 3).await;
     denials.until_none_is_published().await;
 }

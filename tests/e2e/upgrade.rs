@@ -85,7 +85,7 @@ async fn its_held_deletion_finishes(cluster: &TestCluster) {
     assert_eq!(why["reason"], "DisruptionBudget", "{why:#}");
     cluster.oc("get pod db");
 
-    cluster.oc("delete poddisruptionbudget db");
+    cluster.kubectl("delete poddisruptionbudget db");
     cluster.until_removed(&machine, "worker-1").await;
     cluster.until_free("worker-1").await;
     assert_eq!(cluster.status()["machines"], json!({"Running": 2}));

@@ -78,7 +78,7 @@ async fn an_hpa_scales_a_set_to_its_minimum(cluster: &TestCluster) {
     cluster.until_running(SET, 3).await;
     // It gets as far as asking for metrics only if it accepts the set's selector.
     cluster.until_event(SET, "FailedGetResourceMetric").await;
-    cluster.oc(&format!("delete hpa {SET}"));
+    cluster.kubectl(&format!("delete hpa {SET}"));
 }
 
 async fn until_a_heartbeat(cluster: &TestCluster, node: &str) {
@@ -120,7 +120,7 @@ spec:
     let pods_left = async || cluster.all::<Pod>().list(&on_node).await.unwrap().items.len();
     assert!(pods_left().await > 2);
 
-    cluster.oc(&format!("delete machine {} --wait=false", machine.name_any()));
+    cluster.kubectl(&format!("delete machine {} --wait=false", machine.name_any()));
     eventually("a poll finds the Node nearly drained", async || {
         // The interval is what is tested: any of these reads fails if the teardown fits between two polls.
         tokio::time::sleep(POLL).await;
@@ -168,7 +168,7 @@ async fn a_custom_node_condition_outlasts_heartbeats_and_is_remediated(cluster: 
     until_event(cluster, "MachineHealthCheck", SET, "RemediationRestricted").await;
     assert_eq!(cluster.members(SET).await, members);
 
-    cluster.oc(&format!(r#"patch mhc {SET} --type=merge -p '{{"spec":{{"maxUnhealthy":"100%"}}}}'"#));
+    cluster.kubectl(&format!(r#"patch mhc {SET} --type=merge -p '{{"spec":{{"maxUnhealthy":"100%"}}}}'"#));
     for machine in &members[..2] {
         until_event(cluster, "Machine", &machine.name_any(), "MachineDeleted").await;
     }
@@ -178,7 +178,7 @@ async fn a_custom_node_condition_outlasts_heartbeats_and_is_remediated(cluster: 
 /// As upstream, this needs a health check: a Machine by itself stays `Running` without its Node.
 async fn a_set_recovers_from_a_deleted_node(cluster: &TestCluster) {
     let machine = cluster.members(SET).await.remove(0);
-    cluster.oc(&format!("delete node {}", node_name(&machine)));
+    cluster.kubectl(&format!("delete node {}", node_name(&machine)));
     gone(&cluster.machines(), &machine.name_any()).await;
     cluster.until_running(SET, 3).await;
     let is_well = |check: &MachineHealthCheck| check.status.as_ref().unwrap().current_healthy == 3;

@@ -29,9 +29,9 @@ async fn machine_without_a_host(cluster: &TestCluster, set: &str, selector: Valu
     let mut picky = machine_set(set, 1);
     picky["spec"]["template"]["spec"]["providerSpec"]["value"]["hostSelector"] = selector;
     cluster.apply(&picky.to_string());
-    cluster.oc(&format!("wait machineset {set} --for=jsonpath={{.status.replicas}}=1 --timeout=90s"));
+    cluster.kubectl(&format!("wait machineset {set} --for=jsonpath={{.status.replicas}}=1 --timeout=90s"));
     let machine = cluster.members(set).await.remove(0).metadata.name.unwrap();
-    cluster.oc(&format!("wait machine {machine} --for=jsonpath={{.status.errorReason}} --timeout=90s"));
+    cluster.kubectl(&format!("wait machine {machine} --for=jsonpath={{.status.errorReason}} --timeout=90s"));
     machine
 }
 
@@ -49,14 +49,14 @@ async fn a_machine_host_or_node_that_is_not_up_is_explained(cluster: &TestCluste
     );
 
     let fault = cluster.fauxmetal("fault add never-joins host/worker-3");
-    cluster.oc("label bmh worker-3 rack=z");
-    cluster.oc(&format!("wait machine {machine} --for=jsonpath={{.status.phase}}=Provisioned --timeout=90s"));
+    cluster.kubectl("label bmh worker-3 rack=z");
+    cluster.kubectl(&format!("wait machine {machine} --for=jsonpath={{.status.phase}}=Provisioned --timeout=90s"));
     let release = format!("To release it: kubectl delete fault {fault}");
     assert_says(cluster, &format!("machines/{machine}"), &["its Node has not registered", "never-joins", &release]);
-    cluster.oc("delete machineset picky --cascade=foreground");
+    cluster.kubectl("delete machineset picky --cascade=foreground");
     cluster.fauxmetal("fault clear --all");
 
-    cluster.oc(&format!("annotate bmh worker-0 {}/fence=", keys::REBOOT));
+    cluster.kubectl(&format!("annotate bmh worker-0 {}/fence=", keys::REBOOT));
     until(&cluster.nodes(), "worker-0", "is lost", |node| json!(node.spec)["taints"].is_array()).await;
     assert_says(
         cluster,
@@ -78,7 +78,7 @@ async fn the_suggested_host_is_one_that_the_machine_takes(cluster: &TestCluster)
     let release = why["release"].as_str().unwrap();
     assert!(release.ends_with(&kubeconfig), "{release}");
     cluster.run(release).success();
-    cluster.oc(&format!("wait machine {machine} --for=jsonpath={{.status.phase}}=Running --timeout=90s"));
+    cluster.kubectl(&format!("wait machine {machine} --for=jsonpath={{.status.phase}}=Running --timeout=90s"));
 }
 
 /// The Machines `budget`, `hook` and `host`, which were deleted with the emulator down. Each is named after what holds it.
@@ -96,10 +96,10 @@ impl StuckMachines {
         let hooks = json!({"preTerminate": [{"name": "backup", "owner": "storage"}]});
         patch(&cluster.machines(), "hook", json!({"spec": {"lifecycleHooks": hooks}})).await;
         let host = cluster.lone_machine("host").await;
-        cluster.oc(&format!("annotate bmh {host} {}=", keys::PAUSED));
+        cluster.kubectl(&format!("annotate bmh {host} {}=", keys::PAUSED));
 
         cluster.kill("emulator").await;
-        cluster.oc("delete machine budget hook host --wait=false");
+        cluster.kubectl("delete machine budget hook host --wait=false");
         Self { node_under_budget: node, paused_host: host }
     }
 
@@ -128,9 +128,9 @@ fn a_stuck_machine_is_explained_without_the_emulator(cluster: &TestCluster, stuc
 /// With upstream's CRDs, and without any annotation or object of ours, the cluster looks like a real one.
 async fn a_real_clusters_stuck_machine_is_explained(cluster: &TestCluster, stuck: &StuckMachines, folder: &Path) {
     cluster.use_upstream_crds(folder).await;
-    cluster.oc("delete crd faults.fauxmetal.test");
+    cluster.kubectl("delete crd faults.fauxmetal.test");
     cluster.oc("-n fauxmetal delete configmap settings");
-    cluster.oc(&format!("annotate machines,bmh --all {}- {}-", keys::INSTANCE, keys::CLAIMED_BY));
-    cluster.oc(&format!("label nodes --all {}-", keys::BACKEND));
+    cluster.kubectl(&format!("annotate machines,bmh --all {}- {}-", keys::INSTANCE, keys::CLAIMED_BY));
+    cluster.kubectl(&format!("label nodes --all {}-", keys::BACKEND));
     stuck.assert_explained(cluster, "nothing will force it");
 }

@@ -65,6 +65,12 @@ impl TestCluster {
         self.run(&format!("oc {arguments}")).success()
     }
 
+    /// As [`Self::oc`], for the verbs that the two share. kubectl starts in a third of the time.
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &str) -> String {
+        self.run(&format!("kubectl {arguments}")).success()
+    }
+
     /// Runs `fauxmetal`, asserts that it succeeds, and gives its stdout.
     #[track_caller]
     pub fn fauxmetal(&self, arguments: &str) -> String {

@@ -76,7 +76,7 @@ impl TestCluster {
     }
 
     pub async fn scale(&self, set: &str, replicas: usize) -> Vec<Machine> {
-        self.oc(&format!("scale machineset {set} --replicas={replicas}"));
+        self.kubectl(&format!("scale machineset {set} --replicas={replicas}"));
         self.until_running(set, replicas).await
     }
 

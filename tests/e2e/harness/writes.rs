@@ -18,7 +18,9 @@ impl TestCluster {
 
     fn count_writes(&self, is_counted: impl Fn(&str) -> bool) -> Writes {
         let mut counts = Writes::new();
-        for line in self.oc("get --raw /metrics").lines().filter(|line| line.starts_with("apiserver_request_total{")) {
+        for line in
+            self.kubectl("get --raw /metrics").lines().filter(|line| line.starts_with("apiserver_request_total{"))
+        {
             let label = |name: &str| line.split(&format!(",{name}=\"")).nth(1).unwrap().split('"').next().unwrap();
             if is_counted(line) && !["GET", "LIST", "WATCH"].contains(&label("verb")) {
                 let count: f64 = line.rsplit(' ').next().unwrap().parse().unwrap();

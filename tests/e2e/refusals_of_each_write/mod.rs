@@ -81,7 +81,7 @@ async fn deny_in_turn(rows: &[Row], hosts: usize, bystander: Fixture) {
     let delay = lifted.elapsed();
     assert!(delay <= HEALED_WITHIN, "it took {delay:?} until every write was made");
     for (number, row) in rows.iter().enumerate() {
-        cluster.oc(&format!("wait {} --timeout=90s", objects(number).fill_in(row.healed)));
+        cluster.kubectl(&format!("wait {} --timeout=90s", objects(number).fill_in(row.healed)));
     }
     eprintln!("every write was made after {delay:.1?}, and every outcome seen after {:.1?}", lifted.elapsed());
 }
@@ -93,7 +93,7 @@ async fn deny_and_ask_why(row: &Row, objects: &Objects<'_>, denials: &Denials<'_
     denials.deny(row.write, &[&target]).await;
     match row.trigger {
         Trigger::Create(fixture) => objects.create(fixture).await,
-        Trigger::Oc(arguments) => _ = objects.cluster.oc(&objects.fill_in(arguments)),
+        Trigger::Kubectl(arguments) => _ = objects.cluster.kubectl(&objects.fill_in(arguments)),
     }
     denials.until_explained(&objects.fill_in(row.waiter), &target).await;
 }

@@ -2,7 +2,7 @@
 //!
 //! In a row, `{name}` stands for the name of the row's own objects, and `{host}` for its host and Node.
 
-use self::Trigger::{Create, Oc};
+use self::Trigger::{Create, Kubectl};
 use super::fixtures::Fixture::{self, *};
 use crate::harness::Write;
 
@@ -15,13 +15,13 @@ pub struct Row {
     pub trigger: Trigger,
     /// The argument of `why`.
     pub waiter: &'static str,
-    /// The arguments of the `oc wait` that ends once the write has been made.
+    /// The arguments of the `kubectl wait` that ends once the write has been made.
     pub healed: &'static str,
 }
 
 pub enum Trigger {
     Create(Fixture),
-    Oc(&'static str),
+    Kubectl(&'static str),
 }
 
 const fn row(
@@ -35,9 +35,9 @@ const fn row(
     Row { write, target, given, trigger, waiter, healed }
 }
 
-const DELETE_MACHINE: Trigger = Oc("delete machine {name} --wait=false");
-const DELETE_NODE: Trigger = Oc("delete node {host}");
-const DELETE_PROFILE: Trigger = Oc("delete performanceprofile {name} --wait=false");
+const DELETE_MACHINE: Trigger = Kubectl("delete machine {name} --wait=false");
+const DELETE_NODE: Trigger = Kubectl("delete node {host}");
+const DELETE_PROFILE: Trigger = Kubectl("delete performanceprofile {name} --wait=false");
 
 const SET_IS_READY: &str = "machineset/{name} --for=jsonpath={.status.readyReplicas}=1";
 const MACHINE_RUNS: &str = "machine/{name} --for=jsonpath={.status.phase}=Running";
@@ -51,21 +51,21 @@ const PROFILE_IS_GONE: &str = "performanceprofile/{name} --for=delete";
 
 #[rustfmt::skip]
 pub const OF_MACHINES: &[Row] = &[
-    row(("create", "machines"), "{name}-", Set, Oc("scale machineset {name} --replicas=1"), "machineset/{name}", SET_IS_READY),
+    row(("create", "machines"), "{name}-", Set, Kubectl("scale machineset {name} --replicas=1"), "machineset/{name}", SET_IS_READY),
     row(("patch", "machines"), "{name}", Host, Create(Machine), "{name}", MACHINE_RUNS),
     row(("patch", "machines/status"), "{name}", Host, Create(Machine), "{name}", MACHINE_RUNS),
-    row(("delete", "machines"), "{name}-", ReadySet, Oc("scale machineset {name} --replicas=0"), "machineset/{name}", "node/{host} --for=delete"),
+    row(("delete", "machines"), "{name}-", ReadySet, Kubectl("scale machineset {name} --replicas=0"), "machineset/{name}", "node/{host} --for=delete"),
     row(("patch", "machinesets"), "{name}", Host, Create(Set), "machineset/{name}", "machineset/{name} --for=jsonpath={.metadata.annotations.machine\\\\.openshift\\\\.io/vCPU}"),
-    row(("patch", "machinesets/status"), "{name}", Set, Oc("scale machineset {name} --replicas=1"), "machineset/{name}", SET_IS_READY),
+    row(("patch", "machinesets/status"), "{name}", Set, Kubectl("scale machineset {name} --replicas=1"), "machineset/{name}", SET_IS_READY),
     row(("patch", "baremetalhosts"), "{host}", Machine, DELETE_MACHINE, "{name}", MACHINE_IS_GONE),
     row(("patch", "baremetalhosts/status"), "{host}", Machine, DELETE_MACHINE, "{name}", MACHINE_IS_GONE),
-    row(("patch", "secrets"), "{host}-bmc-secret", Machine, Oc("label secret {host}-bmc-secret environment.metal3.io-"), "host/{host}", "secret/{host}-bmc-secret --for=jsonpath={.metadata.labels}"),
+    row(("patch", "secrets"), "{host}-bmc-secret", Machine, Kubectl("label secret {host}-bmc-secret environment.metal3.io-"), "host/{host}", "secret/{host}-bmc-secret --for=jsonpath={.metadata.labels}"),
     row(("create", "nodes"), "{host}", Host, Create(Machine), "{name}", MACHINE_RUNS),
     row(("patch", "nodes"), "{host}", Machine, DELETE_MACHINE, "{name}", MACHINE_IS_GONE),
-    row(("patch", "nodes/status"), "{host}", Machine, Oc("annotate bmh {host} reboot.metal3.io/off="), "node/{host}", "node/{host} --for=condition=Ready=Unknown"),
+    row(("patch", "nodes/status"), "{host}", Machine, Kubectl("annotate bmh {host} reboot.metal3.io/off="), "node/{host}", "node/{host} --for=condition=Ready=Unknown"),
     row(("delete", "nodes"), "{host}", Machine, DELETE_MACHINE, "{name}", MACHINE_IS_GONE),
     row(("create", "leases"), "{host}", Host, Create(Machine), "node/{host}", "-n kube-node-lease lease/{host} --for=create"),
-    row(("patch", "leases"), "{host}", Machine, Oc(r#"-n kube-node-lease patch lease {host} -p '{"spec":{"renewTime":null}}'"#), "node/{host}", "-n kube-node-lease lease/{host} --for=jsonpath={.spec.renewTime}"),
+    row(("patch", "leases"), "{host}", Machine, Kubectl(r#"-n kube-node-lease patch lease {host} -p '{"spec":{"renewTime":null}}'"#), "node/{host}", "-n kube-node-lease lease/{host} --for=jsonpath={.spec.renewTime}"),
     row(("create", "pods/eviction"), "{name}", Pod, DELETE_MACHINE, "{name}", MACHINE_IS_GONE),
     row(("patch", "pods/status"), "{name}", Pod, DELETE_MACHINE, "{name}", MACHINE_IS_GONE),
     row(("delete", "pods"), "{name}", Pod, DELETE_MACHINE, "{name}", MACHINE_IS_GONE),
@@ -82,12 +82,12 @@ pub const OF_MACHINES: &[Row] = &[
 /// The first row needs its pool to be the only degraded one.
 #[rustfmt::skip]
 pub const OF_POOLS: &[Row] = &[
-    row(("patch", "clusteroperators/status"), "machine-config", Pool, Oc(r#"patch mcp {name} --type=merge -p '{"spec":{"machineConfigSelector":{"matchLabels":{"a":"b"}}}}'"#), "pool/{name}", "co/machine-config --for=condition=Upgradeable=False"),
+    row(("patch", "clusteroperators/status"), "machine-config", Pool, Kubectl(r#"patch mcp {name} --type=merge -p '{"spec":{"machineConfigSelector":{"matchLabels":{"a":"b"}}}}'"#), "pool/{name}", "co/machine-config --for=condition=Upgradeable=False"),
     row(("create", "machineconfigs"), "rendered-{name}-", Nothing, Create(Pool), "pool/{name}", POOL_IS_UPDATED),
     row(("patch", "machineconfigpools"), "{name}", Nothing, Create(Pool), "pool/{name}", POOL_IS_UPDATED),
     row(("patch", "machineconfigpools/status"), "{name}", Nothing, Create(Pool), "pool/{name}", POOL_IS_UPDATED),
-    row(("patch", "machineconfigs"), "99-{name}-", KubeletConfig, Oc(r#"patch kubeletconfig {name} --type=merge -p '{"spec":{"logLevel":3}}'"#), "kubeletconfig/{name}", CONFIG_IS_ACCEPTED),
-    row(("delete", "machineconfigs"), "99-{name}-", KubeletConfig, Oc("delete kubeletconfig {name} --wait=false"), "kubeletconfig/{name}", "kubeletconfig/{name} --for=delete"),
+    row(("patch", "machineconfigs"), "99-{name}-", KubeletConfig, Kubectl(r#"patch kubeletconfig {name} --type=merge -p '{"spec":{"logLevel":3}}'"#), "kubeletconfig/{name}", CONFIG_IS_ACCEPTED),
+    row(("delete", "machineconfigs"), "99-{name}-", KubeletConfig, Kubectl("delete kubeletconfig {name} --wait=false"), "kubeletconfig/{name}", "kubeletconfig/{name} --for=delete"),
     row(("patch", "kubeletconfigs"), "{name}", Pool, Create(KubeletConfig), "kubeletconfig/{name}", CONFIG_IS_ACCEPTED),
     row(("patch", "kubeletconfigs/status"), "{name}", Pool, Create(KubeletConfig), "kubeletconfig/{name}", CONFIG_IS_ACCEPTED),
     row(("patch", "performanceprofiles"), "{name}", Pool, Create(Profile), "profile/{name}", PROFILE_IS_AVAILABLE),
@@ -96,8 +96,8 @@ pub const OF_POOLS: &[Row] = &[
     row(("create", "tuneds"), "openshift-node-performance-{name}", Pool, Create(Profile), "profile/{name}", PROFILE_IS_AVAILABLE),
     row(("create", "runtimeclasses"), "performance-{name}", Pool, Create(Profile), "profile/{name}", PROFILE_IS_AVAILABLE),
     row(("patch", "tuneds/status"), "openshift-node-performance-{name}", Pool, Create(Profile), "profile/{name}", "-n openshift-cluster-node-tuning-operator tuned/openshift-node-performance-{name} --for=condition=Valid"),
-    row(("patch", "tuneds"), "openshift-node-performance-{name}", Profile, Oc(r#"-n openshift-cluster-node-tuning-operator patch tuned openshift-node-performance-{name} --type=merge -p '{"spec":{"recommend":[]}}'"#), "profile/{name}", PROFILE_IS_AVAILABLE),
-    row(("patch", "runtimeclasses"), "performance-{name}", Profile, Oc(r#"patch runtimeclass performance-{name} -p '{"scheduling":null}'"#), "profile/{name}", PROFILE_IS_AVAILABLE),
+    row(("patch", "tuneds"), "openshift-node-performance-{name}", Profile, Kubectl(r#"-n openshift-cluster-node-tuning-operator patch tuned openshift-node-performance-{name} --type=merge -p '{"spec":{"recommend":[]}}'"#), "profile/{name}", PROFILE_IS_AVAILABLE),
+    row(("patch", "runtimeclasses"), "performance-{name}", Profile, Kubectl(r#"patch runtimeclass performance-{name} -p '{"scheduling":null}'"#), "profile/{name}", PROFILE_IS_AVAILABLE),
     row(("delete", "kubeletconfigs"), "performance-{name}", Profile, DELETE_PROFILE, "profile/{name}", PROFILE_IS_GONE),
     row(("delete", "tuneds"), "openshift-node-performance-{name}", Profile, DELETE_PROFILE, "profile/{name}", PROFILE_IS_GONE),
     row(("delete", "runtimeclasses"), "performance-{name}", Profile, DELETE_PROFILE, "profile/{name}", PROFILE_IS_GONE),
