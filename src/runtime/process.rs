@@ -2,11 +2,12 @@
 
 use std::{
     ffi::OsString,
-    io,
+    fs, io,
     os::fd::{AsRawFd, OwnedFd},
     path::PathBuf,
     process::Stdio,
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -19,6 +20,7 @@ use tokio::{
     io::{AsyncBufReadExt, BufReader, Lines},
     net::unix::pipe,
     process::{Child, Command},
+    time::sleep,
 };
 
 use super::{
@@ -30,6 +32,8 @@ use super::{
     namespaces::Namespace,
     tools::{Tool, Tools},
 };
+
+const REPORT_OPTION: &str = "--json-status-fd";
 
 /// All that starting a container takes.
 pub struct Launch {
@@ -85,7 +89,7 @@ impl Launch {
         arguments.add("--gid", [&invocation.gid.to_string()]);
         arguments.add("--hostname", [&hostname]);
         arguments.add("--chdir", [&invocation.working_folder]);
-        arguments.add("--json-status-fd", [&report_writer.as_raw_fd().to_string()]);
+        arguments.add(REPORT_OPTION, [&report_writer.as_raw_fd().to_string()]);
 
         let mut command = Command::new(tools.find(Tool::Bwrap)?);
         command.args(arguments.0).args(filesystem.0).arg("--").args(&invocation.arguments);
@@ -101,6 +105,9 @@ impl Launch {
         let mut wrapper =
             Wrapper { child, reports: BufReader::new(pipe::Receiver::from_owned_fd(reports.into())?).lines() };
         let pid = wrapper.next_report().await.and_then(|report| Pid::from_raw(report.child_pid?));
+        if let Some(pid) = pid {
+            until_set_up(pid).await;
+        }
         let (environment, nsenter) = (invocation.environment, tools.find(Tool::Nsenter)?);
         let process = pid.and_then(|pid| {
             Some(Process {
@@ -113,6 +120,16 @@ impl Launch {
             })
         });
         Ok((wrapper, process, pipe::Receiver::from_owned_fd(output.into())?))
+    }
+}
+
+/// bubblewrap reports its child before that has made the mounts, which a hook or a probe must find in place.
+/// The child has bubblewrap's command line until it runs the container's program, or ends.
+async fn until_set_up(pid: Pid) {
+    let file = format!("/proc/{}/cmdline", pid.as_raw_nonzero());
+    let is_bubblewrap = |line: Vec<u8>| line.split(|byte| *byte == 0).any(|word| word == REPORT_OPTION.as_bytes());
+    while fs::read(&file).is_ok_and(is_bubblewrap) {
+        sleep(Duration::from_millis(2)).await;
     }
 }
 
