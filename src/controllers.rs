@@ -4,7 +4,7 @@ use std::{convert::Infallible, net::SocketAddr};
 
 use jiff::Timestamp;
 use k8s_openapi::api::{
-    apps::v1::DaemonSet,
+    apps::v1::{DaemonSet, Deployment},
     coordination::v1::Lease,
     core::v1::{ConfigMap, Node, Pod, Secret},
     node::v1::RuntimeClass,
@@ -15,8 +15,13 @@ use crate::{
     api::{
         BareMetalHost, ClusterOperator, Fault, Infrastructure, KubeletConfig, Machine, MachineConfig,
         MachineConfigPool, MachineHealthCheck, MachineSet, Metal3Remediation, NAMESPACE, PerformanceProfile, Settings,
-        TUNING_NAMESPACE, Tuned, TunedProfile, node::LEASE_NAMESPACE, settings::SETTINGS_NAMESPACE,
+        TUNING_NAMESPACE, Tuned, TunedProfile,
+        autoscaler::{ClusterAutoscaler, MachineAutoscaler},
+        container_runtime_config::ContainerRuntimeConfig,
+        node::LEASE_NAMESPACE,
+        settings::SETTINGS_NAMESPACE,
     },
+    autoscaler,
     engine::{ENGINE, Event, Plan, Planner, View, Watch},
     hardware, host, machine, machine_config, node, provider,
 };
@@ -60,6 +65,21 @@ pub fn watches() -> Vec<Watch> {
     ]
 }
 
+/// The kinds that are emulated only in a cluster from `up`, so that `run` needs no more CRDs or rights than it did.
+pub fn own_cluster_watches() -> [Watch; 4] {
+    let watches = [
+        Watch::of::<ClusterAutoscaler>(),
+        Watch::of::<MachineAutoscaler>().within(NAMESPACE),
+        Watch::of::<Deployment>().within(NAMESPACE),
+        Watch::of::<ContainerRuntimeConfig>(),
+    ];
+    watches.map(Watch::optional)
+}
+
+pub fn own_cluster_planners() -> Vec<Planner> {
+    autoscaler::planners().into_iter().chain(machine_config::container_runtime_planners()).collect()
+}
+
 pub fn planners(options: &Options) -> Vec<Planner> {
     let mut planners = vec![Planner::single(ENGINE, report_bad_settings)];
     planners.extend(machine::planners(provider::actuator()));
@@ -84,9 +104,8 @@ fn report_bad_settings(view: &View) -> Plan<Infallible> {
         .fold(Plan::idle(), Plan::reporting)
 }
 
-/// Hosts may be in any namespace, so every Secret is watched; only BMC credentials are of use.
+/// Hosts may be in any namespace, so every Secret is watched; only BMC credentials are of use. Pods wait for the keys.
 fn keep_only_credentials(secret: &mut Secret) {
-    if let Some(data) = &mut secret.data {
-        data.retain(|key, _| key == "username" || key == "password");
-    }
+    let others = secret.data.iter_mut().flatten().filter(|(key, _)| !["username", "password"].contains(&key.as_str()));
+    others.for_each(|(_, value)| *value = Default::default());
 }

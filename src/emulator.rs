@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::Result;
-use futures::FutureExt;
+use futures::{FutureExt, future::OptionFuture};
 use jiff::Timestamp;
 use kube::Client;
 
@@ -20,12 +20,17 @@ use crate::{
     controllers,
     engine::{Driver, ENGINE, ExternalStore},
     hypervisor::Hypervisor,
-    runtime::Runtime,
+    runtime::{Runtime, beside},
+    security,
     server::{
         Server,
-        admission::registration::{self, Registration},
+        admission::{
+            Extent,
+            registration::{self, Registration},
+        },
         egress::Egress,
         metrics::History,
+        projects::{self, registration::Registrar},
     },
     service_ca,
 };
@@ -36,7 +41,7 @@ const JOURNAL_RETRY: Duration = Duration::from_secs(1);
 pub struct Emulator {
     pub client: Client,
     pub hypervisor: Hypervisor,
-    pub containers: Option<Containers>,
+    pub own_cluster: Option<OwnCluster>,
     pub options: Options,
     /// The controllers that do not run, so that the user's own can stand in for them.
     pub disabled: BTreeSet<String>,
@@ -47,18 +52,26 @@ pub struct Emulator {
     pub journal: Option<PathBuf>,
 }
 
-/// What pods that really run take.
-pub struct Containers {
+/// What the emulator has only in a cluster from `up`.
+pub struct OwnCluster {
     pub runtime: Runtime,
     pub egress: Egress,
     pub service_authority: Arc<dyn service_ca::Authority>,
+    pub projects: Registrar,
+    pub is_strict: bool,
 }
 
 /// What can be disabled.
 pub fn controller_names() -> BTreeSet<&'static str> {
     let planners = controllers::planners(&Options::default());
-    let names = planners.iter().map(|planner| planner.controller).filter(|name| *name != ENGINE);
-    names.chain([registration::CONTROLLER, service_ca::CONTROLLER]).collect()
+    let names = planners
+        .into_iter()
+        .chain(controllers::own_cluster_planners())
+        .map(|planner| planner.controller)
+        .filter(|name| *name != ENGINE);
+    names
+        .chain([registration::CONTROLLER, service_ca::CONTROLLER, security::CONTROLLER, projects::CONTROLLER])
+        .collect()
 }
 
 impl Emulator {
@@ -67,22 +80,36 @@ impl Emulator {
     pub async fn run(self, elected: impl Future<Output = ()>, ready: impl FnOnce() -> Result<()>) -> Result<()> {
         let (mut watches, mut planners) = (controllers::watches(), controllers::planners(&self.options));
         let (mut stores, mut egress) = (vec![Arc::new(self.hypervisor) as Arc<dyn ExternalStore>], None);
-        if let Some(containers) = self.containers {
-            if let Err(error) = containers.runtime.remove_leftovers().await {
+        let (mut extent, mut projects) = (Extent::AnyCluster, None);
+        if let Some(own) = self.own_cluster {
+            if let Err(error) = own.runtime.remove_leftovers().await {
                 tracing::warn!("cannot remove the files of pods that are gone: {error:#}");
             }
-            stores.push(Arc::new(containers.runtime));
-            egress = Some(containers.egress);
+            stores.push(Arc::new(own.runtime));
+            egress = Some(own.egress);
             let wider = service_ca::watches();
             watches.retain(|watch| wider.iter().all(|other| other.kind != watch.kind));
             watches.extend(wider);
-            planners.extend(service_ca::planners(containers.service_authority));
+            watches.extend(controllers::own_cluster_watches());
+            planners.extend(service_ca::planners(own.service_authority));
+            planners.extend(controllers::own_cluster_planners());
+            planners.extend(security::planners(own.is_strict));
+            projects = Some(own.projects.run()).filter(|_| !self.disabled.contains(projects::CONTROLLER));
+            extent = Extent::OwnCluster;
+            if own.is_strict && !self.disabled.contains(security::CONTROLLER) {
+                watches.extend(security::strict_watches());
+                extent = Extent::Strict;
+            }
         }
         planners.retain(|planner| !self.disabled.contains(planner.controller));
         if let Some(webhooks) = self.webhooks {
             let is_disabled = self.disabled.contains(registration::CONTROLLER);
             watches.extend(registration::watches());
-            planners.push(if is_disabled { registration::remover() } else { registration::maintainer(webhooks) });
+            planners.push(if is_disabled {
+                registration::remover()
+            } else {
+                registration::maintainer(webhooks, extent)
+            });
         }
 
         let (mut driver, cache) = Driver::new(self.client.clone(), stores, watches, planners);
@@ -101,8 +128,8 @@ impl Emulator {
         driver.observe_events(move |event| events.announced(event));
 
         let announce = async { cache.read(|_| ()).await.map_or(Ok(()), |()| ready()) };
-        let server = self.server.serve(cache.clone(), self.client, history, self.journal, egress);
-        let serve = async { tokio::try_join!(server, announce) };
+        let server = self.server.serve(cache.clone(), self.client, history, self.journal, egress, extent);
+        let serve = beside(OptionFuture::from(projects), async { tokio::try_join!(server, announce) });
         tokio::select! {
             never = elected.then(|()| driver.run()) => match never {},
             never = keep_resuming(journal) => match never {},

@@ -17,7 +17,8 @@ use crate::{
     },
     audit::RuleName,
     cluster::{
-        self, ClusterName, Home, Manifests, UpOptions, bindings::BindRequest, check, client, objects::faults, progress,
+        self, ClusterName, Home, Manifests, UpOptions, bindings::BindRequest, bundle::BundleSource, check, client,
+        objects::faults, progress,
     },
 };
 
@@ -51,6 +52,7 @@ pub struct Cluster {
 pub struct ClusterBuilder {
     options: UpOptions,
     images: Vec<(String, Option<PathBuf>)>,
+    bundles: Vec<PathBuf>,
     apply: Vec<PathBuf>,
 }
 
@@ -90,6 +92,18 @@ impl ClusterBuilder {
         self
     }
 
+    /// Refuses and holds what OpenShift would, as `fauxmetal up --strict` does.
+    pub fn strict(mut self) -> Self {
+        self.options.flags.strict = Some(true);
+        self
+    }
+
+    /// Installs an operator from its OLM bundle: a folder, an image or an archive. It can be called more than once.
+    pub fn install(mut self, bundle: impl Into<PathBuf>) -> Self {
+        self.bundles.push(bundle.into());
+        self
+    }
+
     /// Has the containers of an image really run, as `fauxmetal image bind IMAGE PATH` does.
     /// `path` is a program of this machine, or an OCI or docker archive.
     pub fn image(mut self, image: impl Into<String>, path: impl Into<PathBuf>) -> Self {
@@ -114,8 +128,12 @@ impl ClusterBuilder {
         let start = async {
             client::choose_crypto_provider();
             let images = self.images.iter().map(|(image, path)| BindRequest::new(image.parse()?, path.as_deref()));
-            let options =
-                UpOptions { images: images.try_collect()?, manifests: Manifests::read(&self.apply)?, ..self.options };
+            let options = UpOptions {
+                images: images.try_collect()?,
+                bundles: self.bundles.iter().map(|path| BundleSource::parse(path)).try_collect()?,
+                manifests: Manifests::read(&self.apply)?,
+                ..self.options
+            };
             let local = Home::from_env()?.cluster(ClusterName::random("test")).embedded();
             let (thread, started) = ClusterThread::start(local.clone(), options)?;
             started.await.context("the cluster's thread has panicked")??;

@@ -16,10 +16,12 @@ mod hardware;
 mod hypervisor;
 mod runtime;
 
+mod autoscaler;
 mod host;
 mod machine;
 mod machine_config;
 mod node;
+mod security;
 mod service_ca;
 
 mod provider;

@@ -61,8 +61,13 @@ pub fn watches() -> Vec<Watch> {
     vec![
         Watch::trimmed(|map: &mut ConfigMap| {
             if map.key().namespace != SETTINGS_NAMESPACE {
-                map.binary_data = None;
-                map.data.iter_mut().for_each(|data| data.retain(|key, _| key == BUNDLE_KEY));
+                // Pods wait for the keys.
+                map.binary_data.iter_mut().flatten().for_each(|(_, value)| *value = Default::default());
+                map.data
+                    .iter_mut()
+                    .flatten()
+                    .filter(|(key, _)| *key != BUNDLE_KEY)
+                    .for_each(|(_, value)| *value = String::new());
             }
         }),
         Watch::of::<Namespace>(),

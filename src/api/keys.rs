@@ -64,6 +64,11 @@ pub const CAPACITY_MEMORY: [&str; 2] =
 pub const CAPACITY_LABELS: &str = "capacity.cluster-autoscaler.kubernetes.io/labels";
 /// MachineSet annotation: the capacity that fauxmetal last found, which tells its values from a user's.
 pub const DETECTED_CAPACITY: &str = "fauxmetal.test/detected-capacity";
+/// MachineSet annotations: the least and the most replicas that the cluster-autoscaler gives it.
+pub(crate) const AUTOSCALER_LIMITS: [&str; 2] = [
+    "machine.openshift.io/cluster-api-autoscaler-node-group-min-size",
+    "machine.openshift.io/cluster-api-autoscaler-node-group-max-size",
+];
 
 /// Node annotation: `namespace/name` of its Machine.
 pub const NODE_MACHINE: &str = "machine.openshift.io/machine";
@@ -157,6 +162,9 @@ pub const BMC: &str = "fauxmetal.test/bmc";
 pub const SECRET_FINALIZER: &str = "baremetalhost.metal3.io/secret";
 /// Label on a host's BMC Secret, with the value `baremetal`.
 pub const SECRET_ENVIRONMENT: &str = "environment.metal3.io";
+
+/// Label with the value `fauxmetal`, on the webhook configurations and the stock objects that it makes.
+pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
 /// Fault finalizer, which goes once the emulator has seen the fault end.
 pub const FAULT_FINALIZER: &str = "fauxmetal.test/fault";

@@ -3,12 +3,14 @@
 //! Only what fauxmetal reads or writes has a field of its own. Everything else rides along in
 //! [`Extra`] maps, and the generated schemas keep it, so an object from a real cluster loses nothing.
 
+pub(crate) mod autoscaler;
 pub(crate) mod bmc;
 mod condition;
 mod config;
 mod console;
+pub(crate) mod container_runtime_config;
 pub(crate) mod cpu_set;
-mod crds;
+pub(crate) mod crds;
 pub(crate) mod domain;
 pub(crate) mod duration;
 mod fault;
@@ -37,6 +39,7 @@ pub(crate) mod reason;
 pub(crate) mod reference;
 mod remediation;
 pub(crate) mod sandbox;
+pub(crate) mod security;
 pub(crate) mod selector;
 pub(crate) mod settings;
 pub(crate) mod stored;

@@ -85,6 +85,8 @@ pub struct Settings {
     pub lease_period: Duration,
     /// `host:port` of the emulator's Redfish service, for the BMC addresses of new hosts.
     pub bmc_endpoint: Option<String>,
+    /// Whether to hold what OpenShift would hold, and the first release let through.
+    pub is_strict: bool,
 }
 
 impl Default for Settings {
@@ -96,6 +98,7 @@ impl Default for Settings {
             deletion_deadline: Limit::After(Duration::from_mins(10)),
             lease_period: Duration::from_secs(10),
             bmc_endpoint: None,
+            is_strict: false,
         }
     }
 }
@@ -141,6 +144,7 @@ impl Settings {
             "deletionDeadline" => self.deletion_deadline = named(value.parse())?,
             "leasePeriod" => self.lease_period = named(duration::parse(value))?.max(Duration::from_secs(1)),
             "bmcEndpoint" => self.bmc_endpoint = Some(value.to_owned()),
+            "strict" => self.is_strict = named(value.parse())?,
             _ => {
                 let step = key.strip_prefix("delay.").and_then(|step| step.parse().ok());
                 self.delays.insert(step.ok_or("there is no such setting")?, named(duration::parse(value))?);
@@ -158,7 +162,8 @@ impl Settings {
             ("leasePeriod", duration::format(self.lease_period)),
         ];
         let endpoint = self.bmc_endpoint.clone().map(|endpoint| ("bmcEndpoint", endpoint));
-        let fixed = fixed.into_iter().chain(endpoint).map(|(key, value)| (key.to_owned(), value));
+        let strict = self.is_strict.then(|| ("strict", true.to_string()));
+        let fixed = fixed.into_iter().chain(endpoint).chain(strict).map(|(key, value)| (key.to_owned(), value));
         let delays = self.delays.iter().map(|(step, delay)| (format!("delay.{step}"), duration::format(*delay)));
         ConfigMap {
             metadata: ObjectMeta {
@@ -185,6 +190,7 @@ mod tests {
             deletion_deadline: Limit::Never,
             lease_period: Duration::from_mins(10),
             bmc_endpoint: Some("127.0.0.1:8443".into()),
+            is_strict: true,
         };
         assert_eq!(Settings::read(&settings.to_config_map()), (settings, vec![]));
     }

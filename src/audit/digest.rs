@@ -21,7 +21,7 @@ use crate::{
     engine::{RawObject, Watch},
 };
 
-const AUTOSCALER_MAX_SIZE: &str = "machine.openshift.io/cluster-api-autoscaler-node-group-max-size";
+const AUTOSCALER_MAX_SIZE: &str = keys::AUTOSCALER_LIMITS[1];
 const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 
 pub trait Digest: Clone + PartialEq + Serialize {

@@ -12,6 +12,7 @@ mod fetch;
 mod help;
 mod host;
 mod image;
+mod install;
 mod kubeconfig;
 mod kubectl;
 mod list;
@@ -81,6 +82,10 @@ enum Command {
     /// Have containers on stubs really run, or build and load images for VMs
     #[command(subcommand)]
     Image(image::Command),
+    /// Install or upgrade an operator from its OLM bundle
+    Install(install::Args),
+    /// Remove an operator that `install` has put there
+    Uninstall(install::UninstallArgs),
     /// Print the log of one of the cluster's processes, or a VM's serial console
     Logs(logs::Args),
     /// Print the CustomResourceDefinitions as YAML
@@ -127,6 +132,8 @@ async fn dispatch(Cli { name, command }: Cli, is_named: bool) -> Result<()> {
         Command::ExecCleanup(args) => exec::cleanup::run(&cluster()?, args).await,
         Command::Chaos(args) => chaos::run(&cluster()?, is_named, args).await,
         Command::Image(command) => image::run(name, command).await,
+        Command::Install(args) => install::run(&cluster()?, args).await,
+        Command::Uninstall(args) => install::uninstall(&cluster()?, args).await,
         Command::Logs(args) => logs::run(&cluster()?, args).await,
         Command::Crds => crds::run(),
         Command::Run(args) => run::run(name, args).await,

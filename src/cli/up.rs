@@ -6,10 +6,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use strum::VariantNames;
 
-use super::{disable::Disable, fetch, output, signals};
+use super::{disable::Disable, fetch, install::SkipMissingKinds, output, signals};
 use crate::{
     api::{
         NAMESPACE,
@@ -17,7 +17,8 @@ use crate::{
         settings::{Pace, Step},
     },
     cluster::{
-        Backend, Cluster, Manifests, SettingsChange, ShapeRequest, UpOptions, bindings::BindRequest, progress, vms,
+        Backend, Cluster, FlagsChange, Manifests, SettingsChange, ShapeRequest, UpOptions, bindings::BindRequest,
+        bundle::BundleSource, progress, vms,
     },
 };
 
@@ -51,12 +52,26 @@ pub struct Args {
     /// When a Machine's deletion is forced: a duration, or `never` [default: 10m]
     #[arg(long, value_name = "DURATION")]
     deletion_deadline: Option<Limit>,
+    /// Refuse and hold what OpenShift would: SCCs, owner references, missing Secrets, unknown fields. `--strict=false` ends that
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub strict: Option<bool>,
+    /// One more flag for kube-apiserver, such as --v=4 (repeatable); `none` drops those that are remembered
+    #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
+    apiserver_arg: Vec<String>,
+    /// The same for kube-controller-manager
+    #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
+    controller_manager_arg: Vec<String>,
     /// Have an image's containers really run: as a program of this machine, from an archive, or pulled (repeatable)
     #[arg(long, value_name = "IMAGE[=PATH]")]
     image: Vec<String>,
+    /// Install an operator from its OLM bundle: a folder, an image or an archive (repeatable)
+    #[arg(long, value_name = "BUNDLE")]
+    install: Vec<PathBuf>,
     /// Apply a YAML or JSON file, or all those below a folder (repeatable)
     #[arg(long, value_name = "PATH")]
     apply: Vec<PathBuf>,
+    #[command(flatten)]
+    missing_kinds: SkipMissingKinds,
     #[command(flatten)]
     disable: Disable,
     #[command(flatten)]
@@ -78,6 +93,13 @@ impl Args {
                 seed: self.seed,
                 deletion_deadline: self.deletion_deadline,
             },
+            flags: FlagsChange {
+                strict: self.strict,
+                apiserver_args: program_flags(&self.apiserver_arg),
+                controller_manager_args: program_flags(&self.controller_manager_arg),
+            },
+            missing_kinds: self.missing_kinds.policy(),
+            bundles: self.install.iter().map(|path| BundleSource::parse(path)).collect::<Result<_>>()?,
             disabled: self.disable.controllers(),
             images: self.image.iter().map(|text| BindRequest::parse(text)).collect::<Result<_>>()?,
             manifests: Manifests::read(&self.apply)?,
@@ -85,6 +107,12 @@ impl Args {
             bin_dir: self.binaries.bin_dir.map(path::absolute).transpose().context("cannot use --bin-dir")?,
         })
     }
+}
+
+/// None if none was given. The dashes may be left out.
+fn program_flags(given: &[String]) -> Option<Vec<String>> {
+    let flags = given.iter().filter(|flag| !flag.eq_ignore_ascii_case("none"));
+    (!given.is_empty()).then(|| flags.map(|flag| format!("--{}", flag.trim().trim_start_matches('-'))).collect())
 }
 
 fn parse_delay(text: &str) -> Result<(Step, Duration)> {

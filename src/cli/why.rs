@@ -10,7 +10,7 @@ use crate::{
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A Machine's name, or KIND/NAME of a machineset, host, node, pool, profile, kubeletconfig, healthcheck, remediation or fault
+    /// A Machine's name, or KIND/NAME of a machineset, host, node, pool, profile, healthcheck, fault and so on, or pod/NAMESPACE/NAME
     #[arg(value_name = "[KIND/]NAME")]
     subject: Subject,
     #[command(flatten)]

@@ -11,7 +11,6 @@ use super::{local::Cluster, process::Program, progress};
 use crate::{
     api::duration,
     audit::{Report, RuleName, check::Check},
-    controllers,
     engine::Snapshot,
     explain::{self, Answer, Subject, SubjectKind},
 };
@@ -29,7 +28,7 @@ pub async fn run(client: &Client, ours: Option<&Cluster>, settle: Duration, allo
 
     if report.has_stuck_machines() {
         // This reads more kinds than the rules do, and the verdict stands without it.
-        let mut watches = controllers::watches();
+        let mut watches = explain::watches();
         watches.retain(|watch| !watch.kind.is::<Secret>());
         match Snapshot::take(client, &watches).await {
             Ok(snapshot) => report.explain_stuck_machines(|name| {

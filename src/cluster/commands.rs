@@ -9,8 +9,9 @@ use serde_json::json;
 use super::binaries::Binaries;
 use super::ports::Ports;
 use super::{
+    flags::Flags,
     local::Cluster,
-    paths::{EGRESS_FILE, ETCD_FOLDER},
+    paths::{ADMISSION_FILE, EGRESS_FILE, ETCD_FOLDER},
     pki,
     process::Program,
 };
@@ -27,7 +28,13 @@ const ETCD_PEER_SOCKET: &str = "etcd-peer.sock:0";
 /// The variable by which an `exec` finds the processes that must end with it. An empty value exempts a process.
 pub const EXEC_ID_VARIABLE: &str = "FAUXMETAL_EXEC";
 
-pub fn command(program: Program, cluster: &Cluster, binaries: &Binaries, ports: Ports) -> Result<Command> {
+pub fn command(
+    program: Program,
+    cluster: &Cluster,
+    binaries: &Binaries,
+    ports: Ports,
+    flags: &Flags,
+) -> Result<Command> {
     let control_plane = |arguments: Vec<String>| {
         let mut command = Command::new(binaries.path(&program.to_string()));
         // The user's proxies and ETCD_* variables are not meant for these programs.
@@ -45,11 +52,16 @@ pub fn command(program: Program, cluster: &Cluster, binaries: &Binaries, ports: 
             command
         }
         Program::KubeApiserver => {
-            let file = cluster.folder.join(EGRESS_FILE);
-            fs::write(&file, egress_configuration()).with_context(|| format!("cannot write {}", file.display()))?;
-            control_plane(api_server(ports))
+            for (file, text) in [(EGRESS_FILE, egress_configuration()), (ADMISSION_FILE, admission_configuration())] {
+                let file = cluster.folder.join(file);
+                fs::write(&file, text).with_context(|| format!("cannot write {}", file.display()))?;
+            }
+            let strict = if flags.strict { strict_api_server() } else { Vec::new() };
+            control_plane([api_server(ports), strict, flags.apiserver_args.clone()].concat())
         }
-        Program::KubeControllerManager => control_plane(controller_manager()),
+        Program::KubeControllerManager => {
+            control_plane([controller_manager(), flags.controller_manager_args.clone()].concat())
+        }
         Program::KubeScheduler => control_plane(scheduler()),
         Program::Emulator => {
             let mut command = Command::new(env::current_exe().context("cannot find this program")?);
@@ -70,7 +82,6 @@ fn etcd() -> Vec<String> {
         format!("--listen-client-urls=unix://{ETCD_SOCKET}"),
         format!("--advertise-client-urls=unix://{ETCD_SOCKET}"),
         format!("--listen-peer-urls=unix://{ETCD_PEER_SOCKET}"),
-        "--enable-grpc-gateway=false".into(),
         // It is the only member, so short timeouts are safe, and it starts sooner.
         "--heartbeat-interval=10".into(),
         "--election-timeout=100".into(),
@@ -119,6 +130,28 @@ fn api_server(ports: Ports) -> Vec<String> {
         // Streaming lists need a newer etcd.
         "--feature-gates=WatchList=false".into(),
     ]
+}
+
+fn strict_api_server() -> Vec<String> {
+    vec![
+        "--enable-admission-plugins=OwnerReferencesPermissionEnforcement".into(),
+        format!("--admission-control-config-file={ADMISSION_FILE}"),
+    ]
+}
+
+/// The Pod Security levels that OpenShift gives a namespace without labels.
+fn admission_configuration() -> String {
+    let pod_security = json!({
+        "apiVersion": "pod-security.admission.config.k8s.io/v1",
+        "kind": "PodSecurityConfiguration",
+        "defaults": {"enforce": "privileged", "audit": "restricted", "warn": "restricted"},
+    });
+    json!({
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "AdmissionConfiguration",
+        "plugins": [{"name": "PodSecurity", "configuration": pod_security}],
+    })
+    .to_string()
 }
 
 fn egress_configuration() -> String {

@@ -9,6 +9,7 @@ use kube::Client;
 use super::{
     binaries::Binaries,
     client, commands,
+    flags::Flags,
     local::Cluster,
     log,
     objects::crds,
@@ -31,11 +32,13 @@ pub struct Launcher<'a> {
     pub cluster: &'a Cluster,
     pub binaries: Binaries,
     pub ports: Ports,
+    pub flags: Flags,
 }
 
 impl Launcher<'_> {
     pub fn default_settings(&self) -> Settings {
         Settings {
+            is_strict: self.flags.strict,
             lease_period: LEASE_PERIOD,
             bmc_endpoint: Some(ports::loopback(self.ports.https).to_string()),
             ..Settings::default()
@@ -61,7 +64,7 @@ impl Launcher<'_> {
             // It accepts CRDs well before it is ready, because readiness also waits for its default RBAC roles.
             passes("/readyz/poststarthook/crd-informer-synced").await?;
             passes("/readyz/etcd").await?;
-            crds::install(&client).await?;
+            crds::install(&client, self.flags.strict).await?;
             passes("/readyz").await
         };
         self.supervise(Program::KubeApiserver, serving).await?;
@@ -120,7 +123,7 @@ impl Launcher<'_> {
             let (serve, etcd) = (Serve::in_folder(name.clone(), folder)?, self.cluster.process(Program::Etcd));
             return process.start_as_task(serve.until(async move { etcd.ended().await }));
         }
-        let command = commands::command(program, self.cluster, &self.binaries, self.ports)?;
+        let command = commands::command(program, self.cluster, &self.binaries, self.ports, &self.flags)?;
         if *is_embedded { process.start_tied(command) } else { process.start(command) }
     }
 

@@ -2,12 +2,14 @@
 
 pub mod binaries;
 pub mod bindings;
+pub mod bundle;
 pub mod check;
 pub mod client;
 mod commands;
 mod damage;
 mod disk;
 mod election;
+mod flags;
 mod home;
 pub mod image;
 mod launch;
@@ -32,9 +34,10 @@ pub mod vms;
 pub mod wait;
 
 pub use commands::EXEC_ID_VARIABLE;
+pub use flags::FlagsChange;
 pub use home::Home;
 pub use local::Cluster;
-pub use manifests::Manifests;
+pub use manifests::{Manifests, MissingKinds};
 pub use name::ClusterName;
 pub use process::Program;
 pub use record::Record;

@@ -13,6 +13,7 @@ pub const RECORD_FILE: &str = "fauxmetal.json";
 pub const ETCD_FOLDER: &str = "etcd";
 pub const VMS_FOLDER: &str = "vms";
 pub const EGRESS_FILE: &str = "egress.json";
+pub const ADMISSION_FILE: &str = "admission.json";
 pub const JOURNAL_FILE: &str = "journal.jsonl";
 pub const EMULATOR_READY_FILE: &str = "emulator.ready";
 

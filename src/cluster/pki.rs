@@ -16,7 +16,11 @@ use rcgen::{
 use serde_json::json;
 
 use super::name::ClusterName;
-use crate::{api::domain::Domain, hypervisor::Credentials, service_ca};
+use crate::{
+    api::{domain::Domain, network::API_ADDRESS},
+    hypervisor::Credentials,
+    service_ca,
+};
 
 pub const AUTHORITY: KeyFiles = KeyFiles { cert: "pki/ca.crt", key: "pki/ca.key" };
 pub const API_SERVER: KeyFiles = KeyFiles { cert: "pki/apiserver.crt", key: "pki/apiserver.key" };
@@ -60,12 +64,11 @@ pub const COREDNS_USER: &str = "system:coredns";
 
 const LOOPBACK_NAMES: [&str; 2] = ["127.0.0.1", "localhost"];
 /// How pods and VMs know the API server: by its Service, and at the host's address under QEMU.
-const IN_CLUSTER_NAMES: [&str; 6] = [
+const IN_CLUSTER_NAMES: [&str; 5] = [
     "kubernetes",
     "kubernetes.default",
     "kubernetes.default.svc",
     "kubernetes.default.svc.cluster.local",
-    "172.30.0.1",
     HOST_FROM_GUEST,
 ];
 
@@ -93,7 +96,8 @@ pub fn create(folder: &Path, name: &ClusterName, api_url: &str) -> Result<()> {
 
     let authority = Authority::new("fauxmetal-ca", name)?;
     save(AUTHORITY, authority.pem())?;
-    let api_names = [LOOPBACK_NAMES.as_slice(), &IN_CLUSTER_NAMES].concat();
+    let service_address = API_ADDRESS.to_string();
+    let api_names = [LOOPBACK_NAMES.as_slice(), &IN_CLUSTER_NAMES, &[&service_address]].concat();
     save(API_SERVER, authority.server("kube-apiserver", &api_names)?)?;
     save(EMULATOR, authority.server("fauxmetal", &[LOOPBACK_NAMES.as_slice(), &[HOST_FROM_GUEST]].concat())?)?;
     save(KUBELET_CLIENT, authority.administrator("system:kube-apiserver")?)?;

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use super::{paths::RECORD_FILE, ports::Ports, shape::Shape};
+use super::{flags::Flags, paths::RECORD_FILE, ports::Ports, shape::Shape};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -28,14 +28,16 @@ pub struct Record {
     /// The controllers that the emulator is started without.
     #[serde(default)]
     pub disabled: BTreeSet<String>,
+    #[serde(flatten)]
+    pub flags: Flags,
     /// Whether the first `up` reached its end. If not, the next one starts afresh.
     pub installed: bool,
 }
 
 impl Record {
-    pub(super) fn new(shape: Shape, ports: Ports, bin_dir: Option<PathBuf>) -> Self {
+    pub(super) fn new(shape: Shape, ports: Ports, bin_dir: Option<PathBuf>, flags: Flags) -> Self {
         let (applied, disabled) = Default::default();
-        Self { version: FORMAT_VERSION, shape, ports, bin_dir, applied, disabled, installed: false }
+        Self { version: FORMAT_VERSION, shape, ports, bin_dir, applied, disabled, flags, installed: false }
     }
 
     pub(super) fn load(folder: &Path) -> Result<Self> {

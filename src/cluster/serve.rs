@@ -16,6 +16,7 @@ use tokio::sync::Notify;
 
 use super::{
     bindings, client,
+    commands::ETCD_SOCKET,
     election::Election,
     name::ClusterName,
     objects::{crds, identity, pools},
@@ -27,7 +28,7 @@ use super::{
 };
 use crate::{
     api::NAMESPACE,
-    emulator::{self, Containers, Emulator},
+    emulator::{self, Emulator, OwnCluster},
     runtime::{
         self, Runtime,
         network::{Endpoints, Network},
@@ -36,6 +37,7 @@ use crate::{
         self, Certificate, Server,
         admission::registration::{Address, Registration},
         egress::Egress,
+        projects::registration::Registrar,
     },
 };
 
@@ -148,10 +150,10 @@ impl Serve {
             }),
             None => None,
         };
-        let containers = self.folder.as_deref().map(|folder| containers(folder, client)).transpose()?;
-        let runtime_started = containers.as_ref().map(|_| Timestamp::now());
+        let own_cluster = self.folder.as_deref().map(|folder| own_cluster(folder, client)).transpose()?;
+        let runtime_started = own_cluster.as_ref().map(|_| Timestamp::now());
         Ok(Emulator {
-            containers,
+            own_cluster,
             client: client.clone(),
             hypervisor: vms::hypervisor(self.folder.as_deref())?,
             options: emulator::Options {
@@ -176,15 +178,16 @@ impl Serve {
     }
 }
 
-fn containers(folder: &Path, client: &Client) -> Result<Containers> {
-    let (ports, tools) = (Record::load(folder)?.ports, bindings::tools()?);
+fn own_cluster(folder: &Path, client: &Client) -> Result<OwnCluster> {
+    let (Record { ports, flags, .. }, tools) = (Record::load(folder)?, bindings::tools()?);
     let endpoints =
         Endpoints { api_server: loopback(ports.api), bmc: SocketAddrV4::new(Ipv4Addr::LOCALHOST, ports.https) };
     let network = Arc::new(Network::new(client.clone(), tools.clone(), endpoints));
     let runtime = Runtime::new(client.clone(), runtime::Folder::of_cluster(folder)?, tools, network);
     let (egress, service_authority) =
         (Egress::bind(folder, runtime.clone())?, Arc::new(pki::service_authority(folder)?));
-    Ok(Containers { runtime, egress, service_authority })
+    let projects = Registrar::new(client.clone(), folder, ETCD_SOCKET)?;
+    Ok(OwnCluster { runtime, egress, service_authority, projects, is_strict: flags.strict })
 }
 
 async fn own_user(client: &Client) -> Result<String> {

@@ -10,16 +10,18 @@ use tokio::time::{sleep, timeout};
 use super::{
     binaries::Binaries,
     bindings::BindRequest,
+    bundle::{Bundle, BundleSource, InstallOptions},
     disk,
+    flags::FlagsChange,
     home::Home,
     launch::Launcher,
     local::Cluster,
     lock::FolderLock,
-    manifests::Manifests,
+    manifests::{Manifests, MissingKinds},
     objects::{
         create,
         essentials::{self, StillTerminating},
-        health_check, identity, inventory, network, platform, pools, settings,
+        health_check, identity, inventory, network, platform, pools, settings, stock,
     },
     orphans, pki,
     ports::Ports,
@@ -37,6 +39,7 @@ use crate::{
         settings::{Pace, Step},
     },
     audit::journal,
+    server::projects,
 };
 
 /// How long `up` gives an interrupted journal, which the emulator tries to resume every second.
@@ -47,9 +50,12 @@ const JOURNAL_PATIENCE: Duration = Duration::from_secs(3);
 pub struct UpOptions {
     pub shape: ShapeRequest,
     pub settings: SettingsChange,
+    pub flags: FlagsChange,
     pub disabled: Option<BTreeSet<String>>,
     pub images: Vec<BindRequest>,
     pub manifests: Manifests,
+    pub missing_kinds: MissingKinds,
+    pub bundles: Vec<BundleSource>,
     pub bin_dir: Option<PathBuf>,
     pub libvirt_uri: Option<String>,
 }
@@ -76,7 +82,7 @@ impl SettingsChange {
     /// Changes the cluster's settings, which begin as `default` if it has lost them.
     async fn write(&self, client: &Client, default: Settings) -> Result<()> {
         let old = settings::read(client).await?;
-        let new = self.applied_to(old.clone().unwrap_or(default));
+        let new = Settings { is_strict: default.is_strict, ..self.applied_to(old.clone().unwrap_or(default)) };
         if old.as_ref() == Some(&new) { Ok(()) } else { settings::write(client, &new).await }
     }
 }
@@ -171,16 +177,18 @@ impl Cluster {
             vms::prepare(&vm_folder, shape.workers.into(), DEFAULT_MEMORY_MIB).await?;
         }
         let binaries = Binaries::obtain(options.bin_dir.as_deref()).await?;
+        options.flags.ensure_understood(&binaries).await?;
+        let flags = options.flags.applied_to(&Default::default());
 
         let others = Home::of(self).clusters()?;
         let reserved: Vec<_> = others.iter().filter_map(|other| Some(other.record().ok()?.ports)).collect();
         let (ports, _claim) = Ports::choose(&reserved)?;
-        let mut record = Record::new(shape, ports, options.bin_dir.clone());
+        let mut record = Record::new(shape, ports, options.bin_dir.clone(), flags.clone());
         record.save(&self.folder)?;
         vm_folder.save()?;
         pki::create(&self.folder, &self.name, &ports.api_url()).context("cannot create the certificates")?;
 
-        let launcher = Launcher { cluster: self, binaries, ports };
+        let launcher = Launcher { cluster: self, binaries, ports, flags };
         let client = launcher.control_plane().await?;
         let wanted = options.settings.applied_to(launcher.default_settings());
         // A cluster comes installed: nobody wants to sit through its first Machines at the real pace.
@@ -195,6 +203,7 @@ impl Cluster {
                 platform::create_all(&client, shape.masters),
                 pools::create_missing(&client),
                 pools::create_policy(&client),
+                stock::create_missing(&client, wanted.is_strict),
             )?;
             health_check::create_default(&client).await?;
             // Before the emulator runs, so that it never sees a master without its host.
@@ -213,10 +222,7 @@ impl Cluster {
         launcher.supervise(Program::Emulator, install).await?;
         // Only now, so that a stand-in for a controller takes over an installed cluster.
         launcher.emulator_without(&options.disabled, &mut record).await?;
-        self.bind_images(&options.images).await?;
-        launcher.supervise(Program::Emulator, options.manifests.apply(&client)).await?;
-
-        record.applied.extend(options.manifests.sources.iter().cloned());
+        launcher.supervise(Program::Emulator, self.add_the_users_own(&client, options, &mut record)).await?;
         record.installed = true;
         record.save(&self.folder)
     }
@@ -255,8 +261,21 @@ impl Cluster {
         let _claim = ports.claim();
         pki::restore_user_kubeconfig(&self.folder, &self.name, &ports.api_url())?;
 
-        let launcher = Launcher { cluster: self, binaries: Binaries::obtain(record.bin_dir.as_deref()).await?, ports };
+        let binaries = Binaries::obtain(record.bin_dir.as_deref()).await?;
+        options.flags.ensure_understood(&binaries).await?;
+        let flags = options.flags.applied_to(&record.flags);
+        for program in record.flags.outdated_by(&flags) {
+            // None of them has state, and the API server would wait for its watchers to leave.
+            self.process(program).kill().await?;
+        }
+
+        let launcher = Launcher { cluster: self, binaries, ports, flags };
         let client = launcher.control_plane().await?;
+        if record.flags != launcher.flags {
+            // Only now, so that the cluster does not remember arguments with which it cannot start.
+            record.flags.clone_from(&launcher.flags);
+            record.save(&self.folder)?;
+        }
         let deleted = launcher.supervise(Program::KubeScheduler, essentials::deleted(&client)).await?;
         if deleted.iter().any(|it| it.is_terminating) {
             // A new deadline must apply to this deletion too. If the write fails, the one below reports that.
@@ -265,16 +284,29 @@ impl Cluster {
             launcher.supervise(Program::Emulator, essentials::until_none_is_terminating(&client)).await?;
         }
         let prepare = async {
-            essentials::restore(&client, &self.name, ports.api_url()).await?;
+            essentials::restore(&client, &self.name, ports.api_url(), launcher.flags.strict).await?;
             options.settings.write(&client, launcher.default_settings()).await
         };
         launcher.supervise(Program::KubeScheduler, prepare).await?;
         launcher.emulator_without(&options.disabled, &mut record).await?;
         self.wait_for_journal().await;
-        self.bind_images(&options.images).await?;
-        launcher.supervise(Program::Emulator, options.manifests.apply(&client)).await?;
-        record.applied.extend(options.manifests.sources.iter().cloned());
+        launcher.supervise(Program::Emulator, self.add_the_users_own(&client, options, &mut record)).await?;
         record.save(&self.folder)
+    }
+
+    /// The bundles come before the manifests, which may hold objects of their kinds.
+    async fn add_the_users_own(&self, client: &Client, options: &UpOptions, record: &mut Record) -> Result<()> {
+        if !record.disabled.contains(projects::CONTROLLER) {
+            stock::until_projects_are_served(client).await;
+        }
+        self.bind_images(&options.images).await?;
+        for source in &options.bundles {
+            let install = InstallOptions { missing_kinds: options.missing_kinds, ..InstallOptions::default() };
+            self.install(&Bundle::load(source).await?, &install).await?;
+        }
+        options.manifests.apply(client, options.missing_kinds).await?;
+        record.applied.extend(options.manifests.sources.iter().cloned());
+        Ok(())
     }
 
     /// So that what the user does after `up` is recorded, also when the disk was full a moment ago.

@@ -27,7 +27,9 @@ impl Snapshot {
     pub async fn take(client: &Client, watches: &[Watch]) -> kube::Result<Self> {
         let lists = watches.iter().map(|watch| async {
             match watch.api(client.clone()).list(&ListParams::default()).await {
-                Err(kube::Error::Api(status)) if status.code == 404 => Ok((watch.kind.clone(), Vec::new())),
+                Err(kube::Error::Api(status)) if status.code == 404 || (status.code == 403 && watch.is_optional) => {
+                    Ok((watch.kind.clone(), Vec::new()))
+                }
                 list => Ok::<_, kube::Error>((watch.kind.clone(), list?.items)),
             }
         });

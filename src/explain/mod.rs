@@ -4,6 +4,7 @@
 //! there to the objects that it waits for, which gives an [`Explanation`]. Only [`Answer`] turns that into output.
 
 mod answer;
+mod autoscaling;
 mod command;
 mod deletion;
 mod explanation;
@@ -22,6 +23,7 @@ use serde::Serialize;
 pub use self::{
     answer::Answer,
     explanation::Explanation,
+    pods::deployment_waits,
     subject::{Subject, SubjectKind},
 };
 use crate::{
@@ -31,7 +33,7 @@ use crate::{
         reason::Code,
     },
     controllers,
-    engine::{ObjectId, Snapshot, View},
+    engine::{ObjectId, Snapshot, View, Watch},
 };
 
 /// An object that is waiting.
@@ -45,9 +47,14 @@ pub struct Waiting {
     pub since: Option<Timestamp>,
 }
 
+/// The kinds that explanations read.
+pub fn watches() -> Vec<Watch> {
+    controllers::watches().into_iter().chain(controllers::own_cluster_watches()).collect()
+}
+
 /// Everything in the cluster that is waiting.
 pub async fn waiting(client: &Client) -> kube::Result<Vec<Waiting>> {
-    Ok(waiting_in(&Snapshot::take(client, &controllers::watches()).await?.view(Timestamp::now())))
+    Ok(waiting_in(&Snapshot::take(client, &watches()).await?.view(Timestamp::now())))
 }
 
 pub fn waiting_in(view: &View) -> Vec<Waiting> {
@@ -66,7 +73,7 @@ pub fn waiting_in(view: &View) -> Vec<Waiting> {
 
 /// None if there is no such object.
 pub async fn why(client: &Client, subject: &Subject) -> kube::Result<Option<Explanation>> {
-    let mut watches = controllers::watches();
+    let mut watches = watches();
     // Whoever looks into a real cluster's stuck Machine may have no right to its Secrets, and needs none.
     if subject.kind == SubjectKind::Machine {
         match Api::<Machine>::namespaced(client.clone(), NAMESPACE).get_metadata_opt(&subject.name).await? {
@@ -99,21 +106,27 @@ pub fn why_in(view: &View, subject: &Subject) -> Option<Explanation> {
     let key = ObjectKey::new(NAMESPACE, name);
     Some(match kind {
         SubjectKind::Machine => objects::machine(view, view.get(&key)?),
-        SubjectKind::MachineSet => objects::machine_set(view, view.get(&key)?),
+        SubjectKind::MachineSet => {
+            let set = view.get(&key)?;
+            autoscaling::of_set(view, set, objects::machine_set(view, set))
+        }
         SubjectKind::Host => {
             let elsewhere = || view.all::<BareMetalHost>().into_iter().find(|host| host.short_name() == name);
             objects::host(view, view.get(&key).or_else(elsewhere)?)
         }
         SubjectKind::Node => objects::node(view, view.named::<Node>(name)?),
         SubjectKind::Pod => {
-            pods::pod(view, view.get(&ObjectKey::new(namespace.as_deref().unwrap_or(NAMESPACE), name))?)
+            let pod = view.get(&ObjectKey::new(namespace.as_deref().unwrap_or(NAMESPACE), name))?;
+            autoscaling::of_pod(view, pods::pod(view, pod))
         }
         SubjectKind::Pool => pools::pool(view, view.named(name)?),
         SubjectKind::Profile => pools::profile(view, view.named(name)?),
         SubjectKind::HealthCheck | SubjectKind::Remediation => {
             objects::other(view, ObjectId { kind: kind.kind(), key })?
         }
-        SubjectKind::Fault | SubjectKind::KubeletConfig => {
+        SubjectKind::ClusterAutoscaler => autoscaling::cluster_autoscaler(view, view.named(name)?),
+        SubjectKind::MachineAutoscaler => autoscaling::machine_autoscaler(view, view.get(&key)?),
+        SubjectKind::Fault | SubjectKind::KubeletConfig | SubjectKind::ContainerRuntimeConfig => {
             objects::other(view, ObjectId { kind: kind.kind(), key: ObjectKey::cluster(name) })?
         }
     })

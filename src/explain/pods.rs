@@ -1,13 +1,21 @@
 //! Why a pod is not running and ready. Its status tells, whichever kubelet has written that.
 
-use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{ContainerStateTerminated, ContainerStatus, Pod},
+};
+use kube::ResourceExt;
 
-use super::{explanation::Explanation, reasons};
+use super::{
+    explanation::{Explanation, dependency},
+    reasons,
+};
 use crate::{
     api::{
         meta::Meta,
         pod::PodExt,
         reason::{Code, Reason, Remedy},
+        selector::Selector,
     },
     engine::{ObjectId, View},
 };
@@ -35,6 +43,22 @@ pub fn pod(view: &View, pod: &Pod) -> Explanation {
     explanation
         .add_waits(containers.filter(|_| !pod.is_deleting()).filter_map(|container| container_reason(&id, container)));
     explanation
+}
+
+/// Why a Deployment's pods cannot be created, or are not ready.
+pub fn deployment_waits(view: &View, deployment: &Deployment) -> Vec<Reason> {
+    let mut conditions = deployment.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let refusal =
+        conditions.find(|it| it.type_ == "ReplicaFailure" && it.status == "True").and_then(|it| it.message.as_ref());
+    let selector = deployment.spec.as_ref().and_then(|spec| Selector::parse(&spec.selector).ok());
+    let is_member = |it: &&Pod| {
+        it.namespace() == deployment.namespace()
+            && selector.as_ref().is_some_and(|selector| selector.matches(it.labels()))
+    };
+    let members = view.all::<Pod>().into_iter().filter(is_member).map(|member| pod(view, member));
+    let of_members =
+        members.flat_map(|it| Vec::from_iter(it.waits().map(|cause| dependency(&it.subject, cause.clone()))));
+    refusal.map(|message| Reason::new(Code::PodsRefused, message)).into_iter().chain(of_members).collect()
 }
 
 fn container_reason(pod: &ObjectId, container: &ContainerStatus) -> Option<Reason> {

@@ -8,7 +8,12 @@ use crate::{
     engine::{Malformed, ObjectId, Planner, View},
 };
 
-static PLANNERS: LazyLock<Vec<Planner>> = LazyLock::new(|| controllers::planners(&controllers::Options::default()));
+static PLANNERS: LazyLock<Vec<Planner>> = LazyLock::new(|| {
+    controllers::planners(&controllers::Options::default())
+        .into_iter()
+        .chain(controllers::own_cluster_planners())
+        .collect()
+});
 
 /// Refusals come first, since a planner may describe work that they keep from happening.
 ///

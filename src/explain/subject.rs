@@ -41,6 +41,12 @@ pub enum SubjectKind {
     Fault,
     #[strum(to_string = "Pod", serialize = "pods", serialize = "po")]
     Pod,
+    #[strum(to_string = "ClusterAutoscaler", serialize = "clusterautoscalers", serialize = "ca")]
+    ClusterAutoscaler,
+    #[strum(to_string = "MachineAutoscaler", serialize = "machineautoscalers", serialize = "ma")]
+    MachineAutoscaler,
+    #[strum(to_string = "ContainerRuntimeConfig", serialize = "containerruntimeconfigs", serialize = "ctrcfg")]
+    ContainerRuntimeConfig,
 }
 
 impl SubjectKind {
@@ -55,6 +61,9 @@ impl SubjectKind {
             Self::KubeletConfig => Kind::of::<api::KubeletConfig>(),
             Self::HealthCheck => Kind::of::<api::MachineHealthCheck>(),
             Self::Remediation => Kind::of::<api::Metal3Remediation>(),
+            Self::ClusterAutoscaler => Kind::of::<api::autoscaler::ClusterAutoscaler>(),
+            Self::MachineAutoscaler => Kind::of::<api::autoscaler::MachineAutoscaler>(),
+            Self::ContainerRuntimeConfig => Kind::of::<api::container_runtime_config::ContainerRuntimeConfig>(),
             Self::Pod => Kind::of::<Pod>(),
             Self::Fault => Kind::of::<api::Fault>(),
         }
@@ -62,8 +71,8 @@ impl SubjectKind {
 }
 
 impl Kinds for SubjectKind {
-    const CHOICES: &str =
-        "machine, machineset, host, node, pool, profile, kubeletconfig, healthcheck, remediation, fault or pod";
+    const CHOICES: &str = "machine, machineset, host, node, pool, profile, kubeletconfig, containerruntimeconfig, \
+         healthcheck, remediation, clusterautoscaler, machineautoscaler, fault or pod";
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

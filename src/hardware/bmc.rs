@@ -42,11 +42,14 @@ pub fn present_boot(view: &View, host: &BareMetalHost) -> Option<String> {
     of_host(view, host).chassis(view, host).boot.map(|boot| boot.id.to_string())
 }
 
-/// What a BMC makes of a request to reset. None if it accepts the request and does nothing.
+/// What a BMC makes of a request to reset. None if it accepts the request and does nothing. A restart switches
+/// on a host that is off.
 pub fn accept(view: &View, host: &BareMetalHost, type_: ResetType) -> Result<Option<Reset>, Failure> {
+    let during = present_boot(view, host);
+    let type_ = if during.is_none() && command(type_) == Some(Command::Reboot) { ResetType::On } else { type_ };
     let Some(command) = command(type_) else { return Ok(None) };
     let at = whole_milliseconds(view.now());
-    let reset = Reset { type_, at, during: present_boot(view, host), generation: host.metadata.generation };
+    let reset = Reset { type_, at, during, generation: host.metadata.generation };
     match of_host(view, host).run(view, host, command, at) {
         Response::Failed(failure) => Err(failure),
         Response::Stalled { .. } => Ok(None),

@@ -8,7 +8,12 @@ use super::{
     wait::Wait,
 };
 use crate::{
-    api::{HostErrorType, HostState, bmc::Reset, keys, meta::whole_milliseconds},
+    api::{
+        HostErrorType, HostState,
+        bmc::Reset,
+        keys,
+        meta::{Meta, whole_milliseconds},
+    },
     hardware::Command,
 };
 
@@ -17,7 +22,7 @@ pub fn manage(draft: &mut Draft) -> Flow {
     let host = draft.host;
     let requests = reboot_requests(draft);
     let wants_cycle = requests.iter().any(|(key, _)| key == keys::REBOOT);
-    if wants_cycle && !draft.status.powered_on {
+    if host.annotation(keys::REBOOT).is_some() && !draft.status.powered_on {
         draft.remove_annotation(keys::REBOOT)?;
     }
     if wants_cycle && host.spec.disable_power_off {

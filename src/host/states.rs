@@ -128,6 +128,7 @@ fn detachment(draft: &mut Draft) -> Option<Detached> {
     annotations::options::<Detached>(draft, keys::DETACHED).filter(|detached| match draft.state() {
         Available | Provisioned | ExternallyProvisioned => true,
         New | Deleting => false,
+        _ if draft.host.is_deleting() && detached.delete_action == DeleteAction::Delete => true,
         _ => detached.force,
     })
 }

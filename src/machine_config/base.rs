@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
 
-use super::{generated, kubelet::files, render};
+use super::{generated, pool_settings::kubelet, render};
 use crate::api::{
     KubeletConfiguration, MASTER_POOL, MachineConfig, MachineConfigPool, MachineConfigPoolSpec, MachineConfigSpec,
     ignition, keys,
@@ -38,13 +38,13 @@ pub fn configs(pool: &str) -> Vec<MachineConfig> {
         config: Some(ignition::build(render::IGNITION_VERSION, &[file], units)),
         ..MachineConfigSpec::default()
     };
-    let kubelet_conf = || (KUBELET_CONF, files::kubelet_conf(&KubeletConfiguration::default()));
+    let kubelet_conf = || (KUBELET_CONF, kubelet::kubelet_conf(&KubeletConfiguration::default()));
     let service = format!("[Service]\nExecStart=/usr/bin/kubelet --config={KUBELET_CONF}\n");
     let runtime = "[crio.runtime]\ndefault_runtime = \"crun\"\n";
     let registries = "unqualified-search-registries = []\n";
     let cgroups = ["systemd.unified_cgroup_hierarchy=1", "cgroup_no_v1=\"all\""].map(str::to_owned).into();
     let specs = [
-        ("00", "", with((NODE_SIZING_ENV, files::node_sizing(false, &BTreeMap::new())), &[])),
+        ("00", "", with((NODE_SIZING_ENV, kubelet::node_sizing(false, &BTreeMap::new())), &[])),
         ("01", "-container-runtime", with(("/etc/crio/crio.conf.d/00-default", runtime.into()), &[])),
         ("01", "-kubelet", with(kubelet_conf(), &[("kubelet.service".into(), service)])),
         ("97", "-generated-kubelet", MachineConfigSpec { kernel_arguments: cgroups, ..with(kubelet_conf(), &[]) }),

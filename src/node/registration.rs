@@ -12,6 +12,7 @@ use super::{conditions, config::Config, heartbeat, kubelet, resources};
 use crate::{
     api::{
         BareMetalHost, FaultType, HardwareDetails, Infrastructure, Machine, MachineConfig, MachineConfigPool, Pools,
+        cpu_set::CpuSet,
         identity::{Digest, InstanceId},
         keys,
         meta::{Meta, ObjectKey},
@@ -47,6 +48,11 @@ pub enum Wait {
     NameTaken(String),
     #[error("Node {0} exists and is not fauxmetal's")]
     ForeignNode(String),
+    #[error(
+        "the kubelet cannot start: reserved-cpus {reserved} is not a subset of the host's {cpus} CPUs; \
+         correct the profile or KubeletConfig, and then replace the Machine"
+    )]
+    ReservedCpus { reserved: CpuSet, cpus: u32 },
 }
 
 impl Explain for Wait {
@@ -56,6 +62,7 @@ impl Explain for Wait {
             Self::Booting => reason(Code::HostBooting),
             Self::Fault { name, .. } => reason(Code::HostFault).blaming_fault(name),
             Self::MachineMissing(key) => reason(Code::MachineMissing).naming([ObjectId::keyed::<Machine>(key)]),
+            Self::ReservedCpus { .. } => reason(Code::KubeletMisconfigured),
             Self::NameTaken(name) | Self::ForeignNode(name) => {
                 reason(Code::NodeNameTaken).naming([ObjectId::named::<Node>(name)])
             }
@@ -107,6 +114,9 @@ pub fn plan(view: &View, host: &BareMetalHost, config: Config) -> Plan<Wait> {
         None => Plan::wait(Wait::ForeignNode(name.to_owned())),
         Some(other) if other != instance => Plan::wait(Wait::NameTaken(name.to_owned())),
         Some(_) if node.boot_id() != Some(boot) => {
+            if let Some(wait) = start.misconfiguration(view, node) {
+                return Plan::wait(wait);
+            }
             let event = Event::warning(node, "Rebooted", format!("Node {name} has been rebooted, boot id: {boot}"));
             Plan::of(Effect::patch_status(node, |node| start.report(view, node)).map(|write| write.announcing(event)))
         }
@@ -121,7 +131,10 @@ fn create(view: &View, start: &Start) -> Plan<Wait> {
     if let Some(wait) = held_by(view, start.host, FaultType::NeverJoins) {
         return Plan::wait(wait);
     }
-    role(view, start.host).map_or_else(Plan::wait, |role| Plan::of(Effect::create(&start.node(view, role))))
+    match role(view, start.host).map(|role| start.node(view, role)) {
+        Ok(node) => start.misconfiguration(view, &node).map_or_else(|| Plan::of(Effect::create(&node)), Plan::wait),
+        Err(wait) => Plan::wait(wait),
+    }
 }
 
 fn held_by(view: &View, host: &BareMetalHost, type_: FaultType) -> Option<Wait> {
@@ -129,12 +142,22 @@ fn held_by(view: &View, host: &BareMetalHost, type_: FaultType) -> Option<Wait> 
 }
 
 fn role(view: &View, host: &BareMetalHost) -> Result<Role, Wait> {
-    let Some(key) = host.consuming_machine() else { return Ok(Role::Worker) };
+    let Some(key) = host.consuming_machine() else {
+        // The installer's Secrets are named for the role whose Ignition config they point to.
+        let is_master =
+            host.spec.user_data.iter().flat_map(|secret| &secret.name).any(|name| name.starts_with("master-user-data"));
+        return Ok(if is_master { Role::Master } else { Role::Worker });
+    };
     match links::machine_of_host(view, host) {
         Some(machine) if machine.label(keys::MACHINE_ROLE) == Some("master") => Ok(Role::Master),
         None if !view.has_elapsed(host.created_at(), MACHINE_PATIENCE) => Err(Wait::MachineMissing(key)),
         _ => Ok(Role::Worker),
     }
+}
+
+fn tuning(view: &View, node: &Node) -> Tuning {
+    let config = NodeConfig::of(node).on_disk().and_then(|name| view.named::<MachineConfig>(name));
+    config.map(|config| Tuning::of(&config.spec)).unwrap_or_default()
 }
 
 impl Start<'_> {
@@ -191,10 +214,16 @@ impl Start<'_> {
         labels.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
     }
 
+    /// What a real kubelet would exit with.
+    fn misconfiguration(&self, view: &View, node: &Node) -> Option<Wait> {
+        let tuning = view.settings().is_strict.then(|| tuning(view, node))?;
+        let (reserved, cpus) = (tuning.kubelet.reserved_system_cpus?.parse::<CpuSet>().ok()?, self.hardware.cpu.count);
+        reserved.0.last().is_some_and(|last| *last >= cpus).then_some(Wait::ReservedCpus { reserved, cpus })
+    }
+
     /// Writes the part of the status that holds for one boot.
     fn report(&self, view: &View, node: &mut Node) {
-        let config = NodeConfig::of(node).on_disk().and_then(|name| view.named::<MachineConfig>(name));
-        let tuning = config.map(|config| Tuning::of(&config.spec)).unwrap_or_default();
+        let tuning = tuning(view, node);
         let status = node.status.get_or_insert_default();
         resources::report(status, self.hardware, &tuning);
         status.addresses = Some(self.addresses());

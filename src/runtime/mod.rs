@@ -20,6 +20,7 @@ mod namespaces;
 pub mod network;
 mod pod;
 mod process;
+mod requirements;
 mod sources;
 mod store;
 mod supervisor;
@@ -32,5 +33,6 @@ pub use self::{
     folder::{Folder, remove_tree},
     namespaces::ensure_permitted,
     process::{Execution, Process},
+    requirements::{missing_for_environment, missing_for_volumes},
     store::Runtime,
 };

@@ -86,7 +86,6 @@ impl Sources {
         Ok(())
     }
 
-    #[cfg(test)]
     pub fn with(mut self, source: Source, data: &[(&str, &str)]) -> Self {
         self.found.insert(source, data.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect());
         self

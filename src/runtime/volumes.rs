@@ -29,6 +29,27 @@ pub struct Projection {
     mode: Option<i32>,
 }
 
+/// The volumes of a pod that some container mounts, and whose files are projected.
+pub fn projections(pod: &Pod) -> impl Iterator<Item = (&Volume, Projection)> {
+    pod.spec.iter().flat_map(|spec| {
+        let mounts = || {
+            spec.init_containers
+                .iter()
+                .flatten()
+                .chain(&spec.containers)
+                .flat_map(|it| it.volume_mounts.iter().flatten())
+        };
+        let mounted =
+            spec.volumes.iter().flatten().filter(move |volume| mounts().any(|mount| mount.name == volume.name));
+        mounted.filter_map(|volume| Some((volume, Projection::of(volume)?)))
+    })
+}
+
+/// The message of the event `FailedMount`.
+pub fn failure(volume: &Volume, cause: &str) -> String {
+    format!("MountVolume.SetUp failed for volume {:?} : {cause}", volume.name)
+}
+
 impl Projection {
     /// None for a volume that is a plain folder.
     pub fn of(volume: &Volume) -> Option<Self> {

@@ -168,7 +168,7 @@ async fn write_volumes(
     sources.refresh(&facilities.client, &spec.pod, wanted).await.map_err(|error| format!("{error:#}"))?;
 
     let results = projections.iter().map(|(volume, projection)| {
-        let failed = |cause: String| format!("MountVolume.SetUp failed for volume {:?} : {cause}", volume.name);
+        let failed = |cause: String| volumes::failure(volume, &cause);
         let files = projection.files(&spec.pod, sources).map_err(failed)?;
         if written.get(&volume.name) != Some(&files) {
             volumes::write(&pod.volume_path(volume), &files).map_err(|error| failed(error.to_string()))?;

@@ -1,4 +1,4 @@
-//! The API server's way into the cluster: to kubelets, and to the webhooks, aggregated APIs and proxied ports of pods.
+//! The API server's way into the cluster: to kubelets and projects, and to the webhooks, aggregated APIs and proxied ports of pods.
 //!
 //! It asks for each connection with an HTTP `CONNECT`, on a socket in the cluster's private folder.
 
@@ -16,13 +16,14 @@ use hyper_util::{
     server::conn::auto,
     service::TowerToHyperService,
 };
+use kube::Client;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::{UnixListener, UnixStream},
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::kubelet;
+use super::{kubelet, projects};
 use crate::runtime::{Runtime, network::Dialled};
 
 pub const SOCKET: &str = "egress.sock";
@@ -39,6 +40,7 @@ struct Destinations {
     /// The address of every stub's kubelet.
     kubelet: SocketAddr,
     kubelet_routes: Router,
+    project_routes: Router,
     tls: TlsAcceptor,
 }
 
@@ -57,9 +59,15 @@ impl Egress {
         })
     }
 
-    pub(super) async fn serve(mut self, kubelet: SocketAddr, tls: TlsAcceptor) -> ! {
+    pub(super) async fn serve(mut self, client: Client, kubelet: SocketAddr, tls: TlsAcceptor) -> ! {
         let kubelet_routes = kubelet::routes(self.runtime.clone());
-        let destinations = Destinations { runtime: self.runtime, kubelet, kubelet_routes, tls };
+        let destinations = Destinations {
+            runtime: self.runtime,
+            kubelet,
+            kubelet_routes,
+            project_routes: projects::routes(client),
+            tls,
+        };
         loop {
             let (stream, _) = Listener::accept(&mut self.listener).await;
             tokio::spawn(destinations.clone().tunnel(BufReader::new(stream)));
@@ -74,10 +82,13 @@ impl Destinations {
         while stream.read_line(&mut request).await? > "\r\n".len() {}
         let target = request.strip_prefix("CONNECT ").and_then(|rest| rest.split(' ').next()).context("no CONNECT")?;
 
-        if target.parse() == Ok(self.kubelet) {
+        let own_routes = match target.rsplit_once(':') {
+            Some((projects::registration::HOST, _)) => Some(self.project_routes),
+            _ => (target.parse() == Ok(self.kubelet)).then_some(self.kubelet_routes),
+        };
+        if let Some(routes) = own_routes {
             stream.write_all(ESTABLISHED).await?;
-            let (stream, routes) =
-                (TokioIo::new(self.tls.accept(stream).await?), TowerToHyperService::new(self.kubelet_routes));
+            let (stream, routes) = (TokioIo::new(self.tls.accept(stream).await?), TowerToHyperService::new(routes));
             let served = auto::Builder::new(TokioExecutor::new()).serve_connection_with_upgrades(stream, routes).await;
             return served.map_err(anyhow::Error::from_boxed);
         }

@@ -6,6 +6,7 @@ pub mod egress;
 mod health;
 mod kubelet;
 pub mod metrics;
+pub mod projects;
 mod redfish;
 
 use std::{
@@ -86,14 +87,16 @@ impl Server {
         history: metrics::History,
         journal: Option<PathBuf>,
         egress: Option<Egress>,
+        webhooks: admission::Extent,
     ) -> Result<()> {
         let (kubelet, tls) = (self.kubelet_endpoint(), self.tls.get_inner().into());
-        let egress = OptionFuture::from(egress.map(|egress| egress.serve(kubelet, tls)));
+        let egress = OptionFuture::from(egress.map(|egress| egress.serve(client.clone(), kubelet, tls)));
         tracing::info!(https = %self.https.address, http = %self.http.address, "listening");
         let https = axum_server::from_tcp_rustls(self.https.socket, self.tls)?;
         let http = axum_server::from_tcp(self.http.socket)?;
-        let secure =
-            kubelet::stub::routes().merge(admission::routes(&cache)).merge(redfish::routes(cache.clone(), client));
+        let secure = kubelet::stub::routes()
+            .merge(admission::routes(&cache, &client, webhooks))
+            .merge(redfish::routes(cache.clone(), client));
         let plain = health::routes(cache.clone())
             .merge(metrics::routes(cache.clone(), history))
             .merge(dashboard::routes(cache, journal));

@@ -23,7 +23,7 @@ const LAYERS: &[&[&str]] = &[
     &["engine"],
     &["links"],
     &["drain", "hardware", "hypervisor", "runtime"],
-    &["machine", "host", "node", "machine_config", "service_ca"],
+    &["machine", "host", "node", "machine_config", "autoscaler", "security", "service_ca"],
     &["provider"],
     &["controllers"],
     &["explain", "simulation"],

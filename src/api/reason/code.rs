@@ -71,6 +71,7 @@ pub enum Code {
     ContainerCrashing,
     ContainerFailed,
     ContainerNotReady,
+    KubeletMisconfigured,
 
     // A health check or a remediation.
     HealthCheckPaused,
@@ -94,6 +95,12 @@ pub enum Code {
     RebootFailed,
     ProfileDegraded,
     RemovingComponents,
+
+    // An autoscaler or a Deployment.
+    ImageNotBound,
+    ScaleTargetUnusable,
+    NoClusterAutoscaler,
+    PodsRefused,
 }
 
 impl Code {

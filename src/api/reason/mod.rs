@@ -71,6 +71,11 @@ pub enum Remedy {
     AddHost {
         labels: BTreeMap<String, String>,
     },
+    /// Binds an image to the program of this name on `PATH`.
+    BindImage {
+        image: &'static str,
+        program: &'static str,
+    },
 }
 
 impl Reason {

@@ -1,7 +1,7 @@
 //! `image bind`, `unbind` and `list`: which programs and images stand behind the containers on stubs.
 
 mod layers;
-mod pull;
+pub(super) mod pull;
 mod request;
 
 use std::fs;
@@ -9,11 +9,11 @@ use std::fs;
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Api, Client, api::PostParams};
+use kube::{Api, Client};
 
 pub use self::request::BindRequest;
 use self::request::Origin;
-use super::{binaries, local::Cluster, lock::FolderLock, objects::create::create, paths};
+use super::{binaries, local::Cluster, lock::FolderLock, objects::create::put, paths};
 use crate::{
     api::image::{Binding, Bindings, ImageName, Source},
     runtime::{
@@ -44,7 +44,7 @@ impl Cluster {
             bindings.remove(image);
             bindings.bindings.push(Binding { image: image.clone(), bound_at: Timestamp::now(), source });
         }
-        write(&client, &bindings).await
+        put(&client, &bindings.to_config_map()).await
     }
 
     /// The containers that ran the image start again, and run nothing.
@@ -52,7 +52,7 @@ impl Cluster {
         let client = self.client().await?;
         let (_lock, mut bindings) = self.lock_bindings(&client).await?;
         ensure!(bindings.remove(image), "{image} is not bound; `{}` shows what is", self.command_line("image list"));
-        write(&client, &bindings).await
+        put(&client, &bindings.to_config_map()).await
     }
 
     /// Also removes the images that an earlier change has left unbound. At that time their containers still ran.
@@ -84,15 +84,6 @@ pub async fn read(client: &Client) -> Result<Bindings> {
     };
     Bindings::read(&map)
         .map_err(|cause| anyhow!("cannot read ConfigMap {key}: {cause}; deleting it unbinds every image"))
-}
-
-async fn write(client: &Client, bindings: &Bindings) -> Result<()> {
-    let map = bindings.to_config_map();
-    if !create(&maps(client), &map).await? {
-        let replaced = maps(client).replace(&Bindings::key().name, &PostParams::default(), &map).await;
-        replaced.context("cannot change the bindings")?;
-    }
-    Ok(())
 }
 
 fn maps(client: &Client) -> Api<ConfigMap> {

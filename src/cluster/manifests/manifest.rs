@@ -29,12 +29,13 @@ pub enum Stage {
 impl Manifest {
     pub fn stage(&self) -> Stage {
         match (self.kind.group.as_str(), self.kind.kind.as_str()) {
-            ("", "Namespace") => Stage::Namespace,
+            ("", "Namespace") | ("project.openshift.io", "Project") => Stage::Namespace,
             ("apiextensions.k8s.io", "CustomResourceDefinition") => Stage::Definition,
             ("", "ServiceAccount" | "Secret" | "ConfigMap")
+            | ("rbac.authorization.k8s.io" | "security.openshift.io", _)
             | ("scheduling.k8s.io", "PriorityClass")
             | ("node.k8s.io", "RuntimeClass") => Stage::Prerequisite,
-            ("admissionregistration.k8s.io", _) => Stage::Webhook,
+            ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => Stage::Webhook,
             _ => Stage::Ordinary,
         }
     }

@@ -1,21 +1,22 @@
 //! The user's own objects, which `up --apply` adds to a cluster.
 
+mod kinds;
 mod manifest;
-mod read;
+pub(super) mod read;
 
-use std::{collections::HashMap, path::PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use itertools::Itertools;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
-    Api, Client, ResourceExt,
-    api::{DynamicObject, GroupVersionKind, Patch, PatchParams},
-    discovery::{self, ApiCapabilities, ApiResource, Scope},
-    error::DiscoveryError,
+    Client, ResourceExt,
+    api::{DeleteParams, Patch, PatchParams},
 };
 
-use self::manifest::{Manifest, Stage};
+use self::kinds::Kinds;
+pub use self::kinds::MissingKinds;
+pub(super) use self::manifest::{Manifest, Stage};
 use super::{
     objects::{crds, create},
     progress,
@@ -29,27 +30,40 @@ pub struct Manifests {
     manifests: Vec<Manifest>,
 }
 
-/// What discovery has said so far.
-type Kinds = HashMap<GroupVersionKind, (ApiResource, ApiCapabilities)>;
-
 impl Manifests {
     pub fn read(paths: &[PathBuf]) -> Result<Self> {
         let manifests: Vec<_> = paths.iter().map(|path| read::path(path)).flatten_ok().try_collect()?;
-        Ok(Self {
-            sources: paths.iter().map(std::path::absolute).try_collect()?,
-            manifests: manifests.into_iter().sorted_by_key(Manifest::stage).collect(),
-        })
+        Ok(Self { sources: paths.iter().map(std::path::absolute).try_collect()?, ..Self::of(manifests) })
     }
 
-    pub(super) async fn apply(&self, client: &Client) -> Result<()> {
+    pub(super) fn of(manifests: Vec<Manifest>) -> Self {
+        Self { sources: Vec::new(), manifests: manifests.into_iter().sorted_by_key(Manifest::stage).collect() }
+    }
+
+    /// Applies nothing if a kind is missing, unless those are to be skipped.
+    pub(super) async fn apply(&self, client: &Client, missing: MissingKinds) -> Result<()> {
         if self.manifests.is_empty() {
             return Ok(());
         }
-        let bar = progress::count("Applying the manifests", self.manifests.len());
-        let mut kinds = Kinds::new();
-        for manifest in &self.manifests {
+        let mut kinds = Kinds::new(client);
+        let applicable = kinds.sift(&self.manifests, missing).await?;
+        let bar = progress::count("Applying the manifests", applicable.len());
+        for manifest in applicable {
             manifest.apply(client, &mut kinds).await.with_context(|| format!("cannot apply {manifest}"))?;
             bar.inc(1);
+        }
+        Ok(())
+    }
+
+    /// In the reverse order of applying. What is gone already is no error.
+    pub(super) async fn delete(&self, client: &Client) -> Result<()> {
+        let mut kinds = Kinds::new(client);
+        for manifest in self.manifests.iter().rev() {
+            let Some(api) = kinds.api_for(manifest).await? else { continue };
+            match api.delete(&manifest.object.name_any(), &DeleteParams::background()).await {
+                Err(kube::Error::Api(status)) if status.is_not_found() => {}
+                deleted => drop(deleted.with_context(|| format!("cannot delete {manifest}"))?),
+            }
         }
         Ok(())
     }
@@ -58,15 +72,7 @@ impl Manifests {
 impl Manifest {
     /// Returns once later objects can depend on this one.
     async fn apply(&self, client: &Client, kinds: &mut Kinds) -> Result<()> {
-        if !kinds.contains_key(&self.kind) {
-            kinds.insert(self.kind.clone(), discover(client, &self.kind).await?);
-        }
-        let (resource, capabilities) = &kinds[&self.kind];
-        let api = match (&capabilities.scope, self.object.namespace().filter(|namespace| !namespace.is_empty())) {
-            (Scope::Cluster, _) => Api::<DynamicObject>::all_with(client.clone(), resource),
-            (Scope::Namespaced, Some(namespace)) => Api::namespaced_with(client.clone(), &namespace, resource),
-            (Scope::Namespaced, None) => Api::namespaced_with(client.clone(), "default", resource),
-        };
+        let api = kinds.api_for(self).await?.context("its CRD does not serve it")?;
         let name = self.object.name_any();
         let params = PatchParams::apply("fauxmetal-up").force().validation_strict();
         let applied = api.patch(&name, &params, &Patch::Apply(&self.object)).await?;
@@ -76,15 +82,6 @@ impl Manifest {
             Stage::Prerequisite | Stage::Ordinary | Stage::Webhook => Ok(()),
         }
     }
-}
-
-async fn discover(client: &Client, kind: &GroupVersionKind) -> Result<(ApiResource, ApiCapabilities)> {
-    match discovery::pinned_kind(client, kind).await {
-        Err(kube::Error::Discovery(DiscoveryError::MissingKind(_))) => {}
-        Err(kube::Error::Api(status)) if status.code == 404 => {}
-        other => return Ok(other?),
-    }
-    bail!("the cluster has no kind {} in {}; check the spelling, or apply its CRD too", kind.kind, kind.api_version())
 }
 
 #[cfg(test)]

@@ -20,7 +20,7 @@ use super::manifest::Manifest;
 const MAX_FILE_MIB: u64 = 64;
 
 /// The objects in a file, or in the YAML and JSON files below a folder.
-pub(super) fn path(path: &Path) -> Result<Vec<Manifest>> {
+pub fn path(path: &Path) -> Result<Vec<Manifest>> {
     let cannot_read = |path: &Path| format!("cannot read {}", path.display());
     let files = if path.is_dir() { files_below(path).with_context(|| cannot_read(path))? } else { vec![path.into()] };
     let read = files.iter().map(|path| file(path).with_context(|| cannot_read(path)));
@@ -47,13 +47,8 @@ fn file(path: &Path) -> Result<Vec<Manifest>> {
         path.file_stem() != Some(OsStr::new("kustomization")),
         "a kustomization has to be built first; apply the output of `kubectl kustomize`"
     );
-    let (mut text, mut limited) = (String::new(), File::open(path)?.take((MAX_FILE_MIB << 20) + 1));
-    let decoded = DecodeReaderBytes::new(&mut limited).read_to_string(&mut text);
-    ensure!(limited.limit() > 0, "it is larger than {MAX_FILE_MIB} MiB; split it");
-    decoded?;
-
     let (file, mut manifests) = (Arc::from(path), Vec::new());
-    for (document, number) in documents(path, text.trim_start_matches('\u{feff}'))?.into_iter().zip(1..) {
+    for (document, number) in documents(path)?.into_iter().zip(1..) {
         for value in items(document) {
             manifests.push(manifest(&file, value).with_context(|| format!("in document {number}"))?);
         }
@@ -61,7 +56,13 @@ fn file(path: &Path) -> Result<Vec<Manifest>> {
     Ok(manifests)
 }
 
-fn documents(path: &Path, text: &str) -> Result<Vec<Value>> {
+/// The documents of a YAML or JSON file.
+pub fn documents(path: &Path) -> Result<Vec<Value>> {
+    let (mut text, mut limited) = (String::new(), File::open(path)?.take((MAX_FILE_MIB << 20) + 1));
+    let decoded = DecodeReaderBytes::new(&mut limited).read_to_string(&mut text);
+    ensure!(limited.limit() > 0, "it is larger than {MAX_FILE_MIB} MiB; split it");
+    decoded?;
+    let text = text.trim_start_matches('\u{feff}');
     if ends_in(path, "json") {
         return Ok(serde_json::Deserializer::from_str(text).into_iter().try_collect()?);
     }
@@ -86,7 +87,7 @@ fn items(mut document: Value) -> Vec<Value> {
     }
 }
 
-fn manifest(file: &Arc<Path>, value: Value) -> Result<Manifest> {
+pub fn manifest(file: &Arc<Path>, value: Value) -> Result<Manifest> {
     let text = |pointer| value.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
     let kind = text("/kind").context("there is no `kind`, so this is not a Kubernetes object")?;
     let name = text("/metadata/name").with_context(|| format!("a {kind} has no `metadata.name` that is a string"))?;

@@ -13,8 +13,14 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{crd_owner, create::create};
-use crate::{api, cluster::wait};
+use super::create::create;
+use crate::{
+    api::{
+        self,
+        crds::{own_cluster_crds, owner, strict},
+    },
+    cluster::wait,
+};
 
 /// The names of those of our CRDs that the cluster lacks.
 pub async fn missing(client: &Client) -> Result<Vec<String>> {
@@ -26,23 +32,46 @@ pub async fn missing(client: &Client) -> Result<Vec<String>> {
 
 /// Creates the CRDs that are missing, and upgrades those that another release installed.
 /// One that the user has replaced or edited stays as it is.
-pub async fn install(client: &Client) -> Result<()> {
-    try_join_all(api::crds().into_iter().map(|ours| install_one(client, ours))).await.map(drop)
+pub async fn install(client: &Client, is_strict: bool) -> Result<()> {
+    let essential =
+        api::crds().into_iter().map(|ours| install_one(client, if is_strict { strict(ours) } else { ours }));
+    let replaceable = own_cluster_crds().into_iter().map(async |ours| {
+        let name = ours.name_any();
+        if install_one(client, ours).await? { disown_spec(client, &name).await } else { Ok(()) }
+    });
+    tokio::try_join!(try_join_all(essential), try_join_all(replaceable)).map(drop)
 }
 
-async fn install_one(client: &Client, ours: CustomResourceDefinition) -> Result<()> {
+/// So that a server-side apply of the user's own CRD meets no conflict. With no manager at all, it would.
+async fn disown_spec(client: &Client, name: &str) -> Result<()> {
+    let fields = json!({"f:metadata": {"f:annotations": {format!("f:{}", owner::DIGEST_ANNOTATION): {}}}});
+    let manager = json!({
+        "manager": "fauxmetal",
+        "operation": "Update",
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "fieldsType": "FieldsV1",
+        "fieldsV1": fields,
+    });
+    let (definitions, patch) =
+        (Api::<CustomResourceDefinition>::all(client.clone()), json!({"metadata": {"managedFields": [manager]}}));
+    let patched = definitions.patch_metadata(name, &PatchParams::default(), &Patch::Merge(patch)).await;
+    patched.map(drop).with_context(|| format!("cannot set up the CRD {name}"))
+}
+
+/// Returns whether it wrote the CRD.
+async fn install_one(client: &Client, ours: CustomResourceDefinition) -> Result<bool> {
     let (definitions, name) = (Api::<CustomResourceDefinition>::all(client.clone()), ours.name_any());
     loop {
         let Some(stored) = definitions.get_opt(&name).await.with_context(|| format!("cannot read the CRD {name}"))?
         else {
-            create(&definitions, &crd_owner::annotated(ours.clone())).await?;
-            return until_served(client, &ours).await;
+            create(&definitions, &owner::annotated(ours.clone())).await?;
+            return until_served(client, &ours).await.map(|()| true);
         };
-        let Some(upgraded) = crd_owner::upgrade(&stored, &ours) else { return Ok(()) };
+        let Some(upgraded) = owner::upgrade(&stored, &ours) else { return Ok(false) };
         match definitions.replace(&name, &PostParams::default(), &upgraded).await {
             // It has changed since we read it, so it may be the user's now.
             Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => {}
-            result => return result.map(drop).with_context(|| format!("cannot upgrade the CRD {name}")),
+            result => return result.map(|_| true).with_context(|| format!("cannot upgrade the CRD {name}")),
         }
     }
 }

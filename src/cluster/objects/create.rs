@@ -3,14 +3,17 @@
 use std::fmt::Debug;
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, ServiceAccount};
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{ObjectMeta, PostParams},
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{api::NAMESPACE, cluster::wait};
+use crate::{
+    api::{NAMESPACE, meta::Meta},
+    cluster::wait,
+};
 
 /// Writes in flight at once, when there are many to make.
 pub const CONCURRENCY: usize = 16;
@@ -31,6 +34,16 @@ pub async fn create<K: Object>(api: &Api<K>, object: &K) -> Result<bool> {
 /// the name is found to be taken, so a user's policy or dead webhook would refuse even that.
 pub async fn create_if_missing<K: Object>(api: &Api<K>, object: &K) -> Result<bool> {
     if api.get_metadata(&object.name_any()).await.is_ok() { Ok(false) } else { create(api, object).await }
+}
+
+/// Creates a ConfigMap, or replaces the one with its name.
+pub async fn put(client: &Client, map: &ConfigMap) -> Result<()> {
+    let maps = Api::namespaced(client.clone(), &map.key().namespace);
+    if !create(&maps, map).await? {
+        let replaced = maps.replace(map.short_name(), &PostParams::default(), map).await;
+        replaced.with_context(|| format!("cannot change ConfigMap {}", map.key()))?;
+    }
+    Ok(())
 }
 
 pub async fn create_namespace(client: &Client, name: &str) -> Result<()> {

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     crds,
     create::{Object, create_namespace},
-    health_check, identity, inventory, pools,
+    health_check, identity, inventory, pools, stock,
 };
 use crate::{
     api::{self, NAMESPACE, TUNING_NAMESPACE, settings::SETTINGS_NAMESPACE},
@@ -90,15 +90,16 @@ pub async fn until_none_is_terminating(client: &Client) -> Result<()> {
 }
 
 /// Creates whichever is missing, with the objects that it held in a new cluster. Machines and hosts stay deleted.
-pub async fn restore(client: &Client, cluster: &ClusterName, api_url: String) -> Result<()> {
+pub async fn restore(client: &Client, cluster: &ClusterName, api_url: String, is_strict: bool) -> Result<()> {
     let deleted = deleted(client).await?;
     if !deleted.is_empty() {
-        crds::install(client).await?;
+        crds::install(client, is_strict).await?;
     }
     tokio::try_join!(
         identity::create_missing(client, cluster, api_url),
         pools::create_missing(client),
         create_namespace(client, SETTINGS_NAMESPACE),
+        stock::create_missing(client, is_strict),
     )?;
     if deleted.iter().any(|it| it.name == NAMESPACE) {
         tokio::try_join!(inventory::create_user_data(client), health_check::create_default(client))?;

@@ -3,25 +3,32 @@
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::{api::core::v1::Node, apimachinery::pkg::apis::meta::v1::Time};
 use kube::{
     Api, Client, ResourceExt,
     api::{Patch, PatchParams},
     core::object::HasStatus,
 };
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::create::{Object, create_if_missing, create_namespace, named};
 use crate::{
     api::{
-        ClusterOperator, ClusterOperatorStatus, ClusterVersion, ClusterVersionSpec, ClusterVersionStatus, Condition,
-        Conditions, Feature, FeatureGate, FeatureGateStatus, Infrastructure, InfrastructureSpec, InfrastructureStatus,
-        NAMESPACE, OPENSHIFT_VERSION, OperandVersion, Platform, Release, ReleaseFeatures, UpdateHistory,
-        identity::Digest, meta::whole_seconds, settings::SETTINGS_NAMESPACE,
+        BareMetalHost, ClusterOperator, ClusterOperatorStatus, ClusterVersion, ClusterVersionSpec,
+        ClusterVersionStatus, Condition, Conditions, Fault, Feature, FeatureGate, FeatureGateStatus, Infrastructure,
+        InfrastructureSpec, InfrastructureStatus, KubeletConfig, Machine, MachineConfig, MachineConfigPool,
+        MachineHealthCheck, MachineSet, Metal3Remediation, NAMESPACE, OPENSHIFT_VERSION, OperandVersion,
+        PerformanceProfile, Platform, Release, ReleaseFeatures, TUNING_NAMESPACE, Tuned, UpdateHistory,
+        autoscaler::{AUTOSCALER, ClusterAutoscaler, MachineAutoscaler},
+        identity::Digest,
+        meta::whole_seconds,
+        settings::SETTINGS_NAMESPACE,
     },
     cluster::name::ClusterName,
 };
 
+const RELATED_OBJECTS: &str = "relatedObjects";
 const RELEASE_IMAGE: &str = "fauxmetal.test/openshift-release:4.21.0";
 
 /// The operators of the parts that are emulated. Older clients read the cluster's version from the last.
@@ -36,9 +43,54 @@ pub async fn create_missing(client: &Client, cluster: &ClusterName, api_url: Str
         create_with_status(client, cluster_version(now)),
         create_with_status(client, infrastructure(cluster, api_url)),
         create_with_status(client, feature_gate()),
-        try_join_all(OPERATORS.map(|name| create_with_status(client, operator(name, now)))),
+        try_join_all(OPERATORS.map(|name| create_operator(client, name))),
     )?;
     Ok(())
+}
+
+pub(super) async fn create_operator(client: &Client, name: &str) -> Result<()> {
+    let operators = Api::<ClusterOperator>::all(client.clone());
+    match operators.get_opt(name).await.ok().flatten().and_then(|operator| operator.status) {
+        None => create_with_status(client, operator(name, whole_seconds(Timestamp::now()))).await,
+        Some(status) if status.extra.contains_key(RELATED_OBJECTS) => Ok(()),
+        // The first release listed none.
+        Some(_) => {
+            let patch = Patch::Merge(json!({"status": {RELATED_OBJECTS: related_objects(name)}}));
+            let patched = operators.patch_status(name, &PatchParams::default(), &patch).await;
+            patched.map(drop).with_context(|| format!("cannot set up ClusterOperator {name}"))
+        }
+    }
+}
+
+/// What `oc adm inspect` collects for an operator. An empty name stands for all objects of the kind.
+fn related_objects(operator: &str) -> Value {
+    fn all<K: Object>(namespace: &str) -> Value {
+        json!({"group": K::group(&()), "resource": K::plural(&()), "namespace": namespace, "name": ""})
+    }
+    let namespace = |name| json!({"group": "", "resource": "namespaces", "name": name});
+    match operator {
+        "machine-api" => json!([
+            namespace(NAMESPACE),
+            // The settings, and the requests that are refused.
+            namespace(SETTINGS_NAMESPACE),
+            all::<Machine>(NAMESPACE),
+            all::<MachineSet>(NAMESPACE),
+            all::<MachineHealthCheck>(NAMESPACE),
+            all::<Metal3Remediation>(NAMESPACE),
+            all::<BareMetalHost>(NAMESPACE),
+            all::<Node>(""),
+            all::<Fault>(""),
+        ]),
+        "baremetal" => json!([namespace(NAMESPACE), all::<BareMetalHost>(NAMESPACE)]),
+        "machine-config" => {
+            json!([all::<MachineConfigPool>(""), all::<MachineConfig>(""), all::<KubeletConfig>(""), all::<Node>("")])
+        }
+        "node-tuning" => {
+            json!([namespace(TUNING_NAMESPACE), all::<PerformanceProfile>(""), all::<Tuned>(TUNING_NAMESPACE)])
+        }
+        AUTOSCALER => json!([namespace(NAMESPACE), all::<ClusterAutoscaler>(""), all::<MachineAutoscaler>(NAMESPACE)]),
+        _ => json!([]),
+    }
 }
 
 /// A status takes a second write, which a crash may have kept from happening.
@@ -90,6 +142,9 @@ fn operator(name: &str, now: Timestamp) -> ClusterOperator {
         let message = format!("Cluster Machine API Operator is available at operator: {OPENSHIFT_VERSION}");
         available = available.with_message(message);
     }
+    if name == AUTOSCALER {
+        available = available.with_message(format!("at version {OPENSHIFT_VERSION}"));
+    }
     let mut progressing = as_expected("Progressing", false);
     if name == "machine-config" {
         progressing = progressing.with_message(format!("Cluster version is {OPENSHIFT_VERSION}"));
@@ -100,7 +155,7 @@ fn operator(name: &str, now: Timestamp) -> ClusterOperator {
             now,
             [available, progressing, as_expected("Degraded", false), Condition::new("Upgradeable", true)],
         ),
-        ..ClusterOperatorStatus::default()
+        extra: [(RELATED_OBJECTS.to_owned(), related_objects(name))].into(),
     };
     ClusterOperator { metadata: named(name), status: Some(status), ..ClusterOperator::default() }
 }

@@ -98,6 +98,7 @@ fn master(cluster: &ClusterName, number: u32, settings: &Settings) -> Result<(Ma
     let mut machine = Machine { metadata: in_machine_api(host.name_any()), spec, status: None };
     *machine.labels_mut() = machine_labels(cluster, Role::Master);
 
+    host.labels_mut().insert("installer.openshift.io/role".into(), "control-plane".into());
     host.spec.online = true;
     host.spec.externally_provisioned = true;
     host.spec.consumer_ref = Some(BareMetalHost::consumer_ref_to(&machine.key()));

@@ -1,6 +1,5 @@
 //! The objects that a cluster starts with.
 
-mod crd_owner;
 pub mod crds;
 pub(super) mod create;
 pub mod essentials;
@@ -13,4 +12,5 @@ pub(super) mod network;
 pub(super) mod platform;
 pub mod pools;
 pub mod settings;
+pub(super) mod stock;
 pub mod webhooks;

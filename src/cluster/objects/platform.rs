@@ -19,7 +19,7 @@ use kube::{Api, Client, api::ObjectMeta};
 use super::create::{create, create_namespace, named};
 use crate::{api::keys, cluster::wait};
 
-const OPERATORS_NAMESPACE: &str = "openshift-operators";
+pub const OPERATORS_NAMESPACE: &str = "openshift-operators";
 const ETCD_NAMESPACE: &str = "openshift-etcd";
 const GUARD: &str = "etcd-guard";
 const GUARD_BUDGET: &str = "etcd-guard-pdb";

@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Api, Client, api::PostParams};
+use kube::{Api, Client};
 
-use super::create::{create, create_namespace};
+use super::create::{create_namespace, put};
 use crate::api::{
     Settings,
     settings::{SETTINGS_NAME, SETTINGS_NAMESPACE},
@@ -17,13 +17,8 @@ pub async fn read(client: &Client) -> Result<Option<Settings>> {
 }
 
 pub async fn write(client: &Client, settings: &Settings) -> Result<()> {
-    let map = settings.to_config_map();
     create_namespace(client, SETTINGS_NAMESPACE).await?;
-    if !create(&maps(client), &map).await? {
-        let replaced = maps(client).replace(SETTINGS_NAME, &PostParams::default(), &map).await;
-        replaced.context("cannot change the cluster's settings")?;
-    }
-    Ok(())
+    put(client, &settings.to_config_map()).await
 }
 
 fn maps(client: &Client) -> Api<ConfigMap> {

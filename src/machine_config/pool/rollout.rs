@@ -17,7 +17,7 @@ use crate::{
         selector::Selector,
     },
     engine::{Effect, Event, Plan, View},
-    machine_config::{kubelet, profile, render, update},
+    machine_config::{pool_settings, profile, render, update},
 };
 
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -136,8 +136,9 @@ fn has_broken_selector(pool: &MachineConfigPool) -> bool {
 
 /// One change can make several MachineConfigs, and a Node should reboot once for all of them.
 fn is_target_changing(view: &View, pool: &MachineConfigPool) -> bool {
-    let is_busy =
-        profile::has_writes_due(view) || kubelet::has_writes_due(view) || !render::plan(view, pool).effects.is_empty();
+    let is_busy = profile::has_writes_due(view)
+        || pool_settings::has_writes_due(view)
+        || !render::plan(view, pool).effects.is_empty();
     is_busy && !view.has_elapsed(view.first_seen("generators"), GENERATOR_PATIENCE)
 }
 

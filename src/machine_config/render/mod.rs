@@ -11,7 +11,7 @@ use kube::{Resource, ResourceExt};
 
 use self::reconcilable::Unreconcilable;
 pub use self::{error::RenderError, merge::IGNITION_VERSION};
-use super::{generated, kubelet, pool::status};
+use super::{generated, pool::status, pool_settings};
 use crate::{
     api::{
         KubeletConfig, MachineConfig, MachineConfigPool, MachineConfigSpec, OPENSHIFT_VERSION, WORKER_POOL,
@@ -65,7 +65,7 @@ pub fn plan(view: &View, pool: &MachineConfigPool) -> Plan<Wait> {
         let message = "This machineconfigpool is selecting all machineconfigs. A non-empty selector is required.";
         return Plan::wait(Wait::SelectingAll).reporting(Event::warning(pool, "SelectingAll", message));
     }
-    if let Some(config) = view.all::<KubeletConfig>().into_iter().find(|config| kubelet::holds_up(config, pool)) {
+    if let Some(config) = view.all::<KubeletConfig>().into_iter().find(|config| pool_settings::holds_up(config, pool)) {
         return Plan::wait(Wait::KubeletConfig { name: config.name_any(), failure: config.failure().map(Into::into) });
     }
     let fail = |error: RenderError| {

@@ -15,7 +15,7 @@ use k8s_openapi::api::{
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{base, kubelet, pool, profile, render, update};
+use super::{base, pool, pool_settings, profile, render, update};
 use crate::{
     api::{
         KubeletConfig, MachineConfig, MachineConfigPool, MachineConfigSpec, PerformanceProfile, Tuned,
@@ -114,8 +114,8 @@ impl World {
         let planners: [fn(&View) -> Vec<Effect>; 9] = [
             |view| each(view, profile::plan),
             |view| profile::boot_arguments::plan(view).effects,
-            |view| kubelet::suffix::assign(view).effects,
-            |view| each(view, kubelet::plan),
+            |view| pool_settings::suffix::assign::<KubeletConfig>(view).effects,
+            |view| each(view, pool_settings::plan::<KubeletConfig>),
             |view| each(view, render::plan),
             |view| each(view, pool::status::plan),
             |view| each(view, pool::rollout::plan),

@@ -11,6 +11,7 @@ mod conditions;
 mod containers;
 mod fit;
 pub mod lifecycle;
+mod obstacle;
 mod outcome;
 mod processes;
 pub mod sandbox;

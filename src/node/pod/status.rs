@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::{Container, ContainerStatus, HostIP, Pod, PodIP,
 use super::{
     address, conditions,
     containers::{ContainerExt, Exit, State},
+    obstacle::Obstacle,
     outcome::{final_phase, outcome},
     processes::{self, Processes},
     script::Script,
@@ -41,6 +42,8 @@ pub struct PodSync<'a> {
     processes: Processes<'a>,
     start_delay: Duration,
     stop_delay: Duration,
+    /// Whether a container that runs nothing waits for its Secrets and ConfigMaps too.
+    needs_sources: bool,
 }
 
 impl<'a> PodSync<'a> {
@@ -55,6 +58,8 @@ impl<'a> PodSync<'a> {
             processes: Processes::of(view, pod, config),
             start_delay,
             stop_delay,
+            // Only an emulator with a container runtime watches all ConfigMaps.
+            needs_sources: settings.is_strict && config.runtime_started.is_some(),
         }
     }
 
@@ -87,8 +92,20 @@ impl<'a> PodSync<'a> {
         conditions::derive(pod, has_sandbox, self.view.now());
     }
 
-    /// The events for what keeps the pod's real containers from running well.
+    /// The events for what keeps the pod's containers from running well.
     pub fn warnings(&self) -> Vec<Event> {
+        let specs = processes::specs(self.pod).zip(processes::statuses(self.pod));
+        let mut waiting =
+            specs.filter(|(spec, it)| it.current() == State::Waiting && self.processes.binding(spec).is_none());
+        let held = waiting.find_map(|(spec, _)| self.obstacle(spec)?.event(self.pod));
+        held.into_iter().chain(self.warnings_of_processes()).collect()
+    }
+
+    fn obstacle(&self, spec: &Container) -> Option<Obstacle> {
+        Obstacle::of(self.view, self.pod, spec, self.needs_sources)
+    }
+
+    fn warnings_of_processes(&self) -> Vec<Event> {
         let Some(status) = self.processes.status() else { return Vec::new() };
         let warnings = status.obstacle.iter().chain(status.processes.values().flat_map(|process| &process.warnings));
         let warnings = warnings.map(|warning| Event::warning(self.pod, warning.reason.into(), &warning.message));
@@ -299,9 +316,11 @@ impl<'a> PodSync<'a> {
             return;
         }
         let generation = spec.and_then(|spec| self.processes.generation(spec));
-        if let Some(spec) = spec.filter(|_| generation.is_some())
-            && let Err((reason, message)) = self.may_start_process(spec)
-        {
+        let wait = |spec| match generation {
+            Some(_) => self.may_start_process(spec).err(),
+            None => self.obstacle(spec).map(Obstacle::wait),
+        };
+        if let Some((reason, message)) = spec.and_then(wait) {
             return container.hold(reason, message);
         }
         container.start(self.pod.id(), &self.kubelet, generation, self.view.now());

@@ -9,10 +9,19 @@ use crate::{
 /// One write, whose resourceVersion is the guard against a second claimant.
 pub(super) fn make(host: &BareMetalHost, machine: &Machine, request: &Request) -> Option<Effect> {
     Effect::patch(host, |host| {
-        host.spec.consumer_ref.get_or_insert_with(|| BareMetalHost::consumer_ref_to(&machine.key()));
-        stamp(host, machine);
+        hand_to(host, machine);
         request.write_to(host);
     })
+}
+
+/// As [`make`], for a host that has an installation of its own. Another image would have it wiped.
+pub(super) fn take_over(host: &BareMetalHost, machine: &Machine) -> Option<Effect> {
+    Effect::patch(host, |host| hand_to(host, machine))
+}
+
+fn hand_to(host: &mut BareMetalHost, machine: &Machine) {
+    host.spec.consumer_ref.get_or_insert_with(|| BareMetalHost::consumer_ref_to(&machine.key()));
+    stamp(host, machine);
 }
 
 pub(super) fn stamp(host: &mut BareMetalHost, machine: &Machine) {

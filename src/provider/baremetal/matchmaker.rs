@@ -13,7 +13,7 @@ use kube::ResourceExt;
 use super::{claim, spec::Request};
 use crate::{
     api::{
-        BareMetalHost, HostState, Machine, NAMESPACE, Phase, ProviderSpec, error_reason, keys,
+        BareMetalHost, BareMetalHostSpec, HostState, Machine, NAMESPACE, Phase, ProviderSpec, error_reason, keys,
         meta::{Meta, ObjectKey},
     },
     drain,
@@ -43,6 +43,17 @@ fn is_free(host: &BareMetalHost) -> bool {
         && !host.is_deleting()
         && host.annotation(keys::QUARANTINED).is_none()
         && host.status.as_ref().is_some_and(|status| status.error_message.is_empty())
+}
+
+/// A host that was told to install itself, or came installed, joins without a Machine. One that names it may take it over.
+fn awaits_a_machine(host: &BareMetalHost) -> bool {
+    let BareMetalHostSpec { image, custom_deploy, externally_provisioned, .. } = &host.spec;
+    (image.is_some() || custom_deploy.is_some() || *externally_provisioned)
+        && host.state() != HostState::Deprovisioning
+        && links::Claim::on(host).is_none()
+        && host.spec.consumer_ref.is_none()
+        && !host.is_deleting()
+        && host.annotation(keys::QUARANTINED).is_none()
 }
 
 /// The last tenant's Node and pods must be gone before the next one takes the name.
@@ -93,6 +104,10 @@ impl<'a> Matching<'a> {
         let own = links::chosen_host(machine);
         if own.is_some() || !self.unmatched.contains(&&machine.spec.provider_spec) {
             let request = Request::of(machine).ok()?;
+            let named = own.as_ref().filter(|own| own.namespace == NAMESPACE).and_then(|own| self.view.get(own));
+            if let Some(host) = named.filter(|host| awaits_a_machine(host)) {
+                return Some(claim::take_over(host, machine)?.on_behalf_of(machine));
+            }
             match self.take_host(own.as_ref(), &request) {
                 Some(host) if own == Some(host.key()) => {
                     return Some(claim::make(host, machine, &request)?.on_behalf_of(machine));

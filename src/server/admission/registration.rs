@@ -11,19 +11,23 @@ use k8s_openapi::{
     },
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
-use kube::ResourceExt;
+use kube::{ResourceExt, api::ApiResource};
 use url::Url;
 
-use super::{Webhook, webhooks};
+use super::{Extent, Handler, Webhook, webhooks};
 use crate::{
-    api::meta::{Meta, ObjectKey},
+    api::{
+        keys::MANAGED_BY,
+        meta::{Meta, ObjectKey},
+    },
     engine::{Effect, FIELD_MANAGER, Object, Plan, Planner, View, Watch},
 };
 
 pub const CONTROLLER: &str = "webhooks";
 /// The longest that a frozen emulator holds up a write, for each webhook.
 const TIMEOUT_SECONDS: i32 = 3;
-const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+/// For those that may have to wait for the API server themselves.
+const LONG_TIMEOUT_SECONDS: i32 = 10;
 
 /// How the API server calls the webhooks.
 #[derive(Clone, Debug)]
@@ -74,11 +78,11 @@ pub fn watches() -> [Watch; 2] {
     [Watch::of::<MutatingWebhookConfiguration>(), Watch::of::<ValidatingWebhookConfiguration>()]
 }
 
-/// Creates the configurations, and restores them when they are deleted or edited.
-pub fn maintainer(registration: Registration) -> Planner {
+/// Creates the configurations, restores them when they are deleted or edited, and removes those of a wider extent.
+pub fn maintainer(registration: Registration, extent: Extent) -> Planner {
+    let by_configuration = webhooks(extent).into_iter().into_group_map_by(|it| (it.configuration, it.is_mutating));
     Planner::single(CONTROLLER, move |view| -> Plan<Infallible> {
-        let by_configuration = webhooks().into_iter().into_group_map_by(|it| (it.configuration, it.is_mutating));
-        let writes = by_configuration.into_iter().filter_map(|((name, is_mutating), webhooks)| {
+        let writes = by_configuration.iter().filter_map(|(&(name, is_mutating), webhooks)| {
             let entries = webhooks.iter().map(|webhook| registration.entry(webhook));
             if is_mutating {
                 keep(view, name, |it: &mut MutatingWebhookConfiguration| {
@@ -88,20 +92,23 @@ pub fn maintainer(registration: Registration) -> Planner {
                 keep(view, name, |it: &mut ValidatingWebhookConfiguration| it.webhooks = Some(entries.collect()))
             }
         });
-        writes.collect()
+        writes.chain(removals(view, |name, is_mutating| !by_configuration.contains_key(&(name, is_mutating)))).collect()
     })
 }
 
 /// Deletes the configurations that a [`maintainer`] made, which leaves their names to the user.
 pub fn remover() -> Planner {
-    fn remove<K: Object>(view: &View) -> Vec<Effect> {
+    Planner::single(CONTROLLER, |view| -> Plan<Infallible> { Plan::from_iter(removals(view, |_, _| true)) })
+}
+
+/// `is_unwanted` is given a configuration's name, and whether it is a mutating one.
+fn removals<'a>(view: &View<'a>, is_unwanted: impl Fn(&'a str, bool) -> bool) -> Vec<Effect> {
+    fn of_kind<'a, K: Object>(view: &View<'a>, is_unwanted: impl Fn(&'a str) -> bool) -> Vec<Effect> {
         let ours = view.all::<K>().into_iter().filter(|it| it.label(MANAGED_BY) == Some(FIELD_MANAGER));
-        ours.map(Effect::delete).collect()
+        ours.filter(|it| is_unwanted(it.short_name())).map(Effect::delete).collect()
     }
-    Planner::single(CONTROLLER, |view| -> Plan<Infallible> {
-        Plan::from_iter(remove::<MutatingWebhookConfiguration>(view))
-            .and_all(remove::<ValidatingWebhookConfiguration>(view))
-    })
+    let mutating = of_kind::<MutatingWebhookConfiguration>(view, |name| is_unwanted(name, true));
+    [mutating, of_kind::<ValidatingWebhookConfiguration>(view, |name| is_unwanted(name, false))].concat()
 }
 
 fn keep<K: Object + Default>(view: &View, name: &str, fill: impl FnOnce(&mut K)) -> Option<Effect> {
@@ -121,10 +128,15 @@ fn keep<K: Object + Default>(view: &View, name: &str, fill: impl FnOnce(&mut K))
 impl Registration {
     /// Spells out every default, so that the entry compares equal to its stored form.
     fn entry(&self, webhook: &Webhook) -> ValidatingWebhook {
-        let (group, version) = webhook.kind.api_version.split_once('/').unwrap_or_default();
+        let ApiResource { group, version, .. } = webhook.kind.api_resource();
+        let has_side_effect = matches!(webhook.handler, Handler::MakeWay);
+        let is_named = (!webhook.only_names.is_empty()).then(|| MatchCondition {
+            name: "is-named".to_owned(),
+            expression: format!("object.metadata.name in {}", serde_json::json!(webhook.only_names)),
+        });
         let rule = RuleWithOperations {
-            api_groups: Some(vec![group.to_owned()]),
-            api_versions: Some(vec![version.to_owned()]),
+            api_groups: Some(vec![group]),
+            api_versions: Some(vec![version]),
             operations: Some(webhook.operations.iter().map(ToString::to_string).collect()),
             resources: Some(vec![webhook.kind.plural.to_string()]),
             scope: Some("*".to_owned()),
@@ -137,10 +149,14 @@ impl Registration {
                 ..self.address.client_config(self.port, &webhook.path())
             },
             rules: Some(vec![rule]),
-            failure_policy: Some("Ignore".to_owned()),
-            side_effects: "None".to_owned(),
-            timeout_seconds: Some(TIMEOUT_SECONDS),
-            match_conditions: Some(vec![self.is_not_a_controller()]),
+            failure_policy: Some(if webhook.is_mandatory { "Fail" } else { "Ignore" }.to_owned()),
+            side_effects: if has_side_effect { "NoneOnDryRun" } else { "None" }.to_owned(),
+            timeout_seconds: Some(if has_side_effect || webhook.is_mandatory {
+                LONG_TIMEOUT_SECONDS
+            } else {
+                TIMEOUT_SECONDS
+            }),
+            match_conditions: Some([self.is_not_a_controller()].into_iter().chain(is_named).collect()),
             match_policy: Some("Equivalent".to_owned()),
             namespace_selector: Some(LabelSelector::default()),
             object_selector: Some(LabelSelector::default()),
@@ -165,13 +181,16 @@ fn mutating(entry: ValidatingWebhook) -> MutatingWebhook {
         admission_review_versions: entry.admission_review_versions,
         client_config: entry.client_config,
         rules: entry.rules,
-        failure_policy: entry.failure_policy,
+        failure_policy: entry.failure_policy.clone(),
         side_effects: entry.side_effects,
         timeout_seconds: entry.timeout_seconds,
         match_conditions: entry.match_conditions,
         match_policy: entry.match_policy,
         namespace_selector: entry.namespace_selector,
         object_selector: entry.object_selector,
-        reinvocation_policy: Some("Never".to_owned()),
+        // What must be admitted must be so as later webhooks leave it.
+        reinvocation_policy: Some(
+            if entry.failure_policy.as_deref() == Some("Fail") { "IfNeeded" } else { "Never" }.to_owned(),
+        ),
     }
 }

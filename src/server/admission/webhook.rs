@@ -14,6 +14,8 @@ pub enum Denial {
     Forbidden(Vec<String>),
     /// As upstream's webhooks that answer in the form of a schema violation.
     Invalid(Vec<String>),
+    /// Unless the cache, which may be behind, soon says otherwise.
+    NotYet(String),
 }
 
 impl Denial {
@@ -30,6 +32,7 @@ impl Denial {
         };
         match self {
             Self::Forbidden(complaints) => Status::failure(&joined(complaints), "Forbidden").with_code(403),
+            Self::NotYet(complaint) => Status::failure(complaint, "Forbidden").with_code(403),
             Self::Invalid(complaints) => {
                 let (kind, name) = (&request.kind, &request.name);
                 let message = format!("{}.{} {name:?} is invalid: {}", kind.kind, kind.group, joined(complaints));
@@ -39,7 +42,7 @@ impl Denial {
     }
 }
 
-type Request = AdmissionRequest<DynamicObject>;
+pub type Request = AdmissionRequest<DynamicObject>;
 type Decide = dyn Fn(&View, &Request) -> Result<json_patch::Patch, Denial> + Send + Sync;
 
 pub struct Webhook {
@@ -49,7 +52,17 @@ pub struct Webhook {
     pub kind: Kind,
     pub is_mutating: bool,
     pub operations: &'static [&'static str],
-    decide: Box<Decide>,
+    /// Whether a write is refused while the emulator does not answer.
+    pub is_mandatory: bool,
+    /// If there are any, it is called only for objects with one of these names.
+    pub only_names: Vec<String>,
+    pub handler: Handler,
+}
+
+pub enum Handler {
+    Decide(Box<Decide>),
+    /// See [`replacement`](super::replacement). It is the one webhook with a side effect.
+    MakeWay,
 }
 
 impl Webhook {
@@ -67,43 +80,79 @@ impl Webhook {
             }
             Ok(json_patch::Patch::default())
         };
-        Self::new::<K>(configuration, name, false, Box::new(decide))
+        Self::new::<K>(configuration, name, false, Handler::Decide(Box::new(decide)))
     }
 
     pub fn mutating<K: Object>(configuration: &'static str, name: &'static str, change: fn(&View, &mut K)) -> Self {
+        Self::admitting(configuration, name, move |view, _, object| {
+            change(view, object);
+            Ok(())
+        })
+    }
+
+    /// A mutating webhook that may also refuse.
+    pub fn admitting<K: Object>(
+        configuration: &'static str,
+        name: &'static str,
+        change: impl Fn(&View, &Request, &mut K) -> Result<(), Denial> + Send + Sync + 'static,
+    ) -> Self {
         let decide = move |view: &View, request: &Request| {
             let Some(sent) = &request.object else { return Ok(json_patch::Patch::default()) };
             let mut object = decode(sent)?;
             let before = to_json(&object);
-            change(view, &mut object);
+            change(view, request, &mut object)?;
             Ok(patch_for(to_json(sent), &before, to_json(&object)))
         };
-        Self::new::<K>(configuration, name, true, Box::new(decide))
+        Self::new::<K>(configuration, name, true, Handler::Decide(Box::new(decide)))
     }
 
-    fn new<K: Object>(configuration: &'static str, name: &'static str, is_mutating: bool, decide: Box<Decide>) -> Self {
-        Self { configuration, name, kind: Kind::of::<K>(), is_mutating, operations: &["CREATE", "UPDATE"], decide }
+    pub fn new<K: Object>(
+        configuration: &'static str,
+        name: &'static str,
+        is_mutating: bool,
+        handler: Handler,
+    ) -> Self {
+        Self {
+            configuration,
+            name,
+            kind: Kind::of::<K>(),
+            is_mutating,
+            operations: &["CREATE", "UPDATE"],
+            is_mandatory: false,
+            only_names: Vec::new(),
+            handler,
+        }
     }
 
     pub fn only_on_create(self) -> Self {
         Self { operations: &["CREATE"], ..self }
     }
 
-    /// As controller-runtime derives it.
+    /// As controller-runtime derives it, but for those of the autoscaler's operator.
     pub fn path(&self) -> String {
+        if self.kind.api_version.starts_with("autoscaling.openshift.io/") {
+            return format!("/validate-{}", self.kind.plural);
+        }
         let verb = if self.is_mutating { "mutate" } else { "validate" };
         format!("/{verb}-{}-{}", self.kind.api_version.replace(['.', '/'], "-"), self.kind.name.to_lowercase())
     }
 
-    pub fn review(&self, view: &View, request: &Request) -> AdmissionResponse {
-        let mut response = AdmissionResponse::from(request);
-        match (self.decide)(view, request) {
-            Ok(patch) if patch.is_empty() => response,
-            Ok(patch) => response.with_patch(patch).expect("a patch is JSON already"),
-            Err(denial) => {
-                (response.allowed, response.result) = (false, denial.status(request));
-                response
-            }
+    pub fn decide(&self, view: &View, request: &Request) -> Result<json_patch::Patch, Denial> {
+        match &self.handler {
+            Handler::Decide(decide) => decide(view, request),
+            Handler::MakeWay => Ok(json_patch::Patch::default()),
+        }
+    }
+}
+
+pub fn response(request: &Request, decision: Result<json_patch::Patch, Denial>) -> AdmissionResponse {
+    let mut response = AdmissionResponse::from(request);
+    match decision {
+        Ok(patch) if patch.is_empty() => response,
+        Ok(patch) => response.with_patch(patch).expect("a patch is JSON already"),
+        Err(denial) => {
+            (response.allowed, response.result) = (false, denial.status(request));
+            response
         }
     }
 }

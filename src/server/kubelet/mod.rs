@@ -25,6 +25,7 @@ pub fn routes(runtime: Runtime) -> Router {
         .route("/attach/{namespace}/{pod}/{container}", any(attach))
         .route("/portForward/{namespace}/{pod}", any(port_forward::serve))
         .with_state(runtime)
+        .merge(stub::node_logs())
 }
 
 async fn attach(

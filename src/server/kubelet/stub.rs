@@ -18,6 +18,13 @@ pub fn routes() -> Router {
         .route("/exec/{*container}", any(async || no_exec()))
         .route("/attach/{*container}", any(async || runs_nothing("there is no process to attach to")))
         .route("/portForward/{*pod}", any(async || no_ports()))
+        .merge(node_logs())
+}
+
+/// What `oc adm node-logs` asks for.
+pub(super) fn node_logs() -> Router {
+    let refuse = || get(async || refuse("fauxmetal: this Node is a stub, which has no journal and no /var/log"));
+    Router::new().route("/logs/", refuse()).route("/logs/{*path}", refuse())
 }
 
 pub(super) fn no_logs() -> Response {

@@ -6,6 +6,7 @@
 mod access;
 mod documents;
 mod error;
+mod odata;
 mod operations;
 mod resource;
 mod service;
@@ -20,7 +21,10 @@ use axum::{
     Json, Router,
     body::Bytes,
     extract::{DefaultBodyLimit, State, rejection::BytesRejection},
-    http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header::LOCATION},
+    http::{
+        HeaderMap, HeaderValue, Method, StatusCode, Uri,
+        header::{CONTENT_TYPE, LOCATION},
+    },
     middleware::map_response,
     response::{IntoResponse, Response},
     routing::any,
@@ -102,6 +106,7 @@ impl Redfish {
             };
             let write = match self.read(decide).await?? {
                 Answer::Document(document) => return Ok(Json(document).into_response()),
+                Answer::Xml(text) => return Ok(([(CONTENT_TYPE, "application/xml")], text).into_response()),
                 Answer::LoggedIn { token, session, document } => {
                     let headers = [(TOKEN_HEADER, token.simple().to_string())];
                     let location = [(LOCATION, Resource::Session(session).to_string())];

@@ -18,8 +18,15 @@ const LONGEST_URL: usize = 4096;
 
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    let object: Map<_, _> = serde_json::from_slice(body).map_err(|error| Error::MalformedJson(error.to_string()))?;
+    let mut object = serde_json::from_slice(body).map_err(|error| Error::MalformedJson(error.to_string()))?;
+    drop_annotations(&mut object);
     serde_path_to_error::deserialize(Value::Object(object)).map_err(|error| Error::BadValue(error.to_string()))
+}
+
+/// Clients send back the OData annotations that they were given, such as `@odata.type` or `Boot@Redfish.AllowableValues`.
+fn drop_annotations(object: &mut Map<String, Value>) {
+    object.retain(|name, _| !name.contains('@'));
+    object.values_mut().filter_map(Value::as_object_mut).for_each(drop_annotations);
 }
 
 pub fn reset(view: &View, host: &BareMetalHost, state: &mut BmcState, body: &[u8]) -> Result<(), Error> {

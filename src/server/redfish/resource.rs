@@ -15,6 +15,10 @@ const EJECT: &str = "VirtualMedia.EjectMedia";
 pub enum Resource<'a> {
     Versions,
     Root,
+    /// OData's list of the schemas, in XML.
+    Metadata,
+    /// OData's list of what the root links to.
+    ServiceDocument,
     SessionService,
     Sessions,
     Session(Uuid),
@@ -45,6 +49,8 @@ impl<'a> Resource<'a> {
             ["redfish"] => Self::Versions,
             ["redfish", "v1", ref rest @ ..] => match *rest {
                 [] => Self::Root,
+                ["$metadata" | "%24metadata"] => Self::Metadata,
+                ["odata"] => Self::ServiceDocument,
                 ["SessionService"] => Self::SessionService,
                 ["SessionService", "Sessions"] => Self::Sessions,
                 ["SessionService", "Sessions", id] => Self::Session(id.parse().ok()?),
@@ -97,6 +103,8 @@ impl fmt::Display for Resource<'_> {
         match *self {
             Self::Versions => f.write_str("/redfish"),
             Self::Root => f.write_str("/redfish/v1/"),
+            Self::Metadata => write!(f, "{}$metadata", Self::Root),
+            Self::ServiceDocument => write!(f, "{}odata", Self::Root),
             Self::SessionService => write!(f, "{}SessionService", Self::Root),
             Self::Sessions => write!(f, "{}/Sessions", Self::SessionService),
             Self::Session(id) => write!(f, "{}/{id}", Self::Sessions),

@@ -9,7 +9,7 @@ use super::{
     access::{self, Login},
     documents,
     error::Error,
-    operations,
+    odata, operations,
     resource::{Part, Resource},
     sessions::Sessions,
 };
@@ -36,6 +36,7 @@ pub enum Proof {
 
 pub enum Answer {
     Document(Value),
+    Xml(String),
     LoggedIn {
         session: Uuid,
         token: Uuid,
@@ -60,6 +61,8 @@ pub fn answer(view: &View, sessions: &mut Sessions, request: &Request) -> Result
     Ok(Answer::Document(match resource {
         Resource::Versions => documents::versions(),
         Resource::Root => documents::root(view),
+        Resource::Metadata => return Ok(Answer::Xml(odata::metadata())),
+        Resource::ServiceDocument => odata::service_document(),
         Resource::SessionService => caller.map(|_| documents::session_service())?,
         Resource::Sessions if method == Method::POST => return log_in(view, sessions, &request.body),
         Resource::Sessions => {

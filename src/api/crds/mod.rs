@@ -1,15 +1,25 @@
-//! The list of our custom resources.
+//! The lists of our custom resources.
+
+pub(crate) mod owner;
+mod schema;
+mod stored;
+mod strict;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
+pub(crate) use self::strict::strict;
 use super::{
     BareMetalHost, ClusterOperator, ClusterVersion, Fault, FeatureGate, Infrastructure, KubeletConfig, Machine,
     MachineConfig, MachineConfigPool, MachineHealthCheck, MachineSet, Metal3Remediation, Metal3RemediationTemplate,
-    PerformanceProfile, Tuned, TunedProfile, console, remediation,
+    PerformanceProfile, Tuned, TunedProfile,
+    autoscaler::{ClusterAutoscaler, MachineAutoscaler},
+    console,
+    container_runtime_config::ContainerRuntimeConfig,
+    remediation,
 };
 
-/// Every CustomResourceDefinition that fauxmetal installs.
+/// The CustomResourceDefinitions that the emulator needs in any cluster.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     vec![
         Machine::crd(),
@@ -31,4 +41,10 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         FeatureGate::crd(),
         console::ConsolePlugin::crd(),
     ]
+}
+
+/// Those that only a cluster from `up` has. A user's own CRD for one of these kinds takes its place.
+pub(crate) fn own_cluster_crds() -> Vec<CustomResourceDefinition> {
+    [vec![ClusterAutoscaler::crd(), MachineAutoscaler::crd(), ContainerRuntimeConfig::crd()], stored::stored_kinds()]
+        .concat()
 }

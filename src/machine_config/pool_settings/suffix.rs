@@ -1,4 +1,4 @@
-//! Numbers the KubeletConfigs of a pool. The highest sorts last, and so is the one in force.
+//! Numbers a pool's settings of one kind. The highest sorts last, and so is the one in force.
 
 use std::convert::Infallible;
 
@@ -7,9 +7,10 @@ use itertools::Itertools;
 use super::{
     content::{content, selects},
     failure::Failure,
+    kind::PoolSettings,
 };
 use crate::{
-    api::{KubeletConfig, MachineConfigPool, keys, meta::Meta},
+    api::{MachineConfigPool, keys, meta::Meta},
     engine::{Effect, Plan, View},
 };
 
@@ -25,28 +26,28 @@ impl Suffix {
     }
 }
 
-pub(super) fn of(config: &KubeletConfig) -> Option<Suffix> {
+pub(super) fn of(config: &impl PoolSettings) -> Option<Suffix> {
     match config.annotation(keys::CONFIG_NAME_SUFFIX)? {
         "" => Some(Suffix(0)),
         number => number.parse().ok().filter(|number| *number <= HIGHEST).map(Suffix),
     }
 }
 
-pub(super) fn next(view: &View, pools: &[&MachineConfigPool]) -> Result<Suffix, Failure> {
-    let rivals = view.all().into_iter().filter(|config| pools.iter().any(|pool| selects(config, pool)));
+pub(super) fn next<K: PoolSettings>(view: &View, pools: &[&MachineConfigPool]) -> Result<Suffix, Failure> {
+    let rivals = view.all::<K>().into_iter().filter(|config| pools.iter().any(|pool| selects(*config, pool)));
     match rivals.filter_map(of).max() {
         None => Ok(Suffix(0)),
-        Some(Suffix(HIGHEST)) => Err(Failure::TooMany),
+        Some(Suffix(HIGHEST)) => Err(Failure::TooMany { program: K::PROGRAM }),
         Some(Suffix(highest)) => Ok(Suffix(highest + 1)),
     }
 }
 
 /// One at a time, the oldest first, so that no two get the same.
-pub fn assign(view: &View) -> Plan<Infallible> {
-    let new = view.all::<KubeletConfig>().into_iter().filter(|config| of(config).is_none() && !config.is_deleting());
-    let denied = view.denied::<KubeletConfig>();
+pub fn assign<K: PoolSettings>(view: &View) -> Plan<Infallible> {
+    let new = view.all::<K>().into_iter().filter(|config| of(*config).is_none() && !config.is_deleting());
+    let denied = view.denied::<K>();
     Plan::of(new.sorted_by_key(|config| (denied.contains(&config.key()), config.created_at())).find_map(|config| {
-        let suffix = next(view, &content(view, config).ok()?.1).ok()?.in_name();
+        let suffix = next::<K>(view, &content(view, config).ok()?.1).ok()?.in_name();
         Effect::patch(config, |config| config.annotate(keys::CONFIG_NAME_SUFFIX, suffix.trim_start_matches('-')))
     }))
 }

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 
-use super::failure::Failure;
+use super::{failure::Failure, kind::PoolSettings};
 use crate::{
     api::{
-        KubeletConfigSpec, KubeletConfiguration, MachineConfigSpec, ignition,
+        KubeletConfig, KubeletConfigSpec, KubeletConfiguration, MachineConfigSpec, ignition,
         tuning::{AUTO_SIZING, KUBELET_CONF, NODE_SIZING_ENV, SYSTEM_RESERVED},
     },
     machine_config::{go, render::IGNITION_VERSION},
@@ -26,7 +27,20 @@ const FORBIDDEN: [&str; 7] = [
     "/memorySwap/swapBehavior",
 ];
 
-pub(super) fn of(spec: &KubeletConfigSpec) -> Result<MachineConfigSpec, Failure> {
+impl PoolSettings for KubeletConfig {
+    const NAME_MARK: &str = "-generated-kubelet";
+    const PROGRAM: &str = "kubelet";
+
+    fn pool_selector(&self) -> Option<&LabelSelector> {
+        self.spec.machine_config_pool_selector.as_ref()
+    }
+
+    fn files(&self) -> Result<MachineConfigSpec, Failure> {
+        files(&self.spec)
+    }
+}
+
+fn files(spec: &KubeletConfigSpec) -> Result<MachineConfigSpec, Failure> {
     if let Some(level) = spec.log_level.filter(|level| !(0..=10).contains(level)) {
         return Err(Failure::LogLevel(level));
     }

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-const DIGEST_ANNOTATION: &str = "fauxmetal.test/spec-digest";
+pub const DIGEST_ANNOTATION: &str = "fauxmetal.test/spec-digest";
 
 /// The digests of the first release's CRDs, which had no annotation. This list never changes.
 const FIRST_RELEASE: &[&str] = &[
@@ -35,10 +35,15 @@ const FIRST_RELEASE: &[&str] = &[
 /// What to write so that the `stored` CRD becomes `ours`. None if it is up to date, or is the user's.
 pub fn upgrade(stored: &CustomResourceDefinition, ours: &CustomResourceDefinition) -> Option<CustomResourceDefinition> {
     let (digest, wanted) = (spec_digest(stored), spec_digest(ours));
-    let is_as_installed = stored.annotations().get(DIGEST_ANNOTATION) == Some(&digest);
+    let is_as_installed = is_ours(stored);
     let needs_write =
         if digest == wanted { !is_as_installed } else { is_as_installed || FIRST_RELEASE.contains(&&*digest) };
     needs_write.then(|| annotated(CustomResourceDefinition { spec: ours.spec.clone(), ..stored.clone() }))
+}
+
+/// Whether it is as some release of fauxmetal installed it.
+pub fn is_ours(stored: &CustomResourceDefinition) -> bool {
+    stored.annotations().get(DIGEST_ANNOTATION) == Some(&spec_digest(stored))
 }
 
 pub fn annotated(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {

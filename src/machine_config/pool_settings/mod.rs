@@ -1,8 +1,10 @@
-//! Turns a KubeletConfig into a MachineConfig for each pool that it selects.
+//! Turns a KubeletConfig or a ContainerRuntimeConfig into a MachineConfig for each pool that it selects.
 
+mod container_runtime;
 mod content;
 mod failure;
-pub(super) mod files;
+mod kind;
+pub(super) mod kubelet;
 pub(super) mod suffix;
 
 use itertools::Itertools;
@@ -11,11 +13,13 @@ use kube::ResourceExt;
 use self::{
     content::{content, selects},
     failure::Failure,
+    kind::PoolSettings,
 };
 use super::generated;
 use crate::{
     api::{
         Condition, KubeletConfig, MachineConfig, MachineConfigPool,
+        container_runtime_config::ContainerRuntimeConfig,
         kubelet_config_condition::{FAILURE, SUCCESS},
         meta::{Meta, whole_seconds},
     },
@@ -23,20 +27,19 @@ use crate::{
 };
 
 const HISTORY: usize = 3;
-const NAME_MARK: &str = "-generated-kubelet";
 
 /// By the UID of the controlling owner.
 const CONFIGS_BY_OWNER: Index<MachineConfig, String> =
     Index::new("owner", |config| Vec::from_iter(config.controller().map(|owner| owner.uid.clone())));
 
-pub fn plan(view: &View, config: &KubeletConfig) -> Plan<Failure> {
+pub fn plan<K: PoolSettings>(view: &View, config: &K) -> Plan<Failure> {
     if config.is_deleting() {
         return converge(view, config, Vec::new()).into_iter().collect();
     }
     let (writes, failure) = match wanted(view, config) {
         Ok(None) => return Plan::idle(),
         Ok(Some(wanted)) => (converge(view, config, wanted), None),
-        Err(Failure::NoPool) => (converge(view, config, Vec::new()), Some(Failure::NoPool)),
+        Err(failure @ Failure::NoPool { .. }) => (converge(view, config, Vec::new()), Some(failure)),
         // What was generated from the last good version stays.
         Err(failure) => (Vec::new(), Some(failure)),
     };
@@ -54,19 +57,24 @@ pub(super) fn holds_up(config: &KubeletConfig, pool: &MachineConfigPool) -> bool
 }
 
 pub(super) fn has_writes_due(view: &View) -> bool {
-    view.all().into_iter().any(|config| !plan(view, config).effects.is_empty())
+    fn of_kind<K: PoolSettings>(view: &View) -> bool {
+        view.all::<K>().into_iter().any(|config| !plan(view, config).effects.is_empty())
+    }
+    of_kind::<KubeletConfig>(view) || of_kind::<ContainerRuntimeConfig>(view)
 }
 
 /// None until it has been given its suffix.
-fn wanted(view: &View, config: &KubeletConfig) -> Result<Option<Vec<MachineConfig>>, Failure> {
+fn wanted<K: PoolSettings>(view: &View, config: &K) -> Result<Option<Vec<MachineConfig>>, Failure> {
     let (spec, pools) = content(view, config)?;
-    let Some(suffix) = suffix::of(config) else { return suffix::next(view, &pools).map(|_| None) };
+    let Some(suffix) = suffix::of(config) else { return suffix::next::<K>(view, &pools).map(|_| None) };
     let for_pool = |pool: &MachineConfigPool| {
-        let name = format!("99-{}{NAME_MARK}{}", pool.short_name(), suffix.in_name());
+        let name = format!("99-{}{}{}", pool.short_name(), K::NAME_MARK, suffix.in_name());
         let owner = view.named::<MachineConfig>(&name).and_then(Meta::controller);
-        let is_living = |name: &str| name != config.short_name() && view.named::<KubeletConfig>(name).is_some();
+        let is_living = |name: &str| name != config.short_name() && view.named::<K>(name).is_some();
         match owner.filter(|owner| is_living(&owner.name)) {
-            Some(owner) => Err(Failure::NameTaken { config: name, owner: owner.name.clone() }),
+            Some(owner) => {
+                Err(Failure::NameTaken { config: name, kind: owner.kind.clone(), owner: owner.name.clone() })
+            }
             None => {
                 Ok(generated::owned_by(generated::machine_config(&name, Some(pool.short_name()), spec.clone()), config))
             }
@@ -76,7 +84,7 @@ fn wanted(view: &View, config: &KubeletConfig) -> Result<Option<Vec<MachineConfi
 }
 
 /// Each MachineConfig's name is a finalizer from before it is made until after it is gone.
-fn converge(view: &View, config: &KubeletConfig, wanted: Vec<MachineConfig>) -> Vec<Effect> {
+fn converge<K: PoolSettings>(view: &View, config: &K, wanted: Vec<MachineConfig>) -> Vec<Effect> {
     let names = wanted.iter().map(ResourceExt::name_any).collect_vec();
     let mut stale = view.find(&CONFIGS_BY_OWNER, &config.id().to_owned());
     stale.retain(|owned| !names.contains(&owned.name_any()) && !owned.is_deleting());
@@ -84,8 +92,8 @@ fn converge(view: &View, config: &KubeletConfig, wanted: Vec<MachineConfig>) -> 
         return stale.into_iter().map(Effect::delete).collect();
     }
     let finalizers = Effect::patch(config, |config| {
-        let is_stale = |held: &String| held.starts_with("99-") && held.contains(NAME_MARK) && !names.contains(held);
-        config.metadata.finalizers.iter_mut().for_each(|finalizers| finalizers.retain(|held| !is_stale(held)));
+        let is_stale = |held: &String| held.starts_with("99-") && held.contains(K::NAME_MARK) && !names.contains(held);
+        config.meta_mut().finalizers.iter_mut().for_each(|finalizers| finalizers.retain(|held| !is_stale(held)));
         names.iter().for_each(|name| config.add_finalizer(name));
     });
     match finalizers {
@@ -94,19 +102,19 @@ fn converge(view: &View, config: &KubeletConfig, wanted: Vec<MachineConfig>) -> 
     }
 }
 
-fn record(view: &View, config: &KubeletConfig, failure: Option<&Failure>) -> Option<Effect> {
+fn record(view: &View, config: &impl PoolSettings, failure: Option<&Failure>) -> Option<Effect> {
     let mut verdict = match failure {
         Some(failure) => Condition::new(FAILURE, true).with_message(failure),
         None => Condition::new(SUCCESS, true).with_message(SUCCESS),
     };
     verdict.last_transition_time = whole_seconds(view.now());
     Effect::patch_status(config, |after| {
-        let status = after.status.get_or_insert_default();
+        let status = after.status_mut().get_or_insert_default();
         let is_repeat = status.conditions.last().is_some_and(|last| last.message == verdict.message);
-        if is_repeat && status.observed_generation == config.metadata.generation {
+        if is_repeat && status.observed_generation == config.meta().generation {
             return;
         }
-        status.observed_generation = config.metadata.generation;
+        status.observed_generation = config.meta().generation;
         status.conditions.pop_if(|_| is_repeat);
         status.conditions.push(verdict);
         status.conditions.drain(..status.conditions.len().saturating_sub(HISTORY));

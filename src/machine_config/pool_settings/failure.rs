@@ -1,4 +1,4 @@
-//! Why a KubeletConfig has no effect.
+//! Why a KubeletConfig or a ContainerRuntimeConfig has no effect.
 
 use crate::{
     api::{
@@ -22,17 +22,17 @@ pub enum Failure {
     Malformed(String),
     #[error("Error: invalid label selector: {0}")]
     BadSelector(#[from] SelectorError),
-    #[error("Error: could not find any MachineConfigPool set for KubeletConfig")]
-    NoPool,
+    #[error("Error: could not find any MachineConfigPool set for {kind}")]
+    NoPool { kind: String },
+    #[error("Error: invalid {field} {value}, must be {rule}")]
+    Invalid { field: &'static str, value: String, rule: String },
     #[error(
-        "could not get kubelet config key: max number of supported kubelet config (10) has been reached. \
-         Please delete old kubelet configs before retrying"
+        "could not get {program} config key: max number of supported {program} config (10) has been reached. \
+         Please delete old {program} configs before retrying"
     )]
-    TooMany,
-    #[error(
-        "Error: MachineConfig {config} belongs to KubeletConfig {owner}; create this one anew, without annotations"
-    )]
-    NameTaken { config: String, owner: String },
+    TooMany { program: &'static str },
+    #[error("Error: MachineConfig {config} belongs to {kind} {owner}; create this one anew, without annotations")]
+    NameTaken { config: String, kind: String, owner: String },
     #[error("Error: {0}")]
     Refused(Refusal),
 }

@@ -1,0 +1,41 @@
+//! `ContainerRuntimeConfig`, of `machineconfiguration.openshift.io/v1`.
+
+use k8s_openapi::apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::LabelSelector};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::KubeletConfigStatus;
+
+/// Settings for the container runtimes of some pools.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "machineconfiguration.openshift.io",
+    version = "v1",
+    kind = "ContainerRuntimeConfig",
+    doc = "CRI-O settings, which become a MachineConfig for each pool that is selected.",
+    shortname = "ctrcfg",
+    status = "KubeletConfigStatus",
+    derive = "PartialEq",
+    derive = "Default"
+)]
+#[serde(rename_all = "camelCase")]
+pub struct ContainerRuntimeConfigSpec {
+    /// Selects pools by their own labels.
+    pub machine_config_pool_selector: Option<LabelSelector>,
+    pub container_runtime_config: RuntimeSettings,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RuntimeSettings {
+    /// The most processes in one container.
+    pub pids_limit: Option<i64>,
+    pub log_level: Option<String>,
+    /// The largest log of a container. A negative size means no limit.
+    pub log_size_max: Option<Quantity>,
+    /// The largest image.
+    pub overlay_size: Option<Quantity>,
+    /// `crun` or `runc`.
+    pub default_runtime: Option<String>,
+}

@@ -1,0 +1,69 @@
+//! Short ways to write a schema.
+
+use serde_json::{Value, json};
+
+/// A schema, or what is to be added to one.
+#[derive(Clone)]
+pub struct Schema(pub Value);
+
+pub fn text() -> Schema {
+    Schema(json!({"type": "string"}))
+}
+
+pub fn flag() -> Schema {
+    Schema(json!({"type": "boolean"}))
+}
+
+pub fn number() -> Schema {
+    Schema(json!({"type": "integer"}))
+}
+
+pub fn one_of(words: &[&str]) -> Schema {
+    text().with("enum", words)
+}
+
+pub fn list(items: Schema) -> Schema {
+    Schema(json!({"type": "array", "items": items.0}))
+}
+
+pub fn any_object() -> Schema {
+    Schema(json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}))
+}
+
+pub fn object<const N: usize>(fields: [(&str, Schema); N]) -> Schema {
+    let empty = Schema(json!({"type": "object"}));
+    fields.into_iter().fold(empty, |object, (name, field)| object.and(name, field))
+}
+
+/// An object whose fields are all text.
+pub fn texts(names: &[&str]) -> Schema {
+    names.iter().fold(object([]), |object, name| object.and(name, text()))
+}
+
+impl Schema {
+    pub fn with(mut self, keyword: &str, value: impl Into<Value>) -> Self {
+        self.0[keyword] = value.into();
+        self
+    }
+
+    pub fn and(mut self, name: &str, field: Self) -> Self {
+        self.0["properties"][name] = field.0;
+        self
+    }
+
+    pub fn requiring(self, names: &[&str]) -> Self {
+        self.with("required", names)
+    }
+
+    pub fn at_least(self, minimum: i32) -> Self {
+        self.with("minimum", minimum)
+    }
+
+    pub fn matching(self, pattern: &str) -> Self {
+        self.with("pattern", pattern)
+    }
+
+    pub fn nullable(self) -> Self {
+        self.with("nullable", true)
+    }
+}

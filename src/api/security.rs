@@ -1,0 +1,180 @@
+//! `SecurityContextConstraints`, of `security.openshift.io/v1`, and what a namespace is allotted for them.
+
+use std::{fmt, str::FromStr};
+
+use k8s_openapi::{
+    ClusterResourceScope,
+    api::core::v1::{Namespace, SELinuxOptions},
+};
+use kube::api::ObjectMeta;
+use serde::{Deserialize, Serialize};
+
+use super::{is_default, meta::Meta};
+
+pub const GROUP: &str = "security.openshift.io";
+/// Namespace annotations: the user IDs, the group IDs and the SELinux level of its pods.
+pub const UID_RANGE: &str = "openshift.io/sa.scc.uid-range";
+pub const GROUP_RANGES: &str = "openshift.io/sa.scc.supplemental-groups";
+pub const SELINUX_LEVEL: &str = "openshift.io/sa.scc.mcs";
+/// In a list of what is allowed, it stands for everything.
+pub const ANY: &str = "*";
+
+/// What a pod may ask for, and what it is given if it does not ask. The kind has no `spec`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Scc {
+    pub metadata: ObjectMeta,
+    pub priority: Option<i32>,
+    pub allow_privileged_container: bool,
+    pub allow_host_dir_volume_plugin: bool,
+    pub allow_host_network: bool,
+    pub allow_host_ports: bool,
+    #[serde(rename = "allowHostPID")]
+    pub allow_host_pid: bool,
+    #[serde(rename = "allowHostIPC")]
+    pub allow_host_ipc: bool,
+    /// Absent means allowed.
+    pub allow_privilege_escalation: Option<bool>,
+    pub default_allow_privilege_escalation: Option<bool>,
+    pub read_only_root_filesystem: bool,
+    pub allowed_capabilities: Words,
+    pub default_add_capabilities: Words,
+    pub required_drop_capabilities: Words,
+    pub volumes: Words,
+    pub seccomp_profiles: Words,
+    pub allowed_unsafe_sysctls: Words,
+    pub forbidden_sysctls: Words,
+    #[serde(skip_serializing_if = "is_default")]
+    pub user_namespace_level: UserNamespaceLevel,
+    pub run_as_user: UserStrategy,
+    pub se_linux_context: SeLinuxStrategy,
+    pub fs_group: GroupStrategy,
+    pub supplemental_groups: GroupStrategy,
+    /// Those who may use it without a role that says so.
+    pub users: Words,
+    pub groups: Words,
+}
+
+impl k8s_openapi::Resource for Scc {
+    const API_VERSION: &str = "security.openshift.io/v1";
+    const GROUP: &str = GROUP;
+    const KIND: &str = "SecurityContextConstraints";
+    const VERSION: &str = "v1";
+    const URL_PATH_SEGMENT: &str = "securitycontextconstraints";
+    type Scope = ClusterResourceScope;
+}
+
+impl k8s_openapi::Metadata for Scc {
+    type Ty = ObjectMeta;
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn metadata_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+/// A list that may be written as `null`, as Go writes an empty one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Words(Option<Vec<String>>);
+
+impl Words {
+    pub fn of(words: &[&str]) -> Self {
+        Self(Some(words.iter().map(ToString::to_string).collect()))
+    }
+
+    pub fn as_slice(&self) -> &[String] {
+        self.0.as_deref().unwrap_or_default()
+    }
+
+    pub fn has(&self, word: &str) -> bool {
+        self.as_slice().iter().any(|listed| listed == word)
+    }
+
+    pub fn allows(&self, word: &str) -> bool {
+        self.has(word) || self.has(ANY)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Strategy {
+    #[default]
+    RunAsAny,
+    MustRunAs,
+    MustRunAsRange,
+    MustRunAsNonRoot,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum UserNamespaceLevel {
+    #[default]
+    AllowHostLevel,
+    RequirePodLevel,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct UserStrategy {
+    #[serde(rename = "type")]
+    pub type_: Strategy,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uid: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uid_range_min: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uid_range_max: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SeLinuxStrategy {
+    #[serde(rename = "type")]
+    pub type_: Strategy,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub se_linux_options: Option<SELinuxOptions>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GroupStrategy {
+    #[serde(rename = "type")]
+    pub type_: Strategy,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ranges: Option<Vec<IdRange>>,
+}
+
+/// Both ends belong to it. In an annotation it is `START/SIZE` or `START-END`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct IdRange {
+    pub min: i64,
+    pub max: i64,
+}
+
+impl IdRange {
+    pub fn contains(self, id: i64) -> bool {
+        (self.min..=self.max).contains(&id)
+    }
+
+    pub fn of_users(namespace: &Namespace) -> Option<Self> {
+        namespace.annotation(UID_RANGE)?.parse().ok()
+    }
+}
+
+impl FromStr for IdRange {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let (start, rest) = text.split_once(['/', '-']).ok_or(())?;
+        let [min, rest] = [start, rest].map(|number| number.trim().parse::<u32>().map(i64::from).map_err(drop));
+        Ok(Self { min: min?, max: if text.contains('/') { min? + rest? - 1 } else { rest? } })
+    }
+}
+
+impl fmt::Display for IdRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.min, self.max - self.min + 1)
+    }
+}

@@ -1,0 +1,120 @@
+//! From a folder or an image to a bundle.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use kube::ResourceExt;
+
+use super::csv::CsvSpec;
+use crate::{
+    api::image::{ImageName, Source},
+    cluster::{
+        bindings::{self, pull},
+        manifests::{Manifest, read},
+    },
+    runtime::remove_tree,
+};
+
+const METADATA_FILE: &str = "metadata/annotations.yaml";
+const PACKAGE: &str = "operators.operatorframework.io.bundle.package.v1";
+
+/// One version of an operator, as OLM would be given it.
+#[derive(Clone, Debug)]
+pub struct Bundle {
+    pub package: String,
+    /// Those of its ClusterServiceVersion.
+    pub name: String,
+    pub(super) annotations: BTreeMap<String, String>,
+    pub(super) spec: CsvSpec,
+    pub(super) file: Arc<Path>,
+    /// All other objects.
+    pub(super) manifests: Vec<Manifest>,
+}
+
+/// What a user has named as a bundle. A folder is read at once, so that its mistakes are found before anything starts.
+#[derive(Clone, Debug)]
+pub enum BundleSource {
+    Folder(Box<Bundle>),
+    Archive(PathBuf),
+    Registry(ImageName),
+}
+
+impl BundleSource {
+    pub fn parse(path: &Path) -> Result<Self> {
+        let text = path.to_string_lossy();
+        // As container tools tell a registry's host from a folder.
+        let names_a_host = text
+            .split_once('/')
+            .is_some_and(|(host, _)| host == "localhost" || (host.contains(['.', ':']) && !host.starts_with('.')));
+        match () {
+            () if path.is_dir() => Bundle::read(path).map(|bundle| Self::Folder(Box::new(bundle))),
+            () if path.is_file() => Ok(Self::Archive(path.to_owned())),
+            () if names_a_host => Ok(Self::Registry(text.parse()?)),
+            () => bail!(
+                "there is no folder or file {text}; name an image with its registry, as in quay.io/acme/bundle:v1"
+            ),
+        }
+    }
+}
+
+impl Bundle {
+    pub async fn load(source: &BundleSource) -> Result<Self> {
+        let (image, archive) = match source {
+            BundleSource::Folder(bundle) => return Ok(*bundle.clone()),
+            BundleSource::Archive(path) => ("bundle".parse()?, Some(path.as_path())),
+            BundleSource::Registry(image) => (image.clone(), None),
+        };
+        let work = tempfile::tempdir()?;
+        let unpacked = pull::unpack(&bindings::tools()?, &image, archive, work.path()).await;
+        let Source::Image { id, .. } = unpacked.with_context(|| format!("cannot get the image {image}"))? else {
+            bail!("{image} is no image")
+        };
+        let bundle = Self::read(&work.path().join(id)).with_context(|| format!("cannot use the image {image}"));
+        // Its folders may be read-only.
+        remove_tree(work.path())?;
+        bundle
+    }
+
+    fn read(folder: &Path) -> Result<Self> {
+        let metadata = folder.join(METADATA_FILE);
+        ensure!(metadata.is_file(), "{} is no OLM bundle: it lacks {METADATA_FILE}", folder.display());
+        let documents = read::documents(&metadata).with_context(|| format!("cannot read {}", metadata.display()))?;
+        let package = documents.iter().find_map(|document| document["annotations"][PACKAGE].as_str());
+        let package =
+            package.with_context(|| format!("{} lacks the annotation {PACKAGE}", metadata.display()))?.to_owned();
+
+        let all = read::path(&folder.join("manifests"))?;
+        let (csvs, manifests): (Vec<_>, _) = all.into_iter().partition(|it| it.kind.kind == "ClusterServiceVersion");
+        let count = csvs.len();
+        let Ok(csv) = csvs.into_iter().exactly_one() else {
+            bail!("{} holds {count} ClusterServiceVersions, and a bundle has one", folder.display())
+        };
+        let spec: CsvSpec = serde_path_to_error::deserialize(&csv.object.data["spec"])
+            .with_context(|| format!("the spec of {csv} is malformed"))?;
+        let apis = spec.api_services.owned.iter().map(|api| &api.deployment_name);
+        for name in spec.webhooks.iter().map(|webhook| &webhook.deployment_name).chain(apis) {
+            let exists = spec.install.spec.deployments.iter().any(|deployment| deployment.name == *name);
+            ensure!(exists, "{csv} has a webhook or an API in the Deployment {name:?}, which it does not install");
+        }
+        Ok(Self {
+            package,
+            name: csv.object.name_any(),
+            annotations: csv.object.annotations().clone(),
+            spec,
+            file: csv.file,
+            manifests,
+        })
+    }
+
+    /// Of all containers.
+    pub(super) fn images(&self) -> impl Iterator<Item = &str> {
+        let pods = self.spec.install.spec.deployments.iter().flat_map(|deployment| &deployment.spec.template.spec);
+        let containers = pods.flat_map(|pod| pod.init_containers.iter().flatten().chain(&pod.containers));
+        containers.filter_map(|container| container.image.as_deref()).unique()
+    }
+}

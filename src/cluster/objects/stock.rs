@@ -1,0 +1,103 @@
+//! The objects that OpenShift comes with, and that a cluster from `up` has too: `stock.yaml`, and the SCCs with their roles.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::{TryStreamExt, stream};
+use itertools::chain;
+use k8s_openapi::{Resource, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams},
+};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::{
+    create::{CONCURRENCY, create_namespace},
+    identity,
+};
+use crate::{
+    api::{NAMESPACE, autoscaler::AUTOSCALER, crds::owner, keys, meta::Meta, security::Scc},
+    cluster::wait,
+    engine::FIELD_MANAGER,
+    security::stock,
+};
+
+/// The cluster is of use without projects, and the emulator's log says what is wrong with them.
+const PROJECTS_PATIENCE: Duration = Duration::from_secs(15);
+
+/// Leaves alone those that exist.
+pub async fn create_missing(client: &Client, is_strict: bool) -> Result<()> {
+    create_namespace(client, NAMESPACE).await?;
+    let listed: Vec<Value> = serde_saphyr::from_multiple(include_str!("stock.yaml"))?;
+    let objects = stream::iter(
+        chain(listed, stock::all().iter().flat_map(with_its_role)).map(serde_json::from_value).collect::<Vec<_>>(),
+    );
+    let create = objects.map_err(Into::into).try_for_each_concurrent(CONCURRENCY, async |object: DynamicObject| {
+        let name = object.name_any();
+        create_one(client, object, is_strict).await.with_context(|| format!("cannot create the stock object {name}"))
+    });
+    tokio::try_join!(create, identity::create_operator(client, AUTOSCALER)).map(drop)
+}
+
+/// So that `oc new-project` can be the first command after `up`.
+pub async fn until_projects_are_served(client: &Client) {
+    let is_discovered = async || {
+        let groups = client.list_api_groups_aggregated().await?.items;
+        let mut projects =
+            groups.iter().filter(|it| it.metadata.iter().any(|it| it.name.as_deref() == Some("project.openshift.io")));
+        projects
+            .find(|group| group.versions.iter().any(|it| !it.resources.is_empty()))
+            .context("they are not discovered")?;
+        Ok(client.list_api_group_resources("project.openshift.io/v1").await?)
+    };
+    let _ = timeout(PROJECTS_PATIENCE, wait::until("projects are served", is_discovered)).await;
+}
+
+/// `oc adm policy add-scc-to-user` binds a role of this name.
+fn with_its_role(scc: &Scc) -> Vec<Value> {
+    const RBAC: &str = "rbac.authorization.k8s.io/v1";
+    let (mut object, name) = (json!(scc), scc.short_name());
+    (object["apiVersion"], object["kind"]) = (Scc::API_VERSION.into(), Scc::KIND.into());
+    let role = format!("system:openshift:scc:{name}");
+    let rule = json!({"apiGroups": [Scc::GROUP], "resources": [Scc::URL_PATH_SEGMENT], "resourceNames": [name], "verbs": ["use"]});
+    let binding = json!({
+        "apiVersion": RBAC,
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": role},
+        "roleRef": {"kind": "ClusterRole", "name": role},
+        "subjects": [{"kind": "Group", "name": "system:authenticated"}],
+    });
+    let role = json!({"apiVersion": RBAC, "kind": "ClusterRole", "metadata": {"name": role}, "rules": [rule]});
+    [object, role].into_iter().chain(stock::FOR_EVERYONE.contains(&name).then_some(binding)).collect()
+}
+
+async fn create_one(client: &Client, mut object: DynamicObject, is_strict: bool) -> Result<()> {
+    let kind = GroupVersionKind::try_from(object.types.clone().unwrap_or_default())?;
+    let is_scc = kind.kind == Scc::KIND;
+    let resource = if is_scc { ApiResource::erase::<Scc>(&()) } else { ApiResource::from_gvk(&kind) };
+    let api = match object.namespace() {
+        Some(namespace) => Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, &resource),
+        None => Api::all_with(client.clone(), &resource),
+    };
+    if api.get_metadata(object.short_name()).await.is_ok() {
+        return Ok(());
+    }
+    // A user's own CRD comes with their own objects. But without any SCC, `--strict` would admit no pod.
+    let definitions = Api::<CustomResourceDefinition>::all(client.clone());
+    let is_built_in = kind.group.is_empty() || kind.group.ends_with(".k8s.io");
+    if !(is_built_in
+        || (is_scc && is_strict)
+        || owner::is_ours(&definitions.get(&format!("{}.{}", resource.plural, kind.group)).await?))
+    {
+        return Ok(());
+    }
+    object.labels_mut().insert(keys::MANAGED_BY.into(), FIELD_MANAGER.into());
+    api.create(&PostParams::default(), &object).await?;
+    if let Some(status) = object.data.get("status") {
+        api.patch_status(object.short_name(), &PatchParams::default(), &Patch::Merge(json!({"status": status})))
+            .await?;
+    }
+    Ok(())
+}

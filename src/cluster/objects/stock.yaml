@@ -1,0 +1,98 @@
+# The singletons that operators read, as an installer leaves them on bare metal.
+{apiVersion: config.openshift.io/v1, kind: APIServer, metadata: {name: cluster}, spec: {audit: {profile: Default}}}
+---
+{apiVersion: config.openshift.io/v1, kind: Proxy, metadata: {name: cluster}, spec: {trustedCA: {name: ""}}}
+---
+{apiVersion: config.openshift.io/v1, kind: DNS, metadata: {name: cluster}, spec: {baseDomain: fauxmetal.test}}
+---
+{apiVersion: config.openshift.io/v1, kind: Ingress, metadata: {name: cluster}, spec: {domain: apps.fauxmetal.test}}
+---
+{apiVersion: config.openshift.io/v1, kind: Console, metadata: {name: cluster}, spec: {}}
+---
+{apiVersion: config.openshift.io/v1, kind: Scheduler, metadata: {name: cluster}, spec: {mastersSchedulable: false}}
+---
+apiVersion: config.openshift.io/v1
+kind: Network
+metadata: {name: cluster}
+spec: &network
+  networkType: OVNKubernetes
+  clusterNetwork: [{cidr: 10.128.0.0/9, hostPrefix: 23}]
+  serviceNetwork: [172.30.0.0/16]
+status: *network
+---
+apiVersion: metal3.io/v1alpha1
+kind: Provisioning
+metadata: {name: provisioning-configuration}
+spec: {provisioningNetwork: Disabled}
+---
+# Everyone may ask for projects, and is shown their own.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: basic-user}
+rules:
+  - {apiGroups: [project.openshift.io], resources: [projects], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: basic-users}
+roleRef: {kind: ClusterRole, name: basic-user}
+subjects: [{kind: Group, name: "system:authenticated"}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: self-provisioner}
+rules:
+  - {apiGroups: [project.openshift.io], resources: [projectrequests], verbs: [list, create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: self-provisioners}
+roleRef: {kind: ClusterRole, name: self-provisioner}
+subjects: [{kind: Group, name: "system:authenticated:oauth"}]
+---
+# What the cluster-autoscaler may do.
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: cluster-autoscaler, namespace: openshift-machine-api}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: cluster-autoscaler}
+rules:
+  # What it needs to foresee the scheduler and a drain.
+  - apiGroups: [""]
+    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, podtemplates, replicationcontrollers, services]
+    verbs: &read [get, list, watch]
+  - {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: *read}
+  - {apiGroups: [batch], resources: [jobs], verbs: *read}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaims, resourceslices], verbs: *read}
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: *read
+  # Scaling.
+  - {apiGroups: [machine.openshift.io], resources: [machines, machinesets], verbs: [get, list, watch, update]}
+  - {apiGroups: [machine.openshift.io], resources: [machinesets/scale], verbs: [get, patch, update]}
+  - {apiGroups: [""], resources: [nodes, pods/status], verbs: [update]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  # Its election.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cluster-autoscaler], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: cluster-autoscaler}
+roleRef: {kind: ClusterRole, name: cluster-autoscaler}
+subjects: [{kind: ServiceAccount, name: cluster-autoscaler, namespace: openshift-machine-api}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: cluster-autoscaler, namespace: openshift-machine-api}
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [create, get, list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [delete, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: cluster-autoscaler, namespace: openshift-machine-api}
+roleRef: {kind: Role, name: cluster-autoscaler}
+subjects: [{kind: ServiceAccount, name: cluster-autoscaler}]

@@ -1,0 +1,50 @@
+//! Why nothing is scaled: a set or a pod without room waits for its MachineAutoscaler, and that for the ClusterAutoscaler.
+
+use super::{explanation::Explanation, pods::deployment_waits, reasons};
+use crate::{
+    api::{
+        MachineSet,
+        autoscaler::{CLUSTER_AUTOSCALER_NAME, ClusterAutoscaler, MachineAutoscaler, MachineAutoscalerSpec},
+        reason::Code,
+    },
+    autoscaler,
+    engine::{ObjectId, View},
+};
+
+pub fn cluster_autoscaler(view: &View, autoscaler: &ClusterAutoscaler) -> Explanation {
+    let id = ObjectId::of(autoscaler);
+    let mut waits = reasons::of(view, &id);
+    waits.extend(view.get(&autoscaler::deployment_key()).into_iter().flat_map(|it| deployment_waits(view, it)));
+    let mut explanation = Explanation::new(id, if waits.is_empty() { "is running" } else { "is not scaling" });
+    explanation.add_waits(waits);
+    explanation
+}
+
+pub fn machine_autoscaler(view: &View, autoscaler: &MachineAutoscaler) -> Explanation {
+    let MachineAutoscalerSpec { min_replicas: min, max_replicas: max, scale_target_ref: target } = &autoscaler.spec;
+    let id = ObjectId::of(autoscaler);
+    let mut explanation = Explanation::new(id.clone(), format!("allows {} from {min} to {max} Machines", target.name));
+    explanation.add_waits(reasons::of(view, &id));
+    with_cluster_autoscaler(view, explanation)
+}
+
+/// Adds what the set's MachineAutoscaler waits for, if it has one.
+pub fn of_set(view: &View, set: &MachineSet, mut explanation: Explanation) -> Explanation {
+    if let Some(owner) = autoscaler::owner_of(view, set) {
+        explanation.add_waits_of(&ObjectId::of(owner), machine_autoscaler(view, owner).into_waits());
+    }
+    explanation
+}
+
+/// Adds what the autoscaler waits for, if the pod has no Node.
+pub fn of_pod(view: &View, explanation: Explanation) -> Explanation {
+    let has_no_room = explanation.waits().any(|wait| wait.code == Code::Unschedulable);
+    if has_no_room { with_cluster_autoscaler(view, explanation) } else { explanation }
+}
+
+fn with_cluster_autoscaler(view: &View, mut explanation: Explanation) -> Explanation {
+    if let Some(autoscaler) = view.named::<ClusterAutoscaler>(CLUSTER_AUTOSCALER_NAME) {
+        explanation.add_waits_of(&ObjectId::of(autoscaler), cluster_autoscaler(view, autoscaler).into_waits());
+    }
+    explanation
+}

@@ -1,0 +1,49 @@
+//! An SCC as it applies in one namespace, whose annotations fill in the IDs that the SCC leaves open.
+
+use k8s_openapi::api::core::v1::{Namespace, SELinuxOptions};
+
+use crate::api::{
+    meta::Meta,
+    security::{GROUP_RANGES, GroupStrategy, IdRange, SELINUX_LEVEL, Scc, Strategy, UserStrategy},
+};
+
+/// Where a field is none, anything goes.
+pub struct Policy<'a> {
+    pub scc: &'a Scc,
+    pub users: Option<IdRange>,
+    pub se_linux: Option<SELinuxOptions>,
+    pub fs_groups: Option<Vec<IdRange>>,
+    pub supplemental_groups: Option<Vec<IdRange>>,
+}
+
+impl<'a> Policy<'a> {
+    /// `allotted` are the namespace's user IDs.
+    pub fn new(scc: &'a Scc, namespace: &Namespace, allotted: IdRange) -> Self {
+        let users = match scc.run_as_user {
+            UserStrategy { type_: Strategy::MustRunAs, uid, .. } => uid.map(|uid| IdRange { min: uid, max: uid }),
+            UserStrategy {
+                type_: Strategy::MustRunAsRange,
+                uid_range_min: Some(min),
+                uid_range_max: Some(max),
+                ..
+            } => Some(IdRange { min, max }),
+            UserStrategy { type_: Strategy::MustRunAsRange, .. } => Some(allotted),
+            _ => None,
+        };
+        let se_linux = (scc.se_linux_context.type_ == Strategy::MustRunAs).then(|| {
+            let options = scc.se_linux_context.se_linux_options.clone().unwrap_or_default();
+            let level = options.level.clone().or(namespace.annotation(SELINUX_LEVEL).map(String::from));
+            SELinuxOptions { level, ..options }
+        });
+
+        let listed = namespace.annotation(GROUP_RANGES).map(|list| list.split(',').map(str::parse).collect());
+        let groups: Vec<IdRange> = listed.and_then(Result::ok).unwrap_or_else(|| vec![allotted]);
+        let first_group = groups.iter().take(1).map(|range| IdRange { max: range.min, ..*range }).collect();
+        let ranges = |GroupStrategy { type_, ranges }: &GroupStrategy, default| {
+            (*type_ == Strategy::MustRunAs).then(|| ranges.clone().filter(|own| !own.is_empty()).unwrap_or(default))
+        };
+        let (fs_groups, supplemental_groups) =
+            (ranges(&scc.fs_group, first_group), ranges(&scc.supplemental_groups, groups));
+        Self { scc, users, se_linux, fs_groups, supplemental_groups }
+    }
+}

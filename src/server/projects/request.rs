@@ -1,0 +1,89 @@
+//! `oc new-project`: a namespace whose requester is its administrator.
+
+use std::time::Duration;
+
+use axum::{
+    Json,
+    body::Bytes,
+    extract::State,
+    http::{HeaderMap, StatusCode},
+};
+use k8s_openapi::api::{
+    core::v1::{Namespace, ServiceAccount},
+    rbac::v1::RoleBinding,
+};
+use kube::{
+    Api, Client,
+    api::{ObjectMeta, PostParams},
+};
+use serde::Deserialize;
+use serde_json::{Value, from_value, json};
+use tokio::time::{sleep, timeout};
+
+use super::{
+    failure::Failure,
+    translate::{DISPLAY_NAME, Form},
+    user::User,
+};
+use crate::api::security::IdRange;
+
+const RESERVED_NAMES: [&str; 3] = ["openshift", "kubernetes", "kube"];
+/// The project is there even if the controllers that complete it are not running.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ProjectRequest {
+    metadata: ObjectMeta,
+    display_name: String,
+    description: String,
+}
+
+/// Clients list the requests to learn whether they may make one.
+pub fn permitted() -> Value {
+    json!({"apiVersion": "v1", "kind": "Status", "status": "Success"})
+}
+
+pub async fn create(
+    State(client): State<Client>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Result<(StatusCode, Json<Value>), Failure> {
+    let ProjectRequest { metadata, display_name, description } = serde_json::from_slice(&body)?;
+    let (name, requester) = (metadata.name.unwrap_or_default(), User::of(&headers).name);
+    let subject = format!("project.project.openshift.io {name:?}");
+    if let Some(reserved) = RESERVED_NAMES.iter().find(|reserved| name.split('-').next() == Some(reserved)) {
+        let message = format!("{subject} is forbidden: cannot request a project starting with \"{reserved}-\"");
+        return Err(Failure::new(StatusCode::FORBIDDEN, "Forbidden", &message));
+    }
+
+    let annotations = json!({DISPLAY_NAME: display_name, "openshift.io/description": description, "openshift.io/requester": requester});
+    let namespaces = Api::<Namespace>::all(client.clone());
+    let namespace = from_value(json!({"metadata": {"name": name, "annotations": annotations}}))?;
+    match namespaces.create(&PostParams::default(), &namespace).await {
+        Err(kube::Error::Api(status)) if status.is_already_exists() => {
+            return Err(Failure::new(StatusCode::CONFLICT, "AlreadyExists", &format!("{subject} already exists")));
+        }
+        created => drop(created?),
+    }
+    let binding: RoleBinding = from_value(json!({
+        "metadata": {"name": "admin"},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "admin"},
+        "subjects": [{"kind": "User", "name": requester}],
+    }))?;
+    Api::namespaced(client.clone(), &name).create(&PostParams::default(), &binding).await?;
+
+    // So that the next line of a script can create a pod.
+    let accounts = Api::<ServiceAccount>::namespaced(client, &name);
+    let is_complete = async || {
+        accounts.get("default").await.is_ok()
+            && namespaces.get(&name).await.is_ok_and(|it| IdRange::of_users(&it).is_some())
+    };
+    let _ = timeout(PATIENCE, async {
+        while !is_complete().await {
+            sleep(Duration::from_millis(20)).await;
+        }
+    })
+    .await;
+    Ok((StatusCode::CREATED, Json(Form::Objects.one(json!(namespaces.get(&name).await?)))))
+}
