@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """An operator that keeps a preDrain hook on each Machine that a MachineHold names.
 
-It is built as kubebuilder's are: replicas elect a leader, and each serves the probes and the admission webhook.
+It is built as kubebuilder's are: replicas elect a leader, and each serves the probes and the webhooks.
 """
 
 import json
@@ -30,6 +30,7 @@ MACHINES = "/apis/machine.openshift.io/v1beta1/namespaces/openshift-machine-api/
 LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{(ACCOUNT / 'namespace').read_text()}/leases"
 HOOK = {"name": "MachineHold", "owner": "hold-operator"}
 LEASE_SECONDS = 6
+MACHINE_FIELDS = {"example.com/v1": "machine", "example.com/v1alpha1": "machineName"}
 
 
 def log(message: str) -> None:
@@ -81,18 +82,30 @@ def reconcile() -> None:
             log(f"{'holding' if name in held else 'released'} {name}")
 
 
+def admit(request: Object) -> Object:
+    if request["object"]["spec"].get("reason"):
+        return {"allowed": True}
+    return {"allowed": False, "status": {"message": "a hold must give its reason"}}
+
+
+def convert(request: Object) -> Object:
+    for hold in request["objects"]:
+        machine = hold["spec"].pop(MACHINE_FIELDS[hold["apiVersion"]])
+        hold["apiVersion"] = request["desiredAPIVersion"]
+        hold["spec"][MACHINE_FIELDS[hold["apiVersion"]]] = machine
+    return {"result": {"status": "Success"}, "convertedObjects": request["objects"]}
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         """The probes."""
         self.answer({})
 
     def do_POST(self) -> None:
-        """The webhook."""
+        """The webhooks."""
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         request = review.pop("request")
-        review["response"] = {"uid": request["uid"], "allowed": True}
-        if not request["object"]["spec"].get("reason"):
-            review["response"].update(allowed=False, status={"message": "a hold must give its reason"})
+        review["response"] = {"uid": request["uid"], **(convert if self.path.startswith("/convert") else admit)(request)}
         self.answer(review)
 
     def answer(self, content: Object) -> None:

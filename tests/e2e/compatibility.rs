@@ -28,6 +28,7 @@ scenarios! {
     the_objects_are_as_listed(&cluster);
     a_drained_master_holds_the_next_until_it_is_uncordoned(&cluster).await;
     a_webhook_on_stubs_is_warned_of(&cluster).await;
+    inspecting_the_machine_api_collects_machines_and_hosts(&cluster);
     the_commands_do_as_listed(&cluster);
 }
 
@@ -51,6 +52,14 @@ fn the_commands_do_as_listed(cluster: &TestCluster) {
     });
     let surprises = surprises.collect_vec();
     assert!(surprises.is_empty(), "{surprises:#?}");
+}
+
+fn inspecting_the_machine_api_collects_machines_and_hosts(cluster: &TestCluster) {
+    let folder = cluster.file("inspected");
+    cluster.oc(&format!("adm inspect co/machine-api --dest-dir '{}'", folder.display()));
+    for file in ["machine.openshift.io/machines/master-0.yaml", "metal3.io/baremetalhosts/worker-0.yaml"] {
+        assert!(folder.join("namespaces/openshift-machine-api").join(file).is_file(), "{file}");
+    }
 }
 
 fn the_kinds_are_as_listed(cluster: &TestCluster) {
@@ -179,4 +188,13 @@ async fn up_applies_manifests() {
         cluster.run(&apply_broken).fails(2, &format!("x from {}", broken.display())).fails(2, message);
     }
     assert_eq!(size(), "1", "the cluster is still there");
+
+    let kinds = [("v1", "ConfigMap"), ("a.test/v1", "Gadget"), ("b.test/v1", "Gizmo")];
+    let objects =
+        kinds.map(|(version, kind)| format!("{{apiVersion: {version}, kind: {kind}, metadata: {{name: x}}}}"));
+    fs::write(&broken, objects.join("\n---\n")).unwrap();
+    cluster.run(&apply_broken).fails(2, "no kind Gadget").fails(2, "no kind Gizmo").fails(2, "--skip-missing-kinds");
+    cluster.run("kubectl -n default get configmap x").fails(1, "NotFound");
+    cluster.run(&format!("{apply_broken} --skip-missing-kinds")).fails(0, "no kind Gizmo");
+    cluster.kubectl("-n default get configmap x");
 }

@@ -1,11 +1,14 @@
-//! BareMetalHosts that a user applies, with no Machine involved.
+//! BareMetalHosts that a user applies.
 
-use fauxmetal::api::{BareMetalHost, BareMetalHostStatus, HostErrorType, HostState, HostState::*, OperationalStatus};
+use fauxmetal::api::{
+    BareMetalHost, BareMetalHostStatus, HostErrorType, HostState, HostState::*, OperationalStatus, Phase, keys,
+};
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
+use serde_json::json;
 
-use crate::harness::{Recorder, TestCluster, eventually, gone, scenarios, until};
+use crate::harness::{Recorder, TestCluster, eventually, gone, machine_set, scenarios, until};
 
 pub const IMAGE: &str = r#"{"online":true,"image":{"url":"http://images.example/rhcos.qcow2","checksum":"abc"}}"#;
 pub const NO_IMAGE: &str = r#"{"online":false,"image":null}"#;
@@ -16,6 +19,9 @@ scenarios! {
     a_watcher_sees_every_state_from_creation_to_deletion(&cluster).await;
     power_follows_the_spec_and_the_reboot_annotations(&cluster).await;
     paused_and_detached_hosts_are_left_alone(&cluster).await;
+    a_bare_reboot_annotation_is_removed_from_a_host_that_is_off(&cluster).await;
+    a_host_that_has_installed_itself_as_a_master_is_taken_by_its_machine(&cluster).await;
+    a_detached_host_is_deleted_without_cleaning_in_any_state(&cluster).await;
     annotations_set_the_hardware(&cluster).await;
     bad_bmc_details_show_on_the_host_until_they_are_fixed(&cluster).await;
     a_shared_secret_goes_with_its_last_host(&cluster).await;
@@ -83,6 +89,42 @@ async fn paused_and_detached_hosts_are_left_alone(cluster: &TestCluster) {
         set_spec(cluster, "held", IMAGE);
         in_state(cluster, "held", Provisioned).await;
     }
+}
+
+async fn a_bare_reboot_annotation_is_removed_from_a_host_that_is_off(cluster: &TestCluster) {
+    add_available(cluster, "spare").await;
+    cluster.kubectl("annotate bmh spare reboot.metal3.io=");
+    let is_removed = |host: &BareMetalHost| !host.annotations().contains_key("reboot.metal3.io");
+    assert!(!status(&until(&cluster.hosts(), "spare", "has lost it", is_removed).await).powered_on);
+}
+
+async fn a_host_that_has_installed_itself_as_a_master_is_taken_by_its_machine(cluster: &TestCluster) {
+    add_available(cluster, "new-master").await;
+    let install =
+        r#"{"online":true,"customDeploy":{"method":"install_coreos"},"userData":{"name":"master-user-data-managed"}}"#;
+    set_spec(cluster, "new-master", install);
+    let node = until(&cluster.nodes(), "new-master", "has joined", |_| true).await;
+    assert!(node.labels().contains_key(keys::ROLE_MASTER), "{:?}", node.labels());
+
+    let mut machine = machine_set("master", 1)["spec"]["template"].take();
+    (machine["apiVersion"], machine["kind"]) = (json!("machine.openshift.io/v1beta1"), json!("Machine"));
+    let names_it = json!({"metal3.io/BareMetalHost": "openshift-machine-api/new-master"});
+    machine["metadata"] = json!({"name": "master", "labels": {keys::MACHINE_ROLE: "master"}, "annotations": names_it});
+    cluster.apply(&machine.to_string());
+    let running = until(&cluster.machines(), "master", "is Running", |it| it.phase() == Some(Phase::Running)).await;
+    assert_eq!(running.node_ref().unwrap().uid, node.uid().unwrap());
+    assert_eq!(cluster.hosts().get("spare").await.unwrap().state(), Available);
+}
+
+async fn a_detached_host_is_deleted_without_cleaning_in_any_state(cluster: &TestCluster) {
+    add_provisioned(cluster, "loose").await;
+    cluster.fauxmetal("fault add deprovision-hang host/loose");
+    set_spec(cluster, "loose", NO_IMAGE);
+    in_state(cluster, "loose", Deprovisioning).await;
+    cluster.kubectl("annotate bmh loose baremetalhost.metal3.io/detached=");
+    cluster.kubectl("delete bmh loose --wait=false");
+    gone(&cluster.hosts(), "loose").await;
+    cluster.fauxmetal("fault clear --all");
 }
 
 async fn annotations_set_the_hardware(cluster: &TestCluster) {

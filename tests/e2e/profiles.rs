@@ -28,6 +28,7 @@ scenarios! {
     the_webhook_gives_all_findings_at_once(&cluster);
     a_profile_takes_one_reboot_and_its_deletion_another(&cluster).await;
     a_kubelet_config_sets_max_pods(&cluster).await;
+    a_container_runtime_config_is_rolled_out(&cluster).await;
     check_finds_nothing_afterwards(&cluster);
 }
 
@@ -128,4 +129,21 @@ async fn a_kubelet_config_sets_max_pods(cluster: &TestCluster) {
     cluster.kubectl("delete kubeletconfig dense --wait=false");
     gone(&cluster.all::<KubeletConfig>(), "dense").await;
     assert_eq!(cluster.oc("get mc 99-worker-generated-kubelet --ignore-not-found"), "");
+}
+
+async fn a_container_runtime_config_is_rolled_out(cluster: &TestCluster) {
+    let config = "
+        apiVersion: machineconfiguration.openshift.io/v1
+        kind: ContainerRuntimeConfig
+        metadata: {name: pids}
+        spec:
+          machineConfigPoolSelector: {matchLabels: {pools.operator.machineconfiguration.openshift.io/worker: ''}}
+          containerRuntimeConfig: {pidsLimit: 2048}";
+    cluster.apply(config);
+    let name = "99-worker-generated-containerruntime";
+    until(&cluster.all::<MachineConfigPool>(), "worker", "has rolled it out", |pool| {
+        json!(pool.status)["configuration"]["source"].to_string().contains(name) && pool.is_updated()
+    })
+    .await;
+    assert!(cluster.kubectl(&format!("get mc {name} -o json")).contains("01-ctrcfg-pidsLimit"));
 }

@@ -114,6 +114,7 @@ scenarios! {
     a_restart_is_a_new_boot_and_uses_up_the_override(&cluster, &bmc).await;
     the_host_controller_undoes_a_reset_at_its_next_poll(&cluster, &bmc).await;
     faults_change_the_bmcs_answers(&cluster, &bmc).await;
+    generic_clients_find_what_dmtf_asks_for(&cluster).await;
     {
         if !has_tools("the real Redfish clients", &["fence_redfish", "redfishtool"], &["sushy"]) {
             return;
@@ -124,6 +125,19 @@ scenarios! {
     redfishtool_switches_and_sets_the_boot_device(&cluster, &bmc).await;
     sushy_does_what_ironic_does(&cluster, &bmc).await;
     the_fencing_example_passes(&cluster);
+}
+
+async fn generic_clients_find_what_dmtf_asks_for(cluster: &TestCluster) {
+    let bmc = Bmc::of(cluster, "worker-2").await;
+    for (path, part) in [("$metadata", r#"Namespace="ComputerSystem""#), ("odata", "/redfish/v1/Systems")] {
+        let answer = bmc.anonymous(Method::GET, &format!("/redfish/v1/{path}")).send().await.unwrap();
+        assert!(answer.error_for_status().unwrap().text().await.unwrap().contains(part));
+    }
+    let annotated = json!({"@odata.etag": "1", "Boot": {"@odata.type": "x", "BootSourceOverrideTarget": "Pxe"}});
+    bmc.change(Method::PATCH, "", annotated).await;
+    bmc.until("/PowerState", "Off").await;
+    bmc.reset("ForceRestart").await;
+    bmc.until("/PowerState", "On").await;
 }
 
 async fn every_link_leads_somewhere(cluster: &TestCluster, bmc: &Bmc) {

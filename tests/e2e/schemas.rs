@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::harness::{TestCluster, until, upstream_crds};
 
 /// Each of our CRDs that upstream has too, with upstream's.
-fn pairs(folder: &Path) -> Vec<(Crd, Crd)> {
+pub fn pairs(folder: &Path) -> Vec<(Crd, Crd)> {
     let upstream = |ours: &Crd| fs::read_to_string(folder.join(format!("{}.yaml", ours.spec.names.plural))).ok();
     let crds = fauxmetal::api::crds().into_iter();
     crds.filter_map(|ours| upstream(&ours).map(|yaml| (ours, serde_saphyr::from_str(&yaml).unwrap()))).collect()
@@ -17,6 +17,10 @@ fn pairs(folder: &Path) -> Vec<(Crd, Crd)> {
 
 fn stored_version(crd: &Crd) -> Value {
     json!(crd.spec.versions.iter().find(|version| version.storage))
+}
+
+pub fn spec_schema(crd: &Crd) -> Value {
+    stored_version(crd)["schema"]["openAPIV3Schema"]["properties"]["spec"].take()
 }
 
 #[test]

@@ -76,8 +76,7 @@ impl Registrar {
 
     async fn register(&self, owner: &ClusterRole) -> Result<()> {
         let apply = PatchParams::apply(FIELD_MANAGER).force();
-        let service =
-            json!({"apiVersion": "v1", "kind": "Service", "spec": {"type": "ExternalName", "externalName": HOST}});
+        let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": SERVICE}, "spec": {"type": "ExternalName", "externalName": HOST}});
         Api::<Service>::namespaced(self.client.clone(), SETTINGS_NAMESPACE)
             .patch(SERVICE, &apply, &Patch::Apply(service))
             .await?;
@@ -86,7 +85,7 @@ impl Registrar {
         let registration = json!({
             "apiVersion": "apiregistration.k8s.io/v1",
             "kind": "APIService",
-            "metadata": {"ownerReferences": [owner.owner_ref(&())]},
+            "metadata": {"name": API_SERVICE, "ownerReferences": [owner.owner_ref(&())]},
             "spec": {
                 "group": group,
                 "version": version,

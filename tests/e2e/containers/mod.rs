@@ -1,5 +1,6 @@
 //! Pods on stubs that really run.
 
+mod bundles;
 mod fate;
 mod images;
 mod kubelet;
@@ -8,12 +9,11 @@ mod operator;
 
 use std::{fs, process::Command};
 
-use anyhow::ensure;
 use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
 use kube::api::PostParams;
 use serde_json::{Value, json};
 
-use crate::harness::{Sandbox, TestCluster, eventually, has_tools, skip, until};
+use crate::harness::{Sandbox, TestCluster, has_tools, skip, until, until_it_prints};
 
 /// Binds the image that [`start`] uses.
 const SHELL: &str = "--image example.com/shell=/bin/bash";
@@ -55,17 +55,6 @@ async fn until_container(cluster: &TestCluster, pod: &str, pointer: &str, value:
 
 async fn until_ready(cluster: &TestCluster, pod: &str) {
     until_container(cluster, pod, "/ready", true).await;
-}
-
-/// Repeats a command until its stdout or stderr has this text, and gives both.
-async fn until_it_prints(cluster: &TestCluster, command: &str, text: &str) -> String {
-    eventually(&format!("`{command}` prints {text:?}"), async || {
-        let run = cluster.run(command);
-        let printed = run.stdout + &run.stderr;
-        ensure!(printed.contains(text), "it prints {printed:?}");
-        Ok(printed)
-    })
-    .await
 }
 
 /// Runs a script in a pod, and gives its stdout.

@@ -83,7 +83,12 @@ impl TestCluster {
     }
 
     pub fn try_apply(&self, yaml: &str) -> Run {
-        Running::with_input(&mut self.command("oc apply -f -"), yaml).finish()
+        self.pipe(yaml, "oc apply -f -")
+    }
+
+    /// Runs a command with this on its stdin.
+    pub fn pipe(&self, input: &str, command: &str) -> Run {
+        Running::with_input(&mut self.command(command), input).finish()
     }
 
     /// The objects of a kind in `openshift-machine-api`.

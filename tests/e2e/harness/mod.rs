@@ -37,4 +37,4 @@ pub(crate) use scenarios::scenarios;
 pub use scenarios::{Group, Progress};
 #[cfg(feature = "libvirt")]
 pub use wait::expect_slow_progress;
-pub use wait::{eventually, gone, until};
+pub use wait::{eventually, gone, until, until_it_prints};

@@ -11,6 +11,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
+use super::Sandbox;
+
 /// Generous, since tests share the machine with whatever else runs on it.
 const TIMEOUT: Duration = Duration::from_secs(90);
 
@@ -70,6 +72,17 @@ where
         None => Ok(()),
     })
     .await;
+}
+
+/// Repeats a command until its stdout or stderr has this text, and gives both.
+pub async fn until_it_prints(sandbox: &Sandbox, command: &str, text: &str) -> String {
+    eventually(&format!("`{command}` prints {text:?}"), async || {
+        let run = sandbox.run(command);
+        let printed = run.stdout + &run.stderr;
+        ensure!(printed.contains(text), "it prints {printed:?}");
+        Ok(printed)
+    })
+    .await
 }
 
 /// An object that is not yet as it should be. Most are never shown, so it becomes YAML only then.
