@@ -134,10 +134,13 @@ fn a_host_is_refused_as_upstreams_schema_refuses_it(cluster: &TestCluster) {
 
 fn every_field_of_upstreams_specs_is_accepted(cluster: &TestCluster) {
     let Some(folder) = upstream_crds() else { return };
-    for (ours, theirs) in schemas::pairs(&folder) {
+    // Only an installer writes that one.
+    for (ours, theirs) in
+        schemas::pairs(&folder).into_iter().filter(|(ours, _)| ours.spec.names.kind != "Infrastructure")
+    {
         let stored = cluster.run(&format!("kubectl get crd {} -o json", ours.metadata.name.unwrap())).json();
         let [ours, theirs] = [stored, theirs].map(|crd| schemas::spec_schema(&crd));
-        assert_eq!(differences(&ours, &theirs, "spec"), [""; 0], "{ours:.40}");
+        assert_eq!(differences(&ours, &theirs, "spec"), [""; 0]);
     }
 }
 
