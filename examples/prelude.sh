@@ -36,3 +36,13 @@ refused() {
 machine_on() {
   oc get baremetalhost "$1" -o jsonpath='{.spec.consumerRef.name}'
 }
+
+# eventually TEXT COMMAND...: within two minutes the command prints this, among other things.
+eventually() {
+  local said deadline=$((SECONDS + 120))
+  until said=$("${@:2}" 2>&1 || true) && [[ $said == *"$1"* ]]; do
+    ((SECONDS < deadline)) || fail "'${*:2}' says '$said', not '$1'"
+    sleep 0.5
+  done
+  echo "$said"
+}

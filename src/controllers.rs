@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, net::SocketAddr};
 
+use itertools::chain;
 use jiff::Timestamp;
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment},
@@ -23,7 +24,7 @@ use crate::{
     },
     autoscaler,
     engine::{ENGINE, Event, Plan, Planner, View, Watch},
-    hardware, host, machine, machine_config, node, provider,
+    etcd, hardware, host, machine, machine_config, node, provider, storage,
 };
 
 /// What differs between one emulator and another, and never changes while it runs.
@@ -66,18 +67,19 @@ pub fn watches() -> Vec<Watch> {
 }
 
 /// The kinds that are emulated only in a cluster from `up`, so that `run` needs no more CRDs or rights than it did.
-pub fn own_cluster_watches() -> [Watch; 4] {
+pub fn own_cluster_watches() -> Vec<Watch> {
     let watches = [
         Watch::of::<ClusterAutoscaler>(),
         Watch::of::<MachineAutoscaler>().within(NAMESPACE),
         Watch::of::<Deployment>().within(NAMESPACE),
         Watch::of::<ContainerRuntimeConfig>(),
     ];
-    watches.map(Watch::optional)
+    watches.into_iter().chain(storage::watches()).map(Watch::optional).collect()
 }
 
 pub fn own_cluster_planners() -> Vec<Planner> {
-    autoscaler::planners().into_iter().chain(machine_config::container_runtime_planners()).collect()
+    chain!(autoscaler::planners(), machine_config::container_runtime_planners(), storage::planners(), etcd::planners())
+        .collect()
 }
 
 pub fn planners(options: &Options) -> Vec<Planner> {

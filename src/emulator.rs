@@ -3,19 +3,23 @@
 use std::{
     collections::BTreeSet,
     convert::Infallible,
-    future,
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
 use anyhow::Result;
-use futures::{FutureExt, future::OptionFuture};
+use futures::{
+    FutureExt,
+    future::{self, OptionFuture},
+};
 use jiff::Timestamp;
 use kube::Client;
+use tokio::sync::Notify;
 
 pub use crate::controllers::Options;
 use crate::{
+    api::BareMetalHost,
     audit::journal::Journal,
     controllers,
     engine::{Driver, ENGINE, ExternalStore},
@@ -28,7 +32,9 @@ use crate::{
             Extent,
             registration::{self, Registration},
         },
+        bmc::Bmcs,
         egress::Egress,
+        ipmi,
         metrics::History,
         projects::{self, registration::Registrar},
     },
@@ -80,11 +86,12 @@ impl Emulator {
     pub async fn run(self, elected: impl Future<Output = ()>, ready: impl FnOnce() -> Result<()>) -> Result<()> {
         let (mut watches, mut planners) = (controllers::watches(), controllers::planners(&self.options));
         let (mut stores, mut egress) = (vec![Arc::new(self.hypervisor) as Arc<dyn ExternalStore>], None);
-        let (mut extent, mut projects) = (Extent::AnyCluster, None);
+        let (mut extent, mut projects, mut runtime) = (Extent::AnyCluster, None, None);
         if let Some(own) = self.own_cluster {
             if let Err(error) = own.runtime.remove_leftovers().await {
                 tracing::warn!("cannot remove the files of pods that are gone: {error:#}");
             }
+            runtime = Some(own.runtime.clone());
             stores.push(Arc::new(own.runtime));
             egress = Some(own.egress);
             let wider = service_ca::watches();
@@ -127,9 +134,20 @@ impl Emulator {
         driver.observe(move |kind, change| changes.watched(kind, change, Timestamp::now()));
         driver.observe_events(move |event| events.announced(event));
 
+        let ipmi_ports = runtime.as_ref().map(|runtime| runtime.network().ipmi_ports.clone()).unwrap_or_default();
+        if let Some(runtime) = runtime {
+            driver.observe(move |kind, change| runtime.observe(kind, change));
+        }
+        let host_changes = Arc::new(Notify::new());
+        let ipmi =
+            ipmi::serve(Bmcs { cache: cache.clone(), client: self.client.clone() }, host_changes.clone(), ipmi_ports);
+        driver
+            .observe(move |kind, _| kind.is::<BareMetalHost>().then(|| host_changes.notify_one()).unwrap_or_default());
+
         let announce = async { cache.read(|_| ()).await.map_or(Ok(()), |()| ready()) };
         let server = self.server.serve(cache.clone(), self.client, history, self.journal, egress, extent);
-        let serve = beside(OptionFuture::from(projects), async { tokio::try_join!(server, announce) });
+        let serve =
+            beside(future::join(OptionFuture::from(projects), ipmi), async { tokio::try_join!(server, announce) });
         tokio::select! {
             never = elected.then(|()| driver.run()) => match never {},
             never = keep_resuming(journal) => match never {},

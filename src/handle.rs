@@ -98,6 +98,12 @@ impl ClusterBuilder {
         self
     }
 
+    /// Adds the CSI driver and its classes, as `fauxmetal up --storage` does.
+    pub fn storage(mut self) -> Self {
+        self.options.flags.storage = true;
+        self
+    }
+
     /// Installs an operator from its OLM bundle: a folder, an image or an archive. It can be called more than once.
     pub fn install(mut self, bundle: impl Into<PathBuf>) -> Self {
         self.bundles.push(bundle.into());

@@ -10,6 +10,7 @@ pub mod api;
 mod engine;
 
 mod links;
+mod volumes;
 
 mod drain;
 mod hardware;
@@ -17,12 +18,14 @@ mod hypervisor;
 mod runtime;
 
 mod autoscaler;
+mod etcd;
 mod host;
 mod machine;
 mod machine_config;
 mod node;
 mod security;
 mod service_ca;
+mod storage;
 
 mod provider;
 

@@ -87,7 +87,11 @@ pub fn node_by_ref<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a Node> {
 }
 
 pub fn machine_of_node<'a>(view: &View<'a>, node: &Node) -> Option<&'a Machine> {
-    view.find(&MACHINES_BY_INSTANCE, &node.instance()?).into_iter().next()
+    machine_of_instance(view, node.instance()?)
+}
+
+pub fn machine_of_instance<'a>(view: &View<'a>, instance: InstanceId) -> Option<&'a Machine> {
+    view.find(&MACHINES_BY_INSTANCE, &instance).into_iter().next()
 }
 
 /// The Machine that a Node was registered for or linked to, which may be gone.

@@ -14,6 +14,7 @@ mod report;
 mod round_trip;
 mod scenarios;
 mod usage;
+mod volumes;
 
 use std::{fs, path::PathBuf};
 
@@ -56,6 +57,8 @@ enum Scenario {
     Release,
     /// How soon a bound pod's process runs, and the memory of 50
     Containers,
+    /// 100 and 1,000 pods with a claim each: their start, and their drain
+    Volumes,
     /// 1,000 Nodes: a small scale-down during the scale-up, and then at rest
     Thousand,
     /// 5,000 Nodes at rest for ten minutes, and then one scale-down
@@ -80,6 +83,7 @@ async fn main() {
             Scenario::Rollout => scenarios::rollout(&mut report, args.runs).await,
             Scenario::Release => scenarios::release(&mut report, args.runs).await,
             Scenario::Containers => containers::measure(&mut report).await,
+            Scenario::Volumes => volumes::measure(&mut report, args.runs).await,
             Scenario::Thousand => scenarios::thousand(&mut report).await,
             Scenario::FiveThousand => scenarios::five_thousand(&mut report).await,
         }

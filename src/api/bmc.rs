@@ -1,4 +1,4 @@
-//! What a host's BMC has been told over Redfish. It lives in an annotation of the host, so it survives a restart.
+//! What a host's BMC has been told over Redfish or IPMI. It lives in an annotation of the host, so it survives a restart.
 
 use std::collections::BTreeMap;
 
@@ -19,6 +19,16 @@ pub struct BmcState {
     /// Kept until it is done and the host controller has noticed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reset: Option<Reset>,
+}
+
+/// Host annotation: the emulator answers IPMI at the loopback port in the host's BMC address.
+pub const SERVES_IPMI: &str = "fauxmetal.test/ipmi";
+pub const IPMI_ADDRESS: &str = "ipmi://127.0.0.1:";
+
+/// The UDP port of a host that `--bmc ipmi` has made. Any other host's address is nobody's business here.
+pub fn ipmi_port(host: &BareMetalHost) -> Option<u16> {
+    host.annotation(SERVES_IPMI)?;
+    host.spec.bmc.address.strip_prefix(IPMI_ADDRESS)?.parse().ok()
 }
 
 #[derive(Serialize, Deserialize)]

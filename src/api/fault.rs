@@ -84,15 +84,30 @@ pub enum FaultType {
     BmcUnreachable,
     PowerOffIgnored,
     NetworkPartition,
+    AttachError,
+    DetachHang,
+}
+
+impl FaultType {
+    /// Whether it meets volumes, and so can name a claim.
+    pub(crate) fn is_of_volumes(self) -> bool {
+        matches!(self, Self::AttachError | Self::DetachHang)
+    }
 }
 
 /// The object whose hosts are affected. It need not exist yet.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct FaultTarget {
-    /// BareMetalHost (or host), Node, Machine or MachineSet, in any letter case.
-    #[schemars(with = "String", pattern(r"^(?i)((baremetal)?hosts?|bmh|bmhost|nodes?|no|machines?|machinesets?)$"))]
+    /// BareMetalHost (or host), Node, Machine, MachineSet or PersistentVolumeClaim (or pvc), in any letter case.
+    #[schemars(
+        with = "String",
+        pattern(
+            r"^(?i)((baremetal)?hosts?|bmh|bmhost|nodes?|no|machines?|machinesets?|(persistentvolume)?claims?|pvc)$"
+        )
+    )]
     pub kind: TargetKind,
+    /// For a claim, `NAMESPACE/NAME`.
     #[schemars(length(min = 1))]
     pub name: String,
 }
@@ -111,6 +126,7 @@ impl fmt::Display for FaultTarget {
             TargetKind::Node => "node",
             TargetKind::Machine => "machine",
             TargetKind::MachineSet => "machineset",
+            TargetKind::Claim => "pvc",
         };
         write!(f, "{kind}/{}", self.name)
     }
@@ -131,6 +147,10 @@ pub enum TargetKind {
     Machine,
     #[strum(serialize = "machineset", serialize = "machinesets")]
     MachineSet,
+    #[serde(rename = "PersistentVolumeClaim")]
+    #[strum(serialize = "pvc", serialize = "claim", serialize = "claims")]
+    #[strum(serialize = "persistentvolumeclaim", serialize = "persistentvolumeclaims")]
+    Claim,
 }
 
 impl<'de> Deserialize<'de> for TargetKind {

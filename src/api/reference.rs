@@ -8,16 +8,26 @@ use super::TargetKind;
 pub trait Kinds: FromStr {
     /// For the error about any other kind.
     const CHOICES: &str;
+
+    /// Whether an object of this kind is named `NAMESPACE/NAME`.
+    fn needs_namespace(&self) -> bool {
+        false
+    }
 }
 
 impl Kinds for TargetKind {
-    const CHOICES: &str = "machine, machineset, host or node";
+    const CHOICES: &str = "machine, machineset, host, node or pvc";
+
+    fn needs_namespace(&self) -> bool {
+        *self == Self::Claim
+    }
 }
 
 /// `NAME` or `KIND/NAME`, in any letter case. The kind may have its API group, as `oc get -o name` prints it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference<K> {
     pub kind: Option<K>,
+    /// `NAMESPACE/NAME` for a kind that [needs that](Kinds::needs_namespace).
     pub name: String,
 }
 
@@ -27,8 +37,8 @@ pub enum ReferenceError {
     Kind { given: String, choices: &'static str },
     #[error("{0:?} is not the name of an object")]
     Name(String),
-    #[error("name the pod's namespace too, as in pod/default/{0}")]
-    NoNamespace(String),
+    #[error("name its namespace too, as in {kind}/default/{name}")]
+    NoNamespace { kind: String, name: String },
 }
 
 impl<K: Kinds> FromStr for Reference<K> {
@@ -37,8 +47,15 @@ impl<K: Kinds> FromStr for Reference<K> {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim();
         let (kind, name) = text.split_once('/').map_or((None, text), |(kind, name)| (Some(kind), name));
-        let kind = kind.map(parse_kind).transpose()?;
-        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c)) {
+        let (typed, kind) = (kind.unwrap_or_default(), kind.map(parse_kind::<K>).transpose()?);
+        let parts = match name.split_once('/') {
+            _ if !kind.as_ref().is_some_and(K::needs_namespace) => vec![name],
+            Some((namespace, name)) => vec![namespace, name],
+            None => return Err(ReferenceError::NoNamespace { kind: typed.to_owned(), name: name.to_owned() }),
+        };
+        let is_name =
+            |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
+        if !parts.into_iter().all(is_name) {
             return Err(ReferenceError::Name(name.to_owned()));
         }
         Ok(Self { kind, name: name.to_ascii_lowercase() })
@@ -69,7 +86,7 @@ mod tests {
 
     #[test]
     fn the_error_names_the_part_that_is_wrong() {
-        assert_eq!(read("pod/a").unwrap_err(), r#"the kind "pod" is not machine, machineset, host or node"#);
+        assert_eq!(read("pod/a").unwrap_err(), r#"the kind "pod" is not machine, machineset, host, node or pvc"#);
         for name in ["", "a/b", "a,b=c", "a b"] {
             assert_eq!(read(&format!("node/{name}")).unwrap_err(), format!("{name:?} is not the name of an object"));
         }

@@ -32,6 +32,8 @@ pub struct SandboxSpec {
     pub kubelet: KubeletState,
     /// By the container's name.
     pub bindings: BTreeMap<String, Binding>,
+    /// The folder with the data of each persistent volume, by the pod's name for the volume.
+    pub folders: BTreeMap<String, String>,
     /// By the container's ID. A process that is not listed is killed.
     pub processes: BTreeMap<String, ProcessSpec>,
 }

@@ -87,6 +87,8 @@ pub struct Settings {
     pub bmc_endpoint: Option<String>,
     /// Whether to hold what OpenShift would hold, and the first release let through.
     pub is_strict: bool,
+    /// Whether the cluster has our CSI driver.
+    pub has_storage: bool,
 }
 
 impl Default for Settings {
@@ -99,6 +101,7 @@ impl Default for Settings {
             lease_period: Duration::from_secs(10),
             bmc_endpoint: None,
             is_strict: false,
+            has_storage: false,
         }
     }
 }
@@ -145,6 +148,7 @@ impl Settings {
             "leasePeriod" => self.lease_period = named(duration::parse(value))?.max(Duration::from_secs(1)),
             "bmcEndpoint" => self.bmc_endpoint = Some(value.to_owned()),
             "strict" => self.is_strict = named(value.parse())?,
+            "storage" => self.has_storage = named(value.parse())?,
             _ => {
                 let step = key.strip_prefix("delay.").and_then(|step| step.parse().ok());
                 self.delays.insert(step.ok_or("there is no such setting")?, named(duration::parse(value))?);
@@ -162,8 +166,9 @@ impl Settings {
             ("leasePeriod", duration::format(self.lease_period)),
         ];
         let endpoint = self.bmc_endpoint.clone().map(|endpoint| ("bmcEndpoint", endpoint));
-        let strict = self.is_strict.then(|| ("strict", true.to_string()));
-        let fixed = fixed.into_iter().chain(endpoint).chain(strict).map(|(key, value)| (key.to_owned(), value));
+        let flags = [("strict", self.is_strict), ("storage", self.has_storage)];
+        let flags = flags.into_iter().filter(|(_, is_on)| *is_on).map(|(key, is_on)| (key, is_on.to_string()));
+        let fixed = fixed.into_iter().chain(endpoint).chain(flags).map(|(key, value)| (key.to_owned(), value));
         let delays = self.delays.iter().map(|(step, delay)| (format!("delay.{step}"), duration::format(*delay)));
         ConfigMap {
             metadata: ObjectMeta {
@@ -191,6 +196,7 @@ mod tests {
             lease_period: Duration::from_mins(10),
             bmc_endpoint: Some("127.0.0.1:8443".into()),
             is_strict: true,
+            has_storage: true,
         };
         assert_eq!(Settings::read(&settings.to_config_map()), (settings, vec![]));
     }

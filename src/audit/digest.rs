@@ -6,16 +6,22 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::{
-    api::core::v1::{self as core, ObjectReference},
+    api::{
+        core::v1::{self as core, ObjectReference},
+        storage::v1::VolumeAttachment,
+    },
     apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     api::{
-        self, Conditions, HostState, NAMESPACE, Phase, keys, machine_condition,
-        meta::ObjectKey,
+        self, Conditions, HostState, NAMESPACE, Phase,
+        etcd::{ETCD_OPERATOR, NO_QUORUM},
+        keys, machine_condition,
+        meta::{Meta, ObjectKey},
         power::{Chassis, POWERED},
+        storage::is_single_writer,
         stored::Claimant,
     },
     engine::{RawObject, Watch},
@@ -83,6 +89,8 @@ digest!(Host {
     /// The true power where that is known, else the BMC's reading.
     powered: bool,
     instance: Option<String>,
+    /// Changes with each boot.
+    boot: Option<String>,
     quarantined: bool,
     deleting: bool,
     error: Option<String>,
@@ -108,6 +116,18 @@ digest!(Pod {
     pinned: bool,
     /// Of all its containers together.
     restarts: u32,
+    /// The names of its claims.
+    claims: Vec<String>,
+});
+
+digest!(Claim { phase: String, volume: Option<String>, single_writer: bool, deleting: bool });
+
+digest!(Attachment { volume: String, node: String, attached: bool, deleting: bool, error: Option<String> });
+
+digest!(Etcd {
+    /// What the operator says of the members, while one is unhealthy.
+    degraded: Option<String>,
+    quorum_lost: bool,
 });
 
 digest!(Fault { effect: String, target: String, in_force: bool });
@@ -252,6 +272,7 @@ impl Digest for Host {
             online: spec.online,
             powered: if knows_power { chassis.is_on() } else { status.powered_on },
             instance: chassis.instance.map(|instance| instance.to_string()),
+            boot: chassis.boot.map(|boot| boot.id.to_string()),
             quarantined: metadata.annotations.contains_key(keys::QUARANTINED),
             deleting: metadata.deletion_timestamp.is_some(),
             error: Some(status.error_message).filter(|message| !message.is_empty()),
@@ -295,7 +316,12 @@ impl Digest for Pod {
 
     /// A pod is of interest from its binding on.
     fn of(object: &RawObject) -> Option<Self> {
-        part!(Spec { node_name: Option<String> });
+        part!(Source { claim_name: String });
+        part!(Volume { name: String, persistent_volume_claim: Option<Source>, ephemeral: Option<Nothing> });
+        let claim_of = |Volume { name, persistent_volume_claim: source, ephemeral }| {
+            source.map(|it| it.claim_name).or(ephemeral.map(|_| format!("{}-{name}", object.short_name())))
+        };
+        part!(Spec { node_name: Option<String>, volumes: Vec<Volume> });
         part!(Container { restart_count: u32 });
         part!(Status { phase: String, init_container_statuses: Vec<Container>, container_statuses: Vec<Container> });
         let PartialObject { metadata, spec, status } = read_partly::<Spec, Status>(object)?;
@@ -303,6 +329,7 @@ impl Digest for Pod {
         Some(Self {
             restarts: containers.fold(0, |sum, container| container.restart_count.saturating_add(sum)),
             node: spec.node_name?,
+            claims: spec.volumes.into_iter().filter_map(claim_of).collect(),
             running: status.phase == "Running",
             finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
             terminating: metadata.deletion_timestamp.is_some(),
@@ -323,5 +350,66 @@ impl Digest for Fault {
         let fault: api::Fault = object.decode().ok()?;
         let (effect, target) = (fault.spec.type_.to_string(), fault.spec.target.to_string());
         Some(Self { effect, target, in_force: fault.is_in_force() })
+    }
+}
+
+impl Digest for Claim {
+    const KIND: &str = "PersistentVolumeClaim";
+
+    fn watch() -> Watch {
+        Watch::of::<core::PersistentVolumeClaim>()
+    }
+
+    fn of(object: &RawObject) -> Option<Self> {
+        part!(Spec { volume_name: Option<String> });
+        part!(Status { phase: String, access_modes: Vec<String> });
+        let PartialObject { metadata, spec, status } = read_partly::<Spec, Status>(object)?;
+        Some(Self {
+            phase: status.phase,
+            volume: spec.volume_name,
+            single_writer: !status.access_modes.is_empty() && is_single_writer(&status.access_modes),
+            deleting: metadata.deletion_timestamp.is_some(),
+        })
+    }
+}
+
+impl Digest for Attachment {
+    const KIND: &str = "VolumeAttachment";
+
+    fn watch() -> Watch {
+        Watch::of::<VolumeAttachment>()
+    }
+
+    fn of(object: &RawObject) -> Option<Self> {
+        let VolumeAttachment { metadata, spec, status } = object.decode().ok()?;
+        let status = status.unwrap_or_default();
+        Some(Self {
+            volume: spec.source.persistent_volume_name?,
+            node: spec.node_name,
+            attached: status.attached,
+            deleting: metadata.deletion_timestamp.is_some(),
+            error: status.detach_error.or(status.attach_error).and_then(|error| error.message),
+        })
+    }
+}
+
+impl Digest for Etcd {
+    const KIND: &str = "ClusterOperator";
+
+    fn watch() -> Watch {
+        Watch::of::<api::ClusterOperator>()
+    }
+
+    fn of(object: &RawObject) -> Option<Self> {
+        part!(Status { conditions: Conditions });
+        let conditions =
+            read_partly::<Nothing, Status>(object).filter(|_| object.short_name() == ETCD_OPERATOR)?.status.conditions;
+        Some(Self {
+            degraded: conditions.get("Degraded").filter(|it| it.is_true()).and_then(|it| it.message.clone()),
+            quorum_lost: conditions
+                .get("Available")
+                .and_then(|it| it.reason.as_ref())
+                .is_some_and(|it| it.contains(NO_QUORUM)),
+        })
     }
 }

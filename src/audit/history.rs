@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::{
-    digest::{Digest, Fault, Host, Machine, MachineSet, Node, Pod},
+    digest::{Attachment, Claim, Digest, Etcd, Fault, Host, Machine, MachineSet, Node, Pod},
     journal::{Entry, Observation, Record},
 };
 use crate::api::meta::ObjectKey;
@@ -27,6 +27,9 @@ pub struct History {
     pub nodes: Lives<Node>,
     pub pods: Lives<Pod>,
     pub faults: Lives<Fault>,
+    pub claims: Lives<Claim>,
+    pub attachments: Lives<Attachment>,
+    pub etcd: Lives<Etcd>,
     /// The kinds that the running emulator has listed; none before the first line.
     listed: Option<HashSet<&'static str>>,
 }
@@ -64,6 +67,9 @@ impl History {
             Entry::Node(seen) => self.observe(at, seen, |history| &mut history.nodes),
             Entry::Pod(seen) => self.observe(at, seen, |history| &mut history.pods),
             Entry::Fault(seen) => self.observe(at, seen, |history| &mut history.faults),
+            Entry::PersistentVolumeClaim(seen) => self.observe(at, seen, |history| &mut history.claims),
+            Entry::VolumeAttachment(seen) => self.observe(at, seen, |history| &mut history.attachments),
+            Entry::ClusterOperator(seen) => self.observe(at, seen, |history| &mut history.etcd),
         }
     }
 
@@ -79,9 +85,13 @@ impl History {
 
     /// What a new file needs to be judged without this one.
     #[cfg(test)]
-    pub fn carried(&self) -> [Entry; 6] {
-        let Self { sets, machines, hosts, nodes, pods, faults, .. } = self;
-        [sets.carried(), machines.carried(), hosts.carried(), nodes.carried(), pods.carried(), faults.carried()]
+    pub fn carried(&self) -> Vec<Entry> {
+        let Self { sets, machines, hosts, nodes, pods, faults, claims, attachments, etcd, .. } = self;
+        let of_machines = [sets.carried(), machines.carried(), hosts.carried(), nodes.carried(), pods.carried()];
+        of_machines
+            .into_iter()
+            .chain([faults.carried(), claims.carried(), attachments.carried(), etcd.carried()])
+            .collect()
     }
 }
 

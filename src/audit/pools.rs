@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, PersistentVolume};
 use kube::{Api, Client, api::ListParams, core::DeserializeGuard};
 
 use crate::{
@@ -17,12 +17,14 @@ pub struct PoolState {
     pub pools: Vec<MachineConfigPool>,
     pub configs: Vec<MachineConfig>,
     pub nodes: Vec<Node>,
+    pub volumes: Vec<PersistentVolume>,
 }
 
 impl PoolState {
     pub async fn read(client: &Client) -> kube::Result<Self> {
-        let (pools, configs, nodes) = tokio::try_join!(list(client), list(client), list(client))?;
-        Ok(Self { at: Timestamp::now(), pools, configs, nodes })
+        let (pools, configs, nodes, volumes) =
+            tokio::try_join!(list(client), list(client), list(client), list(client))?;
+        Ok(Self { at: Timestamp::now(), pools, configs, nodes, volumes })
     }
 
     /// A phrase for each Node that is being updated, in a cluster where no pool has given up.
@@ -37,7 +39,7 @@ impl PoolState {
 /// A cluster may have the Machine API without pools.
 async fn list<K: Object + Debug>(client: &Client) -> kube::Result<Vec<K>> {
     match Api::<DeserializeGuard<K>>::all(client.clone()).list(&ListParams::default()).await {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
+        Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(Vec::new()),
         list => Ok(list?.into_iter().filter_map(|object| object.0.ok()).collect()),
     }
 }

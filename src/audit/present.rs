@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use kube::{Client, api::ListParams};
 
 use super::{
-    digest::{Digest, Host, Machine, MachineSet, Node, Pod},
+    digest::{Attachment, Claim, Digest, Etcd, Host, Machine, MachineSet, Node, Pod},
     history::{History, Lives, Moment},
     journal::Record,
     pools::PoolState,
@@ -17,6 +17,9 @@ pub struct Present {
     hosts: List<Host>,
     nodes: List<Node>,
     pods: List<Pod>,
+    claims: List<Claim>,
+    attachments: List<Attachment>,
+    etcd: List<Etcd>,
     pub pools: PoolState,
 }
 
@@ -27,13 +30,16 @@ struct List<D> {
 }
 
 impl Present {
-    /// Pods matter only to the rules that judge a journal.
-    pub async fn read(client: &Client, with_pods: bool) -> kube::Result<Self> {
-        let pods = async { if with_pods { List::read(client).await } else { Ok(List::default()) } };
-        let (sets, machines, hosts, nodes, pods) =
-            tokio::try_join!(List::read(client), List::read(client), List::read(client), List::read(client), pods)?;
+    /// Pods matter only to the rules that judge a journal or attachments.
+    pub async fn read(client: &Client, has_journal: bool) -> kube::Result<Self> {
+        let (sets, machines, hosts, nodes) =
+            tokio::try_join!(List::read(client), List::read(client), List::read_if_any(client), List::read(client))?;
+        let (claims, attachments, etcd) =
+            tokio::try_join!(List::read_if_any(client), List::read_if_any(client), List::read_if_any(client))?;
+        let pods =
+            if has_journal || !attachments.records.is_empty() { List::read(client).await? } else { List::default() };
         let pools = PoolState::read(client).await?;
-        Ok(Self { at: Timestamp::now(), sets, machines, hosts, nodes, pods, pools })
+        Ok(Self { at: Timestamp::now(), sets, machines, hosts, nodes, pods, claims, attachments, etcd, pools })
     }
 
     /// A history in which each object has its present state and no other.
@@ -51,20 +57,28 @@ impl Present {
             & self.hosts.conclude(&mut history.hosts, seen)
             & self.nodes.conclude(&mut history.nodes, seen)
             & self.pods.conclude(&mut history.pods, seen)
+            & self.claims.conclude(&mut history.claims, seen)
+            & self.attachments.conclude(&mut history.attachments, seen)
+            & self.etcd.conclude(&mut history.etcd, seen)
     }
 }
 
 impl<D: Digest> List<D> {
     async fn read(client: &Client) -> kube::Result<Self> {
-        match D::watch().api(client.clone()).list(&ListParams::default()).await {
-            // A cluster on another platform has Machines and no hosts.
-            Err(kube::Error::Api(status)) if status.code == 404 && D::KIND == Host::KIND => {
+        let list = D::watch().api(client.clone()).list(&ListParams::default()).await?;
+        Ok(Self {
+            records: list.items.iter().filter_map(Record::of).collect(),
+            version: list.metadata.resource_version.and_then(|it| it.parse().ok()).unwrap_or(u64::MAX),
+        })
+    }
+
+    /// For a kind that a cluster may lack, as one on another platform lacks hosts.
+    async fn read_if_any(client: &Client) -> kube::Result<Self> {
+        match Self::read(client).await {
+            Err(kube::Error::Api(status)) if status.code == 404 || (status.code == 403 && D::KIND != Host::KIND) => {
                 Ok(Self { records: Vec::new(), version: u64::MAX })
             }
-            list => list.map(|list| Self {
-                records: list.items.iter().filter_map(Record::of).collect(),
-                version: list.metadata.resource_version.and_then(|it| it.parse().ok()).unwrap_or(u64::MAX),
-            }),
+            list => list,
         }
     }
 

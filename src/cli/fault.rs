@@ -5,6 +5,7 @@ use std::{fmt, iter, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::{Api, Client, ResourceExt, api::ListParams};
 use serde::Serialize;
 use strum::VariantNames;
@@ -16,7 +17,7 @@ use super::{
 use crate::{
     api::{
         BareMetalHost, Fault, FaultSpec, FaultTarget, FaultType, Machine, MachineSet, NAMESPACE, TargetKind, duration,
-        meta::Meta,
+        meta::{Meta, ObjectKey},
         reference::{Kinds, Reference, ReferenceError},
     },
     cluster::{ClusterName, Program, objects::faults},
@@ -44,7 +45,7 @@ struct AddArgs {
     #[arg(value_name = "TYPE", ignore_case = true)]
     #[arg(value_parser = PossibleValuesParser::new(FaultType::VARIANTS).try_map(|name| name.parse::<FaultType>()))]
     type_: FaultType,
-    /// host/NAME, node/NAME, machine/NAME or machineset/NAME
+    /// host/NAME, node/NAME, machine/NAME or machineset/NAME; for attach-error and detach-hang also pvc/NAMESPACE/NAME
     #[arg(value_parser = parse_target)]
     target: FaultTarget,
     /// End the fault after this long
@@ -114,6 +115,8 @@ async fn connect_to_emulated(cluster: TargetArgs, name: ClusterName) -> Result<C
 }
 
 async fn add(client: &Client, args: AddArgs) -> Result<()> {
+    let fits = args.target.kind != TargetKind::Claim || args.type_.is_of_volumes();
+    ensure!(fits, "{} meets hosts; a claim can have attach-error or detach-hang", args.type_);
     ensure_exists(client, &args.target).await?;
     let spec = FaultSpec {
         duration: args.duration.map(duration::format),
@@ -138,6 +141,11 @@ async fn ensure_exists(client: &Client, target: &FaultTarget) -> Result<()> {
         TargetKind::MachineSet => {
             let sets = Api::<MachineSet>::namespaced(client, NAMESPACE);
             (sets.list_metadata(&named).await.map(|list| list.items.len()), "machinesets")
+        }
+        TargetKind::Claim => {
+            let ObjectKey { namespace, name } = ObjectKey::parse(&target.name);
+            let claims = Api::<PersistentVolumeClaim>::namespaced(client, &namespace);
+            (claims.get_metadata_opt(&name).await.map(|claim| claim.iter().len()), "pvc")
         }
     };
     let found = found.with_context(|| format!("cannot look for {target}"))?;
@@ -239,7 +247,7 @@ mod tests {
     fn a_bad_target_is_told_what_is_wrong() {
         for (text, complaint) in [
             ("worker-0", "write host/NAME, node/NAME, machine/NAME or machineset/NAME"),
-            ("pod/a", r#"the kind "pod" is not machine, machineset, host or node"#),
+            ("pod/a", r#"the kind "pod" is not machine, machineset, host, node or pvc"#),
             ("host/", r#""" is not the name of an object"#),
             ("host/a/b", r#""a/b" is not the name of an object"#),
             ("host/a,b=c", r#""a,b=c" is not the name of an object"#),

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     api::{MAX_MACHINES, domain::DEFAULT_MEMORY_MIB, quantity},
     cluster::{
-        Backend, ClusterName, Program,
+        Backend, BmcProtocol, ClusterName, Program,
         objects::{
             hosts::{self, HostTemplate},
             settings,
@@ -42,6 +42,9 @@ pub struct AddArgs {
     /// What the hosts are [default: stub]
     #[arg(long, value_enum, ignore_case = true)]
     backend: Option<Backend>,
+    /// The protocol in their BMC address [default: that of `up --bmc`]
+    #[arg(long, value_enum, ignore_case = true)]
+    bmc: Option<BmcProtocol>,
     #[command(flatten)]
     target: TargetArgs,
 }
@@ -60,7 +63,9 @@ fn parse_mebibytes(text: &str) -> Result<u32> {
 pub async fn run(name: ClusterName, Command::Add(args): Command) -> Result<()> {
     let backend = args.backend.unwrap_or_default();
     let target = args.target.resolve(name)?;
+    let mut bmc = args.bmc;
     if let Target::Ours(cluster) = &target {
+        bmc = bmc.or(Some(cluster.record()?.shape.bmc));
         cluster.ensure_running(Program::Emulator)?;
         if backend == Backend::Libvirt {
             // Only running VMs cost memory, so there need be room for just one.
@@ -74,6 +79,7 @@ pub async fn run(name: ClusterName, Command::Add(args): Command) -> Result<()> {
         cpus: args.cpus,
         memory_mib: args.memory,
         backend,
+        bmc: bmc.unwrap_or_default(),
         is_spare: false,
     };
 

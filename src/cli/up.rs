@@ -17,8 +17,8 @@ use crate::{
         settings::{Pace, Step},
     },
     cluster::{
-        Backend, Cluster, FlagsChange, Manifests, SettingsChange, ShapeRequest, UpOptions, bindings::BindRequest,
-        bundle::BundleSource, progress, vms,
+        Backend, BmcProtocol, Cluster, FlagsChange, Manifests, SettingsChange, ShapeRequest, UpOptions,
+        bindings::BindRequest, bundle::BundleSource, progress, vms,
     },
 };
 
@@ -37,6 +37,9 @@ pub struct Args {
     /// What the workers' hosts are [default: stub]
     #[arg(long, value_enum, ignore_case = true)]
     backend: Option<Backend>,
+    /// The protocol in the hosts' BMC addresses [default: redfish]
+    #[arg(long, value_enum, ignore_case = true)]
+    bmc: Option<BmcProtocol>,
     /// The libvirt that runs the VMs [default: qemu:///session]
     #[arg(long, value_name = "URI", value_parser = vms::parse_uri)]
     libvirt_uri: Option<String>,
@@ -55,6 +58,9 @@ pub struct Args {
     /// Refuse and hold what OpenShift would: SCCs, owner references, missing Secrets, unknown fields. `--strict=false` ends that
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub strict: Option<bool>,
+    /// Add a CSI driver, with the classes `fauxmetal` and `fauxmetal-local`
+    #[arg(long)]
+    storage: bool,
     /// One more flag for kube-apiserver, such as --v=4 (repeatable); `none` drops those that are remembered
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     apiserver_arg: Vec<String>,
@@ -86,6 +92,7 @@ impl Args {
                 workers: self.workers,
                 spare_hosts: self.spare_hosts,
                 backend: self.backend,
+                bmc: self.bmc,
             },
             settings: SettingsChange {
                 pace: self.pace,
@@ -95,6 +102,7 @@ impl Args {
             },
             flags: FlagsChange {
                 strict: self.strict,
+                storage: self.storage,
                 apiserver_args: program_flags(&self.apiserver_arg),
                 controller_manager_args: program_flags(&self.controller_manager_arg),
             },

@@ -11,6 +11,8 @@ use super::{binaries::Binaries, process::Program};
 pub struct Flags {
     /// Whether to refuse and hold what OpenShift would.
     pub strict: bool,
+    /// Whether it has the CSI driver. That stays, since volumes may depend on it.
+    pub storage: bool,
     pub apiserver_args: Vec<String>,
     pub controller_manager_args: Vec<String>,
 }
@@ -19,15 +21,17 @@ pub struct Flags {
 #[derive(Clone, Debug, Default)]
 pub struct FlagsChange {
     pub strict: Option<bool>,
+    pub storage: bool,
     pub apiserver_args: Option<Vec<String>>,
     pub controller_manager_args: Option<Vec<String>>,
 }
 
 impl FlagsChange {
     pub(super) fn applied_to(&self, old: &Flags) -> Flags {
-        let Self { strict, apiserver_args, controller_manager_args } = self.clone();
+        let Self { strict, storage, apiserver_args, controller_manager_args } = self.clone();
         Flags {
             strict: strict.unwrap_or(old.strict),
+            storage: storage || old.storage,
             apiserver_args: apiserver_args.unwrap_or_else(|| old.apiserver_args.clone()),
             controller_manager_args: controller_manager_args.unwrap_or_else(|| old.controller_manager_args.clone()),
         }

@@ -39,6 +39,7 @@ impl Launcher<'_> {
     pub fn default_settings(&self) -> Settings {
         Settings {
             is_strict: self.flags.strict,
+            has_storage: self.flags.storage,
             lease_period: LEASE_PERIOD,
             bmc_endpoint: Some(ports::loopback(self.ports.https).to_string()),
             ..Settings::default()

@@ -42,5 +42,5 @@ pub use name::ClusterName;
 pub use process::Program;
 pub use record::Record;
 pub use serve::{Serve, TlsFiles};
-pub use shape::{Backend, ShapeRequest};
+pub use shape::{Backend, BmcProtocol, ShapeRequest};
 pub use startup::{SettingsChange, UpOptions};

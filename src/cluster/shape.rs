@@ -15,6 +15,16 @@ pub enum Backend {
     Libvirt,
 }
 
+/// The protocol in the BMC address of new hosts. Redfish answers for every host all the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum BmcProtocol {
+    #[default]
+    Redfish,
+    Ipmi,
+}
+
 /// How many Machines and hosts a cluster starts with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,6 +35,8 @@ pub struct Shape {
     /// Of the workers' hosts and the spares.
     #[serde(default)]
     pub backend: Backend,
+    #[serde(default)]
+    pub bmc: BmcProtocol,
 }
 
 impl Shape {
@@ -44,6 +56,7 @@ pub struct ShapeRequest {
     pub workers: Option<u16>,
     pub spare_hosts: Option<u16>,
     pub backend: Option<Backend>,
+    pub bmc: Option<BmcProtocol>,
 }
 
 impl ShapeRequest {
@@ -54,6 +67,7 @@ impl ShapeRequest {
             workers: self.workers.unwrap_or(2),
             spare_hosts: self.spare_hosts.unwrap_or(10),
             backend: self.backend.unwrap_or_default(),
+            bmc: self.bmc.unwrap_or_default(),
         };
         let hosts = usize::from(shape.masters) + shape.worker_hosts();
         ensure!(
@@ -73,5 +87,6 @@ impl ShapeRequest {
         .into_iter()
         .find_map(|(flag, asked, has)| (asked? != has).then(|| (flag, has.to_string())))
         .or_else(|| (self.backend? != shape.backend).then(|| ("--backend", shape.backend.to_string())))
+        .or_else(|| (self.bmc? != shape.bmc).then(|| ("--bmc", shape.bmc.to_string())))
     }
 }

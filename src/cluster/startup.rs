@@ -21,7 +21,7 @@ use super::{
     objects::{
         create,
         essentials::{self, StillTerminating},
-        health_check, identity, inventory, network, platform, pools, settings, stock,
+        etcd, health_check, identity, inventory, network, platform, pools, settings, stock, storage,
     },
     orphans, pki,
     ports::Ports,
@@ -82,7 +82,8 @@ impl SettingsChange {
     /// Changes the cluster's settings, which begin as `default` if it has lost them.
     async fn write(&self, client: &Client, default: Settings) -> Result<()> {
         let old = settings::read(client).await?;
-        let new = Settings { is_strict: default.is_strict, ..self.applied_to(old.clone().unwrap_or(default)) };
+        let Settings { is_strict, has_storage, .. } = default;
+        let new = Settings { is_strict, has_storage, ..self.applied_to(old.clone().unwrap_or(default)) };
         if old.as_ref() == Some(&new) { Ok(()) } else { settings::write(client, &new).await }
     }
 }
@@ -200,7 +201,8 @@ impl Cluster {
                 settings::write(&client, &instant),
                 identity::create_missing(&client, &self.name, ports.api_url()),
                 network::create_all(&client, ports.api),
-                platform::create_all(&client, shape.masters),
+                platform::create_all(&client),
+                etcd::create_all(&client, shape.masters, wanted.is_strict),
                 pools::create_missing(&client),
                 pools::create_policy(&client),
                 stock::create_missing(&client, wanted.is_strict),
@@ -215,7 +217,7 @@ impl Cluster {
         let install = async {
             inventory::bring_up_machines(&client, &self.name, shape).await?;
             create::until_pods_are_admitted(&client, "default").await?;
-            platform::until_guarded(&client, shape.masters).await?;
+            etcd::until_guarded(&client, shape.masters).await?;
             pools::until_updated(&client, shape).await?;
             settings::write(&client, &wanted).await
         };
@@ -285,6 +287,7 @@ impl Cluster {
         }
         let prepare = async {
             essentials::restore(&client, &self.name, ports.api_url(), launcher.flags.strict).await?;
+            etcd::follow(&client, record.shape.masters, launcher.flags.strict).await?;
             options.settings.write(&client, launcher.default_settings()).await
         };
         launcher.supervise(Program::KubeScheduler, prepare).await?;
@@ -298,6 +301,9 @@ impl Cluster {
     async fn add_the_users_own(&self, client: &Client, options: &UpOptions, record: &mut Record) -> Result<()> {
         if !record.disabled.contains(projects::CONTROLLER) {
             stock::until_projects_are_served(client).await;
+        }
+        if record.flags.storage {
+            storage::create_missing(client).await?;
         }
         self.bind_images(&options.images).await?;
         for source in &options.bundles {

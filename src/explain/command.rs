@@ -35,6 +35,10 @@ pub fn line(remedy: &Remedy, cluster_flags: &[String]) -> Option<String> {
                 .chain(cluster_flags.to_vec())
                 .collect()
         }
+        Remedy::AddStorage => {
+            ["fauxmetal", "up", "--storage"].map(String::from).into_iter().chain(cluster_flags.to_vec()).collect()
+        }
+        Remedy::Taint { node, taint } => ["kubectl", "taint", "node", node, taint].map(String::from).into(),
         Remedy::BindImage { image, program } => {
             let flags = shlex::try_join(cluster_flags.iter().map(String::as_str)).ok()?;
             return Some(format!("fauxmetal image bind {image} \"$(command -v {program})\" {flags}").trim_end().into());

@@ -3,13 +3,16 @@
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 
-use super::explanation::{Entry, Explanation, span};
+use super::{
+    explanation::{Entry, Explanation, span},
+    reasons,
+};
 use crate::{
     api::{
         Machine, Settings,
         meta::Meta,
         node::NodeExt,
-        reason::Explain,
+        reason::{Code, Explain, Reason},
         stored::{Blocked, DrainOutcome, Drained, Forced, Stage},
     },
     engine::{ObjectId, View},
@@ -49,6 +52,8 @@ pub fn explain(view: &View, machine: &Machine) -> Explanation {
     });
     let waits = blocker.into_iter().chain(refusals).sorted_by_key(|reason| !reason.root_cause().code.is_refusal());
     explanation.add_waits(waits);
+    let is_of_etcd = |reason: &Reason| [Code::EtcdMemberNeeded, Code::EtcdUnhealthy].contains(&reason.code);
+    explanation.add_waits(reasons::of(view, &id).into_iter().filter(is_of_etcd));
     let code = explanation.waits().next().map(|first| first.code.into());
     explanation.condition_reason = code;
 

@@ -12,6 +12,7 @@ mod objects;
 mod pods;
 mod pools;
 mod reasons;
+mod storage;
 mod subject;
 
 use itertools::Itertools;
@@ -119,6 +120,8 @@ pub fn why_in(view: &View, subject: &Subject) -> Option<Explanation> {
             let pod = view.get(&ObjectKey::new(namespace.as_deref().unwrap_or(NAMESPACE), name))?;
             autoscaling::of_pod(view, pods::pod(view, pod))
         }
+        SubjectKind::Claim => storage::claim(view, view.get(&ObjectKey::new(namespace.as_deref()?, name))?),
+        SubjectKind::Attachment => storage::attachment(view, view.named(name)?),
         SubjectKind::Pool => pools::pool(view, view.named(name)?),
         SubjectKind::Profile => pools::profile(view, view.named(name)?),
         SubjectKind::HealthCheck | SubjectKind::Remediation => {

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 
 use super::{
     explanation::{Explanation, dependency},
-    reasons,
+    reasons, storage,
 };
 use crate::{
     api::{
@@ -33,6 +33,12 @@ pub fn pod(view: &View, pod: &Pod) -> Explanation {
     explanation.since = changed.or(Some(pod.created_at()));
     explanation.add_waits(reasons::of(view, &id));
 
+    // The scheduler and the kubelet would only say the same less clearly.
+    let of_volumes = storage::of_pod(view, pod);
+    if !of_volumes.is_empty() {
+        explanation.add_waits(of_volumes);
+        return explanation;
+    }
     let unscheduled = pod.condition("PodScheduled").filter(|scheduled| scheduled.status != "True");
     explanation.add_waits(
         unscheduled.map(|it| Reason::new(Code::Unschedulable, it.message.as_deref().unwrap_or("it has no Node yet"))),

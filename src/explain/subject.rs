@@ -3,7 +3,10 @@
 use std::{fmt, str::FromStr};
 
 use itertools::Itertools;
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::{
+    core::v1::{Node, PersistentVolumeClaim, Pod},
+    storage::v1::VolumeAttachment,
+};
 
 use crate::api::{
     self,
@@ -47,6 +50,11 @@ pub enum SubjectKind {
     MachineAutoscaler,
     #[strum(to_string = "ContainerRuntimeConfig", serialize = "containerruntimeconfigs", serialize = "ctrcfg")]
     ContainerRuntimeConfig,
+    #[strum(to_string = "PersistentVolumeClaim", serialize = "persistentvolumeclaims", serialize = "pvc")]
+    #[strum(serialize = "claim", serialize = "claims")]
+    Claim,
+    #[strum(to_string = "VolumeAttachment", serialize = "volumeattachments")]
+    Attachment,
 }
 
 impl SubjectKind {
@@ -64,6 +72,8 @@ impl SubjectKind {
             Self::ClusterAutoscaler => Kind::of::<api::autoscaler::ClusterAutoscaler>(),
             Self::MachineAutoscaler => Kind::of::<api::autoscaler::MachineAutoscaler>(),
             Self::ContainerRuntimeConfig => Kind::of::<api::container_runtime_config::ContainerRuntimeConfig>(),
+            Self::Claim => Kind::of::<PersistentVolumeClaim>(),
+            Self::Attachment => Kind::of::<VolumeAttachment>(),
             Self::Pod => Kind::of::<Pod>(),
             Self::Fault => Kind::of::<api::Fault>(),
         }
@@ -72,13 +82,17 @@ impl SubjectKind {
 
 impl Kinds for SubjectKind {
     const CHOICES: &str = "machine, machineset, host, node, pool, profile, kubeletconfig, containerruntimeconfig, \
-         healthcheck, remediation, clusterautoscaler, machineautoscaler, fault or pod";
+         healthcheck, remediation, clusterautoscaler, machineautoscaler, fault, pod, pvc or volumeattachment";
+
+    fn needs_namespace(&self) -> bool {
+        matches!(self, Self::Pod | Self::Claim)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Subject {
     pub kind: SubjectKind,
-    /// Only a pod has one here.
+    /// Only a pod and a claim have one here.
     pub namespace: Option<String>,
     pub name: String,
 }
@@ -93,15 +107,9 @@ impl FromStr for Subject {
     type Err = ReferenceError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (front, last) = text.rsplit_once('/').unwrap_or_default();
-        if let Ok(Reference { kind: Some(kind @ SubjectKind::Pod), name: namespace }) = front.parse() {
-            let Reference::<SubjectKind> { name, .. } = last.parse()?;
-            return Ok(Self { kind, namespace: Some(namespace), name });
-        }
-        match text.parse()? {
-            Reference { kind: Some(SubjectKind::Pod), name } => Err(ReferenceError::NoNamespace(name)),
-            Reference { kind, name } => Ok(Self::new(kind.unwrap_or(SubjectKind::Machine), name)),
-        }
+        let Reference { kind, name } = text.parse()?;
+        let (namespace, name) = name.split_once('/').map_or((None, &*name), |(space, name)| (Some(space.into()), name));
+        Ok(Self { kind: kind.unwrap_or(SubjectKind::Machine), namespace, name: name.to_owned() })
     }
 }
 
@@ -124,7 +132,7 @@ mod tests {
         let other_kind = ReferenceError::Kind { given: "job".into(), choices: SubjectKind::CHOICES };
         assert_eq!("job/x".parse::<Subject>(), Err(other_kind));
         assert_eq!("Pods/Shop/db".parse::<Subject>().unwrap().to_string(), "Pod shop/db");
-        assert_eq!("pod/db".parse::<Subject>(), Err(ReferenceError::NoNamespace("db".into())));
+        assert!("pvc/db".parse::<Subject>().unwrap_err().to_string().ends_with("as in pvc/default/db"));
         assert_eq!("node/a/b".parse::<Subject>(), Err(ReferenceError::Name("a/b".into())));
     }
 

@@ -22,9 +22,9 @@ pub fn planner() -> Planner {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 enum Wait {
-    #[error("the Redfish reset {0} is under way")]
+    #[error("the BMC's reset {0} is under way")]
     UnderWay(ResetType),
-    #[error("the host controller notices the Redfish reset {0} at its next poll (--delay {step})", step = Step::PowerPoll)]
+    #[error("the host controller notices the BMC's reset {0} at its next poll (--delay {step})", step = Step::PowerPoll)]
     Poll(ResetType),
 }
 
@@ -42,9 +42,20 @@ pub fn present_boot(view: &View, host: &BareMetalHost) -> Option<String> {
     of_host(view, host).chassis(view, host).boot.map(|boot| boot.id.to_string())
 }
 
-/// What a BMC makes of a request to reset. None if it accepts the request and does nothing. A restart switches
-/// on a host that is off.
-pub fn accept(view: &View, host: &BareMetalHost, type_: ResetType) -> Result<Option<Reset>, Failure> {
+/// Has the BMC take a request to reset, which the planner then carries out.
+pub fn reset(view: &View, host: &BareMetalHost, state: &mut BmcState, type_: ResetType) -> Result<(), Failure> {
+    state.reset = accept(view, host, type_)?.or(state.reset.take());
+    Ok(())
+}
+
+/// Sets the boot device, for the next boot or for all.
+pub fn override_boot(view: &View, host: &BareMetalHost, state: &mut BmcState, boot: BootOverride) {
+    let set_during = present_boot(view, host).filter(|_| boot.enabled == BootPersistence::Once);
+    state.boot = BootOverride { set_during, ..boot };
+}
+
+/// None if it accepts the request and does nothing. A restart switches on a host that is off.
+fn accept(view: &View, host: &BareMetalHost, type_: ResetType) -> Result<Option<Reset>, Failure> {
     let during = present_boot(view, host);
     let type_ = if during.is_none() && command(type_) == Some(Command::Reboot) { ResetType::On } else { type_ };
     let Some(command) = command(type_) else { return Ok(None) };

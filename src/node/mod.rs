@@ -11,6 +11,7 @@ mod monitor;
 mod pod;
 mod registration;
 mod resources;
+mod volumes;
 
 pub use self::config::Config;
 use crate::engine::Planner;
@@ -25,6 +26,7 @@ pub fn planners(config: Config) -> Vec<Planner> {
         Planner::for_each(KUBELET, move |view, node| pod::admission::plan(view, node, config)),
         Planner::for_each(KUBELET, move |view, pod| pod::lifecycle::plan(view, pod, config)),
         Planner::for_each(KUBELET, move |view, sandbox| pod::sandbox::plan(view, sandbox, config)),
+        Planner::for_each(KUBELET, volumes::plan),
         Planner::for_each(MONITOR, monitor::plan).reporting_as("node-controller"),
     ]
 }

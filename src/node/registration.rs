@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::{Node, NodeAddress, NodeSpec, NodeSystemInfo, Ta
 use kube::api::ObjectMeta;
 use uuid::Uuid;
 
-use super::{conditions, config::Config, heartbeat, kubelet, resources};
+use super::{conditions, config::Config, heartbeat, kubelet, resources, volumes};
 use crate::{
     api::{
         BareMetalHost, FaultType, HardwareDetails, Infrastructure, Machine, MachineConfig, MachineConfigPool, Pools,
@@ -22,6 +22,7 @@ use crate::{
         power::{Boot, Chassis},
         reason::{Code, Explain, Reason},
         settings::Step,
+        storage::HOSTNAME_LABEL,
         tuning::Tuning,
     },
     engine::{Effect, Event, Plan, View},
@@ -191,13 +192,14 @@ impl Start<'_> {
             node_config::join(&mut node, config, view.named::<Infrastructure>("cluster"));
         }
         self.report(view, &mut node);
+        volumes::announce(view, &mut node);
         node
     }
 
     fn labels(&self, role: Role) -> BTreeMap<String, String> {
         let hostname: String = self.host.short_name().chars().take(LABEL_LENGTH).collect();
         let common = [
-            ("kubernetes.io/hostname", hostname.trim_end_matches(['.', '-'])),
+            (HOSTNAME_LABEL, hostname.trim_end_matches(['.', '-'])),
             ("kubernetes.io/os", "linux"),
             ("kubernetes.io/arch", self.host.architecture()),
             // The controller manager would add these two, at the cost of a write.

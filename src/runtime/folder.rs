@@ -33,6 +33,11 @@ impl Folder {
         self.0.join("pods")
     }
 
+    /// The data of a persistent volume.
+    pub(super) fn volume(&self, name: &str) -> PathBuf {
+        self.0.join("volumes").join(name)
+    }
+
     /// What hostPath volumes take for the disk of a stub.
     pub(super) fn disk(&self, instance: &str) -> PathBuf {
         self.0.join("disks").join(instance)

@@ -34,5 +34,5 @@ pub use self::{
     namespaces::ensure_permitted,
     process::{Execution, Process},
     requirements::{missing_for_environment, missing_for_volumes},
-    store::Runtime,
+    store::{Runtime, raise_file_limit},
 };

@@ -80,11 +80,11 @@ impl RunningPod {
 
     /// A hostPath is on a disk of the stub's own. Any other volume is a folder of the pod's.
     pub(super) fn volume_path(&self, volume: &Volume) -> PathBuf {
-        match &volume.host_path {
-            Some(host) => {
-                self.runtime_folder.disk(&self.spec.borrow().instance).join(host.path.trim_start_matches('/'))
-            }
-            None => self.folder.join("volumes").join(&volume.name),
+        let spec = self.spec.borrow();
+        match (&volume.host_path, spec.folders.get(&volume.name)) {
+            (Some(host), _) => self.runtime_folder.disk(&spec.instance).join(host.path.trim_start_matches('/')),
+            (None, Some(folder)) => self.runtime_folder.volume(folder),
+            (None, None) => self.folder.join("volumes").join(&volume.name),
         }
     }
 
@@ -169,7 +169,8 @@ impl RunningPod {
                 false if is_file => write_file(&source, "")?,
                 false => fs::create_dir_all(&source)?,
             }
-            let is_read_only = mount.read_only == Some(true) || Projection::of(volume).is_some();
+            let of_claim = volume.persistent_volume_claim.as_ref().and_then(|claim| claim.read_only);
+            let is_read_only = [mount.read_only, of_claim].contains(&Some(true)) || Projection::of(volume).is_some();
             Ok(Mount { source, target: Path::new("/").join(&mount.mount_path), is_read_only })
         });
         mounts.collect()

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, bail};
 use futures::future::BoxFuture;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{PersistentVolume, Pod};
 use kube::{Api, Client, api::ListParams};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{Notify, watch};
@@ -27,8 +27,9 @@ use crate::{
     api::{
         meta::{Meta, ObjectKey},
         sandbox::{Sandbox, SandboxSpec},
+        storage::VolumeExt,
     },
-    engine::{Action, Change, Effect, ExternalStore, Outcome, RawObject, Refusal, Watch},
+    engine::{Action, Change, Effect, ExternalStore, Kind, Outcome, RawObject, Refusal, Watch},
 };
 
 /// It starts no process and no thread before the first sandbox is created.
@@ -90,6 +91,22 @@ impl Runtime {
         Ok(left.try_for_each(|folder| remove_tree(&folder.path()))?)
     }
 
+    /// For [`Driver::observe`](crate::engine::Driver::observe): a volume's data goes with it, unless it is to be retained.
+    pub fn observe(&self, kind: &Kind, change: &Change) {
+        let Change::Deleted(object) = change else { return };
+        let Some(volume) = kind.is::<PersistentVolume>().then(|| object.decode::<PersistentVolume>().ok()).flatten()
+        else {
+            return;
+        };
+        let policy = volume.spec.as_ref().and_then(|spec| spec.persistent_volume_reclaim_policy.as_deref());
+        if let Some(folder) = volume.folder().filter(|_| policy == Some("Delete")).map(|it| self.0.folder.volume(&it)) {
+            tokio::task::spawn_blocking(move || {
+                remove_tree(&folder)
+                    .unwrap_or_else(|error| tracing::warn!("cannot remove {}: {error}", folder.display()));
+            });
+        }
+    }
+
     fn lock(&self) -> MutexGuard<'_, State> {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -133,9 +150,7 @@ impl Runtime {
         let facilities = match &state.facilities {
             Some(facilities) => facilities.clone(),
             None => {
-                // Each pod takes about ten descriptors, and the usual soft limit is 1,024.
-                let most = getrlimit(Resource::Nofile).maximum;
-                let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+                raise_file_limit();
                 let (client, folder, tools) = (client.clone(), folder.clone(), tools.clone());
                 state
                     .facilities
@@ -189,4 +204,10 @@ impl ExternalStore for Runtime {
     fn request(&self, effect: &Effect) -> Outcome {
         self.answer(effect).unwrap_or_else(|error| Outcome::Refused(Refusal(format!("{error:#}"))))
     }
+}
+
+/// A pod takes about ten descriptors and an IPMI port one, and the usual soft limit is 1,024.
+pub fn raise_file_limit() {
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 }

@@ -1,9 +1,11 @@
 //! The emulator's two listeners: HTTPS for the API server and Redfish clients, and plain HTTP for people and probes.
 
 pub mod admission;
+pub mod bmc;
 mod dashboard;
 pub mod egress;
 mod health;
+pub mod ipmi;
 mod kubelet;
 pub mod metrics;
 pub mod projects;
@@ -96,7 +98,7 @@ impl Server {
         let http = axum_server::from_tcp(self.http.socket)?;
         let secure = kubelet::stub::routes()
             .merge(admission::routes(&cache, &client, webhooks))
-            .merge(redfish::routes(cache.clone(), client));
+            .merge(redfish::routes(bmc::Bmcs { cache: cache.clone(), client }));
         let plain = health::routes(cache.clone())
             .merge(metrics::routes(cache.clone(), history))
             .merge(dashboard::routes(cache, journal));

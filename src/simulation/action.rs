@@ -22,6 +22,10 @@ pub struct InitialCluster {
     pub workers: usize,
     pub spares: usize,
     pub pods: usize,
+    /// Pods with a claim each.
+    pub databases: usize,
+    /// Whether the masters are members of etcd.
+    pub has_members: bool,
 }
 
 /// The actions on one subject.

@@ -11,6 +11,7 @@ use k8s_openapi::api::{
 use kube::{Resource, ResourceExt, api::ObjectMeta};
 
 use super::{
+    attach_detach,
     history::ClusterState,
     objects::{is_pod_ready, is_under_budget, node_name},
 };
@@ -22,7 +23,7 @@ use crate::{
 pub fn next_writes(cluster: ClusterState) -> Vec<Effect> {
     let budgets = cluster.all().filter_map(|budget| count_budget(cluster, budget));
     let pods = cluster.all().filter_map(|workload| add_pod(cluster, workload));
-    budgets.chain(pods).chain(collect_garbage(cluster)).collect()
+    budgets.chain(pods).chain(attach_detach::next_writes(cluster)).chain(collect_garbage(cluster)).collect()
 }
 
 /// Budgets here have a whole number as `minAvailable`.

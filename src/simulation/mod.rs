@@ -6,7 +6,9 @@
 mod action;
 mod actions;
 mod api_server;
+mod attach_detach;
 mod delivered;
+mod emulated;
 mod history;
 mod kubernetes;
 mod network;

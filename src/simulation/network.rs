@@ -12,11 +12,11 @@ use jiff::Timestamp;
 use super::{
     api_server::{ApiServer, at_version},
     delivered::Delivered,
+    emulated,
     history::Write,
 };
 use crate::{
     api::meta::Meta,
-    controllers,
     engine::{Action, Change, Effect, Input, Kind, ObjectId, Outcome, Refusal, Watch},
 };
 
@@ -99,7 +99,7 @@ impl Network {
         Self {
             rng: Rng::with_seed(seed),
             trouble: None,
-            streams: controllers::watches().into_iter().map(stream).collect(),
+            streams: emulated::watches().into_iter().map(stream).collect(),
             in_transit: BTreeMap::new(),
             serial: 0,
             is_connected: false,

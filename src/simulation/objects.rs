@@ -3,8 +3,9 @@
 //! The controllers have their own answers to these questions. The simulation does not use those, or it would share their mistakes.
 
 use k8s_openapi::api::{
-    core::v1::{Node, Pod, Secret},
+    core::v1::{Node, PersistentVolumeClaim, Pod, Secret},
     policy::v1::PodDisruptionBudget,
+    storage::v1::VolumeAttachment,
 };
 use kube::ResourceExt;
 use serde_json::Value;
@@ -13,7 +14,7 @@ use super::history::ClusterState;
 use crate::{
     api::{
         BareMetalHost, Machine, MachineSet, Metal3Remediation, keys, machine_condition::DELETION_FORCED, meta::Meta,
-        node::NodeExt, power::Chassis,
+        node::NodeExt, power::Chassis, storage::DRIVER,
     },
     engine::Object,
 };
@@ -122,4 +123,27 @@ pub fn is_under_budget(pod: &Pod, budget: &PodDisruptionBudget) -> bool {
 
 pub fn node_name(pod: &Pod) -> &str {
     pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).unwrap_or_default()
+}
+
+/// A pod here has at most one.
+pub fn claim_of<'a>(cluster: ClusterState<'a>, pod: &Pod) -> Option<&'a PersistentVolumeClaim> {
+    let source = pod.spec.as_ref()?.volumes.as_ref()?.first()?.persistent_volume_claim.as_ref()?;
+    cluster.get(&pod.key().sibling(&source.claim_name))
+}
+
+pub fn volume_name(claim: &PersistentVolumeClaim) -> Option<&str> {
+    claim.spec.as_ref()?.volume_name.as_deref()
+}
+
+/// What a Node's status calls a volume.
+pub fn listed_name(volume: &str) -> String {
+    format!("kubernetes.io/csi/{DRIVER}^{volume}")
+}
+
+pub fn is_listed_in_use(node: &Node, volume: &str) -> bool {
+    node.status.iter().flat_map(|status| &status.volumes_in_use).any(|names| names.contains(&listed_name(volume)))
+}
+
+pub fn is_attached(attachment: &VolumeAttachment) -> bool {
+    attachment.status.as_ref().is_some_and(|status| status.attached)
 }

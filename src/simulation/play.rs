@@ -32,7 +32,15 @@ pub fn play(scenario: &Scenario) -> World {
 
 fn run(world: &mut World, Scenario { seed, initial, steps }: &Scenario) {
     let (pace, deletion_deadline) = (initial.pace, initial.deadline);
-    let settings = Settings { pace, deletion_deadline, seed: *seed, lease_period: LEASE_PERIOD, ..Settings::default() };
+    let has_storage = initial.databases > 0;
+    let settings = Settings {
+        has_storage,
+        pace,
+        deletion_deadline,
+        seed: *seed,
+        lease_period: LEASE_PERIOD,
+        ..Settings::default()
+    };
     world.write(Effect::create(&settings.to_config_map()));
     actions::GROUPS.iter().for_each(|group| (group.set_up)(world, initial));
     expect_convergence(world);

@@ -44,6 +44,8 @@ impl Scenario {
             workers: rng.one_of([1, 2, 3]),
             spares: rng.one_of([0, 1, 2]),
             pods: rng.one_of([0, 2, 3]),
+            databases: rng.one_of([0, 1, 2]),
+            has_members: rng.bool(),
         };
         // Each scenario weighs the groups differently, which finds more than one even mix does.
         let mix = actions::GROUPS.iter().flat_map(|group| vec![group; rng.one_of(group.weights)]).collect_vec();

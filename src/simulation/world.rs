@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::{
     api_server::ApiServer,
+    emulated,
     history::{Actor, ClusterState},
     kubernetes,
     network::{Message, Network, Request, RequestFailure},
@@ -18,7 +19,6 @@ use super::{
 };
 use crate::{
     api::{meta::Meta, settings::Pace},
-    controllers::{self, Options},
     engine::{self, Core, Effect, Input, Object, Output, Part},
 };
 
@@ -176,7 +176,7 @@ impl World {
             let message = format!("{} requests in {} iterations", self.requests, self.iterations);
             self.fail("the_emulator_falls_silent", message);
         } else if self.core.is_none() && self.now >= self.up_from {
-            self.core = Some(Core::new(&controllers::watches(), controllers::planners(&Options::default())));
+            self.core = Some(Core::new(&emulated::watches(), emulated::planners()));
             self.network.connect(&self.server, self.now);
         } else if self.kubernetes_due.take_if(|due| *due <= self.now).is_some() {
             for effect in kubernetes::next_writes(self.cluster()) {

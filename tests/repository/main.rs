@@ -21,9 +21,9 @@ static IMPORTS: LazyLock<Imports> = LazyLock::new(|| Imports::read(&root().join(
 const LAYERS: &[&[&str]] = &[
     &["api"],
     &["engine"],
-    &["links"],
+    &["links", "volumes"],
     &["drain", "hardware", "hypervisor", "runtime"],
-    &["machine", "host", "node", "machine_config", "autoscaler", "security", "service_ca"],
+    &["machine", "host", "node", "machine_config", "autoscaler", "etcd", "security", "service_ca", "storage"],
     &["provider"],
     &["controllers"],
     &["explain", "simulation"],

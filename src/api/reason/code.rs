@@ -101,6 +101,20 @@ pub enum Code {
     ScaleTargetUnusable,
     NoClusterAutoscaler,
     PodsRefused,
+
+    // A claim or its volume.
+    NoStorage,
+    ClaimMissing,
+    ClaimUnbound,
+    VolumeStranded,
+    VolumeAttachedElsewhere,
+    VolumeAttaching,
+    AttachFailed,
+    VolumeDetaching,
+
+    // A member of etcd.
+    EtcdMemberNeeded,
+    EtcdUnhealthy,
 }
 
 impl Code {

@@ -71,6 +71,12 @@ pub enum Remedy {
     AddHost {
         labels: BTreeMap<String, String>,
     },
+    /// Gives the cluster its CSI driver.
+    AddStorage,
+    Taint {
+        node: String,
+        taint: &'static str,
+    },
     /// Binds an image to the program of this name on `PATH`.
     BindImage {
         image: &'static str,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     api::meta::Meta,
-    audit::digest::{Digest, Fault, Host, Machine, MachineSet, Node, Pod},
+    audit::digest::{Attachment, Claim, Digest, Etcd, Fault, Host, Machine, MachineSet, Node, Pod},
     engine::RawObject,
 };
 
@@ -47,6 +47,9 @@ pub enum Entry {
     Node(Observation<Node>),
     Pod(Observation<Pod>),
     Fault(Observation<Fault>),
+    PersistentVolumeClaim(Observation<Claim>),
+    VolumeAttachment(Observation<Attachment>),
+    ClusterOperator(Observation<Etcd>),
 }
 
 /// A list is one line, so that a crash leaves all of it or none.
@@ -112,5 +115,8 @@ journaled!(
     Host as BareMetalHost,
     Node as Node,
     Pod as Pod,
-    Fault as Fault
+    Fault as Fault,
+    Claim as PersistentVolumeClaim,
+    Attachment as VolumeAttachment,
+    Etcd as ClusterOperator
 );

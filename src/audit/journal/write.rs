@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     api::meta::whole_milliseconds,
-    audit::digest::{Digest, Fault, Host, Machine, MachineSet, Node, Pod},
+    audit::digest::{Attachment, Claim, Digest, Etcd, Fault, Host, Machine, MachineSet, Node, Pod},
     engine::{Change, Kind},
 };
 
@@ -64,6 +64,9 @@ impl Journal {
             Node::KIND => self.record::<Node>(change),
             Pod::KIND => self.record::<Pod>(change),
             Fault::KIND => self.record::<Fault>(change),
+            Claim::KIND => self.record::<Claim>(change),
+            Attachment::KIND => self.record::<Attachment>(change),
+            Etcd::KIND => self.record::<Etcd>(change),
             _ => {}
         }
     }

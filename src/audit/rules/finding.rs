@@ -26,8 +26,12 @@ pub enum RuleName {
     StalePoolCount,
     UnselectedMachineConfig,
     UnreadableObject,
+    DoubleWriter,
+    LeakedAttachment,
+    QuorumLost,
     UnmarkedVictim,
     UnfencedNodeDeletion,
+    StrandedVolume,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -40,7 +44,7 @@ pub enum Severity {
 impl RuleName {
     pub fn severity(self) -> Severity {
         match self {
-            Self::UnmarkedVictim | Self::UnfencedNodeDeletion => Severity::Warning,
+            Self::UnmarkedVictim | Self::UnfencedNodeDeletion | Self::StrandedVolume => Severity::Warning,
             _ => Severity::Error,
         }
     }

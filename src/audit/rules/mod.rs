@@ -2,17 +2,21 @@
 //!
 //! A rule reports only what the evidence proves: where it cannot tell, it finds nothing.
 
+mod double_writer;
 mod evidence;
 mod finding;
 mod forced_deletion;
+mod leaked_attachment;
 mod leaked_host;
 mod leaked_node;
 mod leaked_vm;
 mod node_ref_lost;
 mod orphaned_machine;
+mod quorum_lost;
 mod scale_down;
 mod shared_host;
 mod stale_pool_count;
+mod stranded_volume;
 mod stuck_deleting;
 #[cfg(test)]
 mod tests;
@@ -44,8 +48,12 @@ pub const RULES: &[Rule] = &[
     Rule::of_present(RuleName::StalePoolCount, stale_pool_count::judge),
     Rule::of_present(RuleName::UnselectedMachineConfig, unselected_machine_config::judge),
     Rule::of_present(RuleName::UnreadableObject, unreadable_object::judge),
+    Rule::of_journal(RuleName::DoubleWriter, double_writer::judge),
+    Rule::of_present(RuleName::LeakedAttachment, leaked_attachment::judge),
+    Rule::of_present(RuleName::QuorumLost, quorum_lost::judge),
     Rule::of_journal(RuleName::UnmarkedVictim, unmarked_victim::judge),
     Rule::of_journal(RuleName::UnfencedNodeDeletion, unfenced_node_deletion::judge),
+    Rule::of_present(RuleName::StrandedVolume, stranded_volume::judge),
 ];
 
 pub struct Rule {

@@ -7,7 +7,7 @@ use super::{Evidence, RuleName::*, *};
 use crate::{
     api::{HostState, NAMESPACE, Phase, keys},
     audit::{
-        digest::{Host, Machine, MachineSet, Node, Pod},
+        digest::{Attachment, Claim, Host, Machine, MachineSet, Node, Pod},
         history::History,
         journal::{Entry, Journaled, Observation, Record},
     },
@@ -296,4 +296,28 @@ fn a_node_deletion_is_unfenced_only_while_its_host_runs_pods() {
     assert_eq!(busy().put("a", off()).remove("a", node("a")).fired(), []);
     assert_eq!(busy().remove("pod", pod()).remove("a", node("a")).fired(), []);
     busy().remove("a", node("a")).relist([("a", off())]).assert(UnfencedNodeDeletion, false);
+}
+
+#[test]
+fn a_volume_has_two_writers_only_if_nothing_has_stopped_the_first() {
+    let attachment = |attached| Attachment { volume: "v".into(), node: "b".into(), attached, ..Attachment::default() };
+    let (writer, ready) =
+        (Pod { claims: vec!["data".into()], ..pod() }, |status: &str| Node { ready: Some(status.into()), ..node("a") });
+    let moved = |single_writer, status, meanwhile: fn(Story) -> Story| {
+        let claim = Claim { volume: Some("v".into()), single_writer, ..Claim::default() };
+        let story = Story::new()
+            .put("data", claim)
+            .put("db", writer.clone())
+            .put("a", ready(status))
+            .remove("db", writer.clone());
+        meanwhile(story).put("on-b", attachment(false)).put("on-b", attachment(true))
+    };
+    moved(true, "Unknown", |story| story).assert(DoubleWriter, true);
+    moved(false, "Unknown", |story| story).assert(DoubleWriter, false);
+    moved(true, "True", |story| story).assert(DoubleWriter, false);
+    moved(true, "Unknown", |story| story.put("a", Host { powered: false, ..host("a") })).assert(DoubleWriter, false);
+    moved(true, "Unknown", |story| story.put("a", Host { boot: Some("next".into()), ..host("a") }))
+        .assert(DoubleWriter, false);
+    moved(true, "Unknown", |story| story.put("a", Node { ready: Some("True".into()), ..node("a") }))
+        .assert(DoubleWriter, false);
 }

@@ -10,7 +10,7 @@ use super::{Event, Focus, NotInJournal, Timeline};
 use crate::{
     api::{Phase, meta::ObjectKey},
     audit::{
-        digest::{Digest, Fault, Host, Machine, MachineSet, Node, Pod},
+        digest::{Attachment, Claim, Digest, Etcd, Fault, Host, Machine, MachineSet, Node, Pod},
         history::{History, Life},
     },
 };
@@ -77,7 +77,10 @@ impl Chart {
         let tenants = Tenants::of(history);
         let (mut cluster, mut remarks) = (Vec::new(), HashMap::<_, Vec<_>>::new());
         for event in events {
-            let is_shared = event.object.as_ref().is_none_or(|it| [MachineSet::KIND, Fault::KIND].contains(&&*it.kind));
+            let is_shared = event
+                .object
+                .as_ref()
+                .is_none_or(|it| [MachineSet::KIND, Fault::KIND, Claim::KIND, Etcd::KIND].contains(&&*it.kind));
             match tenants.behind(&event) {
                 Some(machine) => remarks.entry(&machine.uid).or_default().push(event.into()),
                 // Spare hosts would crowd out the rest, so they are told of only when asked for.
@@ -158,10 +161,8 @@ impl<'a> Tenants<'a> {
                 latest.find_map(|state| self.claimant(&state.digest, version))
             }
             Node::KIND => self.owner(self.history.nodes.get(&object.uid)?),
-            Pod::KIND => {
-                let nodes = self.nodes.get(self.history.pods.get(&object.uid)?.last().digest.node.as_str())?;
-                self.owner(nodes.iter().find(|node| node.at(version).is_some())?)
-            }
+            Pod::KIND => self.owner_at(&self.history.pods.get(&object.uid)?.last().digest.node, version),
+            Attachment::KIND => self.owner_at(&self.history.attachments.get(&object.uid)?.last().digest.node, version),
             _ => None,
         }
     }
@@ -172,6 +173,10 @@ impl<'a> Tenants<'a> {
         }
         let namesakes = self.by_key.get(host.consumer.as_ref()?)?;
         namesakes.iter().rfind(|life| life.states[0].from <= version).or(namesakes.first()).copied()
+    }
+
+    fn owner_at(&self, node: &str, version: u64) -> Option<&'a Life<Machine>> {
+        self.owner(self.nodes.get(node)?.iter().find(|node| node.at(version).is_some())?)
     }
 
     fn owner(&self, node: &Life<Node>) -> Option<&'a Life<Machine>> {

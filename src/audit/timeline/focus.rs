@@ -71,11 +71,16 @@ impl Focus {
         }
         objects.extend(self.pick(TargetKind::Host, &history.hosts).map(|host| (&host.uid, ALWAYS)));
         objects.extend(self.pick(TargetKind::Node, &history.nodes).map(|node| (&node.uid, ALWAYS)));
+        for claim in history.claims.iter().filter(|claim| claim.key.to_string() == self.name) {
+            let volume = claim.last().digest.volume.as_ref();
+            let attachments = history.attachments.iter().filter(|it| Some(&it.last().digest.volume) == volume);
+            objects.extend(attachments.map(|it| &it.uid).chain([&claim.uid]).map(|uid| (uid, ALWAYS)));
+        }
         if objects.is_empty() {
             return Err(NotInJournal(self.clone()));
         }
 
-        let kinds = [TargetKind::MachineSet, TargetKind::Host, TargetKind::Node].into_iter();
+        let kinds = [TargetKind::MachineSet, TargetKind::Host, TargetKind::Node, TargetKind::Claim].into_iter();
         targets
             .extend(kinds.filter(|kind| self.admits(*kind)).map(|kind| (FaultTarget::new(kind, &self.name), ALWAYS)));
         for (target, versions) in targets {

@@ -17,7 +17,7 @@ pub use self::{
 };
 use self::{focus::Scope, narration::Narrated};
 use super::{
-    digest::{Node, Pod},
+    digest::{Attachment, Claim, Digest, Node, Pod},
     history::{Gap, GapCause, History, Life, Lives, State},
     subject::Subject,
 };
@@ -82,6 +82,13 @@ impl Timeline {
         events.extend(events_of(&history.nodes, |life, state| scope.has(&life.uid, state.from)));
         events.extend(events_of(&history.faults, |life, state| scope.has(&life.uid, state.from)));
         events.extend(events_of(&history.pods, is_pod_shown));
+        events.extend(events_of(&history.claims, |life, state| scope.has(&life.uid, state.from)));
+        events.extend(events_of(&history.etcd, |life, state| scope.has(&life.uid, state.from)));
+        events.extend(events_of(&history.attachments, |life, state| {
+            let mut namesakes = nodes.get(state.digest.node.as_str()).into_iter().flatten();
+            let is_it = |node: &&Life<Node>| node.at(state.from).is_some() && scope.has(&node.uid, state.from);
+            scope.has(&life.uid, state.from) || namesakes.any(|node| is_it(&node))
+        }));
         let first = events.iter().map(|event| event.order.0).min().unwrap_or_default();
         let last = match scope {
             Scope::Everything => history.gaps.len(),
@@ -159,6 +166,9 @@ impl Event {
             None => "--".to_owned(),
             Some(Subject { kind, name, .. }) if kind == "BareMetalHost" => format!("host/{name}"),
             Some(Subject { kind, namespace, name, .. }) if kind == "Pod" => format!("pod/{namespace}/{name}"),
+            Some(Subject { kind, namespace, name, .. }) if kind == Claim::KIND => format!("pvc/{namespace}/{name}"),
+            // Its name is a hash of 64 digits.
+            Some(Subject { kind, name, .. }) if kind == Attachment::KIND => format!("attachment/{name:.12}"),
             Some(Subject { kind, name, .. }) => format!("{}/{name}", kind.to_lowercase()),
         }
     }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::{
     api::meta::ObjectKey,
     audit::{
-        digest::{Digest, Fault, Host, Machine, MachineSet, Node, Pod},
+        digest::{Attachment, Claim, Digest, Etcd, Fault, Host, Machine, MachineSet, Node, Pod},
         history::State,
     },
 };
@@ -162,5 +162,58 @@ impl Narrated for Fault {
     fn changes(&self, old: &Self) -> Vec<Option<String>> {
         let is_changed = (&old.effect, &old.target) != (&self.effect, &self.target);
         vec![is_changed.then(|| format!("{} on {}", self.effect, self.target)), label(old, self)]
+    }
+}
+
+impl Narrated for Claim {
+    const FIRST_SEEN: &str = "created";
+
+    fn label(&self) -> String {
+        self.phase.clone()
+    }
+
+    fn changes(&self, old: &Self) -> Vec<Option<String>> {
+        vec![
+            value(&old.volume, &self.volume, |volume| format!("has volume {volume}"), ""),
+            label(old, self),
+            flag(old.deleting, self.deleting, "deletion requested", ""),
+        ]
+    }
+}
+
+impl Narrated for Attachment {
+    const FIRST_SEEN: &str = "";
+
+    fn label(&self) -> String {
+        match (self.deleting, self.attached) {
+            _ if self.node.is_empty() => "",
+            (true, _) => "detaching",
+            (false, true) => "attached",
+            (false, false) => "attaching",
+        }
+        .to_owned()
+    }
+
+    fn changes(&self, old: &Self) -> Vec<Option<String>> {
+        let direction = if self.deleting { "from" } else { "to" };
+        vec![
+            label(old, self).map(|doing| format!("volume {} {doing} {direction} Node {}", self.volume, self.node)),
+            value(&old.error, &self.error, |error| format!("error: {error}"), "error cleared"),
+        ]
+    }
+}
+
+impl Narrated for Etcd {
+    const FIRST_SEEN: &str = "";
+
+    fn label(&self) -> String {
+        if self.quorum_lost { "without quorum" } else { "" }.to_owned()
+    }
+
+    fn changes(&self, old: &Self) -> Vec<Option<String>> {
+        vec![
+            flag(old.quorum_lost, self.quorum_lost, "QUORUM LOST", "quorum regained"),
+            value(&old.degraded, &self.degraded, str::to_owned, "all members are healthy"),
+        ]
     }
 }

@@ -61,13 +61,14 @@ fn delete_node(random: &mut Rng, targets: &Targets) -> Option<Vec<Action>> {
 
 /// Every fault ends by itself, so that none holds a deletion until its deadline, or outlives an interrupted run.
 fn inject_fault(random: &mut Rng, targets: &Targets) -> Option<Vec<Action>> {
-    let (type_, duration) = (*random.choice(FaultType::VARIANTS)?, Duration::from_secs(random.u64(1..=5)));
+    let (type_, duration) = (random.choice(of_hosts())?, Duration::from_secs(random.u64(1..=5)));
     let kind = random.choice([TargetKind::Host, TargetKind::Node, TargetKind::Machine, TargetKind::MachineSet])?;
     let name = match kind {
         TargetKind::Host => random.choice(&targets.hosts)?.clone(),
         TargetKind::Node => any_node(random, targets)?,
         TargetKind::Machine => random.choice(&targets.machines)?.name.clone(),
         TargetKind::MachineSet => random.choice(&targets.sets)?.name.clone(),
+        TargetKind::Claim => return None,
     };
     Some(vec![Action::Inject { type_, target: FaultTarget::new(kind, name), duration }])
 }
@@ -76,6 +77,10 @@ fn inject_fault(random: &mut Rng, targets: &Targets) -> Option<Vec<Action>> {
 fn reconfigure(random: &mut Rng, targets: &Targets) -> Option<Vec<Action>> {
     any_node(random, targets)?;
     random.choice([Action::Reconfigure(0), Action::Reconfigure(1), Action::Unconfigure]).map(|action| vec![action])
+}
+
+fn of_hosts() -> Vec<FaultType> {
+    FaultType::VARIANTS.iter().copied().filter(|type_| !type_.is_of_volumes()).collect()
 }
 
 fn any_node(random: &mut Rng, targets: &Targets) -> Option<String> {
@@ -114,7 +119,7 @@ mod tests {
     #[test]
     fn every_action_and_every_fault_comes() {
         let script = script(1, &one_worker()).join("\n");
-        let faults = FaultType::VARIANTS.iter().map(ToString::to_string);
+        let faults = of_hosts().into_iter().map(|type_| type_.to_string());
         let actions = [
             "--replicas=0",
             "--replicas=3",

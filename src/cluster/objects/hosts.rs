@@ -14,14 +14,20 @@ use kube::{
 };
 use uuid::Uuid;
 
-use super::create::{CONCURRENCY, create, in_machine_api};
+use super::{
+    create::{CONCURRENCY, create, in_machine_api},
+    ipmi_ports::IpmiPorts,
+};
 use crate::{
     api::{
-        BareMetalHost, BareMetalHostSpec, Bmc, HostState, MAX_MACHINES, NAMESPACE, Settings, keys, meta::Meta,
+        BareMetalHost, BareMetalHostSpec, Bmc, HostState, MAX_MACHINES, NAMESPACE, Settings,
+        bmc::{IPMI_ADDRESS, SERVES_IPMI},
+        keys,
+        meta::Meta,
         settings::Step,
     },
     cluster::{
-        shape::Backend,
+        shape::{Backend, BmcProtocol},
         wait::{self, Readiness},
     },
 };
@@ -40,6 +46,7 @@ pub struct HostTemplate {
     pub cpus: Option<u32>,
     pub memory_mib: Option<u32>,
     pub backend: Backend,
+    pub bmc: BmcProtocol,
     /// Claimed only when none of the user's own hosts is free.
     pub is_spare: bool,
 }
@@ -74,6 +81,11 @@ impl HostTemplate {
         }
         host
     }
+
+    /// None unless the hosts are to have IPMI.
+    pub(super) async fn ipmi_ports(&self, client: &Client) -> Result<Option<IpmiPorts>> {
+        if self.bmc == BmcProtocol::Ipmi { IpmiPorts::unused_in(client).await.map(Some) } else { Ok(None) }
+    }
 }
 
 /// Adds `count` hosts, numbered on from the last `worker-N`, and gives their names in order.
@@ -95,13 +107,14 @@ pub async fn add(client: &Client, template: &HostTemplate, count: usize, setting
         other => drop(other.context("the cluster refuses such a host")?),
     }
 
-    let next = AtomicU32::new(first);
+    let (next, ports) = (AtomicU32::new(first), template.ipmi_ports(client).await?);
     let add_one = async |_| loop {
         // Another command may be adding hosts too.
         let number = next.fetch_add(1, Ordering::Relaxed);
         let host = template.host(Role::Worker, number, settings);
-        if create_with_secret(client, &host).await? {
-            return anyhow::Ok((number, host.name_any()));
+        let name = host.name_any();
+        if create_with_secret(client, host, ports.as_ref()).await? {
+            return anyhow::Ok((number, name));
         }
     };
     let added: BTreeMap<_, _> = stream::iter(0..count).map(add_one).buffer_unordered(CONCURRENCY).try_collect().await?;
@@ -109,15 +122,26 @@ pub async fn add(client: &Client, template: &HostTemplate, count: usize, setting
 }
 
 /// Returns whether the name was free. The Secret comes first, or the host would report it missing.
-pub(super) async fn create_with_secret(client: &Client, host: &BareMetalHost) -> Result<bool> {
-    let credentials = [("username", "admin".to_owned()), ("password", Uuid::new_v4().simple().to_string())];
+pub(super) async fn create_with_secret(
+    client: &Client,
+    mut host: BareMetalHost,
+    ports: Option<&IpmiPorts>,
+) -> Result<bool> {
+    let mut password = Uuid::new_v4().simple().to_string();
+    if let Some(ports) = ports {
+        host.annotate(SERVES_IPMI, "");
+        host.spec.bmc.address = format!("{IPMI_ADDRESS}{}", ports.take()?);
+        // IPMI has room for no more.
+        password.truncate(20);
+    }
+    let credentials = [("username", "admin".to_owned()), ("password", password)];
     let secret = Secret {
         metadata: in_machine_api(&host.spec.bmc.credentials_name),
         string_data: Some(credentials.map(|(key, value)| (key.to_owned(), value)).into()),
         ..Secret::default()
     };
     Ok(create(&Api::namespaced(client.clone(), NAMESPACE), &secret).await?
-        && create(&Api::namespaced(client.clone(), NAMESPACE), host).await?)
+        && create(&Api::namespaced(client.clone(), NAMESPACE), &host).await?)
 }
 
 /// Waits until each of these hosts is available, or has been: a waiting Machine takes one at once.

@@ -33,14 +33,16 @@ pub async fn create_hosts_and_masters(
     settings: &Settings,
 ) -> Result<()> {
     let machines = Api::namespaced(client.clone(), NAMESPACE);
+    let template = HostTemplate { is_spare: true, backend: shape.backend, bmc: shape.bmc, ..HostTemplate::default() };
+    let ports = template.ipmi_ports(client).await?;
     let masters = stream::iter(0..shape.masters).map(Ok).try_for_each_concurrent(CONCURRENCY, async |number| {
         let (machine, host) = master(cluster, number.into(), settings)?;
-        hosts::create_with_secret(client, &host).await?;
+        hosts::create_with_secret(client, host, ports.as_ref()).await?;
         create(&machines, &machine).await.map(drop)
     });
-    let template = HostTemplate { is_spare: true, backend: shape.backend, ..HostTemplate::default() };
-    tokio::try_join!(create_user_data(client), masters, hosts::add(client, &template, shape.worker_hosts(), settings))?;
-    Ok(())
+    // One after the other, so that the workers see which ports the masters have taken.
+    tokio::try_join!(create_user_data(client), masters)?;
+    hosts::add(client, &template, shape.worker_hosts(), settings).await.map(drop)
 }
 
 /// Creates the worker set, and waits until every Machine is Running. The emulator must be running.

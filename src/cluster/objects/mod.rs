@@ -3,14 +3,17 @@
 pub mod crds;
 pub(super) mod create;
 pub mod essentials;
+pub(super) mod etcd;
 pub mod faults;
 pub(super) mod health_check;
 pub mod hosts;
 pub mod identity;
 pub(super) mod inventory;
+mod ipmi_ports;
 pub(super) mod network;
 pub(super) mod platform;
 pub mod pools;
 pub mod settings;
 pub(super) mod stock;
+pub(super) mod storage;
 pub mod webhooks;

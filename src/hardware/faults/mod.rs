@@ -5,5 +5,5 @@ mod targets;
 
 pub use self::{
     lifetime::planner,
-    targets::{active, on},
+    targets::{active, naming_node, on, on_claim},
 };

@@ -27,6 +27,19 @@ pub fn on<'a>(view: &View<'a>, host: &BareMetalHost) -> Vec<&'a Fault> {
     faults.filter(|fault| !fault.is_deleting() && !is_cured(fault, host)).collect()
 }
 
+pub fn on_claim<'a>(view: &View<'a>, claim: &ObjectKey, type_: FaultType) -> Option<&'a Fault> {
+    naming(view, &FaultTarget::new(TargetKind::Claim, claim.to_string()), type_)
+}
+
+/// Unlike [`active`], this finds a fault whose Node and host are gone.
+pub fn naming_node<'a>(view: &View<'a>, node: &str, type_: FaultType) -> Option<&'a Fault> {
+    naming(view, &FaultTarget::new(TargetKind::Node, node), type_)
+}
+
+fn naming<'a>(view: &View<'a>, target: &FaultTarget, type_: FaultType) -> Option<&'a Fault> {
+    view.find(&BY_TARGET, target).into_iter().find(|fault| fault.spec.type_ == type_ && !fault.is_deleting())
+}
+
 /// The hosts that a target stands for at present.
 pub(super) fn hosts_of<'a>(view: &View<'a>, target: &FaultTarget) -> Vec<&'a BareMetalHost> {
     if target.kind != TargetKind::MachineSet {

@@ -12,7 +12,7 @@ use crate::{
     },
     engine::{Effect, Event, Plan, View},
     hardware::Silence,
-    node::{config::Config, kubelet::Kubelet},
+    node::{config::Config, kubelet::Kubelet, volumes},
 };
 
 /// What a pod waits for.
@@ -24,6 +24,8 @@ pub enum Wait {
     Unhealthy,
     #[error("its containers are stopping")]
     Stopping,
+    #[error("its volumes are being unmounted")]
+    Unmounting,
 }
 
 impl Explain for Wait {
@@ -31,7 +33,7 @@ impl Explain for Wait {
         match self {
             Self::Silent(silence) => Reason::new(Code::NodeSilent, self).caused_by(silence.explain(pod)),
             Self::Unhealthy => Reason::new(Code::KubeletUnhealthy, self),
-            Self::Stopping => Reason::new(Code::PodStopping, self),
+            Self::Stopping | Self::Unmounting => Reason::new(Code::PodStopping, self),
         }
     }
 }
@@ -50,7 +52,9 @@ pub fn plan(view: &View, pod: &Pod, config: Config) -> Plan<Wait> {
     };
     let sync = PodSync::new(view, kubelet, pod, config);
     let create_sandbox = || sandbox::create(view, &kubelet, pod, config);
-    if pod.is_finished() {
+    if pod.is_finished() && pod.is_deleting() && volumes::is_unmounting(view, kubelet.node, pod) {
+        Plan::wait(Wait::Unmounting)
+    } else if pod.is_finished() {
         Plan::of(if pod.is_deleting() { remove(pod) } else { create_sandbox() })
     } else if is_left_over(pod, &kubelet) {
         Plan::of(remove(pod).or_else(|| abandon(&sync, pod)))

@@ -18,10 +18,12 @@ use crate::{
         pod::{PodExt, is_sidecar},
         power::Chassis,
         sandbox::{KubeletState, ProcessSpec, Sandbox, SandboxSpec},
+        storage::{VolumeExt, claims_of},
     },
     engine::{Effect, Plan, View},
     hardware::faults,
     node::{config::Config, kubelet::Kubelet},
+    volumes,
 };
 
 /// None if the pod has one, needs none, or has no address yet.
@@ -106,6 +108,9 @@ fn wanted(view: &View, kubelet: &Kubelet, pod: &Pod, processes: &Processes) -> S
         boot: kubelet.boot,
         kubelet: KubeletState::Running,
         bindings: specs(pod).filter_map(|spec| Some((spec.name.clone(), processes.binding(spec)?.clone()))).collect(),
+        folders: claims_of(pod)
+            .filter_map(|(name, claim)| Some((name.to_owned(), volumes::volume_of_claim(view, &claim)?.folder()?)))
+            .collect(),
         processes: wanted.collect(),
     }
 }

@@ -21,7 +21,7 @@ use crate::{
         settings::Step,
     },
     engine::{Event, View},
-    node::{config::Config, kubelet::Kubelet},
+    node::{config::Config, kubelet::Kubelet, volumes},
 };
 
 const CREATING: &str = "ContainerCreating";
@@ -320,7 +320,8 @@ impl<'a> PodSync<'a> {
             Some(_) => self.may_start_process(spec).err(),
             None => self.obstacle(spec).map(Obstacle::wait),
         };
-        if let Some((reason, message)) = spec.and_then(wait) {
+        let unattached = volumes::obstacle(self.view, self.kubelet.node, self.pod).map(|it| (CREATING, Some(it)));
+        if let Some((reason, message)) = unattached.or_else(|| spec.and_then(wait)) {
             return container.hold(reason, message);
         }
         container.start(self.pod.id(), &self.kubelet, generation, self.view.now());

@@ -4,6 +4,7 @@
 //! there. Whatever is not another pod, the emulator stands in for: it answers at every [Service's](services) address
 //! and as the [name server](dns), and [dials](dial) the real destination itself.
 
+mod bmcs;
 mod bridge;
 mod dial;
 mod dns;

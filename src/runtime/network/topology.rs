@@ -1,6 +1,7 @@
 //! Makes the cluster's network when the first pod needs it, and joins pods to it.
 
 use std::{
+    collections::BTreeSet,
     net::{Ipv4Addr, SocketAddr, SocketAddrV4},
     sync::Arc,
 };
@@ -9,12 +10,12 @@ use anyhow::{Context, Result};
 use kube::Client;
 use rustix::net::SocketType;
 use tokio::{
-    net::{TcpListener, UdpSocket},
+    net::UdpSocket,
     sync::{Mutex, OnceCell, watch},
-    task::JoinSet,
 };
 
 use super::{
+    bmcs,
     bridge::Bridge,
     dial::{Dialled, Dialler},
     dns,
@@ -34,6 +35,8 @@ pub struct Endpoints {
 pub struct Network {
     tools: Tools,
     bmc: SocketAddrV4,
+    /// The loopback ports at which hosts have IPMI.
+    pub ipmi_ports: watch::Sender<BTreeSet<u16>>,
     dialler: Arc<Dialler>,
     bridge: OnceCell<Bridge>,
     /// How many ports have been made. Its lock keeps two pods with one address from making an interface each.
@@ -43,7 +46,14 @@ pub struct Network {
 impl Network {
     pub fn new(client: Client, tools: Tools, endpoints: Endpoints) -> Self {
         let dialler = Arc::new(Dialler::new(client, endpoints.api_server));
-        Self { tools, bmc: endpoints.bmc, dialler, bridge: OnceCell::new(), ports: Mutex::default() }
+        Self {
+            tools,
+            bmc: endpoints.bmc,
+            ipmi_ports: watch::Sender::default(),
+            dialler,
+            bridge: OnceCell::new(),
+            ports: Mutex::default(),
+        }
     }
 
     /// Connects to a Service, a pod or an endpoint of the cluster.
@@ -62,9 +72,13 @@ impl Network {
         }
         *ports += 1;
         let port = format!("v{ports}");
-        let sockets = Sockets::new(self.bridge().await?.attach(&port, address).await?);
+        let namespace = self.bridge().await?.attach(&port, address).await?;
+        let sockets = Sockets::new(namespace.clone());
         let is_partitioned = watch::Sender::new(false);
-        let forwarder = tokio::spawn(forward(sockets.listen(self.bmc).await?, self.bmc, is_partitioned.subscribe()));
+        let forwarder = tokio::spawn(futures::future::join(
+            bmcs::forward_redfish(sockets.listen(self.bmc).await?, self.bmc, is_partitioned.subscribe()),
+            bmcs::forward_ipmi(namespace, self.ipmi_ports.subscribe(), is_partitioned.subscribe()),
+        ));
         let interface =
             Arc::new(Interface { address, port, is_partitioned, sockets, forwarder: forwarder.abort_handle() });
         self.dialler.add(&interface);
@@ -90,20 +104,5 @@ impl Network {
             Ok(bridge)
         };
         self.bridge.get_or_try_init(create).await
-    }
-}
-
-/// Passes the connections that a pod makes to its own loopback address on to this machine's.
-async fn forward(mut listener: TcpListener, to: SocketAddrV4, is_partitioned: watch::Receiver<bool>) {
-    let mut relays = JoinSet::new();
-    loop {
-        let ((stream, _), is_partitioned) =
-            (axum::serve::Listener::accept(&mut listener).await, is_partitioned.clone());
-        while relays.try_join_next().is_some() {}
-        relays.spawn(async move {
-            if let Ok(dialled) = Dialled::directly(to).await {
-                dialled.ending_with_partition(is_partitioned).relay(stream).await;
-            }
-        });
     }
 }

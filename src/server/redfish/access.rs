@@ -13,6 +13,7 @@ use crate::{
         meta::{Meta, ObjectKey},
     },
     engine::{Index, View},
+    server::bmc::credentials,
 };
 
 const SECRETS_BY_LOGIN: Index<Secret, Login> = Index::new("login", |secret| Vec::from_iter(Login::of(secret)));
@@ -29,10 +30,8 @@ impl Login {
         Self(Sha256::new().chain_update(Sha256::digest(user)).chain_update(password).finalize().into())
     }
 
-    /// Trimmed, as the host controller reads it.
     fn of(secret: &Secret) -> Option<Self> {
-        let field = |name| Some(secret.data.as_ref()?.get(name)?.0.trim_ascii()).filter(|value| !value.is_empty());
-        Some(Self::new(field("username")?, field("password")?))
+        credentials(secret).map(|(user, password)| Self::new(user, password))
     }
 
     /// One host of each name, since a system's URL has no room for a namespace.

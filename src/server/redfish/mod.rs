@@ -12,10 +12,7 @@ mod resource;
 mod service;
 mod sessions;
 
-use std::{
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use axum::{
     Json, Router,
@@ -30,7 +27,6 @@ use axum::{
     routing::any,
 };
 use axum_extra::headers::{Authorization, HeaderMapExt, authorization::Basic};
-use kube::Client;
 use uuid::Uuid;
 
 use self::{
@@ -40,26 +36,19 @@ use self::{
     service::{Answer, Proof, Request},
     sessions::Sessions,
 };
-use crate::{
-    api::{BareMetalHost, meta::ObjectKey},
-    engine::{Handle, Outcome, View},
-};
+use super::bmc::Bmcs;
+use crate::engine::View;
 
 const LARGEST_BODY: usize = 1 << 20;
 const TOKEN_HEADER: &str = "x-auth-token";
-/// Ends a request that waits for a cache or an API server which is not coming.
-const TIMEOUT: Duration = Duration::from_secs(30);
-/// How long the cache is given between two looks, when it is known to be behind.
-const CATCH_UP: Duration = Duration::from_millis(5);
 
 #[derive(Clone)]
 struct Redfish {
-    cache: Handle,
-    client: Client,
+    bmcs: Bmcs,
     sessions: Arc<Mutex<Sessions>>,
 }
 
-pub fn routes(cache: Handle, client: Client) -> Router {
+pub fn routes(bmcs: Bmcs) -> Router {
     let mark_version = async |mut response: Response| {
         response.headers_mut().insert("odata-version", HeaderValue::from_static("4.0"));
         response
@@ -69,7 +58,7 @@ pub fn routes(cache: Handle, client: Client) -> Router {
         .fold(Router::new(), |router, path| router.route(path, any(handle)))
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .layer(map_response(mark_version))
-        .with_state(Redfish { cache, client, sessions: Arc::default() })
+        .with_state(Redfish { bmcs, sessions: Arc::default() })
 }
 
 async fn handle(
@@ -85,8 +74,7 @@ async fn handle(
     })?;
     let method = if method == Method::HEAD { Method::GET } else { method };
     let request = Request { method, path: uri.path().to_owned(), proof: proof(&headers), body };
-    let answered = tokio::time::timeout(TIMEOUT, redfish.answer(request)).await;
-    answered.map_err(|_| Error::Unavailable("The API server does not answer".to_owned()))?
+    redfish.answer(request).await
 }
 
 fn proof(headers: &HeaderMap) -> Option<Proof> {
@@ -98,50 +86,25 @@ fn proof(headers: &HeaderMap) -> Option<Proof> {
 }
 
 impl Redfish {
-    async fn answer(&self, request: Request) -> Result<Response, Error> {
-        loop {
-            let (sessions, request) = (Arc::clone(&self.sessions), request.clone());
-            let decide = move |view: &View| {
-                service::answer(view, &mut sessions.lock().unwrap_or_else(PoisonError::into_inner), &request)
-            };
-            let write = match self.read(decide).await?? {
-                Answer::Document(document) => return Ok(Json(document).into_response()),
-                Answer::Xml(text) => return Ok(([(CONTENT_TYPE, "application/xml")], text).into_response()),
-                Answer::LoggedIn { token, session, document } => {
-                    let headers = [(TOKEN_HEADER, token.simple().to_string())];
-                    let location = [(LOCATION, Resource::Session(session).to_string())];
-                    return Ok((StatusCode::CREATED, headers, location, Json(document)).into_response());
-                }
-                Answer::Done(None) => return Ok(StatusCode::NO_CONTENT.into_response()),
-                Answer::Done(Some(write)) => write,
-            };
-            match write.send(&self.client).await {
-                Outcome::Object(host) => {
-                    self.until_cached(write.target.key, host.version()).await?;
-                    return Ok(StatusCode::NO_CONTENT.into_response());
-                }
-                Outcome::Refused(cause) | Outcome::Throttled(cause) | Outcome::Unknown(cause) => {
-                    return Err(Error::Unavailable(format!("The host cannot be written: {cause}")));
-                }
-                // The host has changed or gone, so the request is decided again.
-                _ => tokio::time::sleep(CATCH_UP).await,
-            }
-        }
-    }
-
-    /// So that a client reads what it has written.
-    async fn until_cached(&self, host: ObjectKey, version: u64) -> Result<(), Error> {
-        let is_behind = move |view: &View| {
-            let cached = view.get::<BareMetalHost>(&host).and_then(|host| host.metadata.resource_version.as_ref());
-            cached.and_then(|cached| cached.parse::<u64>().ok()).is_some_and(|cached| cached < version)
+    async fn answer(self, request: Request) -> Result<Response, Error> {
+        let Self { bmcs, sessions } = self;
+        let decide = move |view: &View| match service::answer(
+            view,
+            &mut sessions.lock().unwrap_or_else(PoisonError::into_inner),
+            &request,
+        ) {
+            Ok(Answer::Done(write)) => (Ok(Answer::Done(None)), write.map(|write| *write)),
+            answer => (answer, None),
         };
-        while self.read(is_behind.clone()).await? {
-            tokio::time::sleep(CATCH_UP).await;
-        }
-        Ok(())
-    }
-
-    async fn read<T: Send + 'static>(&self, read: impl FnOnce(&View) -> T + Send + 'static) -> Result<T, Error> {
-        self.cache.read(read).await.ok_or_else(|| Error::Unavailable("The emulator is stopping".to_owned()))
+        Ok(match bmcs.answer(decide).await.map_err(|cause| Error::Unavailable(cause.to_string()))?? {
+            Answer::Document(document) => Json(document).into_response(),
+            Answer::Xml(text) => ([(CONTENT_TYPE, "application/xml")], text).into_response(),
+            Answer::LoggedIn { token, session, document } => {
+                let headers = [(TOKEN_HEADER, token.simple().to_string())];
+                let location = [(LOCATION, Resource::Session(session).to_string())];
+                (StatusCode::CREATED, headers, location, Json(document)).into_response()
+            }
+            Answer::Done(_) => StatusCode::NO_CONTENT.into_response(),
+        })
     }
 }

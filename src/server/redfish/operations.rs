@@ -35,9 +35,8 @@ pub fn reset(view: &View, host: &BareMetalHost, state: &mut BmcState, body: &[u8
     struct Parameters {
         reset_type: ResetType,
     }
-    let accepted = bmc::accept(view, host, parse::<Parameters>(body)?.reset_type);
-    state.reset = accepted.map_err(|failure| Error::Refused(failure.message))?.or(state.reset.take());
-    Ok(())
+    bmc::reset(view, host, state, parse::<Parameters>(body)?.reset_type)
+        .map_err(|failure| Error::Refused(failure.message))
 }
 
 pub fn set_boot(view: &View, host: &BareMetalHost, state: &mut BmcState, body: &[u8]) -> Result<(), Error> {
@@ -55,14 +54,14 @@ pub fn set_boot(view: &View, host: &BareMetalHost, state: &mut BmcState, body: &
         #[serde(default, deserialize_with = "null_or_value")]
         http_boot_uri: Option<Option<String>>,
     }
-    let (change, boot) = (parse::<System>(body)?.boot, &mut state.boot);
+    let (change, mut boot) = (parse::<System>(body)?.boot, state.boot.clone());
     boot.target = change.boot_source_override_target.unwrap_or(boot.target);
     boot.enabled = change.boot_source_override_enabled.unwrap_or(boot.enabled);
     boot.mode = change.boot_source_override_mode.or(boot.mode);
-    boot.set_during = bmc::present_boot(view, host).filter(|_| boot.enabled == BootPersistence::Once);
     if let Some(uri) = change.http_boot_uri {
         boot.http_uri = uri.filter(|uri| !uri.is_empty()).map(|uri| checked_url("HttpBootUri", uri)).transpose()?;
     }
+    bmc::override_boot(view, host, state, boot);
     Ok(())
 }
 

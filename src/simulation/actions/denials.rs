@@ -11,11 +11,11 @@ use serde_json::json;
 use super::{hosts, sets};
 use crate::{
     api::{BareMetalHost, DeletePolicy, HostState, Machine, MachineSet, keys, meta::Meta},
-    controllers,
     engine::{Effect, Kind, Object, Verb},
     simulation::{
         action::{Action, ActionGroup, any},
         api_server::denial::{Denial, Names},
+        emulated,
         history::ClusterState,
         objects::members_of,
         random::{Nth, RngExt},
@@ -57,7 +57,7 @@ enum KindChoice {
 fn generate(rng: &mut Rng) -> Rc<dyn Action> {
     let kind = match rng.one_of([Some("Machine"), Some("BareMetalHost"), Some("Node"), Some("Pod"), None, None]) {
         Some(name) => KindChoice::Named(name),
-        None => KindChoice::Any(Nth(rng.usize(..controllers::watches().len()))),
+        None => KindChoice::Any(Nth(rng.usize(..emulated::watches().len()))),
     };
     let always = rng.one_of(WRITE_VERBS);
     let verbs = WRITE_VERBS.into_iter().filter(|verb| *verb == always || rng.u8(0..3) == 0).collect();
@@ -115,7 +115,7 @@ impl Action for Deny {
 
 impl KindChoice {
     fn resolve(&self, world: &World) -> Kind {
-        let mut watched = controllers::watches().into_iter().map(|watch| watch.kind);
+        let mut watched = emulated::watches().into_iter().map(|watch| watch.kind);
         match *self {
             Self::Named(name) => watched.find(|kind| kind.name == name).unwrap(),
             Self::Any(Nth(place)) => {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use fastrand::Rng;
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim};
 use strum::VariantArray;
 
 use super::hosts;
@@ -41,7 +41,10 @@ fn generate(rng: &mut Rng) -> Rc<dyn Action> {
         1..3 => Injection::AddAndProvoke(type_, rng.nth()),
         _ => Injection::Add {
             type_,
-            on: (rng.one_of([Host, Host, Node, Machine, MachineSet]), rng.nth()),
+            on: (
+                rng.one_of([Host, Host, Node, Machine, MachineSet, if type_.is_of_volumes() { Claim } else { Host }]),
+                rng.nth(),
+            ),
             duration: rng.one_of([None, None, Some("2s"), Some("90s")]),
             persistent: rng.bool(),
         },
@@ -62,6 +65,7 @@ impl Action for Injection {
                     TargetKind::Node => name_of::<Node>(world, nth),
                     TargetKind::Machine => name_of::<Machine>(world, nth),
                     TargetKind::MachineSet => name_of::<MachineSet>(world, nth),
+                    TargetKind::Claim => world.select::<PersistentVolumeClaim>(nth, any).map(|it| it.key().to_string()),
                 };
                 let Some(target) = name.map(|name| FaultTarget::new(kind, name)) else { return };
                 let spec =
@@ -93,7 +97,7 @@ fn add_and_provoke(world: &mut World, type_: FaultType, nth: Nth) {
     match type_ {
         InspectionError => hosts::add_worker(world),
         // The set replaces the Machine.
-        ProvisionError | NeverJoins | DeprovisionError | DeprovisionHang => {
+        ProvisionError | NeverJoins | DeprovisionError | DeprovisionHang | AttachError | DetachHang => {
             world.write(machine.filter(is_alive).as_ref().map(Effect::delete));
         }
         PowerLoss | KubeletDown | KubeletUnhealthy | NetworkPartition | BmcUnreachable | PowerOffIgnored => {

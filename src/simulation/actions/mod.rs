@@ -7,10 +7,12 @@ pub mod disruptions;
 mod faults;
 mod health;
 mod hosts;
+mod members;
 mod nodes;
 mod pods;
 mod pools;
 mod sets;
+mod volumes;
 
 use super::action::ActionGroup;
 
@@ -22,6 +24,8 @@ pub static GROUPS: &[ActionGroup] = &[
     claims::GROUP,
     nodes::GROUP,
     pods::GROUP,
+    volumes::GROUP,
+    members::GROUP,
     deletion::GROUP,
     faults::GROUP,
     health::GROUP,

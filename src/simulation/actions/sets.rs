@@ -92,7 +92,7 @@ pub fn add_machine(world: &mut World) -> String {
     name
 }
 
-fn new_machine(name: &str, role: &str, set: Option<&str>) -> Machine {
+pub fn new_machine(name: &str, role: &str, set: Option<&str>) -> Machine {
     let mut machine: Machine = from_json(template(role, set));
     (machine.metadata.namespace, machine.metadata.name) = (Some(NAMESPACE.into()), Some(name.into()));
     machine

@@ -63,6 +63,8 @@ fn prevented_by(fault: FaultType) -> &'static [Progress] {
         FaultType::DeprovisionError | FaultType::DeprovisionHang => &[Deprovisioning],
         FaultType::BmcUnreachable => &[BmcLogin, PowerOn, PowerOff, Reboot, Inspection, Provisioning, Deprovisioning],
         FaultType::PowerOffIgnored => &[PowerOff, Reboot],
+        // The rules for volumes judge these.
+        FaultType::AttachError | FaultType::DetachHang => &[],
     }
 }
 
@@ -162,6 +164,7 @@ fn targets(cluster: ClusterState, fault: &Fault, host: &BareMetalHost) -> bool {
     match fault.spec.target.kind {
         TargetKind::Host | TargetKind::Node => host.short_name() == name,
         TargetKind::Machine => host.consuming_machine().is_some_and(|machine| machine.name == *name),
+        TargetKind::Claim => false,
         TargetKind::MachineSet => {
             consumer_of(cluster, host).and_then(Meta::controller).is_some_and(|set| set.name == *name)
         }

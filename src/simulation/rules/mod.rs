@@ -5,11 +5,13 @@ mod deletion;
 mod faults;
 mod health;
 mod hosts;
+mod members;
 mod nodes;
 mod pods;
 mod pools;
 mod refusals;
 mod sets;
+mod volumes;
 
 use super::rule::RuleSet;
 
@@ -20,6 +22,8 @@ pub static ALL: &[RuleSet] = &[
     claims::RULES,
     nodes::RULES,
     pods::RULES,
+    volumes::RULES,
+    members::RULES,
     deletion::RULES,
     faults::RULES,
     health::RULES,

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
 use serde_json::json;
 
+use super::volumes::is_volume_refused;
 use crate::{
     api::{BareMetalHost, Machine, keys, machine_condition::DRAINED, meta::Meta, node::NodeExt},
     engine::Verb,
@@ -121,6 +122,7 @@ fn pods_run_and_none_is_stranded(present: &Present) -> Option<String> {
     // A Node whose status cannot be written says nothing true about its kubelet.
     let is_refused = |pod: &Pod| {
         present.is_refused(pod, &[Verb::PatchStatus, Verb::Delete])
+            || is_volume_refused(present, pod)
             || present.still_holds(present.last_refusal_by_name::<Node>(node_name(pod), &[Verb::PatchStatus]))
     };
     let pod = cluster.all().find(|pod| !is_right(pod) && !is_refused(pod))?;

@@ -2,6 +2,7 @@
 
 mod bundles;
 mod fate;
+mod fencing;
 mod images;
 mod kubelet;
 mod network;

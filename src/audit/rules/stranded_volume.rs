@@ -1,0 +1,21 @@
+//! A local volume is bound, and its Node has been scaled away.
+
+use super::{
+    evidence::Evidence,
+    finding::{Finding, RuleName},
+};
+use crate::{
+    api::{meta::Meta, storage::VolumeExt},
+    audit::subject::Subject,
+};
+
+pub fn judge(Evidence { pools: now, .. }: &Evidence) -> Vec<Finding> {
+    let stranded = now.volumes.iter().filter(|volume| volume.phase() == "Bound").filter_map(|volume| {
+        let (home, claim) = (volume.home()?, volume.claim()?);
+        let message =
+            format!("claim {claim} is bound to volume {}, which was lost with Node {home}", volume.short_name());
+        let is_lost = !now.nodes.iter().any(|node| volume.is_reachable_from(node));
+        is_lost.then(|| Finding::new(RuleName::StrandedVolume, now.at, [Subject::of(volume)], message))
+    });
+    stranded.collect()
+}

@@ -1,0 +1,35 @@
+//! Chooses the UDP port of a new host's BMC.
+
+use std::{
+    collections::BTreeSet,
+    net::{Ipv4Addr, UdpSocket},
+    ops::Range,
+    sync::{Mutex, PoisonError},
+};
+
+use anyhow::{Context, Result};
+use kube::{Api, Client, api::ListParams, core::DeserializeGuard};
+
+use crate::api::{BareMetalHost, bmc::ipmi_port};
+
+/// Below the ports that Linux hands out by itself.
+const RANGE: Range<u16> = 10_000..32_768;
+
+/// In random order, so that two clusters rarely want the same one.
+pub struct IpmiPorts(Mutex<Vec<u16>>);
+
+impl IpmiPorts {
+    pub async fn unused_in(client: &Client) -> Result<Self> {
+        let hosts = Api::<DeserializeGuard<BareMetalHost>>::all(client.clone()).list(&ListParams::default()).await?;
+        let used: BTreeSet<_> = hosts.iter().filter_map(|host| ipmi_port(host.0.as_ref().ok()?)).collect();
+        let mut unused = Vec::from_iter(RANGE.filter(|port| !used.contains(port)));
+        fastrand::shuffle(&mut unused);
+        Ok(Self(Mutex::new(unused)))
+    }
+
+    pub fn take(&self) -> Result<u16> {
+        let mut unused = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_free = |port: &u16| UdpSocket::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
+        std::iter::from_fn(|| unused.pop()).find(is_free).context("no UDP port is free for IPMI")
+    }
+}

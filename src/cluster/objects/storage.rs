@@ -1,0 +1,37 @@
+//! The CSI driver and its classes.
+
+use anyhow::Result;
+use k8s_openapi::api::storage::v1::{CSIDriver, CSIDriverSpec, StorageClass};
+use kube::{Api, Client, api::ListParams};
+
+use super::create::{create, named};
+use crate::api::{
+    meta::Meta,
+    storage::{DEFAULT_CLASS, DRIVER, LOCAL_CLASS, LOCAL_PARAMETER},
+};
+
+const IS_DEFAULT: &str = "storageclass.kubernetes.io/is-default-class";
+
+/// Leaves alone those that exist. A default class of the user's stays the default.
+pub async fn create_missing(client: &Client) -> Result<()> {
+    let spec = CSIDriverSpec { attach_required: Some(true), ..CSIDriverSpec::default() };
+    create(&Api::all(client.clone()), &CSIDriver { metadata: named(DRIVER), spec }).await?;
+
+    let classes = Api::<StorageClass>::all(client.clone());
+    let class = |name| StorageClass {
+        metadata: named(name),
+        provisioner: DRIVER.into(),
+        allow_volume_expansion: Some(true),
+        ..StorageClass::default()
+    };
+    let mut anywhere = class(DEFAULT_CLASS);
+    if classes.list(&ListParams::default()).await?.iter().all(|class| class.annotation(IS_DEFAULT) != Some("true")) {
+        anywhere.annotate(IS_DEFAULT, true);
+    }
+    let local = StorageClass {
+        parameters: Some([(LOCAL_PARAMETER.into(), true.to_string())].into()),
+        volume_binding_mode: Some("WaitForFirstConsumer".into()),
+        ..class(LOCAL_CLASS)
+    };
+    tokio::try_join!(create(&classes, &anywhere), create(&classes, &local)).map(drop)
+}

@@ -1,0 +1,71 @@
+//! A guard pod on each master, under a budget that lets one go at a time.
+
+use std::convert::Infallible;
+
+use k8s_openapi::{
+    api::{
+        core::v1::{Node, Pod},
+        policy::v1::PodDisruptionBudget,
+    },
+    apimachinery::pkg::util::intstr::IntOrString,
+};
+use serde_json::json;
+
+use super::roster::{is_emulated, masters};
+use crate::{
+    api::{
+        Machine,
+        etcd::{ETCD_NAMESPACE, GUARD, GUARD_BUDGET, GUARD_IMAGE, GUARD_LABEL, hook},
+        keys,
+        meta::{Meta, ObjectKey},
+        node::NodeExt,
+        pod::PodExt,
+    },
+    engine::{Effect, Event, Plan, View},
+    links,
+};
+
+pub fn plan_pod(view: &View, node: &Node) -> Plan<Infallible> {
+    if node.label(keys::ROLE_MASTER).is_none() || node.instance().is_none() || !is_emulated(view) {
+        return Plan::idle();
+    }
+    let key = ObjectKey::new(ETCD_NAMESPACE, format!("{GUARD}-{}", node.short_name()));
+    let is_released =
+        |machine: &Machine| machine.is_deleting() && !machine.spec.lifecycle_hooks.pre_drain.contains(&hook());
+    let has_left = links::machine_of_node(view, node).is_some_and(is_released);
+    Plan::of(match view.get::<Pod>(&key) {
+        None if node.is_cordoned() || node.is_deleting() || has_left => None,
+        None => Some(Effect::create(&guard(key, node)).on_behalf_of(node)),
+        Some(pod) if pod.is_deleting() => None,
+        // An eviction would be refused where this member is dead, since the budget has counted it out already.
+        Some(pod) if has_left && node.is_cordoned() => {
+            let message = format!("successfully removed the guard pod {} of a master that is being deleted", key.name);
+            Some(Effect::delete(pod).announcing(Event::normal(node, "QuorumGuardRemoved", message)))
+        }
+        Some(pod) => pod.is_finished().then(|| Effect::delete(pod)),
+    })
+}
+
+fn guard(ObjectKey { namespace, name }: ObjectKey, node: &Node) -> Pod {
+    let spec = json!({
+        "nodeName": node.short_name(),
+        "containers": [{"name": "guard", "image": GUARD_IMAGE}],
+        "tolerations": [{"operator": "Exists"}],
+        "priorityClassName": "system-cluster-critical",
+        "terminationGracePeriodSeconds": 3,
+    });
+    let metadata = json!({"namespace": namespace, "name": name, "labels": {GUARD_LABEL.0: GUARD_LABEL.1}});
+    serde_json::from_value(json!({"metadata": metadata, "spec": spec})).expect("it is a Pod")
+}
+
+pub fn plan_budget(view: &View) -> Plan<Infallible> {
+    let budget =
+        is_emulated(view).then(|| view.get::<PodDisruptionBudget>(&ObjectKey::new(ETCD_NAMESPACE, GUARD_BUDGET)));
+    Plan::of(budget.flatten().and_then(|budget| {
+        let needed = i32::try_from(masters(view).len().checked_sub(1)?).ok()?;
+        Effect::patch(budget, |budget| {
+            let spec = budget.spec.get_or_insert_default();
+            (spec.min_available, spec.unhealthy_pod_eviction_policy) = (Some(IntOrString::Int(needed)), None);
+        })
+    }))
+}

@@ -1,0 +1,87 @@
+//! The members, with their health and their Machines.
+
+use k8s_openapi::api::core::v1::{ConfigMap, Node};
+
+use crate::{
+    api::{
+        BareMetalHost, FaultType, Machine,
+        etcd::{Member, Membership},
+        keys,
+        meta::Meta,
+        node::NodeExt,
+    },
+    engine::{Index, View},
+    hardware::{self, faults},
+    links,
+};
+
+const MASTERS: Index<Node, ()> =
+    Index::new("etcd master", |node| Vec::from_iter(node.instance().and(node.label(keys::ROLE_MASTER)).map(drop)));
+
+pub fn masters<'a>(view: &View<'a>) -> Vec<&'a Node> {
+    view.find(&MASTERS, &())
+}
+
+pub fn is_emulated(view: &View) -> bool {
+    view.get::<ConfigMap>(&Membership::key()).is_some()
+}
+
+pub struct Roster<'a> {
+    pub map: &'a ConfigMap,
+    pub membership: Membership,
+    pub seats: Vec<Seat<'a>>,
+}
+
+pub struct Seat<'a> {
+    pub member: Member,
+    /// etcd is a static pod, which runs on without its kubelet. It needs only power and the network.
+    pub is_healthy: bool,
+    pub machine: Option<&'a Machine>,
+    pub has_node: bool,
+}
+
+impl<'a> Roster<'a> {
+    pub fn of(view: &View<'a>) -> Option<Self> {
+        let map = view.get(&Membership::key())?;
+        let membership = Membership::read(map)?;
+        let seats = membership.members.iter().map(|member| Seat::of(view, member.clone())).collect();
+        Some(Self { map, membership, seats })
+    }
+
+    pub fn voters(&self) -> impl Iterator<Item = &Seat<'a>> + Clone {
+        self.seats.iter().filter(|seat| !seat.member.is_learner)
+    }
+
+    pub fn unhealthy(&self) -> Vec<&str> {
+        self.voters().filter(|seat| !seat.is_healthy).map(|seat| seat.member.name.as_str()).collect()
+    }
+
+    /// The first member needs nobody's vote.
+    pub fn has_quorum(&self) -> bool {
+        self.unhealthy().is_empty() || 2 * self.unhealthy().len() < self.voters().count()
+    }
+
+    pub fn seat_of(&self, machine: &Machine) -> Option<&Seat<'a>> {
+        let instance = machine.instance()?.to_string();
+        self.seats.iter().find(|seat| seat.member.instance == instance)
+    }
+}
+
+impl<'a> Seat<'a> {
+    fn of(view: &View<'a>, member: Member) -> Self {
+        let instance = member.instance.parse().ok();
+        let is_healthy = view.get::<BareMetalHost>(&member.host).is_some_and(|host| {
+            let chassis = hardware::of_host(view, host).chassis(view, host);
+            chassis.is_on()
+                && chassis.instance == instance
+                && faults::active(view, host, FaultType::NetworkPartition).is_none()
+        });
+        let machine = instance.and_then(|instance| links::machine_of_instance(view, instance));
+        let has_node = instance.and_then(|instance| links::node_of_instance(view, instance)).is_some();
+        Self { member, is_healthy, machine, has_node }
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.machine.is_some_and(Meta::is_deleting)
+    }
+}

@@ -1,0 +1,163 @@
+//! Why a claim has no volume, or a pod cannot have its claim's.
+
+use itertools::Itertools;
+use k8s_openapi::api::{
+    core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
+    storage::v1::{StorageClass, VolumeAttachment},
+};
+
+use super::{explanation::Explanation, reasons};
+use crate::{
+    api::{
+        meta::{Meta, ObjectKey},
+        node::NodeExt,
+        pod::{PodExt, PodPhase},
+        reason::{Code, Reason, Remedy},
+        storage::{OUT_OF_SERVICE, VolumeExt, claims_of, is_single_writer},
+    },
+    engine::{ObjectId, View},
+    volumes,
+};
+
+pub fn claim(view: &View, claim: &PersistentVolumeClaim) -> Explanation {
+    let (id, key) = (ObjectId::of(claim), claim.key());
+    let Some(volume) = volumes::volume_of_claim(view, &key) else {
+        let mut explanation = Explanation { since: Some(claim.created_at()), ..Explanation::new(id, "is not bound") };
+        explanation.add_waits(unbound(view, claim));
+        return explanation;
+    };
+    let attachments = volumes::attachments_of(view, volume);
+    let nodes = attachments.iter().filter(|it| is_attached(it)).map(|it| &it.spec.node_name).join(", ");
+    let place = if nodes.is_empty() { "no Node".to_owned() } else { format!("Node {nodes}") };
+    let mut explanation = Explanation::new(
+        id.clone(),
+        format!("is bound to volume {}, which is attached to {place}", volume.short_name()),
+    );
+    let of_users =
+        volumes::users_of(view, &key).into_iter().filter_map(|pod| attaching(view, &key, volume, pod.node_name()?));
+    let of_attachments = attachments.into_iter().filter_map(|it| of_attachment(view, it));
+    let waits =
+        reasons::of(view, &id).into_iter().chain(stranded(view, &key, volume)).chain(of_users).chain(of_attachments);
+    explanation.add_waits(waits.unique_by(|wait| wait.root_cause().message.clone()).collect_vec());
+    explanation
+}
+
+pub fn attachment(view: &View, attachment: &VolumeAttachment) -> Explanation {
+    let state = if is_attached(attachment) { "is attached to" } else { "is not attached to" };
+    let mut explanation =
+        Explanation::new(ObjectId::of(attachment), format!("{state} Node {}", attachment.spec.node_name));
+    explanation.add_waits(of_attachment(view, attachment));
+    explanation
+}
+
+/// What a pod that has not started lacks of its volumes.
+pub fn of_pod(view: &View, pod: &Pod) -> Vec<Reason> {
+    let is_waiting = pod.phase() == PodPhase::Pending && !pod.is_deleting() && view.sees::<PersistentVolumeClaim>();
+    let of_claim = |(_, key): (&str, ObjectKey)| {
+        let id = ObjectId::keyed::<PersistentVolumeClaim>(&key);
+        let Some(claim) = view.get::<PersistentVolumeClaim>(&key) else {
+            return Some(
+                Reason::new(Code::ClaimMissing, format!("its claim {} does not exist", key.name)).naming([id]),
+            );
+        };
+        match volumes::volume_of_claim(view, &key) {
+            Some(volume) => stranded(view, &key, volume).or_else(|| attaching(view, &key, volume, pod.node_name()?)),
+            None => unbound(view, claim).into_iter().next().map(|cause| {
+                let message = format!("its claim {} is not bound: {}", key.name, cause.message);
+                Reason::new(Code::ClaimUnbound, message).naming([id]).caused_by(cause)
+            }),
+        }
+    };
+    claims_of(pod).filter(|_| is_waiting).filter_map(of_claim).collect()
+}
+
+/// Empty for a claim that merely waits for its first pod.
+fn unbound(view: &View, claim: &PersistentVolumeClaim) -> Vec<Reason> {
+    let waits = reasons::of(view, &ObjectId::of(claim));
+    let spec = claim.spec.clone().unwrap_or_default();
+    let message = match spec.storage_class_name.as_deref().filter(|name| !name.is_empty()) {
+        _ if !waits.is_empty() || spec.volume_name.is_some() || !view.sees::<StorageClass>() => return waits,
+        None => "it has no StorageClass, and no free volume fits it".to_owned(),
+        Some(name) => match view.named::<StorageClass>(name) {
+            None => format!("there is no StorageClass {name}, and no free volume fits it"),
+            Some(class) if class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer") => return waits,
+            Some(class) => format!("the provisioner {} has made no volume for it", class.provisioner),
+        },
+    };
+    vec![Reason::new(Code::ClaimUnbound, message).since(claim.created_at())]
+}
+
+fn stranded(view: &View, claim: &ObjectKey, volume: &PersistentVolume) -> Option<Reason> {
+    let home = volume.home().filter(|_| view.sees::<Node>())?;
+    if view.all::<Node>().into_iter().any(|node| volume.is_reachable_from(node)) {
+        return None;
+    }
+    let fate = if view.named::<Node>(home).is_some() { "has been installed anew" } else { "is gone" };
+    let message = format!("the local volume of claim {} was on Node {home}, which {fate}", claim.name);
+    let claim = ObjectId::keyed::<PersistentVolumeClaim>(claim);
+    let objects = [claim.clone(), ObjectId::of(volume), ObjectId::named::<Node>(home)];
+    Some(Reason::new(Code::VolumeStranded, message).naming(objects).with_remedy(Remedy::Delete(claim)))
+}
+
+/// Why a volume is not attached to the Node that needs it.
+fn attaching(view: &View, claim: &ObjectKey, volume: &PersistentVolume, node: &str) -> Option<Reason> {
+    let (own, others): (Vec<_>, Vec<_>) =
+        volumes::attachments_of(view, volume).into_iter().partition(|it| it.spec.node_name == node);
+    let (name, id) = (&claim.name, ObjectId::keyed::<PersistentVolumeClaim>(claim));
+    if let Some(own) = own.first() {
+        let cause = of_attachment(view, own)?;
+        let message = format!("the volume of claim {name} is not attached: {}", cause.message);
+        return Some(Reason::new(Code::VolumeAttaching, message).naming([id, ObjectId::of(*own)]).caused_by(cause));
+    }
+    let other = others.first().filter(|_| {
+        is_single_writer(volume.spec.as_ref().and_then(|it| it.access_modes.as_deref()).unwrap_or_default())
+    })?;
+    let holder = &other.spec.node_name;
+    let mut message = format!("the volume of claim {name} serves one Node at a time, and is attached to Node {holder}");
+    let users = volumes::users_of(view, claim).into_iter().filter(|pod| pod.node_name() == Some(holder)).collect_vec();
+    if !users.is_empty() {
+        message += &format!(" for pod {}", users.iter().map(|pod| pod.short_name()).join(", "));
+    }
+    let objects = [id, ObjectId::of(*other)].into_iter().chain(users.into_iter().map(ObjectId::of));
+    let reason = Reason::new(Code::VolumeAttachedElsewhere, &message).naming(objects);
+    Some(match of_attachment(view, other) {
+        Some(cause) => Reason { message: format!("{message}: {}", cause.message), ..reason }.caused_by(cause),
+        None => reason,
+    })
+}
+
+/// What keeps an attachment from being made, or from going.
+fn of_attachment(view: &View, attachment: &VolumeAttachment) -> Option<Reason> {
+    if let Some(ours) = reasons::of(view, &ObjectId::of(attachment)).into_iter().next() {
+        return Some(ours);
+    }
+    let (status, driver, name) =
+        (attachment.status.clone().unwrap_or_default(), &attachment.spec.attacher, &attachment.spec.node_name);
+    let said = |error: Option<k8s_openapi::api::storage::v1::VolumeError>| error.and_then(|error| error.message);
+    if attachment.is_deleting() {
+        let message = said(status.detach_error)
+            .unwrap_or_else(|| format!("the driver {driver} has yet to detach it from Node {name}"));
+        return Some(Reason::new(Code::VolumeDetaching, message).since(attachment.deleted_at()));
+    } else if !status.attached {
+        let pending =
+            || Reason::new(Code::VolumeAttaching, format!("the driver {driver} has yet to attach it to Node {name}"));
+        let reason = said(status.attach_error).map_or_else(pending, |error| Reason::new(Code::AttachFailed, error));
+        return Some(reason.since(attachment.created_at()));
+    }
+    let reason =
+        |state| Reason::new(Code::NodeSilent, format!("Node {name} {state}")).naming([ObjectId::named::<Node>(name)]);
+    match view.named::<Node>(name) {
+        None if view.sees::<Node>() => {
+            Some(reason("is gone without having given it up, so Kubernetes waits six minutes"))
+        }
+        Some(node) if !node.is_ready() => Some(
+            reason("is not Ready, so it cannot give the volume up")
+                .with_remedy(Remedy::Taint { node: name.clone(), taint: OUT_OF_SERVICE }),
+        ),
+        _ => None,
+    }
+}
+
+fn is_attached(attachment: &VolumeAttachment) -> bool {
+    attachment.status.as_ref().is_some_and(|status| status.attached)
+}

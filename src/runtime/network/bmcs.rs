@@ -1,0 +1,96 @@
+//! The BMCs listen on this machine's loopback address. Pods find them at the same ports of their own.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    net::{Ipv4Addr, SocketAddrV4},
+    sync::Arc,
+    time::Duration,
+};
+
+use rustix::net::SocketType;
+use tokio::{
+    net::{TcpListener, UdpSocket},
+    sync::watch,
+    task::{AbortHandle, JoinSet, spawn_blocking},
+    time::timeout,
+};
+
+use super::dial::Dialled;
+use crate::runtime::namespaces::Namespace;
+
+/// How many sockets one fork makes inside a namespace.
+const SOCKETS_AT_ONCE: usize = 64;
+/// An IPMI client has asked again long before this.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Passes on each connection to Redfish.
+pub async fn forward_redfish(mut listener: TcpListener, to: SocketAddrV4, is_partitioned: watch::Receiver<bool>) {
+    let mut relays = JoinSet::new();
+    loop {
+        let ((stream, _), is_partitioned) =
+            (axum::serve::Listener::accept(&mut listener).await, is_partitioned.clone());
+        while relays.try_join_next().is_some() {}
+        relays.spawn(async move {
+            if let Ok(dialled) = Dialled::directly(to).await {
+                dialled.ending_with_partition(is_partitioned).relay(stream).await;
+            }
+        });
+    }
+}
+
+/// Keeps a socket in the pod for each of the `ports` of IPMI.
+pub async fn forward_ipmi(
+    pod: Namespace,
+    mut ports: watch::Receiver<BTreeSet<u16>>,
+    is_partitioned: watch::Receiver<bool>,
+) {
+    let (mut tasks, mut relays) = (JoinSet::new(), BTreeMap::<u16, AbortHandle>::new());
+    loop {
+        let wanted = ports.borrow_and_update().clone();
+        relays.extract_if(.., |port, _| !wanted.contains(port)).for_each(|(_, task)| task.abort());
+        let new = Vec::from_iter(wanted.into_iter().filter(|port| !relays.contains_key(port)));
+        for ports in new.chunks(SOCKETS_AT_ONCE) {
+            match bind(pod.clone(), ports).await {
+                Ok(bound) => relays.extend(
+                    bound
+                        .into_iter()
+                        .map(|(port, socket)| (port, tasks.spawn(relay(socket, port, is_partitioned.clone())))),
+                ),
+                Err(error) => tracing::warn!("a pod cannot reach all BMCs by IPMI: {error}"),
+            }
+        }
+        if ports.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+/// A port that the pod uses itself is left to it.
+async fn bind(pod: Namespace, ports: &[u16]) -> io::Result<Vec<(u16, UdpSocket)>> {
+    let count = ports.len();
+    let sockets = ports.iter().zip(spawn_blocking(move || pod.sockets(SocketType::DGRAM, count)).await??);
+    let bound = sockets
+        .filter(|(port, socket)| rustix::net::bind(socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, **port)).is_ok());
+    bound.map(|(port, socket)| Ok((*port, UdpSocket::from_std(socket.into())?))).collect()
+}
+
+/// Each datagram has at most one answer, and names its session itself.
+async fn relay(inside: UdpSocket, port: u16, is_partitioned: watch::Receiver<bool>) {
+    let (inside, mut exchanges, mut datagram) = (Arc::new(inside), JoinSet::new(), [0; 512]);
+    loop {
+        let Ok((length, client)) = inside.recv_from(&mut datagram).await else { continue };
+        while exchanges.try_join_next().is_some() {}
+        let inside = inside.clone();
+        let exchange = async move {
+            let outside = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+            outside.connect((Ipv4Addr::LOCALHOST, port)).await?;
+            outside.send(&datagram[..length]).await?;
+            let length = outside.recv(&mut datagram).await?;
+            inside.send_to(&datagram[..length], client).await
+        };
+        if !*is_partitioned.borrow() {
+            exchanges.spawn(timeout(PATIENCE, exchange));
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Users run pods with a claim each, and move them.
+
+use std::rc::Rc;
+
+use k8s_openapi::api::{
+    apps::v1::ReplicaSet,
+    core::v1::{PersistentVolumeClaim, Pod},
+    storage::v1::StorageClass,
+};
+use serde_json::json;
+
+use crate::{
+    api::{
+        keys,
+        meta::Meta,
+        storage::{DEFAULT_CLASS, DRIVER},
+    },
+    engine::Effect,
+    simulation::{
+        action::{Action, ActionGroup, InitialCluster},
+        objects::{from_json, is_alive},
+        random::{Nth, RngExt},
+        world::World,
+    },
+};
+
+pub const GROUP: ActionGroup =
+    ActionGroup { set_up, weights: [1, 1, 1, 3], ..ActionGroup::new(|rng| Rc::new(DeleteDatabase(rng.nth()))) };
+
+/// Its successor is there at once, often on another Node.
+#[derive(Debug)]
+struct DeleteDatabase(Nth);
+
+impl Action for DeleteDatabase {
+    fn perform(&self, world: &mut World) {
+        world.delete(self.0, |pod: &Pod| is_alive(pod) && pod.label("app") == Some("db"));
+    }
+}
+
+fn set_up(world: &mut World, initial: &InitialCluster) {
+    world.write(Effect::create::<StorageClass>(&from_json(
+        json!({"metadata": {"name": DEFAULT_CLASS}, "provisioner": DRIVER}),
+    )));
+    for name in (0..initial.databases).map(|number| format!("db-{number}")) {
+        let metadata = json!({"namespace": "shop", "name": name, "annotations": {"volume.kubernetes.io/storage-provisioner": DRIVER}});
+        let claim = json!({"storageClassName": DEFAULT_CLASS, "resources": {"requests": {"storage": "1Gi"}}});
+        world.write(Effect::create::<PersistentVolumeClaim>(&from_json(json!({"metadata": metadata, "spec": claim}))));
+        let pod = json!({
+            "containers": [{"name": "db", "image": "db"}],
+            "tolerations": [{"key": keys::ROLE_MASTER}],
+            "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}],
+        });
+        let spec =
+            json!({"replicas": 1, "selector": {}, "template": {"metadata": {"labels": {"app": "db"}}, "spec": pod}});
+        world.write(Effect::create::<ReplicaSet>(&from_json(
+            json!({"metadata": {"namespace": "shop", "name": name}, "spec": spec}),
+        )));
+    }
+}

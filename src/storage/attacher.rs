@@ -1,0 +1,92 @@
+//! Carries out the VolumeAttachments that the controller manager makes and deletes.
+
+use k8s_openapi::api::{
+    core::v1::Node,
+    storage::v1::{VolumeAttachment, VolumeAttachmentStatus, VolumeError},
+};
+
+use crate::{
+    api::{
+        BareMetalHost, FaultType,
+        meta::{Meta, whole_seconds},
+        reason::{Code, Explain, Reason},
+        storage::{DRIVER, INSTANCE_LABEL, VolumeExt},
+    },
+    engine::{Effect, ObjectId, Plan, View},
+    hardware::faults,
+    links, volumes,
+};
+
+const FINALIZER: &str = "external-attacher/csi-fauxmetal-test";
+const NODE_ID: &str = "csi.alpha.kubernetes.io/node-id";
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Wait {
+    #[error("attaching the volume to Node {node} fails, by Fault {fault}")]
+    AttachError { node: String, fault: String },
+    #[error("detaching the volume from Node {node} hangs, by Fault {fault}")]
+    DetachHang { node: String, fault: String },
+    #[error("Node {0} does not have the driver {DRIVER}")]
+    NoDriver(String),
+}
+
+impl Explain for Wait {
+    fn explain(&self, _: &ObjectId) -> Reason {
+        let on = |code, node| Reason::new(code, self).naming([ObjectId::named::<Node>(node)]);
+        match self {
+            Self::AttachError { node, fault } => on(Code::AttachFailed, node).blaming_fault(fault),
+            Self::DetachHang { node, fault } => on(Code::VolumeDetaching, node).blaming_fault(fault),
+            Self::NoDriver(node) => on(Code::AttachFailed, node),
+        }
+    }
+}
+
+pub fn plan(view: &View, attachment: &VolumeAttachment) -> Plan<Wait> {
+    if attachment.spec.attacher != DRIVER {
+        return Plan::idle();
+    }
+    let node = attachment.spec.node_name.clone();
+    if attachment.is_deleting() {
+        return match fault_on(view, attachment, FaultType::DetachHang) {
+            Some(fault) if attachment.has_finalizer(FINALIZER) => Plan::wait(Wait::DetachHang { node, fault }),
+            _ => Plan::of(Effect::patch(attachment, |it| it.remove_finalizer(FINALIZER))),
+        };
+    }
+    let claim = |it: &mut VolumeAttachment| {
+        it.add_finalizer(FINALIZER);
+        it.annotate(NODE_ID, &node);
+    };
+    if let Some(write) = Effect::patch(attachment, claim) {
+        return Plan::of(write);
+    } else if attachment.status.as_ref().is_some_and(|status| status.attached) {
+        return Plan::idle();
+    }
+
+    let has_driver = view.named::<Node>(&node).is_some_and(|node| node.label(INSTANCE_LABEL).is_some());
+    let failure = match fault_on(view, attachment, FaultType::AttachError) {
+        Some(fault) => Some(Wait::AttachError { node, fault }),
+        None => (!has_driver).then_some(Wait::NoDriver(node)),
+    };
+    let write = Effect::patch_status(attachment, |it| {
+        let since = it.status.take().and_then(|status| status.attach_error?.time);
+        let attach_error = failure.as_ref().map(|failure| VolumeError {
+            message: Some(failure.to_string()),
+            time: since.or(Some(whole_seconds(view.now()).into())),
+            error_code: None,
+        });
+        it.status = Some(VolumeAttachmentStatus { attached: failure.is_none(), attach_error, ..Default::default() });
+    });
+    failure.map_or_else(Plan::idle, Plan::wait).and(write)
+}
+
+/// The name of a Fault that is on the attachment's claim or on its Node.
+fn fault_on(view: &View, attachment: &VolumeAttachment, type_: FaultType) -> Option<String> {
+    let claim = volumes::volume_of_attachment(view, attachment).and_then(VolumeExt::claim);
+    let on_host = || {
+        let host = links::last_host_of_node(view.named(&attachment.spec.node_name)?)?;
+        faults::active(view, view.get::<BareMetalHost>(&host)?, type_)
+    };
+    let on_node = || faults::naming_node(view, &attachment.spec.node_name, type_);
+    let fault = claim.and_then(|claim| faults::on_claim(view, &claim, type_)).or_else(on_node).or_else(on_host)?;
+    Some(fault.short_name().to_owned())
+}

@@ -1,0 +1,152 @@
+//! Makes a volume for each claim that asks the driver for one, grows it, and deletes it when it is released.
+
+use std::convert::Infallible;
+
+use k8s_openapi::{
+    api::{
+        core::v1::{ConfigMap, Node, PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimSpec},
+        storage::v1::StorageClass,
+    },
+    apimachinery::pkg::api::resource::Quantity,
+};
+use kube::Resource;
+use serde_json::json;
+
+use crate::{
+    api::{
+        Settings,
+        meta::Meta,
+        quantity::parse_millis,
+        reason::{Code, Explain, Reason, Remedy},
+        storage::{
+            DEFAULT_CLASS, DRIVER, HOSTNAME_LABEL, INSTANCE_LABEL, LOCAL_CLASS, LOCAL_PARAMETER, VolumeExt,
+            is_single_writer,
+        },
+    },
+    engine::{Effect, Event, ObjectId, Plan, View},
+    volumes,
+};
+
+/// Claim annotations, by which the controller manager and the scheduler ask for a volume.
+const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
+const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
+const SIZE: &str = "storage";
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Wait {
+    #[error("nothing makes a volume for it, since the cluster was started without --storage")]
+    NoStorage,
+    #[error("failed to provision volume with StorageClass {class:?}: {cause}")]
+    Unsupported { class: String, cause: &'static str },
+}
+
+impl Explain for Wait {
+    fn explain(&self, _: &ObjectId) -> Reason {
+        match self {
+            Self::NoStorage => Reason::new(Code::NoStorage, self).with_remedy(Remedy::AddStorage),
+            Self::Unsupported { .. } => Reason::new(Code::InvalidSpec, self),
+        }
+    }
+}
+
+pub fn plan_claim(view: &View, claim: &PersistentVolumeClaim) -> Plan<Wait> {
+    let Some(spec) = claim.spec.as_ref().filter(|_| !claim.is_deleting()) else { return Plan::idle() };
+    let is_bound = spec.volume_name.as_ref().is_some_and(|name| !name.is_empty());
+    match (view.settings().has_storage, is_bound) {
+        (true, true) => Plan::of(expand(view, claim, spec)),
+        (true, false) => provision(view, claim, spec),
+        (false, true) => Plan::idle(),
+        (false, false) => {
+            let would_be_ours =
+                spec.storage_class_name.as_deref().is_none_or(|it| [DEFAULT_CLASS, LOCAL_CLASS].contains(&it));
+            let is_emulated = view.get::<ConfigMap>(&Settings::key()).is_some();
+            if would_be_ours && is_emulated { Plan::wait(Wait::NoStorage) } else { Plan::idle() }
+        }
+    }
+}
+
+fn provision(view: &View, claim: &PersistentVolumeClaim, spec: &PersistentVolumeClaimSpec) -> Plan<Wait> {
+    let name = format!("pvc-{}", claim.id());
+    let class = spec.storage_class_name.as_ref().and_then(|class| view.named::<StorageClass>(class));
+    let is_due = claim.annotation(PROVISIONER) == Some(DRIVER) && view.named::<PersistentVolume>(&name).is_none();
+    let Some(class) = class.filter(|_| is_due) else { return Plan::idle() };
+    let is_local = class.parameters.as_ref().and_then(|it| it.get(LOCAL_PARAMETER)).is_some_and(|it| it == "true");
+    if let Some(cause) = objection(spec, is_local, class) {
+        let wait = Wait::Unsupported { class: class.short_name().to_owned(), cause };
+        return Plan::wait(wait.clone()).reporting(Event::warning(claim, "ProvisioningFailed", wait));
+    }
+
+    let mut volume = json!({
+        "metadata": {"name": name, "annotations": {PROVISIONED_BY: DRIVER}},
+        "spec": {
+            "accessModes": spec.access_modes,
+            "capacity": {SIZE: requested(spec)},
+            "claimRef": claim.object_ref(&()),
+            "csi": {"driver": DRIVER, "volumeHandle": name},
+            "mountOptions": class.mount_options,
+            "persistentVolumeReclaimPolicy": class.reclaim_policy,
+            "storageClassName": class.short_name(),
+            "volumeMode": spec.volume_mode,
+        },
+    });
+    if is_local {
+        let Some(selected) = claim.annotation(SELECTED_NODE) else { return Plan::idle() };
+        let node = view.named::<Node>(selected).filter(|node| node.label(INSTANCE_LABEL).is_some());
+        let Some(node) = node else {
+            // This has the scheduler choose again.
+            let give_back = || Effect::patch(claim, |claim| claim.remove_annotation(SELECTED_NODE));
+            return Plan::of(
+                view.confirm::<Node>(&ObjectId::named::<Node>(selected).key, claim.id()).or_else(give_back),
+            );
+        };
+        let same = [HOSTNAME_LABEL, INSTANCE_LABEL]
+            .map(|key| Some(json!({"key": key, "operator": "In", "values": [node.label(key)?]})));
+        let same = Vec::from_iter(same.into_iter().flatten());
+        volume["spec"]["nodeAffinity"] = json!({"required": {"nodeSelectorTerms": [{"matchExpressions": same}]}});
+    }
+    let volume: PersistentVolume = serde_json::from_value(volume).expect("it is a PersistentVolume");
+    let done = Event::normal(claim, "ProvisioningSucceeded", format!("Successfully provisioned volume {name}"));
+    Plan::of(Effect::create(&volume).announcing(done).on_behalf_of(claim))
+}
+
+fn objection(spec: &PersistentVolumeClaimSpec, is_local: bool, class: &StorageClass) -> Option<&'static str> {
+    let objections = [
+        (spec.selector.is_some(), "claim Selector is not supported"),
+        (spec.data_source_ref.is_some(), "the driver has neither snapshots nor clones"),
+        (
+            is_local && !is_single_writer(spec.access_modes.as_deref().unwrap_or_default()),
+            "a local volume serves only one Node",
+        ),
+        (
+            is_local && class.volume_binding_mode.as_deref() != Some("WaitForFirstConsumer"),
+            "a local class needs the volumeBindingMode WaitForFirstConsumer",
+        ),
+    ];
+    objections.into_iter().find_map(|(applies, cause)| applies.then_some(cause))
+}
+
+fn requested(spec: &PersistentVolumeClaimSpec) -> Option<&Quantity> {
+    spec.resources.as_ref()?.requests.as_ref()?.get(SIZE)
+}
+
+/// The volume grows first, and then the claim reports that.
+fn expand(view: &View, claim: &PersistentVolumeClaim, spec: &PersistentVolumeClaimSpec) -> Option<Effect> {
+    let volume = volumes::volume_of_claim(view, &claim.key()).filter(|volume| volume.folder().is_some())?;
+    let (wanted, capacity) = (requested(spec)?, volume.spec.as_ref()?.capacity.as_ref()?);
+    if parse_millis(&wanted.0).ok()? > parse_millis(&capacity.get(SIZE)?.0).ok()? {
+        let grown = Some([(SIZE.to_owned(), wanted.clone())].into());
+        return Some(Effect::patch(volume, |it| it.spec.get_or_insert_default().capacity = grown)?.on_behalf_of(claim));
+    }
+    let write = Effect::patch_status(claim, |it| it.status.get_or_insert_default().capacity = Some(capacity.clone()))?;
+    Some(write.announcing(Event::normal(claim, "VolumeResizeSuccessful", "Resize volume succeeded")))
+}
+
+pub fn plan_volume(view: &View, volume: &PersistentVolume) -> Plan<Infallible> {
+    let policy = volume.spec.as_ref().and_then(|spec| spec.persistent_volume_reclaim_policy.as_deref());
+    let is_due = volume.annotation(PROVISIONED_BY) == Some(DRIVER)
+        && (volume.phase(), policy) == ("Released", Some("Delete"))
+        && !volume.is_deleting()
+        && volumes::attachments_of(view, volume).is_empty();
+    Plan::of(is_due.then(|| Effect::delete_unchanged(volume)))
+}
