@@ -49,10 +49,14 @@ spec:
                 description: The object whose hosts are affected. It need not exist yet.
                 properties:
                   kind:
-                    description: BareMetalHost (or host), Node, Machine or MachineSet, in any letter case.
-                    pattern: ^(?i)((baremetal)?hosts?|bmh|bmhost|nodes?|no|machines?|machinesets?)$
+                    description: >-
+                      BareMetalHost (or host), Node, Machine, MachineSet or PersistentVolumeClaim (or
+                      pvc), in any letter case.
+                    pattern: >-
+                      ^(?i)((baremetal)?hosts?|bmh|bmhost|nodes?|no|machines?|machinesets?|(persistentvolume)?claims?|pvc)$
                     type: string
                   name:
+                    description: For a claim, `NAMESPACE/NAME`.
                     minLength: 1
                     type: string
                 required:
@@ -73,6 +77,8 @@ spec:
                 - bmc-unreachable
                 - power-off-ignored
                 - network-partition
+                - attach-error
+                - detach-hang
                 type: string
             required:
             - target

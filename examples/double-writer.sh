@@ -13,7 +13,7 @@ node=$(oc get pod db-0 -o jsonpath='{.spec.nodeName}')
 step "Cut its host off, and taint the Node without cutting its power"
 fauxmetal fault add network-partition "node/$node"
 oc wait node "$node" --for=condition=Ready=Unknown --timeout=2m
-oc taint node "$node" node.kubernetes.io/out-of-service=nodeshutdown:NoExecute
+kubectl taint node "$node" node.kubernetes.io/out-of-service=nodeshutdown:NoExecute
 
 step "Kubernetes believes it, and gives the volume to a second pod"
 eventually Running oc get pods --field-selector "metadata.name=db-0,spec.nodeName!=$node"
@@ -21,5 +21,5 @@ refused "double-writer" fauxmetal check
 
 step "Clean up"
 fauxmetal fault clear --all
-oc taint node "$node" node.kubernetes.io/out-of-service-
+kubectl taint node "$node" node.kubernetes.io/out-of-service-
 oc delete statefulset/db pvc/data-db-0

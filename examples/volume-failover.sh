@@ -18,10 +18,10 @@ eventually "Node $node is not Ready" fauxmetal why pod/openshift-machine-api/db-
 expect "$node" oc get volumeattachments -o jsonpath='{..nodeName}'
 
 step "The host is off, so it is safe to declare it out of service"
-oc taint node "$node" node.kubernetes.io/out-of-service=nodeshutdown:NoExecute
+kubectl taint node "$node" node.kubernetes.io/out-of-service=nodeshutdown:NoExecute
 eventually "written on $node"$'\n'"written on " oc logs db-0
 
 step "Clean up"
 fauxmetal fault clear --all
-oc taint node "$node" node.kubernetes.io/out-of-service-
+kubectl taint node "$node" node.kubernetes.io/out-of-service-
 oc delete statefulset/db pvc/data-db-0
