@@ -62,7 +62,7 @@ pub fn watches() -> Vec<Watch> {
         Watch::of::<ClusterOperator>(),
         Watch::of::<Tuned>().within(TUNING_NAMESPACE),
         Watch::of::<TunedProfile>().within(TUNING_NAMESPACE),
-        Watch::trimmed(|set: &mut DaemonSet| (set.spec, set.status) = (None, None)),
+        Watch::trimmed::<DaemonSet>(node::kind::trim),
     ]
 }
 
@@ -74,7 +74,7 @@ pub fn own_cluster_watches() -> Vec<Watch> {
         Watch::of::<Deployment>().within(NAMESPACE),
         Watch::of::<ContainerRuntimeConfig>(),
     ];
-    watches.into_iter().chain(storage::watches()).map(Watch::optional).collect()
+    watches.into_iter().chain(storage::watches()).collect()
 }
 
 pub fn own_cluster_planners() -> Vec<Planner> {

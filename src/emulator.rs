@@ -124,6 +124,12 @@ impl Emulator {
             Journal::open(path).inspect_err(|error| tracing::error!("going on without a journal: {error:#}")).ok()
         });
         let journal = journal.map(|journal| Arc::new(Mutex::new(journal)));
+        if let Some(journal) = journal.clone().filter(|_| !self.disabled.contains("machineset")) {
+            journal.lock().unwrap_or_else(PoisonError::into_inner).attribute_deletions();
+            driver.observe_requests(move |request| {
+                journal.lock().unwrap_or_else(PoisonError::into_inner).observe_request(request)
+            });
+        }
         if let Some(journal) = journal.clone() {
             driver.observe(move |kind, change| {
                 journal.lock().unwrap_or_else(PoisonError::into_inner).observe(kind, change)

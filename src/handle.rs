@@ -17,9 +17,15 @@ use crate::{
     },
     audit::RuleName,
     cluster::{
-        self, ClusterName, Home, Manifests, UpOptions, bindings::BindRequest, bundle::BundleSource, check, client,
-        objects::faults, progress,
+        self, ClusterName, Home, Manifests, UpOptions,
+        bindings::BindRequest,
+        bundle::BundleSource,
+        check::{self, CheckOptions},
+        client,
+        objects::faults,
+        progress,
     },
+    engine::Source,
 };
 
 /// A throw-away cluster, which goes when it is dropped.
@@ -201,7 +207,12 @@ impl Cluster {
         let check = async {
             let allowed: Vec<_> = rules.iter().map(parse).try_collect()?;
             let settle = duration::parse(check::DEFAULT_SETTLE)?;
-            let report = check::run(&self.client, Some(&self.local), settle, &allowed).await?;
+            let report = check::run(
+                &Source::Cluster(self.client.clone()),
+                Some(&self.local),
+                CheckOptions { settle, allowed: &allowed, is_strict: false },
+            )
+            .await?;
             if report.passed { Ok(()) } else { Err(anyhow!("{report}")) }
         };
         check.await.map_err(Error)

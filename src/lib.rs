@@ -13,6 +13,7 @@ mod links;
 mod volumes;
 
 mod drain;
+mod dump;
 mod hardware;
 mod hypervisor;
 mod runtime;

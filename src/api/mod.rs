@@ -91,3 +91,6 @@ fn keep_all_fields(schema: &mut schemars::Schema) {
     schema.remove("additionalProperties");
     schema.insert("x-kubernetes-preserve-unknown-fields".to_owned(), true.into());
 }
+
+/// The cluster that a command means if it names none.
+pub(crate) const DEFAULT_CLUSTER_NAME: &str = "fauxmetal";

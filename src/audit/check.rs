@@ -3,26 +3,26 @@
 use std::{collections::HashSet, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
-use kube::Client;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     Report, RuleName, journal,
     present::Present,
-    rules::{self, Evidence, Finding},
+    rules::{self, Evidence, Finding, Terms},
     settling,
     unattended::Unattended,
 };
-use crate::api::domain::Domain;
+use crate::{api::domain::Domain, engine::Source};
 
 /// How long a running emulator gets, after the settling time, to write down what has happened.
 const JOURNAL_LAG: Duration = Duration::from_secs(5);
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
+const UNLISTED: &str = "cannot list the cluster's objects";
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 
 /// What is to be judged, and how.
 pub struct Check<'a> {
-    pub client: &'a Client,
+    pub source: &'a Source,
     pub journal: Option<&'a Path>,
     /// Whether an emulator is running, so that the journal will catch up.
     pub is_recording: bool,
@@ -30,6 +30,8 @@ pub struct Check<'a> {
     pub vms: &'a (dyn Fn() -> Result<Vec<Domain>> + Sync),
     pub settle: Duration,
     pub allowed: &'a [RuleName],
+    /// Whether warnings and unsettled work fail it too.
+    pub is_strict: bool,
 }
 
 impl Check<'_> {
@@ -40,10 +42,11 @@ impl Check<'_> {
         let mut suspects = None;
         loop {
             let (look, waited) = (Instant::now(), started.elapsed());
-            let listed = timeout(LIST_TIMEOUT, Present::read(self.client, journal.is_some())).await;
-            let now = listed.context("the API server does not answer")?.map_err(unlisted)?;
+            let listed = timeout(LIST_TIMEOUT, Present::read(self.source, journal.is_some())).await;
+            let now = listed.context("the API server does not answer")?.context(UNLISTED)?;
             let present = now.alone();
-            let in_flight = [settling::in_flight(&present), now.pools.in_flight()].concat();
+            let in_flight =
+                Vec::from_iter(settling::in_flight(&present, &now.pools).into_iter().map(|work| work.phrase));
 
             if let Some(work) = in_flight.first().filter(|_| waited < self.settle) {
                 on_wait.take().into_iter().for_each(|tell| tell(work));
@@ -51,14 +54,11 @@ impl Check<'_> {
                 let mut history = journal.map(journal::read).transpose()?.flatten().unwrap_or_default();
                 let is_current = now.conclude(&mut history) || history.since.is_none();
                 let vms = &(self.vms)()?;
-                let unattended = &Unattended::read(self.client).await.map_err(unlisted)?;
-                let mut findings = rules::judge(&Evidence {
-                    history: &history,
-                    present: &present,
-                    pools: &now.pools,
-                    unattended,
-                    vms,
-                });
+                let unattended = &Unattended::read(self.source).await.context(UNLISTED)?;
+                let terms =
+                    Terms { is_strict: self.is_strict, has_journal: history.since.is_some(), unknown: now.unknown() };
+                let evidence = Evidence { history: &history, present: &present, pools: &now.pools, unattended, vms };
+                let mut findings = rules::judge(&evidence, &terms);
 
                 // The kinds are not listed at one instant, so what may pass must be found twice running.
                 let passing: HashSet<_> = findings.iter().filter(|it| it.is_transient).map(Finding::identity).collect();
@@ -67,7 +67,7 @@ impl Check<'_> {
                 if !is_open && !lags {
                     let earlier: HashSet<_> = suspects.unwrap_or_default();
                     findings.retain(|finding| !finding.is_transient || earlier.contains(&finding.identity()));
-                    return Ok(Report::new(findings, self.allowed, &history, is_current, in_flight));
+                    return Ok(Report::new(findings, self.allowed, &terms, &history, is_current, in_flight));
                 }
                 suspects = Some(passing);
             }
@@ -75,14 +75,5 @@ impl Check<'_> {
             let pause = (look.elapsed() * 2).max(SHORTEST_PAUSE).max((waited / 10).min(Duration::from_millis(500)));
             sleep(pause.min(self.settle.saturating_sub(started.elapsed()).max(SHORTEST_PAUSE))).await;
         }
-    }
-}
-
-fn unlisted(error: kube::Error) -> anyhow::Error {
-    match error {
-        kube::Error::Api(status) if status.code == 404 => {
-            anyhow::anyhow!("the cluster has no Machine API; name one that has, or create one with `fauxmetal up`")
-        }
-        error => anyhow::Error::new(error).context("cannot list the cluster's objects"),
     }
 }

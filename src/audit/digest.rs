@@ -105,6 +105,9 @@ digest!(Node {
     instance: Option<String>,
     deleting: bool,
     finalizers: Vec<String>,
+    /// The rendered MachineConfig that it is to have.
+    config: Option<String>,
+    updating: bool,
 });
 
 digest!(Pod {
@@ -299,6 +302,8 @@ impl Digest for Node {
         Some(Self {
             ready: status.conditions.into_iter().find(|it| it.r#type == "Ready").map(|ready| ready.status),
             cordoned: spec.unschedulable,
+            config: metadata.annotation(keys::DESIRED_CONFIG),
+            updating: metadata.annotation(keys::DESIRED_CONFIG) != metadata.annotation(keys::CURRENT_CONFIG),
             machine: metadata.annotation(keys::NODE_MACHINE),
             instance: status.node_info.machine_id.filter(|_| metadata.labels.contains_key(keys::BACKEND)),
             deleting: metadata.deletion_timestamp.is_some(),

@@ -30,6 +30,8 @@ pub struct History {
     pub claims: Lives<Claim>,
     pub attachments: Lives<Attachment>,
     pub etcd: Lives<Etcd>,
+    /// The UIDs of the Machines that no scale-down can have taken.
+    pub foreign_deletions: HashSet<String>,
     /// The kinds that the running emulator has listed; none before the first line.
     listed: Option<HashSet<&'static str>>,
 }
@@ -61,6 +63,7 @@ impl History {
                     self.gaps.push(Gap { ended: at, cause });
                 }
             }
+            Entry::ForeignDeletion { uid } => _ = self.foreign_deletions.insert(uid),
             Entry::MachineSet(seen) => self.observe(at, seen, |history| &mut history.sets),
             Entry::Machine(seen) => self.observe(at, seen, |history| &mut history.machines),
             Entry::BareMetalHost(seen) => self.observe(at, seen, |history| &mut history.hosts),

@@ -1,15 +1,16 @@
-//! The machine config pools as they are now. The journal does not follow them.
-
-use std::fmt::Debug;
+//! The machine config pools and the volumes as they are now, with the Nodes. The journal does not follow them.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, PersistentVolume};
-use kube::{Api, Client, api::ListParams, core::DeserializeGuard};
 
 use crate::{
-    api::{Condition, MachineConfig, MachineConfigPool, keys, meta::Meta, pool_condition::DEGRADED},
-    engine::Object,
+    api::{MachineConfig, MachineConfigPool},
+    engine::{Object, Source, Watch},
 };
+
+pub const POOL: &str = "MachineConfigPool";
+pub const CONFIG: &str = "MachineConfig";
+pub const VOLUME: &str = "PersistentVolume";
 
 #[derive(Default)]
 pub struct PoolState {
@@ -18,28 +19,22 @@ pub struct PoolState {
     pub configs: Vec<MachineConfig>,
     pub nodes: Vec<Node>,
     pub volumes: Vec<PersistentVolume>,
+    /// The kinds of which not all objects are known.
+    pub unknown: Vec<&'static str>,
 }
 
 impl PoolState {
-    pub async fn read(client: &Client) -> kube::Result<Self> {
+    pub async fn read(source: &Source) -> kube::Result<Self> {
         let (pools, configs, nodes, volumes) =
-            tokio::try_join!(list(client), list(client), list(client), list(client))?;
-        Ok(Self { at: Timestamp::now(), pools, configs, nodes, volumes })
-    }
-
-    /// A phrase for each Node that is being updated, in a cluster where no pool has given up.
-    pub fn in_flight(&self) -> Vec<String> {
-        let is_degraded = |pool: &MachineConfigPool| pool.condition(DEGRADED).is_some_and(Condition::is_true);
-        let is_updating = |node: &&Node| node.annotation(keys::CURRENT_CONFIG) != node.annotation(keys::DESIRED_CONFIG);
-        let updating = self.nodes.iter().filter(is_updating).filter(|_| !self.pools.iter().any(is_degraded));
-        updating.map(|node| format!("Node {} is being updated", node.short_name())).collect()
+            tokio::try_join!(list(source), list(source), list(source), list(source))?;
+        let known = [(POOL, pools.1), (CONFIG, configs.1), (VOLUME, volumes.1)];
+        let unknown = known.into_iter().filter(|(_, is_known)| !is_known).map(|(kind, _)| kind).collect();
+        Ok(Self { at: source.now(), pools: pools.0, configs: configs.0, nodes: nodes.0, volumes: volumes.0, unknown })
     }
 }
 
-/// A cluster may have the Machine API without pools.
-async fn list<K: Object + Debug>(client: &Client) -> kube::Result<Vec<K>> {
-    match Api::<DeserializeGuard<K>>::all(client.clone()).list(&ListParams::default()).await {
-        Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(Vec::new()),
-        list => Ok(list?.into_iter().filter_map(|object| object.0.ok()).collect()),
-    }
+/// Also tells whether these are all.
+async fn list<K: Object>(source: &Source) -> kube::Result<(Vec<K>, bool)> {
+    let listing = source.list(&Watch::of::<K>()).await?;
+    Ok((listing.items.iter().filter_map(|object| object.decode().ok()).collect(), listing.coverage.is_complete()))
 }

@@ -1,7 +1,7 @@
 //! The cluster as it is now, in the journal's terms.
 
+use anyhow::{Result, bail};
 use jiff::Timestamp;
-use kube::{Client, api::ListParams};
 
 use super::{
     digest::{Attachment, Claim, Digest, Etcd, Host, Machine, MachineSet, Node, Pod},
@@ -9,6 +9,7 @@ use super::{
     journal::Record,
     pools::PoolState,
 };
+use crate::engine::{Coverage, Source};
 
 pub struct Present {
     at: Timestamp,
@@ -27,19 +28,34 @@ pub struct Present {
 struct List<D> {
     records: Vec<Record<D>>,
     version: u64,
+    coverage: Coverage,
 }
 
 impl Present {
     /// Pods matter only to the rules that judge a journal or attachments.
-    pub async fn read(client: &Client, has_journal: bool) -> kube::Result<Self> {
+    pub async fn read(source: &Source, has_journal: bool) -> Result<Self> {
         let (sets, machines, hosts, nodes) =
-            tokio::try_join!(List::read(client), List::read(client), List::read_if_any(client), List::read(client))?;
-        let (claims, attachments, etcd) =
-            tokio::try_join!(List::read_if_any(client), List::read_if_any(client), List::read_if_any(client))?;
+            tokio::try_join!(List::read(source), List::read(source), List::read(source), List::read(source))?;
+        match &machines.coverage {
+            Coverage::NotServed => {
+                bail!("the cluster has no Machine API; name one that has, or create one with `fauxmetal up`")
+            }
+            Coverage::Forbidden(refusal) => bail!("{refusal}"),
+            _ => {}
+        }
+        let (claims, attachments, etcd, pools) =
+            tokio::try_join!(List::read(source), List::read(source), List::read(source), PoolState::read(source))?;
         let pods =
-            if has_journal || !attachments.records.is_empty() { List::read(client).await? } else { List::default() };
-        let pools = PoolState::read(client).await?;
-        Ok(Self { at: Timestamp::now(), sets, machines, hosts, nodes, pods, claims, attachments, etcd, pools })
+            if has_journal || !attachments.records.is_empty() { List::read(source).await? } else { List::default() };
+        Ok(Self { at: source.now(), sets, machines, hosts, nodes, pods, claims, attachments, etcd, pools })
+    }
+
+    /// The kinds of which not all objects are known.
+    pub fn unknown(&self) -> Vec<&'static str> {
+        let Self { sets, machines, hosts, nodes, pods, claims, attachments, etcd, pools, .. } = self;
+        let of_machines = [sets.unknown(), machines.unknown(), hosts.unknown(), nodes.unknown()];
+        let others = [pods.unknown(), claims.unknown(), attachments.unknown(), etcd.unknown()];
+        of_machines.into_iter().chain(others).flatten().chain(pools.unknown.clone()).collect()
     }
 
     /// A history in which each object has its present state and no other.
@@ -64,22 +80,14 @@ impl Present {
 }
 
 impl<D: Digest> List<D> {
-    async fn read(client: &Client) -> kube::Result<Self> {
-        let list = D::watch().api(client.clone()).list(&ListParams::default()).await?;
-        Ok(Self {
-            records: list.items.iter().filter_map(Record::of).collect(),
-            version: list.metadata.resource_version.and_then(|it| it.parse().ok()).unwrap_or(u64::MAX),
-        })
+    async fn read(source: &Source) -> kube::Result<Self> {
+        let listing = source.list(&D::watch()).await?;
+        let records = listing.items.iter().filter_map(Record::of).collect();
+        Ok(Self { records, version: listing.version.unwrap_or(u64::MAX), coverage: listing.coverage })
     }
 
-    /// For a kind that a cluster may lack, as one on another platform lacks hosts.
-    async fn read_if_any(client: &Client) -> kube::Result<Self> {
-        match Self::read(client).await {
-            Err(kube::Error::Api(status)) if status.code == 404 || (status.code == 403 && D::KIND != Host::KIND) => {
-                Ok(Self { records: Vec::new(), version: u64::MAX })
-            }
-            list => list,
-        }
+    fn unknown(&self) -> Option<&'static str> {
+        (!self.coverage.is_complete()).then_some(D::KIND)
     }
 
     fn conclude(&self, lives: &mut Lives<D>, seen: Moment) -> bool {

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{
     history::History,
-    rules::{Finding, RULES, RuleName, Severity},
+    rules::{Excuse, Finding, RULES, RuleName, Severity, Terms},
 };
 use crate::api::{NAMESPACE, meta::whole_milliseconds};
 
@@ -30,12 +30,16 @@ struct Verdict {
     finding: Finding,
     severity: Severity,
     allowed: bool,
+    #[serde(skip)]
+    is_strict: bool,
 }
 
 #[derive(Serialize)]
 struct RuleOutcome {
     name: RuleName,
     outcome: Outcome,
+    #[serde(skip)]
+    excuse: Option<Excuse>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -45,7 +49,6 @@ enum Outcome {
     Failed,
     Warned,
     Allowed,
-    /// It needs a journal, and there is none.
     Skipped,
 }
 
@@ -62,8 +65,8 @@ impl Verdict {
     fn outcome(&self) -> Outcome {
         match self.severity {
             _ if self.allowed => Outcome::Allowed,
-            Severity::Error => Outcome::Failed,
-            Severity::Warning => Outcome::Warned,
+            Severity::Warning if !self.is_strict => Outcome::Warned,
+            Severity::Warning | Severity::Error => Outcome::Failed,
         }
     }
 }
@@ -72,6 +75,7 @@ impl Report {
     pub(super) fn new(
         findings: Vec<Finding>,
         allowed: &[RuleName],
+        terms: &Terms,
         history: &History,
         is_current: bool,
         in_flight: Vec<String>,
@@ -79,15 +83,17 @@ impl Report {
         let verdict = |finding: Finding| Verdict {
             severity: finding.rule.severity(),
             allowed: allowed.contains(&finding.rule),
+            is_strict: terms.is_strict,
             finding,
         };
         let findings = findings.into_iter().map(verdict).collect_vec();
         let rules = RULES.iter().map(|rule| {
-            let unfound =
-                if rule.needs_journal && history.since.is_none() { Outcome::Skipped } else { Outcome::Passed };
+            let excuse = rule.excuse(terms);
+            let unfound = if excuse.is_some() { Outcome::Skipped } else { Outcome::Passed };
             let found = findings.iter().find(|verdict| verdict.finding.rule == rule.name);
-            RuleOutcome { name: rule.name, outcome: found.map_or(unfound, Verdict::outcome) }
+            RuleOutcome { name: rule.name, outcome: found.map_or(unfound, Verdict::outcome), excuse }
         });
+        let rules = rules.collect_vec();
         let journal = history.since.map(|since| Coverage {
             since: whole_milliseconds(since),
             gaps: history.gaps.len(),
@@ -96,8 +102,8 @@ impl Report {
         });
         Self {
             passed: findings.iter().all(|verdict| verdict.outcome() != Outcome::Failed),
-            rules: rules.collect(),
-            notes: notes(journal.as_ref(), &in_flight),
+            notes: notes(journal.as_ref(), &rules, &in_flight),
+            rules,
             findings,
             journal,
             in_flight,
@@ -124,7 +130,7 @@ impl Report {
     /// One test case for each rule.
     pub fn junit(&self) -> anyhow::Result<String> {
         let mut suite = TestSuite::new("fauxmetal check");
-        for RuleOutcome { name, outcome } in &self.rules {
+        for RuleOutcome { name, outcome, excuse } in &self.rules {
             let found = self.findings.iter().filter(|verdict| verdict.finding.rule == *name).collect_vec();
             let mut status = match outcome {
                 Outcome::Passed | Outcome::Warned => TestCaseStatus::success(),
@@ -137,7 +143,7 @@ impl Report {
                     status.set_message(first.finding.message.as_str()).set_description(details.as_str())
                 }
                 (Outcome::Allowed, _) => status.set_message("found, and allowed by --allow"),
-                (Outcome::Skipped, _) => status.set_message("there is no journal"),
+                (Outcome::Skipped, _) => status.set_message(excuse.iter().join("")),
                 _ => &mut status,
             };
             let mut case = TestCase::new(name.to_string(), status);
@@ -153,7 +159,7 @@ impl Report {
     }
 }
 
-fn notes(journal: Option<&Coverage>, in_flight: &[String]) -> Vec<String> {
+fn notes(journal: Option<&Coverage>, rules: &[RuleOutcome], in_flight: &[String]) -> Vec<String> {
     let mut notes = Vec::new();
     match journal {
         None => notes.push("There is no journal, so only the present state was judged.".to_owned()),
@@ -168,6 +174,13 @@ fn notes(journal: Option<&Coverage>, in_flight: &[String]) -> Vec<String> {
                 notes.push("The journal ends before the present; what led from there to here was not seen.".to_owned());
             }
         }
+    }
+    let blind = rules.iter().filter_map(|rule| match rule.excuse? {
+        Excuse::Unknown(kind) => Some((kind, rule.name)),
+        Excuse::NotStrict | Excuse::NoJournal => None,
+    });
+    for (kind, rules) in blind.into_group_map().into_iter().sorted_by_key(|(kind, _)| *kind) {
+        notes.push(format!("Not judged, since {}: {}.", Excuse::Unknown(kind), rules.iter().join(", ")));
     }
     match in_flight {
         [] => {}

@@ -6,20 +6,27 @@ use anyhow::{Context, Result};
 
 use super::{
     output::{CheckFailed, Output},
-    target::{Target, TargetArgs},
+    target::{SourceArgs, Target},
 };
 use crate::{
     api::duration,
     audit::{Report, RuleName},
-    cluster::{ClusterName, check},
+    cluster::{
+        ClusterName,
+        check::{self, CheckOptions},
+    },
+    engine::Source,
 };
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
     options: Options,
+    /// Also fail on warnings, and on work that has not settled. A cluster from `up --strict` is always checked so
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
-    target: TargetArgs,
+    source: SourceArgs,
     #[command(flatten)]
     output: Output,
 }
@@ -40,7 +47,8 @@ pub struct Options {
 }
 
 pub async fn run(name: ClusterName, args: Args) -> Result<()> {
-    let report = judge(&args.target.resolve(name)?, &args.options).await?;
+    let (source, target) = args.source.open(name).await?;
+    let report = check::run(&source, target.as_ref().and_then(Target::ours), args.options.with(args.strict)).await?;
     let printed = args.output.print(&report);
     args.options.write_junit(&report)?;
     // The verdict comes first, so that a closed stdout cannot turn a failure into a success.
@@ -49,11 +57,7 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
 
 /// Waits for the cluster to settle, and judges it.
 pub async fn judge(target: &Target, options: &Options) -> Result<Report> {
-    let ours = match target {
-        Target::Ours(cluster) => Some(cluster),
-        Target::Kubeconfig(_) => None,
-    };
-    check::run(&target.client().await?, ours, options.settle, &options.allow).await
+    check::run(&Source::Cluster(target.client().await?), target.ours(), options.with(false)).await
 }
 
 /// The error that ends the program with exit code 1, unless the check passed.
@@ -62,6 +66,10 @@ pub fn verdict(report: &Report) -> Result<()> {
 }
 
 impl Options {
+    fn with(&self, is_strict: bool) -> CheckOptions<'_> {
+        CheckOptions { settle: self.settle, allowed: &self.allow, is_strict }
+    }
+
     /// Writes the file that `--junit` names, if it names one.
     pub fn write_junit(&self, report: &Report) -> Result<()> {
         let Some(path) = &self.junit else { return Ok(()) };

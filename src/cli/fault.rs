@@ -182,12 +182,12 @@ struct Summary {
     ends: String,
 }
 
-pub async fn list(client: &Client) -> Result<Faults> {
-    Ok(Faults(faults::read(client).await?.iter().filter(|fault| !fault.is_deleting()).map(summarize).collect()))
+async fn list(client: &Client) -> Result<Faults> {
+    Ok(Faults::of(&faults::read(client).await?, Timestamp::now()))
 }
 
-fn summarize(fault: &Fault) -> Summary {
-    let (spec, now) = (&fault.spec, Timestamp::now());
+fn summarize(fault: &Fault, now: Timestamp) -> Summary {
+    let spec = &fault.spec;
     let left = spec.duration.as_deref().and_then(|text| duration::parse(text).ok()).map(|length| {
         let left = duration::between(now, duration::after(fault.since().unwrap_or(now), length));
         duration::format(Duration::from_secs(left.as_secs()))
@@ -211,6 +211,10 @@ fn summarize(fault: &Fault) -> Summary {
 }
 
 impl Faults {
+    pub fn of<'a>(faults: impl IntoIterator<Item = &'a Fault>, now: Timestamp) -> Self {
+        Self(faults.into_iter().filter(|fault| !fault.is_deleting()).map(|fault| summarize(fault, now)).collect())
+    }
+
     /// One sentence a fault.
     pub fn lines(&self) -> impl Iterator<Item = String> {
         self.0.iter().map(|it| format!("{}: {} on {}, ends {}", it.name, it.type_, it.target, it.ends))

@@ -4,14 +4,15 @@ use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
-use kube::{Client, api::ListParams};
+use kube::{Api, Client, api::ListParams};
 use serde::Serialize;
 
 use super::{
-    fault::{self, Faults},
+    fault::Faults,
     output::{self, Output},
-    target::{Target, TargetArgs},
+    target::{SourceArgs, Target},
 };
 use crate::{
     api::{BareMetalHost, HostState, Machine, NAMESPACE, node::NodeExt},
@@ -19,14 +20,14 @@ use crate::{
         Cluster, ClusterName, Program, Record, client,
         objects::{crds, essentials, webhooks},
     },
-    engine::{Object, Watch},
+    engine::{Object, Source, View},
     explain,
 };
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    target: TargetArgs,
+    source: SourceArgs,
     #[command(flatten)]
     output: Output,
 }
@@ -36,6 +37,11 @@ struct Status {
     /// None under `--kubeconfig`.
     name: Option<String>,
     kubeconfig: PathBuf,
+    /// The dump that was read, and its time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    from: Option<PathBuf>,
+    #[serde(rename = "gatheredAt", skip_serializing_if = "Option::is_none")]
+    gathered_at: Option<Timestamp>,
     /// What `up --apply` has named.
     applied: Vec<PathBuf>,
     processes: Vec<ProcessStatus>,
@@ -61,8 +67,8 @@ struct Urls {
     redfish: Option<String>,
 }
 
-/// How many objects are in each state.
-type Counts = BTreeMap<String, usize>;
+/// How many objects are in each state. None if they are not known.
+type Counts = Option<BTreeMap<String, usize>>;
 
 #[derive(Serialize)]
 struct Objects {
@@ -74,7 +80,12 @@ struct Objects {
 }
 
 pub async fn run(name: ClusterName, args: Args) -> Result<()> {
-    let target = args.target.resolve(name)?;
+    if let Some(path) = &args.source.from {
+        let (source, _) = args.source.open(name).await?;
+        let (from, gathered_at, objects) = (Some(path.clone()), Some(source.now()), Some(objects(&source).await?));
+        return args.output.print(&Status { from, gathered_at, objects, ..Status::default() });
+    }
+    let target = args.source.target.clone().resolve(name)?;
     let mut status = match &target {
         Target::Ours(cluster) => local_status(cluster)?,
         Target::Kubeconfig(path) => {
@@ -88,6 +99,10 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
         let asking = async {
             let client = target.client().await?;
             status.warnings.extend(deleted_essentials(&client, &target).await?);
+            // This fails where the Machine API is missing, which a snapshot would take for no Machines.
+            Api::<Machine>::namespaced(client.clone(), NAMESPACE)
+                .list_metadata(&ListParams::default().limit(1))
+                .await?;
             ask(&client).await
         };
         let asked = tokio::time::timeout(Duration::from_secs(30), asking).await.context("it does not answer");
@@ -129,8 +144,8 @@ fn local_status(cluster: &Cluster) -> Result<Status> {
             metrics: Some(format!("{}/metrics", ports.http_url())),
             redfish: Some(format!("{}/redfish/v1", ports.https_url())),
         },
-        objects: None,
         warnings: (!stopped.is_empty()).then_some(warning).into_iter().chain(cluster.file_problems()).collect(),
+        ..Status::default()
     })
 }
 
@@ -159,42 +174,48 @@ async fn ask(client: &Client) -> Result<(Objects, Vec<String>)> {
         )
     });
 
-    let (machines, hosts, nodes, faults, waiting) = tokio::try_join!(
-        count(client, Watch::of::<Machine>().within(NAMESPACE), |machine: &Machine| match machine.phase() {
-            Some(phase) => phase.to_string(),
-            None => "New".to_owned(),
-        }),
-        count(client, Watch::of::<BareMetalHost>().within(NAMESPACE), |host: &BareMetalHost| match host.state() {
+    Ok((objects(&Source::Cluster(client.clone())).await?, replaced.chain(mute).collect()))
+}
+
+async fn objects(source: &Source) -> Result<Objects> {
+    let snapshot = explain::snapshot(source).await?;
+    let view = &snapshot.view(source.now());
+    Ok(Objects {
+        machines: count(view, |machine: &Machine| machine.phase().map_or("New".to_owned(), |phase| phase.to_string())),
+        hosts: count(view, |host: &BareMetalHost| match host.state() {
             HostState::New => "new".to_owned(),
             state => state.to_string(),
         }),
-        count(client, Watch::of::<Node>(), |node: &Node| {
+        nodes: count(view, |node: &Node| {
             let ready = if node.is_ready() { "Ready" } else { "NotReady" };
             if node.is_cordoned() { format!("{ready},SchedulingDisabled") } else { ready.to_owned() }
         }),
-        fault::list(client),
-        async { Ok(explain::waiting(client).await?) },
-    )?;
-    Ok((Objects { machines, hosts, nodes, faults, waiting }, replaced.chain(mute).collect()))
+        faults: Faults::of(view.all(), view.now()),
+        waiting: explain::waiting_in(view),
+    })
 }
 
-async fn count<K: Object>(client: &Client, watch: Watch, state: impl Fn(&K) -> String) -> Result<Counts> {
-    let objects = watch.api(client.clone()).list(&ListParams::default()).await?;
-    let states = objects.iter().map(|object| object.decode().map_or_else(|_| "unreadable".to_owned(), |it| state(&it)));
-    Ok(states.counts().into_iter().collect())
+fn count<K: Object>(view: &View, state: impl Fn(&K) -> String) -> Counts {
+    let unreadable = view.unreadable().filter(|it| it.object.kind.is::<K>()).map(|_| "unreadable".to_owned());
+    let counts: BTreeMap<_, _> = view.all().into_iter().map(state).chain(unreadable).counts().into_iter().collect();
+    (view.sees::<K>() || !counts.is_empty()).then_some(counts)
 }
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let counted = |counts: &Counts| match counts.len() {
-            0 => "none".to_owned(),
-            _ => counts.iter().map(|(state, count)| format!("{count} {state}")).join(", "),
+        let counted = |counts: &Counts| match counts {
+            None => "not known".to_owned(),
+            Some(counts) if counts.is_empty() => "none".to_owned(),
+            Some(counts) => counts.iter().map(|(state, count)| format!("{count} {state}")).join(", "),
         };
+        let is_live = self.from.is_none();
         let objects = self.objects.as_ref();
         let facts = [
             ("Cluster", self.name.clone()),
-            ("Kubeconfig", Some(self.kubeconfig.display().to_string())),
-            ("API", Some(self.urls.api.clone())),
+            ("Dump", self.from.as_ref().map(|path| path.display().to_string())),
+            ("Gathered", self.gathered_at.map(|at| format!("{at:.0}"))),
+            ("Kubeconfig", is_live.then(|| self.kubeconfig.display().to_string())),
+            ("API", is_live.then(|| self.urls.api.clone())),
             ("Dashboard", self.urls.dashboard.clone()),
             ("Metrics", self.urls.metrics.clone()),
             ("Redfish", self.urls.redfish.clone()),

@@ -1,11 +1,22 @@
 //! For commands that serve one of our clusters, or any that a kubeconfig names.
 
-use std::path::PathBuf;
+use std::{
+    env,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::Result;
+use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 
-use crate::cluster::{Cluster, ClusterName, Home, client};
+use crate::{
+    api::NAMESPACE,
+    cluster::{Cluster, ClusterName, Home, client, progress},
+    dump,
+    engine::Source,
+    explain::{self, Addressing},
+};
 
 /// The `--kubeconfig` flag.
 #[derive(Clone, Debug, clap::Args)]
@@ -13,6 +24,38 @@ pub struct TargetArgs {
     /// Work on the cluster of this kubeconfig, in place of --name
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+}
+
+/// The flags of the commands that only read, and so can take a dump.
+#[derive(Clone, Debug, clap::Args)]
+pub struct SourceArgs {
+    #[command(flatten)]
+    pub target: TargetArgs,
+    /// Read a must-gather or `oc adm inspect` folder, its archive, or a file saved from `oc get`, in place of a cluster
+    #[arg(long, value_name = "PATH", conflicts_with = "kubeconfig")]
+    pub from: Option<PathBuf>,
+}
+
+impl SourceArgs {
+    /// A dump has no target.
+    pub async fn open(&self, name: ClusterName) -> Result<(Source, Option<Target>)> {
+        match (&self.from, self.target.clone().resolve(name)) {
+            (Some(path), _) => Ok((read_dump(path)?, None)),
+            (None, target) => {
+                let target = target?;
+                Ok((Source::Cluster(target.client().await?), Some(target)))
+            }
+        }
+    }
+}
+
+fn read_dump(path: &Path) -> Result<Source> {
+    let mut watches = explain::watches();
+    // Those of other namespaces are large, and none is a BMC's.
+    watches.iter_mut().filter(|watch| watch.kind.is::<Secret>()).for_each(|watch| watch.namespace = Some(NAMESPACE));
+    let dump = dump::read(path, &watches)?;
+    dump.caveats.iter().for_each(|caveat| progress::note(&format!("warning: {}: {caveat}", path.display())));
+    Ok(Source::Dump(Arc::new(dump)))
 }
 
 pub enum Target {
@@ -30,18 +73,24 @@ impl TargetArgs {
 }
 
 impl Target {
+    pub fn ours(&self) -> Option<&Cluster> {
+        if let Self::Ours(cluster) = self { Some(cluster) } else { None }
+    }
+
     /// What the user would add to another command to choose this cluster.
-    pub fn flags(&self) -> Vec<String> {
-        match self {
-            Self::Ours(cluster) => cluster.flags().into_iter().map(String::from).collect(),
-            Self::Kubeconfig(path) => vec!["--kubeconfig".to_owned(), path.display().to_string()],
-        }
+    pub fn addressing(&self) -> Addressing {
+        let (flags, kubeconfig) = match self {
+            Self::Ours(cluster) => (cluster.flags().into_iter().map(String::from).collect(), cluster.kubeconfig()),
+            Self::Kubeconfig(path) => (vec!["--kubeconfig".to_owned(), path.display().to_string()], path.clone()),
+        };
+        let is_chosen = Vec::is_empty(&flags) || env::var_os("KUBECONFIG").is_some_and(|chosen| chosen == kubeconfig);
+        Addressing { flags, kubeconfig: (!is_chosen).then_some(kubeconfig) }
     }
 
     pub async fn client(&self) -> Result<Client> {
         match self {
             Self::Ours(cluster) => cluster.client().await,
-            Self::Kubeconfig(path) => client::connect(path).await,
+            Self::Kubeconfig(path) => client::connect_patiently(path).await,
         }
     }
 }

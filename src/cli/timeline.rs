@@ -6,8 +6,9 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 
-use super::output::Output;
+use super::output::{self, Output};
 use crate::{
     audit::{
         History, journal,
@@ -18,10 +19,10 @@ use crate::{
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Only this Machine, MachineSet, host or Node; a Machine comes with its host and Node
+    /// Only this Machine, MachineSet, host, Node, pool or claim; a Machine comes with its host and Node
     #[arg(value_name = "[KIND/]NAME")]
     object: Option<Focus>,
-    /// Draw it, as one HTML file that needs nothing else
+    /// Draw it, as one HTML file that needs nothing else; - is stdout
     #[arg(long, value_name = "FILE", conflicts_with = "output")]
     html: Option<PathBuf>,
     #[command(flatten)]
@@ -31,6 +32,9 @@ pub struct Args {
 pub fn run(cluster: &Cluster, args: Args) -> Result<()> {
     let focus = args.object.as_ref();
     let Some(file) = args.html else { return args.output.print(&read(cluster, focus)?) };
+    if file == Path::new("-") {
+        return output::line(page(cluster, focus)?);
+    }
     write_html(cluster, focus, &file)?;
     progress::note(&format!("The timeline is in {}.", file.display()));
     Ok(())
@@ -41,9 +45,13 @@ pub fn read(cluster: &Cluster, focus: Option<&Focus>) -> Result<Timeline> {
 }
 
 pub fn write_html(cluster: &Cluster, focus: Option<&Focus>, file: &Path) -> Result<()> {
-    let chart = from_journal(cluster, |history| Chart::of(history, focus))?;
-    fs::write(file, html::page(&cluster.name().to_string(), &chart)?)
+    fs::write(file, page(cluster, focus)?)
         .with_context(|| format!("cannot write {}; name a file in a folder that you can write to", file.display()))
+}
+
+fn page(cluster: &Cluster, focus: Option<&Focus>) -> Result<String> {
+    let chart = from_journal(cluster, |history| Chart::of(history, focus))?;
+    Ok(html::page(cluster.name().as_str(), &chart, Timestamp::now())?)
 }
 
 /// Reads only the journal, so none of the cluster's processes need be running.

@@ -1,32 +1,63 @@
 //! `fauxmetal why`
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use jiff::Timestamp;
 
-use super::{output::Output, target::TargetArgs};
+use super::{
+    output::Output,
+    target::{SourceArgs, Target},
+};
 use crate::{
-    cluster::ClusterName,
-    explain::{self, Answer, Subject, SubjectKind},
+    api::{duration, meta::whole_seconds},
+    audit::journal,
+    cluster::{Cluster, ClusterName},
+    explain::{self, Addressing, Answer, Subject, SubjectKind},
 };
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A Machine's name, or KIND/NAME of a machineset, host, node, pool, profile, healthcheck, fault and so on, or pod/NAMESPACE/NAME
+    /// A Machine's name, KIND/NAME of a machineset, host, node, pool and so on, or pod/NAMESPACE/NAME [default: all that waits]
     #[arg(value_name = "[KIND/]NAME")]
-    subject: Subject,
+    subject: Option<Subject>,
     #[command(flatten)]
-    target: TargetArgs,
+    source: SourceArgs,
     #[command(flatten)]
     output: Output,
 }
 
-pub async fn run(name: ClusterName, Args { subject, target, output }: Args) -> Result<()> {
-    let target = target.resolve(name)?;
-    let explanation = explain::why(&target.client().await?, &subject).await.context("cannot read the cluster")?;
-    let explanation = explanation.with_context(|| match subject.kind {
-        SubjectKind::Machine => {
-            format!("there is no {subject}; for another kind, say which, as in host/{}", subject.name)
+pub async fn run(name: ClusterName, Args { subject, source, output }: Args) -> Result<()> {
+    let (source, target) = source.open(name).await?;
+    let addressing = target.as_ref().map(Target::addressing).unwrap_or_default();
+    let snapshot = explain::snapshot(&source).await.context("cannot read the cluster")?;
+    let view = snapshot.view(source.now());
+    let Some(subject) = subject else { return output.print(&explain::survey(&view, &addressing)) };
+
+    let mut explanation = explain::why_in(&view, &subject);
+    if explanation.is_none() && subject.kind == SubjectKind::Machine {
+        explanation = explain::machine_elsewhere(&source, &subject.name).await;
+    }
+    let explanation = explanation.ok_or_else(|| match (explain::unknown_in(&view, &subject), &target) {
+        (Some(unknown), _) => {
+            let ask = unknown
+                .remedies
+                .iter()
+                .filter_map(|it| Addressing::default().line(it))
+                .map(|it| format!("; ask for `{it}`"));
+            anyhow!("cannot tell of {subject}: {}{}", unknown.message, String::from_iter(ask))
         }
-        _ => format!("there is no {subject}"),
+        _ if subject.kind != SubjectKind::Machine => anyhow!("there is no {subject}"),
+        (None, Some(Target::Ours(cluster))) if let Some(went) = went_at(cluster, &subject.name) => {
+            let ago = duration::format(duration::between(whole_seconds(went), whole_seconds(Timestamp::now())));
+            let timeline = cluster.command_line(&format!("timeline machine/{}", subject.name));
+            anyhow!("there is no {subject} any more: it went {ago} ago, at {went:.0}. `{timeline}` tells how")
+        }
+        _ => anyhow!("there is no {subject}; for another kind, say which, as in host/{}", subject.name),
     })?;
-    output.print(&Answer::new(&explanation, &target.flags()))
+    output.print(&Answer::new(&explanation, &addressing))
+}
+
+fn went_at(cluster: &Cluster, machine: &str) -> Option<Timestamp> {
+    let history = journal::read(&cluster.journal()).ok()??;
+    let ends = history.machines.iter().filter(|life| life.key.name == machine).map(|life| life.last());
+    ends.filter(|end| end.is_gone).map(|end| end.seen.at).max()
 }

@@ -1,11 +1,14 @@
 //! Kubernetes clients.
 
-use std::net::IpAddr;
-use std::path::Path;
+use std::{env, fs, net::IpAddr, path::Path};
 
 use anyhow::{Context, Result};
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::Uri;
+use hyper_util::client::proxy::matcher::Matcher;
+use itertools::Itertools;
+use kube::{Client, Config, config::Kubeconfig};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 
 pub fn choose_crypto_provider() {
     // reqwest chooses no provider by itself. This fails only if there is one already.
@@ -18,7 +21,14 @@ pub fn choose_crypto_provider() {
 
 /// A client for the current context of a kubeconfig. Nothing is sent yet.
 pub async fn connect(kubeconfig: &Path) -> Result<Client> {
-    Client::try_from(config(kubeconfig).await?).with_context(|| unusable(kubeconfig))
+    Client::try_from(config(kubeconfig)?).with_context(|| unusable(kubeconfig))
+}
+
+/// As [`connect`], for a command. It asks again when the API server is too busy, as a stock one is while its caches are cold.
+pub async fn connect_patiently(kubeconfig: &Path) -> Result<Client> {
+    let mut config = config(kubeconfig)?;
+    config.default_retry = true;
+    Client::try_from(config).with_context(|| unusable(kubeconfig))
 }
 
 /// A client and the URL of its API server. Without a kubeconfig it is this pod's, and never that of
@@ -27,33 +37,66 @@ pub async fn connect_or_in_cluster(kubeconfig: Option<&Path>) -> Result<(Client,
     if let Some(kubeconfig) = kubeconfig {
         return Ok((connect(kubeconfig).await?, api_url(kubeconfig).await?));
     }
-    let config = Config::incluster().context("name a cluster with --kubeconfig, since this is not running in a pod")?;
+    let mut config =
+        Config::incluster().context("name a cluster with --kubeconfig, since this is not running in a pod")?;
+    config.default_retry = false;
     let url = url_of(&config);
-    Ok((Client::try_from(adjusted(config)).context("cannot use this pod's service account")?, url))
+    Ok((Client::try_from(config).context("cannot use this pod's service account")?, url))
 }
 
 /// The API server of a kubeconfig's current context.
 pub async fn api_url(kubeconfig: &Path) -> Result<String> {
-    Ok(url_of(&config(kubeconfig).await?))
+    Ok(url_of(&config(kubeconfig)?))
 }
 
 fn url_of(config: &Config) -> String {
     config.cluster_url.to_string().trim_end_matches('/').to_owned()
 }
 
-async fn config(kubeconfig: &Path) -> Result<Config> {
-    let file = Kubeconfig::read_from(kubeconfig).with_context(|| unusable(kubeconfig))?;
-    let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
-    Ok(adjusted(config.with_context(|| unusable(kubeconfig))?))
+fn config(kubeconfig: &Path) -> Result<Config> {
+    let read = || of_current_context(&Kubeconfig::read_from(kubeconfig)?);
+    read().with_context(|| unusable(kubeconfig))
 }
 
-fn adjusted(mut config: Config) -> Config {
+/// kube's own way fails on a `NO_PROXY` that kubectl accepts, and lets that overrule a cluster's `proxy-url`.
+fn of_current_context(file: &Kubeconfig) -> Result<Config> {
+    let current = file.current_context.as_ref().context("it has no current-context")?;
+    let context = file.contexts.iter().find(|it| it.name == *current).and_then(|it| it.context.as_ref());
+    let context = context.with_context(|| format!("it has no context {current}"))?;
+    let cluster = file.clusters.iter().find(|it| it.name == context.cluster).and_then(|it| it.cluster.as_ref());
+    let cluster = cluster.with_context(|| format!("it has no cluster {}", context.cluster))?;
+    let user = file.auth_infos.iter().find(|it| Some(&it.name) == context.user.as_ref());
+
+    let mut config = Config::new(cluster.server.as_ref().context("its cluster has no server")?.parse()?);
+    config.auth_info = user.and_then(|it| it.auth_info.clone()).unwrap_or_default();
+    if let Some(exec) = config.auth_info.exec.as_mut().filter(|exec| exec.provide_cluster_info) {
+        exec.cluster = Some(cluster.try_into()?);
+    }
+    let authority = match (&cluster.certificate_authority_data, &cluster.certificate_authority) {
+        (Some(data), _) => Some(BASE64_STANDARD.decode(String::from_iter(data.split_whitespace()))?),
+        (None, path) => {
+            path.as_ref().map(|path| fs::read(path).with_context(|| format!("cannot read {path}"))).transpose()?
+        }
+    };
+    let certificates = |pem: Vec<u8>| CertificateDer::pem_slice_iter(&pem).map_ok(|it| it.to_vec()).try_collect();
+    config.root_cert = authority.map(certificates).transpose()?;
+    config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or_default();
+    config.tls_server_name.clone_from(&cluster.tls_server_name);
+    config.default_namespace = context.namespace.clone().unwrap_or(config.default_namespace);
+    let proxy =
+        cluster.proxy_url.clone().filter(|url| !url.is_empty()).or_else(|| proxy_from_environment(&config.cluster_url));
+    config.proxy_url = proxy.map(|url| url.parse()).transpose().context("its proxy is no URL")?;
     // To an eviction, 429 is an answer; retrying it would hang for minutes.
     config.default_retry = false;
-    if config.cluster_url.host().is_some_and(is_loopback) {
-        config.proxy_url = None;
-    }
-    config
+    Ok(config)
+}
+
+fn proxy_from_environment(server: &Uri) -> Option<String> {
+    let variable = |name: &str| {
+        [name.to_owned(), name.to_lowercase()].iter().find_map(|it| env::var(it).ok().filter(|it| !it.is_empty()))
+    };
+    let proxy = variable("HTTPS_PROXY").filter(|_| !server.host().is_some_and(is_loopback))?;
+    Matcher::builder().all(&proxy).no(variable("NO_PROXY").unwrap_or_default()).build().intercept(server).map(|_| proxy)
 }
 
 fn unusable(kubeconfig: &Path) -> String {

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kube::Client;
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::{Api, Client};
 use kube_lease_manager::{LeaseManager, LeaseManagerBuilder, LeaseManagerError};
 use tokio::time::{sleep, timeout};
 
@@ -14,17 +15,25 @@ const LEASE: &str = "leader";
 /// How long a dead leader is waited for. It is well within the 30 s in which a forced deletion must end.
 const LEASE_SECONDS: u64 = 10;
 /// How long before its end the Lease is renewed.
-const GRACE_SECONDS: u64 = 5;
+const GRACE_SECONDS: u64 = 7;
+/// How long a leader goes on without seeing a renewal. With the time that it takes to see one, that is within the Lease.
+const RENEWAL_DEADLINE: Duration = Duration::from_secs(8);
 const RETRY: Duration = Duration::from_secs(1);
 
-pub struct Election(LeaseManager);
+pub struct Election {
+    manager: LeaseManager,
+    leases: Api<Lease>,
+}
 
 impl Election {
     pub async fn join(client: &Client) -> Result<Self> {
         create_namespace(client, SETTINGS_NAMESPACE).await?;
         let builder = LeaseManagerBuilder::new(client.clone(), LEASE).with_namespace(SETTINGS_NAMESPACE);
         let manager = builder.with_duration(LEASE_SECONDS).with_grace(GRACE_SECONDS).build().await;
-        Ok(Self(manager.with_context(unusable)?))
+        Ok(Self {
+            manager: manager.with_context(unusable)?,
+            leases: Api::namespaced(client.clone(), SETTINGS_NAMESPACE),
+        })
     }
 
     pub async fn until_won(&self) -> Result<()> {
@@ -37,18 +46,38 @@ impl Election {
     /// Renews the Lease for as long as that can be done, and then says why not.
     pub async fn until_lost(&self) -> anyhow::Error {
         let taken = || anyhow::anyhow!("another emulator has taken over Lease {SETTINGS_NAMESPACE}/{LEASE}");
-        self.until_changed().await.err().unwrap_or_else(taken)
+        tokio::select! {
+            changed = self.until_changed() => changed.err().unwrap_or_else(taken),
+            () = self.until_not_renewed() => anyhow::anyhow!("stepping down, since Lease {SETTINGS_NAMESPACE}/{LEASE} cannot be renewed"),
+        }
+    }
+
+    /// The manager tries for ever, also when it is refused or its request hangs. By then another emulator may lead.
+    async fn until_not_renewed(&self) {
+        let mut last = None;
+        loop {
+            let next = async {
+                loop {
+                    let renewed = self.leases.get(LEASE).await.ok().and_then(|lease| lease.spec?.renew_time);
+                    if renewed.is_some() && renewed != last {
+                        return renewed;
+                    }
+                    sleep(RETRY).await;
+                }
+            };
+            let Ok(renewed) = timeout(RENEWAL_DEADLINE, next).await else { return };
+            last = renewed;
+        }
     }
 
     /// Releases the Lease, so that the next emulator need not wait for it. The Lease runs out by itself, so a failure does not matter.
     pub async fn resign(self) {
-        let _ = timeout(RETRY, self.0.release()).await;
+        let _ = timeout(RETRY, self.manager.release()).await;
     }
 
     async fn until_changed(&self) -> Result<()> {
         loop {
-            match self.0.changed().await {
-                // A leader that cannot reach the API server cannot write either.
+            match self.manager.changed().await {
                 Err(LeaseManagerError::KubeError(error)) => tracing::warn!("{}: {error}", unusable()),
                 outcome => return outcome.map(drop).with_context(unusable),
             }

@@ -12,7 +12,7 @@ use crate::api::identity::Digest;
 pub struct ClusterName(String);
 
 impl ClusterName {
-    pub const DEFAULT: &str = "fauxmetal";
+    pub const DEFAULT: &str = crate::api::DEFAULT_CLUSTER_NAME;
 
     /// For a throw-away cluster.
     pub fn random(prefix: &'static str) -> Self {

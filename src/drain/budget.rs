@@ -89,7 +89,7 @@ impl Allowances {
     }
 }
 
-fn selects(budget: &PodDisruptionBudget, pod: &Pod) -> bool {
+pub fn selects(budget: &PodDisruptionBudget, pod: &Pod) -> bool {
     let selector = budget.spec.as_ref().and_then(|spec| Selector::parse(spec.selector.as_ref()?).ok());
     selector.is_some_and(|selector| selector.matches(pod.labels()))
 }

@@ -16,7 +16,7 @@ use k8s_openapi::api::{
 use kube::ResourceExt;
 
 use self::budget::Allowances;
-pub use self::budget::BudgetHold;
+pub use self::budget::{BudgetHold, selects};
 use crate::{
     api::{
         keys,
@@ -30,6 +30,8 @@ use crate::{
 };
 
 const MIRROR_POD: &str = "kubernetes.io/config.mirror";
+/// A finalizer that the Job controller takes off at once.
+const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 /// No kubelet will finish the pods of an unreachable Node, so they get this long and are not awaited after it.
 const UNREACHABLE_GRACE_SECONDS: u32 = 1;
 
@@ -84,11 +86,13 @@ impl Explain for Holdout {
         match &self.cause {
             Cause::Budget(hold) => {
                 let budgets = hold.budgets().iter().map(ObjectId::keyed::<PodDisruptionBudget>);
-                reason(Code::DisruptionBudget).naming(budgets.clone()).with_remedy(budgets.map(Remedy::Edit).next())
+                let delete = Remedy::Delete(pod.clone()).risking("an outage of the workload, or the loss of its data");
+                reason(Code::DisruptionBudget).naming(budgets).with_remedy(delete)
             }
             Cause::Refused(refused) => reason(Code::EvictionRefused).caused_by(refused.reason()),
-            Cause::Finalizers(_) => reason(Code::PodFinalizer).with_remedy(Remedy::remove_finalizers(pod)),
-            Cause::Stopping { .. } => reason(Code::PodStopping).with_remedy(Remedy::ForceDelete(pod)),
+            Cause::Finalizers(_) => reason(Code::PodFinalizer),
+            Cause::Stopping { .. } => reason(Code::PodStopping)
+                .with_remedy(Remedy::ForceDelete(pod.clone()).risking("the pod running on beside its successor")),
         }
     }
 }
@@ -154,6 +158,23 @@ pub fn evict(view: &View, node: &Node) -> Plan<Holdout> {
     plan
 }
 
+/// Each pod that would hold a drain of this Node even if it were the only one to go. It is for reports.
+pub fn holdouts(view: &View, node: &Node) -> Vec<Holdout> {
+    let grace = node.is_unreachable().then_some(UNREACHABLE_GRACE_SECONDS);
+    let awaited = pods_on(view, node.short_name()).into_iter().filter(|pod| is_awaited(view, pod, grace));
+    let holdout = |pod: &Pod| {
+        let mut finalizers = pod.finalizers().to_vec();
+        finalizers.retain(|name| name != JOB_TRACKING);
+        let cause = match Allowances::default().spend(view, pod, 0) {
+            Err(hold) => Cause::Budget(hold),
+            Ok(()) if !finalizers.is_empty() && grace.is_none() => Cause::Finalizers(finalizers),
+            Ok(()) => return None,
+        };
+        Some(Holdout { pod: pod.key(), cause })
+    };
+    awaited.filter_map(holdout).collect()
+}
+
 /// Deletes the pods that are still bound to a Node that is gone. Kubernetes would leave them for most
 /// of a minute, and for good if a new Node took the name first.
 pub fn sweep(view: &View, node_name: &str) -> Vec<Effect> {
@@ -182,7 +203,9 @@ fn is_awaited(view: &View, pod: &Pod, short_grace: Option<u32>) -> bool {
 
 fn is_live_daemon(view: &View, pod: &Pod) -> bool {
     let owner = pod.controller().filter(|owner| owner.kind == "DaemonSet" && owner.api_version == "apps/v1");
-    !pod.is_finished() && owner.is_some_and(|owner| view.get::<DaemonSet>(&pod.key().sibling(&owner.name)).is_some())
+    let may_exist =
+        |key: ObjectKey| view.get::<DaemonSet>(&key).is_some() || view.may_lack::<DaemonSet>(&key.namespace);
+    !pod.is_finished() && owner.is_some_and(|owner| may_exist(pod.key().sibling(&owner.name)))
 }
 
 /// None for a pod that is already terminating, unless its grace period is to be cut short.

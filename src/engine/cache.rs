@@ -14,6 +14,7 @@ use super::{
     dependency::{Dependency, fingerprint},
     raw::RawObject,
     repair::DecodeError,
+    source::Coverage,
     watch::{Change, Decoded, Watch},
 };
 use crate::api::{
@@ -275,11 +276,16 @@ impl Store {
 #[derive(Default)]
 pub(super) struct Cache {
     stores: BTreeMap<Kind, Store>,
+    /// Only a snapshot can lack objects.
+    pub coverage: BTreeMap<Kind, Coverage>,
 }
 
 impl Cache {
     pub fn new(watches: &[Watch]) -> Self {
-        Self { stores: watches.iter().map(|watch| (watch.kind.clone(), Store::new(watch.clone()))).collect() }
+        Self {
+            stores: watches.iter().map(|watch| (watch.kind.clone(), Store::new(watch.clone()))).collect(),
+            ..Self::default()
+        }
     }
 
     pub fn store(&self, kind: &Kind) -> Option<&Store> {

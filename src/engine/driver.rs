@@ -40,6 +40,7 @@ const WATCH_CACHE_RETRY: Duration = Duration::from_millis(50);
 
 type Query = Box<dyn FnOnce(&View) + Send>;
 type Observer = Box<dyn FnMut(&Kind, &Change) + Send>;
+type RequestObserver = Box<dyn FnMut(&Effect) + Send>;
 type EventObserver = Box<dyn FnMut(&event::Event) + Send>;
 
 /// Runs planners against an API server.
@@ -50,6 +51,7 @@ pub struct Driver {
     core: Core,
     observers: Vec<Observer>,
     event_observers: Vec<EventObserver>,
+    request_observers: Vec<RequestObserver>,
     queries: mpsc::Receiver<Query>,
 }
 
@@ -79,7 +81,16 @@ impl Driver {
             planners,
         );
         (
-            Self { client, stores, watches, core, observers: Vec::new(), event_observers: Vec::new(), queries },
+            Self {
+                client,
+                stores,
+                watches,
+                core,
+                observers: Vec::new(),
+                event_observers: Vec::new(),
+                request_observers: Vec::new(),
+                queries,
+            },
             Handle(handle),
         )
     }
@@ -87,6 +98,11 @@ impl Driver {
     /// Shows `observer` all that the watches report, before the cache has it.
     pub fn observe(&mut self, observer: impl FnMut(&Kind, &Change) + Send + 'static) {
         self.observers.push(Box::new(observer));
+    }
+
+    /// Shows `observer` each request, before it is sent.
+    pub fn observe_requests(&mut self, observer: impl FnMut(&Effect) + Send + 'static) {
+        self.request_observers.push(Box::new(observer));
     }
 
     /// Shows `observer` each event that a planner sends.
@@ -135,6 +151,7 @@ impl Driver {
             for output in self.core.step(batch.drain(..), now) {
                 match output {
                     Output::Request(number, effect) => {
+                        self.request_observers.iter_mut().for_each(|observe| observe(&effect));
                         let (router, inbox) = (router.clone(), inbox.clone());
                         tasks.spawn(
                             async move { _ = inbox.send(Input::Answered(number, router.send(effect).await)).await },

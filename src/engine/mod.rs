@@ -38,6 +38,7 @@ mod refused;
 mod repair;
 mod request;
 mod snapshot;
+mod source;
 mod task;
 mod view;
 mod watch;
@@ -54,6 +55,7 @@ pub use raw::RawObject;
 pub use refused::RefusedRequest;
 pub use request::{FIELD_MANAGER, Outcome, Refusal};
 pub use snapshot::Snapshot;
+pub use source::{Coverage, Dump, Listing, Source, for_report};
 pub use view::View;
 pub use watch::{Change, Watch};
 

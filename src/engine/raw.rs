@@ -18,7 +18,7 @@ use super::repair::{self, DecodeError};
 pub struct RawObject {
     /// Only what identifies the object and tells whether it is going.
     metadata: Box<ObjectMeta>,
-    /// Without `managedFields`, which nobody reads and which is half of the text.
+    /// Without `managedFields`, which planners do not read and which is half of the text.
     json: Box<str>,
 }
 
@@ -64,6 +64,11 @@ impl RawObject {
             None => json.into(),
         };
         Ok(Self { metadata: Box::new(metadata), json })
+    }
+
+    /// Takes back the managedFields of `json`, from which it was made, if it has finalizers.
+    pub(super) fn whole_if_finalized(self, json: &str) -> Self {
+        if self.metadata.finalizers.iter().all(Vec::is_empty) { self } else { Self { json: json.into(), ..self } }
     }
 
     /// Passes over the fields that [`repair`] can do without.

@@ -2,13 +2,13 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Client, api::ListParams};
 
 use super::{
     cache::Cache,
     planner::Planner,
     raw::RawObject,
     refused::RefusalRecord,
+    source::Source,
     view::View,
     watch::{Change, Watch},
 };
@@ -23,17 +23,15 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Lists every kind. One that the cluster does not serve counts as empty.
-    pub async fn take(client: &Client, watches: &[Watch]) -> kube::Result<Self> {
-        let lists = watches.iter().map(|watch| async {
-            match watch.api(client.clone()).list(&ListParams::default()).await {
-                Err(kube::Error::Api(status)) if status.code == 404 || (status.code == 403 && watch.is_optional) => {
-                    Ok((watch.kind.clone(), Vec::new()))
-                }
-                list => Ok::<_, kube::Error>((watch.kind.clone(), list?.items)),
-            }
-        });
-        Ok(Self::of(watches, futures::future::try_join_all(lists).await?))
+    /// Lists every kind. [`View::coverage`] tells which could not be had.
+    pub async fn take(source: &Source, watches: &[Watch]) -> kube::Result<Self> {
+        let listings = futures::future::try_join_all(watches.iter().map(|watch| source.list(watch))).await?;
+        let kinds = watches.iter().map(|watch| &watch.kind);
+        let (lists, coverage): (Vec<_>, _) =
+            kinds.zip(listings).map(|(kind, it)| ((kind.clone(), it.items), (kind.clone(), it.coverage))).unzip();
+        let mut snapshot = Self::of(watches, lists);
+        snapshot.cache.coverage = coverage;
+        Ok(snapshot)
     }
 
     pub fn of(watches: &[Watch], lists: impl IntoIterator<Item = (Kind, Vec<RawObject>)>) -> Self {

@@ -17,6 +17,7 @@ use super::{
     memory::Memory,
     refused::{self, RefusalRecord, RefusedRequest},
     request::Refusal,
+    source::Coverage,
 };
 use crate::api::{
     Settings,
@@ -83,9 +84,22 @@ impl<'a> View<'a> {
         self.cache.store(&kind)?.get(key)?.downcast_ref()
     }
 
-    /// Whether a kind is cached at all. A snapshot lacks the kind of an [`ExternalStore`](super::ExternalStore).
+    /// Whether every object of a kind is cached. A snapshot lacks the kind of an [`ExternalStore`](super::ExternalStore),
+    /// and whatever was not gathered or may not be listed.
     pub fn sees<K: Object>(&self) -> bool {
-        self.cache.store(&Kind::of::<K>()).is_some()
+        self.coverage(&Kind::of::<K>()).is_complete()
+    }
+
+    /// Whether a snapshot was to have this kind, and could not get all of it in a namespace.
+    pub fn may_lack<K: Object>(&self, namespace: &str) -> bool {
+        self.cache.coverage.get(&Kind::of::<K>()).is_some_and(|coverage| !coverage.includes(namespace))
+    }
+
+    pub fn coverage(&self, kind: &Kind) -> &'a Coverage {
+        match self.cache.store(kind) {
+            Some(_) => self.cache.coverage.get(kind).unwrap_or(&Coverage::Everywhere),
+            None => &Coverage::NotGathered,
+        }
     }
 
     /// A cluster-scoped object.

@@ -31,8 +31,6 @@ pub struct Watch {
     /// Turns what `decode` made back into JSON, for a planner that does not know the type.
     pub(super) encode: fn(&dyn Any) -> Option<Value>,
     pub(super) is_discovered: bool,
-    /// A snapshot does without it if the user may not list it.
-    pub(super) is_optional: bool,
 }
 
 impl fmt::Debug for Watch {
@@ -55,35 +53,17 @@ impl Watch {
             Ok((Box::new(object) as Decoded, repaired))
         };
         let encode = |object: &dyn Any| serde_json::to_value(object.downcast_ref::<K>()?).ok();
-        Self {
-            kind: Kind::of::<K>(),
-            namespace: None,
-            decode: Arc::new(decode),
-            encode,
-            is_discovered: false,
-            is_optional: false,
-        }
+        Self { kind: Kind::of::<K>(), namespace: None, decode: Arc::new(decode), encode, is_discovered: false }
     }
 
     pub(super) fn discovered(kind: Kind, namespace: &'static str) -> Self {
         let decode = |raw: &RawObject| Ok((Box::new(raw.decode::<Value>()?) as Decoded, None));
         let encode = |object: &dyn Any| object.downcast_ref::<Value>().cloned();
-        Self {
-            kind,
-            namespace: Some(namespace),
-            decode: Arc::new(decode),
-            encode,
-            is_discovered: true,
-            is_optional: false,
-        }
+        Self { kind, namespace: Some(namespace), decode: Arc::new(decode), encode, is_discovered: true }
     }
 
     pub fn within(self, namespace: &'static str) -> Self {
         Self { namespace: Some(namespace), ..self }
-    }
-
-    pub fn optional(self) -> Self {
-        Self { is_optional: true, ..self }
     }
 
     pub fn api(&self, client: Client) -> Api<RawObject> {

@@ -1,67 +1,93 @@
 //! A remedy as a command line.
 
+use std::path::PathBuf;
+
+use itertools::chain;
+use serde_json::json;
+
 use crate::{
     api::reason::Remedy,
     engine::{Kind, ObjectId},
 };
 
-/// Each word stays one word, whatever users have put in it. None if one holds a NUL, which no shell can pass on.
-///
-/// `cluster_flags` are those with which fauxmetal's own commands choose the cluster.
-pub fn line(remedy: &Remedy, cluster_flags: &[String]) -> Option<String> {
-    let words = match remedy {
-        Remedy::Edit(object) => kubectl("edit", object, &[]),
-        Remedy::Delete(object) => kubectl("delete", object, &[]),
-        Remedy::ForceDelete(pod) => kubectl("delete", pod, &["--force"]),
-        Remedy::Patch(object, patch) => kubectl("patch", object, &["--type", "merge", "-p", &patch.to_string()]),
-        Remedy::Label { object, key, value } => kubectl("label", object, &[&format!("{key}={value}")]),
-        Remedy::Annotate { object, key, value } if value.is_empty() => {
-            kubectl("annotate", object, &[&format!("{key}=")])
-        }
-        Remedy::Annotate { object, key, value } => {
-            kubectl("annotate", object, &["--overwrite", &format!("{key}={value}")])
-        }
-        Remedy::RemoveAnnotation { object, key } => kubectl("annotate", object, &[&format!("{key}-")]),
-        Remedy::ReadLog { pod: ObjectId { key, .. }, container } => {
-            ["kubectl", "-n", &key.namespace, "logs", &key.name, "-c", container].map(String::from).into()
-        }
-        Remedy::Uncordon { node } => ["kubectl", "uncordon", node].map(String::from).into(),
-        Remedy::AddHost { labels } => {
-            let labels = labels.iter().flat_map(|(key, value)| ["--label".to_owned(), format!("{key}={value}")]);
-            ["fauxmetal", "host", "add"]
-                .map(String::from)
-                .into_iter()
-                .chain(labels)
-                .chain(cluster_flags.to_vec())
-                .collect()
-        }
-        Remedy::AddStorage => {
-            ["fauxmetal", "up", "--storage"].map(String::from).into_iter().chain(cluster_flags.to_vec()).collect()
-        }
-        Remedy::Taint { node, taint } => ["kubectl", "taint", "node", node, taint].map(String::from).into(),
-        Remedy::BindImage { image, program } => {
-            let flags = shlex::try_join(cluster_flags.iter().map(String::as_str)).ok()?;
-            return Some(format!("fauxmetal image bind {image} \"$(command -v {program})\" {flags}").trim_end().into());
-        }
-    };
+/// What a command needs so that it reaches the cluster that was asked about.
+#[derive(Clone, Debug, Default)]
+pub struct Addressing {
+    /// For fauxmetal's own commands.
+    pub flags: Vec<String>,
+    /// For kubectl and oc. None if they find the cluster by themselves.
+    pub kubeconfig: Option<PathBuf>,
+}
+
+impl Addressing {
+    /// Each word stays one word, whatever users have put in it. None if one holds a NUL, which no shell can pass on.
+    pub fn line(&self, remedy: &Remedy) -> Option<String> {
+        let on = |verb, object, rest: &[&str]| self.kubectl(verb, object, rest);
+        let words = match remedy {
+            Remedy::Override { remedy, .. } => return self.line(remedy),
+            Remedy::Edit(object) => on("edit", object, &[]),
+            Remedy::Delete(object) => on("delete", object, &[]),
+            Remedy::ForceDelete(pod) => on("delete", pod, &["--force"]),
+            Remedy::Patch(object, patch) => on("patch", object, &["--type", "merge", "-p", &patch.to_string()]),
+            Remedy::RemoveEntry { object, path, entry } => {
+                let patch = json!([{"op": "test", "path": path, "value": entry}, {"op": "remove", "path": path}]);
+                on("patch", object, &["--type", "json", "-p", &patch.to_string()])
+            }
+            Remedy::Scale { workload, replicas } => on("scale", workload, &["--replicas", &replicas.to_string()]),
+            Remedy::Label { object, key, value } => on("label", object, &[&format!("{key}={value}")]),
+            Remedy::Annotate { object, key, value } if value.is_empty() => {
+                on("annotate", object, &[&format!("{key}=")])
+            }
+            Remedy::Annotate { object, key, value } => {
+                on("annotate", object, &["--overwrite", &format!("{key}={value}")])
+            }
+            Remedy::RemoveAnnotation { object, key } => on("annotate", object, &[&format!("{key}-")]),
+            Remedy::ReadLog { pod: ObjectId { key, .. }, container } => {
+                self.client("kubectl", &key.namespace, &["logs", &key.name, "-c", container])
+            }
+            Remedy::Uncordon { node } => self.client("kubectl", "", &["uncordon", node]),
+            Remedy::Taint { node, taint } => self.client("kubectl", "", &["taint", "nodes", node, taint]),
+            Remedy::Inspect { namespace, resource } => {
+                self.client("oc", namespace.unwrap_or_default(), &["adm", "inspect", resource])
+            }
+            Remedy::AddHost { labels } => {
+                let labels = labels.iter().flat_map(|(key, value)| ["--label".to_owned(), format!("{key}={value}")]);
+                self.fauxmetal(&["host", "add"], labels)
+            }
+            Remedy::AddStorage => self.fauxmetal(&["up", "--storage"], []),
+            Remedy::BindImage { image, program } => {
+                let start = join(&self.fauxmetal(&["image", "bind", image], []))?;
+                return Some(format!("{start} \"$(command -v {program})\""));
+            }
+        };
+        join(&words)
+    }
+
+    fn kubectl(&self, verb: &str, ObjectId { kind, key }: &ObjectId, rest: &[&str]) -> Vec<String> {
+        self.client("kubectl", &key.namespace, &[&[verb, &resource(kind), &key.name], rest].concat())
+    }
+
+    fn client(&self, program: &str, namespace: &str, words: &[&str]) -> Vec<String> {
+        let namespace = ["-n", namespace].into_iter().filter(|_| !namespace.is_empty());
+        let kubeconfig =
+            self.kubeconfig.iter().flat_map(|path| ["--kubeconfig".to_owned(), path.display().to_string()]);
+        chain!([program], namespace, words.iter().copied()).map(String::from).chain(kubeconfig).collect()
+    }
+
+    fn fauxmetal(&self, command: &[&str], rest: impl IntoIterator<Item = String>) -> Vec<String> {
+        chain!(["fauxmetal"].iter().chain(command).map(ToString::to_string), rest, self.flags.clone()).collect()
+    }
+}
+
+fn join(words: &[String]) -> Option<String> {
     shlex::try_join(words.iter().map(String::as_str)).ok()
 }
 
-fn kubectl(verb: &str, ObjectId { kind, key }: &ObjectId, rest: &[&str]) -> Vec<String> {
-    let namespace = ["-n", &key.namespace].into_iter().filter(|_| !key.namespace.is_empty());
-    let words = ["kubectl"].into_iter().chain(namespace).map(String::from);
-    words
-        .chain([verb.to_owned(), short_name(kind), key.name.clone()])
-        .chain(rest.iter().map(|word| (*word).to_owned()))
-        .collect()
-}
-
-fn short_name(kind: &Kind) -> String {
-    match kind.name.as_ref() {
-        "BareMetalHost" => "bmh".to_owned(),
-        "MachineConfigPool" => "mcp".to_owned(),
-        "PodDisruptionBudget" => "pdb".to_owned(),
-        name => name.to_lowercase(),
+/// With its group, since `machines` alone may also mean those of Cluster API.
+pub(super) fn resource(kind: &Kind) -> String {
+    match kind.api_version.split_once('/') {
+        Some((group, _)) => format!("{}.{group}", kind.plural),
+        None => kind.plural.to_string(),
     }
 }
 
@@ -72,7 +98,8 @@ mod tests {
     #[test]
     fn a_users_text_stays_one_word_and_our_own_command_chooses_the_cluster() {
         let remedy = Remedy::AddHost { labels: [("rack".to_owned(), "$(reboot) 1".to_owned())].into() };
-        let line = line(&remedy, &["--name".to_owned(), "lab".to_owned()]).unwrap();
+        let line =
+            Addressing { flags: vec!["--name".to_owned(), "lab".to_owned()], kubeconfig: None }.line(&remedy).unwrap();
         assert_eq!(
             shlex::split(&line).unwrap(),
             ["fauxmetal", "host", "add", "--label", "rack=$(reboot) 1", "--name", "lab"]

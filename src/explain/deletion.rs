@@ -1,73 +1,240 @@
 //! Why a Machine is still `Deleting`.
 
 use itertools::Itertools;
-use k8s_openapi::api::core::v1::{ConfigMap, Node};
+use k8s_openapi::api::{
+    core::v1::{ConfigMap, Node, Pod},
+    policy::v1::PodDisruptionBudget,
+};
+use kube::ResourceExt;
+use serde_json::json;
 
 use super::{
-    explanation::{Entry, Explanation, span},
-    reasons,
+    explanation::{Entry, Explanation, MOST_LISTED, dependency, span},
+    holds, reasons, unknown, upstream,
 };
 use crate::{
     api::{
-        Machine, Settings,
+        BareMetalHost, Machine, NAMESPACE, Settings,
+        etcd::HOOK_NAME,
+        keys,
+        machine_condition::{DELETION_BLOCKED, DRAINED},
         meta::Meta,
         node::NodeExt,
-        reason::{Code, Explain, Reason},
+        reason::{Code, Explain, Reason, Remedy},
         stored::{Blocked, DrainOutcome, Drained, Forced, Stage},
     },
-    engine::{ObjectId, View},
+    drain::{self, Cause, Holdout},
+    engine::{Kind, ObjectId, Plan, View},
     links,
-    machine::deletion::{Deadline, Deletion},
+    machine::{
+        blocker::Blocker,
+        deletion::{Deadline, Deletion},
+    },
     provider,
 };
 
 /// Looks past the steps that are merely not taken yet, so the answer is the same with the emulator stopped.
 pub fn explain(view: &View, machine: &Machine) -> Explanation {
-    // A real cluster's Machine has no record of its instance, so there the nodeRef has to do.
-    let node = if machine.instance().is_some() {
-        links::node_of_machine(view, machine)
-    } else {
-        links::node_by_ref(view, machine)
-    };
-    let (actuator, id) = (provider::actuator(), ObjectId::of(machine));
-    let deletion = Deletion::new(view, &*actuator, machine, node);
-    let left = deletion.stages().filter(|(_, plan)| !plan.is_done()).collect_vec();
+    let (node, actuator, id) = (node_of(view, machine), provider::actuator(), ObjectId::of(machine));
     let refusals = view.refusals(&id).into_iter().map(|refused| refused.reason()).collect_vec();
-    // Work that the deletion has not got to, since one of its requests is refused, is not under way.
-    let blocked = left.iter().position(|(_, plan)| {
-        plan.waiting.as_ref().is_some_and(|blocker| refusals.is_empty() || blocker.work_in_progress().is_none())
+    let stages = Stages { view, machine, node, is_emulated: upstream::is_emulated(view) };
+    let passed_over = upstream::unreconciled(view, machine).filter(|_| !stages.is_emulated);
+
+    // Work is under way only in the first stage that waits, and only if nothing keeps the deletion from getting there.
+    let is_halted = passed_over.is_some() || !refusals.is_empty();
+    let (mut waits, mut later, mut ahead) = (Vec::from_iter(passed_over), Vec::new(), Vec::new());
+    for (stage, plan) in Deletion::new(view, &*actuator, machine, node).stages() {
+        let is_reached = waits.is_empty();
+        let holds = stages.holds(stage, &plan, is_reached && !is_halted);
+        if is_reached && !holds.is_empty() {
+            (waits, ahead) = (holds, Vec::new());
+        } else {
+            later.extend(holds);
+            ahead.extend(describe(view, machine, node, stage).filter(|_| !plan.is_done()));
+        }
+    }
+    let named = Blocked::of(machine);
+    let waits = waits.into_iter().map(|reason| {
+        let since = reason.since.or(named.as_ref().filter(|named| named.code == reason.code).map(|named| named.since));
+        reason.since(since)
     });
 
-    let mut explanation = headline(view, machine);
+    let mut explanation = Explanation { later, ..headline(view, machine) };
     let cordoned = node.filter(|node| node.is_cordoned()).map(|node| format!("cordoned Node {}", node.short_name()));
     let drained = Drained::of(machine).map(|drained| drained.outcome.unwrap_or(DrainOutcome::Finished).to_string());
     explanation.entries.extend(cordoned.into_iter().chain(drained).map(Entry::Done));
     explanation.entries.extend(Forced::of(machine).message.map(Entry::Forced));
-
-    let blocker = blocked.and_then(|index| left[index].1.waiting.as_ref()).map(|blocker| {
-        let reason = blocker.explain(&id);
-        let named_at = Blocked::of(machine).filter(|named| named.code == reason.code).map(|named| named.since);
-        let since = reason.since.or(named_at);
-        reason.since(since)
-    });
-    let waits = blocker.into_iter().chain(refusals).sorted_by_key(|reason| !reason.root_cause().code.is_refusal());
-    explanation.add_waits(waits);
-    let is_of_etcd = |reason: &Reason| [Code::EtcdMemberNeeded, Code::EtcdUnhealthy].contains(&reason.code);
-    explanation.add_waits(reasons::of(view, &id).into_iter().filter(is_of_etcd));
+    explanation.add_waits(waits.chain(refusals).sorted_by_key(|reason| !reason.root_cause().code.is_refusal()));
     let code = explanation.waits().next().map(|first| first.code.into());
     explanation.condition_reason = code;
-
-    let ahead = left.iter().skip(blocked.map_or(0, |index| index + 1));
-    let ahead = ahead.filter_map(|(stage, _)| describe(view, machine, node, *stage)).join(", ");
-    explanation.entries.extend((!ahead.is_empty()).then_some(Entry::Next(ahead)));
+    explanation.entries.extend((!ahead.is_empty()).then(|| Entry::Next(ahead.join(", "))));
     explanation
+}
+
+/// A real cluster's Machine has no record of its instance, so there the nodeRef has to do.
+pub fn node_of<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a Node> {
+    if machine.instance().is_some() { links::node_of_machine(view, machine) } else { links::node_by_ref(view, machine) }
+}
+
+pub fn machine_of<'a>(view: &View<'a>, node: &Node) -> Option<&'a Machine> {
+    let by_name =
+        || view.get::<Machine>(&links::last_machine_of_node(node)?).filter(|machine| machine.instance().is_none());
+    links::machine_of_node(view, node).or_else(by_name)
+}
+
+struct Stages<'a> {
+    view: &'a View<'a>,
+    machine: &'a Machine,
+    node: Option<&'a Node>,
+    is_emulated: bool,
+}
+
+impl Stages<'_> {
+    /// What holds a stage. Of one that is not `under_way`, only what will not pass by itself.
+    fn holds(&self, stage: Stage, plan: &Plan<Blocker>, is_under_way: bool) -> Vec<Reason> {
+        let machine = self.machine;
+        match (stage, plan.waiting.as_ref().filter(|blocker| is_under_way || blocker.work_in_progress().is_none())) {
+            (_, Some(Blocker::PreDrainHooks(_))) => self.pre_drain_hooks(),
+            (_, Some(Blocker::PreTerminateHooks(_))) => holds::pre_terminate_hooks(machine),
+            (_, Some(Blocker::MachineFinalizers(names))) => holds::finalizers(machine, Code::MachineFinalizer, names),
+            (_, Some(gate @ Blocker::ControlPlaneGate { other: Some(other), .. })) => vec![self.gate(gate, other)],
+            (Stage::Drain, Some(Blocker::Pod(first))) => self.drain(Some(first), is_under_way),
+            (Stage::Drain, None) if !plan.is_done() || self.may_have_unknown_pods() => self.drain(None, is_under_way),
+            (Stage::Node, None | Some(Blocker::NodeFinalizers { .. })) => self.node_finalizers(),
+            (Stage::Instance, None) if is_under_way && plan.is_done() => Vec::from_iter(self.unknown_instance()),
+            (_, blocker) => {
+                Vec::from_iter(blocker.map(|blocker| self.of_host(blocker.explain(&ObjectId::of(machine)))))
+            }
+        }
+    }
+
+    fn pre_drain_hooks(&self) -> Vec<Reason> {
+        let of_etcd = reasons::of(self.view, &ObjectId::of(self.machine));
+        let of_etcd =
+            of_etcd.into_iter().find(|reason| [Code::EtcdMemberNeeded, Code::EtcdUnhealthy].contains(&reason.code));
+        let hooks = self.machine.spec.lifecycle_hooks.pre_drain.iter().rev().zip(holds::pre_drain_hooks(self.machine));
+        hooks.map(|(hook, reason)| reason.rooted_in(of_etcd.clone().filter(|_| hook.name == HOOK_NAME))).collect()
+    }
+
+    /// A Node that is cordoned for its own deletion must not be uncordoned.
+    fn gate(&self, gate: &Blocker, other: &str) -> Reason {
+        let reason = gate.explain(&ObjectId::of(self.machine));
+        let ahead = self.view.named(other).and_then(|node| machine_of(self.view, node)).filter(|it| it.is_deleting());
+        let Some(ahead) = ahead.filter(|ahead| node_of(self.view, ahead).is_some_and(Node::is_cordoned)) else {
+            return reason;
+        };
+        let cause = explain(self.view, ahead).into_waits().into_iter().next();
+        Reason { remedies: Vec::new(), ..reason }.rooted_in(cause.map(|cause| dependency(&ObjectId::of(ahead), cause)))
+    }
+
+    fn may_have_unknown_pods(&self) -> bool {
+        let Self { view, machine, .. } = *self;
+        let is_due =
+            machine.node_ref().is_some() && Drained::of(machine).is_none() && !machine.is_excluded_from_drain();
+        is_due
+            && !Forced::of(machine).stages.contains(&Stage::Drain)
+            && !(view.sees::<Pod>() && view.sees::<PodDisruptionBudget>() && view.sees::<Node>())
+    }
+
+    /// The pod that the drain names comes first, and then one for each other budget or finalizer.
+    fn drain(&self, first: Option<&Holdout>, is_under_way: bool) -> Vec<Reason> {
+        let (view, is_partial) = (self.view, self.may_have_unknown_pods());
+        // Without its budget, nothing tells why a pod is still there.
+        let is_certain = |it: &&Holdout| {
+            !is_partial
+                || !matches!(it.cause, Cause::Stopping { .. })
+                || view.get::<Pod>(&it.pod).is_some_and(Meta::is_deleting)
+        };
+        let is_due = Drained::of(self.machine).is_none() && !self.machine.is_excluded_from_drain();
+        let others = self.node.filter(|_| is_due).map(|node| drain::holdouts(view, node)).unwrap_or_default();
+        let holdouts = first.filter(is_certain).into_iter().chain(&others).unique_by(|it| match &it.cause {
+            Cause::Budget(hold) => (hold.budgets(), None),
+            _ => (&[][..], Some(&it.pod)),
+        });
+        let holds =
+            holdouts.take(MOST_LISTED).flat_map(|holdout| match (&holdout.cause, view.get::<Pod>(&holdout.pod)) {
+                (Cause::Finalizers(names), Some(pod)) => holds::finalizers(pod, Code::PodFinalizer, names),
+                _ => vec![holdout.explain(&ObjectId::of(self.machine))],
+            });
+        let holds = holds.collect_vec();
+        if holds.is_empty() && is_partial && is_under_way { vec![self.recorded_drain()] } else { holds }
+    }
+
+    /// What the Machine's conditions and events say of a drain whose pods are not all known.
+    fn recorded_drain(&self) -> Reason {
+        let Self { view, machine, .. } = *self;
+        let said = |type_, is_true| {
+            machine.condition(type_).filter(|it| it.is_true() == is_true).and_then(|it| it.message.as_deref())
+        };
+        let errors = [said(DRAINED, false), upstream::last_event(view, machine, "DrainRequeued")];
+        let message = match said(DELETION_BLOCKED, true).or(errors[0]).or(errors[1]) {
+            Some(said) => format!("the drain is not finished; its controller last said: {said}"),
+            None => "the drain is not finished".to_owned(),
+        };
+        let (pods, budgets) = (Kind::of::<Pod>(), Kind::of::<PodDisruptionBudget>());
+        let missing = match errors.into_iter().flatten().find_map(upstream::namespace_in) {
+            _ if !view.sees::<Node>() && self.node.is_none() => unknown::objects(view, &Kind::of::<Node>(), ""),
+            Some(namespace) if view.may_lack::<Pod>(namespace) => unknown::objects(view, &pods, namespace),
+            Some(namespace) if view.may_lack::<PodDisruptionBudget>(namespace) => {
+                unknown::objects(view, &budgets, namespace)
+            }
+            _ => unknown::in_some_namespace(view, if view.sees::<Pod>() { &budgets } else { &pods }),
+        };
+        Reason::new(Code::DrainUnfinished, message).rooted_in(missing)
+    }
+
+    /// Upstream does not wait for them, and nor does the deadline `never`.
+    fn node_finalizers(&self) -> Vec<Reason> {
+        let is_awaited = self.is_emulated
+            && Deadline::of(self.view, self.machine).at.is_some()
+            && !Forced::of(self.machine).stages.contains(&Stage::Node);
+        let Some(node) = self.node.filter(|_| is_awaited) else { return Vec::new() };
+        let foreign =
+            node.finalizers().iter().filter(|name| *name != keys::LEGACY_NODE_FINALIZER).cloned().collect_vec();
+        holds::finalizers(node, Code::NodeFinalizer, &foreign)
+    }
+
+    /// For a Machine whose host was not gathered, or whose instance is a cloud's.
+    fn unknown_instance(&self) -> Option<Reason> {
+        let Self { view, machine, is_emulated, .. } = *self;
+        machine.has_finalizer(keys::MACHINE_FINALIZER).then_some(())?;
+        let said =
+            upstream::last_event(view, machine, "FailedDelete").map(|said| format!(": {said}")).unwrap_or_default();
+        let reason =
+            Reason::new(Code::InstanceNotRemoved, format!("its controller has yet to see the instance go{said}"));
+        match links::chosen_host(machine) {
+            Some(_) if view.may_lack::<BareMetalHost>(NAMESPACE) => {
+                Some(reason.rooted_in(unknown::objects(view, &Kind::of::<BareMetalHost>(), NAMESPACE)))
+            }
+            Some(_) => None,
+            None => (!is_emulated).then_some(reason),
+        }
+    }
+
+    /// Upstream waits for an externally provisioned host to be off, and never asks for that.
+    fn of_host(&self, reason: Reason) -> Reason {
+        let host = links::host_of_machine(self.view, self.machine)
+            .filter(|host| host.spec.online && host.spec.externally_provisioned);
+        match host.filter(|_| reason.code == Code::HostPoweringOff && !self.is_emulated) {
+            Some(host) => {
+                let switch_off = Remedy::Patch(ObjectId::of(host), json!({"spec": {"online": false}}));
+                let message = format!(
+                    "host {} is externally provisioned, and nothing has asked it to power off",
+                    host.short_name()
+                );
+                Reason { message, ..reason }.with_remedy(switch_off)
+            }
+            None => reason,
+        }
+    }
 }
 
 fn headline(view: &View, machine: &Machine) -> Explanation {
     let since = machine.deleted_at().unwrap_or(view.now());
-    let is_emulated = view.get::<ConfigMap>(&Settings::key()).is_some();
-    let forced_at = Deadline::of(view, machine).at.filter(|_| is_emulated);
+    let has_settings = view.get::<ConfigMap>(&Settings::key()).is_some();
+    let forced_at = Deadline::of(view, machine).at.filter(|_| has_settings);
     let outlook = match forced_at {
+        None if !has_settings && upstream::is_emulated(view) => "its deadline is not known".to_owned(),
         None => "nothing will force it".to_owned(),
         Some(at) if at <= view.now() => "its deadline has passed".to_owned(),
         Some(at) => format!("it will be forced in {}", span(view.now(), at)),

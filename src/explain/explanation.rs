@@ -3,11 +3,12 @@
 use std::{fmt, time::Duration};
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 
 use crate::{
     api::{
         BareMetalHost, MachineConfigPool, duration,
-        reason::{Code, Reason, Remedy},
+        reason::{Code, Reason},
     },
     engine::ObjectId,
 };
@@ -26,6 +27,8 @@ pub struct Explanation {
     /// The reason in a deleting Machine's condition `DeletionBlocked`, or in a profile's condition `Degraded`.
     pub condition_reason: Option<&'static str>,
     pub entries: Vec<Entry>,
+    /// The blockers that are already visible, and whose turn has yet to come.
+    pub later: Vec<Reason>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +48,7 @@ impl Explanation {
             forced_at: None,
             condition_reason: None,
             entries: Vec::new(),
+            later: Vec::new(),
         }
     }
 
@@ -82,22 +86,33 @@ impl Explanation {
         self.waits().cloned().collect()
     }
 
-    /// The first remedy that any of its reasons has.
-    pub fn remedy(&self) -> Option<&Remedy> {
-        self.waits().flat_map(Reason::chain).find_map(|reason| reason.remedies.first())
+    /// Changes each present and later wait.
+    pub(super) fn map_waits(mut self, change: impl Fn(Reason) -> Reason) -> Self {
+        let entries = self
+            .entries
+            .into_iter()
+            .map(|it| if let Entry::Waiting(reason) = it { Entry::Waiting(change(reason)) } else { it });
+        self.entries = entries.collect();
+        self.later = self.later.into_iter().map(change).collect();
+        self
     }
 }
 
 /// The reason of an object that waits for `other`, which in turn waits for `cause`.
 pub(super) fn dependency(other: &ObjectId, cause: Reason) -> Reason {
-    let kind = match &other.kind {
-        kind if kind.is::<BareMetalHost>() => "host",
-        kind if kind.is::<MachineConfigPool>() => "pool",
-        kind => &kind.name,
-    };
-    Reason::new(Code::Dependency, format!("{kind} {}: {}", other.key.name, cause.message))
+    Reason::new(Code::Dependency, format!("{}: {}", title(other), cause.message))
         .naming([other.clone()])
         .caused_by(cause)
+}
+
+pub(super) fn title(ObjectId { kind, key }: &ObjectId) -> String {
+    match kind {
+        _ if kind.is::<BareMetalHost>() => format!("host {}", key.name),
+        _ if kind.is::<MachineConfigPool>() => format!("pool {}", key.name),
+        _ if kind.is::<Pod>() => format!("pod {key}"),
+        _ if kind.is::<PersistentVolumeClaim>() => format!("claim {key}"),
+        _ => format!("{} {}", kind.name, key.name),
+    }
 }
 
 /// The time between two moments, to the second.

@@ -1,40 +1,49 @@
-//! What the planners are waiting for, in their own words. It only reads, and needs no running emulator.
+//! Why things wait. It only reads, and needs no running emulator.
 //!
-//! [`reasons`] asks the planners about one object. [`objects`], [`deletion`] and [`pools`] follow the chain from
-//! there to the objects that it waits for, which gives an [`Explanation`]. Only [`Answer`] turns that into output.
+//! [`reasons`] asks the planners about one object, or [`upstream`] where the real controllers run. [`objects`], [`deletion`]
+//! and their like add the objects that it waits for, and [`causes`] follows each wait to its root. That gives an
+//! [`Explanation`]. Only [`Answer`] and [`Survey`] turn those into output.
 
 mod answer;
 mod autoscaling;
+mod causes;
 mod command;
 mod deletion;
 mod explanation;
+mod holds;
 mod objects;
 mod pods;
 mod pools;
 mod reasons;
 mod storage;
 mod subject;
+mod survey;
+mod unknown;
+mod upstream;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Node, Secret};
-use kube::{Api, Client, api::ListParams};
+use k8s_openapi::api::core::v1::{Event, Node, Pod};
 use serde::Serialize;
 
 pub use self::{
     answer::Answer,
+    command::Addressing,
     explanation::Explanation,
     pods::deployment_waits,
     subject::{Subject, SubjectKind},
+    survey::{Survey, root_statement},
 };
 use crate::{
     api::{
-        BareMetalHost, Machine, NAMESPACE,
+        BareMetalHost, Machine, MachineConfigPool, NAMESPACE,
         meta::{Meta, ObjectKey},
-        reason::Code,
+        node::NodeExt,
+        pod::PodExt,
+        reason::{Code, Reason},
     },
     controllers,
-    engine::{ObjectId, Snapshot, View, Watch},
+    engine::{ObjectId, Snapshot, Source, View, Watch},
 };
 
 /// An object that is waiting.
@@ -50,17 +59,32 @@ pub struct Waiting {
 
 /// The kinds that explanations read.
 pub fn watches() -> Vec<Watch> {
-    controllers::watches().into_iter().chain(controllers::own_cluster_watches()).collect()
+    [controllers::watches(), controllers::own_cluster_watches(), vec![Watch::of::<Event>().within(NAMESPACE)]].concat()
 }
 
-/// Everything in the cluster that is waiting.
-pub async fn waiting(client: &Client) -> kube::Result<Vec<Waiting>> {
-    Ok(waiting_in(&Snapshot::take(client, &watches()).await?.view(Timestamp::now())))
+/// Events fill in where pods are not known or the real controllers run. An emulated cluster may have very many.
+pub async fn snapshot(source: &Source) -> kube::Result<Snapshot> {
+    let watches = watches();
+    let without_events = watches.iter().filter(|watch| !watch.kind.is::<Event>()).cloned().collect_vec();
+    let snapshot = Snapshot::take(source, &without_events).await?;
+    let is_enough = {
+        let view = snapshot.view(source.now());
+        upstream::is_emulated(&view) && view.sees::<Pod>()
+    };
+    if is_enough { Ok(snapshot) } else { Snapshot::take(source, &watches).await }
 }
 
+/// Everything that is waiting, with its nearest reason.
 pub fn waiting_in(view: &View) -> Vec<Waiting> {
+    // No planner speaks for a real cluster's deletions.
+    let deleting =
+        view.all::<Machine>().into_iter().filter(|machine| machine.is_deleting() && !upstream::is_emulated(view));
+    let deleting = deleting
+        .filter_map(|it| Some((ObjectId::of(it), deletion::explain(view, it).into_waits().into_iter().next()?)));
     // A deletion's blocker may be one of the refusals.
-    let waits = reasons::all(view).unique_by(|(object, reason)| (object.clone(), reason.root_cause().message.clone()));
+    let waits = reasons::all(view)
+        .chain(deleting)
+        .unique_by(|(object, reason)| (object.clone(), reason.root_cause().message.clone()));
     let waiting = waits.map(|(ObjectId { kind, key }, reason)| Waiting {
         kind: kind.name.into_owned(),
         name: key.name,
@@ -72,65 +96,58 @@ pub fn waiting_in(view: &View) -> Vec<Waiting> {
     waiting.collect()
 }
 
+/// Everything that is waiting, by its root cause.
+pub fn survey(view: &View, addressing: &Addressing) -> Survey {
+    let is_troubled =
+        |it: &&Machine| it.is_deleting() || deletion::node_of(view, it).is_none_or(|node| !node.is_ready());
+    let machines = view.all::<Machine>().into_iter().filter(is_troubled).map(ObjectId::of);
+    let pods = view.all::<Pod>().into_iter().filter(|pod| !pod.is_ready() && !pod.is_finished()).map(ObjectId::of);
+    let pools = view.all::<MachineConfigPool>().into_iter().filter(|pool| !pool.is_updated()).map(ObjectId::of);
+    let troubled = chain!(machines, reasons::all(view).map(|(object, _)| object), pools, pods).unique();
+    Survey::new(&troubled.filter_map(|object| explain(view, &object)).collect_vec(), addressing)
+}
+
 /// None if there is no such object.
-pub async fn why(client: &Client, subject: &Subject) -> kube::Result<Option<Explanation>> {
-    let mut watches = watches();
-    // Whoever looks into a real cluster's stuck Machine may have no right to its Secrets, and needs none.
-    if subject.kind == SubjectKind::Machine {
-        match Api::<Machine>::namespaced(client.clone(), NAMESPACE).get_metadata_opt(&subject.name).await? {
-            None => return Ok(machine_elsewhere(client, &subject.name).await),
-            Some(machine) if machine.is_deleting() => watches.retain(|watch| !watch.kind.is::<Secret>()),
-            Some(_) => {}
-        }
-    }
-    Ok(why_in(&Snapshot::take(client, &watches).await?.view(Timestamp::now()), subject))
+pub fn why_in(view: &View, Subject { kind, namespace, name }: &Subject) -> Option<Explanation> {
+    let at = |namespace: &str| ObjectId { kind: kind.kind(), key: ObjectKey::new(namespace, name) };
+    let hosts = || view.all::<BareMetalHost>().into_iter().filter(|_| *kind == SubjectKind::Host);
+    let elsewhere = || hosts().find(|host| host.short_name() == name).map(ObjectId::of);
+    let usual = [namespace.as_deref().unwrap_or(NAMESPACE), ""].map(at);
+    usual.iter().find_map(|object| explain(view, object)).or_else(|| explain(view, &elsewhere()?))
 }
 
-/// A user who may not list other namespaces is simply told that there is no such Machine.
-async fn machine_elsewhere(client: &Client, name: &str) -> Option<Explanation> {
-    let named = ListParams::default().fields(&format!("metadata.name={name}"));
-    let found = Api::<Machine>::all(client.clone()).list_metadata(&named).await.ok()?;
-    found
-        .items
-        .into_iter()
-        .next()
-        .map(|found| objects::machine_elsewhere(&Machine { metadata: found.metadata, ..Machine::default() }))
+/// Why it cannot be told whether there is such an object. None if it can.
+pub fn unknown_in(view: &View, Subject { kind, namespace, .. }: &Subject) -> Option<Reason> {
+    let namespace = namespace.as_deref().unwrap_or(if kind.is_cluster_scoped() { "" } else { NAMESPACE });
+    (!view.coverage(&kind.kind()).includes(namespace)).then(|| unknown::objects(view, &kind.kind(), namespace))
 }
 
-pub fn why_in(view: &View, subject: &Subject) -> Option<Explanation> {
-    let Subject { kind, namespace, name } = subject;
+/// A Machine of this name outside the Machine API's namespace. A user who may not list other namespaces is told of none.
+pub async fn machine_elsewhere(source: &Source, name: &str) -> Option<Explanation> {
+    let machines = source.list(&Watch::of::<Machine>()).await.ok()?.items;
+    Some(objects::machine_elsewhere(&machines.iter().find(|it| it.short_name() == name)?.decode().ok()?))
+}
+
+fn explain(view: &View, object @ ObjectId { kind, key }: &ObjectId) -> Option<Explanation> {
     // The cache may hold an older version of such an object, which would mislead.
-    if let Some(unreadable) = view.unreadable().find(|it| it.object.kind == kind.kind() && it.object.key.name == *name)
-    {
+    if let Some(unreadable) = view.unreadable().find(|it| it.object == *object) {
         return Some(objects::unreadable(unreadable));
     }
-    let key = ObjectKey::new(NAMESPACE, name);
-    Some(match kind {
-        SubjectKind::Machine => objects::machine(view, view.get(&key)?),
-        SubjectKind::MachineSet => {
-            let set = view.get(&key)?;
-            autoscaling::of_set(view, set, objects::machine_set(view, set))
+    let explanation = match kind.name.parse().ok().filter(|known: &SubjectKind| known.kind() == *kind) {
+        Some(SubjectKind::Machine) => objects::machine(view, view.get(key)?),
+        Some(SubjectKind::MachineSet) => {
+            view.get(key).map(|set| autoscaling::of_set(view, set, objects::machine_set(view, set)))?
         }
-        SubjectKind::Host => {
-            let elsewhere = || view.all::<BareMetalHost>().into_iter().find(|host| host.short_name() == name);
-            objects::host(view, view.get(&key).or_else(elsewhere)?)
-        }
-        SubjectKind::Node => objects::node(view, view.named::<Node>(name)?),
-        SubjectKind::Pod => {
-            let pod = view.get(&ObjectKey::new(namespace.as_deref().unwrap_or(NAMESPACE), name))?;
-            autoscaling::of_pod(view, pods::pod(view, pod))
-        }
-        SubjectKind::Claim => storage::claim(view, view.get(&ObjectKey::new(namespace.as_deref()?, name))?),
-        SubjectKind::Attachment => storage::attachment(view, view.named(name)?),
-        SubjectKind::Pool => pools::pool(view, view.named(name)?),
-        SubjectKind::Profile => pools::profile(view, view.named(name)?),
-        SubjectKind::HealthCheck | SubjectKind::Remediation => {
-            objects::other(view, ObjectId { kind: kind.kind(), key })?
-        }
-        SubjectKind::ClusterAutoscaler => autoscaling::cluster_autoscaler(view, view.named(name)?),
-        SubjectKind::MachineAutoscaler => autoscaling::machine_autoscaler(view, view.get(&key)?),
-        SubjectKind::Fault | SubjectKind::KubeletConfig | SubjectKind::ContainerRuntimeConfig => {
-            objects::other(view, ObjectId { kind: kind.kind(), key: ObjectKey::cluster(name) })?
-        }
-    })
+        Some(SubjectKind::Host) => objects::host(view, view.get(key)?),
+        Some(SubjectKind::Node) => objects::node(view, view.get::<Node>(key)?),
+        Some(SubjectKind::Pod) => autoscaling::of_pod(view, pods::pod(view, view.get(key)?)),
+        Some(SubjectKind::Claim) => storage::claim(view, view.get(key)?),
+        Some(SubjectKind::Attachment) => storage::attachment(view, view.get(key)?),
+        Some(SubjectKind::Pool) => pools::pool(view, view.get(key)?),
+        Some(SubjectKind::Profile) => pools::profile(view, view.get(key)?),
+        Some(SubjectKind::ClusterAutoscaler) => autoscaling::cluster_autoscaler(view, view.get(key)?),
+        Some(SubjectKind::MachineAutoscaler) => autoscaling::machine_autoscaler(view, view.get(key)?),
+        _ => objects::other(view, object.clone())?,
+    };
+    Some(explanation.map_waits(|reason| causes::follow(view, object, reason)))
 }

@@ -5,19 +5,18 @@ use k8s_openapi::api::core::v1::Node;
 
 use super::{
     deletion,
-    explanation::{Explanation, MOST_LISTED, span},
-    reasons,
+    explanation::{Explanation, MOST_LISTED, dependency, span},
+    holds, reasons,
 };
 use crate::{
     api::{
-        BareMetalHost, Fault, HostState, Machine, MachineSet, NAMESPACE, Phase, keys,
+        BareMetalHost, HostState, Machine, MachineSet, NAMESPACE, Phase, keys,
         meta::Meta,
         node::NodeExt,
         reason::{Code, Reason, Remedy},
     },
     drain,
     engine::{Malformed, ObjectId, View},
-    hardware::faults,
     links,
     machine::set::Membership,
 };
@@ -28,18 +27,17 @@ pub fn machine(view: &View, machine: &Machine) -> Explanation {
     }
     let phase = machine.phase().map_or("new".to_owned(), |phase| phase.to_string());
     let state = format!("is {phase}, {} after its creation", span(machine.created_at(), view.now()));
-    let mut explanation =
-        Explanation { since: Some(machine.created_at()), ..Explanation::new(ObjectId::of(machine), state) };
+    let mut explanation = Explanation::new(ObjectId::of(machine), state);
     explanation.add_waits(reasons::of(view, &ObjectId::of(machine)));
 
     let held = links::host_of_machine(view, machine);
     if let Some(held) = held {
         explanation.add_waits_of(&ObjectId::of(held), host(view, held).into_waits());
     }
-    match (links::node_of_machine(view, machine), machine.node_ref()) {
+    match (deletion::node_of(view, machine), machine.node_ref()) {
         _ if machine.phase() == Some(Phase::Failed) => {}
         (Some(node), _) => explanation.add_waits_of(&ObjectId::of(node), node_reasons(view, node)),
-        (None, Some(linked)) if links::node_by_ref(view, machine).is_none() => {
+        (None, Some(linked)) if links::node_by_ref(view, machine).is_none() && !view.may_lack::<Node>("") => {
             let reboot = held.map(|host| Remedy::Annotate {
                 object: ObjectId::of(host),
                 key: keys::REBOOT,
@@ -51,13 +49,19 @@ pub fn machine(view: &View, machine: &Machine) -> Explanation {
         }
         (None, _) => {}
     }
+    // A Running Machine's trouble is as old as its Node's.
+    let node =
+        deletion::node_of(view, machine).filter(|node| !node.is_ready() && machine.phase() == Some(Phase::Running));
+    let changed = machine.status.as_ref().and_then(|status| status.last_updated.as_ref());
+    let since = node.and_then(|node| node.condition("Ready")?.last_transition_time.as_ref()).or(changed);
+    explanation.since = Some(since.map_or(machine.created_at(), |time| time.0));
     explanation
 }
 
 pub fn machine_elsewhere(machine: &Machine) -> Explanation {
     let id = ObjectId::of(machine);
-    let release = (machine.is_deleting() && machine.has_finalizer(keys::MACHINE_FINALIZER))
-        .then(|| Remedy::remove_finalizers(id.clone()));
+    let ours = holds::finalizers(machine, Code::MachineFinalizer, &[keys::MACHINE_FINALIZER.to_owned()]);
+    let release = ours.into_iter().flat_map(|it| it.remedies).next().filter(|_| machine.is_deleting());
     let mut explanation = Explanation::new(id.clone(), format!("is in the namespace {}", id.key.namespace));
     explanation.since = machine.deleted_at().or(Some(machine.created_at()));
     let message = format!("the Machine API serves only {NAMESPACE}, so nothing is done for it");
@@ -69,7 +73,7 @@ pub fn machine_set(view: &View, set: &MachineSet) -> Explanation {
     let members = Membership::of(view, set).map(|membership| membership.members).unwrap_or_default();
     let has_surplus = usize::try_from(set.spec.replicas).is_ok_and(|wanted| members.len() > wanted);
     let is_ready = |machine: &Machine| {
-        machine.phase() == Some(Phase::Running) && links::node_of_machine(view, machine).is_none_or(Node::is_ready)
+        machine.phase() == Some(Phase::Running) && deletion::node_of(view, machine).is_none_or(Node::is_ready)
     };
     let (ready, mut behind): (Vec<_>, Vec<_>) = members.iter().partition(|machine| is_ready(machine));
     let is_leaving =
@@ -99,17 +103,7 @@ pub fn host(view: &View, host: &BareMetalHost) -> Explanation {
         .map_or("unclaimed".to_owned(), |machine| format!("claimed by Machine {}", machine.name));
     let mut explanation = Explanation::new(ObjectId::of(host), format!("is {state}, powered {power} and {claim}"));
     explanation.since = status.and_then(|status| status.last_updated);
-    explanation.add_waits(reasons::of(view, &ObjectId::of(host)));
-    let quarantine =
-        host.annotation(keys::QUARANTINED).map(|cause| format!("it is quarantined until it is clean: {cause}"));
-    explanation.add_waits(quarantine.map(|message| Reason::new(Code::HostQuarantined, message)));
-
-    let is_named = |fault: &Fault| explanation.waits().any(|wait| wait.objects.contains(&ObjectId::of(fault)));
-    let unnamed = faults::on(view, host).into_iter().filter(|fault| !is_named(fault)).map(|fault| {
-        let message = format!("Fault {} ({}) is in force", fault.short_name(), fault.spec.type_);
-        Reason::new(Code::FaultInForce, message).since(fault.since()).blaming_fault(fault.short_name())
-    });
-    explanation.add_waits(unnamed.collect::<Vec<_>>());
+    explanation.add_waits(reasons::of_host(view, host));
     explanation
 }
 
@@ -121,8 +115,9 @@ pub fn node(view: &View, node: &Node) -> Explanation {
     explanation.since =
         node.condition("Ready").and_then(|ready| ready.last_transition_time.as_ref()).map(|time| time.0);
     explanation.add_waits(node_reasons(view, node));
-    if let Some(owner) = links::machine_of_node(view, node).map(|owner| machine(view, owner)) {
+    if let Some(owner) = deletion::machine_of(view, node).map(|owner| machine(view, owner)) {
         explanation.forced_at = owner.forced_at;
+        explanation.later.extend(owner.later.iter().map(|cause| dependency(&owner.subject, cause.clone())));
         let is_this_nodes = |wait: &Reason| wait.code == Code::Dependency && wait.objects.contains(&id);
         explanation.add_waits_of(&owner.subject, owner.waits().filter(|wait| !is_this_nodes(wait)).cloned());
     }

@@ -2,17 +2,18 @@
 
 use k8s_openapi::api::{
     apps::v1::Deployment,
-    core::v1::{ContainerStateTerminated, ContainerStatus, Pod},
+    core::v1::{ContainerStateTerminated, ContainerStatus, Node, Pod},
 };
 use kube::ResourceExt;
 
 use super::{
     explanation::{Explanation, dependency},
-    reasons, storage,
+    holds, reasons, storage,
 };
 use crate::{
     api::{
         meta::Meta,
+        node::NodeExt,
         pod::PodExt,
         reason::{Code, Reason, Remedy},
         selector::Selector,
@@ -38,6 +39,15 @@ pub fn pod(view: &View, pod: &Pod) -> Explanation {
     if !of_volumes.is_empty() {
         explanation.add_waits(of_volumes);
         return explanation;
+    }
+    if pod.is_deleting() && pod.metadata.deletion_grace_period_seconds == Some(0) {
+        explanation.add_waits(holds::finalizers(pod, Code::PodFinalizer, pod.finalizers()));
+    }
+    let silent =
+        pod.node_name().and_then(|name| view.named::<Node>(name)).filter(|node| !node.is_ready() && !pod.is_finished());
+    if let Some(node) = silent.filter(|_| explanation.waits().next().is_none()) {
+        let message = format!("its Node {} is not Ready", node.short_name());
+        explanation.add_waits([Reason::new(Code::NodeSilent, message).naming([ObjectId::of(node)])]);
     }
     let unscheduled = pod.condition("PodScheduled").filter(|scheduled| scheduled.status != "True");
     explanation.add_waits(

@@ -5,8 +5,9 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
+    deletion,
     explanation::{Entry, Explanation, MOST_LISTED, dependency},
-    objects, reasons,
+    objects, reasons, upstream,
 };
 use crate::{
     api::{
@@ -52,7 +53,11 @@ fn member_reasons(view: &View, member @ Member { node, config }: &Member) -> Vec
     if !waits.is_empty() {
         return waits.into_iter().map(|cause| dependency(&id, cause)).collect();
     }
-    let foreign = node.instance().is_none().then_some("is not fauxmetal's, so nothing updates it");
+    if deletion::machine_of(view, node).is_some_and(Meta::is_deleting) {
+        return Vec::new();
+    }
+    let foreign = (node.instance().is_none() && upstream::is_emulated(view))
+        .then_some("is not fauxmetal's, so nothing updates it");
     let state = foreign.or(member.unhealthy_state()).unwrap_or("is being updated");
     let uncordon = (node.is_cordoned() && config.is_settled()).then(|| Remedy::Uncordon { node: name.to_owned() });
     vec![Reason::new(Code::NodeUnavailable, format!("Node {name} {state}")).naming([id]).with_remedy(uncordon)]

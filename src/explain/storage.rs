@@ -6,16 +6,17 @@ use k8s_openapi::api::{
     storage::v1::{StorageClass, VolumeAttachment},
 };
 
-use super::{explanation::Explanation, reasons};
+use super::{explanation::Explanation, reasons, unknown};
 use crate::{
     api::{
+        Machine,
         meta::{Meta, ObjectKey},
         node::NodeExt,
         pod::{PodExt, PodPhase},
         reason::{Code, Reason, Remedy},
         storage::{OUT_OF_SERVICE, VolumeExt, claims_of, is_single_writer},
     },
-    engine::{ObjectId, View},
+    engine::{Kind, ObjectId, View},
     volumes,
 };
 
@@ -52,7 +53,9 @@ pub fn attachment(view: &View, attachment: &VolumeAttachment) -> Explanation {
 
 /// What a pod that has not started lacks of its volumes.
 pub fn of_pod(view: &View, pod: &Pod) -> Vec<Reason> {
-    let is_waiting = pod.phase() == PodPhase::Pending && !pod.is_deleting() && view.sees::<PersistentVolumeClaim>();
+    let is_waiting = pod.phase() == PodPhase::Pending
+        && !pod.is_deleting()
+        && !view.may_lack::<PersistentVolumeClaim>(&pod.key().namespace);
     let of_claim = |(_, key): (&str, ObjectKey)| {
         let id = ObjectId::keyed::<PersistentVolumeClaim>(&key);
         let Some(claim) = view.get::<PersistentVolumeClaim>(&key) else {
@@ -62,6 +65,11 @@ pub fn of_pod(view: &View, pod: &Pod) -> Vec<Reason> {
         };
         match volumes::volume_of_claim(view, &key) {
             Some(volume) => stranded(view, &key, volume).or_else(|| attaching(view, &key, volume, pod.node_name()?)),
+            None if claim.spec.as_ref().is_some_and(|it| it.volume_name.is_some())
+                && !view.sees::<PersistentVolume>() =>
+            {
+                Some(unknown::objects(view, &Kind::of::<PersistentVolume>(), "")).filter(|_| pod.node_name().is_none())
+            }
             None => unbound(view, claim).into_iter().next().map(|cause| {
                 let message = format!("its claim {} is not bound: {}", key.name, cause.message);
                 Reason::new(Code::ClaimUnbound, message).naming([id]).caused_by(cause)
@@ -96,7 +104,16 @@ fn stranded(view: &View, claim: &ObjectKey, volume: &PersistentVolume) -> Option
     let message = format!("the local volume of claim {} was on Node {home}, which {fate}", claim.name);
     let claim = ObjectId::keyed::<PersistentVolumeClaim>(claim);
     let objects = [claim.clone(), ObjectId::of(volume), ObjectId::named::<Node>(home)];
-    Some(Reason::new(Code::VolumeStranded, message).naming(objects).with_remedy(Remedy::Delete(claim)))
+    let may_return =
+        |machine: &&Machine| !machine.is_deleting() && machine.node_ref().is_some_and(|node| node.name == home);
+    let is_lost = view.named::<Node>(home).is_some() || (view.sees::<Machine>() && !view.all().iter().any(may_return));
+    // A workload makes a new claim, and fills it from its other replicas.
+    let delete = if is_lost {
+        Remedy::Delete(claim)
+    } else {
+        Remedy::Delete(claim).risking("data that comes back with the Node")
+    };
+    Some(Reason::new(Code::VolumeStranded, message).naming(objects).with_remedy(delete))
 }
 
 /// Why a volume is not attached to the Node that needs it.
@@ -150,10 +167,9 @@ fn of_attachment(view: &View, attachment: &VolumeAttachment) -> Option<Reason> {
         None if view.sees::<Node>() => {
             Some(reason("is gone without having given it up, so Kubernetes waits six minutes"))
         }
-        Some(node) if !node.is_ready() => Some(
-            reason("is not Ready, so it cannot give the volume up")
-                .with_remedy(Remedy::Taint { node: name.clone(), taint: OUT_OF_SERVICE }),
-        ),
+        Some(node) if !node.is_ready() => Some(reason("is not Ready, so it cannot give the volume up").with_remedy(
+            Remedy::Taint { node: name.clone(), taint: OUT_OF_SERVICE }.risking("two writers, unless its host is off"),
+        )),
         _ => None,
     }
 }

@@ -58,6 +58,14 @@ pub enum SubjectKind {
 }
 
 impl SubjectKind {
+    pub(super) fn is_cluster_scoped(self) -> bool {
+        use SubjectKind::*;
+        matches!(
+            self,
+            Node | Pool | Profile | KubeletConfig | ContainerRuntimeConfig | Fault | ClusterAutoscaler | Attachment
+        )
+    }
+
     pub fn kind(self) -> Kind {
         match self {
             Self::Machine => Kind::of::<api::Machine>(),
@@ -98,8 +106,10 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn new(kind: SubjectKind, name: impl Into<String>) -> Self {
-        Self { kind, namespace: None, name: name.into() }
+    /// The name may begin with a namespace and a slash.
+    pub fn new(kind: SubjectKind, name: &str) -> Self {
+        let (namespace, name) = name.split_once('/').map_or((None, name), |(space, name)| (Some(space.into()), name));
+        Self { kind, namespace, name: name.to_owned() }
     }
 }
 
@@ -108,8 +118,7 @@ impl FromStr for Subject {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let Reference { kind, name } = text.parse()?;
-        let (namespace, name) = name.split_once('/').map_or((None, &*name), |(space, name)| (Some(space.into()), name));
-        Ok(Self { kind: kind.unwrap_or(SubjectKind::Machine), namespace, name: name.to_owned() })
+        Ok(Self::new(kind.unwrap_or(SubjectKind::Machine), &name))
     }
 }
 

@@ -4,7 +4,6 @@ use std::{fmt, time::Duration};
 
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::{Node, Pod};
-use serde_json::json;
 
 use crate::{
     api::{
@@ -144,15 +143,13 @@ impl Explain for Blocker {
     fn explain(&self, machine: &ObjectId) -> Reason {
         let reason = |code| Reason::new(code, self);
         let on_host = |code, host| reason(code).naming([ObjectId::keyed::<BareMetalHost>(host)]);
-        let remove_hooks =
-            |list: &str| Remedy::Patch(machine.clone(), json!({"spec": {"lifecycleHooks": {list: null}}}));
         let remove_annotation = |host, key: &str| Remedy::RemoveAnnotation {
             object: ObjectId::keyed::<BareMetalHost>(host),
             key: key.to_owned(),
         };
         match self {
-            Self::PreDrainHooks(_) => reason(Code::PreDrainHook).with_remedy(remove_hooks("preDrain")),
-            Self::PreTerminateHooks(_) => reason(Code::PreTerminateHook).with_remedy(remove_hooks("preTerminate")),
+            Self::PreDrainHooks(_) => reason(Code::PreDrainHook),
+            Self::PreTerminateHooks(_) => reason(Code::PreTerminateHook),
             Self::ControlPlaneGate { node, other } => reason(Code::ControlPlaneGate)
                 .naming([ObjectId::named::<Node>(other.as_ref().unwrap_or(node))])
                 .with_remedy(other.clone().map(|node| Remedy::Uncordon { node })),
@@ -170,13 +167,8 @@ impl Explain for Blocker {
             Self::HostDeprovisioning { host, .. } => on_host(Code::HostDeprovisioning, host),
             Self::HostPoweringOff { host, .. } => on_host(Code::HostPoweringOff, host),
             Self::InstanceNotRemoved(refused) => reason(Code::DomainNotRemoved).caused_by(refused.reason()),
-            Self::NodeFinalizers { node, .. } => {
-                let node = ObjectId::named::<Node>(node);
-                reason(Code::NodeFinalizer).naming([node.clone()]).with_remedy(Remedy::remove_finalizers(node))
-            }
-            Self::MachineFinalizers(_) => {
-                reason(Code::MachineFinalizer).with_remedy(Remedy::remove_finalizers(machine.clone()))
-            }
+            Self::NodeFinalizers { node, .. } => reason(Code::NodeFinalizer).naming([ObjectId::named::<Node>(node)]),
+            Self::MachineFinalizers(_) => reason(Code::MachineFinalizer),
             Self::Refused(refused) | Self::WorkRefused(refused) => refused.reason(),
         }
     }

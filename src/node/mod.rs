@@ -6,6 +6,7 @@
 mod conditions;
 mod config;
 mod heartbeat;
+pub mod kind;
 mod kubelet;
 mod monitor;
 mod pod;

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::{Node, NodeAddress, NodeSpec, NodeSystemInfo, Ta
 use kube::api::ObjectMeta;
 use uuid::Uuid;
 
-use super::{conditions, config::Config, heartbeat, kubelet, resources, volumes};
+use super::{conditions, config::Config, heartbeat, kind, kubelet, resources, volumes};
 use crate::{
     api::{
         BareMetalHost, FaultType, HardwareDetails, Infrastructure, Machine, MachineConfig, MachineConfigPool, Pools,
@@ -179,6 +179,7 @@ impl Start<'_> {
             spec: Some(NodeSpec {
                 provider_id: Some(self.host.provider_id()),
                 taints: Some(taints.collect_vec()).filter(|taints| !taints.is_empty()),
+                pod_cidr: kind::pod_cidr(view),
                 ..NodeSpec::default()
             }),
             status: None,
@@ -228,7 +229,7 @@ impl Start<'_> {
         let tuning = tuning(view, node);
         let status = node.status.get_or_insert_default();
         resources::report(status, self.hardware, &tuning);
-        status.addresses = Some(self.addresses());
+        status.addresses = Some(self.addresses(view));
         status.node_info = Some(NodeSystemInfo {
             machine_id: self.instance.to_string(),
             boot_id: self.boot.to_string(),
@@ -249,9 +250,9 @@ impl Start<'_> {
         conditions::reset(node, self.is_healthy, self.now);
     }
 
-    fn addresses(&self) -> Vec<NodeAddress> {
+    fn addresses(&self, view: &View) -> Vec<NodeAddress> {
         let ip = self.hardware.nics.iter().find_map(|nic| nic.ip.parse::<IpAddr>().ok());
-        let ip = ip.map(|ip| ("InternalIP", ip.to_string()));
+        let ip = ip.filter(|_| !kind::is_kind(view)).map(|ip| ("InternalIP", ip.to_string()));
         let addresses = ip.into_iter().chain([("Hostname", self.host.short_name().to_owned())]);
         addresses.map(|(type_, address)| NodeAddress { type_: type_.to_owned(), address }).collect()
     }

@@ -98,10 +98,10 @@ impl Server {
         let http = axum_server::from_tcp(self.http.socket)?;
         let secure = kubelet::stub::routes()
             .merge(admission::routes(&cache, &client, webhooks))
-            .merge(redfish::routes(bmc::Bmcs { cache: cache.clone(), client }));
+            .merge(redfish::routes(bmc::Bmcs { cache: cache.clone(), client: client.clone() }));
         let plain = health::routes(cache.clone())
             .merge(metrics::routes(cache.clone(), history))
-            .merge(dashboard::routes(cache, journal));
+            .merge(dashboard::routes(cache, client, journal));
         let listeners =
             async { tokio::try_join!(https.serve(secure.into_make_service()), http.serve(plain.into_make_service())) };
         beside(egress, listeners).await?;

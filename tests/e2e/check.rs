@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::ensure;
-use fauxmetal::api::{Machine, Phase};
+use fauxmetal::api::{Machine, Phase, keys};
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -120,6 +120,7 @@ scenarios! {
     warnings_do_not_fail_the_check(&cluster).await;
     a_held_machine_is_stuck_and_then_forced(&cluster).await;
     a_false_report_of_a_drain_is_detected(&cluster).await;
+    a_deletion_by_hand_during_a_scale_down_is_no_wrong_victim(&cluster).await;
     a_controller_that_takes_the_wrong_machine_is_detected(&cluster).await;
 }
 
@@ -135,6 +136,7 @@ async fn warnings_do_not_fail_the_check(cluster: &TestCluster) {
     let report = check(cluster, "--settle 90s");
     assert_fired(&report, &["unfenced-node-deletion", "unmarked-victim"]);
     assert_eq!(report["passed"], true);
+    assert_eq!(check(cluster, "--strict")["passed"], false);
 }
 
 /// The running workers, each with its Node.
@@ -183,9 +185,9 @@ async fn a_false_report_of_a_drain_is_detected(cluster: &TestCluster) {
     assert!(matches!(found[..], [it] if it["objects"][2]["name"] == "undrained"), "{report:#}");
 }
 
-async fn a_controller_that_takes_the_wrong_machine_is_detected(cluster: &TestCluster) {
+async fn a_deletion_by_hand_during_a_scale_down_is_no_wrong_victim(cluster: &TestCluster) {
     let [(annotated, _), (victim, _), _] = &workers(cluster).await[..] else { panic!("there are not three workers") };
-    // The emulator leaves a set with a refused deletion as it is, so the test can stand in for its controller.
+    // With the set's own deletion refused, the one by hand wins the race.
     let rule = json!({"apiGroups": ["machine.openshift.io"], "apiVersions": ["*"], "operations": ["DELETE"], "resources": ["machines"], "resourceNames": [annotated]});
     for (kind, spec) in [
         (
@@ -206,7 +208,21 @@ async fn a_controller_that_takes_the_wrong_machine_is_detected(cluster: &TestClu
     cluster.kubectl("scale machineset worker --replicas=2");
     cluster.kubectl(&format!("delete machine {victim} --wait=false"));
     gone(&cluster.machines(), victim).await;
-    let report = check(cluster, "--settle 90s");
+    assert_eq!(findings_of(&check(cluster, "--settle 90s"), "wrong-victim"), [&Value::Null; 0]);
+}
+
+/// The test stands in for the set's controller.
+async fn a_controller_that_takes_the_wrong_machine_is_detected(cluster: &TestCluster) {
+    cluster.fauxmetal("up --disable machineset");
+    let (marked, unmarked): (Vec<_>, _) = cluster
+        .members("worker")
+        .await
+        .into_iter()
+        .partition(|it| it.annotations().contains_key(keys::DELETE_MACHINE[0]));
+    let (annotated, victim) = (&marked[0].name_any(), unmarked[0].name_any());
+    cluster.kubectl("scale machineset worker --replicas=1");
+    cluster.kubectl(&format!("delete machine {victim}"));
+    let report = check(cluster, "--settle 0");
     let found = findings_of(&report, "wrong-victim");
     assert!(matches!(found[..], [it] if it["objects"][1]["name"] == **annotated), "{report:#}");
 }

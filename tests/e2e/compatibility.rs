@@ -41,8 +41,8 @@ fn the_objects_are_as_listed(cluster: &TestCluster) {
 }
 
 fn the_commands_do_as_listed(cluster: &TestCluster) {
-    if !cluster.oc("help").contains("OpenShift Client") {
-        return skip("the table of oc's commands", "oc is missing; tests/run installs it");
+    if !cluster.has_oc_for("the table of oc's commands") {
+        return;
     }
     let surprises = table("Commands").into_iter().filter_map(|[command, works, prints]| {
         let run = cluster.run(command);

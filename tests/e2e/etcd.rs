@@ -69,7 +69,12 @@ async fn a_healthy_master_waits_for_a_fourth(cluster: &TestCluster) {
 async fn a_dead_master_goes_and_is_replaced(cluster: &TestCluster) {
     let members = record_members(cluster).await;
     cluster.fauxmetal("fault add power-loss host/master-1");
-    until_it_prints(cluster, "oc get co etcd -o jsonpath={..message}", "2 of 3 members are available, master-1 is unhealthy").await;
+    until_it_prints(
+        cluster,
+        "oc get co etcd -o jsonpath={..message}",
+        "2 of 3 members are available, master-1 is unhealthy",
+    )
+    .await;
     cluster.oc("delete machine master-1");
     add_master(cluster, "master-4", "worker-1");
     assert_eq!(sizes(cluster, &members).await, [3, 2, 3]);

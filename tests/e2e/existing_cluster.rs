@@ -41,6 +41,7 @@ scenarios! {
     pool_counts_follow_the_nodes(cluster);
     a_profile_needs_a_pool_that_selects_it(cluster);
     a_foreign_node_is_untouched(cluster).await;
+    beside_kindnet_a_stub_has_no_address_and_takes_no_pod_cidr(cluster).await;
     { let second = Replica::start(&bare, in_a_pod(&bare)).await; }
     a_successor_finishes_the_deletion(cluster, &first, &second).await;
     check_passes_and_no_request_was_forbidden(cluster, &[&first, &second]);
@@ -87,6 +88,7 @@ scenarios! {
     a_profile_needs_a_pool_that_selects_it(cluster);
     check_passes_and_no_request_was_forbidden(cluster, &[&replica]);
     a_terminated_replica_gives_up_its_lease(cluster, &replica).await;
+    a_leader_that_cannot_renew_its_lease_steps_down(&bare).await;
 }
 
 fn status_names_the_missing_rules(cluster: &TestCluster) {
@@ -189,8 +191,34 @@ async fn a_foreign_node_is_untouched(cluster: &TestCluster) {
         let is_written = metadata["managedFields"].as_array().unwrap().iter().any(|it| it["manager"] == "fauxmetal");
         assert!(!is_written && metadata["deletionTimestamp"].is_null(), "{object:#}");
     }
-    // With this annotation, `check` would report the Node as one that has outlived its Machine.
-    cluster.kubectl(&format!("annotate node real {}-", keys::NODE_MACHINE));
+    // It names a Machine that is gone, and is no leak of ours.
+    assert!(!fauxmetal_on(cluster, "check").contains("leaked-node"));
+}
+
+async fn beside_kindnet_a_stub_has_no_address_and_takes_no_pod_cidr(cluster: &TestCluster) {
+    cluster.apply(
+        "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: kindnet, namespace: kube-system},
+          spec: {selector: {matchLabels: {app: kindnet}}, template: {metadata: {labels: {app: kindnet}},
+            spec: {containers: [{name: cni, image: kindnetd, env: [{name: POD_SUBNET, value: 10.244.0.0/16}]}]}}}}",
+    );
+    let node = cluster.lone_machine("on-kind").await;
+    let facts =
+        cluster.kubectl(&format!("get node {node} -o 'jsonpath={{.status.addresses[*].type}} {{.spec.podCIDR}}'"));
+    assert_eq!(facts, "Hostname 10.244.255.0/24");
+    cluster.kubectl("delete machine on-kind");
+    cluster.kubectl("-n kube-system delete daemonset kindnet");
+}
+
+async fn a_leader_that_cannot_renew_its_lease_steps_down(bare: &BareCluster) {
+    let replica = Replica::start(bare, None).await;
+    eventually("the replica leads", async || Ok(ensure!(replica.probe("readinessProbe").await == 200))).await;
+    bare.cluster.kubectl("-n fauxmetal delete rolebinding fauxmetal");
+    eventually("the replica has stepped down", async || {
+        let is_listening = std::net::TcpStream::connect(&replica.http_address).is_ok();
+        ensure!(!is_listening && replica.process.stderr().contains("stepping down, since Lease"));
+        Ok(())
+    })
+    .await;
 }
 
 async fn a_successor_finishes_the_deletion(cluster: &TestCluster, leader: &Replica, standby: &Replica) {

@@ -1,16 +1,22 @@
 //! A hook, budget, finalizer or fault blocks a deletion, is named as the reason, and ends when released or at the deadline.
 
 use fauxmetal::api::{HostState, Phase, keys};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::{core::v1::Pod, policy::v1::PodDisruptionBudget};
 use kube::ResourceExt;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::harness::{HOLDS, Held, Hold, TestCluster, condition, eventually, gone, patch, scenarios, until};
+use crate::harness::{
+    HOLDS, Held, Hold, TestCluster, condition, eventually, gone, patch, root_cause, scenarios, until,
+};
 
 scenarios! {
     a_requested_hold_ends_with_its_release_or_at_the_deadline:
-    { let cluster = TestCluster::up("--masters 3 --workers 0 --spare-hosts 21 --deletion-deadline 1h").await; }
-    each_hold_is_named_and_ends_with_its_release(&cluster).await;
+    {
+        let cluster = TestCluster::up("--masters 3 --workers 0 --spare-hosts 21 --deletion-deadline 1h").await;
+        let all = hold_all(&cluster, "released").await;
+    }
+    a_dump_gives_the_same_cause_for_each_hold(&cluster, &all).await;
+    each_hold_ends_with_its_release_and_no_other_does(&cluster, &all).await;
     each_hold_is_forced_at_the_deadline(&cluster).await;
     a_cordoned_master_holds_the_others(&cluster).await;
     a_machine_that_is_merely_late_is_not_forced(&cluster).await;
@@ -25,12 +31,52 @@ async fn hold_all(cluster: &TestCluster, prefix: &str) -> Vec<Held> {
     all
 }
 
-async fn each_hold_is_named_and_ends_with_its_release(cluster: &TestCluster) {
-    for held in hold_all(cluster, "released").await {
-        cluster.run(&held.release(cluster).await).success();
+async fn a_dump_gives_the_same_cause_for_each_hold(cluster: &TestCluster, all: &[Held]) {
+    if !cluster.has_oc_for("dumps") {
+        return;
+    }
+    for held in all {
+        cluster.until_blocked(&held.name, held.reason).await;
+    }
+    // So that nothing moves on between the dump and the questions.
+    cluster.kill("emulator").await;
+    let dump = cluster.inspect("dump", &["co/machine-api ns/fauxmetal", "nodes,faults"]);
+    for Held { hold, name, .. } in all.iter().filter(|held| !matches!(held.hold, Hold::PodsKeepArriving)) {
+        let [live, dumped] = [name.clone(), format!("{name} --from '{}'", dump.display())].map(|it| cluster.why(&it));
+        let [live_cause, dumped_cause] =
+            [&live, &dumped].map(|it| [&root_cause(it)["code"], &root_cause(it)["objects"]]);
+        assert!(live_cause[0].is_string(), "{hold:?}: {live:#}");
+        assert_eq!((dumped_cause, &dumped["release"]), (live_cause, &live["release"]), "{hold:?}");
+    }
+    cluster.restart();
+}
+
+async fn each_hold_ends_with_its_release_and_no_other_does(cluster: &TestCluster, all: &[Held]) {
+    for (place, held) in all.iter().enumerate() {
+        let release = held.release(cluster).await;
+        let before = wanted_of_others(cluster, held).await;
+        cluster.run(&release).success();
         cluster.until_removed(&held.name, &held.host).await;
         cluster.until_free(&held.host).await;
+        assert_eq!(wanted_of_others(cluster, held).await, before, "{release}");
+        assert_eq!(cluster.machines().list(&<_>::default()).await.unwrap().items.len(), 3 + all.len() - place - 1);
     }
+}
+
+/// What users have asked of all budgets, and of the Machines and hosts other than this one's.
+async fn wanted_of_others(cluster: &TestCluster, held: &Held) -> Vec<Value> {
+    let every = <_>::default();
+    let lists = [
+        json!(cluster.machines().list(&every).await.unwrap().items),
+        json!(cluster.hosts().list(&every).await.unwrap().items),
+        json!(cluster.api::<PodDisruptionBudget>().list(&every).await.unwrap().items),
+    ];
+    let is_own = |it: &Value| match it["kind"].as_str() {
+        Some("Machine") => it["metadata"]["name"] == held.name,
+        _ => it["metadata"]["name"] == held.host,
+    };
+    let others = lists.iter().flat_map(|list| list.as_array().unwrap()).filter(|it| !is_own(it));
+    others.map(|it| json!([it["metadata"]["name"], it["metadata"]["finalizers"], it["spec"]])).collect()
 }
 
 async fn each_hold_is_forced_at_the_deadline(cluster: &TestCluster) {

@@ -229,7 +229,7 @@ async fn a_machine_goes_in_the_middle_of_its_nodes_update(cluster: &TestCluster)
     let nodes = Recorder::start(cluster.nodes()).await;
     add_argument(cluster, "worker", "leaving").await;
     let answer = until_why_says(cluster, "pool/worker", "PodDisruptionBudget default/db allows 0 disruptions").await;
-    assert!(answer.contains("kubectl -n default edit pdb db"), "{answer}");
+    assert!(answer.contains("To release it: kubectl -n default scale deployments.apps db --replicas 2"), "{answer}");
 
     cluster.kubectl(&format!("annotate machine {machine} {}=yes", keys::DELETE_MACHINE[0]));
     cluster.kubectl("scale machineset worker --replicas=2");

@@ -163,7 +163,7 @@ async fn a_local_volume_is_lost_with_its_node(cluster: &TestCluster) {
     scale_away(cluster, &node, 1).await;
     pod(cluster, "tied", "local", &node);
     until_it_prints(cluster, &format!("{WHY}/tied"), &format!("was on Node {node}, which is gone")).await;
-    let report: Value = cluster.run("fauxmetal check -o json").json();
+    let report: Value = cluster.run("fauxmetal check --allow stranded-volume -o json").json();
     assert_eq!([&report["findings"][0]["rule"], &report["findings"][1]], [&json!("stranded-volume"), &Value::Null]);
 
     cluster.scale("worker", 5).await;

@@ -1,21 +1,31 @@
 //! `why` answers from API objects alone.
 
-use std::path::Path;
+use std::{fs, path::Path};
 
 use fauxmetal::api::keys;
 use serde_json::{Value, json};
 
-use crate::harness::{TestCluster, machine_set, patch, scenarios, until, upstream_crds};
+use crate::harness::{TestCluster, machine_set, patch, root_cause, scenarios, until, until_it_prints, upstream_crds};
+use crate::reaching::{
+    a_busy_server_is_asked_again_and_lists_are_paged, a_kubeconfigs_own_proxy_is_used,
+    a_proxy_in_the_environment_is_not_used_for_loopback, an_oidc_token_is_sent,
+};
 
 scenarios! {
     why_names_what_is_waited_for:
     { let cluster = TestCluster::up("--workers 1 --spare-hosts 3").await; }
+    a_proxy_in_the_environment_is_not_used_for_loopback(&cluster);
+    a_kubeconfigs_own_proxy_is_used(&cluster);
+    an_oidc_token_is_sent(&cluster);
+    a_busy_server_is_asked_again_and_lists_are_paged(&cluster);
     a_machine_host_or_node_that_is_not_up_is_explained(&cluster).await;
     the_suggested_host_is_one_that_the_machine_takes(&cluster).await;
     { let stuck = StuckMachines::create(&cluster).await; }
     a_stuck_machine_is_explained_without_the_emulator(&cluster, &stuck);
     { let Some(folder) = upstream_crds() else { return }; }
     a_real_clusters_stuck_machine_is_explained(&cluster, &stuck, &folder).await;
+    a_user_who_may_only_read_can_ask(&cluster);
+    a_machine_that_upstream_passes_over_is_explained(&cluster).await;
 }
 
 #[track_caller]
@@ -51,7 +61,7 @@ async fn a_machine_host_or_node_that_is_not_up_is_explained(cluster: &TestCluste
     let fault = cluster.fauxmetal("fault add never-joins host/worker-3");
     cluster.kubectl("label bmh worker-3 rack=z");
     cluster.kubectl(&format!("wait machine {machine} --for=jsonpath={{.status.phase}}=Provisioned --timeout=90s"));
-    let release = format!("To release it: kubectl delete fault {fault}");
+    let release = format!("To release it: kubectl delete faults.fauxmetal.test {fault}");
     assert_says(cluster, &format!("machines/{machine}"), &["its Node has not registered", "never-joins", &release]);
     cluster.kubectl("delete machineset picky --cascade=foreground");
     cluster.fauxmetal("fault clear --all");
@@ -133,4 +143,44 @@ async fn a_real_clusters_stuck_machine_is_explained(cluster: &TestCluster, stuck
     cluster.kubectl(&format!("annotate machines,bmh --all {}- {}-", keys::INSTANCE, keys::CLAIMED_BY));
     cluster.kubectl(&format!("label nodes --all {}-", keys::BACKEND));
     stuck.assert_explained(cluster, "nothing will force it");
+}
+
+/// For Faults, which this cluster no longer has, such a user is told 403 and not 404.
+fn a_user_who_may_only_read_can_ask(cluster: &TestCluster) {
+    let kinds = "machines,machinesets,baremetalhosts,nodes,pods,poddisruptionbudgets";
+    cluster.kubectl(&format!("create clusterrole reader --verb get,list --resource {kinds}"));
+    cluster.kubectl("create serviceaccount reader");
+    cluster
+        .kubectl("create clusterrolebinding reader --clusterrole reader --serviceaccount openshift-machine-api:reader");
+    let mut kubeconfig: Value = serde_json::from_slice(&fs::read(cluster.file("kubeconfig")).unwrap()).unwrap();
+    kubeconfig["users"][0]["user"] = json!({"token": cluster.kubectl("create token reader").trim()});
+    fs::write(cluster.file("reader"), kubeconfig.to_string()).unwrap();
+    let as_reader = format!("--kubeconfig '{}'", cluster.file("reader").display());
+
+    for machine in ["budget", "hook", "host"] {
+        let [read, known] = [format!("{machine} {as_reader}"), machine.to_owned()].map(|it| cluster.why(&it));
+        assert_eq!(root_cause(&read)["message"], root_cause(&known)["message"]);
+    }
+    assert_says(cluster, &as_reader, &["Cause: ", "holds    Machine budget"]);
+    let check = cluster.run(&format!("fauxmetal check --settle 0 {as_reader}"));
+    assert!(check.code == Some(1) && check.stdout.contains("allows 0 disruptions"), "{check:?}");
+}
+
+async fn a_machine_that_upstream_passes_over_is_explained(cluster: &TestCluster) {
+    let machines = cluster.machines();
+    cluster.kubectl(&format!("label machine host {}-", keys::CLUSTER));
+    let answer = cluster.until_caused_by("host", "MachineNotReconciled").await;
+    cluster.run(answer["release"].as_str().unwrap()).success();
+    assert_eq!(root_cause(&cluster.why("host"))["code"], "HostPaused");
+
+    patch(&machines, "hook", json!({"spec": {"providerSpec": {"value": null}}})).await;
+    assert_says(cluster, "hook", &["passes it over, since it has no providerSpec", "later    preTerminate hook"]);
+
+    // Upstream has the field only behind a feature gate.
+    let field = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/authoritativeAPI";
+    let add = json!([{"op": "add", "path": field, "value": {"type": "string"}}]);
+    cluster.kubectl(&format!("patch crd machines.machine.openshift.io --type json -p '{add}'"));
+    let migrate = r#"kubectl patch machine budget --subresource status --type merge -o yaml -p '{"status":{"authoritativeAPI":"ClusterAPI"}}'"#;
+    until_it_prints(cluster, migrate, "authoritativeAPI: ClusterAPI").await;
+    assert_says(cluster, "budget", &["its authoritativeAPI is ClusterAPI"]);
 }

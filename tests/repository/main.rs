@@ -22,7 +22,7 @@ const LAYERS: &[&[&str]] = &[
     &["api"],
     &["engine"],
     &["links", "volumes"],
-    &["drain", "hardware", "hypervisor", "runtime"],
+    &["drain", "dump", "hardware", "hypervisor", "runtime"],
     &["machine", "host", "node", "machine_config", "autoscaler", "etcd", "security", "service_ca", "storage"],
     &["provider"],
     &["controllers"],

@@ -115,6 +115,15 @@ pub enum Code {
     // A member of etcd.
     EtcdMemberNeeded,
     EtcdUnhealthy,
+
+    // Causes that only `why` follows up.
+    PodUnhealthy,
+    BudgetTooTight,
+    NodeNotReady,
+    MachineNotReconciled,
+    InstanceNotRemoved,
+    DrainUnfinished,
+    NotKnown,
 }
 
 impl Code {

@@ -27,12 +27,14 @@ impl Explain for Infallible {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reason {
     pub code: Code,
-    /// For people, with the cause included. Code decides by the other fields, never by this one.
+    /// For people. Code decides by the other fields, never by this one.
     pub message: String,
     /// The objects that the message names.
     pub objects: Vec<ObjectId>,
     pub since: Option<Timestamp>,
     pub cause: Option<Box<Reason>>,
+    /// Whether the message tells the cause too. If not, the cause gets a line of its own.
+    pub tells_cause: bool,
     /// What a user could do about it, the best first. Empty if the wait ends by itself.
     pub remedies: Vec<Remedy>,
 }
@@ -44,6 +46,28 @@ pub enum Remedy {
     Delete(ObjectId),
     /// Deletes a pod without waiting for its kubelet.
     ForceDelete(ObjectId),
+    /// Takes one entry out of a list, provided that it is still in this place.
+    RemoveEntry {
+        object: ObjectId,
+        /// A JSON pointer.
+        path: String,
+        entry: serde_json::Value,
+    },
+    Scale {
+        workload: ObjectId,
+        replicas: i32,
+    },
+    /// Gathers these resources into a folder, for another look.
+    Inspect {
+        namespace: Option<&'static str>,
+        resource: String,
+    },
+    /// Ends a wait by defeating what it protects.
+    Override {
+        remedy: Box<Self>,
+        /// Follows "which risks".
+        risk: &'static str,
+    },
     /// Applies a JSON merge patch.
     Patch(ObjectId, serde_json::Value),
     Label {
@@ -86,7 +110,15 @@ pub enum Remedy {
 
 impl Reason {
     pub fn new(code: Code, message: impl ToString) -> Self {
-        Self { code, message: message.to_string(), objects: Vec::new(), since: None, cause: None, remedies: Vec::new() }
+        Self {
+            code,
+            message: message.to_string(),
+            objects: Vec::new(),
+            since: None,
+            cause: None,
+            tells_cause: false,
+            remedies: Vec::new(),
+        }
     }
 
     #[must_use]
@@ -100,9 +132,20 @@ impl Reason {
         Self { since: since.into(), ..self }
     }
 
+    /// For a cause that the message tells.
     #[must_use]
     pub fn caused_by(self, cause: Self) -> Self {
-        Self { since: self.since.or(cause.since), cause: Some(Box::new(cause)), ..self }
+        Self { since: self.since.or(cause.since), cause: Some(Box::new(cause)), tells_cause: true, ..self }
+    }
+
+    /// Goes on from the end of the chain to a cause that no message in it tells.
+    #[must_use]
+    pub fn rooted_in(mut self, root: impl Into<Option<Self>>) -> Self {
+        self.cause = match self.cause {
+            Some(cause) => Some(Box::new(cause.rooted_in(root))),
+            None => root.into().map(Box::new),
+        };
+        self
     }
 
     #[must_use]
@@ -129,7 +172,13 @@ impl Reason {
 }
 
 impl Remedy {
-    pub fn remove_finalizers(object: ObjectId) -> Self {
-        Self::Patch(object, serde_json::json!({"metadata": {"finalizers": null}}))
+    #[must_use]
+    pub fn risking(self, risk: &'static str) -> Self {
+        Self::Override { remedy: Box::new(self), risk }
+    }
+
+    /// None for a safe remedy.
+    pub fn risk(&self) -> Option<&'static str> {
+        if let Self::Override { risk, .. } = self { Some(risk) } else { None }
     }
 }

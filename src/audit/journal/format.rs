@@ -41,6 +41,10 @@ pub enum Entry {
         #[serde(default, skip_serializing_if = "Not::not")]
         resumed: bool,
     },
+    /// A Machine was deleted by someone else, while the emulator was the one to scale the sets.
+    ForeignDeletion {
+        uid: String,
+    },
     MachineSet(Observation<MachineSet>),
     Machine(Observation<Machine>),
     BareMetalHost(Observation<Host>),

@@ -121,13 +121,16 @@ fn a_newer_or_damaged_journal_is_refused_and_left_as_it_is() {
 fn a_journal_of_version_1_is_read() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/journal-v1.jsonl");
     let history = read(&path).unwrap().unwrap();
-    let findings = rules::judge(&Evidence {
-        unattended: &Default::default(),
-        history: &history,
-        present: &History::default(),
-        pools: &Default::default(),
-        vms: &[],
-    });
+    let findings = rules::judge(
+        &Evidence {
+            unattended: &Default::default(),
+            history: &history,
+            present: &History::default(),
+            pools: &Default::default(),
+            vms: &[],
+        },
+        &rules::Terms { is_strict: false, has_journal: true, unknown: Vec::new() },
+    );
     let fired: Vec<_> = findings.iter().map(|finding| finding.rule).collect();
     assert_eq!(fired, [RuleName::ForcedDeletion]);
 

@@ -1,13 +1,14 @@
 //! Turns what the watches report into the journal's lines.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     path::Path,
 };
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use jiff::Timestamp;
+use kube::Resource;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -17,9 +18,9 @@ use super::{
     read::is_readable,
 };
 use crate::{
-    api::meta::whole_milliseconds,
+    api::meta::{Meta, whole_milliseconds},
     audit::digest::{Attachment, Claim, Digest, Etcd, Fault, Host, Machine, MachineSet, Node, Pod},
-    engine::{Change, Kind},
+    engine::{Action, Change, Effect, Kind, RawObject},
 };
 
 /// How many bytes a file may grow by before it is rotated. The lines that it carries over do not count.
@@ -38,6 +39,8 @@ pub struct Journal {
     objects: BTreeMap<&'static str, HashMap<String, JsonRecord>>,
     /// Whether the line that says that this emulator has started is in the file.
     has_started: bool,
+    /// The UIDs of the Machines whose deletion is accounted for. None if the emulator does not scale the sets.
+    deletions: Option<HashSet<String>>,
 }
 
 impl Journal {
@@ -50,7 +53,8 @@ impl Journal {
         // A later release's journal must be left as it is.
         is_readable(path)?;
         let file = JournalFile::open(path)?;
-        let mut journal = Self { file, limit, rotate_at: limit, objects: BTreeMap::new(), has_started: false };
+        let mut journal =
+            Self { file, limit, rotate_at: limit, objects: BTreeMap::new(), has_started: false, deletions: None };
         journal.start_recording();
         Ok(journal)
     }
@@ -59,7 +63,10 @@ impl Journal {
     pub fn observe(&mut self, kind: &Kind, change: &Change) {
         match &*kind.name {
             MachineSet::KIND => self.record::<MachineSet>(change),
-            Machine::KIND => self.record::<Machine>(change),
+            Machine::KIND => {
+                self.attribute(change);
+                self.record::<Machine>(change);
+            }
             Host::KIND => self.record::<Host>(change),
             Node::KIND => self.record::<Node>(change),
             Pod::KIND => self.record::<Pod>(change),
@@ -68,6 +75,40 @@ impl Journal {
             Attachment::KIND => self.record::<Attachment>(change),
             Etcd::KIND => self.record::<Etcd>(change),
             _ => {}
+        }
+    }
+
+    /// Has the journal tell the emulator's deletions of Machines from others'. It must then be shown every request.
+    pub fn attribute_deletions(&mut self) {
+        self.deletions = Some(HashSet::new());
+    }
+
+    /// For [`Driver::observe_requests`](crate::engine::Driver::observe_requests).
+    pub fn observe_request(&mut self, Effect { target, action, .. }: &Effect) {
+        if let (Machine::KIND, Action::Delete { uid, .. }, Some(deletions)) =
+            (&*target.kind.name, action, &mut self.deletions)
+        {
+            deletions.insert(uid.clone());
+        }
+    }
+
+    fn attribute(&mut self, change: &Change) {
+        let Some(deletions) = &mut self.deletions else { return };
+        let is_deleting = |machine: &&RawObject| machine.meta().deletion_grace_period_seconds.is_some();
+        let foreign = match change {
+            Change::Listed(machines) => {
+                return deletions.extend(machines.iter().filter(is_deleting).map(|it| it.id().to_owned()));
+            }
+            Change::Applied(machine) => {
+                Some(machine).filter(is_deleting).filter(|it| deletions.insert(it.id().to_owned()))
+            }
+            Change::Deleted(machine) => Some(machine).filter(|it| !deletions.remove(it.id())),
+        };
+        if let Some(machine) = foreign.filter(|_| !self.file.is_interrupted()) {
+            self.append(&json_line(&Line {
+                at: now(),
+                entry: Entry::ForeignDeletion { uid: machine.id().to_owned() },
+            }));
         }
     }
 

@@ -29,12 +29,13 @@ pub enum RuleName {
     DoubleWriter,
     LeakedAttachment,
     QuorumLost,
+    Unsettled,
     UnmarkedVictim,
     UnfencedNodeDeletion,
     StrandedVolume,
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Error,

@@ -17,7 +17,11 @@ pub fn judge(Evidence { history, present, .. }: &Evidence) -> Vec<Finding> {
     let tenants = history.machines.iter().filter_map(|life| Some((life.last().digest.instance.as_ref()?, &life.key)));
     let tenants: HashMap<_, _> = tenants.filter(|(instance, _)| !installed.contains(instance)).collect();
 
-    let leaks = present.nodes.surviving().filter(|(_, node)| !is_held_on_request(node)).filter_map(|(life, node)| {
+    // The emulator deletes no Node that it did not make. On a real cluster it has made none.
+    let is_emulated = history.since.is_some() || present.nodes.surviving().any(|(_, node)| node.instance.is_some());
+    let is_due = |node: &Node| !is_held_on_request(node) && (node.instance.is_some() || !is_emulated);
+
+    let leaks = present.nodes.surviving().filter(|(_, node)| is_due(node)).filter_map(|(life, node)| {
         // A Node that registered late was never annotated, but its instance tells whose it was.
         let by_instance = || tenants.get(node.instance.as_ref()?).copied().cloned();
         let machine = node.machine.as_deref().map(ObjectKey::parse).or_else(by_instance)?;

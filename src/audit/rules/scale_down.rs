@@ -1,7 +1,7 @@
 //! Finds the unannotated Machines that scale-downs took, for the rules about victims.
 //!
-//! The API server does not record who deleted an object. A deletion counts as the set's if it came
-//! while the set had too many Machines because its replicas had been lowered.
+//! The API server does not record who deleted an object. A deletion counts as the set's if it came while the set had too
+//! many Machines because its replicas had been lowered, unless the journal knows that it was someone else's.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -32,7 +32,7 @@ pub fn unannotated_victims(history: &History) -> Vec<Victim<'_>> {
         let candidates = [Some(set.uid.as_str()), None].into_iter().filter_map(|owner| by_owner.get(&owner));
         replay(set, candidates.flatten().copied().unique_by(|life| &life.uid))
     });
-    victims.collect()
+    victims.filter(|victim| !history.foreign_deletions.contains(&victim.machine.uid)).collect()
 }
 
 enum Change<'a> {

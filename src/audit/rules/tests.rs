@@ -138,16 +138,17 @@ fn judged<'a>(lines: impl Iterator<Item = &'a Entry>) -> Vec<RuleName> {
     let (mut history, mut present) = (History::since(Timestamp::UNIX_EPOCH), History::default());
     lines.for_each(|line| history.apply(Timestamp::UNIX_EPOCH, line.clone()));
     history.carried().into_iter().for_each(|entry| present.apply(Timestamp::UNIX_EPOCH, entry));
-    judge(&Evidence {
+    let evidence = Evidence {
         history: &history,
         present: &present,
         pools: &Default::default(),
         unattended: &Default::default(),
         vms: &[],
-    })
-    .iter()
-    .map(|finding| finding.rule)
-    .collect()
+    };
+    judge(&evidence, &Terms { is_strict: false, has_journal: true, unknown: Vec::new() })
+        .iter()
+        .map(|finding| finding.rule)
+        .collect()
 }
 
 /// The rest of the deletion of Machine `a`, from the drain's end.
@@ -320,4 +321,10 @@ fn a_volume_has_two_writers_only_if_nothing_has_stopped_the_first() {
         .assert(DoubleWriter, false);
     moved(true, "Unknown", |story| story.put("a", Node { ready: Some("True".into()), ..node("a") }))
         .assert(DoubleWriter, false);
+}
+
+#[test]
+fn a_foreign_node_that_names_a_lost_machine_is_no_leak() {
+    Story::new().put("other", Node { instance: None, ..node("gone") }).assert(LeakedNode, false);
+    Story::new().put("other", node("gone")).assert(LeakedNode, true);
 }

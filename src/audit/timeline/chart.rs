@@ -1,4 +1,4 @@
-//! The timeline as it is drawn: one lane for each Machine, with what happened to its host and its Node.
+//! The timeline as it is drawn: one lane for each Machine, with its episodes and what happened to its host and its Node.
 
 use std::collections::HashMap;
 
@@ -6,9 +6,12 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Event, Focus, NotInJournal, Timeline};
+use super::{
+    Event, Focus, NotInJournal, Span, Timeline,
+    episodes::{Episode, Story, Tone},
+};
 use crate::{
-    api::{Phase, meta::ObjectKey},
+    api::Phase,
     audit::{
         digest::{Attachment, Claim, Digest, Etcd, Fault, Host, Machine, MachineSet, Node, Pod},
         history::{History, Life},
@@ -26,42 +29,17 @@ pub struct Chart {
     lanes: Vec<Lane>,
 }
 
-/// How a state is coloured. What most needs a look sorts first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Tone {
-    Failed,
-    Held,
-    Leaving,
-    Busy,
-    Fine,
-    Idle,
-}
-
 #[derive(Serialize)]
 struct Lane {
     uid: String,
     name: String,
     host: Option<String>,
-    /// Each lasts until the next begins. Never empty.
-    stretches: Vec<Stretch>,
-    gone: Option<Timestamp>,
-    remarks: Vec<Remark>,
-}
-
-#[derive(Serialize)]
-struct Stretch {
-    from: Timestamp,
-    #[serde(flatten)]
-    appearance: Appearance,
-}
-
-#[derive(PartialEq, Serialize)]
-struct Appearance {
+    /// Its phase, or `gone`.
     state: String,
+    /// That of the worst step that still lasts.
     tone: Tone,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    note: Option<String>,
+    episodes: Vec<Episode>,
+    remarks: Vec<Remark>,
 }
 
 #[derive(Serialize)]
@@ -69,6 +47,9 @@ struct Remark {
     at: Timestamp,
     object: String,
     message: String,
+    /// The state that this has ended, and how long that had lasted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ended: Option<Span>,
 }
 
 impl Chart {
@@ -88,46 +69,32 @@ impl Chart {
                 None => {}
             }
         }
-        let lanes = history.machines.iter().filter_map(|life| Some(Lane::of(life, remarks.remove(&life.uid)?)));
+        let lanes =
+            history.machines.iter().filter_map(|life| Some(Lane::of(&tenants.story(life), remarks.remove(&life.uid)?)));
         Ok(Self { truncated_at: since.filter(|_| truncated), cluster, lanes: lanes.collect() })
     }
 }
 
 impl Lane {
-    fn of(life: &Life<Machine>, remarks: Vec<Remark>) -> Self {
-        let stretches =
-            life.states.iter().map(|state| Stretch { from: state.seen.at, appearance: Appearance::of(&state.digest) });
-        let host = life.states.iter().rev().find_map(|state| state.digest.host.as_deref());
-        Self {
-            uid: life.uid.clone(),
-            name: life.key.name.clone(),
-            host: host.map(|host| ObjectKey::parse(host).name),
-            stretches: stretches.dedup_by(|a, b| a.appearance == b.appearance).collect(),
-            gone: life.last().is_gone.then(|| life.last().seen.at),
-            remarks,
-        }
-    }
-}
-
-impl Appearance {
-    fn of(machine: &Machine) -> Self {
-        let phase = machine.deleted_at.map(|_| Phase::Deleting).or(machine.phase);
-        let (tone, note) = match phase {
-            Some(Phase::Deleting) if machine.forced.is_some() => (Tone::Failed, &machine.forced),
-            Some(Phase::Deleting) if machine.blocked.is_some() => (Tone::Held, &machine.blocked),
-            Some(Phase::Deleting) => (Tone::Leaving, &None),
-            Some(Phase::Failed) => (Tone::Failed, &machine.error),
-            _ if machine.error.is_some() => (Tone::Held, &machine.error),
-            Some(Phase::Running) => (Tone::Fine, &None),
-            _ => (Tone::Busy, &None),
+    fn of(story @ Story { machine, host, .. }: &Story, remarks: Vec<Remark>) -> Self {
+        let (last, episodes) = (machine.last(), story.episodes());
+        let lasting = episodes.iter().flat_map(|episode| &episode.steps).filter(|step| step.until.is_none());
+        let phase = last.digest.deleted_at.map(|_| Phase::Deleting).or(last.digest.phase);
+        let (state, tone) = match phase {
+            _ if last.is_gone => ("gone".to_owned(), Tone::Idle),
+            phase => (
+                phase.map_or("New".to_owned(), |it| it.to_string()),
+                lasting.map(|step| step.tone).min().unwrap_or(Tone::Fine),
+            ),
         };
-        Self { state: phase.map_or("New".to_owned(), |phase| phase.to_string()), tone, note: note.clone() }
+        let host = host.map(|host| host.key.name.clone());
+        Self { uid: machine.uid.clone(), name: machine.key.name.clone(), host, state, tone, episodes, remarks }
     }
 }
 
 impl From<Event> for Remark {
     fn from(event: Event) -> Self {
-        Self { at: event.at, object: event.object_name(), message: event.message }
+        Self { at: event.at, object: event.object_name(), message: event.message, ended: event.ended }
     }
 }
 
@@ -137,6 +104,8 @@ struct Tenants<'a> {
     by_key: HashMap<String, Vec<&'a Life<Machine>>>,
     by_instance: HashMap<&'a str, &'a Life<Machine>>,
     nodes: HashMap<&'a str, Vec<&'a Life<Node>>>,
+    nodes_by_instance: HashMap<Option<&'a String>, Vec<&'a Life<Node>>>,
+    hosts: HashMap<String, Vec<&'a Life<Host>>>,
 }
 
 impl<'a> Tenants<'a> {
@@ -147,7 +116,21 @@ impl<'a> Tenants<'a> {
             by_key: machines().into_group_map_by(|life| life.key.to_string()),
             by_instance: machines().filter_map(|life| Some((life.last().digest.instance.as_deref()?, life))).collect(),
             nodes: history.nodes.iter().into_group_map_by(|life| life.key.name.as_str()),
+            nodes_by_instance: history.nodes.iter().into_group_map_by(|life| life.last().digest.instance.as_ref()),
+            hosts: history.hosts.iter().into_group_map_by(|life| life.key.to_string()),
         }
+    }
+
+    fn story(&'a self, machine: &'a Life<Machine>) -> Story<'a> {
+        let (key, instance) = (Some(machine.key.to_string()), machine.last().digest.instance.as_ref());
+        let namesakes = machine.states.iter().rev().find_map(|state| self.hosts.get(state.digest.host.as_ref()?));
+        let host = namesakes
+            .into_iter()
+            .flatten()
+            .copied()
+            .rfind(|host| host.states.iter().any(|it| it.digest.consumer == key));
+        let nodes = instance.and(self.nodes_by_instance.get(&instance)).map_or(&[][..], Vec::as_slice);
+        Story { machine, host, nodes, faults: &self.history.faults }
     }
 
     fn behind(&self, event: &Event) -> Option<&'a Life<Machine>> {

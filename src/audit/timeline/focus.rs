@@ -1,11 +1,14 @@
 //! Which objects a timeline is about.
 
-use std::{collections::HashMap, fmt, ops::RangeInclusive};
+use std::{collections::HashMap, fmt, ops::RangeInclusive, str::FromStr};
 
 use itertools::Itertools;
 
 use crate::{
-    api::{FaultTarget, TargetKind, reference::Reference},
+    api::{
+        FaultTarget, TargetKind,
+        reference::{Kinds, Reference},
+    },
     audit::{
         digest::{Digest, Host, Machine},
         history::{History, Life, Lives},
@@ -13,7 +16,32 @@ use crate::{
 };
 
 /// A name, with or without a kind. Without, it stands for every object that has it.
-pub type Focus = Reference<TargetKind>;
+pub type Focus = Reference<FocusKind>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FocusKind {
+    Target(TargetKind),
+    Pool,
+}
+
+impl FromStr for FocusKind {
+    type Err = strum::ParseError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.strip_suffix('s').unwrap_or(text) {
+            "pool" | "mcp" | "machineconfigpool" => Ok(Self::Pool),
+            _ => text.parse().map(Self::Target),
+        }
+    }
+}
+
+impl Kinds for FocusKind {
+    const CHOICES: &str = "machine, machineset, host, node, pool or pvc";
+
+    fn needs_namespace(&self) -> bool {
+        *self == Self::Target(TargetKind::Claim)
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("the journal has nothing about {0}")]
@@ -22,7 +50,8 @@ pub struct NotInJournal(Focus);
 impl fmt::Display for Focus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
-            Some(kind) => FaultTarget::new(kind, &self.name).fmt(f),
+            Some(FocusKind::Target(kind)) => FaultTarget::new(kind, &self.name).fmt(f),
+            Some(FocusKind::Pool) => write!(f, "pool/{}", self.name),
             None => f.write_str(&self.name),
         }
     }
@@ -71,6 +100,16 @@ impl Focus {
         }
         objects.extend(self.pick(TargetKind::Host, &history.hosts).map(|host| (&host.uid, ALWAYS)));
         objects.extend(self.pick(TargetKind::Node, &history.nodes).map(|node| (&node.uid, ALWAYS)));
+        if self.kind == Some(FocusKind::Pool) {
+            let is_its = |config: &String| {
+                config.rsplit_once('-').is_some_and(|(stem, _)| stem == format!("rendered-{}", self.name))
+            };
+            let nodes = history
+                .nodes
+                .iter()
+                .filter(|node| node.states.iter().any(|it| it.digest.config.as_ref().is_some_and(is_its)));
+            objects.extend(nodes.map(|node| (&node.uid, ALWAYS)));
+        }
         for claim in history.claims.iter().filter(|claim| claim.key.to_string() == self.name) {
             let volume = claim.last().digest.volume.as_ref();
             let attachments = history.attachments.iter().filter(|it| Some(&it.last().digest.volume) == volume);
@@ -92,7 +131,7 @@ impl Focus {
     }
 
     fn admits(&self, kind: TargetKind) -> bool {
-        self.kind.is_none_or(|wanted| wanted == kind)
+        self.kind.is_none_or(|wanted| wanted == FocusKind::Target(kind))
     }
 
     fn pick<'a, D: Digest>(&self, kind: TargetKind, lives: &'a Lives<D>) -> impl Iterator<Item = &'a Life<D>> {

@@ -1,6 +1,7 @@
 //! What happened, in order, with durations.
 
 mod chart;
+mod episodes;
 mod focus;
 pub mod html;
 mod narration;
@@ -12,7 +13,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 pub use self::{
-    chart::{Chart, Tone},
+    chart::Chart,
+    episodes::Tone,
     focus::{Focus, NotInJournal},
 };
 use self::{focus::Scope, narration::Narrated};

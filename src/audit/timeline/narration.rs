@@ -131,6 +131,12 @@ impl Narrated for Node {
         let held = format!("deletion requested, held by finalizer {}", self.finalizers.join(", "));
         vec![
             label(old, self),
+            flag(
+                old.updating,
+                self.updating,
+                &format!("updating to {}", self.config.as_deref().unwrap_or_default()),
+                "updated",
+            ),
             flag(old.cordoned, self.cordoned, "cordoned", "uncordoned"),
             flag(old.deleting, self.deleting, &held, ""),
         ]

@@ -17,7 +17,7 @@ use super::serving::service_name;
 use crate::{
     api::{duration, meta::Meta},
     cluster::progress,
-    engine::{Snapshot, Watch},
+    engine::{Snapshot, Source, Watch},
     explain,
 };
 
@@ -67,7 +67,7 @@ async fn is_reachable(client: &Client, namespace: &str, service: &str) -> Result
 }
 
 async fn waits(client: &Client, deployment: &Deployment) -> Result<String> {
-    let snapshot = Snapshot::take(client, &[Watch::of::<Pod>()]).await?;
+    let snapshot = Snapshot::take(&Source::Cluster(client.clone()), &[Watch::of::<Pod>()]).await?;
     let waits = explain::deployment_waits(&snapshot.view(Timestamp::now()), deployment);
     let lines = waits.iter().map(|reason| format!("\n  {}", reason.message)).join("");
     Ok(if lines.is_empty() { " its pods are being replaced".to_owned() } else { lines })

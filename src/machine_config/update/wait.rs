@@ -42,7 +42,10 @@ impl Explain for Wait {
         match self {
             Self::Leaving | Self::NotReady => reason(Code::NodeUnavailable),
             Self::MissingConfig { name, skip_to } => {
-                let skip = |value| Remedy::Annotate { object: node.clone(), key: keys::CURRENT_CONFIG, value };
+                let skip = |value| {
+                    Remedy::Annotate { object: node.clone(), key: keys::CURRENT_CONFIG, value }
+                        .risking("changes of the missing config staying on the Node")
+                };
                 reason(Code::ConfigMissing).naming([config(name)]).with_remedy(skip_to.clone().map(skip))
             }
             Self::Unreconcilable { old, new, .. } => reason(Code::ConfigUnreconcilable).naming([old, new].map(config)),

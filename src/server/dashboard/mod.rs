@@ -1,4 +1,4 @@
-//! The dashboard: a page that polls two JSON documents. It only reads, and does nothing between requests.
+//! The dashboard: a page that polls three JSON documents. It only reads, and does nothing between requests.
 
 mod guard;
 mod overview;
@@ -10,6 +10,7 @@ use std::{
     hash::{BuildHasher, RandomState},
     path::PathBuf,
     sync::Arc,
+    time::Duration,
 };
 
 use axum::{
@@ -23,15 +24,20 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
+use kube::Client;
 use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use self::{overview::Overview, snapshot::Snapshot, throttle::Throttle};
 use crate::{
+    api::DEFAULT_CLUSTER_NAME,
     audit::{
         journal,
         timeline::{Chart, html},
     },
     engine::Handle,
+    explain::Addressing,
 };
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
@@ -45,6 +51,9 @@ const ASSETS: [(&str, &str, &str); 6] = [
     ("/dashboard/timeline.css", STYLE, html::STYLE),
 ];
 
+/// Less than the page waits for the emulator.
+const API_PATIENCE: Duration = Duration::from_secs(3);
+
 /// The page shows the text as it is.
 type Failure = (StatusCode, String);
 
@@ -54,23 +63,33 @@ struct Dashboard {
     journal: Option<PathBuf>,
     journal_throttle: Throttle,
     etags: RandomState,
+    client: Client,
 }
 
-pub fn routes(cache: Handle, journal: Option<PathBuf>) -> Router {
+pub fn routes(cache: Handle, client: Client, journal: Option<PathBuf>) -> Router {
     let dashboard = Dashboard {
         cache,
         cache_throttle: Throttle::new(),
         journal,
         journal_throttle: Throttle::new(),
         etags: RandomState::new(),
+        client,
     };
-    let documents =
-        Router::new().route("/dashboard/overview.json", get(overview)).route("/dashboard/timeline.json", get(timeline));
+    let documents = Router::new()
+        .route("/dashboard/overview.json", get(overview))
+        .route("/dashboard/timeline.json", get(timeline))
+        .route("/dashboard/health.json", get(health));
     ASSETS
         .into_iter()
         .fold(documents, |routes, (path, type_, body)| routes.route(path, get(([(CONTENT_TYPE, type_)], body))))
         .route_layer(middleware::from_fn(guard::guard))
         .with_state(Arc::new(dashboard))
+}
+
+/// The cache goes on answering when the API server is gone.
+async fn health(State(dashboard): State<Arc<Dashboard>>) -> Json<Value> {
+    let answered = timeout(API_PATIENCE, dashboard.client.apiserver_version()).await;
+    Json(json!({"apiServer": matches!(answered, Ok(Ok(_)))}))
 }
 
 #[derive(Deserialize)]
@@ -87,8 +106,13 @@ async fn overview(
     let (cache, stopping) = (&dashboard.cache, || (StatusCode::SERVICE_UNAVAILABLE, "it is stopping".to_owned()));
     let turn = dashboard.cache_throttle.turn().await;
     let (turn, snapshot) = cache.read(|view| turn.spend(|| Snapshot::take(view))).await.ok_or_else(stopping)?;
+    // Only a cluster from `up` has a journal, and a name that commands know it by.
+    let name = snapshot.cluster.clone().filter(|name| dashboard.journal.is_some() && name != DEFAULT_CLUSTER_NAME);
+    let addressing =
+        Addressing { flags: name.into_iter().flat_map(|name| ["--name".to_owned(), name]).collect(), kubeconfig: None };
     let unexplained = Overview::unexplained(snapshot, &filter);
-    let (_, overview) = cache.read(|view| turn.spend(|| unexplained.explained(view))).await.ok_or_else(stopping)?;
+    let (_, overview) =
+        cache.read(move |view| turn.spend(|| unexplained.explained(view, &addressing))).await.ok_or_else(stopping)?;
     Ok(Json(overview))
 }
 

@@ -12,7 +12,7 @@ use super::snapshot::{ActiveFault, Listing, Row, Snapshot};
 use crate::{
     audit::timeline::Tone,
     engine::View,
-    explain::{self, Answer, Subject, SubjectKind},
+    explain::{self, Addressing, Answer, Subject, SubjectKind},
 };
 
 const MOST_ROWS: usize = 20;
@@ -87,8 +87,16 @@ impl Overview {
     pub fn unexplained(Snapshot { cluster, mut kinds, faults }: Snapshot, filter: &str) -> Unexplained {
         let filter = Filter(filter.split_whitespace().map(str::to_lowercase).collect());
         let counts = kinds.iter().map(|listing| count(&listing.rows)).collect_vec();
-        for (Listing { rows, .. }, counts) in kinds.iter_mut().zip(&counts) {
-            rows.retain(|row| filter.admits([&row.name, &row.state, &row.note].into_iter().chain(&row.cells)));
+        for (Listing { rows, kind, .. }, counts) in kinds.iter_mut().zip(&counts) {
+            let prefix = match kind {
+                Some(SubjectKind::Host) => "host".to_owned(),
+                Some(SubjectKind::Pool) => "pool".to_owned(),
+                Some(SubjectKind::Claim) => "pvc".to_owned(),
+                other => other.iter().join(""),
+            };
+            rows.retain(|row| {
+                filter.admits([&format!("{prefix}/{}", row.name), &row.state, &row.note].into_iter().chain(&row.cells))
+            });
             rows.sort_by(|a, b| urgency(a, counts).cmp(&urgency(b, counts)));
         }
         let candidates = candidates(&kinds);
@@ -109,11 +117,19 @@ impl Overview {
 }
 
 impl Unexplained {
-    pub fn explained(self, view: &View) -> Overview {
+    pub fn explained(self, view: &View, addressing: &Addressing) -> Overview {
         let Self { cluster, tables, faults, candidates } = self;
+        let mut told = HashSet::new();
         let waits = candidates.shown.into_iter().filter_map(|Candidate { subject, state, tone, alike }| {
             let why = explain::why_in(view, &subject).filter(|why| why.waits().next().is_some())?;
-            Some(Wait { state, tone, alike, why: Answer::new(&why, &[]) })
+            // A pool or a claim gets no card for a cause that a Machine's has told.
+            let news = why.waits().filter(|wait| told.insert(explain::root_statement(&why.subject, wait))).count();
+            (news > 0 || subject.kind == SubjectKind::Machine).then(|| Wait {
+                state,
+                tone,
+                alike,
+                why: Answer::new(&why, addressing),
+            })
         });
         let waits = Excerpt { shown: waits.collect(), more: candidates.more };
         Overview { now: view.now(), cluster, tables, faults, waits }
@@ -173,11 +189,11 @@ fn candidates(kinds: &[Listing]) -> Excerpt<Candidate> {
             if alike > 0 {
                 groups.remove(&group);
             }
-            let subject = Subject::new(*kind, row.name.clone());
+            let subject = Subject::new(*kind, &row.name);
             candidates.push(Candidate { subject, state: row.state.clone(), tone: row.tone, alike });
         }
     }
-    candidates.sort_by_key(|candidate| candidate.tone);
+    candidates.sort_by_key(|candidate| (candidate.subject.kind != SubjectKind::Machine, candidate.tone));
     let more = candidates.iter().skip(MOST_WAITS).map(|candidate| 1 + candidate.alike).sum();
     Excerpt { more, ..Excerpt::of(candidates, MOST_WAITS) }
 }

@@ -2,8 +2,12 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::{
+    core::v1::{Node, PersistentVolumeClaim},
+    storage::v1::VolumeAttachment,
+};
 use serde::Serialize;
 
 use crate::{
@@ -13,12 +17,13 @@ use crate::{
         machine_condition::{DELETION_BLOCKED, DELETION_FORCED},
         meta::Meta,
         node::NodeExt,
+        pod::{PodExt, PodPhase},
         pool_condition::{DEGRADED, NODE_DEGRADED, RENDER_DEGRADED},
     },
     audit::timeline::Tone,
     engine::{Object, ObjectId, RefusedRequest, View},
     explain::SubjectKind,
-    links,
+    hardware, links, volumes,
 };
 
 pub struct Snapshot {
@@ -71,11 +76,12 @@ impl Snapshot {
             kinds: [
                 list(view, SubjectKind::Machine, "Machines", &["Set", "Host", "Node"], |it| machine(view, it)),
                 list(view, SubjectKind::Host, "Hosts", &["Power", "Machine"], host),
-                list(view, SubjectKind::Node, "Nodes", &["Machine"], node),
+                list(view, SubjectKind::Node, "Nodes", &["Machine"], |it| node(view, it)),
                 list(view, SubjectKind::MachineSet, "MachineSets", &["Desired", "Current", "Ready"], machine_set),
                 list(view, SubjectKind::Pool, "Pools", &["Nodes", "Updated", "Ready", "Degraded"], pool),
             ]
             .into_iter()
+            .chain(storage(view))
             .chain(refusals(view))
             .collect(),
             faults: view.all::<Fault>().into_iter().filter(|it| !it.is_deleting()).map(fault).collect(),
@@ -97,6 +103,55 @@ fn list<K: Object>(
         None => row(object),
     };
     Listing { kind: Some(kind), title, columns, rows: view.all().into_iter().map(row).collect() }
+}
+
+/// Each is left out while it is empty.
+fn storage(view: &View) -> impl Iterator<Item = Listing> {
+    let claims = list(view, SubjectKind::Claim, "Claims", &["Class", "Attached to"], |it| claim(view, it));
+    let attachments = list(view, SubjectKind::Attachment, "Attachments", &["Node", "Volume"], attachment);
+    [claims, attachments].into_iter().filter(|listing| !listing.rows.is_empty())
+}
+
+fn claim(view: &View, claim: &PersistentVolumeClaim) -> Row {
+    let (key, class) = (claim.key(), claim.spec.as_ref().and_then(|spec| spec.storage_class_name.clone()));
+    let volume = volumes::volume_of_claim(view, &key);
+    let nodes =
+        volume.iter().flat_map(|volume| volumes::attachments_of(view, volume)).map(|it| &it.spec.node_name).join(", ");
+    let is_awaited = volumes::users_of(view, &key).iter().any(|pod| pod.phase() == PodPhase::Pending);
+    let (tone, state) = match volume {
+        None => (Tone::Busy, "Pending"),
+        Some(_) if is_awaited => (Tone::Busy, "Bound, awaited"),
+        Some(_) => (Tone::Fine, "Bound"),
+    };
+    Row { name: key.to_string(), ..Row::of(claim, tone, state, vec![class.unwrap_or_default(), nodes]) }
+}
+
+fn attachment(attachment: &VolumeAttachment) -> Row {
+    let status = attachment.status.clone().unwrap_or_default();
+    let (tone, state) = match status.attached {
+        _ if attachment.is_deleting() => (Tone::Leaving, "detaching"),
+        true => (Tone::Fine, "attached"),
+        false => (Tone::Busy, "attaching"),
+    };
+    let cells = vec![
+        attachment.spec.node_name.clone(),
+        attachment.spec.source.persistent_volume_name.clone().unwrap_or_default(),
+    ];
+    let row = Row::of(attachment, tone, state, cells);
+    match status.detach_error.or(status.attach_error) {
+        Some(error) => row.flagged(Tone::Failed, "error", error.message.as_deref()),
+        None => row,
+    }
+}
+
+/// What tells one Node's outage from another's: why it is silent, and the types of the faults on its host.
+fn outage(view: &View, node: &Node) -> String {
+    let silence =
+        hardware::of_node(node).and_then(|hardware| hardware.silence(view, node)).map(|silence| silence.to_string());
+    let host = links::host_of_node(view, node);
+    let faults =
+        host.into_iter().flat_map(|host| hardware::faults::on(view, host)).map(|fault| fault.spec.type_.to_string());
+    silence.into_iter().chain(faults.sorted().dedup()).join("; ")
 }
 
 /// These have a table of their own too, since some are for kinds that have none. It is left out while it is empty.
@@ -161,7 +216,7 @@ fn machine(view: &View, machine: &Machine) -> Row {
         _ if error.is_some() => row.flagged(Tone::Held, "blocked", error),
         Some(Phase::Running) => match links::node_by_ref(view, machine) {
             Some(node) if node.is_ready() => Row { tone: Tone::Fine, ..row },
-            Some(_) => row.flagged(Tone::Held, "Node not Ready", None),
+            Some(node) => row.flagged(Tone::Held, "Node not Ready", Some(&outage(view, node))),
             None => row.flagged(Tone::Held, "Node gone", None),
         },
         _ => row,
@@ -194,7 +249,7 @@ fn host(host: &BareMetalHost) -> Row {
     }
 }
 
-fn node(node: &Node) -> Row {
+fn node(view: &View, node: &Node) -> Row {
     let (tone, state) = match (node.is_ready(), node.is_cordoned()) {
         (true, false) => (Tone::Fine, "Ready"),
         (true, true) => (Tone::Leaving, "Ready, cordoned"),
@@ -203,7 +258,8 @@ fn node(node: &Node) -> Row {
     };
     let machine = links::last_machine_of_node(node).map(|machine| machine.name);
     let cells = vec![machine.clone().unwrap_or_default()];
-    let row = Row { machine, ..Row::of(node, tone, state, cells) };
+    let note = if node.is_ready() { String::new() } else { outage(view, node) };
+    let row = Row { machine, note, ..Row::of(node, tone, state, cells) };
     if node.is_deleting() { row.flagged(Tone::Held, "terminating", None) } else { row }
 }
 

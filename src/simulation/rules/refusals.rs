@@ -12,6 +12,7 @@ pub const RULES: RuleSet =
 
 /// Every ConfigMap but the settings and the members is a published refusal.
 fn no_refusal_is_reported_after_its_end(present: &Present) -> Option<String> {
-    let report = present.cluster.all::<ConfigMap>().find(|map| ![Settings::key(), Membership::key()].contains(&map.key()))?;
+    let report =
+        present.cluster.all::<ConfigMap>().find(|map| ![Settings::key(), Membership::key()].contains(&map.key()))?;
     present.denials.standing.is_empty().then(|| format!("this is still reported: {:?}", report.data))
 }

@@ -53,7 +53,7 @@ impl BareCluster {
             Self::PORT
         );
         let mut processes = vec![start("etcd", etcd), start("kube-apiserver", &api_server)];
-        let client = TestCluster::client_of(&sandbox).await;
+        let client = TestCluster::client_of(&sandbox.file("kubeconfig")).await;
         eventually("the API server is ready", async || {
             Ok(client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?)
         })

@@ -23,6 +23,9 @@ const FLAGS: [&str; 9] = [
     "--remote-debugging-pipe",
 ];
 
+/// A phone and a laptop, in pixels.
+pub const WIDTHS: [u16; 2] = [375, 1280];
+
 pub struct Browser {
     http: Client,
     /// The URL of the WebDriver session, or of the driver until there is a session.
@@ -69,14 +72,30 @@ impl Browser {
         self.run(script, &[selector]).await
     }
 
-    /// Waits until one such element has all of these in its text.
+    /// Waits until one such element has all of these in its text, at each of the [`WIDTHS`].
     pub async fn until_shown(&self, selector: &str, parts: &[&str]) {
-        eventually(&format!("{selector} shows {parts:?}"), async || {
-            let texts = self.texts(selector).await;
-            ensure!(texts.iter().any(|text| parts.iter().all(|part| text.contains(part))), "it shows {texts:#?}");
-            Ok(())
-        })
-        .await;
+        for width in WIDTHS {
+            self.resize(width).await;
+            eventually(&format!("{selector} shows {parts:?} at {width} px"), async || {
+                let texts = self.texts(selector).await;
+                ensure!(texts.iter().any(|text| parts.iter().all(|part| text.contains(part))), "it shows {texts:#?}");
+                Ok(())
+            })
+            .await;
+        }
+    }
+
+    pub async fn resize(&self, width: u16) {
+        let metrics = json!({"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false});
+        let command = json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": metrics});
+        self.post::<Value>("/goog/cdp/execute", command).await.unwrap();
+    }
+
+    /// As a user does, which a script's click is not.
+    pub async fn click(&self, selector: &str) {
+        let found: Value = self.post("/element", json!({"using": "css selector", "value": selector})).await.unwrap();
+        let id = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
+        self.post::<()>(&format!("/element/{id}/click"), json!({})).await.unwrap();
     }
 
     /// Replaces what a field holds.

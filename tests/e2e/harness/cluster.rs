@@ -1,6 +1,7 @@
 //! A running cluster, and short ways to talk to it.
 
 use std::ops::Deref;
+use std::path::Path;
 use std::{fs, thread};
 
 use anyhow::ensure;
@@ -48,11 +49,11 @@ impl TestCluster {
 
     /// The cluster of the sandbox's file `kubeconfig`.
     pub(super) async fn attach(sandbox: Sandbox) -> Self {
-        Self { client: Self::client_of(&sandbox).await, sandbox }
+        Self { client: Self::client_of(&sandbox.file("kubeconfig")).await, sandbox }
     }
 
-    pub(super) async fn client_of(sandbox: &Sandbox) -> Client {
-        let kubeconfig = Kubeconfig::read_from(sandbox.file("kubeconfig")).unwrap();
+    pub async fn client_of(kubeconfig: &Path) -> Client {
+        let kubeconfig = Kubeconfig::read_from(kubeconfig).unwrap();
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
         config.default_retry = false;
         config.proxy_url = None;

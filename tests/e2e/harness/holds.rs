@@ -172,13 +172,9 @@ impl Held {
         assert!(why["reason"] == *reason && why["steps"].to_string().contains(message_part), "{hold:?}: {why:#}");
         let offered = why["release"].as_str();
         match hold {
-            Hold::Budget | Hold::BudgetOnDeadNode | Hold::TwoBudgets => {
-                assert_eq!(offered.unwrap(), format!("kubectl -n openshift-machine-api edit pdb {name}"));
-                format!("kubectl delete pdb {name} {name}-too --ignore-not-found")
-            }
             Hold::RefusedEviction => format!("kubectl delete validatingadmissionpolicybinding {name}"),
             Hold::PodsKeepArriving => format!("kubectl delete deployment {name}"),
-            _ => offered.unwrap().to_owned(),
+            _ => offered.unwrap_or_else(|| panic!("{hold:?}: {why:#}")).to_owned(),
         }
     }
 }

@@ -6,6 +6,7 @@
 //! gone(&cluster.nodes(), "worker-0").await;
 //! ```
 
+mod answers;
 mod bare;
 mod browser;
 mod cluster;
@@ -23,8 +24,9 @@ mod wait;
 mod writes;
 
 pub use self::http::{http_builder, http_client};
+pub use answers::root_cause;
 pub use bare::BareCluster;
-pub use browser::Browser;
+pub use browser::{Browser, WIDTHS};
 pub use cluster::TestCluster;
 pub use denials::{Denials, Write};
 pub use holds::{HOLDS, Held, Hold};

@@ -84,6 +84,16 @@ impl Sandbox {
         Run::of(&mut self.command(line))
     }
 
+    /// Whether `oc` is the real one, and not kubectl. If not, `what` is skipped.
+    #[track_caller]
+    pub fn has_oc_for(&self, what: &str) -> bool {
+        let is_real = !self.file("bin/oc").exists();
+        if !is_real {
+            skip(what, "oc is missing; tests/run installs it");
+        }
+        is_real
+    }
+
     /// The processes whose working directory is in this home.
     pub fn processes(&self) -> Vec<PathBuf> {
         let home = self.root.path().canonicalize().unwrap().join("home");

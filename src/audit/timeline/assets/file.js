@@ -1,8 +1,8 @@
 // Follows timeline.js in the file that `timeline --html` writes.
 
-const [cluster, chart] = JSON.parse(document.getElementById("data").textContent);
+const [cluster, chart, end] = JSON.parse(document.getElementById("data").textContent);
 const filter = document.getElementById("filter");
-const timeline = new Timeline(document.getElementById("timeline"), "end");
+const timeline = new Timeline(document.getElementById("timeline"), () => Date.parse(end));
 
 document.title = `${cluster} · fauxmetal timeline`;
 document.getElementById("cluster").textContent = `cluster ${cluster}`;

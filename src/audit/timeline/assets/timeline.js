@@ -1,235 +1,160 @@
-// Draws a Chart (see chart.rs), for the dashboard and for `timeline --html`.
+// Draws a Chart (see chart.rs), for the dashboard and for `timeline --html`. It follows dom.js.
+//
+// A cluster works in bursts of seconds between pauses of hours, which no one axis can show. So each episode has a bar of
+// its own, divided as its time was, and under that each step with its length.
 
 const LANES_A_PAGE = 20;
-/** Of a lane's stretches and remarks, only this many of the latest are drawn. */
-const MOST_ITEMS = 200;
-/** A pause of over so many milliseconds may be folded. */
-const QUIET = 3000;
-const MOST_FOLDS = 8;
-/** Widths, in percent of the axis. */
-const [FOLD, TAIL, TICK_SPACING] = [5, 14, 13];
-
-const LEGEND = { busy: "Provisioning", fine: "Running", leaving: "Deleting", held: "blocked", failed: "Failed or forced" };
-
-/** The only way that anything gets into the page. A string among the children becomes text, never markup. */
-export function element(tag, attributes, ...children) {
-  const made = document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children.flat().filter(Boolean));
-  return made;
-}
-
-export const number = (count) => count.toLocaleString("en");
-
-/** As Go writes a duration, to the second. */
-export function duration(milliseconds) {
-  const all = Math.max(0, Math.floor(milliseconds / 1000));
-  const [hours, minutes, seconds] = [Math.floor(all / 3600), Math.floor(all / 60) % 60, all % 60];
-  return hours ? `${hours}h${minutes}m` : minutes ? `${minutes}m${seconds}s` : `${seconds}s`;
-}
-
-function brief(milliseconds) {
-  if (milliseconds < 1000) return `${milliseconds}ms`;
-  return milliseconds < 10_000 ? `${(milliseconds / 1000).toFixed(1)}s` : duration(milliseconds);
-}
-
-const clock = (time, length = 8) => new Date(time).toISOString().slice(11, 11 + length);
-
-function place(node, left, right) {
-  node.style.left = `${left}%`;
-  if (right !== undefined) node.style.width = `${right - left}%`;
-  return node;
-}
-
-/**
- * Time from left to right. A cluster works in bursts of a second between pauses of minutes, so the
- * longest pauses are folded to a fixed width. Between folds the scale is one and the same.
- */
-class Axis {
-  constructor(moments) {
-    const times = [...new Set(moments)].sort((a, b) => a - b);
-    const pauses = times.slice(1).map((until, index) => ({ from: times[index], until, length: until - times[index] }));
-    const longest = pauses.filter((pause) => pause.length > QUIET).sort((a, b) => b.length - a.length);
-    this.start = times[0];
-    this.end = times.at(-1);
-    this.folds = longest.slice(0, MOST_FOLDS).sort((a, b) => a.from - b.from);
-    const unfolded = this.folds.reduce((rest, fold) => rest - fold.length, this.end - this.start);
-    this.foldWidth = unfolded ? FOLD : (100 - TAIL) / this.folds.length;
-    this.scale = unfolded ? (100 - TAIL - FOLD * this.folds.length) / unfolded : 0;
-  }
-
-  at(time) {
-    const passed = this.folds.filter((fold) => fold.until <= time);
-    const unfolded = passed.reduce((rest, fold) => rest - fold.length, time - this.start);
-    return unfolded * this.scale + passed.length * this.foldWidth;
-  }
-
-  /** Times to label: the start of each burst, and even steps within a long one. */
-  ticks() {
-    const ends = [...this.folds.map((fold) => fold.from), this.end];
-    const step = Math.max(1000, Math.ceil(TICK_SPACING / this.scale / 1000) * 1000);
-    const ticks = [];
-    for (const [index, start] of [this.start, ...this.folds.map((fold) => fold.until)].entries()) {
-      for (let time = start; time <= ends[index]; time += step) {
-        const isClear = !ticks.length || this.at(time) - this.at(ticks.at(-1)) >= TICK_SPACING * 0.6;
-        if (isClear && this.at(time) < 100 - TAIL - 3) ticks.push(time);
-      }
-    }
-    return ticks;
-  }
-}
-
-const timed = (remarks) => remarks.map((remark) => ({ ...remark, at: Date.parse(remark.at) }));
+/** Of a lane's episodes and events, only so many of the latest are drawn. */
+const [MOST_EPISODES, MOST_REMARKS] = [5, 200];
+/** What most needs a look comes first. */
+const RANKS = { failed: 0, held: 1 };
 
 function readLane(lane) {
-  const gone = lane.gone ? Date.parse(lane.gone) : undefined;
-  const starts = lane.stretches.map((stretch) => Date.parse(stretch.from));
-  const stretches = lane.stretches.map((it, index) => ({ ...it, from: starts[index], until: starts[index + 1] ?? gone }));
-  const last = stretches.at(-1);
-  const state = gone ? "gone" : last.state;
+  const steps = lane.episodes.flatMap((episode) => episode.steps);
+  const told = [...lane.episodes.map((it) => it.title), ...steps.flatMap((step) => [step.name, step.note])];
   return {
     ...lane,
-    state,
-    stretches: stretches.slice(-MOST_ITEMS),
     // A blocked deletion is rarer and more urgent than a Machine that has no host.
-    rank: last.tone === "failed" ? 0 : last.tone === "held" && state === "Deleting" ? 1 : 2,
-    start: starts[0],
-    changed: gone ?? last.from,
-    words: [lane.name, lane.host, state, ...stretches.map((stretch) => stretch.note)].join(" ").toLowerCase(),
+    rank: (RANKS[lane.tone] ?? 3) + (lane.tone === "held" && lane.state !== "Deleting" ? 1 : 0),
+    changed: Date.parse(lane.remarks.at(-1)?.at ?? 0),
+    words: [`machine/${lane.name}`, lane.host && `host/${lane.host}`, lane.state, ...told].join(" ").toLowerCase(),
   };
 }
 
 export class Timeline {
   #root;
+  #now;
   #endLabel;
   #chart;
   #words = [];
   #page = 0;
-  /** The lanes whose remarks are unfolded, which stay so when it is drawn again. */
+  /** The lanes whose events are unfolded. They stay on the page. */
   #opened = new Set();
 
-  constructor(root, endLabel) {
-    this.#root = root;
-    this.#endLabel = endLabel;
+  /** `now` gives the time up to which a step that still lasts is drawn. */
+  constructor(root, now, endLabel = dateAndClock(now())) {
+    [this.#root, this.#now, this.#endLabel] = [root, now, endLabel];
+    root.addEventListener("click", (event) => {
+      const [turn, summary] = [event.target.closest("[data-turn]"), event.target.closest("summary")];
+      if (turn) {
+        this.#page += Number(turn.dataset.turn);
+        this.#opened.clear();
+      } else if (summary) {
+        event.preventDefault();
+        if (!this.#opened.delete(summary.dataset.uid)) this.#opened.add(summary.dataset.uid);
+      }
+      if (turn || summary) this.draw();
+    });
   }
 
   show(chart) {
     const lanes = chart.lanes.map(readLane).sort((a, b) => a.rank - b.rank || b.changed - a.changed);
-    this.#chart = { ...chart, lanes, cluster: timed(chart.cluster) };
-    this.#draw();
+    const firsts = [chart.cluster, ...lanes.map((lane) => lane.remarks)].filter((it) => it.length);
+    const start = firsts.reduce((least, [first]) => Math.min(least, Date.parse(first.at)), this.#now());
+    this.#chart = { ...chart, lanes, start };
+    this.draw();
   }
 
   /** Says why there is nothing to draw. */
   excuse(reason) {
     this.#chart = undefined;
-    this.#root.replaceChildren(element("h2", {}, "Timeline"), element("p", { class: "empty" }, reason));
+    update(this.#root, element("h2", {}, "Timeline"), element("p", { class: "empty" }, reason));
   }
 
   /** Keeps the lanes that have every word of `filter`. */
   narrow(filter) {
     this.#words = filter.toLowerCase().split(/\s+/);
     this.#page = 0;
-    if (this.#chart) this.#draw();
+    this.draw();
   }
 
-  #draw() {
-    const { lanes: all, cluster, truncatedAt } = this.#chart;
+  draw() {
+    if (!this.#chart) return;
+    const { lanes: all, cluster, truncatedAt, start } = this.#chart;
     const matching = all.filter((lane) => this.#words.every((word) => lane.words.includes(word)));
     this.#page = Math.max(0, Math.min(this.#page, Math.ceil(matching.length / LANES_A_PAGE) - 1));
-    const first = this.#page * LANES_A_PAGE;
-    const lanes = matching.slice(first, first + LANES_A_PAGE);
-    lanes.sort((a, b) => a.rank - b.rank || a.start - b.start || a.name.localeCompare(b.name));
-
-    const legend = Object.entries(LEGEND).map(([tone, word]) => element("span", { class: `state ${tone}` }, word));
-    const focused = this.#root.contains(document.activeElement) && document.activeElement.id;
-    this.#root.replaceChildren(
-      element("h2", {}, "Timeline", element("span", { class: "legend" }, legend)),
-      lanes.length || (cluster.length && !all.length)
-        ? this.#lanes(lanes, cluster)
-        : element("p", { class: "empty" }, all.length ? "No Machine matches the filter." : "Nothing has happened."),
+    const [first, last] = [this.#page * LANES_A_PAGE, Math.min((this.#page + 1) * LANES_A_PAGE, matching.length)];
+    const lanes = matching.filter((lane, place) => (first <= place && place < last) || this.#opened.has(lane.uid));
+    const shared = { uid: "cluster", name: "Sets and faults", episodes: [], remarks: cluster };
+    const limit = truncatedAt && ` The journal reached its size limit, and holds nothing from before ${truncatedAt}.`;
+    update(
+      this.#root,
+      element("h2", {}, "Timeline", element("span", { class: "period" }, `${dateAndClock(start)} to ${this.#endLabel}, UTC`)),
+      element("div", { class: "lanes" }, [shared, ...lanes].map((lane) => this.#lane(lane))),
+      !lanes.length && element("p", { class: "empty" }, all.length ? "No Machine matches the filter." : "No Machine has changed."),
       element(
         "footer",
         {},
-        element(
-          "span",
-          {},
-          "Times are UTC; shaded pauses are not to scale. Select a lane for its events.",
-          truncatedAt && ` The journal reached its size limit, and holds nothing from before ${truncatedAt}.`,
-        ),
-        matching.length > LANES_A_PAGE && this.#pager(first, first + lanes.length, matching.length),
+        element("span", {}, "Each bar is divided as its time was. Select a name for its events.", limit),
+        matching.length > LANES_A_PAGE && drawPager(first, last, matching.length),
       ),
     );
-    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
   }
 
-  #pager(first, last, total) {
-    const turn = (label, by, isPossible) => {
-      const button = element("button", { type: "button", id: `turn-${label}` }, label);
-      button.disabled = !isPossible;
-      button.addEventListener("click", () => {
-        this.#page += by;
-        this.#draw();
-      });
-      return button;
-    };
-    const range = `${number(first + 1)}–${number(last)} of ${number(total)} Machines`;
-    return element("span", { class: "pager" }, range, turn("Newer", -1, first > 0), turn("Older", 1, last < total));
-  }
-
-  #lanes(lanes, cluster) {
-    const moments = lanes.flatMap((lane) => [lane.changed, ...lane.stretches.map((stretch) => stretch.from)]);
-    const earliest = moments.length ? Math.min(...moments) - QUIET : 0;
-    const marks = cluster.filter((remark) => remark.at >= earliest).slice(-MOST_ITEMS);
-    const axis = new Axis([...moments, ...marks.map((mark) => mark.at)]);
-
-    const folds = axis.folds.map((fold) =>
-      place(element("span", { class: "fold" }, brief(fold.length)), axis.at(fold.from), axis.at(fold.until)),
+  #lane({ uid, name, host, state, tone, episodes, remarks }) {
+    const isOpen = this.#opened.has(uid);
+    const summary = element(
+      "summary",
+      { id: `lane-${uid}`, "data-uid": uid },
+      element("span", { class: "label" }, name),
+      state && element("span", { class: `state ${tone}` }, state),
+      element("span", { class: "aside" }, host ? `host ${host}` : !state && `${number(remarks.length)} events`),
     );
-    const tail = place(element("span", { class: "fold tail" }, this.#endLabel), axis.at(axis.end), 100);
-    const ticks = axis.ticks().map((time) => place(element("span", { class: "tick" }, clock(time)), axis.at(time)));
-    const drawMark = ({ at, object, message }) => {
-      const tone = object.startsWith("fault/") ? "failed" : "idle";
-      return place(element("span", { class: `mark ${tone}`, title: `${clock(at)} ${object}: ${message}` }), axis.at(at));
-    };
-    const drawStretch = ({ from, until, state, tone, note }) => {
-      const title = `${state}${until ? ` for ${brief(until - from)}` : ""}, from ${clock(from)}${note ? `: ${note}` : ""}`;
-      const [left, right] = [axis.at(from), until ? axis.at(until) : 100];
-      const label = right - left > FOLD + 2 && element("span", {}, note ?? state);
-      return place(element("span", { class: `stretch ${tone}`, "data-state": state, title }, label), left, right);
-    };
+    const omitted = episodes.length - MOST_EPISODES;
     return element(
-      "div",
-      { class: "lanes" },
-      element("div", { class: "axis" }, folds, tail, ticks),
-      this.#lane({ uid: "cluster", name: "Sets and faults", remarks: cluster }, marks.map(drawMark)),
-      lanes.map((lane) => this.#lane(lane, lane.stretches.map(drawStretch))),
+      "section",
+      { id: `of-${uid}`, class: "lane", "data-state": state ?? "" },
+      element("details", isOpen ? { open: "" } : {}, summary, isOpen && drawRemarks(remarks)),
+      omitted > 0 && element("p", { class: "empty" }, `${number(omitted)} earlier episodes are among its events.`),
+      episodes.slice(-MOST_EPISODES).map((episode) => drawEpisode(episode, this.#now())),
     );
-  }
-
-  #lane({ uid, name, state, remarks }, drawn) {
-    const label = element("span", { class: "label", title: name }, name);
-    const summary = element("summary", { id: `lane-${uid}` }, label, element("span", { class: "track" }, drawn));
-    const lane = element("details", { class: "lane", "data-state": state ?? "" }, summary);
-    const fill = () => {
-      if (lane.open) this.#opened.add(uid);
-      else this.#opened.delete(uid);
-      lane.querySelector(".remarks")?.remove();
-      if (lane.open) lane.append(drawRemarks(remarks));
-    };
-    lane.open = this.#opened.has(uid);
-    fill();
-    lane.addEventListener("toggle", () => lane.isConnected && fill());
-    return lane;
   }
 }
 
-function drawRemarks(remarks) {
-  const omitted = remarks.length - MOST_ITEMS;
-  const row = (...cells) => element("li", {}, cells.map((cell) => element("span", {}, cell)));
+function drawEpisode({ title, steps }, now) {
+  const lengths = steps.map(({ from, until }) => Math.max(0, (until ? Date.parse(until) : now) - Date.parse(from)));
+  const total = lengths.reduce((sum, length) => sum + length);
+  const longest = steps.length > 1 ? lengths.indexOf(Math.max(...lengths)) : -1;
+  const soFar = (step) => (step.until ? "" : " so far");
+  const classes = (step, place) => `${step.tone}${place === longest ? " longest" : ""}`;
+  const drawShare = (step, place) => {
+    const share = element("span", { class: `stretch ${classes(step, place)}` });
+    share.style.flexGrow = total ? lengths[place] / total : 1;
+    return share;
+  };
+  const drawStep = (step, place) =>
+    element(
+      "li",
+      { class: `step ${classes(step, place)}` },
+      element("span", { class: "state" }, `${step.name} ${brief(lengths[place])}${soFar(step)}${place === longest ? " (longest)" : ""}`),
+      step.note && element("span", { class: "note" }, step.note),
+    );
   return element(
-    "ol",
-    { class: "remarks" },
-    omitted > 0 && row("", "", `${number(omitted)} earlier events; \`fauxmetal timeline\` prints them all`),
-    remarks.slice(-MOST_ITEMS).map(({ at, object, message }) => row(clock(at, 12), object, message)),
+    "div",
+    { class: "episode", "data-title": title },
+    element("div", { class: "heading" }, element("b", {}, `${title} ${brief(total)}${soFar(steps.at(-1))}`), element("span", {}, clock(steps[0].from))),
+    element("div", { class: "track" }, steps.map(drawShare)),
+    element("ol", { class: "steps" }, steps.map(drawStep)),
   );
+}
+
+function drawPager(first, last, total) {
+  const turn = (label, by, isPossible) =>
+    element("button", { type: "button", id: `turn-${label}`, "data-turn": by, ...(isPossible ? {} : { disabled: "" }) }, label);
+  const range = `${number(first + 1)}–${number(last)} of ${number(total)} Machines`;
+  return element("span", { class: "pager" }, range, turn("Newer", -1, first > 0), turn("Older", 1, last < total));
+}
+
+function drawRemarks(remarks) {
+  const [shown, omitted] = [remarks.slice(-MOST_REMARKS), remarks.length - MOST_REMARKS];
+  const row = (...cells) => element("li", {}, cells.map((cell) => element("span", {}, cell)));
+  const drawRemark = ({ at, object, message, ended }, place) =>
+    row(
+      clock(at, 12),
+      place ? `+${brief(Date.parse(at) - Date.parse(shown[place - 1].at))}` : "",
+      object,
+      ended ? `${message} (after ${brief(ended.milliseconds)} ${ended.state})` : message,
+    );
+  const hint = [`${number(omitted)} earlier events are in `, element("code", {}, "fauxmetal timeline")];
+  return element("ol", { class: "remarks" }, omitted > 0 && row("", "", "", hint), shown.map(drawRemark));
 }

@@ -1,47 +1,30 @@
 // Polls the emulator and draws an Overview (see overview.rs). A hidden tab asks for nothing.
 
-import { Timeline, duration, element, number } from "./timeline.js";
+import { Timeline, duration, element, number, update } from "./timeline.js";
 
 const POLL = 1000;
 /** Well over the longest pause that the emulator takes between answers. */
 const PATIENCE = 30_000;
+/** The emulator tells of its health at once, however busy the page keeps it. */
+const HEALTH_PATIENCE = 4000;
+const COPIED_FOR = 1500;
 
 const byId = (id) => document.getElementById(id);
 const filter = byId("filter");
-const timeline = new Timeline(byId("timeline"), "now");
 /** How far the emulator's clock is ahead of ours. */
 let skew = 0;
-
-const drawnFrom = new WeakMap();
-
-/** Draws only what has changed, so that a selection or a focused button lasts. */
-function update(node, data, draw) {
-  const source = JSON.stringify(data);
-  if (drawnFrom.get(node) === source) return;
-  drawnFrom.set(node, source);
-  node.replaceChildren(...draw(data).flat().filter(Boolean));
-}
-
-/** Keeps one child for each item, and updates each apart. */
-function updateEach(parent, items, draw) {
-  while (parent.children.length > items.length) parent.lastChild.remove();
-  while (parent.children.length < items.length) parent.append(element("section", { class: "panel" }));
-  items.forEach((item, index) => update(parent.children[index], item, draw));
-}
+const now = () => Date.now() + skew;
+const timeline = new Timeline(byId("timeline"), now, "now");
+/** The command that was copied a moment ago. */
+let copied;
 
 const state = (tone, ...text) => element("span", { class: `state ${tone}` }, text);
 const muted = (...text) => element("span", { class: "muted" }, text);
 const nothing = (isFiltered, text) => element("p", { class: "empty" }, isFiltered ? "Nothing matches the filter." : text);
 const moreNote = (more) => more > 0 && element("footer", {}, `${number(more)} more; the filter finds them.`);
-const since = (time) => element("time", { datetime: time, class: "since" });
-const until = (time) => element("time", { datetime: time, class: "until" });
-
-function tick() {
-  for (const time of document.querySelectorAll("time")) {
-    const ahead = Date.parse(time.dateTime) - Date.now() - skew;
-    time.textContent = duration(time.className === "until" ? ahead : -ahead);
-  }
-}
+const since = (time) => element("time", { datetime: time }, duration(now() - Date.parse(time)));
+const until = (time) => element("time", { datetime: time }, duration(Date.parse(time) - now()));
+const panel = (content) => element("section", { class: "panel" }, content);
 
 function drawCounts({ title, counts }) {
   const share = ({ tone, count }) => {
@@ -57,33 +40,41 @@ function drawCounts({ title, counts }) {
   ];
 }
 
-function drawCommand(command) {
-  const copy = navigator.clipboard && element("button", { type: "button" }, "Copy");
-  copy?.addEventListener("click", async () => {
-    await navigator.clipboard.writeText(command);
-    copy.textContent = "Copied";
-  });
-  return element("dd", { class: "command" }, element("code", {}, command), copy);
+function drawCommand(term, command, risk) {
+  const copy = navigator.clipboard && element("button", { type: "button", "data-copy": command }, command === copied ? "Copied" : "Copy");
+  return [
+    element("dt", {}, term),
+    element("dd", {}, risk && `risks ${risk}`, element("div", { class: "command" }, element("code", {}, command), copy)),
+  ];
 }
 
-function drawWait({ state: word, tone, alike, why, isOverdue }) {
-  const deadline = isOverdue ? "past its deadline" : ["forced in ", until(why.forcedAt)];
+function drawStep({ state: term, message, because = [] }) {
+  const line = (word, text) => [element("dt", {}, word), element("dd", { class: word }, text)];
+  return [line(term, message), ...because.map((cause) => line("because", cause))].flat();
+}
+
+function drawWait({ state: word, tone, alike, why }) {
+  const deadline = why.forcedAt && (Date.parse(why.forcedAt) <= now() ? "past its deadline" : ["forced in ", until(why.forcedAt)]);
+  const isNext = (step) => step.state === "next";
+  const later = why.later.map((step) => ({ ...step, state: "later" }));
   return element(
     "article",
-    { class: tone },
+    { id: `wait-${why.kind}-${why.name}`, class: tone },
     element(
       "h3",
       {},
       `${why.kind} ${why.name}`,
       muted(word, ...(why.since ? [" · ", since(why.since)] : [])),
       alike > 0 && element("span", { class: "alike" }, `and ${number(alike)} more like it`),
-      why.forcedAt && element("span", { class: "deadline" }, deadline),
+      deadline && element("span", { class: "deadline" }, deadline),
     ),
     element(
       "dl",
       {},
-      why.steps.flatMap((step) => [element("dt", {}, step.state), element("dd", { class: step.state }, step.message)]),
-      why.release && [element("dt", {}, "release"), drawCommand(why.release)],
+      [...why.steps.filter((step) => !isNext(step)), ...later, ...why.steps.filter(isNext)].map(drawStep),
+      why.cures.map((command) => drawCommand("release", command)),
+      why.probes.map((command) => drawCommand("look", command)),
+      why.overrides.map(({ command, risk }) => drawCommand("override", command, risk)),
     ),
   );
 }
@@ -130,48 +121,54 @@ function drawTable({ title, columns, rows: { shown, more }, isFiltered }) {
   return [element("h2", {}, title), shown.length ? table : nothing(isFiltered, "There are none."), moreNote(more)];
 }
 
-function draw({ now, cluster, tables, waits, faults }, isFiltered) {
-  skew = Date.parse(now) - Date.now();
+let shown;
+
+function draw() {
+  if (!shown) return;
+  const { cluster, tables, waits, faults, isFiltered } = shown;
   document.title = cluster ? `${cluster} · fauxmetal` : "fauxmetal";
-  byId("cluster").textContent = cluster ? `cluster ${cluster}` : "";
-  for (const wait of waits.shown) {
-    // It tells the time, and so would differ in every answer.
-    delete wait.why.summary;
-    wait.isOverdue = Date.parse(wait.why.forcedAt) <= Date.parse(now);
-  }
-  updateEach(byId("counts"), tables.map(({ title, counts }) => ({ title, counts })), drawCounts);
-  update(byId("waits"), { ...waits, isFiltered }, drawWaits);
-  update(byId("faults"), { ...faults, isFiltered }, drawFaults);
-  updateEach(byId("tables"), tables.map(({ title, columns, rows }) => ({ title, columns, rows, isFiltered })), drawTable);
-  tick();
+  update(byId("cluster"), new Text(cluster ? `cluster ${cluster}` : ""));
+  update(byId("counts"), tables.map((table) => panel(drawCounts(table))));
+  update(byId("waits"), drawWaits({ ...waits, isFiltered }));
+  update(byId("faults"), drawFaults({ ...faults, isFiltered }));
+  update(byId("tables"), tables.map((table) => panel(drawTable({ ...table, isFiltered }))));
+  timeline.draw();
 }
 
-function showLink(isLive) {
-  if (byId("link").textContent === (isLive ? "live" : "unreachable")) return;
-  byId("link").textContent = isLive ? "live" : "unreachable";
-  byId("link").className = `state ${isLive ? "fine" : "failed"}`;
-  byId("outage").hidden = isLive;
-  byId("outage").textContent = isLive
-    ? ""
-    : "The emulator is unreachable, so this page is out of date. It keeps trying; `fauxmetal status` tells what is running.";
-  document.body.classList.toggle("stale", !isLive);
+/** `silent` names what does not answer, if anything. */
+function showLink(silent) {
+  byId("link").className = `state ${silent ? "failed" : "fine"}`;
+  update(byId("link"), new Text(silent ? "out of date" : "live"));
+  byId("outage").hidden = !silent;
+  const said = new Text(`${silent} is unreachable, so this page is out of date. It keeps trying; `);
+  update(byId("outage"), silent && [said, element("code", {}, "fauxmetal status"), new Text(" tells what is running.")]);
+  document.body.classList.toggle("stale", Boolean(silent));
 }
 
-const ask = (path, headers) => fetch(`dashboard/${path}`, { headers, signal: AbortSignal.timeout(PATIENCE) });
+const ask = (path, headers, patience = PATIENCE) => fetch(`dashboard/${path}`, { headers, signal: AbortSignal.timeout(patience) });
+
+async function refreshLink() {
+  const health = await ask("health.json", {}, HEALTH_PATIENCE)
+    .then((answer) => answer.json())
+    .catch(() => undefined);
+  showLink(health ? !health.apiServer && "The API server" : "The emulator");
+}
 
 async function refreshOverview() {
   const wanted = filter.value.trim();
   const overview = await ask(`overview.json?${new URLSearchParams({ filter: wanted })}`)
     .then((answer) => (answer.ok ? answer.json() : undefined))
     .catch(() => undefined);
-  showLink(Boolean(overview));
-  if (overview) draw(overview, wanted !== "");
+  if (!overview) return;
+  skew = Date.parse(overview.now) - Date.now();
+  shown = { ...overview, isFiltered: wanted !== "" };
+  draw();
 }
 
 let drawnVersion;
 
 async function refreshTimeline() {
-  // An outage is the overview's to report.
+  // An outage is reported apart.
   const answer = await ask("timeline.json", drawnVersion ? { "If-None-Match": drawnVersion } : {}).catch(() => undefined);
   if (!answer || answer.status === 304) return;
   if (answer.ok) timeline.show(await answer.json());
@@ -198,7 +195,18 @@ timeline.excuse("Reading the journal…");
 timeline.narrow(filter.value);
 const hurry = poll(refreshOverview);
 poll(refreshTimeline);
-setInterval(() => document.body.classList.contains("stale") || tick(), 500);
+poll(refreshLink);
+setInterval(() => document.hidden || document.body.classList.contains("stale") || draw(), POLL);
+byId("waits").addEventListener("click", async ({ target }) => {
+  if (!target.dataset.copy) return;
+  await navigator.clipboard.writeText(target.dataset.copy);
+  const mark = (command) => {
+    copied = command;
+    draw();
+  };
+  mark(target.dataset.copy);
+  setTimeout(mark, COPIED_FOR);
+});
 filter.addEventListener("input", () => {
   history.replaceState(null, "", filter.value ? `?${new URLSearchParams({ filter: filter.value })}` : location.pathname);
   timeline.narrow(filter.value);

@@ -1,12 +1,16 @@
 //! The dashboard and the HTML timeline, as a browser shows them.
 
+mod reading;
+
 use anyhow::ensure;
 use fauxmetal::api::keys;
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::Secret;
 use reqwest::{StatusCode, header};
+use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 
+use self::reading::*;
 use crate::harness::{Browser, TestCluster, eventually, http_client, machine_set, patch, scenarios};
 
 /// Unless it is escaped, this ends a script element, opens a comment and adds an element.
@@ -16,7 +20,7 @@ const MACHINE_ROWS: &str = "table[aria-label=Machines] tbody tr";
 scenarios! {
     the_dashboard_shows_the_cluster_live:
     {
-        let cluster = TestCluster::up("").await;
+        let cluster = TestCluster::up("--spare-hosts 6").await;
         let url = cluster.status()["urls"]["dashboard"].as_str().unwrap().to_owned();
     }
     up_prints_its_url_on_stderr(&cluster, &url);
@@ -28,9 +32,15 @@ scenarios! {
         browser.open(&url).await;
     }
     it_follows_a_scale_down(&cluster, &browser).await;
+    each_step_of_a_deletion_has_its_length(&cluster, &browser).await;
     a_blocked_drain_has_its_reason_its_countdown_and_its_release(&cluster, &browser).await;
     markup_stays_text(&cluster, &browser).await;
+    a_waiting_state_shows_its_own_age(&cluster, &browser).await;
     many_machines_are_grouped_paged_and_filtered(&cluster, &browser).await;
+    machines_that_are_down_for_different_causes_stay_apart(&cluster, &browser).await;
+    a_filter_finds_each_word_that_is_shown(&cluster, &browser).await;
+    nothing_is_cut_off_or_overlaps(&browser).await;
+    an_update_keeps_what_the_reader_is_doing(&cluster, &browser).await;
     the_console_has_no_errors(&browser).await;
     an_outage_is_shown_until_the_emulator_is_back(&cluster, &browser).await;
     the_timeline_file_works_without_the_emulator(&cluster, browser).await;
@@ -120,9 +130,11 @@ async fn a_blocked_drain_has_its_reason_its_countdown_and_its_release(cluster: &
     cluster.budget("db", "db-0").await;
     cluster.kubectl("delete machine stuck --wait=false");
     let reason = cluster.until_blocked("stuck", "DisruptionBudget").await;
-    let release = "kubectl -n openshift-machine-api edit pdb db";
-    browser.until_shown("#waits article", &["Machine stuck", &reason, "forced in ", release]).await;
-    browser.until_shown(".lane[data-state=Deleting] .stretch.held", &[&reason]).await;
+    let release = "kubectl -n openshift-machine-api delete pods db-0";
+    browser.until_shown("#waits article", &["Machine stuck", &reason, "forced in ", "override", release]).await;
+    browser.until_shown(".lane[data-state=Deleting] .step.held", &["draining", "s so far", &reason]).await;
+    let cards = browser.texts("#waits article").await;
+    assert!(cards.len() == 1 && !cards[0].contains("uncordon"), "{cards:#?}");
     browser.until_shown(&format!("{MACHINE_ROWS}:first-child"), &["stuck", "Deleting, blocked"]).await;
 
     let countdown = browser.texts("#waits .deadline").await;
@@ -153,7 +165,7 @@ async fn markup_stays_text(cluster: &TestCluster, browser: &Browser) {
 }
 
 async fn the_timeline_has_markup_as_text(browser: &Browser) {
-    browser.until_shown(".stretch.held", &[MARKUP]).await;
+    browser.until_shown(".step.held", &[MARKUP]).await;
     browser.run::<()>("document.getElementById('lane-cluster').click()", &[]).await;
     browser.until_shown(".remarks li", &["fault/odd", MARKUP]).await;
     assert!(browser.run::<bool>("return document.getElementById('injected') === null", &[]).await);
@@ -165,7 +177,7 @@ async fn many_machines_are_grouped_paged_and_filtered(cluster: &TestCluster, bro
     cluster.apply(&crowd.to_string());
     browser.until_shown("#waits article", &["and 29 more like it", "no available host", "fauxmetal host add"]).await;
     browser.until_shown("#counts .count", &["Provisioning, blocked", "30"]).await;
-    browser.until_shown(".pager", &["1–20 of 35 Machines"]).await;
+    browser.until_shown(".pager", &["1–20 of 37 Machines"]).await;
     until_rows(browser, MACHINE_ROWS, 20).await;
     browser.until_shown(&format!("{MACHINE_ROWS}:first-child"), &["hooked"]).await;
 
@@ -177,8 +189,17 @@ async fn many_machines_are_grouped_paged_and_filtered(cluster: &TestCluster, bro
 
 async fn an_outage_is_shown_until_the_emulator_is_back(cluster: &TestCluster, browser: &Browser) {
     assert!(browser.texts("#outage").await.is_empty());
-    cluster.kill("emulator").await;
+    let emulator = cluster.pid("emulator").unwrap();
+    kill_process(emulator, Signal::STOP).unwrap();
     browser.until_shown("#outage", &["The emulator is unreachable"]).await;
+    kill_process(emulator, Signal::CONT).unwrap();
+    until_rows(browser, "#outage", 0).await;
+
+    for (process, name) in [("kube-apiserver", "The API server"), ("emulator", "The emulator")] {
+        cluster.kill(process).await;
+        browser.until_shown("#outage", &[name, "keeps trying; fauxmetal status tells"]).await;
+        assert_eq!(browser.texts("#link, #attention .empty").await, ["out of date"]);
+    }
     cluster.restart();
     until_rows(browser, "#outage", 0).await;
     browser.until_shown(".remarks li", &["gap: the emulator was down"]).await;
@@ -191,11 +212,15 @@ async fn the_timeline_file_works_without_the_emulator(cluster: &TestCluster, bro
     cluster.kill("emulator").await;
     cluster.fauxmetal(&format!("timeline --html '{}'", all.display()));
     cluster.fauxmetal(&format!("timeline machine/stuck --html '{}'", one.display()));
+    assert!(cluster.fauxmetal("timeline --html -").starts_with("<!doctype html>"));
     cluster.run("fauxmetal timeline --html /nowhere/all.html").fails(2, "cannot write /nowhere/all.html");
     cluster.run("fauxmetal timeline --html all.html -o json").fails(2, "cannot be used with");
 
     browser.open(&format!("file://{}", all.display())).await;
     the_timeline_has_markup_as_text(&browser).await;
+    browser.until_shown(".period", &[&format!(" to {}-", jiff::Timestamp::now().strftime("%Y")), "UTC"]).await;
+    browser.until_shown(".lane[data-state=Deleting] .heading", &["Deletion ", "s so far"]).await;
+    nothing_is_cut_off_or_overlaps(&browser).await;
     browser.open(&format!("file://{}", one.display())).await;
     browser.until_shown(".lane[data-state=gone]", &["stuck"]).await;
     assert_eq!(browser.texts(".lane .label").await.iter().join(", "), "Sets and faults, stuck");

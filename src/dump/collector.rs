@@ -1,0 +1,167 @@
+//! Keeps the objects of a dump's files, and works out where the absence of one means that there was none.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    io::Read,
+    path::Path,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{
+    document::{self, Document},
+    layout::Place,
+};
+use crate::{
+    api::{
+        BareMetalHost,
+        meta::{Meta, ObjectKey},
+    },
+    engine::{Coverage, Dump, Kind, Listing, RawObject, Watch, for_report},
+};
+
+/// Of the files that are read. Logs and other kinds do not count.
+const MAX_TOTAL_MIB: usize = 1024;
+
+pub struct Collector<'a> {
+    watches: &'a [Watch],
+    kinds: BTreeMap<Kind, Gathered>,
+    bytes: usize,
+    /// By the depth of the file. The outer one is by the clock of whoever ran oc, the inner by the cluster's.
+    stamps: BTreeMap<usize, Timestamp>,
+    newest_object: Option<Timestamp>,
+    is_whole: bool,
+    caveats: Vec<String>,
+}
+
+#[derive(Default)]
+struct Gathered {
+    objects: BTreeMap<ObjectKey, RawObject>,
+    /// The namespaces of which all objects are here.
+    listed: BTreeSet<String>,
+    /// A file of this kind could not be read.
+    is_damaged: bool,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(watches: &'a [Watch]) -> Self {
+        let (kinds, stamps, caveats) = Default::default();
+        Self { watches, kinds, bytes: 0, stamps, newest_object: None, is_whole: true, caveats }
+    }
+
+    /// A file of a folder or an archive. It is opened only if it is wanted, and one that cannot be read is only noted.
+    pub fn file<R: Read>(&mut self, path: &Path, open: impl FnOnce() -> Result<R>) -> Result<()> {
+        if path.file_name().is_some_and(|name| name == "timestamp") {
+            if let Some(stamp) = open().and_then(document::text).ok().as_deref().and_then(document::latest_stamp) {
+                let latest = self.stamps.entry(path.iter().count()).or_insert(stamp);
+                *latest = stamp.max(*latest);
+            }
+            return Ok(());
+        }
+        let Some(place) = Place::of(path) else { return Ok(()) };
+        let is_wanted = |watch: &&Watch| {
+            (group_of(&watch.kind.api_version), &*watch.kind.plural) == (place.group, place.plural)
+                && watch.namespace.is_none_or(|only| only == place.namespace)
+        };
+        let Some(Watch { kind, .. }) = self.watches.iter().find(is_wanted) else { return Ok(()) };
+        if let Err(error) = open().and_then(|file| self.gathered_file(kind, &place, file)) {
+            self.kinds.entry(kind.clone()).or_default().is_damaged = true;
+            self.caveat(format!("cannot read all of {}: {error:#}", path.display()));
+        }
+        ensure!(self.bytes <= MAX_TOTAL_MIB << 20, "its objects take more than {MAX_TOTAL_MIB} MiB");
+        Ok(())
+    }
+
+    fn gathered_file(&mut self, kind: &Kind, place: &Place, file: impl Read) -> Result<()> {
+        let text = document::text(file)?;
+        self.bytes += text.len();
+        let Document { mut objects, is_cut_off } = Document::parse(&text)?;
+        let is_cut_off = is_cut_off || !text.ends_with('\n');
+        objects.truncate(objects.len().saturating_sub(is_cut_off.into()));
+        objects.into_iter().try_for_each(|object| self.keep(kind, object).map(drop))?;
+        ensure!(!is_cut_off, "it is cut off");
+        self.kinds.entry(kind.clone()).or_default().listed.extend(place.is_list.then(|| place.namespace.to_owned()));
+        Ok(())
+    }
+
+    /// What `oc get` has printed. It is taken to have all objects of each kind and namespace of which it has any.
+    pub fn saved_file(&mut self, path: &Path, file: impl Read) -> Result<()> {
+        let parsed = document::text(file).and_then(|text| Document::parse(&text));
+        let Document { mut objects, is_cut_off } =
+            parsed.context("it is no folder, .tar, .tar.gz, .tar.xz or .zip, and no YAML or JSON")?;
+        if is_cut_off {
+            objects.pop();
+            self.breaks_off(path.display());
+        }
+        for object in objects {
+            let named = (object["apiVersion"].as_str().map(group_of), object["kind"].as_str());
+            let is_its = |watch: &&Watch| named == (Some(group_of(&watch.kind.api_version)), Some(&watch.kind.name));
+            if let Some(Watch { kind, .. }) = self.watches.iter().find(is_its) {
+                let namespace = self.keep(kind, object)?.namespace;
+                self.kinds.entry(kind.clone()).or_default().listed.extend((!is_cut_off).then_some(namespace));
+            }
+        }
+        Ok(())
+    }
+
+    fn keep(&mut self, kind: &Kind, mut object: Value) -> Result<ObjectKey> {
+        ensure!(object["metadata"]["name"].is_string(), "it holds something that is no object of Kubernetes");
+        // Items of a list may lack both, and an older version has the fields that are read here.
+        (object["apiVersion"], object["kind"]) = ((*kind.api_version).into(), (*kind.name).into());
+        self.newest_object = self.newest_object.max(document::newest_time(&object));
+        let object = for_report(kind, &object.to_string())?;
+        let (key, objects) = (object.key(), &mut self.kinds.entry(kind.clone()).or_default().objects);
+        if objects.get(&key).is_none_or(|other| other.version() <= object.version()) {
+            objects.insert(key.clone(), object);
+        }
+        Ok(key)
+    }
+
+    pub fn caveat(&mut self, caveat: impl Display) {
+        self.caveats.push(caveat.to_string());
+    }
+
+    /// Any object may have been in the rest.
+    pub fn breaks_off(&mut self, cause: impl Display) {
+        self.is_whole = false;
+        self.caveat(format!("it is cut off or damaged, and was read as far as it goes: {cause}"));
+    }
+
+    pub fn finish(mut self) -> Result<Dump> {
+        match (self.kinds.is_empty(), self.caveats.first()) {
+            (true, Some(caveat)) => bail!("{caveat}"),
+            (true, None) => bail!("it holds no Machines, Nodes, pods or other objects that fauxmetal reads"),
+            (false, _) => {}
+        }
+        let stamp = self.stamps.pop_last().map(|(_, stamp)| stamp);
+        let at = stamp.or(self.newest_object).unwrap_or_default();
+        if stamp.is_none() {
+            self.caveat(format!("it does not say when it was made, so ages count from the newest time in it, {at}"));
+        }
+        let kinds = self.kinds.into_iter().map(|(kind, gathered)| {
+            let is_of_workloads =
+                self.watches.iter().any(|it| it.kind == kind && it.namespace.is_none() && !kind.is::<BareMetalHost>())
+                    && gathered
+                        .listed
+                        .iter()
+                        .cloned()
+                        .chain(gathered.objects.keys().map(|it| it.namespace.clone()))
+                        .any(|it| !it.is_empty());
+            let coverage = match () {
+                // Nothing tells which other namespaces there were.
+                () if is_of_workloads => Coverage::Namespaces(gathered.listed),
+                () if !gathered.listed.is_empty() || (self.is_whole && !gathered.is_damaged) => Coverage::Everywhere,
+                () => Coverage::NotGathered,
+            };
+            (kind, Listing { items: gathered.objects.into_values().collect(), coverage, version: None })
+        });
+        Ok(Dump { at, kinds: kinds.collect(), caveats: self.caveats })
+    }
+}
+
+fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}

@@ -1,0 +1,32 @@
+//! Where `oc adm inspect` puts what. A must-gather is several such folders, at any depth.
+
+use std::path::Path;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Place<'a> {
+    /// Empty for a cluster-scoped kind.
+    pub namespace: &'a str,
+    /// Empty for the core group.
+    pub group: &'a str,
+    pub plural: &'a str,
+    /// The file has all objects of the kind in its namespace, and not just one.
+    pub is_list: bool,
+}
+
+impl<'a> Place<'a> {
+    /// None for a file that holds no objects, such as a log.
+    pub fn of(path: &'a Path) -> Option<Self> {
+        let parts = Vec::from_iter(path.to_str()?.strip_suffix(".yaml")?.split('/'));
+        let (namespace, group, plural, is_list) = match parts[..] {
+            // macOS puts such a file beside each that it packs.
+            [.., name] if name.starts_with("._") => return None,
+            [.., "cluster-scoped-resources", group, plural] => ("", group, plural, true),
+            [.., "cluster-scoped-resources", group, plural, _] => ("", group, plural, false),
+            [.., "namespaces", namespace, "pods", _, _] => (namespace, "core", "pods", false),
+            [.., "namespaces", namespace, group, plural] => (namespace, group, plural, true),
+            [.., "namespaces", namespace, group, plural, _] => (namespace, group, plural, false),
+            _ => return None,
+        };
+        Some(Self { namespace, group: if group == "core" { "" } else { group }, plural, is_list })
+    }
+}

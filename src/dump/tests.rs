@@ -1,0 +1,100 @@
+use std::{
+    fs::{self, File},
+    io::Write,
+    path::Path,
+};
+
+use k8s_openapi::api::core::v1::{Node, Pod};
+
+use super::read;
+use crate::engine::{Coverage, Dump, Kind, Watch};
+
+const PODS: &str = "---\napiVersion: v1\nitems:\n- metadata: {name: a, namespace: shop}\n- metadata: {name: b, namespace: shop}\nkind: PodList\n";
+const FILES: [(&str, &str); 6] = [
+    ("mg/timestamp", "2021-09-14 19:00:00.5 +0200 CEST m=+1.4\n"),
+    ("mg/image/timestamp", "2021-09-14 14:43:46.9 +0000 UTC m=+0.1\n2021-09-14 14:44:13 +0000 UTC m=+0.9\n"),
+    ("mg/image/cluster-scoped-resources/core/nodes/n.yaml", "---\nkind: Node\nmetadata: {name: 'n'}\n"),
+    ("mg/image/namespaces/shop/core/pods.yaml", PODS),
+    ("mg/image/namespaces/shop/pods/a/a.yaml", "kind: Pod\nmetadata: {name: a, namespace: shop}\n"),
+    ("mg/image/namespaces/other/pods/c/main/main/logs/current.log", "{{{"),
+];
+
+fn dump(path: &Path) -> Dump {
+    read(path, &[Watch::of::<Node>(), Watch::of::<Pod>()]).unwrap()
+}
+
+fn pods(dump: &Dump) -> (usize, Coverage) {
+    let listing = &dump.kinds[&Kind::of::<Pod>()];
+    (listing.items.len(), listing.coverage.clone())
+}
+
+fn folder(files: &[(&str, &str)]) -> tempfile::TempDir {
+    let root = tempfile::tempdir().unwrap();
+    for (path, text) in files {
+        fs::create_dir_all(root.path().join(path).parent().unwrap()).unwrap();
+        fs::write(root.path().join(path), text).unwrap();
+    }
+    root
+}
+
+fn packed<W: Write>(root: &Path, into: W) -> W {
+    let mut archive = tar::Builder::new(into);
+    archive.append_dir_all("mg", root.join("mg")).unwrap();
+    archive.into_inner().unwrap()
+}
+
+#[test]
+fn a_folder_and_each_kind_of_archive_give_the_same() {
+    let root = folder(&FILES);
+    let (root, create) = (root.path(), |name| File::create(root.path().join(name)).unwrap());
+    packed(root, create("a.tar"));
+    packed(root, flate2::write::GzEncoder::new(create("a.TAR.GZ"), Default::default())).finish().unwrap();
+    packed(root, liblzma::write::XzEncoder::new(create("a.tar.xz"), 1)).finish().unwrap();
+    let mut zip = zip::ZipWriter::new(create("a.zip"));
+    for (path, text) in FILES {
+        zip.start_file(path, zip::write::SimpleFileOptions::default()).unwrap();
+        zip.write_all(text.replace('\n', "\r\n").as_bytes()).unwrap();
+    }
+    zip.finish().unwrap();
+
+    for name in ["mg", "a.tar", "a.TAR.GZ", "a.tar.xz", "a.zip"] {
+        let dump = dump(&root.join(name));
+        assert_eq!(pods(&dump), (2, Coverage::Namespaces(["shop".to_owned()].into())), "{name}");
+        assert_eq!((dump.at.to_string().as_str(), &dump.caveats), ("2021-09-14T14:44:13Z", &Vec::new()), "{name}");
+        assert_eq!(dump.kinds[&Kind::of::<Node>()].coverage, Coverage::Everywhere);
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_off_or_garbled_is_named_and_vouches_for_nothing() {
+    for (text, kept) in [(&PODS[..PODS.find("kind").unwrap()], 1), ("items: [{", 0)] {
+        let dump = dump(folder(&[FILES[1], FILES[2], (FILES[3].0, text)]).path());
+        assert!(pods(&dump).0 == kept && !pods(&dump).1.includes("shop"), "{text}");
+        assert!(
+            matches!(&dump.caveats[..], [it] if it.contains("namespaces/shop/core/pods.yaml")),
+            "{:?}",
+            dump.caveats
+        );
+        assert_eq!(dump.kinds[&Kind::of::<Node>()].items.len(), 1);
+    }
+}
+
+#[test]
+fn an_archive_that_breaks_off_is_read_as_far_as_it_goes() {
+    let root = folder(&FILES[2..3]);
+    let (bytes, path) = (packed(root.path(), Vec::new()), root.path().join("a.tar"));
+    fs::write(&path, &bytes[..bytes.len() - 1000]).unwrap();
+    let dump = dump(&path);
+    let nodes = &dump.kinds[&Kind::of::<Node>()];
+    assert!(nodes.items.len() == 1 && !nodes.coverage.is_complete() && dump.caveats[0].contains("cut off"));
+}
+
+#[test]
+fn a_saved_file_counts_ages_from_its_newest_time() {
+    let pod = r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a", "namespace": "shop", "creationTimestamp": "2020-01-02T03:04:05Z"}}"#;
+    let root =
+        folder(&[("saved", &format!("\u{feff}{{\"items\": [{pod}], \"kind\": \"List\"}}")), ("other", "a: b\n")]);
+    let dump = dump(&root.path().join("saved"));
+    assert!(pods(&dump).1.includes("shop") && dump.at.to_string() == "2020-01-02T03:04:05Z");
+    assert!(read(&root.path().join("other"), &[]).is_err());
+}

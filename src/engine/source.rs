@@ -1,0 +1,118 @@
+//! Where a report gets its objects: from a cluster, or from what was once gathered of one.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::{
+    Client,
+    api::ListParams,
+    core::{ObjectList, Request},
+};
+use serde_json::value::RawValue;
+
+use super::{raw::RawObject, watch::Watch};
+use crate::api::{Machine, meta::Meta, object::Kind};
+
+const PAGE: u32 = 2000;
+
+#[derive(Clone)]
+pub enum Source {
+    Cluster(Client),
+    Dump(Arc<Dump>),
+}
+
+/// Objects that were saved at one time.
+#[derive(Default)]
+pub struct Dump {
+    pub at: Timestamp,
+    /// A kind that is not here was not gathered.
+    pub kinds: BTreeMap<Kind, Listing>,
+    /// What its reader must know, such as the files that could not be read.
+    pub caveats: Vec<String>,
+}
+
+#[derive(Clone, Default)]
+pub struct Listing {
+    pub items: Vec<RawObject>,
+    pub coverage: Coverage,
+    /// The resourceVersion of a live list.
+    pub version: Option<u64>,
+}
+
+/// Where the absence of an object from a list means that there is none.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Coverage {
+    #[default]
+    Everywhere,
+    /// The cluster does not have the kind.
+    NotServed,
+    Namespaces(BTreeSet<String>),
+    NotGathered,
+    /// With the API server's message.
+    Forbidden(String),
+}
+
+impl Coverage {
+    pub fn is_complete(&self) -> bool {
+        matches!(self, Self::Everywhere | Self::NotServed)
+    }
+
+    pub fn includes(&self, namespace: &str) -> bool {
+        self.is_complete() || matches!(self, Self::Namespaces(gathered) if gathered.contains(namespace))
+    }
+}
+
+impl Source {
+    /// The time from which ages count.
+    pub fn now(&self) -> Timestamp {
+        match self {
+            Self::Cluster(_) => Timestamp::now(),
+            Self::Dump(dump) => dump.at,
+        }
+    }
+
+    pub async fn list(&self, watch: &Watch) -> kube::Result<Listing> {
+        let lacking = |coverage| Listing { coverage, ..Listing::default() };
+        match self {
+            Self::Dump(dump) => {
+                let mut listing =
+                    dump.kinds.get(&watch.kind).cloned().unwrap_or_else(|| lacking(Coverage::NotGathered));
+                listing.items.retain(|object| watch.namespace.is_none_or(|only| object.key().namespace == only));
+                Ok(listing)
+            }
+            Self::Cluster(client) => match list_in_pages(client, watch).await {
+                Err(kube::Error::Api(status)) if status.code == 404 => Ok(lacking(Coverage::NotServed)),
+                Err(kube::Error::Api(status)) if status.code == 403 => Ok(lacking(Coverage::Forbidden(status.message))),
+                listing => listing,
+            },
+        }
+    }
+}
+
+async fn list_in_pages(client: &Client, watch: &Watch) -> kube::Result<Listing> {
+    let request = Request::new(watch.api(client.clone()).resource_url());
+    let (mut listing, mut page) = (Listing::default(), ListParams::default().limit(PAGE));
+    loop {
+        let list: ObjectList<Box<RawValue>> =
+            client.request(request.list(&page).map_err(kube::Error::BuildRequest)?).await?;
+        for object in &list.items {
+            listing.items.push(for_report(&watch.kind, object.get()).map_err(kube::Error::SerdeError)?);
+        }
+        listing.version = list.metadata.resource_version.and_then(|version| version.parse().ok());
+        match list.metadata.continue_.filter(|token| !token.is_empty()) {
+            Some(token) => page = page.continue_token(&token),
+            None => return Ok(listing),
+        }
+    }
+}
+
+/// What can hold a deletion keeps its managedFields, which tell who has put a finalizer or a hook on it.
+pub fn for_report(kind: &Kind, json: &str) -> serde_json::Result<RawObject> {
+    let object = RawObject::from_json(json)?;
+    let can_hold = kind.is::<Machine>() || kind.is::<Node>() || kind.is::<Pod>();
+    Ok(if can_hold { object.whole_if_finalized(json) } else { object })
+}

@@ -1,0 +1,129 @@
+//! Follows a wait to its root: from a budget to the pod that is not healthy, from a pod to its Node, from a Node to its host.
+
+use itertools::Itertools;
+use k8s_openapi::{
+    api::{
+        apps::v1::{Deployment, StatefulSet},
+        core::v1::{Node, Pod},
+        policy::v1::PodDisruptionBudget,
+    },
+    apimachinery::pkg::util::intstr::IntOrString,
+};
+
+use super::{explanation::dependency, pods, reasons, unknown};
+use crate::{
+    api::{
+        BareMetalHost, Machine, MachineSet,
+        meta::Meta,
+        node::NodeExt,
+        pod::PodExt,
+        reason::{Code, Reason, Remedy},
+    },
+    drain,
+    engine::{Object, ObjectId, View},
+    links,
+};
+
+/// `subject` is the object that waits. Each step leads to a kind that is further down, so this ends.
+pub fn follow(view: &View, subject: &ObjectId, reason: Reason) -> Reason {
+    let root = reason.root_cause();
+    let owner =
+        reason.chain().filter(|link| link.code == Code::Dependency).filter_map(|link| link.objects.first()).last();
+    let about = root.objects.iter().chain(owner).chain([subject]).collect_vec();
+    let deeper = match root.code {
+        Code::DisruptionBudget => of_budget(view, root),
+        Code::PodStopping
+        | Code::NodeSilent
+        | Code::KubeletUnhealthy
+        | Code::KubeletDown
+        | Code::NetworkPartition
+        | Code::HostPoweredOff => match (first::<Node>(view, &about), first::<Pod>(view, &about)) {
+            (Some(node), _) if root.code != Code::NodeSilent => of_host(view, node),
+            (Some(node), _) => of_node(view, node),
+            (None, pod) => pod.and_then(|pod| view.named(pod.node_name()?)).and_then(|node| match root.code {
+                Code::PodStopping => of_node(view, node),
+                _ => of_host(view, node),
+            }),
+        },
+        _ => None,
+    };
+    reason.rooted_in(deeper)
+}
+
+fn first<'a, K: Object>(view: &View<'a>, ids: &[&ObjectId]) -> Option<&'a K> {
+    view.get(&ids.first().filter(|id| id.kind.is::<K>())?.key)
+}
+
+fn of_node(view: &View, node: &Node) -> Option<Reason> {
+    let (id, mut waits) = (ObjectId::of(node), reasons::of(view, &ObjectId::of(node)).into_iter());
+    let cause = waits.next().filter(|_| !node.is_ready())?;
+    Some(dependency(&id, follow(view, &id, cause)))
+}
+
+fn of_host(view: &View, node: &Node) -> Option<Reason> {
+    let host = view.get::<BareMetalHost>(&links::last_host_of_node(node)?)?;
+    let cause = reasons::of_host(view, host).into_iter().find(|cause| !cause.remedies.is_empty())?;
+    Some(dependency(&ObjectId::of(host), cause))
+}
+
+fn of_budget(view: &View, hold: &Reason) -> Option<Reason> {
+    // Of a pod under two budgets there is no more to say.
+    let [held, budget] = &hold.objects[..] else { return None };
+    let budget = view.get::<PodDisruptionBudget>(&budget.key)?;
+    let namespace = budget.key().namespace;
+    if view.may_lack::<Pod>(&namespace) {
+        return Some(unknown::objects(view, &held.kind, &namespace));
+    }
+    let is_member = |pod: &&Pod| pod.key().namespace == namespace && drain::selects(budget, pod) && !pod.is_finished();
+    let members = view.all::<Pod>().into_iter().filter(is_member).collect_vec();
+    let unhealthy = members.iter().filter(|pod| !pod.is_ready() || pod.is_deleting()).map(|pod| pods::pod(view, pod));
+    let Some(worst) = unhealthy.min_by_key(|it| it.waits().next().is_none_or(|wait| wait.code == Code::PodStopping))
+    else {
+        return too_tight(budget, &members, view.get(&held.key)?);
+    };
+    let cause = worst.waits().next().map(|cause| match cause.code {
+        Code::Unschedulable => cause.clone().with_remedy(one_more_node(view, &worst.subject, held)),
+        _ => follow(view, &worst.subject, cause.clone()),
+    });
+    let unhealthy = Reason::new(Code::PodUnhealthy, format!("pod {} {}", worst.subject.key, worst.state));
+    Some(unhealthy.naming([worst.subject]).since(worst.since).rooted_in(cause))
+}
+
+/// A pod that has no room would fit on another Node like that of its sibling.
+fn one_more_node(view: &View, pending: &ObjectId, sibling: &ObjectId) -> Option<Remedy> {
+    let (pending, sibling) = (view.get::<Pod>(&pending.key)?, view.get::<Pod>(&sibling.key)?);
+    (pending.controller()?.uid == sibling.controller()?.uid).then_some(())?;
+    let machine = view.get::<Machine>(&links::last_machine_of_node(view.named(sibling.node_name()?)?)?)?;
+    let set = view.get::<MachineSet>(&machine.key().sibling(&machine.controller()?.name))?;
+    let is_settled = set.status.as_ref().is_some_and(|status| status.ready_replicas >= set.spec.replicas);
+    is_settled.then(|| Remedy::Scale { workload: ObjectId::of(set), replicas: set.spec.replicas.saturating_add(1) })
+}
+
+/// None if the budget has room, and only has to see the last eviction out.
+fn too_tight(budget: &PodDisruptionBudget, members: &[&Pod], held: &Pod) -> Option<Reason> {
+    let status = budget.status.as_ref().filter(|status| status.current_healthy <= status.desired_healthy)?;
+    let (name, count, expected) = (budget.key(), members.len(), status.expected_pods);
+    let reason = |message| Reason::new(Code::BudgetTooTight, message).naming([ObjectId::of(budget)]);
+    if usize::try_from(expected).is_ok_and(|expected| expected > count) {
+        return Some(reason(format!("PodDisruptionBudget {name} expects {expected} pods, and there are {count}")));
+    }
+    let needs_a_number = matches!(budget.spec.as_ref()?.min_available, Some(IntOrString::Int(_)));
+    let grow = workload_of(held).filter(|_| needs_a_number).map(|workload| {
+        let own = members.iter().filter(|pod| workload_of(pod).as_ref() == Some(&workload)).count();
+        let short = status.desired_healthy - status.current_healthy + 1;
+        Remedy::Scale { workload, replicas: i32::try_from(own).unwrap_or(i32::MAX).saturating_add(short) }
+    });
+    Some(reason(format!("all pods of PodDisruptionBudget {name} are healthy, and it needs them all")).with_remedy(grow))
+}
+
+fn workload_of(pod: &Pod) -> Option<ObjectId> {
+    let owner = pod.controller().filter(|owner| owner.api_version == "apps/v1")?;
+    match owner.kind.as_str() {
+        "StatefulSet" => Some(ObjectId::keyed::<StatefulSet>(&pod.key().sibling(&owner.name))),
+        "ReplicaSet" => {
+            let deployment = owner.name.strip_suffix(pod.label("pod-template-hash")?)?.strip_suffix('-')?;
+            Some(ObjectId::keyed::<Deployment>(&pod.key().sibling(deployment)))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,102 @@
+//! Everything that waits, grouped by root cause.
+
+use std::{cmp::Reverse, fmt};
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{
+    answer::{Ways, line},
+    command::Addressing,
+    explanation::{Explanation, MOST_LISTED, title},
+};
+use crate::{
+    api::reason::{Code, Reason},
+    engine::ObjectId,
+};
+
+/// Its fields are those of `why -o json` without a name.
+#[derive(Serialize)]
+pub struct Survey {
+    causes: Vec<Group>,
+}
+
+#[derive(Serialize)]
+struct Group {
+    code: Code,
+    message: String,
+    since: Option<Timestamp>,
+    waiting: Vec<Waiter>,
+    #[serde(flatten)]
+    ways: Ways,
+}
+
+#[derive(Serialize)]
+struct Waiter {
+    #[serde(flatten)]
+    object: ObjectId,
+    /// Its own wait, which may be far from the root.
+    message: String,
+}
+
+impl Survey {
+    pub(super) fn new(explanations: &[Explanation], addressing: &Addressing) -> Self {
+        let waits = explanations
+            .iter()
+            .flat_map(|it| it.waits().map(move |wait| (root_statement(&it.subject, wait), (it, wait))));
+        let groups = waits.filter(|(_, (_, wait))| wait.root_cause().code != Code::More).into_group_map();
+        let causes = groups.into_iter().map(|(message, waits)| {
+            let waits = waits.into_iter().unique_by(|(it, _)| &it.subject).collect_vec();
+            Group {
+                code: waits[0].1.root_cause().code,
+                message,
+                since: waits.iter().filter_map(|(it, wait)| wait.since.or(it.since)).min(),
+                ways: Ways::of(waits.iter().map(|(_, wait)| *wait).take(MOST_LISTED), addressing),
+                waiting: waits
+                    .iter()
+                    .map(|(it, wait)| Waiter { object: it.subject.clone(), message: wait.message.clone() })
+                    .collect(),
+            }
+        });
+        Self { causes: causes.sorted_by_key(|group| (Reverse(group.waiting.len()), group.message.clone())).collect() }
+    }
+}
+
+/// The root cause as a sentence that stands alone, and is the same for all who wait for it.
+pub fn root_statement(subject: &ObjectId, wait: &Reason) -> String {
+    let root = wait.root_cause();
+    let is_shared = matches!(
+        root.code,
+        Code::NoHost
+            | Code::NoStorage
+            | Code::ImageNotBound
+            | Code::NotKnown
+            | Code::PreDrainHook
+            | Code::PreTerminateHook
+    );
+    let is_of_other = |link: &&Reason| matches!(link.code, Code::Dependency | Code::PodUnhealthy);
+    let owner = wait.chain().filter(is_of_other).filter_map(|link| link.objects.first()).last().unwrap_or(subject);
+    if is_shared || !root.objects.is_empty() {
+        root.message.clone()
+    } else {
+        format!("{}: {}", title(owner), root.message)
+    }
+}
+
+impl fmt::Display for Survey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.causes.is_empty() {
+            return writeln!(f, "Nothing is waiting.");
+        }
+        for (place, Group { message, waiting, ways, .. }) in self.causes.iter().enumerate() {
+            writeln!(f, "{}Cause: {}", if place > 0 { "\n" } else { "" }, message.replace(char::is_control, " "))?;
+            waiting.iter().take(MOST_LISTED).try_for_each(|it| line(f, "holds", &title(&it.object)))?;
+            if let more @ 1.. = waiting.len().saturating_sub(MOST_LISTED) {
+                line(f, "holds", &format!("{more} more"))?;
+            }
+            ways.fmt(f)?;
+        }
+        Ok(())
+    }
+}
