@@ -14,15 +14,16 @@ use futures::{
     future::{self, OptionFuture},
 };
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
 use kube::Client;
 use tokio::sync::Notify;
 
 pub use crate::controllers::Options;
 use crate::{
-    api::BareMetalHost,
+    api::{BareMetalHost, Machine},
     audit::journal::Journal,
     controllers,
-    engine::{Driver, ENGINE, ExternalStore},
+    engine::{Driver, ENGINE, ExternalStore, Kind},
     hypervisor::Hypervisor,
     runtime::{Runtime, beside},
     security,
@@ -65,6 +66,7 @@ pub struct OwnCluster {
     pub service_authority: Arc<dyn service_ca::Authority>,
     pub projects: Registrar,
     pub is_strict: bool,
+    pub is_lean: bool,
 }
 
 /// What can be disabled.
@@ -87,6 +89,7 @@ impl Emulator {
         let (mut watches, mut planners) = (controllers::watches(), controllers::planners(&self.options));
         let (mut stores, mut egress) = (vec![Arc::new(self.hypervisor) as Arc<dyn ExternalStore>], None);
         let (mut extent, mut projects, mut runtime) = (Extent::AnyCluster, None, None);
+        let is_lean = self.own_cluster.as_ref().is_some_and(|own| own.is_lean);
         if let Some(own) = self.own_cluster {
             if let Err(error) = own.runtime.remove_leftovers().await {
                 tracing::warn!("cannot remove the files of pods that are gone: {error:#}");
@@ -120,6 +123,9 @@ impl Emulator {
         }
 
         let (mut driver, cache) = Driver::new(self.client.clone(), stores, watches, planners);
+        if is_lean {
+            driver.clear_managed_fields([Kind::of::<Machine>(), Kind::of::<BareMetalHost>(), Kind::of::<Node>()]);
+        }
         let journal = self.journal.as_deref().and_then(|path| {
             Journal::open(path).inspect_err(|error| tracing::error!("going on without a journal: {error:#}")).ok()
         });

@@ -104,6 +104,12 @@ impl ClusterBuilder {
         self
     }
 
+    /// Saves time and memory, as `fauxmetal up --lean` does.
+    pub fn lean(mut self) -> Self {
+        self.options.flags.lean = Some(true);
+        self
+    }
+
     /// Adds the CSI driver and its classes, as `fauxmetal up --storage` does.
     pub fn storage(mut self) -> Self {
         self.options.flags.storage = true;

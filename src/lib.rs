@@ -8,6 +8,7 @@
 pub mod api;
 
 mod engine;
+mod etcd_client;
 
 mod links;
 mod volumes;

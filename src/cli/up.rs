@@ -58,6 +58,9 @@ pub struct Args {
     /// Refuse and hold what OpenShift would: SCCs, owner references, missing Secrets, unknown fields. `--strict=false` ends that
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub strict: Option<bool>,
+    /// Save time and memory where you could notice it, as by missing managedFields. `--lean=false` ends that
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    lean: Option<bool>,
     /// Add a CSI driver, with the classes `fauxmetal` and `fauxmetal-local`
     #[arg(long)]
     storage: bool,
@@ -102,6 +105,7 @@ impl Args {
             },
             flags: FlagsChange {
                 strict: self.strict,
+                lean: self.lean,
                 storage: self.storage,
                 apiserver_args: program_flags(&self.apiserver_arg),
                 controller_manager_args: program_flags(&self.controller_manager_arg),

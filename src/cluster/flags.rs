@@ -11,6 +11,8 @@ use super::{binaries::Binaries, process::Program};
 pub struct Flags {
     /// Whether to refuse and hold what OpenShift would.
     pub strict: bool,
+    /// Whether to save time and memory also where a user could notice.
+    pub lean: bool,
     /// Whether it has the CSI driver. That stays, since volumes may depend on it.
     pub storage: bool,
     pub apiserver_args: Vec<String>,
@@ -21,6 +23,7 @@ pub struct Flags {
 #[derive(Clone, Debug, Default)]
 pub struct FlagsChange {
     pub strict: Option<bool>,
+    pub lean: Option<bool>,
     pub storage: bool,
     pub apiserver_args: Option<Vec<String>>,
     pub controller_manager_args: Option<Vec<String>>,
@@ -28,9 +31,10 @@ pub struct FlagsChange {
 
 impl FlagsChange {
     pub(super) fn applied_to(&self, old: &Flags) -> Flags {
-        let Self { strict, storage, apiserver_args, controller_manager_args } = self.clone();
+        let Self { strict, lean, storage, apiserver_args, controller_manager_args } = self.clone();
         Flags {
             strict: strict.unwrap_or(old.strict),
+            lean: lean.unwrap_or(old.lean),
             storage: storage || old.storage,
             apiserver_args: apiserver_args.unwrap_or_else(|| old.apiserver_args.clone()),
             controller_manager_args: controller_manager_args.unwrap_or_else(|| old.controller_manager_args.clone()),
@@ -63,6 +67,7 @@ impl Flags {
             (Program::KubeControllerManager, self.controller_manager_args != new.controller_manager_args),
             (Program::KubeApiserver, self.strict != new.strict || self.apiserver_args != new.apiserver_args),
         ];
-        changes.into_iter().filter_map(|(program, has_changed)| has_changed.then_some(program)).collect()
+        let changes = changes.into_iter().filter(|(_, has_changed)| *has_changed || self.lean != new.lean);
+        changes.map(|(program, _)| program).collect()
     }
 }

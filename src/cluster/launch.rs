@@ -8,6 +8,7 @@ use kube::Client;
 
 use super::{
     binaries::Binaries,
+    bootstrap::BootstrapCache,
     client, commands,
     flags::Flags,
     local::Cluster,
@@ -46,7 +47,8 @@ impl Launcher<'_> {
         }
     }
 
-    pub async fn control_plane(&self) -> Result<Client> {
+    /// `cache` is for a new cluster.
+    pub async fn control_plane(&self, cache: Option<BootstrapCache>) -> Result<Client> {
         let all_running = self.cluster.processes().all(|p| p.program == Program::Emulator || p.is_running());
         let _step = (!all_running).then(|| progress::step("Starting the control plane"));
 
@@ -55,6 +57,11 @@ impl Launcher<'_> {
         // We wait for the socket, because an API server that finds none backs off for a second.
         self.start_until_it_creates(Program::Etcd, commands::ETCD_SOCKET).await?;
 
+        let is_restored = match &cache {
+            Some(cache) => self.supervise(Program::Etcd, cache.restore()).await.context("cannot fill etcd")?,
+            None => false,
+        };
+
         self.start(Program::KubeApiserver)?;
         let client = client::connect(&self.cluster.folder.join(pki::EMULATOR_KUBECONFIG)).await?;
         let passes = async |probe: &str| {
@@ -62,13 +69,19 @@ impl Launcher<'_> {
             wait::until("the API server is ready", ask).await
         };
         let serving = async {
-            // It accepts CRDs well before it is ready, because readiness also waits for its default RBAC roles.
-            passes("/readyz/poststarthook/crd-informer-synced").await?;
-            passes("/readyz/etcd").await?;
-            crds::install(&client, self.flags.strict).await?;
+            if !is_restored {
+                // It accepts CRDs well before it is ready, because readiness also waits for its default RBAC roles.
+                passes("/readyz/poststarthook/crd-informer-synced").await?;
+                passes("/readyz/etcd").await?;
+                crds::install(&client, self.flags.strict).await?;
+            }
             passes("/readyz").await
         };
         self.supervise(Program::KubeApiserver, serving).await?;
+        if let Some(cache) = cache.filter(|_| !is_restored) {
+            // A cache that cannot be written only costs the next cluster some time.
+            let _ = cache.save().await;
+        }
 
         // After the CRDs, because its garbage collector looks for new kinds only every 30 s.
         self.start(Program::KubeControllerManager)?;

@@ -2,6 +2,7 @@
 
 pub mod binaries;
 pub mod bindings;
+mod bootstrap;
 pub mod bundle;
 pub mod check;
 pub mod client;

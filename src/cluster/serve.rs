@@ -187,7 +187,7 @@ fn own_cluster(folder: &Path, client: &Client) -> Result<OwnCluster> {
     let (egress, service_authority) =
         (Egress::bind(folder, runtime.clone())?, Arc::new(pki::service_authority(folder)?));
     let projects = Registrar::new(client.clone(), folder, ETCD_SOCKET)?;
-    Ok(OwnCluster { runtime, egress, service_authority, projects, is_strict: flags.strict })
+    Ok(OwnCluster { runtime, egress, service_authority, projects, is_strict: flags.strict, is_lean: flags.lean })
 }
 
 async fn own_user(client: &Client) -> Result<String> {

@@ -10,6 +10,7 @@ use tokio::time::{sleep, timeout};
 use super::{
     binaries::Binaries,
     bindings::BindRequest,
+    bootstrap::BootstrapCache,
     bundle::{Bundle, BundleSource, InstallOptions},
     disk,
     flags::FlagsChange,
@@ -189,8 +190,9 @@ impl Cluster {
         vm_folder.save()?;
         pki::create(&self.folder, &self.name, &ports.api_url()).context("cannot create the certificates")?;
 
+        let cache = BootstrapCache::of(&self.folder, &binaries, &flags);
         let launcher = Launcher { cluster: self, binaries, ports, flags };
-        let client = launcher.control_plane().await?;
+        let client = launcher.control_plane(cache).await?;
         let wanted = options.settings.applied_to(launcher.default_settings());
         // A cluster comes installed: nobody wants to sit through its first Machines at the real pace.
         let instant = Settings { pace: Pace::Instant, delays: [].into(), ..wanted.clone() };
@@ -272,7 +274,7 @@ impl Cluster {
         }
 
         let launcher = Launcher { cluster: self, binaries, ports, flags };
-        let client = launcher.control_plane().await?;
+        let client = launcher.control_plane(None).await?;
         if record.flags != launcher.flags {
             // Only now, so that the cluster does not remember arguments with which it cannot start.
             record.flags.clone_from(&launcher.flags);

@@ -20,6 +20,7 @@ use super::{
     effect::Effect,
     event::{self, OutgoingEvent},
     external::{self, ExternalStore, Router},
+    managed_fields::Clearer,
     planner::Planner,
     request::Outcome,
     view::View,
@@ -49,6 +50,7 @@ pub struct Driver {
     stores: Vec<Arc<dyn ExternalStore>>,
     watches: Vec<Watch>,
     core: Core,
+    clearer: Clearer,
     observers: Vec<Observer>,
     event_observers: Vec<EventObserver>,
     request_observers: Vec<RequestObserver>,
@@ -86,6 +88,7 @@ impl Driver {
                 stores,
                 watches,
                 core,
+                clearer: Clearer::default(),
                 observers: Vec::new(),
                 event_observers: Vec::new(),
                 request_observers: Vec::new(),
@@ -93,6 +96,11 @@ impl Driver {
             },
             Handle(handle),
         )
+    }
+
+    /// Has writes to these kinds cost the API server less, by clearing managedFields that no apply relies on.
+    pub fn clear_managed_fields(&mut self, kinds: impl IntoIterator<Item = Kind>) {
+        self.clearer = Clearer::of(kinds);
     }
 
     /// Shows `observer` all that the watches report, before the cache has it.
@@ -140,8 +148,16 @@ impl Driver {
                 }
             }
             for input in &batch {
-                if let Input::Watched(kind, change) = input {
-                    self.observers.iter_mut().for_each(|observe| observe(kind, change));
+                match input {
+                    Input::Watched(kind, change) => {
+                        self.clearer.watched(kind, change);
+                        self.observers.iter_mut().for_each(|observe| observe(kind, change));
+                    }
+                    Input::Answered(number, outcome) => {
+                        if let (Some(target), Outcome::Object(object)) = (self.core.target_of(*number), outcome) {
+                            self.clearer.seen(&target.kind, object);
+                        }
+                    }
                 }
             }
             let now = Timestamp::now();
@@ -150,7 +166,8 @@ impl Driver {
             }
             for output in self.core.step(batch.drain(..), now) {
                 match output {
-                    Output::Request(number, effect) => {
+                    Output::Request(number, mut effect) => {
+                        self.clearer.amend(&mut effect);
                         self.request_observers.iter_mut().for_each(|observe| observe(&effect));
                         let (router, inbox) = (router.clone(), inbox.clone());
                         tasks.spawn(

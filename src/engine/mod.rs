@@ -28,6 +28,7 @@ mod dynamic;
 mod effect;
 mod event;
 mod external;
+mod managed_fields;
 mod memory;
 mod plan;
 mod planner;

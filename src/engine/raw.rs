@@ -20,6 +20,7 @@ pub struct RawObject {
     metadata: Box<ObjectMeta>,
     /// Without `managedFields`, which planners do not read and which is half of the text.
     json: Box<str>,
+    is_managed_by_updates_only: bool,
 }
 
 impl RawObject {
@@ -63,7 +64,14 @@ impl RawObject {
             }
             None => json.into(),
         };
-        Ok(Self { metadata: Box::new(metadata), json })
+        // A manager with that name would only keep the managedFields from being cleared.
+        let is_managed_by_updates_only = head.managed_fields.is_some_and(|it| !it.get().contains(r#""Apply""#));
+        Ok(Self { metadata: Box::new(metadata), json, is_managed_by_updates_only })
+    }
+
+    /// Whether it came with managedFields, none of them from a server-side apply.
+    pub(super) fn is_managed_by_updates_only(&self) -> bool {
+        self.is_managed_by_updates_only
     }
 
     /// Takes back the managedFields of `json`, from which it was made, if it has finalizers.

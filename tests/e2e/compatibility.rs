@@ -6,7 +6,7 @@ use anyhow::ensure;
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::harness::{Sandbox, TestCluster, eventually, scenarios, skip};
+use crate::harness::{Run, Sandbox, TestCluster, eventually, scenarios};
 
 const PAGE: &str = include_str!("../../docs/compatibility.md");
 
@@ -45,7 +45,7 @@ fn the_commands_do_as_listed(cluster: &TestCluster) {
         return;
     }
     let surprises = table("Commands").into_iter().filter_map(|[command, works, prints]| {
-        let run = cluster.run(command);
+        let run = Run::of(cluster.command(command).current_dir(cluster.file("")));
         let worked = if run.code == Some(0) { "yes" } else { "no" };
         let printed = run.stdout.contains(prints) || run.stderr.contains(prints);
         (worked != works || !printed).then_some(run)

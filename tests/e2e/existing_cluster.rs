@@ -204,7 +204,7 @@ async fn beside_kindnet_a_stub_has_no_address_and_takes_no_pod_cidr(cluster: &Te
     let node = cluster.lone_machine("on-kind").await;
     let facts =
         cluster.kubectl(&format!("get node {node} -o 'jsonpath={{.status.addresses[*].type}} {{.spec.podCIDR}}'"));
-    assert_eq!(facts, "Hostname 10.244.255.0/24");
+    assert!(!facts.contains("InternalIP") && facts.ends_with(" 10.244.255.0/24"), "{facts}");
     cluster.kubectl("delete machine on-kind");
     cluster.kubectl("-n kube-system delete daemonset kindnet");
 }

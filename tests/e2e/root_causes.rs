@@ -161,8 +161,8 @@ fn a_whole_dump_and_its_archives_give_the_live_cause(cluster: &TestCluster, data
 
     let status: Value = cluster.run(&format!("fauxmetal status -o json {}", from(dump))).json();
     for kind in ["machines", "hosts", "nodes"] {
-        assert_eq!(status["objects"][kind], cluster.status()["objects"][kind]);
-        assert!(status["objects"][kind].is_object(), "{status:#}");
+        assert_eq!(status[kind], cluster.status()[kind]);
+        assert!(status[kind].is_object(), "{status:#}");
     }
     let check = cluster.run(&format!("fauxmetal check {}", from(dump)));
     assert!(check.code == Some(1) && check.stdout.contains("stuck-deleting"), "{check:?}");

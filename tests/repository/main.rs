@@ -20,7 +20,7 @@ static IMPORTS: LazyLock<Imports> = LazyLock::new(|| Imports::read(&root().join(
 /// A module imports only from the groups above its own.
 const LAYERS: &[&[&str]] = &[
     &["api"],
-    &["engine"],
+    &["engine", "etcd_client"],
     &["links", "volumes"],
     &["drain", "dump", "hardware", "hypervisor", "runtime"],
     &["machine", "host", "node", "machine_config", "autoscaler", "etcd", "security", "service_ca", "storage"],

@@ -30,11 +30,19 @@ pub async fn missing(client: &Client) -> Result<Vec<String>> {
     Ok(names.filter(|name| present.iter().all(|it| it.name_any() != *name)).collect())
 }
 
+/// All that [`install`] installs.
+pub fn all(is_strict: bool) -> Vec<CustomResourceDefinition> {
+    essential(is_strict).chain(own_cluster_crds()).collect()
+}
+
+fn essential(is_strict: bool) -> impl Iterator<Item = CustomResourceDefinition> {
+    api::crds().into_iter().map(move |ours| if is_strict { strict(ours) } else { ours })
+}
+
 /// Creates the CRDs that are missing, and upgrades those that another release installed.
 /// One that the user has replaced or edited stays as it is.
 pub async fn install(client: &Client, is_strict: bool) -> Result<()> {
-    let essential =
-        api::crds().into_iter().map(|ours| install_one(client, if is_strict { strict(ours) } else { ours }));
+    let essential = essential(is_strict).map(|ours| install_one(client, ours));
     let replaceable = own_cluster_crds().into_iter().map(async |ours| {
         let name = ours.name_any();
         if install_one(client, ours).await? { disown_spec(client, &name).await } else { Ok(()) }

@@ -96,3 +96,20 @@ kind: RoleBinding
 metadata: {name: cluster-autoscaler, namespace: openshift-machine-api}
 roleRef: {kind: Role, name: cluster-autoscaler}
 subjects: [{kind: ServiceAccount, name: cluster-autoscaler}]
+---
+# The API server refuses to proxy to a Node on loopback, and would say only "address not allowed".
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: node-logs.fauxmetal.test}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CONNECT], resources: [nodes/proxy]}]
+  validations:
+    - expression: "!has(object.path) || !object.path.startsWith('/logs')"
+      message: "fauxmetal serves no journal and no /var/log of a Node; try `fauxmetal timeline node/NAME`"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: node-logs.fauxmetal.test}
+spec: {policyName: node-logs.fauxmetal.test, validationActions: [Deny]}

@@ -121,6 +121,11 @@ impl Core {
         std::mem::take(&mut self.outputs)
     }
 
+    /// The object of a request that has yet to be answered.
+    pub fn target_of(&self, request: u64) -> Option<&ObjectId> {
+        self.pending.get(&request).map(|sent| &sent.effect.target)
+    }
+
     pub fn next_alarm(&self) -> Option<Timestamp> {
         self.queue.next_alarm().into_iter().chain(self.retries.front().map(|(due, _)| *due)).min()
     }

@@ -13,17 +13,12 @@ pub enum Obstacle {
     Environment(String),
     /// `oc adm must-gather` waits ten minutes for its pod's work, unless it sees that the image cannot be had.
     MustGather,
-    /// `oc debug` waits for ever in the same way.
-    Debug,
 }
 
 impl Obstacle {
     pub fn of(view: &View, pod: &Pod, container: &Container, needs_sources: bool) -> Option<Self> {
         if pod.label("app") == Some("must-gather") && container.name == "gather" {
             return Some(Self::MustGather);
-        }
-        if pod.annotation("debug.openshift.io/source-container") == Some(&container.name) {
-            return Some(Self::Debug);
         }
         let in_volumes = needs_sources.then(|| runtime::missing_for_volumes(view, pod))?.map(Self::Volume);
         in_volumes.or_else(|| runtime::missing_for_environment(view, pod, container).map(Self::Environment))
@@ -33,9 +28,7 @@ impl Obstacle {
     pub fn wait(self) -> (&'static str, Option<String>) {
         const NO_GATHER: &str =
             "fauxmetal: a pod on a stub Node runs nothing, so it gathers nothing; use `oc adm inspect`";
-        const NO_DEBUG: &str = "fauxmetal: a pod on a stub Node runs nothing; give --image one that is bound";
         match self {
-            Self::Debug => ("ImagePullBackOff", Some(NO_DEBUG.to_owned())),
             Self::Volume(message) => ("ContainerCreating", Some(message)),
             Self::Environment(message) => ("CreateContainerConfigError", Some(message)),
             Self::MustGather => ("ErrImagePull", Some(NO_GATHER.to_owned())),
@@ -46,7 +39,7 @@ impl Obstacle {
         match self {
             Self::Volume(message) => Some(Event::warning(pod, "FailedMount", message)),
             Self::Environment(message) => Some(Event::warning(pod, "Failed", format!("Error: {message}"))),
-            Self::MustGather | Self::Debug => None,
+            Self::MustGather => None,
         }
     }
 }

@@ -25,12 +25,16 @@ impl Script {
     pub fn read(pod: &Pod) -> (Self, Vec<String>) {
         let mut reader = Reader { pod, complaints: Vec::new() };
         let exit_code = |text: &str| text.trim().parse().map_err(|_| format!("{text:?} is not a number from 0 to 255"));
-        let script = Self {
+        let mut script = Self {
             ready_after: reader.read(keys::READY_AFTER, duration::parse).unwrap_or_default(),
             run_for: reader.read(keys::RUN_FOR, duration::parse).map_or(Limit::Never, Limit::After),
             exit_code: reader.read(keys::EXIT_CODE, exit_code).unwrap_or_default(),
             stop_after: reader.read(keys::STOP_AFTER, str::parse),
         };
+        // `oc debug` would wait for ever. Of a pod that has failed it prints the log, which says that nothing runs.
+        if pod.annotation("debug.openshift.io/source-container").is_some() {
+            (script.run_for, script.exit_code) = (Limit::After(Duration::ZERO), 1);
+        }
         if pod.annotation(keys::EXIT_CODE).is_some() && pod.annotation(keys::RUN_FOR).is_none() {
             reader.complain(keys::EXIT_CODE, format_args!("without {} the pod never exits", keys::RUN_FOR));
         }

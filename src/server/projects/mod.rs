@@ -3,7 +3,6 @@
 //! The API server has authenticated and authorized each request before it comes here through the egress socket.
 
 mod failure;
-mod lease;
 pub mod registration;
 mod request;
 mod translate;

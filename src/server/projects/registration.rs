@@ -19,7 +19,7 @@ use kube::{
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::lease::{Etcd, Lease};
+use crate::etcd_client::{Etcd, Lease};
 use crate::{api::settings::SETTINGS_NAMESPACE, engine::FIELD_MANAGER};
 
 /// What the API server asks the egress socket for. The name is never looked up.

@@ -179,7 +179,7 @@ async fn many_machines_are_grouped_paged_and_filtered(cluster: &TestCluster, bro
     browser.until_shown("#counts .count", &["Provisioning, blocked", "30"]).await;
     browser.until_shown(".pager", &["1–20 of 37 Machines"]).await;
     until_rows(browser, MACHINE_ROWS, 20).await;
-    browser.until_shown(&format!("{MACHINE_ROWS}:first-child"), &["hooked"]).await;
+    browser.until_shown(&format!("{MACHINE_ROWS}:nth-child(2)"), &["hooked"]).await;
 
     browser.fill("#filter", "MASTER-0").await;
     until_rows(browser, MACHINE_ROWS, 1).await;

@@ -77,7 +77,7 @@ pub async fn machines_that_are_down_for_different_causes_stay_apart(cluster: &Te
 
 pub async fn a_filter_finds_each_word_that_is_shown(cluster: &TestCluster, browser: &Browser) {
     let forced = cluster.members("worker").await.remove(0).name_any();
-    let hold = r#"{"spec": {"lifecycleHooks": {"preDrain": [{"name": "a", "owner": "a"}]}}, "metadata": {"finalizers": ["machine.machine.openshift.io"]}}"#;
+    let hold = r#"{"spec": {"lifecycleHooks": {"preDrain": [{"name": "hold", "owner": "test"}]}}}"#;
     cluster.kubectl(&format!("patch machine {forced} --type merge -p '{hold}'"));
     cluster.kubectl(&format!("annotate machine {forced} {}=0s", keys::DELETION_DEADLINE));
     cluster.kubectl(&format!("delete machine {forced}"));

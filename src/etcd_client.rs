@@ -1,9 +1,10 @@
-//! A lease of etcd's. When it is no longer renewed, etcd deletes the keys that are tied to it.
+//! The cluster's own etcd, by its JSON gateway, for the little that the API server offers no way to do.
 
 use std::{fs::File, os::fd::AsRawFd, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub struct Etcd {
@@ -12,7 +13,14 @@ pub struct Etcd {
     _folder: File,
 }
 
-/// The ID, as etcd's JSON spells a 64-bit number.
+/// A key and its value, both in base64.
+#[derive(Serialize, Deserialize)]
+pub struct Entry {
+    key: String,
+    value: String,
+}
+
+/// When it is no longer renewed, etcd deletes the keys that are tied to it. It holds the ID, a 64-bit number as text.
 pub struct Lease(String);
 
 impl Etcd {
@@ -42,6 +50,22 @@ impl Etcd {
     pub async fn has(&self, key: &str) -> Result<bool> {
         let answer = self.call("kv/range", json!({"key": BASE64_STANDARD.encode(key), "count_only": true})).await?;
         Ok(answer.get("count").is_some())
+    }
+
+    /// All entries whose keys begin with `folder` and a slash.
+    pub async fn read_folder(&self, folder: &str) -> Result<Vec<Entry>> {
+        let [key, range_end] = ['/', '0'].map(|end| BASE64_STANDARD.encode(format!("{folder}{end}")));
+        let mut answer = self.call("kv/range", json!({"key": key, "range_end": range_end})).await?;
+        Ok(serde_json::from_value::<Option<_>>(answer["kvs"].take())?.unwrap_or_default())
+    }
+
+    pub async fn write_all(&self, entries: &[Entry]) -> Result<()> {
+        // A transaction may have 128.
+        for entries in entries.chunks(128) {
+            let puts = Vec::from_iter(entries.iter().map(|entry| json!({"request_put": entry})));
+            self.call("kv/txn", json!({"success": puts})).await?;
+        }
+        Ok(())
     }
 
     async fn call(&self, method: &str, request: Value) -> Result<Value> {
