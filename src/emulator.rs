@@ -14,7 +14,7 @@ use futures::{
     future::{self, OptionFuture},
 };
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Node};
 use kube::Client;
 use tokio::sync::Notify;
 
@@ -44,6 +44,9 @@ use crate::{
 
 /// How often an interrupted journal is tried again.
 const JOURNAL_RETRY: Duration = Duration::from_secs(1);
+
+/// How long nothing must have changed for a burst of work to be over.
+const REST: Duration = Duration::from_secs(2);
 
 pub struct Emulator {
     pub client: Client,
@@ -123,22 +126,30 @@ impl Emulator {
         }
 
         let (mut driver, cache) = Driver::new(self.client.clone(), stores, watches, planners);
+        let activity = Arc::new(Notify::new());
         if is_lean {
+            let activity = activity.clone();
+            driver.observe(move |kind, _| (!kind.is::<Lease>()).then(|| activity.notify_one()).unwrap_or_default());
             driver.clear_managed_fields([Kind::of::<Machine>(), Kind::of::<BareMetalHost>(), Kind::of::<Node>()]);
         }
-        let journal = self.journal.as_deref().and_then(|path| {
+        let mut journal = self.journal.as_deref().and_then(|path| {
             Journal::open(path).inspect_err(|error| tracing::error!("going on without a journal: {error:#}")).ok()
         });
-        let journal = journal.map(|journal| Arc::new(Mutex::new(journal)));
-        if let Some(journal) = journal.clone().filter(|_| !self.disabled.contains("machineset")) {
-            journal.lock().unwrap_or_else(PoisonError::into_inner).attribute_deletions();
-            driver.observe_requests(move |request| {
-                journal.lock().unwrap_or_else(PoisonError::into_inner).observe_request(request)
-            });
+        if let Some(journal) = &mut journal {
+            if is_lean {
+                journal.expect_relists();
+            }
+            if !self.disabled.contains("machineset") {
+                journal.attribute_deletions();
+            }
         }
-        if let Some(journal) = journal.clone() {
+        let journal = journal.map(|journal| Arc::new(Mutex::new(journal)));
+        if let Some((of_requests, of_changes)) = journal.clone().zip(journal.clone()) {
+            driver.observe_requests(move |request| {
+                of_requests.lock().unwrap_or_else(PoisonError::into_inner).observe_request(request)
+            });
             driver.observe(move |kind, change| {
-                journal.lock().unwrap_or_else(PoisonError::into_inner).observe(kind, change)
+                of_changes.lock().unwrap_or_else(PoisonError::into_inner).observe(kind, change)
             });
         }
         let history = History::default();
@@ -156,6 +167,7 @@ impl Emulator {
         driver
             .observe(move |kind, _| kind.is::<BareMetalHost>().then(|| host_changes.notify_one()).unwrap_or_default());
 
+        let shrinking = shrink_api_server_at_rest(self.client.clone(), &activity);
         let announce = async { cache.read(|_| ()).await.map_or(Ok(()), |()| ready()) };
         let server = self.server.serve(cache.clone(), self.client, history, self.journal, egress, extent);
         let serve =
@@ -163,6 +175,7 @@ impl Emulator {
         tokio::select! {
             never = elected.then(|()| driver.run()) => match never {},
             never = keep_resuming(journal) => match never {},
+            never = shrinking => match never {},
             result = serve => result.map(drop),
         }
     }
@@ -174,5 +187,19 @@ async fn keep_resuming(journal: Option<Arc<Mutex<Journal>>>) -> Infallible {
     loop {
         tokio::time::sleep(JOURNAL_RETRY).await;
         journal.lock().unwrap_or_else(PoisonError::into_inner).resume();
+    }
+}
+
+/// A lean API server collects garbage seldom, and so would keep the memory of a burst of work for minutes.
+async fn shrink_api_server_at_rest(client: Client, activity: &Notify) -> Infallible {
+    loop {
+        activity.notified().await;
+        while tokio::time::timeout(REST, activity.notified()).await.is_ok() {}
+        // Go gives memory back only down to what the collection before last found in use.
+        for _ in 0..3 {
+            if let Ok(collect) = http::Request::get("/debug/pprof/heap?gc=1").body(Vec::new()) {
+                let _ = client.send(collect.map(Into::into)).await;
+            }
+        }
     }
 }

@@ -9,6 +9,7 @@
 mod harness;
 
 mod containers;
+mod dumps;
 mod floor;
 mod report;
 mod round_trip;
@@ -20,7 +21,7 @@ use std::{fs, path::PathBuf};
 
 use clap::{Parser, ValueEnum};
 
-use self::report::Report;
+use self::{report::Report, round_trip::Tuning};
 
 #[derive(Parser)]
 struct Args {
@@ -59,6 +60,8 @@ enum Scenario {
     Containers,
     /// 100 and 1,000 pods with a claim each: their start, and their drain
     Volumes,
+    /// `why --from` on a must-gather of 100 MB, and on one with ten times the logs
+    Dumps,
     /// 1,000 Nodes: a small scale-down during the scale-up, and then at rest
     Thousand,
     /// 5,000 Nodes at rest for ten minutes, and then one scale-down
@@ -79,12 +82,21 @@ async fn main() {
                 }
             }
             Scenario::Growth => scenarios::growth(&mut report).await,
-            Scenario::Drain => scenarios::drain(&mut report, args.runs).await,
+            Scenario::Drain => {
+                for tuning in Tuning::BOTH {
+                    scenarios::drain(&mut report, args.runs, tuning).await;
+                }
+            }
             Scenario::Rollout => scenarios::rollout(&mut report, args.runs).await,
             Scenario::Release => scenarios::release(&mut report, args.runs).await,
             Scenario::Containers => containers::measure(&mut report).await,
             Scenario::Volumes => volumes::measure(&mut report, args.runs).await,
-            Scenario::Thousand => scenarios::thousand(&mut report).await,
+            Scenario::Dumps => dumps::measure(&mut report, args.runs).await,
+            Scenario::Thousand => {
+                for tuning in Tuning::BOTH {
+                    scenarios::thousand(&mut report, tuning).await;
+                }
+            }
             Scenario::FiveThousand => scenarios::five_thousand(&mut report).await,
         }
         fs::write(&args.json, serde_json::to_string_pretty(&report).unwrap()).unwrap();

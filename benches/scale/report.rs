@@ -36,12 +36,12 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{:24} {:44} {:>8} {:>8} {:>8} {:>4}", "SCENARIO", "MEASURE", "MEDIAN", "LEAST", "MOST", "RUNS")?;
+        writeln!(f, "{:30} {:44} {:>8} {:>8} {:>8} {:>4}", "SCENARIO", "MEASURE", "MEDIAN", "LEAST", "MOST", "RUNS")?;
         for Figure { scenario, measure, samples } in &self.0 {
             let sorted = samples.iter().copied().sorted_by(f64::total_cmp).collect_vec();
             let runs = sorted.len();
             let median = f64::midpoint(sorted[(runs - 1) / 2], sorted[runs / 2]);
-            writeln!(f, "{scenario:24} {measure:44} {median:8.2} {:8.2} {:8.2} {runs:4}", sorted[0], sorted[runs - 1])?;
+            writeln!(f, "{scenario:30} {measure:44} {median:8.2} {:8.2} {:8.2} {runs:4}", sorted[0], sorted[runs - 1])?;
         }
         Ok(())
     }

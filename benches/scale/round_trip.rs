@@ -13,46 +13,67 @@ use serde_json::json;
 
 use crate::{floor::Floor, harness::TestCluster, report::Report, usage::Meter};
 
-pub async fn beside_the_floor(report: &mut Report, size: usize, runs: usize) {
-    let cluster = with_hosts(size).await;
-    let floor = Floor::modelled_on(&cluster).await;
-    for _ in 0..runs {
-        until_quiet(&cluster).await;
-        let before = cluster.writes();
-        let meter = Meter::start(&cluster);
-        scale(&cluster, "worker", size).await;
-        scale(&cluster, "worker", 0).await;
-        let seconds = meter.seconds();
-        // Events lag behind, and their cost counts.
-        until_quiet(&cluster).await;
-        let (emulator, control_plane) = (&meter.emulator, &meter.control_plane);
-        let (own_cpu, plane_cpu) = (emulator.cpu_seconds(), control_plane.cpu_seconds());
-        let (own_mib, plane_mib) = (emulator.peak_mib(), control_plane.peak_mib());
-        let mut writes = cluster.writes_since(&before);
-        let events = writes.remove("events").unwrap_or_default();
-        writes.remove("leases");
-        cluster.fauxmetal("check");
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tuning {
+    Plain,
+    Lean,
+}
 
-        let floor = floor.run(&cluster, size).await;
-        let figures = [
-            ("seconds", seconds),
-            ("floor, seconds", floor),
-            ("times the floor", seconds / floor),
-            ("writes per Machine", writes.values().sum::<usize>() as f64 / size as f64),
-            ("events per Machine", events as f64 / size as f64),
-            ("emulator CPU, seconds", own_cpu),
-            ("control plane CPU, seconds", plane_cpu),
-            ("emulator CPU, % of the control plane's", 100.0 * own_cpu / plane_cpu),
-            ("emulator peak, MiB", own_mib),
-            ("control plane peak, MiB", plane_mib),
-        ];
-        report.add(&format!("round trip of {size}"), figures);
+impl Tuning {
+    pub const BOTH: [Self; 2] = [Self::Plain, Self::Lean];
+
+    /// For `up`, and for the end of a scenario's name.
+    pub fn flag(self) -> &'static str {
+        if self == Self::Lean { " --lean" } else { "" }
     }
 }
 
+/// A plain and a lean cluster take turns. The floor is the plain one's, for both.
+pub async fn beside_the_floor(report: &mut Report, size: usize, runs: usize) {
+    let (plain, lean) = (with_hosts(size, Tuning::Plain).await, with_hosts(size, Tuning::Lean).await);
+    let floor = Floor::modelled_on(&plain).await;
+    for _ in 0..runs {
+        let scenarios = Tuning::BOTH.map(|tuning| format!("round trip of {size}{}", tuning.flag()));
+        let of_plain = round_trip(report, &scenarios[0], &plain, size).await;
+        let floor = floor.run(&plain, size).await;
+        let of_lean = round_trip(report, &scenarios[1], &lean, size).await;
+        report.add(&scenarios[0], [("floor, seconds", floor), ("times the floor", of_plain / floor)]);
+        report.add(&scenarios[1], [("times the floor", of_lean / floor)]);
+    }
+}
+
+/// Gives its seconds.
+async fn round_trip(report: &mut Report, scenario: &str, cluster: &TestCluster, size: usize) -> f64 {
+    until_quiet(cluster).await;
+    let before = cluster.writes();
+    let meter = Meter::start(cluster);
+    scale(cluster, "worker", size).await;
+    scale(cluster, "worker", 0).await;
+    let seconds = meter.seconds();
+    // Events lag behind, and their cost counts.
+    until_quiet(cluster).await;
+    let (emulator, control_plane) = (&meter.emulator, &meter.control_plane);
+    let (own_cpu, plane_cpu) = (emulator.cpu_seconds(), control_plane.cpu_seconds());
+    let mut writes = cluster.writes_since(&before);
+    let events = writes.remove("events").unwrap_or_default();
+    writes.remove("leases");
+    let figures = [
+        ("seconds", seconds),
+        ("writes per Machine", writes.values().sum::<usize>() as f64 / size as f64),
+        ("events per Machine", events as f64 / size as f64),
+        ("emulator CPU, seconds", own_cpu),
+        ("control plane CPU, seconds", plane_cpu),
+        ("emulator peak, MiB", emulator.peak_mib()),
+        ("control plane peak, MiB", control_plane.peak_mib()),
+    ];
+    report.add(scenario, figures);
+    cluster.fauxmetal("check");
+    seconds
+}
+
 /// A cluster with no workers, and this many available hosts.
-pub async fn with_hosts(count: usize) -> TestCluster {
-    let cluster = TestCluster::up("--masters 3 --workers 0 --spare-hosts 0").await;
+pub async fn with_hosts(count: usize, tuning: Tuning) -> TestCluster {
+    let cluster = TestCluster::up(&format!("--masters 3 --workers 0 --spare-hosts 0{}", tuning.flag())).await;
     // In steps, since the harness gives a command only a few minutes.
     for start in (0..count).step_by(1000) {
         cluster.fauxmetal(&format!("host add --count {}", (count - start).min(1000)));

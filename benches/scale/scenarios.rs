@@ -15,19 +15,22 @@ use tokio::time::sleep;
 use crate::{
     harness::{HOLDS, Held, Recorder, Running, Sandbox, TestCluster, gone, machine_set, patch},
     report::Report,
-    round_trip::{scale, until_quiet, with_hosts},
+    round_trip::{Tuning, scale, until_quiet, with_hosts},
     usage::Meter,
 };
 
 pub async fn up(report: &mut Report, runs: usize) {
-    Sandbox::control_plane();
-    for _ in 0..runs {
+    // So that the programs and the first objects are in the cache.
+    drop(TestCluster::up("").await);
+    for tuning in Tuning::BOTH.repeat(runs) {
         let start = Instant::now();
-        let cluster = TestCluster::up("--masters 3 --workers 2 --spare-hosts 10").await;
+        let cluster = TestCluster::up(&format!("--masters 3 --workers 2 --spare-hosts 10{}", tuning.flag())).await;
         let seconds = start.elapsed().as_secs_f64();
         until_quiet(&cluster).await;
         let meter = Meter::start(&cluster);
         let (own_mib, plane_mib) = (meter.emulator.resident_mib(), meter.control_plane.resident_mib());
+        sleep(Duration::from_secs(10)).await;
+        let at_rest_mib = meter.emulator.resident_mib() + meter.control_plane.resident_mib();
         cluster.fauxmetal("check");
         assert_eq!(cluster.processes().len(), 5, "a cluster that binds nothing has no other process");
         let bare = bare_start(&cluster).await;
@@ -37,8 +40,9 @@ pub async fn up(report: &mut Report, runs: usize) {
             ("times the bare start", seconds / bare),
             ("emulator, MiB", own_mib),
             ("control plane, MiB", plane_mib),
+            ("all processes 10 s later, MiB", at_rest_mib),
         ];
-        report.add("warm up", figures);
+        report.add(&format!("warm up{}", tuning.flag()), figures);
     }
 }
 
@@ -71,7 +75,7 @@ async fn bare_start(cluster: &TestCluster) -> f64 {
 }
 
 pub async fn growth(report: &mut Report) {
-    let cluster = with_hosts(100).await;
+    let cluster = with_hosts(100, Tuning::Plain).await;
     let meter = Meter::start(&cluster);
     let mut resident = Vec::new();
     for _ in 0..10 {
@@ -89,8 +93,8 @@ pub async fn growth(report: &mut Report) {
     report.add("ten round trips of 100", figures);
 }
 
-pub async fn drain(report: &mut Report, runs: usize) {
-    let cluster = with_hosts(100).await;
+pub async fn drain(report: &mut Report, runs: usize, tuning: Tuning) {
+    let cluster = with_hosts(100, tuning).await;
     for _ in 0..runs {
         scale(&cluster, "worker", 100).await;
         cluster.oc("create deployment load --image=app --replicas=1000");
@@ -98,14 +102,14 @@ pub async fn drain(report: &mut Report, runs: usize) {
         until_quiet(&cluster).await;
         let start = Instant::now();
         scale(&cluster, "worker", 0).await;
-        report.add("100 Nodes, 1,000 pods", [("scale-down, seconds", start.elapsed().as_secs_f64())]);
+        report.add(&format!("1,000 pods{}", tuning.flag()), [("scale-down, seconds", start.elapsed().as_secs_f64())]);
         cluster.fauxmetal("check");
         cluster.oc("delete deployment load --cascade=foreground");
     }
 }
 
 pub async fn rollout(report: &mut Report, runs: usize) {
-    let cluster = with_hosts(100).await;
+    let cluster = with_hosts(100, Tuning::Plain).await;
     scale(&cluster, "worker", 100).await;
     cluster.oc(r#"patch mcp worker --type=merge -p '{"spec":{"maxUnavailable":10}}'"#);
     for run in 0..runs {
@@ -123,7 +127,7 @@ pub async fn rollout(report: &mut Report, runs: usize) {
 
 /// From the start of the command that releases a hold until the Machine is gone.
 pub async fn release(report: &mut Report, runs: usize) {
-    let cluster = with_hosts(2).await;
+    let cluster = with_hosts(2, Tuning::Plain).await;
     for (number, hold) in HOLDS.into_iter().cycle().take(runs * HOLDS.len()).enumerate() {
         let held = Held::new(&cluster, hold, format!("held-{number}")).await;
         let release = held.release(&cluster).await;
@@ -136,16 +140,16 @@ pub async fn release(report: &mut Report, runs: usize) {
     cluster.fauxmetal("check");
 }
 
-pub async fn thousand(report: &mut Report) {
+pub async fn thousand(report: &mut Report, tuning: Tuning) {
     const SMALL: usize = 3;
-    let cluster = with_hosts(1000 + SMALL).await;
+    let (cluster, scenario) = (with_hosts(1000 + SMALL, tuning).await, format!("1,000 Nodes{}", tuning.flag()));
     cluster.apply(&machine_set("small", 0).to_string());
     scale(&cluster, "small", SMALL).await;
     let meanwhile = async {
         for left in (0..SMALL).rev() {
-            sleep(Duration::from_secs(5)).await;
+            sleep(Duration::from_secs(3)).await;
             let seconds = annotated_scale_down(&cluster, "small", left).await;
-            report.add("1,000 Nodes", [("scale-down during the scale-up, seconds", seconds)]);
+            report.add(&scenario, [("scale-down during the scale-up, seconds", seconds)]);
         }
         Instant::now()
     };
@@ -155,12 +159,12 @@ pub async fn thousand(report: &mut Report) {
     };
     let (scaled_up, scaled_down) = tokio::join!(scale_up, meanwhile);
     assert!(scaled_down < scaled_up, "the scale-up was over too soon to be in the way");
-    rest(report, &cluster, "1,000 Nodes", Duration::from_mins(1)).await;
+    rest(report, &cluster, &scenario, Duration::from_mins(1)).await;
     cluster.fauxmetal("check");
 }
 
 pub async fn five_thousand(report: &mut Report) {
-    let cluster = with_hosts(5000).await;
+    let cluster = with_hosts(5000, Tuning::Plain).await;
     scale(&cluster, "worker", 5000).await;
     rest(report, &cluster, "5,000 Nodes", Duration::from_mins(10)).await;
     for left in (4997..5000).rev() {

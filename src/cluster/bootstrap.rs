@@ -1,4 +1,4 @@
-//! What every new cluster's store begins with: the CRDs and Kubernetes' own roles. Copying them into etcd from the cache
+//! What every new cluster's store begins with: the CRDs, and Kubernetes' own roles and priorities. Copying them into etcd from the cache
 //! is much quicker than having the API server validate and write each.
 //!
 //! Namespaces, ConfigMaps, Services and leases are not among them, since they hold a cluster's identity, keys and ports.
@@ -25,8 +25,15 @@ use crate::{
 const FORMAT_VERSION: u32 = 1;
 
 /// Under `/registry`.
-const FOLDERS: [&str; 6] =
-    ["apiextensions.k8s.io", "apiregistration.k8s.io", "clusterroles", "clusterrolebindings", "roles", "rolebindings"];
+const FOLDERS: [&str; 7] = [
+    "apiextensions.k8s.io",
+    "apiregistration.k8s.io",
+    "clusterroles",
+    "clusterrolebindings",
+    "roles",
+    "rolebindings",
+    "priorityclasses",
+];
 
 pub struct BootstrapCache {
     file: PathBuf,
@@ -46,7 +53,13 @@ impl BootstrapCache {
     pub fn of(folder: &Path, binaries: &Binaries, flags: &Flags) -> Option<Self> {
         flags.apiserver_args.is_empty().then_some(())?;
         let program = binaries.path(&Program::KubeApiserver.to_string()).metadata().ok()?;
-        let digest = Digest::of(&[&FORMAT_VERSION, &program.size(), &program.mtime(), &json!(crds::all(flags.strict))]);
+        let digest = Digest::of(&[
+            &FORMAT_VERSION,
+            &json!(FOLDERS),
+            &program.size(),
+            &program.mtime(),
+            &json!(crds::all(flags.strict)),
+        ]);
         let name = format!("bootstrap/{}.json", if flags.strict { "strict" } else { "plain" });
         Some(Self {
             file: paths::cache().ok()?.join(name),

@@ -39,8 +39,8 @@ pub fn command(
         let mut command = Command::new(binaries.path(&program.to_string()));
         // The user's proxies and ETCD_* variables are not meant for these programs.
         command.args(arguments).env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
-        // Go's default spends much of their CPU time on collecting a small heap.
-        command.env("GOGC", env::var_os("GOGC").unwrap_or_else(|| "200".into()));
+        let tuning = go_tuning(program, flags.lean).iter();
+        command.envs(tuning.map(|(name, value)| (name, env::var_os(name).unwrap_or_else(|| value.into()))));
         command
     };
     let mut command = match program {
@@ -57,7 +57,9 @@ pub fn command(
                 fs::write(&file, text).with_context(|| format!("cannot write {}", file.display()))?;
             }
             let strict = if flags.strict { strict_api_server() } else { Vec::new() };
-            control_plane([api_server(ports), strict, flags.apiserver_args.clone()].concat())
+            // The cache holds each recent version of each object, decoded, which is most of the memory at scale.
+            let lean = Vec::from_iter(flags.lean.then(|| "--watch-cache=false".to_owned()));
+            control_plane([api_server(ports), strict, lean, flags.apiserver_args.clone()].concat())
         }
         Program::KubeControllerManager => {
             control_plane([controller_manager(), flags.controller_manager_args.clone()].concat())
@@ -72,6 +74,15 @@ pub fn command(
     };
     command.current_dir(&cluster.folder);
     Ok(command)
+}
+
+/// Go's default spends much of their CPU time on collecting a small heap. The user's own variables overrule these.
+fn go_tuning(program: Program, is_lean: bool) -> &'static [(&'static str, &'static str)] {
+    match (program, is_lean) {
+        (_, false) => &[("GOGC", "200"), ("GOMEMLIMIT", "off")],
+        (Program::KubeApiserver, true) => &[("GOGC", "600"), ("GOMEMLIMIT", "1000MiB")],
+        (_, true) => &[("GOGC", "100"), ("GOMEMLIMIT", "off")],
+    }
 }
 
 fn etcd() -> Vec<String> {

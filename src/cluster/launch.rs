@@ -1,6 +1,11 @@
 //! Starting a cluster's programs in order, and noticing when one of them dies.
 
-use std::{collections::BTreeSet, fs, time::Duration};
+use std::{
+    collections::BTreeSet,
+    fs,
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures::future::select_all;
@@ -34,9 +39,15 @@ pub struct Launcher<'a> {
     pub binaries: Binaries,
     pub ports: Ports,
     pub flags: Flags,
+    /// The programs that it has started, or found running.
+    started: Mutex<BTreeSet<Program>>,
 }
 
-impl Launcher<'_> {
+impl<'a> Launcher<'a> {
+    pub fn new(cluster: &'a Cluster, binaries: Binaries, ports: Ports, flags: Flags) -> Self {
+        Self { cluster, binaries, ports, flags, started: Mutex::default() }
+    }
+
     pub fn default_settings(&self) -> Settings {
         Settings {
             is_strict: self.flags.strict,
@@ -47,8 +58,14 @@ impl Launcher<'_> {
         }
     }
 
+    pub async fn control_plane(&self) -> Result<Client> {
+        let client = self.api_server(None).await?;
+        self.controller_manager(&client).await.map(|()| client)
+    }
+
+    /// Starts all of the control plane but the controller manager, and returns once objects can be written.
     /// `cache` is for a new cluster.
-    pub async fn control_plane(&self, cache: Option<BootstrapCache>) -> Result<Client> {
+    pub async fn api_server(&self, cache: Option<BootstrapCache>) -> Result<Client> {
         let all_running = self.cluster.processes().all(|p| p.program == Program::Emulator || p.is_running());
         let _step = (!all_running).then(|| progress::step("Starting the control plane"));
 
@@ -56,7 +73,6 @@ impl Launcher<'_> {
 
         // We wait for the socket, because an API server that finds none backs off for a second.
         self.start_until_it_creates(Program::Etcd, commands::ETCD_SOCKET).await?;
-
         let is_restored = match &cache {
             Some(cache) => self.supervise(Program::Etcd, cache.restore()).await.context("cannot fill etcd")?,
             None => false,
@@ -64,29 +80,31 @@ impl Launcher<'_> {
 
         self.start(Program::KubeApiserver)?;
         let client = client::connect(&self.cluster.folder.join(pki::EMULATOR_KUBECONFIG)).await?;
-        let passes = async |probe: &str| {
-            let ask = async || Ok(client.request_text(http::Request::get(probe).body(Vec::new())?).await?);
-            wait::until("the API server is ready", ask).await
-        };
         let serving = async {
-            if !is_restored {
-                // It accepts CRDs well before it is ready, because readiness also waits for its default RBAC roles.
-                passes("/readyz/poststarthook/crd-informer-synced").await?;
-                passes("/readyz/etcd").await?;
-                crds::install(&client, self.flags.strict).await?;
+            if is_restored {
+                // These two idle for a second, only to find their objects there.
+                let hooks = "exclude=poststarthook/rbac/bootstrap-roles&exclude=poststarthook/scheduling/bootstrap-system-priority-classes";
+                return passes(&client, &format!("/readyz?{hooks}")).await;
             }
-            passes("/readyz").await
+            // It accepts CRDs well before it is ready, because readiness also waits for its default RBAC roles.
+            passes(&client, "/readyz/poststarthook/crd-informer-synced").await?;
+            passes(&client, "/readyz/etcd").await?;
+            crds::install(&client, self.flags.strict).await?;
+            passes(&client, "/readyz").await
         };
         self.supervise(Program::KubeApiserver, serving).await?;
         if let Some(cache) = cache.filter(|_| !is_restored) {
             // A cache that cannot be written only costs the next cluster some time.
             let _ = cache.save().await;
         }
+        self.start(Program::KubeScheduler).map(|()| client)
+    }
 
-        // After the CRDs, because its garbage collector looks for new kinds only every 30 s.
-        self.start(Program::KubeControllerManager)?;
-        self.start(Program::KubeScheduler)?;
-        Ok(client)
+    /// It comes after the CRDs, because its garbage collector looks for new kinds only every 30 s. And it would back off
+    /// for a second from an API server that is not quite ready.
+    pub async fn controller_manager(&self, client: &Client) -> Result<()> {
+        self.supervise(Program::KubeApiserver, passes(client, "/readyz")).await?;
+        self.start(Program::KubeControllerManager)
     }
 
     pub async fn emulator(&self) -> Result<()> {
@@ -115,6 +133,7 @@ impl Launcher<'_> {
     }
 
     fn start(&self, program: Program) -> Result<()> {
+        self.started.lock().unwrap_or_else(PoisonError::into_inner).insert(program);
         let process = self.cluster.process(program);
         if process.is_running() {
             return Ok(());
@@ -141,9 +160,10 @@ impl Launcher<'_> {
         if *is_embedded { process.start_tied(command) } else { process.start(command) }
     }
 
-    /// Does `work`, unless one of the programs up to `latest` ends. A failure comes with the log that explains it.
+    /// Does `work`, unless one of the programs that are started ends. If it times out, the log of `latest` may tell why.
     pub async fn supervise<T>(&self, latest: Program, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let started: Vec<_> = self.cluster.processes().filter(|process| process.program <= latest).collect();
+        let started = self.started.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let started: Vec<_> = started.into_iter().map(|program| self.cluster.process(program)).collect();
         let result = tokio::select! {
             result = work => Some(result),
             _ = select_all(started.iter().map(|process| Box::pin(process.ended()))) => None,
@@ -161,4 +181,9 @@ impl Launcher<'_> {
             Err(other) => other,
         })
     }
+}
+
+async fn passes(client: &Client, probe: &str) -> Result<()> {
+    let ask = async || Ok(client.request_text(http::Request::get(probe).body(Vec::new())?).await.map(drop)?);
+    wait::until("the API server is ready", ask).await
 }

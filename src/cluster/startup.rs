@@ -191,8 +191,8 @@ impl Cluster {
         pki::create(&self.folder, &self.name, &ports.api_url()).context("cannot create the certificates")?;
 
         let cache = BootstrapCache::of(&self.folder, &binaries, &flags);
-        let launcher = Launcher { cluster: self, binaries, ports, flags };
-        let client = launcher.control_plane(cache).await?;
+        let launcher = Launcher::new(self, binaries, ports, flags);
+        let client = launcher.api_server(cache).await?;
         let wanted = options.settings.applied_to(launcher.default_settings());
         // A cluster comes installed: nobody wants to sit through its first Machines at the real pace.
         let instant = Settings { pace: Pace::Instant, delays: [].into(), ..wanted.clone() };
@@ -213,11 +213,14 @@ impl Cluster {
             // Before the emulator runs, so that it never sees a master without its host.
             inventory::create_hosts_and_masters(&client, &self.name, shape, &instant).await
         };
-        launcher.supervise(Program::KubeScheduler, first_objects).await?;
-        launcher.emulator().await?;
+        let machines = async {
+            launcher.supervise(Program::KubeApiserver, first_objects).await?;
+            launcher.emulator().await?;
+            launcher.supervise(Program::Emulator, inventory::bring_up_machines(&client, &self.name, shape)).await
+        };
+        tokio::try_join!(machines, launcher.controller_manager(&client))?;
 
         let install = async {
-            inventory::bring_up_machines(&client, &self.name, shape).await?;
             create::until_pods_are_admitted(&client, "default").await?;
             etcd::until_guarded(&client, shape.masters).await?;
             pools::until_updated(&client, shape).await?;
@@ -273,8 +276,8 @@ impl Cluster {
             self.process(program).kill().await?;
         }
 
-        let launcher = Launcher { cluster: self, binaries, ports, flags };
-        let client = launcher.control_plane(None).await?;
+        let launcher = Launcher::new(self, binaries, ports, flags);
+        let client = launcher.control_plane().await?;
         if record.flags != launcher.flags {
             // Only now, so that the cluster does not remember arguments with which it cannot start.
             record.flags.clone_from(&launcher.flags);

@@ -9,6 +9,8 @@ mod stage;
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 pub use self::{
@@ -18,16 +20,19 @@ pub use self::{
 use super::{actuator::Actuator, blocker::Blocker, status};
 use crate::{
     api::{
-        Machine, Phase, keys,
+        Machine, MachineSet, Phase, keys,
         machine_condition::DELETION_BLOCKED,
         meta::Meta,
         object::ObjectId,
         reason::Explain,
         stored::{Blocked, Forced, Stage},
     },
-    engine::{Effect, Event, Plan, View},
+    engine::{Effect, Event, Plan, Verb, View},
     links,
 };
+
+/// How long a drain waits for the rest of a scale-down to be cordoned.
+const SIBLINGS_PATIENCE: Duration = Duration::from_secs(3);
 
 pub fn plan(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Plan<Blocker> {
     if let Some(write) = begin(view, actuator, machine) {
@@ -41,6 +46,10 @@ pub fn plan(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Plan<Blo
     let since = view.first_seen(stage);
     // Nor could it while the request that sets it off was refused.
     let working_since = view.first_seen((stage, matches!(plan.waiting, Some(Blocker::Refused(_)))));
+    let would_evict = plan.effects.iter().any(|effect| effect.action.verb() == Verb::Evict);
+    if would_evict && has_siblings_to_follow(view, machine) && !view.has_elapsed(since, SIBLINGS_PATIENCE) {
+        return Plan { events: plan.events, ..Plan::idle() };
+    }
     let deadline = Deadline::of(view, machine);
     let named = plan.waiting.clone().filter(|blocker| should_report(view, machine, blocker, since));
     if let Some(blocker) = &named
@@ -52,6 +61,15 @@ pub fn plan(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Plan<Blo
     plan.and(publish(view, machine, named.as_ref()))
         .reporting(named.and_then(|blocker| stage::requeue_event(machine, &blocker)))
         .reporting(deadline.complaint(machine))
+}
+
+/// Whether its set is still deleting other Machines. Pods that were evicted now would land on their Nodes, and be
+/// evicted again.
+fn has_siblings_to_follow(view: &View, machine: &Machine) -> bool {
+    let set = machine.controller().and_then(|owner| view.get::<MachineSet>(&machine.key().sibling(&owner.name)));
+    set.is_some_and(|set| {
+        set.status.as_ref().is_some_and(|status| status.replicas.saturating_sub(1) > set.spec.replicas)
+    })
 }
 
 /// Sets the phase, and records which instance is being deleted. The record is all that leads to the

@@ -22,7 +22,7 @@ const SHELL: &str = "--image example.com/shell=/bin/bash";
 const IDLE: &str = "trap 'exit 0' TERM; sleep infinity & wait";
 
 /// Whether this machine lets containers run. If not, the test is skipped.
-fn can_run_containers() -> bool {
+pub fn can_run_containers() -> bool {
     let is_permitted = Command::new("unshare").args(["--user", "--map-root-user", "--net", "true"]).status();
     if !is_permitted.is_ok_and(|status| status.success()) {
         skip("pods that really run", "this machine forbids user namespaces");

@@ -1,0 +1,81 @@
+//! `up --lean`, and the cached objects that a new cluster begins with.
+
+use std::fs;
+
+use fauxmetal::api::Machine;
+use itertools::Itertools;
+use kube::ResourceExt;
+use serde_json::json;
+
+use crate::harness::{Recorder, TestCluster, scenarios};
+
+scenarios! {
+    a_lean_cluster_does_the_same:
+    { let cluster = TestCluster::up("--lean").await; }
+    every_phase_and_event_appears(&cluster).await;
+    server_side_apply_has_its_conflicts(&cluster).await;
+    the_flag_is_remembered_and_can_be_ended(&cluster).await;
+    another_cluster_from_the_cache_has_its_own_keys_and_identity(&cluster).await;
+}
+
+async fn new_worker(cluster: &TestCluster, replicas: usize) -> Machine {
+    let before = cluster.members("worker").await.iter().map(ResourceExt::uid).collect_vec();
+    cluster.scale("worker", replicas).await.into_iter().find(|it| !before.contains(&it.uid())).unwrap()
+}
+
+async fn every_phase_and_event_appears(cluster: &TestCluster) {
+    let machines = Recorder::start(cluster.machines()).await;
+    let host = cluster.lone_machine("brief").await;
+    assert_eq!(cluster.hosts().get(&host).await.unwrap().managed_fields(), []);
+    cluster.kubectl("delete machine brief");
+    machines.until_deleted("brief").await;
+    let seen = machines.seen().into_iter().filter(|seen| seen.object.name_any() == "brief");
+    assert_eq!(
+        seen.filter_map(|seen| seen.object.phase()).dedup().join(" "),
+        "Provisioning Provisioned Running Deleting"
+    );
+    cluster.until_event("brief", "DrainSucceeded").await;
+    cluster.until_event(&host, "DeprovisioningComplete").await;
+    cluster.fauxmetal("check");
+}
+
+async fn server_side_apply_has_its_conflicts(cluster: &TestCluster) {
+    let apply = |manager: &str, spec| {
+        let host = json!({"apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost", "metadata": {"name": "worker-2"}, "spec": spec});
+        cluster.pipe(&host.to_string(), &format!("kubectl apply --server-side --field-manager {manager} -f -"))
+    };
+    apply("alice", json!({"bootMACAddress": "02:00:00:00:99:99"})).fails(1, "conflict");
+    apply("alice", json!({"description": "hers"})).success();
+
+    // The emulator patches the host as it claims it, and must keep what alice owns.
+    assert_eq!(new_worker(cluster, 3).await.node_ref().unwrap().name, "worker-2");
+    apply("bob", json!({"description": "his"})).fails(1, r#"conflict with "alice""#);
+    apply("alice", json!({})).success();
+    assert_eq!(cluster.kubectl("get bmh worker-2 -o jsonpath={.spec.description}"), "");
+}
+
+async fn the_flag_is_remembered_and_can_be_ended(cluster: &TestCluster) {
+    cluster.kill("emulator").await;
+    cluster.restart();
+    assert_eq!(new_worker(cluster, 4).await.managed_fields(), []);
+    cluster.scale("worker", 1).await;
+    cluster.fauxmetal("up --lean=false");
+    assert_ne!(new_worker(cluster, 2).await.managed_fields(), []);
+}
+
+async fn another_cluster_from_the_cache_has_its_own_keys_and_identity(first: &TestCluster) {
+    let second = TestCluster::up("--workers 0 --spare-hosts 0").await;
+    let born = |object| second.kubectl(&format!("get {object} -o jsonpath={{.metadata.creationTimestamp}}"));
+    assert!(born("clusterrole/admin") < born("namespace/default"), "its roles are not from the cache");
+
+    for fact in [
+        "namespace kube-system -o jsonpath={.metadata.uid}",
+        "clusterversion version -o jsonpath={.spec.clusterID}",
+        "-n default service kubernetes -o jsonpath={.spec.ports[0].targetPort}",
+    ] {
+        assert_ne!(first.kubectl(&format!("get {fact}")), second.kubectl(&format!("get {fact}")), "{fact}");
+    }
+    let trusted = second
+        .kubectl("-n kube-system get configmap extension-apiserver-authentication -o jsonpath={.data.client-ca-file}");
+    assert_eq!(trusted, fs::read_to_string(second.home().join("clusters/fauxmetal/pki/ca.crt")).unwrap());
+}
