@@ -135,13 +135,8 @@ impl Emulator {
         let mut journal = self.journal.as_deref().and_then(|path| {
             Journal::open(path).inspect_err(|error| tracing::error!("going on without a journal: {error:#}")).ok()
         });
-        if let Some(journal) = &mut journal {
-            if is_lean {
-                journal.expect_relists();
-            }
-            if !self.disabled.contains("machineset") {
-                journal.attribute_deletions();
-            }
+        if let Some(journal) = journal.as_mut().filter(|_| !self.disabled.contains("machineset")) {
+            journal.attribute_deletions();
         }
         let journal = journal.map(|journal| Arc::new(Mutex::new(journal)));
         if let Some((of_requests, of_changes)) = journal.clone().zip(journal.clone()) {

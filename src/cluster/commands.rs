@@ -57,9 +57,7 @@ pub fn command(
                 fs::write(&file, text).with_context(|| format!("cannot write {}", file.display()))?;
             }
             let strict = if flags.strict { strict_api_server() } else { Vec::new() };
-            // The cache holds each recent version of each object, decoded, which is most of the memory at scale.
-            let lean = Vec::from_iter(flags.lean.then(|| "--watch-cache=false".to_owned()));
-            control_plane([api_server(ports), strict, lean, flags.apiserver_args.clone()].concat())
+            control_plane([api_server(ports), strict, flags.apiserver_args.clone()].concat())
         }
         Program::KubeControllerManager => {
             control_plane([controller_manager(), flags.controller_manager_args.clone()].concat())
@@ -80,7 +78,7 @@ pub fn command(
 fn go_tuning(program: Program, is_lean: bool) -> &'static [(&'static str, &'static str)] {
     match (program, is_lean) {
         (_, false) => &[("GOGC", "200"), ("GOMEMLIMIT", "off")],
-        (Program::KubeApiserver, true) => &[("GOGC", "600"), ("GOMEMLIMIT", "1000MiB")],
+        (Program::KubeApiserver, true) => &[("GOGC", "600"), ("GOMEMLIMIT", "1400MiB")],
         (_, true) => &[("GOGC", "100"), ("GOMEMLIMIT", "off")],
     }
 }

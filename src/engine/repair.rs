@@ -19,6 +19,7 @@ pub type DecodeError = serde_path_to_error::Error<serde_json::Error>;
 /// The object, and the error that its first repair was for.
 pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<(T, Option<DecodeError>), DecodeError> {
     let mut json: Value = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))?;
+    remove_nulls(&mut json);
     let mut repaired = Vec::new();
     loop {
         match serde_path_to_error::deserialize(&json) {
@@ -26,6 +27,18 @@ pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<(T, Option<Decod
             Err(error) if repaired.len() < MOST_REPAIRS && repair(&mut json, &error).is_some() => repaired.push(error),
             Err(error) => return Err(error),
         }
+    }
+}
+
+/// Go writes an empty list or map as null, which means the same as no field and is no fault.
+fn remove_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(remove_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(remove_nulls),
+        _ => {}
     }
 }
 
@@ -94,6 +107,12 @@ mod tests {
         let status = json!({"phase": "Running", "lastUpdated": "noon", "conditions": [{"type": "NoTime"}]});
         let (machine, _) = read(json!({"metadata": {}, "spec": {}, "status": status})).unwrap();
         assert_eq!(json!(machine.status), json!({"phase": "Running"}));
+    }
+
+    #[test]
+    fn a_null_is_no_field_and_needs_no_repair() {
+        let spec = json!({"taints": null, "lifecycleHooks": {"preDrain": null}});
+        assert_eq!(read(json!({"metadata": {}, "spec": spec, "status": {"conditions": null}})).unwrap().1, "");
     }
 
     #[test]

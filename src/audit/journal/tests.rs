@@ -139,15 +139,3 @@ fn a_journal_of_version_1_is_read() {
         assert!(timeline.contains(phrase), "no {phrase:?} in\n{timeline}");
     }
 }
-
-#[test]
-fn an_expected_relist_is_a_gap_only_if_something_has_changed() {
-    let (_folder, path) = journal_path();
-    let mut journal = Journal::open(&path).unwrap();
-    journal.expect_relists();
-    let mut gaps_after = |listed| {
-        see(&mut journal, Change::Listed(vec![listed]));
-        read(&path).unwrap().unwrap().gaps.len()
-    };
-    assert_eq!([node("a", 1, false), node("a", 2, false), node("a", 3, true)].map(&mut gaps_after), [0, 0, 1]);
-}

@@ -41,7 +41,6 @@ pub struct Journal {
     has_started: bool,
     /// The UIDs of the Machines whose deletion is accounted for. None if the emulator does not scale the sets.
     deletions: Option<HashSet<String>>,
-    expects_relists: bool,
 }
 
 impl Journal {
@@ -54,15 +53,8 @@ impl Journal {
         // A later release's journal must be left as it is.
         is_readable(path)?;
         let file = JournalFile::open(path)?;
-        let mut journal = Self {
-            file,
-            limit,
-            rotate_at: limit,
-            objects: BTreeMap::new(),
-            has_started: false,
-            deletions: None,
-            expects_relists: false,
-        };
+        let mut journal =
+            Self { file, limit, rotate_at: limit, objects: BTreeMap::new(), has_started: false, deletions: None };
         journal.start_recording();
         Ok(journal)
     }
@@ -89,12 +81,6 @@ impl Journal {
     /// Has the journal tell the emulator's deletions of Machines from others'. It must then be shown every request.
     pub fn attribute_deletions(&mut self) {
         self.deletions = Some(HashSet::new());
-    }
-
-    /// Without the API server's watch cache, the watch of a quiet kind has to list again every few minutes. Such a
-    /// list is then no gap, unless something has changed.
-    pub fn expect_relists(&mut self) {
-        self.expects_relists = true;
     }
 
     /// For [`Driver::observe_requests`](crate::engine::Driver::observe_requests).
@@ -141,7 +127,6 @@ impl Journal {
     }
 
     fn record<D: Journaled>(&mut self, change: &Change) {
-        let may_be_routine = self.expects_relists && self.objects.contains_key(D::KIND);
         let objects = self.objects.entry(D::KIND).or_default();
         let observation = match change {
             Change::Applied(object) => Record::<D>::of(object).and_then(|record| {
@@ -158,12 +143,8 @@ impl Journal {
             }),
             Change::Listed(listed) => {
                 let records: Vec<Record<D>> = listed.iter().filter_map(Record::of).collect();
-                let old = std::mem::replace(objects, records.iter().map(|it| (it.uid.clone(), as_json(it))).collect());
-                let is_same = old.len() == objects.len()
-                    && objects
-                        .iter()
-                        .all(|(uid, new)| old.get(uid).is_some_and(|old| old.state.get() == new.state.get()));
-                (!(may_be_routine && is_same)).then_some(Observation::Listed(records))
+                *objects = records.iter().map(|record| (record.uid.clone(), as_json(record))).collect();
+                Some(Observation::Listed(records))
             }
         };
         if let Some(observation) = observation.filter(|_| !self.file.is_interrupted()) {
