@@ -129,7 +129,11 @@ impl Emulator {
         let activity = Arc::new(Notify::new());
         if is_lean {
             let activity = activity.clone();
-            driver.observe(move |kind, _| (!kind.is::<Lease>()).then(|| activity.notify_one()).unwrap_or_default());
+            driver.observe(move |kind, _| {
+                if !kind.is::<Lease>() {
+                    activity.notify_one();
+                }
+            });
             driver.clear_managed_fields([Kind::of::<Machine>(), Kind::of::<BareMetalHost>(), Kind::of::<Node>()]);
         }
         let mut journal = self.journal.as_deref().and_then(|path| {
@@ -159,8 +163,11 @@ impl Emulator {
         let host_changes = Arc::new(Notify::new());
         let ipmi =
             ipmi::serve(Bmcs { cache: cache.clone(), client: self.client.clone() }, host_changes.clone(), ipmi_ports);
-        driver
-            .observe(move |kind, _| kind.is::<BareMetalHost>().then(|| host_changes.notify_one()).unwrap_or_default());
+        driver.observe(move |kind, _| {
+            if kind.is::<BareMetalHost>() {
+                host_changes.notify_one();
+            }
+        });
 
         let shrinking = shrink_api_server_at_rest(self.client.clone(), &activity);
         let announce = async { cache.read(|_| ()).await.map_or(Ok(()), |()| ready()) };

@@ -52,7 +52,7 @@ impl Clearer {
     pub fn amend(&self, Effect { target, action, .. }: &mut Effect) {
         let version = self.0.get(&target.kind).and_then(|clearable| clearable.get(&target.key));
         if let (Action::Patch(Part::Main, patch), Some(version)) = (action, version)
-            && patch["metadata"]["resourceVersion"] == version.to_string()
+            && patch["metadata"]["resourceVersion"].as_str() == Some(&version.to_string())
         {
             // An empty list would be ignored.
             patch["metadata"]["managedFields"] = json!([{}]);

@@ -211,7 +211,11 @@ async fn beside_kindnet_a_stub_has_no_address_and_takes_no_pod_cidr(cluster: &Te
 
 async fn a_leader_that_cannot_renew_its_lease_steps_down(bare: &BareCluster) {
     let replica = Replica::start(bare, None).await;
-    eventually("the replica leads", async || Ok(ensure!(replica.probe("readinessProbe").await == 200))).await;
+    eventually("the replica leads", async || {
+        ensure!(replica.probe("readinessProbe").await == 200);
+        Ok(())
+    })
+    .await;
     bare.cluster.kubectl("-n fauxmetal delete rolebinding fauxmetal");
     eventually("the replica has stepped down", async || {
         let is_listening = std::net::TcpStream::connect(&replica.http_address).is_ok();

@@ -89,7 +89,7 @@ impl Timeline {
         events.extend(events_of(&history.attachments, |life, state| {
             let mut namesakes = nodes.get(state.digest.node.as_str()).into_iter().flatten();
             let is_it = |node: &&Life<Node>| node.at(state.from).is_some() && scope.has(&node.uid, state.from);
-            scope.has(&life.uid, state.from) || namesakes.any(|node| is_it(&node))
+            scope.has(&life.uid, state.from) || namesakes.any(is_it)
         }));
         let first = events.iter().map(|event| event.order.0).min().unwrap_or_default();
         let last = match scope {

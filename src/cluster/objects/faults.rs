@@ -14,7 +14,7 @@ use crate::{
 
 /// Creates a Fault, and gives its name once it is in force.
 pub async fn inject(client: &Client, spec: FaultSpec) -> Result<String> {
-    let prefix = format!("{}-{}-", spec.type_, spec.target.name.replace('/', "-").replace('.', "-"));
+    let prefix = format!("{}-{}-", spec.type_, spec.target.name.replace(['/', '.'], "-"));
     let metadata = ObjectMeta { generate_name: Some(prefix.chars().take(200).collect()), ..ObjectMeta::default() };
     let faults = Api::<Fault>::all(client.clone());
     let created = faults.create(&PostParams::default(), &Fault { metadata, spec, status: None }).await;

@@ -1,16 +1,18 @@
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use serde_json::{from_value, json};
 
 use crate::{
     api::{
-        BareMetalHost, Machine, NAMESPACE,
+        BareMetalHost, Machine, MachineSet, NAMESPACE,
         identity::{Digest, InstanceId},
+        keys,
         meta::Meta,
         power::Chassis,
         reason::Code,
         stored::Blocked,
     },
-    engine::Snapshot,
+    engine::{Snapshot, Verb},
     provider,
 };
 
@@ -30,4 +32,27 @@ fn a_machine_whose_instance_cannot_be_recorded_says_that_it_is_held() {
     let [retry, report] = &effects(cluster.refuse(record, &machine, "no"))[..] else { panic!("expected two writes") };
     assert_eq!(retry, record);
     assert_eq!(Blocked::of(&report.applied_to(&machine)).map(|blocked| blocked.code), Some(Code::WriteRefused));
+}
+
+#[test]
+fn a_drain_evicts_once_its_set_has_deleted_the_other_machines() {
+    let now = Timestamp::UNIX_EPOCH;
+    let owner = json!({"apiVersion": "machine.openshift.io/v1beta1", "kind": "MachineSet", "name": "set", "uid": "", "controller": true});
+    let metadata = json!({"namespace": NAMESPACE, "name": "a", "deletionTimestamp": now, "ownerReferences": [owner]});
+    let status = json!({"phase": "Deleting", "nodeRef": {"name": "n"}});
+    let machine: Machine = from_value(json!({"metadata": metadata, "spec": {}, "status": status})).unwrap();
+    let node = json!({"metadata": {"name": "n", "labels": {keys::BACKEND: "stub"}}, "spec": {"unschedulable": true}});
+    let pod = json!({"metadata": {"namespace": "shop", "name": "p"}, "spec": {"nodeName": "n", "containers": []}});
+    let mut cluster = Snapshot::default();
+    cluster.put::<Node>(from_value(node).unwrap()).put::<Pod>(from_value(pod).unwrap());
+
+    let evicts_with_surplus = |surplus: i32| {
+        let metadata = json!({"namespace": NAMESPACE, "name": "set"});
+        let set = json!({"metadata": metadata, "spec": {"replicas": 0}, "status": {"replicas": surplus}});
+        cluster.put::<MachineSet>(from_value(set).unwrap());
+        let plan = super::plan(&cluster.view(now), &*provider::actuator(), &machine);
+        plan.effects.iter().any(|effect| effect.action.verb() == Verb::Evict)
+    };
+    // A surplus of one may be this Machine itself, in a status that lags.
+    assert_eq!([5, 1, 0].map(evicts_with_surplus), [false, true, true]);
 }

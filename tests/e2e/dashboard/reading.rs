@@ -49,7 +49,8 @@ pub async fn a_waiting_state_shows_its_own_age(cluster: &TestCluster, browser: &
     let host = cluster.lone_machine(LONG_NAME).await;
     let born = cluster.machines().get(LONG_NAME).await.unwrap().creation_timestamp().unwrap().0;
     eventually("the Machine is two seconds old", async || {
-        Ok(ensure!(Timestamp::now().as_second() > born.as_second() + 1))
+        ensure!(Timestamp::now().as_second() > born.as_second() + 1);
+        Ok(())
     })
     .await;
     cluster.kubectl(&format!("delete bmh {host}"));
@@ -124,7 +125,8 @@ pub async fn an_update_keeps_what_the_reader_is_doing(cluster: &TestCluster, bro
     let watch = "const button = document.querySelector('#wait-Machine-hooked button');
         return (window.wasCopied ||= button.innerText == 'Copied') && button.innerText == 'Copy'";
     eventually("the button says Copied, and then Copy again", async || {
-        Ok(ensure!(browser.run::<bool>(watch, &[]).await))
+        ensure!(browser.run::<bool>(watch, &[]).await);
+        Ok(())
     })
     .await;
 
