@@ -38,10 +38,24 @@ fn a_machine_whose_instance_cannot_be_recorded_says_that_it_is_held() {
 fn a_drain_evicts_once_its_set_has_deleted_the_other_machines() {
     let now = Timestamp::UNIX_EPOCH;
     let owner = json!({"apiVersion": "machine.openshift.io/v1beta1", "kind": "MachineSet", "name": "set", "uid": "", "controller": true});
-    let metadata = json!({"namespace": NAMESPACE, "name": "a", "deletionTimestamp": now, "ownerReferences": [owner]});
-    let status = json!({"phase": "Deleting", "nodeRef": {"name": "n"}});
-    let machine: Machine = from_value(json!({"metadata": metadata, "spec": {}, "status": status})).unwrap();
-    let node = json!({"metadata": {"name": "n", "labels": {keys::BACKEND: "stub"}}, "spec": {"unschedulable": true}});
+    let instance = InstanceId(Digest(1)).to_string();
+    let machine = json!({
+        "metadata": {
+            "namespace": NAMESPACE,
+            "name": "a",
+            "deletionTimestamp": now,
+            "ownerReferences": [owner],
+            "annotations": {keys::INSTANCE: instance},
+        },
+        "spec": {},
+        "status": {"phase": "Deleting"},
+    });
+    let machine: Machine = from_value(machine).unwrap();
+    let node = json!({
+        "metadata": {"name": "n", "labels": {keys::BACKEND: "stub"}},
+        "spec": {"unschedulable": true},
+        "status": {"nodeInfo": {"machineID": instance}},
+    });
     let pod = json!({"metadata": {"namespace": "shop", "name": "p"}, "spec": {"nodeName": "n", "containers": []}});
     let mut cluster = Snapshot::default();
     cluster.put::<Node>(from_value(node).unwrap()).put::<Pod>(from_value(pod).unwrap());
