@@ -165,7 +165,11 @@ impl<D: Digest> Lives<D> {
 
     /// Ends the history with a list that was made at `version`. Returns whether the list changed nothing.
     pub fn conclude(&mut self, records: Vec<Record<D>>, version: u64, seen: Moment) -> bool {
-        self.reconcile(records, version, seen, |state, record| state.digest == record.state) == 0
+        // An earlier release recorded fewer fields, so one version of an object can have two digests.
+        let is_same = |state: &State<D>, record: &Record<D>| {
+            state.from == record.resource_version || state.digest == record.state
+        };
+        self.reconcile(records, version, seen, is_same) == 0
     }
 
     /// Takes in a list, and counts the objects that it changed.

@@ -36,11 +36,11 @@ impl Present {
     pub async fn read(source: &Source, has_journal: bool) -> Result<Self> {
         let (sets, machines, hosts, nodes) =
             tokio::try_join!(List::read(source), List::read(source), List::read(source), List::read(source))?;
-        match &machines.coverage {
-            Coverage::NotServed => {
+        match (&machines.coverage, &sets.coverage) {
+            (Coverage::NotServed, _) | (_, Coverage::NotServed) => {
                 bail!("the cluster has no Machine API; name one that has, or create one with `fauxmetal up`")
             }
-            Coverage::Forbidden(refusal) => bail!("{refusal}"),
+            (Coverage::Forbidden(refusal), _) => bail!("{refusal}"),
             _ => {}
         }
         let (claims, attachments, etcd, pools) =

@@ -190,7 +190,7 @@ async fn a_broken_config_touches_no_node_and_clears_once_fixed(cluster: &TestClu
     cluster.kubectl("wait mcp/worker --for=condition=RenderDegraded --timeout=1m");
     cluster.kubectl("wait co/machine-config --for=condition=Upgradeable=false --timeout=1m");
     let answer = until_why_says(cluster, "mcp/worker", "path not absolute").await;
-    assert!(answer.contains("kubectl edit machineconfig 50-file"), "{answer}");
+    assert!(answer.contains("kubectl edit machineconfigs.machineconfiguration.openshift.io 50-file"), "{answer}");
 
     let target = retarget(cluster, "worker", || cluster.apply(&with_path("/var/lib/kubelet/config.json"))).await;
     wait_for_update(cluster, "worker");
