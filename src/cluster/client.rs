@@ -8,15 +8,21 @@ use http::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 use itertools::Itertools;
 use kube::{Client, Config, config::Kubeconfig};
-use rustls::pki_types::{CertificateDer, pem::PemObject};
+use rustls::{
+    NamedGroup,
+    pki_types::{CertificateDer, pem::PemObject},
+};
 
 pub fn choose_crypto_provider() {
-    // reqwest chooses no provider by itself. This fails only if there is one already.
     #[expect(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but is the one provider that kube and rcgen use"
     )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut provider = rustls::crypto::ring::default_provider();
+    // Its own first choice is P-384, which costs both sides several times as much, and each watch has a connection.
+    provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+    // reqwest chooses no provider by itself. This fails only if there is one already.
+    let _ = provider.install_default();
 }
 
 /// A client for the current context of a kubeconfig. Nothing is sent yet.

@@ -92,7 +92,7 @@ fn etcd() -> Vec<String> {
         format!("--advertise-client-urls=unix://{ETCD_SOCKET}"),
         format!("--listen-peer-urls=unix://{ETCD_PEER_SOCKET}"),
         // It is the only member, so short timeouts are safe, and it starts sooner.
-        "--heartbeat-interval=10".into(),
+        "--heartbeat-interval=20".into(),
         "--election-timeout=100".into(),
         "--quota-backend-bytes=8589934592".into(),
         "--logger=zap".into(),

@@ -141,5 +141,5 @@ async fn an_externally_provisioned_host_is_powered_off_and_not_wiped(cluster: &T
 async fn deleting_the_whole_namespace_finishes(cluster: &TestCluster) {
     cluster.kubectl("delete namespace openshift-machine-api --wait=false");
     gone(&cluster.all::<Namespace>(), "openshift-machine-api").await;
-    assert_eq!(cluster.oc("get nodes -o name"), "");
+    assert_eq!(cluster.kubectl("get nodes -o name"), "");
 }

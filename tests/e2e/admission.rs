@@ -37,7 +37,7 @@ fn assert_denied(run: Run, webhook: &str, message: &str) {
 }
 
 fn patch(cluster: &TestCluster, object: &str, change: Value) -> Run {
-    cluster.run(&format!("oc patch {object} --type=merge -p '{change}'"))
+    cluster.run(&format!("kubectl patch {object} --type=merge -p '{change}'"))
 }
 
 fn merged(mut object: Value, change: Value) -> Value {
@@ -55,7 +55,7 @@ fn the_configurations_are_upstreams(cluster: &TestCluster) {
         ("mutating", "default", "mutate", json!(["CREATE"])),
         ("validating", "validation", "validate", json!(["CREATE", "UPDATE"])),
     ] {
-        let stored: Value = cluster.run(&format!("oc get {kind}webhookconfiguration machine-api -o json")).json();
+        let stored: Value = cluster.run(&format!("kubectl get {kind}webhookconfiguration machine-api -o json")).json();
         assert_eq!(stored["webhooks"].as_array().unwrap().len(), 2);
         for (place, resource) in ["machine", "machineset"].into_iter().enumerate() {
             let entry = &stored["webhooks"][place];
@@ -228,13 +228,13 @@ fn a_remediation_needs_a_valid_strategy(cluster: &TestCluster) {
     }
     apply(request, json!({"timeout": "100s"})).success();
     apply(template, json!({"type": "", "retryLimit": 0})).success();
-    let stored: Value = cluster.run("oc get m3rt r -o jsonpath={.spec.template.spec.strategy}").json();
+    let stored: Value = cluster.run("kubectl get m3rt r -o jsonpath={.spec.template.spec.strategy}").json();
     assert_eq!(stored, json!({"type": "Reboot", "retryLimit": 1, "timeout": "10m0s"}));
 }
 
 async fn only_the_controllers_skip_the_webhooks(cluster: &TestCluster) {
     let calls = || -> Vec<String> {
-        let metrics = cluster.oc("get --raw /metrics");
+        let metrics = cluster.kubectl("get --raw /metrics");
         metrics
             .lines()
             .filter(|line| line.starts_with("apiserver_admission_webhook_request_total"))

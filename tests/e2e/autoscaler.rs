@@ -27,7 +27,7 @@ scenarios! {
 
 fn the_autoscaler_example_passes(cluster: &TestCluster) {
     cluster.example("autoscaler.sh");
-    cluster.oc("-n default delete pod big");
+    cluster.kubectl("-n default delete pod big");
 }
 
 async fn resize(cluster: &TestCluster, set: &str, replicas: usize) {
@@ -73,7 +73,7 @@ async fn a_set_grows_from_zero_to_the_capacity_that_it_stated(cluster: &TestClus
     let machine = cluster.until_running("small", 1).await.remove(0);
     let node = &machine.node_ref().unwrap().name;
     assert_eq!(
-        cluster.oc(&format!("get node {node} -o 'jsonpath={{.status.capacity.cpu}} {{.status.capacity.memory}}'")),
+        cluster.kubectl(&format!("get node {node} -o 'jsonpath={{.status.capacity.cpu}} {{.status.capacity.memory}}'")),
         "4 8Gi"
     );
 

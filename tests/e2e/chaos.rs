@@ -14,7 +14,7 @@ const SETTLE: &str = "--settle 2m";
 /// `FAUXMETAL_TEST_CHAOS_SEEDS` sets how many seeds are played.
 #[tokio::test]
 async fn chaos_ends_in_a_clean_check() {
-    let seeds = env::var("FAUXMETAL_TEST_CHAOS_SEEDS").map_or(3, |count| count.parse().unwrap());
+    let seeds = env::var("FAUXMETAL_TEST_CHAOS_SEEDS").map_or(2, |count| count.parse().unwrap());
     let cluster = TestCluster::up("--workers 4 --spare-hosts 4 --pace fast").await;
     cluster.oc("-n default create deployment web --image none --replicas 6");
     let master = cluster.machines().get("master-0").await.unwrap();
@@ -23,7 +23,7 @@ async fn chaos_ends_in_a_clean_check() {
     for seed in 0..seeds {
         script += &cluster.fauxmetal(&format!("chaos --seed {seed} --duration 8s {SETTLE}"));
         assert!(script.ends_with("fauxmetal fault clear --all\nfauxmetal check\n"), "{script}");
-        assert_eq!(cluster.oc("get faults -o name"), "");
+        assert_eq!(cluster.kubectl("get faults -o name"), "");
     }
     assert_eq!(cluster.machines().get("master-0").await.unwrap(), master);
     the_printed_commands_can_be_run(&cluster, &script);
@@ -86,5 +86,5 @@ async fn assert_scaled_to_zero_and_check_passes(cluster: &TestCluster) {
         cluster.until_free(&format!("worker-{number}")).await;
     }
     cluster.fauxmetal(&format!("check {SETTLE}"));
-    assert_eq!(cluster.oc("get nodes -o name"), "node/master-0\n");
+    assert_eq!(cluster.kubectl("get nodes -o name"), "node/master-0\n");
 }

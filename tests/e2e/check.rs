@@ -200,7 +200,7 @@ async fn a_deletion_by_hand_during_a_scale_down_is_no_wrong_victim(cluster: &Tes
         cluster.apply(&json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}).to_string());
     }
     eventually("the policy is in force", async || {
-        ensure!(cluster.run(&format!("oc delete machine {annotated} --dry-run=server")).stderr.contains("denied"));
+        ensure!(cluster.run(&format!("kubectl delete machine {annotated} --dry-run=server")).stderr.contains("denied"));
         Ok(())
     })
     .await;
@@ -243,7 +243,7 @@ async fn violations_are_found_with_the_emulator_stopped() {
     cluster.kubectl(&format!(r#"patch machine {stripped} --type merge -p '{{"metadata":{{"finalizers":null}}}}'"#));
     cluster.kubectl(&format!("delete machine {stripped}"));
     cluster.kubectl(&format!("label machine {relabelled} machine.openshift.io/cluster-api-machineset-"));
-    cluster.oc(&format!(
+    cluster.kubectl(&format!(
         "annotate --overwrite machine {second_claimant} metal3.io/BareMetalHost=openshift-machine-api/{host}"
     ));
     // Upstream's CRD has no rule that keeps a nodeRef.

@@ -179,7 +179,7 @@ async fn a_deleted_crd_is_named_and_restored(cluster: &TestCluster) {
 
     cluster.restart();
     assert_eq!(warnings(cluster), [] as [String; 0]);
-    cluster.oc("get infrastructure cluster");
+    cluster.kubectl("get infrastructure cluster");
     cluster.apply(&machine_set("restored", 0).to_string());
 
     // Without this one, `status` cannot count.
@@ -202,7 +202,7 @@ async fn a_deleted_namespace_is_named_and_restored(cluster: &TestCluster) {
     // The Machine API's namespace may still be terminating, and then `up` waits for it.
     cluster.restart();
     assert_eq!(warnings(cluster), [] as [String; 0]);
-    cluster.oc("get secret worker-user-data-managed");
+    cluster.kubectl("get secret worker-user-data-managed");
     cluster.fauxmetal("host add");
     cluster.lone_machine("after").await;
 }

@@ -41,11 +41,11 @@ async fn a_budget_is_never_broken(cluster: &TestCluster) {
 async fn oc_drains_and_uncordons(cluster: &TestCluster) {
     let node = cluster.members("worker").await[0].node_ref().unwrap().name.clone();
     cluster.oc(&format!("adm drain {node} --ignore-daemonsets --timeout=90s"));
-    assert_eq!(cluster.oc(&format!("get pods -A --field-selector spec.nodeName={node} -o name")), "");
+    assert_eq!(cluster.kubectl(&format!("get pods -A --field-selector spec.nodeName={node} -o name")), "");
     cluster.oc("-n shop rollout status deployment web --timeout=90s");
     cluster.oc(&format!("adm uncordon {node}"));
     until(&cluster.nodes(), &node, "is untainted", |node| json!(node.spec)["taints"].is_null()).await;
-    cluster.oc("-n shop delete deployment web");
+    cluster.kubectl("-n shop delete deployment web");
 }
 
 async fn each_kind_of_pod_is_treated_as_upstream_treats_it(cluster: &TestCluster) {
@@ -103,14 +103,14 @@ async fn each_kind_of_pod_is_treated_as_upstream_treats_it(cluster: &TestCluster
         condition(&drained, "Terminable").message.unwrap(),
         "Terminate operation currently blocked by: [{Name:look Owner:test}]"
     );
-    assert_eq!(cluster.oc("get pods -o name"), format!("pod/{daemon}\npod/mirror\n"));
+    assert_eq!(cluster.kubectl("get pods -o name"), format!("pod/{daemon}\npod/mirror\n"));
 
     // The pods that the drain leaves are deleted with the Node, so the host's next Machine finds none of them.
     cluster.kubectl("delete daemonset agent --cascade=orphan");
     patch(&cluster.machines(), "mixed", json!({"spec": {"lifecycleHooks": null}})).await;
     cluster.until_removed("mixed", &node).await;
     assert_eq!(cluster.lone_machine("next").await, node);
-    assert_eq!(cluster.oc("get pods -o name"), "");
+    assert_eq!(cluster.kubectl("get pods -o name"), "");
     cluster.kubectl("delete machine next");
 }
 

@@ -49,7 +49,7 @@ async fn sizes(cluster: &TestCluster, members: &Recorder<ConfigMap>) -> Vec<usiz
 
 async fn a_healthy_master_waits_for_a_fourth(cluster: &TestCluster) {
     let members = record_members(cluster).await;
-    cluster.oc("delete machine master-0 --wait=false");
+    cluster.kubectl("delete machine master-0 --wait=false");
     assert!(
         cluster
             .until_blocked("master-0", "PreDrainHook")
@@ -75,27 +75,27 @@ async fn a_dead_master_goes_and_is_replaced(cluster: &TestCluster) {
         "2 of 3 members are available, master-1 is unhealthy",
     )
     .await;
-    cluster.oc("delete machine master-1");
+    cluster.kubectl("delete machine master-1");
     add_master(cluster, "master-4", "worker-1");
     assert_eq!(sizes(cluster, &members).await, [3, 2, 3]);
-    cluster.oc("wait co/etcd --for=condition=Degraded=False");
+    cluster.kubectl("wait co/etcd --for=condition=Degraded=False");
     assert!(!cluster.fauxmetal("timeline").contains("1 of "), "two members were healthy all along");
     cluster.fauxmetal("check");
 }
 
 async fn a_healthy_master_does_not_leave_beside_a_dead_one(cluster: &TestCluster) {
     cluster.fauxmetal("fault add network-partition machine/master-3");
-    cluster.oc("delete machine master-2 --wait=false");
+    cluster.kubectl("delete machine master-2 --wait=false");
     until_it_prints(cluster, "fauxmetal why master-2", "unhealthy voting etcd members found: [worker-0]").await;
 }
 
 async fn a_forced_hook_can_cost_the_quorum(cluster: &TestCluster) {
-    cluster.oc("annotate machine master-2 fauxmetal.test/deletion-deadline=0s");
+    cluster.kubectl("annotate machine master-2 fauxmetal.test/deletion-deadline=0s");
     gone(&cluster.machines(), "master-2").await;
     assert!(cluster.until_event("master-2", "DeletionForced").await.concat().contains("EtcdQuorumOperator"));
-    cluster.oc("wait co/etcd --for=condition=Available=False");
+    cluster.kubectl("wait co/etcd --for=condition=Available=False");
     cluster.fauxmetal("fault clear --all");
-    cluster.oc("wait co/etcd --for=condition=Degraded=False");
+    cluster.kubectl("wait co/etcd --for=condition=Degraded=False");
     let check = cluster.run("fauxmetal check --allow forced-deletion");
     assert!(check.code == Some(1) && check.stdout.contains("quorum-lost"), "{check:?}");
 }

@@ -53,7 +53,7 @@ fn run_needs_to_be_told_the_cluster(cluster: &TestCluster) {
 }
 
 fn a_stub_node_is_tainted(cluster: &TestCluster) {
-    assert_eq!(cluster.oc("get node worker-0 -o jsonpath={.spec.taints[*].key}"), keys::STUB_TAINT);
+    assert_eq!(cluster.kubectl("get node worker-0 -o jsonpath={.spec.taints[*].key}"), keys::STUB_TAINT);
 }
 
 fn check_passes_and_no_request_was_forbidden(cluster: &TestCluster, replicas: &[&Replica]) {
@@ -63,10 +63,10 @@ fn check_passes_and_no_request_was_forbidden(cluster: &TestCluster, replicas: &[
 
 fn the_remove_script_leaves_no_trace(cluster: &TestCluster) {
     cluster.run(&format!("'{ROOT}/deploy/remove'")).success();
-    assert_eq!(cluster.oc("get nodes -o name"), "node/real\n");
-    assert_eq!(cluster.oc("get crds,runtimeclasses,validatingwebhookconfigurations -o name"), "");
-    assert_eq!(cluster.oc("get mutatingwebhookconfigurations -o name"), "");
-    let namespaces = cluster.oc("get namespaces -o jsonpath={.items[*].metadata.name}");
+    assert_eq!(cluster.kubectl("get nodes -o name"), "node/real\n");
+    assert_eq!(cluster.kubectl("get crds,runtimeclasses,validatingwebhookconfigurations -o name"), "");
+    assert_eq!(cluster.kubectl("get mutatingwebhookconfigurations -o name"), "");
+    let namespaces = cluster.kubectl("get namespaces -o jsonpath={.items[*].metadata.name}");
     assert_eq!(namespaces, "default kube-node-lease kube-public kube-system");
 }
 

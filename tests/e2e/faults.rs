@@ -134,7 +134,7 @@ fn bad_input_is_refused(cluster: &TestCluster) {
     cluster.try_apply(&fault("meteor", "host", "1h")).fails(1, "spec.type");
     cluster.try_apply(&fault("power-loss", "Pod", "1h")).fails(1, "spec.target.kind");
     cluster.try_apply(&fault("power-loss", "host", "soon")).fails(1, "spec.duration");
-    assert_eq!(cluster.oc("get faults -o name"), "");
+    assert_eq!(cluster.kubectl("get faults -o name"), "");
 }
 
 fn add(cluster: &TestCluster, arguments: &str) -> String {

@@ -29,7 +29,7 @@ async fn a_power_cycle_by_metal3_template_fences_first(cluster: &TestCluster) {
 }
 
 fn the_termination_handler_is_installed(cluster: &TestCluster) {
-    let handler = cluster.oc("get mhc machine-api-termination-handler --no-headers");
+    let handler = cluster.kubectl("get mhc machine-api-termination-handler --no-headers");
     assert_eq!(Vec::from_iter(handler.split_whitespace().skip(1)), ["100%", "0", "0"]);
 }
 
@@ -216,7 +216,7 @@ async fn a_template_of_an_unknown_kind_works_once_its_crd_exists(cluster: &TestC
     let (machine, node) = worker(cluster, 0).await;
     cluster.fauxmetal(&format!("fault add kubelet-down node/{node}"));
     let request: Value = eventually("there is a request", async || {
-        Ok(serde_json::from_str(&cluster.run(&format!("oc get cacti {machine} -o json")).stdout)?)
+        Ok(serde_json::from_str(&cluster.run(&format!("kubectl get cacti {machine} -o json")).stdout)?)
     })
     .await;
     assert_eq!(request["spec"], json!({"spines": 3}));

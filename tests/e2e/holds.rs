@@ -120,7 +120,7 @@ async fn a_cordoned_master_holds_the_others(cluster: &TestCluster) {
         cluster.until_event("master-1", "DrainRequeued").await,
         ["Node drain requeued: drain not permitted: requeue in: 20s"]
     );
-    assert_eq!(cluster.oc("get node master-1 -o jsonpath={.spec.unschedulable}"), "");
+    assert_eq!(cluster.kubectl("get node master-1 -o jsonpath={.spec.unschedulable}"), "");
     assert!(cluster.fauxmetal("why master-1").ends_with("To release it: kubectl uncordon master-0\n"));
     cluster.oc("adm uncordon master-0");
     cluster.until_removed("master-1", "master-1").await;

@@ -44,7 +44,7 @@ async fn a_watcher_sees_every_state_from_creation_to_deletion(cluster: &TestClus
     assert_eq!(states[5..9], [Provisioning, Provisioned, Deprovisioning, Available]);
     assert_eq!(states[9..], [Provisioning, Provisioned, Deprovisioning, PoweringOffBeforeDelete, Deleting]);
     eventually("there are events for the first and the last step", async || {
-        let events = cluster.oc("get events --field-selector involvedObject.name=life,type=Normal");
+        let events = cluster.kubectl("get events --field-selector involvedObject.name=life,type=Normal");
         anyhow::ensure!(["Registered", "DeprovisioningComplete"].iter().all(|it| events.contains(it)), events);
         Ok(())
     })

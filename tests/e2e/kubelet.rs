@@ -34,7 +34,7 @@ scenarios! {
 }
 
 async fn nodes_look_like_real_ones(cluster: &TestCluster) {
-    let table = cluster.oc("get nodes --no-headers");
+    let table = cluster.kubectl("get nodes --no-headers");
     let rows = table.lines().map(|row| row.split_whitespace().take(3).join(" ")).collect_vec();
     assert_eq!(rows, ["master-0 Ready control-plane,master", "worker-0 Ready worker", "worker-1 Ready worker"]);
 
@@ -71,7 +71,7 @@ async fn the_kubelet_resets_only_the_ready_condition(cluster: &TestCluster) {
     cluster.oc("adm cordon worker-1");
     let conditions = [("Ready", "False"), ("MemoryPressure", "True"), ("KernelDeadlock", "True")];
     let conditions = conditions.map(|(type_, status)| json!({"type": type_, "status": status}));
-    cluster.oc(&format!(
+    cluster.kubectl(&format!(
         "patch node worker-1 --subresource status -p '{}'",
         json!({"status": {"conditions": conditions}})
     ));

@@ -25,7 +25,7 @@ async fn status_counts_the_members(cluster: &TestCluster) {
     };
     let sets = cluster.machine_sets();
     until(&sets, "worker", "is all available", |set| counts(set) == Some([2, 2, 2, 2])).await;
-    let table = cluster.oc("get machineset worker");
+    let table = cluster.kubectl("get machineset worker");
     assert!(table.starts_with("NAME     DESIRED   CURRENT   READY   AVAILABLE   AGE"), "{table}");
     let selector = sets.get_scale("worker").await.unwrap().status.unwrap().selector.unwrap();
     assert!(selector.ends_with(&format!("{}=worker", keys::MACHINE_SET)), "{selector}");
@@ -138,17 +138,17 @@ async fn the_selector_is_immutable_with_the_emulator_down(cluster: &TestCluster)
         json!({"spec": {"selector": {"matchExpressions": [{"key": "a", "operator": "DoesNotExist"}]}}}),
         json!({"spec": {"selector": null}}),
     ];
-    let before = cluster.oc("get machines -o name");
+    let before = cluster.kubectl("get machines -o name");
     for is_down in [false, true] {
         if is_down {
             cluster.kill("emulator").await;
         }
         for change in &changes {
-            let patch = cluster.run(&format!("oc patch machineset worker --type=merge -p '{change}'"));
+            let patch = cluster.run(&format!("kubectl patch machineset worker --type=merge -p '{change}'"));
             patch.fails(1, "spec.selector: Forbidden: selector is immutable");
         }
     }
-    assert_eq!(cluster.oc("get machines -o name"), before);
+    assert_eq!(cluster.kubectl("get machines -o name"), before);
 
     let mut unchanged = cluster.machine_sets().get("worker").await.unwrap();
     unchanged.spec.selector.match_expressions = Some(Vec::new());

@@ -64,7 +64,8 @@ async fn nobody_can_clear_or_rename_the_node_ref(cluster: &TestCluster) {
         json!({"nodeRef": {"name": "worker-1"}}),
     ] {
         let patch = json!({"status": status});
-        let run = cluster.run(&format!("oc patch machine {machine} --subresource=status --type=merge -p '{patch}'"));
+        let run =
+            cluster.run(&format!("kubectl patch machine {machine} --subresource=status --type=merge -p '{patch}'"));
         run.fails(1, "a Machine keeps its nodeRef");
     }
 }

@@ -84,7 +84,7 @@ fn a_machine_in_another_namespace_is_reported(cluster: &TestCluster) {
     let machine =
         json!({"apiVersion": "machine.openshift.io/v1beta1", "kind": "Machine", "metadata": metadata, "spec": {}});
     cluster.apply(&machine.to_string());
-    cluster.oc("-n default delete machine astray --wait=false");
+    cluster.kubectl("-n default delete machine astray --wait=false");
 
     let found = findings(cluster);
     assert!(found.starts_with(r#""stuck-deleting" "Machine default/astray"#), "{found}");

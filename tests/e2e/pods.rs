@@ -70,7 +70,7 @@ fn jobs_succeed_and_fail(cluster: &TestCluster) {
     for (name, _, _, condition) in jobs {
         cluster.kubectl(&format!("wait job {name} --for condition={condition} --timeout 90s"));
     }
-    assert_eq!(cluster.oc("get pods -l app=bad -o jsonpath={..state.terminated.exitCode}"), "3");
+    assert_eq!(cluster.kubectl("get pods -l app=bad -o jsonpath={..state.terminated.exitCode}"), "3");
 }
 
 async fn a_pod_goes_through_its_init_containers_to_its_gate(cluster: &TestCluster) {
@@ -84,7 +84,7 @@ async fn a_pod_goes_through_its_init_containers_to_its_gate(cluster: &TestCluste
     let setup = |pod: &Pod| json!(pod.status)["initContainerStatuses"][0]["state"].as_object()?.keys().next().cloned();
     let states = recorder.history("gated", setup).into_iter().flatten().collect_vec();
     assert_eq!(states, ["waiting", "running", "terminated"]);
-    assert!(cluster.oc("get pod gated").contains("2/2"));
+    assert!(cluster.kubectl("get pod gated").contains("2/2"));
 
     let gate = json!({"status": {"conditions": [{"type": "example.com/lb", "status": "True"}]}});
     cluster.kubectl(&format!("patch pod gated --subresource status -p '{gate}'"));
@@ -191,7 +191,7 @@ async fn until_there_are(cluster: &TestCluster, app: &str, count: usize) -> Vec<
 
 async fn until_warned(cluster: &TestCluster, pod: &str, message: &str) {
     eventually(&format!("{pod} has the warning"), async || {
-        let events = cluster.oc(&format!("get events --field-selector type=Warning,involvedObject.name={pod}"));
+        let events = cluster.kubectl(&format!("get events --field-selector type=Warning,involvedObject.name={pod}"));
         ensure!(events.contains(message), "it has\n{events}");
         Ok(())
     })

@@ -125,10 +125,10 @@ async fn ten_workers_go_three_at_a_time_and_back(cluster: &TestCluster) {
     assert_eq!(most_at_once(&nodes, is_unavailable), 3);
     assert_eq!(fewest_ready(&pods, 4), 3);
 
-    let back = retarget(cluster, "worker", || drop(cluster.oc("delete mc 50-nosmt"))).await;
+    let back = retarget(cluster, "worker", || drop(cluster.kubectl("delete mc 50-nosmt"))).await;
     wait_for_update(cluster, "worker");
     assert_eq!(Some(back.as_str()), first.target());
-    assert_eq!(cluster.oc("get mcp worker -o jsonpath={.status.configuration.name}"), back);
+    assert_eq!(cluster.kubectl("get mcp worker -o jsonpath={.status.configuration.name}"), back);
 }
 
 /// The fewest pods that were ready at one time, after the watch had listed the first `listed`.
@@ -176,7 +176,7 @@ fn the_pool_counts_example_passes(cluster: &TestCluster) {
 
 fn a_custom_pool_must_inherit_from_the_workers(cluster: &TestCluster) {
     let patch = json!({"spec": {"machineConfigSelector": {"matchExpressions": null, "matchLabels": {keys::CONFIG_ROLE: "infra"}}}});
-    let refused = cluster.run(&format!("oc patch mcp infra --type=merge -p '{patch}'"));
+    let refused = cluster.run(&format!("kubectl patch mcp infra --type=merge -p '{patch}'"));
     refused.fails(1, "All custom MachineConfigPools must inherit from the worker pool");
 }
 
@@ -222,7 +222,7 @@ async fn a_fault_holds_the_reboot_and_a_crash_repeats_none(cluster: &TestCluster
 
 async fn a_machine_goes_in_the_middle_of_its_nodes_update(cluster: &TestCluster) {
     workload(cluster, "db", 1, 1).await;
-    let node = cluster.oc("-n default get pods -l app=db -o jsonpath={.items[0].spec.nodeName}");
+    let node = cluster.kubectl("-n default get pods -l app=db -o jsonpath={.items[0].spec.nodeName}");
     let machine = cluster.machine_on(&node).await;
     let hook = json!({"spec": {"lifecycleHooks": {"preTerminate": [{"name": "hold", "owner": "test"}]}}});
     cluster.kubectl(&format!("patch machine {machine} --type=merge -p '{hook}'"));
@@ -234,7 +234,7 @@ async fn a_machine_goes_in_the_middle_of_its_nodes_update(cluster: &TestCluster)
     cluster.kubectl(&format!("annotate machine {machine} {}=yes", keys::DELETE_MACHINE[0]));
     cluster.kubectl("scale machineset worker --replicas=2");
     until_why_says(cluster, &format!("node/{node}"), "its update is given up").await;
-    cluster.oc("-n default delete pdb db");
+    cluster.kubectl("-n default delete pdb db");
     // The hook blocks the deletion, and the other Nodes are updated meanwhile.
     cluster.kubectl("wait mcp/worker --for=jsonpath={.status.readyMachineCount}=2 --timeout=2m");
     cluster.kubectl(&format!(r#"patch machine {machine} --type=merge -p '{{"spec":{{"lifecycleHooks":null}}}}'"#));
@@ -245,7 +245,7 @@ async fn a_machine_goes_in_the_middle_of_its_nodes_update(cluster: &TestCluster)
 }
 
 async fn a_new_node_is_created_on_the_pools_config(cluster: &TestCluster) {
-    let config = cluster.oc("get mcp worker -o jsonpath={.status.configuration.name}");
+    let config = cluster.kubectl("get mcp worker -o jsonpath={.status.configuration.name}");
     let nodes = Recorder::start(cluster.nodes()).await;
     let name = cluster.lone_machine("newcomer").await;
     let first = nodes.until(&name, "exists", |_| true).await;

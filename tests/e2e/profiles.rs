@@ -18,7 +18,7 @@ fn profile(name: &str, change: Value) -> String {
 }
 
 fn status_of(cluster: &TestCluster, node: &str) -> Value {
-    cluster.run(&format!("oc get node {node} -o json")).json::<Value>()["status"].take()
+    cluster.run(&format!("kubectl get node {node} -o json")).json::<Value>()["status"].take()
 }
 
 scenarios! {
@@ -55,7 +55,7 @@ async fn profiles_work_under_upstreams_crds() {
         crd["spec"].as_object_mut().unwrap().remove("conversion");
         crd["spec"]["versions"].as_array_mut().unwrap().retain(|version| version["storage"] == true);
         fs::write(cluster.file("crd.json"), crd.to_string()).unwrap();
-        cluster.oc(&format!("replace -f '{}'", cluster.file("crd.json").display()));
+        cluster.kubectl(&format!("replace -f '{}'", cluster.file("crd.json").display()));
     }
     a_profile_takes_one_reboot_and_its_deletion_another(&cluster).await;
     let log = cluster.fauxmetal("logs emulator");
@@ -89,8 +89,9 @@ async fn a_profile_takes_one_reboot_and_its_deletion_another(cluster: &TestClust
     })
     .await;
     cluster.kubectl("wait performanceprofile/rt --for=condition=Available --timeout=1m");
-    cluster
-        .oc("wait -n openshift-cluster-node-tuning-operator tuned/openshift-node-performance-rt --for=condition=Valid");
+    cluster.kubectl(
+        "wait -n openshift-cluster-node-tuning-operator tuned/openshift-node-performance-rt --for=condition=Valid",
+    );
 
     let status = status_of(cluster, "worker-1");
     let allocatable = ["cpu", "memory", "hugepages-1Gi", "hugepages-2Mi"].map(|name| &status["allocatable"][name]);
@@ -128,7 +129,7 @@ async fn a_kubelet_config_sets_max_pods(cluster: &TestCluster) {
 
     cluster.kubectl("delete kubeletconfig dense --wait=false");
     gone(&cluster.all::<KubeletConfig>(), "dense").await;
-    assert_eq!(cluster.oc("get mc 99-worker-generated-kubelet --ignore-not-found"), "");
+    assert_eq!(cluster.kubectl("get mc 99-worker-generated-kubelet --ignore-not-found"), "");
 }
 
 async fn a_container_runtime_config_is_rolled_out(cluster: &TestCluster) {

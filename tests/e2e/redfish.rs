@@ -34,7 +34,7 @@ impl Bmc {
         let secret = cluster.api::<Secret>().get(&secret).await.unwrap().data.unwrap();
         let [user, password] = ["username", "password"].map(|key| String::from_utf8(secret[key].0.clone()).unwrap());
         let service: http::Uri = cluster.status()["urls"]["redfish"].as_str().unwrap().parse().unwrap();
-        let authority = cluster.oc("get configmap kube-root-ca.crt -o jsonpath={.data.ca\\\\.crt}");
+        let authority = cluster.kubectl("get configmap kube-root-ca.crt -o jsonpath={.data.ca\\\\.crt}");
         let http = http_builder();
         let http = http.tls_certs_only([Certificate::from_pem(authority.as_bytes()).unwrap()]).build().unwrap();
         let (endpoint, system) = (service.authority().unwrap().to_string(), format!("/redfish/v1/Systems/{host}"));
@@ -241,7 +241,7 @@ async fn media_and_boot_override_outlast_the_emulator(cluster: &TestCluster, bmc
     let boot = json!({"BootSourceOverrideTarget": "Cd", "BootSourceOverrideEnabled": "Once"});
     bmc.change(Method::PATCH, "", json!({"Boot": boot})).await;
     bmc.change(Method::PATCH, "", json!({"Boot": {"BootSourceOverrideMode": "Legacy"}})).await;
-    assert!(!cluster.oc("get bmh worker-0 -o yaml").contains("hunter2"));
+    assert!(!cluster.kubectl("get bmh worker-0 -o yaml").contains("hunter2"));
 
     cluster.kill("emulator").await;
     cluster.restart();
@@ -346,7 +346,7 @@ async fn redfishtool_switches_and_sets_the_boot_device(cluster: &TestCluster, bm
 
 async fn sushy_does_what_ironic_does(cluster: &TestCluster, bmc: &Bmc) {
     let authority = cluster.file("ca.crt");
-    fs::write(&authority, cluster.oc("get configmap kube-root-ca.crt -o jsonpath={.data.ca\\\\.crt}")).unwrap();
+    fs::write(&authority, cluster.kubectl("get configmap kube-root-ca.crt -o jsonpath={.data.ca\\\\.crt}")).unwrap();
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/fixtures/boot_iso_with_sushy.py");
     let first = boot_id(&until_ready(cluster, "worker-1", "True").await);
     let arguments = format!("{} {} {} '{}'", bmc.endpoint, bmc.user, bmc.password, authority.display());

@@ -109,7 +109,7 @@ async fn an_object_that_fills_upstreams_schema_loses_no_field() {
     let Some(folder) = upstream_crds() else { return };
     let cluster = TestCluster::up("--masters 0 --workers 0 --spare-hosts 1").await;
     cluster.kill("emulator").await;
-    let stored = |plural: &str| -> Value { cluster.run(&format!("oc get {plural} full -o json")).json() };
+    let stored = |plural: &str| -> Value { cluster.run(&format!("kubectl get {plural} full -o json")).json() };
 
     let mut objects = std::collections::BTreeMap::new();
     for (ours, theirs) in pairs(&folder) {
@@ -137,7 +137,7 @@ async fn an_object_that_fills_upstreams_schema_loses_no_field() {
         cluster.oc(&format!("create --validate=strict -f '{}'", file.display()));
         if version["subresources"]["status"].is_object() {
             fs::write(&file, json!({"status": object["status"]}).to_string()).unwrap();
-            cluster.oc(&format!(
+            cluster.kubectl(&format!(
                 "patch {plural} full --subresource=status --type=merge --patch-file='{}'",
                 file.display()
             ));
@@ -174,6 +174,6 @@ async fn an_object_that_fills_upstreams_schema_loses_no_field() {
             );
         }
     }
-    let made = cluster.run("oc get machines -l key=text -o json").json::<Value>()["items"][0]["spec"].take();
+    let made = cluster.run("kubectl get machines -l key=text -o json").json::<Value>()["items"][0]["spec"].take();
     assert_eq!(losses(&objects["machinesets"]["spec"]["template"]["spec"], &made, "template"), [""; 0]);
 }

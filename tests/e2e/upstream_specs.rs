@@ -114,7 +114,7 @@ spec:
 ",
     );
     cluster.oc("-n default create pdb work --selector=app=work --max-unavailable=1");
-    cluster.oc("-n default wait rc work --for=jsonpath={.status.readyReplicas}=20 --timeout=90s");
+    cluster.kubectl("-n default wait rc work --for=jsonpath={.status.readyReplicas}=20 --timeout=90s");
     let machine = cluster.members(SET).await.remove(0);
     let on_node = ListParams::default().labels("app=work").fields(&format!("spec.nodeName={}", node_name(&machine)));
     let pods_left = async || cluster.all::<Pod>().list(&on_node).await.unwrap().items.len();
@@ -132,7 +132,7 @@ spec:
     .await;
     cluster.until_removed(&machine.name_any(), &node_name(&machine)).await;
     cluster.until_running(SET, 3).await;
-    cluster.oc("-n default delete rc/work pdb/work");
+    cluster.kubectl("-n default delete rc/work pdb/work");
 }
 
 async fn until_event(cluster: &TestCluster, kind: &str, name: &str, reason: &str) {

@@ -139,7 +139,7 @@ fn a_stuck_machine_is_explained_without_the_emulator(cluster: &TestCluster, stuc
 async fn a_real_clusters_stuck_machine_is_explained(cluster: &TestCluster, stuck: &StuckMachines, folder: &Path) {
     cluster.use_upstream_crds(folder).await;
     cluster.kubectl("delete crd faults.fauxmetal.test");
-    cluster.oc("-n fauxmetal delete configmap settings");
+    cluster.kubectl("-n fauxmetal delete configmap settings");
     cluster.kubectl(&format!("annotate machines,bmh --all {}- {}-", keys::INSTANCE, keys::CLAIMED_BY));
     cluster.kubectl(&format!("label nodes --all {}-", keys::BACKEND));
     stuck.assert_explained(cluster, "nothing will force it");

@@ -5,6 +5,8 @@ mod schema;
 mod stored;
 mod strict;
 
+use std::sync::LazyLock;
+
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
@@ -21,6 +23,11 @@ use super::{
 
 /// The CustomResourceDefinitions that the emulator needs in any cluster.
 pub fn crds() -> Vec<CustomResourceDefinition> {
+    static CRDS: LazyLock<Vec<CustomResourceDefinition>> = LazyLock::new(derive_crds);
+    CRDS.clone()
+}
+
+fn derive_crds() -> Vec<CustomResourceDefinition> {
     vec![
         Machine::crd(),
         MachineSet::crd(),

@@ -66,7 +66,7 @@ impl TestCluster {
         self.run(&format!("oc {arguments}")).success()
     }
 
-    /// As [`Self::oc`], for the verbs that the two share. kubectl starts in a third of the time.
+    /// As [`Self::oc`], for the verbs that the two share. kubectl starts in half the time.
     #[track_caller]
     pub fn kubectl(&self, arguments: &str) -> String {
         self.run(&format!("kubectl {arguments}")).success()
@@ -84,7 +84,7 @@ impl TestCluster {
     }
 
     pub fn try_apply(&self, yaml: &str) -> Run {
-        self.pipe(yaml, "oc apply -f -")
+        self.pipe(yaml, "kubectl apply -f -")
     }
 
     /// Runs a command with this on its stdin.

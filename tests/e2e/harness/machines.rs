@@ -157,10 +157,10 @@ impl TestCluster {
 
     /// Puts upstream's CRDs in place of those of ours that have the same names.
     pub fn replace_crds(&self, folder: &Path) {
-        let ours = self.oc("get crds -o name");
+        let ours = self.kubectl("get crds -o name");
         for file in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
             if ours.contains(&format!("/{}.", file.file_stem().unwrap().display())) {
-                self.oc(&format!("replace -f '{}'", file.display()));
+                self.kubectl(&format!("replace -f '{}'", file.display()));
             }
         }
     }
@@ -170,7 +170,7 @@ impl TestCluster {
         self.replace_crds(folder);
         eventually("upstream's schema is in force", async || {
             let change = r#"{"spec":{"selector":{"matchLabels":{"a":"b"}}}}"#;
-            let run = self.run(&format!("oc patch machineset worker --dry-run=server --type=merge -p '{change}'"));
+            let run = self.run(&format!("kubectl patch machineset worker --dry-run=server --type=merge -p '{change}'"));
             ensure!(run.code == Some(0) || run.stderr.contains("admission webhook"), "{}", run.stderr);
             Ok(())
         })

@@ -2,7 +2,7 @@
 //!
 //! ```ignore
 //! let cluster = TestCluster::up("--workers 1").await;
-//! cluster.oc("scale machineset worker --replicas=0");
+//! cluster.kubectl("scale machineset worker --replicas=0");
 //! gone(&cluster.nodes(), "worker-0").await;
 //! ```
 

@@ -34,19 +34,21 @@ pub fn timeout() -> Duration {
 pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<T>) -> T {
     let started = Instant::now();
     loop {
+        let asked = Instant::now();
         match attempt().await {
             Ok(value) => return value,
             Err(error) if started.elapsed() > timeout() => {
                 panic!("timed out waiting until {what}: {error:#}")
             }
-            Err(_) => sleep(pause_after(started.elapsed())).await,
+            Err(_) => sleep(pause_after(started.elapsed(), asked.elapsed())).await,
         }
     }
 }
 
-/// A long wait asks less often, which leaves the processors to what it is waiting for.
-fn pause_after(waited: Duration) -> Duration {
-    (waited / 20).clamp(Duration::from_millis(50), Duration::from_millis(250))
+/// A long wait asks less often, and so does a dear question, which leaves the processors to what it is waiting for.
+fn pause_after(waited: Duration, asking: Duration) -> Duration {
+    let usual = (waited / 20).clamp(Duration::from_millis(50), Duration::from_millis(250));
+    usual.max(asking.min(Duration::from_millis(750)))
 }
 
 /// Waits until the object exists and `holds`, and gives it.
