@@ -1,4 +1,4 @@
-//! The libvirt backend. Only the group `on_real_vms` boots VMs.
+//! The libvirt backend. Only the two groups of scenarios boot VMs.
 
 use std::{fs, path::Path};
 
@@ -20,15 +20,24 @@ const SERVER: &str = "mkdir /www; echo \"hello from $NODE\" >/www/index.html; ht
                       trap 'nc $WITNESS 9000 -e echo got SIGTERM on $NODE; exit' TERM; sleep 9999 & wait";
 
 scenarios! {
+    on_one_real_vm:
+    {
+        expect_slow_progress();
+        let cluster = TestCluster::up("--backend libvirt --workers 1 --spare-hosts 1").await;
+    }
+    only_claimed_hosts_are_running_vms_with_real_kubelets(&cluster).await;
+    debugging_a_node_gives_a_shell_on_the_guest(&cluster).await;
+    a_deleted_machine_takes_its_vm_and_its_disk(&cluster).await;
+}
+
+scenarios! {
     on_real_vms:
     {
         expect_slow_progress();
         let cluster = TestCluster::up("--backend libvirt --spare-hosts 1").await;
     }
-    only_claimed_hosts_are_running_vms_with_real_kubelets(&cluster).await;
     a_pod_fetches_a_page_from_the_other_vm_by_its_services_name(&cluster).await;
     a_pod_reaches_the_api_server_and_the_bmcs(&cluster).await;
-    debugging_a_node_gives_a_shell_on_the_guest(&cluster).await;
     a_scale_down_stops_a_real_container_and_removes_its_vm(&cluster).await;
     a_vm_reboots_by_redfish_while_a_libvirt_set_goes_from_0_to_1_to_0(&cluster).await;
     faults_reach_the_guest(&cluster).await;
@@ -36,20 +45,29 @@ scenarios! {
 }
 
 async fn only_claimed_hosts_are_running_vms_with_real_kubelets(cluster: &TestCluster) {
-    for name in ["worker-0", "worker-1"] {
-        let node = cluster.nodes().get(name).await.unwrap();
-        assert!(is_ready(&node) && node.labels().contains_key(keys::ROLE_WORKER));
-        assert!(node.status.unwrap().node_info.unwrap().container_runtime_version.starts_with("containerd://"));
-        assert!(cluster.fauxmetal(&format!("logs {name}")).contains(&format!("fauxmetal: booting {name}")));
-    }
-    assert_eq!((domains(cluster).len(), overlays(cluster)), (2, 2));
+    let node = cluster.nodes().get("worker-0").await.unwrap();
+    assert!(is_ready(&node) && node.labels().contains_key(keys::ROLE_WORKER));
+    assert!(node.status.unwrap().node_info.unwrap().container_runtime_version.starts_with("containerd://"));
+    assert!(cluster.fauxmetal("logs worker-0").contains("fauxmetal: booting worker-0"));
+    assert_eq!((domains(cluster).len(), overlays(cluster)), (1, 1));
 }
 
-async fn a_pod_fetches_a_page_from_the_other_vm_by_its_services_name(cluster: &TestCluster) {
+async fn a_deleted_machine_takes_its_vm_and_its_disk(cluster: &TestCluster) {
+    let machine = cluster.machine_on("worker-0").await;
+    cluster.kubectl("scale machineset worker --replicas=0");
+    cluster.until_removed(&machine, "worker-0").await;
+    assert_eq!((domains(cluster).len(), overlays(cluster)), (0, 0));
+    cluster.fauxmetal("check");
+}
+
+fn load_busybox(cluster: &TestCluster) {
     let archive = cluster.file("busybox.tar");
     write_archive(&Path::new(cluster.fauxmetal("image build").trim_end()).join("busybox"), &archive);
     assert_eq!(cluster.fauxmetal(&format!("image load '{}'", archive.display())).trim_end(), IMAGE);
+}
 
+async fn a_pod_fetches_a_page_from_the_other_vm_by_its_services_name(cluster: &TestCluster) {
+    load_busybox(cluster);
     let container =
         |script: &str, env| json!([{"name": "main", "image": IMAGE, "command": ["sh", "-c", script], "env": env}]);
     let mut spec =
@@ -107,6 +125,7 @@ async fn a_pod_reaches_the_api_server_and_the_bmcs(cluster: &TestCluster) {
 }
 
 async fn debugging_a_node_gives_a_shell_on_the_guest(cluster: &TestCluster) {
+    load_busybox(cluster);
     let said = cluster.oc(&format!(
         "debug node/worker-0 --image={IMAGE} -- sh -c 'chroot /host /bin/bash -c \"cat /etc/machine-id\"'"
     ));

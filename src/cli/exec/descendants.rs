@@ -3,7 +3,7 @@
 //! A process group would not do: the command has to stay in the terminal's, and daemons leave theirs.
 //! So it gets an ID in its environment, which its descendants inherit even when they are orphaned.
 
-use std::{collections::HashSet, fs, time::Duration};
+use std::{collections::HashSet, fs, iter::successors, time::Duration};
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
@@ -42,7 +42,8 @@ impl Descendants {
         timeout(Duration::from_secs(30), kill_all).await.context("a process that the command started does not end")
     }
 
-    fn members(&self) -> HashSet<Pid> {
+    /// Parents come before their children, or a shell could see its child end, and exit, before its own signal came.
+    fn members(&self) -> Vec<Pid> {
         let entry = format!("{EXEC_ID_VARIABLE}={}", self.id);
         let folders = fs::read_dir("/proc").into_iter().flatten().flatten();
         let all = folders.filter_map(|folder| Process::read(folder.file_name().to_str()?, &entry)).collect_vec();
@@ -55,7 +56,9 @@ impl Descendants {
                 next.extend(children.get(&pid).into_iter().flatten());
             }
         }
-        members
+        let parent = |pid: &Pid| all.iter().find(|process| process.pid == *pid)?.parent;
+        let depth = |pid: &Pid| successors(Some(*pid), parent).take(all.len()).count();
+        members.into_iter().sorted_by_cached_key(depth).collect()
     }
 }
 

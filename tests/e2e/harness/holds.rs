@@ -126,7 +126,7 @@ impl Held {
                     &json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
                         .to_string(),
                 );
-                cluster.oc(&format!("rollout status deployment {name} --timeout=90s"));
+                cluster.kubectl(&format!("rollout status deployment {name} --timeout=90s"));
                 ("PodStopping", pod)
             }
             Hold::PausedHost => {
