@@ -158,7 +158,10 @@ impl<D: Digest> Lives<D> {
                 records.into_iter().for_each(|record| self.push(record, seen, false, false));
             }
             Observation::Listed(records) => {
-                self.reconcile(records, u64::MAX, seen, |state, record| state.from == record.resource_version);
+                // The fields that an earlier release did not record come with the first list of a later one.
+                self.reconcile(records, u64::MAX, seen, |state, record| {
+                    state.from == record.resource_version && state.digest == record.state
+                });
             }
         }
     }
