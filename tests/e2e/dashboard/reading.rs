@@ -94,6 +94,8 @@ pub async fn a_filter_finds_each_word_that_is_shown(cluster: &TestCluster, brows
         assert!(!browser.texts(".lane .label").await.concat().contains("master-0"), "{filter}");
     }
     browser.fill("#filter", "").await;
+    // The server filters the waits, so they come back later than the lanes.
+    browser.until_shown("#waits h3", &["hooked"]).await;
 }
 
 pub async fn nothing_is_cut_off_or_overlaps(browser: &Browser) {
