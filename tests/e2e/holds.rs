@@ -35,6 +35,8 @@ async fn a_dump_gives_the_same_cause_for_each_hold(cluster: &TestCluster, all: &
     }
     for held in all {
         cluster.until_blocked(&held.name, held.reason).await;
+        // An event follows its condition, and one that is not yet sent dies with the emulator.
+        cluster.until_event(&held.name, "DeletionBlocked").await;
     }
     // So that nothing moves on between the dump and the questions.
     cluster.kill("emulator").await;
