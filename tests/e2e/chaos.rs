@@ -14,7 +14,7 @@ const SETTLE: &str = "--settle 2m";
 /// `FAUXMETAL_TEST_CHAOS_SEEDS` sets how many seeds are played.
 #[tokio::test]
 async fn chaos_ends_in_a_clean_check() {
-    let seeds = env::var("FAUXMETAL_TEST_CHAOS_SEEDS").map_or(2, |count| count.parse().unwrap());
+    let seeds = env::var("FAUXMETAL_TEST_CHAOS_SEEDS").map_or(3, |count| count.parse().unwrap());
     let cluster = TestCluster::up("--workers 4 --spare-hosts 4 --pace fast").await;
     cluster.oc("-n default create deployment web --image none --replicas 6");
     let master = cluster.machines().get("master-0").await.unwrap();

@@ -5,7 +5,9 @@ use k8s_openapi::api::{core::v1::Pod, policy::v1::PodDisruptionBudget};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::harness::{HOLDS, Held, Hold, TestCluster, condition, eventually, gone, patch, scenarios, until};
+use crate::harness::{
+    HOLDS, Held, Hold, TestCluster, condition, eventually, gone, patch, root_cause, scenarios, until,
+};
 
 scenarios! {
     a_requested_hold_ends_with_its_release_or_at_the_deadline:
@@ -41,21 +43,14 @@ async fn a_dump_gives_the_same_cause_for_each_hold(cluster: &TestCluster, all: &
     // So that nothing moves on between the dump and the questions.
     cluster.kill("emulator").await;
     let dump = cluster.inspect("dump", &["co/machine-api ns/fauxmetal", "nodes,faults"]);
-    let surveys = [String::new(), format!("--from '{}'", dump.display())].map(|source| cluster.why(&source));
     for Held { hold, name, .. } in all.iter().filter(|held| !matches!(held.hold, Hold::PodsKeepArriving)) {
-        let [live, dumped] = surveys.each_ref().map(|survey| causes_of(name, survey));
-        assert!(!live.is_empty(), "{hold:?}: {:#}", surveys[0]);
-        assert_eq!(dumped, live, "{hold:?}");
+        let [live, dumped] = [name.clone(), format!("{name} --from '{}'", dump.display())].map(|it| cluster.why(&it));
+        let [live_cause, dumped_cause] =
+            [&live, &dumped].map(|it| [&root_cause(it)["code"], &root_cause(it)["objects"]]);
+        assert!(live_cause[0].is_string(), "{hold:?}: {live:#}");
+        assert_eq!((dumped_cause, &dumped["release"]), (live_cause, &live["release"]), "{hold:?}");
     }
     cluster.restart();
-}
-
-/// The code, cures and overrides of each root cause for which a Machine waits.
-fn causes_of<'a>(machine: &str, survey: &'a Value) -> Vec<[&'a Value; 3]> {
-    let is_machine = |object: &Value| object["kind"] == "Machine" && object["name"] == machine;
-    let causes = survey["causes"].as_array().unwrap().iter();
-    let its_own = causes.filter(|cause| cause["waiting"].as_array().unwrap().iter().any(is_machine));
-    its_own.map(|cause| [&cause["code"], &cause["cures"], &cause["overrides"]]).collect()
 }
 
 async fn each_hold_ends_with_its_release_and_no_other_does(cluster: &TestCluster, all: &[Held]) {

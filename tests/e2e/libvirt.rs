@@ -67,6 +67,7 @@ fn load_busybox(cluster: &TestCluster) {
 }
 
 async fn a_pod_fetches_a_page_from_the_other_vm_by_its_services_name(cluster: &TestCluster) {
+    assert_eq!((domains(cluster).len(), overlays(cluster)), (2, 2));
     load_busybox(cluster);
     let container =
         |script: &str, env| json!([{"name": "main", "image": IMAGE, "command": ["sh", "-c", script], "env": env}]);
