@@ -12,14 +12,15 @@ use walkdir::WalkDir;
 use crate::{
     harness::{Run, TestCluster},
     report::Report,
-    round_trip::{Tuning, scale, with_hosts},
+    round_trip::scale,
     usage::mib_in,
+    variant::Variant,
 };
 
 const DUMP_BYTES: u64 = 100_000_000;
 
 pub async fn measure(report: &mut Report, runs: usize) {
-    let cluster = with_hosts(100, Tuning::Lean).await;
+    let cluster = Variant::Lean.with_hosts(100).await;
     scale(&cluster, "worker", 100).await;
     cluster.oc("create deployment load --image=app --replicas=200");
     cluster.oc("rollout status deployment load");

@@ -15,13 +15,14 @@ mod report;
 mod round_trip;
 mod scenarios;
 mod usage;
+mod variant;
 mod volumes;
 
 use std::{fs, path::PathBuf};
 
 use clap::{Parser, ValueEnum};
 
-use self::{report::Report, round_trip::Tuning};
+use self::{report::Report, variant::Variant};
 
 #[derive(Parser)]
 struct Args {
@@ -34,6 +35,9 @@ struct Args {
     /// The sizes of the round trips
     #[arg(long, value_delimiter = ',', default_value = "1,10,100,1000")]
     sizes: Vec<usize>,
+    /// Another build of fauxmetal, such as the last release, to measure beside this one
+    #[arg(long, value_name = "PROGRAM", value_parser = |path: &str| fs::canonicalize(path))]
+    baseline: Option<PathBuf>,
     /// Also write every sample to this file
     #[arg(long, value_name = "FILE", default_value = concat!(env!("CARGO_TARGET_TMPDIR"), "/scale.json"))]
     json: PathBuf,
@@ -72,29 +76,33 @@ enum Scenario {
 async fn main() {
     let args = Args::parse();
     let scenarios = if args.scenarios.is_empty() { Scenario::value_variants() } else { &args.scenarios };
-    let mut report = Report::default();
+    let (mut report, variants) = (Report::default(), Variant::all(args.baseline));
     for scenario in scenarios {
         match scenario {
-            Scenario::Up => scenarios::up(&mut report, args.runs).await,
+            Scenario::Up => scenarios::up(&mut report, &variants, args.runs).await,
             Scenario::RoundTrip => {
                 for size in &args.sizes {
-                    round_trip::beside_the_floor(&mut report, *size, args.runs).await;
+                    round_trip::beside_the_floor(&mut report, &variants, *size, args.runs).await;
                 }
             }
             Scenario::Growth => scenarios::growth(&mut report).await,
-            Scenario::Drain => {
-                for tuning in Tuning::BOTH {
-                    scenarios::drain(&mut report, args.runs, tuning).await;
+            Scenario::Drain => scenarios::drain(&mut report, &variants, args.runs).await,
+            Scenario::Rollout => {
+                for variant in &variants {
+                    scenarios::rollout(&mut report, variant, args.runs).await;
                 }
             }
-            Scenario::Rollout => scenarios::rollout(&mut report, args.runs).await,
-            Scenario::Release => scenarios::release(&mut report, args.runs).await,
+            Scenario::Release => {
+                for variant in &variants {
+                    scenarios::release(&mut report, variant, args.runs).await;
+                }
+            }
             Scenario::Containers => containers::measure(&mut report).await,
             Scenario::Volumes => volumes::measure(&mut report, args.runs).await,
             Scenario::Dumps => dumps::measure(&mut report, args.runs).await,
             Scenario::Thousand => {
-                for tuning in Tuning::BOTH {
-                    scenarios::thousand(&mut report, tuning).await;
+                for variant in &variants {
+                    scenarios::thousand(&mut report, variant).await;
                 }
             }
             Scenario::FiveThousand => scenarios::five_thousand(&mut report).await,

@@ -11,34 +11,29 @@ use kube::{
 };
 use serde_json::json;
 
-use crate::{floor::Floor, harness::TestCluster, report::Report, usage::Meter};
+use crate::{
+    floor::Floor,
+    harness::TestCluster,
+    report::Report,
+    usage::Meter,
+    variant::{Variant, each_with_hosts},
+};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Tuning {
-    Plain,
-    Lean,
-}
-
-impl Tuning {
-    pub const BOTH: [Self; 2] = [Self::Plain, Self::Lean];
-
-    /// For `up`, and for the end of a scenario's name.
-    pub fn flag(self) -> &'static str {
-        if self == Self::Lean { " --lean" } else { "" }
-    }
-}
-
-/// A plain and a lean cluster take turns. The floor is the plain one's, for both.
-pub async fn beside_the_floor(report: &mut Report, size: usize, runs: usize) {
-    let (plain, lean) = (with_hosts(size, Tuning::Plain).await, with_hosts(size, Tuning::Lean).await);
-    let floor = Floor::modelled_on(&plain).await;
+/// The floor is that of the first variant, for all.
+pub async fn beside_the_floor(report: &mut Report, variants: &[Variant], size: usize, runs: usize) {
+    let clusters = each_with_hosts(variants, size).await;
+    let floor = Floor::modelled_on(&clusters[0].1).await;
     for _ in 0..runs {
-        let scenarios = Tuning::BOTH.map(|tuning| format!("round trip of {size}{}", tuning.flag()));
-        let of_plain = round_trip(report, &scenarios[0], &plain, size).await;
-        let floor = floor.run(&plain, size).await;
-        let of_lean = round_trip(report, &scenarios[1], &lean, size).await;
-        report.add(&scenarios[0], [("floor, seconds", floor), ("times the floor", of_plain / floor)]);
-        report.add(&scenarios[1], [("times the floor", of_lean / floor)]);
+        let mut floor_seconds = None;
+        for (variant, cluster) in &clusters {
+            let scenario = format!("round trip of {size}{variant}");
+            let seconds = round_trip(report, &scenario, cluster, size).await;
+            let floor = match floor_seconds {
+                Some(measured) => measured,
+                None => *floor_seconds.insert(floor.run(cluster, size).await),
+            };
+            report.add(&scenario, [("floor, seconds", floor), ("times the floor", seconds / floor)]);
+        }
     }
 }
 
@@ -69,16 +64,6 @@ async fn round_trip(report: &mut Report, scenario: &str, cluster: &TestCluster, 
     report.add(scenario, figures);
     cluster.fauxmetal("check");
     seconds
-}
-
-/// A cluster with no workers, and this many available hosts.
-pub async fn with_hosts(count: usize, tuning: Tuning) -> TestCluster {
-    let cluster = TestCluster::up(&format!("--masters 3 --workers 0 --spare-hosts 0{}", tuning.flag())).await;
-    // In steps, since the harness gives a command only a few minutes.
-    for start in (0..count).step_by(1000) {
-        cluster.fauxmetal(&format!("host add --count {}", (count - start).min(1000)));
-    }
-    cluster
 }
 
 /// Returns at the moment when the set has just this many Machines, all Running.

@@ -15,16 +15,17 @@ use tokio::time::sleep;
 use crate::{
     harness::{HOLDS, Held, Recorder, Running, Sandbox, TestCluster, gone, machine_set, patch},
     report::Report,
-    round_trip::{Tuning, scale, until_quiet, with_hosts},
+    round_trip::{scale, until_quiet},
     usage::Meter,
+    variant::{Variant, each_with_hosts},
 };
 
-pub async fn up(report: &mut Report, runs: usize) {
+pub async fn up(report: &mut Report, variants: &[Variant], runs: usize) {
     // So that the programs and the first objects are in the cache.
     drop(TestCluster::up("").await);
-    for tuning in Tuning::BOTH.repeat(runs) {
+    for variant in variants.iter().cycle().take(runs * variants.len()) {
         let start = Instant::now();
-        let cluster = TestCluster::up(&format!("--masters 3 --workers 2 --spare-hosts 10{}", tuning.flag())).await;
+        let cluster = variant.up("--masters 3 --workers 2 --spare-hosts 10").await;
         let seconds = start.elapsed().as_secs_f64();
         until_quiet(&cluster).await;
         let meter = Meter::start(&cluster);
@@ -42,7 +43,7 @@ pub async fn up(report: &mut Report, runs: usize) {
             ("control plane, MiB", plane_mib),
             ("all processes 10 s later, MiB", at_rest_mib),
         ];
-        report.add(&format!("warm up{}", tuning.flag()), figures);
+        report.add(&format!("warm up{variant}"), figures);
     }
 }
 
@@ -75,7 +76,7 @@ async fn bare_start(cluster: &TestCluster) -> f64 {
 }
 
 pub async fn growth(report: &mut Report) {
-    let cluster = with_hosts(100, Tuning::Plain).await;
+    let cluster = Variant::Plain.with_hosts(100).await;
     let meter = Meter::start(&cluster);
     let mut resident = Vec::new();
     for _ in 0..10 {
@@ -93,23 +94,24 @@ pub async fn growth(report: &mut Report) {
     report.add("ten round trips of 100", figures);
 }
 
-pub async fn drain(report: &mut Report, runs: usize, tuning: Tuning) {
-    let cluster = with_hosts(100, tuning).await;
-    for _ in 0..runs {
-        scale(&cluster, "worker", 100).await;
+pub async fn drain(report: &mut Report, variants: &[Variant], runs: usize) {
+    let clusters = each_with_hosts(variants, 100).await;
+    for (variant, cluster) in clusters.iter().cycle().take(runs * variants.len()) {
+        scale(cluster, "worker", 100).await;
         cluster.oc("create deployment load --image=app --replicas=1000");
         cluster.oc("rollout status deployment load");
-        until_quiet(&cluster).await;
+        until_quiet(cluster).await;
         let start = Instant::now();
-        scale(&cluster, "worker", 0).await;
-        report.add(&format!("1,000 pods{}", tuning.flag()), [("scale-down, seconds", start.elapsed().as_secs_f64())]);
+        scale(cluster, "worker", 0).await;
+        report.add(&format!("1,000 pods{variant}"), [("scale-down, seconds", start.elapsed().as_secs_f64())]);
         cluster.fauxmetal("check");
         cluster.oc("delete deployment load --cascade=foreground");
+        until_quiet(cluster).await;
     }
 }
 
-pub async fn rollout(report: &mut Report, runs: usize) {
-    let cluster = with_hosts(100, Tuning::Plain).await;
+pub async fn rollout(report: &mut Report, variant: &Variant, runs: usize) {
+    let cluster = variant.with_hosts(100).await;
     scale(&cluster, "worker", 100).await;
     cluster.oc(r#"patch mcp worker --type=merge -p '{"spec":{"maxUnavailable":10}}'"#);
     for run in 0..runs {
@@ -120,29 +122,29 @@ pub async fn rollout(report: &mut Report, runs: usize) {
         cluster.apply(&json!({"apiVersion": "machineconfiguration.openshift.io/v1", "kind": "MachineConfig", "metadata": metadata, "spec": spec}).to_string());
         cluster.oc("wait mcp/worker --for=condition=Updating --timeout=4m");
         cluster.oc("wait mcp/worker --for=condition=Updated --timeout=4m");
-        report.add("100 Nodes, 10 at a time", [("pool rollout, seconds", start.elapsed().as_secs_f64())]);
+        report.add(&format!("100 Nodes by tens{variant}"), [("pool rollout, seconds", start.elapsed().as_secs_f64())]);
         cluster.fauxmetal("check");
     }
 }
 
 /// From the start of the command that releases a hold until the Machine is gone.
-pub async fn release(report: &mut Report, runs: usize) {
-    let cluster = with_hosts(2, Tuning::Plain).await;
+pub async fn release(report: &mut Report, variant: &Variant, runs: usize) {
+    let cluster = variant.with_hosts(2).await;
     for (number, hold) in HOLDS.into_iter().cycle().take(runs * HOLDS.len()).enumerate() {
         let held = Held::new(&cluster, hold, format!("held-{number}")).await;
         let release = held.release(&cluster).await;
         let start = Instant::now();
         cluster.run(&release).success();
         gone(&cluster.machines(), &held.name).await;
-        report.add("release, seconds", [(&format!("{hold:?}"), start.elapsed().as_secs_f64())]);
+        report.add(&format!("release, seconds{variant}"), [(&format!("{hold:?}"), start.elapsed().as_secs_f64())]);
         cluster.until_free(&held.host).await;
     }
     cluster.fauxmetal("check");
 }
 
-pub async fn thousand(report: &mut Report, tuning: Tuning) {
+pub async fn thousand(report: &mut Report, variant: &Variant) {
     const SMALL: usize = 3;
-    let (cluster, scenario) = (with_hosts(1000 + SMALL, tuning).await, format!("1,000 Nodes{}", tuning.flag()));
+    let (cluster, scenario) = (variant.with_hosts(1000 + SMALL).await, format!("1,000 Nodes{variant}"));
     cluster.apply(&machine_set("small", 0).to_string());
     scale(&cluster, "small", SMALL).await;
     let meanwhile = async {
@@ -164,7 +166,7 @@ pub async fn thousand(report: &mut Report, tuning: Tuning) {
 }
 
 pub async fn five_thousand(report: &mut Report) {
-    let cluster = with_hosts(5000, Tuning::Plain).await;
+    let cluster = Variant::Plain.with_hosts(5000).await;
     scale(&cluster, "worker", 5000).await;
     rest(report, &cluster, "5,000 Nodes", Duration::from_mins(10)).await;
     for left in (4997..5000).rev() {

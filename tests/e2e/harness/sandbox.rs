@@ -37,8 +37,13 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new() -> Self {
+        Self::with_program(FAUXMETAL.as_ref())
+    }
+
+    /// Its `fauxmetal` is this program, such as an earlier release.
+    pub fn with_program(fauxmetal: &Path) -> Self {
         let root = TempDir::with_prefix("fauxmetal-e2e-").unwrap();
-        let path = search_path(&root.path().join("bin"));
+        let path = search_path(&root.path().join("bin"), fauxmetal);
         let mut sandbox = Self { root, path, guards: Vec::new() };
         sandbox.guard("fauxmetal");
         sandbox
@@ -111,12 +116,12 @@ impl Drop for Sandbox {
     }
 }
 
-fn search_path(bin: &Path) -> OsString {
+fn search_path(bin: &Path, fauxmetal: &Path) -> OsString {
     let mut folders = vec![bin.to_owned(), CACHE.join("test-tools/bin")];
     folders.extend(system_folders());
 
     fs::create_dir(bin).unwrap();
-    symlink(FAUXMETAL, bin.join("fauxmetal")).unwrap();
+    symlink(fauxmetal, bin.join("fauxmetal")).unwrap();
     symlink(CONTROL_PLANE.join("kubectl"), bin.join("kubectl")).unwrap();
     if !folders.iter().any(|folder| folder.join("oc").exists()) {
         skip("the real oc", "it is missing, so kubectl is used; tests/run installs it");

@@ -1,0 +1,58 @@
+//! The clusters that are measured side by side.
+
+use std::{fmt, path::PathBuf};
+
+use crate::harness::{Sandbox, TestCluster};
+
+#[derive(Clone)]
+pub enum Variant {
+    Plain,
+    Lean,
+    /// Another build of fauxmetal, without `--lean`.
+    Baseline(PathBuf),
+}
+
+impl Variant {
+    /// The plain one comes first.
+    pub fn all(baseline: Option<PathBuf>) -> Vec<Self> {
+        [Self::Plain, Self::Lean].into_iter().chain(baseline.map(Self::Baseline)).collect()
+    }
+
+    pub async fn up(&self, flags: &str) -> TestCluster {
+        match self {
+            Self::Plain => TestCluster::up(flags).await,
+            Self::Lean => TestCluster::up(&format!("{flags} --lean")).await,
+            Self::Baseline(program) => TestCluster::up_in(Sandbox::with_program(program), flags).await,
+        }
+    }
+
+    /// A cluster with no workers, and this many available hosts.
+    pub async fn with_hosts(&self, count: usize) -> TestCluster {
+        let cluster = self.up("--masters 3 --workers 0 --spare-hosts 0").await;
+        // In steps, since the harness gives a command only a few minutes.
+        for start in (0..count).step_by(1000) {
+            cluster.fauxmetal(&format!("host add --count {}", (count - start).min(1000)));
+        }
+        cluster
+    }
+}
+
+/// The end of a scenario's name.
+impl fmt::Display for Variant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Plain => "",
+            Self::Lean => ", lean",
+            Self::Baseline(_) => ", baseline",
+        })
+    }
+}
+
+/// A cluster of each variant, so that they can take turns and a change in the machine's speed meets them all.
+pub async fn each_with_hosts(variants: &[Variant], count: usize) -> Vec<(&Variant, TestCluster)> {
+    let mut clusters = Vec::new();
+    for variant in variants {
+        clusters.push((variant, variant.with_hosts(count).await));
+    }
+    clusters
+}
