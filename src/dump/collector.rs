@@ -93,6 +93,8 @@ impl<'a> Collector<'a> {
         let Document { mut objects, is_cut_off } =
             parsed.context("it is no folder, .tar, .tar.gz, .tar.xz or .zip, and no YAML or JSON")?;
         if is_cut_off {
+            // oc prints this key first.
+            ensure!(objects.iter().any(|it| it["apiVersion"].is_string()), "it holds no object of Kubernetes");
             objects.pop();
             self.breaks_off(path.display());
         }

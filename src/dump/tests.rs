@@ -96,5 +96,6 @@ fn a_saved_file_counts_ages_from_its_newest_time() {
         folder(&[("saved", &format!("\u{feff}{{\"items\": [{pod}], \"kind\": \"List\"}}")), ("other", "a: b\n")]);
     let dump = dump(&root.path().join("saved"));
     assert!(pods(&dump).1.includes("shop") && dump.at.to_string() == "2020-01-02T03:04:05Z");
-    assert!(read(&root.path().join("other"), &[]).is_err());
+    let refusal = format!("{:#}", read(&root.path().join("other"), &[]).err().unwrap());
+    assert!(refusal.ends_with("it holds no object of Kubernetes"), "{refusal}");
 }
