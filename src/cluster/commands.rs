@@ -57,7 +57,9 @@ pub fn command(
                 fs::write(&file, text).with_context(|| format!("cannot write {}", file.display()))?;
             }
             let strict = if flags.strict { strict_api_server() } else { Vec::new() };
-            control_plane([api_server(ports), strict, flags.apiserver_args.clone()].concat())
+            // etcd maps its file into memory, and reuses the room of old versions only once they are compacted.
+            let lean = Vec::from_iter(flags.lean.then(|| "--etcd-compaction-interval=30s".into()));
+            control_plane([api_server(ports), strict, lean, flags.apiserver_args.clone()].concat())
         }
         Program::KubeControllerManager => {
             control_plane([controller_manager(), flags.controller_manager_args.clone()].concat())
@@ -94,6 +96,8 @@ fn etcd() -> Vec<String> {
         // It is the only member, so short timeouts are safe, and it starts sooner.
         "--heartbeat-interval=20".into(),
         "--election-timeout=100".into(),
+        // It keeps every write since its last snapshot in memory, by default up to 100,000.
+        "--snapshot-count=5000".into(),
         "--quota-backend-bytes=8589934592".into(),
         "--logger=zap".into(),
         "--log-level=warn".into(),
