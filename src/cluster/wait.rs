@@ -35,11 +35,13 @@ pub async fn until<T>(what: &str, attempt: impl AsyncFn() -> Result<T>) -> Resul
     let mut state = "there is no answer".to_owned();
     let repeat = async {
         loop {
+            let asked = Instant::now();
             match attempt().await {
                 Ok(value) => return value,
                 Err(error) => state = error.root_cause().to_string(),
             }
-            sleep(Duration::from_millis(25)).await;
+            // Slow answers mean a busy machine, whose time is better left to what we are waiting for.
+            sleep((asked.elapsed() * 2).clamp(Duration::from_millis(25), Duration::from_millis(200))).await;
         }
     };
     let outcome = timeout(PATIENCE, repeat).await;
