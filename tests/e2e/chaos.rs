@@ -11,11 +11,24 @@ use crate::harness::{Recorder, TestCluster, rounds, scenarios};
 
 const SETTLE: &str = "--settle 2m";
 
+scenarios! {
+    random_actions_and_crashes_end_in_a_clean_check:
+    { let cluster = TestCluster::up("--workers 0 --spare-hosts 20").await; }
+    scaling_outlasts_repeated_kills_of_the_emulator(&cluster).await;
+    a_scale_down_outlasts_a_crash_of_the_api_server(&cluster).await;
+    a_scale_down_outlasts_a_crash_of_etcd(&cluster).await;
+    {
+        // With few spares, some of the actions leave a Machine without a host.
+        cluster.kubectl(&format!("delete bmh {}", (8..20).map(|number| format!("worker-{number}")).join(" ")));
+        cluster.scale("worker", 4).await;
+        cluster.fauxmetal("up --pace fast");
+    }
+    chaos_ends_in_a_clean_check(&cluster).await;
+}
+
 /// `FAUXMETAL_TEST_CHAOS_SEEDS` sets how many seeds are played.
-#[tokio::test]
-async fn chaos_ends_in_a_clean_check() {
+async fn chaos_ends_in_a_clean_check(cluster: &TestCluster) {
     let seeds = env::var("FAUXMETAL_TEST_CHAOS_SEEDS").map_or(3, |count| count.parse().unwrap());
-    let cluster = TestCluster::up("--workers 4 --spare-hosts 4 --pace fast").await;
     cluster.oc("-n default create deployment web --image none --replicas 6");
     let master = cluster.machines().get("master-0").await.unwrap();
 
@@ -26,7 +39,7 @@ async fn chaos_ends_in_a_clean_check() {
         assert_eq!(cluster.kubectl("get faults -o name"), "");
     }
     assert_eq!(cluster.machines().get("master-0").await.unwrap(), master);
-    the_printed_commands_can_be_run(&cluster, &script);
+    the_printed_commands_can_be_run(cluster, &script);
 }
 
 fn the_printed_commands_can_be_run(cluster: &TestCluster, script: &str) {
@@ -38,14 +51,6 @@ fn the_printed_commands_can_be_run(cluster: &TestCluster, script: &str) {
         // The Machine that it names may be gone by now.
         assert!(run.code == Some(0) || run.stderr.contains("not found"), "{run:?}");
     }
-}
-
-scenarios! {
-    crashes_while_scaling_end_in_a_clean_check:
-    { let cluster = TestCluster::up("--workers 0 --spare-hosts 20").await; }
-    scaling_outlasts_repeated_kills_of_the_emulator(&cluster).await;
-    a_scale_down_outlasts_a_crash_of_the_api_server(&cluster).await;
-    a_scale_down_outlasts_a_crash_of_etcd(&cluster).await;
 }
 
 async fn a_scale_down_outlasts_a_crash_of_the_api_server(cluster: &TestCluster) {

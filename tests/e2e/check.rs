@@ -41,12 +41,21 @@ async fn run_pod(cluster: &TestCluster, name: &str, node: &str) {
 }
 
 scenarios! {
-    an_orderly_history_passes:
-    { let cluster = TestCluster::up("").await; }
+    an_orderly_history_passes_and_violations_are_found:
+    { let cluster = TestCluster::up("--spare-hosts 3").await; }
     a_scale_down_passes_and_has_a_timeline(&cluster).await;
     bad_arguments_are_refused(&cluster);
     crashes_during_scaling_leave_no_finding(&cluster).await;
     a_journal_of_a_later_release_is_refused(&cluster).await;
+    {
+        cluster.restart();
+        cluster.scale("worker", 4).await;
+    }
+    warnings_do_not_fail_the_check(&cluster).await;
+    a_held_machine_is_stuck_and_then_forced(&cluster).await;
+    a_false_report_of_a_drain_is_detected(&cluster).await;
+    a_deletion_by_hand_during_a_scale_down_is_no_wrong_victim(&cluster).await;
+    a_controller_that_takes_the_wrong_machine_is_detected(&cluster).await;
 }
 
 async fn a_scale_down_passes_and_has_a_timeline(cluster: &TestCluster) {
@@ -114,21 +123,11 @@ async fn a_journal_of_a_later_release_is_refused(cluster: &TestCluster) {
     assert!(cluster.fauxmetal("check").contains("There is no journal"));
 }
 
-scenarios! {
-    violations_are_found_in_the_journal:
-    { let cluster = TestCluster::up("--workers 4 --spare-hosts 1").await; }
-    warnings_do_not_fail_the_check(&cluster).await;
-    a_held_machine_is_stuck_and_then_forced(&cluster).await;
-    a_false_report_of_a_drain_is_detected(&cluster).await;
-    a_deletion_by_hand_during_a_scale_down_is_no_wrong_victim(&cluster).await;
-    a_controller_that_takes_the_wrong_machine_is_detected(&cluster).await;
-}
-
 async fn warnings_do_not_fail_the_check(cluster: &TestCluster) {
     cluster.kubectl("annotate machineset worker machine.openshift.io/cluster-api-autoscaler-node-group-max-size=9");
-    let machine = cluster.machine_on("worker-3").await;
-    run_pod(cluster, "unfenced", "worker-3").await;
-    cluster.kubectl("delete node worker-3");
+    let (machine, node) = workers(cluster).await.remove(0);
+    run_pod(cluster, "unfenced", &node).await;
+    cluster.kubectl(&format!("delete node {node}"));
     cluster.kubectl(&format!("delete machine {machine}"));
     assert_fired(&check(cluster, "--settle 90s"), &["unfenced-node-deletion"]);
 

@@ -6,7 +6,10 @@ use anyhow::ensure;
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::harness::{Run, Sandbox, TestCluster, eventually, scenarios};
+use crate::{
+    harness::{Run, Sandbox, TestCluster, eventually, scenarios},
+    manual::the_commands_of_the_glossary_and_of_troubleshooting_work,
+};
 
 const PAGE: &str = include_str!("../../docs/compatibility.md");
 
@@ -30,6 +33,7 @@ scenarios! {
     a_webhook_on_stubs_is_warned_of(&cluster).await;
     inspecting_the_machine_api_collects_machines_and_hosts(&cluster);
     the_commands_do_as_listed(&cluster);
+    the_commands_of_the_glossary_and_of_troubleshooting_work(&cluster);
 }
 
 fn the_objects_are_as_listed(cluster: &TestCluster) {

@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::{
-    harness::{Run, Running, Sandbox, TestCluster, eventually},
+    harness::{Run, Running, Sandbox, eventually, scenarios},
     lifecycle::{EMPTY, until_nothing_is_left},
 };
 
@@ -21,7 +21,7 @@ fn start(sandbox: &Sandbox, flags: &str, script: &str) -> Running {
     let rest = std::env::join_paths(std::env::split_paths(&path).skip(1)).unwrap();
     let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_fauxmetal"));
     command.args(exec.arg(script).get_args()).envs(exec.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    Running::start(command.env("PATH", rest).env("FAUXMETAL_NAME", "fauxmetal").current_dir(sandbox.home()))
+    Running::start(command.env("PATH", rest).env("FAUXMETAL_NAME", "kept").current_dir(sandbox.home()))
 }
 
 async fn until_it_says(exec: &Running, word: &str) {
@@ -41,22 +41,42 @@ async fn the_scale_down_example_passes() {
     until_nothing_is_left(&sandbox).await;
 }
 
-#[tokio::test]
-async fn four_run_at_once_beside_a_cluster_that_they_leave_alone() {
-    let cluster = TestCluster::up(EMPTY).await;
-    let before = cluster.status();
-    start(&cluster, "--name fauxmetal", "true").finish().fails(2, "cluster fauxmetal exists already");
+scenarios! {
+    beside_a_kept_cluster:
+    {
+        let mut sandbox = Sandbox::new();
+        sandbox.guard("kept");
+    }
+    a_signal_is_passed_on_and_a_kept_cluster_stays(&sandbox).await;
+    four_run_at_once_and_leave_it_alone(&sandbox).await;
+}
+
+async fn a_signal_is_passed_on_and_a_kept_cluster_stays(sandbox: &Sandbox) {
+    let script = "trap 'kubectl create configmap farewell; exit 5' TERM; sleep 600 & echo started; wait";
+    let exec = start(sandbox, &format!("{EMPTY} --keep --name kept"), script);
+    until_it_says(&exec, "started").await;
+    exec.signal(Signal::TERM);
+    exec.finish().fails(5, "fauxmetal --name kept down");
+
+    sandbox.run("fauxmetal --name kept kubectl get configmap farewell").success();
+    assert_eq!(sandbox.processes().len(), 5);
+}
+
+async fn four_run_at_once_and_leave_it_alone(sandbox: &Sandbox) {
+    let status = || sandbox.run("fauxmetal --name kept status -o json").json::<Value>();
+    let before = status();
+    start(sandbox, "--name kept", "true").finish().fails(2, "cluster kept exists already");
 
     let script = "fauxmetal status >&2; kubectl get infrastructure cluster -o jsonpath={..infrastructureName}";
     let running = ["exit 0", "exit 7", "kill -KILL $$", "sleep 600 & fauxmetal stop"];
-    let runs = running.map(|end| start(&cluster, EMPTY, &format!("{script}; {end}"))).map(Running::finish);
+    let runs = running.map(|end| start(sandbox, EMPTY, &format!("{script}; {end}"))).map(Running::finish);
 
     assert_eq!(runs.each_ref().map(|run| run.code), [0, 7, 137, 2].map(Some), "{runs:#?}");
     assert!(runs.iter().all(|run| run.stdout.starts_with("exec-")), "{runs:#?}");
     assert!(runs.iter().map(|run| &run.stdout).all_unique());
-    assert_eq!(cluster.status(), before);
-    cluster.fauxmetal("down");
-    until_nothing_is_left(&cluster).await;
+    assert_eq!(status(), before);
+    sandbox.run("fauxmetal --name kept down").success();
+    until_nothing_is_left(sandbox).await;
 }
 
 #[tokio::test]
@@ -78,20 +98,6 @@ async fn sigkill_leaves_no_process() {
     .await;
     exec.signal(Signal::KILL);
     until_nothing_is_left(&sandbox).await;
-}
-
-#[tokio::test]
-async fn a_signal_is_passed_on_and_a_kept_cluster_stays() {
-    let mut sandbox = Sandbox::new();
-    sandbox.guard("kept");
-    let script = "trap 'kubectl create configmap farewell; exit 5' TERM; sleep 600 & echo started; wait";
-    let exec = start(&sandbox, &format!("{EMPTY} --keep --name kept"), script);
-    until_it_says(&exec, "started").await;
-    exec.signal(Signal::TERM);
-    exec.finish().fails(5, "fauxmetal --name kept down");
-
-    sandbox.run("fauxmetal --name kept kubectl get configmap farewell").success();
-    assert_eq!(sandbox.processes().len(), 5);
 }
 
 const LEAVE_A_MACHINE_STUCK: &str = "

@@ -5,13 +5,23 @@ use fauxmetal::api::{BareMetalHost, Machine, MachineHealthCheck, Metal3Remediati
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::harness::{Recorder, TestCluster, eventually, gone, scenarios, until, upstream_crds};
+use crate::harness::{Recorder, TestCluster, eventually, gone, scenarios, until};
 
 scenarios! {
-    each_kind_of_remediation_heals_the_set:
-    { let cluster = TestCluster::up("--pace fast").await; }
+    remediation_heals_the_set_or_holds_back:
+    { let cluster = TestCluster::up("--spare-hosts 3").await; }
     the_termination_handler_is_installed(&cluster);
     the_health_check_example_passes(&cluster);
+    { cluster.scale("worker", 3).await; }
+    an_unfenced_node_stays_and_counts_against_the_limit(&cluster).await;
+    a_deletion_ends_a_remediation_by_annotation(&cluster).await;
+    a_deletion_ends_a_remediation_by_metal3_template(&cluster).await;
+    a_paused_check_does_nothing(&cluster).await;
+    a_node_that_a_user_deleted_is_found_by_its_node_ref(&cluster).await;
+    {
+        cluster.scale("worker", 2).await;
+        cluster.fauxmetal("up --pace fast");
+    }
     a_dead_kubelets_machine_is_replaced(&cluster).await;
     a_power_cycle_by_annotation_fences_first(&cluster).await;
     a_power_cycle_by_metal3_template_fences_first(&cluster).await;
@@ -24,7 +34,7 @@ async fn a_power_cycle_by_annotation_fences_first(cluster: &TestCluster) {
     a_power_cycle_fences_first_and_restores_the_node(cluster, by_annotation()).await;
 }
 
-async fn a_power_cycle_by_metal3_template_fences_first(cluster: &TestCluster) {
+pub async fn a_power_cycle_by_metal3_template_fences_first(cluster: &TestCluster) {
     a_power_cycle_fences_first_and_restores_the_node(cluster, by_metal3_template(cluster, "10m")).await;
 }
 
@@ -36,17 +46,8 @@ fn the_termination_handler_is_installed(cluster: &TestCluster) {
 fn the_health_check_example_passes(cluster: &TestCluster) {
     cluster.example("health-check.sh");
     cluster.kubectl("delete mhc workers");
-}
-
-scenarios! {
-    remediation_holds_back_where_it_must:
-    { let cluster = TestCluster::up("--workers 3").await; }
-    an_unfenced_node_stays_and_counts_against_the_limit(&cluster).await;
-    a_deletion_ends_a_remediation_by_annotation(&cluster).await;
-    a_deletion_ends_a_remediation_by_metal3_template(&cluster).await;
-    a_paused_check_does_nothing(&cluster).await;
-    a_node_that_a_user_deleted_is_found_by_its_node_ref(&cluster).await;
-    check_finds_nothing_afterwards(&cluster);
+    // Later checks have the same name.
+    cluster.kubectl("delete events --field-selector involvedObject.name=workers");
 }
 
 async fn a_deletion_ends_a_remediation_by_annotation(cluster: &TestCluster) {
@@ -55,16 +56,6 @@ async fn a_deletion_ends_a_remediation_by_annotation(cluster: &TestCluster) {
 
 async fn a_deletion_ends_a_remediation_by_metal3_template(cluster: &TestCluster) {
     a_machine_deleted_in_mid_remediation_goes_and_frees_its_host(cluster, by_metal3_template(cluster, "10m")).await;
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn remediation_works_under_upstreams_crds() {
-    let Some(folder) = upstream_crds() else { return };
-    let cluster = TestCluster::up("").await;
-    cluster.use_upstream_crds(&folder).await;
-    a_power_cycle_fences_first_and_restores_the_node(&cluster, by_metal3_template(&cluster, "10m")).await;
-    let log = cluster.fauxmetal("logs emulator");
-    assert!(!log.contains("request failed"), "upstream's schema refused a write:\n{log}");
 }
 
 fn check_finds_nothing_afterwards(cluster: &TestCluster) {

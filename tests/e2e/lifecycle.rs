@@ -23,8 +23,13 @@ use crate::harness::{Recorder, Run, Running, Sandbox, TestCluster, eventually, g
 pub const EMPTY: &str = "--masters 0 --workers 0 --spare-hosts 0";
 
 scenarios! {
-    a_new_cluster_is_installed_and_private:
-    { let cluster = TestCluster::up("--masters 3 --workers 2 --spare-hosts 10").await; }
+    a_cluster_is_installed_private_and_survives_crashes:
+    {
+        let sandbox = Sandbox::new();
+        drop(hanging_up(&sandbox).await);
+        let cluster = TestCluster::up_in(sandbox, "--masters 3 --spare-hosts 10 --seed 7 --delay boot=1ms").await;
+    }
+    the_processes_of_a_killed_up_are_gone_after_the_next(&cluster);
     status_and_kubectl_list_its_machines_and_hosts(&cluster).await;
     it_looks_like_openshift(&cluster).await;
     anonymous_requests_are_refused(&cluster);
@@ -33,6 +38,13 @@ scenarios! {
     hosts_can_be_added(&cluster).await;
     a_bad_host_leaves_nothing_behind(&cluster);
     a_proxy_is_not_used_for_loopback(&cluster);
+    stop_and_up_bring_back_the_same_objects(&cluster).await;
+    up_starts_only_what_is_dead(&cluster).await;
+    up_replaces_a_process_that_was_still_dying(&cluster).await;
+    settings_may_change_but_not_the_shape(&cluster).await;
+    up_leaves_the_users_changes_alone(&cluster).await;
+    a_taken_port_is_named_and_nothing_is_lost(&cluster).await;
+    run_refuses_a_real_machine_api_and_missing_crds(&cluster).await;
 }
 
 async fn status_and_kubectl_list_its_machines_and_hosts(cluster: &TestCluster) {
@@ -136,17 +148,6 @@ fn a_proxy_is_not_used_for_loopback(cluster: &TestCluster) {
     assert_eq!(Run::of(&mut status).json::<Value>()["machines"], json!({"Running": 5}));
 }
 
-scenarios! {
-    a_cluster_survives_stops_and_crashes:
-    { let cluster = TestCluster::up("--seed 7 --delay boot=1ms").await; }
-    stop_and_up_bring_back_the_same_objects(&cluster).await;
-    up_starts_only_what_is_dead(&cluster).await;
-    up_replaces_a_process_that_was_still_dying(&cluster).await;
-    settings_may_change_but_not_the_shape(&cluster).await;
-    up_leaves_the_users_changes_alone(&cluster).await;
-    a_taken_port_is_named_and_nothing_is_lost(&cluster).await;
-}
-
 async fn stop_and_up_bring_back_the_same_objects(cluster: &TestCluster) {
     let uids = || cluster.oc("get machines,machinesets,bmh,nodes -o custom-columns=:.metadata.name,:.metadata.uid");
     let (before, urls) = (uids(), cluster.status()["urls"].clone());
@@ -172,7 +173,7 @@ async fn up_starts_only_what_is_dead(cluster: &TestCluster) {
 
     cluster.restart();
     assert_eq!(cluster.pid("kube-apiserver"), api_server);
-    assert_eq!(cluster.fauxmetal("host add"), "worker-4\n");
+    assert_eq!(cluster.fauxmetal("host add"), "worker-14\n");
 }
 
 async fn up_replaces_a_process_that_was_still_dying(cluster: &TestCluster) {
@@ -288,22 +289,12 @@ async fn two_clusters_run_side_by_side_and_go_without_a_trace() {
     until_nothing_is_left(&sandbox).await;
 }
 
-scenarios! {
-    on_an_empty_cluster:
-    {
-        let sandbox = Sandbox::new();
-        drop(hanging_up(&sandbox).await);
-        let cluster = TestCluster::up_in(sandbox, EMPTY).await;
-    }
-    the_processes_of_a_killed_up_are_gone_after_the_next(&cluster);
-    run_refuses_a_real_machine_api_and_missing_crds(&cluster).await;
-}
-
 fn the_processes_of_a_killed_up_are_gone_after_the_next(cluster: &TestCluster) {
     assert_eq!(cluster.processes().len(), 5);
 }
 
 async fn run_refuses_a_real_machine_api_and_missing_crds(cluster: &TestCluster) {
+    let available = cluster.status()["hosts"]["available"].as_u64().unwrap();
     cluster.kill("emulator").await;
     let kubeconfig = format!("--kubeconfig {}", cluster.file("kubeconfig").display());
     let run = format!("fauxmetal run {kubeconfig}");
@@ -321,9 +312,9 @@ async fn run_refuses_a_real_machine_api_and_missing_crds(cluster: &TestCluster) 
 
     let emulator = Running::start(&mut cluster.command(&run));
     until(&cluster.all::<ClusterOperator>(), "machine-api", "is back", |operator| operator.status.is_some()).await;
-    assert_eq!(cluster.fauxmetal(&format!("host add {kubeconfig}")), "worker-0\n");
+    assert_eq!(cluster.fauxmetal(&format!("host add {kubeconfig}")), "worker-15\n");
     let status: Value = cluster.run(&format!("fauxmetal status -o json {kubeconfig}")).json();
-    assert_eq!((&status["hosts"], &status["processes"]), (&json!({"available": 1}), &json!([])));
+    assert_eq!((&status["hosts"]["available"], &status["processes"]), (&json!(available + 1), &json!([])));
     emulator.signal(Signal::TERM);
     emulator.finish().success();
 }

@@ -49,6 +49,7 @@ mod root_causes;
 mod scale_down;
 mod schemas;
 mod strict;
+mod under_upstreams_crds;
 mod upgrade;
 mod upstream_specs;
 mod volumes;

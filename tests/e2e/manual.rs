@@ -38,11 +38,9 @@ fn the_tutorial_runs_to_its_end() {
     }
 }
 
-#[tokio::test]
-async fn the_commands_of_the_glossary_and_of_troubleshooting_work() {
+pub fn the_commands_of_the_glossary_and_of_troubleshooting_work(cluster: &TestCluster) {
     let (glossary, troubleshooting) =
         (include_str!("../../docs/glossary.md"), include_str!("../../docs/troubleshooting.md"));
-    let cluster = TestCluster::up("").await;
     if !cluster.has_oc_for("the manual's commands") || !can_run_containers() {
         return;
     }

@@ -1,12 +1,10 @@
 //! PerformanceProfiles and KubeletConfigs, from the webhook to what a Node shows.
 
-use std::fs;
-
 use fauxmetal::api::{KubeletConfig, MachineConfig, MachineConfigPool, keys};
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Recorder, TestCluster, gone, scenarios, until, upstream_crds},
+    harness::{Recorder, TestCluster, gone, scenarios, until},
     pools::{boot_id, retarget, wait_for_update},
 };
 
@@ -43,25 +41,6 @@ fn check_finds_nothing_afterwards(cluster: &TestCluster) {
     cluster.fauxmetal("check");
 }
 
-/// Every write is strict, so one that upstream's schemas would prune fails, and its scenario with it.
-#[tokio::test(flavor = "multi_thread")]
-async fn profiles_work_under_upstreams_crds() {
-    let Some(folder) = upstream_crds() else { return };
-    let cluster = TestCluster::up("--masters 0").await;
-    for plural in ["machineconfigpools", "machineconfigs", "kubeletconfigs", "performanceprofiles", "tuneds"] {
-        let mut crd: Value =
-            serde_saphyr::from_str(&fs::read_to_string(folder.join(format!("{plural}.yaml"))).unwrap()).unwrap();
-        // The older versions of a profile need a conversion webhook.
-        crd["spec"].as_object_mut().unwrap().remove("conversion");
-        crd["spec"]["versions"].as_array_mut().unwrap().retain(|version| version["storage"] == true);
-        fs::write(cluster.file("crd.json"), crd.to_string()).unwrap();
-        cluster.kubectl(&format!("replace -f '{}'", cluster.file("crd.json").display()));
-    }
-    a_profile_takes_one_reboot_and_its_deletion_another(&cluster).await;
-    let log = cluster.fauxmetal("logs emulator");
-    assert!(!log.contains("unknown field") && !log.contains("is invalid"), "{log}");
-}
-
 fn the_webhook_gives_all_findings_at_once(cluster: &TestCluster) {
     let mut faults = json!({"cpu": {"isolated": "2-5"}, "kernelPageSize": "64k"});
     faults["nodeSelector"] = json!({keys::ROLE_WORKER: null, "node-role.kubernetes.io/worker-rwn": ""});
@@ -73,7 +52,7 @@ fn the_webhook_gives_all_findings_at_once(cluster: &TestCluster) {
         .fails(1, r#"the same node selector as the performance profile "worker-rwn""#);
 }
 
-async fn a_profile_takes_one_reboot_and_its_deletion_another(cluster: &TestCluster) {
+pub async fn a_profile_takes_one_reboot_and_its_deletion_another(cluster: &TestCluster) {
     let pools = cluster.all::<MachineConfigPool>();
     let (first, plain) = (pools.get("worker").await.unwrap().spec.configuration, status_of(cluster, "worker-1"));
     let nodes = Recorder::start(cluster.nodes()).await;

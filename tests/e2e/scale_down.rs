@@ -7,7 +7,7 @@ use kube::{
 };
 use serde_json::json;
 
-use crate::harness::{Recorder, TestCluster, condition, gone, machine_set, scenarios, until, upstream_crds};
+use crate::harness::{Recorder, TestCluster, condition, gone, machine_set, scenarios, until};
 
 scenarios! {
     annotated_scale_down_works_with_oc:
@@ -21,27 +21,8 @@ scenarios! {
     scaling_honours_current_replicas(&cluster).await;
 }
 
-fn the_scale_down_example_passes(cluster: &TestCluster) {
+pub fn the_scale_down_example_passes(cluster: &TestCluster) {
     cluster.example("scale-down.sh");
-}
-
-scenarios! {
-    annotated_scale_down_works_under_upstreams_crds:
-    {
-        let Some(folder) = upstream_crds() else { return };
-        let cluster = TestCluster::up("--pace fast").await;
-        cluster.use_upstream_crds(&folder).await;
-    }
-    the_scale_down_example_passes(&cluster);
-    { cluster.fauxmetal("host add"); }
-    a_watcher_sees_every_step_in_order(&cluster).await;
-    a_cleared_or_renamed_node_ref_is_put_back(&cluster).await;
-    no_write_was_refused(&cluster);
-}
-
-fn no_write_was_refused(cluster: &TestCluster) {
-    let log = cluster.fauxmetal("logs emulator");
-    assert!(!log.contains("request failed"), "upstream's schema refused a write:\n{log}");
 }
 
 async fn a_released_host_can_be_deleted_at_once(cluster: &TestCluster) {
@@ -50,7 +31,7 @@ async fn a_released_host_can_be_deleted_at_once(cluster: &TestCluster) {
     cluster.oc("delete bmh worker-0 --timeout=60s");
 }
 
-async fn a_watcher_sees_every_step_in_order(cluster: &TestCluster) {
+pub async fn a_watcher_sees_every_step_in_order(cluster: &TestCluster) {
     let machines = Recorder::start(cluster.machines()).await;
     let hosts = Recorder::start(cluster.hosts()).await;
     let nodes = Recorder::start(cluster.nodes()).await;
@@ -169,23 +150,4 @@ async fn scaling_honours_current_replicas(cluster: &TestCluster) {
     cluster.until_running("worker", 1).await;
     cluster.apply(&machine_set("copied", 1).to_string());
     cluster.until_running("copied", 1).await;
-}
-
-async fn a_cleared_or_renamed_node_ref_is_put_back(cluster: &TestCluster) {
-    let node = cluster.lone_machine("wiped").await;
-    let linked = cluster.machines().get("wiped").await.unwrap().node_ref().cloned();
-    for is_node_gone in [false, true] {
-        if is_node_gone {
-            cluster.oc(&format!("delete node {node}"));
-        }
-        for change in ["null", r#"{"name":"master-0"}"#] {
-            cluster.oc(&format!(
-                r#"patch machine wiped --subresource=status --type=merge -p '{{"status":{{"nodeRef":{change}}}}}'"#
-            ));
-            let restored =
-                until(&cluster.machines(), "wiped", "has its nodeRef", |machine| machine.node_ref() == linked.as_ref())
-                    .await;
-            assert_eq!(restored.phase(), Some(Phase::Running));
-        }
-    }
 }

@@ -21,7 +21,7 @@ use self::{
     fixtures::{Fixture, Objects},
     table::{AT_START, OF_MACHINES, OF_POOLS, Row, Trigger, WITHOUT_A_WAITER},
 };
-use crate::harness::{Denials, TestCluster, eventually};
+use crate::harness::{Denials, TestCluster, eventually, scenarios};
 
 const EXPLAINED_WITHIN: Duration = Duration::from_secs(5);
 const RETRY_PERIOD: Duration = Duration::from_secs(5);
@@ -29,14 +29,22 @@ const HEALED_WITHIN: Duration = Duration::from_secs(10);
 /// By this age a refusal is retried at the longest period.
 const AT_REST: Duration = Duration::from_secs(4);
 
-#[tokio::test(flavor = "multi_thread")]
-async fn each_write_for_machines_can_be_denied() {
-    deny_in_turn(OF_MACHINES, OF_MACHINES.len() + 1, Fixture::Pod).await;
+scenarios! {
+    in_turn:
+    {
+        let cluster = TestCluster::up(&format!("--workers 0 --spare-hosts {}", OF_MACHINES.len() + 1)).await;
+        let denials = Denials::install(&cluster);
+    }
+    each_write_for_machines_can_be_denied(&cluster, &denials).await;
+    each_write_for_pools_can_be_denied(&cluster, &denials).await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn each_write_for_pools_can_be_denied() {
-    deny_in_turn(OF_POOLS, 0, Fixture::Profile).await;
+async fn each_write_for_machines_can_be_denied(cluster: &TestCluster, denials: &Denials<'_>) {
+    deny_in_turn(cluster, denials, "row", OF_MACHINES, Fixture::Pod).await;
+}
+
+async fn each_write_for_pools_can_be_denied(cluster: &TestCluster, denials: &Denials<'_>) {
+    deny_in_turn(cluster, denials, "pool", OF_POOLS, Fixture::Profile).await;
 }
 
 #[test]
@@ -57,13 +65,10 @@ fn the_table_has_each_write_that_the_emulator_is_granted() {
     assert_eq!(rows.collect::<BTreeSet<_>>(), granted.filter(is_denied_here).collect());
 }
 
-async fn deny_in_turn(rows: &[Row], hosts: usize, bystander: Fixture) {
-    let cluster = TestCluster::up(&format!("--workers 0 --spare-hosts {hosts}")).await;
-    let denials = Denials::install(&cluster);
-    let objects =
-        |number| Objects { cluster: &cluster, name: format!("row{number}"), host: format!("worker-{number}") };
+async fn deny_in_turn(cluster: &TestCluster, denials: &Denials<'_>, prefix: &str, rows: &[Row], bystander: Fixture) {
+    let objects = |number| Objects { cluster, name: format!("{prefix}{number}"), host: format!("worker-{number}") };
     for (number, row) in rows.iter().enumerate() {
-        deny_and_ask_why(row, &objects(number), &denials).await;
+        deny_and_ask_why(row, &objects(number), denials).await;
     }
     objects(rows.len()).set_up(bystander).await;
 
@@ -73,7 +78,7 @@ async fn deny_in_turn(rows: &[Row], hosts: usize, bystander: Fixture) {
         let delay = time(&refusal["since"]).duration_until(time(&refusal["published"])).as_secs_f64() + 1.0;
         assert!(delay <= EXPLAINED_WITHIN.as_secs_f64(), "it took {delay} s to publish {refusal:#}");
     }
-    each_is_retried_and_no_more_than_once_a_period(&cluster, &refusals).await;
+    each_is_retried_and_no_more_than_once_a_period(cluster, &refusals).await;
 
     denials.lift_all().await;
     let lifted = Instant::now();
