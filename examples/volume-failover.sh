@@ -13,7 +13,7 @@ node=$(oc get pod db-0 -o jsonpath='{.spec.nodeName}')
 step "Its host loses power. Even with the pod deleted by force, the volume stays where it is"
 fauxmetal fault add power-loss "node/$node"
 oc wait node "$node" --for=condition=Ready=Unknown --timeout=2m
-oc delete pod db-0 --force
+oc delete pod db-0 --force --wait=false
 eventually "Node $node is not Ready" fauxmetal why pod/openshift-machine-api/db-0
 expect "$node" oc get volumeattachments -o jsonpath='{..nodeName}'
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use itertools::chain;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use serde_json::json;
 
 use crate::{
@@ -26,8 +27,11 @@ impl Addressing {
         let words = match remedy {
             Remedy::Override { remedy, .. } => return self.line(remedy),
             Remedy::Edit(object) => on("edit", object, &[]),
+            Remedy::Delete(object) if may_get_a_namesake(&object.kind) => {
+                return without_waiting(&on("delete", object, &[]));
+            }
             Remedy::Delete(object) => on("delete", object, &[]),
-            Remedy::ForceDelete(pod) => on("delete", pod, &["--force"]),
+            Remedy::ForceDelete(pod) => return without_waiting(&on("delete", pod, &["--force"])),
             Remedy::Patch(object, patch) => on("patch", object, &["--type", "merge", "-p", &patch.to_string()]),
             Remedy::RemoveEntry { object, path, entry } => {
                 let patch = json!([{"op": "test", "path": path, "value": entry}, {"op": "remove", "path": path}]);
@@ -77,6 +81,16 @@ impl Addressing {
     fn fauxmetal(&self, command: &[&str], rest: impl IntoIterator<Item = String>) -> Vec<String> {
         chain!(["fauxmetal"].iter().chain(command).map(ToString::to_string), rest, self.flags.clone()).collect()
     }
+}
+
+/// A StatefulSet replaces these at once and under the same name. kubectl can then wait for ever for the new one to go.
+fn may_get_a_namesake(kind: &Kind) -> bool {
+    kind.is::<Pod>() || kind.is::<PersistentVolumeClaim>()
+}
+
+/// The flag is added after quoting, which its `=` would set off for no need.
+fn without_waiting(words: &[String]) -> Option<String> {
+    Some(join(words)? + " --wait=false")
 }
 
 fn join(words: &[String]) -> Option<String> {

@@ -79,7 +79,7 @@ fn a_budget_leads_to_the_pod_that_has_lost_its_volume(cluster: &TestCluster, dat
             "waiting  pod shop/db-1 cannot be evicted",
             "because  pod shop/db-0 is Pending",
             "because  the local volume of claim data-db-0 was on Node",
-            "To release it: kubectl -n shop delete persistentvolumeclaims data-db-0",
+            "To release it: kubectl -n shop delete persistentvolumeclaims data-db-0 --wait=false",
             "Override, which risks",
         ],
     );

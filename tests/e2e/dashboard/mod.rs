@@ -130,7 +130,7 @@ async fn a_blocked_drain_has_its_reason_its_countdown_and_its_release(cluster: &
     cluster.budget("db", "db-0").await;
     cluster.kubectl("delete machine stuck --wait=false");
     let reason = cluster.until_blocked("stuck", "DisruptionBudget").await;
-    let release = "kubectl -n openshift-machine-api delete pods db-0";
+    let release = "kubectl -n openshift-machine-api delete pods db-0 --wait=false";
     browser.until_shown("#waits article", &["Machine stuck", &reason, "forced in ", "override", release]).await;
     browser.until_shown(".lane[data-state=Deleting] .step.held", &["draining", "s so far", &reason]).await;
     let cards = browser.texts("#waits article").await;
