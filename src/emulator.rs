@@ -23,7 +23,7 @@ use crate::{
     api::{BareMetalHost, Machine},
     audit::journal::Journal,
     controllers,
-    engine::{Driver, ENGINE, ExternalStore, Kind},
+    engine::{Driver, ENGINE, ExternalStore, Kind, ManagedFields},
     hypervisor::Hypervisor,
     runtime::{Runtime, beside},
     security,
@@ -92,6 +92,7 @@ impl Emulator {
         let (mut watches, mut planners) = (controllers::watches(), controllers::planners(&self.options));
         let (mut stores, mut egress) = (vec![Arc::new(self.hypervisor) as Arc<dyn ExternalStore>], None);
         let (mut extent, mut projects, mut runtime) = (Extent::AnyCluster, None, None);
+        let is_own_cluster = self.own_cluster.is_some();
         let is_lean = self.own_cluster.as_ref().is_some_and(|own| own.is_lean);
         if let Some(own) = self.own_cluster {
             if let Err(error) = own.runtime.remove_leftovers().await {
@@ -126,6 +127,13 @@ impl Emulator {
         }
 
         let (mut driver, cache) = Driver::new(self.client.clone(), stores, watches, planners);
+        if is_own_cluster {
+            let most_written = [Kind::of::<Machine>(), Kind::of::<BareMetalHost>(), Kind::of::<Node>()];
+            driver.replace_instead_of_patching(
+                most_written,
+                if is_lean { ManagedFields::Clear } else { ManagedFields::Keep },
+            );
+        }
         let activity = Arc::new(Notify::new());
         if is_lean {
             let activity = activity.clone();
@@ -134,7 +142,6 @@ impl Emulator {
                     activity.notify_one();
                 }
             });
-            driver.clear_managed_fields([Kind::of::<Machine>(), Kind::of::<BareMetalHost>(), Kind::of::<Node>()]);
         }
         let mut journal = self.journal.as_deref().and_then(|path| {
             Journal::open(path).inspect_err(|error| tracing::error!("going on without a journal: {error:#}")).ok()

@@ -87,11 +87,7 @@ async fn main() {
             }
             Scenario::Growth => scenarios::growth(&mut report).await,
             Scenario::Drain => scenarios::drain(&mut report, &variants, args.runs).await,
-            Scenario::Rollout => {
-                for variant in &variants {
-                    scenarios::rollout(&mut report, variant, args.runs).await;
-                }
-            }
+            Scenario::Rollout => scenarios::rollout(&mut report, &variants, args.runs).await,
             Scenario::Release => {
                 for variant in &variants {
                     scenarios::release(&mut report, variant, args.runs).await;

@@ -110,20 +110,27 @@ pub async fn drain(report: &mut Report, variants: &[Variant], runs: usize) {
     }
 }
 
-pub async fn rollout(report: &mut Report, variant: &Variant, runs: usize) {
-    let cluster = variant.with_hosts(100).await;
-    scale(&cluster, "worker", 100).await;
-    cluster.oc(r#"patch mcp worker --type=merge -p '{"spec":{"maxUnavailable":10}}'"#);
+pub async fn rollout(report: &mut Report, variants: &[Variant], runs: usize) {
+    let clusters = each_with_hosts(variants, 100).await;
+    for (_, cluster) in &clusters {
+        scale(cluster, "worker", 100).await;
+        cluster.oc(r#"patch mcp worker --type=merge -p '{"spec":{"maxUnavailable":10}}'"#);
+    }
     for run in 0..runs {
-        until_quiet(&cluster).await;
-        let metadata = json!({"name": "50-bench", "labels": {"machineconfiguration.openshift.io/role": "worker"}});
-        let spec = json!({"kernelArguments": [format!("run={run}")]});
-        let start = Instant::now();
-        cluster.apply(&json!({"apiVersion": "machineconfiguration.openshift.io/v1", "kind": "MachineConfig", "metadata": metadata, "spec": spec}).to_string());
-        cluster.oc("wait mcp/worker --for=condition=Updating --timeout=4m");
-        cluster.oc("wait mcp/worker --for=condition=Updated --timeout=4m");
-        report.add(&format!("100 Nodes by tens{variant}"), [("pool rollout, seconds", start.elapsed().as_secs_f64())]);
-        cluster.fauxmetal("check");
+        for (variant, cluster) in &clusters {
+            until_quiet(cluster).await;
+            let metadata = json!({"name": "50-bench", "labels": {"machineconfiguration.openshift.io/role": "worker"}});
+            let spec = json!({"kernelArguments": [format!("run={run}")]});
+            let start = Instant::now();
+            cluster.apply(&json!({"apiVersion": "machineconfiguration.openshift.io/v1", "kind": "MachineConfig", "metadata": metadata, "spec": spec}).to_string());
+            cluster.oc("wait mcp/worker --for=condition=Updating --timeout=4m");
+            cluster.oc("wait mcp/worker --for=condition=Updated --timeout=4m");
+            report.add(
+                &format!("100 Nodes by tens{variant}"),
+                [("pool rollout, seconds", start.elapsed().as_secs_f64())],
+            );
+            cluster.fauxmetal("check");
+        }
     }
 }
 

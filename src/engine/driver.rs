@@ -20,9 +20,9 @@ use super::{
     effect::Effect,
     event::{self, OutgoingEvent},
     external::{self, ExternalStore, Router},
-    managed_fields::Clearer,
     planner::Planner,
     request::Outcome,
+    rewrite::{ManagedFields, Rewriter},
     view::View,
     watch::{Change, Watch},
 };
@@ -50,7 +50,7 @@ pub struct Driver {
     stores: Vec<Arc<dyn ExternalStore>>,
     watches: Vec<Watch>,
     core: Core,
-    clearer: Clearer,
+    rewriter: Rewriter,
     observers: Vec<Observer>,
     event_observers: Vec<EventObserver>,
     request_observers: Vec<RequestObserver>,
@@ -88,7 +88,7 @@ impl Driver {
                 stores,
                 watches,
                 core,
-                clearer: Clearer::default(),
+                rewriter: Rewriter::default(),
                 observers: Vec::new(),
                 event_observers: Vec::new(),
                 request_observers: Vec::new(),
@@ -98,9 +98,13 @@ impl Driver {
         )
     }
 
-    /// Has writes to these kinds cost the API server less, by clearing managedFields that no apply relies on.
-    pub fn clear_managed_fields(&mut self, kinds: impl IntoIterator<Item = Kind>) {
-        self.clearer = Clearer::of(kinds);
+    /// Sends patches of these kinds as whole objects, which costs the API server less. It takes the right to `update` them.
+    pub fn replace_instead_of_patching(
+        &mut self,
+        kinds: impl IntoIterator<Item = Kind>,
+        managed_fields: ManagedFields,
+    ) {
+        self.rewriter = Rewriter::new(kinds, managed_fields);
     }
 
     /// Shows `observer` all that the watches report, before the cache has it.
@@ -150,12 +154,12 @@ impl Driver {
             for input in &batch {
                 match input {
                     Input::Watched(kind, change) => {
-                        self.clearer.watched(kind, change);
+                        self.rewriter.watched(kind, change);
                         self.observers.iter_mut().for_each(|observe| observe(kind, change));
                     }
                     Input::Answered(number, outcome) => {
                         if let (Some(target), Outcome::Object(object)) = (self.core.target_of(*number), outcome) {
-                            self.clearer.seen(&target.kind, object);
+                            self.rewriter.remember(&target.kind, object);
                         }
                     }
                 }
@@ -166,9 +170,9 @@ impl Driver {
             }
             for output in self.core.step(batch.drain(..), now) {
                 match output {
-                    Output::Request(number, mut effect) => {
-                        self.clearer.amend(&mut effect);
+                    Output::Request(number, effect) => {
                         self.request_observers.iter_mut().for_each(|observe| observe(&effect));
+                        let effect = self.rewriter.rewrite(effect);
                         let (router, inbox) = (router.clone(), inbox.clone());
                         tasks.spawn(
                             async move { _ = inbox.send(Input::Answered(number, router.send(effect).await)).await },

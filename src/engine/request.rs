@@ -86,6 +86,8 @@ fn to_http(target: &ObjectId, action: &Action) -> http::Result<http::Request<Vec
         Action::Create(object) => (Method::POST, format!("{all}{write}"), object.to_string()),
         Action::Patch(Part::Main, patch) => (Method::PATCH, format!("{one}{write}"), patch.to_string()),
         Action::Patch(Part::Status, patch) => (Method::PATCH, format!("{one}/status{write}"), patch.to_string()),
+        Action::Replace(Part::Main, object) => (Method::PUT, format!("{one}{write}"), object.to_string()),
+        Action::Replace(Part::Status, object) => (Method::PUT, format!("{one}/status{write}"), object.to_string()),
         Action::DryRun(patch) => (Method::PATCH, format!("{one}{write}&dryRun=All"), patch.to_string()),
         Action::Delete { uid, version, grace_seconds } => {
             (Method::DELETE, one, options(uid, version, grace_seconds).to_string())

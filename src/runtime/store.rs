@@ -120,7 +120,14 @@ impl Runtime {
                 state.entries.insert(name.clone(), entry);
                 Outcome::Object(self.publish(state, name, Change::Applied)?)
             }
-            (Action::DryRun(_) | Action::Evict { .. } | Action::List { .. } | Action::Discover { .. }, _) => {
+            (
+                Action::Replace(..)
+                | Action::DryRun(_)
+                | Action::Evict { .. }
+                | Action::List { .. }
+                | Action::Discover { .. },
+                _,
+            ) => {
                 bail!("a sandbox cannot be asked to {}", effect.action)
             }
             (_, None) => Outcome::NotFound,
