@@ -68,7 +68,7 @@ impl Rewriter {
     fn replacement(&self, Effect { target, action, .. }: &Effect) -> Option<Action> {
         let Action::Patch(part, patch) = action else { return None };
         let original = self.latest.get(&target.kind)?.get(&target.key)?;
-        if patch["metadata"]["resourceVersion"] != original.version().to_string() {
+        if patch["metadata"]["resourceVersion"].as_str()?.parse() != Ok(original.version()) {
             return None;
         }
         let mut object: Value = original.decode().ok()?;
