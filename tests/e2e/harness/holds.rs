@@ -92,7 +92,13 @@ impl Held {
                 cluster.ready_pod(&name, &host, json!({})).await;
                 cluster.budget(&name, &name).await;
                 match hold {
-                    Hold::BudgetOnDeadNode => patch(&hosts, &host, json!({"spec": {"online": false}})).await,
+                    Hold::BudgetOnDeadNode => {
+                        patch(&hosts, &host, json!({"spec": {"online": false}})).await;
+                        // The API server lets an unready pod go for as long as its budget still counts it as healthy.
+                        cluster.kubectl(&format!(
+                            "wait pdb {name} --for=jsonpath={{.status.currentHealthy}}=0 --timeout=90s"
+                        ));
+                    }
                     Hold::TwoBudgets => cluster.budget(&format!("{name}-too"), &name).await,
                     _ => {}
                 }
