@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Container, Pod, PodCondition};
+use kube::ResourceExt;
 
 /// Where a pod is in its life.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString)]
@@ -31,6 +32,11 @@ pub trait PodExt {
     fn restart_policy(&self) -> RestartPolicy;
     /// When a kubelet admitted it.
     fn admitted_at(&self) -> Option<Timestamp>;
+    /// Whether its grace period has been ended and finalizers hold it, so that deleting it again would change nothing.
+    ///
+    /// Without a finalizer it does need deleting again. The API server ends the grace period and then removes the pod,
+    /// and stops in between if its client goes away.
+    fn awaits_finalizers(&self) -> bool;
 
     fn is_finished(&self) -> bool {
         matches!(self.phase(), PodPhase::Succeeded | PodPhase::Failed)
@@ -60,6 +66,10 @@ impl PodExt for Pod {
 
     fn admitted_at(&self) -> Option<Timestamp> {
         Some(self.status.as_ref()?.start_time.as_ref()?.0)
+    }
+
+    fn awaits_finalizers(&self) -> bool {
+        self.metadata.deletion_grace_period_seconds == Some(0) && !self.finalizers().is_empty()
     }
 }
 

@@ -182,7 +182,7 @@ pub fn sweep(view: &View, node_name: &str) -> Vec<Effect> {
         return Vec::new();
     }
     let mut stranded = pods_on(view, node_name);
-    stranded.retain(|pod| pod.metadata.deletion_grace_period_seconds != Some(0));
+    stranded.retain(|pod| !pod.awaits_finalizers());
     let Some(newest) = stranded.iter().max_by_key(|pod| pod.created_at()) else { return Vec::new() };
     match view.confirm::<Node>(&ObjectKey::cluster(node_name), newest.id()) {
         Some(read) => vec![read],
@@ -215,9 +215,10 @@ fn eviction(pod: &Pod, short_grace: Option<u32>) -> Option<Effect> {
 }
 
 fn lingering(pod: &Pod) -> Cause {
-    match pod.finalizers() {
-        held @ [_, ..] if pod.metadata.deletion_grace_period_seconds == Some(0) => Cause::Finalizers(held.to_vec()),
-        _ => Cause::Stopping { grace_seconds: grace_seconds(pod) },
+    if pod.awaits_finalizers() {
+        Cause::Finalizers(pod.finalizers().to_vec())
+    } else {
+        Cause::Stopping { grace_seconds: grace_seconds(pod) }
     }
 }
 

@@ -40,7 +40,7 @@ pub fn pod(view: &View, pod: &Pod) -> Explanation {
         explanation.add_waits(of_volumes);
         return explanation;
     }
-    if pod.is_deleting() && pod.metadata.deletion_grace_period_seconds == Some(0) {
+    if pod.awaits_finalizers() {
         explanation.add_waits(holds::finalizers(pod, Code::PodFinalizer, pod.finalizers()));
     }
     let silent =

@@ -188,16 +188,7 @@ async fn a_deletion_by_hand_during_a_scale_down_is_no_wrong_victim(cluster: &Tes
     let [(annotated, _), (victim, _), _] = &workers(cluster).await[..] else { panic!("there are not three workers") };
     // With the set's own deletion refused, the one by hand wins the race.
     let rule = json!({"apiGroups": ["machine.openshift.io"], "apiVersions": ["*"], "operations": ["DELETE"], "resources": ["machines"], "resourceNames": [annotated]});
-    for (kind, spec) in [
-        (
-            "ValidatingAdmissionPolicy",
-            json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false"}]}),
-        ),
-        ("ValidatingAdmissionPolicyBinding", json!({"policyName": "keep", "validationActions": ["Deny"]})),
-    ] {
-        let (version, metadata) = ("admissionregistration.k8s.io/v1", json!({"name": "keep"}));
-        cluster.apply(&json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}).to_string());
-    }
+    cluster.add_policy("keep", rule, json!({"expression": "false"}));
     eventually("the policy is in force", async || {
         ensure!(cluster.run(&format!("kubectl delete machine {annotated} --dry-run=server")).stderr.contains("denied"));
         Ok(())

@@ -25,6 +25,7 @@ scenarios! {
     a_pod_bound_where_it_cannot_run_is_rejected(&cluster).await;
     an_unreadable_annotation_is_named(&cluster).await;
     a_stubborn_pod_is_killed_and_keeps_its_finalizer(&cluster).await;
+    a_deletion_that_stopped_halfway_is_finished(&cluster).await;
     logs_and_exec_say_that_nothing_runs(&cluster).await;
 }
 
@@ -130,6 +131,27 @@ async fn a_stubborn_pod_is_killed_and_keeps_its_finalizer(cluster: &TestCluster)
     assert_eq!(pod.metadata.finalizers.unwrap(), ["example.com/hold"]);
     cluster.kubectl(r#"patch pod stubborn --type merge -p '{"metadata": {"finalizers": null}}'"#);
     gone(&pods, "stubborn").await;
+}
+
+/// The API server ends a pod's grace period and then removes it, and gives up in between if its client is killed. A
+/// policy that denies only the second step leaves the same state.
+async fn a_deletion_that_stopped_halfway_is_finished(cluster: &TestCluster) {
+    let pods = cluster.api::<Pod>();
+    cluster.apply(&bound_pod("halfway", "worker-1", json!({})));
+    until(&pods, "halfway", "is ready", is_ready).await;
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["pods"], "resourceNames": ["halfway"]});
+    let is_first_step = "!request.dryRun && oldObject.metadata.?deletionGracePeriodSeconds.orValue(1) > 0";
+    cluster.add_policy("halfway", rule, json!({"expression": is_first_step}));
+    eventually("the policy is in force", async || {
+        ensure!(cluster.run("kubectl delete pod halfway --dry-run=server").stderr.contains("denied"));
+        Ok(())
+    })
+    .await;
+
+    cluster.kubectl("delete pod halfway --wait=false");
+    until(&pods, "halfway", "is let go", |pod| pod.metadata.deletion_grace_period_seconds == Some(0)).await;
+    cluster.kubectl("delete validatingadmissionpolicybinding halfway");
+    gone(&pods, "halfway").await;
 }
 
 async fn logs_and_exec_say_that_nothing_runs(cluster: &TestCluster) {

@@ -68,9 +68,9 @@ pub fn plan(view: &View, pod: &Pod, config: Config) -> Plan<Wait> {
     }
 }
 
-/// Ends a pod's grace period. After that only finalizers hold it, and they are their owners' to remove.
+/// Ends a pod's grace period. Finalizers that hold it after that are their owners' to remove.
 fn remove(pod: &Pod) -> Option<Effect> {
-    (pod.metadata.deletion_grace_period_seconds != Some(0)).then(|| Effect::delete_now(pod))
+    (!pod.awaits_finalizers()).then(|| Effect::delete_now(pod))
 }
 
 fn abandon(sync: &PodSync, pod: &Pod) -> Option<Effect> {

@@ -157,6 +157,7 @@ impl ApiServer {
         let grace = if is_running { grace_seconds.map_or(own_grace, i64::from) } else { 0 };
         // A later request can only shorten the grace period, which still counts from the first.
         let start = match old.meta.deletion_timestamp.as_ref().zip(old.meta.deletion_grace_period_seconds) {
+            Some((_, 0)) if old.meta.finalizers.is_none() => request.now,
             Some((_, granted)) if granted <= grace => return Outcome::Object(old.raw.clone()),
             Some((end, granted)) => end.0 - SignedDuration::from_secs(granted),
             None => request.now,
@@ -166,7 +167,9 @@ impl ApiServer {
         metadata["deletionTimestamp"] = json!(whole_seconds(request.now.max(start + SignedDuration::from_secs(grace))));
         metadata["deletionGracePeriodSeconds"] = json!(grace);
         metadata["generation"] = next_generation(&old.meta);
-        if grace > 0 || old.meta.finalizers.is_some() {
+        // The real server stores a pod like this before it removes it, and stops there if its client has gone.
+        let is_cut_off = is_pod && matches!(request.actor, Actor::Emulator { is_abandoned: true, .. });
+        if grace > 0 || old.meta.finalizers.is_some() || is_cut_off {
             return Outcome::Object(self.store(request, verb, Some(old), new));
         }
         self.record(request, verb, Some(old), None);

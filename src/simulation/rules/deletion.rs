@@ -90,7 +90,7 @@ fn the_finalizer_goes_last(write: &EmulatorWrite) -> Option<String> {
     let is_stranded = |cluster: ClusterState, pod: &Pod| {
         machine.node_ref().is_some_and(|link| link.name == node_name(pod))
             && cluster.named::<Node>(node_name(pod)).is_none()
-            && pod.metadata.deletion_grace_period_seconds != Some(0)
+            && (pod.metadata.deletion_grace_period_seconds != Some(0) || pod.metadata.finalizers.is_none())
     };
     let left = if write.is_true_and_seen(|cluster| hosts_of(cluster, machine).next().is_some()) {
         "host"

@@ -14,6 +14,18 @@ const NAME: &str = "denials";
 /// A verb and a resource, as RBAC has them: `("patch", "machines/status")`.
 pub type Write = (&'static str, &'static str);
 
+impl TestCluster {
+    /// Adds a policy and its binding, both with this name. It takes a moment to come into force.
+    pub fn add_policy(&self, name: &str, rule: Value, validation: Value) {
+        let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]});
+        let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+        for (kind, spec) in [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)] {
+            let (version, metadata) = ("admissionregistration.k8s.io/v1", json!({"name": name}));
+            self.apply(&json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}).to_string());
+        }
+    }
+}
+
 /// One policy, whose parameter lists what it denies. A parameter takes effect much sooner than a new policy.
 pub struct Denials<'a> {
     cluster: &'a TestCluster,

@@ -187,11 +187,7 @@ impl Held {
 
 async fn refuse_evictions_of(cluster: &TestCluster, pod: &str) {
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/eviction"], "resourceNames": [pod]});
-    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false", "message": "not today"}]});
-    let binding = json!({"policyName": pod, "validationActions": ["Deny"]});
-    for (kind, spec) in [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)] {
-        cluster.apply(&json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": pod}, "spec": spec}).to_string());
-    }
+    cluster.add_policy(pod, rule, json!({"expression": "false", "message": "not today"}));
     eventually("the policy is in force", async || {
         let trial = kube::api::EvictParams {
             post_options: kube::api::PostParams { dry_run: true, field_manager: None },
