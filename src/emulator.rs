@@ -92,7 +92,6 @@ impl Emulator {
         let (mut watches, mut planners) = (controllers::watches(), controllers::planners(&self.options));
         let (mut stores, mut egress) = (vec![Arc::new(self.hypervisor) as Arc<dyn ExternalStore>], None);
         let (mut extent, mut projects, mut runtime) = (Extent::AnyCluster, None, None);
-        let is_own_cluster = self.own_cluster.is_some();
         let is_lean = self.own_cluster.as_ref().is_some_and(|own| own.is_lean);
         if let Some(own) = self.own_cluster {
             if let Err(error) = own.runtime.remove_leftovers().await {
@@ -127,7 +126,7 @@ impl Emulator {
         }
 
         let (mut driver, cache) = Driver::new(self.client.clone(), stores, watches, planners);
-        if is_own_cluster {
+        if extent >= Extent::OwnCluster {
             let most_written = [Kind::of::<Machine>(), Kind::of::<BareMetalHost>(), Kind::of::<Node>()];
             driver.replace_instead_of_patching(
                 most_written,

@@ -158,7 +158,8 @@ impl Driver {
                         self.observers.iter_mut().for_each(|observe| observe(kind, change));
                     }
                     Input::Answered(number, outcome) => {
-                        if let (Some(target), Outcome::Object(object)) = (self.core.target_of(*number), outcome) {
+                        if let (Some(target), Outcome::Object(object)) = (self.core.stored_target_of(*number), outcome)
+                        {
                             self.rewriter.remember(&target.kind, object);
                         }
                     }
@@ -172,11 +173,11 @@ impl Driver {
                 match output {
                     Output::Request(number, effect) => {
                         self.request_observers.iter_mut().for_each(|observe| observe(&effect));
-                        let effect = self.rewriter.rewrite(effect);
+                        let replacement = self.rewriter.replacement(&effect);
                         let (router, inbox) = (router.clone(), inbox.clone());
-                        tasks.spawn(
-                            async move { _ = inbox.send(Input::Answered(number, router.send(effect).await)).await },
-                        );
+                        tasks.spawn(async move {
+                            _ = inbox.send(Input::Answered(number, router.send(effect, replacement).await)).await
+                        });
                     }
                     Output::Watch(watch) => _ = tasks.spawn(follow(self.client.clone(), watch, inbox.clone())),
                     Output::Event(notice) => {

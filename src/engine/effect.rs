@@ -28,8 +28,6 @@ pub enum Action {
     Create(Value),
     /// A JSON merge patch, which carries the resourceVersion that it was made from.
     Patch(Part, Value),
-    /// The whole object as a patch would leave it. Only the driver sends one.
-    Replace(Part, Value),
     /// A patch of the main part that the API server checks and does not store. Only the engine sends one.
     DryRun(Value),
     Delete {
@@ -76,8 +74,8 @@ impl Action {
     pub fn verb(&self) -> Verb {
         match self {
             Self::Create(_) => Verb::Create,
-            Self::Patch(Part::Main, _) | Self::Replace(Part::Main, _) | Self::DryRun(_) => Verb::Patch,
-            Self::Patch(Part::Status, _) | Self::Replace(Part::Status, _) => Verb::PatchStatus,
+            Self::Patch(Part::Main, _) | Self::DryRun(_) => Verb::Patch,
+            Self::Patch(Part::Status, _) => Verb::PatchStatus,
             Self::Delete { .. } => Verb::Delete,
             Self::Evict { .. } => Verb::Evict,
             Self::Read { .. } => Verb::Read,

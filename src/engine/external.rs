@@ -4,12 +4,13 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use kube::Client;
+use serde_json::Value;
 use tokio::{sync::mpsc, task::spawn_blocking};
 
 use super::{
     core::Input,
     effect::Effect,
-    request::{Outcome, Refusal},
+    request::{self, Outcome, Refusal},
     watch::{Change, Watch},
 };
 use crate::api::object::Kind;
@@ -41,9 +42,11 @@ pub(super) struct Router {
 }
 
 impl Router {
-    /// Sends an effect once, without its events.
-    pub async fn send(&self, effect: Effect) -> Outcome {
-        let Some(store) = self.stores.get(&effect.target.kind).cloned() else { return effect.send(&self.client).await };
+    /// Sends an effect once, without its events. See [`request::send`] for `replacement`.
+    pub async fn send(&self, effect: Effect, replacement: Option<Value>) -> Outcome {
+        let Some(store) = self.stores.get(&effect.target.kind).cloned() else {
+            return request::send(&self.client, &effect, replacement.as_ref()).await;
+        };
         let outcome = spawn_blocking(move || store.request(&effect)).await;
         outcome.unwrap_or_else(|error| Outcome::Unknown(Refusal(error.to_string())))
     }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use kube::{Client, Resource, core::Status};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     effect::{Action, Effect, Part},
@@ -58,10 +58,14 @@ impl fmt::Display for Refusal {
     }
 }
 
-/// Sends one request, once.
-async fn send(client: &Client, target: &ObjectId, action: &Action) -> Outcome {
+/// Sends one request, once. A patch is sent as its `replacement`, the whole object that it would leave, if there is one.
+pub(super) async fn send(
+    client: &Client,
+    Effect { target, action, .. }: &Effect,
+    replacement: Option<&Value>,
+) -> Outcome {
     let exchange = async {
-        let reply = client.request_text(to_http(target, action).map_err(kube::Error::HttpError)?).await?;
+        let reply = client.request_text(to_http(target, action, replacement).map_err(kube::Error::HttpError)?).await?;
         from_reply(target, action, &reply).map_err(kube::Error::SerdeError)
     };
     match tokio::time::timeout(TIMEOUT, exchange).await {
@@ -72,7 +76,7 @@ async fn send(client: &Client, target: &ObjectId, action: &Action) -> Outcome {
     }
 }
 
-fn to_http(target: &ObjectId, action: &Action) -> http::Result<http::Request<Vec<u8>>> {
+fn to_http(target: &ObjectId, action: &Action, replacement: Option<&Value>) -> http::Result<http::Request<Vec<u8>>> {
     // Strict, so that a field which the schema would prune is an error and not a silent loss.
     let write = format!("?fieldManager={FIELD_MANAGER}&fieldValidation=Strict");
     let ObjectId { kind, key } = target;
@@ -84,10 +88,11 @@ fn to_http(target: &ObjectId, action: &Action) -> http::Result<http::Request<Vec
     let options = |uid, version: &Option<String>, grace_seconds| json!({"preconditions": {"uid": uid, "resourceVersion": version}, "gracePeriodSeconds": grace_seconds});
     let (method, path, body) = match action {
         Action::Create(object) => (Method::POST, format!("{all}{write}"), object.to_string()),
-        Action::Patch(Part::Main, patch) => (Method::PATCH, format!("{one}{write}"), patch.to_string()),
-        Action::Patch(Part::Status, patch) => (Method::PATCH, format!("{one}/status{write}"), patch.to_string()),
-        Action::Replace(Part::Main, object) => (Method::PUT, format!("{one}{write}"), object.to_string()),
-        Action::Replace(Part::Status, object) => (Method::PUT, format!("{one}/status{write}"), object.to_string()),
+        Action::Patch(part, patch) => {
+            let (method, body) = replacement.map_or((Method::PATCH, patch), |object| (Method::PUT, object));
+            let subresource = if *part == Part::Status { "/status" } else { "" };
+            (method, format!("{one}{subresource}{write}"), body.to_string())
+        }
         Action::DryRun(patch) => (Method::PATCH, format!("{one}{write}&dryRun=All"), patch.to_string()),
         Action::Delete { uid, version, grace_seconds } => {
             (Method::DELETE, one, options(uid, version, grace_seconds).to_string())
@@ -161,6 +166,6 @@ fn from_status(target: &ObjectId, status: &Status) -> Outcome {
 impl Effect {
     /// Sends this effect outside any plan, without its events.
     pub async fn send(&self, client: &Client) -> Outcome {
-        send(client, &self.target, &self.action).await
+        send(client, self, None).await
     }
 }

@@ -57,15 +57,9 @@ impl Rewriter {
         }
     }
 
-    pub fn rewrite(&self, effect: Effect) -> Effect {
-        match self.replacement(&effect) {
-            Some(action) => Effect { action, ..effect },
-            None => effect,
-        }
-    }
-
-    /// Like the patch, it takes effect only on the version that it was made from, so it undoes nobody's write.
-    fn replacement(&self, Effect { target, action, .. }: &Effect) -> Option<Action> {
+    /// The whole object as a patch would leave it. Like the patch, it takes effect only on the version that it was made
+    /// from, so it undoes nobody's write.
+    pub fn replacement(&self, Effect { target, action, .. }: &Effect) -> Option<Value> {
         let Action::Patch(part, patch) = action else { return None };
         let original = self.latest.get(&target.kind)?.get(&target.key)?;
         if patch["metadata"]["resourceVersion"].as_str()?.parse() != Ok(original.version()) {
@@ -77,7 +71,7 @@ impl Rewriter {
             // Without the field, or with an empty list, the server keeps what it has.
             object["metadata"]["managedFields"] = json!([{}]);
         }
-        Some(Action::Replace(*part, object))
+        Some(object)
     }
 }
 
@@ -98,10 +92,7 @@ mod tests {
         rewriter.watched(&Kind::of::<Node>(), &Change::Applied(RawObject::new(watched).unwrap()));
         let cached: Node = serde_json::from_value(node("1", &[])).unwrap();
         let cordon = Effect::patch(&cached, |node| node.spec.as_mut().unwrap().unschedulable = Some(true)).unwrap();
-        match rewriter.rewrite(cordon).action {
-            Action::Replace(_, object) => Some(object),
-            _ => None,
-        }
+        rewriter.replacement(&cordon)
     }
 
     #[test]

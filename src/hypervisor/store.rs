@@ -44,14 +44,7 @@ impl Hypervisor {
                 let record = self.new_record(state, serde_json::from_value(domain.clone())?)?;
                 Outcome::Object(self.store(state, record)?)
             }
-            (
-                Action::Replace(..)
-                | Action::DryRun(_)
-                | Action::Evict { .. }
-                | Action::List { .. }
-                | Action::Discover { .. },
-                _,
-            ) => {
+            (Action::DryRun(_) | Action::Evict { .. } | Action::List { .. } | Action::Discover { .. }, _) => {
                 bail!("a VM cannot be asked to {}", effect.action)
             }
             (_, None) => Outcome::NotFound,

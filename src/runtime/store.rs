@@ -120,14 +120,7 @@ impl Runtime {
                 state.entries.insert(name.clone(), entry);
                 Outcome::Object(self.publish(state, name, Change::Applied)?)
             }
-            (
-                Action::Replace(..)
-                | Action::DryRun(_)
-                | Action::Evict { .. }
-                | Action::List { .. }
-                | Action::Discover { .. },
-                _,
-            ) => {
+            (Action::DryRun(_) | Action::Evict { .. } | Action::List { .. } | Action::Discover { .. }, _) => {
                 bail!("a sandbox cannot be asked to {}", effect.action)
             }
             (_, None) => Outcome::NotFound,

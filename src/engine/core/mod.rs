@@ -121,9 +121,11 @@ impl Core {
         std::mem::take(&mut self.outputs)
     }
 
-    /// The object of a request that has yet to be answered.
-    pub fn target_of(&self, request: u64) -> Option<&ObjectId> {
-        self.pending.get(&request).map(|sent| &sent.effect.target)
+    /// The object that the reply to an unanswered request will show as it is stored. None for a dry run, whose reply
+    /// has the stored resourceVersion and a content that was never stored.
+    pub fn stored_target_of(&self, request: u64) -> Option<&ObjectId> {
+        let Effect { target, action, .. } = &self.pending.get(&request)?.effect;
+        (!matches!(action, Action::DryRun(_))).then_some(target)
     }
 
     pub fn next_alarm(&self) -> Option<Timestamp> {

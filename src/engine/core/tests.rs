@@ -275,6 +275,18 @@ fn a_denied_candidate_that_is_passed_over_stays_reported_until_a_dry_run_passes(
 }
 
 #[test]
+fn the_reply_to_a_dry_run_is_not_taken_for_what_is_stored() {
+    let (mut core, outputs) =
+        start(&[|view, map| if view.denied::<ConfigMap>().is_empty() { mark(view, map) } else { Plan::idle() }]);
+    assert!(core.stored_target_of(only_request(&outputs).0).is_some());
+    answer(&mut core, &outputs, Outcome::Refused(Refusal("no".into())), at(1));
+    let outputs = core.step(None, core.next_alarm().unwrap());
+    let (number, action) = only_request(&outputs);
+    assert!(matches!(action, Action::DryRun(_)), "{action:?}");
+    assert_eq!(core.stored_target_of(number), None);
+}
+
+#[test]
 fn creates_with_generated_names_share_one_retry_and_one_report() {
     fn create_many(view: &View) -> Plan<Infallible> {
         let new = |number| {

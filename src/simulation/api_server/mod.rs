@@ -60,7 +60,6 @@ impl ApiServer {
                 let plural = format!("{}s", target.kind.name.to_lowercase());
                 Outcome::Discovered(Kind { plural: plural.into(), ..target.kind.clone() })
             }
-            (Action::Replace(..), _) => unreachable!("the simulation has no driver"),
             (Action::Create(object), None) => self.create(request, object),
             (Action::Create(_), Some(_)) => Outcome::Conflict,
             (_, None) => Outcome::NotFound,
