@@ -18,7 +18,7 @@ use crate::{
         meta::{Meta, ObjectKey},
         node::NodeExt,
         power::Chassis,
-        stored::Claimant,
+        stored::{Claimant, NodeLink},
     },
     engine::{Index, View},
 };
@@ -80,10 +80,15 @@ pub fn node_of_machine<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a Nod
     node_of_instance(view, machine.instance()?)
 }
 
+/// This Machine's nodeRef. Where someone has just cleared or renamed that, it is the one that will be put back.
+pub fn node_ref(machine: &Machine) -> Option<NodeLink<'_>> {
+    NodeLink::of(machine).or_else(|| machine.node_ref().map(|node| NodeLink { name: &node.name, uid: &node.uid }))
+}
+
 /// The Node with the name in this Machine's nodeRef, as upstream finds it. That is all there is to go by
 /// for a Machine that another controller runs.
 pub fn node_by_ref<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a Node> {
-    view.named(&machine.node_ref()?.name)
+    view.named(node_ref(machine)?.name)
 }
 
 pub fn machine_of_node<'a>(view: &View<'a>, node: &Node) -> Option<&'a Machine> {

@@ -2,6 +2,8 @@
 //!
 //! Each function gives the time of the last such refusal, so that a promise of time can count from there.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod};
 
@@ -16,13 +18,23 @@ use crate::{
 
 /// What a deletion cannot do without, even when it is forced.
 pub fn teardown(present: &Present, machine: &Machine) -> Option<Timestamp> {
-    let hosts = hosts_of(present.cluster, machine).map(|host| present.last_refusal(host, &[Patch, PatchStatus]));
+    let hosts = present.cluster.all::<BareMetalHost>().map(|host| {
+        present.last_refusal(host, &[Patch, PatchStatus]).filter(|_| is_or_was_just_held(present, host, machine))
+    });
     let node = node_of(present.cluster, machine);
     // The pods are deleted once the Node is gone.
     let left_pods =
         machine.node_ref().filter(|_| node.is_none()).and_then(|link| pods_on(present, &link.name, &[Delete]));
     let own = present.last_refusal(machine, &[Patch, PatchStatus]);
     hosts.chain([own, node.and_then(|node| present.last_refusal(node, &[Patch, Delete])), left_pods]).max()?
+}
+
+/// A teardown takes a few more writes after the host's release.
+fn is_or_was_just_held(present: &Present, host: &BareMetalHost, machine: &Machine) -> bool {
+    let is_held = |host: &BareMetalHost| host.consuming_machine().is_some_and(|it| it.name == machine.short_name());
+    let mut recent =
+        present.cluster.writes_to(host).rev().take_while(|write| !present.is_overdue(write.at, Duration::from_secs(1)));
+    is_held(host) || recent.any(|write| write.before().is_some_and(is_held))
 }
 
 /// What an ordinary deletion or a power cycle needs: a teardown, a drain, and the Node's registration.

@@ -15,6 +15,7 @@ use crate::{
     },
     drain::{self, Cause, Holdout},
     engine::{Effect, Event, Plan, Verb, View},
+    links,
     machine::{
         actuator::{Actuator, Existence},
         blocker::Blocker,
@@ -67,7 +68,7 @@ impl<'a> Deletion<'a> {
             }
             _ if machine.is_excluded_from_drain() => Drain::Skipped,
             (_, Some(node)) => Drain::Due(node),
-            (_, None) if machine.node_ref().is_some() => Drain::NodeIsGone,
+            (_, None) if links::node_ref(machine).is_some() => Drain::NodeIsGone,
             (_, None) => Drain::Skipped,
         };
         Self { view, actuator, machine, node, drain, forced }
@@ -160,8 +161,8 @@ impl<'a> Deletion<'a> {
     fn remove_node(&self, forced: bool) -> Plan<Blocker> {
         let Some(node) = self.node else {
             // Once the finalizer is off, the name may be a successor's.
-            let name = self.machine.node_ref().filter(|_| self.machine.has_finalizer(keys::MACHINE_FINALIZER));
-            return name.into_iter().flat_map(|node| drain::sweep(self.view, &node.name)).collect();
+            let name = links::node_ref(self.machine).filter(|_| self.machine.has_finalizer(keys::MACHINE_FINALIZER));
+            return name.into_iter().flat_map(|node| drain::sweep(self.view, node.name)).collect();
         };
         if let Some(step) = delete_node(node) {
             Plan::of(step)
@@ -215,6 +216,7 @@ mod tests {
 
     use super::*;
     use crate::{
+        api::{etcd::hook, stored::NodeLink},
         engine::Snapshot,
         machine::{
             actuator::Observed,
@@ -241,6 +243,20 @@ mod tests {
         fn abandon(&self, _: &View, _: &Machine) -> Plan<Blocker> {
             unreachable!()
         }
+    }
+
+    #[test]
+    fn clearing_the_node_ref_does_not_get_a_machine_past_its_hook() {
+        let (cluster, now) = (Snapshot::default(), Timestamp::UNIX_EPOCH);
+        let view = cluster.view(now);
+        let next = |machine: &Machine| {
+            Deletion::new(&view, &Running, machine, None).stages().find(|(_, plan)| !plan.is_done()).unwrap().0
+        };
+        let mut machine = Machine::default();
+        machine.spec.lifecycle_hooks.pre_drain.push(hook());
+        assert_eq!(next(&machine), Stage::Drain, "one that never had a Node skips its hooks");
+        machine.status.get_or_insert_default().conditions.set(NodeLink { name: "a", uid: "1" }.condition(), now);
+        assert_eq!(next(&machine), Stage::PreDrainHooks);
     }
 
     #[test]

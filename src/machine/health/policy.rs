@@ -123,7 +123,7 @@ impl<'a> Policy<'a> {
         if machine.phase() == Some(Phase::Failed) {
             return Verdict::Unhealthy;
         }
-        if machine.node_ref().is_none() {
+        if links::node_ref(machine).is_none() {
             let updated = machine.status.as_ref().and_then(|status| status.last_updated.as_ref());
             return match (self.startup_timeout, updated) {
                 (None, _) => Verdict::Excused,

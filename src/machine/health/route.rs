@@ -77,8 +77,8 @@ impl Target<'_> {
 
     /// A Node that the cache lacks may only be late, and no timeout covers that, so it is read live first.
     fn after_confirming_node(&self, view: &View, remedy: Effect) -> Effect {
-        let missing = self.machine.node_ref().filter(|_| links::node_by_ref(view, self.machine).is_none());
-        missing.and_then(|link| view.confirm::<Node>(&ObjectKey::cluster(&link.name), &link.uid)).unwrap_or(remedy)
+        let missing = links::node_ref(self.machine).filter(|_| links::node_by_ref(view, self.machine).is_none());
+        missing.and_then(|link| view.confirm::<Node>(&ObjectKey::cluster(link.name), link.uid)).unwrap_or(remedy)
     }
 
     /// As upstream's events name it.
@@ -87,6 +87,6 @@ impl Target<'_> {
     }
 
     fn node_name(&self) -> &str {
-        self.machine.node_ref().map_or("", |link| &link.name)
+        links::node_ref(self.machine).map_or("", |link| link.name)
     }
 }

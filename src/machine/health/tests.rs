@@ -3,7 +3,10 @@ use k8s_openapi::api::core::v1::Node;
 use serde_json::{Value, from_value, json};
 
 use super::*;
-use crate::{api::MachineHealthCheckStatus, engine::Snapshot};
+use crate::{
+    api::{MachineHealthCheckStatus, stored::NodeLink},
+    engine::Snapshot,
+};
 
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
@@ -60,12 +63,15 @@ fn each_kind_of_machine_gets_its_verdict() {
     let cluster = cluster(&["True", "Unknown"]);
     let (unlinked, usual) = (json!({"status": {"nodeRef": null}}), json!({}));
     let remediated = json!({"metadata": {"annotations": {keys::EXTERNAL_REMEDIATION: ""}}});
+    let with_copy = |node_ref: Value| json!({"status": {"nodeRef": node_ref, "conditions": [NodeLink { name: "m0", uid: "" }.condition()]}});
     for (machine, startup_timeout, second, verdict) in [
         (machine("m0", usual.clone()), "10m", 9999, Healthy),
         (machine("m0", json!({"status": {"phase": "Failed"}})), "10m", 0, Unhealthy),
         (machine("m0", unlinked.clone()), "0", 9999, Excused),
         (machine("m0", unlinked.clone()), "10m", 599, Pending),
         (machine("m0", unlinked), "10m", 600, Unhealthy),
+        (machine("m0", with_copy(Value::Null)), "10m", 600, Healthy),
+        (machine("m0", with_copy(json!({"name": "renamed"}))), "10m", 600, Healthy),
         (machine("m0", json!({"status": null})), "10m", 9999, Pending),
         (machine("nodeless", usual.clone()), "10m", 0, Unhealthy),
         (machine("m1", usual.clone()), "10m", 59, Pending),

@@ -113,10 +113,14 @@ fn makes(write: &EmulatorWrite, progress: Progress) -> bool {
 
 /// Whether the host goes off without its BMC: it has lost power, its Machine was forced, or its own deletion gave up.
 fn is_power_cut(cluster: ClusterState, host: &BareMetalHost) -> bool {
-    let is_power_loss = |fault: &Fault| fault.spec.type_ == FaultType::PowerLoss && affects(cluster, fault, host);
-    cluster.all().any(is_power_loss)
+    has_lost_power(cluster, host)
         || consumer_of(cluster, host).is_some_and(is_forced)
         || host.state() == HostState::Deleting
+}
+
+/// This holds from the fault's creation, before the host's status says so.
+pub fn has_lost_power(cluster: ClusterState, host: &BareMetalHost) -> bool {
+    cluster.all().any(|fault: &Fault| fault.spec.type_ == FaultType::PowerLoss && affects(cluster, fault, host))
 }
 
 /// The other rules take a fault's deletion for its end, so this one checks the deletion.

@@ -7,7 +7,10 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use crate::{
-    api::{BareMetalHost, Machine, MachineHealthCheck, Metal3Remediation, Phase, meta::Meta, node::NodeExt},
+    api::{
+        BareMetalHost, Machine, MachineHealthCheck, Metal3Remediation, Phase, meta::Meta, node::NodeExt,
+        stored::NodeLink,
+    },
     engine::Verb,
     simulation::{
         objects::{
@@ -31,9 +34,10 @@ const STARTUP_TIMEOUT: Duration = Duration::from_mins(10);
 /// The health check that the emulator had seen, if it had also seen this Machine fail it.
 fn failed_check<'a>(write: &EmulatorWrite<'a>, machine: &Machine) -> Option<&'a MachineHealthCheck> {
     let machine = same_object(write.seen, machine)?;
-    let is_unhealthy = match machine.node_ref() {
+    let is_unhealthy = match NodeLink::of(machine).map(|copy| copy.name).or(machine.node_ref().map(|link| &*link.name))
+    {
         _ if machine.phase() == Some(Phase::Failed) => true,
-        Some(link) => !write.seen.named::<Node>(&link.name).is_some_and(Node::is_ready),
+        Some(name) => !write.seen.named::<Node>(name).is_some_and(Node::is_ready),
         None => write.at >= machine.created_at() + STARTUP_TIMEOUT,
     };
     write.seen.all().next().filter(|_| is_unhealthy)

@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::core::v1::ConfigMap;
 
+use super::faults::has_lost_power;
 use crate::{
     api::{
         BareMetalHost, Fault, FaultType, Machine,
@@ -30,7 +31,8 @@ fn membership(cluster: ClusterState) -> Option<Membership> {
 }
 
 fn is_healthy(cluster: ClusterState, member: &Member) -> bool {
-    let chassis = cluster.get::<BareMetalHost>(&member.host).map(Chassis::of).unwrap_or_default();
+    let powered = cluster.get::<BareMetalHost>(&member.host).filter(|host| !has_lost_power(cluster, host));
+    let chassis = powered.map(Chassis::of).unwrap_or_default();
     chassis.is_on()
         && chassis.instance.is_some_and(|instance| instance.to_string() == member.instance)
         && cluster.all::<Fault>().all(|fault| fault.spec.type_ != FaultType::NetworkPartition)

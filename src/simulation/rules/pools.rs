@@ -117,7 +117,8 @@ fn a_pool_of_healthy_nodes_is_updated(present: &Present) -> Option<String> {
                 .any(|node| present.still_holds(refused::update(present, node)))
     };
     let is_stuck = |pool: &&MachineConfigPool| {
-        let behind = members(cluster, pool).filter(|node| node.annotation(keys::CURRENT_CONFIG) != pool.target());
+        let behind = members(cluster, pool)
+            .filter(|node| node.annotation(keys::CURRENT_CONFIG) != pool.target() || is_updating(node));
         let is_passed_over = |node: &&Node| present.is_refused(*node, &[Verb::Patch]) || is_leaving(cluster, node);
         let (passed_over, due): (Vec<_>, Vec<_>) = behind.partition(is_passed_over);
         !pool.is_updated()
