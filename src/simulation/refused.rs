@@ -16,24 +16,29 @@ use crate::{
     engine::Verb::{self, Create, Delete, Evict, Patch, PatchStatus},
 };
 
+/// How long a teardown may go on after its host is released, since each finalizer is reported before it is overridden.
+const AFTER_RELEASE: Duration = Duration::from_secs(5);
+
 /// What a deletion cannot do without, even when it is forced.
 pub fn teardown(present: &Present, machine: &Machine) -> Option<Timestamp> {
     let hosts = present.cluster.all::<BareMetalHost>().map(|host| {
         present.last_refusal(host, &[Patch, PatchStatus]).filter(|_| is_or_was_just_held(present, host, machine))
     });
     let node = node_of(present.cluster, machine);
-    // The pods are deleted once the Node is gone.
-    let left_pods =
-        machine.node_ref().filter(|_| node.is_none()).and_then(|link| pods_on(present, &link.name, &[Delete]));
+    // The pods are deleted once the Node is gone, which a refusal may have put off.
+    let gone = machine.node_ref().filter(|_| node.is_none()).map(|link| &*link.name);
+    let left_pods = gone.and_then(|name| pods_on(present, name, &[Delete]));
+    let removal = gone
+        .filter(|name| present.cluster.named::<Node>(name).is_none())
+        .and_then(|name| present.last_refusal_by_name::<Node>(name, &[Patch, Delete]));
     let own = present.last_refusal(machine, &[Patch, PatchStatus]);
-    hosts.chain([own, node.and_then(|node| present.last_refusal(node, &[Patch, Delete])), left_pods]).max()?
+    hosts.chain([own, node.and_then(|node| present.last_refusal(node, &[Patch, Delete])), left_pods, removal]).max()?
 }
 
-/// A teardown takes a few more writes after the host's release.
 fn is_or_was_just_held(present: &Present, host: &BareMetalHost, machine: &Machine) -> bool {
     let is_held = |host: &BareMetalHost| host.consuming_machine().is_some_and(|it| it.name == machine.short_name());
     let mut recent =
-        present.cluster.writes_to(host).rev().take_while(|write| !present.is_overdue(write.at, Duration::from_secs(1)));
+        present.cluster.writes_to(host).rev().take_while(|write| !present.is_overdue(write.at, AFTER_RELEASE));
     is_held(host) || recent.any(|write| write.before().is_some_and(is_held))
 }
 
