@@ -117,14 +117,33 @@ spec:
                 required:
                 - method
                 type: object
+              description:
+                type: string
               disablePowerOff:
                 type: boolean
               externallyProvisioned:
                 description: The host came with its operating system, and is neither inspected nor wiped.
                 type: boolean
               firmware:
+                properties:
+                  simultaneousMultithreadingEnabled:
+                    enum:
+                    - true
+                    - false
+                    type: boolean
+                  sriovEnabled:
+                    enum:
+                    - true
+                    - false
+                    type: boolean
+                  virtualizationEnabled:
+                    enum:
+                    - true
+                    - false
+                    type: boolean
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
+              hardwareProfile:
+                type: string
               image:
                 description: A disk image. It is never fetched.
                 nullable: true
@@ -132,15 +151,29 @@ spec:
                   checksum:
                     nullable: true
                     type: string
+                  checksumType:
+                    enum:
+                    - md5
+                    - sha256
+                    - sha512
+                    - auto
+                    type: string
                   format:
+                    enum:
+                    - raw
+                    - qcow2
+                    - vdi
+                    - vmdk
+                    - live-iso
                     nullable: true
+                    type: string
+                  ociAuthSecretName:
                     type: string
                   url:
                     type: string
                 required:
                 - url
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
               inspectionMode:
                 description: How a host is inspected.
                 enum:
@@ -150,12 +183,142 @@ spec:
                 - null
                 nullable: true
                 type: string
+              metaData:
+                properties:
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                type: object
+              networkData:
+                properties:
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                type: object
+              networkInterfaces:
+                items:
+                  properties:
+                    hostNetworkAttachment:
+                      properties:
+                        name:
+                          maxLength: 253
+                          type: string
+                        namespace:
+                          maxLength: 63
+                          type: string
+                      type: object
+                    macAddress:
+                      pattern: ^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){5}$
+                      type: string
+                    name:
+                      pattern: ^[a-zA-Z0-9._-]+$
+                      type: string
+                    switchPort:
+                      properties:
+                        portID:
+                          type: string
+                        switchID:
+                          pattern: ^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){5}$
+                          type: string
+                      required:
+                      - portID
+                      - switchID
+                      type: object
+                  type: object
+                type: array
               online:
                 description: Whether the host should be powered on.
                 type: boolean
+              preprovisioningNetworkDataName:
+                type: string
               raid:
+                properties:
+                  hardwareRAIDVolumes:
+                    items:
+                      properties:
+                        controller:
+                          type: string
+                        level:
+                          enum:
+                          - "0"
+                          - "1"
+                          - "2"
+                          - "5"
+                          - "6"
+                          - 1+0
+                          - 5+0
+                          - 6+0
+                          type: string
+                        name:
+                          maxLength: 64
+                          type: string
+                        numberOfPhysicalDisks:
+                          minimum: 1.0
+                          type: integer
+                        physicalDisks:
+                          items:
+                            type: string
+                          type: array
+                        rotational:
+                          type: boolean
+                        sizeGibibytes:
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - level
+                      type: object
+                    nullable: true
+                    type: array
+                  softwareRAIDVolumes:
+                    items:
+                      properties:
+                        level:
+                          enum:
+                          - "0"
+                          - "1"
+                          - 1+0
+                          type: string
+                        physicalDisks:
+                          items:
+                            properties:
+                              deviceName:
+                                type: string
+                              hctl:
+                                type: string
+                              minSizeGigabytes:
+                                minimum: 0.0
+                                type: integer
+                              model:
+                                type: string
+                              rotational:
+                                type: boolean
+                              serialNumber:
+                                type: string
+                              vendor:
+                                type: string
+                              wwn:
+                                type: string
+                              wwnVendorExtension:
+                                type: string
+                              wwnWithExtension:
+                                type: string
+                            type: object
+                          minItems: 2
+                          type: array
+                        rootVolume:
+                          type: boolean
+                        sizeGibibytes:
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - level
+                      type: object
+                    maxItems: 2
+                    nullable: true
+                    type: array
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
               rootDeviceHints:
                 description: Which disk takes the image.
                 nullable: true
@@ -163,8 +326,43 @@ spec:
                   deviceName:
                     nullable: true
                     type: string
+                  hctl:
+                    type: string
+                  minSizeGigabytes:
+                    minimum: 0.0
+                    type: integer
+                  model:
+                    type: string
+                  rotational:
+                    type: boolean
+                  serialNumber:
+                    type: string
+                  vendor:
+                    type: string
+                  wwn:
+                    type: string
+                  wwnVendorExtension:
+                    type: string
+                  wwnWithExtension:
+                    type: string
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
+              taints:
+                items:
+                  properties:
+                    effect:
+                      type: string
+                    key:
+                      type: string
+                    timeAdded:
+                      format: date-time
+                      type: string
+                    value:
+                      type: string
+                  required:
+                  - effect
+                  - key
+                  type: object
+                type: array
               userData:
                 description: >-
                   SecretReference represents a Secret Reference. It has enough information to
@@ -181,7 +379,6 @@ spec:
             required:
             - online
             type: object
-            x-kubernetes-preserve-unknown-fields: true
           status:
             description: What a host is doing.
             nullable: true

@@ -34,13 +34,65 @@ spec:
           spec:
             description: Which cluster this is.
             properties:
+              capabilities:
+                properties:
+                  additionalEnabledCapabilities:
+                    items:
+                      type: string
+                    type: array
+                  baselineCapabilitySet:
+                    type: string
+                type: object
+              channel:
+                type: string
               clusterID:
                 description: A UUID.
+                type: string
+              desiredUpdate:
+                properties:
+                  architecture:
+                    enum:
+                    - Multi
+                    - ""
+                    type: string
+                  force:
+                    type: boolean
+                  image:
+                    type: string
+                  version:
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: cannot set both Architecture and Image
+                  rule: self.?architecture.orValue('') == '' || self.?image.orValue('') == ''
+                - message: Version must be set if Architecture is set
+                  rule: self.?architecture.orValue('') == '' || self.?version.orValue('') != ''
+              overrides:
+                items:
+                  properties:
+                    group:
+                      type: string
+                    kind:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    unmanaged:
+                      type: boolean
+                  required:
+                  - group
+                  - kind
+                  - name
+                  - namespace
+                  - unmanaged
+                  type: object
+                type: array
+              upstream:
                 type: string
             required:
             - clusterID
             type: object
-            x-kubernetes-preserve-unknown-fields: true
           status:
             description: The releases that a cluster runs and has run.
             nullable: true

@@ -29,6 +29,8 @@ spec:
               logLevel:
                 description: From 0 to 10.
                 format: int32
+                maximum: 10.0
+                minimum: 0.0
                 nullable: true
                 type: integer
               machineConfigPoolSelector:
@@ -75,8 +77,41 @@ spec:
                       requirements are ANDed.
                     type: object
                 type: object
+              tlsSecurityProfile:
+                properties:
+                  custom:
+                    nullable: true
+                    properties:
+                      ciphers:
+                        items:
+                          type: string
+                        type: array
+                      minTLSVersion:
+                        enum:
+                        - VersionTLS10
+                        - VersionTLS11
+                        - VersionTLS12
+                        - VersionTLS13
+                        type: string
+                    type: object
+                  intermediate:
+                    nullable: true
+                    type: object
+                  modern:
+                    nullable: true
+                    type: object
+                  old:
+                    nullable: true
+                    type: object
+                  type:
+                    enum:
+                    - Old
+                    - Intermediate
+                    - Modern
+                    - Custom
+                    type: string
+                type: object
             type: object
-            x-kubernetes-preserve-unknown-fields: true
           status:
             description: Whether a KubeletConfig was accepted.
             nullable: true

@@ -51,7 +51,17 @@ spec:
               configuration:
                 description: What the Nodes should have. The renderer writes it.
                 properties:
+                  apiVersion:
+                    type: string
+                  fieldPath:
+                    type: string
+                  kind:
+                    type: string
                   name:
+                    type: string
+                  namespace:
+                    type: string
+                  resourceVersion:
                     type: string
                   source:
                     description: What it was made from, in the order of merging.
@@ -83,8 +93,9 @@ spec:
                           type: string
                       type: object
                     type: array
+                  uid:
+                    type: string
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
               machineConfigSelector:
                 description: >-
                   A label selector is a label query over a set of resources. The result of
@@ -183,11 +194,34 @@ spec:
                       requirements are ANDed.
                     type: object
                 type: object
+              osImageStream:
+                properties:
+                  name:
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                required:
+                - name
+                type: object
               paused:
                 description: No Node begins an update.
                 type: boolean
+              pinnedImageSets:
+                items:
+                  properties:
+                    name:
+                      maxLength: 253
+                      minLength: 1
+                      pattern: >-
+                        ^([a-zA-Z0-9]|[a-zA-Z0-9][a-zA-Z0-9\-]{0,61}[a-zA-Z0-9])(\.([a-zA-Z0-9]|[a-zA-Z0-9][a-zA-Z0-9\-]{0,61}[a-zA-Z0-9]))*$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 100
+                type: array
             type: object
-            x-kubernetes-preserve-unknown-fields: true
           status:
             description: >-
               How far a pool's Nodes are. The counts are absent until it has been rendered

@@ -53,7 +53,6 @@ spec:
               osImageURL:
                 type: string
             type: object
-            x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
         title: MachineConfig

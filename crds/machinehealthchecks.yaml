@@ -132,7 +132,6 @@ spec:
                 minItems: 1
                 type: array
             type: object
-            x-kubernetes-preserve-unknown-fields: true
           status:
             description: How the selected Machines are faring.
             nullable: true

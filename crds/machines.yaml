@@ -105,12 +105,39 @@ spec:
                     additionalProperties:
                       type: string
                     type: object
+                  generateName:
+                    type: string
                   labels:
                     additionalProperties:
                       type: string
                     type: object
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  ownerReferences:
+                    items:
+                      properties:
+                        apiVersion:
+                          type: string
+                        blockOwnerDeletion:
+                          type: boolean
+                        controller:
+                          type: boolean
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        uid:
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      - uid
+                      type: object
+                    type: array
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
               providerID:
                 description: The provider's name for the instance. The Node has the same.
                 nullable: true
@@ -150,7 +177,6 @@ spec:
                   type: object
                 type: array
             type: object
-            x-kubernetes-preserve-unknown-fields: true
           status:
             description: What a Machine is.
             nullable: true

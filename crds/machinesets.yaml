@@ -107,12 +107,39 @@ spec:
                         additionalProperties:
                           type: string
                         type: object
+                      generateName:
+                        type: string
                       labels:
                         additionalProperties:
                           type: string
                         type: object
+                      name:
+                        type: string
+                      namespace:
+                        type: string
+                      ownerReferences:
+                        items:
+                          properties:
+                            apiVersion:
+                              type: string
+                            blockOwnerDeletion:
+                              type: boolean
+                            controller:
+                              type: boolean
+                            kind:
+                              type: string
+                            name:
+                              type: string
+                            uid:
+                              type: string
+                          required:
+                          - apiVersion
+                          - kind
+                          - name
+                          - uid
+                          type: object
+                        type: array
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
                   spec:
                     description: What a Machine should be.
                     properties:
@@ -175,12 +202,39 @@ spec:
                             additionalProperties:
                               type: string
                             type: object
+                          generateName:
+                            type: string
                           labels:
                             additionalProperties:
                               type: string
                             type: object
+                          name:
+                            type: string
+                          namespace:
+                            type: string
+                          ownerReferences:
+                            items:
+                              properties:
+                                apiVersion:
+                                  type: string
+                                blockOwnerDeletion:
+                                  type: boolean
+                                controller:
+                                  type: boolean
+                                kind:
+                                  type: string
+                                name:
+                                  type: string
+                                uid:
+                                  type: string
+                              required:
+                              - apiVersion
+                              - kind
+                              - name
+                              - uid
+                              type: object
+                            type: array
                         type: object
-                        x-kubernetes-preserve-unknown-fields: true
                       providerID:
                         description: The provider's name for the instance. The Node has the same.
                         nullable: true
@@ -220,10 +274,8 @@ spec:
                           type: object
                         type: array
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
                 type: object
             type: object
-            x-kubernetes-preserve-unknown-fields: true
           status:
             description: How many Machines a set has. Machines that are being deleted do not count.
             nullable: true

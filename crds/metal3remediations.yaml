@@ -61,7 +61,6 @@ spec:
                     type: string
                 type: object
             type: object
-            x-kubernetes-preserve-unknown-fields: true
           status:
             description: How far a remediation has got.
             nullable: true
@@ -134,7 +133,6 @@ spec:
                     type: string
                 type: object
             type: object
-            x-kubernetes-preserve-unknown-fields: true
           status:
             description: How far a remediation has got.
             nullable: true

@@ -54,7 +54,6 @@ spec:
                             type: string
                         type: object
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
                 required:
                 - spec
                 type: object
@@ -128,7 +127,6 @@ spec:
                             type: string
                         type: object
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
                 required:
                 - spec
                 type: object

@@ -47,6 +47,8 @@ spec:
                 - isolated
                 - reserved
                 type: object
+              globallyDisableIrqLoadBalancing:
+                type: boolean
               hardwareTuning:
                 description: CPU frequencies, in kHz.
                 nullable: true
@@ -167,7 +169,6 @@ spec:
             - cpu
             - nodeSelector
             type: object
-            x-kubernetes-preserve-unknown-fields: true
           status:
             description: >-
               Whether a profile's objects were generated. The pool tells whether they have

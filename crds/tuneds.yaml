@@ -25,6 +25,9 @@ spec:
           spec:
             description: TuneD profiles, and the Nodes that should have them.
             properties:
+              managementState:
+                pattern: ^(Managed|Unmanaged|Force|Removed)$
+                type: string
               profile:
                 items:
                   description: A profile in TuneD's own format.
@@ -32,6 +35,7 @@ spec:
                     data:
                       type: string
                     name:
+                      minLength: 1
                       type: string
                   required:
                   - data
@@ -47,20 +51,53 @@ spec:
                         type: string
                       description: The Nodes of the pools that select MachineConfigs with these labels.
                       type: object
+                    match:
+                      items:
+                        properties:
+                          label:
+                            type: string
+                          match:
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          type:
+                            enum:
+                            - node
+                            - pod
+                            type: string
+                          value:
+                            type: string
+                        required:
+                        - label
+                        type: object
+                      type: array
+                    operand:
+                      properties:
+                        debug:
+                          type: boolean
+                        tunedConfig:
+                          properties:
+                            reapply_sysctl:
+                              type: boolean
+                          type: object
+                        verbosity:
+                          type: integer
+                      type: object
                     priority:
                       description: The lowest wins.
                       format: int64
+                      minimum: 0.0
                       type: integer
                     profile:
+                      minLength: 1
                       type: string
                   required:
                   - priority
                   - profile
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
                 type: array
             type: object
-            x-kubernetes-preserve-unknown-fields: true
           status:
             description: The conditions of a Tuned or of a Profile.
             nullable: true

@@ -1,4 +1,4 @@
-# The emulator on a cluster that exists. See docs/existing-cluster.md.
+# The emulator on a cluster that exists. See docs/guides/existing-cluster.md.
 resources:
   - ../crds
   - namespace.yaml

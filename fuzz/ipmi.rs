@@ -3,7 +3,7 @@
 #![no_main]
 
 #[allow(dead_code, unused_imports, reason = "the fuzzer never gets as far as a command")]
-#[path = "../src/server/ipmi/protocol/mod.rs"]
+#[path = "../src/emulator/server/ipmi/protocol/mod.rs"]
 mod protocol;
 
 use protocol::{Account, Received, Sessions};

@@ -1,4 +1,4 @@
-//! A cluster for integration tests.
+//! The public handle with which a Rust integration test starts, uses and checks a cluster.
 
 use std::{fmt, path::PathBuf, thread};
 
@@ -13,22 +13,22 @@ use crate::{
     api::{
         FaultSpec,
         duration::{self, Limit},
-        settings::Pace,
     },
-    audit::RuleName,
     cluster::{
         self, ClusterName, Home, Manifests, UpOptions,
         bindings::BindRequest,
         bundle::BundleSource,
         check::{self, CheckOptions},
-        client,
+        connection::client,
         objects::faults,
         progress,
     },
+    diagnose::check::RuleName,
     engine::Source,
+    model::settings::Pace,
 };
 
-/// A throw-away cluster, which goes when it is dropped.
+/// A throw-away cluster, which is removed when this value is dropped.
 ///
 /// The emulator runs inside this process, so nothing need be installed; the control plane is fetched on first use.
 /// Any number of clusters run side by side. If this process is killed, their processes end with it.
@@ -68,37 +68,37 @@ pub struct ClusterBuilder {
 pub struct Error(anyhow::Error);
 
 impl ClusterBuilder {
-    /// How many control-plane Machines.
+    /// Sets the number of control-plane Machines.
     pub fn masters(mut self, count: u16) -> Self {
         self.options.shape.masters = Some(count);
         self
     }
 
-    /// The replicas of the MachineSet `worker`.
+    /// Sets the replicas of the MachineSet `worker`.
     pub fn workers(mut self, count: u16) -> Self {
         self.options.shape.workers = Some(count);
         self
     }
 
-    /// How many hosts no Machine has claimed yet.
+    /// Sets the number of hosts that no Machine has claimed yet.
     pub fn spare_hosts(mut self, count: u16) -> Self {
         self.options.shape.spare_hosts = Some(count);
         self
     }
 
-    /// How long the emulated hardware takes.
+    /// Sets how long the emulated hardware takes.
     pub fn pace(mut self, pace: Pace) -> Self {
         self.options.settings.pace = Some(pace);
         self
     }
 
-    /// When a Machine's deletion is forced; `None` for never.
+    /// Sets how long a Machine's deletion may take before it is forced. With `None` it is never forced.
     pub fn deletion_deadline(mut self, deadline: Option<std::time::Duration>) -> Self {
         self.options.settings.deletion_deadline = Some(deadline.map_or(Limit::Never, Limit::After));
         self
     }
 
-    /// Refuses and holds what OpenShift would, as `fauxmetal up --strict` does.
+    /// Has [`Cluster::check`] fail on warnings too, as `fauxmetal up --strict` does.
     pub fn strict(mut self) -> Self {
         self.options.flags.strict = Some(true);
         self
@@ -141,7 +141,7 @@ impl ClusterBuilder {
         self
     }
 
-    /// Returns once every Machine is `Running`. It must be called within a tokio runtime.
+    /// Starts the cluster, and returns once every Machine is `Running`. It must be called within a tokio runtime.
     pub async fn start(self) -> Result<Cluster, Error> {
         let start = async {
             client::choose_crypto_provider();
@@ -152,7 +152,7 @@ impl ClusterBuilder {
                 manifests: Manifests::read(&self.apply)?,
                 ..self.options
             };
-            let local = Home::from_env()?.cluster(ClusterName::random("test")).embedded();
+            let local = Home::from_env()?.cluster(ClusterName::random("test")).throwaway().embedded();
             let (thread, started) = ClusterThread::start(local.clone(), options)?;
             started.await.context("the cluster's thread has panicked")??;
             Ok(Cluster { client: local.client().await?, local, _thread: thread })
@@ -167,12 +167,12 @@ impl Cluster {
         Self::builder().start().await
     }
 
-    /// Chooses another shape, pace or deadline.
+    /// Returns a builder, with which to choose the cluster's size, pace and other settings.
     pub fn builder() -> ClusterBuilder {
         ClusterBuilder::default()
     }
 
-    /// What `fauxmetal --name` knows it by.
+    /// The cluster's name, as `fauxmetal --name` takes it.
     pub fn name(&self) -> &str {
         self.local.name().as_str()
     }
@@ -192,7 +192,7 @@ impl Cluster {
         faults::inject(&self.client, fault).await.map_err(Error)
     }
 
-    /// Returns once the fault with this name is over. One that has ended by itself is no error.
+    /// Ends the fault with this name, and returns once it is over. It is no error if the fault has already ended.
     pub async fn clear_fault(&self, name: &str) -> Result<(), Error> {
         let mut named = faults::read(&self.client).await.map_err(Error)?;
         named.retain(|fault| fault.metadata.name.as_deref() == Some(name));
@@ -238,11 +238,12 @@ impl fmt::Debug for Error {
     }
 }
 
-/// The thread that a cluster lives on. With a runtime of its own, the emulator goes on while a test blocks.
+/// The thread that runs a cluster. It has its own tokio runtime, so that the emulator keeps working while a test
+/// blocks.
 struct ClusterThread(Option<(oneshot::Sender<()>, thread::JoinHandle<()>)>);
 
 impl ClusterThread {
-    /// Also gives the outcome of the start.
+    /// Starts the thread. The receiver that is returned with it tells whether the cluster has come up.
     fn start(
         cluster: cluster::Cluster,
         options: UpOptions,
@@ -272,7 +273,8 @@ impl Drop for ClusterThread {
     fn drop(&mut self) {
         if let Some((keep_running, thread)) = self.0.take() {
             drop(keep_running);
-            // Its panic has been printed, and its processes have ended with it.
+            // A panic of the thread is ignored: it has already been printed, and the cluster's processes have ended
+            // with the thread.
             let _ = thread.join();
         }
     }

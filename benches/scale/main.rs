@@ -4,7 +4,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a benchmark fails")]
 
-#[expect(dead_code, unused_imports, unused_macros, reason = "the tests use the rest of it")]
+#[expect(dead_code, unused_imports, reason = "the tests use the rest of it")]
 #[path = "../../tests/e2e/harness/mod.rs"]
 mod harness;
 

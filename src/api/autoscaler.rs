@@ -9,9 +9,9 @@ use super::{duration, meta::Meta};
 
 /// The one name that a ClusterAutoscaler may have.
 pub const CLUSTER_AUTOSCALER_NAME: &str = "default";
-/// The program, its container, its service account and its ClusterOperator.
+/// The name of the autoscaler's program, container, service account and ClusterOperator.
 pub const AUTOSCALER: &str = "cluster-autoscaler";
-/// Bound to the real program, it scales.
+/// The image of the autoscaler's pod. Nothing is scaled until a user binds it to the real program.
 pub const AUTOSCALER_IMAGE: &str = "fauxmetal.test/cluster-autoscaler";
 
 const GO_DURATION: &str = r"^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$";
@@ -174,7 +174,7 @@ pub struct ScaleTarget {
 }
 
 impl ClusterAutoscaler {
-    /// What is wrong with it, in upstream's words.
+    /// Returns what is wrong with this ClusterAutoscaler, in the words of upstream's messages.
     pub fn complaints(&self) -> Vec<String> {
         let name = self.short_name();
         let wrong_name = (name != CLUSTER_AUTOSCALER_NAME)
@@ -228,7 +228,7 @@ fn bad_duration(field: &str, text: Option<&str>) -> Option<String> {
 }
 
 impl MachineAutoscaler {
-    /// What is wrong with it, in upstream's words.
+    /// Returns what is wrong with this MachineAutoscaler, in the words of upstream's messages.
     pub fn complaints(&self) -> Vec<String> {
         let MachineAutoscalerSpec { min_replicas: min, max_replicas: max, .. } = self.spec;
         let negative = (min < 0 || max < 0).then_some("min and max replicas must be greater than 0");

@@ -35,7 +35,7 @@ pub enum ConditionStatus {
     False,
     #[default]
     Unknown,
-    /// Upstream's Machine schema accepts any word.
+    /// Any other string, since upstream's Machine schema accepts any string as a status.
     #[serde(untagged)]
     Other(String),
 }
@@ -62,7 +62,7 @@ impl Condition {
         Self { message: Some(message.to_string()), ..self }
     }
 
-    /// Gives it the severity `Warning`.
+    /// Sets the condition's severity to `Warning`.
     #[must_use]
     pub fn warning(self) -> Self {
         Self { severity: Some("Warning".to_owned()), ..self }
@@ -92,14 +92,14 @@ impl Conditions {
         self.get(type_).is_some_and(Condition::is_true)
     }
 
-    /// Sets a condition as the Machine API does: its time moves when anything that it says changes.
+    /// Sets a condition as the Machine API does: `lastTransitionTime` is updated when any other field changes.
     pub(crate) fn set(&mut self, condition: Condition, now: Timestamp) {
         if !self.get(&condition.type_).is_some_and(|old| old.says_the_same_as(&condition)) {
             self.put(Condition { last_transition_time: whole_seconds(now), ..condition });
         }
     }
 
-    /// Sets a condition as Kubernetes does: its time moves only when its status does.
+    /// Sets a condition as Kubernetes does: `lastTransitionTime` is updated only when the status changes.
     pub(crate) fn set_keeping_time(&mut self, condition: Condition, now: Timestamp) {
         let unmoved = self.get(&condition.type_).filter(|old| old.status == condition.status);
         if !unmoved.is_some_and(|old| old.says_the_same_as(&condition)) {

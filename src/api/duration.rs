@@ -26,12 +26,12 @@ pub fn format(duration: Duration) -> String {
     SpanPrinter::new().spacing(Spacing::None).unsigned_duration_to_string(&duration)
 }
 
-/// `wait` after `start`, or the end of time if that is sooner.
+/// Adds `wait` to `start`. If that overflows, the result is the latest time that a timestamp can hold.
 pub fn after(start: Timestamp, wait: Duration) -> Timestamp {
     start.checked_add(wait).unwrap_or(Timestamp::MAX)
 }
 
-/// The time from `start` to `end`, or none if `end` comes first.
+/// The time from `start` to `end`, or zero if `end` comes first.
 pub fn between(start: Timestamp, end: Timestamp) -> Duration {
     start.duration_until(end).try_into().unwrap_or_default()
 }

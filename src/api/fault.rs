@@ -89,7 +89,7 @@ pub enum FaultType {
 }
 
 impl FaultType {
-    /// Whether it meets volumes, and so can name a claim.
+    /// Whether this type of fault affects volumes, and so can have a claim as its target.
     pub(crate) fn is_of_volumes(self) -> bool {
         matches!(self, Self::AttachError | Self::DetachHang)
     }
@@ -118,7 +118,7 @@ impl FaultTarget {
     }
 }
 
-/// As the command line takes it: `machine/worker-x7k2p`.
+/// A target prints as the command line takes it, such as `machine/worker-x7k2p`.
 impl fmt::Display for FaultTarget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = match self.kind {

@@ -114,8 +114,8 @@ pub struct MachineHealthCheckStatus {
 /// The types of a health check's conditions.
 pub mod health_check_condition {
     pub const REMEDIATION_ALLOWED: &str = "RemediationAllowed";
-    /// Present, and false, only while the remediation template cannot be had.
+    /// This condition is present, and false, only while the remediation template cannot be read.
     pub const TEMPLATE_AVAILABLE: &str = "ExternalRemediationTemplateAvailable";
-    /// Present, and false, only while no request can be made from the template.
+    /// This condition is present, and false, only while no remediation request can be created from the template.
     pub const REQUEST_AVAILABLE: &str = "ExternalRemediationRequestAvailable";
 }

@@ -1,11 +1,11 @@
-//! Names and IDs that look random and follow from their inputs, so that planners stay pure.
+//! Names and IDs that look random but are hashes of their inputs, so that planners stay pure functions.
 
 use std::{fmt, str::FromStr};
 
 use sha2::{Digest as _, Sha256};
 use uuid::Uuid;
 
-/// 128 bits that depend on nothing but the parts that they were made from, in every release.
+/// A hash of 128 bits. The same parts give the same digest in every release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(pub u128);
 
@@ -29,13 +29,14 @@ impl Digest {
         (0..5).map(|place| char::from(ALPHABET[(self.0 / base.pow(place) % base) as usize])).collect()
     }
 
-    /// A number from 0 up to 1.
+    /// Maps the digest to a number that is at least 0 and less than 1.
     pub fn fraction(self) -> f64 {
         f64::from(self.0 as u32) / (f64::from(u32::MAX) + 1.0)
     }
 }
 
-/// Tells apart the tenancies of a host, which share its name and providerID.
+/// Identifies an instance: one installation on a host, from its provisioning until its disk is wiped. Successive
+/// instances of a host have the same name and providerID, so only this ID tells them apart.
 ///
 /// The instance's Node reports it as `nodeInfo.machineID`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -19,7 +19,7 @@ pub const INSTANCE_STATE: &str = "machine.openshift.io/instance-state";
 pub const HOST: &str = "metal3.io/BareMetalHost";
 /// Machine annotation: the ID of its instance, which its Node reports as `nodeInfo.machineID`.
 pub const INSTANCE: &str = "fauxmetal.test/instance";
-/// Machine annotation: a duration or `never`, in place of the cluster's deletion deadline.
+/// Machine annotation: a duration or `never`, which overrides the cluster's deletion deadline.
 pub const DELETION_DEADLINE: &str = "fauxmetal.test/deletion-deadline";
 /// Machine finalizer.
 pub const MACHINE_FINALIZER: &str = "machine.machine.openshift.io";
@@ -46,23 +46,23 @@ pub const CLONED_FROM_NAME: &str = "machine.openshift.io/cloned-from-name";
 pub const CLONED_FROM_GROUP_KIND: &str = "machine.openshift.io/cloned-from-groupkind";
 /// Metal3Remediation finalizer.
 pub const REMEDIATION_FINALIZER: &str = "metal3remediation.infrastructure.cluster.x-k8s.io";
-/// Host annotation: holds it off for a Machine that has [`EXTERNAL_REMEDIATION`].
+/// Host annotation: keeps the host powered off during the power cycle of a Machine with [`EXTERNAL_REMEDIATION`].
 pub const FENCED_FOR_MACHINE: &str = "reboot.metal3.io/capbm-requested-power-off";
-/// Host annotation, once a Metal3Remediation's UID is appended: holds it off for that remediation.
+/// Prefix of a host annotation that keeps the host powered off for a Metal3Remediation, whose UID is the suffix.
 pub const FENCED_FOR_REMEDIATION: &str = "reboot.metal3.io/metal3-remediation-";
-/// Host annotation: no power cycle has cured it.
+/// Host annotation: remediation has given up on the host, since no power cycle has cured it.
 pub const UNHEALTHY_HOST: &str = "capi.metal3.io/unhealthy";
 
 /// MachineSet annotation: its presence keeps the replicas at the number of matching hosts.
 pub const AUTOSCALE_TO_HOSTS: &str = "metal3.io/autoscale-to-hosts";
-/// MachineSet annotations, current and older: the CPUs of a new Node.
+/// MachineSet annotations, the current key and the older one: the number of CPUs that a new Node would have.
 pub const CAPACITY_CPU: [&str; 2] = ["capacity.cluster-autoscaler.kubernetes.io/cpu", "machine.openshift.io/vCPU"];
 /// MachineSet annotations: the memory of a new Node, as a quantity and, in the older form, in MiB.
 pub const CAPACITY_MEMORY: [&str; 2] =
     ["capacity.cluster-autoscaler.kubernetes.io/memory", "machine.openshift.io/memoryMb"];
 /// MachineSet annotation: labels of a new Node.
 pub const CAPACITY_LABELS: &str = "capacity.cluster-autoscaler.kubernetes.io/labels";
-/// MachineSet annotation: the capacity that fauxmetal last found, which tells its values from a user's.
+/// MachineSet annotation: the capacity that fauxmetal last wrote, so that it can tell its own values from a user's.
 pub const DETECTED_CAPACITY: &str = "fauxmetal.test/detected-capacity";
 /// MachineSet annotations: the least and the most replicas that the cluster-autoscaler gives it.
 pub(crate) const AUTOSCALER_LIMITS: [&str; 2] = [
@@ -74,10 +74,10 @@ pub(crate) const AUTOSCALER_LIMITS: [&str; 2] = [
 pub const NODE_MACHINE: &str = "machine.openshift.io/machine";
 /// Node annotation: the control-plane Node that is drained before this one.
 pub(crate) const CORDON_AFTER: &str = "fauxmetal.test/cordon-after";
-/// Node label: the backend that runs it. fauxmetal touches no Node that lacks it.
-/// Also a host annotation, which picks the backend.
+/// Node label: the backend that runs the Node. fauxmetal touches no Node that lacks this label. The same key is a host
+/// annotation, which picks the host's backend.
 pub const BACKEND: &str = "fauxmetal.test/backend";
-/// Node taint that keeps real workloads off stubs in a cluster that has real Nodes too.
+/// Node taint that keeps real workloads off emulated Nodes in a cluster that has real Nodes too.
 pub const STUB_TAINT: &str = "fauxmetal.test/stub";
 /// Node label and taint of a master.
 pub const ROLE_MASTER: &str = "node-role.kubernetes.io/master";
@@ -92,7 +92,8 @@ pub const LEGACY_NODE_FINALIZER: &str = "metal3.io/capbm";
 pub const CONFIG_ROLE: &str = "machineconfiguration.openshift.io/role";
 /// MachineConfig annotation: a controller made it.
 pub const GENERATED_BY: &str = "machineconfiguration.openshift.io/generated-by-controller-version";
-/// KubeletConfig annotation: what sets its MachineConfigs' names apart from other KubeletConfigs'.
+/// KubeletConfig annotation: the suffix that keeps the names of its MachineConfigs apart from those of other
+/// KubeletConfigs.
 pub const CONFIG_NAME_SUFFIX: &str = "machineconfiguration.openshift.io/mc-name-suffix";
 /// Node annotation: the rendered MachineConfig that is in force.
 pub const CURRENT_CONFIG: &str = "machineconfiguration.openshift.io/currentConfig";
@@ -104,17 +105,17 @@ pub const CONFIG_STATE: &str = "machineconfiguration.openshift.io/state";
 pub const CONFIG_REASON: &str = "machineconfiguration.openshift.io/reason";
 /// Node annotation: `drain-` or `uncordon-`, and the name of a rendered MachineConfig.
 pub const DESIRED_DRAIN: &str = "machineconfiguration.openshift.io/desiredDrain";
-/// Node annotation: a copy of [`DESIRED_DRAIN`], once that is carried out.
+/// Node annotation: a copy of [`DESIRED_DRAIN`], written once the drain or uncordon is done.
 pub const LAST_APPLIED_DRAIN: &str = "machineconfiguration.openshift.io/lastAppliedDrain";
-/// Node annotation: `Rebooting` across an update's reboot.
+/// Node annotation: `Rebooting` while the Node reboots for an update.
 pub const POST_CONFIG_ACTION: &str = "machineconfiguration.openshift.io/post-config-action";
-/// Node annotation: a copy of the Infrastructure's field.
+/// Node annotation: a copy of the Infrastructure's `status.controlPlaneTopology`.
 pub const CONTROL_PLANE_TOPOLOGY: &str = "machineconfiguration.openshift.io/controlPlaneTopology";
-/// Node annotation: the cordon is an update's, which may therefore lift it.
+/// Node annotation: an update has cordoned the Node, and so may uncordon it.
 pub const CORDONED_FOR_UPDATE: &str = "fauxmetal.test/cordoned-for-update";
-/// Node annotation: the rendered MachineConfig that the next boot brings in, and the boot that has to end.
+/// Node annotation: the rendered MachineConfig that takes effect at the next boot, and the IDs of the boot before it.
 pub const PENDING_CONFIG: &str = "fauxmetal.test/pending-config";
-/// Node taint: its pool has an update for it that has not begun.
+/// Node taint: the Node's pool has a new config, and the Node's update has not begun.
 pub const UPDATE_TAINT: &str = "UpdateInProgress";
 /// PerformanceProfile annotation: `true` stops writes to the objects that it generates.
 pub const PAUSE_PROFILE: &str = "performance.openshift.io/pause-reconcile";
@@ -129,7 +130,7 @@ pub const READY_AFTER: &str = "fauxmetal.test/ready-after";
 pub const RUN_FOR: &str = "fauxmetal.test/run-for";
 /// Pod annotation: the code with which its containers exit after [`RUN_FOR`].
 pub const EXIT_CODE: &str = "fauxmetal.test/exit-code";
-/// Pod annotation: how long it takes to stop, or `never`. The grace period caps it.
+/// Pod annotation: how long the pod takes to stop, or `never`. The grace period is the upper limit.
 pub const STOP_AFTER: &str = "fauxmetal.test/stop-after";
 
 /// Host finalizer.
@@ -140,9 +141,10 @@ pub const PAUSED: &str = "baremetalhost.metal3.io/paused";
 pub const DETACHED: &str = "baremetalhost.metal3.io/detached";
 /// Host annotation: JSON that becomes the status of a host that has none.
 pub const HOST_STATUS: &str = "baremetalhost.metal3.io/status";
-/// Host annotation: one power cycle. With a `/suffix`, holds the host off until it is removed.
+/// Host annotation: asks for one power cycle. With a `/suffix` on the key, the host stays off until the annotation is
+/// removed.
 pub const REBOOT: &str = "reboot.metal3.io";
-/// Host annotation: `disabled` skips inspection; empty asks for another.
+/// Host annotation: the value `disabled` skips inspection, and an empty value asks for a new inspection.
 pub const INSPECT: &str = "inspect.metal3.io";
 /// Host annotation: JSON that becomes `status.hardware`.
 pub const HARDWARE_DETAILS: &str = "inspect.metal3.io/hardwaredetails";
@@ -152,7 +154,7 @@ pub const HOST_CPUS: &str = "fauxmetal.test/cpus";
 pub const HOST_MEMORY_MIB: &str = "fauxmetal.test/memory-mib";
 /// Host annotation: the host came with the cluster, so hosts that users add are claimed before it.
 pub const SPARE: &str = "fauxmetal.test/spare";
-/// Host annotation: `name/UID` of the Machine that `consumerRef` names, which itself has no UID.
+/// Host annotation: `name/UID` of the Machine that has claimed the host. It is needed since `consumerRef` has no UID.
 pub const CLAIMED_BY: &str = "fauxmetal.test/claimed-by";
 /// Host annotation: a forced deletion left this host uncleaned, so nothing claims it.
 pub const QUARANTINED: &str = "fauxmetal.test/quarantined";
@@ -163,8 +165,8 @@ pub const SECRET_FINALIZER: &str = "baremetalhost.metal3.io/secret";
 /// Label on a host's BMC Secret, with the value `baremetal`.
 pub const SECRET_ENVIRONMENT: &str = "environment.metal3.io";
 
-/// Label with the value `fauxmetal`, on the webhook configurations and the stock objects that it makes.
+/// Label with the value `fauxmetal`, on the webhook configurations and the default objects that fauxmetal creates.
 pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
-/// Fault finalizer, which goes once the emulator has seen the fault end.
+/// Fault finalizer, which is removed once the emulator has seen the fault end.
 pub const FAULT_FINALIZER: &str = "fauxmetal.test/fault";

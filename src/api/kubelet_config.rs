@@ -54,7 +54,7 @@ pub struct KubeletConfigStatus {
     pub extra: Extra,
 }
 
-/// The types of a KubeletConfig's conditions. The status of either is always true.
+/// The types of a KubeletConfig's conditions. Both always have the status `True`, so the type tells the result.
 pub mod kubelet_config_condition {
     pub const SUCCESS: &str = "Success";
     pub const FAILURE: &str = "Failure";

@@ -53,7 +53,8 @@ pub struct MachineSpec {
     pub extra: Extra,
 }
 
-/// The rule stands at the root of the schema, since one further down is bypassed by removing its parent.
+/// The rule that a nodeRef is never cleared or renamed. It stands at the root of the schema, since a rule further down
+/// could be bypassed by removing its parent field.
 fn node_ref_is_kept() -> Rule {
     Rule::new(
         "!has(oldSelf.status) || !has(oldSelf.status.nodeRef) || !has(oldSelf.status.nodeRef.name) \
@@ -105,7 +106,7 @@ pub struct LifecycleHook {
     pub owner: String,
 }
 
-/// Hooks as upstream's messages list them.
+/// Prints a list of hooks as upstream's messages do.
 pub(crate) struct HookList<'a>(pub &'a [LifecycleHook]);
 
 impl fmt::Display for HookList<'_> {
@@ -159,7 +160,7 @@ pub enum Phase {
     Running,
     Deleting,
     Failed,
-    /// A word that another writer stored.
+    /// Any other phase, which another controller or a user has stored.
     #[serde(other)]
     Unrecognized,
 }
@@ -185,7 +186,8 @@ pub mod machine_condition {
     pub const DRAINABLE: &str = "Drainable";
     pub const TERMINABLE: &str = "Terminable";
     pub const DRAINED: &str = "Drained";
-    /// Holds a copy of the nodeRef, from which that is restored. Upstream has no such condition.
+    /// This condition holds a copy of the nodeRef, from which a cleared nodeRef is restored. Upstream has no such
+    /// condition.
     pub const NODE_LINKED: &str = "NodeLinked";
     /// True while something has held the deletion for over a second. Upstream has no such condition.
     pub const DELETION_BLOCKED: &str = "DeletionBlocked";

@@ -61,7 +61,7 @@ pub(crate) enum KernelType {
 }
 
 impl KernelType {
-    /// What the kernel's version ends in.
+    /// The suffix that this type adds to the kernel's version.
     pub fn suffix(self) -> &'static str {
         match self {
             Self::Default => "",
@@ -72,7 +72,7 @@ impl KernelType {
 }
 
 impl MachineConfig {
-    /// Whether this is a pool's merged result, and so an input to none.
+    /// Whether this is the merged config of a pool, which is never merged into another.
     pub fn is_rendered(&self) -> bool {
         self.controller().is_some_and(|owner| owner.kind == "MachineConfigPool")
     }

@@ -52,8 +52,8 @@ fn one() -> i32 {
     1
 }
 
-/// Compares the selector's two parts apart, empty counting as absent: a Go client drops empty parts
-/// when it writes an object back, and that must not count as a change.
+/// The rule that a set's selector never changes. It compares `matchLabels` and `matchExpressions` separately and treats
+/// an empty field as absent, since a Go client drops empty fields when it writes an object back.
 fn selector_is_immutable() -> Rule {
     let unchanged = |part: &str| {
         let [new, old] = ["self", "oldSelf"].map(|object| {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 /// Names an object among those of its kind.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ObjectKey {
-    /// Empty for a cluster-scoped object.
+    /// The namespace is empty for a cluster-scoped object.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     pub name: String,
@@ -108,7 +108,7 @@ pub trait Meta: Resource + Sized {
         }
     }
 
-    /// The owner that controls this object.
+    /// The owner reference that has `controller: true`.
     fn controller(&self) -> Option<&OwnerReference> {
         self.owner_references().iter().find(|owner| owner.controller == Some(true))
     }
@@ -121,7 +121,7 @@ pub fn whole_seconds(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
-/// Keeps the precision that delays are counted in.
+/// Rounds a time down to milliseconds, the precision that delays are counted in.
 pub fn whole_milliseconds(time: Timestamp) -> Timestamp {
     Timestamp::from_millisecond(time.as_millisecond()).unwrap_or(time)
 }

@@ -190,7 +190,7 @@ pub struct PerformanceProfileStatus {
 }
 
 impl PerformanceProfile {
-    /// Whether the objects that it generates are left as they are.
+    /// Whether the profile is paused, so that the objects generated from it are not updated.
     pub(crate) fn is_paused(&self) -> bool {
         self.annotation(keys::PAUSE_PROFILE) == Some("true")
     }

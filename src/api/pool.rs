@@ -122,7 +122,7 @@ impl MachineConfigPool {
         Some(self.spec.configuration.name.as_str()).filter(|name| !name.is_empty())
     }
 
-    /// Whether the status speaks of the present spec, and says that every Node is updated and ready.
+    /// Whether the status is about the present spec, and says that every Node is updated and ready.
     pub fn is_updated(&self) -> bool {
         self.current_status().is_some_and(|status| status.conditions.is_true(pool_condition::UPDATED))
     }
@@ -131,7 +131,8 @@ impl MachineConfigPool {
         self.status.as_ref().filter(|status| status.observed_generation == self.metadata.generation)
     }
 
-    /// A new configuration is handed out only once some Node has come through it.
+    /// The rendered MachineConfig that a new Node boots with. This is the pool's previous config until at least one
+    /// Node has been updated to the newest config.
     pub(crate) fn config_for_new_nodes(&self) -> Option<&str> {
         let is_proven = self.current_status().is_some_and(|status| status.updated_machine_count > Some(0));
         let last = self.status.as_ref().map(|status| status.configuration.name.as_str());
@@ -139,7 +140,8 @@ impl MachineConfigPool {
     }
 }
 
-/// A selector as this API group reads it: one that is absent, empty or broken selects nothing.
+/// Parses a selector by the rules of this API group, where an absent, empty or invalid selector selects nothing.
+/// Returns `None` for such a selector.
 pub(crate) fn narrowing(selector: Option<&LabelSelector>) -> Option<Selector> {
     Selector::parse(selector?).ok().filter(|selector| !selector.is_empty())
 }
@@ -156,7 +158,7 @@ impl<'a> Pools<'a> {
         self.0.iter().filter(|(_, selector)| selector.matches(labels)).map(|(pool, _)| *pool)
     }
 
-    /// The one pool that counts and updates a Node.
+    /// Returns the pool that a Node belongs to, which is the only pool that counts and updates the Node.
     pub fn owner(&self, node: &Node) -> Option<&'a MachineConfigPool> {
         let (mut master, mut custom, mut worker) = (None, None, None);
         for pool in self.matching(node.labels()) {

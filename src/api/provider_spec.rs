@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Extra, is_default};
 
-/// Which hosts a Machine may claim, and what is written to the one that it gets.
+/// Which hosts a Machine may claim, and what is installed on the host that it claims.
 ///
 /// Decoding is strict, as upstream's is: an unknown key is an error.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub struct BareMetalMachineProviderSpec {
 }
 
 impl BareMetalMachineProviderSpec {
-    /// The spec that an installed cluster has: any host, CoreOS, and the user data in that Secret.
+    /// Returns the spec that OpenShift's installer writes: any host, CoreOS, and user data from the named Secret.
     pub fn install_coreos(user_data_secret: &str) -> Self {
         Self {
             api_version: "baremetal.cluster.k8s.io/v1alpha1".to_owned(),
@@ -53,7 +53,7 @@ pub struct ProviderCustomDeploy {
     pub method: String,
 }
 
-/// Picks hosts by label. An empty one picks all.
+/// Selects hosts by label. An empty selector selects all hosts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct HostSelector {

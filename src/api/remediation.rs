@@ -82,7 +82,7 @@ pub struct Metal3RemediationStatus {
     pub extra: Extra,
 }
 
-/// No phase stands for success: whoever asked for a remediation deletes it then.
+/// The phase of a remediation. There is no phase for success, since a successful remediation is deleted by its creator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum RemediationPhase {
@@ -93,9 +93,9 @@ pub enum RemediationPhase {
     /// The retries are used up.
     #[serde(rename = "Deleting machine")]
     DeletingMachine,
-    /// The host is not meant to be online.
+    /// The remediation has given up, because the host's `spec.online` is false.
     Failed,
-    /// A word that another writer stored.
+    /// Any other phase, which another controller or a user has stored.
     #[serde(other)]
     Unrecognized,
 }
@@ -144,7 +144,7 @@ pub struct Metal3RemediationTemplateStatus {
     pub status: Metal3RemediationStatus,
 }
 
-/// Both kinds are served as `v1alpha5` too, with the same fields.
+/// Adds the version `v1alpha5`, with the same fields, to the CRD of a remediation or of its template.
 pub(super) fn with_older_version(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     let older = crd.spec.versions.first().cloned();
     let older =

@@ -1,4 +1,4 @@
-//! `SecurityContextConstraints`, of `security.openshift.io/v1`, and what a namespace is allotted for them.
+//! `SecurityContextConstraints` (SCCs), of `security.openshift.io/v1`, and the ID ranges that they use in a namespace.
 
 use std::{fmt, str::FromStr};
 
@@ -16,10 +16,10 @@ pub const GROUP: &str = "security.openshift.io";
 pub const UID_RANGE: &str = "openshift.io/sa.scc.uid-range";
 pub const GROUP_RANGES: &str = "openshift.io/sa.scc.supplemental-groups";
 pub const SELINUX_LEVEL: &str = "openshift.io/sa.scc.mcs";
-/// In a list of what is allowed, it stands for everything.
+/// In a list of allowed values, this entry allows everything.
 pub const ANY: &str = "*";
 
-/// What a pod may ask for, and what it is given if it does not ask. The kind has no `spec`.
+/// An SCC: the privileges that a pod may ask for, and the defaults that it gets. The kind has no `spec`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Scc {
@@ -33,7 +33,7 @@ pub struct Scc {
     pub allow_host_pid: bool,
     #[serde(rename = "allowHostIPC")]
     pub allow_host_ipc: bool,
-    /// Absent means allowed.
+    /// If this is absent, privilege escalation is allowed.
     pub allow_privilege_escalation: Option<bool>,
     pub default_allow_privilege_escalation: Option<bool>,
     pub read_only_root_filesystem: bool,
@@ -50,7 +50,7 @@ pub struct Scc {
     pub se_linux_context: SeLinuxStrategy,
     pub fs_group: GroupStrategy,
     pub supplemental_groups: GroupStrategy,
-    /// Those who may use it without a role that says so.
+    /// The users and groups that may use this SCC without a role that grants it.
     pub users: Words,
     pub groups: Words,
 }
@@ -76,7 +76,7 @@ impl k8s_openapi::Metadata for Scc {
     }
 }
 
-/// A list that may be written as `null`, as Go writes an empty one.
+/// A list of strings that also accepts `null`, which is how Go writes an empty list.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Words(Option<Vec<String>>);
 
@@ -145,7 +145,7 @@ pub struct GroupStrategy {
     pub ranges: Option<Vec<IdRange>>,
 }
 
-/// Both ends belong to it. In an annotation it is `START/SIZE` or `START-END`.
+/// A range of IDs that includes both its ends. An annotation writes it as `START/SIZE` or `START-END`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct IdRange {

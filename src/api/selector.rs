@@ -35,7 +35,7 @@ impl Selector {
         self.0.is_empty()
     }
 
-    /// An empty selector matches everything.
+    /// Whether a set of labels meets every requirement. An empty selector matches everything.
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         self.0.iter().all(|expression| expression.matches(labels))
     }

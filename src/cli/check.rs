@@ -1,4 +1,4 @@
-//! `fauxmetal check`
+//! `fauxmetal check`: waits for a cluster to settle, and prints the verdict on it.
 
 use std::{fs, path::PathBuf, time::Duration};
 
@@ -6,15 +6,15 @@ use anyhow::{Context, Result};
 
 use super::{
     output::{CheckFailed, Output},
-    target::{SourceArgs, Target},
+    target::{SourceArgs, TargetCluster},
 };
 use crate::{
     api::duration,
-    audit::{Report, RuleName},
     cluster::{
         ClusterName,
         check::{self, CheckOptions},
     },
+    diagnose::check::{Report, RuleName},
     engine::Source,
 };
 
@@ -22,7 +22,7 @@ use crate::{
 pub struct Args {
     #[command(flatten)]
     options: Options,
-    /// Also fail on warnings, and on work that has not settled. A cluster from `up --strict` is always checked so
+    /// Also fail on warnings. A cluster from `up --strict` is always checked so
     #[arg(long)]
     strict: bool,
     #[command(flatten)]
@@ -35,7 +35,7 @@ pub struct Args {
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "check")]
 pub struct Options {
-    /// How long to wait for work in flight
+    /// How long to wait for work in flight; what is left then fails the check
     #[arg(long, value_name = "DURATION", default_value = check::DEFAULT_SETTLE, value_parser = duration::parse)]
     pub settle: Duration,
     /// Report this rule's findings without failing; repeatable
@@ -48,21 +48,27 @@ pub struct Options {
 
 pub async fn run(name: ClusterName, args: Args) -> Result<()> {
     let (source, target) = args.source.open(name).await?;
-    let report = check::run(&source, target.as_ref().and_then(Target::ours), args.options.with(args.strict)).await?;
+    let report =
+        check::run(&source, target.as_ref().and_then(TargetCluster::ours), args.options.with(args.strict)).await?;
     let printed = args.output.print(&report);
     args.options.write_junit(&report)?;
-    // The verdict comes first, so that a closed stdout cannot turn a failure into a success.
+    // A failed verdict takes priority over a printing error, so that a closed stdout cannot turn a failure into a
+    // success.
     verdict(&report).and(printed)
 }
 
 /// Waits for the cluster to settle, and judges it.
-pub async fn judge(target: &Target, options: &Options) -> Result<Report> {
+pub async fn judge(target: &TargetCluster, options: &Options) -> Result<Report> {
     check::run(&Source::Cluster(target.client().await?), target.ours(), options.with(false)).await
 }
 
-/// The error that ends the program with exit code 1, unless the check passed.
+/// Turns a report that has not passed into the error that ends the program. The exit code is 1 if a rule failed.
 pub fn verdict(report: &Report) -> Result<()> {
-    if report.passed { Ok(()) } else { Err(CheckFailed.into()) }
+    match report.no_verdict {
+        Some(cause) => Err(cause).context("too little is known for a verdict"),
+        None if report.passed => Ok(()),
+        None => Err(CheckFailed.into()),
+    }
 }
 
 impl Options {

@@ -1,4 +1,4 @@
-//! `fauxmetal completions`
+//! `fauxmetal completions`: prints a shell's completion script.
 
 use anyhow::Result;
 use clap_complete::Shell;
@@ -12,7 +12,7 @@ pub struct Args {
 }
 
 pub fn run(all: &clap::Command, args: Args) -> Result<()> {
-    // Every shell's generator offers hidden subcommands too.
+    // Every shell's generator would offer hidden subcommands too, so those are taken out.
     let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
     let mut command = clap::Command::new("fauxmetal").version(env!("CARGO_PKG_VERSION"));
     command = command.args(all.get_arguments()).subcommands(shown);

@@ -1,4 +1,4 @@
-//! `fauxmetal crds`
+//! `fauxmetal crds`: prints the CRDs as YAML.
 
 use anyhow::Result;
 

@@ -1,10 +1,11 @@
 //! `--disable`, which `run` and `up` share.
 
-use std::collections::BTreeSet;
-
 use clap::builder::PossibleValuesParser;
 
-use crate::emulator;
+use crate::controllers::{
+    descriptor::{Disabled, Name},
+    registry,
+};
 
 const NONE: &str = "none";
 
@@ -16,15 +17,15 @@ pub struct Disable {
         value_name = "CONTROLLER",
         value_delimiter = ',',
         ignore_case = true,
-        value_parser = PossibleValuesParser::new(emulator::controller_names().into_iter().chain([NONE])),
+        value_parser = PossibleValuesParser::new(registry::names().into_iter().map(Name::as_str).chain([NONE])),
     )]
     disabled: Vec<String>,
 }
 
 impl Disable {
-    /// None if the flag was not given.
-    pub fn controllers(&self) -> Option<BTreeSet<String>> {
-        let names = self.disabled.iter().map(|name| name.to_lowercase()).filter(|name| name != NONE);
-        (!self.disabled.is_empty()).then(|| names.collect())
+    /// Returns None if the flag was not given.
+    pub fn controllers(&self) -> Option<Disabled> {
+        let is_given = |name: &Name| self.disabled.iter().any(|given| given.eq_ignore_ascii_case(name.as_str()));
+        (!self.disabled.is_empty()).then(|| registry::names().into_iter().filter(is_given).collect())
     }
 }

@@ -1,4 +1,4 @@
-//! `fauxmetal down`
+//! `fauxmetal down`: removes a cluster's processes, VMs and data.
 
 use anyhow::Result;
 use tokio::io;
@@ -17,7 +17,7 @@ pub async fn run(cluster: &Cluster, args: Args) -> Result<()> {
     if args.when_stdin_closes {
         io::copy(&mut io::stdin(), &mut io::sink()).await?;
     }
-    // Clean-up scripts run it whether or not `up` got anywhere, so a missing cluster is no error.
+    // Clean-up scripts run `down` whether or not `up` got anywhere, so a missing cluster is no error.
     let outcome = if cluster.down().await? { "is removed" } else { "does not exist" };
     progress::note(&format!("Cluster {} {outcome}.", cluster.name()));
     Ok(())

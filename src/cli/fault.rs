@@ -1,4 +1,4 @@
-//! `fauxmetal fault`
+//! `fauxmetal fault`: injects, lists and clears faults.
 
 use std::{fmt, iter, time::Duration};
 
@@ -12,15 +12,18 @@ use strum::VariantNames;
 
 use super::{
     output::{self, Output},
-    target::{Target, TargetArgs},
+    target::{TargetArgs, TargetCluster},
 };
 use crate::{
     api::{
         BareMetalHost, Fault, FaultSpec, FaultTarget, FaultType, Machine, MachineSet, NAMESPACE, TargetKind, duration,
         meta::{Meta, ObjectKey},
-        reference::{Kinds, Reference, ReferenceError},
     },
     cluster::{ClusterName, Program, objects::faults},
+    model::{
+        reference::{Kinds, Reference, ReferenceError},
+        text::Page,
+    },
 };
 
 #[derive(Debug, clap::Args)]
@@ -105,10 +108,11 @@ pub async fn run(name: ClusterName, Args { command }: Args) -> Result<()> {
     }
 }
 
-/// Only a running emulator can bring a change into force.
+/// Connects to the cluster. Fails if `up` created the cluster and its emulator is stopped, since no change to the
+/// faults would take effect.
 async fn connect_to_emulated(cluster: TargetArgs, name: ClusterName) -> Result<Client> {
     let target = cluster.resolve(name)?;
-    if let Target::Ours(cluster) = &target {
+    if let TargetCluster::Ours(cluster) = &target {
         cluster.ensure_running(Program::Emulator)?;
     }
     target.client().await
@@ -130,7 +134,8 @@ async fn ensure_exists(client: &Client, target: &FaultTarget) -> Result<()> {
     let named = ListParams::default().fields(&format!("metadata.name={}", target.name));
     let client = client.clone();
     let (found, listing) = match target.kind {
-        // A Node has its host's name, and a fault may name one that has yet to join.
+        // A Node is looked up by its host, which has the same name, because a fault may name a Node that has yet to
+        // join.
         TargetKind::Host | TargetKind::Node => {
             (Api::<BareMetalHost>::all(client).list_metadata(&named).await.map(|list| list.items.len()), "bmh")
         }
@@ -215,7 +220,7 @@ impl Faults {
         Self(faults.into_iter().filter(|fault| !fault.is_deleting()).map(|fault| summarize(fault, now)).collect())
     }
 
-    /// One sentence a fault.
+    /// Describes each fault in one line.
     pub fn lines(&self) -> impl Iterator<Item = String> {
         self.0.iter().map(|it| format!("{}: {} on {}, ends {}", it.name, it.type_, it.target, it.ends))
     }
@@ -224,8 +229,7 @@ impl Faults {
 impl fmt::Display for Faults {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows = self.0.iter().map(|it| [it.name.clone(), it.type_.to_string(), it.target.clone(), it.ends.clone()]);
-        let rows: Vec<_> = iter::once(["NAME", "TYPE", "TARGET", "ENDS"].map(String::from)).chain(rows).collect();
-        f.write_str(&output::table(&rows))
+        Page::table(iter::once(["NAME", "TYPE", "TARGET", "ENDS"].map(String::from)).chain(rows)).fmt(f)
     }
 }
 

@@ -1,11 +1,11 @@
-//! `fauxmetal fetch`, with which the tests find the control plane.
+//! `fauxmetal fetch`: fills the cache with the control plane and prints its folder, which is how the tests find it.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
 use super::{output, signals};
-use crate::cluster::binaries::Binaries;
+use crate::cluster::control_plane::binaries::Binaries;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -3,13 +3,13 @@
 use clap::{Command, builder::Styles};
 use itertools::Itertools;
 
-/// A command's help shows those that begin with its name.
+/// The examples of all commands. A command's help shows those that begin with its name.
 const EXAMPLES: &[&str] = &[
     "up",
     "up --name big --workers 100 --pace instant",
     "up --delay provision=30s --deletion-deadline 1m",
     "up --apply config/crd/bases",
-    "up --strict --apiserver-arg=--v=4",
+    "up --apiserver-arg=--v=4",
     "stop",
     "down --name big",
     "list -o json",

@@ -1,14 +1,14 @@
-//! `fauxmetal host`
+//! `fauxmetal host`: adds hosts to a cluster.
 
 use anyhow::{Context, Result};
 use clap::value_parser;
 
 use super::{
     output,
-    target::{Target, TargetArgs},
+    target::{TargetArgs, TargetCluster},
 };
 use crate::{
-    api::{MAX_MACHINES, domain::DEFAULT_MEMORY_MIB, quantity},
+    api::MAX_MACHINES,
     cluster::{
         Backend, BmcProtocol, ClusterName, Program,
         objects::{
@@ -17,6 +17,7 @@ use crate::{
         },
         vms,
     },
+    model::{domain::DEFAULT_MEMORY_MIB, quantity},
 };
 
 #[derive(Debug, clap::Subcommand)]
@@ -64,7 +65,7 @@ pub async fn run(name: ClusterName, Command::Add(args): Command) -> Result<()> {
     let backend = args.backend.unwrap_or_default();
     let target = args.target.resolve(name)?;
     let mut bmc = args.bmc;
-    if let Target::Ours(cluster) = &target {
+    if let TargetCluster::Ours(cluster) = &target {
         bmc = bmc.or(Some(cluster.record()?.shape.bmc));
         cluster.ensure_running(Program::Emulator)?;
         if backend == Backend::Libvirt {

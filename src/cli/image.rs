@@ -1,4 +1,4 @@
-//! `fauxmetal image`
+//! `fauxmetal image`: binds images to what really runs on stubs, and builds and loads images for VMs.
 
 use std::{convert::Infallible, fmt, path::PathBuf};
 
@@ -12,13 +12,13 @@ use super::{
     signals,
 };
 use crate::{
-    api::image::{Binding, ImageName, Source},
+    backends::vms::archives::Archive,
     cluster::{
         ClusterName, Home,
         bindings::{self, BindRequest},
-        image, progress,
+        guest_image, progress,
     },
-    hypervisor::archives::Archive,
+    model::image::{Binding, ImageName, ImageSource},
 };
 
 #[derive(Debug, clap::Subcommand)]
@@ -86,7 +86,7 @@ pub async fn run(name: ClusterName, command: Command) -> Result<()> {
             output.print(&Listing::of(bindings::read(&cluster()?.client().await?).await?.bindings))
         }
         Command::Build => tokio::select! {
-            folder = image::obtain() => output::line(folder?.display()),
+            folder = guest_image::obtain() => output::line(folder?.display()),
             () = signals::interrupt()? => bail!("interrupted"),
         },
         Command::Load { archive } => {
@@ -115,9 +115,9 @@ impl Listing {
     fn of(bindings: Vec<Binding>) -> Self {
         let entries = bindings.into_iter().map(|Binding { image, bound_at, source }| {
             let (type_, path) = match source {
-                Source::Program { path } => ("program", Some(path)),
-                Source::Image { path: None, .. } => ("pulled", None),
-                Source::Image { path, .. } => ("archive", path),
+                ImageSource::Program { path } => ("program", Some(path)),
+                ImageSource::Image { path: None, .. } => ("pulled", None),
+                ImageSource::Image { path, .. } => ("archive", path),
             };
             Entry { image: image.to_string(), type_, path, bound_at }
         });

@@ -1,4 +1,4 @@
-//! `fauxmetal install` and `uninstall`
+//! `fauxmetal install` and `uninstall`: add and remove an operator by its OLM bundle.
 
 use std::{
     path::{Path, PathBuf},
@@ -59,17 +59,13 @@ pub struct UninstallArgs {
 
 pub async fn run(cluster: &Cluster, args: Args) -> Result<()> {
     let source = BundleSource::parse(&args.bundle)?;
-    let images: Vec<_> = args.image.iter().map(|text| BindRequest::parse(text)).try_collect()?;
     let options = InstallOptions {
         namespace: args.namespace.map(|namespace| namespace.to_lowercase()),
         missing_kinds: args.missing_kinds.policy(),
+        images: args.image.iter().map(|text| BindRequest::parse(text)).try_collect()?,
         timeout: args.timeout.unwrap_or(InstallOptions::default().timeout),
     };
-    let install = async {
-        let bundle = Bundle::load(&source).await?;
-        cluster.bind_images(&images).await?;
-        cluster.install(&bundle, &options).await
-    };
+    let install = async { cluster.install(&Bundle::load(&source).await?, &options).await };
     tokio::select! {
         installed = install => installed,
         () = signals::interrupt()? => bail!("interrupted"),
@@ -79,7 +75,7 @@ pub async fn run(cluster: &Cluster, args: Args) -> Result<()> {
 pub async fn uninstall(cluster: &Cluster, UninstallArgs { package }: UninstallArgs) -> Result<()> {
     let package = match BundleSource::parse(Path::new(&package)) {
         Ok(source) => Bundle::load(&source).await?.package,
-        // No package has a slash in its name.
+        // No package has a slash in its name, so the user meant a bundle, and gets the error from reading it.
         Err(error) if package.contains('/') => return Err(error),
         Err(_) => package,
     };

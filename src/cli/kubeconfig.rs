@@ -1,4 +1,4 @@
-//! `fauxmetal kubeconfig`
+//! `fauxmetal kubeconfig`: prints the path of a cluster's kubeconfig.
 
 use anyhow::Result;
 

@@ -1,10 +1,10 @@
-//! `fauxmetal kubectl`
+//! `fauxmetal kubectl`: runs the control plane's own kubectl against a cluster.
 
 use std::{ffi::OsString, os::unix::process::CommandExt, process::Command};
 
 use anyhow::{Context, Result};
 
-use crate::cluster::{Cluster, binaries::Binaries};
+use crate::cluster::{Cluster, control_plane::binaries::Binaries};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -13,7 +13,7 @@ pub struct Args {
     arguments: Vec<OsString>,
 }
 
-/// Becomes kubectl, so that signals and the exit code are its own.
+/// Replaces this process with kubectl, so that signals reach kubectl and the exit code is kubectl's.
 pub async fn run(cluster: &Cluster, args: Args) -> Result<()> {
     let kubectl = Binaries::obtain(cluster.record()?.bin_dir.as_deref()).await?.path("kubectl");
     let error = Command::new(&kubectl).args(args.arguments).env("KUBECONFIG", cluster.kubeconfig()).exec();

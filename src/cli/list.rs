@@ -1,4 +1,4 @@
-//! `fauxmetal list`
+//! `fauxmetal list`: lists the user's clusters.
 
 use std::{fmt, path::PathBuf};
 
@@ -6,8 +6,11 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::output::{self, Output};
-use crate::cluster::{Cluster, Home};
+use super::output::Output;
+use crate::{
+    cluster::{Cluster, Home},
+    model::text::Page,
+};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -22,7 +25,7 @@ struct Listing(Vec<Entry>);
 struct Entry {
     name: String,
     state: State,
-    /// None if the cluster's record cannot be read.
+    /// The API server's URL, or `None` if the cluster's record cannot be read.
     api: Option<String>,
     kubeconfig: PathBuf,
 }
@@ -55,6 +58,6 @@ impl fmt::Display for Listing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let header = ["NAME", "STATE", "API"].map(String::from);
         let rows = self.0.iter().map(|it| [it.name.clone(), it.state.to_string(), it.api.clone().unwrap_or_default()]);
-        f.write_str(&output::table(&[header].into_iter().chain(rows).collect_vec()))
+        Page::table([header].into_iter().chain(rows)).fmt(f)
     }
 }

@@ -1,4 +1,4 @@
-//! `fauxmetal logs`
+//! `fauxmetal logs`: prints the log of a cluster's process, or a VM's serial console.
 
 use std::{fs::File, io::Read, path::PathBuf, time::Duration};
 

@@ -1,4 +1,6 @@
-//! The command line: arguments in, text out. One file a command.
+//! The command line, which parses arguments and prints results. Each command has its own file or folder.
+//!
+//! Stdout carries only a command's result, so that scripts can use it. Progress and errors go to stderr.
 
 mod chaos;
 mod check;
@@ -32,7 +34,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, parser::ValueSource};
 
-use crate::cluster::{ClusterName, Home, client};
+use crate::cluster::{ClusterName, Home, connection::client};
 
 /// An OpenShift bare-metal cluster without the metal.
 #[derive(Debug, Parser)]
@@ -112,7 +114,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// `is_named` tells `--name` from the environment and the default.
+/// Runs the command. `is_named` says that the name came from `--name`, and not from the environment or the default.
 async fn dispatch(Cli { name, command }: Cli, is_named: bool) -> Result<()> {
     let cluster = || anyhow::Ok(Home::from_env()?.cluster(name.clone()));
     match command {

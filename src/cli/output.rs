@@ -1,9 +1,9 @@
-//! Results on stdout, errors on stderr, and exit codes.
+//! Prints results on stdout and errors on stderr, and chooses the exit code.
 
 use std::{
     error::Error,
     fmt::Display,
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     process::ExitCode,
 };
 
@@ -12,7 +12,10 @@ use itertools::Itertools;
 use kube::core::Status;
 use serde::Serialize;
 
-use crate::cluster::progress;
+use crate::{
+    cluster::progress,
+    model::text::{self, Page},
+};
 
 const CHECK_FAILED: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;
@@ -37,13 +40,13 @@ enum Format {
 impl Output {
     pub fn print(self, result: &(impl Serialize + Display)) -> Result<()> {
         match self.output {
-            Format::Text => write(result.to_string().as_bytes()),
-            Format::Json => line(serde_json::to_string_pretty(result)?),
+            Format::Text => write(text::keeping_lines(&result.to_string()).as_bytes()),
+            Format::Json => line(text::pretty_json(result)?),
         }
     }
 }
 
-/// Whoever read our stdout has seen enough, as `head` does.
+/// The reader of our stdout has closed it, as `head` does when it has seen enough.
 #[derive(Debug, thiserror::Error)]
 #[error("stdout is closed")]
 struct ReaderGone;
@@ -66,16 +69,14 @@ pub fn write(bytes: &[u8]) -> Result<()> {
     }
 }
 
-pub fn line(text: impl Display) -> Result<()> {
-    write(format!("{text}\n").as_bytes())
+/// Prints a value, such as a name or a path. A script gets it exactly, and a terminal gets it escaped.
+pub fn line(value: impl Display) -> Result<()> {
+    let exact = format!("{value}\n");
+    write(if io::stdout().is_terminal() { text::keeping_lines(&exact) } else { exact }.as_bytes())
 }
 
-/// Rows with their columns aligned, as kubectl prints them.
 pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let padded = |row: &[String; N]| row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).join("   ");
-    rows.iter().map(|row| format!("{}\n", padded(row).trim_end())).collect()
+    Page::table(rows.iter().cloned()).to_string()
 }
 
 /// Prints an error, and gives the exit code that goes with it.
@@ -89,13 +90,22 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     if error.is::<CheckFailed>() {
         return ExitCode::from(CHECK_FAILED);
     }
-    progress::note(&format!("error: {}", describe(error)));
+    progress::note(&format!("error: {}", hanging(&describe(error))));
     ExitCode::from(COULD_NOT_RUN)
 }
 
-/// An error and its causes, each said once.
+/// Indents every line but the first, so that text which an error quotes cannot be mistaken for a separate message.
+fn hanging(text: &str) -> String {
+    let mut lines = text.lines().enumerate().map(|(number, line)| match number {
+        1.. if !line.starts_with(' ') => format!("  {line}"),
+        _ => line.to_owned(),
+    });
+    lines.join("\n")
+}
+
+/// Joins an error and its causes into one text, leaving out causes that it already contains.
 pub fn describe(error: &anyhow::Error) -> String {
-    // kube's own wrappers add only a dump of their cause.
+    // kube's wrapper errors are skipped, since they add only a debug dump of their cause.
     let causes = error.chain().filter(|cause| !(cause.is::<kube::Error>() && cause.source().is_some()));
     let words = |cause: &(dyn Error + 'static)| {
         if is_unknown_kind(cause) { UNKNOWN_KIND.to_owned() } else { cause.to_string() }
@@ -111,7 +121,7 @@ pub fn is_missing_crd(error: &anyhow::Error) -> bool {
     error.chain().any(is_unknown_kind)
 }
 
-/// A 404 for a missing object names that object. One for a kind that is not served names nothing.
+/// Whether this is a 404 for a kind that is not served. Such a 404 names no object, unlike a 404 for a missing object.
 fn is_unknown_kind(cause: &(dyn Error + 'static)) -> bool {
     let status = cause.downcast_ref::<Status>().or_else(|| cause.downcast_ref::<Box<Status>>().map(AsRef::as_ref));
     status.is_some_and(|status| {

@@ -1,4 +1,4 @@
-//! `fauxmetal run`
+//! `fauxmetal run`: runs the emulator alone, in the foreground, against an existing cluster.
 
 use std::{
     env,
@@ -14,8 +14,8 @@ use url::Url;
 use super::{disable::Disable, signals};
 use crate::{
     api::meta::ObjectKey,
-    cluster::{ClusterName, Serve, TlsFiles, orphans},
-    server::admission::registration::Address,
+    cluster::{ClusterName, Origin, Serve, TlsFiles, control_plane::orphans},
+    emulator::server::admission::registration::Address,
 };
 
 #[derive(Debug, clap::Args)]
@@ -65,7 +65,8 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
         .with_env_filter(EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy())
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()))
-        // It would report a failed write to stderr on stderr, and panic, so a full disk would end the emulator.
+        // Otherwise the logger would report a failed write to stderr on stderr again, and panic. A full disk would then
+        // end the emulator.
         .log_internal_errors(false)
         .init();
     signals::survive_file_size_limit()?;
@@ -81,12 +82,12 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
             tls: args.tls_cert.zip(args.tls_key).map(|(cert, key)| TlsFiles { cert, key, authority: args.tls_ca }),
             webhooks: args.webhook_url.map(Address::Url).or(args.webhook_service.map(Address::Service)),
             disabled: args.disable.controllers().unwrap_or_default(),
-            folder: None,
+            origin: Origin::Elsewhere,
         },
     };
-    let has_folder = serve.folder.is_some();
+    let is_own_cluster = matches!(serve.origin, Origin::Up { .. });
     let served = serve.until(signals::interrupt()?);
-    if !has_folder {
+    if !is_own_cluster {
         return served.await;
     }
     tokio::select! {
@@ -95,7 +96,7 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
     }
 }
 
-/// What the API server accepts as a webhook's URL.
+/// Parses a webhook's URL, and refuses the forms that the API server would refuse.
 fn parse_webhook_url(text: &str) -> Result<Url> {
     let url = Url::parse(text)?;
     let is_plain = url.username().is_empty() && url.query().is_none() && url.fragment().is_none();
@@ -104,7 +105,7 @@ fn parse_webhook_url(text: &str) -> Result<Url> {
 }
 
 fn parse_service(text: &str) -> Result<ObjectKey> {
-    // Like a cluster's name, each part is a DNS label.
+    // Each part must be a DNS label. So must a cluster's name, whose parser is reused here.
     let label = |part: &str| Some(part.to_lowercase().parse::<ClusterName>().ok()?.to_string());
     let key = text.split_once('/').and_then(|(namespace, name)| Some(ObjectKey::new(label(namespace)?, label(name)?)));
     key.context("write it as NAMESPACE/NAME")

@@ -7,7 +7,8 @@ use futures::future::select_all;
 use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 
-/// From now on, Ctrl-C, SIGTERM and a closed terminal complete the future, in place of ending the program.
+/// Returns a future that completes on Ctrl-C, SIGTERM or a closed terminal. Those signals then no longer end the
+/// program.
 pub fn interrupt() -> Result<impl Future<Output = ()>> {
     // Under nohup there is no terminal, and a hangup must stay ignored.
     let hangup = io::stderr().is_terminal().then(SignalKind::hangup);
@@ -18,7 +19,7 @@ pub fn interrupt() -> Result<impl Future<Output = ()>> {
     })
 }
 
-/// From now on, a write past `ulimit -f` fails as it does on a full disk, in place of ending the program.
+/// Makes a write past `ulimit -f` fail as it does on a full disk, in place of ending the program.
 pub fn survive_file_size_limit() -> Result<()> {
     // tokio's handler stays installed when the listener is dropped.
     signal(SignalKind::from_raw(Signal::XFSZ.as_raw())).map(drop).context("cannot listen for signals")

@@ -1,27 +1,30 @@
-//! `fauxmetal status`
+//! `fauxmetal status`: shows a cluster's processes, URLs and counts, and whatever is waiting.
 
 use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Api, Client, api::ListParams};
 use serde::Serialize;
 
 use super::{
     fault::Faults,
     output::{self, Output},
-    target::{SourceArgs, Target},
+    target::{SourceArgs, TargetCluster},
 };
 use crate::{
-    api::{BareMetalHost, HostState, Machine, NAMESPACE, node::NodeExt},
+    api::{BareMetalHost, HostState, Machine, NAMESPACE},
     cluster::{
-        Cluster, ClusterName, Program, Record, client,
+        Cluster, ClusterName, ClusterRecord, Program,
+        connection::client,
+        crashes,
         objects::{crds, essentials, webhooks},
     },
+    diagnose::{check::Finding, why},
     engine::{Object, Source, View},
-    explain,
+    model::{node::NodeExt, text::Page},
 };
 
 #[derive(Debug, clap::Args)]
@@ -34,19 +37,19 @@ pub struct Args {
 
 #[derive(Default, Serialize)]
 struct Status {
-    /// None under `--kubeconfig`.
+    /// The cluster's name. It is `None` under `--kubeconfig` and `--from`.
     name: Option<String>,
     kubeconfig: PathBuf,
-    /// The dump that was read, and its time.
+    /// The dump that was read under `--from`. `gathered_at` is when it was made.
     #[serde(skip_serializing_if = "Option::is_none")]
     from: Option<PathBuf>,
     #[serde(rename = "gatheredAt", skip_serializing_if = "Option::is_none")]
     gathered_at: Option<Timestamp>,
-    /// What `up --apply` has named.
+    /// The files and folders that were given to `up --apply`.
     applied: Vec<PathBuf>,
     processes: Vec<ProcessStatus>,
     urls: Urls,
-    /// None while the API server does not answer.
+    /// The summary of the cluster's objects, or `None` while the API server does not answer.
     #[serde(flatten)]
     objects: Option<Objects>,
     warnings: Vec<String>,
@@ -67,7 +70,7 @@ struct Urls {
     redfish: Option<String>,
 }
 
-/// How many objects are in each state. None if they are not known.
+/// How many objects are in each state, or `None` if the objects of that kind are not known.
 type Counts = Option<BTreeMap<String, usize>>;
 
 #[derive(Serialize)]
@@ -76,34 +79,36 @@ struct Objects {
     hosts: Counts,
     nodes: Counts,
     faults: Faults,
-    waiting: Vec<explain::Waiting>,
+    waiting: Vec<why::Waiting>,
+    crashing: Vec<Finding>,
 }
 
 pub async fn run(name: ClusterName, args: Args) -> Result<()> {
     if let Some(path) = &args.source.from {
         let (source, _) = args.source.open(name).await?;
-        let (from, gathered_at, objects) = (Some(path.clone()), Some(source.now()), Some(objects(&source).await?));
+        let (from, gathered_at, objects) =
+            (Some(path.clone()), Some(source.now()), Some(objects(&source, None).await?));
         return args.output.print(&Status { from, gathered_at, objects, ..Status::default() });
     }
     let target = args.source.target.clone().resolve(name)?;
     let mut status = match &target {
-        Target::Ours(cluster) => local_status(cluster)?,
-        Target::Kubeconfig(path) => {
+        TargetCluster::Ours(cluster) => local_status(cluster)?,
+        TargetCluster::Kubeconfig(path) => {
             let urls = Urls { api: client::api_url(path).await?, ..Urls::default() };
             Status { kubeconfig: path.clone(), urls, ..Status::default() }
         }
     };
     let has_api = |it: &ProcessStatus| it.running || !matches!(it.name, Program::Etcd | Program::KubeApiserver);
     if status.processes.iter().all(has_api) {
-        // A process may have died since it was looked at.
+        // The API server may have died since its process was checked above, so these requests can still fail or hang.
         let asking = async {
             let client = target.client().await?;
             status.warnings.extend(deleted_essentials(&client, &target).await?);
-            // This fails where the Machine API is missing, which a snapshot would take for no Machines.
+            // This request fails if the Machine API is missing. A snapshot would just show no Machines.
             Api::<Machine>::namespaced(client.clone(), NAMESPACE)
                 .list_metadata(&ListParams::default().limit(1))
                 .await?;
-            ask(&client).await
+            ask(&client, target.ours()).await
         };
         let asked = tokio::time::timeout(Duration::from_secs(30), asking).await.context("it does not answer");
         match (asked.flatten().with_context(|| format!("cannot read the cluster at {}", status.urls.api)), target) {
@@ -111,12 +116,12 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
                 status.objects = Some(objects);
                 status.warnings.extend(warnings);
             }
-            // The warnings name it already.
-            (Err(error), Target::Ours(_)) if output::is_missing_crd(&error) && !status.warnings.is_empty() => {}
-            // The state of its processes is worth showing all the same.
-            (Err(error), Target::Ours(_)) => status.warnings.push(output::describe(&error)),
-            (Err(error), Target::Kubeconfig(_)) if status.warnings.is_empty() => return Err(error),
-            (Err(_), Target::Kubeconfig(_)) => {
+            // The warnings already name the missing CRD.
+            (Err(error), TargetCluster::Ours(_)) if output::is_missing_crd(&error) && !status.warnings.is_empty() => {}
+            // The error becomes a warning, because the state of the cluster's processes is still worth showing.
+            (Err(error), TargetCluster::Ours(_)) => status.warnings.push(output::describe(&error)),
+            (Err(error), TargetCluster::Kubeconfig(_)) if status.warnings.is_empty() => return Err(error),
+            (Err(_), TargetCluster::Kubeconfig(_)) => {
                 bail!("cannot read the cluster at {}: {}", status.urls.api, status.warnings.join("; "))
             }
         }
@@ -125,7 +130,7 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
 }
 
 fn local_status(cluster: &Cluster) -> Result<Status> {
-    let Record { ports, applied, .. } = cluster.record()?;
+    let ClusterRecord { ports, applied, .. } = cluster.record()?;
     let processes = cluster.processes().map(|process| {
         let pid = process.pid().map(|pid| pid.as_raw_nonzero().get());
         ProcessStatus { name: process.program, pid, running: pid.is_some() || process.is_running() }
@@ -150,16 +155,16 @@ fn local_status(cluster: &Cluster) -> Result<Status> {
 }
 
 /// A warning for each CRD or namespace that the emulator needs, and that has been deleted.
-async fn deleted_essentials(client: &Client, target: &Target) -> Result<Vec<String>> {
-    let Target::Ours(cluster) = target else {
+async fn deleted_essentials(client: &Client, target: &TargetCluster) -> Result<Vec<String>> {
+    let TargetCluster::Ours(cluster) = target else {
         return Ok(essentials::deleted_crds(client).await?.iter().map(ToString::to_string).collect());
     };
     let up = cluster.command_line("up");
     Ok(essentials::deleted(client).await?.iter().map(|deleted| format!("{deleted}; `{up}` restores it")).collect())
 }
 
-/// What the API server has to tell, and warnings about it.
-async fn ask(client: &Client) -> Result<(Objects, Vec<String>)> {
+/// Reads the objects, and warns of CRDs that were replaced and of webhooks that cannot answer.
+async fn ask(client: &Client, ours: Option<&Cluster>) -> Result<(Objects, Vec<String>)> {
     let replaced = crds::without_our_rules(client).await?.into_iter().map(|(name, rules)| {
         format!(
             "the CRD {name} lacks fauxmetal's validation rules ({}); \
@@ -174,11 +179,14 @@ async fn ask(client: &Client) -> Result<(Objects, Vec<String>)> {
         )
     });
 
-    Ok((objects(&Source::Cluster(client.clone())).await?, replaced.chain(mute).collect()))
+    Ok((objects(&Source::Cluster(client.clone()), ours).await?, replaced.chain(mute).collect()))
 }
 
-async fn objects(source: &Source) -> Result<Objects> {
-    let snapshot = explain::snapshot(source).await?;
+async fn objects(source: &Source, ours: Option<&Cluster>) -> Result<Objects> {
+    let snapshot = why::snapshot(source).await?;
+    // Looking for crashes reads the cluster again, and its journal too, so it is done only if a container has ended.
+    let may_have_crashes = snapshot.view(source.now()).all().into_iter().any(has_ended_container);
+    let crashing = if may_have_crashes { crashes::read(source, ours).await? } else { Vec::new() };
     let view = &snapshot.view(source.now());
     Ok(Objects {
         machines: count(view, |machine: &Machine| machine.phase().map_or("New".to_owned(), |phase| phase.to_string())),
@@ -191,7 +199,17 @@ async fn objects(source: &Source) -> Result<Objects> {
             if node.is_cordoned() { format!("{ready},SchedulingDisabled") } else { ready.to_owned() }
         }),
         faults: Faults::of(view.all(), view.now()),
-        waiting: explain::waiting_in(view),
+        waiting: why::waiting_in(view),
+        crashing,
+    })
+}
+
+/// Whether a container has failed, or has ended and is to run again.
+fn has_ended_container(pod: &Pod) -> bool {
+    let statuses = pod.status.iter().flat_map(|it| it.init_container_statuses.iter().chain(&it.container_statuses));
+    statuses.flatten().any(|container| {
+        let [present, earlier] = [&container.state, &container.last_state].map(|it| it.as_ref()?.terminated.as_ref());
+        earlier.is_some() || present.is_some_and(|end| end.exit_code != 0)
     })
 }
 
@@ -224,7 +242,7 @@ impl fmt::Display for Status {
             ("Nodes", objects.map(|objects| counted(&objects.nodes))),
         ];
         let facts = facts.into_iter().filter_map(|(label, value)| Some([label.to_owned(), value?]));
-        f.write_str(&output::table(&facts.collect_vec()))?;
+        let mut page = Page::table(facts);
 
         let processes = self.processes.iter().map(|process| {
             let state = match process.pid {
@@ -234,19 +252,18 @@ impl fmt::Display for Status {
             };
             [process.name.to_string(), state]
         });
-        section(f, "Processes", output::table(&processes.collect_vec()).lines())?;
-        section(f, "Applied", self.applied.iter().map(|path| path.display()))?;
-        section(f, "Faults", objects.iter().flat_map(|objects| objects.faults.lines()))?;
+        page.section("Processes", Page::table(processes));
+        page.section("Applied", self.applied.iter().map(|path| path.display()).collect());
+        page.section("Faults", objects.iter().flat_map(|objects| objects.faults.lines()).collect());
         let waiting = objects.iter().flat_map(|objects| &objects.waiting);
-        section(f, "Waiting", waiting.map(|it| format!("{} {}: {}", it.kind, it.name, it.reason)))?;
-        section(f, "Warnings", &self.warnings)
-    }
-}
-
-/// Writes nothing if there are no lines.
-fn section(f: &mut fmt::Formatter<'_>, title: &str, lines: impl IntoIterator<Item: fmt::Display>) -> fmt::Result {
-    match lines.into_iter().map(|line| format!("  {line}\n")).join("").as_str() {
-        "" => Ok(()),
-        text => write!(f, "\n{title}\n{text}"),
+        page.section("Waiting", waiting.map(|it| format!("{} {}: {}", it.kind, it.name, it.reason)).collect());
+        let mut crashing = Page::default();
+        for finding in objects.iter().flat_map(|objects| &objects.crashing) {
+            crashing.line(&finding.message);
+            crashing.append(finding.details());
+        }
+        page.section("Crashing", crashing);
+        page.section("Warnings", self.warnings.iter().collect());
+        page.fmt(f)
     }
 }

@@ -1,4 +1,4 @@
-//! `fauxmetal stop`
+//! `fauxmetal stop`: stops a cluster's processes and keeps its data.
 
 use anyhow::Result;
 

@@ -1,4 +1,5 @@
-//! For commands that serve one of our clusters, or any that a kubeconfig names.
+//! The flags that choose what a command works on: a cluster from `up`, a kubeconfig's cluster, or a dump such as a
+//! must-gather.
 
 use std::{
     env,
@@ -12,10 +13,12 @@ use kube::Client;
 
 use crate::{
     api::NAMESPACE,
-    cluster::{Cluster, ClusterName, Home, client, progress},
-    dump,
+    cluster::{Cluster, ClusterName, Home, connection::client, progress},
+    diagnose::{
+        dump,
+        why::{self, Addressing},
+    },
     engine::Source,
-    explain::{self, Addressing},
 };
 
 /// The `--kubeconfig` flag.
@@ -37,8 +40,8 @@ pub struct SourceArgs {
 }
 
 impl SourceArgs {
-    /// A dump has no target.
-    pub async fn open(&self, name: ClusterName) -> Result<(Source, Option<Target>)> {
+    /// Opens the dump or the cluster. Only a cluster also gives a `TargetCluster`.
+    pub async fn open(&self, name: ClusterName) -> Result<(Source, Option<TargetCluster>)> {
         match (&self.from, self.target.clone().resolve(name)) {
             (Some(path), _) => Ok((read_dump(path)?, None)),
             (None, target) => {
@@ -50,34 +53,34 @@ impl SourceArgs {
 }
 
 fn read_dump(path: &Path) -> Result<Source> {
-    let mut watches = explain::watches();
-    // Those of other namespaces are large, and none is a BMC's.
+    let mut watches = why::watches();
+    // Secrets are read only from the Machine API's namespace. Those elsewhere are large, and hold no BMC's credentials.
     watches.iter_mut().filter(|watch| watch.kind.is::<Secret>()).for_each(|watch| watch.namespace = Some(NAMESPACE));
     let dump = dump::read(path, &watches)?;
     dump.caveats.iter().for_each(|caveat| progress::note(&format!("warning: {}: {caveat}", path.display())));
     Ok(Source::Dump(Arc::new(dump)))
 }
 
-pub enum Target {
+pub enum TargetCluster {
     Ours(Cluster),
     Kubeconfig(PathBuf),
 }
 
 impl TargetArgs {
-    pub fn resolve(self, name: ClusterName) -> Result<Target> {
+    pub fn resolve(self, name: ClusterName) -> Result<TargetCluster> {
         Ok(match self.kubeconfig {
-            Some(path) => Target::Kubeconfig(path),
-            None => Target::Ours(Home::from_env()?.cluster(name)),
+            Some(path) => TargetCluster::Kubeconfig(path),
+            None => TargetCluster::Ours(Home::from_env()?.cluster(name)),
         })
     }
 }
 
-impl Target {
+impl TargetCluster {
     pub fn ours(&self) -> Option<&Cluster> {
         if let Self::Ours(cluster) = self { Some(cluster) } else { None }
     }
 
-    /// What the user would add to another command to choose this cluster.
+    /// Returns the flags and the kubeconfig with which the user would point another command at this cluster.
     pub fn addressing(&self) -> Addressing {
         let (flags, kubeconfig) = match self {
             Self::Ours(cluster) => (cluster.flags().into_iter().map(String::from).collect(), cluster.kubeconfig()),

@@ -1,4 +1,4 @@
-//! `fauxmetal timeline`
+//! `fauxmetal timeline`: shows what happened in a cluster, as text, JSON or HTML.
 
 use std::{
     fs,
@@ -10,11 +10,11 @@ use jiff::Timestamp;
 
 use super::output::{self, Output};
 use crate::{
-    audit::{
-        History, journal,
+    cluster::{Cluster, progress},
+    diagnose::{
+        journal::{self, history::History},
         timeline::{Chart, Focus, NotInJournal, Timeline, html},
     },
-    cluster::{Cluster, progress},
 };
 
 #[derive(Debug, clap::Args)]
@@ -54,7 +54,7 @@ fn page(cluster: &Cluster, focus: Option<&Focus>) -> Result<String> {
     Ok(html::page(cluster.name().as_str(), &chart, Timestamp::now())?)
 }
 
-/// Reads only the journal, so none of the cluster's processes need be running.
+/// Runs `tell` on the history in the cluster's journal. It reads only that file, so the cluster need not be running.
 fn from_journal<T>(cluster: &Cluster, tell: impl FnOnce(&History) -> Result<T, NotInJournal>) -> Result<T> {
     cluster.ensure_exists()?;
     let history = journal::read(&cluster.journal())?.with_context(|| {

@@ -1,4 +1,4 @@
-//! `fauxmetal up`
+//! `fauxmetal up`: creates a cluster, or starts an existing one.
 
 use std::{
     path::{self, PathBuf},
@@ -14,15 +14,15 @@ use crate::{
     api::{
         NAMESPACE,
         duration::{self, Limit},
-        settings::{Pace, Step},
     },
     cluster::{
         Backend, BmcProtocol, Cluster, FlagsChange, Manifests, SettingsChange, ShapeRequest, UpOptions,
         bindings::BindRequest, bundle::BundleSource, progress, vms,
     },
+    model::settings::{Pace, Step},
 };
 
-// No flag has a default here: on an existing cluster, leaving one out means "as it is".
+// No flag has a default here, because leaving one out keeps an existing cluster's value.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Control-plane Machines [default: 3]
@@ -55,9 +55,9 @@ pub struct Args {
     /// When a Machine's deletion is forced: a duration, or `never` [default: 10m]
     #[arg(long, value_name = "DURATION")]
     deletion_deadline: Option<Limit>,
-    /// Refuse and hold what OpenShift would: SCCs, owner references, missing Secrets, unknown fields. `--strict=false` ends that
+    /// Have `check` fail on this cluster's warnings too. `--strict=false` ends that
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
-    pub strict: Option<bool>,
+    strict: Option<bool>,
     /// Save time and memory where you could notice it, as by missing managedFields. `--lean=false` ends that
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     lean: Option<bool>,
@@ -121,7 +121,8 @@ impl Args {
     }
 }
 
-/// None if none was given. The dashes may be left out.
+/// The flags for a control-plane program, or `None` if the user gave none. The user may leave out the dashes, and the
+/// word `none` stands for an empty list.
 fn program_flags(given: &[String]) -> Option<Vec<String>> {
     let flags = given.iter().filter(|flag| !flag.eq_ignore_ascii_case("none"));
     (!given.is_empty()).then(|| flags.map(|flag| format!("--{}", flag.trim().trim_start_matches('-'))).collect())

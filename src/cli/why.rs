@@ -1,17 +1,19 @@
-//! `fauxmetal why`
+//! `fauxmetal why`: says what an object is waiting for, and what would release it.
 
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
 
 use super::{
     output::Output,
-    target::{SourceArgs, Target},
+    target::{SourceArgs, TargetCluster},
 };
 use crate::{
     api::{duration, meta::whole_seconds},
-    audit::journal,
     cluster::{Cluster, ClusterName},
-    explain::{self, Addressing, Answer, Subject, SubjectKind},
+    diagnose::{
+        journal,
+        why::{self, Addressing, Answer, Subject, SubjectKind},
+    },
 };
 
 #[derive(Debug, clap::Args)]
@@ -27,16 +29,16 @@ pub struct Args {
 
 pub async fn run(name: ClusterName, Args { subject, source, output }: Args) -> Result<()> {
     let (source, target) = source.open(name).await?;
-    let addressing = target.as_ref().map(Target::addressing).unwrap_or_default();
-    let snapshot = explain::snapshot(&source).await.context("cannot read the cluster")?;
+    let addressing = target.as_ref().map(TargetCluster::addressing).unwrap_or_default();
+    let snapshot = why::snapshot(&source).await.context("cannot read the cluster")?;
     let view = snapshot.view(source.now());
-    let Some(subject) = subject else { return output.print(&explain::survey(&view, &addressing)) };
+    let Some(subject) = subject else { return output.print(&why::survey(&view, &addressing)) };
 
-    let mut explanation = explain::why_in(&view, &subject);
+    let mut explanation = why::why_in(&view, &subject);
     if explanation.is_none() && subject.kind == SubjectKind::Machine {
-        explanation = explain::machine_elsewhere(&source, &subject.name).await;
+        explanation = why::machine_elsewhere(&source, &subject.name).await;
     }
-    let explanation = explanation.ok_or_else(|| match (explain::unknown_in(&view, &subject), &target) {
+    let explanation = explanation.ok_or_else(|| match (why::unknown_in(&view, &subject), &target) {
         (Some(unknown), _) => {
             let ask = unknown
                 .remedies
@@ -46,7 +48,7 @@ pub async fn run(name: ClusterName, Args { subject, source, output }: Args) -> R
             anyhow!("cannot tell of {subject}: {}{}", unknown.message, String::from_iter(ask))
         }
         _ if subject.kind != SubjectKind::Machine => anyhow!("there is no {subject}"),
-        (None, Some(Target::Ours(cluster))) if let Some(went) = went_at(cluster, &subject.name) => {
+        (None, Some(TargetCluster::Ours(cluster))) if let Some(went) = went_at(cluster, &subject.name) => {
             let ago = duration::format(duration::between(whole_seconds(went), whole_seconds(Timestamp::now())));
             let timeline = cluster.command_line(&format!("timeline machine/{}", subject.name));
             anyhow!("there is no {subject} any more: it went {ago} ago, at {went:.0}. `{timeline}` tells how")

@@ -1,15 +1,18 @@
-//! Checking a cluster, with all that can be known of it from here.
+//! Runs `check` on a cluster, adding what only this machine knows: its journal, its VMs and its flags.
 
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{local::Cluster, process::Program, progress};
+use super::{control_plane::process::Program, crashes, local::Cluster, progress};
 use crate::{
     api::duration,
-    audit::{Report, RuleName, check::Check},
+    diagnose::{
+        check::{Check, Finding, Report, RuleName},
+        why::{self, Addressing, Answer, Subject, SubjectKind},
+    },
     engine::Source,
-    explain::{self, Addressing, Answer, Subject, SubjectKind},
+    model::text,
 };
 
 pub const DEFAULT_SETTLE: &str = "30s";
@@ -18,11 +21,12 @@ pub const DEFAULT_SETTLE: &str = "30s";
 pub struct CheckOptions<'a> {
     pub settle: Duration,
     pub allowed: &'a [RuleName],
-    /// A cluster from `up --strict` is checked so anyway.
+    /// Whether warnings fail the check too. They always do on a cluster from `up --strict`.
     pub is_strict: bool,
 }
 
-/// Waits for the cluster to settle, and judges it. One of `ours` has a journal and VMs to judge too.
+/// Waits for the cluster to settle, and judges it. `ours` is given for a cluster from `up`, whose journal and VMs are
+/// judged too.
 pub async fn run(
     source: &Source,
     ours: Option<&Cluster>,
@@ -32,20 +36,37 @@ pub async fn run(
     let is_recording = ours.is_some_and(|cluster| cluster.process(Program::Emulator).is_running());
     let is_strict = is_strict || ours.map(Cluster::record).transpose()?.is_some_and(|record| record.flags.strict);
     let settle = if matches!(source, Source::Dump(_)) { Duration::ZERO } else { settle };
-    let vms = &|| ours.map_or(Ok(Vec::new()), Cluster::vms);
+    let vms = &|| ours.map(Cluster::vms).transpose();
     let check = Check { source, journal: journal.as_deref(), is_recording, vms, settle, allowed, is_strict };
-    let on_wait = |work: &str| progress::note(&format!("Waiting up to {}: {work}", duration::format(settle)));
+    let on_wait = |work: &str| {
+        progress::note(&format!("Waiting up to {}: {}", duration::format(settle), text::one_line(work)));
+    };
     let mut report = check.run(on_wait).await?;
 
-    if report.has_stuck_machines() {
-        // This reads more kinds than the rules do, and the verdict stands without it.
-        match explain::snapshot(source).await {
-            Ok(snapshot) => report.explain_stuck_machines(|name| {
-                let why = explain::why_in(&snapshot.view(source.now()), &Subject::new(SubjectKind::Machine, name))?;
-                Some(Answer::new(&why, &Addressing::default()).to_string().trim_end().to_owned())
-            }),
-            Err(error) => progress::note(&format!("warning: cannot tell why Machines are stuck: {error}")),
-        }
+    // The next two steps only add detail to the findings, and read more than the rules do. If they fail, the verdict
+    // still stands.
+    if let Err(error) = explain_machines(source, report.findings_mut()).await {
+        progress::note(&format!("warning: cannot tell why Machines are waiting: {}", text::one_line(error)));
+    }
+    if let Err(error) = crashes::add_last_lines(source, report.findings_mut()).await {
+        progress::note(&format!("warning: cannot read the containers' last lines: {}", text::one_line(error)));
     }
     Ok(report)
+}
+
+/// Gives each finding about a waiting Machine the answer that `why` has for it.
+async fn explain_machines(source: &Source, mut findings: Vec<&mut Finding>) -> kube::Result<()> {
+    findings.retain(|finding| finding.waiting_machine().is_some());
+    if findings.is_empty() {
+        return Ok(());
+    }
+    let snapshot = why::snapshot(source).await?;
+    let view = snapshot.view(source.now());
+    for finding in findings {
+        let subject = finding.waiting_machine().map(|name| Subject::new(SubjectKind::Machine, name));
+        if let Some(why) = subject.and_then(|subject| why::why_in(&view, &subject)) {
+            finding.why = Some(Answer::new(&why, &Addressing::default()).to_string().trim_end().to_owned());
+        }
+    }
+    Ok(())
 }

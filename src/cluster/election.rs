@@ -1,4 +1,4 @@
-//! Of the emulators that serve one cluster, only the holder of a Lease acts.
+//! Leader election: of the emulators that serve one cluster, only the holder of a Lease acts.
 
 use std::time::Duration;
 
@@ -9,14 +9,16 @@ use kube_lease_manager::{LeaseManager, LeaseManagerBuilder, LeaseManagerError};
 use tokio::time::{sleep, timeout};
 
 use super::objects::create::create_namespace;
-use crate::api::settings::SETTINGS_NAMESPACE;
+use crate::model::settings::SETTINGS_NAMESPACE;
 
 const LEASE: &str = "leader";
-/// How long a dead leader is waited for. It is well within the 30 s in which a forced deletion must end.
+/// How long the Lease lasts, and so how long a dead leader is waited for. It is well within the 30 s in which a forced
+/// deletion must end.
 const LEASE_SECONDS: u64 = 10;
-/// How long before its end the Lease is renewed.
+/// How many seconds before it expires the Lease is renewed.
 const GRACE_SECONDS: u64 = 7;
-/// How long a leader goes on without seeing a renewal. With the time that it takes to see one, that is within the Lease.
+/// How long a leader keeps acting without seeing its Lease renewed. Even with the delay in seeing a renewal added, this
+/// is shorter than the Lease's duration.
 const RENEWAL_DEADLINE: Duration = Duration::from_secs(8);
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -43,7 +45,7 @@ impl Election {
         Ok(())
     }
 
-    /// Renews the Lease for as long as that can be done, and then says why not.
+    /// Keeps renewing the Lease until it is lost, and then returns the cause.
     pub async fn until_lost(&self) -> anyhow::Error {
         let taken = || anyhow::anyhow!("another emulator has taken over Lease {SETTINGS_NAMESPACE}/{LEASE}");
         tokio::select! {
@@ -52,7 +54,8 @@ impl Election {
         }
     }
 
-    /// The manager tries for ever, also when it is refused or its request hangs. By then another emulator may lead.
+    /// Returns once no renewal has been seen for `RENEWAL_DEADLINE`, since another emulator may soon become the leader.
+    /// `LeaseManager` would not notice: it retries for ever, even when it is refused or its request hangs.
     async fn until_not_renewed(&self) {
         let mut last = None;
         loop {
@@ -70,7 +73,8 @@ impl Election {
         }
     }
 
-    /// Releases the Lease, so that the next emulator need not wait for it. The Lease runs out by itself, so a failure does not matter.
+    /// Releases the Lease, so that the next emulator need not wait for it. The Lease runs out by itself, so a failure
+    /// does not matter.
     pub async fn resign(self) {
         let _ = timeout(RETRY, self.manager.release()).await;
     }

@@ -14,8 +14,15 @@ use tokio::{
     process::Command,
 };
 
-use super::{binaries, lock::FolderLock, paths, progress};
-use crate::api::identity::Digest;
+use super::{
+    control_plane::binaries,
+    folder::{lock::FolderLock, paths},
+    progress,
+};
+use crate::{
+    api::identity::Digest,
+    system::{child, durable},
+};
 
 macro_rules! recipe {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../libvirt/", $name)))),*] };
@@ -34,14 +41,15 @@ const RECIPE: [(&str, &str); 9] = recipe!(
     "guest/service"
 );
 
-/// Where the image of this release is, or will be. VMs that were made from another keep that one.
+/// Returns the cache folder for this release's guest image, which may not be built yet. Existing VMs keep the image
+/// that they were made from.
 pub fn folder() -> Result<PathBuf> {
     let recipe = RECIPE.iter().map(|(_, content)| content).join("\0");
     let digest = Digest::of(&[&recipe, &binaries::KUBERNETES_VERSION, &binaries::COREDNS_VERSION]);
     Ok(paths::cache()?.join("images").join(format!("guest-{:08x}", digest.0 as u32)))
 }
 
-/// The image's folder. It is built first unless the cache has it.
+/// Returns the image's folder, after building the image if the cache lacks it.
 pub async fn obtain() -> Result<PathBuf> {
     let folder = folder()?;
     if folder.is_dir() {
@@ -64,7 +72,7 @@ pub async fn obtain() -> Result<PathBuf> {
 
 /// Builds in a temporary folder and renames it, so that an interrupted build is never taken for an image.
 async fn build(images: &Path, folder: &Path) -> Result<()> {
-    // Left by a command that was killed, if one was.
+    // A command that was killed may have left this folder behind.
     let _ = fs::remove_dir_all(images.join(".partial"));
     let work = tempfile::Builder::new().prefix(".partial").rand_bytes(0).tempdir_in(images)?;
     let [recipe, programs, output] = ["recipe", "programs", "output"].map(|name| work.path().join(name));
@@ -77,9 +85,8 @@ async fn build(images: &Path, folder: &Path) -> Result<()> {
     binaries::fetch_for_guest(&programs).await?;
 
     let log = work.path().join("log");
-    let mut script = Command::new("bash")
+    let mut script = Command::from(child::tool("bash"))
         .args([&recipe.join(SCRIPT), &programs, &output])
-        .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(File::create(&log)?)
         .kill_on_drop(true)
@@ -93,5 +100,5 @@ async fn build(images: &Path, folder: &Path) -> Result<()> {
     }
     let has_succeeded = script.wait().await?.success();
     ensure!(has_succeeded, "its script failed:\n{}", fs::read_to_string(log)?.lines().tail(15).join("\n"));
-    Ok(fs::rename(output, folder)?)
+    Ok(durable::rename_folder(&output, folder)?)
 }

@@ -1,4 +1,4 @@
-//! One cluster on this machine. `startup`, `shutdown`, `damage` and `vms` add the methods that work on it.
+//! One cluster on this machine. `lifecycle`, `bindings`, `bundle` and `vms` add the methods that work on it.
 
 use std::{env, fs, os::unix::fs::symlink, path::PathBuf};
 
@@ -7,27 +7,34 @@ use kube::Client;
 use strum::VariantArray;
 
 use super::{
-    binaries::Binaries,
-    client,
-    lock::FolderLock,
-    name::ClusterName,
-    paths, pki,
-    process::{Process, Program},
-    record::Record,
+    connection::client,
+    control_plane::{
+        binaries::Binaries,
+        pki,
+        process::{Process, Program},
+    },
+    folder::{lock::FolderLock, name::ClusterName, paths, record::ClusterRecord},
 };
 
 /// A handle to a cluster, which may or may not exist. All of the cluster is in one private folder.
 #[derive(Clone, Debug)]
 pub struct Cluster {
-    pub(super) name: ClusterName,
-    pub(super) folder: PathBuf,
-    pub(super) is_embedded: bool,
+    pub name: ClusterName,
+    pub folder: PathBuf,
+    pub is_embedded: bool,
+    pub is_throwaway: bool,
 }
 
 impl Cluster {
     /// Makes `up` run the emulator on this thread's `LocalSet`, and tie the other processes to this thread.
     pub fn embedded(self) -> Self {
         Self { is_embedded: true, ..self }
+    }
+
+    /// Marks the cluster as one that is removed when its command ends, so that etcd need not sync its writes to the
+    /// disk.
+    pub fn throwaway(self) -> Self {
+        Self { is_throwaway: true, ..self }
     }
 
     pub fn name(&self) -> &ClusterName {
@@ -43,9 +50,9 @@ impl Cluster {
         Ok(())
     }
 
-    pub fn record(&self) -> Result<Record> {
+    pub fn record(&self) -> Result<ClusterRecord> {
         self.ensure_exists()?;
-        Record::load(&self.folder).with_context(|| {
+        ClusterRecord::load(&self.folder).with_context(|| {
             format!("cannot read cluster {} (to start afresh: `{}`)", self.name, self.command_line("down"))
         })
     }
@@ -86,7 +93,7 @@ impl Cluster {
         client::connect(&self.folder.join(pki::EMULATOR_KUBECONFIG)).await
     }
 
-    /// Makes a folder for `PATH`, which holds this program and the cluster's kubectl.
+    /// Creates a folder with links to this program and to the cluster's kubectl, and returns it for use in `PATH`.
     pub async fn link_tools(&self) -> Result<PathBuf> {
         let kubectl = Binaries::obtain(self.record()?.bin_dir.as_deref()).await?.path("kubectl");
         let folder = self.folder.join("bin");
@@ -113,7 +120,7 @@ impl Cluster {
     }
 
     /// Takes the lock that a command needs to start or end the cluster's programs.
-    pub(super) async fn lock(&self) -> Result<FolderLock> {
+    pub async fn lock(&self) -> Result<FolderLock> {
         let notice = format!("Waiting for another fauxmetal command, which is working on cluster {}", self.name);
         let lock = FolderLock::acquire(&self.folder, &notice).await?;
         match self.process(Program::Emulator).embedder() {

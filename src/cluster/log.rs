@@ -1,4 +1,4 @@
-//! The end of a process's log, for an error message.
+//! Reads the end of a log, for an error message or a finding.
 
 use std::{
     fs::File,
@@ -9,10 +9,10 @@ use std::{
 use itertools::Itertools;
 
 const LINES: usize = 15;
-/// Enough to reach back past a dump of Go's stacks.
+/// How much of a log's end is read. It is enough to reach back past a dump of Go's stacks.
 const BYTES: u64 = 256 * 1024;
 
-/// The last lines, indented.
+/// The last lines of a log file, indented.
 pub fn tail(path: &Path) -> String {
     let read = || -> io::Result<Vec<u8>> {
         let mut log = File::open(path)?;
@@ -23,14 +23,17 @@ pub fn tail(path: &Path) -> String {
     };
     match read() {
         Ok(bytes) if bytes.is_empty() => "  (nothing)".to_owned(),
-        Ok(bytes) => {
-            without_go_stacks(&String::from_utf8_lossy(&bytes)).tail(LINES).map(|line| format!("  {line}")).join("\n")
-        }
+        Ok(bytes) => last_lines(&String::from_utf8_lossy(&bytes)).map(|line| format!("  {line}")).join("\n"),
         Err(error) => format!("  ({error})"),
     }
 }
 
-/// A Go program prints its stacks after the reason for its panic, and they would push that reason out of view.
+pub fn last_lines(log: &str) -> impl Iterator<Item = &str> {
+    without_go_stacks(log).tail(LINES)
+}
+
+/// Returns the lines of a log without Go's stack dumps. A dump comes after the reason for a panic, and would push that
+/// reason out of view.
 fn without_go_stacks(log: &str) -> impl Iterator<Item = &str> {
     // A frame is two lines: the function, and its source file after a tab.
     let is_source = |line: &str| line.starts_with('\t') && (line.contains(".go:") || line.contains(".s:"));

@@ -1,47 +1,33 @@
 //! A cluster on this machine: its folder, its processes and the objects that it starts with.
+//!
+//! A command starts or ends a cluster's programs only while it holds the lock on the cluster's folder.
 
-pub mod binaries;
 pub mod bindings;
-mod bootstrap;
 pub mod bundle;
 pub mod check;
-pub mod client;
-mod commands;
-mod damage;
-mod disk;
+pub mod connection;
+pub mod control_plane;
+pub mod crashes;
 mod election;
-mod flags;
-mod home;
-pub mod image;
-mod launch;
+mod folder;
+pub mod guest_image;
+mod lifecycle;
 mod local;
-mod lock;
 mod log;
 mod manifests;
-mod name;
 pub mod objects;
-pub mod orphans;
-mod paths;
-mod pki;
-mod ports;
-mod process;
 pub mod progress;
-mod record;
 mod serve;
-mod shape;
-mod shutdown;
-mod startup;
 pub mod vms;
-pub mod wait;
 
-pub use commands::EXEC_ID_VARIABLE;
-pub use flags::FlagsChange;
-pub use home::Home;
+pub use control_plane::commands::EXEC_ID_VARIABLE;
+pub use control_plane::flags::FlagsChange;
+pub use control_plane::process::Program;
+pub use folder::home::Home;
+pub use folder::name::ClusterName;
+pub use folder::record::ClusterRecord;
+pub use folder::shape::{Backend, BmcProtocol, ShapeRequest};
+pub use lifecycle::options::{SettingsChange, UpOptions};
 pub use local::Cluster;
 pub use manifests::{Manifests, MissingKinds};
-pub use name::ClusterName;
-pub use process::Program;
-pub use record::Record;
-pub use serve::{Serve, TlsFiles};
-pub use shape::{Backend, BmcProtocol, ShapeRequest};
-pub use startup::{SettingsChange, UpOptions};
+pub use serve::{Origin, Serve, TlsFiles};

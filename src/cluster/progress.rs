@@ -5,17 +5,20 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-/// Prints one line. Work goes on if nobody is reading.
+use crate::model::text;
+
+/// Prints a message on stderr, with terminal control characters escaped. A failed write is ignored, so that work goes
+/// on if nobody is reading.
 pub fn note(message: &str) {
-    let _ = writeln!(io::stderr(), "{message}");
+    let _ = writeln!(io::stderr(), "{}", text::keeping_lines(message));
 }
 
-/// Shows a step of unknown length until the result is dropped.
+/// Shows a spinner for a step of unknown length, until the returned value is dropped.
 pub fn step(message: impl Into<String>) -> ProgressBar {
     show(ProgressBar::new_spinner(), "{spinner} {msg}", message.into())
 }
 
-/// Shows a step that is done with `total` things.
+/// Shows a step that works through `total` things.
 pub fn count(message: impl Into<String>, total: usize) -> ProgressBar {
     let template = "{spinner} {msg} [{bar:30}] {pos}/{len}";
     show(ProgressBar::new(total as u64), template, message.into())
@@ -31,6 +34,7 @@ pub fn download(message: impl Into<String>, size: Option<u64>) -> ProgressBar {
 }
 
 fn show(bar: ProgressBar, template: &'static str, message: String) -> ProgressBar {
+    let message = text::one_line(message);
     if bar.is_hidden() {
         note(&message);
         return bar;

@@ -1,7 +1,6 @@
 //! Running the emulator against a cluster: one that `up` has created, or any that has the CRDs.
 
 use std::{
-    collections::BTreeSet,
     fs, future,
     net::{Ipv4Addr, SocketAddr, SocketAddrV4},
     path::{Path, PathBuf},
@@ -15,49 +14,72 @@ use kube::{Api, Client, api::PostParams};
 use tokio::sync::Notify;
 
 use super::{
-    bindings, client,
-    commands::ETCD_SOCKET,
+    bindings,
+    connection::client,
+    control_plane::{commands::ETCD_SOCKET, pki, ports::loopback},
     election::Election,
-    name::ClusterName,
+    folder::{
+        name::ClusterName,
+        paths::{EMULATOR_READY_FILE, JOURNAL_FILE},
+        record::ClusterRecord,
+    },
     objects::{crds, identity, pools},
-    paths::{EMULATOR_READY_FILE, JOURNAL_FILE},
-    pki,
-    ports::loopback,
-    record::Record,
     vms,
 };
 use crate::{
     api::NAMESPACE,
-    emulator::{self, Emulator, OwnCluster},
-    runtime::{
+    backends::containers::{
         self, Runtime,
         network::{Endpoints, Network},
     },
-    server::{
-        self, Certificate, Server,
-        admission::registration::{Address, Registration},
-        egress::Egress,
-        projects::registration::Registrar,
+    controllers::descriptor::{Abilities, ContainerRuntime, Disabled, Options},
+    emulator::{
+        Emulator, OwnCluster,
+        server::{
+            self, Certificate, Server,
+            admission::{
+                Token,
+                registration::{Address, Registration},
+            },
+            egress::Egress,
+            projects::registration::Registrar,
+        },
     },
 };
 
 pub struct Serve {
     pub name: ClusterName,
-    /// None for the cluster that this process is a pod of.
+    /// The cluster's kubeconfig, or `None` to use the cluster in which this process runs as a pod.
     pub kubeconfig: Option<PathBuf>,
     pub taint_nodes: bool,
     pub elect: bool,
     pub https: SocketAddr,
     pub http: SocketAddr,
-    /// None for a self-signed certificate.
+    /// The certificate and key for HTTPS, or `None` for a self-signed certificate.
     pub tls: Option<TlsFiles>,
     pub webhooks: Option<Address>,
-    pub disabled: BTreeSet<String>,
-    /// Only a cluster that `up` has created has a folder, and with it a journal, VMs and pods that really run.
-    pub folder: Option<PathBuf>,
+    pub disabled: Disabled,
+    pub origin: Origin,
 }
 
-/// In PEM.
+/// Who has created the cluster, which decides what the emulator can do in it.
+pub enum Origin {
+    /// `up` created the cluster. Its folder holds its keys, a journal, VMs and the files of pods that really run.
+    Up { folder: PathBuf },
+    /// Something else created the cluster. The emulator has only the rights of `deploy/rbac.yaml`, and keeps no files.
+    Elsewhere,
+}
+
+impl Origin {
+    fn folder(&self) -> Option<&Path> {
+        match self {
+            Self::Up { folder } => Some(folder),
+            Self::Elsewhere => None,
+        }
+    }
+}
+
+/// The PEM files for the emulator's HTTPS server.
 pub struct TlsFiles {
     pub cert: PathBuf,
     pub key: PathBuf,
@@ -67,12 +89,13 @@ pub struct TlsFiles {
 impl Serve {
     /// The emulator of the cluster that `up` has created in `folder`.
     pub fn in_folder(name: ClusterName, folder: &Path) -> Result<Self> {
-        let Record { ports, disabled, .. } = Record::load(folder)?;
+        let ClusterRecord { ports, disabled, .. } = ClusterRecord::load(folder)?;
         Ok(Self {
             name,
             kubeconfig: Some(folder.join(pki::EMULATOR_KUBECONFIG)),
             taint_nodes: false,
-            // The lock on its pid file already rules out a second one, and a restart need not wait for a Lease.
+            // No election is needed: the lock on the pid file already rules out a second emulator. This way a restart
+            // need not wait for a Lease.
             elect: false,
             https: loopback(ports.https),
             http: loopback(ports.http),
@@ -83,11 +106,11 @@ impl Serve {
             }),
             webhooks: Some(Address::Url(ports.https_url().parse()?)),
             disabled,
-            folder: Some(folder.to_owned()),
+            origin: Origin::Up { folder: folder.to_owned() },
         })
     }
 
-    /// All state is in the API server, so there is no work to finish when `stop` comes.
+    /// Runs the emulator until `stop` completes. All state is in the API server, so there is no work to finish first.
     pub async fn until(self, stop: impl Future<Output = ()>) -> Result<()> {
         let mut election = None;
         let result = tokio::select! {
@@ -105,12 +128,12 @@ impl Serve {
         ensure_servable(&client).await.with_context(|| format!("cannot serve the cluster at {api_url}"))?;
         let emulator = self.emulator(&client).await?;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), api = api_url, "starting");
-        // For a cluster with a folder, `up` creates these.
-        if self.folder.is_none() {
+        // In a cluster that `up` has created, these objects already exist.
+        if let Origin::Elsewhere = self.origin {
             tokio::try_join!(identity::create_missing(&client, &self.name, api_url), pools::create_missing(&client))?;
         }
 
-        let ready = || match self.folder.as_ref().map(|folder| folder.join(EMULATOR_READY_FILE)) {
+        let ready = || match self.origin.folder().map(|folder| folder.join(EMULATOR_READY_FILE)) {
             Some(path) => fs::write(&path, "").with_context(|| format!("cannot write {}", path.display())),
             None => Ok(()),
         };
@@ -150,25 +173,37 @@ impl Serve {
             }),
             None => None,
         };
-        let own_cluster = self.folder.as_deref().map(|folder| own_cluster(folder, client)).transpose()?;
-        let runtime_started = own_cluster.as_ref().map(|_| Timestamp::now());
+        let (own_cluster, options) = match &self.origin {
+            Origin::Up { folder } => {
+                let own_cluster = own_cluster(folder, client)?;
+                let options = Options {
+                    container_runtime: Some(ContainerRuntime { started: Timestamp::now() }),
+                    service_authority: Arc::new(pki::service_authority(folder)?),
+                    ..Options::new(Abilities::OWN_CLUSTER)
+                };
+                (Some(own_cluster), options)
+            }
+            Origin::Elsewhere => {
+                (None, Options::new(Abilities { has_callbacks: webhooks.is_some(), ..Abilities::ANY_CLUSTER }))
+            }
+        };
         Ok(Emulator {
             own_cluster,
             client: client.clone(),
-            hypervisor: vms::hypervisor(self.folder.as_deref())?,
-            options: emulator::Options {
+            hypervisor: vms::hypervisor(self.origin.folder())?,
+            options: Options {
                 taint_nodes: self.taint_nodes,
                 kubelet_endpoint: Some(endpoint),
-                runtime_started,
+                disabled: self.disabled.clone(),
+                ..options
             },
-            disabled: self.disabled.clone(),
             server,
             webhooks,
-            journal: self.folder.as_ref().map(|folder| folder.join(JOURNAL_FILE)),
+            journal: self.origin.folder().map(|folder| folder.join(JOURNAL_FILE)),
         })
     }
 
-    /// What the API server checks `certificate` against.
+    /// Returns the CA certificate with which the API server verifies the emulator's `certificate`.
     fn authority(&self, certificate: Certificate) -> Result<Vec<u8>> {
         match self.tls.as_ref().map(|files| &files.authority) {
             Some(Some(path)) => fs::read(path).with_context(|| format!("cannot read {}", path.display())),
@@ -179,15 +214,15 @@ impl Serve {
 }
 
 fn own_cluster(folder: &Path, client: &Client) -> Result<OwnCluster> {
-    let (Record { ports, flags, .. }, tools) = (Record::load(folder)?, bindings::tools()?);
+    let (ClusterRecord { ports, flags, .. }, tools) = (ClusterRecord::load(folder)?, bindings::tools()?);
     let endpoints =
         Endpoints { api_server: loopback(ports.api), bmc: SocketAddrV4::new(Ipv4Addr::LOCALHOST, ports.https) };
     let network = Arc::new(Network::new(client.clone(), tools.clone(), endpoints));
-    let runtime = Runtime::new(client.clone(), runtime::Folder::of_cluster(folder)?, tools, network);
-    let (egress, service_authority) =
-        (Egress::bind(folder, runtime.clone())?, Arc::new(pki::service_authority(folder)?));
+    let runtime = Runtime::new(client.clone(), containers::Folder::of_cluster(folder)?, tools, network);
+    let egress = Egress::bind(folder, runtime.clone())?;
     let projects = Registrar::new(client.clone(), folder, ETCD_SOCKET)?;
-    Ok(OwnCluster { runtime, egress, service_authority, projects, is_strict: flags.strict, is_lean: flags.lean })
+    let webhook_token = Token(pki::webhook_token(folder)?.into());
+    Ok(OwnCluster { runtime, egress, projects, webhook_token, is_lean: flags.lean })
 }
 
 async fn own_user(client: &Client) -> Result<String> {
@@ -197,7 +232,8 @@ async fn own_user(client: &Client) -> Result<String> {
     status.and_then(|status| status.user_info?.username).context("the API server does not name this user")
 }
 
-/// Only reads, so that a cluster which is refused stays untouched.
+/// Fails if the cluster has the real Machine API, or lacks the CRDs. This only reads, so that a cluster which is
+/// refused stays untouched.
 async fn ensure_servable(client: &Client) -> Result<()> {
     let deployments = Api::<Deployment>::namespaced(client.clone(), NAMESPACE);
     for name in ["machine-api-controllers", "machine-api-operator"] {

@@ -1,4 +1,4 @@
-//! A cluster's VMs, as the commands that create, stop and remove it deal with them.
+//! What the commands that create, stop and remove a cluster do with its VMs.
 
 use std::{
     env,
@@ -9,13 +9,19 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tokio::task::spawn_blocking;
 use url::Url;
 
-use super::{image, local::Cluster, lock::FolderLock, paths::VMS_FOLDER, pki, progress, record::Record};
+use super::{
+    control_plane::pki,
+    folder::{lock::FolderLock, paths::VMS_FOLDER, record::ClusterRecord},
+    guest_image,
+    local::Cluster,
+    progress,
+};
 use crate::{
-    api::domain::{Domain, LEAST_MEMORY_MIB},
-    hypervisor::{
+    backends::vms::{
         self, Accelerator, Hypervisor, Settings, VmFolder, archives::Archive, discard_damaged_records, machine,
         recorded_domains,
     },
+    model::domain::{Domain, LEAST_MEMORY_MIB},
 };
 
 /// Checks a `--libvirt-uri`.
@@ -25,10 +31,11 @@ pub fn parse_uri(text: &str) -> Result<String> {
     Ok(text.to_owned())
 }
 
-/// The VMs of the cluster in `folder`, for its emulator. A cluster that `up` did not create can have none.
+/// Opens the hypervisor for the emulator of the cluster in `folder`. A cluster that `up` did not create has no folder,
+/// and its hypervisor refuses every VM.
 pub fn hypervisor(folder: Option<&Path>) -> Result<Hypervisor> {
     let Some(folder) = folder.map(path::absolute).transpose()? else {
-        // The folder is made only if a VM is asked for, to record why there is none.
+        // This temporary folder is created only if a VM is requested, to record why the request failed.
         let settings = Settings::new("fauxmetal", PathBuf::new());
         let vm_folder = VmFolder { path: env::temp_dir().join(format!("fauxmetal-{}", settings.id)), settings };
         let refuse = || Err(anyhow!("VMs need the certificate authority of a cluster that `fauxmetal up` has created"));
@@ -37,21 +44,21 @@ pub fn hypervisor(folder: Option<&Path>) -> Result<Hypervisor> {
     let vm_folder =
         VmFolder::load(folder.join(VMS_FOLDER))?.context("the cluster has no settings for VMs; run `fauxmetal up`")?;
     let uri = vm_folder.settings.uri.clone();
-    let issue = move |domain: &Domain| pki::node_files(&folder, Record::load(&folder)?.ports.api, domain);
-    Hypervisor::open(vm_folder, move || hypervisor::connect(uri.as_deref()), issue)
+    let issue = move |domain: &Domain| pki::node_files(&folder, ClusterRecord::load(&folder)?.ports.api, domain);
+    Hypervisor::open(vm_folder, move || vms::connect(uri.as_deref()), issue)
 }
 
-/// Fails, with what to do about it, unless this many more VMs can start. Builds the image if need be.
+/// Fails unless `count` more VMs can start, with an error that says what to do. Builds the guest image if need be.
 pub async fn prepare(vm_folder: &VmFolder, count: u64, memory_mib: u64) -> Result<()> {
     let uri = vm_folder.settings.uri.clone();
-    let accelerator = spawn_blocking(move || hypervisor::connect(uri.as_deref())?.accelerator()).await??;
+    let accelerator = spawn_blocking(move || vms::connect(uri.as_deref())?.accelerator()).await??;
     ensure!(memory_mib >= LEAST_MEMORY_MIB || count == 0, "a VM needs at least --memory {LEAST_MEMORY_MIB}Mi");
     vm_folder.ensure_sockets_fit()?;
     machine::ensure_memory(count, memory_mib)?;
     if accelerator == Accelerator::Tcg {
         progress::note("This machine has no usable KVM, so VMs are emulated (TCG) and take most of a minute to boot");
     }
-    image::obtain().await.map(drop)
+    guest_image::obtain().await.map(drop)
 }
 
 impl Cluster {
@@ -60,7 +67,8 @@ impl Cluster {
         self.vm_folder()?.map_or(Ok(Vec::new()), |vm_folder| recorded_domains(&vm_folder))
     }
 
-    /// None if the settings are missing or damaged, as long as no VM depends on them: `up` then writes new ones.
+    /// The folder of the VMs. If its settings are missing or damaged and no VM depends on them, this returns `None`,
+    /// and `up` writes new ones.
     pub fn vm_folder(&self) -> Result<Option<VmFolder>> {
         let path = self.folder.join(VMS_FOLDER);
         if VmFolder::record_files(&path)?.is_empty() {
@@ -72,9 +80,10 @@ impl Cluster {
         })
     }
 
-    /// The settings for VMs, with what `up` is to change. Every cluster has them, since it may get VMs later.
+    /// Returns the folder of the VMs, with the settings that `up` is about to save. Every cluster has VM settings,
+    /// since it may get VMs later.
     pub fn next_vm_folder(&self, uri: Option<&str>) -> Result<VmFolder> {
-        let image = image::folder()?;
+        let image = guest_image::folder()?;
         let settings = match self.vm_folder()? {
             Some(VmFolder { settings, .. }) => Settings { image, ..settings },
             None => {
@@ -110,13 +119,14 @@ impl Cluster {
         spawn_blocking(load).await?
     }
 
-    /// Only while the emulator is not running, which would start them again.
-    pub(super) async fn shut_down_vms(&self) -> Result<()> {
+    /// Shuts the VMs down. Stop the emulator first, or it starts them again.
+    pub async fn shut_down_vms(&self) -> Result<()> {
         self.with_vms("Shutting the VMs down", Hypervisor::shut_down).await.context("cannot shut the VMs down")
     }
 
-    /// Only while the emulator is not running. Damaged files are no error, since trying again would not help.
-    pub(super) async fn remove_vms(&self) -> Result<()> {
+    /// Removes the VMs. The emulator must not be running. Damaged files are no error, since trying again would not
+    /// help.
+    pub async fn remove_vms(&self) -> Result<()> {
         let discarded = discard_damaged_records(&self.folder.join(VMS_FOLDER))?;
         let has_settings = self.vm_folder().is_ok();
         if discarded > 0 || !has_settings {

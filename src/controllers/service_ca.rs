@@ -1,4 +1,4 @@
-//! OpenShift's service-ca operator: serving certificates for Services, and its authority's certificate for their clients.
+//! OpenShift's service-ca operator: issues serving certificates for Services, and publishes the CA bundle for clients.
 
 use std::{convert::Infallible, sync::Arc};
 
@@ -15,15 +15,27 @@ use kube::{Resource, api::ObjectMeta};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{
-        meta::{Meta, ObjectKey},
+    api::meta::{Meta, ObjectKey},
+    controllers::{
+        descriptor::{Authority, Controller, Name, Needs, Why},
+        trimmed::{self, BUNDLE_KEY},
+    },
+    engine::{Effect, Event, Object, ObjectId, Plan, Planner, View, Watch},
+    model::{
         network::CLUSTER_DOMAIN,
+        reason::{Code, Explain, Reason, Remedy},
         settings::SETTINGS_NAMESPACE,
     },
-    engine::{Effect, Event, Object, Plan, Planner, View, Watch},
 };
 
-pub const CONTROLLER: &str = "service-ca";
+pub const CONTROLLER: Controller = Controller {
+    name: Name::new("service-ca"),
+    needs: Needs::OwnCluster,
+    watches: |_| watches(),
+    planners: |options| planners(options.service_authority.clone()),
+    webhooks: |_| Vec::new(),
+    why: Why::given(has_run).reading_only(|| vec![Watch::of::<Service>(), trimmed::secrets()]),
+};
 
 /// Each annotation is read under both prefixes, and written under the first.
 const PREFIXES: [&str; 2] = ["service.beta.openshift.io", "service.alpha.openshift.io"];
@@ -32,16 +44,6 @@ const SERVICE_NAME: &str = "originating-service-name";
 const SERVICE_UID: &str = "originating-service-uid";
 const INJECT: &str = "inject-cabundle";
 const BUNDLE_NAME: &str = "openshift-service-ca.crt";
-const BUNDLE_KEY: &str = "service-ca.crt";
-
-/// Making a key is the one thing here that does not follow from the view. A key that is not stored is simply dropped.
-pub trait Authority: Send + Sync {
-    /// In PEM.
-    fn certificate(&self) -> &str;
-
-    /// A certificate for these names and its key, in PEM.
-    fn issue(&self, names: &[String]) -> anyhow::Result<(String, String)>;
-}
 
 /// A CRD without its schemas, which would be slow to read and large to keep.
 #[derive(Clone, Debug, PartialEq, Resource, Serialize, Deserialize)]
@@ -56,34 +58,43 @@ struct CrdSpec {
     conversion: Option<CustomResourceConversion>,
 }
 
-/// The first takes the place of the watch of fauxmetal's own ConfigMaps. The webhooks are watched anyway.
-pub fn watches() -> Vec<Watch> {
+#[derive(Debug, thiserror::Error)]
+#[error("Secret {} exists, and was not made for this Service", .0.name)]
+struct ForeignSecret(ObjectKey);
+
+impl Explain for ForeignSecret {
+    fn explain(&self, service: &ObjectId) -> Reason {
+        let secret = ObjectId::keyed::<Secret>(&self.0);
+        Reason::new(Code::InvalidSpec, self).naming([secret]).with_remedy(Remedy::Edit(service.clone()))
+    }
+}
+
+/// Whether this controller has run in the cluster, as shown by the CA bundle that only it publishes. Where it does not
+/// run, the user has to create a Service's Secret.
+fn has_run(view: &View) -> bool {
+    view.get::<ConfigMap>(&ObjectKey::new(SETTINGS_NAMESPACE, BUNDLE_NAME)).is_some()
+}
+
+fn watches() -> Vec<Watch> {
     vec![
-        Watch::trimmed(|map: &mut ConfigMap| {
-            if map.key().namespace != SETTINGS_NAMESPACE {
-                // Pods wait for the keys.
-                map.binary_data.iter_mut().flatten().for_each(|(_, value)| *value = Default::default());
-                map.data
-                    .iter_mut()
-                    .flatten()
-                    .filter(|(key, _)| *key != BUNDLE_KEY)
-                    .for_each(|(_, value)| *value = String::new());
-            }
-        }),
         Watch::of::<Namespace>(),
         Watch::of::<Service>(),
         Watch::of::<APIService>(),
         Watch::of::<Crd>(),
+        Watch::of::<MutatingWebhookConfiguration>(),
+        Watch::of::<ValidatingWebhookConfiguration>(),
+        trimmed::config_maps(),
+        trimmed::secrets(),
     ]
 }
 
-pub fn planners(authority: Arc<dyn Authority>) -> Vec<Planner> {
+fn planners(authority: Arc<dyn Authority>) -> Vec<Planner> {
     let text = authority.certificate().to_owned();
     let bundle = Some(ByteString(text.clone().into_bytes()));
     let in_map = text.clone();
     vec![
-        Planner::for_each(CONTROLLER, move |view, service| serving_certificate(view, service, &*authority)),
-        Planner::for_each(CONTROLLER, move |view, namespace| publish_bundle(view, namespace, &text)),
+        Planner::for_each(move |view, service| serving_certificate(view, service, &*authority)),
+        Planner::for_each(move |view, namespace| publish_bundle(view, namespace, &text)),
         injector(in_map, |map: &mut ConfigMap, text| {
             _ = map.data.get_or_insert_default().insert(BUNDLE_KEY.to_owned(), text)
         }),
@@ -109,7 +120,7 @@ fn annotation<'a>(object: &'a impl Meta, name: &str) -> Option<&'a str> {
 }
 
 fn injector<K: Object, B: Clone + Send + Sync + 'static>(bundle: B, inject: fn(&mut K, B)) -> Planner {
-    Planner::for_each(CONTROLLER, move |_, object: &K| -> Plan<Infallible> {
+    Planner::for_each(move |_, object: &K| -> Plan<Infallible> {
         let is_asked = annotation(object, INJECT).is_some_and(|value| value.eq_ignore_ascii_case("true"));
         Plan::of(is_asked.then(|| Effect::patch(object, |object| inject(object, bundle.clone()))).flatten())
     })
@@ -124,21 +135,25 @@ fn publish_bundle(view: &View, namespace: &Namespace, bundle: &str) -> Plan<Infa
     Plan::of(Effect::create(&ConfigMap { metadata: metadata(key, &[(INJECT, "true")]), data, ..ConfigMap::default() }))
 }
 
-/// Deleting the Secret gets a new certificate, and the garbage collector removes it with its Service.
-fn serving_certificate(view: &View, service: &Service, authority: &dyn Authority) -> Plan<Infallible> {
+/// Creates the TLS Secret that a Service's annotation asks for. A deleted Secret is replaced with a new certificate.
+/// The Service owns the Secret, so the garbage collector removes them together.
+fn serving_certificate(view: &View, service: &Service, authority: &dyn Authority) -> Plan<ForeignSecret> {
     let Some(name) = annotation(service, SECRET_NAME).filter(|_| !service.is_deleting()) else { return Plan::idle() };
-    let (key, complain) = (service.key().sibling(name), |text| {
-        Plan::idle().reporting(Event::warning(service, "ServingCertFailed", text))
-    });
+    let key = service.key().sibling(name);
+    let failure = |text: String| Event::warning(service, "ServingCertFailed", text);
     match view.get::<Secret>(&key).map(|secret| annotation(secret, SERVICE_NAME)) {
         Some(Some(origin)) if origin == service.short_name() => return Plan::idle(),
-        Some(_) => return complain(format!("Secret {name} exists, and was not made for this Service")),
+        Some(_) => {
+            let foreign = ForeignSecret(key);
+            let event = failure(foreign.to_string());
+            return Plan::wait(foreign).reporting(event);
+        }
         None if view.named::<Namespace>(&key.namespace).is_some_and(Meta::is_deleting) => return Plan::idle(),
         None => {}
     }
     let (certificate, private_key) = match authority.issue(&names_of(service)) {
         Ok(issued) => issued,
-        Err(error) => return complain(format!("{error:#}")),
+        Err(error) => return Plan::idle().reporting(failure(format!("{error:#}"))),
     };
     let data = [("tls.crt", certificate + authority.certificate()), ("tls.key", private_key)];
     let mut metadata = metadata(key, &[(SERVICE_NAME, service.short_name()), (SERVICE_UID, service.id())]);
@@ -152,7 +167,7 @@ fn serving_certificate(view: &View, service: &Service, authority: &dyn Authority
     }))
 }
 
-/// A headless Service's certificate covers its pods too.
+/// Returns the DNS names for a Service's certificate. For a headless Service, they cover its pods too.
 fn names_of(service: &Service) -> Vec<String> {
     let short = format!("{}.{}.svc", service.short_name(), service.key().namespace);
     let own = [format!("{short}.{CLUSTER_DOMAIN}"), short];
@@ -170,3 +185,6 @@ fn metadata(ObjectKey { namespace, name }: ObjectKey, annotations: &[(&str, &str
         ..ObjectMeta::default()
     }
 }
+
+#[cfg(test)]
+mod tests;

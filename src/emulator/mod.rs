@@ -1,8 +1,10 @@
 //! The running emulator: the controllers on the engine, and the server beside them.
 
+pub mod server;
+
 use std::{
-    collections::BTreeSet,
     convert::Infallible,
+    fs::File,
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
@@ -18,32 +20,32 @@ use k8s_openapi::api::{coordination::v1::Lease, core::v1::Node};
 use kube::Client;
 use tokio::sync::Notify;
 
-pub use crate::controllers::Options;
 use crate::{
     api::{BareMetalHost, Machine},
-    audit::journal::Journal,
-    controllers,
-    engine::{Driver, ENGINE, ExternalStore, Kind, ManagedFields},
-    hypervisor::Hypervisor,
-    runtime::{Runtime, beside},
-    security,
-    server::{
+    backends::{
+        containers::{Runtime, beside},
+        vms::Hypervisor,
+    },
+    controllers::{descriptor::Options, machine, registry, served},
+    diagnose::journal::Journal,
+    emulator::server::{
         Server,
-        admission::{
-            Extent,
-            registration::{self, Registration},
-        },
+        admission::{Token, Webhooks, registration::Registration},
         bmc::Bmcs,
         egress::Egress,
         ipmi,
-        metrics::History,
-        projects::{self, registration::Registrar},
+        metrics::Counters,
+        projects::registration::Registrar,
     },
-    service_ca,
+    engine::{Driver, ExternalStore, Kind, ManagedFields},
 };
 
 /// How often an interrupted journal is tried again.
 const JOURNAL_RETRY: Duration = Duration::from_secs(1);
+
+/// How often the journal is synced to disk, and so the most of it that a power cut can lose. Syncing after each line
+/// would hold up the controllers.
+const JOURNAL_SYNC: Duration = Duration::from_secs(1);
 
 /// How long nothing must have changed for a burst of work to be over.
 const REST: Duration = Duration::from_secs(2);
@@ -53,80 +55,44 @@ pub struct Emulator {
     pub hypervisor: Hypervisor,
     pub own_cluster: Option<OwnCluster>,
     pub options: Options,
-    /// The controllers that do not run, so that the user's own can stand in for them.
-    pub disabled: BTreeSet<String>,
     pub server: Server,
-    /// None if the API server cannot reach the webhooks.
+    /// How the API server calls the webhooks, or `None` if it cannot reach them.
     pub webhooks: Option<Registration>,
     /// The file to keep a journal in.
     pub journal: Option<PathBuf>,
 }
 
-/// What the emulator has only in a cluster from `up`.
+/// The parts of the emulator that exist only in a cluster that `fauxmetal up` made.
 pub struct OwnCluster {
     pub runtime: Runtime,
     pub egress: Egress,
-    pub service_authority: Arc<dyn service_ca::Authority>,
     pub projects: Registrar,
-    pub is_strict: bool,
+    pub webhook_token: Token,
     pub is_lean: bool,
-}
-
-/// What can be disabled.
-pub fn controller_names() -> BTreeSet<&'static str> {
-    let planners = controllers::planners(&Options::default());
-    let names = planners
-        .into_iter()
-        .chain(controllers::own_cluster_planners())
-        .map(|planner| planner.controller)
-        .filter(|name| *name != ENGINE);
-    names
-        .chain([registration::CONTROLLER, service_ca::CONTROLLER, security::CONTROLLER, projects::CONTROLLER])
-        .collect()
 }
 
 impl Emulator {
     /// Runs until it is dropped. The server listens at once, the controllers start once `elected` is done, and `ready` is
     /// called once they have caught up with the cluster.
     pub async fn run(self, elected: impl Future<Output = ()>, ready: impl FnOnce() -> Result<()>) -> Result<()> {
-        let (mut watches, mut planners) = (controllers::watches(), controllers::planners(&self.options));
+        let options = &self.options;
+        let mut planners = registry::planners(options);
+        planners.extend(self.webhooks.map(|registration| registration.planner(options)));
         let (mut stores, mut egress) = (vec![Arc::new(self.hypervisor) as Arc<dyn ExternalStore>], None);
-        let (mut extent, mut projects, mut runtime) = (Extent::AnyCluster, None, None);
-        let is_lean = self.own_cluster.as_ref().is_some_and(|own| own.is_lean);
+        let (mut token, mut projects, mut runtime, mut is_lean) = (None, None, None, false);
         if let Some(own) = self.own_cluster {
             if let Err(error) = own.runtime.remove_leftovers().await {
                 tracing::warn!("cannot remove the files of pods that are gone: {error:#}");
             }
             runtime = Some(own.runtime.clone());
             stores.push(Arc::new(own.runtime));
-            egress = Some(own.egress);
-            let wider = service_ca::watches();
-            watches.retain(|watch| wider.iter().all(|other| other.kind != watch.kind));
-            watches.extend(wider);
-            watches.extend(controllers::own_cluster_watches());
-            planners.extend(service_ca::planners(own.service_authority));
-            planners.extend(controllers::own_cluster_planners());
-            planners.extend(security::planners(own.is_strict));
-            projects = Some(own.projects.run()).filter(|_| !self.disabled.contains(projects::CONTROLLER));
-            extent = Extent::OwnCluster;
-            if own.is_strict && !self.disabled.contains(security::CONTROLLER) {
-                watches.extend(security::strict_watches());
-                extent = Extent::Strict;
-            }
-        }
-        planners.retain(|planner| !self.disabled.contains(planner.controller));
-        if let Some(webhooks) = self.webhooks {
-            let is_disabled = self.disabled.contains(registration::CONTROLLER);
-            watches.extend(registration::watches());
-            planners.push(if is_disabled {
-                registration::remover()
-            } else {
-                registration::maintainer(webhooks, extent)
-            });
+            (egress, token, is_lean) = (Some(own.egress), Some(own.webhook_token), own.is_lean);
+            projects = served::PROJECTS.runs(options).then(|| own.projects.run());
         }
 
+        let watches = registry::watches(options.abilities);
         let (mut driver, cache) = Driver::new(self.client.clone(), stores, watches, planners);
-        if extent >= Extent::OwnCluster {
+        if options.abilities.may_replace_objects {
             let most_written = [Kind::of::<Machine>(), Kind::of::<BareMetalHost>(), Kind::of::<Node>()];
             driver.replace_instead_of_patching(
                 most_written,
@@ -145,7 +111,7 @@ impl Emulator {
         let mut journal = self.journal.as_deref().and_then(|path| {
             Journal::open(path).inspect_err(|error| tracing::error!("going on without a journal: {error:#}")).ok()
         });
-        if let Some(journal) = journal.as_mut().filter(|_| !self.disabled.contains("machineset")) {
+        if let Some(journal) = journal.as_mut().filter(|_| machine::SET.runs(options)) {
             journal.attribute_deletions();
         }
         let journal = journal.map(|journal| Arc::new(Mutex::new(journal)));
@@ -157,8 +123,8 @@ impl Emulator {
                 of_changes.lock().unwrap_or_else(PoisonError::into_inner).observe(kind, change)
             });
         }
-        let history = History::default();
-        let (changes, events) = (history.clone(), history.clone());
+        let counters = Counters::default();
+        let (changes, events) = (counters.clone(), counters.clone());
         driver.observe(move |kind, change| changes.watched(kind, change, Timestamp::now()));
         driver.observe_events(move |event| events.announced(event));
 
@@ -177,19 +143,23 @@ impl Emulator {
 
         let shrinking = shrink_api_server_at_rest(self.client.clone(), &activity);
         let announce = async { cache.read(|_| ()).await.map_or(Ok(()), |()| ready()) };
-        let server = self.server.serve(cache.clone(), self.client, history, self.journal, egress, extent);
+        let syncing = keep_syncing(self.journal.clone());
+        let webhooks = Webhooks::new(options, token);
+        let server = self.server.serve(cache.clone(), self.client, counters, self.journal, egress, webhooks);
         let serve =
             beside(future::join(OptionFuture::from(projects), ipmi), async { tokio::try_join!(server, announce) });
         tokio::select! {
             never = elected.then(|()| driver.run()) => match never {},
             never = keep_resuming(journal) => match never {},
+            never = syncing => match never {},
             never = shrinking => match never {},
             result = serve => result.map(drop),
         }
     }
 }
 
-/// On a timer, because a cluster at rest has no change that would bring another write.
+/// Keeps trying to resume a journal that a failed write has interrupted. It uses a timer, because an idle cluster has
+/// no changes that would cause another write.
 async fn keep_resuming(journal: Option<Arc<Mutex<Journal>>>) -> Infallible {
     let Some(journal) = journal else { return future::pending().await };
     loop {
@@ -198,12 +168,28 @@ async fn keep_resuming(journal: Option<Arc<Mutex<Journal>>>) -> Infallible {
     }
 }
 
-/// A lean API server collects garbage seldom, and so would keep the memory of a burst of work for minutes.
+/// Puts the journal on the disk whenever it has changed.
+async fn keep_syncing(journal: Option<PathBuf>) -> Infallible {
+    let Some(journal) = journal else { return future::pending().await };
+    let mut synced = None;
+    loop {
+        tokio::time::sleep(JOURNAL_SYNC).await;
+        let (journal, modified) = (journal.clone(), journal.metadata().and_then(|file| file.modified()).ok());
+        if modified != synced {
+            // A failure needs no report here, since the journal's next write fails too, and `status` names that.
+            let outcome = tokio::task::spawn_blocking(move || File::open(journal)?.sync_all()).await;
+            synced = modified.filter(|_| matches!(outcome, Ok(Ok(()))));
+        }
+    }
+}
+
+/// Makes the API server collect garbage after each burst of work. A lean API server seldom collects by itself, and so
+/// would keep the memory for minutes.
 async fn shrink_api_server_at_rest(client: Client, activity: &Notify) -> Infallible {
     loop {
         activity.notified().await;
         while tokio::time::timeout(REST, activity.notified()).await.is_ok() {}
-        // Go gives memory back only down to what the collection before last found in use.
+        // It takes several collections, since Go keeps as much memory as the collection before last found in use.
         for _ in 0..3 {
             if let Ok(collect) = http::Request::get("/debug/pprof/heap?gc=1").body(Vec::new()) {
                 let _ = client.send(collect.map(Into::into)).await;

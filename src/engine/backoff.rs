@@ -4,37 +4,41 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{effect::Effect, request::Refusal};
-use crate::api::{
-    duration::{after, between},
-    object::ObjectId,
+use super::{effect::Effect, overdue::OVERDUE_AFTER, request::Refusal};
+use crate::{
+    api::duration::{after, between},
+    model::object::ObjectId,
 };
 
 const FIRST_DELAY: Duration = Duration::from_millis(25);
-/// A refusal that lasts costs one request in this time, and its end is noticed within it.
+/// The longest pause between retries of a refused request, and so the longest time until its acceptance is noticed.
 const LONGEST_REFUSAL_DELAY: Duration = Duration::from_secs(5);
 const LONGEST_CONFLICT_DELAY: Duration = Duration::from_millis(800);
-/// A conflict says only that the cache was behind, and the object has been read since.
+/// This many conflicts are retried at once: a conflict only means that the cache was behind, and the object has been
+/// read again since.
 const CONFLICTS_WITHOUT_DELAY: u32 = 2;
-/// A refusal that ends sooner, such as a race with a disruption budget, is not worth telling users of.
+/// Users are told of a refusal once it has lasted this long. Shorter ones, such as a race with a disruption budget, are
+/// noise.
 const LASTING: Duration = Duration::from_millis(300);
 
-/// The tries at one request since it last succeeded.
+/// The failed attempts at one request since it last succeeded.
 pub(super) struct Failure {
-    /// The last try.
+    /// The effect that was sent in the last try.
     pub effect: Effect,
     pub retry_at: Timestamp,
-    /// None if all tries were conflicts.
+    /// The latest refusal, or `None` if every try ended in a conflict.
     pub refused: Option<Refused>,
+    /// Whether the last attempt hung: it was refused only after `OVERDUE_AFTER` had passed.
+    pub has_hung: bool,
     conflicts: u32,
 }
 
 pub(super) struct Refused {
     pub refusal: Refusal,
-    /// The object of the try that `refusal` answered.
+    /// The object that `refusal` is about. With a generated name, it differs from one try to the next.
     pub target: ObjectId,
     pub since: Timestamp,
-    /// The server has said no, as opposed to being busy or out of reach.
+    /// Whether the server has said no, as opposed to being busy or out of reach.
     pub is_denial: bool,
     pub is_lasting: bool,
     count: u32,
@@ -42,7 +46,7 @@ pub(super) struct Refused {
 
 impl Failure {
     pub fn new(effect: Effect) -> Self {
-        Self { effect, retry_at: Timestamp::MIN, refused: None, conflicts: 0 }
+        Self { effect, retry_at: Timestamp::MIN, refused: None, has_hung: false, conflicts: 0 }
     }
 
     pub fn add_conflict(&mut self, now: Timestamp) {
@@ -51,10 +55,10 @@ impl Failure {
         self.conflicts = self.conflicts.saturating_add(1);
     }
 
-    /// Returns whether the server's message is a new one.
+    /// Records a refusal and schedules the next try. Returns whether the server's message differs from the last one.
     pub fn add_refusal(&mut self, refusal: &Refusal, is_denial: bool, sent_at: Timestamp, now: Timestamp) -> bool {
         let target = &self.effect.target;
-        // Tries at an object with a generated name get the same message but for that name.
+        // An object with a generated name has a new name in each try, so messages are compared without the name.
         let without_name = |refusal: &Refusal, target: &ObjectId| refusal.0.replace(&target.key.name, "");
         let is_new = (self.refused.as_ref())
             .is_none_or(|last| without_name(&last.refusal, &last.target) != without_name(refusal, target));
@@ -65,6 +69,7 @@ impl Failure {
         };
         let is_lasting = between(since, now) >= LASTING;
         self.refused = Some(Refused { refusal, target, since, is_denial, is_lasting, count: count.saturating_add(1) });
+        self.has_hung = between(sent_at, now) >= OVERDUE_AFTER;
         self.retry_at = after(now, doubled(count).min(LONGEST_REFUSAL_DELAY));
         is_new
     }

@@ -1,6 +1,7 @@
 //! The newest known version of every watched object.
 //!
-//! Watches, replies and live reads all feed it, in any order, and it only ever moves forward.
+//! Watches, replies and live reads all feed the cache, in any order, and no object in it ever goes back to an older
+//! version.
 
 use std::{
     any::Any,
@@ -17,14 +18,14 @@ use super::{
     source::Coverage,
     watch::{Change, Decoded, Watch},
 };
-use crate::api::{
-    meta::{Meta, ObjectKey},
-    object::{Kind, Object, ObjectId},
+use crate::{
+    api::meta::{Meta, ObjectKey},
+    model::object::{Kind, Object, ObjectId},
 };
 
-/// Finds the objects of kind `K` that have a given value `V`. It is built when it is first used.
+/// An index that finds the objects of kind `K` by a value `V` derived from them. It is built on first use.
 pub struct Index<K, V> {
-    /// Unique among the indexes of `K`.
+    /// The name must be unique among the indexes of `K`.
     pub(super) name: &'static str,
     values: fn(&K) -> Vec<V>,
 }
@@ -42,14 +43,15 @@ struct Buckets {
     members: HashMap<u64, BTreeSet<ObjectKey>>,
 }
 
-/// What has happened to the cache since it was last asked.
+/// The changes to a store since the last call of `take_updates`.
 #[derive(Default)]
 pub(super) struct Updates {
     pub dependencies: Vec<Dependency>,
     pub added: Vec<ObjectId>,
     /// Objects with a field that could not be decoded, whether or not they could be read without it.
     pub malformed: Vec<Malformed>,
-    /// Objects that may be gone: a list lacks them, but it may be older than they are.
+    /// Cached objects that the latest list lacks. They may be deleted, or may have been created after the list was
+    /// made.
     pub maybe_gone: Vec<ObjectId>,
 }
 
@@ -58,14 +60,14 @@ pub(super) struct Updates {
 pub struct Malformed {
     pub object: ObjectId,
     pub uid: String,
-    /// Names the field.
+    /// The decoding error, which names the field.
     pub cause: String,
 }
 
 struct Entry {
     uid: String,
     version: u64,
-    /// None for a tombstone: the object is known to be gone, and its watch has yet to say so.
+    /// This is `None` for a tombstone: the object is known to be gone, and its watch has yet to say so.
     object: Option<Decoded>,
 }
 
@@ -74,11 +76,11 @@ pub(super) struct Store {
     pub watch: Watch,
     entries: BTreeMap<ObjectKey, Entry>,
     indexes: RefCell<BTreeMap<&'static str, Buckets>>,
-    /// The objects whose newest version could not be decoded, with that version.
+    /// The objects whose newest version could not be decoded, each with that resourceVersion and the error.
     unreadable: BTreeMap<ObjectKey, (u64, Malformed)>,
     /// The watch has reported everything up to this version.
     watched_to: u64,
-    /// How often the watch has listed.
+    /// How many full lists the watch has delivered.
     pub lists: u64,
     pub updates: Updates,
 }
@@ -105,12 +107,12 @@ impl Store {
         self.unreadable.values().map(|(_, malformed)| malformed)
     }
 
-    /// The UID and version that are known under a key.
+    /// Returns the UID and resourceVersion of the cached object or tombstone with this key.
     pub fn identity(&self, key: &ObjectKey) -> Option<(&str, u64)> {
         self.entries.get(key).map(|entry| (entry.uid.as_str(), entry.version))
     }
 
-    /// Hands `read` the keys in one bucket of an index.
+    /// Calls `read` with the keys of the objects that have `value` in an index. The index is built on first use.
     pub fn bucket<K: Object, V: Hash + 'static, T>(
         &self,
         index: &Index<K, V>,
@@ -170,7 +172,7 @@ impl Store {
         }
     }
 
-    /// Takes in an object from a reply. False if it could not be decoded.
+    /// Stores an object from a reply, unless the cache is ahead of it. Returns false if it could not be decoded.
     pub fn replied(&mut self, raw: &RawObject) -> bool {
         let watched = self.watch.namespace.is_none_or(|namespace| raw.key().namespace == namespace);
         // An old reply must not bring back what the watch has since reported gone.
@@ -178,7 +180,8 @@ impl Store {
         !watched || superseded || self.insert_if_newer(raw)
     }
 
-    /// Takes in a live list, with the version at which it was complete if it is of all objects.
+    /// Stores the result of a live list. For a list of all objects, `complete_at` is its resourceVersion, and any older
+    /// cached object that the list lacks counts as gone.
     pub fn listed(&mut self, objects: &[RawObject], complete_at: Option<u64>) {
         if let Some(version) = complete_at {
             for (key, _) in self.absent_from(objects).into_iter().filter(|(_, known)| *known <= version) {
@@ -190,7 +193,7 @@ impl Store {
         }
     }
 
-    /// Takes in that the object with this UID is gone.
+    /// Records that the object with this UID is gone.
     pub fn gone(&mut self, key: &ObjectKey, uid: &str) {
         if self.identity(key).is_some_and(|(known, _)| known == uid) {
             self.tombstone(key.clone());
@@ -203,7 +206,8 @@ impl Store {
         absent.map(|(key, entry)| (key.clone(), entry.version)).collect()
     }
 
-    /// Hides an object but remembers it, so that a late report of an earlier version is ignored.
+    /// Replaces an object with a tombstone, so that it counts as gone and a late report of an earlier version is
+    /// ignored.
     fn tombstone(&mut self, key: ObjectKey) {
         if let Some(Entry { uid, version, object: Some(_) }) = self.entries.get(&key) {
             self.replace(key, Some(Entry { uid: uid.clone(), version: *version, object: None }));
@@ -233,7 +237,7 @@ impl Store {
                 self.replace(key, Some(entry));
                 true
             }
-            // The last good version stays: taking the object for gone would set off its clean-up.
+            // The last good version stays in the cache. If the object vanished, planners would clean up after it.
             Err(error) => {
                 let malformed = malformed(error);
                 self.updates.malformed.push(malformed.clone());
@@ -276,8 +280,10 @@ impl Store {
 #[derive(Default)]
 pub(super) struct Cache {
     stores: BTreeMap<Kind, Store>,
-    /// Only a snapshot can lack objects.
+    /// How much of each kind could be listed. Only a snapshot has entries here, since a running cache sees everything.
     pub coverage: BTreeMap<Kind, Coverage>,
+    /// The objects that no planner can write for now, since an earlier write to them is overdue and still unanswered.
+    pub overdue_writes: BTreeSet<ObjectId>,
 }
 
 impl Cache {
@@ -296,13 +302,13 @@ impl Cache {
         self.stores.get_mut(kind)
     }
 
-    /// The store of a kind whose plural is not known.
+    /// Finds a kind's store by name and API version, for a caller that does not know the plural.
     pub fn store_named(&self, kind: &Kind) -> Option<&Store> {
         let is_named = |held: &Kind| held.name == kind.name && held.api_version == kind.api_version;
         self.stores.values().find(|store| is_named(&store.watch.kind))
     }
 
-    /// Adds an empty store for another kind. False if there is one already.
+    /// Adds an empty store for another kind. Returns false if there is one already.
     pub fn add(&mut self, watch: &Watch) -> bool {
         let is_new = !self.stores.contains_key(&watch.kind);
         if is_new {
@@ -311,7 +317,7 @@ impl Cache {
         is_new
     }
 
-    /// Whether every kind has been listed, the discovered ones apart.
+    /// Whether every kind has been listed. Kinds that were discovered at run time are not waited for.
     pub fn is_synced(&self) -> bool {
         self.stores.values().all(|store| store.lists > 0 || store.watch.is_discovered)
     }
@@ -324,7 +330,7 @@ impl Cache {
         self.stores.values().flat_map(Store::unreadable)
     }
 
-    /// Adds a store for a kind that no watch reports, unless there is one.
+    /// Returns the store of a kind that no watch reports, and creates the store if it is missing.
     pub fn add_unwatched<K: Object>(&mut self) -> &mut Store {
         self.stores.entry(Kind::of::<K>()).or_insert_with(|| Store { lists: 1, ..Store::new(Watch::of::<K>()) })
     }
@@ -387,7 +393,8 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
-        /// One name through three lives: versions 1 and 2, then deleted at 3, and so on.
+        /// The history has three successive objects with the same name. The first has versions 1 and 2 and is deleted
+        /// at version 3, and the others follow the same pattern.
         #[test]
         fn replies_in_any_order_never_move_an_object_back(replies in prop::collection::vec((0..9u64, 1..=9u64), 0..12)) {
             let state = |version: u64| (raw(&((version - 1) / 3).to_string(), version), version.is_multiple_of(3));

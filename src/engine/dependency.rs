@@ -1,10 +1,11 @@
-//! What a plan has read, so that it is made again when that changes.
+//! Identifies what a planner has read, so that the planner can run again when that data changes.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::api::{meta::ObjectKey, object::Kind};
+use crate::{api::meta::ObjectKey, model::object::Kind};
 
-/// An object, a kind or an index entry that a planner can read. It is a hash, so a collision costs one needless plan.
+/// A hash that identifies an object, a kind or an index entry that a planner can read. A collision only makes a planner
+/// run once more than it needs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Dependency(u64);
 

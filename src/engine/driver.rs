@@ -26,15 +26,15 @@ use super::{
     view::View,
     watch::{Change, Watch},
 };
-use crate::api::{duration::between, object::Kind};
+use crate::{api::duration::between, model::object::Kind};
 
-/// Inputs that may wait for the core before watches are made to.
+/// This many inputs may queue up for the core. After that, the watches have to wait.
 const INBOX: usize = 256;
-/// Events that may wait to be sent before more are dropped.
+/// This many events may queue up to be sent. Further ones are dropped.
 const EVENT_BACKLOG: usize = 32_768;
-/// The wall clock can jump, as it does when a laptop wakes, so it is looked at this often at least.
+/// The loop reads the wall clock at least this often, since the clock can jump, as it does when a laptop wakes.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
-/// A longer time between two turns of the loop means that the process was not running.
+/// If more time than this passes between two iterations of the loop, the process is taken to have been suspended.
 const SUSPENSION: Duration = Duration::from_secs(4);
 const WATCH_RETRY: Duration = Duration::from_millis(500);
 const WATCH_CACHE_RETRY: Duration = Duration::from_millis(50);
@@ -62,7 +62,7 @@ pub struct Driver {
 pub struct Handle(mpsc::Sender<Query>);
 
 impl Handle {
-    /// Waits until every kind has been listed. None if the driver has stopped.
+    /// Runs `read` on the cache, once every kind has been listed. Returns `None` if the driver has stopped.
     pub async fn read<T: Send + 'static>(&self, read: impl FnOnce(&View) -> T + Send + 'static) -> Option<T> {
         let (answer, answered) = oneshot::channel();
         self.0.send(Box::new(move |view| _ = answer.send(read(view)))).await.ok()?;
@@ -98,7 +98,8 @@ impl Driver {
         )
     }
 
-    /// Sends patches of these kinds as whole objects, which costs the API server less. It takes the right to `update` them.
+    /// Sends patches of these kinds as whole objects, which costs the API server less. The client needs the right to
+    /// `update` them.
     pub fn replace_instead_of_patching(
         &mut self,
         kinds: impl IntoIterator<Item = Kind>,
@@ -146,7 +147,8 @@ impl Driver {
                 Some(query) = self.queries.recv(), if self.core.is_synced() => query(&self.core.view(Timestamp::now())),
             }
             while let Some(ended) = tasks.try_join_next() {
-                // A request that is never answered would stall its planner for good, and in silence.
+                // A panic in a spawned task is passed on. Otherwise its request would never be answered, and the
+                // planner would silently stall for ever.
                 if let Err(error) = ended {
                     std::panic::resume_unwind(error.into_panic());
                 }
@@ -199,7 +201,7 @@ async fn follow(client: Client, watch: Watch, inbox: mpsc::Sender<Input>) {
     while let Some(event) = events.next().await {
         let change = match event {
             Ok(watcher::Event::Init) => {
-                // The watcher sends its list only when it is next polled.
+                // Waiting here delays the list, since the watcher sends its list request only when it is next polled.
                 until_cached(&client, &watch).await;
                 listed.clear();
                 continue;
@@ -225,12 +227,14 @@ async fn follow(client: Client, watch: Watch, inbox: mpsc::Sender<Input>) {
     }
 }
 
-/// Waits until the API server has filled its watch cache for a kind. For a CRD it starts on that at the first request.
+/// Waits until the API server has filled its watch cache for a kind. For a CRD, the first request starts the filling.
 ///
-/// Meanwhile it would answer our list from etcd, and the cache might then begin at a later resourceVersion than the
-/// list. A watch cannot start from before that, so we would have to list again, and miss the changes in between.
+/// Until then the server would answer our list from etcd, and its watch cache might begin at a later resourceVersion
+/// than our list. A watch cannot start before the beginning of that cache, so we would have to list again, and would
+/// miss the changes in between.
 async fn until_cached(client: &Client, watch: &Watch) {
-    // Only the cache answers such a list, with 429 while it is being filled. Any other error is the watcher's to report.
+    // Only the watch cache answers this list, and it answers 429 while it is being filled. Other errors are left for
+    // the watcher to report.
     let (api, no_objects) = (watch.api(client.clone()), ListParams::default().match_any().fields("metadata.name=-"));
     let mut pause = WATCH_CACHE_RETRY;
     while matches!(api.list(&no_objects).await, Err(kube::Error::Api(status)) if status.code == 429) {
@@ -242,7 +246,8 @@ async fn until_cached(client: &Client, watch: &Watch) {
     }
 }
 
-/// kube's own back-off grows to half a minute, for which a restarted API server would go unwatched.
+/// Retries a watch at a fixed interval. kube's own back-off grows to half a minute, and a restarted API server would go
+/// unwatched for that long.
 struct ConstantBackoff;
 
 impl Iterator for ConstantBackoff {
@@ -257,7 +262,7 @@ impl Backoff for ConstantBackoff {
     fn reset(&mut self) {}
 }
 
-/// Sends one event at a time, so that events never crowd out the work. None is tried twice.
+/// Sends one event at a time, so that events never crowd out other requests. An event that fails is not retried.
 async fn send_events(client: Client, mut outgoing: mpsc::Receiver<OutgoingEvent>) {
     let mut serial = 0;
     while let Some(notice) = outgoing.recv().await {

@@ -1,7 +1,7 @@
 //! Kinds that are known only at run time, since a user's object names them.
 //!
-//! A planner asks for one by name. The engine finds its plural, watches it from then on, and holds up no
-//! other planner meanwhile. A kind that is not served is a refused request like any other.
+//! A planner asks for such a kind by name. The engine looks up the kind's plural and watches the kind from then on.
+//! Other planners keep running meanwhile. If the server lacks the kind, the lookup counts as a refused request.
 
 use kube::api::DynamicObject;
 
@@ -11,28 +11,29 @@ use super::{
     effect::{Action, Effect},
     view::View,
 };
-use crate::api::{
-    meta::{Meta, ObjectKey},
-    object::{Kind, ObjectId},
+use crate::{
+    api::meta::{Meta, ObjectKey},
+    model::object::{Kind, ObjectId},
 };
 
-/// How far the engine has got with a kind.
+/// How far the engine has got in discovering a kind.
 pub enum Discovery<'a> {
-    /// This request comes first.
+    /// The kind's plural is not known yet, and the planner must send this request to find it.
     Due(Box<Effect>),
-    /// Its objects have yet to be listed. A read-only view gets no further.
+    /// The kind's objects have not been listed yet. A read-only view cannot start a discovery, so it gets this answer
+    /// for any kind that is not cached.
     Pending,
     Done(DynamicKind<'a>),
 }
 
-/// The objects of one such kind.
+/// The cached objects of a kind that was discovered at run time.
 pub struct DynamicKind<'a> {
     view: &'a View<'a>,
     store: &'a Store,
 }
 
 impl View<'_> {
-    /// A namespaced kind, as far as it is in this namespace.
+    /// Looks up a namespaced kind by its name. Only its objects in `namespace` are watched.
     pub fn discover(&self, api_version: &str, name: &str, namespace: &'static str) -> Discovery<'_> {
         let kind = Kind { name: name.to_owned().into(), api_version: api_version.to_owned().into(), plural: "".into() };
         self.depend_on(Dependency::first_list(&kind), 0);
@@ -53,7 +54,7 @@ impl DynamicKind<'_> {
         serde_json::from_value((self.store.watch.encode)(self.store.get(key)?)?).ok()
     }
 
-    /// Gives the object this kind, whatever it says itself.
+    /// Creates the object as one of this kind, overwriting its own `apiVersion` and `kind`.
     pub fn create(&self, object: &DynamicObject) -> Effect {
         let kind = &self.store.watch.kind;
         let mut json = serde_json::json!(object);
@@ -62,7 +63,7 @@ impl DynamicKind<'_> {
         Effect::new(self.id_of(object), Action::Create(json))
     }
 
-    /// Deletes this very object, and never a successor with its name.
+    /// Deletes the object by UID, so that a newer object with the same name is never deleted.
     pub fn delete(&self, object: &DynamicObject) -> Effect {
         let action = Action::Delete { uid: object.id().to_owned(), version: None, grace_seconds: None };
         Effect::new(self.id_of(object), action)

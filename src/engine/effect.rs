@@ -6,20 +6,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{dependency::fingerprint, event::Event};
-use crate::api::{
-    meta::{Meta, ObjectKey},
-    object::{Kind, Object, ObjectId},
+use crate::{
+    api::meta::{Meta, ObjectKey},
+    model::object::{Kind, Object, ObjectId},
 };
 
-/// One request.
+/// One request that a planner wants sent.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Effect {
-    /// For a list, the name is empty.
+    /// The object that the request is for. For a list, its name is empty.
     pub target: ObjectId,
     pub action: Action,
-    /// Sent once the request has succeeded.
+    /// These events are sent once the request has succeeded.
     pub events: Vec<Event>,
-    /// Who waits for the request, if not the object that was being planned.
+    /// The object whose progress depends on the request. `None` means the object that was being planned.
     pub waiter: Option<ObjectId>,
 }
 
@@ -28,7 +28,7 @@ pub enum Action {
     Create(Value),
     /// A JSON merge patch, which carries the resourceVersion that it was made from.
     Patch(Part, Value),
-    /// A patch of the main part that the API server checks and does not store. Only the engine sends one.
+    /// A patch of the metadata or spec that the API server checks and does not store. Only the engine sends one.
     DryRun(Value),
     Delete {
         uid: String,
@@ -39,13 +39,14 @@ pub enum Action {
         uid: String,
         grace_seconds: Option<u32>,
     },
-    /// A live read. Once it is done the planner finds `receipt` in its view.
+    /// A live read, which asks the API server and not the cache. `receipt` is a hash that identifies the read. The task
+    /// remembers it once the read is done, so that the planner does not ask again.
     Read {
         receipt: u64,
     },
     List {
         receipt: u64,
-        /// A field selector; empty for all objects.
+        /// A field selector, which is empty to list all objects.
         fields: String,
     },
     /// Finds the plural of the target's kind, so that it can be watched in this namespace.
@@ -85,7 +86,7 @@ impl Action {
     }
 }
 
-/// For logs. A new object's content is left out, since it may be a Secret's.
+/// Formats an action for logs. The content of a created object is left out, since the object may be a Secret.
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -95,7 +96,7 @@ impl fmt::Display for Action {
     }
 }
 
-/// Equal for effects that are tries at the same thing, and so share a back-off.
+/// Identifies an effect across its retries. Effects with the same key share a back-off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct RetryKey(u64);
 
@@ -115,12 +116,12 @@ impl Effect {
         Self::new(ObjectId::of(object), Action::Create(to_json(object)))
     }
 
-    /// The write that makes `change` to an object's metadata or spec; none if that changes nothing.
+    /// Returns the write that makes `change` to an object's metadata or spec, or `None` if that changes nothing.
     pub fn patch<K: Object>(object: &K, change: impl FnOnce(&mut K)) -> Option<Self> {
         Self::patch_part(Part::Main, object, change)
     }
 
-    /// The write that makes `change` to an object's status; none if that changes nothing.
+    /// Returns the write that makes `change` to an object's status, or `None` if that changes nothing.
     pub fn patch_status<K: Object>(object: &K, change: impl FnOnce(&mut K)) -> Option<Self> {
         Self::patch_part(Part::Status, object, change)
     }
@@ -136,7 +137,7 @@ impl Effect {
         Some(Self::new(ObjectId::of(before), Action::Patch(part, patch)))
     }
 
-    /// Deletes this very object, and never a successor with its name.
+    /// Deletes the object by UID, so that a newer object with the same name is never deleted.
     pub fn delete<K: Object>(object: &K) -> Self {
         Self::delete_with(object, None, None)
     }
@@ -170,8 +171,8 @@ impl Effect {
         self
     }
 
-    /// Names the object that waits for this request, so that a refusal shows there too. A planner of
-    /// one object need not name that object.
+    /// Names the object that waits for this request, so that a refusal is reported on it too. By default that is the
+    /// object being planned.
     #[must_use]
     pub fn on_behalf_of<K: Object>(self, waiter: &K) -> Self {
         Self { waiter: Some(ObjectId::of(waiter)), ..self }
@@ -184,14 +185,15 @@ impl Effect {
     pub(super) fn retry_key(&self) -> RetryKey {
         let ObjectId { kind, key } = &self.target;
         let name = match &self.action {
-            // Each try at such an object has another name.
+            // An object with a generated name has another name in each try, so its prefix identifies it.
             Action::Create(object) => object["metadata"]["generateName"].as_str().unwrap_or(&key.name),
             _ => &key.name,
         };
         RetryKey(fingerprint((self.action.verb(), kind, &key.namespace, name)))
     }
 
-    /// The request that asks whether this patch would be accepted now, on any version of the object.
+    /// Returns a dry run of this patch, which tests whether the server would accept it now on any version of the
+    /// object.
     pub(super) fn dry_run(&self) -> Option<Self> {
         let (Action::Patch(Part::Main, patch) | Action::DryRun(patch)) = &self.action else { return None };
         let mut patch = patch.clone();

@@ -1,12 +1,12 @@
-//! Kubernetes events.
+//! The Kubernetes events that planners send, and how each becomes an API object.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use kube::api::ObjectMeta;
 
-use crate::api::{
-    meta::Meta,
-    object::{Object, ObjectId},
+use crate::{
+    api::meta::Meta,
+    model::object::{Object, ObjectId},
 };
 
 /// Something that a planner tells users about an object.
@@ -17,7 +17,7 @@ pub struct Event {
     pub is_warning: bool,
     pub reason: &'static str,
     pub message: String,
-    /// The event's source, if it is not the planner's.
+    /// The component that the event names as its source. If this is `None`, the planner's reporter is used.
     pub reporter: Option<&'static str>,
     pub related: Option<ObjectId>,
 }
@@ -54,7 +54,7 @@ impl OutgoingEvent {
         Self { reporter: event.reporter.unwrap_or(planner_reporter), event, at }
     }
 
-    /// The API object. Names sort in the order of `serial`, as clients expect of events of one second.
+    /// Builds the API object. Its name ends in `serial`, since clients order the events of one second by their names.
     pub(super) fn into_object(self, serial: u128) -> core::Event {
         let Self { event, reporter, at } = self;
         let key = &event.about.key;

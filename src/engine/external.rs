@@ -1,4 +1,4 @@
-//! Objects that live outside the API server.
+//! Lets the engine cache and write objects that live outside the API server, such as VMs.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -13,20 +13,20 @@ use super::{
     request::{self, Outcome, Refusal},
     watch::{Change, Watch},
 };
-use crate::api::object::Kind;
+use crate::model::object::Kind;
 
 const POLL_PERIOD: Duration = Duration::from_millis(500);
 
-/// Stands in for the API server for one kind, so that planners have the same guarantees for it.
+/// A store that takes the API server's place for one kind, and gives planners the same guarantees.
 ///
 /// Its methods may block: they are called off the async threads.
 pub trait ExternalStore: Send + Sync {
     fn watch(&self) -> Watch;
 
-    /// What has happened since the last call, in order. The first call gives a list.
+    /// Returns the changes since the last call, in order. The first call returns a full list.
     fn poll(&self) -> Vec<Change>;
 
-    /// Returns when it is time to poll again.
+    /// Returns a future that completes when it is time to poll again.
     fn until_next_poll(&self) -> BoxFuture<'_, ()> {
         Box::pin(tokio::time::sleep(POLL_PERIOD))
     }

@@ -6,15 +6,33 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::{backoff::Failure, effect::RetryKey};
+use super::{
+    backoff::Failure,
+    effect::{Effect, RetryKey},
+    overdue::Overdue,
+};
 
-/// An entry is dropped by the first plan that no longer asks about it.
+/// One task's memory. An entry is dropped by the first plan that no longer asks about it.
 #[derive(Default)]
 pub(super) struct Memory {
     pub first_seen: BTreeMap<u64, Timestamp>,
-    /// One for each live read that was done.
+    /// The hashes that identify the live reads which have been done for this task.
     pub receipts: Vec<u64>,
     pub failures: BTreeMap<RetryKey, Failure>,
     /// The fingerprints of the last plan's events.
     pub events: Vec<u64>,
+    /// The task's overdue requests. Unlike the other entries, each stays until it is answered.
+    pub overdue: Overdue,
+}
+
+impl Memory {
+    /// Whether the last try at an effect has failed, or is overdue.
+    pub fn is_stuck(&self, key: RetryKey) -> bool {
+        self.failures.contains_key(&key) || self.overdue.contains(key)
+    }
+
+    /// Whether the last try at an effect failed only after it was overdue, so that the next is likely to hang too.
+    pub fn has_hung(&self, effect: &Effect) -> bool {
+        self.failures.get(&effect.retry_key()).is_some_and(|failure| failure.has_hung)
+    }
 }

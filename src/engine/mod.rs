@@ -1,4 +1,4 @@
-//! Runs planners against an API server. It knows no Machine.
+//! Runs planners against an API server. Nothing here is specific to Machines.
 //!
 //! A [`Planner`] is a pure function from a [`View`] to a [`Plan`]. The synchronous core decides when
 //! to call it and what to send; the [`Driver`] does the I/O, or a simulation does in its place.
@@ -6,15 +6,16 @@
 //! # What a planner can rely on
 //!
 //! - It runs again when anything that it read changes, or a time that it asked about comes.
-//! - It never runs while a request of its own is unanswered, and it sees the result of each. After an
-//!   unknown outcome the object is read live first.
+//! - It sees the result of each of its requests. After an unknown outcome the object is read live first.
+//! - It does not run while a request of its own is unanswered, unless that is overdue. Its plan is then carried out only
+//!   if it still asks for each overdue write, which is not sent twice.
 //! - An object never goes back to an older version, and a deleted one never returns.
 //! - Its writes take effect only on the version that it saw.
 //! - It may plan any number of effects. They are sent in batches, in which a refused one takes no place.
 //! - A refused request is tried again with back-off, for as long as the planner asks for it. If the refusal lasts
 //!   it becomes a [`RefusedRequest`], which users see on the request's target and on the object that was planned.
 //!
-//! # What it cannot
+//! # What a planner cannot rely on
 //!
 //! - Other writers' changes arrive late, and in no order across kinds. [`View::confirm`] closes that gap.
 //! - Any effect of a plan may be put off or fail while the others succeed.
@@ -29,6 +30,7 @@ mod effect;
 mod event;
 mod external;
 mod memory;
+mod overdue;
 mod plan;
 mod planner;
 mod publish;
@@ -68,4 +70,4 @@ pub use self::{
     effect::Part,
     event::OutgoingEvent,
 };
-pub use crate::api::object::{Kind, Object, ObjectId};
+pub use crate::model::object::{Kind, Object, ObjectId};

@@ -2,13 +2,14 @@
 
 use super::{effect::Effect, event::Event};
 
-/// What to do now, and the reason `W` if that is not the end of the work.
+/// A planner's decision: the requests and events to send now, and the reason `W` if the planner has to wait.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Plan<W> {
-    /// Sent in parallel, a batch at a time. Of two writes to one object only the first is sent; then the planner runs again.
+    /// The requests to send, in parallel and a batch at a time. Of two writes to one object only the first is sent, and
+    /// then the planner runs again.
     pub effects: Vec<Effect>,
-    /// These describe a lasting state, so each is sent only if the planner's last plan lacked it.
+    /// These events describe a lasting state, so each is sent only if the planner's last plan lacked it.
     pub events: Vec<Event>,
     pub waiting: Option<W>,
 }

@@ -1,28 +1,34 @@
 //! A decision function, and when the engine calls it.
 
-use std::time::Duration;
+use std::{any::TypeId, convert::Infallible, time::Duration};
 
 use super::{plan::Plan, view::View};
-use crate::api::{
-    meta::ObjectKey,
-    object::{Kind, Object},
-    reason::Explain,
+use crate::{
+    api::meta::ObjectKey,
+    model::{
+        object::{Kind, Object},
+        reason::Explain,
+    },
 };
 
-/// Stands in place of a controller's name for the planners that cannot be disabled.
+/// The controller name of the planners that cannot be disabled, such as the engine's own.
 pub const ENGINE: &str = "fauxmetal";
 
-/// A plan of any planner.
+/// A plan whose reason to wait is boxed, so that the plans of all planners have one type.
 pub(super) type AnyPlan = Plan<Box<dyn Explain>>;
 type Decide = dyn Fn(&View, &ObjectKey) -> Option<AnyPlan> + Send + Sync;
 
 /// A pure function from a [`View`] to a [`Plan`]. It does no I/O and reads no clock.
 pub struct Planner {
-    /// The controller that this is a part of.
+    /// The name of the controller that this is a part of, for logs and for the records of refused requests.
     pub controller: &'static str,
-    pub(super) reporter: &'static str,
-    /// None for a planner of the whole cluster.
-    pub(super) subject: Option<Kind>,
+    /// The source of its events, if that is not the controller's name.
+    reporter: Option<&'static str>,
+    /// The kind whose objects it plans. A planner of the whole cluster has none.
+    pub subject: Option<Kind>,
+    /// Whether the planner can ever wait, which means that its type of reason is not `Infallible`. `why` can learn
+    /// nothing from a planner that cannot.
+    pub can_wait: bool,
     pub(super) debounce: Option<Duration>,
     pub(super) records_refusals: bool,
     decide: Box<Decide>,
@@ -31,32 +37,38 @@ pub struct Planner {
 impl Planner {
     /// Plans each object of a kind, for as long as it exists.
     pub fn for_each<K: Object, W: Explain + 'static>(
-        controller: &'static str,
         plan: impl Fn(&View, &K) -> Plan<W> + Send + Sync + 'static,
     ) -> Self {
         let decide = move |view: &View, key: &ObjectKey| Some(erase(plan(view, view.get(key)?)));
-        Self::new(controller, Some(Kind::of::<K>()), Box::new(decide))
+        Self::new::<W>(Some(Kind::of::<K>()), Box::new(decide))
     }
 
-    /// Plans for the whole cluster, one plan at a time. This is how a shared limit is kept.
-    pub fn single<W: Explain + 'static>(
-        controller: &'static str,
-        plan: impl Fn(&View) -> Plan<W> + Send + Sync + 'static,
-    ) -> Self {
-        Self::new(controller, None, Box::new(move |view, _| Some(erase(plan(view)))))
+    /// Creates a planner that runs once for the whole cluster, and not for each object. Use it to enforce a limit that
+    /// several objects share, since it makes only one plan at a time.
+    pub fn single<W: Explain + 'static>(plan: impl Fn(&View) -> Plan<W> + Send + Sync + 'static) -> Self {
+        Self::new::<W>(None, Box::new(move |view, _| Some(erase(plan(view)))))
     }
 
-    fn new(controller: &'static str, subject: Option<Kind>, decide: Box<Decide>) -> Self {
-        Self { controller, reporter: controller, subject, debounce: None, records_refusals: true, decide }
+    fn new<W: 'static>(subject: Option<Kind>, decide: Box<Decide>) -> Self {
+        let can_wait = TypeId::of::<W>() != TypeId::of::<Infallible>();
+        Self { controller: ENGINE, reporter: None, subject, can_wait, debounce: None, records_refusals: true, decide }
+    }
+
+    pub fn part_of(self, controller: &'static str) -> Self {
+        Self { controller, ..self }
     }
 
     /// Names the source of its events, in place of the controller's name.
     pub fn reporting_as(self, reporter: &'static str) -> Self {
-        Self { reporter, ..self }
+        Self { reporter: Some(reporter), ..self }
     }
 
-    /// For a planner that scans many objects. After each plan it is not run for `pause`, and for longer the more
-    /// it read, so that a burst of changes costs one plan.
+    pub(super) fn reporter(&self) -> &'static str {
+        self.reporter.unwrap_or(self.controller)
+    }
+
+    /// Makes the planner rest after each plan, so that a burst of changes costs only one plan. The rest is `pause` plus
+    /// some time for each object that was read. Use it for a planner that scans many objects.
     pub fn debounced(self, pause: Duration) -> Self {
         Self { debounce: Some(pause), ..self }
     }
@@ -65,7 +77,7 @@ impl Planner {
         Self { records_refusals: false, ..self }
     }
 
-    /// None once the subject is gone.
+    /// Makes a plan for the object with this key, or returns `None` if that object is gone.
     pub(super) fn plan(&self, view: &View, key: &ObjectKey) -> Option<AnyPlan> {
         (self.decide)(view, key)
     }

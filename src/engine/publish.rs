@@ -4,19 +4,13 @@ use std::convert::Infallible;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 
-use super::{
-    effect::Effect,
-    event::Event,
-    plan::Plan,
-    planner::{ENGINE, Planner},
-    refused::RefusalRecord,
-    view::View,
-};
-use crate::api::{meta::Meta, object::ObjectId};
+use super::{effect::Effect, event::Event, plan::Plan, planner::Planner, refused::RefusalRecord, view::View};
+use crate::{api::meta::Meta, model::object::ObjectId};
 
-/// Their own refusals are only logged, since publishing one would be refused in turn.
+/// Returns the planners that publish refusals. If their own requests are refused, that is only logged, since publishing
+/// it would be refused in turn.
 pub(super) fn planners() -> [Planner; 2] {
-    [Planner::for_each(ENGINE, publish), Planner::for_each(ENGINE, withdraw)].map(Planner::without_refusal_records)
+    [Planner::for_each(publish), Planner::for_each(withdraw)].map(Planner::without_refusal_records)
 }
 
 fn publish(view: &View, record: &RefusalRecord) -> Plan<Infallible> {
@@ -33,7 +27,8 @@ fn publish(view: &View, record: &RefusalRecord) -> Plan<Infallible> {
     warnings.fold(Plan::of(write), Plan::reporting)
 }
 
-/// This also removes what an earlier emulator published. A refusal that still holds is met again at once.
+/// Deletes the ConfigMap of a refusal that has ended. ConfigMaps from an earlier run of the emulator are deleted too,
+/// since a refusal that still happens is soon published again.
 fn withdraw(view: &View, map: &ConfigMap) -> Plan<Infallible> {
     let has_ended = RefusalRecord::is_published_as(map) && view.named::<RefusalRecord>(map.short_name()).is_none();
     Plan::of((has_ended && !map.is_deleting()).then(|| Effect::delete(map)))

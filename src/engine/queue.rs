@@ -1,4 +1,4 @@
-//! Which task is planned next.
+//! Decides which task is planned next, and wakes tasks when what they read changes or their alarm comes.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
@@ -18,7 +18,7 @@ struct Slot {
     is_queued: bool,
 }
 
-/// First come, first served, and no task twice.
+/// Tasks are planned in the order in which they were woken, and no task is in the queue twice.
 #[derive(Default)]
 pub(super) struct Queue {
     slots: HashMap<TaskId, Slot>,
@@ -68,7 +68,8 @@ impl Queue {
         Some(task)
     }
 
-    /// Replaces what wakes a task. Whatever does, it is not planned before `not_before`.
+    /// Sets the dependencies and the alarm that wake a task. Even if woken earlier, it is not planned before
+    /// `not_before`.
     pub fn sleep(
         &mut self,
         task: TaskId,

@@ -12,13 +12,12 @@ use serde_json::value::RawValue;
 
 use super::repair::{self, DecodeError};
 
-/// An object as the API server sent it. Reading one never fails for its content, so a malformed
-/// object cannot end a watch.
+/// An object as the API server sent it. Only its metadata is parsed up front, so a malformed object cannot end a watch.
 #[derive(Clone, Debug)]
 pub struct RawObject {
-    /// Only what identifies the object and tells whether it is going.
+    /// This holds only the fields that identify the object and tell whether it is being deleted.
     metadata: Box<ObjectMeta>,
-    /// Without `managedFields`, which planners do not read and which is half of the text.
+    /// The object's JSON without `managedFields`, which planners do not read and which is half of the text.
     json: Box<str>,
     is_managed_by_updates_only: bool,
 }
@@ -57,36 +56,37 @@ impl RawObject {
             ..ObjectMeta::default()
         };
         let json = match head.managed_fields.map(RawValue::get) {
-            // It is a slice of `json`, so its address tells its place.
+            // `unread` is a slice of `json`, so its address gives its offset there.
             Some(unread) => {
                 let start = unread.as_ptr().addr() - json.as_ptr().addr();
                 [&json[..start], "null", &json[start + unread.len()..]].concat().into()
             }
             None => json.into(),
         };
-        // A manager with that name would only keep the managedFields from being cleared.
+        // A text search is enough. A false match, such as a manager named "Apply", only keeps the managedFields from
+        // being cleared.
         let is_managed_by_updates_only = head.managed_fields.is_some_and(|it| !it.get().contains(r#""Apply""#));
         Ok(Self { metadata: Box::new(metadata), json, is_managed_by_updates_only })
     }
 
-    /// Whether it came with managedFields, none of them from a server-side apply.
+    /// Whether the object came with managedFields, and none of their entries is from a server-side apply.
     pub(super) fn is_managed_by_updates_only(&self) -> bool {
         self.is_managed_by_updates_only
     }
 
-    /// Takes back the managedFields of `json`, from which it was made, if it has finalizers.
+    /// Restores the managedFields from `json`, the text that this object was made from, if the object has finalizers.
     pub(super) fn whole_if_finalized(self, json: &str) -> Self {
         if self.metadata.finalizers.iter().all(Vec::is_empty) { self } else { Self { json: json.into(), ..self } }
     }
 
-    /// Passes over the fields that [`repair`] can do without.
+    /// Decodes the object, skipping any bad field that [`repair`] can do without.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, DecodeError> {
         self.decode_repairing().map(|(object, _)| object)
     }
 
-    /// Also gives the first field that had to be repaired.
+    /// Decodes the object, and also returns the error of the first field that had to be repaired.
     pub(super) fn decode_repairing<T: DeserializeOwned>(&self) -> Result<(T, Option<DecodeError>), DecodeError> {
-        // Tracking the path is slow, so it is done only after a failure.
+        // Tracking the path to a bad field is slow, so that is done only after a plain decode has failed.
         serde_json::from_str(&self.json).map(|object| (object, None)).or_else(|_| repair::decode(&self.json))
     }
 

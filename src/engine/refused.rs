@@ -1,7 +1,7 @@
 //! A request that keeps being refused, as a fact that planners and users can read.
 //!
-//! The core keeps these in its cache. They cannot be stored on the objects themselves, whose writes are the very
-//! thing that is refused, so each is also [published](super::publish) as a ConfigMap for `why` to read.
+//! The core keeps a record of each such request in its cache. The record cannot be stored on the affected object, since
+//! writes to that object are being refused. So it is [published](super::publish) as a ConfigMap for `why` to read.
 
 use std::fmt;
 
@@ -11,18 +11,20 @@ use kube::{CustomResource, api::ObjectMeta};
 use serde::{Deserialize, Serialize};
 
 use super::{cache::Index, effect::Verb};
-use crate::api::{
-    meta::{Meta, ObjectKey},
-    object::ObjectId,
-    reason::{Code, Explain, Reason},
-    settings::SETTINGS_NAMESPACE,
+use crate::{
+    api::meta::{Meta, ObjectKey},
+    model::{
+        object::ObjectId,
+        reason::{Code, Explain, Reason},
+        settings::SETTINGS_NAMESPACE,
+    },
 };
 
-/// Marks the ConfigMaps. Its value is the version of their format.
+/// This label marks the ConfigMaps that hold refusals. Its value is the version of their format.
 const LABEL: &str = "fauxmetal.test/refusal";
 const FORMAT_VERSION: &str = "1";
 const DATA_KEY: &str = "refusal.json";
-/// A webhook can answer with more text than a ConfigMap holds.
+/// Messages are cut to this many bytes, since a webhook can answer with more text than a ConfigMap holds.
 const LONGEST_MESSAGE: usize = 2000;
 
 pub(super) const BY_OBJECT: Index<RefusalRecord, ObjectId> =
@@ -44,7 +46,7 @@ pub struct RefusedRequest {
 }
 
 impl RefusedRequest {
-    /// The objects on which it shows.
+    /// The objects on which the refusal is reported: its target and its waiter.
     pub fn objects(&self) -> impl Iterator<Item = &ObjectId> {
         [&self.target].into_iter().chain(self.waiter.as_ref().filter(|waiter| **waiter != self.target))
     }
@@ -97,7 +99,7 @@ impl RefusalRecord {
         map.label(LABEL).is_some() && map.key().namespace == SETTINGS_NAMESPACE
     }
 
-    /// None for any other ConfigMap.
+    /// Reads a published refusal. Returns `None` for any other ConfigMap, and for another version of the format.
     pub(super) fn from_config_map(map: &ConfigMap) -> Option<Self> {
         map.label(LABEL).filter(|version| *version == FORMAT_VERSION)?;
         Some(Self::new(map.short_name(), serde_json::from_str(map.data.as_ref()?.get(DATA_KEY)?).ok()?))

@@ -1,7 +1,8 @@
 //! Reads an object that the API server accepts and our types do not.
 //!
-//! Schemas allow more than Rust's types hold, such as a time in the last days of the year 9999. One such field must
-//! not keep a Machine from being deleted. Writes are differences, so the stored field stays as it is.
+//! Schemas allow values that Rust's types cannot hold, such as a time in the last days of the year 9999. One such field
+//! must not keep a Machine from being deleted. A repair changes only our copy: patches hold only the fields that a
+//! planner changed, so the stored field stays as it is.
 
 use jiff::{Timestamp, fmt::temporal::Pieces};
 use serde::de::DeserializeOwned;
@@ -13,10 +14,10 @@ use crate::api::meta::whole_seconds;
 /// Each repair decodes the object again, so an object with more bad fields than this counts as unreadable.
 const MOST_REPAIRS: usize = 64;
 
-/// Names the field that could not be decoded.
+/// A decoding error that names the field which caused it.
 pub type DecodeError = serde_path_to_error::Error<serde_json::Error>;
 
-/// The object, and the error that its first repair was for.
+/// Decodes an object, repairing bad fields where that is safe. Also returns the error behind the first repair.
 pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<(T, Option<DecodeError>), DecodeError> {
     let mut json: Value = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))?;
     remove_nulls(&mut json);
@@ -30,7 +31,8 @@ pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<(T, Option<Decod
     }
 }
 
-/// Go writes an empty list or map as null, which means the same as no field and is no fault.
+/// Removes all null fields. Go writes an empty list or map as null, which means the same as an absent field, so this
+/// does not count as a repair.
 fn remove_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
@@ -42,8 +44,10 @@ fn remove_nulls(value: &mut Value) {
     }
 }
 
-/// None if the field is needed. A status is rebuilt by its controller, but a spec without one of its fields may ask
-/// for something else, such as a host without its image. That is harmless only once the object is being deleted.
+/// Fixes or removes the field that `error` names, and returns `None` if that is not safe.
+///
+/// A status field can always be removed, since its controller rebuilds it. A spec field is removed only if the object
+/// is being deleted, since the spec could mean something else without it, as a host's spec does without its image.
 fn repair(object: &mut Value, error: &DecodeError) -> Option<()> {
     let is_deleting = object["metadata"]["deletionTimestamp"].is_string();
     let path: Vec<_> = error.path().iter().collect();

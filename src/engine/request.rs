@@ -1,6 +1,6 @@
-//! An effect on the wire, and what came of it.
+//! Sends an effect as an HTTP request, and turns the reply into an [`Outcome`].
 
-use std::{fmt, time::Duration};
+use std::fmt;
 
 use http::{Method, header::CONTENT_TYPE};
 use itertools::Itertools;
@@ -13,22 +13,20 @@ use super::{
     effect::{Action, Effect, Part},
     raw::RawObject,
 };
-use crate::api::{
-    meta::Meta,
-    object::{Kind, ObjectId},
+use crate::{
+    api::meta::Meta,
+    model::object::{Kind, ObjectId},
 };
 
-/// Marks every write of a planner.
+/// The name under which the API server records our creates and patches in `managedFields`.
 pub const FIELD_MANAGER: &str = "fauxmetal";
-/// Longer than the API server's own limit for a request, so that it answers first if it can.
-const TIMEOUT: Duration = Duration::from_secs(65);
 
 /// What came of a request.
 #[derive(Clone, Debug)]
 pub enum Outcome {
-    /// Done; this is the object now.
+    /// The request succeeded, and this is the object as it is now.
     Object(RawObject),
-    /// Done, and the reply has no object: it was deleted at once, or evicted.
+    /// The request succeeded, and the reply has no object, since the object was deleted at once or evicted.
     Accepted,
     Listed {
         objects: Vec<RawObject>,
@@ -38,11 +36,12 @@ pub enum Outcome {
     Discovered(Kind),
     /// There is no such object.
     NotFound,
-    /// The object is not the one that was expected, or already exists.
+    /// The object has another UID or resourceVersion than the request expected, or the object to create already exists.
     Conflict,
-    /// Not done, since the request is not allowed.
+    /// The request had no effect, since it is not allowed.
     Refused(Refusal),
-    /// Not done, and the server asks to be tried later. It also answers so to an eviction that a budget forbids.
+    /// The request had no effect, and the server asks for a retry later. An eviction that a disruption budget forbids
+    /// has this outcome too.
     Throttled(Refusal),
     /// The request may or may not have taken effect.
     Unknown(Refusal),
@@ -58,7 +57,9 @@ impl fmt::Display for Refusal {
     }
 }
 
-/// Sends one request, once. A patch is sent as its `replacement`, the whole object that it would leave, if there is one.
+/// Sends one request, once, within the client's own timeout.
+///
+/// If `replacement` is given, it is the whole object with the patch applied, and is sent as a PUT in the patch's place.
 pub(super) async fn send(
     client: &Client,
     Effect { target, action, .. }: &Effect,
@@ -68,21 +69,21 @@ pub(super) async fn send(
         let reply = client.request_text(to_http(target, action, replacement).map_err(kube::Error::HttpError)?).await?;
         from_reply(target, action, &reply).map_err(kube::Error::SerdeError)
     };
-    match tokio::time::timeout(TIMEOUT, exchange).await {
-        Ok(Ok(outcome)) => outcome,
-        Ok(Err(kube::Error::Api(status))) => from_status(target, &status),
-        Ok(Err(error)) => Outcome::Unknown(Refusal(error.to_string())),
-        Err(elapsed) => Outcome::Unknown(Refusal(elapsed.to_string())),
+    match exchange.await {
+        Ok(outcome) => outcome,
+        Err(kube::Error::Api(status)) => from_status(target, &status),
+        Err(kube::Error::Service(cause)) => Outcome::Unknown(Refusal(cause.to_string())),
+        Err(error) => Outcome::Unknown(Refusal(error.to_string())),
     }
 }
 
 fn to_http(target: &ObjectId, action: &Action, replacement: Option<&Value>) -> http::Result<http::Request<Vec<u8>>> {
-    // Strict, so that a field which the schema would prune is an error and not a silent loss.
+    // Validation is strict, so that a field which the schema would prune is an error and not a silent loss.
     let write = format!("?fieldManager={FIELD_MANAGER}&fieldValidation=Strict");
     let ObjectId { kind, key } = target;
     let namespace = Some(key.namespace.as_str()).filter(|namespace| !namespace.is_empty());
     let all = RawObject::url_path(&kind.api_resource(), namespace);
-    // Names come from users' fields too, and must stay one segment of the path.
+    // A name may come from a user's field, so it is escaped to stay one segment of the path.
     let escape = |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
     let one = format!("{all}/{}", escape(&key.name));
     let options = |uid, version: &Option<String>, grace_seconds| json!({"preconditions": {"uid": uid, "resourceVersion": version}, "gracePeriodSeconds": grace_seconds});
@@ -130,14 +131,14 @@ fn from_reply(target: &ObjectId, action: &Action, reply: &str) -> serde_json::Re
         Action::List { .. } => {
             Outcome::Listed { objects: serde_json::from_str::<Items>(reply)?.items, version: object.version() }
         }
-        // A Status, which has no UID.
+        // A reply without a UID is a Status, and not the object.
         _ if object.id().is_empty() => Outcome::Accepted,
         _ => Outcome::Object(object),
     })
 }
 
 fn from_discovery(kind: &Kind, served: APIResourceList) -> Outcome {
-    // A subresource has its parent's kind.
+    // Subresources are skipped, since one can have the same kind as its parent.
     let mut resources = served.resources.into_iter().filter(|resource| !resource.name.contains('/'));
     match resources.find(|resource| resource.kind == kind.name) {
         Some(resource) if resource.namespaced => {

@@ -1,6 +1,7 @@
 //! Rewrites patches into requests that have the same result and cost the API server less.
 //!
-//! To apply a patch, the server encodes the object, merges, and decodes it again. Sending the whole object spares it that.
+//! To apply a patch, the server encodes the object, merges, and decodes it again. Sending the whole object spares it
+//! that.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -11,9 +12,9 @@ use super::{
     raw::RawObject,
     watch::Change,
 };
-use crate::api::{
-    meta::{Meta, ObjectKey},
-    object::Kind,
+use crate::{
+    api::meta::{Meta, ObjectKey},
+    model::object::Kind,
 };
 
 /// What becomes of an object's managedFields when it is replaced.
@@ -21,14 +22,15 @@ use crate::api::{
 pub enum ManagedFields {
     #[default]
     Keep,
-    /// Unless they stem from a server-side apply. The API server then stops tracking who wrote what, which is nearly
-    /// half of its work on a write, until someone applies to the object.
+    /// The managedFields are cleared, unless any entry comes from a server-side apply. The API server then stops
+    /// tracking who wrote which field until the next apply. That tracking is nearly half of its work on a write.
     Clear,
 }
 
 #[derive(Default)]
 pub(super) struct Rewriter {
-    /// As the API server sent them. The cache's typed objects lack the fields that we do not know.
+    /// The newest objects as the API server sent them. The cache cannot be used instead, since its typed objects lack
+    /// the fields that we do not know.
     latest: BTreeMap<Kind, HashMap<ObjectKey, RawObject>>,
     managed_fields: ManagedFields,
 }
@@ -47,7 +49,8 @@ impl Rewriter {
         }
     }
 
-    /// Also for replies, since the next write often comes before the watch has reported the last.
+    /// Keeps the newest version of an object. This is called for replies too, since the next write to an object often
+    /// comes before the watch has reported the previous write.
     pub fn remember(&mut self, kind: &Kind, object: &RawObject) {
         let Some(latest) = self.latest.get_mut(kind) else { return };
         if object.is_final() {
@@ -57,8 +60,8 @@ impl Rewriter {
         }
     }
 
-    /// The whole object as a patch would leave it. Like the patch, it takes effect only on the version that it was made
-    /// from, so it undoes nobody's write.
+    /// Returns the whole object with the patch applied, or `None` if we lack the version that the patch was made from.
+    /// The object carries that resourceVersion, as the patch does, so it cannot overwrite anyone else's change.
     pub fn replacement(&self, Effect { target, action, .. }: &Effect) -> Option<Value> {
         let Action::Patch(part, patch) = action else { return None };
         let original = self.latest.get(&target.kind)?.get(&target.key)?;
@@ -68,7 +71,8 @@ impl Rewriter {
         let mut object: Value = original.decode().ok()?;
         json_patch::merge(&mut object, patch);
         if *part == Part::Main && self.managed_fields == ManagedFields::Clear && original.is_managed_by_updates_only() {
-            // Without the field, or with an empty list, the server keeps what it has.
+            // A list of one empty entry clears the managedFields. If the field is absent or an empty list, the server
+            // keeps the stored entries.
             object["metadata"]["managedFields"] = json!([{}]);
         }
         Some(object)
@@ -86,7 +90,7 @@ mod tests {
         json!({"metadata": {"name": "a", "resourceVersion": version, "managedFields": managers}, "spec": {"unknown": 1}})
     }
 
-    /// The object that is sent to cordon version 1, if it is not left to a patch.
+    /// Returns the whole object that is sent to cordon version 1 of the Node, or `None` if a patch is sent instead.
     fn cordoned(watched: &Value, managed_fields: ManagedFields) -> Option<Value> {
         let mut rewriter = Rewriter::new([Kind::of::<Node>()], managed_fields);
         rewriter.watched(&Kind::of::<Node>(), &Change::Applied(RawObject::new(watched).unwrap()));

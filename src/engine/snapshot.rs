@@ -12,7 +12,7 @@ use super::{
     view::View,
     watch::{Change, Watch},
 };
-use crate::api::{
+use crate::model::{
     object::{Kind, ObjectId},
     reason::Reason,
 };
@@ -23,7 +23,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Lists every kind. [`View::coverage`] tells which could not be had.
+    /// Lists every kind. [`View::coverage`] tells which of them could not be listed in full.
     pub async fn take(source: &Source, watches: &[Watch]) -> kube::Result<Self> {
         let listings = futures::future::try_join_all(watches.iter().map(|watch| source.list(watch))).await?;
         let kinds = watches.iter().map(|watch| &watch.kind);
@@ -53,25 +53,25 @@ impl Snapshot {
 }
 
 impl View<'_> {
-    /// Each object that a planner is waiting with, and the reason.
+    /// Returns each object for which a planner is waiting, with the reason.
     pub fn waits(&self, planner: &Planner) -> Vec<(ObjectId, Reason)> {
         let Some(kind) = &planner.subject else { return Vec::new() };
         let ids = self.keys(kind).map(|key| ObjectId { kind: kind.clone(), key: key.clone() });
         ids.filter_map(|id| self.wait(planner, &id).map(|reason| (id, reason))).collect()
     }
 
-    /// Why a planner is waiting with this object, if it is.
+    /// Returns why a planner is waiting in its work on this object, if it is.
     pub fn wait(&self, planner: &Planner, object: &ObjectId) -> Option<Reason> {
         planner.subject.as_ref().filter(|kind| **kind == object.kind)?;
         Some(planner.plan(self, &object.key)?.waiting?.explain(object))
     }
 }
 
-/// For planners' unit tests.
+/// These methods build the snapshots of planners' unit tests.
 #[cfg(test)]
 impl Snapshot {
     /// Adds an object, or replaces the one with its key.
-    pub fn put<K: crate::api::object::Object>(&mut self, object: K) -> &mut Self {
+    pub fn put<K: crate::model::object::Object>(&mut self, object: K) -> &mut Self {
         self.cache.put(object);
         self
     }
@@ -80,7 +80,7 @@ impl Snapshot {
     pub fn refuse(
         &mut self,
         effect: &super::effect::Effect,
-        waiter: &impl crate::api::object::Object,
+        waiter: &impl crate::model::object::Object,
         message: &str,
     ) -> &mut Self {
         let (verb, target, waiter) = (effect.action.verb(), effect.target.clone(), Some(ObjectId::of(waiter)));
@@ -92,7 +92,7 @@ impl Snapshot {
         ))
     }
 
-    pub fn remove<K: crate::api::object::Object>(&mut self, object: &K) -> &mut Self {
+    pub fn remove<K: crate::model::object::Object>(&mut self, object: &K) -> &mut Self {
         self.cache.remove(&ObjectId::of(object));
         self
     }
@@ -101,7 +101,7 @@ impl Snapshot {
 #[cfg(test)]
 impl super::effect::Effect {
     /// The object as this create or patch leaves it.
-    pub fn applied_to<K: crate::api::object::Object>(&self, object: &K) -> K {
+    pub fn applied_to<K: crate::model::object::Object>(&self, object: &K) -> K {
         let mut json = serde_json::to_value(object).unwrap();
         match &self.action {
             super::effect::Action::Create(created) => json = created.clone(),

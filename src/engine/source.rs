@@ -1,4 +1,4 @@
-//! Where a report gets its objects: from a cluster, or from what was once gathered of one.
+//! Where a report gets its objects: from a live cluster, or from a saved dump such as a must-gather.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -15,7 +15,10 @@ use kube::{
 use serde_json::value::RawValue;
 
 use super::{raw::RawObject, watch::Watch};
-use crate::api::{Machine, meta::Meta, object::Kind};
+use crate::{
+    api::{Machine, meta::Meta},
+    model::object::Kind,
+};
 
 const PAGE: u32 = 2000;
 
@@ -29,9 +32,9 @@ pub enum Source {
 #[derive(Default)]
 pub struct Dump {
     pub at: Timestamp,
-    /// A kind that is not here was not gathered.
+    /// The objects by kind. A kind that is not here was not gathered.
     pub kinds: BTreeMap<Kind, Listing>,
-    /// What its reader must know, such as the files that could not be read.
+    /// Warnings for whoever reads a report on the dump, such as which files could not be read.
     pub caveats: Vec<String>,
 }
 
@@ -43,7 +46,7 @@ pub struct Listing {
     pub version: Option<u64>,
 }
 
-/// Where the absence of an object from a list means that there is none.
+/// Which of a kind's objects a list covers. Outside that coverage, an object that the list lacks may still exist.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Coverage {
     #[default]
@@ -52,7 +55,7 @@ pub enum Coverage {
     NotServed,
     Namespaces(BTreeSet<String>),
     NotGathered,
-    /// With the API server's message.
+    /// Listing the kind is not allowed, and this is the API server's message.
     Forbidden(String),
 }
 
@@ -67,7 +70,7 @@ impl Coverage {
 }
 
 impl Source {
-    /// The time from which ages count.
+    /// The time from which ages count: the present for a cluster, and for a dump the time when it was gathered.
     pub fn now(&self) -> Timestamp {
         match self {
             Self::Cluster(_) => Timestamp::now(),
@@ -110,7 +113,8 @@ async fn list_in_pages(client: &Client, watch: &Watch) -> kube::Result<Listing> 
     }
 }
 
-/// What can hold a deletion keeps its managedFields, which tell who has put a finalizer or a hook on it.
+/// Parses an object for a report. A Machine, Node or pod with finalizers keeps its managedFields, which tell who has
+/// put a finalizer or a hook on it.
 pub fn for_report(kind: &Kind, json: &str) -> serde_json::Result<RawObject> {
     let object = RawObject::from_json(json)?;
     let can_hold = kind.is::<Machine>() || kind.is::<Node>() || kind.is::<Pod>();

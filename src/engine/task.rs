@@ -11,28 +11,34 @@ use super::{
     effect::{Action, Effect, RetryKey},
     event::Event,
     memory::Memory,
+    overdue::OVERDUE_AFTER,
     planner::Planner,
     refused::{RefusalRecord, RefusedRequest},
     request::Outcome,
     view::{BATCH_SIZE, Reads},
 };
-use crate::api::{
-    meta::{ObjectKey, whole_milliseconds},
-    object::ObjectId,
+use crate::{
+    api::{
+        duration::after,
+        meta::{ObjectKey, whole_milliseconds},
+    },
+    model::object::ObjectId,
 };
 
-/// Retries have an allowance of their own in each plan, so that they take no place of new work.
+/// At most this many retries are sent for one plan. They have a limit of their own, so they do not displace new work.
 const RETRY_BATCH_SIZE: usize = 32;
 
 pub(super) struct Task {
-    /// Its place in the core's list.
+    /// The index of the task's planner in the core's list.
     pub planner: usize,
     pub key: ObjectKey,
     pub memory: Memory,
+    /// How many requests the task is waiting for. Overdue ones are not counted here, and are kept in `memory`.
     pub unanswered: usize,
-    /// Denied patches that the planner no longer makes, having chosen other objects. They are repeated as dry runs.
+    /// Patches that the API server denied and that the planner has dropped in favour of other objects. They are
+    /// repeated as dry runs, to learn when the denial ends.
     passed_over: BTreeSet<RetryKey>,
-    /// The records that the cache has for this task's failures.
+    /// The refusal records that this task has put into the cache.
     recorded: BTreeMap<RetryKey, RefusalRecord>,
 }
 
@@ -42,13 +48,14 @@ impl Task {
         Self { planner, key, memory, unanswered: 0, passed_over, recorded }
     }
 
-    /// The events that the last plan did not have.
+    /// Returns those of `events` that the last plan did not have.
     pub fn new_events(&mut self, events: Vec<Event>) -> impl Iterator<Item = Event> + use<> {
         let sent = std::mem::replace(&mut self.memory.events, events.iter().map(fingerprint).collect());
         events.into_iter().filter(move |event| !sent.contains(&fingerprint(event)))
     }
 
-    /// Forgets the failures that a plan no longer wants retried, and adds a dry run for each that it passed over.
+    /// Forgets the failures of effects that the new plan no longer has. The exception is a denied patch that the
+    /// planner has dropped in favour of another object: its failure is kept, and a dry run of it is added to `effects`.
     pub fn review_failures(&mut self, effects: &mut Vec<Effect>, reads: &Reads, cache: &Cache) {
         if self.memory.failures.is_empty() {
             return;
@@ -76,12 +83,13 @@ impl Task {
         effects.extend(dry_runs);
     }
 
-    /// The effects to send now. `may_send` is asked last, and only for an effect that would be sent.
+    /// Picks the effects to send now. `may_send` is called last, and only for an effect that would otherwise be sent.
     pub fn select(
         &self,
         effects: Vec<Effect>,
         reads: &mut Reads,
         now: Timestamp,
+        may_retry_hanging: bool,
         mut may_send: impl FnMut(&Effect) -> bool,
     ) -> Vec<Effect> {
         let (mut new, mut retries) = (Vec::new(), BTreeMap::new());
@@ -89,6 +97,7 @@ impl Task {
             let key = effect.retry_key();
             match self.memory.failures.get(&key) {
                 Some(failure) if now < failure.retry_at => reads.wake_at(failure.retry_at),
+                Some(failure) if failure.has_hung && !may_retry_hanging => reads.wake_at(after(now, OVERDUE_AFTER)),
                 Some(_) if retries.len() < RETRY_BATCH_SIZE && !retries.contains_key(&key) && may_send(&effect) => {
                     retries.insert(key, effect);
                 }
@@ -99,7 +108,7 @@ impl Task {
         new.into_iter().chain(retries.into_values()).collect()
     }
 
-    /// Makes an outcome a fact of the task's next view. Returns whether the request succeeded.
+    /// Stores an outcome in the task's memory, where its next plan sees it. Returns whether the request succeeded.
     pub fn record(
         &mut self,
         planner: &Planner,
@@ -117,7 +126,7 @@ impl Task {
                     tracing::warn!(controller, %object, "request failed: {refusal}");
                 }
             }
-            // The cache has learnt that the object is gone, so the next plan differs.
+            // No back-off is needed: the cache now knows that the object is gone, so the next plan will differ.
             Outcome::NotFound if effect.is_write() => {}
             Outcome::Object(_)
             | Outcome::Accepted
@@ -141,7 +150,8 @@ impl Task {
         failure
     }
 
-    /// Makes the cache hold one record for each of the task's lasting refusals, and no other of its records.
+    /// Puts a record into the cache for each of the task's lasting refusals, and removes the records of those that have
+    /// ended.
     pub fn sync_refusal_records(&mut self, planner: &Planner, cache: &mut Cache) {
         let failures = self.memory.failures.iter().filter(|_| planner.records_refusals);
         let current: BTreeMap<_, _> =

@@ -19,11 +19,12 @@ use super::{
     request::Refusal,
     source::Coverage,
 };
-use crate::api::{
-    Settings,
-    duration::after,
-    meta::ObjectKey,
-    object::{Kind, Object, ObjectId},
+use crate::{
+    api::{duration::after, meta::ObjectKey},
+    model::{
+        Settings,
+        object::{Kind, Object, ObjectId},
+    },
 };
 
 /// The most new requests that are sent for one plan. The planner then goes to the back of the queue, so that
@@ -32,8 +33,8 @@ pub(super) const BATCH_SIZE: usize = 8;
 
 /// The cached objects, the time, and the outcomes of the planner's last requests.
 ///
-/// It records what it is asked, and the planner runs again when an answer changes. So no planner
-/// registers a watch or a timer, and none can forget to.
+/// The view records what a planner reads, and the planner runs again when any of that changes. So no planner has to
+/// register a watch or a timer, and none can forget to.
 pub struct View<'a> {
     pub(super) cache: &'a Cache,
     pub(super) memory: Option<&'a Memory>,
@@ -41,7 +42,8 @@ pub struct View<'a> {
     reads: RefCell<Reads>,
 }
 
-/// Deleting an unreadable object that is not in the cache wakes no planner, so such a plan is made again this often.
+/// A plan that was dropped because of an unreadable object is made again this often, since deleting an object that is
+/// not in the cache wakes no planner.
 const UNREADABLE_RECHECK: Duration = Duration::from_secs(5);
 
 /// What one plan depends on.
@@ -50,7 +52,7 @@ pub(super) struct Reads {
     pub dependencies: Vec<Dependency>,
     /// How many objects were read.
     pub objects: u32,
-    /// The soonest time that was asked about and has not come.
+    /// The earliest future time that the planner asked about. The planner runs again at that time.
     pub alarm: Option<Timestamp>,
     pub first_seen: BTreeMap<u64, Timestamp>,
     pub receipts: Vec<u64>,
@@ -58,7 +60,7 @@ pub(super) struct Reads {
     pub denied_kinds: Vec<Kind>,
     /// Whether a [batch](View::batch) was full, so that the plan may lack effects that are still wanted.
     pub is_partial: bool,
-    /// Whether it rests on the absence of an object that is only unreadable, so that it must not be carried out.
+    /// Whether the planner saw an object as absent that exists but cannot be decoded. Such a plan is not carried out.
     pub is_unfounded: bool,
 }
 
@@ -69,7 +71,7 @@ impl Reads {
 }
 
 impl<'a> View<'a> {
-    /// A view without a memory is read-only, as `why` has one: it asks for no live read.
+    /// Creates a view. Without a `memory`, as in `why`, the view is read-only: it never asks for a live read.
     pub(super) fn new(cache: &'a Cache, memory: Option<&'a Memory>, now: Timestamp) -> Self {
         Self { cache, memory, now, reads: RefCell::default() }
     }
@@ -84,13 +86,14 @@ impl<'a> View<'a> {
         self.cache.store(&kind)?.get(key)?.downcast_ref()
     }
 
-    /// Whether every object of a kind is cached. A snapshot lacks the kind of an [`ExternalStore`](super::ExternalStore),
-    /// and whatever was not gathered or may not be listed.
+    /// Whether every object of a kind is cached. A snapshot lacks the kinds that an
+    /// [`ExternalStore`](super::ExternalStore) holds, the kinds that a dump omits, and those that the user may not
+    /// list.
     pub fn sees<K: Object>(&self) -> bool {
         self.coverage(&Kind::of::<K>()).is_complete()
     }
 
-    /// Whether a snapshot was to have this kind, and could not get all of it in a namespace.
+    /// Whether this is a snapshot that tried to list the kind, and may have missed some of its objects in `namespace`.
     pub fn may_lack<K: Object>(&self, namespace: &str) -> bool {
         self.cache.coverage.get(&Kind::of::<K>()).is_some_and(|coverage| !coverage.includes(namespace))
     }
@@ -102,12 +105,12 @@ impl<'a> View<'a> {
         }
     }
 
-    /// A cluster-scoped object.
+    /// Gets a cluster-scoped object by its name.
     pub fn named<K: Object>(&self, name: &str) -> Option<&'a K> {
         self.get(&ObjectKey::cluster(name))
     }
 
-    /// Every object of a kind, by key. Any change to one wakes the planner, so prefer [`Self::find`].
+    /// Every object of a kind, sorted by key. Any change to one wakes the planner, so prefer [`Self::find`].
     pub fn all<K: Object>(&self) -> Vec<&'a K> {
         let kind = Kind::of::<K>();
         let objects = self.cache.store(&kind).into_iter().flat_map(|store| store.iter());
@@ -123,7 +126,7 @@ impl<'a> View<'a> {
         self.cache.store(&kind).map_or(0, |store| store.len())
     }
 
-    /// The objects that have `value` in an index, by key.
+    /// The objects that have `value` in an index, sorted by key.
     pub fn find<K: Object, V: Hash + 'static>(&self, index: &Index<K, V>, value: &V) -> Vec<&'a K> {
         let (kind, value) = (Kind::of::<K>(), fingerprint(value));
         let objects = self.cache.store(&kind).map_or_else(Vec::new, |store| {
@@ -133,7 +136,7 @@ impl<'a> View<'a> {
         objects
     }
 
-    /// How many objects [`Self::find`] would give, at the cost of one.
+    /// Counts the objects that [`Self::find`] would return, without the cost of reading them.
     pub fn count<K: Object, V: Hash + 'static>(&self, index: &Index<K, V>, value: &V) -> usize {
         let (kind, value) = (Kind::of::<K>(), fingerprint(value));
         self.depend_on(Dependency::bucket(&kind, index.name, value), 1);
@@ -144,7 +147,8 @@ impl<'a> View<'a> {
         self.get::<ConfigMap>(&Settings::key()).map(|map| Settings::read(map).0).unwrap_or_default()
     }
 
-    /// The time, for stamping. To decide by it, use [`Self::has_reached`].
+    /// The present time, for writing into objects. To decide by the time, use [`Self::has_reached`], which sets a
+    /// wake-up.
     pub fn now(&self) -> Timestamp {
         self.now
     }
@@ -161,7 +165,8 @@ impl<'a> View<'a> {
         self.has_reached(after(start, wait))
     }
 
-    /// When an unbroken run of plans first passed this key. It is for a delay that has no stored start.
+    /// Returns when the planner first called this with `what`. The time is forgotten as soon as one plan does not make
+    /// the call. Use it as the start of a delay if no object stores a start time.
     pub fn first_seen(&self, what: impl Hash) -> Timestamp {
         let what = fingerprint(what);
         let time = self.memory.and_then(|memory| memory.first_seen.get(&what).copied()).unwrap_or(self.now);
@@ -169,10 +174,11 @@ impl<'a> View<'a> {
         time
     }
 
-    /// The live read that must come before a decision which a stale cache would make harmful.
+    /// Asks for a live read of an object, ahead of a decision that a stale cache would make harmful.
     ///
-    /// None once the object, or its absence, has been read after the planner first gave this `occasion`.
-    /// If the object exists and has never been readable, the engine drops the plan.
+    /// `occasion` is any value that identifies the decision, and a new value causes a new read. Returns `None` once the
+    /// read for this occasion is done, even if it found no object. If the object exists but no version of it could be
+    /// decoded, the engine drops the plan.
     pub fn confirm<K: Object>(&self, key: &ObjectKey, occasion: impl Hash) -> Option<Effect> {
         let target = ObjectId::keyed::<K>(key);
         if self.unreadable().any(|it| it.object == target) && self.get::<K>(key).is_none() {
@@ -184,38 +190,41 @@ impl<'a> View<'a> {
         Some(Effect::new(target, Action::Read { receipt }))
     }
 
-    /// As [`Self::confirm`], for all objects of a kind. The namespace must be the one that is watched.
+    /// Works like [`Self::confirm`], for all objects of a kind. The namespace must be the one that is watched.
     pub fn confirm_all<K: Object>(&self, namespace: &str, occasion: impl Hash) -> Option<Effect> {
         let receipt = self.lacks_receipt((Kind::of::<K>(), occasion))?;
         Some(Effect::list(Kind::of::<K>(), namespace, String::new(), receipt))
     }
 
-    /// As [`Self::confirm`], for the objects that a field selector picks. It finds those that the cache
-    /// lacks, but not those that are gone.
+    /// Works like [`Self::confirm`], for the objects that a field selector picks. It finds objects that the cache
+    /// lacks, but does not notice cached ones that are gone.
     pub fn confirm_selected<K: Object>(&self, fields: String, occasion: impl Hash) -> Option<Effect> {
         let receipt = self.lacks_receipt((Kind::of::<K>(), &fields, occasion))?;
         Some(Effect::list(Kind::of::<K>(), "", fields, receipt))
     }
 
-    /// The effects of a long job, as far as the engine would send them now.
+    /// Returns the first of `effects`, only as many as the engine would send for one plan.
     ///
-    /// The engine limits every plan anyway, so this only saves working out the rest. Effects whose last try failed
-    /// are kept and not counted, so they never crowd out the others.
+    /// The engine limits every plan anyway, so this only saves computing the remaining effects. Effects whose last try
+    /// failed, or that wait for an overdue request, are kept and not counted, so they never crowd out the others.
     pub fn batch(&self, effects: impl IntoIterator<Item = Effect>) -> Vec<Effect> {
         self.batch_of(BATCH_SIZE, effects)
     }
 
-    /// As [`Self::batch`], for effects that each bring on so much work that fewer should begin at once.
+    /// Works like [`Self::batch`] with a smaller limit, for effects that each set off much further work.
     pub fn batch_of(&self, size: usize, effects: impl IntoIterator<Item = Effect>) -> Vec<Effect> {
-        let (mut batch, mut failed) = (Vec::new(), BTreeSet::new());
+        let (mut batch, mut stuck) = (Vec::new(), BTreeSet::new());
         for effect in effects {
             let key = effect.retry_key();
-            // Objects with generated names share a back-off, so only one of them is retried.
-            if self.memory.is_some_and(|memory| memory.failures.contains_key(&key)) && !failed.insert(key) {
+            let is_stuck = self.memory.is_some_and(|memory| memory.is_stuck(key))
+                || self.cache.overdue_writes.contains(&effect.target);
+            // Creates with generated names share a retry key, and only one is retried, so a repeated key ends the
+            // batch.
+            if is_stuck && !stuck.insert(key) {
                 break;
             }
             batch.push(effect);
-            if batch.len() - failed.len() == size {
+            if batch.len() - stuck.len() == size {
                 self.reads.borrow_mut().is_partial = true;
                 break;
             }
@@ -223,11 +232,11 @@ impl<'a> View<'a> {
         batch
     }
 
-    /// The objects whose patch by this planner the API server has denied. This is for a planner that picks among
-    /// candidates, so that it can put them last.
+    /// Returns the objects that this planner tried to patch and the API server denied. A planner that picks among
+    /// candidates uses this to try those objects last.
     ///
-    /// The engine repeats a patch that is passed over as a dry run. So the denial is reported for as long as it
-    /// lasts, and the object leaves this set when it ends.
+    /// If the planner then picks another object, the engine repeats the denied patch as a dry run. So the denial is
+    /// reported for as long as it lasts, and the object leaves this set when the denial ends.
     pub fn denied<K: Object>(&self) -> BTreeSet<&'a ObjectKey> {
         self.reads.borrow_mut().denied_kinds.push(Kind::of::<K>());
         let denials = self.memory.iter().flat_map(|memory| memory.failures.values()).filter(|it| it.is_denial());
@@ -235,13 +244,13 @@ impl<'a> View<'a> {
         patches.filter(|patch| patch.target.kind.is::<K>()).map(|patch| &patch.target.key).collect()
     }
 
-    /// Why this planner's last try at an effect failed, for an event or a condition that upstream has for that.
-    /// Retrying and explaining need no help from the planner.
+    /// Returns why this planner's last try at an effect failed, so that the planner can copy it into an event or a
+    /// condition, as upstream does. The engine retries and reports the refusal by itself.
     pub fn refusal(&self, effect: &Effect) -> Option<&'a Refusal> {
         Some(&self.memory?.failures.get(&effect.retry_key())?.refused.as_ref()?.refusal)
     }
 
-    /// The lasting refusals of any planner's requests that are for this object, or that it waits for.
+    /// Returns the lasting refusals, of all planners, whose target or waiter is this object.
     pub fn refusals(&self, object: &ObjectId) -> Vec<&'a RefusedRequest> {
         self.find(&refused::BY_OBJECT, object).into_iter().map(|record| &record.spec).collect()
     }
@@ -255,7 +264,7 @@ impl<'a> View<'a> {
         self.cache.unreadable()
     }
 
-    /// None if there is no such object. It is for reports, and wakes no planner.
+    /// Returns an object's UID, or `None` if there is no such object. It is for reports, and wakes no planner.
     pub fn uid_of(&self, object: &ObjectId) -> Option<String> {
         let store = self.cache.store(&object.kind)?;
         store.get(&object.key).and(store.identity(&object.key)).map(|(uid, _)| uid.to_owned())

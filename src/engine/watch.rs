@@ -1,17 +1,21 @@
 //! Which kinds the cache holds, and what their watches report.
 
-use std::{any::Any, fmt, sync::Arc};
+use std::{
+    any::{Any, TypeId},
+    fmt,
+    sync::Arc,
+};
 
 use kube::{Api, Client};
 use serde_json::Value;
 
 use super::{raw::RawObject, repair::DecodeError};
-use crate::api::object::{Kind, Object};
+use crate::model::object::{Kind, Object};
 
 /// What a watch reports.
 #[derive(Clone, Debug)]
 pub enum Change {
-    /// Every object of the kind: at the start, and whenever the watch lost its place.
+    /// A full list of the kind's objects. It comes at the start, and whenever the watch could not be resumed.
     Listed(Vec<RawObject>),
     Applied(RawObject),
     Deleted(RawObject),
@@ -25,12 +29,16 @@ type Decoder = dyn Fn(&RawObject) -> Result<(Decoded, Option<DecodeError>), Deco
 #[derive(Clone)]
 pub struct Watch {
     pub kind: Kind,
-    /// None for the whole cluster.
+    /// The namespace that is watched, or `None` for all namespaces.
     pub namespace: Option<&'static str>,
     pub(super) decode: Arc<Decoder>,
     /// Turns what `decode` made back into JSON, for a planner that does not know the type.
     pub(super) encode: fn(&dyn Any) -> Option<Value>,
     pub(super) is_discovered: bool,
+    /// The type that `decode` makes.
+    object_type: TypeId,
+    /// The type ID of the function that trims each object, if any. It shows whether two watches trim in the same way.
+    trim: Option<TypeId>,
 }
 
 impl fmt::Debug for Watch {
@@ -41,29 +49,77 @@ impl fmt::Debug for Watch {
 
 impl Watch {
     pub fn of<K: Object>() -> Self {
-        Self::trimmed::<K>(|_| {})
+        Self { trim: None, ..Self::trimmed(|_: &mut K| {}) }
     }
 
-    /// Keeps only what `trim` leaves of each object. Writes are differences, so they lose nothing by it,
-    /// provided that no planner changes a list that `trim` does.
-    pub fn trimmed<K: Object>(trim: fn(&mut K)) -> Self {
+    /// Creates a watch that shrinks each object with `trim` before caching it. Patches hold only changed fields, so the
+    /// trimmed fields stay on the server. But a patch replaces a list whole, so no planner may change a trimmed list.
+    pub fn trimmed<K: Object, F: Fn(&mut K) + Send + Sync + 'static>(trim: F) -> Self {
         let decode = move |raw: &RawObject| {
             let (mut object, repaired) = raw.decode_repairing::<K>()?;
             trim(&mut object);
             Ok((Box::new(object) as Decoded, repaired))
         };
         let encode = |object: &dyn Any| serde_json::to_value(object.downcast_ref::<K>()?).ok();
-        Self { kind: Kind::of::<K>(), namespace: None, decode: Arc::new(decode), encode, is_discovered: false }
+        Self {
+            kind: Kind::of::<K>(),
+            namespace: None,
+            decode: Arc::new(decode),
+            encode,
+            is_discovered: false,
+            object_type: TypeId::of::<K>(),
+            trim: Some(TypeId::of::<F>()),
+        }
     }
 
     pub(super) fn discovered(kind: Kind, namespace: &'static str) -> Self {
         let decode = |raw: &RawObject| Ok((Box::new(raw.decode::<Value>()?) as Decoded, None));
         let encode = |object: &dyn Any| object.downcast_ref::<Value>().cloned();
-        Self { kind, namespace: Some(namespace), decode: Arc::new(decode), encode, is_discovered: true }
+        Self {
+            kind,
+            namespace: Some(namespace),
+            decode: Arc::new(decode),
+            encode,
+            is_discovered: true,
+            object_type: TypeId::of::<Value>(),
+            trim: None,
+        }
     }
 
     pub fn within(self, namespace: &'static str) -> Self {
         Self { namespace: Some(namespace), ..self }
+    }
+
+    #[cfg(test)]
+    pub fn is_trimmed(&self) -> bool {
+        self.trim.is_some()
+    }
+
+    /// Merges the watches of each kind into one, which caches everything that any of them would.
+    ///
+    /// # Panics
+    ///
+    /// The cache keeps one form of each object, so this panics if a kind is read as two types or trimmed in two ways.
+    pub fn merge(watches: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut merged: Vec<Self> = Vec::new();
+        for watch in watches {
+            match merged.iter_mut().find(|earlier| earlier.kind == watch.kind) {
+                Some(earlier) => earlier.widen(watch),
+                None => merged.push(watch),
+            }
+        }
+        merged
+    }
+
+    fn widen(&mut self, other: Self) {
+        let trims_agree = self.trim.zip(other.trim).is_none_or(|(one, another)| one == another);
+        assert!(self.object_type == other.object_type && trims_agree, "{} is watched in two forms", self.kind.name);
+        if self.namespace != other.namespace {
+            self.namespace = None;
+        }
+        if other.trim.is_none() {
+            (self.decode, self.trim) = (other.decode, None);
+        }
     }
 
     pub fn api(&self, client: Client) -> Api<RawObject> {
@@ -71,5 +127,35 @@ impl Watch {
             Some(namespace) => Api::namespaced_with(client, namespace, &self.kind.api_resource()),
             None => Api::all_with(client, &self.kind.api_resource()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::{Node, Pod};
+
+    use super::*;
+
+    fn without_status() -> Watch {
+        Watch::trimmed(|pod: &mut Pod| pod.status = None)
+    }
+
+    #[test]
+    fn a_merged_watch_is_only_as_narrow_as_all_of_its_parts() {
+        let merge = |one: Watch, another: Watch| {
+            let merged = Watch::merge([one, Watch::of::<Node>(), another]);
+            assert_eq!(merged.len(), 2);
+            (merged[0].namespace, merged[0].is_trimmed())
+        };
+        assert_eq!(merge(without_status().within("a"), without_status().within("a")), (Some("a"), true));
+        assert_eq!(merge(without_status().within("a"), without_status().within("b")), (None, true));
+        assert_eq!(merge(without_status().within("a"), Watch::of::<Pod>()), (None, false));
+        assert_eq!(merge(Watch::of::<Pod>(), without_status().within("a")), (None, false));
+    }
+
+    #[test]
+    #[should_panic(expected = "Pod is watched in two forms")]
+    fn a_kind_cannot_be_trimmed_in_two_ways() {
+        Watch::merge([without_status(), Watch::trimmed(|pod: &mut Pod| pod.spec = None)]);
     }
 }

@@ -1,11 +1,12 @@
-//! What a host's BMC has been told over Redfish or IPMI. It lives in an annotation of the host, so it survives a restart.
+//! What a host's BMC has been told over Redfish or IPMI. It lives in an annotation of the host, so it survives a
+//! restart.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{BareMetalHost, is_default, keys, meta::Meta};
+use crate::api::{BareMetalHost, is_default, keys, meta::Meta};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -16,7 +17,7 @@ pub struct BmcState {
     pub boot: BootOverride,
     #[serde(skip_serializing_if = "is_default")]
     pub media: BTreeMap<Drive, Medium>,
-    /// Kept until it is done and the host controller has noticed.
+    /// The last reset that was asked for. It is kept until it is done and the host controller has noticed it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reset: Option<Reset>,
 }
@@ -25,7 +26,7 @@ pub struct BmcState {
 pub const SERVES_IPMI: &str = "fauxmetal.test/ipmi";
 pub const IPMI_ADDRESS: &str = "ipmi://127.0.0.1:";
 
-/// The UDP port of a host that `--bmc ipmi` has made. Any other host's address is nobody's business here.
+/// The UDP port of a host that `--bmc ipmi` has made. Other hosts give `None`, whatever their address.
 pub fn ipmi_port(host: &BareMetalHost) -> Option<u16> {
     host.annotation(SERVES_IPMI)?;
     host.spec.bmc.address.strip_prefix(IPMI_ADDRESS)?.parse().ok()
@@ -39,7 +40,7 @@ struct Stored {
 }
 
 impl BmcState {
-    /// A state that cannot be read counts as a BMC's factory settings.
+    /// Reads the state from the host's annotation. A missing or unreadable annotation gives the default state.
     pub fn of(host: &BareMetalHost) -> Self {
         let stored = host.annotation(keys::BMC).and_then(|json| serde_json::from_str::<Stored>(json).ok());
         stored.filter(|stored| stored.version == FORMAT_VERSION).map(|stored| stored.state).unwrap_or_default()
@@ -59,12 +60,12 @@ impl BmcState {
 pub struct BootOverride {
     pub target: BootTarget,
     pub enabled: BootPersistence,
-    /// In place of the host's `spec.bootMode`.
+    /// If this is set, it overrides the host's `spec.bootMode`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Firmware>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub http_uri: Option<String>,
-    /// The boot during which `Once` was set. Any other boot uses the override up.
+    /// The ID of the boot during which `Once` was set. The override is used up as soon as the host boots again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub set_during: Option<String>,
 }
@@ -125,16 +126,16 @@ pub struct Medium {
     pub write_protected: bool,
 }
 
-/// A power change that was asked for behind the host controller's back.
+/// A power change that a client asked of the BMC directly, bypassing the host controller.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Reset {
     #[serde(rename = "type")]
     pub type_: ResetType,
     pub at: Timestamp,
-    /// The boot that the host was in; none if it was off.
+    /// The ID of the host's boot when the reset was asked for, or `None` if the host was off.
     pub during: Option<String>,
-    /// The host's generation at the time.
+    /// The host's generation when the reset was asked for.
     pub generation: Option<i64>,
 }
 
@@ -150,7 +151,8 @@ pub enum ResetType {
 }
 
 impl Reset {
-    /// The reset that the host controller has yet to notice. As upstream, an edit of the spec makes it look at once.
+    /// Returns the reset that the host controller has not noticed yet. An edit of the host's spec makes the controller
+    /// notice the reset at once, as it does upstream.
     pub fn unnoticed(host: &BareMetalHost) -> Option<Self> {
         BmcState::of(host).reset.filter(|reset| reset.generation == host.metadata.generation)
     }

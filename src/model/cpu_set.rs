@@ -11,7 +11,7 @@ pub const MAX_CPUS: u32 = 8192;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CpuSet(pub BTreeSet<u32>);
 
-/// Why a list cannot be read, in Kubernetes' words where it has any.
+/// Why a CPU list cannot be parsed. The messages are Kubernetes' own, where Kubernetes has the same error.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CpuSetError {
     #[error("strconv.Atoi: parsing {0:?}: invalid syntax")]
@@ -23,12 +23,12 @@ pub enum CpuSetError {
 }
 
 impl CpuSet {
-    /// How many of the CPUs a machine with `cpus` of them has.
+    /// Counts the CPUs of this set that exist on a machine with `cpus` CPUs.
     pub fn count_below(&self, cpus: u32) -> u32 {
         self.0.range(..cpus).count() as u32
     }
 
-    /// As the kernel takes it: words of 32 bits in hexadecimal, the highest first.
+    /// Formats the set as the kernel's CPU mask: words of 32 bits in hexadecimal, the highest first.
     pub fn mask(&self) -> String {
         let word =
             |index: u32| self.0.range(index * 32..(index + 1) * 32).fold(0u32, |bits, cpu| bits | 1 << (cpu % 32));
@@ -48,7 +48,7 @@ impl FromStr for CpuSet {
                 range => ranges.push(range),
             }
         }
-        // Joined first, so that a long list of wide ranges costs no more than its length.
+        // Overlapping ranges are joined before they are expanded, so that many wide ranges stay cheap.
         ranges.sort_unstable();
         let joined = ranges.into_iter().coalesce(|a, b| if b.0 <= a.1 { Ok((a.0, a.1.max(b.1))) } else { Err((a, b)) });
         Ok(Self(joined.flat_map(|(first, last)| first..=last).collect()))

@@ -1,6 +1,7 @@
 //! A VM as planners see it.
 //!
-//! No API server holds this kind. The hypervisor keeps it, and the engine caches and writes it like any other.
+//! No API server stores the kind `Domain`. The hypervisor keeps these objects, and the engine caches and writes them
+//! like API objects.
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
@@ -8,7 +9,7 @@ use jiff::Timestamp;
 use kube::CustomResource;
 use serde::{Deserialize, Serialize};
 
-use super::{
+use crate::api::{
     BareMetalHost,
     identity::{Digest, InstanceId},
     keys,
@@ -19,11 +20,12 @@ use super::{
 pub const LIBVIRT: &str = "libvirt";
 pub const DEFAULT_CPUS: u32 = 1;
 pub const DEFAULT_MEMORY_MIB: u64 = 768;
-/// With less, the kubelet and its neighbours do not fit.
+/// The least memory that a VM can have. With less, the kubelet and the guest's other programs do not fit.
 pub const LEAST_MEMORY_MIB: u64 = 512;
-/// The size of the guest image, and so the least that a volume can have.
+/// The size of the guest image, which is also the minimum size of a VM's disk.
 pub const DISK_BYTES: u64 = 16 << 30;
-/// Not 10250, which a kubelet on this machine would hold on every address.
+/// The port of a VM's kubelet. It is not the usual 10250, since a kubelet that runs directly on this machine would
+/// occupy that port on every address.
 const KUBELET_PORT: u16 = 10350;
 
 /// What a VM is made of. Its name is its instance's ID.
@@ -36,13 +38,13 @@ pub struct DomainSpec {
     /// The name under which its kubelet registers.
     pub node: String,
     pub provider_id: Option<String>,
-    /// Its host's address, if that is on the cluster's network.
+    /// The address of the VM's host, if that is on the cluster's network.
     pub address: Option<Ipv4Addr>,
     pub cpus: u32,
     pub memory_mib: u64,
     pub disk_bytes: u64,
     pub kubelet: KubeletMode,
-    /// The last order. Writing a new one has it carried out.
+    /// The last power order. When a planner writes a new one, the hypervisor carries it out.
     pub order: Option<Order>,
 }
 
@@ -61,12 +63,12 @@ pub enum OwnerKind {
     Machine,
 }
 
-/// What faults make of the guest's kubelet.
+/// The state of the kubelet in a VM, which Faults can change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 pub enum KubeletMode {
     Up,
     Down,
-    /// Its container runtime is stopped.
+    /// The kubelet runs, and its container runtime is stopped.
     Unhealthy,
 }
 
@@ -74,13 +76,13 @@ pub enum KubeletMode {
 pub struct Order {
     pub action: PowerAction,
     pub at: Timestamp,
-    /// Tells an order from its repetition.
+    /// This number grows with each order, so that a repeated action counts as a new order.
     pub serial: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PowerAction {
-    /// A new boot, whether or not the VM is running. The first also makes its domain and volume.
+    /// Starts a new boot, whether or not the VM is running. The first boot also creates the libvirt domain and disk.
     Boot,
     /// Presses the power button.
     ShutDown,
@@ -90,19 +92,19 @@ pub enum PowerAction {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DomainStatus {
-    /// libvirt's name and UUID for it.
+    /// The name and the UUID that the VM has in libvirt.
     pub name: String,
     pub uuid: String,
-    /// Its number on the cluster's network.
+    /// The VM's number on the cluster's network, from which its MAC address and its pods' addresses follow.
     pub slot: u8,
     pub state: DomainState,
     pub boots: u32,
     pub booted_at: Timestamp,
-    /// Why the last order was not carried out.
+    /// Why the last power order was not carried out.
     pub failure: Option<String>,
 }
 
-/// libvirt's states by upstream's names, and one for a domain that libvirt does not know.
+/// libvirt's domain states, under upstream's names. `Undefined` is added for a domain that libvirt does not know.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 pub enum DomainState {
     #[default]
@@ -136,7 +138,7 @@ impl Owner {
 }
 
 impl DomainSpec {
-    /// A VM of the default size that has had no order.
+    /// Returns the spec of a VM of the default size, with no power order yet.
     pub fn new(owner: Owner) -> Self {
         Self {
             node: owner.name.clone(),
@@ -155,7 +157,7 @@ impl DomainSpec {
         self.order = Some(Order { action, at, serial: self.order.map_or(0, |last| last.serial) + 1 });
     }
 
-    /// When the last order was given, if it was this one.
+    /// Returns when the last order was given, if that order was for `action`.
     pub fn ordered(&self, action: PowerAction) -> Option<Timestamp> {
         self.order.filter(|order| order.action == action).map(|order| order.at)
     }
@@ -174,7 +176,7 @@ impl Domain {
         self.status.as_ref().is_some_and(|status| status.state.has_power())
     }
 
-    /// The first address of its pods' range, which is their gateway.
+    /// The gateway of the VM's pods, which is the first address of their range.
     pub fn pod_gateway(&self) -> Ipv4Addr {
         Ipv4Addr::new(10, 192, self.observed().slot, 1)
     }
@@ -183,7 +185,8 @@ impl Domain {
         self.spec.address.unwrap_or_else(|| self.pod_gateway())
     }
 
-    /// Where this machine reaches its kubelet. Each VM has a loopback address of its own, so no port is handed out.
+    /// The address at which this machine reaches the VM's kubelet. Each VM has a loopback address of its own, so no
+    /// ports need to be allocated.
     pub fn kubelet_endpoint(&self) -> SocketAddrV4 {
         let [a, b, c, ..] = Digest::of(&[&self.observed().uuid, &"kubelet"]).0.to_be_bytes();
         SocketAddrV4::new(Ipv4Addr::new(127, 1 + a % 254, b, c), KUBELET_PORT)
@@ -191,7 +194,7 @@ impl Domain {
 }
 
 impl BareMetalHost {
-    /// Whether its next instance is to be a VM.
+    /// Whether the host is annotated to run as a VM when it is next provisioned.
     pub(crate) fn asks_for_vm(&self) -> bool {
         self.annotation(keys::BACKEND).is_some_and(|backend| backend.trim().eq_ignore_ascii_case(LIBVIRT))
     }

@@ -1,10 +1,12 @@
-//! The members of the emulated etcd cluster. They live in a ConfigMap, which exists only under `--strict`.
+//! The members of the emulated etcd cluster. They are stored in a ConfigMap, which exists in any cluster that `up` has
+//! created with masters.
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use super::{LifecycleHook, meta::ObjectKey, settings::SETTINGS_NAMESPACE};
+use super::settings::SETTINGS_NAMESPACE;
+use crate::api::{LifecycleHook, meta::ObjectKey};
 
 pub const ETCD_NAMESPACE: &str = "openshift-etcd";
 pub const ETCD_OPERATOR: &str = "etcd";
@@ -19,7 +21,7 @@ pub const HOOK_NAME: &str = "EtcdQuorumOperator";
 const FORMAT_VERSION: u32 = 1;
 const KEY: &str = "membership";
 
-/// The preDrain hook that keeps a master until it is no member.
+/// The preDrain hook that holds a master's deletion until it is no longer a member of etcd.
 pub fn hook() -> LifecycleHook {
     LifecycleHook { name: HOOK_NAME.to_owned(), owner: "clusteroperator/etcd".to_owned() }
 }
@@ -35,12 +37,12 @@ pub struct Membership {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Member {
-    /// That of its Node.
+    /// A member has the name of its Node.
     pub name: String,
     pub host: ObjectKey,
     pub instance: String,
     pub address: String,
-    /// A learner has joined, and has no vote yet.
+    /// Whether the member is a learner, which has joined and cannot vote yet.
     pub is_learner: bool,
 }
 

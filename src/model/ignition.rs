@@ -9,12 +9,13 @@ pub use ignition_config::v3_5::{Config, File, Unit, User};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::MachineConfigSpec;
+use crate::api::MachineConfigSpec;
 
-/// No configuration file that we read comes near this, and a compressed one could be any size.
+/// Decompression stops after this many bytes, since a compressed file could expand to any size. No configuration file
+/// that we read comes near the limit.
 const LONGEST_TEXT: u64 = 4 << 20;
 
-/// The config of a rendered MachineConfig, which is always of the newest version.
+/// Parses the Ignition config of a rendered MachineConfig, which always uses the newest Ignition version.
 pub fn of(rendered: &MachineConfigSpec) -> Config {
     rendered.config.as_ref().and_then(|config| Config::deserialize(config).ok()).unwrap_or_default()
 }
@@ -31,7 +32,7 @@ pub fn users(config: &Config) -> &[User] {
     config.passwd.as_ref().and_then(|passwd| passwd.users.as_deref()).unwrap_or_default()
 }
 
-/// The text of a file, if the config holds it. A remote source is never fetched.
+/// Returns the text of the file at `path`, if the config embeds it. A remote source is never fetched.
 pub fn text(config: &Config, path: &str) -> Option<String> {
     let contents = files(config).iter().find(|file| file.path == path)?.contents.as_ref()?;
     let bytes = decode(contents.source.as_deref()?)?;
@@ -41,12 +42,12 @@ pub fn text(config: &Config, path: &str) -> Option<String> {
     }
 }
 
-/// What a `data:` URL holds.
+/// Decodes the content of a `data:` URL.
 pub fn decode(source: &str) -> Option<Vec<u8>> {
     Some(DataUrl::process(source).ok()?.decode_to_vec().ok()?.0)
 }
 
-/// A config of files and enabled units, each given by its name and its text.
+/// Builds an Ignition config from files and enabled systemd units, each given as a name and a text.
 pub fn build(version: &str, files: &[(&str, String)], units: &[(String, String)]) -> Value {
     let file = |(path, text): &(&str, String)| {
         let source = format!("data:text/plain;charset=utf-8;base64,{}", BASE64_STANDARD.encode(text));

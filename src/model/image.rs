@@ -1,4 +1,5 @@
-//! Image bindings: what runs for a container on a stub. They live in a ConfigMap, where the kubelet's planners see them.
+//! Image bindings, which say what really runs on an emulated Node for a container with a given image. They are stored
+//! in a ConfigMap, so that the kubelet's planners can read them.
 
 use std::{fmt, net::Ipv4Addr, path::PathBuf, str::FromStr};
 
@@ -7,13 +8,14 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use super::{meta::ObjectKey, settings::SETTINGS_NAMESPACE};
+use super::settings::SETTINGS_NAMESPACE;
+use crate::api::meta::ObjectKey;
 
 const NAME: &str = "images";
 const DATA_KEY: &str = "bindings.json";
 const FORMAT_VERSION: u32 = 1;
 
-/// `REPOSITORY[:TAG][@DIGEST]`, as it was written.
+/// The name of an image, `REPOSITORY[:TAG][@DIGEST]`, as the user wrote it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct ImageName(String);
@@ -41,7 +43,8 @@ impl<'a> Parts<'a> {
 }
 
 impl ImageName {
-    /// A name without a tag or a digest matches every one.
+    /// Whether this name matches a container's image. A name without a tag or a digest matches every image of its
+    /// repository.
     pub fn matches(&self, image: &str) -> bool {
         let (own, other) = (Parts::of(&self.0), Parts::of(image));
         let implied_tag = other.digest.is_none().then_some("latest");
@@ -53,7 +56,7 @@ impl ImageName {
             }
     }
 
-    /// Whether its registry is on this machine. As with Docker, such a one needs no trusted certificate.
+    /// Whether the image's registry is on this machine. As with Docker, such a registry needs no trusted certificate.
     pub fn is_on_loopback(&self) -> bool {
         let host = self.0.split_once('/').and_then(|(registry, _)| registry.split(':').next());
         host.is_some_and(|host| host == "localhost" || host.parse().is_ok_and(|it: Ipv4Addr| it.is_loopback()))
@@ -92,20 +95,20 @@ impl fmt::Display for ImageName {
 #[serde(rename_all = "camelCase")]
 pub struct Binding {
     pub image: ImageName,
-    /// A container that was started under an earlier binding is restarted.
+    /// When the binding was made. A container that was started under an earlier binding is restarted.
     pub bound_at: Timestamp,
     #[serde(flatten)]
-    pub source: Source,
+    pub source: ImageSource,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
-pub enum Source {
-    /// A program of this machine, which stands in for the container's.
+pub enum ImageSource {
+    /// A program on this machine, which runs in place of the container's own program.
     Program { path: PathBuf },
     /// An unpacked image.
     Image {
-        /// The archive that it came from; none if it was pulled.
+        /// The archive that the image came from, or `None` if it was pulled.
         path: Option<PathBuf>,
         /// The name of its root filesystem in the cluster's folder of images.
         id: String,
@@ -155,12 +158,12 @@ impl Bindings {
         }
     }
 
-    /// Of several that match, the one with a digest, else the one with a tag.
+    /// Finds the binding for an image. If several match, one with a digest wins, and then one with a tag.
     pub fn find(&self, image: &str) -> Option<&Binding> {
         self.bindings.iter().filter(|it| it.image.matches(image)).max_by_key(|it| it.image.specificity())
     }
 
-    /// Returns whether there was such a binding.
+    /// Removes the binding with this name, and returns whether there was one.
     pub fn remove(&mut self, image: &ImageName) -> bool {
         self.bindings.extract_if(.., |binding| binding.image.is_same_as(image)).count() > 0
     }
@@ -199,7 +202,7 @@ mod tests {
         let binding = |image: &str| Binding {
             image: image.parse().unwrap(),
             bound_at: Timestamp::UNIX_EPOCH,
-            source: Source::Program { path: image.into() },
+            source: ImageSource::Program { path: image.into() },
         };
         let stored = Bindings { bindings: vec![binding("b:v1"), binding("b")], ..Bindings::default() }.to_config_map();
         let bindings = Bindings::read(&stored).unwrap();

@@ -3,14 +3,16 @@
 use k8s_openapi::api::core::v1::{Node, NodeCondition, Taint};
 use uuid::Uuid;
 
-use super::{domain::LIBVIRT, identity::InstanceId, keys, meta::Meta};
+use super::domain::LIBVIRT;
+use crate::api::{identity::InstanceId, keys, meta::Meta};
 
 /// The taint that goes with `spec.unschedulable`.
 pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
 
-/// Where each Node has a lease with its name.
+/// The namespace in which each Node has a Lease with the Node's name.
 pub const LEASE_NAMESPACE: &str = "kube-node-lease";
-/// The type of the address at which the API server reaches a Node's kubelet. Bare metal has no other use for it.
+/// The type of the entry in a Node's `status.addresses` at which the API server reaches the kubelet. Bare-metal Nodes
+/// have no other use for this type.
 pub const KUBELET_ADDRESS_TYPE: &str = "ExternalDNS";
 
 /// Questions about a Node.
@@ -20,20 +22,20 @@ pub trait NodeExt {
     fn is_cordoned(&self) -> bool;
     fn is_control_plane(&self) -> bool;
 
-    /// Whether a real kubelet in one of our VMs registered it.
+    /// Whether the Node was registered by a real kubelet in one of our VMs.
     fn is_vm(&self) -> bool;
 
-    /// The instance that registered this Node; none for a Node that fauxmetal did not create.
+    /// The instance that registered this Node, or `None` for a Node that fauxmetal did not create.
     fn instance(&self) -> Option<InstanceId>;
 
-    /// The boot that last reported.
+    /// The ID of the boot in which the kubelet last reported.
     fn boot_id(&self) -> Option<Uuid>;
 
     fn is_ready(&self) -> bool {
         self.condition("Ready").is_some_and(|ready| ready.status == "True")
     }
 
-    /// Ready is exactly `Unknown`: nothing has been heard from the kubelet.
+    /// Whether the condition Ready is `Unknown`, which means that nothing has been heard from the kubelet.
     fn is_unreachable(&self) -> bool {
         self.condition("Ready").is_some_and(|ready| ready.status == "Unknown")
     }

@@ -1,11 +1,11 @@
-//! What a Node's annotations say of its machine config.
+//! The state of a Node's MachineConfig update, as the Node's annotations record it.
 
 use std::fmt;
 
 use k8s_openapi::api::core::v1::Node;
 use uuid::Uuid;
 
-use super::{Infrastructure, keys, meta::Meta};
+use crate::api::{Infrastructure, keys, meta::Meta};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
 pub enum ConfigState {
@@ -30,12 +30,13 @@ impl<'a> NodeConfig<'a> {
             current: read(keys::CURRENT_CONFIG),
             desired: read(keys::DESIRED_CONFIG),
             state: read(keys::CONFIG_STATE).and_then(|state| state.parse().ok()),
-            // Without the other, it is one that remediation has copied from an earlier Node.
+            // The pending config counts only if the post-config action is set too. Otherwise it is a leftover that
+            // remediation has copied from an earlier Node.
             pending: read(keys::POST_CONFIG_ACTION).and(read(keys::PENDING_CONFIG)).and_then(PendingConfig::parse),
         }
     }
 
-    /// The rendered MachineConfig that a boot would start with.
+    /// The name of the rendered MachineConfig that the Node would have after a reboot.
     pub fn on_disk(&self) -> Option<&'a str> {
         self.pending.map(|pending| pending.config).or(self.current)
     }
@@ -53,13 +54,15 @@ impl<'a> NodeConfig<'a> {
     }
 }
 
-/// A config that is written and waits for a reboot. It names the boot, so that there is just one.
+/// A config that is written to disk and waits for a reboot. It records the boot that the reboot must end, so that the
+/// Node reboots only once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PendingConfig<'a> {
     pub config: &'a str,
-    /// The boot that has to end, as the Node reports it.
+    /// The ID of the boot that must end, as the Node reports it.
     pub node_boot: Uuid,
-    /// The same as the host's chassis has it. A VM's kernel picks an ID of its own.
+    /// The ID of the same boot, as the host's `Chassis` records it. The two IDs can differ, since a VM's kernel picks
+    /// its own boot ID.
     pub host_boot: Uuid,
 }
 
@@ -80,7 +83,7 @@ impl fmt::Display for PendingConfig<'_> {
     }
 }
 
-/// Annotates a Node that has booted straight into a config.
+/// Sets the first config annotations of a Node, which counts as running `config` already and needs no update.
 pub fn join(node: &mut Node, config: &str, infrastructure: Option<&Infrastructure>) {
     node.annotate(keys::DESIRED_CONFIG, config);
     if let Some(status) = infrastructure.and_then(|infrastructure| infrastructure.status.as_ref()) {
@@ -89,7 +92,7 @@ pub fn join(node: &mut Node, config: &str, infrastructure: Option<&Infrastructur
     settle(node, config);
 }
 
-/// Annotates a Node on which a config is in force.
+/// Sets the annotations which say that a Node runs `config` and has no update under way.
 pub fn settle(node: &mut Node, config: &str) {
     node.annotate(keys::CURRENT_CONFIG, config);
     node.annotate(keys::CONFIG_STATE, ConfigState::Done);

@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt};
 use kube::{Resource, api::ApiResource};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::meta::{Meta, ObjectKey};
+use crate::api::meta::{Meta, ObjectKey};
 
 /// A type of API object that planners can read and write.
 pub trait Object:
@@ -68,7 +68,7 @@ impl ObjectId {
         Self { kind: Kind::of::<K>(), key: key.clone() }
     }
 
-    /// For a cluster-scoped object.
+    /// Names a cluster-scoped object.
     pub fn named<K: Object>(name: &str) -> Self {
         Self::keyed::<K>(&ObjectKey::cluster(name))
     }

@@ -1,7 +1,7 @@
 //! What fauxmetal reads from a pod.
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Container, Pod, PodCondition};
+use k8s_openapi::api::core::v1::{Container, Pod, PodCondition, Taint, Toleration};
 use kube::ResourceExt;
 
 /// Where a pod is in its life.
@@ -25,18 +25,20 @@ pub enum RestartPolicy {
 
 /// Questions about a pod.
 pub trait PodExt {
-    /// The Node that it is bound to.
+    /// The Node that the pod is bound to.
     fn node_name(&self) -> Option<&str>;
     fn phase(&self) -> PodPhase;
     fn condition(&self, type_: &str) -> Option<&PodCondition>;
     fn restart_policy(&self) -> RestartPolicy;
-    /// When a kubelet admitted it.
+    /// When a kubelet admitted the pod.
     fn admitted_at(&self) -> Option<Timestamp>;
-    /// Whether its grace period has been ended and finalizers hold it, so that deleting it again would change nothing.
+    /// Whether the pod's grace period is over and only finalizers hold it, so that deleting it again would change
+    /// nothing.
     ///
-    /// Without a finalizer it does need deleting again. The API server ends the grace period and then removes the pod,
-    /// and stops in between if its client goes away.
+    /// A pod whose grace period is over and that has no finalizer does need deleting again. The API server first ends
+    /// the grace period and then removes the pod, and it stops between those steps if its client disconnects.
     fn awaits_finalizers(&self) -> bool;
+    fn tolerates(&self, taint: &Taint) -> bool;
 
     fn is_finished(&self) -> bool {
         matches!(self.phase(), PodPhase::Succeeded | PodPhase::Failed)
@@ -70,6 +72,17 @@ impl PodExt for Pod {
 
     fn awaits_finalizers(&self) -> bool {
         self.metadata.deletion_grace_period_seconds == Some(0) && !self.finalizers().is_empty()
+    }
+
+    fn tolerates(&self, taint: &Taint) -> bool {
+        let covers =
+            |field: &Option<String>, value: &str| field.as_ref().is_none_or(|set| set.is_empty() || set == value);
+        let matches = |toleration: &Toleration| {
+            let has_value = toleration.operator.as_deref() == Some("Exists")
+                || toleration.value.as_deref().unwrap_or_default() == taint.value.as_deref().unwrap_or_default();
+            covers(&toleration.key, &taint.key) && covers(&toleration.effect, &taint.effect) && has_value
+        };
+        self.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten()).any(matches)
     }
 }
 

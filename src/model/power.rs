@@ -1,12 +1,12 @@
 //! What is physically true of a host, as opposed to what its BMC last reported.
 //!
-//! A stub has no existence outside the API server, so this rides in a condition of its host, where
-//! upstream's schema has room for it too.
+//! A stub host has no VM behind it and exists only in the API server. So this state is stored in a condition of the
+//! host, which upstream's schema accepts too.
 
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::{
+use crate::api::{
     BareMetalHost, BareMetalHostStatus, Condition,
     identity::{Digest, InstanceId},
     meta::whole_milliseconds,
@@ -22,24 +22,25 @@ const REGISTERED: &str = "Registered";
 /// A host's disk and power.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Chassis {
-    /// What is installed on the disk.
+    /// The instance that is installed on the disk.
     pub instance: Option<InstanceId>,
-    /// The present boot; none while the power is off.
+    /// The present boot, or `None` while the power is off.
     pub boot: Option<Boot>,
     /// When the power last came on or went off.
     pub since: Timestamp,
 }
 
-/// One stretch of being powered on.
+/// One period of being powered on, from power-on until the next power-off or reboot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Boot {
     pub id: Uuid,
-    /// A kubelet registers once a boot, so a deleted Node returns only after the next.
+    /// Whether the kubelet has registered its Node. It does so once in each boot, so a deleted Node returns only after
+    /// a reboot.
     pub registered: bool,
 }
 
 impl Boot {
-    /// The boot that an instance begins with.
+    /// Returns the first boot of an instance, with an ID that is derived from the instance's ID.
     pub fn first_of(instance: InstanceId) -> Self {
         Self { id: Digest::of(&[&instance, &"first boot"]).uuid(), registered: false }
     }
@@ -75,7 +76,7 @@ impl Chassis {
         status.conditions.put(condition);
     }
 
-    /// The chassis in another boot, or off.
+    /// Returns the chassis after it has entered `boot`, or has been switched off if that is `None`.
     #[must_use]
     pub fn switched(self, boot: Option<Boot>, now: Timestamp) -> Self {
         if boot == self.boot { self } else { Self { boot, since: whole_milliseconds(now), ..self } }

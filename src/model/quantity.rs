@@ -4,7 +4,7 @@
 #[error("{0:?} is not a quantity such as 500m, 2, 512Mi or 64Gi")]
 pub struct QuantityError(String);
 
-/// A quantity in thousandths, rounded away from zero as Kubernetes rounds it.
+/// Parses a quantity into thousandths of its unit, rounded away from zero as Kubernetes rounds it.
 pub fn parse_millis(text: &str) -> Result<i128, QuantityError> {
     millis(text.trim()).ok_or_else(|| QuantityError(text.to_owned()))
 }

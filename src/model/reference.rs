@@ -2,11 +2,11 @@
 
 use std::str::FromStr;
 
-use super::TargetKind;
+use crate::api::TargetKind;
 
-/// The kinds that one argument takes, in all their spellings.
+/// The kinds of object that a command-line argument accepts. `FromStr` parses every spelling of each kind.
 pub trait Kinds: FromStr {
-    /// For the error about any other kind.
+    /// The list of accepted kinds, for the error message about a wrong kind.
     const CHOICES: &str;
 
     /// Whether an object of this kind is named `NAMESPACE/NAME`.
@@ -23,11 +23,12 @@ impl Kinds for TargetKind {
     }
 }
 
-/// `NAME` or `KIND/NAME`, in any letter case. The kind may have its API group, as `oc get -o name` prints it.
+/// An argument of the form `NAME` or `KIND/NAME`, in any letter case. The kind may have its API group, as
+/// `oc get -o name` prints it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference<K> {
     pub kind: Option<K>,
-    /// `NAMESPACE/NAME` for a kind that [needs that](Kinds::needs_namespace).
+    /// The object's name, which is `NAMESPACE/NAME` for a kind that [needs that](Kinds::needs_namespace).
     pub name: String,
 }
 

@@ -1,6 +1,7 @@
 //! The processes of a pod whose images are bound, as planners see them.
 //!
-//! No API server holds this kind. The container runtime keeps it in memory, and the engine caches and writes it like any other.
+//! No API server stores the kind `Sandbox`. The container runtime keeps these objects in memory, and the engine caches
+//! and writes them like API objects.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,38 +13,39 @@ use kube::CustomResource;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{image::Binding, meta::ObjectKey};
+use super::{backing::Backing, image::Binding};
+use crate::api::meta::ObjectKey;
 
-/// What is to run. Its name is its pod's UID.
+/// What is to run for one pod. A sandbox's name is its pod's UID.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[kube(group = "fauxmetal.test", version = "v1alpha1", kind = "Sandbox", schema = "disabled")]
 #[kube(status = "SandboxStatus", derive = "PartialEq")]
 #[serde(rename_all = "camelCase")]
 pub struct SandboxSpec {
-    /// With no more of its status than its addresses.
+    /// A copy of the pod, whose status is cut down to its addresses.
     pub pod: Pod,
     pub host: ObjectKey,
-    /// The instance that its hostPath volumes belong to.
+    /// The instance whose disk holds its hostPath and local volumes.
     pub instance: String,
     /// The boot of the host that its processes belong to.
     pub boot: Uuid,
-    /// None once the pod has finished, and only its logs are kept.
+    /// The pod's address. It is `None` once the pod has finished, and only its logs are kept.
     pub address: Option<Ipv4Addr>,
     pub kubelet: KubeletState,
-    /// By the container's name.
+    /// The binding of each bound container, by the container's name.
     pub bindings: BTreeMap<String, Binding>,
-    /// The folder with the data of each persistent volume, by the pod's name for the volume.
-    pub folders: BTreeMap<String, String>,
-    /// By the container's ID. A process that is not listed is killed.
+    /// Where each volume's data is, by the pod's name for the volume. A claim that is not bound has no entry.
+    pub volumes: BTreeMap<String, Backing>,
+    /// The processes that should run, by the container's ID. A process that is not listed is killed.
     pub processes: BTreeMap<String, ProcessSpec>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum KubeletState {
     Running,
-    /// The processes run on, and nothing probes them.
+    /// The kubelet is down. The processes run on, and nothing probes them.
     Down,
-    /// They also reach nothing but the other pods of their host.
+    /// The host is cut off from the network, so the processes reach nothing but the other pods of their host.
     Partitioned,
 }
 
@@ -51,7 +53,7 @@ pub enum KubeletState {
 #[serde(rename_all = "camelCase")]
 pub struct ProcessSpec {
     pub container: String,
-    /// Asks it to stop, with a grace period of this many seconds.
+    /// If this is set, the process is asked to stop, with a grace period of this many seconds.
     pub stop_within: Option<u64>,
 }
 
@@ -60,21 +62,21 @@ pub struct ProcessSpec {
 pub struct SandboxStatus {
     /// The containers whose network and volumes are set up.
     pub prepared: BTreeSet<String>,
-    /// Why they are not.
+    /// What keeps the network or the volumes from being set up.
     pub obstacle: Option<Warning>,
-    /// Why a container cannot be started, by its name.
+    /// Why a container cannot be started, by the container's name.
     pub config_errors: BTreeMap<String, String>,
-    /// By the container's ID.
+    /// The state of each process, by the container's ID.
     pub processes: BTreeMap<String, ProcessStatus>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ProcessStatus {
-    /// It runs, and has passed its startup probe.
+    /// Whether the process runs and has passed its startup probe.
     pub has_started: bool,
     pub is_ready: bool,
-    /// What has gone wrong with its probes and hooks, the latest last.
+    /// The failures of the container's probes and hooks, oldest first.
     pub warnings: Vec<Warning>,
     pub exit: Option<ProcessExit>,
 }
@@ -82,20 +84,20 @@ pub struct ProcessStatus {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProcessExit {
     pub code: u8,
-    /// False if its program could not be started.
+    /// This is false if the container's program could not be started.
     pub has_run: bool,
     /// The termination message.
     pub message: Option<String>,
 }
 
-/// Becomes an event on the pod.
+/// A problem that the kubelet's planners report as an event on the pod.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Warning {
     pub reason: WarningReason,
     pub message: String,
 }
 
-/// Named as the kubelet's events are.
+/// The reason of a warning event. The variants are named as the real kubelet names its event reasons.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 pub enum WarningReason {
     FailedCreatePodSandBox,
@@ -113,7 +115,7 @@ impl Warning {
 }
 
 impl SandboxSpec {
-    /// A container that is bound, with its binding.
+    /// Finds a container whose image is bound, and returns it with its binding.
     pub fn bound(&self, name: &str) -> Option<(&Container, &Binding)> {
         let spec = self.pod.spec.as_ref()?;
         let container = spec.init_containers.iter().flatten().chain(&spec.containers).find(|it| it.name == name)?;

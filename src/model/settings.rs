@@ -5,13 +5,13 @@ use std::{collections::BTreeMap, fmt::Display, time::Duration};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ObjectMeta;
 
-use super::{
+use crate::api::{
     duration::{self, Limit},
     identity::Digest,
     meta::ObjectKey,
 };
 
-/// fauxmetal's own namespace, so that the settings outlive the Machine API's.
+/// The namespace of the settings. It is fauxmetal's own, so that they survive the deletion of the Machine API's.
 pub const SETTINGS_NAMESPACE: &str = "fauxmetal";
 pub const SETTINGS_NAME: &str = "settings";
 const FORMAT_VERSION: &str = "1";
@@ -21,12 +21,12 @@ const FORMAT_VERSION: &str = "1";
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 #[non_exhaustive]
 pub enum Pace {
-    /// No time at all.
+    /// Steps take no time, apart from the few that would not work without a delay.
     Instant,
-    /// Fractions of a second: long enough to watch.
+    /// Steps take fractions of a second, which is long enough to watch.
     #[default]
     Fast,
-    /// Minutes, as servers do.
+    /// Steps take as long as on real servers, often minutes.
     Real,
 }
 
@@ -40,15 +40,15 @@ pub enum Step {
     Provision,
     Deprovision,
     Power,
-    /// From a power change by Redfish until the host controller notices it.
+    /// The time from a power change at the BMC until the host controller notices it.
     PowerPoll,
-    /// From power-on until the Node is Ready.
+    /// The time from power-on until the Node is Ready.
     Boot,
     PodStart,
     PodStop,
-    /// From the kubelet's death until Ready is `Unknown`.
+    /// The time from the kubelet's death until Ready is `Unknown`.
     NodeLost,
-    /// After a failed host operation.
+    /// The pause before a failed host operation is tried again.
     Retry,
 }
 
@@ -59,7 +59,8 @@ impl Pace {
             Step::Provision => (0, 500, 360_000),
             Step::Deprovision => (0, 500, 180_000),
             Step::Power => (0, 100, 10_000),
-            // Never short: a fence agent polls until it reads Off.
+            // This delay is long at every pace. A fence agent polls the BMC until it reads Off, and must read that
+            // before the host controller powers the host on again.
             Step::PowerPoll => (10_000, 10_000, 60_000),
             Step::Boot => (0, 300, 240_000),
             Step::PodStart | Step::PodStop => (0, 100, 2_000),
@@ -77,7 +78,7 @@ impl Pace {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
     pub pace: Pace,
-    /// Exact delays, in place of the pace's.
+    /// Exact delays for single steps, which override those of the pace.
     pub delays: BTreeMap<Step, Duration>,
     pub seed: u64,
     pub deletion_deadline: Limit,
@@ -85,8 +86,6 @@ pub struct Settings {
     pub lease_period: Duration,
     /// `host:port` of the emulator's Redfish service, for the BMC addresses of new hosts.
     pub bmc_endpoint: Option<String>,
-    /// Whether to hold what OpenShift would hold, and the first release let through.
-    pub is_strict: bool,
     /// Whether the cluster has our CSI driver.
     pub has_storage: bool,
 }
@@ -100,7 +99,6 @@ impl Default for Settings {
             deletion_deadline: Limit::After(Duration::from_mins(10)),
             lease_period: Duration::from_secs(10),
             bmc_endpoint: None,
-            is_strict: false,
             has_storage: false,
         }
     }
@@ -111,7 +109,7 @@ impl Settings {
         ObjectKey::new(SETTINGS_NAMESPACE, SETTINGS_NAME)
     }
 
-    /// How long `step` takes for `subject`, an object's UID. The real pace varies by 20% either way.
+    /// How long `step` takes for `subject`, which is an object's UID. At the real pace, delays vary by up to 20%.
     pub fn delay(&self, step: Step, subject: &str) -> Duration {
         match (self.delays.get(&step), self.pace) {
             (Some(exact), _) => *exact,
@@ -123,7 +121,7 @@ impl Settings {
         }
     }
 
-    /// The settings in a ConfigMap, and a complaint for each entry that was passed over.
+    /// Reads the settings from a ConfigMap. Also returns a complaint for each entry that had to be ignored.
     pub fn read(map: &ConfigMap) -> (Self, Vec<String>) {
         let mut settings = Self::default();
         let entries = map.data.iter().flatten();
@@ -147,7 +145,6 @@ impl Settings {
             "deletionDeadline" => self.deletion_deadline = named(value.parse())?,
             "leasePeriod" => self.lease_period = named(duration::parse(value))?.max(Duration::from_secs(1)),
             "bmcEndpoint" => self.bmc_endpoint = Some(value.to_owned()),
-            "strict" => self.is_strict = named(value.parse())?,
             "storage" => self.has_storage = named(value.parse())?,
             _ => {
                 let step = key.strip_prefix("delay.").and_then(|step| step.parse().ok());
@@ -166,9 +163,8 @@ impl Settings {
             ("leasePeriod", duration::format(self.lease_period)),
         ];
         let endpoint = self.bmc_endpoint.clone().map(|endpoint| ("bmcEndpoint", endpoint));
-        let flags = [("strict", self.is_strict), ("storage", self.has_storage)];
-        let flags = flags.into_iter().filter(|(_, is_on)| *is_on).map(|(key, is_on)| (key, is_on.to_string()));
-        let fixed = fixed.into_iter().chain(endpoint).chain(flags).map(|(key, value)| (key.to_owned(), value));
+        let storage = self.has_storage.then(|| ("storage", true.to_string()));
+        let fixed = fixed.into_iter().chain(endpoint).chain(storage).map(|(key, value)| (key.to_owned(), value));
         let delays = self.delays.iter().map(|(step, delay)| (format!("delay.{step}"), duration::format(*delay)));
         ConfigMap {
             metadata: ObjectMeta {
@@ -195,7 +191,6 @@ mod tests {
             deletion_deadline: Limit::Never,
             lease_period: Duration::from_mins(10),
             bmc_endpoint: Some("127.0.0.1:8443".into()),
-            is_strict: true,
             has_storage: true,
         };
         assert_eq!(Settings::read(&settings.to_config_map()), (settings, vec![]));

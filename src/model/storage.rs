@@ -6,7 +6,7 @@ use k8s_openapi::{
 };
 use kube::ResourceExt;
 
-use super::{
+use crate::api::{
     identity::Digest,
     meta::{Meta, ObjectKey},
     selector::Selector,
@@ -17,13 +17,14 @@ pub const DEFAULT_CLASS: &str = "fauxmetal";
 pub const LOCAL_CLASS: &str = "fauxmetal-local";
 /// StorageClass parameter: `true` ties each volume to the Node of its first pod.
 pub const LOCAL_PARAMETER: &str = "local";
-/// Node label. A host's next tenant has the same name, and not the same disk.
+/// Node label: the ID of the Node's instance. Local volumes select this label and not the Node's name, since a
+/// reprovisioned host gets a Node with the same name but without the data.
 pub const INSTANCE_LABEL: &str = "topology.csi.fauxmetal.test/instance";
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 /// With this taint Kubernetes takes a Node's pods and volumes away without waiting for its kubelet.
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute";
 
-/// The claim behind each volume of a pod that has one, by the volume's name.
+/// Returns the volume name and the PersistentVolumeClaim of each of the pod's volumes that uses a claim.
 pub fn claims_of(pod: &Pod) -> impl Iterator<Item = (&str, ObjectKey)> {
     pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()).filter_map(|volume| {
         let own = volume.ephemeral.as_ref().map(|_| format!("{}-{}", pod.short_name(), volume.name));
@@ -32,7 +33,7 @@ pub fn claims_of(pod: &Pod) -> impl Iterator<Item = (&str, ObjectKey)> {
     })
 }
 
-/// Whether these access modes keep a volume to one Node.
+/// Whether these access modes allow a volume on only one Node at a time.
 pub fn is_single_writer(modes: &[String]) -> bool {
     !modes.iter().any(|mode| mode == "ReadWriteMany" || mode == "ReadOnlyMany")
 }
@@ -43,22 +44,25 @@ pub trait VolumeExt {
     fn handle(&self) -> Option<(&str, &str)>;
     fn claim(&self) -> Option<ObjectKey>;
     fn phase(&self) -> &str;
-    /// None for a volume that any Node can have.
+    /// Whether its reclaim policy is `Delete`.
+    fn is_deleted_on_release(&self) -> bool;
+    /// The terms of the volume's node affinity, or `None` if any Node can use the volume.
     fn affinity(&self) -> Option<&[NodeSelectorTerm]>;
 
-    /// What a Node's status calls it.
+    /// The name that the volume has in a Node's status.
     fn unique_name(&self) -> Option<String> {
         self.handle().map(|(driver, handle)| format!("kubernetes.io/csi/{driver}^{handle}"))
     }
 
-    /// The name of the folder with its data, if it is our driver's. A handle may be any text.
+    /// The name of the folder with a CSI volume's data. It is a digest, since a handle may be any text.
     fn folder(&self) -> Option<String> {
-        self.handle()
-            .filter(|(driver, _)| *driver == DRIVER)
-            .map(|(_, handle)| Digest::of(&[&handle]).uuid().to_string())
+        let (driver, handle) = self.handle()?;
+        let identity = if driver == DRIVER { Digest::of(&[&handle]) } else { Digest::of(&[&"csi", &driver, &handle]) };
+        Some(identity.uuid().to_string())
     }
 
-    /// An operator that label selectors lack, such as `Gt`, counts as met.
+    /// Whether a Node meets the volume's affinity. A term with an operator that label selectors lack, such as `Gt`,
+    /// counts as met.
     fn is_reachable_from(&self, node: &Node) -> bool {
         let is_met = |term: &NodeSelectorTerm| {
             let requirements = term.match_expressions.iter().flatten().cloned();
@@ -71,7 +75,8 @@ pub trait VolumeExt {
         self.affinity().is_none_or(|terms| terms.iter().any(is_met))
     }
 
-    /// The Node that a local volume is on. Drivers name it under a key of their own, or under the hostname's.
+    /// The name of the Node that a local volume is on, read from the volume's node affinity. Drivers put the name under
+    /// the hostname label or under a label of their own.
     fn home(&self) -> Option<&str> {
         let [term] = self.affinity()? else { return None };
         let names_a_node = |it: &&NodeSelectorRequirement| it.key.ends_with("/hostname") || it.key.ends_with("/node");
@@ -93,6 +98,10 @@ impl VolumeExt for PersistentVolume {
 
     fn phase(&self) -> &str {
         self.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or_default()
+    }
+
+    fn is_deleted_on_release(&self) -> bool {
+        self.spec.as_ref().is_some_and(|spec| spec.persistent_volume_reclaim_policy.as_deref() == Some("Delete"))
     }
 
     fn affinity(&self) -> Option<&[NodeSelectorTerm]> {

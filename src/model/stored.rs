@@ -1,32 +1,34 @@
-//! State that the controllers keep in a Machine's conditions and in a host's annotations.
+//! State that the controllers keep in a Machine's conditions, and in the annotations of hosts and Nodes.
 //!
-//! Each piece has a type here, and nothing else reads or writes its stored form. [`Chassis`](super::power::Chassis),
-//! [`BmcState`](super::bmc::BmcState) and [`NodeConfig`](super::node_config::NodeConfig) do the same for theirs.
+//! Each piece of state has a type here, and no other code reads or writes its stored form. More state is kept in the
+//! same way by [`Chassis`](super::power::Chassis), [`BmcState`](super::bmc::BmcState) and
+//! [`NodeConfig`](super::node_config::NodeConfig).
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use itertools::Itertools;
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use serde::{Deserialize, Serialize};
 
-use super::{
-    condition::Condition,
-    machine::{
-        Machine,
-        machine_condition::{DELETION_BLOCKED, DELETION_FORCED, DRAINED, NODE_LINKED},
-    },
+use super::reason::{Code, Reason};
+use crate::api::{
+    Condition, Machine,
+    machine_condition::{DELETION_BLOCKED, DELETION_FORCED, DRAINED, NODE_LINKED},
     meta::Meta,
-    reason::{Code, Reason},
 };
 
 /// How a Machine's drain ended, in the condition `Drained`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Drained {
-    /// None for a condition in another controller's words, which is taken on trust.
+    /// This is `None` if another controller wrote the condition with an unknown message. The drain still counts as
+    /// done.
     pub outcome: Option<DrainOutcome>,
     pub at: Timestamp,
 }
 
-/// Upstream's condition has no reason, and tells the two apart by these exact messages.
+/// Whether a drain finished or was skipped. Upstream's condition leaves `reason` empty, so only these exact messages
+/// tell the two outcomes apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
 pub enum DrainOutcome {
     #[strum(to_string = "Drain finished successfully")]
@@ -49,6 +51,61 @@ impl DrainOutcome {
     }
 }
 
+/// The pods that a drain found on its Node, in the Node's annotation `fauxmetal.test/drain-list`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DrainList {
+    pub at: Timestamp,
+    /// The pods are listed by UID, since a StatefulSet's replacement has the name of the pod that was evicted.
+    pub pods: BTreeSet<String>,
+}
+
+/// Why a Node is drained. A pod list that was made for one purpose is not reused for another.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum DrainPurpose {
+    Deletion,
+    /// An update to the rendered MachineConfig of this name.
+    Update(String),
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredDrainList {
+    version: u32,
+    /// The UID of the Node that the list was made for. It is checked because remediation copies a deleted Node's
+    /// annotations to the Node that replaces it.
+    node: String,
+    purpose: DrainPurpose,
+    #[serde(flatten)]
+    list: DrainList,
+}
+
+impl DrainList {
+    const KEY: &str = "fauxmetal.test/drain-list";
+    const VERSION: u32 = 1;
+
+    /// Reads the Node's list. A list that belongs to another drain or cannot be read counts as absent, since listing
+    /// again is always safe.
+    pub fn of(node: &Node, purpose: &DrainPurpose) -> Option<Self> {
+        let stored: StoredDrainList = serde_json::from_str(node.annotation(Self::KEY)?).ok()?;
+        (stored.version == Self::VERSION && stored.node == node.id() && stored.purpose == *purpose)
+            .then_some(stored.list)
+    }
+
+    pub fn write(self, node: &mut Node, purpose: &DrainPurpose) {
+        let stored = StoredDrainList {
+            version: Self::VERSION,
+            node: node.id().to_owned(),
+            purpose: purpose.clone(),
+            list: self,
+        };
+        node.annotate(Self::KEY, serde_json::to_string(&stored).expect("its keys are strings"));
+    }
+
+    pub fn remove(node: &mut Node) {
+        node.remove_annotation(Self::KEY);
+    }
+}
+
 /// The stages of a deletion, in their order. Their names are stored, so a variant is never renamed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString, strum::EnumIter)]
 pub enum Stage {
@@ -61,11 +118,12 @@ pub enum Stage {
     Finalizers,
 }
 
-/// What the deadline has overridden, in the condition `DeletionForced`. Its reason lists the stages.
+/// The deletion stages that were forced after the deadline. They are listed in the `reason` of the Machine's condition
+/// `DeletionForced`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Forced {
     pub stages: Vec<Stage>,
-    /// For people.
+    /// The condition's message, which is only for people to read.
     pub message: Option<String>,
 }
 
@@ -76,7 +134,7 @@ impl Forced {
         Self { stages: names.filter_map(|name| name.parse().ok()).collect(), message: condition.message.clone() }
     }
 
-    /// The condition once `stage` is forced too.
+    /// Returns the condition with `stage` added to the stages that were forced.
     pub fn condition_with(&self, stage: Stage, blocker: impl fmt::Display) -> Condition {
         let message = match &self.message {
             Some(earlier) => format!("{earlier}; {blocker}"),
@@ -87,7 +145,7 @@ impl Forced {
     }
 }
 
-/// What holds a deletion, in the condition `DeletionBlocked`.
+/// What blocks a Machine's deletion, as stored in the condition `DeletionBlocked`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Blocked {
     pub code: Code,
@@ -119,7 +177,7 @@ impl<'a> NodeLink<'a> {
         let words = text.split(' ').collect_vec();
         match words[..] {
             [name, uid] => Some(Self { name: name.strip_prefix("node=")?, uid: uid.strip_prefix("uid=")? }),
-            // Version 0.1.0 stored this form.
+            // This is the form that version 0.1.0 stored.
             ["Node", name, "has", "UID", uid] => Some(Self { name, uid }),
             _ => None,
         }
@@ -130,10 +188,10 @@ impl<'a> NodeLink<'a> {
     }
 }
 
-/// The Machine that claimed a host, in the host's annotation [`CLAIMED_BY`](super::keys::CLAIMED_BY).
+/// The Machine that claimed a host, in the host's annotation [`CLAIMED_BY`](crate::api::keys::CLAIMED_BY).
 ///
-/// A `consumerRef` has no UID, and may be written before its Machine exists. The UID here tells a claim that
-/// has outlived its Machine from one that waits for it.
+/// A `consumerRef` has no UID, and may be written before its Machine exists. The UID here distinguishes a claim whose
+/// Machine was deleted from a claim whose Machine has yet to be created.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Claimant<'a> {
     pub name: &'a str,
@@ -181,6 +239,23 @@ mod tests {
 
         let blocked = machine_with(Blocked::condition(&Reason::new(Code::HostPaused, "any words")));
         assert_eq!(Blocked::of(&blocked).unwrap().code, Code::HostPaused);
+    }
+
+    #[test]
+    fn a_drain_list_counts_only_for_its_own_node_purpose_and_version() {
+        const STORED: &str =
+            r#"{"version":1,"node":"u","purpose":{"update":"new"},"at":"1970-01-01T00:00:00Z","pods":["a"]}"#;
+        let (list, purpose) =
+            (DrainList { at: Timestamp::UNIX_EPOCH, pods: ["a".into()].into() }, DrainPurpose::Update("new".into()));
+        let mut node = Node::default();
+        node.metadata.uid = Some("u".into());
+        list.clone().write(&mut node, &purpose);
+        assert_eq!((node.annotation(DrainList::KEY), DrainList::of(&node, &purpose)), (Some(STORED), Some(list)));
+
+        for (part, other) in [(":1,", ":2,"), (r#""u""#, r#""v""#), ("new", "newer"), ("]}", "")] {
+            node.annotate(DrainList::KEY, STORED.replace(part, other));
+            assert_eq!(DrainList::of(&node, &purpose), None, "with {other}");
+        }
     }
 
     #[test]

@@ -1,11 +1,12 @@
-//! What a rendered MachineConfig makes of a booting Node, as far as its status shows it.
+//! The settings in a rendered MachineConfig that affect a Node's status: kernel, reserved resources and huge pages.
 //!
-//! It is read from the files, units and kernel arguments, so a hand-written MachineConfig has the
-//! same effect as a generated one.
+//! They are read from the files, units and kernel arguments, so a hand-written MachineConfig has the same effect as a
+//! generated one.
 
 use std::collections::BTreeMap;
 
-use super::{KernelType, KubeletConfiguration, MachineConfigSpec, cpu_set::CpuSet, ignition};
+use super::{cpu_set::CpuSet, ignition};
+use crate::api::{KernelType, KubeletConfiguration, MachineConfigSpec};
 
 pub const KUBELET_CONF: &str = "/etc/kubernetes/kubelet.conf";
 pub const NODE_SIZING_ENV: &str = "/etc/node-sizing-enabled.env";
@@ -18,7 +19,7 @@ pub const SYSTEM_RESERVED: [(&str, &str, &str); 3] = [
 ];
 pub const OFFLINE_UNIT: &str = "set-cpus-offline.service";
 pub const OFFLINE_CPUS: &str = "OFFLINE_CPUS";
-/// What the name of a unit begins with that allocates huge pages on one NUMA node.
+/// The prefix of the names of the units that allocate huge pages on one NUMA node.
 pub const HUGEPAGES_UNIT: &str = "hugepages-allocation-";
 pub const HUGEPAGES_KIB: &str = "HUGEPAGES_SIZE";
 pub const HUGEPAGES_COUNT: &str = "HUGEPAGES_COUNT";
@@ -29,16 +30,16 @@ const DEFAULT_PAGE_KIB: u64 = 2048;
 pub struct Tuning {
     pub kernel: KernelType,
     pub kubelet: KubeletConfiguration,
-    /// By resource; one that is absent has its default.
+    /// What is reserved for the system, by resource. A resource that is absent has its default.
     pub system_reserved: BTreeMap<&'static str, String>,
     pub is_auto_sized: bool,
     pub offline_cpus: CpuSet,
-    /// How many pages are asked for, by their size in KiB.
+    /// How many huge pages are asked for, by page size in KiB.
     pub huge_pages: BTreeMap<u64, u64>,
 }
 
 impl Tuning {
-    /// What cannot be read keeps its default.
+    /// Reads the tuning from a rendered MachineConfig. Whatever cannot be read keeps its default.
     pub fn of(rendered: &MachineConfigSpec) -> Self {
         let config = ignition::of(rendered);
         let kubelet = ignition::text(&config, KUBELET_CONF).and_then(|text| serde_saphyr::from_str(&text).ok());
@@ -68,13 +69,13 @@ impl Tuning {
     }
 }
 
-/// The last value that an environment file or a unit gives a variable.
+/// Returns the last value that an environment file or a systemd unit assigns to the variable `name`.
 fn variable<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     let assignments = text.lines().map(|line| line.trim().trim_start_matches("Environment=").trim_matches('"'));
     assignments.rev().find_map(|assignment| Some(assignment.strip_prefix(name)?.strip_prefix('=')?.trim_matches('"')))
 }
 
-/// A count is of the size that was named last.
+/// Counts the huge pages that kernel arguments ask for. Each `hugepages=` applies to the page size that was named last.
 fn pages_at_boot(arguments: &[String]) -> BTreeMap<u64, u64> {
     let (mut pages, mut size) = (BTreeMap::new(), Some(DEFAULT_PAGE_KIB));
     for argument in arguments.iter().flat_map(|arguments| arguments.split_whitespace()) {
@@ -87,7 +88,7 @@ fn pages_at_boot(arguments: &[String]) -> BTreeMap<u64, u64> {
     pages
 }
 
-/// A page size as the kernel takes it, such as `2M`, in KiB.
+/// Converts a page size as the kernel takes it, such as `2M`, to KiB.
 pub fn page_kib(size: &str) -> Option<u64> {
     let size = size.trim_end_matches(['B', 'b']);
     let (number, unit) = size.split_at_checked(size.len().checked_sub(1)?)?;

@@ -1,13 +1,17 @@
-//! What an action is. The actions themselves are in [`actions`](super::actions).
+//! Defines what an action is. The actions themselves are in [`actions`](super::actions).
 
 use std::{fmt, rc::Rc};
 
 use fastrand::Rng;
 
 use super::world::World;
-use crate::api::{DeletePolicy, duration::Limit, settings::Pace};
+use crate::{
+    api::{DeletePolicy, duration::Limit},
+    model::settings::Pace,
+};
 
-/// Something that a user does, or that happens to the emulator. It is plain data, and does nothing where it does not apply.
+/// Something that a user does, or that happens to the emulator. It is plain data, and does nothing where it
+/// does not apply.
 pub trait Action: fmt::Debug {
     fn perform(&self, world: &mut World);
 }
@@ -22,21 +26,25 @@ pub struct InitialCluster {
     pub workers: usize,
     pub spares: usize,
     pub pods: usize,
-    /// Pods with a claim each.
+    /// The number of pods that tolerate every taint, and so come back to a cordoned Node.
+    pub tolerant_pods: usize,
+    /// The number of pods that have a volume claim each.
     pub databases: usize,
-    /// Whether the masters are members of etcd.
+    /// Whether the masters are etcd members, each with a guard pod. It is false for a cluster that `fauxmetal run`
+    /// joins.
     pub has_members: bool,
 }
 
-/// The actions on one subject.
+/// The actions on one topic, such as hosts or faults.
 pub struct ActionGroup {
     /// Creates the objects that a scenario starts with.
     pub set_up: fn(&mut World, &InitialCluster),
     /// Chooses one action.
     pub generate: fn(&mut Rng) -> Rc<dyn Action>,
-    /// How often its actions are chosen, compared with other groups'. Each scenario takes one of these.
+    /// How often this group's actions are chosen, compared with other groups'. Each scenario picks one
+    /// of these weights.
     pub weights: [usize; 4],
-    /// Undoes whatever its actions did that keeps the cluster from converging.
+    /// Undoes whatever this group's actions did that keeps the cluster from converging, such as adding a hook.
     pub release_holds: fn(&mut World),
 }
 

@@ -1,6 +1,7 @@
-//! Stand-ins for the controllers that bind claims and attach volumes. Every volume serves one Node at a time.
+//! Simulates the Kubernetes controllers that bind claims and attach volumes. Every volume serves one Node at a time.
 //!
-//! A Node that is not Ready loses the volumes of its terminating pods at once, as if it had been tainted as out of service.
+//! A Node that is not Ready loses the volumes of its terminating pods at once, as if it had been tainted as
+//! out of service.
 
 use itertools::{Itertools, chain};
 use k8s_openapi::api::{
@@ -14,8 +15,9 @@ use super::{
     objects::{claim_of, from_json, is_alive, is_attached, is_listed_in_use, listed_name, node_name, volume_name},
 };
 use crate::{
-    api::{meta::Meta, node::NodeExt, pod::PodExt, storage::DRIVER},
+    api::meta::Meta,
     engine::Effect,
+    model::{node::NodeExt, pod::PodExt, storage::DRIVER},
 };
 
 pub fn next_writes(cluster: ClusterState) -> Vec<Effect> {

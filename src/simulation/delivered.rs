@@ -1,6 +1,7 @@
-//! How much of the cluster's history has reached the emulator.
+//! Records how much of the cluster's history has reached the emulator.
 //!
-//! The network keeps this record. It is not read from the engine's cache, so the rules also catch a cache that loses news.
+//! The simulated network keeps this record. It is not read from the engine's cache, so that the rules can also catch a
+//! cache that loses updates.
 
 use std::collections::BTreeMap;
 
@@ -16,9 +17,9 @@ pub struct Delivered(BTreeMap<Kind, OfKind>);
 struct OfKind {
     /// Every write up to this resourceVersion has been reported.
     complete_to: u64,
-    /// The objects that replies have shown at a later version.
+    /// The objects that replies have shown at a version later than `complete_to`, each with that version.
     ahead: BTreeMap<ObjectKey, u64>,
-    /// How often the watch has listed.
+    /// How many times the watch has listed the kind.
     lists: u64,
 }
 

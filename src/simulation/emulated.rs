@@ -1,17 +1,34 @@
-//! The part of the emulator that is simulated.
+//! The emulator of a cluster from `up`, without its listeners.
 
-use itertools::chain;
+use std::sync::Arc;
 
 use crate::{
-    controllers::{self, Options},
+    controllers::{
+        descriptor::{self, Abilities, Options},
+        registry,
+    },
     engine::{Planner, Watch},
-    etcd, storage,
 };
 
-pub fn watches() -> Vec<Watch> {
-    chain(controllers::watches(), storage::watches()).collect()
+pub const AUTHORITY: &str = "the authority's certificate";
+
+/// A fake certificate authority with fixed output. Real keys are random, and the seed must decide the whole run.
+struct Authority;
+
+impl descriptor::Authority for Authority {
+    fn certificate(&self) -> &str {
+        AUTHORITY
+    }
+
+    fn issue(&self, names: &[String]) -> anyhow::Result<(String, String)> {
+        Ok((names.join(","), "a key".to_owned()))
+    }
 }
 
 pub fn planners() -> Vec<Planner> {
-    chain!(controllers::planners(&Options::default()), storage::planners(), etcd::membership_planners()).collect()
+    registry::planners(&Options { service_authority: Arc::new(Authority), ..Options::new(Abilities::OWN_CLUSTER) })
+}
+
+pub fn watches() -> Vec<Watch> {
+    registry::watches(Abilities::OWN_CLUSTER)
 }

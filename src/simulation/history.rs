@@ -1,4 +1,4 @@
-//! Every write that the API server has made, from which the state of the cluster at any resourceVersion follows.
+//! Records every write that the API server has made, from which the cluster's state at any resourceVersion follows.
 
 use std::{any::Any, cell::OnceCell, collections::BTreeMap, fmt, rc::Rc};
 
@@ -11,10 +11,11 @@ use serde_json::Value;
 use super::delivered::Delivered;
 use crate::{
     api::{
-        NAMESPACE, Settings,
+        NAMESPACE,
         meta::{Meta, ObjectKey},
     },
     engine::{Kind, Object, ObjectId, RawObject, Verb},
+    model::Settings,
 };
 
 /// One version of an object.
@@ -36,7 +37,7 @@ impl Stored {
     }
 }
 
-/// Who wrote.
+/// Who made a write.
 #[derive(Clone, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Actor {
@@ -46,7 +47,7 @@ pub enum Actor {
     Emulator {
         /// What had reached the emulator when it sent the request.
         delivered: Rc<Delivered>,
-        /// It had crashed or given up on the request by the time that it landed.
+        /// Whether the emulator had crashed, or given up on the request, by the time that the request landed.
         is_abandoned: bool,
     },
 }
@@ -74,7 +75,7 @@ impl Write {
         self.after.as_ref().filter(|_| self.id.kind.is::<K>()).map(|stored| stored.typed())
     }
 
-    /// Before and after, if this changed a `K` that still exists.
+    /// Returns the object before and after this write, if the write changed a `K` that still exists.
     pub fn update<K: Object>(&self) -> Option<(&K, &K)> {
         self.before().zip(self.after())
     }
@@ -105,15 +106,15 @@ impl fmt::Display for Write {
     }
 }
 
-/// The write at index `i` has the resourceVersion `i + 1`.
+/// All writes so far, in order. The write at index `i` has the resourceVersion `i + 1`.
 #[derive(Default)]
-pub struct History {
+pub struct WriteHistory {
     writes: Vec<Write>,
     /// The indexes of the writes to each key.
     by_object: BTreeMap<Kind, BTreeMap<ObjectKey, Vec<usize>>>,
 }
 
-impl History {
+impl WriteHistory {
     pub fn version(&self) -> u64 {
         self.writes.len() as u64
     }
@@ -136,7 +137,7 @@ impl History {
 /// The cluster as it was at one resourceVersion, or as the emulator had been told that it was.
 #[derive(Clone, Copy)]
 pub struct ClusterState<'a> {
-    history: &'a History,
+    history: &'a WriteHistory,
     pub version: u64,
     /// If set, each object is at the version that had reached the emulator.
     delivered: Option<&'a Delivered>,
@@ -148,7 +149,7 @@ impl<'a> ClusterState<'a> {
         Self { version, delivered: None, ..self }
     }
 
-    /// What the emulator had been told when it asked for this write. None for anybody else's write.
+    /// Returns what the emulator had been told when it asked for this write, or `None` for anybody else's write.
     pub fn seen_before(self, write: &'a Write) -> Option<Self> {
         let Actor::Emulator { delivered, .. } = &write.actor else { return None };
         Some(Self { version: write.version - 1, delivered: Some(delivered), ..self })
@@ -176,7 +177,7 @@ impl<'a> ClusterState<'a> {
         Settings::read(self.get(&Settings::key()).unwrap()).0
     }
 
-    /// The writes so far to any object with this one's name, oldest first.
+    /// The writes so far to this object and to any earlier object of the same name, oldest first.
     pub fn writes_to<K: Object>(self, object: &K) -> impl DoubleEndedIterator<Item = &'a Write> + use<'a, K> {
         self.writes_to_key::<K>(&object.key())
     }
@@ -187,6 +188,11 @@ impl<'a> ClusterState<'a> {
         let writes = indexes.into_iter().flatten().map(move |index| &self.history.writes[*index]);
         let version = self.version_of(&kind, key);
         writes.filter(move |write| write.version <= version)
+    }
+
+    /// The writes since a resourceVersion, oldest first.
+    pub fn writes_after(self, version: u64) -> impl Iterator<Item = &'a Write> {
+        self.history.writes_after(version).iter().take_while(move |write| write.version <= self.version)
     }
 
     pub fn kinds(self) -> impl Iterator<Item = &'a Kind> {

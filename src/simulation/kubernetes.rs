@@ -1,4 +1,4 @@
-//! Stand-ins for the controllers of Kubernetes itself. They always see the cluster's true state.
+//! Simulates the controllers of Kubernetes itself. They always see the cluster's true state.
 
 use std::collections::BTreeSet;
 
@@ -13,11 +13,12 @@ use kube::{Resource, ResourceExt, api::ObjectMeta};
 use super::{
     attach_detach,
     history::ClusterState,
-    objects::{is_pod_ready, is_under_budget, node_name},
+    objects::{is_pod_ready, is_under_budget, node_name, tolerates_everything},
 };
 use crate::{
-    api::{meta::Meta, node::NodeExt},
+    api::meta::Meta,
     engine::{Action, Effect, ObjectId},
+    model::node::NodeExt,
 };
 
 pub fn next_writes(cluster: ClusterState) -> Vec<Effect> {
@@ -26,7 +27,7 @@ pub fn next_writes(cluster: ClusterState) -> Vec<Effect> {
     budgets.chain(pods).chain(attach_detach::next_writes(cluster)).chain(collect_garbage(cluster)).collect()
 }
 
-/// Budgets here have a whole number as `minAvailable`.
+/// Updates a disruption budget's status. Every budget in the simulation has a whole number as `minAvailable`.
 fn count_budget(cluster: ClusterState, budget: &PodDisruptionBudget) -> Option<Effect> {
     use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString::Int;
     let Int(required) = *budget.spec.as_ref()?.min_available.as_ref()? else { return None };
@@ -40,7 +41,7 @@ fn count_budget(cluster: ClusterState, budget: &PodDisruptionBudget) -> Option<E
     })
 }
 
-/// The ReplicaSet controller and the scheduler in one: a missing pod is made, bound to the emptiest schedulable Node.
+/// Plays both the ReplicaSet controller and the scheduler: creates a missing pod on the emptiest schedulable Node.
 fn add_pod(cluster: ClusterState, workload: &ReplicaSet) -> Option<Effect> {
     let spec = workload.spec.as_ref()?;
     let is_own = |pod: &&Pod| pod.controller().is_some_and(|owner| owner.uid == workload.id());
@@ -50,10 +51,12 @@ fn add_pod(cluster: ClusterState, workload: &ReplicaSet) -> Option<Effect> {
     }
     let template = spec.template.clone()?;
     let tolerated = template.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten()).collect_vec();
-    let is_schedulable = |node: &&Node| {
+    let is_tolerant = template.spec.as_ref().is_some_and(tolerates_everything);
+    let is_open = |node: &Node| {
         let is_tolerated = |key| tolerated.iter().any(|toleration| toleration.key.as_ref() == Some(key));
-        node.is_ready() && !node.is_cordoned() && node.taints().iter().all(|taint| is_tolerated(&taint.key))
+        !node.is_cordoned() && node.taints().iter().all(|taint| is_tolerated(&taint.key))
     };
+    let is_schedulable = |node: &&Node| node.is_ready() && (is_tolerant || is_open(node));
     let load = |node: &&Node| pods.iter().filter(|pod| node_name(pod) == node.short_name()).count();
     let node = cluster.all::<Node>().filter(is_schedulable).min_by_key(load)?;
 

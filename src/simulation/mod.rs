@@ -1,7 +1,9 @@
-//! The real engine and planners against an in-memory API server, on a virtual clock.
+//! Runs the real engine and planners against an in-memory API server, on a virtual clock. A seed decides the whole run,
+//! so every failure can be replayed.
 //!
-//! A seed makes a [`Scenario`] out of [`actions`]. [`play()`] takes its steps in a [`world`], whose [`network`] delays and
-//! loses messages, and which checks the [`rules`] as it goes. `docs/testing.md` says how to run and extend it.
+//! A seed makes a [`Scenario`] out of [`actions`]. [`play()`] takes its steps in a [`world`], whose
+//! [`network`] delays and loses messages, and which checks the [`rules`] as it goes. The manual's page on
+//! testing says how to run and extend it.
 
 mod action;
 mod actions;
@@ -35,9 +37,9 @@ use itertools::Itertools;
 
 use self::{play::play, scenario::Scenario};
 
-/// `FROM..TO`: the seeds to play.
+/// This environment variable gives the seeds to play, as `FROM..TO`.
 const SEEDS: &str = "FAUXMETAL_SIM_SEEDS";
-/// `SEED` or `SEED:STEP,STEP,…`: one scenario, or some of its steps, to play and print.
+/// This environment variable names one scenario to play and print: `SEED`, or `SEED:STEP,STEP,…` for some of its steps.
 const REPLAY: &str = "FAUXMETAL_SIM_REPLAY";
 const QUICK_SEEDS: Range<u64> = 0..32;
 

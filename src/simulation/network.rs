@@ -1,4 +1,4 @@
-//! What lies between the emulator and the API server. It delays, reorders and loses messages.
+//! Simulates the network between the emulator and the API server, which delays, reorders and loses messages.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -26,12 +26,12 @@ const HEALTHY_DELAY_MS: u64 = 4;
 /// A period in which messages are late and requests fail.
 #[derive(Clone, Copy, Debug)]
 pub struct NetworkTrouble {
-    /// It has its own seed, so that it stays much the same while a scenario shrinks.
+    /// The trouble has its own seed, so that it behaves much the same when steps are removed to shrink a scenario.
     pub seed: u64,
     pub lasts: Duration,
     /// The most that a watch falls behind. Each kind is given its own lag.
     pub watch_lag_ms: u64,
-    /// The most that a request takes, and a reply.
+    /// The longest that a request or a reply takes.
     pub delay_ms: u64,
     /// The share of requests that meet a [`RequestFailure`].
     pub failure_percent: u8,
@@ -41,16 +41,16 @@ pub struct NetworkTrouble {
 pub enum RequestFailure {
     RequestLost,
     ReplyLost,
-    /// The connection breaks at once, and the request lands later all the same.
+    /// The emulator sees the connection reset at once, but the request still reaches the API server later.
     LandsAfterReset,
     Throttled,
-    /// Someone else writes the object just before.
+    /// Someone else writes the same object just before the request arrives.
     ConcurrentWrite,
 }
 
 pub struct Request {
     pub effect: Effect,
-    /// None if nobody awaits the reply any more.
+    /// The engine's number for the request, or `None` if nobody awaits the reply any more.
     pub number: Option<u64>,
     /// What had reached the emulator when it sent this.
     pub delivered: Rc<Delivered>,
@@ -65,7 +65,7 @@ pub enum Message {
 /// What a reply tells the emulator about the cluster.
 struct ReplyContent {
     kind: Kind,
-    /// None if it shows every object of the kind.
+    /// The objects that the reply shows, or `None` if it shows every object of the kind.
     objects: Option<Vec<ObjectId>>,
     version: u64,
     /// How often the kind's watch had listed when the request was sent.
@@ -76,20 +76,20 @@ struct ReplyContent {
 struct Stream {
     watch: Watch,
     lag_ms: u64,
-    /// Each with the time when it is due, and the resourceVersion that it brings the watch to.
+    /// The changes still to be reported, each with its due time and the resourceVersion that it brings the watch to.
     pending: VecDeque<(Timestamp, u64, Change)>,
 }
 
 pub struct Network {
     rng: Rng,
-    /// With the time at which it ends.
+    /// The latest period of trouble, with the time at which it ends.
     trouble: Option<(NetworkTrouble, Timestamp)>,
     streams: Vec<Stream>,
     in_transit: BTreeMap<(Timestamp, u64), (Message, Option<ReplyContent>)>,
     serial: u64,
     is_connected: bool,
     delivered: Rc<Delivered>,
-    /// From when no message is lost or late.
+    /// The time from which no message is lost or late.
     pub healthy_from: Timestamp,
 }
 
@@ -126,13 +126,13 @@ impl Network {
     /// Opens one more watch.
     pub fn watch(&mut self, watch: Watch, server: &ApiServer, now: Timestamp) {
         let kind = watch.kind.clone();
-        // An earlier emulator may have asked for it.
+        // Any older watch of this kind is dropped. It is left over from an emulator that has crashed.
         self.streams.retain(|stream| stream.watch.kind != kind);
         self.streams.push(Stream { watch, lag_ms: 0, pending: VecDeque::new() });
         self.relist(|watch| watch.kind == kind, server, now);
     }
 
-    /// The emulator is gone. What it has sent may still land.
+    /// Disconnects a killed emulator. The requests that it has already sent may still land.
     pub fn disconnect(&mut self) {
         (self.is_connected, self.delivered) = (false, Rc::default());
         self.streams.iter_mut().for_each(|stream| stream.pending.clear());
@@ -157,7 +157,7 @@ impl Network {
         }
     }
 
-    /// Tells the watch that covers a write about it.
+    /// Queues a write on the watch that covers its object.
     pub fn publish(&mut self, write: &Write) {
         let is_watching = |Stream { watch, .. }: &Stream| {
             watch.kind == write.id.kind && watch.namespace.is_none_or(|only| only == write.id.key.namespace)
@@ -197,7 +197,7 @@ impl Network {
         self.post(Message::ToServer(Box::new(request)), None, now);
     }
 
-    /// `version` is the API server's, just after it served the request.
+    /// Sends the reply to a request. `version` is the API server's resourceVersion just after it served the request.
     pub fn reply(&mut self, request: &Request, outcome: Outcome, version: u64, now: Timestamp) {
         let Some(number) = request.number else { return };
         if request.failure == Some(RequestFailure::ReplyLost) {
@@ -213,7 +213,7 @@ impl Network {
     }
 
     fn post(&mut self, message: Message, content: Option<ReplyContent>, now: Timestamp) {
-        // A few slow messages among quick ones reorder more than a slow network does.
+        // Only some messages are slow, since that reorders more of them than slowing every message would.
         let is_slow =
             self.rng.u8(0..4) == 0 || matches!(&message, Message::ToServer(request) if request.number.is_none());
         let slowest = self.trouble_at(now).filter(|_| is_slow).map_or(0, |trouble| trouble.delay_ms);
@@ -271,7 +271,8 @@ impl ReplyContent {
 
     fn add_to(self, delivered: &mut Delivered) {
         match self.objects {
-            // Nobody can tell whether the reply is older or newer than a list that came in between, so it may be ignored.
+            // The kind was relisted since the request. The emulator may ignore this reply as stale, so it does not
+            // count as delivered.
             _ if delivered.lists_of(&self.kind) != self.lists => {}
             Some(objects) => objects.into_iter().for_each(|id| delivered.advance_object(id, self.version)),
             None => delivered.advance_kind(&self.kind, self.version),

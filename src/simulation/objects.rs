@@ -1,9 +1,9 @@
-//! What API objects say about themselves and about each other.
+//! Answers questions about API objects and their relations, for the actions and the rules.
 //!
-//! The controllers have their own answers to these questions. The simulation does not use those, or it would share their mistakes.
+//! The simulation does not reuse the controllers' helpers for these questions, or it would share their mistakes.
 
 use k8s_openapi::api::{
-    core::v1::{Node, PersistentVolumeClaim, Pod, Secret},
+    core::v1::{Node, PersistentVolumeClaim, Pod, PodSpec, Secret},
     policy::v1::PodDisruptionBudget,
     storage::v1::VolumeAttachment,
 };
@@ -14,13 +14,18 @@ use super::history::ClusterState;
 use crate::{
     api::{
         BareMetalHost, Machine, MachineSet, Metal3Remediation, keys, machine_condition::DELETION_FORCED, meta::Meta,
-        node::NodeExt, power::Chassis, storage::DRIVER,
     },
     engine::Object,
+    model::{etcd::ETCD_NAMESPACE, node::NodeExt, power::Chassis, storage::DRIVER},
 };
 
 pub const FOREIGN_FINALIZER: &str = "example.com/hold";
 pub const ROLE_INFRA: &str = "node-role.kubernetes.io/infra";
+/// The namespace of the users' workloads.
+pub const SHOP: &str = "shop";
+pub const SERVING_SECRET: &str = "service.beta.openshift.io/serving-cert-secret-name";
+pub const INJECT_AUTHORITY: &str = "service.beta.openshift.io/inject-cabundle";
+pub const AUTHORITY_KEY: &str = "service-ca.crt";
 
 pub fn from_json<K: Object>(json: Value) -> K {
     serde_json::from_value(json).unwrap()
@@ -76,7 +81,8 @@ pub fn members_of<'a>(cluster: ClusterState<'a>, set: &MachineSet) -> impl Itera
     cluster.all::<Machine>().filter(|machine| is_member(machine, set))
 }
 
-/// As upstream, an invalid Machine is left alone until it is deleted.
+/// Whether the Machine has the cluster label and a providerSpec. As in upstream, the controller ignores a Machine that
+/// lacks either, until the Machine is deleted.
 pub fn is_valid(machine: &Machine) -> bool {
     machine.label(keys::CLUSTER).is_some() && machine.spec.provider_spec.value.is_some()
 }
@@ -104,7 +110,7 @@ pub fn is_held_off(host: &BareMetalHost) -> bool {
         .any(|key| key == keys::FENCED_FOR_MACHINE || key.starts_with(keys::FENCED_FOR_REMEDIATION))
 }
 
-/// Whether the Node's host is off, reads off, and is held so by a remediation.
+/// Whether the Node's host is really off, its status says so, and a remediation keeps it off.
 pub fn is_fenced(cluster: ClusterState, node: &Node) -> bool {
     cluster.local::<BareMetalHost>(node.short_name()).is_some_and(|host| {
         is_held_off(host) && !Chassis::of(host).is_on() && host.status.as_ref().is_some_and(|status| !status.powered_on)
@@ -125,7 +131,15 @@ pub fn node_name(pod: &Pod) -> &str {
     pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).unwrap_or_default()
 }
 
-/// A pod here has at most one.
+pub fn is_guard(pod: &Pod) -> bool {
+    pod.key().namespace == ETCD_NAMESPACE
+}
+
+pub fn tolerates_everything(pod: &PodSpec) -> bool {
+    pod.tolerations.iter().flatten().any(|toleration| toleration.key.is_none())
+}
+
+/// Returns a pod's volume claim. A pod in the simulation has at most one.
 pub fn claim_of<'a>(cluster: ClusterState<'a>, pod: &Pod) -> Option<&'a PersistentVolumeClaim> {
     let source = pod.spec.as_ref()?.volumes.as_ref()?.first()?.persistent_volume_claim.as_ref()?;
     cluster.get(&pod.key().sibling(&source.claim_name))
@@ -135,7 +149,7 @@ pub fn volume_name(claim: &PersistentVolumeClaim) -> Option<&str> {
     claim.spec.as_ref()?.volume_name.as_deref()
 }
 
-/// What a Node's status calls a volume.
+/// The name under which a Node's status lists a volume.
 pub fn listed_name(volume: &str) -> String {
     format!("kubernetes.io/csi/{DRIVER}^{volume}")
 }

@@ -14,13 +14,14 @@ use super::{
     scenario::Scenario,
     world::World,
 };
-use crate::{api::Settings, engine::Effect};
+use crate::{engine::Effect, model::Settings};
 
 const LEASE_PERIOD: Duration = Duration::from_mins(30);
-/// Longer than any delay of the real pace or timeout of a remediation, so a cluster that is quiet for this long has converged.
+/// A cluster that is quiet for this long has converged. This is longer than any delay at `Pace::Real`, and than any
+/// remediation's timeout.
 const QUIET_PERIOD: Duration = Duration::from_mins(21);
 
-/// The world as it is at the end, or at the first violation.
+/// Plays a scenario, and returns the world as it is at the end or at the first violation.
 pub fn play(scenario: &Scenario) -> World {
     let mut world = World::new(scenario.seed);
     if let Err(cause) = panic::catch_unwind(AssertUnwindSafe(|| run(&mut world, scenario))) {
@@ -68,10 +69,11 @@ fn convergence_rules() -> impl Iterator<Item = &'static StateRule> {
     rules::ALL.iter().flat_map(|set| set.once_converged)
 }
 
-/// One object's refused writes never stop another's progress. So the cluster must converge while the denials stand, but
-/// for what each rule finds to be waiting for a refused write.
+/// Checks that one object's refused writes never stop another's progress. The cluster must converge while the denials
+/// stand, except for what a rule finds to be waiting for a refused write.
 ///
-/// The retries never end, and simulating them takes time. So this stops as soon as the writes have paused and the rules hold.
+/// The retries never end, and simulating them takes time. So this stops as soon as the writes have
+/// paused and the rules hold.
 fn expect_progress_around_the_denials(world: &mut World) {
     let mut last_write = world.now;
     while world.violation.is_none() {
@@ -98,7 +100,7 @@ fn expect_convergence(world: &mut World) {
     }
 }
 
-/// Whatever a new emulator finds to do, the last one had overlooked.
+/// Restarts the emulator in a converged cluster, and fails if it writes. A write is work that was overlooked before.
 fn expect_a_restart_to_write_nothing(world: &mut World) {
     let converged_at = world.cluster().version;
     world.kill_emulator(Duration::ZERO);

@@ -1,4 +1,4 @@
-//! The random choices that scenarios are made of.
+//! Provides the random choices that scenarios are made of.
 
 use std::time::Duration;
 
@@ -11,10 +11,11 @@ pub struct Nth(pub usize);
 pub trait RngExt {
     fn one_of<T, const N: usize>(&mut self, choices: [T; N]) -> T;
 
-    /// Favours the oldest few objects, so that several actions meet on the same one.
+    /// Picks an object's index, favouring the oldest few objects, so that several actions often hit the same object.
     fn nth(&mut self) -> Nth;
 
-    /// Up to one of these numbers of milliseconds, so that short and long durations are about equally likely.
+    /// Picks a duration up to one of these limits in milliseconds, so that short and long ones are
+    /// about equally likely.
     fn duration<const N: usize>(&mut self, limits: [u64; N]) -> Duration;
 }
 

@@ -1,6 +1,7 @@
-//! Which objects are held up by refused writes, their own or those of an object that they cannot do without.
+//! Tells which objects are held up by refused writes, either their own or those of an object that they depend on.
 //!
-//! Each function gives the time of the last such refusal, so that a promise of time can count from there.
+//! Each function returns the time of the latest refusal that holds up an object, so that a rule's time limit can count
+//! from that time.
 
 use std::time::Duration;
 
@@ -12,20 +13,22 @@ use super::{
     rule::Present,
 };
 use crate::{
-    api::{BareMetalHost, Machine, meta::Meta, node::NodeExt},
+    api::{BareMetalHost, Machine, meta::Meta},
     engine::Verb::{self, Create, Delete, Evict, Patch, PatchStatus},
+    model::node::NodeExt,
 };
 
 /// How long a teardown may go on after its host is released, since each finalizer is reported before it is overridden.
 const AFTER_RELEASE: Duration = Duration::from_secs(5);
 
-/// What a deletion cannot do without, even when it is forced.
+/// Returns the last refusal of a write that a deletion needs even when it is forced.
 pub fn teardown(present: &Present, machine: &Machine) -> Option<Timestamp> {
     let hosts = present.cluster.all::<BareMetalHost>().map(|host| {
         present.last_refusal(host, &[Patch, PatchStatus]).filter(|_| is_or_was_just_held(present, host, machine))
     });
     let node = node_of(present.cluster, machine);
-    // The pods are deleted once the Node is gone, which a refusal may have put off.
+    // A Node's leftover pods are deleted after the Node. So refusals count both for those pods and for the Node's
+    // removal.
     let gone = machine.node_ref().filter(|_| node.is_none()).map(|link| &*link.name);
     let left_pods = gone.and_then(|name| pods_on(present, name, &[Delete]));
     let removal = gone
@@ -42,7 +45,8 @@ fn is_or_was_just_held(present: &Present, host: &BareMetalHost, machine: &Machin
     is_held(host) || recent.any(|write| write.before().is_some_and(is_held))
 }
 
-/// What an ordinary deletion or a power cycle needs: a teardown, a drain, and the Node's registration.
+/// Returns the last refusal of a write that an ordinary deletion or a power cycle needs: for the teardown, the drain,
+/// or the Node's registration.
 pub fn drain_and_teardown(present: &Present, machine: &Machine) -> Option<Timestamp> {
     let drain = node_of(present.cluster, machine).and_then(|node| drain(present, node));
     let mut hosts = hosts_of(present.cluster, machine);
@@ -50,13 +54,14 @@ pub fn drain_and_teardown(present: &Present, machine: &Machine) -> Option<Timest
     teardown(present, machine).max(drain).max(registration)
 }
 
-/// What an update of a Node needs: its annotations, a drain, and a reboot.
+/// Returns the last refusal of a write that a Node's update needs: for its annotations, the drain, or the reboot.
 pub fn update(present: &Present, node: &Node) -> Option<Timestamp> {
     let reboot = present.last_refusal_by_name::<BareMetalHost>(node.short_name(), &[PatchStatus]);
     present.last_refusal(node, &[Patch]).max(drain(present, node)).max(reboot)
 }
 
-/// Pods are evicted and then stopped. Where no kubelet stops them, the Node must be marked as unreachable.
+/// Returns the last refusal of a write that a drain needs: to evict and stop the pods, or to mark the Node as
+/// unreachable where no kubelet stops them.
 fn drain(present: &Present, node: &Node) -> Option<Timestamp> {
     let marking = present.last_refusal(node, &[PatchStatus]);
     pods_on(present, node.short_name(), &[Evict, PatchStatus, Delete]).max(marking).filter(|_| node.is_cordoned())

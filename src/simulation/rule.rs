@@ -1,4 +1,4 @@
-//! What a rule is, and what it is given to judge. The rules themselves are in [`rules`](mod@super::rules).
+//! Defines what a rule is, and what it is given to judge. The rules themselves are in [`rules`](mod@super::rules).
 //!
 //! A rule is a function that says what is wrong, or returns `None` where it holds or does not apply.
 
@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::{
     api_server::denial::Denials,
-    history::{ClusterState, History, Write},
+    history::{ClusterState, Write, WriteHistory},
     objects::consumer_of,
 };
 use crate::{
@@ -28,13 +28,13 @@ macro_rules! rules {
 }
 pub(super) use rules;
 
-/// The rules on one subject.
+/// The rules on one topic, such as hosts or faults.
 pub struct RuleSet {
     pub at_every_write: &'static [WriteRule],
-    /// For promises of time. Seconds in which nothing happens are skipped.
+    /// These rules check time limits, once in every simulated second in which something happens.
     pub every_second: &'static [StateRule],
-    /// Checked once every hold is released and the cluster has stopped changing: first while the denials still
-    /// stand, and again after they are lifted.
+    /// These rules are checked once every hook, budget and other hold is removed and the cluster has stopped changing:
+    /// first while writes are still being denied, and again after the denials are lifted.
     pub once_converged: &'static [StateRule],
 }
 
@@ -48,13 +48,14 @@ pub struct EmulatorWrite<'a> {
 }
 
 impl<'a> EmulatorWrite<'a> {
-    pub fn of(write: &'a Write, history: &'a History) -> Option<Self> {
+    pub fn of(write: &'a Write, history: &'a WriteHistory) -> Option<Self> {
         let cluster = history.present().at(write.version - 1);
         Some(Self { write, cluster, seen: cluster.seen_before(write)? })
     }
 
-    /// For a fact about another object than the one that is written. No controller can act on what has not reached it,
-    /// and no harm is done by ignoring what is no longer true.
+    /// Whether a fact was both true and known to the emulator. Rules use this for objects other than the written
+    /// object. The emulator is not to blame for a fact that had not reached it, or for ignoring a fact that is no
+    /// longer true.
     pub fn is_true_and_seen(&self, fact: impl Fn(ClusterState<'a>) -> bool) -> bool {
         fact(self.cluster) && fact(self.seen)
     }
@@ -76,12 +77,12 @@ impl Deref for EmulatorWrite<'_> {
     }
 }
 
-/// The cluster, the writes that were refused, and the clock.
+/// What a rule about the cluster's state is given: the cluster, the writes that were refused, and the clock.
 pub struct Present<'a> {
     pub cluster: ClusterState<'a>,
     pub denials: &'a Denials,
     pub now: Timestamp,
-    /// From when the emulator runs and its messages arrive promptly.
+    /// The time from which the emulator is running and its messages arrive promptly.
     pub undisturbed_from: Timestamp,
 }
 
@@ -91,7 +92,7 @@ impl Present<'_> {
         self.now > start.max(self.undisturbed_from) + limit
     }
 
-    /// As [`Self::is_overdue`], but the time starts again with the retry that follows a refusal.
+    /// Works like [`Self::is_overdue`], but the time starts again with the retry that follows a refusal.
     pub fn is_overdue_after(&self, start: Timestamp, refusal: Option<Timestamp>, limit: Duration) -> bool {
         self.is_overdue(start, limit) && refusal.is_none_or(|at| self.is_overdue(at, RETRY_PERIOD + limit))
     }
@@ -104,7 +105,7 @@ impl Present<'_> {
         self.denials.last_refusal(&Kind::of::<K>(), |refused| refused == name, verbs)
     }
 
-    /// Whether the refusal is so recent that the emulator is still trying. One that it has given up on excuses nothing.
+    /// Whether the refusal is so recent that the emulator is still retrying. An older refusal excuses no delay.
     pub fn still_holds(&self, refusal: Option<Timestamp>) -> bool {
         refusal.is_some_and(|at| !self.is_overdue(at, RETRY_PERIOD))
     }

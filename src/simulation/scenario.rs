@@ -1,4 +1,4 @@
-//! What a seed stands for: a cluster, and the steps that are taken on it.
+//! Turns a seed into a scenario: an initial cluster, and the steps that are taken on it.
 
 use std::{fmt, num::ParseIntError, rc::Rc, str::FromStr, time::Duration};
 
@@ -10,16 +10,18 @@ use super::{
     actions,
     random::RngExt,
 };
-use crate::api::{
-    DeletePolicy,
-    duration::{self, Limit},
-    settings::Pace,
+use crate::{
+    api::{
+        DeletePolicy,
+        duration::{self, Limit},
+    },
+    model::settings::Pace,
 };
 
 /// One step of a scenario.
 #[derive(Clone)]
 pub struct TimedAction {
-    /// Its place in the seed's whole scenario, which it keeps when others are left out.
+    /// The step's place in the seed's whole scenario. It keeps this number when other steps are left out.
     pub number: usize,
     pub action: Rc<dyn Action>,
     pub then_wait: Duration,
@@ -44,10 +46,11 @@ impl Scenario {
             workers: rng.one_of([1, 2, 3]),
             spares: rng.one_of([0, 1, 2]),
             pods: rng.one_of([0, 2, 3]),
+            tolerant_pods: rng.one_of([0, 0, 1, 3]),
             databases: rng.one_of([0, 1, 2]),
-            has_members: rng.bool(),
+            has_members: rng.one_of([true, true, true, false]),
         };
-        // Each scenario weighs the groups differently, which finds more than one even mix does.
+        // Each scenario gives the groups different weights, which finds more bugs than one even mix does.
         let mix = actions::GROUPS.iter().flat_map(|group| vec![group; rng.one_of(group.weights)]).collect_vec();
         let longest_wait = if initial.pace == Pace::Real { 700_000 } else { 70_000 };
         let steps = (0..rng.usize(5..40)).map(|number| TimedAction {
@@ -60,11 +63,12 @@ impl Scenario {
         if rng.bool() {
             steps[0].action = actions::disruptions::network_trouble(rng, Duration::from_millis(3 * longest_wait));
         }
-        // Some scenarios keep their holds until every deadline has long passed.
+        // Some scenarios end with a long wait, so that hooks and other blockers stay until every deadline has passed.
         if rng.bool() {
             steps.last_mut().unwrap().then_wait = Duration::from_mins(12);
         }
-        // Progress around denials is judged at the end, and later steps often undo a denial. So some scenarios end with one.
+        // Some scenarios end with a denial, because progress despite denials is checked only at the end, and a denial
+        // in an earlier step is often undone by then.
         if rng.u8(0..6) == 0 {
             let action = actions::denials::a_whole_batch(rng);
             steps.push(TimedAction { number: steps.len(), action, then_wait: Duration::ZERO });
@@ -72,7 +76,7 @@ impl Scenario {
         Self { seed, initial, steps }
     }
 
-    /// Leaves out steps until no single one can go without the failure going too.
+    /// Shrinks a failing scenario, by leaving out steps for as long as it still fails.
     pub fn shrink(mut self, fails: impl Fn(&Self) -> bool) -> Self {
         let mut stride = self.steps.len().div_ceil(2).max(1);
         loop {

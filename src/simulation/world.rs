@@ -1,4 +1,4 @@
-//! The emulator, the network and the API server on one virtual clock. It stops at the first rule that is broken.
+//! Runs the emulator, the network and the API server on one virtual clock, and stops at the first rule that is broken.
 
 use std::{fmt, time::Duration};
 
@@ -13,19 +13,21 @@ use super::{
     history::{Actor, ClusterState},
     kubernetes,
     network::{Message, Network, Request, RequestFailure},
+    objects::from_json,
     random::Nth,
     rule::{EmulatorWrite, Present, StateRule},
     rules,
 };
 use crate::{
-    api::{meta::Meta, settings::Pace},
+    api::{ClusterOperator, Condition, meta::Meta},
     engine::{self, Core, Effect, Input, Object, Output, Part},
+    model::settings::Pace,
 };
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 /// How long Kubernetes' own controllers take to react to a write.
 const KUBERNETES_DELAY: Duration = Duration::from_millis(30);
-/// Far more than a scenario needs. An emulator that goes past one of these would never have stopped.
+/// These limits catch an emulator that loops for ever. They are far higher than any scenario needs.
 const MAX_REQUESTS: usize = 30_000;
 const MAX_ITERATIONS: usize = 500_000;
 
@@ -54,18 +56,18 @@ pub struct World {
     pub network: Network,
     pub server: ApiServer,
     pub crash: Option<Crash>,
-    /// The last write, request or event that was not about a lease.
+    /// The time of the last write, request or event that was not about a lease.
     pub last_activity: Timestamp,
-    /// None while the emulator is down.
+    /// The emulator's engine, or `None` while the emulator is down.
     core: Option<Core>,
-    /// When the emulator started, or will.
+    /// When the emulator started or, while it is down, when it will start again.
     up_from: Timestamp,
     kubernetes_due: Option<Timestamp>,
     /// When the rules of [`RuleSet::every_second`](super::rule::RuleSet::every_second) were last checked.
     last_checked: Timestamp,
     requests: usize,
     iterations: usize,
-    /// What the trace shows besides writes, each with the version that it follows.
+    /// The trace's lines other than writes, each with the resourceVersion after which it was added.
     notes: Vec<(u64, Timestamp, String)>,
 }
 
@@ -92,26 +94,26 @@ impl World {
         self.server.history.present()
     }
 
-    /// From when the emulator runs and its messages arrive promptly.
+    /// Returns the time from which the emulator is running and its messages arrive promptly.
     pub fn undisturbed_from(&self) -> Timestamp {
         self.up_from.max(self.network.healthy_from)
     }
 
-    /// One of the objects that fit.
+    /// Picks one of the objects that pass the filter, counting from the oldest.
     pub fn select<K: Object>(&self, Nth(place): Nth, fits: impl Fn(&K) -> bool) -> Option<K> {
         let fitting = self.cluster().all::<K>().filter(|object| fits(object));
         let oldest_first = fitting.sorted_by_key(|object| object.id()).collect_vec();
         Some(oldest_first[place.checked_rem(oldest_first.len())?].clone())
     }
 
-    /// A user's request.
+    /// Sends a request as a user, which reaches the API server at once.
     pub fn write(&mut self, effect: impl Into<Option<Effect>>) {
         if let Some(effect) = effect.into() {
             self.serve(&effect, &Actor::User);
         }
     }
 
-    /// A user changes one of the objects that fit.
+    /// Changes one of the objects that pass the filter, as a user.
     pub fn edit<K: Object>(&mut self, nth: Nth, fits: impl Fn(&K) -> bool, change: impl FnOnce(&mut K)) {
         self.write(self.select(nth, fits).and_then(|object| Effect::patch(&object, change)));
     }
@@ -130,6 +132,19 @@ impl World {
         deletes.into_iter().for_each(|delete| self.write(delete));
     }
 
+    /// Creates an object, or deletes it if an object of that name exists already.
+    pub fn toggle<K: Object>(&mut self, object: &K) {
+        self.write(self.cluster().get::<K>(&object.key()).map_or_else(|| Effect::create(object), Effect::delete));
+    }
+
+    /// Creates a ClusterOperator that is available.
+    pub fn add_operator(&mut self, name: &str) {
+        self.write(Effect::create::<ClusterOperator>(&from_json(json!({"metadata": {"name": name}, "spec": {}}))));
+        self.write(Effect::patch_status(self.cluster().named::<ClusterOperator>(name).unwrap(), |operator| {
+            operator.status.get_or_insert_default().conditions.set(Condition::new("Available", true), self.now);
+        }));
+    }
+
     pub fn kill_emulator(&mut self, down_for: Duration) {
         self.note("the emulator is killed".into());
         (self.core, self.crash, self.up_from) = (None, None, self.now + down_for);
@@ -140,8 +155,8 @@ impl World {
         self.run_until_time_or(end, |_| false);
     }
 
-    /// Stops right after the write that makes the condition true. An earlier step may keep that from happening, so it
-    /// gives up after the time that a host of the slowest pace needs from its creation to its Node.
+    /// Runs until just after the write that makes the condition true. An earlier step may keep it from ever being true,
+    /// so this gives up after the time that a new host needs to register its Node.
     pub fn run_until_true(&mut self, condition: impl Fn(ClusterState) -> bool) {
         let pace = self.cluster().settings().pace;
         let limit = if pace == Pace::Real { Duration::from_mins(18) } else { Duration::from_secs(10) };
@@ -210,7 +225,7 @@ impl World {
         }
     }
 
-    /// A request of the emulator reaches the API server.
+    /// Serves a request from the emulator that has just reached the API server.
     fn receive(&mut self, request: &Request) {
         if request.failure == Some(RequestFailure::ConcurrentWrite) {
             let touch = json!({"metadata": {"annotations": {"example.com/touched": self.now}}});
@@ -257,7 +272,7 @@ impl World {
         rules.find_map(|(rule, check)| Some(Violation { rule, message: check(&present)? }))
     }
 
-    /// Only the first violation is kept.
+    /// Records a violation, unless there is one already.
     pub fn fail(&mut self, rule: &'static str, message: String) {
         self.violation.get_or_insert(Violation { rule, message });
     }
@@ -269,7 +284,7 @@ impl World {
         }
     }
 
-    /// Everything that happened, except for the renewal of leases.
+    /// Formats everything that happened, except for the renewal of leases.
     pub fn trace(&self) -> String {
         let writes = self.server.history.writes_after(0).iter().filter(|write| !write.id.kind.is::<Lease>());
         let writes = writes.map(|write| (write.version, write.at, write.to_string()));

@@ -1,33 +1,60 @@
-//! The cluster's own etcd, by its JSON gateway, for the little that the API server offers no way to do.
+//! A client of the cluster's real etcd, through its JSON gateway, for the few things that the API server cannot do.
 
-use std::{fs::File, os::fd::AsRawFd, path::Path, time::Duration};
+use std::{
+    fs::File,
+    os::fd::AsRawFd,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::api::duration;
+
+/// A call fails once etcd has been silent for this long. Unless it is frozen, etcd gives up on a request by itself
+/// within seconds.
+const DEADLINE: Duration = Duration::from_secs(30);
+
 pub struct Etcd {
     client: reqwest::Client,
-    /// The socket is reached through this descriptor, since its own path may be too long for one.
+    socket: PathBuf,
+    deadline: Duration,
+    /// The socket is reached through this descriptor of its folder, since its full path may be too long for a socket
+    /// address.
     _folder: File,
 }
 
 /// A key and its value, both in base64.
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     key: String,
     value: String,
 }
 
-/// When it is no longer renewed, etcd deletes the keys that are tied to it. It holds the ID, a 64-bit number as text.
+impl Entry {
+    fn new(key: &str, value: &str) -> Self {
+        Self { key: BASE64_STANDARD.encode(key), value: BASE64_STANDARD.encode(value) }
+    }
+}
+
+/// The ID of a lease, a 64-bit number as text. When the lease is no longer renewed, etcd deletes the keys that are
+/// attached to it.
 pub struct Lease(String);
 
 impl Etcd {
     pub fn at(folder: &Path, socket: &str) -> Result<Self> {
-        let folder = File::open(folder)?;
-        let socket = format!("/proc/self/fd/{}/{socket}", folder.as_raw_fd());
-        Ok(Self { client: reqwest::Client::builder().unix_socket(socket).tls_certs_only([]).build()?, _folder: folder })
+        Self::with_deadline(folder, socket, DEADLINE)
+    }
+
+    fn with_deadline(folder: &Path, socket: &str, deadline: Duration) -> Result<Self> {
+        let opened = File::open(folder)?;
+        let short_path = format!("/proc/self/fd/{}/{socket}", opened.as_raw_fd());
+        let client =
+            reqwest::Client::builder().unix_socket(short_path).tls_certs_only([]).read_timeout(deadline).build()?;
+        Ok(Self { client, socket: folder.join(socket), deadline, _folder: opened })
     }
 
     pub async fn grant(&self, life: Duration) -> Result<Lease> {
@@ -35,14 +62,15 @@ impl Etcd {
         Ok(Lease(answer["ID"].as_str().context("etcd has granted no lease")?.to_owned()))
     }
 
-    /// The key must exist, and keeps its value.
-    pub async fn tie(&self, key: &str, Lease(id): &Lease) -> Result<()> {
+    /// Attaches a key to a lease, so that etcd deletes it when the lease runs out. The key must exist, and keeps its
+    /// value.
+    pub async fn attach_to_lease(&self, key: &str, Lease(id): &Lease) -> Result<()> {
         self.call("kv/put", json!({"key": BASE64_STANDARD.encode(key), "lease": id, "ignore_value": true}))
             .await
             .map(drop)
     }
 
-    /// It writes nothing. Renewing a lease that has run out is no error, and has no effect.
+    /// Extends a lease, without writing any key. Renewing a lease that has run out is no error, and has no effect.
     pub async fn renew(&self, Lease(id): &Lease) -> Result<()> {
         self.call("lease/keepalive", json!({"ID": id})).await.map(drop)
     }
@@ -52,15 +80,29 @@ impl Etcd {
         Ok(answer.get("count").is_some())
     }
 
+    pub async fn put(&self, key: &str, value: &str) -> Result<()> {
+        self.call("kv/put", json!(Entry::new(key, value))).await.map(drop)
+    }
+
+    /// Whether the key has this value, once etcd has applied every write that it has accepted.
+    pub async fn holds(&self, key: &str, value: &str) -> Result<bool> {
+        let entry = Entry::new(key, value);
+        Ok(self.range(json!({"key": entry.key})).await? == [entry])
+    }
+
     /// All entries whose keys begin with `folder` and a slash.
     pub async fn read_folder(&self, folder: &str) -> Result<Vec<Entry>> {
         let [key, range_end] = ['/', '0'].map(|end| BASE64_STANDARD.encode(format!("{folder}{end}")));
-        let mut answer = self.call("kv/range", json!({"key": key, "range_end": range_end})).await?;
+        self.range(json!({"key": key, "range_end": range_end})).await
+    }
+
+    async fn range(&self, request: Value) -> Result<Vec<Entry>> {
+        let mut answer = self.call("kv/range", request).await?;
         Ok(serde_json::from_value::<Option<_>>(answer["kvs"].take())?.unwrap_or_default())
     }
 
     pub async fn write_all(&self, entries: &[Entry]) -> Result<()> {
-        // A transaction may have 128.
+        // etcd allows at most 128 operations in one transaction.
         for entries in entries.chunks(128) {
             let puts = Vec::from_iter(entries.iter().map(|entry| json!({"request_put": entry})));
             self.call("kv/txn", json!({"success": puts})).await?;
@@ -69,7 +111,32 @@ impl Etcd {
     }
 
     async fn call(&self, method: &str, request: Value) -> Result<Value> {
-        let response = self.client.post(format!("http://localhost/v3/{method}")).json(&request).send().await?;
-        Ok(response.error_for_status()?.json().await?)
+        let request = self.client.post(format!("http://localhost/v3/{method}")).json(&request);
+        let answer = async { request.send().await?.error_for_status()?.json().await };
+        answer.await.map_err(|error| match error.is_timeout() {
+            true => {
+                anyhow!("etcd at {} has said nothing for {}", self.socket.display(), duration::format(self.deadline))
+            }
+            false => error.into(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_silent_etcd_is_given_up_on_and_named() {
+        #[expect(deprecated, reason = "ring is the one provider that the program has")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let folder = tempfile::tempdir().unwrap();
+        let socket = folder.path().join("etcd");
+        let _silent = UnixListener::bind(&socket).unwrap();
+        let etcd = Etcd::with_deadline(folder.path(), "etcd", Duration::from_millis(100)).unwrap();
+        let error = etcd.has("key").await.unwrap_err();
+        assert_eq!(error.to_string(), format!("etcd at {} has said nothing for 100ms", socket.display()));
     }
 }

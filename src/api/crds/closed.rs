@@ -1,4 +1,5 @@
-//! The schemas of `--strict`: a `spec` has the fields that OpenShift's has, with their limits, and no others.
+//! Makes the generated CRD schemas strict, so that a `spec` accepts exactly the fields that OpenShift's does, with the
+//! same limits on their values.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
@@ -8,8 +9,9 @@ use super::schema::{Schema, any_object, flag, list, number, object, one_of, text
 const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 const MAC_ADDRESS: &str = "^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){5}$";
 
-/// A kind whose fields are not listed here stays as it is.
-pub fn strict(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+/// Adds the fields that our types omit to a CRD's `spec`, and makes it refuse all others. A kind that `additions` does
+/// not list stays as it is.
+pub fn with_closed_spec(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     let Some(Schema(additions)) = additions(&crd.spec.names.kind) else { return crd };
     let roots = crd.spec.versions.iter_mut().filter_map(|it| it.schema.as_mut()?.open_api_v3_schema.as_mut());
     for spec in roots.filter_map(|root| root.properties.as_mut()?.get_mut("spec")) {
@@ -21,7 +23,8 @@ pub fn strict(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     crd
 }
 
-/// An object that lists no field, such as a providerSpec, belongs to someone else and stays open.
+/// Makes each object in a schema refuse the fields that it does not list. An object that lists no fields, such as a
+/// providerSpec, is defined by another component and still accepts any field.
 fn refuse_unknown_fields(schema: &mut Value) {
     let Some(keywords) = schema.as_object_mut() else { return };
     if let Some(Value::Object(fields)) = keywords.get_mut("properties") {
@@ -31,7 +34,7 @@ fn refuse_unknown_fields(schema: &mut Value) {
     keywords.get_mut("items").into_iter().for_each(refuse_unknown_fields);
 }
 
-/// What our types leave out of a kind's `spec`, since fauxmetal has no use for it.
+/// Returns the schema of the `spec` fields that OpenShift has and our types omit, since fauxmetal has no use for them.
 fn additions(kind: &str) -> Option<Schema> {
     Some(match kind {
         "Machine" => machine(),
@@ -64,7 +67,8 @@ fn host() -> Schema {
         ("sriovEnabled", either()),
         ("virtualizationEnabled", either()),
     ]);
-    let image = object([("checksumType", one_of(&["md5", "sha256", "sha512", "auto"])), ("ociAuthSecretName", text())]);
+    let image = object([("checksumType", one_of(&["md5", "sha256", "sha512", "auto"])), ("ociAuthSecretName", text())])
+        .and("format", one_of(&["raw", "qcow2", "vdi", "vmdk", "live-iso"]));
     let taint = texts(&["effect", "key", "value"]).and("timeAdded", text().with("format", "date-time"));
     texts(&["description", "hardwareProfile", "preprovisioningNetworkDataName"])
         .and("firmware", firmware)
@@ -114,11 +118,12 @@ fn raid() -> Schema {
 
 fn pool() -> Schema {
     let label = "([a-zA-Z0-9]|[a-zA-Z0-9][a-zA-Z0-9\\-]{0,61}[a-zA-Z0-9])";
+    let lower = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
     let name = || text().with("minLength", 1).with("maxLength", 253);
     let image_set = object([("name", name().matching(&format!("^{label}(\\.{label})*$")))]).requiring(&["name"]);
     object([
         ("configuration", texts(&["apiVersion", "fieldPath", "kind", "namespace", "resourceVersion", "uid"])),
-        ("osImageStream", object([("name", name())]).requiring(&["name"])),
+        ("osImageStream", object([("name", name().matching(&format!("^{lower}(\\.{lower})*$")))]).requiring(&["name"])),
         ("pinnedImageSets", list(image_set).with("maxItems", 100)),
     ])
 }
@@ -152,10 +157,19 @@ fn tuned() -> Schema {
     ])
 }
 
-/// The names of capabilities change with each release, so any is accepted.
+/// The additions for a ClusterVersion. Any name of a capability is accepted, since those change with each release.
 fn cluster_version() -> Schema {
     let capabilities = texts(&["baselineCapabilitySet"]).and("additionalEnabledCapabilities", list(text()));
     let update = texts(&["image", "version"]).and("architecture", one_of(&["Multi", ""])).and("force", flag());
+    let update = update
+        .obeying(
+            "self.?architecture.orValue('') == '' || self.?image.orValue('') == ''",
+            "cannot set both Architecture and Image",
+        )
+        .obeying(
+            "self.?architecture.orValue('') == '' || self.?version.orValue('') != ''",
+            "Version must be set if Architecture is set",
+        );
     let exception = texts(&["group", "kind", "name", "namespace"]).and("unmanaged", flag());
     texts(&["channel", "upstream"])
         .and("capabilities", capabilities)

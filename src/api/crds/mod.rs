@@ -1,16 +1,15 @@
 //! The lists of our custom resources.
 
+mod closed;
 pub(crate) mod owner;
 mod schema;
 mod stored;
-mod strict;
 
 use std::sync::LazyLock;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
-pub(crate) use self::strict::strict;
 use super::{
     BareMetalHost, ClusterOperator, ClusterVersion, Fault, FeatureGate, Infrastructure, KubeletConfig, Machine,
     MachineConfig, MachineConfigPool, MachineHealthCheck, MachineSet, Metal3Remediation, Metal3RemediationTemplate,
@@ -28,7 +27,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
 }
 
 fn derive_crds() -> Vec<CustomResourceDefinition> {
-    vec![
+    let derived = [
         Machine::crd(),
         MachineSet::crd(),
         MachineHealthCheck::crd(),
@@ -47,10 +46,12 @@ fn derive_crds() -> Vec<CustomResourceDefinition> {
         Infrastructure::crd(),
         FeatureGate::crd(),
         console::ConsolePlugin::crd(),
-    ]
+    ];
+    derived.map(closed::with_closed_spec).into()
 }
 
-/// Those that only a cluster from `up` has. A user's own CRD for one of these kinds takes its place.
+/// The CRDs that are installed only in a cluster that `up` has created. A user's own CRD for the same kind replaces
+/// ours.
 pub(crate) fn own_cluster_crds() -> Vec<CustomResourceDefinition> {
     [vec![ClusterAutoscaler::crd(), MachineAutoscaler::crd(), ContainerRuntimeConfig::crd()], stored::stored_kinds()]
         .concat()

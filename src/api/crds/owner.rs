@@ -1,6 +1,7 @@
 //! Telling a CRD that fauxmetal installed from one that the user has replaced or edited.
 //!
-//! Each CRD that we install is annotated with a digest of its spec. A user's change to the spec no longer matches that.
+//! Each CRD that we install is annotated with a digest of its spec. If a user changes the spec, the digest no longer
+//! matches.
 
 use itertools::Itertools;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -32,7 +33,7 @@ const FIRST_RELEASE: &[&str] = &[
     "45ed6a5832779758", // Tuned
 ];
 
-/// What to write so that the `stored` CRD becomes `ours`. None if it is up to date, or is the user's.
+/// Returns the `stored` CRD with the spec of `ours`, or `None` if `stored` is up to date or the user has changed it.
 pub fn upgrade(stored: &CustomResourceDefinition, ours: &CustomResourceDefinition) -> Option<CustomResourceDefinition> {
     let (digest, wanted) = (spec_digest(stored), spec_digest(ours));
     let is_as_installed = is_ours(stored);
@@ -41,7 +42,7 @@ pub fn upgrade(stored: &CustomResourceDefinition, ours: &CustomResourceDefinitio
     needs_write.then(|| annotated(CustomResourceDefinition { spec: ours.spec.clone(), ..stored.clone() }))
 }
 
-/// Whether it is as some release of fauxmetal installed it.
+/// Whether a CRD's spec is still as some release of fauxmetal installed it.
 pub fn is_ours(stored: &CustomResourceDefinition) -> bool {
     stored.annotations().get(DIGEST_ANNOTATION) == Some(&spec_digest(stored))
 }
@@ -52,17 +53,17 @@ pub fn annotated(mut crd: CustomResourceDefinition) -> CustomResourceDefinition 
     crd
 }
 
-/// The same for a spec that we send and for what the API server stores of it. Digests are kept in clusters, so the
-/// way of computing them must not change.
+/// Computes a digest that is the same for a spec that we send and for what the API server stores of it. Digests are
+/// kept in clusters, so the way of computing them must not change.
 fn spec_digest(crd: &CustomResourceDefinition) -> String {
     let mut spec = crd.spec.clone();
-    // The API server fills these in.
+    // These two fields are left out, since the API server fills them in.
     spec.names.list_kind = None;
     spec.conversion.take_if(|conversion| conversion.strategy == "None");
     hex::encode(&Sha256::digest(canonical(json!(spec)).to_string())[..8])
 }
 
-/// With sorted keys, and without the empty lists and strings that the API server drops.
+/// Sorts the keys of a JSON value, and leaves out the empty lists and strings that the API server drops.
 fn canonical(value: Value) -> Value {
     match value {
         Value::Object(fields) => {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-/// A schema, or what is to be added to one.
+/// A JSON schema, or a fragment to merge into a CRD's schema.
 #[derive(Clone)]
 pub struct Schema(pub Value);
 
@@ -35,7 +35,7 @@ pub fn object<const N: usize>(fields: [(&str, Schema); N]) -> Schema {
     fields.into_iter().fold(empty, |object, (name, field)| object.and(name, field))
 }
 
-/// An object whose fields are all text.
+/// Returns the schema of an object whose fields are all strings.
 pub fn texts(names: &[&str]) -> Schema {
     names.iter().fold(object([]), |object, name| object.and(name, text()))
 }
@@ -61,6 +61,14 @@ impl Schema {
 
     pub fn matching(self, pattern: &str) -> Self {
         self.with("pattern", pattern)
+    }
+
+    /// Adds a validation rule, written in CEL.
+    pub fn obeying(mut self, rule: &str, message: &str) -> Self {
+        let rules = &mut self.0["x-kubernetes-validations"];
+        let earlier = rules.as_array().into_iter().flatten().cloned();
+        *rules = earlier.chain([json!({"rule": rule, "message": message})]).collect();
+        self
     }
 
     pub fn nullable(self) -> Self {

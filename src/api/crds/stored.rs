@@ -1,4 +1,5 @@
-//! The kinds that charts and GitOps folders commonly hold, and that nothing acts on.
+//! CRDs for kinds that Helm charts and GitOps folders commonly contain. Their objects are stored, and nothing acts on
+//! them.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceDefinitionNames, CustomResourceDefinitionSpec,
@@ -15,7 +16,7 @@ const MONITORING: &str = "monitoring.coreos.com";
 const CLUSTER: &str = "Cluster";
 const NAMESPACED: &str = "Namespaced";
 
-/// Each accepts any field.
+/// Returns the CRDs of these kinds. Each of them accepts any field.
 pub fn stored_kinds() -> Vec<CustomResourceDefinition> {
     vec![
         stored(security::GROUP, "v1", "SecurityContextConstraints", "securitycontextconstraints", CLUSTER, &["scc"]),

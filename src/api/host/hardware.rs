@@ -1,4 +1,4 @@
-//! What inspection finds.
+//! The hardware that inspection finds on a host.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,6 @@
 //! `BareMetalHost`, of `metal3.io/v1alpha1`.
+//!
+//! These types only describe a host. Its BMC address and its image are checked, and never contacted.
 
 mod deployment;
 mod hardware;
@@ -127,7 +129,7 @@ impl BareMetalHost {
         format!("{PROVIDER_ID_PREFIX}{}/{}", self.key(), self.id())
     }
 
-    /// As `uname` says it.
+    /// The host's architecture as `uname -m` names it, such as `x86_64`.
     pub(crate) fn machine_architecture(&self) -> &str {
         let known = ["x86_64", "aarch64", "ppc64le", "s390x"];
         let inspected = self.status.as_ref().and_then(|status| Some(status.hardware.as_ref()?.cpu.arch.as_str()));
@@ -135,7 +137,7 @@ impl BareMetalHost {
         stated.into_iter().flatten().find(|stated| known.contains(stated)).unwrap_or("x86_64")
     }
 
-    /// As Go says it.
+    /// The host's architecture as Go and Kubernetes name it, such as `amd64`.
     pub(crate) fn architecture(&self) -> &str {
         match self.machine_architecture() {
             "x86_64" => "amd64",
@@ -144,7 +146,7 @@ impl BareMetalHost {
         }
     }
 
-    /// The host that a providerID names, and its UID unless the ID has the old form without one.
+    /// Parses a providerID into the host's key and UID. The UID is `None` for the old form of the ID, which has no UID.
     pub(crate) fn parse_provider_id(id: &str) -> Option<(ObjectKey, Option<&str>)> {
         match id.strip_prefix(PROVIDER_ID_PREFIX)?.split('/').collect::<Vec<_>>()[..] {
             [namespace, name] => Some((ObjectKey::new(namespace, name), None)),
@@ -161,7 +163,7 @@ impl BareMetalHost {
         is_machine.then_some(ObjectKey::new(consumer.namespace.as_ref()?, consumer.name.as_ref()?))
     }
 
-    /// The `consumerRef` that names a Machine. As upstream's, it has no UID.
+    /// Builds the `consumerRef` that names a Machine. It has no UID, as in upstream.
     pub(crate) fn consumer_ref_to(machine: &ObjectKey) -> ObjectReference {
         ObjectReference {
             api_version: Some("machine.openshift.io/v1beta1".to_owned()),

@@ -1,4 +1,4 @@
-//! What a host is doing.
+//! The status of a BareMetalHost: its state, its power and its errors.
 
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::SecretReference, apimachinery::pkg::apis::meta::v1::Time};
@@ -98,7 +98,7 @@ pub enum HostState {
     #[serde(rename = "powering off before delete")]
     PoweringOffBeforeDelete,
     Deleting,
-    /// A word that another writer stored.
+    /// Any other state, which another controller or a user has stored.
     #[serde(other)]
     Unrecognized,
 }

@@ -1,8 +1,10 @@
 //! Checks of a host's BMC address and image. Neither is ever contacted.
 
+use itertools::chain;
 use url::Url;
 
 use super::{BareMetalHost, Image};
+use crate::api::masked::MaskedUrl;
 
 const REDFISH_DRIVERS: [&str; 7] = [
     "redfish",
@@ -14,11 +16,11 @@ const REDFISH_DRIVERS: [&str; 7] = [
     "redfish-uefihttp",
 ];
 
-/// How a BMC is spoken to.
+/// The protocol with which a host's BMC is reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum BmcDriver {
     Ipmi,
-    /// IPMI too, to a virtual BMC in front of a VM.
+    /// This driver speaks IPMI too, to a virtual BMC in front of a VM.
     Libvirt,
     Redfish,
 }
@@ -30,7 +32,8 @@ impl BareMetalHost {
         if address.is_empty() {
             return Err("Empty BMC address Missing BMC connection detail 'Address'".to_owned());
         }
-        let unreadable = |cause: &dyn std::fmt::Display| format!("failed to parse BMC address {address}: {cause}");
+        let shown = MaskedUrl(address);
+        let unreadable = |cause: &dyn std::fmt::Display| format!("failed to parse BMC address {shown}: {cause}");
         let with_scheme = if address.contains("://") { address.to_owned() } else { format!("ipmi://{address}") };
         let url = Url::parse(&with_scheme).map_err(|error| unreadable(&error))?;
         let scheme = url.scheme();
@@ -38,7 +41,7 @@ impl BareMetalHost {
             _ if scheme == "ipmi" => BmcDriver::Ipmi,
             _ if scheme == "libvirt" => BmcDriver::Libvirt,
             driver if REDFISH_DRIVERS.contains(&driver) => BmcDriver::Redfish,
-            _ => return Err(format!("Unknown BMC type '{scheme}' for address {address}")),
+            _ => return Err(format!("Unknown BMC type '{scheme}' for address {shown}")),
         };
         if !url.has_host() {
             return Err(unreadable(&url::ParseError::EmptyHost));
@@ -49,7 +52,19 @@ impl BareMetalHost {
         Ok(driver)
     }
 
-    /// The image that the spec asks for. One without a URL counts as none.
+    /// Returns the scheme of the BMC address, which upstream's messages use as the driver's name.
+    pub(crate) fn bmc_scheme(&self) -> &str {
+        self.spec.bmc.address.trim().split_once("://").map_or("ipmi", |(scheme, _)| scheme)
+    }
+
+    /// Returns the status's error message with credentials masked, since upstream's controller quotes whole URLs there.
+    pub(crate) fn masked_error(&self) -> Option<String> {
+        let message = self.status.as_ref().map(|status| &status.error_message).filter(|message| !message.is_empty())?;
+        let urls = chain([self.spec.bmc.address.trim()], self.requested_image().map(|image| image.url.as_str()));
+        Some(urls.fold(message.clone(), |message, url| message.replace(url, &MaskedUrl(url).to_string())))
+    }
+
+    /// The image that the spec asks for, or `None` if there is no image or its URL is empty.
     pub(crate) fn requested_image(&self) -> Option<&Image> {
         self.spec.image.as_ref().filter(|image| !image.url.is_empty())
     }
@@ -57,7 +72,8 @@ impl BareMetalHost {
 
 impl Image {
     pub(crate) fn validate(&self) -> Result<(), String> {
-        let url = Url::parse(&self.url).map_err(|error| format!("image URL {} is invalid: {error}", self.url))?;
+        let url =
+            Url::parse(&self.url).map_err(|error| format!("image URL {} is invalid: {error}", MaskedUrl(&self.url)))?;
         let has_checksum = self.checksum.as_ref().is_some_and(|checksum| !checksum.is_empty());
         match (url.scheme(), has_checksum) {
             _ if self.format.as_deref() == Some("live-iso") => Ok(()),
@@ -96,10 +112,21 @@ mod tests {
             ("ipmi+http://bmc.example", "Unknown BMC type 'ipmi+http'"),
             ("redfish:///redfish/v1", "empty host"),
             ("bmc.example:port", "invalid port"),
+            ("idrac://root:secret@bmc.example", "for address idrac://xxxxx@bmc.example"),
+            ("root:sec/ret@bmc.example", "failed to parse BMC address xxxxx@bmc.example: invalid port"),
             ("libvirt://bmc.example", "requires a BootMACAddress"),
         ] {
             assert!(driver(address).unwrap_err().contains(complaint), "{address}: {:?}", driver(address));
         }
+    }
+
+    #[test]
+    fn an_error_that_upstream_wrote_is_masked() {
+        let mut host = BareMetalHost::default();
+        assert_eq!(host.masked_error(), None);
+        host.spec.bmc.address = "idrac://root:secret@bmc.example".to_owned();
+        host.status.get_or_insert_default().error_message = format!("Unknown address {}", host.spec.bmc.address);
+        assert_eq!(host.masked_error().unwrap(), "Unknown address idrac://xxxxx@bmc.example");
     }
 
     #[test]

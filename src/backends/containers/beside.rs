@@ -1,6 +1,7 @@
-//! Running one future for the sake of another.
+//! Runs a background future for as long as a main one lasts.
 
-/// Drives `side` for as long as `main` takes, and no longer. Whatever `side` has ready is taken first.
+/// Drives `side` until `main` is done, and returns the result of `main`. `side` is polled first, so it handles whatever
+/// it has ready.
 pub async fn beside<T>(side: impl Future, main: impl Future<Output = T>) -> T {
     let side = async {
         side.await;

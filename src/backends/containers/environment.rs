@@ -9,30 +9,33 @@ use k8s_openapi::{
 };
 use kube::ResourceExt;
 
-use super::sources::{Source, Sources};
-use crate::api::{meta::Meta, network::API_ADDRESS, quantity};
+use super::sources::{Sources, ValueSource};
+use crate::{
+    api::meta::Meta,
+    model::{network::API_ADDRESS, quantity},
+};
 
 pub type Environment = BTreeMap<String, String>;
 
-pub fn sources(container: &Container) -> impl Iterator<Item = Source> {
+pub fn sources(container: &Container) -> impl Iterator<Item = ValueSource> {
     let whole = container.env_from.iter().flatten().filter_map(whole_source).map(|(source, _)| source);
     whole.chain(container.env.iter().flatten().filter_map(keyed_source).map(|(source, ..)| source))
 }
 
-fn whole_source(from: &EnvFromSource) -> Option<(Source, Option<bool>)> {
-    let secret = from.secret_ref.as_ref().map(|it| (Source::Secret(it.name.clone()), it.optional));
-    secret.or_else(|| from.config_map_ref.as_ref().map(|it| (Source::ConfigMap(it.name.clone()), it.optional)))
+fn whole_source(from: &EnvFromSource) -> Option<(ValueSource, Option<bool>)> {
+    let secret = from.secret_ref.as_ref().map(|it| (ValueSource::Secret(it.name.clone()), it.optional));
+    secret.or_else(|| from.config_map_ref.as_ref().map(|it| (ValueSource::ConfigMap(it.name.clone()), it.optional)))
 }
 
-fn keyed_source(variable: &EnvVar) -> Option<(Source, &String, Option<bool>)> {
+fn keyed_source(variable: &EnvVar) -> Option<(ValueSource, &String, Option<bool>)> {
     let from = variable.value_from.as_ref()?;
-    let secret = from.secret_key_ref.as_ref().map(|it| (Source::Secret(it.name.clone()), &it.key, it.optional));
+    let secret = from.secret_key_ref.as_ref().map(|it| (ValueSource::Secret(it.name.clone()), &it.key, it.optional));
     secret.or_else(|| {
-        from.config_map_key_ref.as_ref().map(|it| (Source::ConfigMap(it.name.clone()), &it.key, it.optional))
+        from.config_map_key_ref.as_ref().map(|it| (ValueSource::ConfigMap(it.name.clone()), &it.key, it.optional))
     })
 }
 
-/// What the pod's spec sets, without the image's own. An error is in the kubelet's words.
+/// Returns the variables that the pod's spec sets, without the image's own. An error has the real kubelet's wording.
 pub fn of(pod: &Pod, container: &Container, sources: &Sources) -> Result<Environment, String> {
     let text = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).into_owned();
     let mut environment = Environment::from([
@@ -77,7 +80,7 @@ pub fn expand(text: &str, environment: &Environment) -> String {
     expanded + rest
 }
 
-/// The API server has made sure that the path is one of these.
+/// Returns the value of a downward API field. The API server has already refused any path that is not handled here.
 pub fn pod_field(pod: &Pod, path: &str) -> String {
     let lines = |map: &BTreeMap<String, String>| map.iter().map(|(key, value)| format!("{key}={value:?}")).join("\n");
     let (spec, status) = (pod.spec.as_ref(), pod.status.as_ref());
@@ -100,7 +103,8 @@ pub fn pod_field(pod: &Pod, path: &str) -> String {
     value.unwrap_or_default()
 }
 
-/// A request or a limit, in units of the divisor and rounded up. One that is not set is 0.
+/// Returns a container's resource request or limit, in units of the field's divisor and rounded up. An unset request or
+/// limit gives 0.
 pub fn resource_field(pod: &Pod, field: &ResourceFieldSelector, own_container: &str) -> String {
     let name = field.container_name.as_deref().filter(|name| !name.is_empty()).unwrap_or(own_container);
     let mut containers = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers));
@@ -140,7 +144,7 @@ mod tests {
                 {"name": "CPUS", "valueFrom": {"resourceFieldRef": {"resource": "limits.cpu", "divisor": "0"}}},
             ],
         });
-        let sources = Sources::default().with(Source::ConfigMap("m".into()), &[("A", "1"), ("B", "2")]);
+        let sources = Sources::default().with(ValueSource::ConfigMap("m".into()), &[("A", "1"), ("B", "2")]);
         let found = environment(&container, &sources).unwrap();
         assert_eq!(["P_B", "LABEL", "CPUS"].map(|name| &found[name]), ["1 $(P_A) $(UNSET) 5$", "c", "2"]);
     }
@@ -150,7 +154,7 @@ mod tests {
         let container =
             json!({"name": "main", "env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}]});
         assert_eq!(environment(&container, &Sources::default()).unwrap_err(), r#"secret "s" not found"#);
-        let empty = Sources::default().with(Source::Secret("s".into()), &[]);
+        let empty = Sources::default().with(ValueSource::Secret("s".into()), &[]);
         assert_eq!(environment(&container, &empty).unwrap_err(), r#"couldn't find key k in secret "s""#);
     }
 }

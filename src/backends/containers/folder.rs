@@ -14,7 +14,8 @@ pub struct Folder(PathBuf);
 impl Folder {
     pub const NAME: &str = "containers";
 
-    /// The path is made absolute, since containers are started from elsewhere.
+    /// Returns the runtime's folder in a cluster's folder. The path is made absolute, since containers are started from
+    /// another working directory.
     pub fn of_cluster(cluster: &Path) -> io::Result<Self> {
         Ok(Self(cluster.canonicalize()?.join(Self::NAME)))
     }
@@ -28,28 +29,34 @@ impl Folder {
         self.0.join("images")
     }
 
-    /// A folder for each pod, by its UID. It outlasts reboots and restarts, as a kubelet's does.
+    /// Holds a folder for each pod, named by the pod's UID. Like a kubelet's, these folders outlast reboots and
+    /// restarts.
     pub(super) fn pods(&self) -> PathBuf {
         self.0.join("pods")
     }
 
-    /// The data of a persistent volume.
+    /// The folder with the data of a volume that every Node can mount.
     pub(super) fn volume(&self, name: &str) -> PathBuf {
         self.0.join("volumes").join(name)
     }
 
-    /// What hostPath volumes take for the disk of a stub.
+    pub(super) fn disks(&self) -> PathBuf {
+        self.0.join("disks")
+    }
+
+    /// The folder that stands in for a stub's disk, and holds its hostPath and local volumes.
     pub(super) fn disk(&self, instance: &str) -> PathBuf {
-        self.0.join("disks").join(instance)
+        self.disks().join(instance)
     }
 }
 
-/// Also removes the folders that a container has made read-only. One that does not exist counts as removed.
+/// Removes a folder and all in it, even what a container has made read-only. A folder that does not exist counts as
+/// removed.
 pub fn remove_tree(root: &Path) -> io::Result<()> {
     match fs::remove_dir_all(root) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            // The walk opens a folder before it yields it, so one that could not be entered takes another round.
+            // The walk cannot enter a folder that it has only just unlocked, so it is repeated until nothing changes.
             while unlock_folders(root)? {}
             fs::remove_dir_all(root)
         }
@@ -57,7 +64,7 @@ pub fn remove_tree(root: &Path) -> io::Result<()> {
     }
 }
 
-/// Returns whether there was any to unlock.
+/// Gives the owner full access to each folder that the walk reaches. Returns whether any was locked.
 fn unlock_folders(root: &Path) -> io::Result<bool> {
     let mut has_changed = false;
     for folder in WalkDir::new(root).into_iter().flatten().filter(|entry| entry.file_type().is_dir()) {

@@ -2,7 +2,6 @@
 
 use std::{
     net::{Ipv4Addr, SocketAddrV4},
-    process::Stdio,
     sync::Arc,
     time::Duration,
 };
@@ -33,18 +32,18 @@ use super::{
     process::{Execution, Process},
 };
 
-/// As much of a command's output as the kubelet quotes.
+/// The real kubelet quotes at most this much of a command's output.
 const OUTPUT_BYTES: u64 = 10 << 10;
 const USER_AGENT: &str = "kube-probe/1.34";
 
-/// A running container.
-pub struct Target<'a> {
+/// A running container, as probes and hooks reach it.
+pub struct RunningContainer<'a> {
     pub container: &'a Container,
     pub process: &'a Process,
     pub interface: &'a Interface,
 }
 
-impl Target<'_> {
+impl RunningContainer<'_> {
     pub async fn probe(&self, probe: &Probe) -> Result<()> {
         let attempt = async {
             match probe {
@@ -74,8 +73,10 @@ impl Target<'_> {
 
     async fn run(&self, exec: &ExecAction) -> Result<()> {
         let (output, writer) = std::io::pipe()?;
-        let mut command = self.process.command(exec.command.as_deref().unwrap_or_default(), false);
-        let mut execution = Execution(command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).spawn()?);
+        let arguments = exec.command.as_deref().unwrap_or_default();
+        let mut command = self.process.command(arguments, false)?;
+        let started = command.stdout(writer.try_clone()?).stderr(writer).spawn();
+        let mut execution = Execution(started.with_context(|| format!("cannot run {arguments:?}"))?);
         drop(command);
 
         let (mut output, mut said) = (tokio::net::unix::pipe::Receiver::from_owned_fd(output.into())?, Vec::new());
@@ -83,7 +84,8 @@ impl Target<'_> {
             let _ = (&mut output).take(OUTPUT_BYTES).read_to_end(&mut said).await;
             let _ = tokio::io::copy(&mut output, &mut tokio::io::sink()).await;
         };
-        // What the command has left running in the background may keep the pipe open, so its end is not awaited.
+        // A process that the command has left in the background may keep the pipe open, so only the command's exit is
+        // awaited.
         let status = beside(read, execution.0.wait()).await?;
         ensure!(
             status.success(),
@@ -124,7 +126,8 @@ impl Target<'_> {
         Ok(())
     }
 
-    /// The one call of gRPC's health protocol. Its request has one string field, and its reply one number.
+    /// Makes the `Check` call of gRPC's health protocol. It is encoded by hand, since the request has only one string
+    /// and the reply one number.
     async fn check_health(&self, grpc: &GRPCAction) -> Result<()> {
         const SERVING: &[u8] = &[0x08, 1];
         const FRAME_HEADER: usize = 5;
@@ -166,7 +169,7 @@ impl Target<'_> {
     }
 }
 
-/// As the kubelet does, a probe does not verify whom it calls.
+/// Accepts every certificate, since the real kubelet's probes verify none either.
 #[derive(Debug)]
 struct AnyCertificate(&'static CryptoProvider);
 

@@ -9,15 +9,16 @@ use super::{
     folder::Folder,
     sources::Sources,
 };
-use crate::api::{
-    image::{Binding, ImageConfig, Source},
-    meta::Meta,
+use crate::{
+    api::meta::Meta,
+    model::image::{Binding, ImageConfig, ImageSource},
 };
 
 /// Where a container finds the program that its image is bound to.
 const PROGRAM_FOLDER: &str = "/.fauxmetal";
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-/// A program has no image to name its user, so one that must not be root gets the ID that distroless images use.
+/// The user ID of a bound program that must not run as root. Such a program has no image to name its user, so it gets
+/// the ID that distroless images use.
 const NON_ROOT: u32 = 65532;
 
 #[derive(Debug, PartialEq)]
@@ -30,7 +31,7 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    /// An error is the message of `CreateContainerConfigError`.
+    /// Works out how to run a container. An error becomes the message of `CreateContainerConfigError`.
     pub fn of(
         pod: &Pod,
         container: &Container,
@@ -47,11 +48,11 @@ impl Invocation {
         };
         let (command, args) = (given(&container.command), given(&container.args));
         let (arguments, config, image_user) = match &binding.source {
-            Source::Program { path } => {
+            ImageSource::Program { path } => {
                 let rest = command.into_iter().flatten().skip(1).chain(args.into_iter().flatten());
                 ([program_inside(path)].into_iter().chain(rest).collect(), &ImageConfig::default(), None)
             }
-            Source::Image { id, config, .. } => {
+            ImageSource::Image { id, config, .. } => {
                 let args = args.or_else(|| config.cmd.clone().filter(|_| command.is_none()));
                 let arguments: Vec<_> =
                     command.or(config.entrypoint.clone()).into_iter().chain(args).flatten().collect();
@@ -86,7 +87,8 @@ pub fn hostname(pod: &Pod) -> &str {
     name[..name.floor_char_boundary(63)].trim_end_matches(['-', '.'])
 }
 
-/// `of_image` is none for a program.
+/// Picks the container's user and group IDs. `of_image` holds the IDs that the image names, and is `None` for a bound
+/// program.
 fn user(pod: &Pod, container: &Container, of_image: Option<(u32, u32)>) -> Result<(u32, u32), String> {
     let own = container.security_context.clone().unwrap_or_default();
     let shared = pod.spec.as_ref().and_then(|spec| spec.security_context.clone()).unwrap_or_default();
@@ -103,7 +105,7 @@ fn user(pod: &Pod, container: &Container, of_image: Option<(u32, u32)>) -> Resul
     }
 }
 
-/// `USER[:GROUP]`, where the user may be a name from the image's `/etc/passwd`.
+/// Resolves an image's `USER[:GROUP]` to IDs. The user may be a name from the image's `/etc/passwd`.
 fn image_user(text: &str, root: &Path) -> Result<(u32, u32), String> {
     let (user, group) = text.split_once(':').unwrap_or((text, ""));
     let by_name = || {

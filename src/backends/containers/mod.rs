@@ -1,12 +1,12 @@
 //! The container runtime: it runs the pods on stubs whose images are bound, without root.
 //!
-//! The kubelet's planners decide what is to run and write it into a [`Sandbox`](crate::api::sandbox::Sandbox), which the
-//! [`store`] keeps. Each sandbox has a [`worker`] that sets up its [`network`] and [`volumes`], and each of its
-//! containers a [`supervisor`] that starts its [`process`], [probes](handlers) it and stops it. What comes of that
-//! goes back into the sandbox's status.
+//! The kubelet's planners decide what is to run and write it into a [`Sandbox`](crate::model::sandbox::Sandbox), which
+//! the [`store`] keeps. Each sandbox has a [`worker`] that sets up its [`network`] and [`volumes`], and each of its
+//! containers a [`supervisor`] that starts its [`process`], [probes](handlers) it and stops it. What comes of that goes
+//! back into the sandbox's status.
 //!
-//! Nothing here outlives the emulator. The namespaces are held only by its descriptors, and the kernel kills the
-//! containers with it.
+//! Data stays in the cluster's folder until [`reclaim`] finds that nothing owns it. Nothing else outlives the emulator:
+//! only its file descriptors keep the namespaces alive, and the kernel kills the containers when it ends.
 
 mod beside;
 mod environment;
@@ -15,11 +15,14 @@ mod handlers;
 mod invocation;
 mod launcher;
 pub mod logs;
+mod migration;
 mod mounts;
 mod namespaces;
 pub mod network;
 mod pod;
 mod process;
+mod reclaim;
+pub mod relay;
 mod requirements;
 mod sources;
 mod store;

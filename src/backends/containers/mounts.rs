@@ -3,39 +3,62 @@
 use std::{
     ffi::{CString, OsStr, OsString},
     fs, io,
-    os::{fd::AsRawFd, unix::ffi::OsStrExt},
+    os::{
+        fd::AsRawFd,
+        unix::{
+            ffi::{OsStrExt, OsStringExt},
+            fs::FileExt,
+        },
+    },
     path::{Path, PathBuf},
 };
 
 use rustix::{
-    fs::{Mode, OFlags, ResolveFlags, mkdir, openat2},
+    fs::{MemfdFlags, Mode, OFlags, ResolveFlags, memfd_create, mkdir, openat2},
     mount::{MountFlags, mount},
     thread::UnshareFlags,
 };
 
 use super::namespaces::unshare;
 
-/// What a program sees of this machine, read-only. Most are links into the first.
+/// The folders of this machine that a bound program sees, read-only. On most systems, /bin, /sbin and the /lib folders
+/// are links into /usr.
 const SHARED: [&str; 7] = ["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
-/// Where the same are mounted whole, for the links in a folder that had to be taken apart.
+/// The shared folders are also mounted unchanged under this path in the container. When `add_shared` replaces a
+/// folder's entries by symlinks, those symlinks point here.
 const WHOLE: &str = "/.host";
 
-/// A file or folder of this machine, at a place in the container.
+/// A bind mount of a file or folder of this machine into the container.
 pub struct Mount {
     pub source: PathBuf,
     pub target: PathBuf,
     pub is_read_only: bool,
 }
 
+/// A list of command-line options for bubblewrap.
 #[derive(Default)]
-pub struct Arguments(pub Vec<OsString>);
+pub struct Arguments(Vec<OsString>);
 
 impl Arguments {
     pub fn add<const N: usize>(&mut self, option: &str, values: [&dyn AsRef<OsStr>; N]) {
         self.0.extend([option.into()].into_iter().chain(values.map(|value| value.as_ref().to_owned())));
     }
 
-    /// A root in memory, with this machine's programs and libraries. Room is left at `places`.
+    /// Writes the options to a file in memory for bubblewrap's `--args`, where a NUL ends each word.
+    pub fn into_file(self) -> io::Result<fs::File> {
+        let mut bytes = Vec::new();
+        for word in self.0 {
+            let word = CString::new(word.into_vec());
+            let word = word.map_err(|_| io::Error::other("a path or a variable of the container holds a NUL byte"))?;
+            bytes.extend(word.into_bytes_with_nul());
+        }
+        let file = fs::File::from(memfd_create("bwrap-arguments", MemfdFlags::CLOEXEC)?);
+        file.write_all_at(&bytes, 0)?;
+        Ok(file)
+    }
+
+    /// Adds an in-memory root filesystem with this machine's programs and libraries. The paths in `places` are left
+    /// free for other mounts.
     pub fn add_machine_root(&mut self, places: &[PathBuf]) -> io::Result<()> {
         for shared in SHARED.map(Path::new).into_iter().filter(|shared| shared.exists()) {
             if let Ok(target) = shared.read_link() {
@@ -49,7 +72,9 @@ impl Arguments {
         Ok(())
     }
 
-    /// No mount point can be made in a read-only folder, so one that needs any is built anew, of links.
+    /// Makes a path of this machine visible in the container, leaving the mount points in `places` free. A mount point
+    /// cannot be created in a read-only folder. So a folder that contains a mount point is created afresh, and filled
+    /// with symlinks to the real folder's entries.
     fn add_shared(&mut self, path: &Path, places: &[PathBuf]) -> io::Result<()> {
         if places.iter().any(|place| place == path) {
             return Ok(());
@@ -69,7 +94,7 @@ impl Arguments {
     pub fn add_mounts(&mut self, mut mounts: Vec<Mount>) {
         self.add("--proc", [&"/proc"]);
         self.add("--dev", [&"/dev"]);
-        // A parent comes before what is mounted inside it.
+        // Sorting puts each mount before those that are inside it.
         mounts.sort_by(|a, b| a.target.cmp(&b.target));
         for mount in &mounts {
             self.add("--bind", [&mount.source, &mount.target]);
@@ -84,12 +109,13 @@ fn whole(path: &Path) -> PathBuf {
     Path::new(WHOLE).join(path.strip_prefix("/").unwrap_or(path))
 }
 
-/// Whether a path of a program's container is in one of this machine's folders.
+/// Whether a path in a bound program's container lies in a folder that is shared from this machine, such as /usr.
 pub fn is_shared(path: &Path) -> bool {
     SHARED.iter().any(|shared| path.starts_with(shared))
 }
 
-/// Follows a link such as /bin to where a program's container has the folder itself.
+/// If `path` lies in a shared folder that is a symlink on this machine, replaces that folder with the link's target:
+/// /bin/sh becomes /usr/bin/sh. Any other path is returned unchanged.
 pub fn resolve_shared(path: &Path) -> PathBuf {
     let resolve = |shared: &&str| {
         Some(Path::new("/").join(Path::new(shared).read_link().ok()?).join(path.strip_prefix(shared).ok()?))
@@ -97,7 +123,8 @@ pub fn resolve_shared(path: &Path) -> PathBuf {
     SHARED.iter().find_map(resolve).unwrap_or_else(|| path.to_owned())
 }
 
-/// Follows the image's own links in a path, such as /var/run, which bubblewrap would follow out of the image.
+/// Resolves the symlinks in `path`, such as /var/run, inside the image at `root`. Left to itself, bubblewrap would
+/// follow them out of the image.
 pub fn resolve_in(root: &Path, path: &Path) -> io::Result<PathBuf> {
     let folder = fs::File::open(root)?;
     let open =
@@ -110,7 +137,7 @@ pub fn resolve_in(root: &Path, path: &Path) -> io::Result<PathBuf> {
     Ok(Path::new("/").iter().chain(inside).chain(path.strip_prefix(part).map_err(io::Error::other)?).collect())
 }
 
-/// A writable layer in memory over an image's files. It is mounted only for its container, and goes with it.
+/// A writable layer in memory over an image's files. Only its own container sees it, and it ends with that container.
 pub struct Overlay {
     scratch: CString,
     parts: [CString; 3],
@@ -118,7 +145,7 @@ pub struct Overlay {
 }
 
 impl Overlay {
-    /// `scratch` is an empty folder to mount it in.
+    /// Prepares an overlay on the files in `image`. `scratch` is an empty folder in which the overlay will be mounted.
     pub fn new(image: &Path, scratch: &Path) -> io::Result<Self> {
         let c_path = |path: &Path| CString::new(path.as_os_str().as_bytes());
         let [upper, work, root] = ["upper", "work", "root"].map(|part| scratch.join(part));
@@ -136,7 +163,8 @@ impl Overlay {
         OsStr::from_bytes(self.parts[2].as_bytes())
     }
 
-    /// For a child before its exec. It only makes system calls.
+    /// Mounts the layer in a new mount namespace. This runs in a child between fork and exec, so it only makes system
+    /// calls.
     pub fn mount(&self) -> io::Result<()> {
         unshare(UnshareFlags::NEWNS)?;
         mount(c"tmpfs", &*self.scratch, c"tmpfs", MountFlags::empty(), None)?;

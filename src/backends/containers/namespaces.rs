@@ -1,7 +1,7 @@
 //! A user namespace for the cluster, and network namespaces within it.
 //!
-//! A process with threads can neither make nor enter a user namespace. So a short-lived child does that, and
-//! hands back descriptors: of the namespaces, which then live as long as those do, and of sockets inside them.
+//! A process with threads can neither make nor enter a user namespace. So a short-lived child does that, and hands back
+//! descriptors of the namespaces and of sockets inside them. A namespace lives as long as its descriptor is open.
 
 use std::{
     ffi::CStr,
@@ -10,9 +10,9 @@ use std::{
     mem::MaybeUninit,
     os::{
         fd::{AsFd, OwnedFd},
-        unix::{net::UnixStream, process::CommandExt},
+        unix::net::UnixStream,
     },
-    process::{Command, Stdio},
+    process::Command,
     sync::Arc,
 };
 
@@ -28,14 +28,17 @@ use rustix::{
     thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space, unshare_unsafe},
 };
 
-/// The kernel settings that forbid user namespaces, each with the value that does so and one that allows them.
+use crate::system::child::{self, before_exec};
+
+/// The sysctls that can forbid user namespaces. Each entry is a name, the value that forbids them, and a value that
+/// allows them.
 const RESTRICTIONS: [(&str, &str, &str); 3] = [
     ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
     ("kernel.unprivileged_userns_clone", "0", "1"),
     ("user.max_user_namespaces", "0", "15000"),
 ];
 
-/// A network namespace, with the user namespace in which this user is root over it.
+/// A network namespace, and the user namespace that owns it. In that user namespace, the current user is root.
 #[derive(Clone)]
 pub struct Namespace {
     user: Arc<OwnedFd>,
@@ -57,7 +60,7 @@ impl Namespace {
         Ok(Self { user, network })
     }
 
-    /// Another network namespace in the same user namespace.
+    /// Creates another network namespace in the same user namespace.
     pub fn create_sibling(&self) -> io::Result<Self> {
         let own = self.clone();
         let made = from_child(move |send| {
@@ -69,7 +72,7 @@ impl Namespace {
         Ok(Self { user: self.user.clone(), network: Arc::new(network) })
     }
 
-    /// Non-blocking IPv4 sockets that belong to this network, wherever they are used.
+    /// Creates non-blocking IPv4 sockets that belong to this network namespace, whichever process uses them.
     pub fn sockets(&self, type_: SocketType, count: usize) -> io::Result<Vec<OwnedFd>> {
         let (own, flags) = (self.clone(), SocketFlags::CLOEXEC | SocketFlags::NONBLOCK);
         from_child(move |send| {
@@ -78,8 +81,12 @@ impl Namespace {
         })
     }
 
-    /// Has a command start as root of this namespace, once `then` has run there.
-    pub fn enclose(&self, command: &mut Command, mut then: impl FnMut() -> io::Result<()> + Send + Sync + 'static) {
+    /// Makes `command` start as root inside this namespace. The closure `then` runs there first, between fork and exec.
+    pub fn start_inside(
+        &self,
+        command: &mut Command,
+        mut then: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
+    ) {
         let own = self.clone();
         before_exec(command, move || own.enter().and_then(|()| then()));
     }
@@ -94,7 +101,7 @@ impl Namespace {
     }
 }
 
-/// Fails, naming the setting to change, where this user cannot have the namespaces that containers need.
+/// Fails if this user may not create the namespaces that containers need. The error names the setting to change.
 pub fn ensure_permitted() -> Result<()> {
     Namespace::create().map(drop)
 }
@@ -110,7 +117,8 @@ fn why_forbidden() -> String {
     format!("pods that really run need user namespaces, which this machine forbids; {cure}")
 }
 
-/// Also lets the pod's programs listen on ports below 1024, since they have no capability for that.
+/// Opens the calling process's network namespace. It also lets the pod's programs listen on ports below 1024, since
+/// they have no capability for that.
 fn own_network() -> io::Result<OwnedFd> {
     write_file(c"/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")?;
     Ok(open(c"/proc/self/ns/net", OFlags::CLOEXEC, Mode::empty())?)
@@ -126,24 +134,15 @@ pub(super) fn unshare(flags: UnshareFlags) -> io::Result<()> {
     Ok(unsafe { unshare_unsafe(flags) }?)
 }
 
-/// `work` runs in the child between fork and exec, so it must neither allocate nor lock.
-fn before_exec(command: &mut Command, work: impl FnMut() -> io::Result<()> + Send + Sync + 'static) {
-    #[expect(unsafe_code, reason = "only the child itself can change its namespaces")]
-    // SAFETY: every caller's closure makes only system calls, on values that were prepared before the fork.
-    unsafe {
-        command.pre_exec(work);
-    }
-}
-
-/// Runs `work` in a child process, and gives the descriptors that it sends.
+/// Runs `work` in a child process, and returns the file descriptors that `work` sends back.
 fn from_child(
     work: impl Fn(&dyn Fn(OwnedFd) -> io::Result<()>) -> io::Result<()> + Send + Sync + 'static,
 ) -> io::Result<Vec<OwnedFd>> {
     let (receiver, sender) = UnixStream::pair()?;
-    // The work is done before the exec, so the program only has to end.
-    let mut command = Command::new("/bin/true");
+    // `work` runs between fork and exec, so the program that is then executed only has to exit.
+    let mut command = child::detached("/bin/true");
     before_exec(&mut command, move || work(&|descriptor| send_descriptor(&sender, &descriptor)));
-    command.stdin(Stdio::null()).status()?;
+    command.status()?;
     std::iter::from_fn(|| receive_descriptor(&receiver).transpose()).collect()
 }
 
@@ -154,7 +153,7 @@ fn send_descriptor(socket: &UnixStream, descriptor: &OwnedFd) -> io::Result<()> 
     Ok(sendmsg(socket, &[IoSlice::new(b".")], &mut control, SendFlags::empty()).map(drop)?)
 }
 
-/// None once all have been received.
+/// Receives the next descriptor, or returns `None` once all have been received.
 fn receive_descriptor(socket: &UnixStream) -> io::Result<Option<OwnedFd>> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);

@@ -1,13 +1,13 @@
-//! What the parts of the runtime share about one pod.
+//! The state of one pod that its worker, its supervisors and the rest of the runtime share.
 
 use std::{
     collections::BTreeMap,
     fs, io,
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::{Container, Volume};
 use tokio::sync::watch;
 
@@ -15,54 +15,66 @@ use super::{
     environment::expand,
     folder::Folder,
     invocation::{self, Invocation},
+    logs::Log,
+    migration,
     mounts::{self, Arguments, Mount, Overlay},
     network::Interface,
     process::{Launch, Process},
     volumes::Projection,
 };
-use crate::api::{
-    image::{Binding, Source},
-    meta::Meta,
-    network::{CLUSTER_DOMAIN, DNS_ADDRESS},
-    sandbox::{SandboxSpec, SandboxStatus},
+use crate::{
+    api::meta::Meta,
+    model::{
+        backing::Place,
+        image::{Binding, ImageSource},
+        network::{CLUSTER_DOMAIN, DNS_ADDRESS},
+        sandbox::{SandboxSpec, SandboxStatus},
+    },
 };
 
 pub struct RunningPod {
-    /// What the planners ask for. It closes when the sandbox is deleted.
+    /// What the planners ask for. The channel closes when the sandbox is deleted.
     pub spec: watch::Receiver<SandboxSpec>,
     pub(super) status: watch::Sender<SandboxStatus>,
     pub(super) folder: PathBuf,
-    /// None before its network is made, and once it has finished.
+    /// The pod's interface, which is `None` before its network is made and after the pod has finished.
     pub(super) interface: watch::Sender<Option<Arc<Interface>>>,
-    /// By the container's name.
+    /// The running processes, by the container's name.
     processes: Mutex<BTreeMap<String, Arc<Process>>>,
+    /// The logs, by the container's name.
+    logs: Mutex<BTreeMap<String, Arc<Log>>>,
     runtime_folder: Folder,
 }
 
 impl RunningPod {
     pub(super) fn new(spec: watch::Receiver<SandboxSpec>, runtime_folder: Folder) -> Self {
         let folder = runtime_folder.pods().join(spec.borrow().pod.id());
-        let (status, interface, processes) = Default::default();
-        Self { spec, status, folder, interface, processes, runtime_folder }
+        let (status, interface, processes, logs) = Default::default();
+        Self { spec, status, folder, interface, processes, logs, runtime_folder }
     }
 
     pub fn interface(&self) -> Option<Arc<Interface>> {
         self.interface.borrow().clone()
     }
 
-    /// Whether a container's image is bound, or was when it last ran.
+    /// Whether a container really runs: its image is bound now or, if the pod has finished, was bound when it last ran.
     pub fn is_bound(&self, container: &str) -> bool {
         let spec = self.spec.borrow();
         spec.bindings.contains_key(container) || (spec.address.is_none() && self.container_folder(container).exists())
     }
 
-    /// None unless the container is running.
+    /// Returns a container's process, or `None` if the container is not running.
     pub fn process(&self, container: &str) -> Option<Arc<Process>> {
         self.processes().get(container).cloned()
     }
 
-    /// Holds its logs, and the files that are generated for it.
-    pub fn container_folder(&self, container: &str) -> PathBuf {
+    pub fn log(&self, container: &str) -> Arc<Log> {
+        let mut logs = self.logs.lock().unwrap_or_else(PoisonError::into_inner);
+        logs.entry(container.to_owned()).or_insert_with(|| Arc::new(Log::new(self.container_folder(container)))).clone()
+    }
+
+    /// The folder with a container's logs and the files that are generated for it.
+    fn container_folder(&self, container: &str) -> PathBuf {
         self.folder.join("containers").join(container)
     }
 
@@ -78,21 +90,44 @@ impl RunningPod {
         });
     }
 
-    /// A hostPath is on a disk of the stub's own. Any other volume is a folder of the pod's.
-    pub(super) fn volume_path(&self, volume: &Volume) -> PathBuf {
-        let spec = self.spec.borrow();
-        match (&volume.host_path, spec.folders.get(&volume.name)) {
-            (Some(host), _) => self.runtime_folder.disk(&spec.instance).join(host.path.trim_start_matches('/')),
-            (None, Some(folder)) => self.runtime_folder.volume(folder),
-            (None, None) => self.folder.join("volumes").join(&volume.name),
+    /// Where a volume's data is on this machine.
+    pub(super) fn volume_path(&self, spec: &SandboxSpec, volume: &str) -> Result<PathBuf> {
+        Ok(match &spec.volumes.get(volume).context("its claim is not bound")?.place {
+            Place::Pod => self.own_volume_path(volume),
+            Place::Disk { path, .. } => below(self.runtime_folder.disk(&spec.instance), path),
+            Place::Remote { folder, path } => below(self.runtime_folder.volume(folder), path),
+            Place::Unavailable => bail!("a stub Node has no plugin for this kind of volume"),
+        })
+    }
+
+    /// The path of a volume that is removed with the pod, such as an emptyDir.
+    pub(super) fn own_volume_path(&self, volume: &str) -> PathBuf {
+        self.folder.join("volumes").join(volume)
+    }
+
+    /// Moves a volume's data from the pod's own folder to the volume's folder, if the data should outlast the pod and
+    /// has not been moved yet.
+    pub(super) fn migrate_volume(&self, spec: &SandboxSpec, volume: &str) -> Result<()> {
+        let old = self.own_volume_path(volume);
+        if let Some(new) = self.volume_path(spec, volume).ok().filter(|new| *new != old && old.is_dir()) {
+            ensure!(self.stays_inside(&new), "its path leads out of the volume");
+            migration::move_into_volume(&old, &new).with_context(|| format!("cannot move {}", old.display()))?;
         }
+        Ok(())
+    }
+
+    /// Whether a path, with its symlinks resolved, is inside the runtime's folder. A container may have left a symlink
+    /// that leads to this machine's other files.
+    fn stays_inside(&self, path: &Path) -> bool {
+        let nearest = path.ancestors().find(|part| part.symlink_metadata().is_ok());
+        nearest.and_then(|it| it.canonicalize().ok()).is_some_and(|nearest| self.runtime_folder.contains(&nearest))
     }
 
     pub(super) fn termination_log(&self, container: &str) -> PathBuf {
         self.container_folder(container).join("termination-log")
     }
 
-    /// Makes the files that a container mounts, and says how to start it.
+    /// Creates the files that a container mounts, and returns everything that is needed to start the container.
     pub(super) fn prepare(
         &self,
         spec: &SandboxSpec,
@@ -105,8 +140,9 @@ impl RunningPod {
         let (mut filesystem, mut overlay) = (Arguments::default(), None);
         let mut new_folder = Some(PathBuf::from(&invocation.working_folder));
         match &binding.source {
-            Source::Program { path } => {
-                // Probes and hooks may call it by the name that it stands in for.
+            ImageSource::Program { path } => {
+                // The program is also mounted at the path in the container's command, since probes and hooks may call
+                // it by that name.
                 let named = container.command.iter().flatten().next().map(PathBuf::from);
                 let named = named.filter(|name| name.is_absolute() && !mounts::is_shared(name));
                 let targets = named.into_iter().chain([invocation::program_inside(path).into()]);
@@ -121,7 +157,7 @@ impl RunningPod {
                     .chain(new_folder.clone().filter(|it| mounts::is_shared(it)));
                 filesystem.add_machine_root(&Vec::from_iter(places))?;
             }
-            Source::Image { id, .. } => {
+            ImageSource::Image { id, .. } => {
                 let (image, scratch) = (self.runtime_folder.images().join(id), self.folder.join("overlay"));
                 fs::create_dir_all(&scratch)?;
                 for mount in &mut mounts {
@@ -148,35 +184,44 @@ impl RunningPod {
             let volume =
                 volumes.clone().find(|volume| volume.name == mount.name).context("a volume is not declared")?;
             let expanded = mount.sub_path_expr.as_ref().map(|path| expand(path, &invocation.environment));
-            let below = PathBuf::from(mount.sub_path.clone().or(expanded).unwrap_or_default());
-            let source: PathBuf = self.volume_path(volume).iter().chain(&below).collect();
-            // A container can have left a link that leads to this machine's files.
-            let nearest =
-                source.ancestors().find(|part| part.symlink_metadata().is_ok()).and_then(|it| it.canonicalize().ok());
-            let is_inside = nearest.is_some_and(|nearest| self.runtime_folder.contains(&nearest));
+            let sub_path = PathBuf::from(mount.sub_path.clone().or(expanded).unwrap_or_default());
+            let source: PathBuf = self.volume_path(spec, &volume.name)?.iter().chain(&sub_path).collect();
             ensure!(
-                is_inside && !below.iter().any(|part| part == ".."),
+                self.stays_inside(&source) && !sub_path.iter().any(|part| part == ".."),
                 "the mount at {} leads out of its volume",
                 mount.mount_path
             );
-            let is_file = volume
-                .host_path
-                .as_ref()
-                .and_then(|host| host.type_.as_deref())
-                .is_some_and(|it| it.starts_with("File"));
+            let is_file = matches!(spec.volumes[&volume.name].place, Place::Disk { is_file: true, .. });
             match source.exists() {
                 true => {}
                 false if is_file => write_file(&source, "")?,
                 false => fs::create_dir_all(&source)?,
             }
-            let of_claim = volume.persistent_volume_claim.as_ref().and_then(|claim| claim.read_only);
-            let is_read_only = [mount.read_only, of_claim].contains(&Some(true)) || Projection::of(volume).is_some();
+            let is_read_only = mount.read_only == Some(true) || is_read_only(volume);
             Ok(Mount { source, target: Path::new("/").join(&mount.mount_path), is_read_only })
         });
-        mounts.collect()
+        let devices = container.volume_devices.iter().flatten().map(|device| {
+            let is_read_only = volumes.clone().any(|volume| volume.name == device.name && is_read_only(volume));
+            let target = Path::new("/").join(&device.device_path);
+            Ok(Mount { source: self.device_file(spec, &device.name)?, target, is_read_only })
+        });
+        mounts.chain(devices).collect()
     }
 
-    /// What a kubelet gives every container.
+    /// Returns the file that stands in for a block-mode volume's device. It is a sparse file of the volume's size,
+    /// since only root can make a real device.
+    fn device_file(&self, spec: &SandboxSpec, volume: &str) -> Result<PathBuf> {
+        let folder = self.volume_path(spec, volume)?;
+        let path = folder.join("device");
+        ensure!(self.stays_inside(&path), "the device of {volume} leads out of its volume");
+        fs::create_dir_all(folder)?;
+        let file = fs::File::options().create(true).append(true).open(&path)?;
+        let size = file.metadata()?.len().max(spec.volumes[volume].bytes.unwrap_or_default());
+        file.set_len(size).with_context(|| format!("cannot make a device of {size} bytes for {volume}"))?;
+        Ok(path)
+    }
+
+    /// Writes the files that a kubelet gives every container, such as /etc/hosts, and returns their mounts.
     fn generated_files(&self, spec: &SandboxSpec, container: &Container) -> io::Result<Vec<Mount>> {
         let (hostname, namespace) = (invocation::hostname(&spec.pod), spec.pod.key().namespace);
         let aliases = spec.pod.spec.iter().flat_map(|spec| spec.host_aliases.iter().flatten());
@@ -202,6 +247,29 @@ impl RunningPod {
             })
             .collect()
     }
+}
+
+fn is_read_only(volume: &Volume) -> bool {
+    let asked = [
+        volume.persistent_volume_claim.as_ref().and_then(|it| it.read_only),
+        volume.nfs.as_ref().and_then(|it| it.read_only),
+        volume.iscsi.as_ref().and_then(|it| it.read_only),
+        volume.fc.as_ref().and_then(|it| it.read_only),
+    ];
+    asked.contains(&Some(true)) || Projection::of(volume).is_some()
+}
+
+/// Resolves `path` as if `root` were `/`, so that `..` cannot lead above `root`.
+fn below(root: PathBuf, path: &str) -> PathBuf {
+    let mut inside = PathBuf::new();
+    for part in Path::new(path).components() {
+        match part {
+            Component::Normal(name) => inside.push(name),
+            Component::ParentDir => _ = inside.pop(),
+            Component::RootDir | Component::CurDir | Component::Prefix(_) => {}
+        }
+    }
+    root.iter().chain(&inside).collect()
 }
 
 fn write_file(path: &Path, text: &str) -> io::Result<()> {

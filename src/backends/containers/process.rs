@@ -1,19 +1,21 @@
-//! A container's process under bubblewrap, and commands that run beside it.
+//! A container's process under bubblewrap, and the commands that are executed inside the running container.
 
 use std::{
-    ffi::OsString,
+    ffi::CString,
     fs, io,
-    os::fd::{AsRawFd, OwnedFd},
-    path::PathBuf,
-    process::Stdio,
+    os::fd::{AsFd, OwnedFd},
     sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, Result};
 use rustix::{
-    io::{FdFlags, fcntl_setfd},
-    process::{Pid, PidfdFlags, Signal, ioctl_tiocsctty, pidfd_open, pidfd_send_signal, setsid},
+    io::Errno,
+    process::{Pid, PidfdFlags, Signal, chdir, ioctl_tiocsctty, pidfd_open, pidfd_send_signal},
+    thread::{
+        CapabilitySet, ThreadNameSpaceType, move_into_thread_name_spaces, remove_capability_from_bounding_set,
+        set_no_new_privs,
+    },
 };
 use serde::Deserialize;
 use tokio::{
@@ -24,18 +26,36 @@ use tokio::{
 };
 
 use super::{
-    environment::Environment,
     invocation::Invocation,
     launcher::Launcher,
-    logs::Log,
     mounts::{Arguments, Overlay},
     namespaces::Namespace,
     tools::{Tool, Tools},
 };
+use crate::system::child;
 
+/// The options with which bubblewrap isolates a container. Its program is PID 1, so that it gets signals as it would in
+/// a real container.
+const ISOLATION: [&str; 9] = [
+    "--unshare-user",
+    "--unshare-pid",
+    "--as-pid-1",
+    "--unshare-uts",
+    "--unshare-ipc",
+    "--new-session",
+    "--die-with-parent",
+    "--cap-drop",
+    "ALL",
+];
+/// The namespaces that a container does not share with its pod.
+const OWN_NAMESPACES: ThreadNameSpaceType = ThreadNameSpaceType::USER
+    .union(ThreadNameSpaceType::MOUNT)
+    .union(ThreadNameSpaceType::PROCESS_ID)
+    .union(ThreadNameSpaceType::HOST_NAME_AND_NIS_DOMAIN_NAME)
+    .union(ThreadNameSpaceType::INTER_PROCESS_COMMUNICATION);
 const REPORT_OPTION: &str = "--json-status-fd";
 
-/// All that starting a container takes.
+/// Everything that is needed to start a container.
 pub struct Launch {
     pub invocation: Invocation,
     pub hostname: String,
@@ -46,16 +66,13 @@ pub struct Launch {
 
 /// The first process of a running container.
 pub struct Process {
-    pid: Pid,
-    /// A signal through this cannot reach another process that has been given the pid since.
-    handle: OwnedFd,
+    /// A pidfd is used, so that a signal cannot reach another process that has been given the same pid since.
+    handle: Arc<OwnedFd>,
     namespace: Namespace,
-    environment: Environment,
-    nsenter: PathBuf,
-    pub log: Arc<Log>,
+    invocation: Invocation,
 }
 
-/// The bubblewrap around a container. Dropping it kills the container.
+/// The bubblewrap process around a container. Dropping it kills the container.
 pub struct Wrapper {
     child: Child,
     reports: Lines<BufReader<pipe::Receiver>>,
@@ -66,41 +83,33 @@ pub struct Wrapper {
 #[serde(rename_all = "kebab-case")]
 struct Report {
     child_pid: Option<i32>,
-    /// Reported only if the container's program was started.
+    /// bubblewrap reports this only if the container's program was started.
     exit_code: Option<u8>,
 }
 
 impl Launch {
-    /// Gives the container's output too. There is no process if it has ended already, or was never made.
-    pub async fn start(
-        self,
-        launcher: &Launcher,
-        tools: &Tools,
-        log: Arc<Log>,
-    ) -> Result<(Wrapper, Option<Process>, pipe::Receiver)> {
-        let Self { invocation, hostname, filesystem, overlay, namespace } = self;
-        let ((reports, report_writer), (output, output_writer)) = (io::pipe()?, io::pipe()?);
-        let mut arguments = Arguments::default();
-        // The program is the first process, so that it gets signals as it would in a real container.
-        let isolation =
-            ["--unshare-user", "--unshare-pid", "--as-pid-1", "--unshare-uts", "--unshare-ipc", "--new-session"];
-        arguments.0.extend(isolation.into_iter().chain(["--die-with-parent", "--cap-drop", "ALL"]).map(OsString::from));
-        arguments.add("--uid", [&invocation.uid.to_string()]);
-        arguments.add("--gid", [&invocation.gid.to_string()]);
-        arguments.add("--hostname", [&hostname]);
-        arguments.add("--chdir", [&invocation.working_folder]);
-        arguments.add(REPORT_OPTION, [&report_writer.as_raw_fd().to_string()]);
+    /// Starts the container, and returns its wrapper, its process and its output. The process is `None` if it has ended
+    /// already or was never made.
+    pub async fn start(self, launcher: &Launcher, tools: &Tools) -> Result<(Wrapper, Option<Process>, pipe::Receiver)> {
+        let Self { invocation, hostname, filesystem: mut options, overlay, namespace } = self;
+        options.add("--uid", [&invocation.uid.to_string()]);
+        options.add("--gid", [&invocation.gid.to_string()]);
+        options.add("--hostname", [&hostname]);
+        options.add("--chdir", [&invocation.working_folder]);
+        // The container's variables are passed as options. In bubblewrap's own environment, a variable such as
+        // LD_PRELOAD would take effect outside the container.
+        invocation.environment.iter().for_each(|(name, value)| options.add("--setenv", [name, value]));
 
-        let mut command = Command::new(tools.find(Tool::Bwrap)?);
-        command.args(arguments.0).args(filesystem.0).arg("--").args(&invocation.arguments);
-        // Not as arguments, which every user of this machine can read.
-        command.env_clear().envs(&invocation.environment);
-        command.current_dir("/").stdin(Stdio::null()).stdout(output_writer.try_clone()?).stderr(output_writer);
-        namespace.enclose(command.as_std_mut(), move || {
-            fcntl_setfd(&report_writer, FdFlags::empty())?;
-            overlay.as_ref().map_or(Ok(()), Overlay::mount)
-        });
-        let child = launcher.spawn(command).await.context("cannot start bwrap")?;
+        let ((reports, report_writer), (output, output_writer)) = (io::pipe()?, io::pipe()?);
+        let mut command = child::detached(tools.find(Tool::Bwrap)?);
+        // The options are passed in a file, since they hold secrets and every user of this machine can read a command
+        // line.
+        let options = child::pass(&mut command, options.into_file()?);
+        let report_writer = child::pass(&mut command, report_writer);
+        command.args(ISOLATION).args(["--args", &options.to_string(), REPORT_OPTION, &report_writer.to_string()]);
+        command.arg("--").args(&invocation.arguments).stdout(output_writer.try_clone()?).stderr(output_writer);
+        namespace.start_inside(&mut command, move || overlay.as_ref().map_or(Ok(()), Overlay::mount));
+        let child = launcher.spawn(command.into()).await.context("cannot start bwrap")?;
 
         let mut wrapper =
             Wrapper { child, reports: BufReader::new(pipe::Receiver::from_owned_fd(reports.into())?).lines() };
@@ -108,23 +117,15 @@ impl Launch {
         if let Some(pid) = pid {
             until_set_up(pid).await;
         }
-        let (environment, nsenter) = (invocation.environment, tools.find(Tool::Nsenter)?);
-        let process = pid.and_then(|pid| {
-            Some(Process {
-                pid,
-                handle: pidfd_open(pid, PidfdFlags::empty()).ok()?,
-                namespace,
-                environment,
-                nsenter,
-                log,
-            })
-        });
+        let handle = pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        let process = handle.map(|handle| Process { handle: Arc::new(handle), namespace, invocation });
         Ok((wrapper, process, pipe::Receiver::from_owned_fd(output.into())?))
     }
 }
 
-/// bubblewrap reports its child before that has made the mounts, which a hook or a probe must find in place.
-/// The child has bubblewrap's command line until it runs the container's program, or ends.
+/// Waits until bubblewrap's child has made the container's mounts, which hooks and probes need. bubblewrap reports the
+/// child's pid earlier than that. So this polls the child's command line, which stays bubblewrap's until the child
+/// executes the container's program or ends.
 async fn until_set_up(pid: Pid) {
     let file = format!("/proc/{}/cmdline", pid.as_raw_nonzero());
     let is_bubblewrap = |line: Vec<u8>| line.split(|byte| *byte == 0).any(|word| word == REPORT_OPTION.as_bytes());
@@ -134,11 +135,11 @@ async fn until_set_up(pid: Pid) {
 }
 
 impl Wrapper {
-    /// The container's exit code; none if its program could not be started.
+    /// Waits for the container to end and returns its exit code, or `None` if its program could not be started.
     pub async fn wait(&mut self) -> Option<u8> {
         let status = self.child.wait().await.ok()?;
         let reported = self.next_report().await.and_then(|report| report.exit_code);
-        // Someone has killed bubblewrap itself, and the container with it.
+        // If bubblewrap has no exit code, a signal has killed it and the container with it. That is reported as 137.
         reported.or_else(|| status.code().is_none().then_some(137))
     }
 
@@ -148,40 +149,49 @@ impl Wrapper {
 }
 
 impl Process {
-    /// It does nothing to a process that has ended.
+    /// Sends a signal to the process. This does nothing if the process has ended.
     pub fn signal(&self, signal: Signal) {
         let _ = pidfd_send_signal(&self.handle, signal);
     }
 
-    /// A command that runs in the container, as its user and with its environment. It leads a process group.
-    /// With `has_terminal`, its standard input must be one, and becomes its controlling terminal.
-    pub fn command(&self, arguments: &[String], has_terminal: bool) -> Command {
-        let mut command = Command::new(&self.nsenter);
-        command.args(["--target", &self.pid.as_raw_nonzero().to_string()]);
-        command.args([
-            "--user",
-            "--preserve-credentials",
-            "--mount",
-            "--pid",
-            "--uts",
-            "--ipc",
-            "--root",
-            "--wd",
-            "--",
-        ]);
-        command.args(arguments).env_clear().envs(&self.environment).envs(has_terminal.then_some(("TERM", "xterm")));
-        self.namespace.enclose(command.as_std_mut(), move || {
-            setsid()?;
+    /// Prepares a command that runs in the container, with its user, privileges, environment and working folder. The
+    /// command leads a process group. With `has_terminal`, its standard input must be a terminal, which becomes its
+    /// controlling one.
+    ///
+    /// No program of this machine is run to enter the container, so the container's variables affect only the command.
+    pub fn command(&self, arguments: &[String], has_terminal: bool) -> io::Result<Command> {
+        let [program, arguments @ ..] = arguments else { return Err(io::Error::other("no command specified")) };
+        let mut command = child::detached(program);
+        command.args(arguments).envs(&self.invocation.environment).envs(has_terminal.then_some(("TERM", "xterm")));
+        let (container, folder) = (self.handle.clone(), CString::new(&*self.invocation.working_folder)?);
+        self.namespace.start_inside(&mut command, move || {
             if has_terminal {
                 ioctl_tiocsctty(rustix::stdio::stdin())?;
             }
-            Ok(())
+            move_into_thread_name_spaces(container.as_fd(), OWN_NAMESPACES)?;
+            // A container may have removed its working folder, and is then entered at its root.
+            let _ = chdir(&*folder);
+            renounce_privileges()
         });
-        command
+        child::fork_again(&mut command);
+        Ok(command.into())
     }
 }
 
-/// A command in a container. Dropping it kills the command, which is a child of the process that was started.
+/// Drops the capabilities that entering a user namespace has granted, so that the next program has none, even as root.
+fn renounce_privileges() -> io::Result<()> {
+    for number in 0..u64::BITS {
+        match remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << number)) {
+            // The number is past the last capability that this kernel knows.
+            Err(Errno::INVAL) => break,
+            result => result?,
+        }
+    }
+    Ok(set_no_new_privs(true)?)
+}
+
+/// A command that runs in a container. Dropping this kills the whole process group, since the command is a child of the
+/// process that was spawned.
 pub struct Execution(pub Child);
 
 impl Drop for Execution {

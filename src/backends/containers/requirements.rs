@@ -1,15 +1,16 @@
-//! What a pod lacks of its Secrets and ConfigMaps, as far as the cache can tell: it has their keys, and not their values.
+//! Finds the Secrets, ConfigMaps and keys that a pod needs but that do not exist. The engine's cache is enough for
+//! that: it has the keys of Secrets and ConfigMaps, though not their values.
 
 use k8s_openapi::api::core::v1::{ConfigMap, Container, Pod, Secret};
 
 use super::{
     environment,
-    sources::{Source, Sources},
+    sources::{Sources, ValueSource},
     volumes,
 };
 use crate::{api::meta::Meta, engine::View};
 
-/// In the kubelet's words.
+/// Returns the real kubelet's message for the first volume whose Secret, ConfigMap or key is missing.
 pub fn missing_for_volumes(view: &View, pod: &Pod) -> Option<String> {
     volumes::projections(pod).find_map(|(volume, projection)| {
         let cause = projection.files(pod, &cached(view, pod, projection.sources())).err()?;
@@ -17,27 +18,27 @@ pub fn missing_for_volumes(view: &View, pod: &Pod) -> Option<String> {
     })
 }
 
-/// In the kubelet's words.
+/// Returns the real kubelet's message if a Secret, ConfigMap or key that a container's variables need is missing.
 pub fn missing_for_environment(view: &View, pod: &Pod, container: &Container) -> Option<String> {
     environment::of(pod, container, &cached(view, pod, environment::sources(container))).err()
 }
 
-fn cached(view: &View, pod: &Pod, wanted: impl Iterator<Item = Source>) -> Sources {
-    let keys = |source: &Source| -> Option<Vec<&str>> {
+fn cached(view: &View, pod: &Pod, wanted: impl Iterator<Item = ValueSource>) -> Sources {
+    let keys = |source: &ValueSource| -> Option<Vec<&str>> {
         Some(match source {
-            Source::Secret(name) => view
+            ValueSource::Secret(name) => view
                 .get::<Secret>(&pod.key().sibling(name))?
                 .data
                 .iter()
                 .flatten()
                 .map(|(key, _)| key.as_str())
                 .collect(),
-            Source::ConfigMap(name) => {
+            ValueSource::ConfigMap(name) => {
                 let map = view.get::<ConfigMap>(&pod.key().sibling(name))?;
                 let binary = map.binary_data.iter().flat_map(|data| data.keys());
                 map.data.iter().flat_map(|data| data.keys()).chain(binary).map(String::as_str).collect()
             }
-            Source::Token { .. } => vec![Source::TOKEN_KEY],
+            ValueSource::Token { .. } => vec![ValueSource::TOKEN_KEY],
         })
     };
     let found = wanted.filter_map(|source| Some((keys(&source)?, source)));

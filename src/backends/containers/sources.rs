@@ -16,7 +16,7 @@ use crate::api::meta::Meta;
 const DEFAULT_TOKEN_SECONDS: i64 = 3600;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Source {
+pub enum ValueSource {
     Secret(String),
     ConfigMap(String),
     Token { audience: Option<String>, seconds: i64 },
@@ -24,15 +24,16 @@ pub enum Source {
 
 pub type Data = BTreeMap<String, Vec<u8>>;
 
-/// What the API server had when it was last asked. A source that does not exist has no entry.
+/// The data of the Secrets, ConfigMaps and tokens that a pod uses, as last read from the API server. A source that does
+/// not exist has no entry.
 #[derive(Default)]
 pub struct Sources {
-    found: BTreeMap<Source, Data>,
-    renew_at: BTreeMap<Source, Instant>,
+    found: BTreeMap<ValueSource, Data>,
+    renew_at: BTreeMap<ValueSource, Instant>,
 }
 
-impl Source {
-    /// The one key of a token's data.
+impl ValueSource {
+    /// The key under which a token is stored, as the only entry in its source's data.
     pub const TOKEN_KEY: &str = "token";
 
     pub fn token(projection: &ServiceAccountTokenProjection) -> Self {
@@ -41,8 +42,8 @@ impl Source {
     }
 }
 
-/// As the kubelet's messages name it.
-impl fmt::Display for Source {
+/// A source prints as the real kubelet's messages name it.
+impl fmt::Display for ValueSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Secret(name) => write!(f, "secret {name:?}"),
@@ -53,8 +54,8 @@ impl fmt::Display for Source {
 }
 
 impl Sources {
-    /// None for an optional source that does not exist.
-    pub fn get(&self, source: &Source, is_optional: Option<bool>) -> Result<Option<&Data>, String> {
+    /// Returns a source's data. A missing source gives `None` if it is optional, and an error otherwise.
+    pub fn get(&self, source: &ValueSource, is_optional: Option<bool>) -> Result<Option<&Data>, String> {
         match self.found.get(source) {
             None if is_optional != Some(true) => Err(format!("{source} not found")),
             data => Ok(data),
@@ -66,7 +67,7 @@ impl Sources {
         &mut self,
         client: &Client,
         pod: &Pod,
-        wanted: impl IntoIterator<Item = Source>,
+        wanted: impl IntoIterator<Item = ValueSource>,
     ) -> Result<()> {
         let now = Instant::now();
         let due = wanted.into_iter().filter(|source| self.renew_at.get(source).is_none_or(|at| *at <= now));
@@ -75,7 +76,7 @@ impl Sources {
             anyhow::Ok((source, data))
         });
         for (source, data) in try_join_all(fetches.collect::<Vec<_>>()).await? {
-            if let Source::Token { seconds, .. } = source {
+            if let ValueSource::Token { seconds, .. } = source {
                 self.renew_at.insert(source.clone(), now + Duration::from_secs(seconds.unsigned_abs()) * 4 / 5);
             }
             match data {
@@ -86,24 +87,26 @@ impl Sources {
         Ok(())
     }
 
-    pub fn with(mut self, source: Source, data: &[(&str, &str)]) -> Self {
+    pub fn with(mut self, source: ValueSource, data: &[(&str, &str)]) -> Self {
         self.found.insert(source, data.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect());
         self
     }
 }
 
-async fn fetch(client: &Client, pod: &Pod, source: &Source) -> kube::Result<Option<Data>> {
+async fn fetch(client: &Client, pod: &Pod, source: &ValueSource) -> kube::Result<Option<Data>> {
     let (client, namespace) = (client.clone(), &pod.key().namespace);
     Ok(match source {
-        Source::Secret(name) => Api::<Secret>::namespaced(client, namespace)
+        ValueSource::Secret(name) => Api::<Secret>::namespaced(client, namespace)
             .get_opt(name)
             .await?
             .map(|secret| secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect()),
-        Source::ConfigMap(name) => Api::<ConfigMap>::namespaced(client, namespace).get_opt(name).await?.map(|map| {
-            let binary = map.binary_data.into_iter().flatten().map(|(key, value)| (key, value.0));
-            map.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes())).chain(binary).collect()
-        }),
-        Source::Token { audience, seconds } => {
+        ValueSource::ConfigMap(name) => {
+            Api::<ConfigMap>::namespaced(client, namespace).get_opt(name).await?.map(|map| {
+                let binary = map.binary_data.into_iter().flatten().map(|(key, value)| (key, value.0));
+                map.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes())).chain(binary).collect()
+            })
+        }
+        ValueSource::Token { audience, seconds } => {
             let (api_version, kind) = (Some("v1".to_owned()), Some("Pod".to_owned()));
             let (name, uid) = (pod.metadata.name.clone(), pod.metadata.uid.clone());
             let spec = TokenRequestSpec {
@@ -115,7 +118,7 @@ async fn fetch(client: &Client, pod: &Pod, source: &Source) -> kube::Result<Opti
             let request = TokenRequest { spec, ..TokenRequest::default() };
             let accounts = Api::<ServiceAccount>::namespaced(client, namespace);
             let issued = accounts.create_token_request(account, &PostParams::default(), &request).await?;
-            issued.status.map(|status| [(Source::TOKEN_KEY.to_owned(), status.token.into_bytes())].into())
+            issued.status.map(|status| [(ValueSource::TOKEN_KEY.to_owned(), status.token.into_bytes())].into())
         }
     })
 }

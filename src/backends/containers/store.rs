@@ -1,38 +1,28 @@
 //! Keeps the sandboxes, and answers the engine's requests for them as an API server would.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs,
+    collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use anyhow::{Result, bail};
 use futures::future::BoxFuture;
-use k8s_openapi::api::core::v1::{PersistentVolume, Pod};
-use kube::{Api, Client, api::ListParams};
+use kube::Client;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{Notify, watch};
 use uuid::Uuid;
 
 use super::{
-    folder::{Folder, remove_tree},
-    launcher::Launcher,
-    network::Network,
-    pod::RunningPod,
-    supervisor::Facilities,
-    tools::Tools,
-    worker,
+    folder::Folder, launcher::Launcher, network::Network, pod::RunningPod, reclaim::Reclaimer,
+    supervisor::RuntimeContext, tools::Tools, worker,
 };
 use crate::{
-    api::{
-        meta::{Meta, ObjectKey},
-        sandbox::{Sandbox, SandboxSpec},
-        storage::VolumeExt,
-    },
+    api::meta::{Meta, ObjectKey},
     engine::{Action, Change, Effect, ExternalStore, Kind, Outcome, RawObject, Refusal, Watch},
+    model::sandbox::{Sandbox, SandboxSpec},
 };
 
-/// It starts no process and no thread before the first sandbox is created.
+/// The container runtime. It starts no process and no thread before the first sandbox is created.
 #[derive(Clone)]
 pub struct Runtime(Arc<Shared>);
 
@@ -41,23 +31,24 @@ struct Shared {
     folder: Folder,
     tools: Tools,
     network: Arc<Network>,
+    reclaimer: Arc<Reclaimer>,
     state: Mutex<State>,
     has_changes: Notify,
 }
 
 #[derive(Default)]
 struct State {
-    facilities: Option<Arc<Facilities>>,
-    /// By the pod's UID.
+    context: Option<Arc<RuntimeContext>>,
+    /// The sandboxes, by the pod's UID.
     entries: BTreeMap<String, Entry>,
     version: u64,
-    /// What the next poll reports. None before the first.
+    /// The changes that the next poll reports. This is `None` before the first poll.
     changes: Option<Vec<Change>>,
 }
 
 struct Entry {
     sandbox: Sandbox,
-    /// Dropping it ends the worker.
+    /// Dropping this sender ends the sandbox's worker.
     spec: watch::Sender<SandboxSpec>,
     pod: Arc<RunningPod>,
 }
@@ -65,46 +56,31 @@ struct Entry {
 impl Runtime {
     pub fn new(client: Client, folder: Folder, tools: Tools, network: Arc<Network>) -> Self {
         let (state, has_changes) = Default::default();
-        Self(Arc::new(Shared { client, folder, tools, network, state, has_changes }))
+        let reclaimer = Reclaimer::new(client.clone(), folder.clone());
+        Self(Arc::new(Shared { client, folder, tools, network, reclaimer, state, has_changes }))
     }
 
     pub fn network(&self) -> &Network {
         &self.0.network
     }
 
-    /// None for a pod that runs nothing. Of two with one name, one of which has outlived its deletion, the newer.
+    /// Finds a pod that really runs. If a deleted pod's processes are still there beside a successor of the same name,
+    /// it returns the successor.
     pub fn pod(&self, key: &ObjectKey) -> Option<Arc<RunningPod>> {
         let state = self.lock();
         let named = state.entries.values().filter(|entry| entry.sandbox.spec.pod.key() == *key);
         named.max_by_key(|entry| entry.sandbox.spec.pod.created_at()).map(|entry| entry.pod.clone())
     }
 
-    /// Removes the files of the pods that went while no emulator ran.
+    /// Removes the files of the pods that were deleted while no emulator ran.
     pub async fn remove_leftovers(&self) -> Result<()> {
-        let folders: Vec<_> = fs::read_dir(self.0.folder.pods()).into_iter().flatten().flatten().collect();
-        if folders.is_empty() {
-            return Ok(());
-        }
-        let pods = Api::<Pod>::all(self.0.client.clone()).list_metadata(&ListParams::default()).await?;
-        let existing: BTreeSet<_> = pods.iter().filter_map(|pod| pod.metadata.uid.as_deref()).collect();
-        let mut left = folders.iter().filter(|folder| !existing.contains(&*folder.file_name().to_string_lossy()));
-        Ok(left.try_for_each(|folder| remove_tree(&folder.path()))?)
+        self.0.reclaimer.remove_left_pods().await
     }
 
-    /// For [`Driver::observe`](crate::engine::Driver::observe): a volume's data goes with it, unless it is to be retained.
+    /// Receives the watch events from [`Driver::observe`](crate::engine::Driver::observe), so that data is removed once
+    /// its host is wiped or its volume is deleted.
     pub fn observe(&self, kind: &Kind, change: &Change) {
-        let Change::Deleted(object) = change else { return };
-        let Some(volume) = kind.is::<PersistentVolume>().then(|| object.decode::<PersistentVolume>().ok()).flatten()
-        else {
-            return;
-        };
-        let policy = volume.spec.as_ref().and_then(|spec| spec.persistent_volume_reclaim_policy.as_deref());
-        if let Some(folder) = volume.folder().filter(|_| policy == Some("Delete")).map(|it| self.0.folder.volume(&it)) {
-            tokio::task::spawn_blocking(move || {
-                remove_tree(&folder)
-                    .unwrap_or_else(|error| tracing::warn!("cannot remove {}: {error}", folder.display()));
-            });
-        }
+        self.0.reclaimer.observe(kind, change);
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -147,14 +123,14 @@ impl Runtime {
 
     fn start(&self, state: &mut State, mut sandbox: Sandbox) -> Result<Entry> {
         let Shared { client, folder, tools, network, .. } = &*self.0;
-        let facilities = match &state.facilities {
-            Some(facilities) => facilities.clone(),
+        let context = match &state.context {
+            Some(context) => context.clone(),
             None => {
                 raise_file_limit();
                 let (client, folder, tools) = (client.clone(), folder.clone(), tools.clone());
                 state
-                    .facilities
-                    .insert(Arc::new(Facilities { client, folder, tools, launcher: Launcher::start()? }))
+                    .context
+                    .insert(Arc::new(RuntimeContext { client, folder, tools, launcher: Launcher::start()? }))
                     .clone()
             }
         };
@@ -172,17 +148,19 @@ impl Runtime {
                 let _ = runtime.publish(state, &name, Change::Applied);
             }
         });
-        tokio::spawn(worker::run(facilities, network.clone(), pod.clone()));
+        tokio::spawn(worker::run(context, network.clone(), pod.clone()));
         Ok(Entry { sandbox, spec, pod })
     }
 
-    /// Gives a sandbox its next version, and has the next poll report it.
+    /// Gives a sandbox its next resourceVersion, and queues the change for the next poll.
     fn publish(&self, state: &mut State, name: &str, change: fn(RawObject) -> Change) -> Result<RawObject> {
         let Some(Entry { sandbox, .. }) = state.entries.get_mut(name) else { bail!("there is no sandbox {name}") };
         state.version += 1;
         sandbox.metadata.resource_version = Some(state.version.to_string());
         let object = RawObject::new(sandbox)?;
-        state.changes.get_or_insert_default().push(change(object.clone()));
+        let change = change(object.clone());
+        self.0.reclaimer.observe_sandbox(name, matches!(change, Change::Applied(_)).then_some(&sandbox.spec));
+        state.changes.get_or_insert_default().push(change);
         self.0.has_changes.notify_one();
         Ok(object)
     }
@@ -206,7 +184,8 @@ impl ExternalStore for Runtime {
     }
 }
 
-/// A pod takes about ten descriptors and an IPMI port one, and the usual soft limit is 1,024.
+/// Raises the limit on open files as far as allowed. The usual soft limit is 1,024, but each pod takes about ten file
+/// descriptors, and each IPMI port takes one.
 pub fn raise_file_limit() {
     let most = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });

@@ -9,34 +9,27 @@ use rustix::process::Signal;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{
-    beside::beside,
-    environment,
-    folder::Folder,
-    handlers::Target,
-    invocation::Invocation,
-    launcher::Launcher,
-    logs::{self, Log, Run},
-    pod::RunningPod,
-    sources::Sources,
-    tools::Tools,
+    beside::beside, environment, folder::Folder, handlers::RunningContainer, invocation::Invocation,
+    launcher::Launcher, logs::Run, pod::RunningPod, sources::Sources, tools::Tools,
 };
-use crate::api::sandbox::{KubeletState, ProcessExit, ProcessStatus, Warning, WarningReason};
+use crate::model::sandbox::{KubeletState, ProcessExit, ProcessStatus, Warning, WarningReason};
 
-/// What a container gets after SIGTERM, even if its preStop hook has used up the grace period.
+/// A container gets at least this long after SIGTERM, even if its preStop hook has used up the grace period.
 const SHORTEST_GRACE: Duration = Duration::from_secs(2);
-/// Until a container is first ready it is probed this often, so that nobody waits out a period for it.
+/// A container's first readiness probes come this often, so that nobody waits a whole period for it to be ready.
 const FIRST_READINESS_PERIOD: Duration = Duration::from_millis(250);
 const FIRST_READINESS_PROBES: u32 = 40;
-/// A real runtime takes a while to report a container as started, and probes count on that.
+/// How long the first probe is delayed. A real runtime takes a while to report a container as started, and probes are
+/// written to rely on that delay.
 const FIRST_PROBE_DELAY: Duration = Duration::from_millis(100);
 const MOST_WARNINGS: usize = 4;
 const MESSAGE_BYTES: u64 = 4096;
-/// How much of the log stands in for a termination message.
+/// At most this many lines and bytes from the end of the log stand in for a missing termination message.
 const MESSAGE_LINES: usize = 80;
 const MESSAGE_LOG_BYTES: usize = 2048;
 
 /// What all supervisors share.
-pub struct Facilities {
+pub struct RuntimeContext {
     pub client: Client,
     pub folder: Folder,
     pub tools: Tools,
@@ -44,14 +37,14 @@ pub struct Facilities {
 }
 
 pub struct Supervisor {
-    pub facilities: Arc<Facilities>,
+    pub context: Arc<RuntimeContext>,
     pub pod: Arc<RunningPod>,
     pub id: String,
     pub name: String,
 }
 
 impl Supervisor {
-    /// Dropping this future kills the container.
+    /// Runs the container to its end, and reports how it ended. Dropping this future kills the container.
     pub async fn run(self) {
         self.pod.report(|status| _ = status.processes.insert(self.id.clone(), ProcessStatus::default()));
         let exit = self.run_to_end().await.unwrap_or_else(|error| start_error(format!("{error:#}")));
@@ -59,10 +52,10 @@ impl Supervisor {
     }
 
     async fn run_to_end(&self) -> Result<ProcessExit> {
-        let Facilities { client, folder, tools, launcher } = &*self.facilities;
+        let RuntimeContext { client, folder, tools, launcher } = &*self.context;
         let spec = self.pod.spec.borrow().clone();
         let (container, binding) = spec.bound(&self.name).context("its image is no longer bound")?;
-        // Read now, so that a restart sees the latest values.
+        // Secrets and ConfigMaps are read at each start, so that a restart sees the latest values.
         let mut sources = Sources::default();
         sources.refresh(client, &spec.pod, environment::sources(container).collect::<Vec<_>>()).await?;
         let invocation =
@@ -70,16 +63,17 @@ impl Supervisor {
         let launch = self.pod.prepare(&spec, container, binding, invocation)?;
         let interface = self.pod.interface().context("its pod has no network")?;
 
-        let log = Arc::new(Log::begin(self.pod.container_folder(&self.name))?);
-        let (mut wrapper, process, output) = launch.start(launcher, tools, log.clone()).await?;
+        let log = self.pod.log(&self.name);
+        let recording = log.begin()?;
+        let (mut wrapper, process, output) = launch.start(launcher, tools).await?;
         let life = async {
             let Some(process) = process.map(Arc::new) else { return wrapper.wait().await };
             self.pod.processes().insert(self.name.clone(), process.clone());
-            let target = Target { container, process: &process, interface: &interface };
+            let target = RunningContainer { container, process: &process, interface: &interface };
             let pod_grace = spec.pod.spec.as_ref().and_then(|spec| spec.termination_grace_period_seconds);
             beside(self.look_after(&target, pod_grace.unwrap_or_default()), wrapper.wait()).await
         };
-        let (code, ()) = tokio::join!(life, log.copy_from(output));
+        let (code, ()) = tokio::join!(life, recording.copy_from(output));
         Ok(match code {
             Some(code) => ProcessExit { code, has_run: true, message: self.termination_message(container, code) },
             None => start_error(self.end_of_log()),
@@ -87,7 +81,7 @@ impl Supervisor {
     }
 
     /// Probes the container until it is asked to stop or is found dead, and then stops it.
-    async fn look_after(&self, target: &Target<'_>, pod_grace: i64) {
+    async fn look_after(&self, target: &RunningContainer<'_>, pod_grace: i64) {
         let mut spec = self.pod.spec.clone();
         let asked = async {
             let asked =
@@ -109,8 +103,9 @@ impl Supervisor {
         target.process.signal(Signal::KILL);
     }
 
-    /// Returns when the container is to be killed, with the grace period of the probe that says so, if that has one.
-    async fn until_unhealthy(&self, target: &Target<'_>) -> Option<i64> {
+    /// Runs the postStart hook and the probes, and returns once a failure calls for killing the container. The result
+    /// is the failed probe's own grace period, if it has one.
+    async fn until_unhealthy(&self, target: &RunningContainer<'_>) -> Option<i64> {
         let (container, started) = (target.container, Instant::now());
         if let Some(hook) = container.lifecycle.as_ref().and_then(|hooks| hooks.post_start.as_ref())
             && let Err(error) = target.run_hook(hook).await
@@ -166,7 +161,7 @@ impl Supervisor {
     }
 
     fn end_of_log(&self) -> String {
-        let lines = logs::read(&self.pod.container_folder(&self.name), Run::Latest).unwrap_or_default();
+        let (lines, _) = self.pod.log(&self.name).read(Run::Latest).unwrap_or_default();
         let text: Vec<_> =
             lines[lines.len().saturating_sub(MESSAGE_LINES)..].iter().flat_map(|line| line.text.clone()).collect();
         String::from_utf8_lossy(&text[text.len().saturating_sub(MESSAGE_LOG_BYTES)..]).into_owned()
@@ -200,18 +195,19 @@ fn start_error(message: String) -> ProcessExit {
 /// Repeats one probe.
 struct Prober<'a> {
     supervisor: &'a Supervisor,
-    target: &'a Target<'a>,
+    target: &'a RunningContainer<'a>,
     kind: &'static str,
     probe: &'a Probe,
     due: Instant,
-    /// How many more failures are followed by the short period, and are not reported.
+    /// How many more of the first probes may fail without being reported. Such a probe is retried after
+    /// `FIRST_READINESS_PERIOD`.
     early_probes: u32,
 }
 
 impl<'a> Prober<'a> {
     fn new(
         supervisor: &'a Supervisor,
-        target: &'a Target<'a>,
+        target: &'a RunningContainer<'a>,
         kind: &'static str,
         probe: &'a Probe,
         started: Instant,
@@ -226,7 +222,8 @@ impl<'a> Prober<'a> {
         }
     }
 
-    /// Probes until as many results in a row are the same as the threshold for that result asks.
+    /// Probes until the same result has come enough times in a row to reach the probe's success or failure threshold.
+    /// Returns whether that result was a success.
     async fn next_verdict(&mut self) -> bool {
         let (mut last, mut in_a_row) = (true, 0);
         loop {

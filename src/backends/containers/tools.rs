@@ -1,6 +1,10 @@
-//! The programs of this machine that running containers takes.
+//! Finds the programs of this machine that are needed to run containers.
 
-use std::{env, os::unix::fs::PermissionsExt, path::PathBuf};
+use std::{
+    env,
+    os::unix::fs::PermissionsExt,
+    path::{self, PathBuf},
+};
 
 use anyhow::{Context, Result};
 
@@ -11,25 +15,23 @@ pub enum Tool {
     Bwrap,
     /// Makes the pods' network.
     Ip,
-    /// Runs a command in a container.
-    Nsenter,
     /// Pulls images, and reads archives.
     Skopeo,
 }
 
 impl Tool {
-    /// Its name in Debian and Fedora, and in conda-forge where that has it.
+    /// The name of the tool's package in Debian and Fedora, and in conda-forge if that has it.
     pub fn package(self) -> &'static str {
         match self {
             Self::Bwrap => "bubblewrap",
             Self::Ip => "iproute2",
-            Self::Nsenter => "util-linux",
             Self::Skopeo => "skopeo",
         }
     }
 }
 
-/// Looks on `PATH`, then where a user's `PATH` often does not reach, then among those that were fetched.
+/// Finds tools. It looks on `PATH`, then in system folders that a user's `PATH` often lacks, then among the fetched
+/// packages.
 #[derive(Clone, Debug)]
 pub struct Tools {
     /// Holds a conda environment for each fetched package.
@@ -37,7 +39,7 @@ pub struct Tools {
 }
 
 impl Tools {
-    /// A fetched environment counts once it has this file.
+    /// A fetched environment is used only once it has this file, which marks it as complete.
     pub const WHOLE_MARK: &str = ".whole";
 
     pub fn prefix(&self, tool: Tool) -> PathBuf {
@@ -51,7 +53,8 @@ impl Tools {
         let folders = env::split_paths(&path).chain(system).chain(fetched.map(|prefix| prefix.join("bin")));
         let is_program =
             |file: &PathBuf| file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
-        let found = folders.map(|folder| folder.join(tool.to_string())).find(is_program);
+        // The path is made absolute, since the tools start in another folder.
+        let found = folders.filter_map(|folder| path::absolute(folder.join(tool.to_string())).ok()).find(is_program);
         found.with_context(|| format!("{tool} is missing; install the package {}", tool.package()))
     }
 }

@@ -13,17 +13,17 @@ use k8s_openapi::api::core::v1::{
 
 use super::{
     environment,
-    sources::{Source, Sources},
+    sources::{Sources, ValueSource},
 };
 
 const DEFAULT_MODE: i32 = 0o644;
-/// The kubelet's name for the link to the present files. Programs that watch a volume know it.
+/// The kubelet's name for the symlink to a volume's current files. Programs that watch a volume rely on this name.
 const PRESENT: &str = "..data";
 
 /// Each file's content and mode.
 pub type Files = BTreeMap<PathBuf, (Vec<u8>, u32)>;
 
-/// Any of the four kinds of volume, in the form of a projected one.
+/// A Secret, ConfigMap, downward API or projected volume. All four types are represented as a projected volume.
 pub struct Projection {
     parts: Vec<VolumeProjection>,
     mode: Option<i32>,
@@ -51,7 +51,7 @@ pub fn failure(volume: &Volume, cause: &str) -> String {
 }
 
 impl Projection {
-    /// None for a volume that is a plain folder.
+    /// Returns `None` for a volume whose files are not projected, such as an emptyDir or a claim.
     pub fn of(volume: &Volume) -> Option<Self> {
         let (volume, mut part) = (volume.clone(), VolumeProjection::default());
         let mode = if let Some(projected) = volume.projected {
@@ -70,11 +70,11 @@ impl Projection {
         Some(Self { parts: vec![part], mode })
     }
 
-    pub fn sources(&self) -> impl Iterator<Item = Source> {
+    pub fn sources(&self) -> impl Iterator<Item = ValueSource> {
         self.parts.iter().filter_map(stored_part).map(|(source, ..)| source)
     }
 
-    /// An error is in the kubelet's words.
+    /// Works out the volume's files. An error has the real kubelet's wording.
     pub fn files(&self, pod: &Pod, sources: &Sources) -> Result<Files, String> {
         let mut files = Files::new();
         let mut add = |path: &str, content: Vec<u8>, mode: Option<i32>| {
@@ -103,21 +103,23 @@ impl Projection {
     }
 }
 
-/// The source, the keys that are picked from it, and whether it is optional.
-fn stored_part(part: &VolumeProjection) -> Option<(Source, Vec<KeyToPath>, Option<bool>)> {
+/// For a part whose data comes from the API server, returns its source, the keys that it picks, and whether it is
+/// optional.
+fn stored_part(part: &VolumeProjection) -> Option<(ValueSource, Vec<KeyToPath>, Option<bool>)> {
     let picked = |items: &Option<Vec<KeyToPath>>| items.clone().unwrap_or_default();
     if let Some(it) = &part.secret {
-        Some((Source::Secret(it.name.clone()), picked(&it.items), it.optional))
+        Some((ValueSource::Secret(it.name.clone()), picked(&it.items), it.optional))
     } else if let Some(it) = &part.config_map {
-        Some((Source::ConfigMap(it.name.clone()), picked(&it.items), it.optional))
+        Some((ValueSource::ConfigMap(it.name.clone()), picked(&it.items), it.optional))
     } else {
         let token = part.service_account_token.as_ref()?;
-        let item = KeyToPath { key: Source::TOKEN_KEY.to_owned(), path: token.path.clone(), mode: None };
-        Some((Source::token(token), vec![item], None))
+        let item = KeyToPath { key: ValueSource::TOKEN_KEY.to_owned(), path: token.path.clone(), mode: None };
+        Some((ValueSource::token(token), vec![item], None))
     }
 }
 
-/// Replaces all files of a volume in one step, by the kubelet's scheme of links.
+/// Replaces all files of a volume atomically, as the kubelet does: it writes them to a new folder, and then points the
+/// symlink `..data` at that folder.
 pub fn write(volume: &Path, files: &Files) -> io::Result<()> {
     fs::create_dir_all(volume)?;
     let version = tempfile::Builder::new().prefix("..").tempdir_in(volume)?.keep();
@@ -134,10 +136,11 @@ pub fn write(volume: &Path, files: &Files) -> io::Result<()> {
     let tops: BTreeSet<_> = files.keys().filter_map(|path| path.iter().next()).collect();
     for entry in fs::read_dir(volume)? {
         let (name, entry) = entry.map(|it| (it.file_name(), it.path()))?;
-        // Anything else is the mount point of a volume inside this one.
+        // This function creates only symlinks, and entries whose names begin with `..`. Any other entry is the mount
+        // point of a nested volume, and must stay.
         let is_ours = entry.is_symlink() || name.as_encoded_bytes().starts_with(b"..");
         if is_ours && name != PRESENT && name != version && !tops.contains(&*name) {
-            // This removes a link, and does not follow it.
+            // If the entry is a link, this removes the link itself and does not follow it.
             fs::remove_dir_all(entry)?;
         }
     }
@@ -158,7 +161,7 @@ mod tests {
         let (projection, folder) = (Projection::of(&volume.unwrap()).unwrap(), tempfile::tempdir().unwrap());
         fs::write(folder.path().join("mount-point"), "").unwrap();
         for data in [&[("a", "1"), ("b", "2")][..], &[("a", "3")]] {
-            let sources = Sources::default().with(Source::Secret("s".into()), data);
+            let sources = Sources::default().with(ValueSource::Secret("s".into()), data);
             write(folder.path(), &projection.files(&Pod::default(), &sources).unwrap()).unwrap();
         }
         let file = folder.path().join("deep/a");

@@ -17,26 +17,26 @@ use super::{
     network::Network,
     pod::RunningPod,
     sources::Sources,
-    supervisor::{Facilities, Supervisor},
+    supervisor::{RuntimeContext, Supervisor},
     volumes::{self, Files, Projection},
 };
-use crate::api::{
+use crate::model::{
     pod::PodExt,
     sandbox::{KubeletState, SandboxSpec, Warning, WarningReason},
 };
 
-/// How often the sources of volumes are read again. A real kubelet takes up to a minute.
+/// How often the Secrets and ConfigMaps behind volumes are read again. A real kubelet takes up to a minute.
 const REFRESH_PERIOD: Duration = Duration::from_secs(2);
-/// How often while the pod waits for one.
+/// How often the sources are read again while a volume or a container's config is not ready.
 const RETRY_PERIOD: Duration = Duration::from_millis(250);
 
-/// Returns once the sandbox has been deleted, and its processes and files are gone.
-pub async fn run(facilities: Arc<Facilities>, network: Arc<Network>, pod: Arc<RunningPod>) {
+/// Runs one sandbox. It returns once the sandbox has been deleted, and its processes and files are gone.
+pub async fn run(context: Arc<RuntimeContext>, network: Arc<Network>, pod: Arc<RunningPod>) {
     let mut supervisors = Supervisors::default();
     tokio::select! {
-        () = supervisors.follow(&facilities, &pod) => {}
+        () = supervisors.follow(&context, &pod) => {}
         () = keep_connected(&network, &pod) => {}
-        () = keep_volumes(&facilities, &pod) => {}
+        () = keep_volumes(&context, &pod) => {}
     }
     supervisors.retain(&pod, |_| false).await;
     pod.interface.send_replace(None);
@@ -45,20 +45,20 @@ pub async fn run(facilities: Arc<Facilities>, network: Arc<Network>, pod: Arc<Ru
     }
 }
 
-/// By the container's ID.
+/// The task of each container's supervisor, by the container's ID.
 #[derive(Default)]
 struct Supervisors(BTreeMap<String, JoinHandle<()>>);
 
 impl Supervisors {
-    async fn follow(&mut self, facilities: &Arc<Facilities>, pod: &Arc<RunningPod>) {
+    async fn follow(&mut self, context: &Arc<RuntimeContext>, pod: &Arc<RunningPod>) {
         let mut spec = pod.spec.clone();
         loop {
             let wanted = spec.borrow_and_update().processes.clone();
             self.retain(pod, |id| wanted.contains_key(id)).await;
             for (id, process) in wanted {
                 self.0.entry(id.clone()).or_insert_with(|| {
-                    let (facilities, pod) = (facilities.clone(), pod.clone());
-                    tokio::spawn(Supervisor { facilities, pod, id, name: process.container }.run())
+                    let (context, pod) = (context.clone(), pod.clone());
+                    tokio::spawn(Supervisor { context, pod, id, name: process.container }.run())
                 });
             }
             if spec.changed().await.is_err() {
@@ -67,7 +67,7 @@ impl Supervisors {
         }
     }
 
-    /// Kills the other containers.
+    /// Kills each container whose ID `is_kept` rejects.
     async fn retain(&mut self, pod: &RunningPod, is_kept: impl Fn(&String) -> bool) {
         for (id, supervisor) in self.0.extract_if(.., |id, _| !is_kept(id)).collect_vec() {
             supervisor.abort();
@@ -77,7 +77,8 @@ impl Supervisors {
     }
 }
 
-/// Gives the pod its interface, and follows its partition and its end.
+/// Creates the pod's network interface, isolates it while the host is partitioned, and drops it when the pod has
+/// finished.
 async fn keep_connected(network: &Arc<Network>, pod: &RunningPod) {
     let mut spec = pod.spec.clone();
     loop {
@@ -112,8 +113,8 @@ async fn keep_connected(network: &Arc<Network>, pod: &RunningPod) {
     }
 }
 
-/// Writes the volumes and keeps them up to date. Once they and the network are there, containers may start.
-async fn keep_volumes(facilities: &Facilities, pod: &RunningPod) {
+/// Writes the volumes and keeps them up to date. Containers may start once the volumes and the network are ready.
+async fn keep_volumes(context: &RuntimeContext, pod: &RunningPod) {
     let (mut spec_changes, mut interface) = (pod.spec.clone(), pod.interface.subscribe());
     let (mut sources, mut written) = (Sources::default(), BTreeMap::new());
     loop {
@@ -121,11 +122,15 @@ async fn keep_volumes(facilities: &Facilities, pod: &RunningPod) {
         // A kubelet that is down or cut off refreshes nothing, and a pod that has finished needs nothing.
         let is_attended = spec.address.is_some() && spec.kubelet == KubeletState::Running;
         let mut period = REFRESH_PERIOD;
+        // Volumes are migrated even for a finished pod, which may hold the only copy of data that the next pod reads.
+        let unmigrated = first_failure(&spec, |volume| pod.migrate_volume(&spec, volume));
         if is_attended {
-            let obstacle = write_volumes(facilities, pod, &spec, &mut sources, &mut written).await.err();
+            let obstacle = write_volumes(context, pod, &spec, &mut sources, &mut written).await.err();
+            let obstacle =
+                unmigrated.or_else(|| first_failure(&spec, |it| pod.volume_path(&spec, it).map(drop))).or(obstacle);
             let config_errors: BTreeMap<_, _> = (spec.all_bound())
                 .filter_map(|(it, binding)| {
-                    Some((it.name.clone(), Invocation::of(&spec.pod, it, binding, &sources, &facilities.folder).err()?))
+                    Some((it.name.clone(), Invocation::of(&spec.pod, it, binding, &sources, &context.folder).err()?))
                 })
                 .collect();
             let _ = interface.wait_for(Option::is_some).await;
@@ -133,14 +138,17 @@ async fn keep_volumes(facilities: &Facilities, pod: &RunningPod) {
                 period = RETRY_PERIOD;
             }
             pod.report(|status| {
-                // A source that goes later leaves its files as they are.
+                // A container stays prepared even if a Secret or ConfigMap is deleted later, since the volume keeps its
+                // files.
                 status.prepared.extend(spec.bindings.keys().filter(|_| obstacle.is_none()).cloned());
                 status.obstacle = obstacle.map(|message| Warning::new(WarningReason::FailedMount, message));
                 status.config_errors = config_errors;
             });
         }
-        let has_changed =
-            |new: &SandboxSpec| (&new.pod, &new.bindings, new.kubelet) != (&spec.pod, &spec.bindings, spec.kubelet);
+        let has_changed = |new: &SandboxSpec| {
+            (&new.pod, &new.bindings, &new.volumes, new.kubelet)
+                != (&spec.pod, &spec.bindings, &spec.volumes, spec.kubelet)
+        };
         tokio::select! {
             () = sleep(period) => {}
             is_deleted = async { spec_changes.wait_for(has_changed).await.is_err() } => if is_deleted { return },
@@ -148,34 +156,46 @@ async fn keep_volumes(facilities: &Facilities, pod: &RunningPod) {
     }
 }
 
-/// An error is in the kubelet's words.
+/// The volumes that a bound container has as a mount or as a device.
+fn used_volumes(spec: &SandboxSpec) -> impl Iterator<Item = &Volume> {
+    let names = spec.all_bound().flat_map(|(container, _)| {
+        let devices = container.volume_devices.iter().flatten().map(|device| &device.name);
+        container.volume_mounts.iter().flatten().map(|mount| &mount.name).chain(devices)
+    });
+    let names: BTreeSet<_> = names.collect();
+    spec.pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()).filter(move |it| names.contains(&it.name))
+}
+
+/// Runs `step` on each used volume until it fails, and returns that failure in the real kubelet's wording.
+fn first_failure(spec: &SandboxSpec, step: impl Fn(&str) -> anyhow::Result<()>) -> Option<String> {
+    used_volumes(spec).find_map(|volume| Some(volumes::failure(volume, &format!("{:#}", step(&volume.name).err()?))))
+}
+
+/// Fetches the pod's sources, and rewrites each projected volume that has changed. An error has the real kubelet's
+/// wording.
 async fn write_volumes(
-    facilities: &Facilities,
+    context: &RuntimeContext,
     pod: &RunningPod,
     spec: &SandboxSpec,
     sources: &mut Sources,
     written: &mut BTreeMap<String, Files>,
 ) -> Result<(), String> {
-    let mounts = spec.all_bound().flat_map(|(container, _)| container.volume_mounts.iter().flatten());
-    let mounted: BTreeSet<_> = mounts.map(|mount| &mount.name).collect();
-    let volumes =
-        spec.pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()).filter(|it| mounted.contains(&it.name));
     let projections: Vec<(&Volume, Projection)> =
-        volumes.filter_map(|volume| Some((volume, Projection::of(volume)?))).collect();
+        used_volumes(spec).filter_map(|volume| Some((volume, Projection::of(volume)?))).collect();
 
     let of_variables = spec.all_bound().flat_map(|(container, _)| environment::sources(container));
     let wanted: BTreeSet<_> = projections.iter().flat_map(|(_, it)| it.sources()).chain(of_variables).collect();
-    sources.refresh(&facilities.client, &spec.pod, wanted).await.map_err(|error| format!("{error:#}"))?;
+    sources.refresh(&context.client, &spec.pod, wanted).await.map_err(|error| format!("{error:#}"))?;
 
     let results = projections.iter().map(|(volume, projection)| {
         let failed = |cause: String| volumes::failure(volume, &cause);
         let files = projection.files(&spec.pod, sources).map_err(failed)?;
         if written.get(&volume.name) != Some(&files) {
-            volumes::write(&pod.volume_path(volume), &files).map_err(|error| failed(error.to_string()))?;
+            volumes::write(&pod.own_volume_path(&volume.name), &files).map_err(|error| failed(error.to_string()))?;
             written.insert(volume.name.clone(), files);
         }
         Ok(())
     });
-    // One volume's failure does not keep the others from following their sources.
+    // Every volume is written even after a failure, so that one broken volume does not leave the others stale.
     results.fold(Ok(()), Result::and)
 }

@@ -9,27 +9,28 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
-use crate::api::domain::KubeletMode;
+use crate::model::domain::KubeletMode;
 
-/// Short, since all other VMs wait meanwhile, and the request is made again.
-const MODE_PATIENCE: Duration = Duration::from_secs(3);
-/// Long enough for a boot, and for unpacking a large image under emulation.
-const IMPORT_PATIENCE: Duration = Duration::from_mins(15);
+/// The timeout for changing the kubelet's mode is short, since all other VMs wait meanwhile and a failed request is
+/// retried.
+const MODE_TIMEOUT: Duration = Duration::from_secs(3);
+/// The timeout for an import leaves time for a boot, and for unpacking a large image under emulation.
+const IMPORT_TIMEOUT: Duration = Duration::from_mins(15);
 
 pub fn set_kubelet_mode(socket: &Path, mode: KubeletMode) -> Result<()> {
-    ask(socket, &format!("kubelet {mode}"), io::empty(), MODE_PATIENCE)
+    ask(socket, &format!("kubelet {mode}"), io::empty(), MODE_TIMEOUT)
 }
 
-/// `name` is what the guest remembers the archive by.
+/// Sends an image archive to the guest, which imports it and remembers it by `name`.
 pub fn import(socket: &Path, name: &str, size: u64, archive: impl Read) -> Result<()> {
-    ask(socket, &format!("import {size} {name}"), archive, IMPORT_PATIENCE)
+    ask(socket, &format!("import {size} {name}"), archive, IMPORT_TIMEOUT)
 }
 
-fn ask(socket: &Path, request: &str, mut body: impl Read, patience: Duration) -> Result<()> {
+fn ask(socket: &Path, request: &str, mut body: impl Read, timeout: Duration) -> Result<()> {
     let mut stream = UnixStream::connect(socket).context("the guest is not running")?;
-    stream.set_read_timeout(Some(patience))?;
-    stream.set_write_timeout(Some(patience))?;
-    // The first line break ends whatever an interrupted request has left.
+    stream.set_read_timeout(Some(timeout))?;
+    stream.set_write_timeout(Some(timeout))?;
+    // The leading line break ends any partial line that an interrupted request has left.
     stream.write_all(format!("\n{request}\n").as_bytes())?;
     io::copy(&mut body, &mut stream).context("the guest stopped reading")?;
     let mut said = Vec::new();

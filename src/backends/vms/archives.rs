@@ -1,6 +1,6 @@
 //! Container images for the VMs, so that they need no registry.
 //!
-//! A running guest is sent the archive. For those that boot later it is kept on a disk that all VMs share.
+//! A running VM is sent the image archive. For VMs that boot later, the archive is kept on a disk that all VMs share.
 
 use std::{
     collections::BTreeMap,
@@ -14,14 +14,15 @@ use itertools::Itertools;
 use serde::Deserialize;
 use uuid::Uuid;
 
-use super::{agent, files::replace, folder::VmFolder, seed::header};
-use crate::api::{domain::Domain, identity::Digest};
+use super::{agent, folder::VmFolder, seed::header};
+use crate::{api::identity::Digest, model::domain::Domain, system::durable};
 
 /// An OCI or docker archive.
 pub struct Archive {
     file: File,
     pub images: Vec<String>,
-    /// On the shared disk: first what tells its images' names, then what tells this load from any other.
+    /// The archive's file name on the shared disk: a digest of its images' names, and then a random part that differs
+    /// each time it is loaded.
     entry: String,
 }
 
@@ -37,11 +38,11 @@ impl Archive {
         Ok(Self { file, images, entry })
     }
 
-    /// Puts it on the shared disk, in place of an earlier archive of the same images.
+    /// Puts the archive on the shared disk, in place of an earlier archive of the same images.
     pub fn keep(&mut self, folder: &VmFolder) -> Result<()> {
         ensure_disk(folder)?;
         let same_images = self.entry.split('-').next().unwrap_or_default();
-        replace(&folder.archives(), |disk| {
+        durable::write_with(&folder.archives(), |disk| {
             let mut new = tar::Builder::new(disk);
             for entry in tar::Archive::new(File::open(folder.archives())?).entries()? {
                 let entry = entry?;
@@ -55,22 +56,22 @@ impl Archive {
         })
     }
 
-    /// Returns when the guest's runtime has it.
+    /// Sends the archive to a running guest, and returns once the guest's runtime has imported it.
     pub fn send(&mut self, folder: &VmFolder, domain: &Domain) -> Result<()> {
         self.file.rewind()?;
         agent::import(&folder.agent_socket(domain), &self.entry, self.file.metadata()?.len(), &self.file)
     }
 }
 
-/// Every domain has the disk, also while it holds nothing.
+/// Creates the shared disk if it is missing, since every domain has it attached even while it is empty.
 pub(super) fn ensure_disk(folder: &VmFolder) -> Result<()> {
     if folder.archives().exists() {
         return Ok(());
     }
-    replace(&folder.archives(), |disk| Ok(tar::Builder::new(disk).finish()?))
+    durable::write_with(&folder.archives(), |disk| Ok(tar::Builder::new(disk).finish()?))
 }
 
-/// None for a tar archive of something else.
+/// Lists the images in an archive. Returns `None` for a tar archive that is neither an OCI nor a docker one.
 fn image_names(file: &File) -> Result<Option<Vec<String>>> {
     #[derive(Deserialize)]
     struct DockerImage {

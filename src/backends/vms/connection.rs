@@ -1,10 +1,6 @@
-//! [`Libvirt`] on the `virt` crate.
+//! Implements [`Libvirt`] with the `virt` crate.
 
-use std::{
-    fs::DirBuilder,
-    os::unix::fs::DirBuilderExt,
-    process::{Command, Stdio},
-};
+use std::{fs::DirBuilder, os::unix::fs::DirBuilderExt};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use uuid::Uuid;
@@ -21,18 +17,19 @@ use super::{
     libvirt::{Accelerator, Libvirt, Pool},
     machine, xml,
 };
-use crate::api::domain::DomainState;
+use crate::{model::domain::DomainState, system::child};
 
 const INSTALL: &str = "on Debian: `apt install libvirt-daemon libvirt-daemon-driver-qemu qemu-system-x86 qemu-utils`";
-/// Where root's session keeps what ends with this machine's boot, and what does not.
+/// The folders of root's libvirt session. The first holds runtime files, which a reboot of this machine removes, and
+/// the second holds lasting state.
 const ROOT_RUNTIME: &str = "/run/fauxmetal";
 const ROOT_STATE: &str = "/var/lib/fauxmetal";
 
 struct Connection(Connect);
 
-/// Without a URI, to the user's own session, whose daemon starts on demand.
+/// Connects to libvirt at `uri`. Without one, it connects to the user's own session, whose daemon starts on demand.
 pub fn connect(uri: Option<&str>) -> Result<Box<dyn Libvirt>> {
-    // libvirt would print every error too, even one that only says that a domain is gone.
+    // By default libvirt also prints every error, even one that only says that a domain is gone.
     virt::error::clear_error_callback();
     let connection = match uri {
         Some(uri) => open(uri).with_context(|| format!("cannot connect to {uri}; start its daemon")),
@@ -47,8 +44,9 @@ fn open(uri: &str) -> Result<Connect> {
     Connect::open(Some(uri)).map_err(plain)
 }
 
-/// libvirt gives root no session. This starts one in a user namespace, where root is an ordinary user, so
-/// that no system daemon is needed and the VMs have no privileges.
+/// Connects to a libvirt session for root, starting its daemon if need be. libvirt offers root no session, so the
+/// daemon runs in a user namespace where root is an ordinary user. That way no system daemon is needed, and the VMs
+/// have no privileges.
 fn open_root_session() -> Result<Connect> {
     let uri = format!("qemu+unix:///session?socket={ROOT_RUNTIME}/libvirt/libvirt-sock");
     if let Ok(connection) = open(&uri) {
@@ -61,31 +59,28 @@ fn open_root_session() -> Result<Connect> {
             .create(folder)
             .with_context(|| format!("cannot make {folder}"))?;
     }
-    // Whoever is starting it already is waited for.
+    // If another process is starting the daemon already, this lock waits for it.
     let turn = std::fs::File::open(ROOT_RUNTIME)?;
     turn.lock()?;
     if let Ok(connection) = open(&uri) {
         return Ok(connection);
     }
-    let started = Command::new("unshare")
+    let started = child::detached("unshare")
         .args(["--map-user=1", "--map-group=1", "libvirtd", "--daemon", "--timeout=120"])
-        .env_clear()
         .env("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
         .envs([("XDG_RUNTIME_DIR", ROOT_RUNTIME), ("XDG_CACHE_HOME", ROOT_RUNTIME), ("XDG_CONFIG_HOME", ROOT_STATE)])
-        .current_dir("/")
-        .stdin(Stdio::null())
         .output()
         .context("cannot run unshare")?;
     ensure!(started.status.success(), "cannot start libvirtd: {}", String::from_utf8_lossy(&started.stderr).trim());
     open(&uri)
 }
 
-/// Without libvirt's numbers for the error.
+/// Keeps only an error's message, without libvirt's numeric codes.
 fn plain(error: Error) -> anyhow::Error {
     anyhow!("{}", error.message())
 }
 
-/// None if there is no such thing.
+/// Turns the error for a missing domain, pool or volume into `None`.
 fn found<T>(result: Result<T, Error>) -> Result<Option<T>> {
     use ErrorNumber::{NoDomain, NoStoragePool, NoStorageVolume};
     match result {
@@ -99,7 +94,8 @@ impl Connection {
         found(Domain::lookup_by_uuid(&self.0, uuid))
     }
 
-    /// A domain can stop by itself at any moment, so its state is what tells whether a failure matters.
+    /// Runs `act` on a domain. A domain can stop by itself at any moment, so a failure counts only if it still has
+    /// power afterwards.
     fn if_running<T>(&self, uuid: Uuid, act: impl FnOnce(&Domain) -> Result<T, Error>) -> Result<()> {
         match self.domain(uuid)?.map(|domain| act(&domain)) {
             Some(Err(error)) if self.state(uuid)?.has_power() => Err(plain(error)),
@@ -162,7 +158,7 @@ impl Libvirt for Connection {
     }
 
     fn undefine(&self, uuid: Uuid) -> Result<()> {
-        // What a user has saved of it by hand would otherwise hold it.
+        // Without these flags, a saved state or a snapshot that a user has made by hand would keep the domain defined.
         let flags = sys::VIR_DOMAIN_UNDEFINE_MANAGED_SAVE | sys::VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA;
         self.domain(uuid)?.map_or(Ok(()), |domain| found(domain.undefine_flags(flags)).map(drop))
     }
@@ -176,7 +172,7 @@ impl Libvirt for Connection {
     }
 
     fn delete_volume(&self, pool: &Pool, name: &str) -> Result<()> {
-        // A crash may have come before the folder was made.
+        // The pool's folder may be missing, if a crash came before it was made.
         std::fs::create_dir_all(&pool.folder)?;
         let volume = found(StorageVol::lookup_by_name(&self.open_pool(pool)?, name))?;
         volume.map_or(Ok(()), |volume| volume.delete(0).map_err(plain))

@@ -1,10 +1,11 @@
-//! Reading and replacing the files in the folder of a cluster's VMs.
+//! Reading and writing the versioned files in the folder of a cluster's VMs.
 
 use std::{fs, io::ErrorKind, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tempfile::NamedTempFile;
+
+use crate::system::durable;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -29,19 +30,7 @@ pub(super) fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<Option<
 }
 
 pub(super) fn write_versioned(path: &Path, content: &impl Serialize) -> Result<()> {
-    replace(path, |file| Ok(serde_json::to_writer_pretty(file, &Versioned { version: FORMAT_VERSION, content })?))
-}
-
-/// Replaces a file in one step. A VM that has the old one open keeps it.
-pub(super) fn replace(path: &Path, write: impl FnOnce(&mut fs::File) -> Result<()>) -> Result<()> {
-    let replace = || {
-        let folder = path.parent().context("it is in no folder")?;
-        fs::create_dir_all(folder)?;
-        let mut file = NamedTempFile::new_in(folder)?;
-        write(file.as_file_mut())?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        anyhow::Ok(())
-    };
-    replace().with_context(|| format!("cannot write {}", path.display()))
+    durable::write_with(path, |file| {
+        Ok(serde_json::to_writer_pretty(file, &Versioned { version: FORMAT_VERSION, content })?)
+    })
 }

@@ -14,7 +14,10 @@ use super::{
     files::{read_versioned, write_versioned},
     libvirt::Pool,
 };
-use crate::api::{domain::Domain, identity::Digest, meta::Meta};
+use crate::{
+    api::{identity::Digest, meta::Meta},
+    model::domain::Domain,
+};
 
 const SETTINGS_FILE: &str = "settings.json";
 const RECORDS_FOLDER: &str = "domains";
@@ -30,9 +33,9 @@ pub struct VmFolder {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings {
     pub cluster: String,
-    /// Random, since clusters of other homes and users may have the same name.
+    /// The cluster's ID is random, since clusters of other homes and users may have the same name.
     pub id: String,
-    /// None for the user's own session.
+    /// The URI of libvirt, or `None` for the user's own session.
     pub uri: Option<String>,
     /// The guest image of new VMs.
     pub image: PathBuf,
@@ -53,7 +56,7 @@ impl VmFolder {
         write_versioned(&self.path.join(SETTINGS_FILE), &self.settings)
     }
 
-    /// The files of the VMs that are recorded in the folder at `path`. Finding them needs no settings.
+    /// Lists the VMs' record files in the folder at `path`. This works even if the folder's settings are lost.
     pub fn record_files(path: &Path) -> Result<Vec<PathBuf>> {
         let records = path.join(RECORDS_FOLDER);
         let entries = match fs::read_dir(&records) {
@@ -122,7 +125,7 @@ impl VmFolder {
         self.path.join("switch")
     }
 
-    /// The folder of the VMs' ends of the network.
+    /// The folder with each VM's socket, to which the switch sends that VM's frames.
     pub(super) fn ports(&self) -> PathBuf {
         self.path.join("ports")
     }

@@ -1,15 +1,15 @@
-//! What the hypervisor needs of libvirt. Only the implementation needs the cargo feature.
+//! The trait through which the hypervisor calls libvirt. Only its implementation needs the cargo feature `libvirt`.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use uuid::Uuid;
 
-use crate::api::domain::DomainState;
+use crate::model::domain::DomainState;
 
-/// Each call blocks, and succeeds if things are already as it would leave them.
+/// The calls that are made to libvirt. Each call blocks and is idempotent: it succeeds if its work is already done.
 pub trait Libvirt: Send {
-    /// The best way to run a guest here.
+    /// Returns the best accelerator that this machine offers for running a guest.
     fn accelerator(&self) -> Result<Accelerator>;
     fn state(&self, domain: Uuid) -> Result<DomainState>;
     fn define(&self, xml: &str) -> Result<()>;
@@ -22,7 +22,7 @@ pub trait Libvirt: Send {
     fn close_pool(&self, pool: &Pool) -> Result<()>;
 }
 
-/// Displayed as the type of a domain.
+/// How a guest is run. It prints as the `type` of a domain in libvirt's XML.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 #[cfg_attr(not(feature = "libvirt"), expect(dead_code, reason = "only a connection finds one"))]

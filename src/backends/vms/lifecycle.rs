@@ -16,23 +16,21 @@ use super::{
     folder::VmFolder,
     libvirt::Libvirt,
     machine,
-    record::Record,
+    record::VmRecord,
     seed::{self, Credentials},
     state::State,
     switch, xml,
 };
 use crate::{
-    api::{
-        domain::{Domain, DomainState, DomainStatus, LEAST_MEMORY_MIB, PowerAction},
-        meta::Meta,
-    },
+    api::meta::Meta,
     engine::RawObject,
+    model::domain::{Domain, DomainState, DomainStatus, LEAST_MEMORY_MIB, PowerAction},
 };
 
-/// A kubelet puts its name into a label.
+/// A Node's name can be no longer than this, since the kubelet puts it into a label.
 const LONGEST_NAME: usize = 63;
 /// How long `stop` lets the guests shut down.
-const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(20);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
 
 type Connect = dyn Fn() -> Result<Box<dyn Libvirt>> + Send + Sync;
 type Issue = dyn Fn(&Domain) -> Result<Credentials> + Send + Sync;
@@ -45,14 +43,14 @@ pub struct Hypervisor {
 }
 
 impl Hypervisor {
-    /// `issue` makes the keys with which a VM joins the cluster.
+    /// Opens the hypervisor for the VMs in `folder`. `issue` makes the credentials with which a VM joins the cluster.
     pub fn open(
         folder: VmFolder,
         connect: impl Fn() -> Result<Box<dyn Libvirt>> + Send + Sync + 'static,
         issue: impl Fn(&Domain) -> Result<Credentials> + Send + Sync + 'static,
     ) -> Result<Self> {
         let mut state = State::default();
-        for record in Record::all(&folder)? {
+        for record in VmRecord::all(&folder)? {
             state.publish(record)?;
         }
         Ok(Self { folder, connect: Box::new(connect), issue: Box::new(issue), state: Mutex::new(state) })
@@ -63,10 +61,11 @@ impl Hypervisor {
         let state = &mut *self.lock();
         let mut running = state.in_libvirt();
         for record in &running {
-            // One that cannot be asked, such as a paused one, has its power cut below.
+            // Errors are ignored: a VM that cannot be asked to shut down, such as a paused one, has its power cut
+            // below.
             let _ = self.with_libvirt(state, |libvirt| libvirt.shut_down(self.folder.uuid(&record.domain)));
         }
-        let deadline = Instant::now() + SHUTDOWN_PATIENCE;
+        let deadline = Instant::now() + SHUTDOWN_TIMEOUT;
         while !running.is_empty() && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(100));
             self.refresh(state)?;
@@ -90,11 +89,12 @@ impl Hypervisor {
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
-        // Every step can be repeated, so one that broke off spoils nothing.
+        // A poisoned lock is safe to use, since every step can be repeated after an interruption.
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A failure closes the connection, which may be what failed.
+    /// Runs `work` on the connection to libvirt, which is opened if need be. A failure closes the connection, since it
+    /// may be the cause.
     fn with_libvirt<T>(&self, state: &mut State, work: impl FnOnce(&dyn Libvirt) -> Result<T>) -> Result<T> {
         let libvirt = state.libvirt.take().map_or_else(&self.connect, Ok)?;
         let result = work(&*libvirt)?;
@@ -113,7 +113,8 @@ impl Hypervisor {
         Ok(())
     }
 
-    /// Starts the VMs that `stop`, or a restart of this machine, has switched off, and those whose first boot broke off.
+    /// Starts the VMs that were switched off by `stop` or by a restart of this machine, and the VMs whose first boot
+    /// was interrupted.
     pub(super) fn resume(&self, state: &mut State) -> Result<()> {
         self.refresh(state)?;
         for record in state.in_libvirt() {
@@ -127,13 +128,14 @@ impl Hypervisor {
         Ok(())
     }
 
-    pub(super) fn store(&self, state: &mut State, record: Record) -> Result<RawObject> {
+    pub(super) fn store(&self, state: &mut State, record: VmRecord) -> Result<RawObject> {
         record.save(&self.folder)?;
         state.publish(record)
     }
 
-    /// Carries out an order. If it fails, the status says why: planners must be able to show that.
-    pub(super) fn carry_out(&self, state: &mut State, mut record: Record, action: PowerAction) -> Result<RawObject> {
+    /// Boots a VM, shuts it down or cuts its power. A failure is written to the Domain's status, so that planners can
+    /// show it.
+    pub(super) fn carry_out(&self, state: &mut State, mut record: VmRecord, action: PowerAction) -> Result<RawObject> {
         let uuid = self.folder.uuid(&record.domain);
         let result = match action {
             PowerAction::Boot => self.boot(state, &mut record).inspect(|()| {
@@ -153,24 +155,24 @@ impl Hypervisor {
         self.store(state, record)
     }
 
-    /// The record of a new VM, for which nothing is made before its first boot.
-    pub(super) fn new_record(&self, state: &State, mut domain: Domain) -> Result<Record> {
+    /// Builds the record of a new VM. Nothing is made in libvirt before its first boot.
+    pub(super) fn new_record(&self, state: &State, mut domain: Domain) -> Result<VmRecord> {
         let is_free = |slot: &u8| state.records.values().all(|other| other.domain.observed().slot != *slot);
         let slot = (1..=u8::MAX).find(is_free).with_context(|| format!("a cluster holds at most {} VMs", u8::MAX))?;
         let (name, uuid) = (self.folder.domain_name(&domain), self.folder.uuid(&domain).to_string());
         domain.metadata.uid = Some(Uuid::new_v4().to_string());
         domain.status = Some(DomainStatus { name, uuid, slot, ..DomainStatus::default() });
-        Ok(Record::new(domain, self.folder.settings.image.clone()))
+        Ok(VmRecord::new(domain, self.folder.settings.image.clone()))
     }
 
-    fn boot(&self, state: &mut State, record: &mut Record) -> Result<()> {
+    fn boot(&self, state: &mut State, record: &mut VmRecord) -> Result<()> {
         let (folder, uuid) = (&self.folder, self.folder.uuid(&record.domain));
         let is_first = record.domain.observed().boots == 0;
         if is_first {
             record.image.clone_from(&folder.settings.image);
         }
         let (found, accelerator) = self.with_libvirt(state, |it| Ok((it.state(uuid)?, it.accelerator()?)))?;
-        self.ensure_fit(state, record, found)?;
+        self.ensure_bootable(state, record, found)?;
         if !record.is_in_libvirt {
             record.is_in_libvirt = true;
             self.store(state, record.clone())?;
@@ -191,17 +193,18 @@ impl Hypervisor {
         })
     }
 
-    /// What can be known before anything is made.
-    fn ensure_fit(&self, state: &State, record: &Record, found: DomainState) -> Result<()> {
-        let Record { domain, image, .. } = record;
+    /// Checks, before anything is made, that the VM can boot: its name, its memory, its image and its sockets.
+    fn ensure_bootable(&self, state: &State, record: &VmRecord, found: DomainState) -> Result<()> {
+        let VmRecord { domain, image, .. } = record;
         let (node, memory) = (&domain.spec.node, domain.spec.memory_mib);
         ensure!(
             found != DomainState::Undefined || domain.observed().boots == 0,
             "its domain was undefined by hand; delete its Machine, or deprovision its host"
         );
         ensure!(node.len() <= LONGEST_NAME, "a real kubelet's name has at most {LONGEST_NAME} characters");
-        let is_namesake =
-            |other: &Record| other.is_in_libvirt && other.domain.spec.node == *node && other.domain.id() != domain.id();
+        let is_namesake = |other: &VmRecord| {
+            other.is_in_libvirt && other.domain.spec.node == *node && other.domain.id() != domain.id()
+        };
         ensure!(!state.records.values().any(is_namesake), "another VM has that name");
         ensure!(memory >= LEAST_MEMORY_MIB, "it has {memory} MiB of memory, and needs at least {LEAST_MEMORY_MIB}");
         ensure!(image.is_dir(), "its image {} is missing; run `fauxmetal image build`", image.display());
@@ -218,8 +221,9 @@ impl Hypervisor {
         Ok(())
     }
 
-    /// Asks for each thing whether or not the ones before it were there.
-    pub(super) fn delete(&self, state: &mut State, record: Record) -> Result<()> {
+    /// Removes a VM's domain, volume and files. Each removal is tried even if the earlier ones found nothing to remove,
+    /// so an interrupted deletion can be repeated.
+    pub(super) fn delete(&self, state: &mut State, record: VmRecord) -> Result<()> {
         let (folder, domain) = (&self.folder, &record.domain);
         if record.is_in_libvirt {
             let is_last = state.in_libvirt().len() == 1;

@@ -1,13 +1,14 @@
-//! What this machine has to offer VMs.
+//! Checks whether this machine has the processor and the memory to run VMs.
 
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
 
-/// What QEMU needs beside the guest's memory, its cache of translated code included.
+/// The memory that QEMU needs on top of the guest's, including its cache of translated code.
 const OVERHEAD_MIB: u64 = 256;
 
-/// `/dev/kvm` may open where guests then hang, so the processor has to agree.
+/// Whether the processor has virtualization extensions. `/dev/kvm` is no proof, since it may open on machines where
+/// guests then hang.
 #[cfg(feature = "libvirt")]
 pub fn can_virtualize() -> bool {
     let flags = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();

@@ -1,8 +1,8 @@
 //! A cluster's VMs: the external store behind the kind `Domain`, and the only module that talks to libvirt.
 //!
-//! Each VM has a record in the cluster's folder, which is written before anything is made for it and removed
-//! after all else. Every step in between can be repeated, so a crash leaks nothing. libvirt is only ever asked
-//! for UUIDs that follow from the cluster's random ID, so nothing foreign is touched, whatever its name.
+//! Each VM has a record file in the cluster's folder. It is written before anything is created for the VM, and removed
+//! last. Every step in between can be repeated, so a crash leaks nothing. libvirt is only ever asked for UUIDs that are
+//! derived from the cluster's random ID, so nobody else's VM is touched, whatever its name.
 
 mod agent;
 pub mod archives;
@@ -11,6 +11,7 @@ mod connection;
 mod files;
 mod folder;
 mod libvirt;
+mod lifecycle;
 pub mod machine;
 mod record;
 mod seed;
@@ -20,7 +21,6 @@ mod switch;
 #[cfg(test)]
 #[cfg(feature = "libvirt")]
 mod tests;
-mod vms;
 mod xml;
 
 #[cfg(feature = "libvirt")]
@@ -30,7 +30,7 @@ pub use self::libvirt::connect;
 pub use self::{
     folder::{Settings, VmFolder},
     libvirt::Accelerator,
+    lifecycle::Hypervisor,
     record::{discard_damaged_records, recorded_domains},
     seed::Credentials,
-    vms::Hypervisor,
 };

@@ -13,19 +13,20 @@ use super::{
     files::{read_versioned, write_versioned},
     folder::VmFolder,
 };
-use crate::api::domain::{Domain, DomainStatus};
+use crate::model::domain::{Domain, DomainStatus};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Record {
+pub struct VmRecord {
     pub domain: Domain,
-    /// What its volume is an overlay of, which a later release must not swap.
+    /// The guest image that the VM's volume is an overlay of. It is recorded so that a later release does not swap it.
     pub image: PathBuf,
-    /// Set before libvirt is first asked to make something for it.
+    /// Whether libvirt may hold a domain or a volume for the VM. This is set before libvirt is first asked to create
+    /// either, so that a crash leaks nothing.
     pub is_in_libvirt: bool,
 }
 
-impl Record {
+impl VmRecord {
     pub fn new(domain: Domain, image: PathBuf) -> Self {
         Self { domain, image, is_in_libvirt: false }
     }
@@ -52,15 +53,15 @@ impl Record {
     }
 }
 
-/// The VMs that libvirt has something of, as last recorded. Reading them needs no libvirt.
+/// Returns the VMs for which libvirt may hold a domain or a volume, as last recorded. Reading them needs no libvirt.
 pub fn recorded_domains(folder: &VmFolder) -> Result<Vec<Domain>> {
-    Ok(Record::all(folder)?.into_iter().filter(|record| record.is_in_libvirt).map(|record| record.domain).collect())
+    Ok(VmRecord::all(folder)?.into_iter().filter(|record| record.is_in_libvirt).map(|record| record.domain).collect())
 }
 
 /// Deletes the damaged records in the folder at `path`, so that the others can be used. Returns how many there were.
 pub fn discard_damaged_records(path: &Path) -> Result<usize> {
     let mut damaged = VmFolder::record_files(path)?;
-    damaged.retain(|file| read_versioned::<Record>(file).is_err());
+    damaged.retain(|file| read_versioned::<VmRecord>(file).is_err());
     damaged.iter().try_for_each(fs::remove_file)?;
     Ok(damaged.len())
 }

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::files::replace;
-use crate::api::{
-    domain::{Domain, LIBVIRT},
-    keys,
+use crate::{
+    api::keys,
+    model::domain::{Domain, LIBVIRT},
+    system::durable,
 };
 
 /// The certificates and kubeconfigs of one node, by the names of their files.
@@ -15,7 +15,7 @@ pub type Credentials = Vec<(&'static str, String)>;
 
 pub fn write(path: &Path, domain: &Domain, credentials: Credentials) -> Result<()> {
     let files = [("environment", environment(domain)?)].into_iter().chain(credentials);
-    replace(path, |file| {
+    durable::write_with(path, |file| {
         let mut archive = tar::Builder::new(file);
         for (name, content) in files {
             archive.append_data(&mut header(content.len() as u64), name, content.as_bytes())?;
@@ -31,7 +31,7 @@ pub(super) fn header(size: u64) -> tar::Header {
     header
 }
 
-/// Assignments for a shell.
+/// Writes the guest's settings as variable assignments for a shell.
 fn environment(domain: &Domain) -> Result<String> {
     let [a, b, c, _] = domain.pod_gateway().octets();
     let variables = [

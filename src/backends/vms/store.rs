@@ -5,10 +5,11 @@ use std::mem;
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::{agent, record::Record, state::State, vms::Hypervisor};
+use super::{agent, lifecycle::Hypervisor, record::VmRecord, state::State};
 use crate::{
-    api::{domain::Domain, meta::Meta},
+    api::meta::Meta,
     engine::{Action, Change, Effect, ExternalStore, Outcome, RawObject, Refusal, Watch},
+    model::domain::Domain,
 };
 
 impl ExternalStore for Hypervisor {
@@ -16,7 +17,8 @@ impl ExternalStore for Hypervisor {
         Watch::of::<Domain>()
     }
 
-    /// While libvirt does not answer, the last known states stand: no VM is taken for gone.
+    /// Returns the changes to the VMs since the last poll. While libvirt does not answer, each VM keeps its last known
+    /// state, so that none is reported as gone.
     fn poll(&self) -> Vec<Change> {
         let state = &mut *self.lock();
         let result = if state.changes.is_some() { self.refresh(state) } else { self.resume(state) };
@@ -55,7 +57,7 @@ impl Hypervisor {
         })
     }
 
-    fn patch(&self, state: &mut State, mut record: Record, patch: &Value) -> Result<Outcome> {
+    fn patch(&self, state: &mut State, mut record: VmRecord, patch: &Value) -> Result<Outcome> {
         let mut patched = serde_json::to_value(&record.domain)?;
         json_patch::merge(&mut patched, patch);
         let old = mem::replace(&mut record.domain, serde_json::from_value(patched)?);

@@ -9,9 +9,10 @@ use std::{
     time::Duration,
 };
 
-/// A guest that is slow to read costs the others this much a frame, and then loses it.
-const SEND_PATIENCE: Duration = Duration::from_millis(20);
-/// Pods come and go with addresses of their own, so at this many all are forgotten and learnt again.
+/// A frame for a guest that is slow to read is dropped after this long, since all other guests wait meanwhile.
+const SEND_TIMEOUT: Duration = Duration::from_millis(20);
+/// Once the switch has learnt this many MAC addresses, it forgets them all and learns anew. The table would otherwise
+/// keep growing, since each new pod has its own address.
 const MOST_ADDRESSES: usize = 16_384;
 
 type Mac = [u8; 6];
@@ -19,10 +20,10 @@ type Mac = [u8; 6];
 /// Serves the sockets in the folder `ports` for as long as this process lives.
 pub fn start(path: &Path, ports: &Path) -> io::Result<()> {
     fs::create_dir_all(ports)?;
-    // Left by the last emulator, if there was one.
+    // An earlier emulator may have left its socket here.
     let _ = fs::remove_file(path);
     let socket = UnixDatagram::bind(path)?;
-    socket.set_write_timeout(Some(SEND_PATIENCE))?;
+    socket.set_write_timeout(Some(SEND_TIMEOUT))?;
     let mut switch = Switch { socket, ports: ports.to_owned(), learnt: HashMap::new() };
     thread::Builder::new().name("switch".to_owned()).spawn(move || {
         let mut frame = vec![0; 1 << 16];
@@ -44,14 +45,16 @@ struct Switch {
 }
 
 impl Switch {
-    /// None for what is not a frame.
+    /// Passes a frame on to its destination, or to all ports if that is unknown. Returns `None` if it cannot, as for a
+    /// datagram that is too short.
     fn forward(&mut self, frame: &[u8], from: &Path) -> Option<()> {
         let (destination, rest) = frame.split_first_chunk::<6>()?;
         if self.learnt.len() >= MOST_ADDRESSES {
             self.learnt.clear();
         }
         self.learnt.insert(*rest.first_chunk()?, from.to_owned());
-        // No frame comes from a group's address, so one that goes to a group is flooded too.
+        // A frame for an unknown address goes to all ports. That covers broadcast and multicast too, since no frame
+        // comes from such an address, and so it is never learnt.
         let ports = match self.learnt.get(destination) {
             Some(port) => vec![port.clone()],
             None => fs::read_dir(&self.ports).ok()?.flatten().map(|entry| entry.path()).collect(),

@@ -1,4 +1,4 @@
-//! On libvirt's `test:///default` driver, whose state all connections of a process share.
+//! Tests of the hypervisor on libvirt's `test:///default` driver, whose state all connections of a process share.
 
 use std::{
     fs,
@@ -17,21 +17,21 @@ use virt::{connect::Connect, storage_pool::StoragePool, storage_vol::StorageVol}
 
 use super::{
     libvirt::{Libvirt, Pool},
-    record::Record,
+    record::VmRecord,
     *,
 };
 use crate::{
     api::{
-        domain::{Domain, DomainSpec, DomainState, Owner, OwnerKind, PowerAction},
         identity::{Digest, InstanceId},
         meta::Meta,
     },
     engine::{Effect, ExternalStore, Outcome},
+    model::domain::{Domain, DomainSpec, DomainState, Owner, OwnerKind, PowerAction},
 };
 
 const URI: &str = "test:///default";
 
-/// A libvirt whose caller dies, just before or just after a call, when its lives are used up.
+/// Wraps libvirt to simulate a crash. It counts `lives` down before and after each call, and panics at zero.
 struct Mortal {
     real: Box<dyn Libvirt>,
     lives: Arc<AtomicIsize>,
@@ -70,21 +70,22 @@ mortal! {
 
 struct Bench {
     folder: VmFolder,
-    /// Keeps the driver's state while no emulator is connected.
+    /// This connection keeps the test driver's state alive while no emulator is connected.
     witness: Connect,
     _temporary: TempDir,
 }
 
 impl Bench {
     fn new() -> Self {
-        // A folder that would be markup, a placeholder and another option of QEMU's, if it were not text.
+        // The folder's name tests escaping: unescaped, it would be XML markup, a placeholder and another option of
+        // QEMU's.
         let temporary = TempDir::with_prefix("<a>&\"{name},").unwrap();
         let settings = Settings::new(&format!("c{}", fastrand::u64(..)), temporary.path().to_owned());
         let folder = VmFolder { path: temporary.path().join("vms"), settings };
         Self { folder, witness: Connect::open(Some(URI)).unwrap(), _temporary: temporary }
     }
 
-    /// Does `work` in a new emulator. None if that died first.
+    /// Does `work` in a new emulator. Returns `None` if the emulator died first.
     fn run<T>(&self, lives: isize, work: impl FnOnce(&Hypervisor) -> T) -> Option<T> {
         let lives = Arc::new(AtomicIsize::new(lives));
         let connect =
@@ -101,7 +102,7 @@ impl Bench {
         self.run(isize::MAX, work).unwrap()
     }
 
-    /// All that libvirt has under the cluster's name, and the VMs' files.
+    /// Lists everything that libvirt holds under the cluster's name, and the VMs' files.
     fn inventory(&self) -> Vec<String> {
         let is_ours = |name: &String| name.starts_with(&self.folder.settings.cluster);
         let domains = self.witness.list_all_domains(0).unwrap();
@@ -128,7 +129,7 @@ fn find(hypervisor: &Hypervisor, node: &str) -> Option<Domain> {
     hypervisor.lock().records.get(new_domain(node).short_name()).map(|record| record.domain.clone())
 }
 
-/// What a planner does, from whatever there is.
+/// Creates and boots a VM as a planner would, whatever an earlier attempt has left.
 fn boot(hypervisor: &Hypervisor, node: &str) -> Domain {
     hypervisor.poll();
     hypervisor.request(&Effect::create(&new_domain(node)));
@@ -230,7 +231,7 @@ fn a_hostile_name_stays_text() {
     let domain = bench.finish(|it| boot(it, node));
     assert_eq!(domain.observed().failure, None);
     assert!(bench.by_hand(&domain).get_name().unwrap().contains(node));
-    let record = Record::new(domain, "/".into());
+    let record = VmRecord::new(domain, "/".into());
     assert!(xml::domain(&bench.folder, &record, Accelerator::Tcg).contains("local.path=/"));
     assert_eq!(xml::domain(&bench.folder, &record, Accelerator::Tcg).matches("{name},,").count(), 2);
 }

@@ -5,12 +5,13 @@ use std::{fmt::Display, path::Path};
 use quick_xml::escape::escape;
 use rustix::process::{getegid, geteuid};
 
-use super::{folder::VmFolder, libvirt::Accelerator, record::Record};
+use super::{folder::VmFolder, libvirt::Accelerator, record::VmRecord};
 
-/// What is dear to emulate is turned off. Without random addresses, a program is translated once and not at each start.
+/// These kernel arguments turn off what is slow to emulate. Without address randomization, QEMU translates a program's
+/// code once, and not each time the program starts.
 const TCG_TUNING: &str = "mitigations=off norandmaps init_on_alloc=0 no_timer_check tsc=reliable";
 
-pub fn domain(folder: &VmFolder, record: &Record, accelerator: Accelerator) -> String {
+pub fn domain(folder: &VmFolder, record: &VmRecord, accelerator: Accelerator) -> String {
     let domain = &record.domain;
     let (status, kubelet) = (domain.observed(), domain.kubelet_endpoint());
     let only_if = |applies: bool, markup: &str| if applies { markup.to_owned() } else { String::new() };
@@ -26,7 +27,7 @@ pub fn domain(folder: &VmFolder, record: &Record, accelerator: Accelerator) -> S
         ("memory", text(domain.spec.memory_mib)),
         ("cpus", text(domain.spec.cpus)),
         ("image", path(&record.image)),
-        // By default it grows to 1 GiB.
+        // The cache of translated code is capped, since by default it grows to 1 GiB.
         ("tcg", only_if(accelerator == Accelerator::Tcg, r#"<tcg><tb-cache unit="MiB">128</tb-cache></tcg>"#)),
         ("tuning", only_if(accelerator == Accelerator::Tcg, TCG_TUNING)),
         ("cpu", cpu(accelerator).to_owned()),
@@ -40,13 +41,14 @@ pub fn domain(folder: &VmFolder, record: &Record, accelerator: Accelerator) -> S
         ("kubelet-port", text(kubelet.port())),
         ("port", qemu_option(&folder.port(domain))),
         ("switch", qemu_option(&folder.switch_socket())),
-        // A successor in this slot has its addresses, and so must have its MAC, which neighbours still remember.
+        // The MAC address is derived from the VM's slot number. The next VM in that slot gets the same IP addresses,
+        // and its neighbours' ARP caches still hold the old MAC address.
         ("mac", format!("52:54:00:fa:00:{:02x}", status.slot)),
     ];
-    fill(include_str!("../../libvirt/domain.xml"), &values)
+    fill(include_str!("../../../libvirt/domain.xml"), &values)
 }
 
-pub fn volume(folder: &VmFolder, record: &Record) -> String {
+pub fn volume(folder: &VmFolder, record: &VmRecord) -> String {
     let (user, group) = (geteuid().as_raw(), getegid().as_raw());
     let owned = format!("<permissions><owner>{user}</owner><group>{group}</group></permissions>");
     let values = [
@@ -55,25 +57,27 @@ pub fn volume(folder: &VmFolder, record: &Record) -> String {
         ("permissions", if is_system(folder) { owned } else { String::new() }),
         ("image", path(&record.image)),
     ];
-    fill(include_str!("../../libvirt/volume.xml"), &values)
+    fill(include_str!("../../../libvirt/volume.xml"), &values)
 }
 
 #[cfg(feature = "libvirt")]
 pub fn pool(pool: &super::libvirt::Pool) -> String {
     let values = [("name", text(&pool.name)), ("uuid", text(pool.uuid)), ("folder", path(&pool.folder))];
-    fill(include_str!("../../libvirt/pool.xml"), &values)
+    fill(include_str!("../../../libvirt/pool.xml"), &values)
 }
 
 fn cpu(accelerator: Accelerator) -> &'static str {
     match accelerator {
         Accelerator::Kvm => r#"<cpu mode="host-passthrough"/>"#,
-        // The oldest with x86-64-v2, which Red Hat's images need. Newer instructions are slow to emulate.
+        // Nehalem is the oldest model with x86-64-v2, which Red Hat's images need. Newer instructions are slow to
+        // emulate.
         Accelerator::Tcg => r#"<cpu check="none"><model>Nehalem</model></cpu>"#,
         Accelerator::Test => "",
     }
 }
 
-/// The system's daemon would run QEMU as a user who cannot enter the cluster's folder.
+/// Whether the URI names libvirt's system daemon. By default that daemon runs QEMU as a user who cannot enter the
+/// cluster's folder.
 fn is_system(folder: &VmFolder) -> bool {
     folder.settings.uri.as_ref().and_then(|uri| url::Url::parse(uri).ok()).is_some_and(|uri| uri.path() == "/system")
 }
@@ -86,12 +90,12 @@ fn path(path: &Path) -> String {
     text(path.display())
 }
 
-/// A single comma would end the option.
+/// Escapes a path for an option of QEMU, where a single comma would end the value.
 fn qemu_option(value: &Path) -> String {
     path(value).replace(',', ",,")
 }
 
-/// In one pass, so that a value which looks like a placeholder stays as it is.
+/// Fills in a template's placeholders in one pass, so that a value which looks like a placeholder stays as it is.
 fn fill(template: &str, values: &[(&str, String)]) -> String {
     let mut pieces = template.split('{');
     let start = pieces.next().unwrap_or_default();

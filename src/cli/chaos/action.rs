@@ -1,4 +1,4 @@
-//! The things that `chaos` does, and the commands that do the same.
+//! The actions that `chaos` takes, and the equivalent shell command for each.
 
 use std::time::Duration;
 
@@ -12,12 +12,17 @@ use serde_json::json;
 
 use crate::{
     api::{
-        FaultSpec, FaultTarget, FaultType, Machine, MachineConfig, MachineSet, NAMESPACE, WORKER_POOL, duration, keys,
+        FaultSpec, FaultTarget, FaultType, Machine, MachineConfig, MachineSet, NAMESPACE, TargetKind, WORKER_POOL,
+        duration, keys, meta::Meta,
     },
     cluster::objects::faults,
+    model::text::shell_word,
 };
 
 const CONFIG: &str = "50-chaos";
+/// The longest that a host's power stays cut while its Node is deleted. `chaos` normally restores the power at once, so
+/// this limit matters only if `chaos` is interrupted first.
+const LONGEST_FENCE: Duration = Duration::from_mins(1);
 
 #[derive(Debug)]
 pub enum Action {
@@ -30,13 +35,15 @@ pub enum Action {
         key: &'static str,
     },
     DeleteMachine(String),
+    /// Deletes a Node while its host's power is cut, so that no pod keeps running alongside its replacement. The Node
+    /// returns with the next boot.
     DeleteNode(String),
     Inject {
         type_: FaultType,
         target: FaultTarget,
         duration: Duration,
     },
-    /// Gives the workers a kernel argument with this value, which takes a drain and a reboot of each.
+    /// Gives the workers a kernel argument with this value, so that each worker is drained and rebooted.
     Reconfigure(u8),
     Unconfigure,
     ClearFaults,
@@ -44,16 +51,23 @@ pub enum Action {
 }
 
 impl Action {
-    /// The API server allows nothing in these names that a shell would need quoted.
+    /// Returns the shell command that is equivalent to this action. Only a Node's name needs quoting, since it is read
+    /// from a nodeRef. The API server has validated the other names.
     pub fn command_line(&self, fauxmetal: &str) -> String {
         let kubectl = format!("{fauxmetal} kubectl -- -n {NAMESPACE}");
         match self {
             Self::Scale { set, replicas } => format!("{kubectl} scale machineset {set} --replicas={replicas}"),
             Self::Mark { machine, key } => format!("{kubectl} annotate machine {machine} {key}=yes --overwrite"),
             Self::DeleteMachine(name) => format!("{kubectl} delete machine {name} --wait=false --ignore-not-found"),
-            Self::DeleteNode(name) => format!("{kubectl} delete node {name} --wait=false --ignore-not-found"),
+            Self::DeleteNode(name) => {
+                let add = Self::Inject { type_: FaultType::PowerLoss, target: node(name), duration: LONGEST_FENCE };
+                let (add, name) = (add.command_line(fauxmetal), shell_word(name));
+                let delete = format!("{kubectl} delete node {name} --wait=false --ignore-not-found");
+                format!(r#"fence=$({add}) && {delete} && {fauxmetal} fault clear "$fence""#)
+            }
             Self::Inject { type_, target, duration } => {
-                format!("{fauxmetal} fault add {type_} {target} --for {}", duration::format(*duration))
+                let (target, duration) = (target.to_string(), duration::format(*duration));
+                format!("{fauxmetal} fault add {type_} {} --for {duration}", shell_word(&target))
             }
             Self::Reconfigure(value) => {
                 format!("echo '{}' | {kubectl} apply --server-side --force-conflicts -f -", config(*value))
@@ -80,11 +94,14 @@ impl Action {
                 unless_gone(machines.patch(&machine, &patch, &Patch::Merge(marked)).await)
             }
             Self::DeleteMachine(name) => unless_gone(machines.delete(&name, &delete).await),
-            Self::DeleteNode(name) => unless_gone(Api::<Node>::all(client.clone()).delete(&name, &delete).await),
-            Self::Inject { type_, target, duration } => {
-                let spec = FaultSpec { duration: Some(duration::format(duration)), ..FaultSpec::new(type_, target) };
-                faults::inject(client, spec).await.map(drop)
+            Self::DeleteNode(name) => {
+                let fence = inject(client, FaultType::PowerLoss, node(&name), LONGEST_FENCE).await?;
+                let deleted = Api::<Node>::all(client.clone()).delete(&name, &delete).await;
+                let mut ending = faults::read(client).await?;
+                ending.retain(|fault| fault.short_name() == fence);
+                faults::end(client, &ending).await.and(unless_gone(deleted))
             }
+            Self::Inject { type_, target, duration } => inject(client, type_, target, duration).await.map(drop),
             Self::Reconfigure(value) => {
                 let apply = PatchParams::apply("fauxmetal-chaos").force();
                 unless_gone(configs.patch(CONFIG, &apply, &Patch::Apply(config(value))).await)
@@ -99,6 +116,15 @@ impl Action {
     }
 }
 
+fn node(name: &str) -> FaultTarget {
+    FaultTarget::new(TargetKind::Node, name)
+}
+
+async fn inject(client: &Client, type_: FaultType, target: FaultTarget, length: Duration) -> Result<String> {
+    faults::inject(client, FaultSpec { duration: Some(duration::format(length)), ..FaultSpec::new(type_, target) })
+        .await
+}
+
 fn config(value: u8) -> serde_json::Value {
     json!({
         "apiVersion": "machineconfiguration.openshift.io/v1",
@@ -108,7 +134,7 @@ fn config(value: u8) -> serde_json::Value {
     })
 }
 
-/// The object may have gone since `chaos` chose it, which is no error.
+/// Treats "not found" as success, because the object may have been deleted since `chaos` chose it.
 fn unless_gone<T>(result: kube::Result<T>) -> Result<()> {
     match result {
         Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),

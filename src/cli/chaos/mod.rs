@@ -1,20 +1,25 @@
-//! `fauxmetal chaos`
+//! `fauxmetal chaos`: scales, deletes and injects faults at random, and then checks the cluster.
+//!
+//! The run prints a shell script on stdout, which repeats the same actions.
 
 mod action;
 mod choose;
 mod targets;
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use self::{action::Action, targets::Targets};
-use super::{check, output, target::Target};
+use super::{check, output, target::TargetCluster};
 use crate::{
     api::duration,
     cluster::{Cluster, Program, progress},
 };
+
+/// How long to keep trying, at the end of a run, to scale the sets back to their first sizes.
+const RESTORE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -28,7 +33,7 @@ pub struct Args {
     check: check::Options,
 }
 
-/// `is_named` says that `--name` chose the cluster, so that the printed commands need it too.
+/// Runs `chaos`. `is_named` says that `--name` chose the cluster, so that the printed commands need that flag too.
 pub async fn run(cluster: &Cluster, is_named: bool, args: Args) -> Result<()> {
     cluster.ensure_running(Program::Emulator)?;
     let client = cluster.client().await?;
@@ -40,16 +45,37 @@ pub async fn run(cluster: &Cluster, is_named: bool, args: Args) -> Result<()> {
     };
 
     let (start, mut random) = (Instant::now(), fastrand::Rng::with_seed(args.seed));
+    // The size that each set had before `chaos` first scaled it.
+    let mut first_sizes = BTreeMap::new();
     while start.elapsed() < args.duration {
-        // Each round forks the random numbers, so that how many one round uses does not change the later rounds.
-        for action in choose::next_actions(&mut random.fork(), &Targets::read(&client).await?) {
+        let targets = Targets::read(&client).await?;
+        // Each round gets a fork of the random generator, so that the count of numbers it draws does not affect later
+        // rounds.
+        for action in choose::next_actions(&mut random.fork(), &targets) {
+            if let Action::Scale { set, .. } = &action
+                && let Some(set) = targets.set(set)
+            {
+                first_sizes.entry(set.name.clone()).or_insert(set.replicas);
+            }
             perform(action).await?;
         }
     }
+    let restoring = Instant::now();
+    while !first_sizes.is_empty() && restoring.elapsed() < RESTORE_TIMEOUT {
+        for action in choose::restore(&mut random, &Targets::read(&client).await?, &mut first_sizes) {
+            perform(action).await?;
+        }
+        sleep(Duration::from_millis(50)).await;
+    }
     perform(Action::ClearFaults).await?;
+
     output::line(format!("{program} check"))?;
-    let report = check::judge(&Target::Ours(cluster.clone()), &args.check).await?;
-    // Stdout stays a script.
+    // The check waits longer than `--settle`, by the time that the cluster needs at its pace to finish the work that
+    // `chaos` has caused.
+    let settle = args.check.settle.saturating_add(Targets::read(&client).await?.time_to_finish);
+    let report =
+        check::judge(&TargetCluster::Ours(cluster.clone()), &check::Options { settle, ..args.check.clone() }).await?;
+    // The report goes to stderr, so that stdout stays a script.
     progress::note(report.to_string().trim_end());
     args.check.write_junit(&report)?;
     check::verdict(&report)

@@ -1,4 +1,4 @@
-//! What `exec --artifacts` saves of a cluster that is about to go.
+//! Saves a cluster's objects, journal and logs for `exec --artifacts`, before the cluster is removed.
 
 use std::{
     fs::{self, File},
@@ -16,12 +16,12 @@ use kube::{
 use tokio::time::timeout;
 
 use crate::{
-    audit::{Report, journal},
     cli::{output, timeline},
     cluster::{Cluster, progress},
+    diagnose::{check::Report, journal},
 };
 
-/// Groups that tell nothing about a run, or repeat another.
+/// The API groups that are not saved, because they tell nothing about a run or repeat another group.
 const SKIPPED_GROUPS: [&str; 4] =
     ["apiextensions.k8s.io", "apiregistration.k8s.io", "events.k8s.io", "flowcontrol.apiserver.k8s.io"];
 
@@ -32,11 +32,11 @@ pub struct Artifacts {
 }
 
 impl Artifacts {
-    /// Fails now, and not after a long run, if the folder cannot be written.
+    /// Creates the folder. If it cannot be written, this fails now and not after a long run.
     pub fn prepare(folder: PathBuf) -> Result<Self> {
         let writable = fs::create_dir_all(folder.join("logs")).and_then(|()| tempfile::tempfile_in(&folder));
         writable.with_context(|| format!("cannot write to {}; choose another --artifacts", folder.display()))?;
-        // If this run is never checked, an earlier run's result must not be mistaken for its own.
+        // An earlier run's JUnit file is removed, so that it cannot pass for the result of a run that is never checked.
         let _ = fs::remove_file(folder.join(JUNIT_FILE));
         Ok(Self { folder })
     }
@@ -45,7 +45,8 @@ impl Artifacts {
         warn("the JUnit file", report.junit().and_then(|xml| Ok(fs::write(self.folder.join(JUNIT_FILE), xml)?)));
     }
 
-    /// Goes on after a failure, because the artifacts are most useful when the cluster is broken.
+    /// Saves the objects, journal and logs. It goes on after a failure, because the artifacts are most useful when the
+    /// cluster is broken.
     pub async fn collect(&self, cluster: &Cluster) {
         let objects = timeout(Duration::from_mins(2), self.save_objects(cluster)).await;
         warn("the objects", objects.context("the API server does not answer").flatten());
@@ -76,7 +77,8 @@ impl Artifacts {
         let named = client.list_api_groups().await?.groups.into_iter().map(|group| group.name);
         for group in [String::new()].into_iter().chain(named).filter(|group| !SKIPPED_GROUPS.contains(&group.as_str()))
         {
-            // An aggregated API, or a kind with a conversion webhook, may have nobody behind it.
+            // A failure is only a warning, since an aggregated API or a conversion webhook may have no server behind
+            // it.
             warn(&format!("the objects of API group {group:?}"), write_group(&client, &group, &mut file).await);
         }
         Ok(file.flush()?)

@@ -1,7 +1,7 @@
 //! The process that cleans up after an `exec` that was killed.
 //!
-//! It reads a pipe whose other end only `exec` holds, so it sees the end of input however `exec` ends.
-//! Each line is the pid of the command, or empty once that has ended.
+//! It reads a pipe whose other end only `exec` holds, so it sees the end of input however `exec` ends. Each line on the
+//! pipe is the pid of the user's command, or is empty once that command has ended.
 
 use std::{env, io, process::Stdio};
 
@@ -11,24 +11,26 @@ use tokio::{
     io::AsyncWriteExt,
     process::{Child, Command},
 };
-use uuid::Uuid;
 
 use super::descendants::Descendants;
-use crate::cluster::{Cluster, EXEC_ID_VARIABLE};
+use crate::{
+    cluster::{Cluster, EXEC_ID_VARIABLE},
+    system::child::{self, Mark},
+};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[arg(long)]
-    id: String,
+    id: u64,
     #[arg(long)]
     keep: bool,
 }
 
-/// What the cleanup process runs.
+/// The main function of the cleanup process. It waits until `exec` has ended, and then cleans up.
 pub async fn run(cluster: &Cluster, args: Args) -> Result<()> {
     let last_line = io::stdin().lines().map_while(Result::ok).last();
     let command = last_line.and_then(|line| Pid::from_raw(line.parse().ok()?));
-    clean_up(cluster, &mut Descendants { id: args.id, command }, args.keep).await
+    clean_up(cluster, &mut Descendants { mark: Mark(args.id), command }, args.keep).await
 }
 
 async fn clean_up(cluster: &Cluster, descendants: &mut Descendants, keep: bool) -> Result<()> {
@@ -49,13 +51,16 @@ pub struct CleanupProcess {
 
 impl CleanupProcess {
     pub fn start(cluster: &Cluster, keep: bool) -> Result<Self> {
-        let id = Uuid::new_v4().to_string();
-        let mut command = Command::new(env::current_exe().context("cannot find this program")?);
-        command.args(["exec-cleanup", "--name", cluster.name().as_str(), "--id", &id]).args(keep.then_some("--keep"));
-        // It must survive a signal to `exec`'s process group, and the cleanup of an outer `exec` that runs this one.
+        let mark = Mark::random();
+        let mut command = Command::from(child::tool(env::current_exe().context("cannot find this program")?));
+        command
+            .args(["exec-cleanup", "--name", cluster.name().as_str(), "--id", &mark.to_string()])
+            .args(keep.then_some("--keep"));
+        // The cleanup process must survive a signal to `exec`'s process group, and the cleanup of an outer `exec` that
+        // runs this one.
         command.process_group(0).env(EXEC_ID_VARIABLE, "");
         let process = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().context("cannot start a process")?;
-        Ok(Self { process, cluster: cluster.clone(), descendants: Descendants { id, command: None }, keep })
+        Ok(Self { process, cluster: cluster.clone(), descendants: Descendants { mark, command: None }, keep })
     }
 
     pub fn descendants(&self) -> &Descendants {
@@ -64,12 +69,14 @@ impl CleanupProcess {
 
     /// Starts the command, and tells the cleanup process its pid.
     pub async fn spawn(&mut self, command: &mut Command) -> io::Result<Child> {
-        let child = command.env(EXEC_ID_VARIABLE, &self.descendants.id).spawn()?;
+        self.descendants.mark.put_on(command.as_std_mut());
+        let child = command.env(EXEC_ID_VARIABLE, self.descendants.mark.to_string()).spawn()?;
         self.send_pid(child.id().and_then(|pid| Pid::from_raw(pid.cast_signed()))).await;
         Ok(child)
     }
 
-    /// Call this when the command has ended, since its pid may then be reused.
+    /// Tells the cleanup process to forget the command's pid. Call this when the command has ended, since the pid may
+    /// then be reused.
     pub async fn forget_command(&mut self) {
         self.send_pid(None).await;
     }
@@ -83,7 +90,7 @@ impl CleanupProcess {
         }
     }
 
-    /// Does now what the cleanup process would have done.
+    /// Cleans up in this process, and then ends the cleanup process, which is no longer needed.
     pub async fn clean_up(mut self) -> Result<()> {
         let result = clean_up(&self.cluster, &mut self.descendants, self.keep).await;
         self.cancel().await;
@@ -91,7 +98,7 @@ impl CleanupProcess {
     }
 
     pub async fn cancel(mut self) {
-        // It fails only if the process has ended already.
+        // Killing fails only if the process has ended already.
         let _ = self.process.kill().await;
     }
 }

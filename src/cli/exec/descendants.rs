@@ -1,37 +1,40 @@
 //! Finding every process that a command has started.
 //!
-//! A process group would not do: the command has to stay in the terminal's, and daemons leave theirs.
-//! So it gets an ID in its environment, which its descendants inherit even when they are orphaned.
+//! A process group would not do: the command has to stay in the terminal's group, and daemons leave their group. So the
+//! command gets a [`Mark`], which its descendants inherit even when they are orphaned and have cleared their
+//! environment.
 
-use std::{collections::HashSet, fs, iter::successors, time::Duration};
+use std::{collections::HashMap, fs, iter::successors, time::Duration};
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::{sleep, timeout};
 
-use crate::cluster::EXEC_ID_VARIABLE;
+use crate::{cluster::EXEC_ID_VARIABLE, system::child::Mark};
 
-/// The command, the processes with its ID in their environment, and all that those have started.
+/// The command, the processes that carry its mark, and all of their descendants.
 pub struct Descendants {
-    pub id: String,
-    /// The command's pid while it runs, in case it has cleared its environment.
+    pub mark: Mark,
+    /// The command's pid while it runs. The pid finds the command even if the mark could not be put on it.
     pub command: Option<Pid>,
 }
 
 struct Process {
     pid: Pid,
     parent: Option<Pid>,
-    has_id: bool,
+    is_marked: bool,
+    /// Whether `exec` must leave this process alone, along with all that it has started.
+    is_exempt: bool,
 }
 
 impl Descendants {
-    /// Returns the processes that got the signal. Another user's do not.
+    /// Signals the processes, and returns those that got the signal. Another user's processes do not get it.
     pub fn signal(&self, signal: Signal) -> Vec<Pid> {
         self.members().into_iter().filter(|pid| kill_process(*pid, signal).is_ok()).collect()
     }
 
-    /// Looks again until nobody is left, since one may have forked meanwhile.
+    /// Kills the processes, and looks again until none is left, since one may have forked meanwhile.
     pub async fn kill(&mut self) -> Result<()> {
         let kill_all = async {
             while !self.signal(Signal::KILL).is_empty() {
@@ -42,29 +45,27 @@ impl Descendants {
         timeout(Duration::from_secs(30), kill_all).await.context("a process that the command started does not end")
     }
 
-    /// Parents come before their children, or a shell could see its child end, and exit, before its own signal came.
+    /// Lists the processes, parents before their children. If a child were signalled first, its parent shell could see
+    /// it end, and exit before getting its own signal.
     fn members(&self) -> Vec<Pid> {
-        let entry = format!("{EXEC_ID_VARIABLE}={}", self.id);
         let folders = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let all = folders.filter_map(|folder| Process::read(folder.file_name().to_str()?, &entry)).collect_vec();
-        let children = all.iter().filter_map(|process| Some((process.parent?, process.pid))).into_group_map();
-
-        let mut next = all.iter().filter(|it| it.has_id).map(|it| it.pid).chain(self.command).collect_vec();
-        let mut members = HashSet::new();
-        while let Some(pid) = next.pop() {
-            if members.insert(pid) {
-                next.extend(children.get(&pid).into_iter().flatten());
-            }
-        }
-        let parent = |pid: &Pid| all.iter().find(|process| process.pid == *pid)?.parent;
-        let depth = |pid: &Pid| successors(Some(*pid), parent).take(all.len()).count();
-        members.into_iter().sorted_by_cached_key(depth).collect()
+        let all = folders.filter_map(|folder| Process::read(folder.file_name().to_str()?, self.mark));
+        let all: HashMap<_, _> = all.map(|process| (process.pid, process)).collect();
+        let lineage = |pid: Pid| successors(all.get(&pid), |it| all.get(&it.parent?)).take(all.len());
+        let is_root = |process: &Process| process.is_marked || Some(process.pid) == self.command;
+        let is_member = |pid: &Pid| {
+            // A process is spared if it or an ancestor is exempt. Only ancestors up to the command or the topmost
+            // marked process count, and not, for example, the process that started `exec`.
+            let root = lineage(*pid).positions(is_root).last();
+            root.is_some_and(|root| lineage(*pid).take(root + 1).all(|it| !it.is_exempt))
+        };
+        all.keys().copied().filter(is_member).sorted_by_cached_key(|pid| lineage(*pid).count()).collect()
     }
 }
 
 impl Process {
-    /// None if this entry of `/proc` is not a live process, or is one that `exec` must leave alone.
-    fn read(pid: &str, id_entry: &str) -> Option<Self> {
+    /// Reads an entry of `/proc`. Returns `None` if it is not a live process.
+    fn read(pid: &str, mark: Mark) -> Option<Self> {
         let number = Pid::from_raw(pid.parse().ok()?)?;
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
         // The program's name is in brackets and may hold any bytes, so we read from the last bracket on.
@@ -72,8 +73,8 @@ impl Process {
         let (state, parent) = fields.split_whitespace().next_tuple()?;
         let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
         let has = |entry: &str| environment.split(|byte| *byte == 0).contains(entry.as_bytes());
-        let is_exempt = has(&format!("{EXEC_ID_VARIABLE}="));
-        let process = Self { pid: number, parent: Pid::from_raw(parent.parse().ok()?), has_id: has(id_entry) };
-        (state != "Z" && !is_exempt).then_some(process)
+        let is_marked = mark.is_on(number) || has(&format!("{EXEC_ID_VARIABLE}={mark}"));
+        let (parent, is_exempt) = (Pid::from_raw(parent.parse().ok()?), has(&format!("{EXEC_ID_VARIABLE}=")));
+        (state != "Z").then_some(Self { pid: number, parent, is_marked, is_exempt })
     }
 }

@@ -1,4 +1,6 @@
-//! `fauxmetal exec`
+//! `fauxmetal exec`: runs a command against a throw-away cluster, and then checks the cluster.
+//!
+//! The command's processes end even if `exec` is killed, and so does the cluster unless `--keep` is given.
 
 mod artifacts;
 pub mod cleanup;
@@ -21,7 +23,7 @@ use self::{artifacts::Artifacts, cleanup::CleanupProcess, signals::Signals};
 use super::{
     check,
     output::{self, Exit},
-    target::Target,
+    target::TargetCluster,
     up,
 };
 use crate::cluster::{Cluster, ClusterName, Home, progress};
@@ -44,14 +46,16 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-/// `name` is that of `--name`, never that of the environment.
+/// Runs `exec`. The cluster's `name` comes only from `--name`, never from the environment. Without it, the cluster gets
+/// a random name.
 pub async fn run(name: Option<ClusterName>, args: Args) -> Result<()> {
     let options = args.up.options()?;
     let artifacts = args.artifacts.map(Artifacts::prepare).transpose()?;
     let cluster = Home::from_env()?.cluster(name.unwrap_or_else(|| ClusterName::random("exec")));
+    let cluster = if args.keep { cluster } else { cluster.throwaway() };
     let mut signals = Signals::listen()?;
 
-    // The cleanup process starts once the name is ours, and before there is anything to leave behind.
+    // The cleanup process starts after the cluster's name is reserved, and before there is anything to leave behind.
     let reservation = cluster.reserve()?;
     let mut cleanup = CleanupProcess::start(&cluster, args.keep)?;
     if let Err(error) = reservation.up(&options, signals.next().map(|_| ())).await {
@@ -83,9 +87,9 @@ pub async fn run(name: Option<ClusterName>, args: Args) -> Result<()> {
     codes.first().map_or(Ok(()), |code| Err(Exit(*code).into()))
 }
 
-/// Checks the cluster. Stdout is the command's alone, so the report goes to stderr.
+/// Checks the cluster. The report goes to stderr, because stdout is reserved for the user's command.
 async fn check_cluster(cluster: &Cluster, options: &check::Options, artifacts: Option<&Artifacts>) -> Result<()> {
-    let report = check::judge(&Target::Ours(cluster.clone()), options).await?;
+    let report = check::judge(&TargetCluster::Ours(cluster.clone()), options).await?;
     progress::note(report.to_string().trim_end());
     if let Some(artifacts) = artifacts {
         artifacts.save_junit(&report);
@@ -125,7 +129,7 @@ async fn environment(cluster: &Cluster) -> Result<Vec<(&'static str, OsString)>>
         ("FAUXMETAL_NAME", cluster.name().as_str().into()),
         ("PATH", env::join_paths(folders).context("cannot put the cluster's folder on PATH")?),
     ];
-    // They must mean the same after a `cd`.
+    // These paths are made absolute, so that they mean the same after a `cd`.
     for variable in ["FAUXMETAL_HOME", "FAUXMETAL_CACHE"] {
         if let Some(folder) = env::var_os(variable).filter(|folder| !folder.is_empty()) {
             variables.push((variable, path::absolute(folder)?.into()));
@@ -134,7 +138,7 @@ async fn environment(cluster: &Cluster) -> Result<Vec<(&'static str, OsString)>>
     Ok(variables)
 }
 
-/// A failure has the code that a shell would report.
+/// Turns a failure of the command into an error with the exit code that a shell would report.
 fn ensure_success(status: ExitStatus) -> Result<()> {
     if status.success() {
         return Ok(());

@@ -13,7 +13,7 @@ pub struct Signals {
 }
 
 impl Signals {
-    /// From now on, these signals do not end this program.
+    /// Starts listening. From then on, these signals do not end this program.
     pub fn listen() -> Result<Self> {
         // Under nohup there is no terminal, and a hangup must stay ignored.
         let hangup = io::stderr().is_terminal().then_some(Signal::HUP);
@@ -34,7 +34,8 @@ impl Signals {
     }
 }
 
-/// A terminal sends its keys' signals to the command too, and many programs take a second one as "do not clean up".
+/// Whether the terminal has sent this signal to the command too, as it does for Ctrl-C. `exec` then does not pass it
+/// on, because many programs take a second signal to mean "exit without cleaning up".
 pub fn reaches_the_command_anyway(signal: Signal) -> bool {
     io::stdin().is_terminal() && [Signal::INT, Signal::QUIT].contains(&signal)
 }

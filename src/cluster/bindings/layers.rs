@@ -1,4 +1,4 @@
-//! Lays an image's layers over one another, into a folder that nothing in them can leave.
+//! Unpacks an image's layers, one over another, into a folder. No entry can write outside that folder.
 
 use std::{
     fs::{self, File},
@@ -10,22 +10,23 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use tar::{Archive, EntryType};
 
-use crate::runtime::remove_tree;
+use crate::backends::containers::remove_tree;
 
 /// The most that an image may hold once it is unpacked.
 pub const MOST_BYTES: u64 = 8 << 30;
-/// What an entry costs on the disk, however small it is.
+/// The least that an entry counts towards the limit, since even an empty file takes room on the disk.
 const ENTRY_BYTES: u64 = 4096;
-/// OCI's marks for a file that a layer removes, and for a folder whose earlier content it hides.
+/// The file names by which an OCI layer deletes a file of the layers below, or hides a folder's earlier content.
 const WHITEOUT: &str = ".wh.";
 const OPAQUE: &str = ".wh..opq";
 
-/// `layers` are tar files, the lowest first.
+/// Unpacks `layers`, which are tar files with the lowest first, into the new folder `root`.
 pub fn unpack(layers: &[PathBuf], root: &Path, most_bytes: u64) -> Result<()> {
     fs::create_dir(root)?;
     let (root, mut bytes) = (root.canonicalize()?, 0_u64);
     for layer in layers {
-        // Whiteouts apply only to the layers below, wherever they stand in their own.
+        // Whiteouts are applied first, because they affect only the layers below, wherever they appear in their own
+        // layer.
         for entry in Archive::new(File::open(layer)?).entries_with_seek()? {
             let entry = entry?;
             bytes = bytes.saturating_add(entry.size().max(ENTRY_BYTES));
@@ -43,7 +44,7 @@ pub fn unpack(layers: &[PathBuf], root: &Path, most_bytes: u64) -> Result<()> {
 
 fn add(root: &Path, path: &Path, entry: &mut tar::Entry<impl io::Read>) -> Result<()> {
     let type_ = entry.header().entry_type();
-    // Only root can make devices, and a container is given its own.
+    // Device files are skipped: only root can create them, and each container gets its own /dev anyway.
     if whiteout(path).is_some() || matches!(type_, EntryType::Char | EntryType::Block | EntryType::Fifo) {
         return Ok(());
     }
@@ -53,7 +54,7 @@ fn add(root: &Path, path: &Path, entry: &mut tar::Entry<impl io::Read>) -> Resul
         remove(&old)?;
     }
     ensure!(entry.unpack_in(root)?, "it is outside the image");
-    // Later entries must be able to go into it.
+    // A folder is kept writable, so that later entries can be unpacked into it.
     if let Some(folder) = place(root, path).filter(|_| type_.is_dir()) {
         fs::set_permissions(folder, fs::Permissions::from_mode(entry.header().mode()? & 0o1777 | 0o700))?;
     }
@@ -75,7 +76,7 @@ fn whiteout(path: &Path) -> Option<&str> {
     path.file_name()?.to_str()?.strip_prefix(WHITEOUT)
 }
 
-/// Where an entry goes. None if its folder does not exist yet, or is outside the root.
+/// The path at which an entry goes, or `None` if its folder does not exist yet or is outside the root.
 fn place(root: &Path, path: &Path) -> Option<PathBuf> {
     let folder = root.join(path.strip_prefix("/").unwrap_or(path).parent()?).canonicalize().ok()?;
     Some(folder.join(path.file_name()?)).filter(|_| folder.starts_with(root))
@@ -96,7 +97,8 @@ mod tests {
 
     use super::*;
 
-    /// A name that ends in a slash is a read-only folder, and `NAME>TARGET` is a link.
+    /// Unpacks layers that are given as lists of entry names. A name that ends in a slash is a read-only folder, and
+    /// `NAME>TARGET` is a link.
     fn unpacked(layers: &[&[&str]], most_bytes: u64) -> (Result<()>, Vec<String>) {
         let folder = tempfile::tempdir().unwrap();
         let world = folder.path().join("world");

@@ -1,4 +1,7 @@
-//! `image bind`, `unbind` and `list`: which programs and images stand behind the containers on stubs.
+//! `image bind`, `unbind` and `list`. A binding names the program or image that really runs for a container image on
+//! stub Nodes.
+//!
+//! The bindings are kept in one ConfigMap, which a command changes only while it holds the lock on the images' folder.
 
 mod layers;
 pub(super) mod pull;
@@ -13,30 +16,35 @@ use kube::{Api, Client};
 
 pub use self::request::BindRequest;
 use self::request::Origin;
-use super::{binaries, local::Cluster, lock::FolderLock, objects::create::put, paths};
+use super::{
+    control_plane::binaries,
+    folder::{lock::FolderLock, paths},
+    local::Cluster,
+    objects::create::put,
+};
 use crate::{
-    api::image::{Binding, Bindings, ImageName, Source},
-    runtime::{
+    backends::containers::{
         Folder, remove_tree,
         tools::{Tool, Tools},
     },
+    model::image::{Binding, Bindings, ImageName, ImageSource},
 };
 
 impl Cluster {
-    /// The containers that run one of these images start again.
+    /// Binds images. The containers that use any of these images are restarted.
     pub async fn bind_images(&self, requests: &[BindRequest]) -> Result<()> {
         if requests.is_empty() {
             return Ok(());
         }
         let (client, tools) = (self.client().await?, tools()?);
-        for tool in [Tool::Bwrap, Tool::Ip, Tool::Nsenter] {
+        for tool in [Tool::Bwrap, Tool::Ip] {
             binaries::obtain_tool(&tools, tool).await?;
         }
         let (_lock, mut bindings) = self.lock_bindings(&client).await?;
         let images = Folder::of_cluster(&self.folder)?.images();
         for BindRequest { image, origin } in requests {
             let source = match origin {
-                Origin::Program(path) => Ok(Source::Program { path: path.clone() }),
+                Origin::Program(path) => Ok(ImageSource::Program { path: path.clone() }),
                 Origin::Archive(path) => pull::unpack(&tools, image, Some(path), &images).await,
                 Origin::Registry => pull::unpack(&tools, image, None, &images).await,
             };
@@ -47,7 +55,7 @@ impl Cluster {
         put(&client, &bindings.to_config_map()).await
     }
 
-    /// The containers that ran the image start again, and run nothing.
+    /// Unbinds an image. The containers that ran it are restarted as simulated containers, with no real process.
     pub async fn unbind_image(&self, image: &ImageName) -> Result<()> {
         let client = self.client().await?;
         let (_lock, mut bindings) = self.lock_bindings(&client).await?;
@@ -55,7 +63,8 @@ impl Cluster {
         put(&client, &bindings.to_config_map()).await
     }
 
-    /// Also removes the images that an earlier change has left unbound. At that time their containers still ran.
+    /// Locks and reads the bindings. It also removes the unpacked images that are no longer bound. The command that
+    /// unbound them could not remove them, because their containers were still running.
     async fn lock_bindings(&self, client: &Client) -> Result<(FolderLock, Bindings)> {
         let images = Folder::of_cluster(&self.folder)?.images();
         let lock =
@@ -63,8 +72,7 @@ impl Cluster {
         let bindings = read(client).await?;
         for entry in fs::read_dir(&images)? {
             let entry = entry?;
-            let is_it =
-                |binding: &Binding| matches!(&binding.source, Source::Image { id, .. } if entry.file_name() == **id);
+            let is_it = |binding: &Binding| matches!(&binding.source, ImageSource::Image { id, .. } if entry.file_name() == **id);
             if !bindings.bindings.iter().any(is_it) {
                 remove_tree(&entry.path()).with_context(|| format!("cannot remove {}", entry.path().display()))?;
             }

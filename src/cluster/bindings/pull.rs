@@ -13,9 +13,14 @@ use tokio::{process::Command, task::spawn_blocking};
 
 use super::layers::{self, MOST_BYTES};
 use crate::{
-    api::image::{ImageConfig, ImageName, Source},
-    cluster::{binaries, progress},
-    runtime::tools::{Tool, Tools},
+    backends::containers::tools::{Tool, Tools},
+    cluster::{
+        connection::{deadline::Deadlines, stall::unless_stalled},
+        control_plane::binaries,
+        progress,
+    },
+    model::image::{ImageConfig, ImageName, ImageSource},
+    system::{child, durable},
 };
 
 #[derive(Deserialize)]
@@ -26,7 +31,7 @@ struct Manifest {
 
 #[derive(Deserialize)]
 struct Blob {
-    /// skopeo has checked it against the content.
+    /// The blob's digest, which skopeo has checked against its content.
     digest: String,
 }
 
@@ -42,8 +47,8 @@ impl Blob {
     }
 }
 
-/// Puts the image's root filesystem into a folder of `images`. The caller holds the lock on that.
-pub async fn unpack(tools: &Tools, image: &ImageName, archive: Option<&Path>, images: &Path) -> Result<Source> {
+/// Puts the image's root filesystem into a folder below `images`. The caller must hold the lock on `images`.
+pub async fn unpack(tools: &Tools, image: &ImageName, archive: Option<&Path>, images: &Path) -> Result<ImageSource> {
     let skopeo =
         Skopeo { program: binaries::obtain_tool(tools, Tool::Skopeo).await?, work: tempfile::tempdir_in(images)? };
     let _step = progress::step(format!("{} {image}", if archive.is_some() { "Unpacking" } else { "Pulling" }));
@@ -59,9 +64,9 @@ pub async fn unpack(tools: &Tools, image: &ImageName, archive: Option<&Path>, im
         let layers: Vec<_> = manifest.layers.iter().map(|layer| skopeo.blobs().join(layer.name())).collect();
         let partial = skopeo.work.path().join("root");
         let root = spawn_blocking(move || layers::unpack(&layers, &partial, MOST_BYTES).map(|()| partial)).await??;
-        fs::rename(root, images.join(&id))?;
+        durable::rename_folder(&root, &images.join(&id))?;
     }
-    Ok(Source::Image { path: archive.map(Path::to_owned), id, config })
+    Ok(ImageSource::Image { path: archive.map(Path::to_owned), id, config })
 }
 
 struct Skopeo {
@@ -70,7 +75,8 @@ struct Skopeo {
 }
 
 impl Skopeo {
-    /// The archive is passed as standard input, since skopeo would take a colon in its path for the start of a tag.
+    /// Reads a docker or OCI archive with skopeo. The archive is passed as standard input, since skopeo would take a
+    /// colon in its path for the start of a tag.
     async fn read_archive(&self, archive: &Path) -> Result<()> {
         let read =
             async |format: &str| self.copy(&format!("{format}:/dev/stdin"), File::open(archive)?.into(), true).await;
@@ -83,18 +89,19 @@ impl Skopeo {
     }
 
     async fn copy(&self, source: &str, input: Stdio, verifies_tls: bool) -> Result<()> {
-        let mut command = Command::new(&self.program);
+        let mut command = Command::from(child::tool(&self.program));
         // Most machines have no policy on signatures, and skopeo would refuse to work without one.
         command.args(["--insecure-policy", "--tmpdir"]).arg(self.work.path());
         command.args(["copy", "--quiet", "--dest-decompress"]);
         command.arg(format!("--src-tls-verify={verifies_tls}")).args([source, "dir:blobs"]);
         let child = command.current_dir(&self.work).stdin(input).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
         if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-            // It fails only if the limit is lower already.
+            // Setting the limit on file size fails only if it is lower already.
             let _ =
                 prlimit(Some(pid), Resource::Fsize, Rlimit { current: Some(MOST_BYTES), maximum: Some(MOST_BYTES) });
         }
-        let output = child.wait_with_output().await?;
+        let output = unless_stalled(self.work.path(), Deadlines::from_env()?.download, child.wait_with_output()).await;
+        let output = output.with_context(|| format!("gave up on {source}"))??;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
         Ok(())
     }

@@ -9,9 +9,9 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{Access, access};
 
-use crate::{api::image::ImageName, runtime};
+use crate::{backends::containers, model::image::ImageName};
 
-/// How the files that the kernel can run begin.
+/// The first bytes of the files that the kernel can run: ELF programs and scripts.
 const PROGRAM_MAGIC: [&[u8]; 2] = [b"\x7fELF", b"#!"];
 
 #[derive(Clone, Debug)]
@@ -28,16 +28,17 @@ pub(super) enum Origin {
 }
 
 impl BindRequest {
-    /// Fails on a machine that cannot run containers.
+    /// Creates a request after checking what kind of file `path` is. It also fails if this machine cannot run
+    /// containers.
     pub fn new(image: ImageName, path: Option<&Path>) -> Result<Self> {
         let origin = path.map_or(Ok(Origin::Registry), |path| {
             Origin::of(path).with_context(|| format!("cannot bind {image} to {}", path.display()))
         })?;
-        runtime::ensure_permitted()?;
+        containers::ensure_permitted()?;
         Ok(Self { image, origin })
     }
 
-    /// `IMAGE[=PATH]`
+    /// Parses `IMAGE[=PATH]`.
     pub fn parse(text: &str) -> Result<Self> {
         let (image, path) = text.split_once('=').map_or((text, None), |(image, path)| (image, Some(Path::new(path))));
         Self::new(image.parse()?, path)

@@ -78,7 +78,7 @@ impl<T> Default for Definitions<T> {
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct CrdReference {
-    /// `PLURAL.GROUP`
+    /// The CRD's name, which has the form `PLURAL.GROUP`.
     pub name: String,
     pub version: String,
 }
@@ -110,7 +110,7 @@ pub struct WebhookDefinition {
     pub type_: WebhookType,
     pub generate_name: String,
     pub deployment_name: String,
-    /// Despite its name, it is the Service's port.
+    /// Despite its name, this is the Service's port.
     #[serde(default = "https_port")]
     pub container_port: i32,
     pub target_port: Option<IntOrString>,
@@ -118,7 +118,7 @@ pub struct WebhookDefinition {
     pub admission_review_versions: Vec<String>,
     #[serde(default, rename = "conversionCRDs")]
     pub conversion_crds: Vec<String>,
-    /// `rules`, `failurePolicy` and the like, which a webhook configuration has under the same names.
+    /// The fields such as `rules` and `failurePolicy`, which a webhook configuration has under the same names.
     #[serde(flatten)]
     pub admission: Extra,
 }
@@ -128,7 +128,7 @@ pub fn https_port() -> i32 {
 }
 
 impl CsvSpec {
-    /// If not, the operator watches only its own namespace.
+    /// Whether the operator supports the install mode `AllNamespaces`. If not, it watches only its own namespace.
     pub fn watches_all_namespaces(&self) -> bool {
         self.install_modes.iter().any(|mode| mode.supported && mode.type_ == "AllNamespaces")
     }

@@ -1,91 +1,94 @@
-//! What has been installed for a package. It is kept in a ConfigMap, for upgrades and for `uninstall`.
+//! The inventory: the list of an installed package's objects. It is kept in a ConfigMap, for upgrades and for
+//! `uninstall`.
+//!
+//! An inventory proves nothing about who owns an object: only the object's own labels do.
 
-use std::{collections::BTreeSet, path::Path, sync::Arc};
+use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, ensure};
-use itertools::Itertools;
+use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
-    Api, Client, ResourceExt,
+    Api, Client,
     api::{DeleteParams, ListParams, ObjectMeta},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
+use super::owner::Owner;
 use crate::{
-    api::{meta::Meta, settings::SETTINGS_NAMESPACE},
-    cluster::{
-        manifests::{Manifest, Manifests, read},
-        objects::create::put,
-    },
+    api::meta::Meta,
+    cluster::{manifests::Identity, objects::create::put},
+    model::settings::SETTINGS_NAMESPACE,
 };
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 const LABEL: &str = "fauxmetal.test/bundle";
 const KEY: &str = "inventory";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Inventory {
     version: u32,
+    #[serde(flatten)]
+    pub owner: Owner,
+    pub objects: BTreeSet<Identity>,
+}
+
+/// An inventory in version 1 of the format. That version listed no CRDs, and did not label objects with their package.
+#[derive(Clone, Debug, Deserialize)]
+pub struct InventoryV1 {
     pub package: String,
     pub namespace: String,
-    /// The CRDs whose conversion webhook it serves. CRDs outlast the operator, so they are not among the objects.
+    /// The CRDs whose conversion webhook the package serves.
     pub converted: BTreeSet<String>,
-    pub objects: BTreeSet<Entry>,
+    pub objects: Vec<EntryV1>,
+    /// The metadata of the ConfigMap that this inventory was read from.
+    #[serde(skip)]
+    pub metadata: ObjectMeta,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Entry {
-    api_version: String,
-    kind: String,
-    namespace: Option<String>,
-    name: String,
+pub struct EntryV1 {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
 }
 
-impl Entry {
-    pub fn of(Manifest { kind, object, .. }: &Manifest) -> Self {
-        Self {
-            api_version: kind.api_version(),
-            kind: kind.kind.clone(),
-            namespace: object.namespace(),
-            name: object.name_any(),
+/// A cluster's inventories, split into those in the current format and those in version 1.
+#[derive(Default)]
+pub struct Stored {
+    pub current: Vec<Inventory>,
+    pub outdated: Vec<InventoryV1>,
+}
+
+impl Stored {
+    pub async fn read(client: &Client) -> Result<Self> {
+        let listed = maps(client).list(&ListParams::default().labels(LABEL)).await;
+        let mut stored = Self::default();
+        for map in listed.context("cannot list the installed bundles")? {
+            stored.add(&map).with_context(|| format!("cannot read ConfigMap {}", map.key()))?;
         }
+        Ok(stored)
     }
 
-    /// Enough of the objects to delete them.
-    pub fn manifests<'a>(entries: impl Iterator<Item = &'a Self>) -> Result<Manifests> {
-        let source = Arc::from(Path::new("the installed bundle"));
-        let objects = entries.map(|Self { api_version, kind, namespace, name }| {
-            json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}})
-        });
-        Ok(Manifests::of(objects.map(|object| read::manifest(&source, object)).try_collect()?))
+    fn add(&mut self, map: &ConfigMap) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Format {
+            version: u32,
+        }
+        let text = map.data.as_ref().and_then(|data| data.get(KEY)).map_or("", |text| text);
+        match serde_json::from_str::<Format>(text)?.version {
+            1 => self.outdated.push(InventoryV1 { metadata: map.metadata.clone(), ..serde_json::from_str(text)? }),
+            FORMAT_VERSION => self.current.push(serde_json::from_str(text)?),
+            other => bail!("it has format {other}, and this release reads up to {FORMAT_VERSION}"),
+        }
+        Ok(())
     }
 }
 
 impl Inventory {
-    pub fn new(package: &str, namespace: &str) -> Self {
-        let (converted, objects) = Default::default();
-        Self { version: FORMAT_VERSION, package: package.into(), namespace: namespace.into(), converted, objects }
-    }
-
-    pub async fn all(client: &Client) -> Result<Vec<Self>> {
-        let maps = maps(client)
-            .list(&ListParams::default().labels(LABEL))
-            .await
-            .context("cannot list the installed bundles")?;
-        maps.iter().map(|map| Self::read(map).with_context(|| format!("cannot read ConfigMap {}", map.key()))).collect()
-    }
-
-    fn read(map: &ConfigMap) -> Result<Self> {
-        let inventory: Self =
-            serde_json::from_str(map.data.as_ref().and_then(|data| data.get(KEY)).map_or("", |text| text))?;
-        ensure!(
-            inventory.version == FORMAT_VERSION,
-            "it has format {}, and this release reads {FORMAT_VERSION}",
-            inventory.version
-        );
-        Ok(inventory)
+    pub fn new(owner: Owner, objects: impl IntoIterator<Item = Identity>) -> Self {
+        Self { version: FORMAT_VERSION, owner, objects: objects.into_iter().collect() }
     }
 
     pub async fn save(&self, client: &Client) -> Result<()> {
@@ -95,11 +98,8 @@ impl Inventory {
             labels: Some([(LABEL.into(), String::new())].into()),
             ..ObjectMeta::default()
         };
-        put(
-            client,
-            &ConfigMap { metadata, data: Some([(KEY.into(), json!(self).to_string())].into()), ..ConfigMap::default() },
-        )
-        .await
+        let data = Some([(KEY.into(), serde_json::to_string(self)?)].into());
+        put(client, &ConfigMap { metadata, data, ..ConfigMap::default() }).await
     }
 
     pub async fn forget(&self, client: &Client) -> Result<()> {
@@ -107,7 +107,7 @@ impl Inventory {
     }
 
     fn map_name(&self) -> String {
-        format!("bundle-{}", self.package)
+        format!("bundle-{}", self.owner.package)
     }
 }
 

@@ -1,32 +1,37 @@
-//! `install` and `uninstall`: an OLM bundle becomes what OLM would make of it. There are no catalogs, and nothing is resolved.
+//! `install` and `uninstall`: an OLM bundle becomes the objects that OLM would make of it. There are no catalogs, and
+//! dependencies are not resolved.
+//!
+//! Every check that can refuse a bundle runs before any of it is written.
 
+mod change;
 mod csv;
 mod inventory;
+mod migration;
 mod objects;
+mod owner;
+mod plan;
 mod rbac;
 mod read;
 mod rollout;
 mod serving;
+mod store;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use itertools::Itertools;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{
-    Api, Client, ResourceExt,
-    api::{Patch, PatchParams},
-};
-use serde_json::json;
+use kube::{Api, Client, ResourceExt};
 
-use self::inventory::{Entry, Inventory};
 pub use self::read::{Bundle, BundleSource};
+use self::{change::Change, inventory::Inventory, owner::Owner, plan::Packages, store::Store};
 use super::{
-    bindings,
+    bindings::{self, BindRequest},
+    control_plane::pki,
     local::Cluster,
-    manifests::{Manifests, MissingKinds, Stage},
-    objects::{create, platform::OPERATORS_NAMESPACE},
-    pki, progress,
+    manifests::{Identity, MissingKinds, Stage},
+    objects::platform::OPERATORS_NAMESPACE,
+    progress,
 };
 
 const SUGGESTED_NAMESPACE: &str = "operatorframework.io/suggested-namespace";
@@ -35,38 +40,33 @@ const SUGGESTED_NAMESPACE: &str = "operatorframework.io/suggested-namespace";
 pub struct InstallOptions {
     pub namespace: Option<String>,
     pub missing_kinds: MissingKinds,
-    /// For each Deployment.
+    /// The images to bind. They are bound only once it is clear that the bundle is not refused.
+    pub images: Vec<BindRequest>,
+    /// How long to wait for each Deployment.
     pub timeout: Duration,
 }
 
 impl Default for InstallOptions {
     fn default() -> Self {
-        Self { namespace: None, missing_kinds: MissingKinds::Refuse, timeout: Duration::from_mins(3) }
+        Self {
+            namespace: None,
+            missing_kinds: MissingKinds::Refuse,
+            images: Vec::new(),
+            timeout: Duration::from_mins(3),
+        }
     }
 }
 
 impl Cluster {
-    /// Installs a bundle in the place of any other of its package, and waits until its Deployments are available.
+    /// Installs a bundle, replacing any installed version of its package, and waits until its Deployments are
+    /// available.
     pub async fn install(&self, bundle: &Bundle, options: &InstallOptions) -> Result<()> {
         let client = self.client().await?;
-        let earlier = Inventory::all(&client).await?.into_iter().find(|it| it.package == bundle.package);
-        let namespace = self.namespace_for(bundle, options, earlier.as_ref())?;
-        ensure_required_crds(&client, bundle).await?;
-        let manifests = objects::of(bundle, &namespace, &pki::service_authority(&self.folder)?)?;
+        let change = self.prepare(&client, bundle, options).await?;
+        self.bind_images(&options.images).await?;
+        change.carry_out(&client).await?;
 
-        let mut inventory = Inventory::new(&bundle.package, &namespace);
-        inventory.objects.extend(manifests.iter().filter(|it| it.stage() != Stage::Definition).map(Entry::of));
-        inventory.converted.extend(bundle.spec.webhooks.iter().flat_map(|webhook| webhook.conversion_crds.clone()));
-        // Both versions are listed first, so that `uninstall` finds everything after an interruption.
-        let mut both = earlier.unwrap_or_else(|| inventory.clone());
-        both.objects.extend(inventory.objects.clone());
-        both.converted.extend(inventory.converted.clone());
-        create::create_namespace(&client, &namespace).await?;
-        both.save(&client).await?;
-        Manifests::of(manifests).apply(&client, options.missing_kinds).await?;
-        Entry::manifests(both.objects.difference(&inventory.objects))?.delete(&client).await?;
-        inventory.save(&client).await?;
-
+        let namespace = &change.packages.own.namespace;
         let bindings = bindings::read(&client).await?;
         for image in bundle.images().filter(|image| bindings.find(image).is_none()) {
             let bind = self.command_line(&format!("image bind {image} PROGRAM"));
@@ -75,39 +75,50 @@ impl Cluster {
             ));
         }
         for deployment in &bundle.spec.install.spec.deployments {
-            rollout::until_available(&client, &namespace, &deployment.name, options.timeout).await?;
+            rollout::until_available(&client, namespace, &deployment.name, options.timeout).await?;
         }
         progress::note(&format!("{} is installed in namespace {namespace}.", bundle.name));
         Ok(())
     }
 
-    /// As under OLM, the CRDs, their objects and the namespace stay.
+    /// Removes a package's objects, except those that another package owns too. As under OLM, the CRDs, their objects
+    /// and the namespace stay.
     pub async fn uninstall(&self, package: &str) -> Result<()> {
         let client = self.client().await?;
-        let installed = Inventory::all(&client).await?;
-        let Some(inventory) = installed.iter().find(|it| it.package.eq_ignore_ascii_case(package)) else {
-            match installed.iter().map(|it| &it.package).join(", ").as_str() {
+        let (installed, others) = installed(&client, package).await?;
+        let Some(inventory) = installed else {
+            match others.iter().map(|it| &it.package).join(", ").as_str() {
                 "" => bail!("{package} is not installed, and nor is any other bundle"),
                 others => bail!("{package} is not installed; these are: {others}"),
             }
         };
-        // Without their webhook, these kinds could be neither read nor deleted.
-        let no_conversion = Patch::Merge(json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}}));
-        for crd in &inventory.converted {
-            match Api::<CustomResourceDefinition>::all(client.clone())
-                .patch(crd, &PatchParams::default(), &no_conversion)
-                .await
-            {
-                Err(kube::Error::Api(status)) if status.is_not_found() => {}
-                patched => drop(patched.with_context(|| format!("cannot take the webhook out of the CRD {crd}"))?),
-            }
-        }
-        Entry::manifests(inventory.objects.iter())?.delete(&client).await?;
-        inventory.forget(&client).await
+        change::remove(&client, &Packages { own: inventory.owner.clone(), others }, &inventory).await
+    }
+
+    /// Plans an install. Every check that can refuse a bundle runs here, before any of it is written.
+    async fn prepare(&self, client: &Client, bundle: &Bundle, options: &InstallOptions) -> Result<Change> {
+        let (earlier, others) = installed(client, &bundle.package).await?;
+        let namespace = self.namespace_for(bundle, options, earlier.as_ref())?;
+        ensure_required_crds(client, bundle).await?;
+        let own = Owner { package: bundle.package.clone(), namespace, csv: bundle.name.clone() };
+        let manifests = objects::of(bundle, &own, &pki::service_authority(&self.folder)?)?;
+
+        let mut store = Store::new(client);
+        let needs_namespace = store.get(&Identity::of_namespace(&own.namespace)).await?.is_none();
+        let new_namespace = needs_namespace.then_some(own.namespace.as_str());
+        let wanted = store.survey(&manifests, options.missing_kinds, &own.field_manager(), new_namespace).await?;
+        let listed = store.existing(earlier.iter().flat_map(|it| &it.objects)).await?;
+
+        let packages = Packages { own, others };
+        let steps = packages.plan_install(&wanted, &listed).map_err(|obstacles| {
+            anyhow!("{} is refused, and nothing was changed:\n  {}", bundle.name, obstacles.iter().join("\n  "))
+        })?;
+        let inventory = Inventory::new(packages.own.clone(), wanted.iter().map(|it| it.manifest.identity()));
+        Ok(Change { packages, earlier, inventory, needs_namespace, steps })
     }
 
     fn namespace_for(&self, bundle: &Bundle, options: &InstallOptions, earlier: Option<&Inventory>) -> Result<String> {
-        let Some(Inventory { package, namespace, .. }) = earlier else {
+        let Some(Owner { package, namespace, .. }) = earlier.map(|it| &it.owner) else {
             let chosen = options.namespace.as_ref().or(bundle.annotations.get(SUGGESTED_NAMESPACE));
             return Ok(chosen.map_or(OPERATORS_NAMESPACE, String::as_str).to_owned());
         };
@@ -118,6 +129,18 @@ impl Cluster {
         );
         Ok(namespace.clone())
     }
+}
+
+/// Adds owner labels to the objects of the bundles that an earlier release of fauxmetal installed.
+pub async fn migrate(client: &Client) -> Result<()> {
+    migration::inventories(client).await.map(drop)
+}
+
+/// Returns a package's inventory if it is installed, and the other packages that are installed.
+async fn installed(client: &Client, package: &str) -> Result<(Option<Inventory>, Vec<Owner>)> {
+    let mut all = migration::inventories(client).await?;
+    let own = all.extract_if(.., |it| it.owner.package.eq_ignore_ascii_case(package)).next();
+    Ok((own, all.into_iter().map(|it| it.owner).collect()))
 }
 
 async fn ensure_required_crds(client: &Client, bundle: &Bundle) -> Result<()> {

@@ -1,22 +1,32 @@
-//! All that OLM would make of a bundle.
+//! Makes all the objects that OLM would make of a bundle.
+
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use itertools::{Itertools, chain};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{csv::DeploymentDefinition, rbac, read::Bundle, serving::Serving};
+use super::{
+    csv::DeploymentDefinition,
+    owner::{Owner, is_owner_label},
+    rbac,
+    read::Bundle,
+    serving::Serving,
+};
 use crate::{
-    cluster::manifests::{Manifest, Stage, read},
-    service_ca::Authority,
+    cluster::manifests::{Manifest, read},
+    controllers::descriptor::Authority,
 };
 
-/// The API server ignores the namespace of an object whose kind has none.
-pub fn of(bundle: &Bundle, namespace: &str, authority: &dyn Authority) -> Result<Vec<Manifest>> {
+/// Returns the objects of a bundle, labelled with their owner. All but the CRDs get a namespace, which is harmless for
+/// a cluster-scoped kind, since the API server ignores it there.
+pub fn of(bundle: &Bundle, owner: &Owner, authority: &dyn Authority) -> Result<Vec<Manifest>> {
+    let namespace = owner.namespace.as_str();
     let serving = Serving { csv: &bundle.spec, namespace, authority };
     let mut made = [rbac::objects(bundle, namespace), serving.configurations()].concat();
     for mut definition in bundle.spec.install.spec.deployments.iter().cloned() {
-        made.extend(serving.equip(&mut definition)?);
+        made.extend(serving.add_serving_certificate(&mut definition)?);
         made.push(deployment(bundle, namespace, definition));
     }
     let mut made: Vec<_> = made.into_iter().map(|object| read::manifest(&bundle.file, object)).try_collect()?;
@@ -24,28 +34,28 @@ pub fn of(bundle: &Bundle, namespace: &str, authority: &dyn Authority) -> Result
 
     let mut shipped = bundle.manifests.clone();
     for manifest in &mut shipped {
-        manifest.object.metadata.namespace = Some(namespace.to_owned());
-        if let Some(conversion) =
-            serving.conversion(&manifest.object.name_any()).filter(|_| manifest.stage() == Stage::Definition)
-        {
+        let is_crd = manifest.identity().is_crd();
+        manifest.object.metadata.namespace = (!is_crd).then(|| namespace.to_owned());
+        if let Some(conversion) = serving.conversion(&manifest.object.name_any()).filter(|_| is_crd) {
             json_patch::merge(&mut manifest.object.data, &json!({"spec": {"conversion": conversion}}));
         }
     }
-    // A bundle may ship a service account, or a Service, that is also made for it.
+    // A bundle may ship a service account or a Service with the same name as a generated one. The first object of each
+    // name is kept, so the shipped account wins, and so does the generated Service.
     let (accounts, others): (Vec<_>, Vec<_>) = shipped.into_iter().partition(|it| it.kind.kind == "ServiceAccount");
-    let mut all = chain!(accounts, made, others).unique_by(|it| (it.kind.clone(), it.object.name_any())).collect_vec();
-    for manifest in all.iter_mut().filter(|it| it.stage() != Stage::Definition) {
-        let owner = [
-            ("olm.owner", &*bundle.name),
-            ("olm.owner.kind", "ClusterServiceVersion"),
-            ("olm.owner.namespace", namespace),
-        ];
-        manifest.object.labels_mut().extend(owner.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    let mut all = chain!(accounts, made, others).unique_by(Manifest::identity).collect_vec();
+    for manifest in &mut all {
+        // As under OLM, a CRD does not get the labels that name the ClusterServiceVersion.
+        let of_csv = if manifest.identity().is_crd() { BTreeMap::new() } else { owner.csv_labels() };
+        // Owner labels in the manifest are dropped. They were exported from another cluster, and name the wrong owners.
+        manifest.object.labels_mut().retain(|key, _| !is_owner_label(key));
+        manifest.object.labels_mut().extend(chain(of_csv, [(owner.label(), String::new())]));
     }
     Ok(all)
 }
 
-/// Operators read their namespaces from these annotations, through the downward API.
+/// Builds a Deployment with OLM's annotations on its pods. Operators read the namespaces to watch from those
+/// annotations, through the downward API.
 fn deployment(
     bundle: &Bundle,
     namespace: &str,

@@ -36,7 +36,7 @@ pub fn objects(bundle: &Bundle, namespace: &str) -> Vec<Value> {
     objects
 }
 
-/// Lets a Deployment's server ask the API server who its callers are, and what they may do.
+/// The bindings that let a Deployment's server ask the API server who its callers are, and what they may do.
 pub fn delegation(service: &str, namespace: &str, account: &str) -> [Value; 2] {
     let role = ("Role", "extension-apiserver-authentication-reader");
     let mut reader = binding("RoleBinding", &format!("{service}-auth-reader"), role, namespace, account);
@@ -55,7 +55,11 @@ fn binding(kind: &str, name: &str, (role_kind, role): (&str, &str), namespace: &
     })
 }
 
-/// They add the kind to Kubernetes' roles `admin`, `edit` and `view`.
+pub fn user_role(crd: &str, version: &str, role: &str) -> String {
+    format!("{crd}-{version}-{role}")
+}
+
+/// The ClusterRoles that add a CRD's kind to Kubernetes' roles `admin`, `edit` and `view`.
 fn roles_of_users(crd: &str, version: &str) -> [Value; 3] {
     let (plural, group) = crd.split_once('.').unwrap_or_default();
     let roles: [(_, &[_]); 3] =
@@ -65,7 +69,7 @@ fn roles_of_users(crd: &str, version: &str) -> [Value; 3] {
         json!({
             "apiVersion": RBAC,
             "kind": "ClusterRole",
-            "metadata": {"name": format!("{crd}-{version}-{role}"), "labels": labels},
+            "metadata": {"name": user_role(crd, version, role), "labels": labels},
             "rules": [{"apiGroups": [group], "resources": [plural], "verbs": verbs}],
         })
     })

@@ -1,4 +1,4 @@
-//! From a folder or an image to a bundle.
+//! Reads a bundle from a folder or an image.
 
 use std::{
     collections::BTreeMap,
@@ -12,27 +12,52 @@ use kube::ResourceExt;
 
 use super::csv::CsvSpec;
 use crate::{
-    api::image::{ImageName, Source},
+    api::masked::MaskedUrl,
+    backends::containers::remove_tree,
     cluster::{
         bindings::{self, pull},
         manifests::{Manifest, read},
     },
-    runtime::remove_tree,
+    model::image::{ImageName, ImageSource},
 };
 
 const METADATA_FILE: &str = "metadata/annotations.yaml";
 const PACKAGE: &str = "operators.operatorframework.io.bundle.package.v1";
 
+/// The kinds that OLM installs from a bundle, beside its ClusterServiceVersion. OLM ignores their API groups.
+const SUPPORTED_KINDS: [&str; 20] = [
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "ConfigMap",
+    "ConsoleCLIDownload",
+    "ConsoleLink",
+    "ConsolePlugin",
+    "ConsoleQuickStart",
+    "ConsoleYAMLSample",
+    "CustomResourceDefinition",
+    "NetworkPolicy",
+    "PodDisruptionBudget",
+    "PriorityClass",
+    "PrometheusRule",
+    "Role",
+    "RoleBinding",
+    "Secret",
+    "Service",
+    "ServiceAccount",
+    "ServiceMonitor",
+    "VerticalPodAutoscaler",
+];
+
 /// One version of an operator, as OLM would be given it.
 #[derive(Clone, Debug)]
 pub struct Bundle {
     pub package: String,
-    /// Those of its ClusterServiceVersion.
+    /// The name of the bundle's ClusterServiceVersion. `annotations`, `spec` and `file` also describe that object.
     pub name: String,
     pub(super) annotations: BTreeMap<String, String>,
     pub(super) spec: CsvSpec,
     pub(super) file: Arc<Path>,
-    /// All other objects.
+    /// The bundle's objects other than the ClusterServiceVersion.
     pub(super) manifests: Vec<Manifest>,
 }
 
@@ -47,7 +72,7 @@ pub enum BundleSource {
 impl BundleSource {
     pub fn parse(path: &Path) -> Result<Self> {
         let text = path.to_string_lossy();
-        // As container tools tell a registry's host from a folder.
+        // This is how container tools tell a registry's host from a folder.
         let names_a_host = text
             .split_once('/')
             .is_some_and(|(host, _)| host == "localhost" || (host.contains(['.', ':']) && !host.starts_with('.')));
@@ -56,7 +81,8 @@ impl BundleSource {
             () if path.is_file() => Ok(Self::Archive(path.to_owned())),
             () if names_a_host => Ok(Self::Registry(text.parse()?)),
             () => bail!(
-                "there is no folder or file {text}; name an image with its registry, as in quay.io/acme/bundle:v1"
+                "there is no folder or file {}; name an image with its registry, as in quay.io/acme/bundle:v1",
+                MaskedUrl(&text)
             ),
         }
     }
@@ -71,11 +97,11 @@ impl Bundle {
         };
         let work = tempfile::tempdir()?;
         let unpacked = pull::unpack(&bindings::tools()?, &image, archive, work.path()).await;
-        let Source::Image { id, .. } = unpacked.with_context(|| format!("cannot get the image {image}"))? else {
+        let ImageSource::Image { id, .. } = unpacked.with_context(|| format!("cannot get the image {image}"))? else {
             bail!("{image} is no image")
         };
         let bundle = Self::read(&work.path().join(id)).with_context(|| format!("cannot use the image {image}"));
-        // Its folders may be read-only.
+        // The image's folders may be read-only, so dropping `work` would not remove them.
         remove_tree(work.path())?;
         bundle
     }
@@ -89,11 +115,19 @@ impl Bundle {
             package.with_context(|| format!("{} lacks the annotation {PACKAGE}", metadata.display()))?.to_owned();
 
         let all = read::path(&folder.join("manifests"))?;
-        let (csvs, manifests): (Vec<_>, _) = all.into_iter().partition(|it| it.kind.kind == "ClusterServiceVersion");
+        let (csvs, manifests): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|it| it.kind.kind == "ClusterServiceVersion");
         let count = csvs.len();
         let Ok(csv) = csvs.into_iter().exactly_one() else {
             bail!("{} holds {count} ClusterServiceVersions, and a bundle has one", folder.display())
         };
+        let unsupported = manifests.iter().filter(|it| !SUPPORTED_KINDS.contains(&it.kind.kind.as_str()));
+        let unsupported = unsupported.map(|it| format!("\n  {it}")).join("");
+        ensure!(
+            unsupported.is_empty(),
+            "OLM would refuse this bundle (UnsupportedResource), because it does not install the kinds of{unsupported}\n\
+             Take them out of the bundle, and apply them separately"
+        );
         let spec: CsvSpec = serde_path_to_error::deserialize(&csv.object.data["spec"])
             .with_context(|| format!("the spec of {csv} is malformed"))?;
         let apis = spec.api_services.owned.iter().map(|api| &api.deployment_name);
@@ -111,7 +145,7 @@ impl Bundle {
         })
     }
 
-    /// Of all containers.
+    /// The images of all the Deployments' containers, each once.
     pub(super) fn images(&self) -> impl Iterator<Item = &str> {
         let pods = self.spec.install.spec.deployments.iter().flat_map(|deployment| &deployment.spec.template.spec);
         let containers = pods.flat_map(|pod| pod.init_containers.iter().flatten().chain(&pod.containers));

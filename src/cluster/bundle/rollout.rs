@@ -17,14 +17,14 @@ use super::serving::service_name;
 use crate::{
     api::{duration, meta::Meta},
     cluster::progress,
+    diagnose::why,
     engine::{Snapshot, Source, Watch},
-    explain,
 };
 
-/// A rollout that takes longer is worth a word.
+/// If a rollout takes longer than this, the user is told what it waits for.
 const QUIET_TIME: Duration = Duration::from_secs(15);
 
-pub async fn until_available(client: &Client, namespace: &str, name: &str, patience: Duration) -> Result<()> {
+pub async fn until_available(client: &Client, namespace: &str, name: &str, timeout: Duration) -> Result<()> {
     let _step = progress::step(format!("Waiting until Deployment {namespace}/{name} is available"));
     let (started, mut has_spoken) = (Instant::now(), false);
     loop {
@@ -32,8 +32,8 @@ pub async fn until_available(client: &Client, namespace: &str, name: &str, patie
         if is_rolled_out(&deployment) && is_reachable(client, namespace, &service_name(name)).await? {
             return Ok(());
         }
-        if started.elapsed() >= patience {
-            let (waited, waits) = (duration::format(patience), waits(client, &deployment).await?);
+        if started.elapsed() >= timeout {
+            let (waited, waits) = (duration::format(timeout), waits(client, &deployment).await?);
             bail!("Deployment {namespace}/{name} is not available after {waited}:{waits}");
         }
         if started.elapsed() >= QUIET_TIME && !has_spoken {
@@ -48,7 +48,7 @@ pub async fn until_available(client: &Client, namespace: &str, name: &str, patie
     }
 }
 
-/// As `oc rollout status` judges it.
+/// Whether a rollout is complete, as `oc rollout status` judges it.
 fn is_rolled_out(Deployment { metadata, spec, status }: &Deployment) -> bool {
     let (wanted, status) =
         (spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1), status.clone().unwrap_or_default());
@@ -56,7 +56,8 @@ fn is_rolled_out(Deployment { metadata, spec, status }: &Deployment) -> bool {
     status.observed_generation >= metadata.generation && counts.iter().all(|count| count.unwrap_or_default() == wanted)
 }
 
-/// A Service's endpoints follow its pods by a moment, in which a webhook would still fail.
+/// Whether the Service, if it exists, has a ready endpoint. Endpoints become ready a moment after their pods, and until
+/// then a call to a webhook would still fail.
 async fn is_reachable(client: &Client, namespace: &str, service: &str) -> Result<bool> {
     if Api::<Service>::namespaced(client.clone(), namespace).get_metadata_opt(service).await?.is_none() {
         return Ok(true);
@@ -68,7 +69,7 @@ async fn is_reachable(client: &Client, namespace: &str, service: &str) -> Result
 
 async fn waits(client: &Client, deployment: &Deployment) -> Result<String> {
     let snapshot = Snapshot::take(&Source::Cluster(client.clone()), &[Watch::of::<Pod>()]).await?;
-    let waits = explain::deployment_waits(&snapshot.view(Timestamp::now()), deployment);
+    let waits = why::deployment_waits(&snapshot.view(Timestamp::now()), deployment);
     let lines = waits.iter().map(|reason| format!("\n  {}", reason.message)).join("");
     Ok(if lines.is_empty() { " its pods are being replaced".to_owned() } else { lines })
 }

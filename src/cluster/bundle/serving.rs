@@ -1,4 +1,5 @@
-//! What OLM adds for a Deployment that the API server calls: a Service, a certificate, and the configurations.
+//! Builds what OLM adds for a Deployment that the API server calls: a Service, a certificate, webhook configurations
+//! and APIServices.
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -13,9 +14,10 @@ use super::{
     csv::{CsvSpec, DeploymentDefinition, WebhookDefinition, WebhookType, https_port},
     rbac,
 };
-use crate::{api::network::CLUSTER_DOMAIN, service_ca::Authority};
+use crate::{controllers::descriptor::Authority, model::network::CLUSTER_DOMAIN};
 
-/// Each volume, where it is mounted, and what its two files are called before `.crt` and `.key`.
+/// The volumes in which the certificate is mounted. Each entry is the volume's name, its mount path, and the stem of
+/// its `.crt` and `.key` files.
 const MOUNTS: [(&str, &str, &str); 2] = [
     ("apiservice-cert", "/apiserver.local.config/certificates", "apiserver"),
     ("webhook-cert", "/tmp/k8s-webhook-server/serving-certs", "tls"),
@@ -32,8 +34,12 @@ pub fn service_name(deployment: &str) -> String {
 }
 
 impl Serving<'_> {
-    /// Mounts a certificate in a Deployment that has webhooks or APIs, and gives the objects that go with it.
-    pub fn equip(&self, DeploymentDefinition { name, spec, .. }: &mut DeploymentDefinition) -> Result<Vec<Value>> {
+    /// Mounts a serving certificate in a Deployment that has webhooks or APIs, and returns the objects that such a
+    /// Deployment needs, such as its Service.
+    pub fn add_serving_certificate(
+        &self,
+        DeploymentDefinition { name, spec, .. }: &mut DeploymentDefinition,
+    ) -> Result<Vec<Value>> {
         let webhooks = self.csv.webhooks.iter().filter(|it| it.deployment_name == *name);
         let apis = self.csv.api_services.owned.iter().filter(|it| it.deployment_name == *name);
         let ports = chain(
@@ -122,7 +128,7 @@ impl Serving<'_> {
     }
 }
 
-/// It takes the place of what the operator's own manifests mount there.
+/// Mounts the certificate in every container, in place of what the operator's own manifests mount there.
 fn mount_certificate(pod: &mut PodSpec, secret: &str) {
     for (name, folder, stem) in MOUNTS {
         let items = ["crt", "key"].map(|ending| KeyToPath {

@@ -1,4 +1,4 @@
-//! Kubernetes clients.
+//! Kubernetes clients. Each is made here, so that each request has a deadline.
 
 use std::{env, fs, net::IpAddr, path::Path};
 
@@ -13,32 +13,36 @@ use rustls::{
     pki_types::{CertificateDer, pem::PemObject},
 };
 
+use super::deadline::Deadlines;
+
 pub fn choose_crypto_provider() {
     #[expect(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but is the one provider that kube and rcgen use"
     )]
     let mut provider = rustls::crypto::ring::default_provider();
-    // Its own first choice is P-384, which costs both sides several times as much, and each watch has a connection.
+    // X25519 is preferred for key exchange. The provider's default, P-384, costs both sides several times as much CPU
+    // time, which adds up because each watch has its own connection.
     provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
-    // reqwest chooses no provider by itself. This fails only if there is one already.
+    // reqwest does not choose a crypto provider by itself. Installing fails only if a provider is already installed.
     let _ = provider.install_default();
 }
 
 /// A client for the current context of a kubeconfig. Nothing is sent yet.
 pub async fn connect(kubeconfig: &Path) -> Result<Client> {
-    Client::try_from(config(kubeconfig)?).with_context(|| unusable(kubeconfig))
+    build(config(kubeconfig)?, Deadlines::from_env()?).with_context(|| unusable(kubeconfig))
 }
 
-/// As [`connect`], for a command. It asks again when the API server is too busy, as a stock one is while its caches are cold.
+/// Like [`connect`], but the client retries when the API server says that it is too busy, as a stock API server does
+/// while its caches are cold. The CLI's commands use this.
 pub async fn connect_patiently(kubeconfig: &Path) -> Result<Client> {
     let mut config = config(kubeconfig)?;
     config.default_retry = true;
-    Client::try_from(config).with_context(|| unusable(kubeconfig))
+    build(config, Deadlines::from_env()?).with_context(|| unusable(kubeconfig))
 }
 
-/// A client and the URL of its API server. Without a kubeconfig it is this pod's, and never that of
-/// `~/.kube/config`, which may name a cluster that matters.
+/// Returns a client and the URL of its API server. Without a kubeconfig it uses this pod's service account. It never
+/// uses `~/.kube/config`, which may name a cluster that matters.
 pub async fn connect_or_in_cluster(kubeconfig: Option<&Path>) -> Result<(Client, String)> {
     if let Some(kubeconfig) = kubeconfig {
         return Ok((connect(kubeconfig).await?, api_url(kubeconfig).await?));
@@ -47,12 +51,17 @@ pub async fn connect_or_in_cluster(kubeconfig: Option<&Path>) -> Result<(Client,
         Config::incluster().context("name a cluster with --kubeconfig, since this is not running in a pod")?;
     config.default_retry = false;
     let url = url_of(&config);
-    Ok((Client::try_from(config).context("cannot use this pod's service account")?, url))
+    Ok((build(config, Deadlines::from_env()?).context("cannot use this pod's service account")?, url))
 }
 
 /// The API server of a kubeconfig's current context.
 pub async fn api_url(kubeconfig: &Path) -> Result<String> {
     Ok(url_of(&config(kubeconfig)?))
+}
+
+fn build(config: Config, deadlines: Deadlines) -> kube::Result<Client> {
+    let server = url_of(&config);
+    deadlines.client(config, &server)
 }
 
 fn url_of(config: &Config) -> String {
@@ -64,7 +73,8 @@ fn config(kubeconfig: &Path) -> Result<Config> {
     read().with_context(|| unusable(kubeconfig))
 }
 
-/// kube's own way fails on a `NO_PROXY` that kubectl accepts, and lets that overrule a cluster's `proxy-url`.
+/// Builds the configuration by hand, because kube's own loader fails on a `NO_PROXY` that kubectl accepts, and lets
+/// `NO_PROXY` overrule a cluster's `proxy-url`.
 fn of_current_context(file: &Kubeconfig) -> Result<Config> {
     let current = file.current_context.as_ref().context("it has no current-context")?;
     let context = file.contexts.iter().find(|it| it.name == *current).and_then(|it| it.context.as_ref());
@@ -92,7 +102,8 @@ fn of_current_context(file: &Kubeconfig) -> Result<Config> {
     let proxy =
         cluster.proxy_url.clone().filter(|url| !url.is_empty()).or_else(|| proxy_from_environment(&config.cluster_url));
     config.proxy_url = proxy.map(|url| url.parse()).transpose().context("its proxy is no URL")?;
-    // To an eviction, 429 is an answer; retrying it would hang for minutes.
+    // Retries are off, because 429 is the normal answer to a blocked eviction, and retrying that would hang for
+    // minutes.
     config.default_retry = false;
     Ok(config)
 }
@@ -110,7 +121,7 @@ fn unusable(kubeconfig: &Path) -> String {
 }
 
 /// Whether a URL's host is this machine, which a proxy could not reach for us.
-pub(super) fn is_loopback(host: &str) -> bool {
+pub fn is_loopback(host: &str) -> bool {
     let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
     host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
 }

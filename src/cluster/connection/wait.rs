@@ -18,10 +18,10 @@ use kube::{
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::progress;
+use crate::cluster::progress;
 
 /// How long to wait without any progress. It is long, because CI machines are overloaded.
-pub const PATIENCE: Duration = Duration::from_mins(3);
+pub const STALL_TIMEOUT: Duration = Duration::from_mins(3);
 
 #[derive(Debug, thiserror::Error)]
 #[error("gave up waiting until {what}: {state}")]
@@ -40,28 +40,29 @@ pub async fn until<T>(what: &str, attempt: impl AsyncFn() -> Result<T>) -> Resul
                 Ok(value) => return value,
                 Err(error) => state = error.root_cause().to_string(),
             }
-            // Slow answers mean a busy machine, whose time is better left to what we are waiting for.
+            // The slower the answer, the longer the pause. A slow answer means a busy machine, whose CPU time is better
+            // left to the work that we are waiting for.
             sleep((asked.elapsed() * 2).clamp(Duration::from_millis(25), Duration::from_millis(200))).await;
         }
     };
-    let outcome = timeout(PATIENCE, repeat).await;
+    let outcome = timeout(STALL_TIMEOUT, repeat).await;
     Ok(outcome.map_err(|_| TimedOut { what: what.to_owned(), state })?)
 }
 
 /// Whether one object is as the caller wants it.
 pub enum Readiness {
     Irrelevant,
-    /// Not yet; it is in this state.
+    /// The object is not ready yet, and the text describes its state.
     Pending(String),
     Done,
 }
 
-/// Watches until `total` objects are done. Gives up if none gets done for the length of `patience`.
+/// Watches until `total` objects are done. Gives up if `stall_timeout` passes without one more getting done.
 pub async fn until_all<K>(
     api: Api<DeserializeGuard<K>>,
     what: &str,
     total: usize,
-    patience: Duration,
+    stall_timeout: Duration,
     readiness: impl Fn(&K) -> Readiness,
 ) -> Result<()>
 where
@@ -73,14 +74,14 @@ where
     let bar = progress::count(format!("Waiting until {what}"), total);
     let mut objects = pin!(watcher(api, watcher::Config::default()).default_backoff().applied_objects());
     let (mut done, mut pending) = (HashSet::new(), BTreeMap::new());
-    let mut deadline = Instant::now() + patience;
+    let mut deadline = Instant::now() + stall_timeout;
     while done.len() < total {
         let Ok(Some(next)) = timeout_at(deadline, objects.next()).await else {
             let examples = pending.iter().take(5).map(|(name, state)| format!("; {name} is {state}")).join("");
             let state = format!("{} of {total} are{examples}", done.len());
             return Err(TimedOut { what: what.to_owned(), state }.into());
         };
-        // The watch retries by itself, and an object that cannot be read is not one that we created.
+        // Errors are skipped: the watch retries by itself, and an object that cannot be decoded was not created by us.
         let Ok(DeserializeGuard(Ok(object))) = next else { continue };
         match readiness(&object) {
             Readiness::Irrelevant => {}
@@ -89,7 +90,7 @@ where
                 pending.remove(&object.name_any());
                 if done.insert(object.name_any()) {
                     bar.inc(1);
-                    deadline = Instant::now() + patience;
+                    deadline = Instant::now() + stall_timeout;
                 }
             }
         }

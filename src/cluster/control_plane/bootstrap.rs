@@ -1,11 +1,11 @@
-//! What every new cluster's store begins with: the CRDs, and Kubernetes' own roles and priorities. Copying them into etcd from the cache
-//! is much quicker than having the API server validate and write each.
+//! A cache of the etcd entries that every new cluster begins with: the CRDs, and Kubernetes' own roles and priority
+//! classes. Copying them into etcd is much quicker than having the API server validate and write each.
 //!
-//! Namespaces, ConfigMaps, Services and leases are not among them, since they hold a cluster's identity, keys and ports.
+//! Namespaces, ConfigMaps, Services and leases are not among them, since they hold a cluster's identity, keys and
+//! ports.
 
 use std::{
     fs,
-    io::Write,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
@@ -13,18 +13,21 @@ use std::{
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tempfile::NamedTempFile;
 use uuid::Uuid;
 
-use super::{binaries::Binaries, commands::ETCD_SOCKET, flags::Flags, objects::crds, paths, process::Program};
+use super::{binaries::Binaries, commands::ETCD_SOCKET, flags::Flags, process::Program};
 use crate::{
     api::identity::Digest,
-    etcd_client::{Entry, Etcd},
+    cluster::{folder::paths, objects::crds},
+    system::{
+        durable,
+        etcd::{Entry, Etcd},
+    },
 };
 
 const FORMAT_VERSION: u32 = 1;
 
-/// Under `/registry`.
+/// The folders of etcd, under `/registry`, that are copied.
 const FOLDERS: [&str; 7] = [
     "apiextensions.k8s.io",
     "apiregistration.k8s.io",
@@ -37,7 +40,7 @@ const FOLDERS: [&str; 7] = [
 
 pub struct BootstrapCache {
     file: PathBuf,
-    /// Of all that the entries depend on.
+    /// A digest of everything that the entries depend on, which tells a stale file from a current one.
     digest: Uuid,
     etcd: Etcd,
 }
@@ -49,20 +52,15 @@ struct Saved {
 }
 
 impl BootstrapCache {
-    /// None if the user's own arguments may change what the API server stores, or how.
+    /// Returns the cache for a new cluster, or `None` if it cannot be used. That is so when the user has given the API
+    /// server arguments, which may change what it stores, or how.
     pub fn of(folder: &Path, binaries: &Binaries, flags: &Flags) -> Option<Self> {
         flags.apiserver_args.is_empty().then_some(())?;
         let program = binaries.path(&Program::KubeApiserver.to_string()).metadata().ok()?;
-        let digest = Digest::of(&[
-            &FORMAT_VERSION,
-            &json!(FOLDERS),
-            &program.size(),
-            &program.mtime(),
-            &json!(crds::all(flags.strict)),
-        ]);
-        let name = format!("bootstrap/{}.json", if flags.strict { "strict" } else { "plain" });
+        let digest =
+            Digest::of(&[&FORMAT_VERSION, &json!(FOLDERS), &program.size(), &program.mtime(), &json!(crds::all())]);
         Some(Self {
-            file: paths::cache().ok()?.join(name),
+            file: paths::cache().ok()?.join("bootstrap/store.json"),
             digest: digest.uuid(),
             etcd: Etcd::at(folder, ETCD_SOCKET).ok()?,
         })
@@ -75,16 +73,13 @@ impl BootstrapCache {
         self.etcd.write_all(&saved.entries).await.map(|()| true)
     }
 
-    /// Nothing but the API server and the CRDs' installation may have written to etcd yet.
+    /// Saves the entries in the cache. Call it before anything but the API server and the CRDs' installation has
+    /// written to etcd.
     pub async fn save(&self) -> Result<()> {
         let mut entries = Vec::new();
         for folder in FOLDERS {
             entries.extend(self.etcd.read_folder(&format!("/registry/{folder}")).await?);
         }
-        let folder = self.file.with_file_name("");
-        fs::create_dir_all(&folder)?;
-        let mut file = NamedTempFile::new_in(folder)?;
-        file.write_all(&serde_json::to_vec(&Saved { digest: self.digest, entries })?)?;
-        Ok(file.persist(&self.file).map(drop)?)
+        durable::write(&self.file, serde_json::to_vec(&Saved { digest: self.digest, entries })?)
     }
 }

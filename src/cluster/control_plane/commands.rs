@@ -1,27 +1,27 @@
 //! The command line of each of a cluster's programs.
 
-use std::process::Command;
-use std::{env, fs};
+use std::{
+    env,
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
+    process::Command,
+};
 
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::binaries::Binaries;
-use super::ports::Ports;
-use super::{
-    flags::Flags,
-    local::Cluster,
-    paths::{ADMISSION_FILE, EGRESS_FILE, ETCD_FOLDER},
-    pki,
-    process::Program,
-};
+use super::{admission, binaries::Binaries, flags::Flags, pki, ports::Ports, process::Program};
 use crate::{
-    api::{network::SERVICE_RANGE, node::KUBELET_ADDRESS_TYPE},
-    server::egress,
+    cluster::{
+        folder::paths::{EGRESS_FILE, ETCD_FOLDER},
+        local::Cluster,
+    },
+    emulator::server::egress,
+    model::{network::SERVICE_RANGE, node::KUBELET_ADDRESS_TYPE},
 };
 
-/// etcd listens only on sockets inside the cluster's private folder. It wants them to look like
-/// `host:port`, and relative names keep clear of the limit on a socket path's length.
+/// etcd listens only on Unix sockets inside the cluster's private folder, and requires their names to look like
+/// `host:port`. The names are relative, to stay within the limit on a socket path's length.
 pub const ETCD_SOCKET: &str = "etcd.sock:0";
 const ETCD_PEER_SOCKET: &str = "etcd-peer.sock:0";
 
@@ -35,6 +35,10 @@ pub fn command(
     ports: Ports,
     flags: &Flags,
 ) -> Result<Command> {
+    // The folder is made private again. Only its mode protects the sockets in it, and copying or unpacking the folder
+    // may have loosened that mode.
+    fs::set_permissions(&cluster.folder, Permissions::from_mode(0o700))
+        .with_context(|| format!("cannot close {} to other users", cluster.folder.display()))?;
     let control_plane = |arguments: Vec<String>| {
         let mut command = Command::new(binaries.path(&program.to_string()));
         // The user's proxies and ETCD_* variables are not meant for these programs.
@@ -46,20 +50,20 @@ pub fn command(
     let mut command = match program {
         Program::Etcd => {
             let mut command = control_plane(etcd());
+            // A write is safe once it is in etcd's log, so its database need not be synced ten times a second too.
+            command.arg(if cluster.is_throwaway { "--unsafe-no-fsync" } else { "--backend-batch-interval=2s" });
             if cfg!(target_arch = "aarch64") {
                 command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
             }
             command
         }
         Program::KubeApiserver => {
-            for (file, text) in [(EGRESS_FILE, egress_configuration()), (ADMISSION_FILE, admission_configuration())] {
-                let file = cluster.folder.join(file);
-                fs::write(&file, text).with_context(|| format!("cannot write {}", file.display()))?;
-            }
-            let strict = if flags.strict { strict_api_server() } else { Vec::new() };
+            let egress = cluster.folder.join(EGRESS_FILE);
+            fs::write(&egress, egress_configuration()).with_context(|| format!("cannot write {}", egress.display()))?;
+            let admission = admission::configure(&cluster.folder, ports, &flags.apiserver_args)?;
             // etcd maps its file into memory, and reuses the room of old versions only once they are compacted.
             let lean = Vec::from_iter(flags.lean.then(|| "--etcd-compaction-interval=30s".into()));
-            control_plane([api_server(ports), strict, lean, flags.apiserver_args.clone()].concat())
+            control_plane([api_server(ports), lean, flags.apiserver_args.clone(), vec![admission]].concat())
         }
         Program::KubeControllerManager => {
             control_plane([controller_manager(), flags.controller_manager_args.clone()].concat())
@@ -76,7 +80,8 @@ pub fn command(
     Ok(command)
 }
 
-/// Go's default spends much of their CPU time on collecting a small heap. The user's own variables overrule these.
+/// Settings for Go's garbage collector, whose default spends much of these programs' CPU time on a small heap. The
+/// user's own variables overrule them.
 fn go_tuning(program: Program, is_lean: bool) -> &'static [(&'static str, &'static str)] {
     match (program, is_lean) {
         (_, false) => &[("GOGC", "200"), ("GOMEMLIMIT", "off")],
@@ -88,15 +93,13 @@ fn go_tuning(program: Program, is_lean: bool) -> &'static [(&'static str, &'stat
 fn etcd() -> Vec<String> {
     vec![
         format!("--data-dir={ETCD_FOLDER}"),
-        // Its writes still reach the kernel, so they outlast a crash of any process. `stop` puts them on the disk.
-        "--unsafe-no-fsync".into(),
         format!("--listen-client-urls=unix://{ETCD_SOCKET}"),
         format!("--advertise-client-urls=unix://{ETCD_SOCKET}"),
         format!("--listen-peer-urls=unix://{ETCD_PEER_SOCKET}"),
-        // It is the only member, so short timeouts are safe, and it starts sooner.
+        // This etcd is the only member, so short timeouts are safe, and they make it start sooner.
         "--heartbeat-interval=20".into(),
         "--election-timeout=100".into(),
-        // It keeps every write since its last snapshot in memory, by default up to 100,000.
+        // etcd keeps every write since its last snapshot in memory, by default up to 100,000.
         "--snapshot-count=5000".into(),
         "--quota-backend-bytes=8589934592".into(),
         "--logger=zap".into(),
@@ -123,9 +126,9 @@ fn api_server(ports: Ports) -> Vec<String> {
         format!("--service-account-signing-key-file={}", pki::TOKEN_SIGNING_KEY),
         format!("--kubelet-client-certificate={}", pki::KUBELET_CLIENT.cert),
         format!("--kubelet-client-key={}", pki::KUBELET_CLIENT.key),
-        // Never a stub's InternalIP, which is invented.
+        // The API server must never try a stub's InternalIP, which is invented.
         format!("--kubelet-preferred-address-types={KUBELET_ADDRESS_TYPE}"),
-        // It reaches kubelets, Services and pods through the emulator, which knows where those really are.
+        // The API server reaches kubelets, Services and pods through the emulator, which knows where they really are.
         format!("--egress-selector-config-file={EGRESS_FILE}"),
         format!("--proxy-client-cert-file={}", pki::FRONT_PROXY.cert),
         format!("--proxy-client-key-file={}", pki::FRONT_PROXY.key),
@@ -135,36 +138,14 @@ fn api_server(ports: Ports) -> Vec<String> {
         "--requestheader-group-headers=X-Remote-Group".into(),
         "--requestheader-extra-headers-prefix=X-Remote-Extra-".into(),
         "--allow-privileged=true".into(),
-        "--enable-admission-plugins=NodeRestriction".into(),
-        // Its taint on every new Node would cost a write to take off again.
+        "--enable-admission-plugins=NodeRestriction,OwnerReferencesPermissionEnforcement".into(),
+        // This plugin taints every new Node, and taking the taint off again would cost a write.
         "--disable-admission-plugins=TaintNodesByCondition".into(),
-        // One user has the whole cluster, so there is nobody to be fair to.
+        // Priority and fairness is off, because one user has the whole cluster.
         "--enable-priority-and-fairness=false".into(),
         // Streaming lists need a newer etcd.
         "--feature-gates=WatchList=false".into(),
     ]
-}
-
-fn strict_api_server() -> Vec<String> {
-    vec![
-        "--enable-admission-plugins=OwnerReferencesPermissionEnforcement".into(),
-        format!("--admission-control-config-file={ADMISSION_FILE}"),
-    ]
-}
-
-/// The Pod Security levels that OpenShift gives a namespace without labels.
-fn admission_configuration() -> String {
-    let pod_security = json!({
-        "apiVersion": "pod-security.admission.config.k8s.io/v1",
-        "kind": "PodSecurityConfiguration",
-        "defaults": {"enforce": "privileged", "audit": "restricted", "warn": "restricted"},
-    });
-    json!({
-        "apiVersion": "apiserver.config.k8s.io/v1",
-        "kind": "AdmissionConfiguration",
-        "plugins": [{"name": "PodSecurity", "configuration": pod_security}],
-    })
-    .to_string()
 }
 
 fn egress_configuration() -> String {
@@ -184,19 +165,20 @@ fn controller_manager() -> Vec<String> {
         "--leader-elect=false".into(),
         "--kube-api-qps=1000".into(),
         "--kube-api-burst=2000".into(),
-        // The API server would refuse each attempt.
+        // The API server has streaming lists turned off, and would refuse each attempt.
         "--feature-gates=WatchListClient=false".into(),
-        // It would annotate every Node, for the sake of caches that stubs do not have.
+        // The TTL controller would annotate every Node, for the sake of caches that stubs do not have.
         "--controllers=*,-ttl-controller".into(),
         format!("--root-ca-file={}", pki::AUTHORITY.cert),
         format!("--service-account-private-key-file={}", pki::TOKEN_SIGNING_KEY),
         format!("--cluster-signing-cert-file={}", pki::AUTHORITY.cert),
         format!("--cluster-signing-key-file={}", pki::AUTHORITY.key),
-        // It would create this folder, by default under /usr, and create it again while the cluster is being removed.
+        // An empty path keeps the controller manager from creating this folder. It would do so under /usr by default,
+        // and again while the cluster is being removed.
         "--flex-volume-plugin-dir=".into(),
-        // Leases are rare: the emulator says when a Node is lost...
+        // Stubs rarely renew their Leases, so the grace period is long. The emulator says when a Node is lost.
         "--node-monitor-grace-period=12h".into(),
-        // ...and then it is tainted at once, however many are lost together.
+        // A lost Node is tainted at once, however many are lost together.
         "--node-monitor-period=1s".into(),
         "--node-eviction-rate=1000".into(),
         "--secondary-node-eviction-rate=1000".into(),

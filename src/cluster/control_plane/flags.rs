@@ -5,21 +5,22 @@ use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
 use super::{binaries::Binaries, process::Program};
+use crate::system::child;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Flags {
-    /// Whether to refuse and hold what OpenShift would.
+    /// Whether `check` fails on warnings too.
     pub strict: bool,
-    /// Whether to save time and memory also where a user could notice.
+    /// Whether to save time and memory even in ways that a user could notice (`up --lean`).
     pub lean: bool,
-    /// Whether it has the CSI driver. That stays, since volumes may depend on it.
+    /// Whether the cluster has the CSI driver. It cannot be turned off again, since volumes may depend on it.
     pub storage: bool,
     pub apiserver_args: Vec<String>,
     pub controller_manager_args: Vec<String>,
 }
 
-/// What is left out stays as it is.
+/// The flags that were given to one `up` command. A flag that was left out keeps the cluster's current value.
 #[derive(Clone, Debug, Default)]
 pub struct FlagsChange {
     pub strict: Option<bool>,
@@ -30,7 +31,7 @@ pub struct FlagsChange {
 }
 
 impl FlagsChange {
-    pub(super) fn applied_to(&self, old: &Flags) -> Flags {
+    pub fn applied_to(&self, old: &Flags) -> Flags {
         let Self { strict, lean, storage, apiserver_args, controller_manager_args } = self.clone();
         Flags {
             strict: strict.unwrap_or(old.strict),
@@ -41,15 +42,18 @@ impl FlagsChange {
         }
     }
 
-    /// Has each program read its new arguments, so that a mistyped one is refused before anything is stopped.
-    pub(super) async fn ensure_understood(&self, binaries: &Binaries) -> Result<()> {
+    /// Has each program parse its new arguments, so that a mistyped argument is refused before anything is stopped.
+    pub async fn ensure_understood(&self, binaries: &Binaries) -> Result<()> {
         let changes = [
             (Program::KubeApiserver, &self.apiserver_args),
             (Program::KubeControllerManager, &self.controller_manager_args),
         ];
         for (program, arguments) in changes.into_iter().filter_map(|(program, it)| Some((program, it.as_ref()?))) {
-            let output =
-                Command::new(binaries.path(&program.to_string())).args(arguments).arg("--version").output().await;
+            let output = Command::from(child::tool(binaries.path(&program.to_string())))
+                .args(arguments)
+                .arg("--version")
+                .output()
+                .await;
             let output = output.with_context(|| format!("cannot run {program}"))?;
             let complaint = String::from_utf8_lossy(&output.stderr);
             let complaint = complaint.lines().find_map(|line| line.strip_prefix("Error: ")).unwrap_or(complaint.trim());
@@ -60,14 +64,17 @@ impl FlagsChange {
 }
 
 impl Flags {
-    /// The programs that must start again to go from these flags to `new`.
-    pub(super) fn outdated_by(&self, new: &Self) -> Vec<Program> {
+    /// Returns the programs that must be restarted when the flags change from these to `new`.
+    pub fn outdated_by(&self, new: &Self) -> Vec<Program> {
+        let is_lean_changed = self.lean != new.lean;
         let changes = [
-            (Program::Emulator, self.strict != new.strict),
-            (Program::KubeControllerManager, self.controller_manager_args != new.controller_manager_args),
-            (Program::KubeApiserver, self.strict != new.strict || self.apiserver_args != new.apiserver_args),
+            (Program::KubeApiserver, is_lean_changed || self.apiserver_args != new.apiserver_args),
+            (
+                Program::KubeControllerManager,
+                is_lean_changed || self.controller_manager_args != new.controller_manager_args,
+            ),
+            (Program::Emulator, is_lean_changed),
         ];
-        let changes = changes.into_iter().filter(|(_, has_changed)| *has_changed || self.lean != new.lean);
-        changes.map(|(program, _)| program).collect()
+        changes.into_iter().filter(|(_, has_changed)| *has_changed).map(|(program, _)| program).collect()
     }
 }

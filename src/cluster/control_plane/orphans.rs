@@ -1,6 +1,7 @@
 //! Ending the processes of a cluster whose files were removed while it ran.
 //!
-//! Their pid files are gone, but each still has its own as standard input, and `/proc` shows the path that it had.
+//! Their pid files are gone. But each process still has its pid file open as standard input, and `/proc` shows that
+//! file's former path.
 
 use std::{
     env, fs, io,
@@ -13,10 +14,8 @@ use rustix::process::{Signal, getpid, kill_process};
 use strum::VariantArray;
 use tokio::time::{sleep, timeout};
 
-use super::{
-    paths::RECORD_FILE,
-    process::{Program, pids_reading},
-};
+use super::process::{Program, pids_reading};
+use crate::cluster::folder::paths::RECORD_FILE;
 
 /// What `/proc` adds to the path of a file that has been removed.
 const DELETED: &str = " (deleted)";
@@ -24,12 +23,12 @@ const DELETED: &str = " (deleted)";
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// Kills the processes whose pid files have been removed from `folder`. Returns whether there were any.
-pub(super) async fn kill_unreachable(folder: &Path) -> Result<bool> {
+pub async fn kill_unreachable(folder: &Path) -> Result<bool> {
     kill_readers_of(&pid_files(&resolved(folder), DELETED)).await
 }
 
-/// For the emulator, whose working directory is its cluster's folder. Waits until the cluster is no longer there,
-/// because it has been removed or moved away, and then kills the cluster's other processes.
+/// Waits until the cluster's folder has been removed or moved away, and then kills the cluster's other processes. The
+/// emulator calls this, and its working directory is that folder.
 pub async fn kill_when_cluster_is_removed() -> Result<()> {
     let record = env::current_dir().context("cannot find the cluster's folder")?.join(RECORD_FILE);
     while !record.metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
@@ -38,7 +37,7 @@ pub async fn kill_when_cluster_is_removed() -> Result<()> {
     tracing::error!("{} is gone, so the cluster's processes end", record.display());
     let now_at = fs::read_link("/proc/self/cwd").context("cannot find the cluster's folder")?;
     let folder = now_at.to_str().and_then(|path| path.strip_suffix(DELETED)).map_or(&*now_at, Path::new);
-    // A removal that is still going on may not have reached every pid file.
+    // The folder may still be being removed, so this looks for both existing and deleted pid files.
     kill_readers_of(&[pid_files(folder, ""), pid_files(folder, DELETED)].concat()).await.map(drop)
 }
 

@@ -2,10 +2,7 @@
 //!
 //! Paths are relative to the cluster's folder, which is its processes' working directory.
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -13,35 +10,39 @@ use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
+use ring::hmac;
 use serde_json::json;
 
-use super::name::ClusterName;
 use crate::{
-    api::{domain::Domain, network::API_ADDRESS},
-    hypervisor::Credentials,
-    service_ca,
+    backends::vms::Credentials,
+    cluster::folder::name::ClusterName,
+    controllers::descriptor,
+    model::{domain::Domain, network::API_ADDRESS},
+    system::durable,
 };
 
 pub const AUTHORITY: KeyFiles = KeyFiles { cert: "pki/ca.crt", key: "pki/ca.key" };
 pub const API_SERVER: KeyFiles = KeyFiles { cert: "pki/apiserver.crt", key: "pki/apiserver.key" };
 pub const KUBELET_CLIENT: KeyFiles = KeyFiles { cert: "pki/kubelet-client.crt", key: "pki/kubelet-client.key" };
 pub const EMULATOR: KeyFiles = KeyFiles { cert: "pki/emulator.crt", key: "pki/emulator.key" };
-/// Signs the certificates of Services, which no client of the API server may pass for its own.
+/// The authority that signs the certificates of Services. It is separate from the main authority, so that the API
+/// server never accepts a Service's certificate as a client certificate.
 pub const SERVICE_AUTHORITY: KeyFiles = KeyFiles { cert: "pki/service-ca.crt", key: "pki/service-ca.key" };
-/// Aggregated API servers believe whoever has a certificate from this one about who the user is.
+/// The authority of the front proxy. Aggregated API servers let any client with a certificate from this authority say
+/// which user a request is from.
 pub const FRONT_PROXY_AUTHORITY: KeyFiles = KeyFiles { cert: "pki/front-proxy-ca.crt", key: "pki/front-proxy-ca.key" };
 pub const FRONT_PROXY: KeyFiles = KeyFiles { cert: "pki/front-proxy.crt", key: "pki/front-proxy.key" };
 pub const FRONT_PROXY_USER: &str = "system:openshift-aggregator";
 pub const TOKEN_SIGNING_KEY: &str = "pki/service-account.key";
 pub const TOKEN_PUBLIC_KEY: &str = "pki/service-account.pub";
 
-/// The user's own, which `oc project` and the like rewrite.
+/// The user's own kubeconfig, which `oc project` and the like rewrite.
 pub const USER_KUBECONFIG: &str = "kubeconfig";
 pub const EMULATOR_KUBECONFIG: &str = "pki/emulator.kubeconfig";
 pub const CONTROLLER_MANAGER_KUBECONFIG: &str = "pki/controller-manager.kubeconfig";
 pub const SCHEDULER_KUBECONFIG: &str = "pki/scheduler.kubeconfig";
 
-/// What the cluster's processes cannot start without. Only the first `up` makes these.
+/// The files that the cluster's processes cannot start without. Only the first `up` makes them.
 pub const IRREPLACEABLE_FILES: [&str; 13] = [
     AUTHORITY.cert,
     AUTHORITY.key,
@@ -63,7 +64,7 @@ pub const HOST_FROM_GUEST: &str = "10.0.2.2";
 pub const COREDNS_USER: &str = "system:coredns";
 
 const LOOPBACK_NAMES: [&str; 2] = ["127.0.0.1", "localhost"];
-/// How pods and VMs know the API server: by its Service, and at the host's address under QEMU.
+/// The names by which pods and VMs know the API server: its Service's, and this machine's address under QEMU.
 const IN_CLUSTER_NAMES: [&str; 5] = [
     "kubernetes",
     "kubernetes.default",
@@ -79,8 +80,8 @@ pub struct KeyFiles {
 
 impl KeyFiles {
     fn save(&self, folder: &Path, pair: &Pem) -> Result<()> {
-        write_private(&folder.join(self.key), &pair.key)?;
-        write_private(&folder.join(self.cert), &pair.cert)
+        durable::write(&folder.join(self.key), &pair.key)?;
+        durable::write(&folder.join(self.cert), &pair.cert)
     }
 
     fn exist(&self, folder: &Path) -> bool {
@@ -90,8 +91,7 @@ impl KeyFiles {
 
 /// Writes all that a new cluster needs into its folder.
 pub fn create(folder: &Path, name: &ClusterName, api_url: &str) -> Result<()> {
-    fs::create_dir_all(folder.join("pki"))?;
-    let write = |file: &str, text: &str| write_private(&folder.join(file), text);
+    let write = |file: &str, text: &str| durable::write(&folder.join(file), text);
     let save = |files: KeyFiles, pair: Pem| files.save(folder, &pair);
 
     let authority = Authority::new("fauxmetal-ca", name)?;
@@ -117,7 +117,7 @@ pub fn create(folder: &Path, name: &ClusterName, api_url: &str) -> Result<()> {
     Ok(())
 }
 
-/// Makes the authorities that the folder of an earlier release lacks.
+/// Creates the certificate authorities that are missing because an earlier release created the cluster.
 pub fn create_missing_authorities(folder: &Path, name: &ClusterName) -> Result<()> {
     if !SERVICE_AUTHORITY.exist(folder) {
         SERVICE_AUTHORITY.save(folder, &Authority::new("openshift-service-serving-signer", name)?.pem())?;
@@ -130,8 +130,16 @@ pub fn create_missing_authorities(folder: &Path, name: &ClusterName) -> Result<(
     Ok(())
 }
 
-pub fn service_authority(folder: &Path) -> Result<impl service_ca::Authority + use<>> {
+pub fn service_authority(folder: &Path) -> Result<impl descriptor::Authority + use<>> {
     Authority::load(folder, &SERVICE_AUTHORITY).with_context(|| format!("cannot load {}", SERVICE_AUTHORITY.cert))
+}
+
+/// The token that the API server sends to the emulator's webhooks. It is derived from a key that every cluster has, so
+/// it needs no file that could be lost.
+pub fn webhook_token(folder: &Path) -> Result<String> {
+    let key =
+        fs::read(folder.join(KUBELET_CLIENT.key)).with_context(|| format!("cannot read {}", KUBELET_CLIENT.key))?;
+    Ok(hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), b"admission webhooks")))
 }
 
 /// Issues the user a new kubeconfig if theirs is gone.
@@ -141,10 +149,11 @@ pub fn restore_user_kubeconfig(folder: &Path, name: &ClusterName, api_url: &str)
         return Ok(());
     }
     let authority = Authority::load(folder, &AUTHORITY).context("cannot load the certificate authority")?;
-    write_private(&path, &authority.kubeconfig(name, api_url, "system:admin")?)
+    durable::write(&path, authority.kubeconfig(name, api_url, "system:admin")?)
 }
 
-/// What a VM joins the cluster with. No key in it can do more than its program needs.
+/// Returns the certificates and kubeconfigs with which a VM joins the cluster. Each has only the rights that its
+/// program needs.
 pub fn node_files(folder: &Path, api_port: u16, domain: &Domain) -> Result<Credentials> {
     let authority = Authority::load(folder, &AUTHORITY).context("cannot load the certificate authority")?;
     let (node, api_url) = (&domain.spec.node, format!("https://{HOST_FROM_GUEST}:{api_port}"));
@@ -162,16 +171,10 @@ pub fn node_files(folder: &Path, api_port: u16, domain: &Domain) -> Result<Crede
     ])
 }
 
-/// The API server verifies the client's certificate at every request. With rcgen's default curve, P-384, that
-/// is a sixth of its work.
+/// Makes a P-256 key. The API server verifies the client's certificate at every request, and with rcgen's default
+/// curve, P-384, that is a sixth of its work.
 fn new_key() -> Result<KeyPair> {
     Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
-}
-
-fn write_private(path: &Path, text: &str) -> Result<()> {
-    let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
-    file.and_then(|mut file| file.write_all(text.as_bytes()))
-        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 struct Pem {
@@ -223,7 +226,7 @@ impl Authority {
 
     fn issue(&self, mut params: CertificateParams, usage: ExtendedKeyUsagePurpose) -> Result<Pem> {
         params.extended_key_usages.push(usage);
-        // Python's default TLS settings insist on it.
+        // Python's default TLS settings refuse a certificate without this extension.
         params.use_authority_key_identifier_extension = true;
         let key = new_key()?;
         Ok(Pem { cert: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
@@ -252,7 +255,7 @@ impl Authority {
     }
 }
 
-impl service_ca::Authority for Authority {
+impl descriptor::Authority for Authority {
     fn certificate(&self) -> &str {
         &self.cert
     }

@@ -6,30 +6,32 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-/// Below the node ports and the ephemeral range, where any outgoing connection could take a
-/// stopped cluster's port.
+/// The ports to choose from. They are below the node ports, and below the ephemeral range, in which any outgoing
+/// connection could take a stopped cluster's port.
 const RANGE: Range<u16> = 20000..29999;
 const PER_CLUSTER: u16 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ports {
     pub api: u16,
-    /// The emulator's Redfish, webhooks and stub kubelet.
+    /// The port of the emulator's Redfish, webhooks and stub kubelet.
     pub https: u16,
-    /// The emulator's health, metrics and dashboard.
+    /// The port of the emulator's health, metrics and dashboard.
     pub http: u16,
 }
 
-/// Keeps every other `up` on this machine from choosing the same ports before they are listened on.
+/// A reservation that keeps any other `up` on this machine from choosing the same ports before this cluster listens on
+/// them.
 ///
 /// It is a UDP socket on the first port's number. Only one process can bind that, and TCP servers are not affected.
 pub struct Claim(#[expect(dead_code, reason = "closing the socket ends the claim")] UdpSocket);
 
 impl Ports {
-    /// Chooses free ports, other than those that stopped clusters will want back.
+    /// Chooses free ports and claims them. It avoids `reserved`, the ports that stopped clusters will need again.
     pub fn choose(reserved: &[Ports]) -> Result<(Self, Claim)> {
         let mut blocks: Vec<u16> = RANGE.step_by(PER_CLUSTER.into()).collect();
-        // At random, because we cannot see which ports the stopped clusters of other homes have.
+        // The order is random to make collisions rare, because we cannot see the ports of stopped clusters under
+        // another `FAUXMETAL_HOME`.
         fastrand::shuffle(&mut blocks);
         blocks
             .into_iter()

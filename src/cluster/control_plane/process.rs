@@ -1,12 +1,11 @@
 //! A cluster's background processes: starting them, finding them again and ending them.
 //!
-//! A process gets its own pid file, locked, as standard input. The lock then lasts exactly as long
-//! as the process, so a pid is believed only while its file is locked. One that has been reused,
-//! after a crash or a reboot, is never signalled.
+//! A process gets its own pid file, locked, as standard input. The lock then lasts exactly as long as the process, so a
+//! pid is trusted only while its file is locked. A pid that has been reused after a crash or a reboot is never
+//! signalled.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread;
@@ -14,9 +13,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, getpgid, kill_process_group, set_parent_process_death_signal};
+use rustix::process::{Pid, Signal, getpgid, kill_process_group};
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
+
+use crate::system::child;
 
 /// What runs in a cluster, in the order of starting.
 #[derive(
@@ -33,7 +34,7 @@ pub enum Program {
 }
 
 impl Program {
-    pub(super) fn pid_file(self) -> String {
+    pub fn pid_file(self) -> String {
         format!("{self}.pid")
     }
 }
@@ -49,7 +50,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub(super) fn new(folder: &Path, program: Program) -> Self {
+    pub fn new(folder: &Path, program: Program) -> Self {
         Self { program, pid_file: folder.join(program.pid_file()), log_file: folder.join(format!("{program}.log")) }
     }
 
@@ -65,47 +66,50 @@ impl Process {
     pub fn pid(&self) -> Option<Pid> {
         let text = fs::read_to_string(&self.pid_file).ok().filter(|_| self.is_running())?;
         if text.is_empty() {
-            // The command that started it was killed before it could write the pid.
+            // The command that started the process was killed before it could write the pid, so we search `/proc`.
             let readers = pids_reading(&[self.pid_file.canonicalize().ok()?]);
             return readers.into_iter().find(|pid| getpgid(Some(*pid)) == Ok(*pid));
         }
         Pid::from_raw(text.trim().parse::<u32>().ok()?.try_into().ok()?)
     }
 
-    /// The pid of the program that runs this one as a task.
-    pub(super) fn embedder(&self) -> Option<u32> {
+    /// If this program runs as a task inside another process, such as a test, returns the pid of that process.
+    pub fn embedder(&self) -> Option<u32> {
         let pid = fs::read_to_string(&self.pid_file).ok()?.strip_prefix(TASK_OF)?.trim().parse().ok();
         pid.filter(|_| self.is_running())
     }
 
-    /// Starts the process in a group of its own, so that it outlives this command and its terminal.
-    pub(super) fn start(&self, mut command: Command) -> Result<()> {
+    /// Starts the process detached, so that it outlives this command and keeps none of its caller's pipes open.
+    pub fn start(&self, mut command: Command) -> Result<()> {
         let spawn = |command: &mut Command| -> io::Result<()> {
             let (log, mut pid_file) = self.open_files()?;
             command.stdin(pid_file.try_clone()?).stdout(log.try_clone()?).stderr(log);
-            let mut child = command.process_group(0).spawn()?;
+            child::detach(command);
+            if self.program == Program::KubeControllerManager {
+                // The process is forbidden to remove files, because the controller manager reclaims a hostPath volume
+                // by removing that path from the machine that it runs on, which here is the user's.
+                child::forbid_removals(command);
+            }
+            let mut child = command.spawn()?;
             if let Err(error) = writeln!(pid_file, "{}", child.id()) {
-                // The disk is full, so it would not get far.
+                // The disk is probably full, so the process would not get far.
                 return child.kill().and(Err(error));
             }
-            // A long-lived parent, such as a test, must reap it or it stays a zombie.
+            // A long-lived parent, such as a test, must reap the process, or it stays a zombie.
             thread::Builder::new().spawn(move || child.wait()).map(drop)
         };
         spawn(&mut command).with_context(|| format!("cannot start {}", command.get_program().display()))
     }
 
     /// Starts a process that the kernel kills when this thread ends, however that comes about.
-    pub(super) fn start_tied(&self, mut command: Command) -> Result<()> {
-        #[expect(unsafe_code, reason = "only the child itself can ask for this")]
-        // SAFETY: the closure makes one system call, and neither allocates nor locks.
-        unsafe {
-            command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?));
-        }
+    pub fn start_tied(&self, mut command: Command) -> Result<()> {
+        child::end_with_thread(&mut command);
         self.start(command)
     }
 
-    /// Runs `work` on this thread's `LocalSet` in place of the process, which then counts as running but has no pid.
-    pub(super) fn start_as_task(&self, work: impl Future<Output = Result<()>> + 'static) -> Result<()> {
+    /// Runs `work` as a task on this thread's `LocalSet` instead of starting a process. The program then counts as
+    /// running, but has no pid.
+    pub fn start_as_task(&self, work: impl Future<Output = Result<()>> + 'static) -> Result<()> {
         let context = || format!("cannot start {}", self.program);
         let (mut log, mut pid_file) = self.open_files().with_context(context)?;
         writeln!(pid_file, "{TASK_OF}{}", std::process::id()).with_context(context)?;
@@ -118,7 +122,7 @@ impl Process {
         Ok(())
     }
 
-    /// The log, and the pid file, emptied and locked.
+    /// Opens the log for appending, and the pid file emptied and locked.
     fn open_files(&self) -> io::Result<(File, File)> {
         let log = File::options().create(true).append(true).open(&self.log_file)?;
         let pid_file = File::create(&self.pid_file)?;
@@ -127,13 +131,13 @@ impl Process {
     }
 
     /// Asks the process to end, and kills it if it takes too long.
-    pub(super) async fn terminate(&self) -> Result<()> {
+    pub async fn terminate(&self) -> Result<()> {
         self.signal(Signal::TERM)?;
         let _ = timeout(Duration::from_secs(10), self.ended()).await;
         self.kill().await
     }
 
-    pub(super) async fn kill(&self) -> Result<()> {
+    pub async fn kill(&self) -> Result<()> {
         self.signal(Signal::KILL)?;
         timeout(Duration::from_secs(60), self.ended()).await.with_context(|| {
             let (program, file) = (self.program, self.pid_file.display());
@@ -157,9 +161,9 @@ impl Process {
 }
 
 /// The processes whose standard input is one of these files, which must be named without symbolic links.
-pub(super) fn pids_reading(files: &[PathBuf]) -> Vec<Pid> {
+pub fn pids_reading(files: &[PathBuf]) -> Vec<Pid> {
     let link = |process: &Path, name: &str| fs::read_link(process.join(name)).ok();
-    // In a container the same path is another file.
+    // Processes in other mount namespaces are left out, since the same path is another file there.
     let our_mounts = link(Path::new("/proc/self"), "ns/mnt");
     let processes = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
         let (pid, folder) = (Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?, entry.path());
@@ -170,6 +174,8 @@ pub(super) fn pids_reading(files: &[PathBuf]) -> Vec<Pid> {
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::process::CommandExt;
+
     use super::*;
 
     fn sleeper() -> Command {

@@ -1,10 +1,11 @@
-//! A user's clusters.
+//! Finds a user's clusters.
 
 use std::{fs, io, path::PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{local::Cluster, name::ClusterName, paths};
+use super::{name::ClusterName, paths};
+use crate::cluster::local::Cluster;
 
 /// The folder that holds a user's clusters.
 #[derive(Clone, Debug)]
@@ -18,16 +19,16 @@ impl Home {
     }
 
     /// The home that `cluster` is in.
-    pub(super) fn of(cluster: &Cluster) -> Self {
+    pub fn of(cluster: &Cluster) -> Self {
         Self { clusters: cluster.folder.with_file_name("") }
     }
 
     /// The cluster of this name, which need not exist yet.
     pub fn cluster(&self, name: ClusterName) -> Cluster {
-        Cluster { folder: self.clusters.join(name.as_str()), name, is_embedded: false }
+        Cluster { folder: self.clusters.join(name.as_str()), name, is_embedded: false, is_throwaway: false }
     }
 
-    /// The clusters that exist, by name.
+    /// The clusters that exist, sorted by name.
     pub fn clusters(&self) -> Result<Vec<Cluster>> {
         let entries = match fs::read_dir(&self.clusters) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::progress;
+use crate::cluster::progress;
 
 /// An exclusive lock on a folder. The system releases it when its holder ends, however that happens.
 ///
@@ -27,12 +27,12 @@ impl FolderLock {
             if let Some(notice) = notice.take() {
                 progress::note(notice);
             }
-            // A blocking lock could not be given up on Ctrl-C.
+            // This polls, because a blocking wait for the lock could not be given up on Ctrl-C.
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     }
 
-    /// None if another command holds it.
+    /// Locks the folder without waiting. Returns `None` if another command holds the lock.
     pub fn try_acquire(folder: &Path) -> io::Result<Option<Self>> {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         let file = File::open(folder)?;

@@ -14,7 +14,7 @@ pub struct ClusterName(String);
 impl ClusterName {
     pub const DEFAULT: &str = crate::api::DEFAULT_CLUSTER_NAME;
 
-    /// For a throw-away cluster.
+    /// A random name for a throw-away cluster.
     pub fn random(prefix: &'static str) -> Self {
         Self(format!("{prefix}-{}", Digest(Uuid::new_v4().as_u128()).name_suffix()))
     }

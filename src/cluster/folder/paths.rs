@@ -29,7 +29,7 @@ pub fn cache() -> Result<PathBuf> {
 
 fn folder(variable: &str, default: impl Fn(&Xdg) -> Option<PathBuf>) -> Result<PathBuf> {
     match env::var_os(variable).filter(|value| !value.is_empty()) {
-        // Absolute, because the cluster's processes have a working directory of their own.
+        // The path is made absolute, because the cluster's processes have a working directory of their own.
         Some(value) => path::absolute(value).with_context(|| format!("cannot use {variable}")),
         None => {
             let base = Xdg::new().ok().and_then(|xdg| default(&xdg));

@@ -2,45 +2,50 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{self, DirEntry},
-    io::Write,
+    fs,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
-use super::{flags::Flags, paths::RECORD_FILE, ports::Ports, shape::Shape};
+use super::{paths::RECORD_FILE, shape::Shape};
+use crate::{
+    cluster::control_plane::{flags::Flags, ports::Ports},
+    controllers::descriptor::Disabled,
+    system::durable,
+};
 
-const FORMAT_VERSION: u32 = 1;
+/// The version of the whole cluster's stored format, including its API objects. `lifecycle::migration` handles the
+/// changes from one version to the next.
+const FORMAT_VERSION: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Record {
+pub struct ClusterRecord {
     version: u32,
     pub shape: Shape,
     pub ports: Ports,
     pub bin_dir: Option<PathBuf>,
-    /// What `--apply` has named so far.
+    /// The files and folders that have been given to `up --apply` so far.
     #[serde(default)]
     pub applied: BTreeSet<PathBuf>,
     /// The controllers that the emulator is started without.
     #[serde(default)]
-    pub disabled: BTreeSet<String>,
+    pub disabled: Disabled,
     #[serde(flatten)]
     pub flags: Flags,
-    /// Whether the first `up` reached its end. If not, the next one starts afresh.
+    /// Whether the first `up` finished. If not, the next `up` creates the cluster afresh.
     pub installed: bool,
 }
 
-impl Record {
-    pub(super) fn new(shape: Shape, ports: Ports, bin_dir: Option<PathBuf>, flags: Flags) -> Self {
+impl ClusterRecord {
+    pub fn new(shape: Shape, ports: Ports, bin_dir: Option<PathBuf>, flags: Flags) -> Self {
         let (applied, disabled) = Default::default();
         Self { version: FORMAT_VERSION, shape, ports, bin_dir, applied, disabled, flags, installed: false }
     }
 
-    pub(super) fn load(folder: &Path) -> Result<Self> {
+    pub fn load(folder: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
@@ -49,29 +54,25 @@ impl Record {
         let read = || {
             let text = fs::read(&path)?;
             let Versioned { version } = serde_json::from_slice(&text)?;
-            ensure!(version == FORMAT_VERSION, "it has format {version}, and this release reads {FORMAT_VERSION}");
+            ensure!(
+                version <= FORMAT_VERSION,
+                "it has format {version}, and this release reads up to {FORMAT_VERSION}"
+            );
             Ok(serde_json::from_slice(&text)?)
         };
         read().with_context(|| path.display().to_string())
     }
 
-    /// Replaces the record in one step.
-    pub(super) fn save(&self, folder: &Path) -> Result<()> {
-        let write = || {
-            let mut file = NamedTempFile::new_in(folder)?;
-            file.write_all(&serde_json::to_vec_pretty(self)?)?;
-            file.as_file().sync_all()?;
-            file.persist(folder.join(RECORD_FILE))?;
-            anyhow::Ok(())
-        };
-        write().with_context(|| format!("cannot write to {}", folder.display()))
+    pub fn save(&self, folder: &Path) -> Result<()> {
+        durable::write(&folder.join(RECORD_FILE), serde_json::to_vec_pretty(self)?)
     }
-}
 
-/// Whether this is the temporary file of a [`Record::save`] that was killed: `.tmp` and six letters or digits.
-pub(super) fn is_unfinished(entry: &DirEntry) -> bool {
-    let name = entry.file_name();
-    let random = name.to_str().and_then(|name| name.strip_prefix(".tmp"));
-    random.is_some_and(|random| random.len() == 6 && random.chars().all(|c| c.is_ascii_alphanumeric()))
-        && entry.file_type().is_ok_and(|type_| type_.is_file())
+    /// Whether the cluster is as an earlier release left it, so that `up` must migrate it.
+    pub fn is_outdated(&self) -> bool {
+        self.version < FORMAT_VERSION
+    }
+
+    pub fn mark_as_migrated(&mut self) {
+        self.version = FORMAT_VERSION;
+    }
 }

@@ -1,4 +1,4 @@
-//! What a cluster is created with, and keeps for life.
+//! A cluster's shape: the numbers and types of Machines and hosts that it is created with. The shape never changes.
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -32,7 +32,7 @@ pub struct Shape {
     pub masters: u16,
     pub workers: u16,
     pub spare_hosts: u16,
-    /// Of the workers' hosts and the spares.
+    /// The backend of the workers' hosts and of the spares.
     #[serde(default)]
     pub backend: Backend,
     #[serde(default)]
@@ -60,8 +60,8 @@ pub struct ShapeRequest {
 }
 
 impl ShapeRequest {
-    /// The shape of a new cluster.
-    pub(super) fn complete(self) -> Result<Shape> {
+    /// Fills in the defaults, which gives the shape of a new cluster.
+    pub fn complete(self) -> Result<Shape> {
         let shape = Shape {
             masters: self.masters.unwrap_or(3),
             workers: self.workers.unwrap_or(2),
@@ -77,8 +77,9 @@ impl ShapeRequest {
         Ok(shape)
     }
 
-    /// The first flag that contradicts an existing cluster, with the value that the cluster has.
-    pub(super) fn contradiction(self, shape: Shape) -> Option<(&'static str, String)> {
+    /// Returns the first flag whose value differs from an existing cluster's `shape`, and the value that the cluster
+    /// has.
+    pub fn contradiction(self, shape: Shape) -> Option<(&'static str, String)> {
         [
             ("--masters", self.masters, shape.masters),
             ("--workers", self.workers, shape.workers),

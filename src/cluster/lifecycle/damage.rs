@@ -4,25 +4,26 @@ use std::{fs, path::Path};
 
 use anyhow::{Result, bail};
 
-use super::{
-    disk,
-    local::Cluster,
-    paths::{ETCD_FOLDER, RECORD_FILE},
-    pki,
-    process::Program,
+use super::disk;
+use crate::{
+    cluster::{
+        control_plane::{pki, process::Program},
+        folder::paths::{ETCD_FOLDER, RECORD_FILE},
+        local::Cluster,
+    },
+    diagnose::journal,
 };
-use crate::audit::journal;
 
 impl Cluster {
-    /// Whether the folder is a cluster's, although the record that says so is gone.
-    pub(super) fn has_lost_its_record(&self) -> bool {
+    /// Whether the folder holds a cluster's files, but has lost the record file that marks it as a cluster.
+    pub fn has_lost_its_record(&self) -> bool {
         !self.exists() && self.folder.join(pki::EMULATOR_KUBECONFIG).is_file()
     }
 
     /// Fails if an installed cluster has lost something that `up` cannot make again.
     ///
     /// etcd would not fail by itself: without its files it begins a new, empty database.
-    pub(super) fn ensure_nothing_is_lost(&self) -> Result<()> {
+    pub fn ensure_nothing_is_lost(&self) -> Result<()> {
         let has_content = |path: &Path| path.metadata().is_ok_and(|file| file.len() > 0);
         let has_file = |file: &str| has_content(&self.folder.join(file));
         let etcd = self.folder.join(ETCD_FOLDER);
@@ -55,8 +56,8 @@ impl Cluster {
         lost.into_iter().chain(full).map(|error| format!("{error:#}")).chain(journal).collect()
     }
 
-    /// Why the running emulator is not recording, if it is not.
-    pub(super) fn journal_problem(&self) -> Option<String> {
+    /// If the emulator is running but is not writing its journal, returns the reason.
+    pub fn journal_problem(&self) -> Option<String> {
         let path = self.journal();
         if !self.process(Program::Emulator).is_running() {
             return None;

@@ -1,4 +1,4 @@
-//! Whether the disk has room for a cluster. On a full one etcd only panics, and may not even be able to log that.
+//! Checks that the disk has room for a cluster. On a full disk etcd just panics, and may not even be able to log that.
 
 use std::path::Path;
 

@@ -9,37 +9,43 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures::future::select_all;
-use kube::Client;
+use k8s_openapi::api::core::v1::ServiceAccount;
+use kube::{Api, Client};
 
-use super::{
-    binaries::Binaries,
-    bootstrap::BootstrapCache,
-    client, commands,
-    flags::Flags,
-    local::Cluster,
-    log,
-    objects::crds,
-    paths, pki,
-    ports::{self, Ports},
-    process::Program,
-    progress,
-    record::Record,
-    serve::Serve,
-    wait,
+use crate::{
+    cluster::{
+        connection::{client, wait},
+        control_plane::{
+            binaries::Binaries,
+            bootstrap::BootstrapCache,
+            commands,
+            flags::Flags,
+            pki,
+            ports::{self, Ports},
+            process::Program,
+        },
+        folder::{paths, record::ClusterRecord},
+        local::Cluster,
+        log,
+        objects::{crds, create},
+        progress,
+        serve::Serve,
+    },
+    controllers::descriptor::Disabled,
+    model::{Settings, settings::SETTINGS_NAMESPACE},
 };
-use crate::api::Settings;
 
-/// How often Nodes renew their leases: seldom, because an idle cluster writes nothing else.
-/// The controller manager's grace period is far longer.
+/// How often Nodes renew their Leases. The period is long, because these are an idle cluster's only writes. The
+/// controller manager's grace period is far longer still.
 const LEASE_PERIOD: Duration = Duration::from_mins(10);
 
-/// The steps that the first `up` and a later one share.
+/// Starts a cluster's programs, both for the first `up` and for later ones.
 pub struct Launcher<'a> {
     pub cluster: &'a Cluster,
     pub binaries: Binaries,
     pub ports: Ports,
     pub flags: Flags,
-    /// The programs that it has started, or found running.
+    /// The programs that this launcher has started, or has found running.
     started: Mutex<BTreeSet<Program>>,
 }
 
@@ -50,7 +56,6 @@ impl<'a> Launcher<'a> {
 
     pub fn default_settings(&self) -> Settings {
         Settings {
-            is_strict: self.flags.strict,
             has_storage: self.flags.storage,
             lease_period: LEASE_PERIOD,
             bmc_endpoint: Some(ports::loopback(self.ports.https).to_string()),
@@ -63,16 +68,17 @@ impl<'a> Launcher<'a> {
         self.controller_manager(&client).await.map(|()| client)
     }
 
-    /// Starts all of the control plane but the controller manager, and returns once objects can be written.
-    /// `cache` is for a new cluster.
+    /// Starts all of the control plane but the controller manager, and returns once objects can be written. `cache` is
+    /// given only for a new cluster, whose empty etcd it fills.
     pub async fn api_server(&self, cache: Option<BootstrapCache>) -> Result<Client> {
         let all_running = self.cluster.processes().all(|p| p.program == Program::Emulator || p.is_running());
         let _step = (!all_running).then(|| progress::step("Starting the control plane"));
 
         pki::create_missing_authorities(&self.cluster.folder, &self.cluster.name)?;
 
-        // We wait for the socket, because an API server that finds none backs off for a second.
-        self.start_until_it_creates(Program::Etcd, commands::ETCD_SOCKET).await?;
+        // etcd starts first, because an API server that finds no etcd backs off for a second.
+        self.start_without(Program::Etcd, commands::ETCD_SOCKET)?;
+        self.supervise(Program::Etcd, self.cluster.prove_store()).await?;
         let is_restored = match &cache {
             Some(cache) => self.supervise(Program::Etcd, cache.restore()).await.context("cannot fill etcd")?,
             None => false,
@@ -82,14 +88,16 @@ impl<'a> Launcher<'a> {
         let client = client::connect(&self.cluster.folder.join(pki::EMULATOR_KUBECONFIG)).await?;
         let serving = async {
             if is_restored {
-                // These two idle for a second, only to find their objects there.
+                // Readiness is checked without these two post-start hooks. They idle for a second, only to find that
+                // their objects were restored from the cache.
                 let hooks = "exclude=poststarthook/rbac/bootstrap-roles&exclude=poststarthook/scheduling/bootstrap-system-priority-classes";
                 return passes(&client, &format!("/readyz?{hooks}")).await;
             }
-            // It accepts CRDs well before it is ready, because readiness also waits for its default RBAC roles.
+            // The CRDs are installed before the API server is ready. It accepts them well before then, because
+            // readiness also waits for its default RBAC roles.
             passes(&client, "/readyz/poststarthook/crd-informer-synced").await?;
             passes(&client, "/readyz/etcd").await?;
-            crds::install(&client, self.flags.strict).await?;
+            crds::install(&client).await?;
             passes(&client, "/readyz").await
         };
         self.supervise(Program::KubeApiserver, serving).await?;
@@ -100,19 +108,34 @@ impl<'a> Launcher<'a> {
         self.start(Program::KubeScheduler).map(|()| client)
     }
 
-    /// It comes after the CRDs, because its garbage collector looks for new kinds only every 30 s. And it would back off
-    /// for a second from an API server that is not quite ready.
+    /// Starts the controller manager once the API server is ready, since it would otherwise back off for a second. Call
+    /// this after the CRDs are installed, because its garbage collector looks for new kinds only every 30 s.
     pub async fn controller_manager(&self, client: &Client) -> Result<()> {
         self.supervise(Program::KubeApiserver, passes(client, "/readyz")).await?;
         self.start(Program::KubeControllerManager)
     }
 
+    /// Checks that the controller manager works, by deleting a service account and waiting until it is recreated. The
+    /// controller manager has no health port. It reads the files that its arguments name only while it starts its
+    /// controllers, and no controller works before all have started.
+    pub async fn prove_controller_manager(&self, client: &Client) -> Result<()> {
+        let remade = async {
+            create::create_namespace(client, SETTINGS_NAMESPACE).await?;
+            create::delete(&Api::<ServiceAccount>::namespaced(client.clone(), SETTINGS_NAMESPACE), "default").await?;
+            create::until_pods_are_admitted(client, SETTINGS_NAMESPACE).await
+        };
+        self.supervise(Program::KubeControllerManager, remade).await
+    }
+
     pub async fn emulator(&self) -> Result<()> {
-        self.start_until_it_creates(Program::Emulator, paths::EMULATOR_READY_FILE).await
+        self.start_without(Program::Emulator, paths::EMULATOR_READY_FILE)?;
+        let ready = self.cluster.folder.join(paths::EMULATOR_READY_FILE);
+        let has_started = wait::until("emulator has started", async || Ok(ready.metadata().map(drop)?));
+        self.supervise(Program::Emulator, has_started).await
     }
 
     /// Starts the emulator. A running one is restarted if the set of disabled controllers changes.
-    pub async fn emulator_without(&self, disabled: &Option<BTreeSet<String>>, record: &mut Record) -> Result<()> {
+    pub async fn emulator_without(&self, disabled: &Option<Disabled>, record: &mut ClusterRecord) -> Result<()> {
         if let Some(disabled) = disabled.as_ref().filter(|disabled| **disabled != record.disabled) {
             self.cluster.process(Program::Emulator).terminate().await?;
             record.disabled.clone_from(disabled);
@@ -121,15 +144,13 @@ impl<'a> Launcher<'a> {
         self.emulator().await
     }
 
-    async fn start_until_it_creates(&self, program: Program, file: &str) -> Result<()> {
-        let file = self.cluster.folder.join(file);
+    /// Starts a program unless it is running. First it removes `file`, which the program creates as it starts and which
+    /// its last run may have left behind.
+    fn start_without(&self, program: Program, file: &str) -> Result<()> {
         if !self.cluster.process(program).is_running() {
-            // Left by its last run, if there was one.
-            let _ = fs::remove_file(&file);
+            let _ = fs::remove_file(self.cluster.folder.join(file));
         }
-        self.start(program)?;
-        let what = format!("{program} has started");
-        self.supervise(program, wait::until(&what, async || Ok(file.metadata().map(drop)?))).await
+        self.start(program)
     }
 
     fn start(&self, program: Program) -> Result<()> {
@@ -152,7 +173,7 @@ impl<'a> Launcher<'a> {
         }
         let Cluster { name, folder, is_embedded, .. } = self.cluster;
         if *is_embedded && program == Program::Emulator {
-            // It has no pid to be signalled by, so it ends with etcd.
+            // An embedded emulator has no pid to send a signal to, so it stops when etcd ends.
             let (serve, etcd) = (Serve::in_folder(name.clone(), folder)?, self.cluster.process(Program::Etcd));
             return process.start_as_task(serve.until(async move { etcd.ended().await }));
         }
@@ -160,7 +181,8 @@ impl<'a> Launcher<'a> {
         if *is_embedded { process.start_tied(command) } else { process.start(command) }
     }
 
-    /// Does `work`, unless one of the programs that are started ends. If it times out, the log of `latest` may tell why.
+    /// Runs `work`, but fails if any of the started programs ends meanwhile. `latest` is the program whose log may
+    /// explain a timeout.
     pub async fn supervise<T>(&self, latest: Program, work: impl Future<Output = Result<T>>) -> Result<T> {
         let started = self.started.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let started: Vec<_> = started.into_iter().map(|program| self.cluster.process(program)).collect();
@@ -169,7 +191,10 @@ impl<'a> Launcher<'a> {
             _ = select_all(started.iter().map(|process| Box::pin(process.ended()))) => None,
         };
         if let Some(dead) = started.iter().find(|process| !process.is_running()) {
-            bail!("{} has ended unexpectedly. The end of its log:\n{}", dead.program, log::tail(dead.log_file()));
+            let (program, last_lines) = (dead.program, log::tail(dead.log_file()));
+            let damage = self.cluster.damage_shown_by(&last_lines).filter(|_| program == Program::Etcd);
+            return Err(damage
+                .unwrap_or_else(|| anyhow!("{program} has ended unexpectedly. The end of its log:\n{last_lines}")));
         }
         result.context("a process ended unexpectedly")?.map_err(|error| match error.downcast::<wait::TimedOut>() {
             Ok(timed_out) => {

@@ -1,23 +1,20 @@
-//! `stop` and `down`. Both must work on a damaged folder, since they are the way out of one.
+//! `stop` and `down`. Both must work on a damaged cluster folder, since they are how a user recovers from the damage.
 
-use std::{
-    fs::{self, File},
-    io,
-};
+use std::{fs, io};
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use strum::VariantArray;
-use walkdir::WalkDir;
 
-use super::{
-    local::Cluster,
-    orphans,
-    paths::{ETCD_FOLDER, RECORD_FILE},
-    process::Program,
-    record,
+use crate::{
+    backends::containers::remove_tree,
+    cluster::{
+        control_plane::{orphans, process::Program},
+        folder::paths::RECORD_FILE,
+        local::Cluster,
+    },
+    system::durable,
 };
-use crate::runtime::remove_tree;
 
 impl Cluster {
     /// Ends the processes and keeps the data.
@@ -26,16 +23,9 @@ impl Cluster {
         let _lock = self.lock().await?;
         orphans::kill_unreachable(&self.folder).await?;
         self.stop_programs(Program::VARIANTS).await?;
-        self.flush_etcd().context("cannot write etcd's data to the disk")
-    }
-
-    /// etcd runs without fsync, for speed, so its data may not be on the disk yet.
-    fn flush_etcd(&self) -> Result<()> {
-        let folder = self.folder.join(ETCD_FOLDER);
-        for entry in folder.exists().then(|| WalkDir::new(folder)).into_iter().flatten() {
-            File::open(entry?.path())?.sync_all()?;
-        }
-        Ok(())
+        // This sync saves the end of the journal, and what pods have written to their volumes. etcd syncs its own
+        // writes.
+        durable::sync_file_system(&self.folder).context("cannot write the cluster's files to the disk")
     }
 
     /// Removes the processes and the data. Returns whether there was a cluster.
@@ -50,31 +40,37 @@ impl Cluster {
         Ok(existed || had_orphans)
     }
 
+    /// Ends the given programs. If they are all of the cluster's programs, it also shuts the VMs down.
+    pub async fn stop_programs(&self, programs: &[Program]) -> Result<()> {
+        self.end_programs(programs).await?;
+        if programs == Program::VARIANTS { self.shut_down_vms().await } else { Ok(()) }
+    }
+
     /// Ends programs in the reverse order of starting.
-    pub(super) async fn stop_programs(&self, programs: &[Program]) -> Result<()> {
+    pub async fn end_programs(&self, programs: &[Program]) -> Result<()> {
         for &program in programs.iter().rev() {
             let process = self.process(program);
             match program {
                 Program::Etcd | Program::Emulator => process.terminate().await?,
-                // These have no data to save, and the API server would wait a minute for users' watches to end.
+                // These programs are killed outright. They have no data to save, and the API server would wait a minute
+                // for users' watches to end.
                 Program::KubeApiserver | Program::KubeControllerManager | Program::KubeScheduler => {
                     process.kill().await?
                 }
             }
         }
-        // The VMs keep running while any of the programs does.
-        if programs == Program::VARIANTS { self.shut_down_vms().await } else { Ok(()) }
+        Ok(())
     }
 
-    pub(super) async fn remove(&self) -> Result<()> {
+    pub async fn remove(&self) -> Result<()> {
         self.clear().await?;
         // This fails if the folder holds files that are not a cluster's, and those must stay.
         let _ = fs::remove_dir(&self.folder);
         Ok(())
     }
 
-    /// Kills the processes and removes the cluster's files. The folder stays, because it is the lock.
-    pub(super) async fn clear(&self) -> Result<()> {
+    /// Kills the processes and removes the cluster's files. The folder itself stays, because the lock is held on it.
+    pub async fn clear(&self) -> Result<()> {
         let is_cluster = self.exists() || self.has_lost_its_record();
         if is_cluster {
             try_join_all(self.processes().map(|process| async move { process.kill().await })).await?;
@@ -99,6 +95,6 @@ impl Cluster {
 
     fn remove_unfinished_records(&self) -> io::Result<()> {
         let entries = fs::read_dir(&self.folder)?.flatten();
-        entries.filter(record::is_unfinished).try_for_each(|entry| fs::remove_file(entry.path()))
+        entries.filter(durable::is_unfinished).try_for_each(|entry| fs::remove_file(entry.path()))
     }
 }

@@ -1,93 +1,34 @@
 //! `up`: creates a cluster, or starts whichever of its processes is not running.
 
-use std::{collections::BTreeSet, fs, path::PathBuf, pin::pin, time::Duration};
+use std::{fs, pin::pin, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::Client;
 use strum::VariantArray;
 use tokio::time::{sleep, timeout};
 
-use super::{
-    binaries::Binaries,
-    bindings::BindRequest,
-    bootstrap::BootstrapCache,
-    bundle::{Bundle, BundleSource, InstallOptions},
-    disk,
-    flags::FlagsChange,
-    home::Home,
-    launch::Launcher,
-    local::Cluster,
-    lock::FolderLock,
-    manifests::{Manifests, MissingKinds},
-    objects::{
-        create,
-        essentials::{self, StillTerminating},
-        etcd, health_check, identity, inventory, network, platform, pools, settings, stock, storage,
-    },
-    orphans, pki,
-    ports::Ports,
-    process::Program,
-    progress,
-    record::Record,
-    shape::{Backend, ShapeRequest},
-    vms,
-};
+use super::{disk, launch::Launcher, migration, options::UpOptions, rollback::Rollback};
 use crate::{
-    api::{
-        Settings,
-        domain::DEFAULT_MEMORY_MIB,
-        duration::Limit,
-        settings::{Pace, Step},
+    cluster::{
+        bundle::{Bundle, InstallOptions},
+        control_plane::{binaries::Binaries, bootstrap::BootstrapCache, orphans, pki, ports::Ports, process::Program},
+        folder::{home::Home, lock::FolderLock, paths::ETCD_FOLDER, record::ClusterRecord, shape::Backend},
+        local::Cluster,
+        objects::{
+            create,
+            essentials::{self, StillTerminating},
+            etcd, health_check, identity, inventory, network, platform, pools, settings, stock, storage,
+        },
+        progress, vms,
     },
-    audit::journal,
-    server::projects,
+    controllers::served,
+    diagnose::journal,
+    model::{Settings, domain::DEFAULT_MEMORY_MIB, settings::Pace},
+    system::durable,
 };
 
-/// How long `up` gives an interrupted journal, which the emulator tries to resume every second.
-const JOURNAL_PATIENCE: Duration = Duration::from_secs(3);
-
-/// What the user asked of `up`. What they left out stays as it is, or gets its default.
-#[derive(Clone, Debug, Default)]
-pub struct UpOptions {
-    pub shape: ShapeRequest,
-    pub settings: SettingsChange,
-    pub flags: FlagsChange,
-    pub disabled: Option<BTreeSet<String>>,
-    pub images: Vec<BindRequest>,
-    pub manifests: Manifests,
-    pub missing_kinds: MissingKinds,
-    pub bundles: Vec<BundleSource>,
-    pub bin_dir: Option<PathBuf>,
-    pub libvirt_uri: Option<String>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct SettingsChange {
-    pub pace: Option<Pace>,
-    pub delays: Vec<(Step, Duration)>,
-    pub seed: Option<u64>,
-    pub deletion_deadline: Option<Limit>,
-}
-
-impl SettingsChange {
-    fn applied_to(&self, old: Settings) -> Settings {
-        Settings {
-            pace: self.pace.unwrap_or(old.pace),
-            delays: old.delays.into_iter().chain(self.delays.iter().copied()).collect(),
-            seed: self.seed.unwrap_or(old.seed),
-            deletion_deadline: self.deletion_deadline.unwrap_or(old.deletion_deadline),
-            ..old
-        }
-    }
-
-    /// Changes the cluster's settings, which begin as `default` if it has lost them.
-    async fn write(&self, client: &Client, default: Settings) -> Result<()> {
-        let old = settings::read(client).await?;
-        let Settings { is_strict, has_storage, .. } = default;
-        let new = Settings { is_strict, has_storage, ..self.applied_to(old.clone().unwrap_or(default)) };
-        if old.as_ref() == Some(&new) { Ok(()) } else { settings::write(client, &new).await }
-    }
-}
+/// How long `up` waits for an interrupted journal to be resumed. The emulator tries to resume it every second.
+const JOURNAL_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A cluster that does not exist yet, locked so that no other command can create it.
 pub struct Reservation<'a> {
@@ -96,14 +37,15 @@ pub struct Reservation<'a> {
 }
 
 impl Reservation<'_> {
-    /// As [`Cluster::up`].
+    /// Brings the reserved cluster up, as [`Cluster::up`] does.
     pub async fn up(self, options: &UpOptions, interrupt: impl Future<Output = ()>) -> Result<()> {
         self.cluster.up_locked(self.lock, options, interrupt).await
     }
 }
 
 impl Cluster {
-    /// Fails if the cluster exists, or another command is creating it.
+    /// Reserves the cluster's name by locking its folder. Fails if the cluster exists, or another command is creating
+    /// it.
     pub fn reserve(&self) -> Result<Reservation<'_>> {
         let lock = FolderLock::try_acquire(&self.folder);
         match lock.with_context(|| format!("cannot use {}", self.folder.display()))? {
@@ -138,15 +80,16 @@ impl Cluster {
             self.ensure_nothing_is_lost()?;
             disk::ensure_free(&self.folder, disk::RUNNING_CLUSTER)?;
         }
-        let mut found: Vec<_> = Program::VARIANTS.iter().copied().filter(|p| self.process(*p).is_running()).collect();
+        let mut rollback = Rollback::begin(self);
 
         let work = async {
-            if is_new { self.create(options).await } else { self.resume_until_stable(&mut found, options).await }
+            if is_new { self.create(options).await } else { self.resume_until_stable(&mut rollback, options).await }
         };
         let error = tokio::select! {
             result = work => match result {
                 Ok(()) => return Ok(()),
-                // The deletion can go on, and the user can release it, only while the cluster runs.
+                // The cluster is left running, because only then can the deletion go on, and the user remove what
+                // blocks it.
                 Err(error) if error.is::<StillTerminating>() => bail!(
                     "{error}. The cluster is running: `{}` shows what is waiting; then run `{}` again",
                     self.command_line("status"),
@@ -157,8 +100,7 @@ impl Cluster {
             },
             () = interrupt => anyhow!("interrupted; what this command had started is stopped"),
         };
-        let started: Vec<_> = Program::VARIANTS.iter().copied().filter(|p| !found.contains(p)).collect();
-        let undone = if is_new { self.remove().await } else { self.stop_programs(&started).await };
+        let undone = if is_new { self.remove().await } else { rollback.undo().await };
         if let Err(error) = undone {
             progress::note(&format!("warning: {error:#}"));
         }
@@ -185,7 +127,7 @@ impl Cluster {
         let others = Home::of(self).clusters()?;
         let reserved: Vec<_> = others.iter().filter_map(|other| Some(other.record().ok()?.ports)).collect();
         let (ports, _claim) = Ports::choose(&reserved)?;
-        let mut record = Record::new(shape, ports, options.bin_dir.clone(), flags.clone());
+        let mut record = ClusterRecord::new(shape, ports, options.bin_dir.clone(), flags.clone());
         record.save(&self.folder)?;
         vm_folder.save()?;
         pki::create(&self.folder, &self.name, &ports.api_url()).context("cannot create the certificates")?;
@@ -194,7 +136,8 @@ impl Cluster {
         let launcher = Launcher::new(self, binaries, ports, flags);
         let client = launcher.api_server(cache).await?;
         let wanted = options.settings.applied_to(launcher.default_settings());
-        // A cluster comes installed: nobody wants to sit through its first Machines at the real pace.
+        // The first Machines are provisioned at the pace `instant`, since nobody wants to wait for them at the real
+        // pace.
         let instant = Settings { pace: Pace::Instant, delays: [].into(), ..wanted.clone() };
 
         let first_objects = async {
@@ -204,13 +147,13 @@ impl Cluster {
                 identity::create_missing(&client, &self.name, ports.api_url()),
                 network::create_all(&client, ports.api),
                 platform::create_all(&client),
-                etcd::create_all(&client, shape.masters, wanted.is_strict),
+                etcd::create_missing(&client, shape.masters),
                 pools::create_missing(&client),
                 pools::create_policy(&client),
-                stock::create_missing(&client, wanted.is_strict),
+                stock::create_missing(&client),
             )?;
             health_check::create_default(&client).await?;
-            // Before the emulator runs, so that it never sees a master without its host.
+            // These are created before the emulator starts, so that it never sees a master without its host.
             inventory::create_hosts_and_masters(&client, &self.name, shape, &instant).await
         };
         let machines = async {
@@ -227,28 +170,28 @@ impl Cluster {
             settings::write(&client, &wanted).await
         };
         launcher.supervise(Program::Emulator, install).await?;
-        // Only now, so that a stand-in for a controller takes over an installed cluster.
+        // Controllers are disabled only now, so that the user's replacement for one takes over a fully installed
+        // cluster.
         launcher.emulator_without(&options.disabled, &mut record).await?;
         launcher.supervise(Program::Emulator, self.add_the_users_own(&client, options, &mut record)).await?;
+        durable::sync_path(&self.folder.join(ETCD_FOLDER)).context("cannot write the cluster's folder to the disk")?;
         record.installed = true;
         record.save(&self.folder)
     }
 
-    /// Resumes, and does so again if one of the programs that were `found` running has ended meanwhile:
-    /// a process that has just been killed still counts as running until the kernel has closed its files.
-    async fn resume_until_stable(&self, found: &mut Vec<Program>, options: &UpOptions) -> Result<()> {
+    /// Calls `resume`, and repeats it if a program that was found running has ended meanwhile.
+    async fn resume_until_stable(&self, rollback: &mut Rollback<'_>, options: &UpOptions) -> Result<()> {
         loop {
-            let result = self.resume(self.record()?, options).await;
-            let before = found.len();
-            found.retain(|program| self.process(*program).is_running());
-            if found.len() == before {
+            let result = self.resume(self.record()?, rollback, options).await;
+            if !rollback.forget_ended() {
                 return result;
             }
         }
     }
 
-    /// Does not wait for Machines or apply earlier manifests again, because the user may have changed them since.
-    async fn resume(&self, mut record: Record, options: &UpOptions) -> Result<()> {
+    /// Starts an existing cluster. It does not wait for Machines or apply earlier manifests again, because the user may
+    /// have changed them since.
+    async fn resume(&self, mut record: ClusterRecord, rollback: &mut Rollback<'_>, options: &UpOptions) -> Result<()> {
         if let Some((flag, has)) = options.shape.contradiction(record.shape) {
             bail!(
                 "cluster {} was created with {flag} {has}, and keeps its shape. Grow it with `oc scale` and `{}`, \
@@ -271,40 +214,59 @@ impl Cluster {
         let binaries = Binaries::obtain(record.bin_dir.as_deref()).await?;
         options.flags.ensure_understood(&binaries).await?;
         let flags = options.flags.applied_to(&record.flags);
-        for program in record.flags.outdated_by(&flags) {
-            // None of them has state, and the API server would wait for its watchers to leave.
-            self.process(program).kill().await?;
+        let is_outdated = record.is_outdated();
+        if is_outdated {
+            // All programs are restarted. If they were started by the earlier release, they have their old arguments,
+            // and etcd does not sync its writes.
+            rollback.end_for_restart(Program::VARIANTS).await?;
+            durable::sync_file_system(&self.folder).context("cannot write the cluster's files to the disk")?;
         }
+        rollback.end_for_trial(&record.flags.outdated_by(&flags)).await?;
 
         let launcher = Launcher::new(self, binaries, ports, flags);
         let client = launcher.control_plane().await?;
+        if record.flags.controller_manager_args != launcher.flags.controller_manager_args {
+            launcher.prove_controller_manager(&client).await?;
+        }
         if record.flags != launcher.flags {
-            // Only now, so that the cluster does not remember arguments with which it cannot start.
+            // The flags are saved only now, so that the cluster does not remember arguments with which it cannot start.
             record.flags.clone_from(&launcher.flags);
             record.save(&self.folder)?;
         }
+        rollback.accept_trial();
+        if is_outdated {
+            let migrated = launcher.supervise(Program::KubeApiserver, migration::migrate_objects(&client)).await;
+            migrated.context("cannot migrate the objects of an earlier release")?;
+        }
         let deleted = launcher.supervise(Program::KubeScheduler, essentials::deleted(&client)).await?;
         if deleted.iter().any(|it| it.is_terminating) {
-            // A new deadline must apply to this deletion too. If the write fails, the one below reports that.
+            // The settings are written early, so that a new deletion deadline applies to this deletion too. If this
+            // write fails, the second write below reports the error.
             let _ = options.settings.write(&client, launcher.default_settings()).await;
             launcher.emulator().await?;
             launcher.supervise(Program::Emulator, essentials::until_none_is_terminating(&client)).await?;
         }
         let prepare = async {
-            essentials::restore(&client, &self.name, ports.api_url(), launcher.flags.strict).await?;
-            etcd::follow(&client, record.shape.masters, launcher.flags.strict).await?;
+            essentials::restore(&client, &self.name, ports.api_url()).await?;
+            etcd::create_missing(&client, record.shape.masters).await?;
             options.settings.write(&client, launcher.default_settings()).await
         };
         launcher.supervise(Program::KubeScheduler, prepare).await?;
         launcher.emulator_without(&options.disabled, &mut record).await?;
+        if is_outdated {
+            launcher.supervise(Program::Emulator, migration::finish(&client)).await?;
+            record.mark_as_migrated();
+            record.save(&self.folder)?;
+        }
         self.wait_for_journal().await;
         launcher.supervise(Program::Emulator, self.add_the_users_own(&client, options, &mut record)).await?;
         record.save(&self.folder)
     }
 
-    /// The bundles come before the manifests, which may hold objects of their kinds.
-    async fn add_the_users_own(&self, client: &Client, options: &UpOptions, record: &mut Record) -> Result<()> {
-        if !record.disabled.contains(projects::CONTROLLER) {
+    /// Adds the storage, images, bundles and manifests that the user asked for. Bundles come before manifests, which
+    /// may hold objects of the kinds that the bundles define.
+    async fn add_the_users_own(&self, client: &Client, options: &UpOptions, record: &mut ClusterRecord) -> Result<()> {
+        if !record.disabled.contains(served::PROJECTS.name) {
             stock::until_projects_are_served(client).await;
         }
         if record.flags.storage {
@@ -320,14 +282,15 @@ impl Cluster {
         Ok(())
     }
 
-    /// So that what the user does after `up` is recorded, also when the disk was full a moment ago.
+    /// Waits briefly for an interrupted journal to resume, so that what the user does after `up` is recorded even if
+    /// the disk was full a moment ago.
     async fn wait_for_journal(&self) {
         let resumed = async {
             while journal::is_interrupted(&self.journal()) {
                 sleep(Duration::from_millis(50)).await;
             }
         };
-        let _ = timeout(JOURNAL_PATIENCE, resumed).await;
+        let _ = timeout(JOURNAL_TIMEOUT, resumed).await;
         if let Some(problem) = self.journal_problem() {
             progress::note(&format!("warning: {problem}"));
         }

@@ -12,7 +12,7 @@ use kube::{
     error::DiscoveryError,
 };
 
-use super::manifest::{Manifest, Stage};
+use super::manifest::{Identity, Manifest, Stage};
 use crate::cluster::progress;
 
 /// What to do about objects of kinds that the cluster lacks.
@@ -23,18 +23,20 @@ pub enum MissingKinds {
     Skip,
 }
 
-/// What discovery has found so far.
+/// A cache of the kinds that API discovery has found so far.
 pub struct Kinds {
     client: Client,
     found: HashMap<GroupVersionKind, (ApiResource, ApiCapabilities)>,
+    /// The kinds that were looked up without a version, keyed by group and kind.
+    found_in_any_version: HashMap<(String, String), (ApiResource, ApiCapabilities)>,
 }
 
 impl Kinds {
     pub fn new(client: &Client) -> Self {
-        Self { client: client.clone(), found: HashMap::new() }
+        Self { client: client.clone(), found: HashMap::new(), found_in_any_version: HashMap::new() }
     }
 
-    /// None if the cluster lacks the kind.
+    /// The API for a manifest's object, or `None` if the cluster lacks its kind.
     pub async fn api_for(&mut self, Manifest { kind, object, .. }: &Manifest) -> Result<Option<Api<DynamicObject>>> {
         if !self.found.contains_key(kind) {
             match discovery::pinned_kind(&self.client, kind).await {
@@ -43,15 +45,36 @@ impl Kinds {
                 found => self.found.insert(kind.clone(), found?),
             };
         }
-        let ((resource, capabilities), client) = (&self.found[kind], self.client.clone());
-        let namespace = object.namespace().filter(|namespace| !namespace.is_empty());
-        Ok(Some(match capabilities.scope {
-            Scope::Cluster => Api::all_with(client, resource),
-            Scope::Namespaced => Api::namespaced_with(client, namespace.as_deref().unwrap_or("default"), resource),
-        }))
+        Ok(Some(self.api(&self.found[kind], object.namespace().as_deref())))
     }
 
-    /// The manifests whose kind the cluster has, or gets from one of the others.
+    /// The API for an object, in the most stable version of its kind, or `None` if the cluster serves no version.
+    pub async fn api_in_any_version(&mut self, object: &Identity) -> Result<Option<Api<DynamicObject>>> {
+        let key = (object.group.clone(), object.kind.clone());
+        if !self.found_in_any_version.contains_key(&key) {
+            let kinds = match discovery::group(&self.client, &object.group).await {
+                Err(kube::Error::Discovery(DiscoveryError::MissingApiGroup(_))) => return Ok(None),
+                group => group?.resources_by_stability(),
+            };
+            self.found_in_any_version.extend(kinds.into_iter().map(|it| ((it.0.group.clone(), it.0.kind.clone()), it)));
+        }
+        Ok(self.found_in_any_version.get(&key).map(|kind| self.api(kind, object.namespace.as_deref())))
+    }
+
+    fn api(
+        &self,
+        (resource, capabilities): &(ApiResource, ApiCapabilities),
+        namespace: Option<&str>,
+    ) -> Api<DynamicObject> {
+        let namespace = namespace.filter(|namespace| !namespace.is_empty()).unwrap_or("default");
+        match capabilities.scope {
+            Scope::Cluster => Api::all_with(self.client.clone(), resource),
+            Scope::Namespaced => Api::namespaced_with(self.client.clone(), namespace, resource),
+        }
+    }
+
+    /// Picks the manifests whose kind the cluster has, or will get from a CRD among them. `policy` says whether the
+    /// others are skipped or are an error.
     pub async fn sift<'a>(&mut self, manifests: &'a [Manifest], policy: MissingKinds) -> Result<Vec<&'a Manifest>> {
         let defined = manifests.iter().flat_map(kinds_defined_by).collect_vec();
         let mut missing = Vec::new();
@@ -78,8 +101,9 @@ impl Kinds {
     }
 }
 
-/// A CRD that cannot be read is left for the API server to refuse.
-fn kinds_defined_by(manifest: &Manifest) -> Vec<GroupVersionKind> {
+/// Returns the kinds that a manifest defines, if it is a CRD. A malformed CRD gives no kinds, and is left for the API
+/// server to refuse.
+pub fn kinds_defined_by(manifest: &Manifest) -> Vec<GroupVersionKind> {
     let crd = (manifest.stage() == Stage::Definition)
         .then(|| manifest.object.clone().try_parse::<CustomResourceDefinition>().ok());
     let Some(CustomResourceDefinition { spec, .. }) = crd.flatten() else { return Vec::new() };

@@ -1,4 +1,4 @@
-//! One of the user's objects, and when it is applied.
+//! One of the user's objects, and the stage in which it is applied.
 
 use std::{fmt, path::Path, sync::Arc};
 
@@ -6,6 +6,7 @@ use kube::{
     ResourceExt,
     api::{DynamicObject, GroupVersionKind},
 };
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug)]
 pub struct Manifest {
@@ -14,21 +15,60 @@ pub struct Manifest {
     pub object: DynamicObject,
 }
 
+/// What tells one object from another. The API version is no part of it, since every version shows the same object.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Identity {
+    pub group: String,
+    pub kind: String,
+    /// The namespace is ignored if the kind is cluster-scoped.
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
 /// Objects are applied by stage, and within a stage as they were written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Namespace,
     Definition,
-    /// What a pod or a host is refused without, or reports missing.
+    /// The objects without which a pod or a host would be refused, or would report an error.
     Prerequisite,
     Ordinary,
-    /// Last, since one whose server is not up yet would refuse the rest.
+    /// Webhooks and APIServices come last, since they would make other writes fail while their servers are not up yet.
     Webhook,
 }
 
 impl Manifest {
+    pub fn identity(&self) -> Identity {
+        let Self { kind, object, .. } = self;
+        Identity {
+            group: kind.group.clone(),
+            kind: kind.kind.clone(),
+            namespace: object.namespace(),
+            name: object.name_any(),
+        }
+    }
+
     pub fn stage(&self) -> Stage {
-        match (self.kind.group.as_str(), self.kind.kind.as_str()) {
+        self.identity().stage()
+    }
+}
+
+impl Identity {
+    pub fn of_crd(name: &str) -> Self {
+        let (group, kind) = ("apiextensions.k8s.io".to_owned(), "CustomResourceDefinition".to_owned());
+        Self { group, kind, namespace: None, name: name.to_owned() }
+    }
+
+    pub fn of_namespace(name: &str) -> Self {
+        Self { group: String::new(), kind: "Namespace".to_owned(), namespace: None, name: name.to_owned() }
+    }
+
+    pub fn is_crd(&self) -> bool {
+        self.stage() == Stage::Definition
+    }
+
+    pub fn stage(&self) -> Stage {
+        match (self.group.as_str(), self.kind.as_str()) {
             ("", "Namespace") | ("project.openshift.io", "Project") => Stage::Namespace,
             ("apiextensions.k8s.io", "CustomResourceDefinition") => Stage::Definition,
             ("", "ServiceAccount" | "Secret" | "ConfigMap")
@@ -43,7 +83,13 @@ impl Manifest {
 
 impl fmt::Display for Manifest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let namespace = self.object.namespace().map(|namespace| namespace + "/").unwrap_or_default();
-        write!(f, "{} {namespace}{} from {}", self.kind.kind, self.object.name_any(), self.file.display())
+        write!(f, "{} from {}", self.identity(), self.file.display())
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let namespace = self.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+        write!(f, "{} {namespace}{}", self.kind, self.name)
     }
 }

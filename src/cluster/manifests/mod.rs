@@ -1,4 +1,6 @@
 //! The user's own objects, which `up --apply` adds to a cluster.
+//!
+//! They are applied in stages, so that each finds its namespace, CRD and account, whatever the order of the files.
 
 mod kinds;
 mod manifest;
@@ -11,16 +13,20 @@ use itertools::Itertools;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Client, ResourceExt,
-    api::{DeleteParams, Patch, PatchParams},
+    api::{Patch, PatchParams},
 };
 
-use self::kinds::Kinds;
 pub use self::kinds::MissingKinds;
-pub(super) use self::manifest::{Manifest, Stage};
+pub(super) use self::{
+    kinds::{Kinds, kinds_defined_by},
+    manifest::{Identity, Manifest, Stage},
+};
 use super::{
     objects::{crds, create},
     progress,
 };
+
+pub(super) const FIELD_MANAGER: &str = "fauxmetal-up";
 
 /// Objects that have been read, in the order of applying.
 #[derive(Clone, Debug, Default)]
@@ -33,14 +39,12 @@ pub struct Manifests {
 impl Manifests {
     pub fn read(paths: &[PathBuf]) -> Result<Self> {
         let manifests: Vec<_> = paths.iter().map(|path| read::path(path)).flatten_ok().try_collect()?;
-        Ok(Self { sources: paths.iter().map(std::path::absolute).try_collect()?, ..Self::of(manifests) })
+        let sources = paths.iter().map(std::path::absolute).try_collect()?;
+        Ok(Self { sources, manifests: manifests.into_iter().sorted_by_key(Manifest::stage).collect() })
     }
 
-    pub(super) fn of(manifests: Vec<Manifest>) -> Self {
-        Self { sources: Vec::new(), manifests: manifests.into_iter().sorted_by_key(Manifest::stage).collect() }
-    }
-
-    /// Applies nothing if a kind is missing, unless those are to be skipped.
+    /// Applies the objects. If the cluster lacks a kind, nothing is applied, unless `missing` says to skip such
+    /// objects.
     pub(super) async fn apply(&self, client: &Client, missing: MissingKinds) -> Result<()> {
         if self.manifests.is_empty() {
             return Ok(());
@@ -49,38 +53,34 @@ impl Manifests {
         let applicable = kinds.sift(&self.manifests, missing).await?;
         let bar = progress::count("Applying the manifests", applicable.len());
         for manifest in applicable {
-            manifest.apply(client, &mut kinds).await.with_context(|| format!("cannot apply {manifest}"))?;
+            manifest.apply(client, &mut kinds, FIELD_MANAGER).await?;
             bar.inc(1);
-        }
-        Ok(())
-    }
-
-    /// In the reverse order of applying. What is gone already is no error.
-    pub(super) async fn delete(&self, client: &Client) -> Result<()> {
-        let mut kinds = Kinds::new(client);
-        for manifest in self.manifests.iter().rev() {
-            let Some(api) = kinds.api_for(manifest).await? else { continue };
-            match api.delete(&manifest.object.name_any(), &DeleteParams::background()).await {
-                Err(kube::Error::Api(status)) if status.is_not_found() => {}
-                deleted => drop(deleted.with_context(|| format!("cannot delete {manifest}"))?),
-            }
         }
         Ok(())
     }
 }
 
+/// A server-side apply that wins every conflict, and that fails on an unknown field.
+pub(super) fn apply_params(manager: &str) -> PatchParams {
+    PatchParams::apply(manager).force().validation_strict()
+}
+
 impl Manifest {
-    /// Returns once later objects can depend on this one.
-    async fn apply(&self, client: &Client, kinds: &mut Kinds) -> Result<()> {
-        let api = kinds.api_for(self).await?.context("its CRD does not serve it")?;
-        let name = self.object.name_any();
-        let params = PatchParams::apply("fauxmetal-up").force().validation_strict();
-        let applied = api.patch(&name, &params, &Patch::Apply(&self.object)).await?;
-        match self.stage() {
-            Stage::Namespace => create::until_pods_are_admitted(client, &name).await,
-            Stage::Definition => crds::until_served(client, &applied.try_parse::<CustomResourceDefinition>()?).await,
-            Stage::Prerequisite | Stage::Ordinary | Stage::Webhook => Ok(()),
-        }
+    /// Applies the object, and returns once later objects can depend on it.
+    pub(super) async fn apply(&self, client: &Client, kinds: &mut Kinds, manager: &str) -> Result<()> {
+        let apply = async {
+            let api = kinds.api_for(self).await?.context("its CRD does not serve it")?;
+            let name = self.object.name_any();
+            let applied = api.patch(&name, &apply_params(manager), &Patch::Apply(&self.object)).await?;
+            match self.stage() {
+                Stage::Namespace => create::until_pods_are_admitted(client, &name).await,
+                Stage::Definition => {
+                    crds::until_served(client, &applied.try_parse::<CustomResourceDefinition>()?).await
+                }
+                Stage::Prerequisite | Stage::Ordinary | Stage::Webhook => Ok(()),
+            }
+        };
+        apply.await.with_context(|| format!("cannot apply {self}"))
     }
 }
 

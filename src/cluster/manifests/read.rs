@@ -1,23 +1,20 @@
-//! From files and folders to objects.
+//! Reads objects from YAML and JSON files, and from folders of them.
 
 use std::{
     ffi::OsStr,
     fs::File,
-    io::Read,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::{Context, Result, ensure};
-use encoding_rs_io::DecodeReaderBytes;
 use itertools::Itertools;
 use kube::api::{DynamicObject, GroupVersionKind, ObjectMeta};
 use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
 use super::manifest::Manifest;
-
-const MAX_FILE_MIB: u64 = 64;
+use crate::system::yaml;
 
 /// The objects in a file, or in the YAML and JSON files below a folder.
 pub fn path(path: &Path) -> Result<Vec<Manifest>> {
@@ -58,26 +55,14 @@ fn file(path: &Path) -> Result<Vec<Manifest>> {
 
 /// The documents of a YAML or JSON file.
 pub fn documents(path: &Path) -> Result<Vec<Value>> {
-    let (mut text, mut limited) = (String::new(), File::open(path)?.take((MAX_FILE_MIB << 20) + 1));
-    let decoded = DecodeReaderBytes::new(&mut limited).read_to_string(&mut text);
-    ensure!(limited.limit() > 0, "it is larger than {MAX_FILE_MIB} MiB; split it");
-    decoded?;
-    let text = text.trim_start_matches('\u{feff}');
+    let text = yaml::text(File::open(path)?)?;
     if ends_in(path, "json") {
-        return Ok(serde_json::Deserializer::from_str(text).into_iter().try_collect()?);
+        return Ok(serde_json::Deserializer::from_str(&text).into_iter().try_collect()?);
     }
-    let options = serde_saphyr::options! {
-        // As kubectl reads `defaultMode: 0644`.
-        legacy_octal_numbers: true,
-        // The lines around a mistake may be a Secret's.
-        with_snippet: false,
-        // The file's size bounds these. Aliases, which could multiply it, keep their limits.
-        budget: serde_saphyr::budget! { max_documents: usize::MAX, max_nodes: usize::MAX, max_events: usize::MAX },
-    };
-    Ok(serde_saphyr::from_multiple_with_options(text, options)?)
+    yaml::documents(&text)
 }
 
-/// The objects of a document: none if it is empty, and a List's items.
+/// The objects in a document. An empty document has none, and a List has its items.
 fn items(mut document: Value) -> Vec<Value> {
     let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
     match document.get_mut("items") {
@@ -95,7 +80,7 @@ pub fn manifest(file: &Arc<Path>, value: Value) -> Result<Manifest> {
     let mut object: DynamicObject =
         serde_path_to_error::deserialize(&value).with_context(|| format!("{kind} {name} is malformed"))?;
 
-    // What `get -o yaml` shows of the cluster that the object came from would be refused by this one.
+    // The rest of the metadata is dropped. `get -o yaml` includes UIDs and versions that this cluster would refuse.
     let ObjectMeta { name, namespace, labels, annotations, finalizers, owner_references, .. } = object.metadata;
     object.metadata =
         ObjectMeta { name, namespace, labels, annotations, finalizers, owner_references, ..ObjectMeta::default() };

@@ -1,4 +1,4 @@
-//! Installing and upgrading the CRDs, and noticing what has become of them.
+//! Installs and upgrades the CRDs, and finds those that a user has deleted or replaced.
 
 use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
@@ -17,9 +17,9 @@ use super::create::create;
 use crate::{
     api::{
         self,
-        crds::{own_cluster_crds, owner, strict},
+        crds::{own_cluster_crds, owner},
     },
-    cluster::wait,
+    cluster::connection::wait,
 };
 
 /// The names of those of our CRDs that the cluster lacks.
@@ -30,19 +30,15 @@ pub async fn missing(client: &Client) -> Result<Vec<String>> {
     Ok(names.filter(|name| present.iter().all(|it| it.name_any() != *name)).collect())
 }
 
-/// All that [`install`] installs.
-pub fn all(is_strict: bool) -> Vec<CustomResourceDefinition> {
-    essential(is_strict).chain(own_cluster_crds()).collect()
+/// All the CRDs that [`install`] installs.
+pub fn all() -> Vec<CustomResourceDefinition> {
+    [api::crds(), own_cluster_crds()].concat()
 }
 
-fn essential(is_strict: bool) -> impl Iterator<Item = CustomResourceDefinition> {
-    api::crds().into_iter().map(move |ours| if is_strict { strict(ours) } else { ours })
-}
-
-/// Creates the CRDs that are missing, and upgrades those that another release installed.
-/// One that the user has replaced or edited stays as it is.
-pub async fn install(client: &Client, is_strict: bool) -> Result<()> {
-    let essential = essential(is_strict).map(|ours| install_one(client, ours));
+/// Creates the CRDs that are missing, and upgrades those that another release installed. A CRD that the user has
+/// replaced or edited stays as it is.
+pub async fn install(client: &Client) -> Result<()> {
+    let essential = api::crds().into_iter().map(|ours| install_one(client, ours));
     let replaceable = own_cluster_crds().into_iter().map(async |ours| {
         let name = ours.name_any();
         if install_one(client, ours).await? { disown_spec(client, &name).await } else { Ok(()) }
@@ -50,7 +46,8 @@ pub async fn install(client: &Client, is_strict: bool) -> Result<()> {
     tokio::try_join!(try_join_all(essential), try_join_all(replaceable)).map(drop)
 }
 
-/// So that a server-side apply of the user's own CRD meets no conflict. With no manager at all, it would.
+/// Gives up our ownership of a CRD's spec, so that a server-side apply of the user's own CRD meets no conflict. We keep
+/// one annotation, because an object with no field manager at all would conflict too.
 async fn disown_spec(client: &Client, name: &str) -> Result<()> {
     let fields = json!({"f:metadata": {"f:annotations": {format!("f:{}", owner::DIGEST_ANNOTATION): {}}}});
     let manager = json!({
@@ -66,7 +63,7 @@ async fn disown_spec(client: &Client, name: &str) -> Result<()> {
     patched.map(drop).with_context(|| format!("cannot set up the CRD {name}"))
 }
 
-/// Returns whether it wrote the CRD.
+/// Creates or upgrades one CRD, and returns whether it wrote anything.
 async fn install_one(client: &Client, ours: CustomResourceDefinition) -> Result<bool> {
     let (definitions, name) = (Api::<CustomResourceDefinition>::all(client.clone()), ours.name_any());
     loop {
@@ -77,7 +74,7 @@ async fn install_one(client: &Client, ours: CustomResourceDefinition) -> Result<
         };
         let Some(upgraded) = owner::upgrade(&stored, &ours) else { return Ok(false) };
         match definitions.replace(&name, &PostParams::default(), &upgraded).await {
-            // It has changed since we read it, so it may be the user's now.
+            // The CRD has changed since we read it and may be the user's now, so we read it again.
             Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => {}
             result => return result.map(|_| true).with_context(|| format!("cannot upgrade the CRD {name}")),
         }
@@ -111,15 +108,17 @@ pub async fn until_served(client: &Client, crd: &CustomResourceDefinition) -> Re
     Ok(())
 }
 
-/// For five seconds after this condition's time, the API server holds every create of the kind for two,
-/// so that its peers can catch up. Ours has no peers.
+/// Backdates a CRD's condition `Established` by five seconds. For five seconds after a CRD is established, the API
+/// server delays every create of its kind by two seconds, so that other API servers can catch up. This cluster has no
+/// others.
 fn backdate(established: &mut CustomResourceDefinitionCondition) {
     if let Some(time) = &mut established.last_transition_time {
         time.0 -= SignedDuration::from_secs(5);
     }
 }
 
-/// The CRDs that were replaced by ones without our validation rules, each with the messages of the rules that are gone.
+/// Lists the CRDs that were replaced by versions without our validation rules, each with the messages of its lost
+/// rules.
 pub async fn without_our_rules(client: &Client) -> Result<Vec<(String, Vec<String>)>> {
     let definitions = Api::<CustomResourceDefinition>::all(client.clone());
     let lost_rules = async |ours: CustomResourceDefinition| {

@@ -1,4 +1,4 @@
-//! Creating objects, in a way that can be repeated.
+//! Creating and deleting objects, in a way that can be repeated.
 
 use std::fmt::Debug;
 
@@ -6,16 +6,16 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, ServiceAccount};
 use kube::{
     Api, Client, Resource, ResourceExt,
-    api::{ObjectMeta, PostParams},
+    api::{DeleteParams, ObjectMeta, PostParams},
 };
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     api::{NAMESPACE, meta::Meta},
-    cluster::wait,
+    cluster::connection::wait,
 };
 
-/// Writes in flight at once, when there are many to make.
+/// How many writes are in flight at once, when there are many to make.
 pub const CONCURRENCY: usize = 16;
 
 pub trait Object: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned {}
@@ -30,8 +30,8 @@ pub async fn create<K: Object>(api: &Api<K>, object: &K) -> Result<bool> {
     }
 }
 
-/// As [`create`], for an object that is probably there. It looks first, because admission judges a create before
-/// the name is found to be taken, so a user's policy or dead webhook would refuse even that.
+/// Like [`create`], for an object that probably exists. It reads the object first, because admission runs before the
+/// API server finds that a name is taken. So a user's policy or dead webhook could refuse a create that is not needed.
 pub async fn create_if_missing<K: Object>(api: &Api<K>, object: &K) -> Result<bool> {
     if api.get_metadata(&object.name_any()).await.is_ok() { Ok(false) } else { create(api, object).await }
 }
@@ -46,12 +46,26 @@ pub async fn put(client: &Client, map: &ConfigMap) -> Result<()> {
     Ok(())
 }
 
+/// Deletes an object unless it is gone already.
+pub async fn delete<K: Object>(api: &Api<K>, name: &str) -> Result<()> {
+    let deleted = unless_gone(api.delete(name, &DeleteParams::default()).await);
+    deleted.with_context(|| format!("cannot delete {} {name}", K::kind(&())))
+}
+
+/// Counts a write as done if its object does not exist.
+pub fn unless_gone<T>(reply: kube::Result<T>) -> kube::Result<()> {
+    match reply {
+        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+        reply => reply.map(drop),
+    }
+}
+
 pub async fn create_namespace(client: &Client, name: &str) -> Result<()> {
     let namespace = Namespace { metadata: named(name), ..Namespace::default() };
     create_if_missing(&Api::all(client.clone()), &namespace).await.map(drop)
 }
 
-/// No pod is admitted before the controller manager has made its namespace's service account.
+/// Waits until the controller manager has made a namespace's service account. No pod is admitted before that.
 pub async fn until_pods_are_admitted(client: &Client, namespace: &str) -> Result<()> {
     let accounts = Api::<ServiceAccount>::namespaced(client.clone(), namespace);
     let what = format!("the controller manager has set up namespace {namespace}");

@@ -1,4 +1,5 @@
-//! The CRDs and namespaces that the emulator cannot do without: finding those that a user has deleted, and restoring them.
+//! The CRDs and namespaces that the emulator cannot do without: finding those that a user has deleted, and restoring
+//! them.
 
 use std::{fmt, time::Duration};
 
@@ -16,20 +17,22 @@ use super::{
     health_check, identity, inventory, pools, stock,
 };
 use crate::{
-    api::{self, NAMESPACE, TUNING_NAMESPACE, settings::SETTINGS_NAMESPACE},
-    cluster::{name::ClusterName, progress},
+    api::{self, NAMESPACE, TUNING_NAMESPACE},
+    cluster::{folder::name::ClusterName, progress},
+    model::settings::SETTINGS_NAMESPACE,
 };
 
 const NAMESPACES: [&str; 3] = [NAMESPACE, SETTINGS_NAMESPACE, TUNING_NAMESPACE];
-/// A deletion that takes longer is probably held by something, such as a Machine's blocked drain.
-const DELETION_PATIENCE: Duration = Duration::from_secs(30);
+/// How long to wait for a CRD or namespace to be deleted. A deletion that takes longer is probably held up by
+/// something, such as a Machine's blocked drain.
+const DELETION_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A CRD or namespace that is missing, or soon will be.
 #[derive(Debug)]
 pub struct Deleted {
     kind: &'static str,
     name: String,
-    /// It is still there, and waits for the objects in it to go.
+    /// Whether it is still there, waiting for the objects in it to go.
     pub is_terminating: bool,
 }
 
@@ -54,7 +57,8 @@ pub async fn deleted_crds(client: &Client) -> Result<Vec<Deleted>> {
         .await
 }
 
-/// Of a cluster that `up` has created. Another cluster need not have all of the namespaces.
+/// Lists the essential CRDs and namespaces that have been deleted. Use this only on a cluster that `up` has created,
+/// since other clusters need not have all of the namespaces.
 pub async fn deleted(client: &Client) -> Result<Vec<Deleted>> {
     let namespaces = deleted_among::<Namespace>(client, "namespace", NAMESPACES.map(String::from).into());
     let (crds, namespaces) = tokio::try_join!(deleted_crds(client), namespaces)?;
@@ -73,10 +77,11 @@ async fn deleted_among<K: Object>(client: &Client, kind: &'static str, names: Ve
     Ok(deleted.collect())
 }
 
-/// Waits until none of them is being deleted. The emulator must be running, since its finalizers hold them.
+/// Waits until no essential CRD or namespace is being deleted. The emulator must be running, since its finalizers hold
+/// up those deletions.
 pub async fn until_none_is_terminating(client: &Client) -> Result<()> {
     let _step = progress::step("Waiting until a deleted namespace or CRD is gone, to restore it");
-    let deadline = Instant::now() + DELETION_PATIENCE;
+    let deadline = Instant::now() + DELETION_TIMEOUT;
     loop {
         let terminating = deleted(client).await?.into_iter().filter(|it| it.is_terminating).collect_vec();
         if terminating.is_empty() {
@@ -89,17 +94,18 @@ pub async fn until_none_is_terminating(client: &Client) -> Result<()> {
     }
 }
 
-/// Creates whichever is missing, with the objects that it held in a new cluster. Machines and hosts stay deleted.
-pub async fn restore(client: &Client, cluster: &ClusterName, api_url: String, is_strict: bool) -> Result<()> {
+/// Creates each CRD or namespace that is missing, with the objects that it holds in a new cluster. Machines and hosts
+/// stay deleted.
+pub async fn restore(client: &Client, cluster: &ClusterName, api_url: String) -> Result<()> {
     let deleted = deleted(client).await?;
     if !deleted.is_empty() {
-        crds::install(client, is_strict).await?;
+        crds::install(client).await?;
     }
     tokio::try_join!(
         identity::create_missing(client, cluster, api_url),
         pools::create_missing(client),
         create_namespace(client, SETTINGS_NAMESPACE),
-        stock::create_missing(client, is_strict),
+        stock::create_missing(client),
     )?;
     if deleted.iter().any(|it| it.name == NAMESPACE) {
         tokio::try_join!(inventory::create_user_data(client), health_check::create_default(client))?;

@@ -9,7 +9,7 @@ use kube::{
 
 use crate::{
     api::{Fault, FaultSpec, keys, meta::Meta},
-    cluster::wait,
+    cluster::connection::wait,
 };
 
 /// Creates a Fault, and gives its name once it is in force.
@@ -20,7 +20,7 @@ pub async fn inject(client: &Client, spec: FaultSpec) -> Result<String> {
     let created = faults.create(&PostParams::default(), &Fault { metadata, spec, status: None }).await;
     let name = created.context("cannot create the Fault; `fauxmetal crds` prints its definition")?.name_any();
 
-    // A short fault may be over before it is looked at.
+    // A Fault that is gone counts as in force, since a short fault may be over before it is first read.
     let is_in_force = async || {
         ensure!(faults.get_opt(&name).await?.is_none_or(|fault| fault.is_in_force()), NOT_SEEN);
         Ok(())
@@ -51,7 +51,7 @@ pub async fn end(client: &Client, ending: &[Fault]) -> Result<()> {
     Ok(())
 }
 
-/// A cluster without the CRD has no faults.
+/// Lists the Faults. A cluster without the CRD has none.
 pub async fn read(client: &Client) -> Result<Vec<Fault>> {
     match Api::<DeserializeGuard<Fault>>::all(client.clone()).list(&ListParams::default()).await {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),

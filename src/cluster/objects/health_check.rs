@@ -7,7 +7,7 @@ use kube::{Api, Client};
 use super::create::{create, in_machine_api};
 use crate::api::{MachineHealthCheck, MachineHealthCheckSpec, NAMESPACE, UnhealthyCondition, keys};
 
-/// It replaces a spot instance that is about to be taken away.
+/// Creates the health check that replaces a spot instance which is about to be taken away.
 pub async fn create_default(client: &Client) -> Result<()> {
     let interruptible =
         LabelSelectorRequirement { key: keys::INTERRUPTIBLE.into(), operator: "Exists".into(), values: None };

@@ -1,4 +1,4 @@
-//! New hosts, each with its BMC Secret.
+//! Creates hosts, each with its BMC Secret.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -19,16 +19,15 @@ use super::{
     ipmi_ports::IpmiPorts,
 };
 use crate::{
-    api::{
-        BareMetalHost, BareMetalHostSpec, Bmc, HostState, MAX_MACHINES, NAMESPACE, Settings,
-        bmc::{IPMI_ADDRESS, SERVES_IPMI},
-        keys,
-        meta::Meta,
-        settings::Step,
-    },
+    api::{BareMetalHost, BareMetalHostSpec, Bmc, HostState, MAX_MACHINES, NAMESPACE, keys, meta::Meta},
     cluster::{
-        shape::{Backend, BmcProtocol},
-        wait::{self, Readiness},
+        connection::wait::{self, Readiness},
+        folder::shape::{Backend, BmcProtocol},
+    },
+    model::{
+        Settings,
+        bmc::{IPMI_ADDRESS, SERVES_IPMI},
+        settings::Step,
     },
 };
 
@@ -47,7 +46,7 @@ pub struct HostTemplate {
     pub memory_mib: Option<u32>,
     pub backend: Backend,
     pub bmc: BmcProtocol,
-    /// Claimed only when none of the user's own hosts is free.
+    /// Whether the hosts are spares, which are claimed only when none of the user's own hosts is free.
     pub is_spare: bool,
 }
 
@@ -82,7 +81,7 @@ impl HostTemplate {
         host
     }
 
-    /// None unless the hosts are to have IPMI.
+    /// The ports that the new hosts' BMCs may take, or `None` unless they are to speak IPMI.
     pub(super) async fn ipmi_ports(&self, client: &Client) -> Result<Option<IpmiPorts>> {
         if self.bmc == BmcProtocol::Ipmi { IpmiPorts::unused_in(client).await.map(Some) } else { Ok(None) }
     }
@@ -100,7 +99,7 @@ pub async fn add(client: &Client, template: &HostTemplate, count: usize, setting
     let numbers = existing.iter().filter_map(|host| host.short_name().strip_prefix("worker-")?.parse::<u16>().ok());
     let first = numbers.max().map_or(0, |last| u32::from(last) + 1);
 
-    // A bad label must be refused before a Secret is left behind.
+    // A dry run comes first, so that a bad label is refused before any Secret has been created.
     let dry_run = PostParams { dry_run: true, ..PostParams::default() };
     match hosts.create(&dry_run, &template.host(Role::Worker, first, settings)).await {
         Err(kube::Error::Api(status)) if status.is_already_exists() => {}
@@ -109,7 +108,7 @@ pub async fn add(client: &Client, template: &HostTemplate, count: usize, setting
 
     let (next, ports) = (AtomicU32::new(first), template.ipmi_ports(client).await?);
     let add_one = async |_| loop {
-        // Another command may be adding hosts too.
+        // Another command may be adding hosts too, so a name that is taken is skipped.
         let number = next.fetch_add(1, Ordering::Relaxed);
         let host = template.host(Role::Worker, number, settings);
         let name = host.name_any();
@@ -121,7 +120,8 @@ pub async fn add(client: &Client, template: &HostTemplate, count: usize, setting
     Ok(added.into_values().collect())
 }
 
-/// Returns whether the name was free. The Secret comes first, or the host would report it missing.
+/// Creates a host and its Secret, and returns whether the name was free. The Secret comes first, or the host would
+/// report that its Secret is missing.
 pub(super) async fn create_with_secret(
     client: &Client,
     mut host: BareMetalHost,
@@ -131,7 +131,7 @@ pub(super) async fn create_with_secret(
     if let Some(ports) = ports {
         host.annotate(SERVES_IPMI, "");
         host.spec.bmc.address = format!("{IPMI_ADDRESS}{}", ports.take()?);
-        // IPMI has room for no more.
+        // An IPMI password has at most 20 bytes.
         password.truncate(20);
     }
     let credentials = [("username", "admin".to_owned()), ("password", password)];
@@ -144,7 +144,8 @@ pub(super) async fn create_with_secret(
         && create(&Api::namespaced(client.clone(), NAMESPACE), &host).await?)
 }
 
-/// Waits until each of these hosts is available, or has been: a waiting Machine takes one at once.
+/// Waits until each of these hosts is available or has got past that state, since a waiting Machine claims an available
+/// host at once.
 pub async fn until_available(client: &Client, names: &[String], settings: &Settings) -> Result<()> {
     let names: BTreeSet<_> = names.iter().map(String::as_str).collect();
     let judge = |host: &BareMetalHost| match host.state() {
@@ -155,7 +156,7 @@ pub async fn until_available(client: &Client, names: &[String], settings: &Setti
         HostState::New => Readiness::Pending("not yet seen by the emulator".to_owned()),
         state => Readiness::Pending(state.to_string()),
     };
-    let patience = wait::PATIENCE + 2 * (settings.delay(Step::Inspect, "") + settings.delay(Step::Power, ""));
+    let stall_timeout = wait::STALL_TIMEOUT + 2 * (settings.delay(Step::Inspect, "") + settings.delay(Step::Power, ""));
     let hosts = Api::namespaced(client.clone(), NAMESPACE);
-    wait::until_all(hosts, "the hosts are available", names.len(), patience, judge).await
+    wait::until_all(hosts, "the hosts are available", names.len(), stall_timeout, judge).await
 }

@@ -23,15 +23,16 @@ use crate::{
         autoscaler::{AUTOSCALER, ClusterAutoscaler, MachineAutoscaler},
         identity::Digest,
         meta::whole_seconds,
-        settings::SETTINGS_NAMESPACE,
     },
-    cluster::name::ClusterName,
+    cluster::folder::name::ClusterName,
+    model::settings::SETTINGS_NAMESPACE,
 };
 
 const RELATED_OBJECTS: &str = "relatedObjects";
 const RELEASE_IMAGE: &str = "fauxmetal.test/openshift-release:4.21.0";
 
-/// The operators of the parts that are emulated. Older clients read the cluster's version from the last.
+/// The ClusterOperators of the parts that are emulated. Older clients read the cluster's version from
+/// `openshift-apiserver`.
 const OPERATORS: [&str; 5] = ["baremetal", "machine-api", "machine-config", "node-tuning", "openshift-apiserver"];
 
 /// Creates the Machine API's namespace and the identity objects, leaving alone those that exist.
@@ -53,7 +54,7 @@ pub(super) async fn create_operator(client: &Client, name: &str) -> Result<()> {
     match operators.get_opt(name).await.ok().flatten().and_then(|operator| operator.status) {
         None => create_with_status(client, operator(name, whole_seconds(Timestamp::now()))).await,
         Some(status) if status.extra.contains_key(RELATED_OBJECTS) => Ok(()),
-        // The first release listed none.
+        // fauxmetal's first release listed no related objects, so they are added.
         Some(_) => {
             let patch = Patch::Merge(json!({"status": {RELATED_OBJECTS: related_objects(name)}}));
             let patched = operators.patch_status(name, &PatchParams::default(), &patch).await;
@@ -71,7 +72,7 @@ fn related_objects(operator: &str) -> Value {
     match operator {
         "machine-api" => json!([
             namespace(NAMESPACE),
-            // The settings, and the requests that are refused.
+            // This namespace holds the settings, and the record of refused requests.
             namespace(SETTINGS_NAMESPACE),
             all::<Machine>(NAMESPACE),
             all::<MachineSet>(NAMESPACE),
@@ -93,7 +94,8 @@ fn related_objects(operator: &str) -> Value {
     }
 }
 
-/// A status takes a second write, which a crash may have kept from happening.
+/// Creates an object and then writes its status. If an earlier run crashed between the two writes, this adds the
+/// missing status.
 async fn create_with_status<K: Object + HasStatus>(client: &Client, object: K) -> Result<()> {
     let (api, name) = (Api::<K>::all(client.clone()), object.name_any());
     let finish = async {
@@ -177,7 +179,8 @@ fn infrastructure(cluster: &ClusterName, api_url: String) -> Infrastructure {
     Infrastructure { metadata: named("cluster"), spec, status: Some(status) }
 }
 
-/// Controllers built on OpenShift's libraries do not start before they find their own version here.
+/// Builds the FeatureGate. Controllers built on OpenShift's libraries do not start before they find their own version
+/// in it.
 fn feature_gate() -> FeatureGate {
     let features = ReleaseFeatures {
         version: OPENSHIFT_VERSION.into(),

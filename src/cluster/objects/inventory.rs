@@ -17,13 +17,16 @@ use super::{
 use crate::{
     api::{
         BareMetalHost, BareMetalMachineProviderSpec, Machine, MachineSet, MachineSetSpec, MachineSpec, MachineTemplate,
-        NAMESPACE, Phase, ProviderSpec, Settings, TemplateMeta, keys, meta::Meta, node::NodeExt,
+        NAMESPACE, Phase, ProviderSpec, TemplateMeta, keys, meta::Meta,
     },
     cluster::{
-        name::ClusterName,
-        shape::{Backend, Shape},
-        wait::{self, Readiness},
+        connection::wait::{self, Readiness},
+        folder::{
+            name::ClusterName,
+            shape::{Backend, Shape},
+        },
     },
+    model::{Settings, node::NodeExt},
 };
 
 pub async fn create_hosts_and_masters(
@@ -40,14 +43,15 @@ pub async fn create_hosts_and_masters(
         hosts::create_with_secret(client, host, ports.as_ref()).await?;
         create(&machines, &machine).await.map(drop)
     });
-    // One after the other, so that the workers see which ports the masters have taken.
+    // The workers' hosts are added after the masters' hosts, so that they avoid the IPMI ports which those have taken.
     tokio::try_join!(create_user_data(client), masters)?;
     hosts::add(client, &template, shape.worker_hosts(), settings).await.map(drop)
 }
 
 /// Creates the worker set, and waits until every Machine is Running. The emulator must be running.
 pub async fn bring_up_machines(client: &Client, cluster: &ClusterName, shape: Shape) -> Result<()> {
-    // A claim takes the first available host, so the first workers get the first hosts only once all are available.
+    // A Machine claims the first available host. Waiting for all hosts ensures that the first workers get the first
+    // hosts.
     let names: Vec<_> = (0..shape.worker_hosts()).map(|number| format!("{}-{number}", Role::Worker)).collect();
     hosts::until_available(client, &names, &Settings::default()).await?;
     create(&Api::namespaced(client.clone(), NAMESPACE), &worker_set(cluster, shape.workers)?).await?;
@@ -59,18 +63,19 @@ pub async fn bring_up_machines(client: &Client, cluster: &ClusterName, shape: Sh
     };
     let machines = Api::namespaced(client.clone(), NAMESPACE);
     // Without KVM, a VM boots only as fast as it gets processor time.
-    let patience = if shape.backend == Backend::Stub { wait::PATIENCE } else { 3 * wait::PATIENCE };
-    wait::until_all(machines, "the Machines are Running", shape.machines(), patience, running).await?;
+    let stall_timeout = if shape.backend == Backend::Stub { wait::STALL_TIMEOUT } else { 3 * wait::STALL_TIMEOUT };
+    wait::until_all(machines, "the Machines are Running", shape.machines(), stall_timeout, running).await?;
     if shape.backend == Backend::Stub {
         return Ok(());
     }
-    // A real kubelet registers before it is Ready, and cannot be reached before it has its role.
+    // VMs' Nodes are awaited too: a real kubelet registers before it is Ready, and cannot be reached before its Node
+    // has the worker role.
     let ready = |node: &Node| match node.label(keys::ROLE_WORKER) {
         Some(_) if node.is_ready() => Readiness::Done,
         _ if node.is_vm() => Readiness::Pending("not Ready".to_owned()),
         _ => Readiness::Irrelevant,
     };
-    wait::until_all(Api::all(client.clone()), "the VMs are Ready", shape.workers.into(), patience, ready).await
+    wait::until_all(Api::all(client.clone()), "the VMs are Ready", shape.workers.into(), stall_timeout, ready).await
 }
 
 /// The Secrets that Machines name in their providerSpec.

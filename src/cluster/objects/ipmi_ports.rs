@@ -10,12 +10,12 @@ use std::{
 use anyhow::{Context, Result};
 use kube::{Api, Client, api::ListParams, core::DeserializeGuard};
 
-use crate::api::{BareMetalHost, bmc::ipmi_port};
+use crate::{api::BareMetalHost, model::bmc::ipmi_port};
 
-/// Below the ports that Linux hands out by itself.
+/// The ports to choose from. They are below Linux's range of ephemeral ports.
 const RANGE: Range<u16> = 10_000..32_768;
 
-/// In random order, so that two clusters rarely want the same one.
+/// The ports that no host of the cluster has, in random order, so that two clusters rarely want the same one.
 pub struct IpmiPorts(Mutex<Vec<u16>>);
 
 impl IpmiPorts {

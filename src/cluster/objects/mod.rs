@@ -1,4 +1,6 @@
 //! The objects that a cluster starts with.
+//!
+//! Creating them can be repeated after an interruption, since a name that is already taken is no error.
 
 pub mod crds;
 pub(super) mod create;

@@ -1,4 +1,5 @@
-//! What pods on VMs need of the API server: a way to it, and a DNS server that may read it.
+//! The objects that pods on VMs need: an EndpointSlice that leads to the API server, and RBAC rules for their DNS
+//! server.
 
 use anyhow::Result;
 use k8s_openapi::api::{
@@ -9,7 +10,7 @@ use kube::{Api, Client};
 use serde_json::{from_value, json};
 
 use super::create::create;
-use crate::cluster::pki::{COREDNS_USER, HOST_FROM_GUEST};
+use crate::cluster::control_plane::pki::{COREDNS_USER, HOST_FROM_GUEST};
 
 pub async fn create_all(client: &Client, api_port: u16) -> Result<()> {
     let slice: EndpointSlice = from_value(json!({

@@ -1,4 +1,4 @@
-//! What an installed OpenShift has beside the Machine API, as far as `oc` and operators meet it.
+//! The other objects of an installed OpenShift that `oc` and operators rely on: a PriorityClass and a namespace.
 
 use anyhow::Result;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
@@ -9,7 +9,7 @@ use super::create::{create, create_namespace, named};
 pub const OPERATORS_NAMESPACE: &str = "openshift-operators";
 
 pub async fn create_all(client: &Client) -> Result<()> {
-    // `oc debug node` gives it to its pod.
+    // `oc debug node` gives this priority to its pod.
     let priority =
         PriorityClass { metadata: named("openshift-user-critical"), value: 1_000_000_000, ..PriorityClass::default() };
     let priorities = Api::all(client.clone());

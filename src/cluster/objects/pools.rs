@@ -1,4 +1,4 @@
-//! The pools `master` and `worker`, and what they are made from.
+//! The MachineConfigPools `master` and `worker`, and their base MachineConfigs.
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
@@ -9,17 +9,17 @@ use serde_json::json;
 use super::create::{create, create_if_missing, create_namespace};
 use crate::{
     api::{MASTER_POOL, MachineConfigPool, TUNING_NAMESPACE, WORKER_POOL, keys},
-    cluster::{shape::Shape, wait},
-    machine_config::base,
+    cluster::{connection::wait, folder::shape::Shape},
+    controllers::machine_config::base,
 };
 
 const POLICY: &str = "custom-machine-config-pool-selector";
 
-/// Leaves alone those that exist.
+/// Creates the two pools and their base configs, leaving alone those that exist.
 pub async fn create_missing(client: &Client) -> Result<()> {
     let (pools, configs) = (Api::all(client.clone()), Api::all(client.clone()));
     let create_pool = async |name| {
-        // First, so that the pool is never rendered from a part of them.
+        // The configs come first, so that the pool is never rendered from only some of them.
         try_join_all(base::configs(name).iter().map(|config| create_if_missing(&configs, config))).await?;
         create_if_missing(&pools, &base::pool(name)).await
     };

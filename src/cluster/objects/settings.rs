@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client};
 
 use super::create::{create_namespace, put};
-use crate::api::{
+use crate::model::{
     Settings,
     settings::{SETTINGS_NAME, SETTINGS_NAMESPACE},
 };

@@ -1,4 +1,5 @@
-//! The objects that OpenShift comes with, and that a cluster from `up` has too: `stock.yaml`, and the SCCs with their roles.
+//! The objects that OpenShift comes with, and that a cluster from `up` has too: `stock.yaml`, and the SCCs with their
+//! roles.
 
 use std::time::Duration;
 
@@ -19,16 +20,17 @@ use super::{
 };
 use crate::{
     api::{NAMESPACE, autoscaler::AUTOSCALER, crds::owner, keys, meta::Meta, security::Scc},
-    cluster::wait,
+    cluster::connection::wait,
+    controllers::security::stock,
     engine::FIELD_MANAGER,
-    security::stock,
 };
 
-/// The cluster is of use without projects, and the emulator's log says what is wrong with them.
-const PROJECTS_PATIENCE: Duration = Duration::from_secs(15);
+/// How long `up` waits for OpenShift's project API before it goes on without it. The cluster is still usable then, and
+/// the emulator's log says what is wrong.
+const PROJECTS_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// Leaves alone those that exist.
-pub async fn create_missing(client: &Client, is_strict: bool) -> Result<()> {
+/// Creates the stock objects, leaving alone those that exist.
+pub async fn create_missing(client: &Client) -> Result<()> {
     create_namespace(client, NAMESPACE).await?;
     let listed: Vec<Value> = serde_saphyr::from_multiple(include_str!("stock.yaml"))?;
     let objects = stream::iter(
@@ -36,12 +38,12 @@ pub async fn create_missing(client: &Client, is_strict: bool) -> Result<()> {
     );
     let create = objects.map_err(Into::into).try_for_each_concurrent(CONCURRENCY, async |object: DynamicObject| {
         let name = object.name_any();
-        create_one(client, object, is_strict).await.with_context(|| format!("cannot create the stock object {name}"))
+        create_one(client, object).await.with_context(|| format!("cannot create the stock object {name}"))
     });
     tokio::try_join!(create, identity::create_operator(client, AUTOSCALER)).map(drop)
 }
 
-/// So that `oc new-project` can be the first command after `up`.
+/// Waits until projects are served, so that `oc new-project` can be the first command after `up`.
 pub async fn until_projects_are_served(client: &Client) {
     let is_discovered = async || {
         let groups = client.list_api_groups_aggregated().await?.items;
@@ -52,10 +54,11 @@ pub async fn until_projects_are_served(client: &Client) {
             .context("they are not discovered")?;
         Ok(client.list_api_group_resources("project.openshift.io/v1").await?)
     };
-    let _ = timeout(PROJECTS_PATIENCE, wait::until("projects are served", is_discovered)).await;
+    let _ = timeout(PROJECTS_TIMEOUT, wait::until("projects are served", is_discovered)).await;
 }
 
-/// `oc adm policy add-scc-to-user` binds a role of this name.
+/// An SCC, the role that allows its use, and a binding if everyone may use it. The role has the name that `oc adm
+/// policy add-scc-to-user` binds.
 fn with_its_role(scc: &Scc) -> Vec<Value> {
     const RBAC: &str = "rbac.authorization.k8s.io/v1";
     let (mut object, name) = (json!(scc), scc.short_name());
@@ -73,7 +76,7 @@ fn with_its_role(scc: &Scc) -> Vec<Value> {
     [object, role].into_iter().chain(stock::FOR_EVERYONE.contains(&name).then_some(binding)).collect()
 }
 
-async fn create_one(client: &Client, mut object: DynamicObject, is_strict: bool) -> Result<()> {
+async fn create_one(client: &Client, mut object: DynamicObject) -> Result<()> {
     let kind = GroupVersionKind::try_from(object.types.clone().unwrap_or_default())?;
     let is_scc = kind.kind == Scc::KIND;
     let resource = if is_scc { ApiResource::erase::<Scc>(&()) } else { ApiResource::from_gvk(&kind) };
@@ -84,11 +87,12 @@ async fn create_one(client: &Client, mut object: DynamicObject, is_strict: bool)
     if api.get_metadata(object.short_name()).await.is_ok() {
         return Ok(());
     }
-    // A user's own CRD comes with their own objects. But without any SCC, `--strict` would admit no pod.
+    // An object is skipped if the user has installed their own CRD for its kind, since they then bring their own
+    // objects too. SCCs are the exception, since no pod is admitted without an SCC.
     let definitions = Api::<CustomResourceDefinition>::all(client.clone());
     let is_built_in = kind.group.is_empty() || kind.group.ends_with(".k8s.io");
     if !(is_built_in
-        || (is_scc && is_strict)
+        || is_scc
         || owner::is_ours(&definitions.get(&format!("{}.{}", resource.plural, kind.group)).await?))
     {
         return Ok(());

@@ -5,14 +5,14 @@ use k8s_openapi::api::storage::v1::{CSIDriver, CSIDriverSpec, StorageClass};
 use kube::{Api, Client, api::ListParams};
 
 use super::create::{create, named};
-use crate::api::{
-    meta::Meta,
-    storage::{DEFAULT_CLASS, DRIVER, LOCAL_CLASS, LOCAL_PARAMETER},
+use crate::{
+    api::meta::Meta,
+    model::storage::{DEFAULT_CLASS, DRIVER, LOCAL_CLASS, LOCAL_PARAMETER},
 };
 
 const IS_DEFAULT: &str = "storageclass.kubernetes.io/is-default-class";
 
-/// Leaves alone those that exist. A default class of the user's stays the default.
+/// Creates the driver and its classes, leaving alone those that exist. A default class of the user's stays the default.
 pub async fn create_missing(client: &Client) -> Result<()> {
     let spec = CSIDriverSpec { attach_required: Some(true), ..CSIDriverSpec::default() };
     create(&Api::all(client.clone()), &CSIDriver { metadata: named(DRIVER), spec }).await?;

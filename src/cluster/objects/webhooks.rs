@@ -22,7 +22,8 @@ pub struct Webhook {
     pub service: ObjectKey,
 }
 
-/// The webhooks whose Service has pods, all of them on stubs and without a bound image.
+/// Lists the webhooks that can never answer, because all pods of their Service are on stubs and have no bound image, so
+/// that nothing really runs.
 pub async fn on_stubs(client: &Client) -> Result<Vec<Webhook>> {
     let webhooks = behind_services(client).await?;
     if webhooks.is_empty() {

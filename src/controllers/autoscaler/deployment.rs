@@ -13,12 +13,14 @@ use crate::{
     api::{
         NAMESPACE, OPENSHIFT_VERSION,
         autoscaler::{AUTOSCALER, AUTOSCALER_IMAGE, CLUSTER_AUTOSCALER_NAME, ClusterAutoscaler},
-        image::Bindings,
         keys,
         meta::{Meta, ObjectKey},
-        reason::{Code, Explain, Reason, Remedy},
     },
     engine::{Effect, Event, ObjectId, Plan, View},
+    model::{
+        image::Bindings,
+        reason::{Code, Explain, Reason, Remedy},
+    },
 };
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -43,7 +45,7 @@ pub fn deployment_key() -> ObjectKey {
     ObjectKey::new(NAMESPACE, format!("{AUTOSCALER}-{CLUSTER_AUTOSCALER_NAME}"))
 }
 
-/// The garbage collector removes the Deployment with its owner.
+/// Creates or updates the Deployment. The garbage collector removes it when its owner, the ClusterAutoscaler, goes.
 pub fn plan(view: &View, autoscaler: &ClusterAutoscaler) -> Plan<Wait> {
     if autoscaler.is_deleting() {
         return Plan::idle();
@@ -59,7 +61,7 @@ pub fn plan(view: &View, autoscaler: &ClusterAutoscaler) -> Plan<Wait> {
     let Some(existing) = view.get::<Deployment>(&key) else {
         return Plan::of(Effect::create(&wanted).announcing(announce("SuccessfulCreate", "Created")));
     };
-    // The API server has filled in defaults everywhere else.
+    // Only these fields are set, because the API server has filled in defaults for others, which must not be undone.
     let update = Effect::patch(existing, |existing| {
         if let Some((container, wanted)) = container(existing).zip(container(&mut wanted)) {
             (container.image, container.args, container.env) =
@@ -71,10 +73,12 @@ pub fn plan(view: &View, autoscaler: &ClusterAutoscaler) -> Plan<Wait> {
     plan.and(update.map(|write| write.announcing(announce("SuccessfulUpdate", "Updated"))))
 }
 
-/// `why` also asks about clusters whose own operator has deployed an image of its own.
+/// Whether the Deployment uses fauxmetal's autoscaler image while no program is bound to that image. The image is
+/// checked because `why` also runs on real clusters, whose operator deploys a different image.
 fn runs_nothing(view: &View, deployment: &Deployment) -> bool {
     let bindings = view.get::<ConfigMap>(&Bindings::key()).and_then(|map| Bindings::read(map).ok());
     container(&mut deployment.clone()).is_some_and(|container| container.image.as_deref() == Some(AUTOSCALER_IMAGE))
+        && !view.may_lack::<ConfigMap>(&Bindings::key().namespace)
         && bindings.is_none_or(|bindings| bindings.find(AUTOSCALER_IMAGE).is_none())
 }
 

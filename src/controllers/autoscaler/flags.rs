@@ -22,7 +22,7 @@ const ALWAYS: [&str; 7] = [
 struct Flags(Vec<String>);
 
 impl Flags {
-    /// Once for each value, so not at all for a field that is absent.
+    /// Adds the flag once for each value, so a field that is absent adds no flag.
     fn add(&mut self, flag: &str, values: impl IntoIterator<Item: Display>) {
         self.0.extend(values.into_iter().map(|value| format!("--{flag}={value}")));
     }

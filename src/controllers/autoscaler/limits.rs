@@ -1,4 +1,4 @@
-//! Keeps a MachineAutoscaler's limits on its set, in the annotations that the autoscaler reads.
+//! Copies a MachineAutoscaler's limits into the MachineSet annotations that the autoscaler reads.
 
 use itertools::Itertools;
 
@@ -8,15 +8,16 @@ use crate::{
         autoscaler::{CLUSTER_AUTOSCALER_NAME, ClusterAutoscaler, MachineAutoscaler, ScaleTarget},
         keys,
         meta::{Meta, ObjectKey},
-        reason::{Code, Explain, Reason, Remedy},
     },
     engine::{Effect, Event, Kind, ObjectId, Plan, View},
+    model::reason::{Code, Explain, Reason, Remedy},
 };
 
 const FINALIZER: &str = "machinetarget.autoscaling.openshift.io";
-/// MachineSet annotation: `namespace/name` of its MachineAutoscaler.
+/// This MachineSet annotation holds the `namespace/name` of the set's MachineAutoscaler.
 const OWNER: &str = "autoscaling.openshift.io/machineautoscaler";
-/// The present and the older form of each annotation that tells what a new Node has, and the older one's unit.
+/// These annotations tell the autoscaler a new Node's capacity. Each entry has the current key, the older key, and the
+/// factor that converts from the older key's unit.
 const CAPACITIES: [([&str; 2], u64); 4] = [
     (keys::CAPACITY_CPU, 1),
     (keys::CAPACITY_MEMORY, 1 << 20),
@@ -24,7 +25,7 @@ const CAPACITIES: [([&str; 2], u64); 4] = [
     (["capacity.cluster-autoscaler.kubernetes.io/maxPods", "machine.openshift.io/maxPods"], 1),
 ];
 
-/// In upstream's words where it has any.
+/// Why a MachineAutoscaler has no effect. Upstream's message is used wherever upstream has the same error.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Wait {
     #[error("MachineAutoscaler validation error: {0}")]
@@ -56,7 +57,8 @@ pub fn owner_of<'a>(view: &View<'a>, set: &MachineSet) -> Option<&'a MachineAuto
     view.get(&ObjectKey::parse(set.annotation(OWNER)?))
 }
 
-/// The finalizer and the status come before the annotations, so that no crash leaves a set annotated for good.
+/// Annotates the target MachineSet with the limits, and cleans up a former target. The finalizer and the status are
+/// written first, so that the annotations can still be found and removed after a crash.
 pub fn plan(view: &View, autoscaler: &MachineAutoscaler) -> Plan<Wait> {
     let wanted = &autoscaler.spec.scale_target_ref;
     let last = autoscaler.status.as_ref().and_then(|status| status.last_target_ref.as_ref());
@@ -69,6 +71,7 @@ pub fn plan(view: &View, autoscaler: &MachineAutoscaler) -> Plan<Wait> {
     }
     let set = match usable_target(view, autoscaler) {
         Ok(set) => set,
+        Err((_, Wait::Missing(_))) if view.may_lack::<MachineSet>(&autoscaler.key().namespace) => return Plan::idle(),
         Err((reason, wait)) => return Plan::wait(wait.clone()).reporting(Event::warning(autoscaler, reason, wait)),
     };
     let updated = format!("Updated MachineAutoscaler target: {}", set.key());
@@ -83,11 +86,12 @@ pub fn plan(view: &View, autoscaler: &MachineAutoscaler) -> Plan<Wait> {
         });
     match view.named::<ClusterAutoscaler>(CLUSTER_AUTOSCALER_NAME) {
         Some(_) => Plan::of(write),
+        None if view.may_lack::<ClusterAutoscaler>("") => Plan::of(write),
         None => Plan::wait(Wait::NoClusterAutoscaler).and(write),
     }
 }
 
-/// An error comes with the reason of its event.
+/// Finds the MachineSet to scale. An error comes with the reason for the event that reports it.
 fn usable_target<'a>(view: &View<'a>, autoscaler: &MachineAutoscaler) -> Result<&'a MachineSet, (&'static str, Wait)> {
     let complaints = autoscaler.complaints();
     if !complaints.is_empty() {

@@ -1,4 +1,4 @@
-//! One webhook: a typed decision, and how it is put on the wire.
+//! Defines an admission webhook: a function that decides on typed objects, and the encoding of its response.
 
 use kube::core::{
     DynamicObject, Status,
@@ -12,9 +12,9 @@ use crate::engine::{Kind, Object, RawObject, View};
 #[derive(Debug, PartialEq, Eq)]
 pub enum Denial {
     Forbidden(Vec<String>),
-    /// As upstream's webhooks that answer in the form of a schema violation.
+    /// The refusal is worded as a schema violation, as some of upstream's webhooks word theirs.
     Invalid(Vec<String>),
-    /// Unless the cache, which may be behind, soon says otherwise.
+    /// The refusal may be due to a stale cache, so the server retries the decision briefly before it refuses.
     NotYet(String),
 }
 
@@ -46,7 +46,7 @@ pub type Request = AdmissionRequest<DynamicObject>;
 type Decide = dyn Fn(&View, &Request) -> Result<json_patch::Patch, Denial> + Send + Sync;
 
 pub struct Webhook {
-    /// The name of the configuration that lists it.
+    /// The name of the webhook configuration object that lists this webhook.
     pub configuration: &'static str,
     pub name: &'static str,
     pub kind: Kind,
@@ -54,26 +54,27 @@ pub struct Webhook {
     pub operations: &'static [&'static str],
     /// Whether a write is refused while the emulator does not answer.
     pub is_mandatory: bool,
-    /// If there are any, it is called only for objects with one of these names.
+    /// If this list is not empty, the webhook is called only for objects with one of these names.
     pub only_names: Vec<String>,
     pub handler: Handler,
 }
 
 pub enum Handler {
     Decide(Box<Decide>),
-    /// See [`replacement`](super::replacement). It is the one webhook with a side effect.
-    MakeWay,
+    /// When a user creates a CRD, the server deletes fauxmetal's unused CRD of the same name. This is the only
+    /// webhook with a side effect.
+    DeleteUnusedCrd,
 }
 
 impl Webhook {
-    /// `validate` is given the stored object, if this is an update, and then the new one.
+    /// Builds a validating webhook. `validate` is given the stored object, if this is an update, and the new object.
     pub fn validating<K: Object>(
         configuration: &'static str,
         name: &'static str,
         validate: fn(&View, Option<&K>, &K) -> Result<(), Denial>,
     ) -> Self {
         let decide = move |view: &View, request: &Request| {
-            // An unreadable stored object must not stand in the way of its own correction.
+            // A stored object that cannot be decoded is treated as absent, so that an update can still correct it.
             let old = request.old_object.as_ref().and_then(|old| decode(old).ok());
             if let Some(new) = &request.object {
                 validate(view, old.as_ref(), &decode(new)?)?;
@@ -90,7 +91,7 @@ impl Webhook {
         })
     }
 
-    /// A mutating webhook that may also refuse.
+    /// Builds a mutating webhook that may also refuse the write.
     pub fn admitting<K: Object>(
         configuration: &'static str,
         name: &'static str,
@@ -128,7 +129,7 @@ impl Webhook {
         Self { operations: &["CREATE"], ..self }
     }
 
-    /// As controller-runtime derives it, but for those of the autoscaler's operator.
+    /// Returns the webhook's URL path, as controller-runtime derives it. The autoscaler's operator has its own scheme.
     pub fn path(&self) -> String {
         if self.kind.api_version.starts_with("autoscaling.openshift.io/") {
             return format!("/validate-{}", self.kind.plural);
@@ -140,7 +141,7 @@ impl Webhook {
     pub fn decide(&self, view: &View, request: &Request) -> Result<json_patch::Patch, Denial> {
         match &self.handler {
             Handler::Decide(decide) => decide(view, request),
-            Handler::MakeWay => Ok(json_patch::Patch::default()),
+            Handler::DeleteUnusedCrd => Ok(json_patch::Patch::default()),
         }
     }
 }
@@ -167,7 +168,8 @@ fn to_json(object: &impl serde::Serialize) -> Value {
     serde_json::to_value(object).expect("API objects have string keys, so they always serialize")
 }
 
-/// The typed object spells empty fields its own way, so its change is carried over to what was sent.
+/// Returns the JSON patch that makes the change from `before` to `after` in the object that the client `sent`. `after`
+/// is not compared with `sent` directly, because the typed object serializes empty fields differently.
 fn patch_for(sent: Value, before: &Value, after: Value) -> json_patch::Patch {
     let mut changed = sent.clone();
     if let Some(change) = crate::engine::difference(before, after) {

@@ -1,7 +1,7 @@
 //! Predicts the Eviction API's answer from the cached disruption budgets.
 //!
-//! The API server still has the last word. Predicting lets a held drain sleep until its budget changes,
-//! and lets `why` name the budget without trying an eviction.
+//! The API server still decides each eviction. The prediction lets a blocked drain sleep until the budget changes, and
+//! lets `why` name the budget without trying an eviction.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -12,16 +12,16 @@ use kube::ResourceExt;
 use crate::{
     api::{
         meta::{Meta, ObjectKey},
-        pod::{PodExt, PodPhase},
         selector::Selector,
     },
     engine::{Index, View},
+    model::pod::{PodExt, PodPhase},
 };
 
 const BUDGETS_BY_NAMESPACE: Index<PodDisruptionBudget, String> =
     Index::new("namespace", |budget| vec![budget.key().namespace]);
 
-/// Why budgets do not let a pod go.
+/// Why the disruption budgets forbid a pod's eviction.
 #[derive(Clone, Debug, PartialEq)]
 pub enum BudgetHold {
     Exhausted {
@@ -55,7 +55,7 @@ impl fmt::Display for BudgetHold {
     }
 }
 
-/// The disruptions that one plan has used, by budget.
+/// How many disruptions the current plan has already taken from each budget.
 #[derive(Default)]
 pub(super) struct Allowances(BTreeMap<ObjectKey, i32>);
 

@@ -3,6 +3,7 @@
 //! It does what `kubectl drain --force --ignore-daemonsets --delete-emptydir-data` does, without the polling.
 
 mod budget;
+mod list;
 #[cfg(test)]
 mod tests;
 
@@ -10,33 +11,45 @@ use std::{fmt, time::Duration};
 
 use k8s_openapi::api::{
     apps::v1::DaemonSet,
-    core::v1::{Node, Pod, Taint},
+    core::v1::{Node, Pod},
     policy::v1::PodDisruptionBudget,
 };
 use kube::ResourceExt;
 
-use self::budget::Allowances;
 pub use self::budget::{BudgetHold, selects};
+use self::{
+    budget::Allowances,
+    list::{Listed, cordon_taint},
+};
 use crate::{
     api::{
         keys,
         meta::{Meta, ObjectKey},
+    },
+    controllers::trimmed,
+    engine::{Effect, Index, Plan, RefusedRequest, Verb, View, Watch},
+    model::{
         node::{NodeExt, UNSCHEDULABLE_TAINT, add_taint, remove_taint},
         object::ObjectId,
         pod::PodExt,
         reason::{Code, Explain, Reason, Remedy},
+        stored::{DrainList, DrainPurpose},
     },
-    engine::{Effect, Index, Plan, RefusedRequest, Verb, View},
 };
 
 const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 /// A finalizer that the Job controller takes off at once.
 const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
-/// No kubelet will finish the pods of an unreachable Node, so they get this long and are not awaited after it.
+/// The grace period for pods on an unreachable Node. No kubelet will stop them, so they are not awaited after it.
 const UNREACHABLE_GRACE_SECONDS: u32 = 1;
 
 const PODS_BY_NODE: Index<Pod, String> =
     Index::new("drain/node", |pod| pod.spec.iter().filter_map(|spec| spec.node_name.clone()).collect());
+
+/// The kinds that a drain reads.
+pub fn watches() -> Vec<Watch> {
+    vec![Watch::of::<Node>(), Watch::of::<Pod>(), Watch::of::<PodDisruptionBudget>(), trimmed::daemon_sets()]
+}
 
 /// A pod that keeps a Node from being empty.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,7 +58,7 @@ pub struct Holdout {
     pub cause: Cause,
 }
 
-/// Why a pod is still there, the cause that is least likely to pass by itself first.
+/// Why a pod is still on the Node. The causes that are least likely to clear by themselves come first.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cause {
     Budget(BudgetHold),
@@ -97,7 +110,7 @@ impl Explain for Holdout {
     }
 }
 
-/// Cordons a Node for good. It takes over an update's cordon, so that the update cannot lift it.
+/// Cordons a Node permanently. If a config update had cordoned it, that update can no longer uncordon it.
 pub fn cordon(node: &Node) -> Option<Effect> {
     if node.is_cordoned() && node.annotation(keys::CORDONED_FOR_UPDATE).is_none() {
         return None;
@@ -108,7 +121,7 @@ pub fn cordon(node: &Node) -> Option<Effect> {
     })
 }
 
-/// Cordons a Node until [`lift_update_cordon`]. A cordon that is there already stays its owner's.
+/// Cordons a Node until [`lift_update_cordon`]. If someone else has cordoned it, their cordon will not be lifted.
 pub fn cordon_for_update(node: &mut Node) {
     if !node.is_cordoned() {
         node.annotate(keys::CORDONED_FOR_UPDATE, "");
@@ -124,22 +137,34 @@ pub fn lift_update_cordon(node: &mut Node) {
     }
 }
 
-/// Setting the taint too spares the controller manager a write.
+/// Marks a Node unschedulable, and adds the matching taint to spare the controller manager a write. Any earlier drain's
+/// list of pods is removed, because it lacks the pods that arrived while the Node was schedulable.
 fn mark_unschedulable(node: &mut Node) {
     node.spec.get_or_insert_default().unschedulable = Some(true);
-    add_taint(node, Taint { key: UNSCHEDULABLE_TAINT.into(), effect: "NoSchedule".into(), ..Taint::default() });
+    add_taint(node, cordon_taint());
+    DrainList::remove(node);
 }
 
-/// Evicts the pods of a cordoned Node. The plan is done once none is left that a drain waits for.
-pub fn evict(view: &View, node: &Node) -> Plan<Holdout> {
-    let grace = node.is_unreachable().then_some(UNREACHABLE_GRACE_SECONDS);
+/// Evicts the pods of a cordoned Node. The plan is done once those that the drain has [listed](list) are gone.
+pub fn evict(view: &View, node: &Node, purpose: &DrainPurpose) -> Plan<Holdout> {
+    // The pods are listed live, because a pod that was bound just before the cordon may not have reached the cache.
+    let read = view.confirm_selected::<Pod>(format!("spec.nodeName={}", node.short_name()), (node.id(), purpose));
+    let Listed { pods, write } = listed(view, node, purpose);
+    let plan = evict_each(view, pods, short_grace(node));
+    match read.or(write) {
+        Some(first) => Plan { effects: vec![first], ..plan },
+        None => plan,
+    }
+}
+
+fn evict_each(view: &View, pods: Vec<&Pod>, grace: Option<u32>) -> Plan<Holdout> {
     let mut allowances = Allowances::default();
     let mut plan = Plan::idle();
-    for pod in pods_on(view, node.short_name()).into_iter().filter(|pod| is_awaited(view, pod, grace)) {
+    for pod in pods {
         let refused = view.refusals(&ObjectId::of(pod)).into_iter().find(|refused| refused.verb == Verb::Evict);
         let (eviction, cause) = match eviction(pod, grace) {
             None => (None, lingering(pod)),
-            // A pod that cannot be evicted leaves its budget's allowance to the others.
+            // A pod whose eviction was refused takes no disruption from its budget, so that other pods can be evicted.
             Some(eviction) => match (allowances.spend(view, pod, refused.is_none().into()), refused) {
                 (Err(hold), _) => (None, Cause::Budget(hold)),
                 (Ok(()), Some(refused)) => (Some(eviction), Cause::Refused(Box::new(refused.clone()))),
@@ -151,17 +176,12 @@ pub fn evict(view: &View, node: &Node) -> Plan<Holdout> {
             plan.waiting = Some(Holdout { pod: pod.key(), cause });
         }
     }
-    if plan.is_done() {
-        // A pod that was bound just before the cordon may not have reached the cache.
-        return Plan::of(view.confirm_selected::<Pod>(format!("spec.nodeName={}", node.short_name()), node.id()));
-    }
     plan
 }
 
-/// Each pod that would hold a drain of this Node even if it were the only one to go. It is for reports.
+/// Lists, for reports, each pod that would block the drain of this Node's deletion even if no other pod were evicted.
 pub fn holdouts(view: &View, node: &Node) -> Vec<Holdout> {
-    let grace = node.is_unreachable().then_some(UNREACHABLE_GRACE_SECONDS);
-    let awaited = pods_on(view, node.short_name()).into_iter().filter(|pod| is_awaited(view, pod, grace));
+    let grace = short_grace(node);
     let holdout = |pod: &Pod| {
         let mut finalizers = pod.finalizers().to_vec();
         finalizers.retain(|name| name != JOB_TRACKING);
@@ -172,7 +192,7 @@ pub fn holdouts(view: &View, node: &Node) -> Vec<Holdout> {
         };
         Some(Holdout { pod: pod.key(), cause })
     };
-    awaited.filter_map(holdout).collect()
+    listed(view, node, &DrainPurpose::Deletion).pods.into_iter().filter_map(holdout).collect()
 }
 
 /// Deletes the pods that are still bound to a Node that is gone. Kubernetes would leave them for most
@@ -194,6 +214,15 @@ pub fn pods_on<'a>(view: &View<'a>, node_name: &str) -> Vec<&'a Pod> {
     view.find(&PODS_BY_NODE, &node_name.to_owned())
 }
 
+fn listed<'a>(view: &View<'a>, node: &Node, purpose: &DrainPurpose) -> Listed<'a> {
+    let grace = short_grace(node);
+    list::of(view, node, purpose, pods_on(view, node.short_name()), |pod| is_awaited(view, pod, grace))
+}
+
+fn short_grace(node: &Node) -> Option<u32> {
+    node.is_unreachable().then_some(UNREACHABLE_GRACE_SECONDS)
+}
+
 fn is_awaited(view: &View, pod: &Pod, short_grace: Option<u32>) -> bool {
     let is_given_up = short_grace
         .zip(pod.deleted_at())
@@ -208,7 +237,7 @@ fn is_live_daemon(view: &View, pod: &Pod) -> bool {
     !pod.is_finished() && owner.is_some_and(|owner| may_exist(pod.key().sibling(&owner.name)))
 }
 
-/// None for a pod that is already terminating, unless its grace period is to be cut short.
+/// Returns the pod's eviction, or `None` if the pod is already terminating and its grace period needs no shortening.
 fn eviction(pod: &Pod, short_grace: Option<u32>) -> Option<Effect> {
     let would_hasten = short_grace.is_some_and(|grace| grace_seconds(pod) > grace.into());
     (!pod.is_deleting() || would_hasten).then(|| Effect::evict(pod, short_grace))

@@ -1,3 +1,5 @@
+//! Tests which pods a drain evicts, and which it waits for.
+
 use jiff::Timestamp;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use serde::de::DeserializeOwned;
@@ -14,12 +16,15 @@ fn object<K: DeserializeOwned>(mut base: Value, change: Value) -> K {
 }
 
 fn node(ready: &str) -> Node {
-    object(json!({"metadata": {"name": "n"}}), json!({"status": {"conditions": [{"type": "Ready", "status": ready}]}}))
+    object(
+        json!({"metadata": {"name": "n", "uid": "node"}}),
+        json!({"status": {"conditions": [{"type": "Ready", "status": ready}]}}),
+    )
 }
 
 fn pod(name: &str, change: Value) -> Pod {
     let running = json!({
-        "metadata": {"name": name, "namespace": "shop", "labels": {"app": "db"}},
+        "metadata": {"name": name, "uid": name, "namespace": "shop", "labels": {"app": "db"}},
         "spec": {"nodeName": "n", "containers": [], "terminationGracePeriodSeconds": 30},
         "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
     });
@@ -37,9 +42,26 @@ fn terminating(at: &str, grace: i64) -> Value {
     json!({"metadata": {"deletionTimestamp": at, "deletionGracePeriodSeconds": grace}})
 }
 
+fn plan_after(seconds: u64, world: &Snapshot, node: &Node) -> Plan<Holdout> {
+    let now = NOW.parse::<Timestamp>().unwrap() + Duration::from_secs(seconds);
+    evict(&world.view(now), node, &DrainPurpose::Deletion)
+}
+
+/// Returns the Node after the drain has stored its list of pods on it, or unchanged if the drain needs no list.
+fn with_list(seconds: u64, world: &Snapshot, node: Node) -> Node {
+    match &plan_after(seconds, world, &node).effects[..] {
+        [write] if write.target.kind.is::<Node>() => write.applied_to(&node),
+        _ => node,
+    }
+}
+
+fn targets(plan: Plan<Holdout>) -> Vec<String> {
+    plan.effects.into_iter().map(|effect| effect.target.key.name).collect()
+}
+
 /// The pods that are evicted, each with its grace period, and the cause of the wait.
 fn drain(world: &Snapshot, ready: &str) -> (Vec<(String, Option<u32>)>, Option<Cause>) {
-    let plan = evict(&world.view(NOW.parse::<Timestamp>().unwrap()), &node(ready));
+    let plan = plan_after(0, world, &with_list(0, world, node(ready)));
     let evicted = plan.effects.into_iter().map(|effect| match effect.action {
         Action::Evict { grace_seconds, .. } => (effect.target.key.name, grace_seconds),
         other => panic!("{other}"),
@@ -118,4 +140,61 @@ fn a_pod_that_cannot_be_evicted_leaves_its_budgets_allowance_to_the_others() {
     let (evicted, cause) = drain(&world, "True");
     assert_eq!(evicted.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>(), ["a", "b"]);
     assert!(matches!(cause, Some(Cause::Refused(refused)) if refused.message == "no"));
+}
+
+fn tolerant(name: &str) -> Pod {
+    pod(name, json!({"spec": {"tolerations": [{"operator": "Exists"}]}}))
+}
+
+#[test]
+fn the_list_is_stored_before_the_first_eviction_and_only_if_there_is_one() {
+    let mut world = Snapshot::default();
+    world.put(pod("mirror", json!({"metadata": {"annotations": {MIRROR_POD: "x"}}})));
+    assert!(plan_after(0, &world, &node("True")).is_done());
+
+    let first = plan_after(0, world.put(tolerant("a")), &node("True"));
+    assert_eq!(first.waiting.as_ref().map(|holdout| holdout.pod.name.as_str()), Some("a"));
+    assert_eq!(targets(first), ["n"]);
+    assert_eq!(targets(plan_after(0, &world, &with_list(0, &world, node("True")))), ["a"]);
+}
+
+#[test]
+fn a_drain_is_over_once_the_pods_that_it_listed_are_gone() {
+    let mut world = Snapshot::default();
+    let node = with_list(0, world.put(tolerant("a")).put(pod("db-0", json!({}))), node("True"));
+    // The second replacement has its predecessor's name, and is bound without the scheduler.
+    world.put(tolerant("b")).put(pod("db-0", json!({"metadata": {"uid": "successor"}})));
+    assert_eq!(targets(plan_after(0, &world, &node)), ["a"]);
+    world.remove(&tolerant("a")).put(budget("db", 0, json!({})));
+    for seconds in [0, 3600] {
+        assert!(plan_after(seconds, &world, &node).is_done());
+    }
+    assert_eq!(holdouts(&world.view(Timestamp::MAX), &node), []);
+}
+
+#[test]
+fn a_held_drain_takes_in_the_latecomers_that_the_cordon_should_have_kept_away() {
+    let mut world = Snapshot::default();
+    let node = with_list(0, world.put(pod("slow", terminating("2030-01-01T01:00:00Z", 3600))), node("True"));
+    assert_eq!(plan_after(3600, world.put(tolerant("replacement")), &node).effects, []);
+    assert_eq!(plan_after(19, world.put(pod("late", json!({}))), &node).effects, []);
+    assert_eq!(targets(plan_after(20, &world, &with_list(20, &world, node))), ["late"]);
+}
+
+#[test]
+fn a_new_cordon_and_a_new_purpose_each_make_a_new_list() {
+    let mut world = Snapshot::default();
+    let open = with_list(0, world.put(tolerant("a")), node("True"));
+    world.remove(&tolerant("a")).put(tolerant("b"));
+    let cordoned = cordon(&open).unwrap().applied_to(&open);
+    assert_eq!(targets(plan_after(0, &world, &with_list(0, &world, cordoned))), ["b"]);
+    assert_eq!(targets(evict(&world.view(Timestamp::MAX), &open, &DrainPurpose::Update("new".into()))), ["n"]);
+}
+
+#[test]
+fn a_pod_that_was_given_up_is_awaited_again_when_its_node_comes_back() {
+    let mut world = Snapshot::default();
+    world.put(pod("overdue", terminating("2030-01-01T00:00:08Z", 1))).put(tolerant("a"));
+    let back = Node { status: node("True").status, ..with_list(0, &world, node("Unknown")) };
+    assert_eq!(plan_after(0, world.remove(&tolerant("a")), &back).waiting.unwrap().pod.name, "overdue");
 }

@@ -1,4 +1,4 @@
-//! A guard pod on each master, under a budget that lets one go at a time.
+//! Keeps a guard pod on each master, under a disruption budget that lets only one be evicted at a time.
 
 use std::convert::Infallible;
 
@@ -14,15 +14,16 @@ use serde_json::json;
 use super::roster::{is_emulated, masters};
 use crate::{
     api::{
-        Machine,
-        etcd::{ETCD_NAMESPACE, GUARD, GUARD_BUDGET, GUARD_IMAGE, GUARD_LABEL, hook},
-        keys,
+        Machine, keys,
         meta::{Meta, ObjectKey},
+    },
+    controllers::links,
+    engine::{Effect, Event, Plan, View},
+    model::{
+        etcd::{ETCD_NAMESPACE, GUARD, GUARD_BUDGET, GUARD_IMAGE, GUARD_LABEL, hook},
         node::NodeExt,
         pod::PodExt,
     },
-    engine::{Effect, Event, Plan, View},
-    links,
 };
 
 pub fn plan_pod(view: &View, node: &Node) -> Plan<Infallible> {
@@ -37,7 +38,7 @@ pub fn plan_pod(view: &View, node: &Node) -> Plan<Infallible> {
         None if node.is_cordoned() || node.is_deleting() || has_left => None,
         None => Some(Effect::create(&guard(key, node)).on_behalf_of(node)),
         Some(pod) if pod.is_deleting() => None,
-        // An eviction would be refused where this member is dead, since the budget has counted it out already.
+        // The pod is deleted, not evicted: if this member is dead, its budget has no disruption left and would refuse.
         Some(pod) if has_left && node.is_cordoned() => {
             let message = format!("successfully removed the guard pod {} of a master that is being deleted", key.name);
             Some(Effect::delete(pod).announcing(Event::normal(node, "QuorumGuardRemoved", message)))

@@ -1,17 +1,15 @@
-//! The preDrain hook on each master's Machine.
+//! Puts etcd's preDrain hook on each master's Machine, and removes it once the Machine's member has left.
 
 use k8s_openapi::api::core::v1::Node;
 
 use super::roster::{Roster, is_emulated};
 use crate::{
-    api::{
-        Machine,
+    api::{Machine, keys, meta::Meta},
+    engine::{Effect, Event, ObjectId, Plan, View},
+    model::{
         etcd::{HOOK_NAME, hook},
-        keys,
-        meta::Meta,
         reason::{Code, Explain, Reason},
     },
-    engine::{Effect, Event, ObjectId, Plan, View},
 };
 
 /// Why a deleting Machine's member cannot leave.

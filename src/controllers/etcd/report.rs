@@ -1,4 +1,4 @@
-//! Where OpenShift shows the members: the ClusterOperator, and the ConfigMap of endpoints.
+//! Reports etcd's members where OpenShift shows them: in the ClusterOperator and in the ConfigMap of endpoints.
 
 use std::{collections::BTreeMap, convert::Infallible};
 
@@ -7,12 +7,9 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::roster::Roster;
 use crate::{
-    api::{
-        ClusterOperator, Condition,
-        etcd::{ETCD_NAMESPACE, ETCD_OPERATOR, NO_QUORUM},
-        meta::ObjectKey,
-    },
+    api::{ClusterOperator, Condition, meta::ObjectKey},
     engine::{Effect, Plan, View},
+    model::etcd::{ETCD_NAMESPACE, ETCD_OPERATOR, NO_QUORUM},
 };
 
 pub fn plan_operator(view: &View) -> Plan<Infallible> {
@@ -44,7 +41,7 @@ pub fn plan_endpoints(view: &View) -> Plan<Infallible> {
     let endpoints: BTreeMap<_, _> = membership.voters().map(|it| (it.instance.clone(), it.address.clone())).collect();
     let key = ObjectKey::new(ETCD_NAMESPACE, "etcd-endpoints");
     Plan::of(match view.get::<ConfigMap>(&key) {
-        // The cache has only the keys, and a member keeps its address.
+        // The cache holds only this ConfigMap's keys. Comparing them is enough, since a member's address never changes.
         Some(map) if map.data.iter().flat_map(BTreeMap::keys).eq(endpoints.keys()) => None,
         Some(map) => Effect::patch(map, |map| map.data = Some(endpoints)),
         None => {

@@ -1,18 +1,18 @@
-//! The members, with their health and their Machines.
+//! Reads etcd's members, and finds the health and the Machine of each.
 
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 
 use crate::{
-    api::{
-        BareMetalHost, FaultType, Machine,
-        etcd::{Member, Membership},
-        keys,
-        meta::Meta,
-        node::NodeExt,
+    api::{BareMetalHost, FaultType, Machine, keys, meta::Meta},
+    controllers::{
+        hardware::{self, faults},
+        links,
     },
     engine::{Index, View},
-    hardware::{self, faults},
-    links,
+    model::{
+        etcd::{Member, Membership},
+        node::NodeExt,
+    },
 };
 
 const MASTERS: Index<Node, ()> =
@@ -34,7 +34,7 @@ pub struct Roster<'a> {
 
 pub struct Seat<'a> {
     pub member: Member,
-    /// etcd is a static pod, which runs on without its kubelet. It needs only power and the network.
+    /// A member is healthy if its host has power and network. etcd is a static pod, so it runs on without a kubelet.
     pub is_healthy: bool,
     pub machine: Option<&'a Machine>,
     pub has_node: bool,
@@ -56,7 +56,7 @@ impl<'a> Roster<'a> {
         self.voters().filter(|seat| !seat.is_healthy).map(|seat| seat.member.name.as_str()).collect()
     }
 
-    /// The first member needs nobody's vote.
+    /// Whether most voters are healthy. An empty membership also counts, so that the first member can join.
     pub fn has_quorum(&self) -> bool {
         self.unhealthy().is_empty() || 2 * self.unhealthy().len() < self.voters().count()
     }

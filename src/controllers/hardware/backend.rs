@@ -1,4 +1,4 @@
-//! What every kind of server can do.
+//! Defines [`Hardware`], the trait that every kind of server implements, with its commands and responses.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
@@ -6,44 +6,46 @@ use uuid::Uuid;
 
 use super::silence::Silence;
 use crate::{
-    api::{BareMetalHost, HostErrorType, identity::InstanceId, power::Chassis},
+    api::{BareMetalHost, HostErrorType, identity::InstanceId},
     engine::{Effect, View},
+    model::power::Chassis,
 };
 
-/// A kind of server.
+/// A kind of server, such as a stub or a VM.
 ///
-/// It is as pure as a planner. It is given the same [`Command`] on every plan until that is done, and answers from
-/// the view alone, so a backend with state outside the API server has that polled into the cache.
+/// An implementation is pure, like a planner. It is given the same [`Command`] on every plan until the command is done,
+/// and answers from the view alone. So any state outside the API server must be polled into the cache.
 pub trait Hardware {
-    /// What is physically true now, which the host's stored [`Chassis`] may have yet to show.
+    /// Returns the server's true power and boot state, which the [`Chassis`] stored on the host may not show yet.
     fn chassis(&self, view: &View, host: &BareMetalHost) -> Chassis;
 
-    /// Whether the BMC answers.
+    /// Fails if the BMC does not answer.
     fn reach_bmc(&self, view: &View, host: &BareMetalHost) -> Result<(), Failure>;
 
-    /// How far a command has got that was first given at `since`.
+    /// Gives the server a command, and says how far it has got. `since` is when the command was first given.
     fn run(&self, view: &View, host: &BareMetalHost, command: Command, since: Timestamp) -> Response;
 
-    /// What inspection finds, unless the host says otherwise.
+    /// The size that inspection finds, unless the host's annotations or hardware details give another.
     fn default_size(&self) -> Size;
 
-    /// Whether the server runs a kubelet of its own, so that none is to be simulated.
+    /// Whether the server runs a real kubelet, in which case no kubelet is simulated for it.
     fn has_real_kubelet(&self) -> bool;
 
-    /// Why nothing is heard from the kubelet of a Node on such a server, if nothing is.
+    /// Says why the Node's kubelet is silent, or returns `None` if it is reporting.
     fn silence(&self, view: &View, node: &Node) -> Option<Silence>;
 
-    /// The boot that a Node's server is in; none while it is off or gone. The server need not have a host.
+    /// Returns the ID of the current boot of a Node's server, or `None` while the server is off or gone. The server
+    /// need not have a BareMetalHost.
     fn boot_of(&self, view: &View, node: &Node) -> Option<Uuid>;
 
-    /// The next step of rebooting a Node's server, which was first asked for at `since`.
+    /// Returns the next step of rebooting a Node's server. `since` is when the reboot was first requested.
     fn reboot(&self, view: &View, node: &Node, since: Timestamp) -> Progress;
 }
 
 pub struct Size {
     pub cpus: u32,
     pub memory_mib: u64,
-    /// The device name of its one disk.
+    /// The device name of the server's only disk.
     pub disk: &'static str,
     pub disk_bytes: u64,
 }
@@ -56,20 +58,20 @@ pub enum Command {
     /// Writes an instance to the disk, and boots it if the host should be online.
     #[strum(to_string = "provisioning")]
     Install(InstanceId),
-    /// As `Install`, for an operating system that is supposed to be there already.
+    /// Works like `Install`, but for an operating system that is supposed to be on the disk already.
     #[strum(to_string = "adoption")]
     Adopt(InstanceId),
-    /// Ends the instance, and powers off unless the host should be online.
+    /// Removes the installed instance, and powers off unless the host should be online.
     #[strum(to_string = "deprovisioning")]
     Wipe,
     #[strum(to_string = "power-on")]
     PowerOn,
     #[strum(to_string = "power-off")]
     PowerOff { hard: bool },
-    /// A new boot with no time off. A server that is off stays off.
+    /// Starts a new boot without switching the power off. A server that is off stays off.
     #[strum(to_string = "the reboot")]
     Reboot,
-    /// Off at once, whatever the BMC does.
+    /// Switches the server off at once, even if its BMC is failing.
     #[strum(to_string = "the power cut")]
     CutPower,
 }
@@ -77,23 +79,25 @@ pub enum Command {
 /// A backend's answer to a command.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Response {
-    /// The caller stores the chassis with its next status write; for a stub, that write is all that happens.
+    /// The command is done, and this is the server's new power and boot state. The caller stores it in the host's
+    /// status. For a stub, that write is the command's only effect.
     Done(Chassis),
-    /// Under way, once these effects are sent.
+    /// The command is under way, and the caller must send these effects.
     Pending(Vec<Effect>),
-    /// Accepted, and getting nowhere for as long as the named Fault lasts.
+    /// The command was accepted, but makes no progress for as long as the named Fault lasts.
     Stalled {
         fault: String,
     },
     Failed(Failure),
 }
 
-/// How far a command has got, for a caller that has no status write of its own to put the chassis in.
+/// How far a command has got. Unlike a `Response`, it includes the write that stores the new power and boot state on
+/// the host, so it suits callers that do not write the host's status themselves.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress {
-    /// Carried out and stored.
+    /// The command has been carried out, and its result is stored on the host.
     Done,
-    /// These effects come next. There are none while the server takes its time.
+    /// The caller must send these effects next. The list is empty while the server is still working.
     UnderWay(Vec<Effect>),
     Stalled {
         fault: String,
@@ -117,7 +121,7 @@ impl Response {
 pub struct Failure {
     pub kind: HostErrorType,
     pub message: String,
-    /// The Fault that causes it.
+    /// The name of the Fault that causes the error, if one does.
     pub fault: Option<String>,
 }
 

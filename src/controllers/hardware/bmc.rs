@@ -1,4 +1,4 @@
-//! A BMC at work: it carries out the reset that it has accepted, and uses up a boot override.
+//! Emulates a host's BMC: carries out the reset that it has accepted, and clears a one-time boot override after use.
 
 use super::{
     backend::{Command, Failure, Progress, Response},
@@ -7,17 +7,19 @@ use super::{
 use crate::{
     api::{
         BareMetalHost,
-        bmc::{BmcState, BootOverride, BootPersistence, BootTarget, Reset, ResetType},
         meta::{Meta, whole_milliseconds},
+    },
+    engine::{Effect, Plan, Planner, View},
+    model::{
+        bmc::{BmcState, BootOverride, BootPersistence, BootTarget, Reset, ResetType},
         object::ObjectId,
         reason::{Code, Explain, Reason},
         settings::Step,
     },
-    engine::{Effect, Plan, Planner, View},
 };
 
 pub fn planner() -> Planner {
-    Planner::for_each("bmc", plan)
+    Planner::for_each(plan)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,24 +39,25 @@ impl Explain for Wait {
     }
 }
 
-/// The boot that a host is in; none while it is off.
+/// Returns the ID of the host's current boot, or `None` while the host is off.
 pub fn present_boot(view: &View, host: &BareMetalHost) -> Option<String> {
     of_host(view, host).chassis(view, host).boot.map(|boot| boot.id.to_string())
 }
 
-/// Has the BMC take a request to reset, which the planner then carries out.
+/// Records a reset request in the BMC's state, if the BMC accepts it. The planner carries it out later.
 pub fn reset(view: &View, host: &BareMetalHost, state: &mut BmcState, type_: ResetType) -> Result<(), Failure> {
     state.reset = accept(view, host, type_)?.or(state.reset.take());
     Ok(())
 }
 
-/// Sets the boot device, for the next boot or for all.
+/// Sets the boot device, either for the next boot only or for every boot.
 pub fn override_boot(view: &View, host: &BareMetalHost, state: &mut BmcState, boot: BootOverride) {
     let set_during = present_boot(view, host).filter(|_| boot.enabled == BootPersistence::Once);
     state.boot = BootOverride { set_during, ..boot };
 }
 
-/// None if it accepts the request and does nothing. A restart switches on a host that is off.
+/// Returns the reset to carry out, or `None` if the BMC accepts the request but does nothing. A restart switches on a
+/// host that is off.
 fn accept(view: &View, host: &BareMetalHost, type_: ResetType) -> Result<Option<Reset>, Failure> {
     let during = present_boot(view, host);
     let type_ = if during.is_none() && command(type_) == Some(Command::Reboot) { ResetType::On } else { type_ };
@@ -68,7 +71,7 @@ fn accept(view: &View, host: &BareMetalHost, type_: ResetType) -> Result<Option<
     }
 }
 
-/// A host survives an interrupt.
+/// Translates a reset into a hardware command. A non-maskable interrupt has none, since the host survives it.
 fn command(type_: ResetType) -> Option<Command> {
     match type_ {
         ResetType::On | ResetType::ForceOn => Some(Command::PowerOn),
@@ -99,7 +102,7 @@ fn plan(view: &View, host: &BareMetalHost) -> Plan<Wait> {
     if state == stored { plan } else { plan.and(Effect::patch(host, |host| state.write(host))) }
 }
 
-/// Done once nothing is left to do or to wait for.
+/// Plans the next step of a reset. The plan is idle once nothing is left to do or to wait for.
 fn carry_out(view: &View, host: &BareMetalHost, reset: &Reset) -> Plan<Wait> {
     let Some(command) = command(reset.type_) else { return Plan::idle() };
     let hardware = of_host(view, host);
@@ -110,7 +113,7 @@ fn carry_out(view: &View, host: &BareMetalHost, reset: &Reset) -> Plan<Wait> {
         return match hardware.run(view, host, command, reset.at).stored_on(host) {
             Progress::Done => plan,
             Progress::UnderWay(effects) => plan.and_all(effects),
-            // A fault came after the request, which is lost.
+            // A fault began after the BMC accepted the request, so the request is dropped.
             Progress::Stalled { .. } | Progress::Failed(_) => Plan::idle(),
         };
     }
@@ -128,13 +131,13 @@ mod tests {
 
     use super::*;
     use crate::{
-        api::{
+        api::identity::{Digest, InstanceId},
+        engine::Snapshot,
+        model::{
             Settings,
-            identity::{Digest, InstanceId},
             power::{Boot, Chassis},
             settings::Pace,
         },
-        engine::Snapshot,
     };
 
     /// A running host that was told to reset at second 100.
@@ -155,7 +158,7 @@ mod tests {
             Self { cluster, host }
         }
 
-        /// Plans until nothing is written, and gives the wait.
+        /// Runs the planner until it writes nothing, and returns what it then waits for.
         fn settle(&mut self, second: i64) -> Option<Wait> {
             let plan = plan(&self.cluster.view(Timestamp::from_second(second).unwrap()), &self.host);
             let Some(write) = plan.effects.first() else { return plan.waiting };

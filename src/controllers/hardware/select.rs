@@ -7,22 +7,20 @@ use super::{
     libvirt::{self, Libvirt},
     stub::Stub,
 };
-use crate::{
-    api::{BareMetalHost, node::NodeExt},
-    engine::View,
-};
+use crate::{api::BareMetalHost, engine::View, model::node::NodeExt};
 
 pub fn of_host(view: &View, host: &BareMetalHost) -> &'static dyn Hardware {
     if libvirt::runs(view, host) { &Libvirt } else { &Stub }
 }
 
-/// None for a Node that fauxmetal did not create.
+/// Returns the hardware behind a Node, or `None` for a Node that fauxmetal did not create.
 pub fn of_node(node: &Node) -> Option<&'static dyn Hardware> {
     node.instance()?;
     Some(if node.is_vm() { &Libvirt } else { &Stub })
 }
 
-/// Switches a host off beneath its BMC, even a paused or detached one. Only `spec.online` turns it on again.
+/// Cuts a host's power without going through its BMC, even if the host is paused or detached. Only
+/// `spec.online` turns it on again.
 pub fn cut_power(view: &View, host: &BareMetalHost) -> Progress {
     of_host(view, host).run(view, host, Command::CutPower, view.now()).stored_on(host)
 }

@@ -1,8 +1,8 @@
-//! Why nothing is heard from a kubelet.
+//! Lists the reasons why a kubelet may be silent.
 
 use jiff::Timestamp;
 
-use crate::api::{
+use crate::model::{
     object::ObjectId,
     reason::{Code, Explain, Reason},
 };

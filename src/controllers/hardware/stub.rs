@@ -1,4 +1,4 @@
-//! A server that is nothing but its host's [`Chassis`] condition, some delays and the faults on it.
+//! Implements the stub: a server that consists only of its host's [`Chassis`] condition, some delays and its faults.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
@@ -14,12 +14,14 @@ use crate::{
         BareMetalHost, Fault, FaultType, HostErrorType,
         identity::Digest,
         meta::{Meta, whole_milliseconds},
+    },
+    controllers::links,
+    engine::View,
+    model::{
         node::NodeExt,
         power::{Boot, Chassis},
         settings::Step,
     },
-    engine::View,
-    links,
 };
 
 pub struct Stub;
@@ -42,7 +44,8 @@ impl Hardware for Stub {
         let chassis = self.chassis(view, host);
         let takes_longer = |step| !view.has_elapsed(since, view.settings().delay(step, host.id()));
         match faults::on(view, host).into_iter().find_map(|fault| obstacle(fault, command, &chassis)) {
-            // These show at once, so that `why` can name them: it cannot know when a power change began.
+            // Stalls and power failures show without the delay, so that `why` can name them: it cannot know when a
+            // power change began.
             Some(stalled @ Response::Stalled { .. }) => stalled,
             Some(failed @ Response::Failed(Failure { kind: HostErrorType::PowerManagement, .. })) => failed,
             _ if step_of(command).is_some_and(takes_longer) => Response::Pending(Vec::new()),
@@ -90,7 +93,7 @@ fn step_of(command: Command) -> Option<Step> {
     }
 }
 
-/// What a fault makes of a command, if it stands in its way.
+/// Returns the failure or stall that a fault causes for this command, or `None` if it lets the command through.
 fn obstacle(fault: &Fault, command: Command, chassis: &Chassis) -> Option<Response> {
     use {Command::*, FaultType::*, HostErrorType as Error};
     let fails = |kind, what| Some(Response::Failed(failure(kind, what, fault)));
@@ -115,7 +118,8 @@ fn failure(kind: HostErrorType, what: &str, fault: &Fault) -> Failure {
 
 fn carry_out(view: &View, host: &BareMetalHost, command: Command, chassis: Chassis) -> Chassis {
     let now = view.now();
-    // No two writes are made from one resourceVersion, so no two boots get one ID.
+    // The boot ID is a hash of the host's resourceVersion. Only one write can succeed per
+    // version, so each ID is unique.
     let version = host.metadata.resource_version.as_deref().unwrap_or_default();
     let next_boot = Boot { id: Digest::of(&[&host.id(), &version, &now]).uuid(), registered: false };
     let stays_on = host.spec.online || host.spec.disable_power_off;

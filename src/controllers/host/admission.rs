@@ -1,4 +1,4 @@
-//! Lets hosts into the cluster, up to its limit. A host that has the finalizer is in.
+//! Admits hosts to the cluster, up to its limit. A host counts as admitted once it has the finalizer.
 
 use std::convert::Infallible;
 

@@ -1,4 +1,4 @@
-//! The annotations that carry JSON.
+//! Reads the host annotations whose values are JSON.
 
 use serde::{Deserialize, de::DeserializeOwned};
 
@@ -7,7 +7,10 @@ use super::{
     inventory,
     wait::Wait,
 };
-use crate::api::{BareMetalHostStatus, HardwareDetails, keys, meta::Meta, power::POWERED};
+use crate::{
+    api::{BareMetalHostStatus, HardwareDetails, keys, meta::Meta},
+    model::power::POWERED,
+};
 
 /// The value of a reboot annotation.
 #[derive(Default, Deserialize)]
@@ -57,7 +60,7 @@ pub(super) fn restore_status(draft: &mut Draft) -> Flow {
         return draft.remove_annotation(keys::HOST_STATUS);
     }
     draft.status = parse::<BareMetalHostStatus>(json).map_err(|cause| complain(draft, keys::HOST_STATUS, cause))?;
-    // The instance and the boot were another host's.
+    // The restored status describes another host's instance and boot, so the condition that holds them is dropped.
     draft.status.conditions.remove(POWERED);
     draft.status.last_updated = Some(draft.view.now());
     Err(Stop::Yield)
@@ -78,7 +81,7 @@ pub(super) fn load_hardware_details(draft: &mut Draft) -> Flow {
             draft.announce("UpdateHardwareDetails", "Set HardwareDetails from annotation");
             Err(Stop::Yield)
         }
-        // A new host waits for the correction, which would come too late after inspection.
+        // A new host waits until the annotation is corrected, because after inspection the annotation would be ignored.
         Err(wait) if is_first => Err(wait.into()),
         Err(_) => Ok(()),
     }

@@ -1,4 +1,4 @@
-//! The six conditions, which follow from the rest of the status.
+//! Derives a host's six conditions from the rest of its status.
 
 use jiff::Timestamp;
 
@@ -41,7 +41,7 @@ pub fn refresh(status: &mut BareMetalHostStatus, now: Timestamp) {
     ];
     let plain = plain.map(|(type_, (holds, reason))| (type_, (holds.into(), reason)));
     for (type_, (holds, reason)) in plain.into_iter().chain([("Healthy", healthy)]) {
-        // Upstream's schema requires a message, however empty.
+        // Upstream's schema requires a message, even if it is empty.
         status.conditions.set_keeping_time(Condition::new(type_, holds).with_reason(reason).with_message(""), now);
     }
 }

@@ -1,4 +1,4 @@
-//! A host's BMC Secret.
+//! Checks a host's BMC Secret, and keeps the Secret for as long as a host uses it.
 
 use std::{collections::HashSet, convert::Infallible};
 
@@ -42,7 +42,8 @@ pub fn current(view: &View, host: &BareMetalHost) -> Result<CredentialsStatus, P
     })
 }
 
-/// Ties a Secret to the hosts that use it, and lets it go after the last. No host is held up by this.
+/// Gives a Secret a finalizer and owner references to the hosts that use it, and removes the finalizer when no host
+/// does. No host waits for these writes.
 pub fn plan(view: &View, secret: &Secret) -> Plan<Infallible> {
     let hosts = view.find(&BY_SECRET, &secret.key());
     if hosts.is_empty() {

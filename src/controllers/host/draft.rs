@@ -1,4 +1,4 @@
-//! The one write that a plan makes to a host, while it is being put together.
+//! Collects all that one plan changes in a host's status, so that it goes out as a single write.
 
 use std::time::Duration;
 
@@ -11,19 +11,18 @@ use crate::{
         OperationalStatus,
         duration::after,
         meta::{Meta, whole_milliseconds},
-        power::Chassis,
-        settings::Step,
     },
+    controllers::hardware::{self, Command, Failure, Hardware, Response},
     engine::{Effect, Event, Kind, ObjectId, Plan, View},
-    hardware::{self, Command, Failure, Hardware, Response},
+    model::{power::Chassis, settings::Step},
 };
 
-/// The retry delay doubles this many times.
+/// The retry delay doubles at most this many times.
 const MOST_DOUBLINGS: u32 = 3;
 
-/// Why a plan goes no further. What has been drafted by then is written all the same.
+/// Why a plan stops early. The status changes that were drafted up to that point are still written.
 pub enum Stop {
-    /// The next step needs a write of its own.
+    /// The plan ends so that its writes go out. The next step is left to the next plan.
     Yield,
     Wait(Wait),
 }
@@ -42,9 +41,9 @@ pub struct Draft<'a> {
     pub host: &'a BareMetalHost,
     pub hardware: &'static dyn Hardware,
     pub status: BareMetalHostStatus,
-    /// Sent if the status is written.
+    /// These events are sent only if the status is written.
     announcements: Vec<Event>,
-    /// All of the plan but the status write.
+    /// The rest of the plan, apart from the status write.
     plan: Plan<Wait>,
 }
 
@@ -79,14 +78,14 @@ impl<'a> Draft<'a> {
         self.status.provisioning.state
     }
 
-    /// Makes a transition, which ends the plan.
+    /// Moves the host to another provisioning state, and ends the plan.
     pub fn enter(&mut self, state: HostState) -> Flow {
         let (now, left) = (self.now(), self.state());
         if let Some(span) = span_of(&mut self.status.operation_history, left) {
             span.end = Some(now);
         }
         if let Some(span) = span_of(&mut self.status.operation_history, state) {
-            // Instance IDs follow from these times, so none may repeat.
+            // Instance IDs are derived from these start times, so no start time may repeat.
             let start = span.start.map_or(now, |last| now.max(after(last, Duration::from_millis(1))));
             *span = OperationSpan { start: Some(start), end: None };
         }
@@ -94,7 +93,7 @@ impl<'a> Draft<'a> {
         Err(Stop::Yield)
     }
 
-    /// Sends a request and plans again when it is answered.
+    /// Ends the plan with this request, if there is one. The host is planned again when the request is answered.
     pub fn send(&mut self, effect: Option<Effect>) -> Flow {
         let Some(effect) = effect else { return Ok(()) };
         self.plan.effects.push(effect);
@@ -108,17 +107,17 @@ impl<'a> Draft<'a> {
         self.send(Effect::patch(self.host, |host| host.remove_annotation(key)))
     }
 
-    /// An event that tells of this write.
+    /// Adds an event that is sent together with the status write.
     pub fn announce(&mut self, reason: &'static str, message: impl ToString) {
         self.announcements.push(self.event(reason, message));
     }
 
-    /// An event that tells of a lasting state.
+    /// Adds an event about a lasting state, which is reported whether or not the status is written.
     pub fn report(&mut self, reason: &'static str, message: impl ToString) {
         self.plan.events.push(self.event(reason, message));
     }
 
-    /// As upstream's, a host's events are all `Normal`, errors included.
+    /// Builds an event for the host. As in upstream, all of a host's events are `Normal`, errors included.
     fn event(&self, reason: &'static str, message: impl ToString) -> Event {
         let related = self.host.consuming_machine().map(|key| ObjectId { kind: Kind::of::<Machine>(), key });
         Event { related, ..Event::normal(self.host, reason, message) }
@@ -129,20 +128,21 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// The hardware.
+/// These methods read and command the host's hardware.
 impl Draft<'_> {
     pub fn chassis(&self) -> Chassis {
         Chassis::read(&self.status)
     }
 
-    /// Stores what has happened to the hardware unasked, which no annotation can hold back.
+    /// Stores hardware changes that no command caused, such as a power loss. This is done even for a
+    /// paused or detached host.
     pub fn notice_chassis(&mut self) {
         self.store(self.hardware.chassis(self.view, self.host));
     }
 
-    /// Goes on only once a command is done.
+    /// Gives the hardware a command, and lets the plan continue only once the command is done.
     ///
-    /// A failure is recorded once a retry delay, while the end of its cause is noticed at once.
+    /// A lasting failure is recorded once per retry delay, but the end of its cause is noticed at once.
     pub fn run(&mut self, command: Command) -> Flow {
         match self.ask(command) {
             Response::Done(chassis) => {
@@ -159,7 +159,7 @@ impl Draft<'_> {
         }
     }
 
-    /// What [`Self::run`] would meet.
+    /// Returns the response that [`Self::run`] would get, without changing the draft.
     pub fn ask(&self, command: Command) -> Response {
         let history = &self.status.operation_history;
         let stored_start = match command {
@@ -179,13 +179,13 @@ impl Draft<'_> {
     }
 }
 
-/// Errors. A host keeps its state through them.
+/// These methods record and clear errors. An error does not change the host's provisioning state.
 impl Draft<'_> {
     pub fn has_error(&self, kind: HostErrorType) -> bool {
         self.status.error_type == Some(kind)
     }
 
-    /// Records a failure that only an edit can cure, once.
+    /// Records a failure that only a user's edit can fix. It is recorded once, and not retried.
     pub fn fail(&mut self, reason: &'static str, failure: Failure) -> Stop {
         if !self.shows(&failure) {
             self.record(reason, &failure);
@@ -203,12 +203,13 @@ impl Draft<'_> {
 
     pub fn is_retry_due(&self) -> bool {
         let doublings = self.status.error_count.saturating_sub(1).min(MOST_DOUBLINGS);
-        // Even with no retry delay at all, a lasting failure must not be a hot loop.
+        // The delay is at least 10 ms, so that a lasting failure cannot cause a busy loop.
         let first = self.view.settings().delay(Step::Retry, self.host.id()).max(Duration::from_millis(10));
         self.view.has_elapsed(self.status.last_updated.unwrap_or_default(), first * 2u32.pow(doublings))
     }
 
-    /// Clears the error of work that has finished or been given up. Only registration clears its own.
+    /// Clears the error of work that has finished or been given up. A registration error stays until
+    /// registration clears it.
     pub fn clear_work_error(&mut self) {
         if !self.has_error(HostErrorType::Registration) {
             self.clear_error();

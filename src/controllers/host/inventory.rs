@@ -1,4 +1,4 @@
-//! The hardware that a host turns out to have.
+//! Fills in the hardware details that inspecting a host finds.
 
 use std::{iter, net::Ipv4Addr, num::NonZeroU32};
 
@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::draft::Draft;
 use crate::{
     api::{BareMetalHost, Disk, InspectionMode, Nic, identity::Digest, keys, meta::Meta},
+    controllers::hardware::Size,
     engine::{Index, View},
-    hardware::Size,
 };
 
 const BY_IP: Index<BareMetalHost, Ipv4Addr> = Index::new("NIC address", |host| {
@@ -21,7 +21,7 @@ pub fn is_inspection_disabled(host: &BareMetalHost) -> bool {
     host.annotation(keys::INSPECT) == Some("disabled") || host.spec.inspection_mode == Some(InspectionMode::Disabled)
 }
 
-/// Finds the hardware: what the size annotations say, else what is known already, else the defaults.
+/// Fills in the hardware details. Size annotations override the details already known, which override the defaults.
 pub fn take(draft: &mut Draft) -> Result<(), String> {
     let size = |key| {
         let value = draft.host.annotation(key)?;
@@ -36,7 +36,7 @@ pub fn take(draft: &mut Draft) -> Result<(), String> {
     Ok(())
 }
 
-/// Adds whatever a kubelet needs and the details lack.
+/// Fills in the hardware details that a kubelet needs and that are still missing.
 pub fn fill_gaps(draft: &mut Draft) {
     fn fill<T: Default + PartialEq>(field: &mut T, value: impl FnOnce() -> T) {
         if *field == T::default() {
@@ -59,7 +59,7 @@ pub fn fill_gaps(draft: &mut Draft) {
     }
 }
 
-/// Whether writing `value` would leave `stored` as it is. A merge patch cannot store a null.
+/// Whether writing `value` would leave `stored` unchanged. Nulls are ignored, since a merge patch cannot store them.
 pub fn is_stored_as(value: &impl Serialize, stored: &impl Serialize) -> bool {
     fn without_nulls(value: &impl Serialize) -> Value {
         let mut merged = Value::Null;
@@ -76,10 +76,10 @@ fn mac_address(host: &BareMetalHost) -> String {
     })
 }
 
-/// An address in 10.64.0.0/10 that no host has.
+/// Picks an address in 10.64.0.0/10 that no host has.
 ///
-/// The index cannot show what hosts that are planned side by side are about to take. Their resourceVersions
-/// differ, though, so each starts from its own.
+/// Hosts that are planned at the same time cannot see which addresses the others are about to take. So each host starts
+/// its search from its own resourceVersion, which no other host has.
 fn free_address(view: &View, host: &BareMetalHost) -> Option<Ipv4Addr> {
     let version = host.metadata.resource_version.as_deref().and_then(|version| version.parse().ok());
     let fallbacks = (0..u16::MAX).map(|attempt| Digest::of(&[&host.id(), &attempt]).0);

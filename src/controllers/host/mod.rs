@@ -1,6 +1,6 @@
 //! The BareMetalHost controller.
 //!
-//! [`plan`] makes at most one transition a write, so a watcher sees every state.
+//! [`plan`] makes at most one state transition per write, so a watcher sees every state.
 
 mod admission;
 pub mod annotations;
@@ -13,28 +13,42 @@ mod provisioning;
 mod registration;
 mod states;
 mod wait;
+mod webhook;
 
 use std::time::Duration;
 
-pub use self::inventory::is_inspection_disabled;
+use k8s_openapi::api::core::v1::Secret;
+
 use self::{
     draft::{Draft, Flow, Stop},
     wait::Wait,
 };
 use crate::{
-    api::{BareMetalHost, keys, meta::Meta},
+    api::{BareMetalHost, NAMESPACE, keys, meta::Meta},
+    controllers::{
+        descriptor::{Controller, Name, Needs, Why},
+        hardware, trimmed,
+    },
     engine::{Plan, Planner, View},
 };
 
-const CONTROLLER: &str = "host";
+pub const CONTROLLER: Controller = Controller {
+    name: Name::new("host"),
+    needs: Needs::AnyCluster,
+    watches: |_| [hardware::watches(), vec![trimmed::secrets()]].concat(),
+    planners: |_| planners(),
+    webhooks: |_| vec![webhook::webhook()],
+    why: Why::given(|view| !view.may_lack::<Secret>(NAMESPACE)),
+};
+
 const REPORTER: &str = "metal3-baremetal-controller";
 
-pub fn planners() -> Vec<Planner> {
+fn planners() -> Vec<Planner> {
     let planners = [
-        Planner::single(CONTROLLER, admission::plan).debounced(Duration::ZERO),
-        Planner::for_each(CONTROLLER, plan),
+        Planner::single(admission::plan).debounced(Duration::ZERO),
+        Planner::for_each(plan),
         // Debounced, since any number of hosts may share a Secret.
-        Planner::for_each(CONTROLLER, credentials::plan).debounced(Duration::ZERO),
+        Planner::for_each(credentials::plan).debounced(Duration::ZERO),
     ];
     planners.map(|planner| planner.reporting_as(REPORTER)).into()
 }

@@ -1,4 +1,4 @@
-//! Power in the steady states: `spec.online` and the reboot annotations.
+//! Switches a host in a steady state on and off, as `spec.online` and the reboot annotations ask.
 
 use kube::ResourceExt;
 
@@ -9,12 +9,11 @@ use super::{
 };
 use crate::{
     api::{
-        HostErrorType, HostState,
-        bmc::Reset,
-        keys,
+        HostErrorType, HostState, keys,
         meta::{Meta, whole_milliseconds},
     },
-    hardware::Command,
+    controllers::hardware::Command,
+    model::bmc::Reset,
 };
 
 pub fn manage(draft: &mut Draft) -> Flow {
@@ -57,7 +56,7 @@ pub fn switch(draft: &mut Draft, command: Command) -> Flow {
     Ok(())
 }
 
-/// Copies the BMC's reading, in a write of its own.
+/// Copies the BMC's power reading into `status.poweredOn`, in a write of its own.
 fn read(draft: &mut Draft) -> Flow {
     let is_on = draft.chassis().is_on();
     if draft.status.powered_on == is_on || draft.hardware.reach_bmc(draft.view, draft.host).is_err() {

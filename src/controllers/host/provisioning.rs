@@ -1,4 +1,4 @@
-//! Putting an instance on a host and taking it off again.
+//! Provisions and deprovisions a host: puts an instance on it, and takes it off again.
 
 use super::{
     draft::{Draft, Flow},
@@ -10,20 +10,21 @@ use crate::{
         BareMetalHost, CustomDeploy, HostErrorType, HostState, Image, RootDeviceHints,
         identity::{Digest, InstanceId},
         keys,
+        masked::MaskedUrl,
         meta::Meta,
     },
-    hardware::{Command, Failure, Response},
+    controllers::hardware::{Command, Failure, Response},
 };
 
 pub const LIBVIRT_PROFILE: &str = "libvirt";
-/// After this many failures in a row, an image is not tried again while the cause lasts.
+/// After this many failures in a row, an image is not tried again until the cause of the failure has gone.
 const MOST_FAILURES: u32 = 5;
 
 pub fn is_requested(host: &BareMetalHost) -> bool {
     host.requested_image().is_some() || requested_deploy(host).is_some()
 }
 
-/// The spec asks for nothing, or no longer for what the status records.
+/// Whether the spec requests no provisioning, or no longer requests the image or custom deploy in the status.
 pub fn is_withdrawn(draft: &Draft) -> bool {
     let (host, recorded) = (draft.host, &draft.status.provisioning);
     let image = recorded.image.as_ref().map(|image| &image.url).filter(|url| !url.is_empty());
@@ -33,7 +34,7 @@ pub fn is_withdrawn(draft: &Draft) -> bool {
         || (deploy.is_some() && deploy != requested_deploy(host))
 }
 
-/// Forgets the failures of a request that is no longer made.
+/// Resets the count of provisioning failures once the spec no longer repeats the request that failed.
 pub fn forget_old_failures(draft: &mut Draft) {
     if draft.status.provisioning_fail_count > 0 && !is_repeat(draft) {
         draft.status.provisioning_fail_count = 0;
@@ -83,7 +84,7 @@ pub fn proceed(draft: &mut Draft) -> Flow {
     draft.enter(HostState::Provisioned)
 }
 
-/// Gives an instance to a host that came with its operating system.
+/// Records an instance for a host whose operating system is already installed.
 pub fn adopt(draft: &mut Draft) -> Flow {
     draft.run(Command::Adopt(next_instance(draft)))?;
     inventory::fill_gaps(draft);
@@ -101,7 +102,7 @@ pub fn wipe(draft: &mut Draft) -> Flow {
     draft.run(Command::Wipe)?;
     let recorded = &mut draft.status.provisioning;
     (recorded.image, recorded.custom_deploy) = (None, None);
-    // The spec's own hints stay recorded, or the host would have to be prepared again.
+    // Root device hints that came from the spec stay recorded, or the host would have to be prepared again.
     recorded.root_device_hints.take_if(|_| draft.host.spec.root_device_hints.is_none());
     forget_old_failures(draft);
     clear_error_unless_retrying(draft);
@@ -114,7 +115,7 @@ pub fn record_request(draft: &mut Draft) {
     draft.status.provisioning.custom_deploy = requested_deploy(draft.host).cloned();
 }
 
-/// Records what `preparing` applies.
+/// Records in the status the settings that the state `preparing` applies.
 pub fn record_settings(draft: &mut Draft) {
     let (spec, hints) = (&draft.host.spec, root_device_hints(draft));
     let recorded = &mut draft.status.provisioning;
@@ -138,7 +139,7 @@ fn root_device_hints(draft: &Draft) -> RootDeviceHints {
     draft.host.spec.root_device_hints.clone().unwrap_or_else(default)
 }
 
-/// The count goes on growing through the loop that a failing deploy makes.
+/// Clears the error, but keeps the error count while a failing deploy is being retried, so that the count grows.
 fn clear_error_unless_retrying(draft: &mut Draft) {
     let count = draft.status.error_count;
     draft.clear_work_error();
@@ -155,7 +156,7 @@ fn is_repeat(draft: &Draft) -> bool {
         && inventory::is_stored_as(&host.requested_image(), &draft.status.last_attempted_image)
 }
 
-/// Why the last deploy would fail again.
+/// Says why the last deploy would fail again, if it would.
 fn lasting_failure(draft: &Draft) -> Option<Failure> {
     let kind = HostErrorType::Provisioning;
     image_complaint(draft.host).map(|complaint| Failure::new(kind, complaint)).or_else(|| {
@@ -170,7 +171,8 @@ fn image_complaint(host: &BareMetalHost) -> Option<String> {
     host.requested_image().map(Image::validate)?.err().map(|cause| format!("Image provisioning failed: {cause}"))
 }
 
-/// The same throughout one deploy, and new for each tenancy, since one of the two times has moved in between.
+/// Returns the ID of the instance to install. It stays the same throughout one deploy, and differs for the next,
+/// because provisioning or deprovisioning has started again in between.
 fn next_instance(draft: &Draft) -> InstanceId {
     let history = &draft.status.operation_history;
     let [provisioned, wiped] = [history.provision, history.deprovision].map(|span| span.start.unwrap_or_default());
@@ -181,7 +183,7 @@ fn requested_deploy(host: &BareMetalHost) -> Option<&CustomDeploy> {
     host.spec.custom_deploy.as_ref().filter(|deploy| !deploy.method.is_empty())
 }
 
-fn describe(host: &BareMetalHost) -> &str {
-    let image = host.requested_image().map(|image| image.url.as_str());
-    image.or(requested_deploy(host).map(|deploy| deploy.method.as_str())).unwrap_or_default()
+fn describe(host: &BareMetalHost) -> String {
+    let image = host.requested_image().map(|image| MaskedUrl(&image.url).to_string());
+    image.or(requested_deploy(host).map(|deploy| deploy.method.clone())).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! Logging in to the BMC: when a host is new, and again whenever its Secret changes.
+//! Logs in to a host's BMC when the host is new, and again whenever its Secret changes.
 
 use k8s_openapi::api::core::v1::Secret;
 
@@ -13,8 +13,7 @@ use crate::{
         identity::Digest,
         meta::{Meta, whole_milliseconds},
     },
-    hardware::Failure,
-    links,
+    controllers::{hardware::Failure, links},
 };
 
 pub fn ensure(draft: &mut Draft) -> Flow {
@@ -66,7 +65,7 @@ fn enrol(draft: &mut Draft, driver: BmcDriver) {
     draft.announce("ProfileSet", format!("Hardware profile set: {profile}"));
 }
 
-/// Teardown asks for no credentials, so that a Secret which went first cannot hold it up.
+/// Whether the host is being torn down. Teardown needs no credentials, so deleting the Secret first cannot block it.
 fn is_being_torn_down(draft: &Draft) -> bool {
     draft.host.is_deleting()
         || match draft.state() {
@@ -75,7 +74,8 @@ fn is_being_torn_down(draft: &Draft) -> bool {
         }
 }
 
-/// The teardown of an externally provisioned host is a power-off, which only its Machine's deletion tells from any other.
+/// Whether an externally provisioned host is being powered off because its Machine is leaving. Such a host's teardown
+/// is only a power-off, so the Machine's deletion is the only sign of it.
 fn has_departing_machine(draft: &Draft) -> bool {
     draft.state() == HostState::ExternallyProvisioned
         && !draft.host.spec.online

@@ -1,4 +1,4 @@
-//! The transitions of `status.provisioning.state`.
+//! Moves a host between the values of `status.provisioning.state`.
 
 use super::{
     annotations::{self, DeleteAction, Detached},
@@ -8,14 +8,14 @@ use super::{
 };
 use crate::{
     api::{HostErrorType, HostState::*, OperationalStatus, keys, meta::Meta},
+    controllers::hardware::{Command, Failure},
     engine::Effect,
-    hardware::{Command, Failure},
 };
 
 /// A host that is being deleted gives up on a step that has failed more often than this.
 const MOST_ERRORS_BEFORE_DELETE: u32 = 3;
 
-/// The rows for one state are tested from top to bottom.
+/// Takes the next step for the host's state. Of the arms for one state, the first that matches applies.
 pub fn handle(draft: &mut Draft) -> Flow {
     let (host, spec) = (draft.host, &draft.host.spec);
     let has_bmc = !spec.bmc.address.is_empty() || !spec.bmc.credentials_name.is_empty();
@@ -69,7 +69,7 @@ pub fn handle(draft: &mut Draft) -> Flow {
             provisioning::record_request(draft);
             draft.enter(Provisioned)
         }
-        // The status was restored, or written by another controller.
+        // The host has no instance if its status was restored, or was written by another controller.
         Provisioned | ExternallyProvisioned if draft.chassis().instance.is_none() => provisioning::adopt(draft),
         Provisioned | ExternallyProvisioned => {
             inventory::fill_gaps(draft);

@@ -1,12 +1,12 @@
-//! Why a host is not yet as its spec asks.
+//! Lists the reasons why a host is not yet as its spec asks.
 
 use crate::{
-    api::{
-        MAX_MACHINES, keys,
+    api::{MAX_MACHINES, keys},
+    controllers::hardware::{Command, Failure},
+    model::{
         object::ObjectId,
         reason::{Code, Explain, Reason, Remedy},
     },
-    hardware::{Command, Failure},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -45,7 +45,7 @@ impl Explain for Wait {
             Self::Stalled { fault, .. } => reason(Code::HostFault).blaming_fault(fault),
             Self::Failed(Failure { fault: Some(fault), .. }) => reason(Code::HostError).blaming_fault(fault),
             Self::Failed(_) => reason(Code::HostError),
-            // Whoever set the annotation may be fencing the host, so removing it is not offered.
+            // Removing the annotation is not offered as a remedy, because whoever set it may be fencing the host.
             Self::HeldOff(_) => reason(Code::HostHeldOff),
         }
     }

@@ -1,11 +1,11 @@
-//! The conditions that a kubelet keeps on its Node.
+//! Sets the conditions that a kubelet keeps on its Node.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, NodeCondition};
 
-use crate::api::{meta::whole_seconds, node::NodeExt};
+use crate::{api::meta::whole_seconds, model::node::NodeExt};
 
-/// What a condition says.
+/// The status, reason and message of a Node condition.
 #[derive(Clone, Copy)]
 struct Report {
     status: &'static str,
@@ -33,7 +33,7 @@ impl Report {
     }
 }
 
-/// What a kubelet reports when it starts.
+/// Sets the conditions that a kubelet reports when it starts.
 pub fn reset(node: &mut Node, is_healthy: bool, now: Timestamp) {
     for (type_, report) in NO_PRESSURE {
         set(node, type_, report, now);
@@ -41,7 +41,8 @@ pub fn reset(node: &mut Node, is_healthy: bool, now: Timestamp) {
     restore(node, is_healthy, now);
 }
 
-/// What a running kubelet puts right. A pressure that a user has set stays: it is how they simulate one.
+/// Corrects the conditions as a running kubelet does. A pressure condition that a user has set stays, because that is
+/// how users simulate pressure.
 pub fn restore(node: &mut Node, is_healthy: bool, now: Timestamp) {
     for (type_, report) in NO_PRESSURE {
         if node.condition(type_).is_none_or(|condition| LOST.is_said_by(condition)) {
@@ -51,7 +52,7 @@ pub fn restore(node: &mut Node, is_healthy: bool, now: Timestamp) {
     set(node, "Ready", if is_healthy { READY } else { NOT_READY }, now);
 }
 
-/// What the monitor says in place of a silent kubelet.
+/// Sets the conditions to `Unknown`, as the node monitor does for a silent kubelet.
 pub fn mark_lost(node: &mut Node, now: Timestamp) {
     for (type_, report) in NO_PRESSURE {
         if node.condition(type_).is_some_and(|condition| report.is_said_by(condition)) {

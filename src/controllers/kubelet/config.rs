@@ -1,15 +1,14 @@
-//! What all kubelets of one emulator share.
+//! Holds the settings that all kubelets of one emulator share.
 
 use std::net::SocketAddr;
 
-use jiff::Timestamp;
+use crate::controllers::descriptor::ContainerRuntime;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Config {
-    /// Keeps real workloads off the Nodes.
+    /// Whether each stub Node gets a taint that keeps real workloads off it.
     pub taint: bool,
-    /// Where requests for `logs` and `exec` are answered.
+    /// The address at which requests for `logs` and `exec` are answered.
     pub endpoint: Option<SocketAddr>,
-    /// When the container runtime started. None if there is none, and no image counts as bound.
-    pub runtime_started: Option<Timestamp>,
+    pub runtime: Option<ContainerRuntime>,
 }

@@ -1,4 +1,4 @@
-//! What a running kubelet keeps up: its Node's status and its lease.
+//! Keeps a Node's status and lease up to date, as a running kubelet does.
 
 use std::{convert::Infallible, net::SocketAddr};
 
@@ -11,19 +11,17 @@ use k8s_openapi::{
 };
 use kube::{Resource, api::ObjectMeta};
 
-use super::{conditions, config::Config, kubelet::Kubelet, resources};
+use super::{conditions, config::Config, resources, state::Kubelet};
 use crate::{
-    api::{
-        meta::{Meta, ObjectKey, whole_milliseconds},
-        node::{KUBELET_ADDRESS_TYPE, LEASE_NAMESPACE},
-    },
+    api::meta::{Meta, ObjectKey, whole_milliseconds},
     engine::{Effect, Plan, View},
+    model::node::{KUBELET_ADDRESS_TYPE, LEASE_NAMESPACE},
 };
 
 /// A lease lasts for this many renewal periods.
 const LEASE_PERIODS: u64 = 4;
 
-/// Silence is the monitor's to explain.
+/// Updates the Node's status and renews its lease. A silent kubelet does neither, and the node monitor marks its Node.
 pub fn plan(view: &View, node: &Node, config: Config) -> Plan<Infallible> {
     let Some(Ok(kubelet)) = Kubelet::of(view, node) else { return Plan::idle() };
     let status = Effect::patch_status(node, |node| {
@@ -35,7 +33,7 @@ pub fn plan(view: &View, node: &Node, config: Config) -> Plan<Infallible> {
     Plan::of(status).and(renew_lease(view, node))
 }
 
-/// Tells the API server where to send `logs` and `exec`, so that it never dials the invented IP.
+/// Tells the API server where to send `logs` and `exec`, so that it never dials the Node's made-up IP address.
 pub fn advertise(status: &mut NodeStatus, endpoint: Option<SocketAddr>) {
     let Some(endpoint) = endpoint else { return };
     let address = NodeAddress { type_: KUBELET_ADDRESS_TYPE.to_owned(), address: endpoint.ip().to_string() };
@@ -48,7 +46,7 @@ pub fn advertise(status: &mut NodeStatus, endpoint: Option<SocketAddr>) {
     status.daemon_endpoints = Some(NodeDaemonEndpoints { kubelet_endpoint });
 }
 
-/// Users add an extended resource to the capacity, and expect the kubelet to make it allocatable.
+/// Copies extended resources from `capacity` to `allocatable`, as users who add such a resource expect of a kubelet.
 fn offer_extended_resources(status: &mut NodeStatus) {
     let (Some(capacity), Some(allocatable)) = (&status.capacity, &mut status.allocatable) else { return };
     allocatable.retain(|name, _| !resources::is_extended(name));
@@ -69,12 +67,12 @@ fn renew_lease(view: &View, node: &Node) -> Option<Effect> {
     let Some(lease) = view.get::<Lease>(&key) else {
         let (name, namespace) = (Some(key.name), Some(key.namespace));
         let metadata = ObjectMeta { name, namespace, owner_references: owners, ..ObjectMeta::default() };
-        // The garbage collector may be removing the dependents of a Node that is being deleted.
+        // A deleting Node gets no new lease, since the garbage collector may be removing that Node's dependents.
         return (!node.is_deleting()).then(|| Effect::create(&Lease { metadata, spec: Some(spec) }));
     };
     let renewed = lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref());
     let is_due = renewed.is_none_or(|renewed| view.has_elapsed(renewed.0, period));
-    // The lease of an earlier Node with this name is about to be collected.
+    // A lease left by an earlier Node of this name would be garbage-collected, so this Node takes it over.
     let is_inherited = lease.metadata.owner_references != owners && !node.is_deleting();
     if !is_due && !is_inherited {
         return None;

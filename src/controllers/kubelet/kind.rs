@@ -1,26 +1,13 @@
-//! What a stub must do without on a cluster made by kind.
+//! Adapts stub Nodes to a cluster that was made by the tool `kind` (Kubernetes in Docker).
 //!
-//! Its network daemon adds a route to each Node's InternalIP, and crashes on one that is not on its network. And each Node
-//! without a pod CIDR is given one of only 256.
+//! kind's network daemon adds a route to each Node's InternalIP, and crashes on an address outside its network, so
+//! stubs get no InternalIP there. The cluster has only 256 pod CIDRs to give to Nodes, so all stubs share one CIDR.
 
 use std::net::Ipv4Addr;
 
 use k8s_openapi::api::apps::v1::DaemonSet;
 
-use crate::{
-    api::meta::{Meta, ObjectKey},
-    engine::View,
-};
-
-const KINDNET: &str = "kindnet";
-
-/// Of all other DaemonSets, only that they exist matters.
-pub fn trim(set: &mut DaemonSet) {
-    set.status = None;
-    if set.short_name() != KINDNET {
-        set.spec = None;
-    }
-}
+use crate::{api::meta::ObjectKey, controllers::trimmed::KINDNET, engine::View};
 
 fn kindnet<'a>(view: &View<'a>) -> Option<&'a DaemonSet> {
     view.get(&ObjectKey::new("kube-system", KINDNET))

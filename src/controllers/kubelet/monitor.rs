@@ -1,6 +1,7 @@
-//! Marks the Node of a silent kubelet, and its pods. The controller manager then adds the taints.
+//! Marks the Node of a silent kubelet as `Unknown`, and its pods as not ready. The controller manager adds the taints.
 //!
-//! Upstream's monitor watches leases. Knowing the cause instead lets leases be rare and the delay short.
+//! Upstream's monitor waits for a lease to expire. This monitor looks up the cause of the silence directly, so leases
+//! can be renewed rarely while a dead kubelet is still noticed quickly.
 
 use std::time::Duration;
 
@@ -8,24 +9,25 @@ use k8s_openapi::api::core::v1::Node;
 
 use super::{conditions, pod};
 use crate::{
-    api::{Machine, meta::Meta, node::NodeExt, settings::Step, stored::Drained},
+    api::{Machine, meta::Meta},
+    controllers::{
+        hardware::{self, Silence},
+        links,
+    },
     engine::{Effect, Event, Plan, View},
-    hardware::{self, Silence},
-    links,
+    model::{node::NodeExt, settings::Step, stored::Drained},
 };
 
-/// How long a Node is left unmarked because its deletion seems to be next. Whatever holds that up, it is marked then.
-const DELETION_PATIENCE: Duration = Duration::from_secs(10);
+/// A Node that is about to be deleted is not marked `Unknown` for this long. Then it is, whatever delay is configured.
+const DELETION_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn plan(view: &View, node: &Node) -> Plan<Silence> {
     let Some(silence) = hardware::of_node(node).and_then(|it| it.silence(view, node)) else { return Plan::idle() };
-    // One silence can go from one cause to the next, as in a reboot.
+    // The silence is timed as a whole, since its cause can change while it lasts, as in a reboot.
     let noticed = view.first_seen(node.id());
     let since = match silence {
         Silence::PoweredOff { since } | Silence::Booting { since } => since.min(noticed),
-        Silence::InstanceGone
-            if is_about_to_be_deleted(view, node) && !view.has_elapsed(noticed, DELETION_PATIENCE) =>
-        {
+        Silence::InstanceGone if is_about_to_be_deleted(view, node) && !view.has_elapsed(noticed, DELETION_TIMEOUT) => {
             return Plan::wait(silence);
         }
         _ => noticed,
@@ -38,7 +40,7 @@ pub fn plan(view: &View, node: &Node) -> Plan<Silence> {
     Plan::wait(silence).and(mark.map(|mark| mark.announcing(event))).and_all(view.batch(pod::mark_unready(view, node)))
 }
 
-/// Once it is drained, its Machine's deletion removes such a Node next, so marking it would waste a write.
+/// Whether the Node's Machine has been drained and will delete the Node next. Marking such a Node would waste a write.
 fn is_about_to_be_deleted(view: &View, node: &Node) -> bool {
     let is_past_all_holds =
         |machine: &Machine| Drained::of(machine).is_some() && machine.spec.lifecycle_hooks.pre_terminate.is_empty();

@@ -1,4 +1,4 @@
-//! A kubelet's start: once a boot, it creates its Node or takes it up again.
+//! Registers a stub's Node. Once in each boot, the kubelet creates the Node or reports the new boot on it.
 
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
@@ -8,14 +8,21 @@ use k8s_openapi::api::core::v1::{Node, NodeAddress, NodeSpec, NodeSystemInfo, Ta
 use kube::api::ObjectMeta;
 use uuid::Uuid;
 
-use super::{conditions, config::Config, heartbeat, kind, kubelet, resources, volumes};
+use super::{conditions, config::Config, heartbeat, kind, resources, state, volumes};
 use crate::{
     api::{
         BareMetalHost, FaultType, HardwareDetails, Infrastructure, Machine, MachineConfig, MachineConfigPool, Pools,
-        cpu_set::CpuSet,
         identity::{Digest, InstanceId},
         keys,
         meta::{Meta, ObjectKey},
+    },
+    controllers::{
+        hardware::{self, faults},
+        links::{self, Claim},
+    },
+    engine::{Effect, Event, Plan, View},
+    model::{
+        cpu_set::CpuSet,
         node::NodeExt,
         node_config::{self, NodeConfig},
         object::ObjectId,
@@ -25,18 +32,16 @@ use crate::{
         storage::HOSTNAME_LABEL,
         tuning::Tuning,
     },
-    engine::{Effect, Event, Plan, View},
-    hardware::{self, faults},
-    links::{self, Claim},
 };
 
-/// A host may be created just before the Machine that it names, and a Node is given its role only once.
-const MACHINE_PATIENCE: Duration = Duration::from_secs(10);
+/// A new host waits this long for the Machine in its `consumerRef` to exist. The host may have been created first, and
+/// the Machine decides the Node's role, which is set only once.
+const MACHINE_TIMEOUT: Duration = Duration::from_secs(10);
 const KUBELET_VERSION: &str = "v1.34.3";
 /// The longest value of a label.
 const LABEL_LENGTH: usize = 63;
 
-/// Why a host that is on has not registered.
+/// Why a powered-on host has not registered its Node.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Wait {
     #[error("the host is booting")]
@@ -106,7 +111,7 @@ pub fn plan(view: &View, host: &BareMetalHost, config: Config) -> Plan<Wait> {
     }
     let uninspected = HardwareDetails::default();
     let hardware = host.status.as_ref().and_then(|status| status.hardware.as_ref()).unwrap_or(&uninspected);
-    let is_healthy = kubelet::is_healthy(view, host);
+    let is_healthy = state::is_healthy(view, host);
     let start = Start { host, hardware, instance, boot, is_healthy, config, now: view.now() };
 
     let name = host.short_name();
@@ -151,7 +156,7 @@ fn role(view: &View, host: &BareMetalHost) -> Result<Role, Wait> {
     };
     match links::machine_of_host(view, host) {
         Some(machine) if machine.label(keys::MACHINE_ROLE) == Some("master") => Ok(Role::Master),
-        None if !view.has_elapsed(host.created_at(), MACHINE_PATIENCE) => Err(Wait::MachineMissing(key)),
+        None if !view.has_elapsed(host.created_at(), MACHINE_TIMEOUT) => Err(Wait::MachineMissing(key)),
         _ => Ok(Role::Worker),
     }
 }
@@ -162,7 +167,7 @@ fn tuning(view: &View, node: &Node) -> Tuning {
 }
 
 impl Start<'_> {
-    /// The whole Node, so that nobody has to add to it.
+    /// Builds the complete Node, so that no further write is needed to finish it.
     fn node(&self, view: &View, role: Role) -> Node {
         let taints = [(keys::ROLE_MASTER, matches!(role, Role::Master)), (keys::STUB_TAINT, self.config.taint)];
         let taints = taints.into_iter().filter(|(_, applies)| *applies).map(|(key, _)| Taint {
@@ -184,7 +189,8 @@ impl Start<'_> {
             }),
             status: None,
         };
-        // The Machine may go before the two are linked, and the Node must then be known for its leftover.
+        // The Machine may be deleted before it is linked to the Node. This annotation then shows
+        // who left the Node behind.
         if let Some(claim) = Claim::on(self.host).filter(|claim| claim.uid.is_some()) {
             node.annotate(keys::NODE_MACHINE, claim.machine);
         }
@@ -203,7 +209,7 @@ impl Start<'_> {
             (HOSTNAME_LABEL, hostname.trim_end_matches(['.', '-'])),
             ("kubernetes.io/os", "linux"),
             ("kubernetes.io/arch", self.host.architecture()),
-            // The controller manager would add these two, at the cost of a write.
+            // The controller manager would otherwise add these two beta labels, at the cost of a write.
             ("beta.kubernetes.io/os", "linux"),
             ("beta.kubernetes.io/arch", self.host.architecture()),
             ("node.openshift.io/os_id", "rhel"),
@@ -217,14 +223,14 @@ impl Start<'_> {
         labels.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
     }
 
-    /// What a real kubelet would exit with.
+    /// Returns the configuration error that would make a real kubelet exit, if there is one.
     fn misconfiguration(&self, view: &View, node: &Node) -> Option<Wait> {
-        let tuning = view.settings().is_strict.then(|| tuning(view, node))?;
+        let tuning = tuning(view, node);
         let (reserved, cpus) = (tuning.kubelet.reserved_system_cpus?.parse::<CpuSet>().ok()?, self.hardware.cpu.count);
         reserved.0.last().is_some_and(|last| *last >= cpus).then_some(Wait::ReservedCpus { reserved, cpus })
     }
 
-    /// Writes the part of the status that holds for one boot.
+    /// Writes the fields of the Node's status that stay the same until the next boot.
     fn report(&self, view: &View, node: &mut Node) {
         let tuning = tuning(view, node);
         let status = node.status.get_or_insert_default();

@@ -1,24 +1,26 @@
-//! What a Node has, and how much of it pods may use.
+//! Works out a Node's capacity, and how much of it is allocatable to pods.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::{api::core::v1::NodeStatus, apimachinery::pkg::api::resource::Quantity};
 
-use crate::api::{
-    HardwareDetails,
-    cpu_set::CpuSet,
-    quantity::parse_millis,
-    tuning::{SYSTEM_RESERVED, Tuning},
+use crate::{
+    api::HardwareDetails,
+    model::{
+        cpu_set::CpuSet,
+        quantity::parse_millis,
+        tuning::{SYSTEM_RESERVED, Tuning},
+    },
 };
 
-/// For hardware details that list a disk without its size.
+/// This size is assumed if the hardware details give no disk size.
 const DEFAULT_DISK_BYTES: u64 = 120 << 30;
 const DEFAULT_MAX_PODS: u32 = 250;
 const HUGEPAGES: &str = "hugepages-";
-/// In KiB. These are reported even when there is no such page.
+/// These huge page sizes, in KiB, are reported even when the Node has no such pages.
 const USUAL_PAGE_SIZES: [u64; 2] = [2 << 10, 1 << 20];
 
-/// Writes what a kubelet finds when it starts on this hardware. Extended resources stay.
+/// Writes the Node's capacity and allocatable resources for this hardware. Existing extended resources are kept.
 pub fn report(status: &mut NodeStatus, hardware: &HardwareDetails, tuning: &Tuning) {
     let cpus = hardware.cpu.count - tuning.offline_cpus.count_below(hardware.cpu.count);
     let (millicpus, memory) = (u64::from(cpus) * 1000, hardware.ram_mebibytes.saturating_mul(1 << 20));
@@ -56,7 +58,7 @@ fn max_pods(tuning: &Tuning, cpus: u32) -> u32 {
     tuning.kubelet.max_pods.unwrap_or(DEFAULT_MAX_PODS).min(by_cores.unwrap_or(u32::MAX))
 }
 
-/// The bytes in pages of each size. As in the kernel, a request for more than there is gets what fits.
+/// Returns the bytes of huge pages for each page size. As in the kernel, a request that is too large gets what fits.
 fn huge_pages(tuning: &Tuning, mut room: u64) -> BTreeMap<u64, u64> {
     let mut pages = BTreeMap::from(USUAL_PAGE_SIZES.map(|kib| (kib << 10, 0)));
     for (kib, count) in tuning.huge_pages.iter().rev() {
@@ -78,7 +80,7 @@ fn reserved_millicpus(tuning: &Tuning, cpus: u32) -> u64 {
 }
 
 fn reserved_memory(tuning: &Tuning, memory: u64) -> u64 {
-    // 1Gi for the first 8Gi, 6% of the rest up to 128Gi, and 2% beyond.
+    // Automatic sizing reserves 1Gi for the first 8Gi, 6% of the rest up to 128Gi, and 2% beyond.
     let (middle, top) = (memory.clamp(8 << 30, 128 << 30) - (8 << 30), memory.saturating_sub(128 << 30));
     let automatic = (1 << 30) + middle / 100 * 6 + top / 100 * 2;
     let reserved = reserved_millis(tuning, "memory", Some(automatic.saturating_mul(1000))) / 1000;
@@ -90,7 +92,7 @@ fn reserved_disk(tuning: &Tuning, disk: u64) -> u64 {
     reserved.saturating_add(eviction_threshold(tuning, "nodefs.available", disk).unwrap_or(disk / 10))
 }
 
-/// What is kept for the system and for Kubernetes' own daemons, in thousandths.
+/// Returns how much of a resource is reserved for the system and for Kubernetes' own daemons, in thousandths.
 fn reserved_millis(tuning: &Tuning, resource: &str, automatic: Option<u64>) -> u64 {
     let stated = || millis(tuning.system_reserved.get(resource)?);
     let default = || millis(SYSTEM_RESERVED.iter().find(|(name, ..)| *name == resource)?.2);
@@ -111,7 +113,7 @@ fn millis(quantity: &str) -> Option<u64> {
     parse_millis(quantity).ok()?.try_into().ok()
 }
 
-/// In the largest unit that loses nothing, down to KiB.
+/// Formats bytes in the largest of Gi, Mi and Ki that divides them evenly, or else in whole Ki.
 fn binary(bytes: u64) -> String {
     match bytes.trailing_zeros() {
         64 => "0".to_owned(),

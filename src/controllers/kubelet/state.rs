@@ -1,13 +1,16 @@
-//! Whether the kubelet of a Node is running.
+//! Tells whether the simulated kubelet of a Node is running.
 
 use k8s_openapi::api::core::v1::Node;
 use uuid::Uuid;
 
 use crate::{
-    api::{BareMetalHost, FaultType, identity::InstanceId, node::NodeExt, power::Chassis},
+    api::{BareMetalHost, FaultType, identity::InstanceId},
+    controllers::{
+        hardware::{self, Silence, faults},
+        links,
+    },
     engine::View,
-    hardware::{self, Silence, faults},
-    links,
+    model::{node::NodeExt, power::Chassis},
 };
 
 /// A running kubelet.
@@ -17,12 +20,12 @@ pub struct Kubelet<'a> {
     pub host: &'a BareMetalHost,
     pub instance: InstanceId,
     pub boot: Uuid,
-    /// An unhealthy kubelet reports, but neither starts nor stops a pod.
+    /// Whether the kubelet is healthy. An unhealthy kubelet still reports status, but neither starts nor stops a pod.
     pub is_healthy: bool,
 }
 
 impl<'a> Kubelet<'a> {
-    /// None for a Node whose kubelet is not simulated.
+    /// Returns the Node's running kubelet, or why it is silent. Returns `None` if the Node's kubelet is not simulated.
     pub fn of(view: &View<'a>, node: &'a Node) -> Option<Result<Self, Silence>> {
         let hardware = hardware::of_node(node).filter(|hardware| !hardware.has_real_kubelet())?;
         if let Some(silence) = hardware.silence(view, node) {

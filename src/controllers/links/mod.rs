@@ -8,6 +8,8 @@
 //!
 //! Upstream links by name, providerID and IP, which all tenants of a host share. The instance ID tells them apart.
 
+pub mod volumes;
+
 use k8s_openapi::api::core::v1::Node;
 
 use crate::{
@@ -16,11 +18,13 @@ use crate::{
         identity::InstanceId,
         keys,
         meta::{Meta, ObjectKey},
+    },
+    engine::{Index, View, Watch},
+    model::{
         node::NodeExt,
         power::Chassis,
         stored::{Claimant, NodeLink},
     },
-    engine::{Index, View},
 };
 
 const NODES_BY_INSTANCE: Index<Node, InstanceId> = Index::new("instance", |node| Vec::from_iter(node.instance()));
@@ -29,12 +33,23 @@ const MACHINES_BY_INSTANCE: Index<Machine, InstanceId> =
 const HOSTS_BY_CLAIM: Index<BareMetalHost, ObjectKey> =
     Index::new("claim", |host| Vec::from_iter(Claim::on(host).map(|claim| claim.machine)));
 
+/// The kinds that links are read from.
+pub fn watches() -> Vec<Watch> {
+    vec![Watch::of::<Machine>().within(NAMESPACE), Watch::of::<BareMetalHost>(), Watch::of::<Node>()]
+}
+
+/// Whether the view has all Machines, hosts and Nodes, so that a link which is not found really does not exist.
+pub fn are_known(view: &View) -> bool {
+    !(view.may_lack::<Machine>(NAMESPACE) || view.may_lack::<BareMetalHost>(NAMESPACE) || view.may_lack::<Node>(""))
+}
+
 /// A Machine's hold on a host.
 pub struct Claim<'a> {
     pub machine: ObjectKey,
-    /// None if the `consumerRef` was written by hand and the emulator has yet to see its Machine.
+    /// The Machine's UID. It is `None` if the `consumerRef` was written by hand and the Machine has not been seen yet.
     pub uid: Option<&'a str>,
-    /// Someone has removed the `consumerRef`. The Machine has lost its instance, but must still clean the host.
+    /// Whether someone removed the `consumerRef`. The Machine has then lost its instance, but
+    /// must still clean the host.
     pub is_broken: bool,
 }
 
@@ -50,13 +65,13 @@ impl<'a> Claim<'a> {
         Some(Self { machine, uid, is_broken: false })
     }
 
-    /// Whether it is this very Machine's, and not that of an earlier one with its name.
+    /// Whether this Machine made the claim, rather than an earlier Machine with the same name.
     pub fn is_by(&self, machine: &Machine) -> bool {
         self.machine == machine.key() && self.uid.is_none_or(|uid| uid == machine.id())
     }
 }
 
-/// The host that this Machine holds. Of several, which only a mistake makes, the one that it has used.
+/// Returns the host that this Machine has claimed. If by mistake there are several, returns the host that it has used.
 pub fn host_of_machine<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a BareMetalHost> {
     let holds = |claim: Claim| claim.is_by(machine) && (!claim.is_broken || machine.is_deleting());
     let mut hosts = view.find(&HOSTS_BY_CLAIM, &machine.key());
@@ -64,7 +79,7 @@ pub fn host_of_machine<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a Bar
     hosts.iter().find(|host| Some(host.key()) == chosen_host(machine)).or(hosts.first()).copied()
 }
 
-/// The host that was chosen for a Machine. The claim comes after the choice, so the Machine may not hold it.
+/// Returns the host that was chosen for a Machine. The claim is a later write, so the Machine may not hold the host.
 pub fn chosen_host(machine: &Machine) -> Option<ObjectKey> {
     machine.annotation(keys::HOST).map(ObjectKey::parse)
 }
@@ -75,18 +90,18 @@ pub fn machine_of_host<'a>(view: &View<'a>, host: &BareMetalHost) -> Option<&'a 
     view.get(&claim.machine).filter(|machine| claim.is_by(machine))
 }
 
-/// The Node of this Machine's instance: never a successor with its name, nor a foreign Node.
+/// Returns the Node of this Machine's instance. Another Node that merely has the same name is never returned.
 pub fn node_of_machine<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a Node> {
     node_of_instance(view, machine.instance()?)
 }
 
-/// This Machine's nodeRef. Where someone has just cleared or renamed that, it is the one that will be put back.
+/// Returns this Machine's nodeRef. If someone has just cleared or changed it, returns the value that will be restored.
 pub fn node_ref(machine: &Machine) -> Option<NodeLink<'_>> {
     NodeLink::of(machine).or_else(|| machine.node_ref().map(|node| NodeLink { name: &node.name, uid: &node.uid }))
 }
 
-/// The Node with the name in this Machine's nodeRef, as upstream finds it. That is all there is to go by
-/// for a Machine that another controller runs.
+/// Finds a Machine's Node by the name in its nodeRef, as upstream does. A Machine that another controller manages has
+/// no other link to its Node.
 pub fn node_by_ref<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a Node> {
     view.named(node_ref(machine)?.name)
 }
@@ -109,13 +124,13 @@ pub fn node_of_host<'a>(view: &View<'a>, host: &BareMetalHost) -> Option<&'a Nod
     node_of_instance(view, Chassis::of(host).instance?)
 }
 
-/// The host that holds this Node's instance. None once it has been wiped.
+/// Returns the host on which this Node's instance is installed, or `None` once that host has been wiped.
 pub fn host_of_node<'a>(view: &View<'a>, node: &Node) -> Option<&'a BareMetalHost> {
     let instance = node.instance()?;
     view.get(&last_host_of_node(node)?).filter(|host| Chassis::of(host).instance == Some(instance))
 }
 
-/// The host that a Node registered from, whatever it holds now.
+/// Returns the host that a Node registered from, even if that host has since been wiped or reinstalled.
 pub fn last_host_of_node(node: &Node) -> Option<ObjectKey> {
     BareMetalHost::parse_provider_id(node.spec.as_ref()?.provider_id.as_deref()?).map(|(key, _)| key)
 }

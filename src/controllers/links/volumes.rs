@@ -1,4 +1,4 @@
-//! Which pods, claims, volumes and attachments belong together.
+//! Finds which pods, claims, volumes and attachments belong together.
 
 use k8s_openapi::api::{
     core::v1::{PersistentVolume, PersistentVolumeClaim, Pod},
@@ -6,12 +6,9 @@ use k8s_openapi::api::{
 };
 
 use crate::{
-    api::{
-        meta::{Meta, ObjectKey},
-        pod::PodExt,
-        storage::claims_of,
-    },
+    api::meta::{Meta, ObjectKey},
     engine::{Index, View},
+    model::{pod::PodExt, storage::claims_of},
 };
 
 const PODS_BY_CLAIM: Index<Pod, ObjectKey> =
@@ -19,7 +16,7 @@ const PODS_BY_CLAIM: Index<Pod, ObjectKey> =
 const ATTACHMENTS_BY_VOLUME: Index<VolumeAttachment, String> =
     Index::new("volume", |attachment| Vec::from_iter(attachment.spec.source.persistent_volume_name.clone()));
 
-/// None while the claim is missing or unbound.
+/// Returns the volume that a claim is bound to, or `None` while the claim is missing or unbound.
 pub fn volume_of_claim<'a>(view: &View<'a>, claim: &ObjectKey) -> Option<&'a PersistentVolume> {
     let claim = view.get::<PersistentVolumeClaim>(claim)?;
     claim.status.as_ref().filter(|status| status.phase.as_deref() == Some("Bound"))?;
@@ -34,7 +31,7 @@ pub fn attachments_of<'a>(view: &View<'a>, volume: &PersistentVolume) -> Vec<&'a
     view.find(&ATTACHMENTS_BY_VOLUME, &volume.short_name().to_owned())
 }
 
-/// The pods with this claim that have not finished.
+/// Returns the unfinished pods that use this claim.
 pub fn users_of<'a>(view: &View<'a>, claim: &ObjectKey) -> Vec<&'a Pod> {
     view.find(&PODS_BY_CLAIM, claim)
 }

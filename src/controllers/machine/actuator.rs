@@ -1,4 +1,4 @@
-//! What the Machine controller needs from a provider.
+//! Defines what the Machine controller needs from a provider.
 
 use k8s_openapi::api::core::v1::NodeAddress;
 
@@ -11,17 +11,18 @@ use crate::{
     engine::{Effect, Plan, View},
 };
 
-/// Gives Machines their instances. Like a planner it is pure, and says the same until the view changes.
+/// Gives Machines their instances. Like a planner it is pure, so it gives the same answer until the view changes.
 pub trait Actuator: Send + Sync {
     fn observe(&self, view: &View, machine: &Machine) -> Observed;
 
-    /// The next step towards an instance.
+    /// Plans the next step towards giving the Machine an instance.
     fn create(&self, view: &View, machine: &Machine) -> Result<Plan<Pending>, Misconfigured>;
 
-    /// The next step towards having none. It must work for any Machine, however malformed.
+    /// Plans the next step of removing the Machine's instance. This must work for any Machine, however malformed.
     fn remove(&self, view: &View, machine: &Machine) -> Plan<Blocker>;
 
-    /// As [`Self::remove`], past the deadline: stops the instance and lets go of what cannot be cleaned.
+    /// Replaces [`Self::remove`] after the deletion's deadline: stops the instance, and releases
+    /// what cannot be cleaned.
     fn abandon(&self, view: &View, machine: &Machine) -> Plan<Blocker>;
 }
 
@@ -29,9 +30,9 @@ pub trait Actuator: Send + Sync {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Observed {
     pub existence: Existence,
-    /// What runs for the Machine now, in whatever state.
+    /// The instance that the Machine has now, in whatever state it is.
     pub instance: Option<InstanceId>,
-    /// To be set on the Machine.
+    /// The annotations that the provider wants set on the Machine.
     pub annotations: Vec<(&'static str, String)>,
 }
 
@@ -43,8 +44,9 @@ pub enum Existence {
     },
     #[default]
     Missing,
-    /// Missing from the cache. That makes a Machine `Failed` for good, so this live read comes first.
+    /// The instance is missing from the cache. A missing instance makes a Machine `Failed` for good, so this live read
+    /// must confirm it first.
     Unconfirmed(Box<Effect>),
-    /// The provider cannot tell.
+    /// The provider cannot tell whether the instance exists, for this reason.
     Unknown(String),
 }

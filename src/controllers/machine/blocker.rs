@@ -1,4 +1,4 @@
-//! What stands between a deleting Machine and its removal.
+//! Lists what can stand between a deleting Machine and its removal.
 
 use std::{fmt, time::Duration};
 
@@ -6,27 +6,26 @@ use itertools::Itertools;
 use k8s_openapi::api::core::v1::{Node, Pod};
 
 use crate::{
-    api::{
-        BareMetalHost, FaultType, LifecycleHook, keys,
-        meta::ObjectKey,
+    api::{BareMetalHost, FaultType, LifecycleHook, keys, meta::ObjectKey},
+    controllers::drain::{Cause, Holdout},
+    engine::RefusedRequest,
+    model::{
         object::ObjectId,
         reason::{Code, Explain, Reason, Remedy},
     },
-    drain::{Cause, Holdout},
-    engine::RefusedRequest,
 };
 
-/// A wait that is shorter than this is not worth a write.
+/// A blocker is reported on the Machine only after this long, since a shorter wait is not worth a write.
 const REPORT_DELAY: Duration = Duration::from_secs(1);
 const QUEUED_REPORT_DELAY: Duration = Duration::from_secs(8);
-/// How long work that is under way may go on past the deadline. Only the pods and the instance can be
-/// under way, which keeps a forced deletion within its 30 seconds.
+/// How long work that is under way may go on past the deadline. Only the drain and the instance's removal use this
+/// grace, which keeps a forced deletion within its limit of 30 seconds.
 const FORCE_GRACE: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Blocker {
     PreDrainHooks(Vec<LifecycleHook>),
-    /// Another control-plane Node is cordoned; or none is yet, and the gate has still to choose.
+    /// The Node waits for its turn to be cordoned. `other` is the control-plane Node that is cordoned now, if one is.
     ControlPlaneGate {
         node: String,
         other: Option<String>,
@@ -62,12 +61,12 @@ pub enum Blocker {
     MachineFinalizers(Vec<String>),
     /// A request of the deletion itself is refused.
     Refused(Box<RefusedRequest>),
-    /// The work that the deletion waits for is not going on, since another planner's request is refused.
+    /// The deletion waits for another planner's work, and a request of that planner is refused.
     WorkRefused(Box<RefusedRequest>),
 }
 
 impl Blocker {
-    /// The object that another planner is at work on, if the deletion waits only for that.
+    /// Returns the object that another planner is working on, if the deletion waits only for that work.
     pub fn work_in_progress(&self) -> Option<ObjectId> {
         match self {
             Self::ControlPlaneGate { node, other: None } => Some(ObjectId::named::<Node>(node)),
@@ -79,8 +78,8 @@ impl Blocker {
         }
     }
 
-    /// How long this must have held before the Machine names it. A host that should be done in a moment
-    /// is only queueing, and more writes would lengthen the queue.
+    /// How long this blocker must have lasted before the Machine reports it. The delay is longer for a host step that
+    /// should be quick: that step is probably just queued, and more writes would lengthen the queue.
     pub(super) fn report_delay(&self) -> Duration {
         match self {
             Self::HostDeprovisioning { takes, .. } | Self::HostPoweringOff { takes, .. } if *takes < REPORT_DELAY => {
@@ -90,8 +89,8 @@ impl Blocker {
         }
     }
 
-    /// How long this must have held before a deadline overrides it, so that a Machine that is merely
-    /// late goes the ordinary way. None if there is no way round it.
+    /// How long this blocker must have lasted before the deadline overrides it, so that a Machine that is merely late
+    /// is deleted in the ordinary way. Returns `None` if the blocker cannot be overridden.
     pub(super) fn force_grace(&self) -> Option<Duration> {
         match self {
             Self::Refused(_) => None,

@@ -1,4 +1,4 @@
-//! A Machine from its creation to `Running`, or to `Failed`.
+//! Takes a Machine from its creation to `Running`, or to `Failed`.
 
 use k8s_openapi::api::core::v1::NodeAddress;
 use kube::ResourceExt;
@@ -16,8 +16,8 @@ use crate::{
     engine::{Effect, Event, Plan, View},
 };
 
-/// How many Machines one plan creates, or finds hosts for. Each brings a dozen more writes into the queue, behind
-/// which all other work waits.
+/// The most Machines that one plan creates, or finds hosts for. Each Machine causes a dozen more writes, and all other
+/// work waits behind them in the queue.
 pub const STARTED_AT_ONCE: usize = 4;
 
 pub fn validate(machine: &Machine) -> Result<(), Invalid> {
@@ -26,7 +26,7 @@ pub fn validate(machine: &Machine) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// Gives a new Machine the cluster's label, unless it has that key.
+/// Gives a new Machine the cluster ID label, unless it already has a label with that key.
 pub fn default_cluster_label(view: &View, machine: &mut Machine) {
     if machine.label(keys::CLUSTER).is_none()
         && let Some(status) = view.named::<Infrastructure>("cluster").and_then(|it| it.status.as_ref())
@@ -81,7 +81,7 @@ fn create(view: &View, actuator: &dyn Actuator, machine: &Machine, observed: &Ob
                 status.error_reason = Some(error_reason::INVALID_CONFIGURATION.to_owned());
                 status.error_message = Some(message.clone());
             }
-            // A shortage of hosts is reported by the planner that hands them out.
+            // The error is left as it is, because the planner that assigns hosts reports a shortage of hosts.
             Ok(Some(Pending::NoHost { .. })) => {}
             _ => status::clear_error(status),
         }
@@ -104,7 +104,7 @@ fn exists(
     provider_id: &Option<String>,
     addresses: &[NodeAddress],
 ) -> Plan<Pending> {
-    // A Node can link before the phase has moved. The phase still takes one step at a time, for watchers.
+    // A Node can be linked before the phase has advanced. No phase is skipped even then, so watchers see every phase.
     let is_linked = machine.node_ref().is_some();
     let phase = match machine.phase() {
         Some(Phase::Running) => Phase::Running,

@@ -9,33 +9,72 @@ mod node_link;
 pub mod pending;
 pub mod set;
 pub mod status;
+pub mod webhooks;
 
 use std::{fmt, sync::Arc, time::Duration};
 
 use self::actuator::Actuator;
 use crate::{
-    api::{
-        Machine,
-        meta::Meta,
+    api::{Infrastructure, Machine, MachineHealthCheck, MachineSet, NAMESPACE, meta::Meta},
+    controllers::{
+        descriptor::{Controller, Name, Needs, Why},
+        drain, hardware, links,
+    },
+    engine::{Plan, Planner, View, Watch},
+    model::{
         object::ObjectId,
         reason::{Explain, Reason},
     },
-    engine::{Plan, Planner, View},
 };
 
-/// Counts that change in a burst are written once.
+/// A MachineSet's status is debounced by this long, so that a burst of changes to its counts causes one write.
 const SET_STATUS_DEBOUNCE: Duration = Duration::from_millis(100);
 
-pub fn planners(actuator: Arc<dyn Actuator>) -> Vec<Planner> {
-    const SET_REPORTER: &str = "machineset_controller";
+pub const SET: Controller = Controller {
+    name: Name::new("machineset"),
+    needs: Needs::AnyCluster,
+    watches: |_| [links::watches(), vec![Watch::of::<MachineSet>().within(NAMESPACE)]].concat(),
+    planners: |_| set_planners(),
+    webhooks: |_| Vec::new(),
+    why: Why::given(links::are_known).and_for_upstream(),
+};
+
+pub const NODE_LINK: Controller = Controller {
+    name: Name::new("nodelink"),
+    needs: Needs::AnyCluster,
+    watches: |_| links::watches(),
+    planners: |_| vec![Planner::for_each(node_link::plan)],
+    webhooks: |_| Vec::new(),
+    why: Why::given(links::are_known),
+};
+
+pub const HEALTH_CHECK: Controller = Controller {
+    name: Name::new("machinehealthcheck"),
+    needs: Needs::AnyCluster,
+    watches: |_| [links::watches(), vec![Watch::of::<MachineHealthCheck>().within(NAMESPACE)]].concat(),
+    planners: |_| vec![health::planner()],
+    webhooks: |_| Vec::new(),
+    why: Why::given(links::are_known).and_for_upstream(),
+};
+
+fn set_planners() -> Vec<Planner> {
+    const REPORTER: &str = "machineset_controller";
     vec![
-        Planner::for_each("machineset", set::scale).reporting_as(SET_REPORTER).debounced(Duration::ZERO),
-        Planner::for_each("machineset", set::count).reporting_as(SET_REPORTER).debounced(SET_STATUS_DEBOUNCE),
-        Planner::for_each("machine", move |view, machine| plan(view, &*actuator, machine))
-            .reporting_as("machine-controller"),
-        Planner::single("machine", deletion::gate::plan),
-        Planner::for_each("nodelink", node_link::plan),
-        health::planner(),
+        Planner::for_each(set::scale).reporting_as(REPORTER).debounced(Duration::ZERO),
+        Planner::for_each(set::count).reporting_as(REPORTER).debounced(SET_STATUS_DEBOUNCE),
+    ]
+}
+
+/// The kinds that [`planners`] read.
+pub fn watches() -> Vec<Watch> {
+    [hardware::watches(), drain::watches(), vec![Watch::of::<Infrastructure>()]].concat()
+}
+
+/// The planners of a Machine's lifecycle and deletion. They need an actuator, so their descriptor is with the providers.
+pub fn planners(actuator: Arc<dyn Actuator>) -> Vec<Planner> {
+    vec![
+        Planner::for_each(move |view, machine| plan(view, &*actuator, machine)).reporting_as("machine-controller"),
+        Planner::single(deletion::gate::plan),
     ]
 }
 
@@ -64,7 +103,8 @@ impl Explain for Wait {
     }
 }
 
-/// Deletion comes before validation, unlike upstream, where a Machine that lost a label never goes.
+/// Plans a Machine's deletion or its provisioning. A deleting Machine is not validated. Upstream validates first, and
+/// so never deletes a Machine that has lost a required label.
 pub fn plan(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Plan<Wait> {
     if machine.is_deleting() {
         deletion::plan(view, actuator, machine).map_wait(Wait::Deletion)

@@ -9,11 +9,10 @@ use crate::{
     api::{
         Machine, NodeRef, keys,
         meta::{Meta, whole_seconds},
-        node::add_taint,
-        stored::NodeLink,
     },
+    controllers::links,
     engine::{Effect, Plan, View},
-    links,
+    model::{node::add_taint, stored::NodeLink},
 };
 
 pub fn plan(view: &View, machine: &Machine) -> Plan<Infallible> {
@@ -23,7 +22,7 @@ pub fn plan(view: &View, machine: &Machine) -> Plan<Infallible> {
     Plan::of(link.and_then(|link| store(view, machine, link))).and(sync)
 }
 
-/// Writes the nodeRef, and the copy from which it is restored.
+/// Writes the nodeRef, and a copy in the condition `NodeLinked`, from which a lost nodeRef is restored.
 fn store(view: &View, machine: &Machine, link: NodeLink) -> Option<Effect> {
     let (NodeLink { name, uid }, copy) = (link, NodeLink::of(machine));
     // Someone else linked the Machine first, and a nodeRef is never renamed.
@@ -43,7 +42,7 @@ fn store(view: &View, machine: &Machine, link: NodeLink) -> Option<Effect> {
     })
 }
 
-/// Only ever adds, as upstream does.
+/// Copies the Machine's annotations, labels and taints to its Node. Like upstream, it never removes any.
 fn sync(machine: &Machine, node: &Node) -> Option<Effect> {
     Effect::patch(node, |node| {
         node.annotate(keys::NODE_MACHINE, machine.key());

@@ -1,12 +1,13 @@
-//! Why a Machine is not `Running`.
+//! Lists the reasons why a Machine is not `Running`.
 
 use std::collections::BTreeMap;
 
-use crate::api::{
-    BareMetalHost, HostState, keys,
-    meta::ObjectKey,
-    object::ObjectId,
-    reason::{Code, Explain, Reason, Remedy},
+use crate::{
+    api::{BareMetalHost, HostState, keys, meta::ObjectKey},
+    model::{
+        object::ObjectId,
+        reason::{Code, Explain, Reason, Remedy},
+    },
 };
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -19,7 +20,7 @@ pub enum Pending {
     Unknown(String),
     #[error("no available host matches its hostSelector")]
     NoHost {
-        /// Labels with which a host would match; none if no host can.
+        /// The labels with which a host would match, or `None` if no host can match the selector.
         labels: Option<BTreeMap<String, String>>,
     },
     #[error("a host is being chosen")]
@@ -36,7 +37,7 @@ pub enum Pending {
     Failed(String),
 }
 
-/// What a Machine lacks before anything is done for it.
+/// A required label or field that a Machine lacks. The controller does not provision such a Machine.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Invalid {
     #[error("spec.labels: Invalid value: missing {} label.", keys::CLUSTER)]
@@ -50,7 +51,7 @@ pub enum Invalid {
 pub enum Misconfigured {
     #[error("cannot read spec.providerSpec.value: {0}")]
     Unreadable(String),
-    /// Shown as the Machine's `errorMessage`.
+    /// The providerSpec can be read but is not valid. The text is shown as the Machine's `errorMessage`.
     #[error("{0}")]
     Invalid(String),
 }

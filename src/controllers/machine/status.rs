@@ -1,4 +1,4 @@
-//! What goes with every write of a Machine's status.
+//! Writes a Machine's status, together with the conditions and the timestamp that every such write must update.
 
 use jiff::Timestamp;
 
@@ -7,7 +7,7 @@ use crate::{
     engine::Effect,
 };
 
-/// The write that makes `change` and mirrors the lifecycle hooks; none if the status would stay the same.
+/// Returns the write that makes `change` and mirrors the lifecycle hooks, or `None` if the status would not change.
 pub fn update(machine: &Machine, now: Timestamp, change: impl FnOnce(&mut MachineStatus)) -> Option<Effect> {
     Effect::patch_status(machine, |after| {
         let status = after.status.get_or_insert_default();

@@ -1,24 +1,34 @@
-//! The rules for Machines and MachineSets. On bare metal, upstream does not look at the providerSpec.
+//! The admission webhooks for Machines and MachineSets. On bare metal, upstream does not look at the providerSpec.
 
 use itertools::chain;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::json;
 
-use super::webhook::Denial;
+use super::lifecycle;
 use crate::{
     api::{HookList, LifecycleHook, Machine, MachineSet, meta::Meta, selector::Selector},
+    controllers::descriptor::webhook::{Denial, Webhook},
     engine::View,
-    machine::lifecycle,
 };
 
-pub fn default(view: &View, machine: &mut Machine) {
+pub fn all() -> Vec<Webhook> {
+    const CONFIGURATION: &str = "machine-api";
+    vec![
+        Webhook::mutating(CONFIGURATION, "default.machine.machine.openshift.io", default).only_on_create(),
+        Webhook::mutating(CONFIGURATION, "default.machineset.machine.openshift.io", default_set).only_on_create(),
+        Webhook::validating(CONFIGURATION, "validation.machine.machine.openshift.io", validate),
+        Webhook::validating(CONFIGURATION, "validation.machineset.machine.openshift.io", validate_set),
+    ]
+}
+
+fn default(view: &View, machine: &mut Machine) {
     lifecycle::default_cluster_label(view, machine);
 }
 
-/// Upstream registers this webhook on every platform, and has defaults only for the clouds.
-pub fn default_set(_: &View, _: &mut MachineSet) {}
+/// Changes nothing. Upstream registers this webhook on every platform, but has defaults only for the clouds.
+fn default_set(_: &View, _: &mut MachineSet) {}
 
-pub fn validate(_: &View, old: Option<&Machine>, new: &Machine) -> Result<(), Denial> {
+fn validate(_: &View, old: Option<&Machine>, new: &Machine) -> Result<(), Denial> {
     let Some(old) = old.filter(|_| new.is_deleting()) else { return Ok(()) };
     let (old, new) = (&old.spec.lifecycle_hooks, &new.spec.lifecycle_hooks);
     let complaints = chain(
@@ -39,15 +49,16 @@ fn late_hooks(field: &str, stage: &str, old: &[LifecycleHook], new: &[LifecycleH
     })
 }
 
-pub fn validate_set(_: &View, old: Option<&MachineSet>, new: &MachineSet) -> Result<(), Denial> {
+fn validate_set(_: &View, old: Option<&MachineSet>, new: &MachineSet) -> Result<(), Denial> {
     let has_changed = old.is_some_and(|old| !is_same(&old.spec.selector, &new.spec.selector));
     let change = has_changed.then(|| "spec.selector: Forbidden: selector is immutable".to_owned());
-    // The garbage collector must be able to finish with a bad set that came in while the webhook was down.
+    // A deleting set may have a mismatched selector. It may have been created while the webhook was down, and the
+    // garbage collector must still be able to remove its finalizers.
     let mismatch = selector_mismatch(new).filter(|_| !new.is_deleting());
     Denial::check(Denial::Forbidden, chain(change, mismatch))
 }
 
-/// An empty part counts as absent, since Go clients drop it.
+/// Whether two selectors are equal. An empty map or list counts as absent, since Go clients drop it.
 fn is_same(a: &LabelSelector, b: &LabelSelector) -> bool {
     a.match_labels.iter().flatten().eq(b.match_labels.iter().flatten())
         && a.match_expressions.iter().flatten().eq(b.match_expressions.iter().flatten())

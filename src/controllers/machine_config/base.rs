@@ -1,4 +1,4 @@
-//! The built-in pools and their MachineConfigs. These have upstream's names and paths, and little content.
+//! Defines the built-in pools and their MachineConfigs, which have upstream's names and paths but little content.
 
 use std::collections::BTreeMap;
 
@@ -6,10 +6,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
 
 use super::{generated, pool_settings::kubelet, render};
-use crate::api::{
-    KubeletConfiguration, MASTER_POOL, MachineConfig, MachineConfigPool, MachineConfigPoolSpec, MachineConfigSpec,
-    ignition, keys,
-    tuning::{KUBELET_CONF, NODE_SIZING_ENV},
+use crate::{
+    api::{
+        KubeletConfiguration, MASTER_POOL, MachineConfig, MachineConfigPool, MachineConfigPoolSpec, MachineConfigSpec,
+        keys,
+    },
+    model::{
+        ignition,
+        tuning::{KUBELET_CONF, NODE_SIZING_ENV},
+    },
 };
 
 pub const REGISTRIES_CONF: &str = "/etc/containers/registries.conf";

@@ -1,4 +1,4 @@
-//! Values as Go prints them in upstream's messages.
+//! Formats values as Go prints them in upstream's messages.
 
 use std::fmt::Display;
 

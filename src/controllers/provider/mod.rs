@@ -5,23 +5,61 @@ mod libvirt;
 
 use std::sync::Arc;
 
+use itertools::chain;
+
 use crate::{
-    api::Machine,
-    engine::{Plan, Planner, View},
-    links,
-    machine::{
-        actuator::{Actuator, Observed},
-        blocker::Blocker,
-        pending::{Misconfigured, Pending},
+    api::{Machine, Metal3Remediation, NAMESPACE},
+    controllers::{
+        descriptor::{Controller, Name, Needs, Why},
+        hardware, links,
+        machine::{
+            self,
+            actuator::{Actuator, Observed},
+            blocker::Blocker,
+            pending::{Misconfigured, Pending},
+        },
     },
+    engine::{Plan, View, Watch},
+};
+
+pub const MACHINE: Controller = Controller {
+    name: Name::new("machine"),
+    needs: Needs::AnyCluster,
+    watches: |_| machine::watches(),
+    planners: |_| chain!(machine::planners(actuator()), baremetal::planners(), libvirt::planners()).collect(),
+    webhooks: |_| machine::webhooks::all(),
+    why: Why::given(links::are_known),
+};
+
+pub const REMEDIATION: Controller = Controller {
+    name: Name::new("remediation"),
+    needs: Needs::AnyCluster,
+    watches: |_| [machine::watches(), vec![Watch::of::<Metal3Remediation>().within(NAMESPACE)]].concat(),
+    planners: |_| baremetal::remediation::planners().into(),
+    webhooks: |_| baremetal::remediation::webhooks::all(),
+    why: Why::given(links::are_known),
+};
+
+pub const CAPACITY: Controller = Controller {
+    name: Name::new("capacity"),
+    needs: Needs::AnyCluster,
+    watches: |_| hardware::watches(),
+    planners: |_| vec![baremetal::capacity::planner()],
+    webhooks: |_| Vec::new(),
+    why: Why::given(links::are_known),
+};
+
+pub const AUTOSCALE_TO_HOSTS: Controller = Controller {
+    name: Name::new("autoscale-to-hosts"),
+    needs: Needs::AnyCluster,
+    watches: |_| hardware::watches(),
+    planners: |_| vec![baremetal::autoscale::planner()],
+    webhooks: |_| Vec::new(),
+    why: Why::given(links::are_known),
 };
 
 pub fn actuator() -> Arc<dyn Actuator> {
     Arc::new(ByMachine)
-}
-
-pub fn planners() -> Vec<Planner> {
-    baremetal::planners().into_iter().chain(libvirt::planners()).collect()
 }
 
 /// Hands each Machine to the provider of its instance, or else to the one that its providerSpec names.

@@ -1,4 +1,4 @@
-//! Who may use an SCC: those whom it names, and those to whom RBAC grants the verb `use` on it.
+//! Decides who may use an SCC: those whom it names, and those to whom RBAC grants the verb `use` on it.
 
 use k8s_openapi::{
     Resource,
@@ -33,7 +33,7 @@ impl Account {
         Self { name: format!("system:serviceaccount:{namespace}:{name}"), groups: groups.into() }
     }
 
-    /// A binding's service accounts are in its own `namespace` unless they say otherwise.
+    /// Whether a role binding's subject is this account. A subject's namespace defaults to the binding's namespace.
     fn is(&self, subject: &Subject, namespace: &str) -> bool {
         match subject.kind.as_str() {
             "Group" => self.groups.contains(&subject.name),
@@ -43,7 +43,7 @@ impl Account {
     }
 }
 
-/// What some accounts may do between them, in one namespace.
+/// The combined RBAC rules of several accounts in one namespace.
 pub(super) struct Access<'a> {
     accounts: &'a [Account],
     rules: Vec<&'a PolicyRule>,

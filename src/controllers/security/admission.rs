@@ -17,17 +17,18 @@ use crate::{
     engine::View,
 };
 
-/// Pod annotations: the SCC that admitted it, and the only one that may.
+/// `ADMITTED_BY` is the pod annotation that names the admitting SCC. With `REQUIRED`, a pod asks for a particular SCC.
 const ADMITTED_BY: &str = "openshift.io/scc";
 const REQUIRED: &str = "openshift.io/required-scc";
-/// These must work before OpenShift's own API does, so SCCs do not apply in them.
+/// SCCs do not apply in these namespaces, whose pods must run before OpenShift's own API does.
 const EXEMPT_NAMESPACES: [&str; 6] =
     ["default", "kube-public", "kube-system", "openshift", "openshift-infra", "openshift-node"];
 const RUN_LEVEL: &str = "openshift.io/run-level";
-/// Here it is an administrator. On OpenShift its controllers have accounts of their own, which may use no SCC.
+/// The controller manager's rights are ignored when it creates a pod. Here it is an administrator, but on OpenShift its
+/// controllers have accounts of their own, which may use no SCC.
 const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
 
-/// In OpenShift's words.
+/// Why a pod is refused. The messages are OpenShift's.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
     /// The namespace is so new that it has no range of IDs yet.

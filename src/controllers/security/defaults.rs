@@ -1,4 +1,4 @@
-//! What an SCC gives a pod that has not asked for anything else.
+//! Fills in the security settings that an SCC gives a pod which has not set them itself.
 
 use itertools::{Itertools, chain};
 use k8s_openapi::api::core::v1::{Capabilities, PodSecurityContext, PodSpec, SeccompProfile, SecurityContext};
@@ -34,7 +34,8 @@ fn fill_in_container(Policy { scc, users, .. }: &Policy, pod: &PodSecurityContex
     }
     own.capabilities = capabilities(scc, own.capabilities.take());
     own.read_only_root_filesystem = own.read_only_root_filesystem.or(scc.read_only_root_filesystem.then_some(true));
-    // The API server refuses a privileged container that may not escalate, before the SCC could say what is wrong.
+    // A privileged container gets no default here. If it were forbidden to escalate, the API server would refuse it
+    // before the SCC could say what is wrong.
     if own.privileged != Some(true) {
         let forbidden = scc.allow_privilege_escalation.filter(|is_allowed| !is_allowed);
         own.allow_privilege_escalation =
@@ -58,7 +59,7 @@ fn capabilities(scc: &Scc, asked: Option<Capabilities>) -> Option<Capabilities> 
     })
 }
 
-/// From the name that an SCC has for it.
+/// Converts an SCC's name for a seccomp profile into the form that a pod uses.
 fn seccomp_profile(name: &str) -> SeccompProfile {
     let localhost_profile = name.strip_prefix("localhost/").map(String::from);
     let type_ = match name {

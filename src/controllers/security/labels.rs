@@ -1,5 +1,5 @@
 //! Labels each namespace with the Pod Security level that its service accounts' SCCs call for. As on OpenShift, that
-//! level is warned of and audited, and it is the SCCs that are enforced.
+//! level is used only for warnings and auditing; enforcement is left to the SCCs.
 
 use std::convert::Infallible;
 
@@ -21,9 +21,9 @@ use crate::{
 };
 
 const PREFIX: &str = "pod-security.kubernetes.io";
-/// Namespace label: `true` or `false` overrides whether it is labelled.
+/// This namespace label, set to `true` or `false`, overrides whether the namespace's level is kept up to date.
 const SYNC: &str = "security.openshift.io/scc.podSecurityLabelSync";
-/// Namespace annotation: the level that was last worked out, which tells our labels from a user's.
+/// This namespace annotation holds the last computed level. A label with a different value was set by a user.
 const SUFFICIENT: &str = "security.openshift.io/MinimallySufficientPodSecurityStandard";
 
 const BASELINE_CAPABILITIES: [&str; 13] = [
@@ -89,7 +89,7 @@ fn sufficient_level(view: &View, namespace: &str) -> Option<Level> {
     view.all::<Scc>().into_iter().filter(|scc| access.may_use(scc)).map(level_of).max()
 }
 
-/// The lowest level that admits all that the SCC does.
+/// Returns the strictest Pod Security level that admits every pod that the SCC admits.
 fn level_of(scc: &Scc) -> Level {
     let added = || scc.allowed_capabilities.as_slice().iter().chain(scc.default_add_capabilities.as_slice());
     let reaches_host = [scc.allow_host_network, scc.allow_host_ports, scc.allow_host_pid, scc.allow_host_ipc]

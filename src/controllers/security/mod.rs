@@ -10,26 +10,38 @@ mod policy;
 mod ranges;
 pub mod stock;
 mod violations;
+mod webhook;
 
 use k8s_openapi::api::{
-    core::v1::ServiceAccount,
+    core::v1::{Namespace, ServiceAccount},
     rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
 };
 
-pub use self::{
-    access::Account,
-    admission::{Refusal, admit},
-};
 use crate::{
     api::security::Scc,
+    controllers::descriptor::{Controller, Name, Needs, Options, Why, webhook::Webhook},
     engine::{Planner, Watch},
 };
 
-pub const CONTROLLER: &str = "security";
+pub const CONTROLLER: Controller = Controller {
+    name: Name::new("security"),
+    needs: Needs::OwnCluster,
+    watches: |_| watches(),
+    planners: |_| vec![Planner::single(ranges::plan), Planner::for_each(labels::plan)],
+    webhooks,
+    why: Why::NEVER_WAITS,
+};
 
-/// What `--strict` reads beside the namespaces.
-pub fn strict_watches() -> Vec<Watch> {
+/// Returns the SCC webhook, but only while the controller runs. Without the controller, namespaces get no range of IDs,
+/// and the webhook would refuse their pods.
+fn webhooks(options: &Options) -> Vec<Webhook> {
+    Vec::from_iter(CONTROLLER.runs(options).then(webhook::webhook))
+}
+
+/// The webhook that admits pods reads these kinds too.
+fn watches() -> Vec<Watch> {
     vec![
+        Watch::of::<Namespace>(),
         Watch::of::<Scc>(),
         Watch::of::<ServiceAccount>(),
         Watch::of::<Role>(),
@@ -37,11 +49,6 @@ pub fn strict_watches() -> Vec<Watch> {
         Watch::of::<ClusterRole>(),
         Watch::of::<ClusterRoleBinding>(),
     ]
-}
-
-pub fn planners(is_strict: bool) -> Vec<Planner> {
-    let labeller = is_strict.then(|| Planner::for_each(CONTROLLER, labels::plan));
-    [Planner::single(CONTROLLER, ranges::plan)].into_iter().chain(labeller).collect()
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The order in which SCCs are tried: by priority, then the most restrictive first, then by name.
+//! Sorts SCCs into the order in which they are tried: by priority, then the most restrictive first, then by name.
 
 use std::cmp::Reverse;
 
@@ -17,7 +17,7 @@ pub fn all<'a>(view: &View<'a>) -> Vec<&'a Scc> {
     view.all().into_iter().sorted_by_key(key).collect()
 }
 
-/// What an SCC allows, the weightiest first. Upstream adds up points to the same effect.
+/// Returns a sort key that grows with what an SCC allows. Upstream adds up points to the same effect.
 fn freedom(scc: &Scc) -> impl Ord + use<> {
     const HARMLESS_VOLUMES: [&str; 6] = ["secret", "configMap", "emptyDir", "downwardAPI", "projected", "none"];
     let has_other_volumes = scc.volumes.as_slice().iter().any(|type_| !HARMLESS_VOLUMES.contains(&type_.as_str()));

@@ -1,4 +1,4 @@
-//! An SCC as it applies in one namespace, whose annotations fill in the IDs that the SCC leaves open.
+//! Works out how an SCC applies in one namespace, whose annotations fill in the IDs that the SCC leaves open.
 
 use k8s_openapi::api::core::v1::{Namespace, SELinuxOptions};
 
@@ -7,7 +7,7 @@ use crate::api::{
     security::{GROUP_RANGES, GroupStrategy, IdRange, SELINUX_LEVEL, Scc, Strategy, UserStrategy},
 };
 
-/// Where a field is none, anything goes.
+/// An SCC with its IDs resolved for one namespace. A field that is `None` allows any value.
 pub struct Policy<'a> {
     pub scc: &'a Scc,
     pub users: Option<IdRange>,
@@ -17,7 +17,7 @@ pub struct Policy<'a> {
 }
 
 impl<'a> Policy<'a> {
-    /// `allotted` are the namespace's user IDs.
+    /// Applies an SCC to a namespace. `allotted` is that namespace's range of user IDs.
     pub fn new(scc: &'a Scc, namespace: &Namespace, allotted: IdRange) -> Self {
         let users = match scc.run_as_user {
             UserStrategy { type_: Strategy::MustRunAs, uid, .. } => uid.map(|uid| IdRange { min: uid, max: uid }),

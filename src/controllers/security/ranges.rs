@@ -37,7 +37,7 @@ fn ids(block: u32) -> IdRange {
     IdRange { min, max: min + BLOCK_SIZE - 1 }
 }
 
-/// Every fifth pair of categories, as OpenShift hands them out.
+/// Returns the SELinux level for a block of IDs. Like OpenShift, it hands out every fifth pair of categories.
 pub(super) fn level(block: u32) -> String {
     let pair = u64::from(block) * 5;
     let high = (8 * pair + 1).isqrt().div_ceil(2);

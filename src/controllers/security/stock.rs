@@ -1,4 +1,4 @@
-//! The SCCs that OpenShift comes with, each as a variation of another.
+//! Defines the SCCs that OpenShift comes with, each as a variation of another.
 
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::SELinuxOptions;
@@ -10,7 +10,7 @@ use crate::api::security::{
     UserNamespaceLevel, UserStrategy, Words,
 };
 
-/// Those that every account may use.
+/// Every account may use these SCCs.
 pub const FOR_EVERYONE: [&str; 2] = ["restricted-v2", "restricted-v3"];
 
 pub fn all() -> Vec<Scc> {
@@ -56,14 +56,14 @@ fn restricted() -> Scc {
         se_linux_context: SeLinuxStrategy { type_: MustRunAs, se_linux_options: None },
         fs_group: groups(MustRunAs),
         volumes: volumes(&[]),
-        // `oc adm policy` and people's patches append to these.
+        // These lists are present though empty, because `oc adm policy` and users' patches append to them.
         users: Words::of(&[]),
         groups: Words::of(&[]),
         ..Scc::default()
     }
 }
 
-/// What the suffix `-v2` adds.
+/// Adds the restrictions that the SCCs with the suffix `-v2` have.
 fn hardened(scc: Scc) -> Scc {
     Scc {
         allow_privilege_escalation: Some(false),

@@ -1,3 +1,5 @@
+//! Tests the SCCs, and the admission of pods under them.
+
 use itertools::Itertools;
 use k8s_openapi::api::{
     core::v1::{Namespace, Pod},
@@ -5,7 +7,7 @@ use k8s_openapi::api::{
 };
 use serde_json::{Value, from_value, json};
 
-use super::{Account, admit, order, ranges, stock};
+use super::{access::Account, admission::admit, order, ranges, stock};
 use crate::{api::meta::Meta, engine::Snapshot};
 
 /// A cluster whose namespace `shop` has the first block of IDs, and whose account `default` there may use these SCCs.
@@ -27,7 +29,7 @@ fn cluster(usable: &[&str]) -> Snapshot {
     cluster
 }
 
-/// The pod as the controller manager gets it admitted.
+/// Admits a pod that the controller manager creates, and returns it with its SCC's defaults.
 fn admitted(usable: &[&str], mut spec: Value, context: Value) -> Result<Pod, String> {
     spec["containers"] = json!([{"name": "main", "securityContext": context}]);
     let mut pod = from_value(json!({"spec": spec})).unwrap();

@@ -1,4 +1,4 @@
-//! What an SCC finds wrong with a pod, in OpenShift's words.
+//! Finds what is wrong with a pod under an SCC. The messages are OpenShift's.
 
 use std::fmt::Display;
 
@@ -27,7 +27,7 @@ const SAFE_SYSCTLS: [&str; 10] = [
 ];
 const OF_POD: &str = ".spec.securityContext";
 
-/// The pod must have been given the SCC's defaults.
+/// Lists the pod's violations of an SCC. The pod must already have been given that SCC's defaults.
 pub fn of(policy: &Policy, spec: &PodSpec) -> Vec<String> {
     let pod = spec.security_context.clone().unwrap_or_default();
     let mut review = Review { policy, spec, pod: &pod, found: Vec::new() };
@@ -151,7 +151,7 @@ impl Review<'_> {
         }
     }
 
-    /// `owner` is a container's name, or `pod`.
+    /// Checks a seccomp profile. `owner` is the name of the container that has it, or `pod`.
     fn seccomp(&mut self, owner: &str, profile: &Option<SeccompProfile>) {
         let Some(SeccompProfile { type_, localhost_profile }) = profile else { return };
         let name = match type_.as_str() {
@@ -185,7 +185,7 @@ impl Review<'_> {
     }
 }
 
-/// An SCC calls a type of volume by the name of its field, which is the one beside `name`.
+/// Returns a volume's type as an SCC names it, which is the name of the volume's only field besides `name`.
 fn volume_type(volume: &Volume) -> String {
     let fields = json!(volume);
     fields

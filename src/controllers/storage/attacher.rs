@@ -9,12 +9,16 @@ use crate::{
     api::{
         BareMetalHost, FaultType,
         meta::{Meta, whole_seconds},
+    },
+    controllers::{
+        hardware::faults,
+        links::{self, volumes},
+    },
+    engine::{Effect, ObjectId, Plan, View},
+    model::{
         reason::{Code, Explain, Reason},
         storage::{DRIVER, INSTANCE_LABEL, VolumeExt},
     },
-    engine::{Effect, ObjectId, Plan, View},
-    hardware::faults,
-    links, volumes,
 };
 
 const FINALIZER: &str = "external-attacher/csi-fauxmetal-test";

@@ -1,5 +1,5 @@
 //! The CSI driver of `up --storage`, with its sidecars. Kubernetes' own controllers bind claims and decide what is attached
-//! where. The kubelet's part is in `node::volumes`.
+//! where. The kubelet's part is in `kubelet::volumes`.
 
 mod attacher;
 mod provisioner;
@@ -10,26 +10,43 @@ use k8s_openapi::api::{
     storage::v1::{CSIDriver, CSINode, StorageClass, VolumeAttachment},
 };
 
-use crate::engine::{Planner, Watch};
+use crate::{
+    controllers::{
+        descriptor::{Controller, Name, Needs, Why},
+        hardware,
+    },
+    engine::{Planner, Watch},
+};
 
-const CONTROLLER: &str = "storage";
+pub const CONTROLLER: Controller = Controller {
+    name: Name::new("storage"),
+    needs: Needs::OwnCluster,
+    watches: |_| watches(),
+    planners: |_| planners(),
+    webhooks: |_| Vec::new(),
+    why: Why::given(|_| true),
+};
 
-pub fn watches() -> [Watch; 6] {
-    [
+fn watches() -> Vec<Watch> {
+    let own = vec![
         Watch::of::<PersistentVolumeClaim>(),
         Watch::of::<PersistentVolume>(),
         Watch::of::<VolumeAttachment>(),
         Watch::of::<StorageClass>(),
         Watch::of::<CSIDriver>(),
         Watch::of::<CSINode>(),
+    ];
+    [hardware::watches(), own].concat()
+}
+
+fn planners() -> Vec<Planner> {
+    vec![
+        Planner::for_each(provisioner::plan_claim),
+        Planner::for_each(provisioner::plan_volume),
+        Planner::for_each(attacher::plan),
+        Planner::for_each(registrar::plan),
     ]
 }
 
-pub fn planners() -> Vec<Planner> {
-    vec![
-        Planner::for_each(CONTROLLER, provisioner::plan_claim),
-        Planner::for_each(CONTROLLER, provisioner::plan_volume),
-        Planner::for_each(CONTROLLER, attacher::plan),
-        Planner::for_each(CONTROLLER, registrar::plan),
-    ]
-}
+#[cfg(test)]
+mod tests;

@@ -13,9 +13,11 @@ use kube::Resource;
 use serde_json::json;
 
 use crate::{
-    api::{
+    api::meta::Meta,
+    controllers::links::volumes,
+    engine::{Effect, Event, ObjectId, Plan, View},
+    model::{
         Settings,
-        meta::Meta,
         quantity::parse_millis,
         reason::{Code, Explain, Reason, Remedy},
         storage::{
@@ -23,11 +25,9 @@ use crate::{
             is_single_writer,
         },
     },
-    engine::{Effect, Event, ObjectId, Plan, View},
-    volumes,
 };
 
-/// Claim annotations, by which the controller manager and the scheduler ask for a volume.
+/// The controller manager and the scheduler ask for a volume through these two annotations on a claim.
 const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
@@ -94,7 +94,7 @@ fn provision(view: &View, claim: &PersistentVolumeClaim, spec: &PersistentVolume
         let Some(selected) = claim.annotation(SELECTED_NODE) else { return Plan::idle() };
         let node = view.named::<Node>(selected).filter(|node| node.label(INSTANCE_LABEL).is_some());
         let Some(node) = node else {
-            // This has the scheduler choose again.
+            // The selected Node cannot have the volume. Removing the annotation makes the scheduler choose again.
             let give_back = || Effect::patch(claim, |claim| claim.remove_annotation(SELECTED_NODE));
             return Plan::of(
                 view.confirm::<Node>(&ObjectId::named::<Node>(selected).key, claim.id()).or_else(give_back),
@@ -130,9 +130,10 @@ fn requested(spec: &PersistentVolumeClaimSpec) -> Option<&Quantity> {
     spec.resources.as_ref()?.requests.as_ref()?.get(SIZE)
 }
 
-/// The volume grows first, and then the claim reports that.
+/// Grows a claim's volume to the requested size, and then reports the new size on the claim.
 fn expand(view: &View, claim: &PersistentVolumeClaim, spec: &PersistentVolumeClaimSpec) -> Option<Effect> {
-    let volume = volumes::volume_of_claim(view, &claim.key()).filter(|volume| volume.folder().is_some())?;
+    let is_ours = |volume: &&PersistentVolume| volume.handle().is_some_and(|(driver, _)| driver == DRIVER);
+    let volume = volumes::volume_of_claim(view, &claim.key()).filter(is_ours)?;
     let (wanted, capacity) = (requested(spec)?, volume.spec.as_ref()?.capacity.as_ref()?);
     if parse_millis(&wanted.0).ok()? > parse_millis(&capacity.get(SIZE)?.0).ok()? {
         let grown = Some([(SIZE.to_owned(), wanted.clone())].into());
@@ -143,9 +144,9 @@ fn expand(view: &View, claim: &PersistentVolumeClaim, spec: &PersistentVolumeCla
 }
 
 pub fn plan_volume(view: &View, volume: &PersistentVolume) -> Plan<Infallible> {
-    let policy = volume.spec.as_ref().and_then(|spec| spec.persistent_volume_reclaim_policy.as_deref());
     let is_due = volume.annotation(PROVISIONED_BY) == Some(DRIVER)
-        && (volume.phase(), policy) == ("Released", Some("Delete"))
+        && volume.phase() == "Released"
+        && volume.is_deleted_on_release()
         && !volume.is_deleting()
         && volumes::attachments_of(view, volume).is_empty();
     Plan::of(is_due.then(|| Effect::delete_unchanged(volume)))

@@ -9,19 +9,19 @@ use k8s_openapi::api::{
 use kube::{Resource, ResourceExt};
 
 use crate::{
-    api::{
-        meta::Meta,
+    api::meta::Meta,
+    engine::{Effect, Plan, View},
+    model::{
         node::NodeExt,
         storage::{DRIVER, INSTANCE_LABEL},
     },
-    engine::{Effect, Plan, View},
 };
 
 pub fn plan(view: &View, node: &Node) -> Plan<Infallible> {
     if !view.settings().has_storage || node.instance().is_none() || node.is_vm() || node.is_deleting() {
         return Plan::idle();
     }
-    // An earlier Node of this name may have left one, which must not be collected now.
+    // An earlier Node of this name may have left a CSINode. It gets the new owner, so that it is not garbage-collected.
     let register = |registry: &mut CSINode| {
         registry.metadata.owner_references = Some(Vec::from_iter(node.owner_ref(&())));
         if registry.spec.drivers.iter().all(|driver| driver.name != DRIVER) {

@@ -1,4 +1,5 @@
-//! Objects that the controllers do nothing for. The digests of the other rules miss them.
+//! Finds the objects that the controllers ignore: those that cannot be read, and Machines in other namespaces. The
+//! journal's digests leave them out, so they are listed separately.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -12,14 +13,14 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Unattended {
+pub struct IgnoredObjects {
     pub at: Timestamp,
     pub unreadable: Vec<Malformed>,
-    /// The Machines outside the Machine API's namespace that wait for its finalizer.
+    /// The deleting Machines outside the Machine API's namespace that still have the Machine controller's finalizer.
     pub deleting_elsewhere: Vec<Machine>,
 }
 
-impl Unattended {
+impl IgnoredObjects {
     pub async fn read(source: &Source) -> kube::Result<Self> {
         let watches = [
             Watch::of::<Machine>().within(NAMESPACE),

@@ -1,11 +1,11 @@
-//! The machine config pools and the volumes as they are now, with the Nodes. The journal does not follow them.
+//! The current machine config pools, volumes and Nodes, as whole objects. The journal records no pools or volumes.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, PersistentVolume};
 
 use crate::{
     api::{MachineConfig, MachineConfigPool},
-    engine::{Object, Source, Watch},
+    engine::{Coverage, Object, Source, Watch},
 };
 
 pub const POOL: &str = "MachineConfigPool";
@@ -19,22 +19,19 @@ pub struct PoolState {
     pub configs: Vec<MachineConfig>,
     pub nodes: Vec<Node>,
     pub volumes: Vec<PersistentVolume>,
-    /// The kinds of which not all objects are known.
-    pub unknown: Vec<&'static str>,
+    pub coverage: Vec<(&'static str, Coverage)>,
 }
 
 impl PoolState {
     pub async fn read(source: &Source) -> kube::Result<Self> {
         let (pools, configs, nodes, volumes) =
             tokio::try_join!(list(source), list(source), list(source), list(source))?;
-        let known = [(POOL, pools.1), (CONFIG, configs.1), (VOLUME, volumes.1)];
-        let unknown = known.into_iter().filter(|(_, is_known)| !is_known).map(|(kind, _)| kind).collect();
-        Ok(Self { at: source.now(), pools: pools.0, configs: configs.0, nodes: nodes.0, volumes: volumes.0, unknown })
+        let coverage = vec![(POOL, pools.1), (CONFIG, configs.1), (VOLUME, volumes.1)];
+        Ok(Self { at: source.now(), pools: pools.0, configs: configs.0, nodes: nodes.0, volumes: volumes.0, coverage })
     }
 }
 
-/// Also tells whether these are all.
-async fn list<K: Object>(source: &Source) -> kube::Result<(Vec<K>, bool)> {
+async fn list<K: Object>(source: &Source) -> kube::Result<(Vec<K>, Coverage)> {
     let listing = source.list(&Watch::of::<K>()).await?;
-    Ok((listing.items.iter().filter_map(|object| object.decode().ok()).collect(), listing.coverage.is_complete()))
+    Ok((listing.items.iter().filter_map(|object| object.decode().ok()).collect(), listing.coverage))
 }

@@ -1,15 +1,20 @@
-//! The cluster as it is now, in the journal's terms.
+//! The cluster's current objects, converted to the same records that the journal stores.
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
 
-use super::{
-    digest::{Attachment, Claim, Digest, Etcd, Host, Machine, MachineSet, Node, Pod},
-    history::{History, Lives, Moment},
-    journal::Record,
-    pools::PoolState,
+use super::{knowledge::Knowledge, pools::PoolState};
+use crate::{
+    api::meta::Meta,
+    diagnose::journal::{
+        JournalRecord,
+        digest::{Attachment, Claim, Digest, Etcd, Host, Machine, MachineSet, Node, Pod},
+        history::{History, Lives, Moment},
+    },
+    engine::{Coverage, Source, Watch},
+    model::{image::Bindings, settings::SETTINGS_NAMESPACE},
 };
-use crate::engine::{Coverage, Source};
 
 pub struct Present {
     at: Timestamp,
@@ -22,18 +27,17 @@ pub struct Present {
     attachments: List<Attachment>,
     etcd: List<Etcd>,
     pub pools: PoolState,
+    pub bindings: Bindings,
 }
 
-#[derive(Default)]
 struct List<D> {
-    records: Vec<Record<D>>,
+    records: Vec<JournalRecord<D>>,
     version: u64,
     coverage: Coverage,
 }
 
 impl Present {
-    /// Pods matter only to the rules that judge a journal or attachments.
-    pub async fn read(source: &Source, has_journal: bool) -> Result<Self> {
+    pub async fn read(source: &Source) -> Result<Self> {
         let (sets, machines, hosts, nodes) =
             tokio::try_join!(List::read(source), List::read(source), List::read(source), List::read(source))?;
         match (&machines.coverage, &sets.coverage) {
@@ -45,17 +49,15 @@ impl Present {
         }
         let (claims, attachments, etcd, pools) =
             tokio::try_join!(List::read(source), List::read(source), List::read(source), PoolState::read(source))?;
-        let pods =
-            if has_journal || !attachments.records.is_empty() { List::read(source).await? } else { List::default() };
-        Ok(Self { at: source.now(), sets, machines, hosts, nodes, pods, claims, attachments, etcd, pools })
+        let (pods, bindings) = tokio::try_join!(List::read(source), read_bindings(source))?;
+        Ok(Self { at: source.now(), sets, machines, hosts, nodes, pods, claims, attachments, etcd, pools, bindings })
     }
 
-    /// The kinds of which not all objects are known.
-    pub fn unknown(&self) -> Vec<&'static str> {
+    pub fn knowledge(&self) -> Knowledge {
         let Self { sets, machines, hosts, nodes, pods, claims, attachments, etcd, pools, .. } = self;
-        let of_machines = [sets.unknown(), machines.unknown(), hosts.unknown(), nodes.unknown()];
-        let others = [pods.unknown(), claims.unknown(), attachments.unknown(), etcd.unknown()];
-        of_machines.into_iter().chain(others).flatten().chain(pools.unknown.clone()).collect()
+        let of_machines = [sets.coverage(), machines.coverage(), hosts.coverage(), nodes.coverage()];
+        let others = [pods.coverage(), claims.coverage(), attachments.coverage(), etcd.coverage()];
+        of_machines.into_iter().chain(others).chain(pools.coverage.clone()).collect()
     }
 
     /// A history in which each object has its present state and no other.
@@ -65,7 +67,7 @@ impl Present {
         history
     }
 
-    /// Ends a history with the present. Returns whether it had got that far by itself.
+    /// Appends the present state to a history. Returns whether the history was up to date already.
     pub fn conclude(&self, history: &mut History) -> bool {
         let seen = Moment { at: self.at, gaps: history.gaps.len() };
         self.sets.conclude(&mut history.sets, seen)
@@ -79,15 +81,22 @@ impl Present {
     }
 }
 
+/// Reads which images are bound to programs that really run. A cluster that fauxmetal did not make has no bindings.
+async fn read_bindings(source: &Source) -> kube::Result<Bindings> {
+    let maps = source.list(&Watch::of::<ConfigMap>().within(SETTINGS_NAMESPACE)).await?.items;
+    let map = maps.iter().find(|map| map.key() == Bindings::key()).and_then(|map| map.decode().ok());
+    Ok(map.and_then(|map| Bindings::read(&map).ok()).unwrap_or_default())
+}
+
 impl<D: Digest> List<D> {
     async fn read(source: &Source) -> kube::Result<Self> {
         let listing = source.list(&D::watch()).await?;
-        let records = listing.items.iter().filter_map(Record::of).collect();
+        let records = listing.items.iter().filter_map(JournalRecord::of).collect();
         Ok(Self { records, version: listing.version.unwrap_or(u64::MAX), coverage: listing.coverage })
     }
 
-    fn unknown(&self) -> Option<&'static str> {
-        (!self.coverage.is_complete()).then_some(D::KIND)
+    fn coverage(&self) -> (&'static str, Coverage) {
+        (D::KIND, self.coverage.clone())
     }
 
     fn conclude(&self, lives: &mut Lives<D>, seen: Moment) -> bool {

@@ -7,11 +7,30 @@ use jiff::Timestamp;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use serde::Serialize;
 
-use super::{
-    history::History,
-    rules::{Excuse, Finding, RULES, RuleName, Severity, Terms},
+use super::rules::{Evidence, Finding, Need, RULES, RuleName, Severity};
+use crate::{
+    api::meta::whole_milliseconds,
+    diagnose::journal::digest::{Digest, Machine},
+    model::text::{self, Page},
 };
-use crate::api::{NAMESPACE, meta::whole_milliseconds};
+
+const CLASS: &str = "fauxmetal.check";
+
+/// Which findings fail a check.
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    pub allowed: &'a [RuleName],
+    pub is_strict: bool,
+}
+
+/// Why a check neither passed nor failed: it found no failure, but too little is known for a pass.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum NoVerdict {
+    #[error("no rule has all the objects that it judges; gather them, as with `oc adm inspect co/machine-api`")]
+    NoRule,
+    #[error("only some of the Machines are known; gather them again")]
+    SomeMachines,
+}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,6 +41,8 @@ pub struct Report {
     journal: Option<Coverage>,
     in_flight: Vec<String>,
     notes: Vec<String>,
+    #[serde(skip)]
+    pub no_verdict: Option<NoVerdict>,
 }
 
 #[derive(Serialize)]
@@ -39,7 +60,7 @@ struct RuleOutcome {
     name: RuleName,
     outcome: Outcome,
     #[serde(skip)]
-    excuse: Option<Excuse>,
+    lack: Option<Need>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -57,7 +78,7 @@ struct Coverage {
     since: Timestamp,
     gaps: usize,
     truncated: bool,
-    /// Whether it reaches the present.
+    /// Whether the journal is up to date with the cluster's current state.
     current: bool,
 }
 
@@ -69,29 +90,40 @@ impl Verdict {
             Severity::Warning | Severity::Error => Outcome::Failed,
         }
     }
+
+    fn page(&self) -> Page {
+        let label = match self.outcome() {
+            Outcome::Allowed => "allowed",
+            Outcome::Warned => "WARN",
+            _ => "FAIL",
+        };
+        let Finding { rule, at, message, .. } = &self.finding;
+        let mut page = Page::from_iter([format!("{label} {rule} at {at:.0}: {message}")]);
+        page.append(self.finding.details());
+        page
+    }
 }
 
 impl Report {
-    pub(super) fn new(
+    pub fn new(
         findings: Vec<Finding>,
-        allowed: &[RuleName],
-        terms: &Terms,
-        history: &History,
+        Terms { allowed, is_strict }: Terms,
+        evidence @ Evidence { history, present, known, .. }: &Evidence,
         is_current: bool,
         in_flight: Vec<String>,
     ) -> Self {
         let verdict = |finding: Finding| Verdict {
             severity: finding.rule.severity(),
             allowed: allowed.contains(&finding.rule),
-            is_strict: terms.is_strict,
+            is_strict,
             finding,
         };
         let findings = findings.into_iter().map(verdict).collect_vec();
         let rules = RULES.iter().map(|rule| {
-            let excuse = rule.excuse(terms);
-            let unfound = if excuse.is_some() { Outcome::Skipped } else { Outcome::Passed };
+            let lack = rule.lack(evidence);
+            let unfound = if lack.is_some() { Outcome::Skipped } else { Outcome::Passed };
             let found = findings.iter().find(|verdict| verdict.finding.rule == rule.name);
-            RuleOutcome { name: rule.name, outcome: found.map_or(unfound, Verdict::outcome), excuse }
+            RuleOutcome { name: rule.name, outcome: found.map_or(unfound, Verdict::outcome), lack }
         });
         let rules = rules.collect_vec();
         let journal = history.since.map(|since| Coverage {
@@ -100,8 +132,17 @@ impl Report {
             truncated: history.is_truncated,
             current: is_current,
         });
+        let has_failed = findings.iter().any(|verdict| verdict.outcome() == Outcome::Failed);
+        let no_verdict = match () {
+            () if has_failed => None,
+            () if !known.has_all(Machine::KIND) && present.machines.iter().next().is_some() => {
+                Some(NoVerdict::SomeMachines)
+            }
+            () => rules.iter().all(|rule| rule.lack.is_some()).then_some(NoVerdict::NoRule),
+        };
         Self {
-            passed: findings.iter().all(|verdict| verdict.outcome() != Outcome::Failed),
+            passed: !has_failed && no_verdict.is_none(),
+            no_verdict,
             notes: notes(journal.as_ref(), &rules, &in_flight),
             rules,
             findings,
@@ -110,47 +151,44 @@ impl Report {
         }
     }
 
-    pub fn has_stuck_machines(&self) -> bool {
-        self.findings.iter().any(|verdict| verdict.finding.rule == RuleName::StuckDeleting)
+    /// Lets the caller add what the rules cannot know, such as the answer of `why`.
+    pub fn findings_mut(&mut self) -> Vec<&mut Finding> {
+        self.findings.iter_mut().map(|verdict| &mut verdict.finding).collect()
     }
 
-    /// Gives each stuck Machine the answer that `why` has for its name.
-    pub fn explain_stuck_machines(&mut self, why: impl Fn(&str) -> Option<String>) {
-        let findings = self.findings.iter_mut().map(|verdict| &mut verdict.finding);
-        for finding in findings.filter(|finding| finding.rule == RuleName::StuckDeleting) {
-            finding.why = finding
-                .objects
-                .first()
-                .filter(|machine| machine.namespace == NAMESPACE)
-                .and_then(|machine| why(&machine.name))
-                .or(finding.why.take());
-        }
-    }
-
-    /// One test case for each rule.
+    /// The report as JUnit XML, with one test case for each rule.
     pub fn junit(&self) -> anyhow::Result<String> {
         let mut suite = TestSuite::new("fauxmetal check");
-        for RuleOutcome { name, outcome, excuse } in &self.rules {
+        for RuleOutcome { name, outcome, lack } in &self.rules {
             let found = self.findings.iter().filter(|verdict| verdict.finding.rule == *name).collect_vec();
             let mut status = match outcome {
                 Outcome::Passed | Outcome::Warned => TestCaseStatus::success(),
                 Outcome::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
                 Outcome::Allowed | Outcome::Skipped => TestCaseStatus::skipped(),
             };
-            let details = found.iter().join("");
+            let details = found.iter().map(|verdict| verdict.page()).join("");
             match (outcome, found.first()) {
                 (Outcome::Failed, Some(first)) => {
-                    status.set_message(first.finding.message.as_str()).set_description(details.as_str())
+                    status.set_message(text::one_line(&first.finding.message)).set_description(details.as_str())
                 }
                 (Outcome::Allowed, _) => status.set_message("found, and allowed by --allow"),
-                (Outcome::Skipped, _) => status.set_message(excuse.iter().join("")),
+                (Outcome::Skipped, _) => status.set_message(lack.iter().join("")),
                 _ => &mut status,
             };
             let mut case = TestCase::new(name.to_string(), status);
-            case.set_classname("fauxmetal.check");
+            case.set_classname(CLASS);
             if matches!(outcome, Outcome::Warned | Outcome::Allowed) {
                 case.set_system_out(details);
             }
+            suite.add_test_case(case);
+        }
+        if let Some(cause) = self.no_verdict {
+            // A missing verdict is reported as a test case with an error, because CI would show a pass if there were
+            // only skipped cases.
+            let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+            status.set_message(cause.to_string());
+            let mut case = TestCase::new("verdict", status);
+            case.set_classname(CLASS);
             suite.add_test_case(case);
         }
         let mut report = quick_junit::Report::new("fauxmetal");
@@ -175,12 +213,13 @@ fn notes(journal: Option<&Coverage>, rules: &[RuleOutcome], in_flight: &[String]
             }
         }
     }
-    let blind = rules.iter().filter_map(|rule| match rule.excuse? {
-        Excuse::Unknown(kind) => Some((kind, rule.name)),
-        Excuse::NotStrict | Excuse::NoJournal => None,
-    });
-    for (kind, rules) in blind.into_group_map().into_iter().sorted_by_key(|(kind, _)| *kind) {
-        notes.push(format!("Not judged, since {}: {}.", Excuse::Unknown(kind), rules.iter().join(", ")));
+    let blind = rules.iter().filter_map(|rule| Some((rule.lack.filter(|lack| *lack != Need::Journal)?, rule)));
+    for (lack, rules) in blind.into_group_map().into_iter().sorted_by_key(|(lack, _)| *lack) {
+        let (skipped, partial): (Vec<_>, Vec<_>) = rules.into_iter().partition(|it| it.outcome == Outcome::Skipped);
+        for (extent, rules) in [("Not judged", skipped), ("Judged only in part", partial)] {
+            let names = rules.iter().map(|rule| rule.name).join(", ");
+            notes.extend((!rules.is_empty()).then(|| format!("{extent}, since {lack}: {names}.")));
+        }
     }
     match in_flight {
         [] => {}
@@ -194,25 +233,17 @@ fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let label = match self.outcome() {
-            Outcome::Allowed => "allowed",
-            Outcome::Warned => "WARN",
-            _ => "FAIL",
-        };
-        let Finding { rule, at, message, why, .. } = &self.finding;
-        writeln!(f, "{label} {rule} at {at:.0}: {message}")?;
-        why.iter().flat_map(|why| why.lines()).try_for_each(|line| writeln!(f, "    {line}"))
-    }
-}
-
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.findings.iter().try_for_each(|verdict| verdict.fmt(f))?;
-        self.notes.iter().try_for_each(|note| writeln!(f, "{note}"))?;
+        self.findings.iter().try_for_each(|verdict| verdict.page().fmt(f))?;
+        Page::from_iter(&self.notes).fmt(f)?;
         let judged = self.rules.iter().filter(|rule| rule.outcome != Outcome::Skipped).count();
-        write!(f, "{}: {} judged", if self.passed { "Passed" } else { "Failed" }, counted(judged, "rule"))?;
+        let result = match self.no_verdict {
+            Some(_) => "No verdict",
+            None if self.passed => "Passed",
+            None => "Failed",
+        };
+        write!(f, "{result}: {} judged", counted(judged, "rule"))?;
         for (outcome, noun) in
             [(Outcome::Failed, "failure"), (Outcome::Warned, "warning"), (Outcome::Allowed, "allowed finding")]
         {

@@ -2,21 +2,30 @@
 
 use itertools::Itertools;
 
-use super::{history::History, pools::PoolState, subject::Subject};
-use crate::api::{Condition, HostState, MachineConfigPool, Phase, keys, meta::Meta, pool_condition::DEGRADED};
+use super::{knowledge::Knowledge, pools::PoolState};
+use crate::{
+    api::{HostState, Phase, keys, meta::Meta},
+    diagnose::journal::{
+        digest::{Digest, Machine},
+        history::History,
+        subject::Subject,
+    },
+};
 
 pub struct Work {
     pub object: Subject,
     pub phrase: String,
 }
 
-/// Each object that is on its way somewhere. What has failed, or lacks a host, is not.
-pub fn in_flight(present: &History, pools: &PoolState) -> Vec<Work> {
+/// Lists each object that has not reached its desired state, even if an error holds it up. A host with an error is the
+/// exception: it is left out, since any object that waits for the host is listed already.
+pub fn in_flight(present: &History, pools: &PoolState, known: &Knowledge) -> Vec<Work> {
     let members = present.machines.surviving().filter(|(_, machine)| machine.deleted_at.is_none());
     let members = members.filter_map(|(_, machine)| machine.owner.as_deref()).counts();
     let sets = present.sets.surviving().filter_map(|(life, set)| {
         let (name, count) = (&life.key.name, members.get(life.uid.as_str()).copied().unwrap_or_default());
-        let is_scaling = !set.deleting && usize::try_from(set.replicas).is_ok_and(|wanted| wanted != count);
+        let differs = |wanted| count > wanted || (count < wanted && known.has_all(Machine::KIND));
+        let is_scaling = !set.deleting && usize::try_from(set.replicas).is_ok_and(differs);
         is_scaling.then(|| Work {
             object: life.subject(),
             phrase: format!("MachineSet {name} has {count} of {} Machines", set.replicas),
@@ -26,11 +35,13 @@ pub fn in_flight(present: &History, pools: &PoolState) -> Vec<Work> {
     let machines = present.machines.surviving().filter_map(|(life, machine)| {
         let doing = match machine.phase {
             _ if machine.deleted_at.is_some() => Phase::Deleting,
-            Some(phase @ (Phase::Provisioning | Phase::Provisioned)) if machine.error.is_none() => phase,
+            Some(phase @ (Phase::Provisioning | Phase::Provisioned)) => phase,
+            Some(Phase::Failed) if machine.node.is_none() => Phase::Failed,
             None if machine.finalizer => Phase::Provisioning,
             _ => return None,
         };
-        Some(Work { object: life.subject(), phrase: format!("Machine {} is {doing}", life.key.name) })
+        let cause = machine.error.iter().map(|error| format!(": {error}")).join("");
+        Some(Work { object: life.subject(), phrase: format!("Machine {} is {doing}{cause}", life.key.name) })
     });
 
     let hosts = present.hosts.surviving().filter_map(|(life, host)| {
@@ -43,13 +54,10 @@ pub fn in_flight(present: &History, pools: &PoolState) -> Vec<Work> {
             .then(|| Work { object: life.subject(), phrase: format!("host {} is {}", life.key.name, host.state) })
     });
 
-    // Where a pool has given up, no update is coming.
-    let is_degraded = |pool: &MachineConfigPool| pool.condition(DEGRADED).is_some_and(Condition::is_true);
-    let is_rolling = !pools.pools.iter().any(is_degraded);
     let updating = pools
         .nodes
         .iter()
-        .filter(|node| is_rolling && node.annotation(keys::CURRENT_CONFIG) != node.annotation(keys::DESIRED_CONFIG));
+        .filter(|node| node.annotation(keys::CURRENT_CONFIG) != node.annotation(keys::DESIRED_CONFIG));
     let nodes = updating
         .map(|node| Work { object: Subject::of(node), phrase: format!("Node {} is being updated", node.short_name()) });
     sets.chain(machines).chain(hosts).chain(nodes).collect()

@@ -1,4 +1,4 @@
-//! Keeps the objects of a dump's files, and works out where the absence of one means that there was none.
+//! Collects the objects from a dump's files, and works out which kinds and namespaces were gathered in full.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -15,22 +15,25 @@ use super::{
     document::{self, Document},
     layout::Place,
 };
+use crate::system::yaml;
 use crate::{
     api::{
         BareMetalHost,
         meta::{Meta, ObjectKey},
     },
     engine::{Coverage, Dump, Kind, Listing, RawObject, Watch, for_report},
+    model::text,
 };
 
-/// Of the files that are read. Logs and other kinds do not count.
+/// The limit on the total size of the files that are parsed. Logs and unwanted kinds do not count.
 const MAX_TOTAL_MIB: usize = 1024;
 
 pub struct Collector<'a> {
     watches: &'a [Watch],
     kinds: BTreeMap<Kind, Gathered>,
     bytes: usize,
-    /// By the depth of the file. The outer one is by the clock of whoever ran oc, the inner by the cluster's.
+    /// The times in the `timestamp` files, by the file's depth in the folders. The deepest file is used, since its time
+    /// comes from the cluster's clock, while the outer file's comes from the computer that ran oc.
     stamps: BTreeMap<usize, Timestamp>,
     newest_object: Option<Timestamp>,
     is_whole: bool,
@@ -40,9 +43,9 @@ pub struct Collector<'a> {
 #[derive(Default)]
 struct Gathered {
     objects: BTreeMap<ObjectKey, RawObject>,
-    /// The namespaces of which all objects are here.
+    /// The namespaces for which the dump has every object of this kind.
     listed: BTreeSet<String>,
-    /// A file of this kind could not be read.
+    /// Whether a file of this kind could not be read.
     is_damaged: bool,
 }
 
@@ -52,10 +55,11 @@ impl<'a> Collector<'a> {
         Self { watches, kinds, bytes: 0, stamps, newest_object: None, is_whole: true, caveats }
     }
 
-    /// A file of a folder or an archive. It is opened only if it is wanted, and one that cannot be read is only noted.
+    /// Reads one file of a folder or an archive, if its path shows that it is wanted. A file that cannot be read adds a
+    /// caveat, and is not an error.
     pub fn file<R: Read>(&mut self, path: &Path, open: impl FnOnce() -> Result<R>) -> Result<()> {
         if path.file_name().is_some_and(|name| name == "timestamp") {
-            if let Some(stamp) = open().and_then(document::text).ok().as_deref().and_then(document::latest_stamp) {
+            if let Some(stamp) = open().and_then(yaml::text).ok().as_deref().and_then(document::latest_stamp) {
                 let latest = self.stamps.entry(path.iter().count()).or_insert(stamp);
                 *latest = stamp.max(*latest);
             }
@@ -76,26 +80,24 @@ impl<'a> Collector<'a> {
     }
 
     fn gathered_file(&mut self, kind: &Kind, place: &Place, file: impl Read) -> Result<()> {
-        let text = document::text(file)?;
+        let text = yaml::text(file)?;
         self.bytes += text.len();
-        let Document { mut objects, is_cut_off } = Document::parse(&text)?;
+        let Document { objects, is_cut_off, .. } = Document::parse(&text)?;
         let is_cut_off = is_cut_off || !text.ends_with('\n');
-        objects.truncate(objects.len().saturating_sub(is_cut_off.into()));
         objects.into_iter().try_for_each(|object| self.keep(kind, object).map(drop))?;
         ensure!(!is_cut_off, "it is cut off");
         self.kinds.entry(kind.clone()).or_default().listed.extend(place.is_list.then(|| place.namespace.to_owned()));
         Ok(())
     }
 
-    /// What `oc get` has printed. It is taken to have all objects of each kind and namespace of which it has any.
+    /// Reads a file that was saved from `oc get`. If the file has any object of a kind in a namespace, it is assumed to
+    /// have every object of that kind in that namespace.
     pub fn saved_file(&mut self, path: &Path, file: impl Read) -> Result<()> {
-        let parsed = document::text(file).and_then(|text| Document::parse(&text));
-        let Document { mut objects, is_cut_off } =
+        let parsed = yaml::text(file).and_then(|text| Document::parse(&text));
+        let Document { objects, is_cut_off, is_of_kubernetes } =
             parsed.context("it is no folder, .tar, .tar.gz, .tar.xz or .zip, and no YAML or JSON")?;
         if is_cut_off {
-            // oc prints this key first.
-            ensure!(objects.iter().any(|it| it["apiVersion"].is_string()), "it holds no object of Kubernetes");
-            objects.pop();
+            ensure!(is_of_kubernetes, "it holds no object of Kubernetes");
             self.breaks_off(path.display());
         }
         for object in objects {
@@ -111,7 +113,8 @@ impl<'a> Collector<'a> {
 
     fn keep(&mut self, kind: &Kind, mut object: Value) -> Result<ObjectKey> {
         ensure!(object["metadata"]["name"].is_string(), "it holds something that is no object of Kubernetes");
-        // Items of a list may lack both, and an older version has the fields that are read here.
+        // `apiVersion` and `kind` are overwritten, since a list's items may lack them. That is safe for an object of an
+        // older API version, which also has the fields that we read.
         (object["apiVersion"], object["kind"]) = ((*kind.api_version).into(), (*kind.name).into());
         self.newest_object = self.newest_object.max(document::newest_time(&object));
         let object = for_report(kind, &object.to_string())?;
@@ -123,10 +126,10 @@ impl<'a> Collector<'a> {
     }
 
     pub fn caveat(&mut self, caveat: impl Display) {
-        self.caveats.push(caveat.to_string());
+        self.caveats.push(text::one_line(caveat));
     }
 
-    /// Any object may have been in the rest.
+    /// Records that the dump ends too early. Any object may have been in the part that is missing.
     pub fn breaks_off(&mut self, cause: impl Display) {
         self.is_whole = false;
         self.caveat(format!("it is cut off or damaged, and was read as far as it goes: {cause}"));
@@ -153,7 +156,8 @@ impl<'a> Collector<'a> {
                         .chain(gathered.objects.keys().map(|it| it.namespace.clone()))
                         .any(|it| !it.is_empty());
             let coverage = match () {
-                // Nothing tells which other namespaces there were.
+                // Only the listed namespaces count as known, since the dump does not say which other namespaces
+                // existed.
                 () if is_of_workloads => Coverage::Namespaces(gathered.listed),
                 () if !gathered.listed.is_empty() || (self.is_whole && !gathered.is_damaged) => Coverage::Everywhere,
                 () => Coverage::NotGathered,

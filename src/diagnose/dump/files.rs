@@ -17,7 +17,7 @@ use zip::ZipArchive;
 
 use super::collector::Collector;
 
-/// Enough for `xz -9`.
+/// The memory limit of the xz decoder, which is enough for an archive from `xz -9`.
 const MOST_XZ_MEMORY: u64 = 80 << 20;
 
 pub fn visit(path: &Path, collector: &mut Collector) -> Result<()> {
@@ -38,7 +38,7 @@ pub fn visit(path: &Path, collector: &mut Collector) -> Result<()> {
 }
 
 fn folder(root: &Path, collector: &mut Collector) -> Result<()> {
-    // The layout is told by the last parts of a path, which may be above the folder that was named.
+    // The path is made absolute, because the folder names that tell what a file holds may lie above `root`.
     let root = root.canonicalize()?;
     for entry in WalkDir::new(&root).sort_by_file_name() {
         match entry {
@@ -68,7 +68,7 @@ fn tar(stream: impl Read, collector: &mut Collector) -> Result<()> {
 
 fn zip(file: BufReader<File>, collector: &mut Collector) -> Result<()> {
     let mut archive = ZipArchive::new(file)?;
-    // Some programs of Windows write its separator.
+    // Some Windows programs write backslashes as separators.
     let names = Vec::from_iter(
         (0..archive.len()).map(|index| archive.name_for_index(index).unwrap_or_default().replace('\\', "/")),
     );

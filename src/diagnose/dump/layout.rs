@@ -1,24 +1,25 @@
-//! Where `oc adm inspect` puts what. A must-gather is several such folders, at any depth.
+//! Works out which objects a file holds from its path, in the folder layout of `oc adm inspect`. A must-gather contains
+//! several such folders, at any depth.
 
 use std::path::Path;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Place<'a> {
-    /// Empty for a cluster-scoped kind.
+    /// The namespace, which is empty for a cluster-scoped kind.
     pub namespace: &'a str,
-    /// Empty for the core group.
+    /// The API group, which is empty for the core group.
     pub group: &'a str,
     pub plural: &'a str,
-    /// The file has all objects of the kind in its namespace, and not just one.
+    /// Whether the file has all objects of the kind in its namespace, and not just one.
     pub is_list: bool,
 }
 
 impl<'a> Place<'a> {
-    /// None for a file that holds no objects, such as a log.
+    /// Returns `None` for a file that holds no objects, such as a log.
     pub fn of(path: &'a Path) -> Option<Self> {
         let parts = Vec::from_iter(path.to_str()?.strip_suffix(".yaml")?.split('/'));
         let (namespace, group, plural, is_list) = match parts[..] {
-            // macOS puts such a file beside each that it packs.
+            // These are metadata files, which macOS adds beside each file in an archive.
             [.., name] if name.starts_with("._") => return None,
             [.., "cluster-scoped-resources", group, plural] => ("", group, plural, true),
             [.., "cluster-scoped-resources", group, plural, _] => ("", group, plural, false),

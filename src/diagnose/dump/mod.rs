@@ -1,7 +1,9 @@
 //! Reads a must-gather, the folder of `oc adm inspect`, or a file from `oc get`.
 //!
-//! [`files`] streams a folder or an archive, [`layout`] tells from a path what a file holds, [`document`] parses those that
-//! are wanted, and [`collector`] keeps their objects and what is known to be complete.
+//! [`files`] streams a folder or an archive, [`layout`] tells from a path what a file holds, [`document`] parses those
+//! that are wanted, and [`collector`] keeps their objects and what is known to be complete.
+//!
+//! A missing object proves nothing unless its kind is known to have been gathered in full.
 
 mod collector;
 mod document;
@@ -17,7 +19,7 @@ use anyhow::{Context, Result};
 use self::collector::Collector;
 use crate::engine::{Dump, Watch};
 
-/// Keeps the objects of these watches.
+/// Reads a dump, and keeps only the objects that these watches select.
 pub fn read(path: &Path, watches: &[Watch]) -> Result<Dump> {
     let mut collector = Collector::new(watches);
     let read = files::visit(path, &mut collector).and_then(|()| collector.finish());

@@ -7,7 +7,10 @@ use std::{
 use k8s_openapi::api::core::v1::{Node, Pod};
 
 use super::read;
-use crate::engine::{Coverage, Dump, Kind, Watch};
+use crate::{
+    api::Machine,
+    engine::{Coverage, Dump, Kind, Watch},
+};
 
 const PODS: &str = "---\napiVersion: v1\nitems:\n- metadata: {name: a, namespace: shop}\n- metadata: {name: b, namespace: shop}\nkind: PodList\n";
 const FILES: [(&str, &str); 6] = [
@@ -98,4 +101,30 @@ fn a_saved_file_counts_ages_from_its_newest_time() {
     assert!(pods(&dump).1.includes("shop") && dump.at.to_string() == "2020-01-02T03:04:05Z");
     let refusal = format!("{:#}", read(&root.path().join("other"), &[]).err().unwrap());
     assert!(refusal.ends_with("it holds no object of Kubernetes"), "{refusal}");
+}
+
+#[test]
+fn wherever_a_saved_list_is_cut_off_its_whole_machines_are_kept_and_it_vouches_for_no_more() {
+    let yaml = |name| {
+        format!(
+            "- apiVersion: machine.openshift.io/v1beta1\n  kind: Machine\n  metadata:\n    name: \"{name}\"\n  status:\n    phase: Deleting"
+        )
+    };
+    let json = |name| {
+        format!(
+            r#"{{"apiVersion": "machine.openshift.io/v1beta1", "kind": "Machine", "metadata": {{"name": "{name}"}}}}"#
+        )
+    };
+    for (first, second) in [
+        (format!("apiVersion: v1\nitems:\n{}", yaml("a")), format!("\n{}", yaml("b"))),
+        (format!(r#"{{"apiVersion": "v1", "items": [{}"#, json("a")), format!(",\n{}", json("b"))),
+    ] {
+        for length in 0..=second.len() {
+            let text = [&first, &second[..length]].concat();
+            let dump = read(&folder(&[("saved", &text)]).path().join("saved"), &[Watch::of::<Machine>()]);
+            let machines = &dump.unwrap_or_else(|error| panic!("{error:#}: {text}")).kinds[&Kind::of::<Machine>()];
+            let whole = if length == second.len() { 2 } else { 1 };
+            assert_eq!((machines.items.len(), machines.coverage.is_complete()), (whole, false), "{text}");
+        }
+    }
 }

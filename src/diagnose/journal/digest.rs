@@ -1,6 +1,6 @@
-//! The few facts about an object that the rules and the timeline need.
+//! Defines the digests. A digest holds the few facts about an object that the rules and the timeline need.
 //!
-//! They are stored in the journal, so a field keeps its name and meaning, and a new one has a default.
+//! Digests are stored in the journal. So a field must keep its name and meaning, and a new field needs a default.
 
 use std::collections::BTreeMap;
 
@@ -14,17 +14,20 @@ use k8s_openapi::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use super::container::{self, Container};
 use crate::{
     api::{
-        self, Conditions, HostState, NAMESPACE, Phase,
-        etcd::{ETCD_OPERATOR, NO_QUORUM},
-        keys, machine_condition,
+        self, Conditions, HostState, NAMESPACE, Phase, keys, machine_condition,
         meta::{Meta, ObjectKey},
+    },
+    engine::{RawObject, Watch},
+    model::{
+        etcd::{ETCD_OPERATOR, NO_QUORUM},
+        pod::RestartPolicy,
         power::{Chassis, POWERED},
         storage::is_single_writer,
         stored::Claimant,
     },
-    engine::{RawObject, Watch},
 };
 
 const AUTOSCALER_MAX_SIZE: &str = keys::AUTOSCALER_LIMITS[1];
@@ -35,7 +38,7 @@ pub trait Digest: Clone + PartialEq + Serialize {
 
     fn watch() -> Watch;
 
-    /// None for an object that is of no interest, or cannot be read.
+    /// Returns `None` for an object that is of no interest, or cannot be read.
     fn of(object: &RawObject) -> Option<Self>;
 }
 
@@ -59,12 +62,12 @@ digest!(Machine {
     /// The UID of the controlling owner.
     owner: Option<String>,
     labels: BTreeMap<String, String>,
-    /// Has a delete annotation.
+    /// Whether it has a delete annotation.
     marked: bool,
     deleted_at: Option<Timestamp>,
-    /// Has the Machine controller's finalizer.
+    /// Whether it has the Machine controller's finalizer.
     finalizer: bool,
-    /// `namespace/name`.
+    /// Its host, as `namespace/name`.
     host: Option<String>,
     instance: Option<String>,
     node: Option<String>,
@@ -79,17 +82,17 @@ digest!(MachineSet { replicas: i64, selector: LabelSelector, autoscaled: bool, d
 
 digest!(Host {
     state: HostState,
-    /// `namespace/name` of the Machine that `consumerRef` names.
+    /// The Machine that `consumerRef` names, as `namespace/name`.
     consumer: Option<String>,
-    /// That Machine's UID, where the claim is stamped with it.
+    /// That Machine's UID, if the host's annotation records it.
     consumer_uid: Option<String>,
-    /// The spec asks for an operating system.
+    /// Whether the spec asks for an operating system.
     image: bool,
     online: bool,
-    /// The true power where that is known, else the BMC's reading.
+    /// Whether the host has power. Where the true state is not known, this is what the BMC last reported.
     powered: bool,
     instance: Option<String>,
-    /// Changes with each boot.
+    /// An ID that changes with each boot.
     boot: Option<String>,
     quarantined: bool,
     deleting: bool,
@@ -100,12 +103,12 @@ digest!(Node {
     /// The status of the condition `Ready`.
     ready: Option<String>,
     cordoned: bool,
-    /// `namespace/name`.
+    /// Its Machine, as `namespace/name`.
     machine: Option<String>,
     instance: Option<String>,
     deleting: bool,
     finalizers: Vec<String>,
-    /// The rendered MachineConfig that it is to have.
+    /// The rendered MachineConfig that the Node should have.
     config: Option<String>,
     updating: bool,
 });
@@ -115,12 +118,14 @@ digest!(Pod {
     running: bool,
     finished: bool,
     terminating: bool,
-    /// A mirror pod or a DaemonSet's, which a drain leaves.
+    /// Whether it is a mirror pod or a DaemonSet's, which a drain leaves alone.
     pinned: bool,
-    /// Of all its containers together.
+    /// The restarts of all its containers together.
     restarts: u32,
-    /// The names of its claims.
+    /// The names of its PersistentVolumeClaims.
     claims: Vec<String>,
+    /// The containers that may run a real process. Containers that are known to be only simulated are left out.
+    containers: Vec<Container>,
 });
 
 digest!(Claim { phase: String, volume: Option<String>, single_writer: bool, deleting: bool });
@@ -128,14 +133,14 @@ digest!(Claim { phase: String, volume: Option<String>, single_writer: bool, dele
 digest!(Attachment { volume: String, node: String, attached: bool, deleting: bool, error: Option<String> });
 
 digest!(Etcd {
-    /// What the operator says of the members, while one is unhealthy.
+    /// The etcd operator's message about etcd's members, while a member is unhealthy.
     degraded: Option<String>,
     quorum_lost: bool,
 });
 
 digest!(Fault { effect: String, target: String, in_force: bool });
 
-/// An object, read only as far as a digest needs. That costs a fraction of reading all of it.
+/// An object with only the fields that a digest needs, which is much cheaper to decode than the whole object.
 #[derive(Deserialize)]
 struct PartialObject<Spec, Status> {
     metadata: Metadata,
@@ -319,19 +324,29 @@ impl Digest for Pod {
         Watch::of::<core::Pod>()
     }
 
-    /// A pod is of interest from its binding on.
+    /// A pod is recorded only once it is bound to a Node.
     fn of(object: &RawObject) -> Option<Self> {
-        part!(Source { claim_name: String });
-        part!(Volume { name: String, persistent_volume_claim: Option<Source>, ephemeral: Option<Nothing> });
+        part!(ClaimSource { claim_name: String });
+        part!(Volume { name: String, persistent_volume_claim: Option<ClaimSource>, ephemeral: Option<Nothing> });
         let claim_of = |Volume { name, persistent_volume_claim: source, ephemeral }| {
             source.map(|it| it.claim_name).or(ephemeral.map(|_| format!("{}-{name}", object.short_name())))
         };
-        part!(Spec { node_name: Option<String>, volumes: Vec<Volume> });
-        part!(Container { restart_count: u32 });
-        part!(Status { phase: String, init_container_statuses: Vec<Container>, container_statuses: Vec<Container> });
+        part!(Init { name: String, restart_policy: String });
+        part!(Spec { node_name: Option<String>, volumes: Vec<Volume>, restart_policy: String, init_containers: Vec<Init> });
+        part!(Status { phase: String, init_container_statuses: Vec<container::Status>, container_statuses: Vec<container::Status> });
         let PartialObject { metadata, spec, status } = read_partly::<Spec, Status>(object)?;
         let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
+        let of_pod: RestartPolicy = spec.restart_policy.parse().unwrap_or_default();
+        let policy = |name: &str| match spec.init_containers.iter().find(|init| init.name == name) {
+            Some(sidecar) if let Ok(own) = sidecar.restart_policy.parse() => own,
+            Some(_) if of_pod == RestartPolicy::Always => RestartPolicy::OnFailure,
+            _ => of_pod,
+        };
+        let is_scripted =
+            |it: &Container| it.runtime == container::CRI_O && metadata.annotations.contains_key(keys::RUN_FOR);
+        let digests = containers.clone().filter_map(|status| Container::of(status, policy(&status.name)));
         Some(Self {
+            containers: digests.filter(|container| !is_scripted(container)).collect(),
             restarts: containers.fold(0, |sum, container| container.restart_count.saturating_add(sum)),
             node: spec.node_name?,
             claims: spec.volumes.into_iter().filter_map(claim_of).collect(),

@@ -1,7 +1,7 @@
 //! The file that the journal is appended to, which holds only whole lines even when a write fails.
 //!
-//! From a failed write until the next one that works, the file is locked. That tells other processes that the journal
-//! is interrupted, and needs no room on a full disk.
+//! After a failed write, the file is locked until a write succeeds. The lock tells other processes that the journal is
+//! interrupted, and works even on a full disk.
 
 use std::{
     fs::{self, File, TryLockError},
@@ -22,7 +22,7 @@ pub fn is_interrupted(path: &Path) -> bool {
 pub(super) struct JournalFile {
     path: PathBuf,
     file: File,
-    /// The bytes of the whole lines. A crash or a failed write may have left part of another line after them.
+    /// The size in bytes of the whole lines. A crash or a failed write may have left part of another line after them.
     length: u64,
     /// Whether the last write failed.
     is_interrupted: bool,
@@ -52,18 +52,18 @@ impl JournalFile {
     pub fn append(&mut self, lines: &[u8]) -> io::Result<()> {
         let result = self.write(lines);
         if result.is_err() {
-            // If this fails too, the next write cuts the file first.
+            // This removes a partly written line. If that fails too, the next write tries again first.
             let _ = self.file.set_len(self.length);
         }
         if self.is_interrupted != result.is_err() {
             self.is_interrupted = result.is_err();
-            // The lock only informs `status`, so the journal goes on without it.
+            // A failure is ignored, since the lock only serves to inform `fauxmetal status`.
             let _ = if self.is_interrupted { self.file.lock() } else { self.file.unlock() };
         }
         result
     }
 
-    /// Unbuffered, so that a reader has the lines at once and SIGKILL loses none.
+    /// Writes without a buffer, so that a reader has the lines at once and SIGKILL loses none.
     fn write(&mut self, lines: &[u8]) -> io::Result<()> {
         if self.is_interrupted {
             self.file.set_len(self.length)?;
@@ -75,7 +75,7 @@ impl JournalFile {
         Ok(())
     }
 
-    /// Makes this file the previous one, and goes on in a new file that begins with `lines`.
+    /// Renames this file to the journal's previous file, and continues in a new file that begins with `lines`.
     pub fn rotate(&mut self, lines: &[u8]) -> io::Result<()> {
         let next = self.path.with_added_extension("next");
         let replace = || {

@@ -1,4 +1,4 @@
-//! The journal's files and lines. `docs/check.md` describes them for users.
+//! The journal's files and lines. The manual describes them for users.
 
 use std::{
     ops::Not,
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     api::meta::Meta,
-    audit::digest::{Attachment, Claim, Digest, Etcd, Fault, Host, Machine, MachineSet, Node, Pod},
+    diagnose::journal::digest::{Attachment, Claim, Digest, Etcd, Fault, Host, Machine, MachineSet, Node, Pod},
     engine::RawObject,
 };
 
@@ -23,7 +23,7 @@ pub(super) struct Header {
     pub created: Timestamp,
 }
 
-/// Any other line.
+/// Each line of a file after the header.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Line {
     pub at: Timestamp,
@@ -34,14 +34,14 @@ pub(super) struct Line {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "kind")]
 pub enum Entry {
-    /// An emulator of this release has started to record, so nothing was recorded for some time before.
+    /// An emulator has started to record, so there is a gap before this line. `started` is the emulator's version.
     Emulator {
         started: String,
-        /// The emulator was running all along, but could not write to the journal.
+        /// Whether the emulator was running all along, but could not write to the journal.
         #[serde(default, skip_serializing_if = "Not::not")]
         resumed: bool,
     },
-    /// A Machine was deleted by someone else, while the emulator was the one to scale the sets.
+    /// Someone other than the emulator deleted a Machine. This is recorded only while the emulator scales the sets.
     ForeignDeletion {
         uid: String,
     },
@@ -56,22 +56,22 @@ pub enum Entry {
     ClusterOperator(Observation<Etcd>),
 }
 
-/// A list is one line, so that a crash leaves all of it or none.
+/// What a watch reported. A whole list goes on one line, so that a crash cannot leave only a part of the list.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Observation<D> {
-    /// All that there is of a kind, after a gap in its watch.
-    Listed(Vec<Record<D>>),
-    /// All that the previous file left of a kind. There is no gap.
-    Carried(Vec<Record<D>>),
-    Changed(Record<D>),
-    Deleted(Record<D>),
+    /// All objects of a kind, listed at the start or after a gap in the watch.
+    Listed(Vec<JournalRecord<D>>),
+    /// The objects of a kind that existed at the end of the previous file. Unlike `Listed`, this does not follow a gap.
+    Carried(Vec<JournalRecord<D>>),
+    Changed(JournalRecord<D>),
+    Deleted(JournalRecord<D>),
 }
 
 /// One version of an object.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Record<D> {
+pub struct JournalRecord<D> {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     pub name: String,
@@ -80,7 +80,7 @@ pub struct Record<D> {
     pub state: D,
 }
 
-impl<D: Digest> Record<D> {
+impl<D: Digest> JournalRecord<D> {
     pub fn of(object: &RawObject) -> Option<Self> {
         let (state, key) = (D::of(object)?, object.key());
         let (uid, resource_version) = (object.id().to_owned(), object.version());
@@ -88,7 +88,7 @@ impl<D: Digest> Record<D> {
     }
 }
 
-/// Where the lines before the last rotation are.
+/// The file that holds the lines from before the last rotation.
 pub(super) fn previous_file(path: &Path) -> PathBuf {
     path.with_added_extension("1")
 }

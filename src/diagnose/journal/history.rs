@@ -1,24 +1,24 @@
-//! The states that each object went through, and for which resourceVersions each is known to have held.
+//! The states that each object went through, each with the range of resourceVersions in which it is known to have held.
 //!
-//! Watches of different kinds lag independently, so the order of the journal's lines says nothing across
-//! kinds. The resourceVersions do, since one etcd counts them all. Within a gap [`Life::at`] has no
-//! answer, and a rule that has no answer finds nothing.
+//! Events of different kinds are ordered by resourceVersion, which one etcd counts for all kinds. The order of the
+//! journal's lines would not do, since each kind's watch has its own lag. Within a gap in the journal, [`Life::at`]
+//! returns `None`, and a rule then reports nothing.
 
 use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
 use super::{
+    Entry, JournalRecord, Observation,
     digest::{Attachment, Claim, Digest, Etcd, Fault, Host, Machine, MachineSet, Node, Pod},
-    journal::{Entry, Observation, Record},
 };
 use crate::api::meta::ObjectKey;
 
 #[derive(Default)]
 pub struct History {
-    /// When the journal begins; none without one.
+    /// When the journal begins, or `None` if there is no journal.
     pub since: Option<Timestamp>,
-    /// Whether earlier lines were dropped to keep the journal's size.
+    /// Whether earlier lines were dropped to keep the journal within its size limit.
     pub is_truncated: bool,
     pub gaps: Vec<Gap>,
     pub sets: Lives<MachineSet>,
@@ -30,9 +30,9 @@ pub struct History {
     pub claims: Lives<Claim>,
     pub attachments: Lives<Attachment>,
     pub etcd: Lives<Etcd>,
-    /// The UIDs of the Machines that no scale-down can have taken.
+    /// The UIDs of the Machines that someone other than the emulator deleted. These are not victims of a scale-down.
     pub foreign_deletions: HashSet<String>,
-    /// The kinds that the running emulator has listed; none before the first line.
+    /// The kinds that the running emulator has listed so far, or `None` before the journal's first line.
     listed: Option<HashSet<&'static str>>,
 }
 
@@ -86,7 +86,7 @@ impl History {
         lives(self).observe(Moment { at, gaps }, seen);
     }
 
-    /// What a new file needs to be judged without this one.
+    /// The entries that a new journal file must begin with, so that it can be judged without the previous file.
     #[cfg(test)]
     pub fn carried(&self) -> Vec<Entry> {
         let Self { sets, machines, hosts, nodes, pods, faults, claims, attachments, etcd, .. } = self;
@@ -102,7 +102,7 @@ impl History {
 #[derive(Clone, Copy)]
 pub struct Moment {
     pub at: Timestamp,
-    /// How many gaps came before.
+    /// How many gaps the journal had before this moment.
     pub gaps: usize,
 }
 
@@ -115,22 +115,22 @@ pub struct Lives<D> {
     newest: u64,
 }
 
-/// One object, from its first sight to its last.
+/// The history of one object, from when it was first seen to when it was last seen.
 pub struct Life<D> {
     pub key: ObjectKey,
     pub uid: String,
-    /// Never empty.
+    /// The object's states, the earliest first. There is always at least one.
     pub states: Vec<State<D>>,
 }
 
 pub struct State<D> {
     pub digest: D,
     pub is_gone: bool,
-    /// Whether the change itself was seen: it happened at `from`, to the state before this one.
-    /// Otherwise it was found afterwards.
+    /// Whether the watch reported the change itself, so that it happened at `from` and directly followed the state
+    /// before. Otherwise a later list found it.
     pub is_witnessed: bool,
     pub seen: Moment,
-    /// The first and the last resourceVersion at which it is known to have held.
+    /// The state is known to have held from this resourceVersion up to and including `until`.
     pub from: u64,
     until: u64,
 }
@@ -158,7 +158,8 @@ impl<D: Digest> Lives<D> {
                 records.into_iter().for_each(|record| self.push(record, seen, false, false));
             }
             Observation::Listed(records) => {
-                // The fields that an earlier release did not record come with the first list of a later one.
+                // The digests are compared as well as the resourceVersions, since the first list after an upgrade of
+                // fauxmetal adds fields that the older release did not record.
                 self.reconcile(records, u64::MAX, seen, |state, record| {
                     state.from == record.resource_version && state.digest == record.state
                 });
@@ -166,22 +167,23 @@ impl<D: Digest> Lives<D> {
         }
     }
 
-    /// Ends the history with a list that was made at `version`. Returns whether the list changed nothing.
-    pub fn conclude(&mut self, records: Vec<Record<D>>, version: u64, seen: Moment) -> bool {
-        // An earlier release recorded fewer fields, so one version of an object can have two digests.
-        let is_same = |state: &State<D>, record: &Record<D>| {
+    /// Appends a final list, which was made at `version`. Returns whether the history already matched the list.
+    pub fn conclude(&mut self, records: Vec<JournalRecord<D>>, version: u64, seen: Moment) -> bool {
+        // An equal resourceVersion counts as unchanged even if the digests differ, since an older release of fauxmetal
+        // recorded fewer fields.
+        let is_same = |state: &State<D>, record: &JournalRecord<D>| {
             state.from == record.resource_version || state.digest == record.state
         };
         self.reconcile(records, version, seen, is_same) == 0
     }
 
-    /// Takes in a list, and counts the objects that it changed.
+    /// Updates the history to match a list of all objects, and returns how many objects that changed.
     fn reconcile(
         &mut self,
-        mut records: Vec<Record<D>>,
+        mut records: Vec<JournalRecord<D>>,
         version: u64,
         seen: Moment,
-        is_same: fn(&State<D>, &Record<D>) -> bool,
+        is_same: fn(&State<D>, &JournalRecord<D>) -> bool,
     ) -> usize {
         let watched_until = self.newest;
         let listed: HashMap<_, _> = records.iter().map(|record| (record.uid.as_str(), record)).collect();
@@ -208,8 +210,8 @@ impl<D: Digest> Lives<D> {
         changed
     }
 
-    fn push(&mut self, record: Record<D>, seen: Moment, is_witnessed: bool, is_gone: bool) {
-        let Record { namespace, name, uid, resource_version: from, state: digest } = record;
+    fn push(&mut self, record: JournalRecord<D>, seen: Moment, is_witnessed: bool, is_gone: bool) {
+        let JournalRecord { namespace, name, uid, resource_version: from, state: digest } = record;
         let index = *self.by_uid.entry(uid.clone()).or_insert(self.lives.len());
         if index == self.lives.len() {
             self.lives.push(Life { key: ObjectKey { namespace, name }, uid, states: Vec::new() });
@@ -225,9 +227,9 @@ impl<D: Digest> Lives<D> {
     #[cfg(test)]
     fn carried(&self) -> Entry
     where
-        D: super::journal::Journaled,
+        D: super::Journaled,
     {
-        let records = self.surviving().map(|(life, digest)| Record {
+        let records = self.surviving().map(|(life, digest)| JournalRecord {
             namespace: life.key.namespace.clone(),
             name: life.key.name.clone(),
             uid: life.uid.clone(),
@@ -243,7 +245,7 @@ impl<D> Life<D> {
         self.states.last().expect("a life begins with a state")
     }
 
-    /// The object at a resourceVersion, if it is known to have existed then, and how.
+    /// The object's digest at a resourceVersion, or `None` if it did not exist then or its state is not known.
     pub fn at(&self, version: u64) -> Option<&D> {
         let state = self.states.iter().rfind(|state| state.from <= version)?;
         (version <= state.until && !state.is_gone).then_some(&state.digest)
@@ -254,7 +256,7 @@ impl<D> Life<D> {
         self.states.array_windows().filter(|[_, after]| after.is_witnessed).map(|[old, new]| (&old.digest, new))
     }
 
-    /// The earliest resourceVersion at which `holds` may have become true; none if it was never seen to.
+    /// The earliest resourceVersion at which `holds` may have become true, or `None` if it was never seen to be.
     pub fn earliest(&self, holds: impl Fn(&D) -> bool) -> Option<u64> {
         let index = self.states.iter().position(|state| holds(&state.digest))?;
         Some(match &self.states[..=index] {

@@ -1,8 +1,14 @@
-//! What the watches reported, as JSON lines.
+//! The journal, which records what the watches reported as JSON lines, and reads them back as a history.
+//!
+//! Wherever changes may have been missed, the journal marks a gap, so that no rule infers anything across it.
 
+pub mod container;
+pub mod digest;
 mod file;
 mod format;
+pub mod history;
 mod read;
+pub mod subject;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -11,7 +17,7 @@ mod write;
 pub use self::format::Journaled;
 pub use self::{
     file::is_interrupted,
-    format::{Entry, Observation, Record, files},
+    format::{Entry, JournalRecord, Observation, files},
     read::{is_readable, read},
     write::Journal,
 };

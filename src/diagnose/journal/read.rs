@@ -1,4 +1,4 @@
-//! Reads a journal, which may be being written.
+//! Reads a journal, even while an emulator is writing it.
 
 use std::{
     fs::File,
@@ -10,13 +10,13 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::format::{FORMAT_VERSION, Header, Line, files};
-use crate::audit::history::History;
+use crate::diagnose::journal::history::History;
 
-/// None if there is no journal.
+/// Reads both files of a journal into a history. Returns `None` if there is no journal.
 pub fn read(path: &Path) -> Result<Option<History>> {
     let [older, newer] = files(path);
-    // If the journal is rotated between these two opens, we get the same file twice, which the next line handles.
-    // In the other order we could get two files with a third missing between them.
+    // The newer file is opened first. A rotation between the two opens then gives the same file twice, which the next
+    // line handles. In the other order, a rotation could make us skip a file.
     let (current, previous) = (Part::open(&newer)?, Part::open(&older)?);
     let current = current.filter(|current| previous.as_ref().is_none_or(|previous| previous.header != current.header));
     let mut history = None;
@@ -27,7 +27,7 @@ pub fn read(path: &Path) -> Result<Option<History>> {
     Ok(history)
 }
 
-/// Whether the journal has a header that this release can read. False if there is no journal.
+/// Whether there is a journal at `path`. It is an error if this release cannot read its header.
 pub fn is_readable(path: &Path) -> Result<bool> {
     Ok(Part::open(path)?.is_some())
 }
@@ -72,7 +72,7 @@ impl<'a> Part<'a> {
     }
 }
 
-/// Skips a last line that has no newline: it is still being written, or its write was cut short.
+/// Reads the next line. A last line without a newline is skipped, since it is still being written or was cut short.
 fn whole_line(lines: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
     let mut line = Vec::new();
     lines.read_until(b'\n', &mut line)?;

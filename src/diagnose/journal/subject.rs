@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use serde::Serialize;
 
 use super::{digest::Digest, history::Life};
-use crate::api::{
-    meta::Meta,
-    object::{Object, ObjectId},
+use crate::{
+    api::meta::Meta,
+    model::object::{Object, ObjectId},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]

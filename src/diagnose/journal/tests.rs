@@ -10,9 +10,9 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::{
-    audit::{
-        history::{GapCause, History},
-        rules::{self, Evidence, RuleName},
+    diagnose::{
+        check::rules::{self, Evidence, RuleName},
+        journal::history::{GapCause, History},
         timeline::Timeline,
     },
     engine::{Change, Kind, RawObject},
@@ -94,7 +94,7 @@ fn a_failed_rotation_loses_nothing_and_is_tried_again() {
     let mut change_node = |versions: std::ops::Range<u64>| {
         versions.for_each(|version| see(&mut journal, Change::Applied(node("busy", version, version % 2 == 0))));
     };
-    // No file can be renamed over a folder.
+    // The rotation fails, since no file can be renamed over a folder.
     fs::create_dir(&previous).unwrap();
     change_node(1..50);
     fs::remove_dir(&previous).unwrap();
@@ -121,16 +121,15 @@ fn a_newer_or_damaged_journal_is_refused_and_left_as_it_is() {
 fn a_journal_of_version_1_is_read() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/journal-v1.jsonl");
     let history = read(&path).unwrap().unwrap();
-    let findings = rules::judge(
-        &Evidence {
-            unattended: &Default::default(),
-            history: &history,
-            present: &History::default(),
-            pools: &Default::default(),
-            vms: &[],
-        },
-        &rules::Terms { is_strict: false, has_journal: true, unknown: Vec::new() },
-    );
+    let findings = rules::judge(&Evidence {
+        ignored: &Default::default(),
+        history: &history,
+        present: &History::default(),
+        pools: &Default::default(),
+        bindings: &Default::default(),
+        vms: None,
+        known: &Default::default(),
+    });
     let fired: Vec<_> = findings.iter().map(|finding| finding.rule).collect();
     assert_eq!(fired, [RuleName::ForcedDeletion]);
 

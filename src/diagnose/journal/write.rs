@@ -14,20 +14,20 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::{
     file::{JournalFile, json_line},
-    format::{Entry, Journaled, Line, Observation, Record},
+    format::{Entry, JournalRecord, Journaled, Line, Observation},
     read::is_readable,
 };
 use crate::{
     api::meta::{Meta, whole_milliseconds},
-    audit::digest::{Attachment, Claim, Digest, Etcd, Fault, Host, Machine, MachineSet, Node, Pod},
+    diagnose::journal::digest::{Attachment, Claim, Digest, Etcd, Fault, Host, Machine, MachineSet, Node, Pod},
     engine::{Action, Change, Effect, Kind, RawObject},
 };
 
-/// How many bytes a file may grow by before it is rotated. The lines that it carries over do not count.
+/// How many bytes a file may grow by before it is rotated. The lines copied from the previous file do not count.
 const FILE_LIMIT: u64 = 16 << 20;
 
 /// A record whose digest is kept as JSON, which takes less memory and has one type for all kinds.
-type JsonRecord = Record<Box<RawValue>>;
+type JsonRecord = JournalRecord<Box<RawValue>>;
 
 /// The writer of a journal. A failed write interrupts the journal, and leaves the emulator running.
 pub struct Journal {
@@ -37,9 +37,10 @@ pub struct Journal {
     rotate_at: u64,
     /// The objects that exist now, by kind and UID. They are kept up to date while the journal is interrupted.
     objects: BTreeMap<&'static str, HashMap<String, JsonRecord>>,
-    /// Whether the line that says that this emulator has started is in the file.
+    /// Whether this emulator's start has been recorded in the file.
     has_started: bool,
-    /// The UIDs of the Machines whose deletion is accounted for. None if the emulator does not scale the sets.
+    /// The UIDs of the Machines whose deletion the emulator requested or has already seen. It is `None` if the emulator
+    /// does not scale the sets.
     deletions: Option<HashSet<String>>,
 }
 
@@ -50,7 +51,7 @@ impl Journal {
     }
 
     pub(super) fn with_limit(path: &Path, limit: u64) -> Result<Self> {
-        // A later release's journal must be left as it is.
+        // This fails for a journal from a newer release of fauxmetal, which must be left unchanged.
         is_readable(path)?;
         let file = JournalFile::open(path)?;
         let mut journal =
@@ -59,7 +60,7 @@ impl Journal {
         Ok(journal)
     }
 
-    /// For [`Driver::observe`](crate::engine::Driver::observe).
+    /// Records what a watch has reported. It is the callback for [`Driver::observe`](crate::engine::Driver::observe).
     pub fn observe(&mut self, kind: &Kind, change: &Change) {
         match &*kind.name {
             MachineSet::KIND => self.record::<MachineSet>(change),
@@ -78,12 +79,14 @@ impl Journal {
         }
     }
 
-    /// Has the journal tell the emulator's deletions of Machines from others'. It must then be shown every request.
+    /// Makes the journal record when someone other than the emulator deletes a Machine. The caller must then pass each
+    /// of the emulator's requests to `observe_request`.
     pub fn attribute_deletions(&mut self) {
         self.deletions = Some(HashSet::new());
     }
 
-    /// For [`Driver::observe_requests`](crate::engine::Driver::observe_requests).
+    /// Notes the emulator's own deletions of Machines. It is the callback for
+    /// [`Driver::observe_requests`](crate::engine::Driver::observe_requests).
     pub fn observe_request(&mut self, Effect { target, action, .. }: &Effect) {
         if let (Machine::KIND, Action::Delete { uid, .. }, Some(deletions)) =
             (&*target.kind.name, action, &mut self.deletions)
@@ -112,7 +115,7 @@ impl Journal {
         }
     }
 
-    /// If the journal is interrupted, tries to go on with it.
+    /// Tries to start recording again, if a failed write has interrupted the journal.
     pub fn resume(&mut self) {
         if self.file.is_interrupted() {
             self.start_recording();
@@ -129,7 +132,7 @@ impl Journal {
     fn record<D: Journaled>(&mut self, change: &Change) {
         let objects = self.objects.entry(D::KIND).or_default();
         let observation = match change {
-            Change::Applied(object) => Record::<D>::of(object).and_then(|record| {
+            Change::Applied(object) => JournalRecord::<D>::of(object).and_then(|record| {
                 let new = as_json(&record);
                 let is_unchanged = objects.get(&new.uid).is_some_and(|old| old.state.get() == new.state.get());
                 (!is_unchanged).then(|| {
@@ -137,12 +140,12 @@ impl Journal {
                     Observation::Changed(record)
                 })
             }),
-            Change::Deleted(object) => Record::of(object).map(|record| {
+            Change::Deleted(object) => JournalRecord::of(object).map(|record| {
                 objects.remove(&record.uid);
                 Observation::Deleted(record)
             }),
             Change::Listed(listed) => {
-                let records: Vec<Record<D>> = listed.iter().filter_map(Record::of).collect();
+                let records: Vec<JournalRecord<D>> = listed.iter().filter_map(JournalRecord::of).collect();
                 *objects = records.iter().map(|record| (record.uid.clone(), as_json(record))).collect();
                 Some(Observation::Listed(records))
             }
@@ -161,7 +164,8 @@ impl Journal {
         }
     }
 
-    /// The new file opens with the state that the old one ends in, so that it can be judged alone.
+    /// Begins a new file if this file is full. The new file starts with every object's current state, so that it can be
+    /// judged without the old file.
     fn rotate_if_full(&mut self) {
         if self.file.length() < self.rotate_at || self.file.is_interrupted() {
             return;
@@ -174,7 +178,7 @@ impl Journal {
 
     /// A line for each kind, with all of its objects.
     fn list_all(&self, observation: fn(Vec<JsonRecord>) -> Observation<Box<RawValue>>) -> Vec<u8> {
-        /// Written just as a [`Line`] is.
+        /// A line that serializes just as a [`Line`] does, but holds its digests as JSON.
         #[derive(Serialize)]
         struct JsonLine {
             at: Timestamp,
@@ -190,8 +194,8 @@ impl Journal {
     }
 }
 
-fn as_json<D: Digest>(record: &Record<D>) -> JsonRecord {
-    Record {
+fn as_json<D: Digest>(record: &JournalRecord<D>) -> JsonRecord {
+    JournalRecord {
         namespace: record.namespace.clone(),
         name: record.name.clone(),
         uid: record.uid.clone(),

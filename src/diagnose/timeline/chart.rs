@@ -1,4 +1,5 @@
-//! The timeline as it is drawn: one lane for each Machine, with its episodes and what happened to its host and its Node.
+//! The timeline as it is drawn: one lane for each Machine, with its episodes and what happened to its host and its
+//! Node.
 
 use std::collections::HashMap;
 
@@ -12,7 +13,7 @@ use super::{
 };
 use crate::{
     api::Phase,
-    audit::{
+    diagnose::journal::{
         digest::{Attachment, Claim, Digest, Etcd, Fault, Host, Machine, MachineSet, Node, Pod},
         history::{History, Life},
     },
@@ -22,9 +23,9 @@ use crate::{
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Chart {
-    /// Set if the journal has dropped what came before.
+    /// When the journal begins, if it has dropped earlier lines.
     truncated_at: Option<Timestamp>,
-    /// What belongs to no one Machine: scalings, faults and gaps.
+    /// The events that belong to no single Machine: scalings, faults and gaps in the journal.
     cluster: Vec<Remark>,
     lanes: Vec<Lane>,
 }
@@ -34,9 +35,9 @@ struct Lane {
     uid: String,
     name: String,
     host: Option<String>,
-    /// Its phase, or `gone`.
+    /// The Machine's phase, or `gone`.
     state: String,
-    /// That of the worst step that still lasts.
+    /// The tone (the colour) of the worst step that is still in progress.
     tone: Tone,
     episodes: Vec<Episode>,
     remarks: Vec<Remark>,
@@ -47,7 +48,7 @@ struct Remark {
     at: Timestamp,
     object: String,
     message: String,
-    /// The state that this has ended, and how long that had lasted.
+    /// The state that this event ended, and how long that had lasted.
     #[serde(skip_serializing_if = "Option::is_none")]
     ended: Option<Span>,
 }
@@ -64,7 +65,7 @@ impl Chart {
                 .is_none_or(|it| [MachineSet::KIND, Fault::KIND, Claim::KIND, Etcd::KIND].contains(&&*it.kind));
             match tenants.behind(&event) {
                 Some(machine) => remarks.entry(&machine.uid).or_default().push(event.into()),
-                // Spare hosts would crowd out the rest, so they are told of only when asked for.
+                // The events of hosts without a Machine would crowd out the rest, so they show only if the user asked.
                 None if is_shared || focus.is_some() => cluster.push(event.into()),
                 None => {}
             }
@@ -138,7 +139,8 @@ impl<'a> Tenants<'a> {
         match &*object.kind {
             Machine::KIND => self.history.machines.get(&object.uid),
             Host::KIND => {
-                // The change that releases a host is the last of its tenant's story.
+                // The host's previous state is searched too, so that a release is shown with the Machine that had the
+                // host.
                 let states = self.history.hosts.get(&object.uid)?.states.iter().rev();
                 let mut latest = states.skip_while(|state| state.from > version).take(2);
                 latest.find_map(|state| self.claimant(&state.digest, version))

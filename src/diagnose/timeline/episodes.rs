@@ -1,4 +1,5 @@
-//! Where a Machine's time went: its start, its Node's outages and updates, and its deletion, each as a row of steps.
+//! Divides a Machine's life into episodes: its start, its Node's outages and updates, and its deletion. Each episode is
+//! a sequence of steps.
 
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -6,13 +7,13 @@ use serde::Serialize;
 
 use crate::{
     api::{HostState, Phase},
-    audit::{
+    diagnose::journal::{
         digest::{Fault, Host, Machine, Node},
         history::{Life, Lives, State},
     },
 };
 
-/// How a state is coloured. What most needs a look sorts first.
+/// How a state is coloured. The tones that most need attention sort first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tone {
@@ -27,7 +28,7 @@ pub enum Tone {
 #[derive(Debug, Serialize)]
 pub struct Episode {
     title: &'static str,
-    /// Never empty. Each begins when the one before it ends.
+    /// There is at least one step, and each begins when the one before it ends.
     pub steps: Vec<Step>,
 }
 
@@ -35,7 +36,7 @@ pub struct Episode {
 pub struct Step {
     name: &'static str,
     pub from: Timestamp,
-    /// None while it lasts.
+    /// When the step ended, or `None` while it lasts.
     pub until: Option<Timestamp>,
     pub tone: Tone,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -50,13 +51,13 @@ pub struct Story<'a> {
     pub faults: &'a Lives<Fault>,
 }
 
-/// When an object was first seen to be so, at a resourceVersion or later.
+/// When the first state for which `holds` is true was seen, looking only from resourceVersion `version` on.
 fn when<D>(life: Option<&Life<D>>, version: u64, holds: impl Fn(&State<D>) -> bool) -> Option<Timestamp> {
     Some(life?.states.iter().find(|state| state.from >= version && holds(state))?.seen.at)
 }
 
 impl Story<'_> {
-    /// The earliest first.
+    /// All of the Machine's episodes, the earliest first.
     pub fn episodes(&self) -> Vec<Episode> {
         let of_nodes = self.nodes.iter().flat_map(|node| self.outages(node).into_iter().chain(self.updates(node)));
         let all = [self.start(), self.failure(), self.deletion()].into_iter().flatten().chain(of_nodes);
@@ -110,7 +111,8 @@ impl Story<'_> {
         self.episode("Deletion", Tone::Leaving, deleted.seen.at, &ends, gone)
     }
 
-    /// A step whose end was not seen is left out if a later one's was, and is otherwise the last.
+    /// Builds an episode from each step's name and end. A step whose end was not seen is left out if a later step's end
+    /// was seen. Otherwise it is the last step, and lasts until `end`.
     fn episode(
         &self,
         title: &'static str,
@@ -124,7 +126,7 @@ impl Story<'_> {
         let done = ends[..reached].iter().filter_map(|(name, at)| Some((*name, Some(in_time(at)?))));
         let (mut steps, mut from) = (Vec::new(), start);
         for (name, until) in done.chain(ends.get(reached).map(|(name, _)| (*name, end))) {
-            // The watches of two kinds may report out of order.
+            // The watches of two kinds may report out of order, and a step must not end before it begins.
             let until = until.map(|until| until.max(from));
             steps.push(self.with_blocker(Step { name, from, until, tone, note: None }));
             from = until.unwrap_or(from);
@@ -132,7 +134,7 @@ impl Story<'_> {
         (!steps.is_empty()).then_some(Episode { title, steps })
     }
 
-    /// Adds what the Machine last said of its wait during a step.
+    /// Adds to a step the worst blocker or error that the Machine reported during the step. The latest wins a tie.
     fn with_blocker(&self, step: Step) -> Step {
         let states = &self.machine.states;
         let is_within = |at| step.from <= at && step.until.is_none_or(|until| at < until);
@@ -193,7 +195,8 @@ impl Story<'_> {
         updates.collect()
     }
 
-    /// Each time for which a Node was so, between its first being Ready and its Machine's deletion.
+    /// Finds each period in which `holds` was true of a Node, and returns the period's first state and end time. Only
+    /// the time from when the Node was first Ready until its Machine's deletion counts.
     fn spans<'n>(
         &self,
         node: &'n Life<Node>,

@@ -5,17 +5,15 @@ use std::{collections::HashMap, fmt, ops::RangeInclusive, str::FromStr};
 use itertools::Itertools;
 
 use crate::{
-    api::{
-        FaultTarget, TargetKind,
-        reference::{Kinds, Reference},
-    },
-    audit::{
+    api::{FaultTarget, TargetKind},
+    diagnose::journal::{
         digest::{Digest, Host, Machine},
         history::{History, Life, Lives},
     },
+    model::reference::{Kinds, Reference},
 };
 
-/// A name, with or without a kind. Without, it stands for every object that has it.
+/// The name that the user asked about. Without a kind, it stands for every object of that name.
 pub type Focus = Reference<FocusKind>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +60,7 @@ const ALWAYS: Versions = 0..=u64::MAX;
 
 pub(super) enum Scope<'a> {
     Everything,
-    /// By UID.
+    /// The objects to show, by UID, each with the ranges of resourceVersions in which it is shown.
     Objects(HashMap<&'a str, Vec<Versions>>),
 }
 
@@ -139,7 +137,7 @@ impl Focus {
     }
 }
 
-/// From a Machine's claim on a host to its release.
+/// The resourceVersions from a Machine's claim on a host to its release.
 fn tenancy(machine: &Life<Machine>, host: &Life<Host>) -> Option<Versions> {
     let key = machine.key.to_string();
     let is_claimed = |index: &usize| {

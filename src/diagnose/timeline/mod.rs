@@ -1,4 +1,6 @@
-//! What happened, in order, with durations.
+//! The timeline, which shows what happened in a cluster, in order and with durations.
+//!
+//! It reads only the journal, so it also works on a cluster that is stopped.
 
 mod chart;
 mod episodes;
@@ -18,12 +20,15 @@ pub use self::{
     focus::{Focus, NotInJournal},
 };
 use self::{focus::Scope, narration::Narrated};
-use super::{
+use super::journal::{
     digest::{Attachment, Claim, Digest, Node, Pod},
     history::{Gap, GapCause, History, Life, Lives, State},
     subject::Subject,
 };
-use crate::api::{duration, meta::whole_milliseconds};
+use crate::{
+    api::{duration, meta::whole_milliseconds},
+    model::text::Page,
+};
 
 #[derive(Serialize)]
 pub struct Timeline {
@@ -38,7 +43,7 @@ pub struct Timeline {
 #[serde(rename_all = "camelCase")]
 pub struct Event {
     pub at: Timestamp,
-    /// None for a gap.
+    /// The object that changed, or `None` for a gap.
     #[serde(flatten)]
     pub object: Option<Subject>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,12 +52,12 @@ pub struct Event {
     /// The phase or state that the object is in afterwards.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<String>,
-    /// The state that this change ended, if it ended one whose start was seen.
+    /// The object's previous state and its duration, if this change ended a state whose start was seen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended: Option<Span>,
-    /// False for a gap, and for a change that was found afterwards.
+    /// Whether the change itself was seen. It is false for a gap, and for a change that was found afterwards.
     pub witnessed: bool,
-    /// How many gaps came before, and the resourceVersion.
+    /// The sort key: how many gaps came before, and then the resourceVersion.
     #[serde(skip)]
     order: (usize, u64),
 }
@@ -66,7 +71,7 @@ pub struct Span {
 impl Timeline {
     pub fn of(history: &History, focus: Option<&Focus>) -> Result<Self, NotInJournal> {
         let scope = focus.map_or(Ok(Scope::Everything), |focus| focus.scope(history))?;
-        // Pods come and go all the time. They are part of the story only when they restart, or their Node is drained.
+        // Pods come and go all the time, so a pod is shown only when it restarts or its Node is drained.
         let nodes = history.nodes.iter().into_group_map_by(|node| node.key.name.as_str());
         let is_pod_shown = |life: &Life<Pod>, state: &State<Pod>| {
             let before = life.states.iter().rfind(|before| before.from < state.from);
@@ -99,7 +104,8 @@ impl Timeline {
         events.extend(history.gaps.iter().enumerate().take(last).skip(first).map(Event::gap));
         events.sort_by_key(|event| event.order);
 
-        // A watch may lag, but nothing happened later than what came after it was seen.
+        // This makes the times agree with the events' order. A watch may lag, so an event may have been seen after a
+        // later event, and then it gets that event's time.
         let mut latest = Timestamp::MAX;
         for event in events.iter_mut().rev() {
             latest = latest.min(event.at);
@@ -169,14 +175,14 @@ impl Event {
             Some(Subject { kind, name, .. }) if kind == "BareMetalHost" => format!("host/{name}"),
             Some(Subject { kind, namespace, name, .. }) if kind == "Pod" => format!("pod/{namespace}/{name}"),
             Some(Subject { kind, namespace, name, .. }) if kind == Claim::KIND => format!("pvc/{namespace}/{name}"),
-            // Its name is a hash of 64 digits.
+            // An attachment's name is a hash of 64 digits, so it is shortened.
             Some(Subject { kind, name, .. }) if kind == Attachment::KIND => format!("attachment/{name:.12}"),
             Some(Subject { kind, name, .. }) => format!("{}/{name}", kind.to_lowercase()),
         }
     }
 }
 
-/// As exact as a reader cares for: `40ms`, `1.5s`, `3m10s`.
+/// Formats a duration only as exactly as a reader cares for: `40ms`, `1.5s`, `3m10s`.
 fn brief(elapsed: Duration) -> String {
     match elapsed.as_millis() {
         milliseconds @ ..1_000 => format!("{milliseconds}ms"),
@@ -194,20 +200,18 @@ impl fmt::Display for Timeline {
             return writeln!(f, "Nothing has happened.");
         };
         let width = self.events.iter().map(|event| event.object_name().len()).max().unwrap_or_default();
-        writeln!(f, "{:12}   {:>9}   {:width$}   EVENT", "TIME (UTC)", "ELAPSED", "OBJECT")?;
+        let mut page = Page::default();
+        page.line(format_args!("{:12}   {:>9}   {:width$}   EVENT", "TIME (UTC)", "ELAPSED", "OBJECT"));
         for event in &self.events {
             let (time, elapsed) = (event.at.strftime("%H:%M:%S%.3f"), brief(duration::between(start, event.at)));
-            // Messages come from API objects, and must not break the table or steer the terminal.
-            let message = event.message.replace(char::is_control, " ");
-            write!(f, "{time}   {elapsed:>9}   {:width$}   {message}", event.object_name())?;
-            match &event.ended {
-                Some(span) => {
-                    writeln!(f, " (after {} {})", brief(Duration::from_millis(span.milliseconds)), span.state)
-                }
-                None if event.object.is_some() && !event.witnessed => writeln!(f, " (as found)"),
-                None => writeln!(f),
-            }?;
+            let remark = match &event.ended {
+                Some(span) => format!(" (after {} {})", brief(Duration::from_millis(span.milliseconds)), span.state),
+                None if event.object.is_some() && !event.witnessed => " (as found)".to_owned(),
+                None => String::new(),
+            };
+            let (object, message) = (event.object_name(), &event.message);
+            page.line(format_args!("{time}   {elapsed:>9}   {object:width$}   {message}{remark}"));
         }
-        Ok(())
+        page.fmt(f)
     }
 }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::{
     api::meta::ObjectKey,
-    audit::{
+    diagnose::journal::{
         digest::{Attachment, Claim, Digest, Etcd, Fault, Host, Machine, MachineSet, Node, Pod},
         history::State,
     },
@@ -14,14 +14,14 @@ pub trait Narrated: Digest + Default {
     /// The word for an object's first appearance; empty if that is not worth a line.
     const FIRST_SEEN: &str;
 
-    /// The phase or state whose duration is worth telling; empty if there is none.
+    /// The object's phase or state, whose duration the timeline shows. It is empty if the object has none.
     fn label(&self) -> String;
 
     /// A phrase for each aspect that has changed.
     fn changes(&self, old: &Self) -> Vec<Option<String>>;
 }
 
-/// Empty if nothing changed that a reader cares about.
+/// Describes a change in words. The text is empty if nothing changed that a reader cares about.
 pub fn describe<D: Narrated>(before: Option<&D>, state: &State<D>) -> String {
     if state.is_gone {
         return "gone".to_owned();

@@ -1,4 +1,4 @@
-//! An explanation as text and as JSON: the fact, the cause, the way out.
+//! Prints an explanation as text or as JSON: the object's state, the cause, and the commands that resolve it.
 
 use std::fmt;
 
@@ -11,11 +11,14 @@ use super::{
     explanation::{Entry, Explanation},
 };
 use crate::{
-    api::reason::{Code, Reason, Remedy},
     engine::ObjectId,
+    model::{
+        reason::{Code, Reason, Remedy},
+        text::Page,
+    },
 };
 
-/// Its fields are those of `why -o json`, and are kept in every release.
+/// The answer about one object. Its fields are the output of `why -o json`, so no release may remove or rename them.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Answer {
@@ -26,12 +29,12 @@ pub struct Answer {
     forced_at: Option<Timestamp>,
     reason: Option<&'static str>,
     steps: Vec<Line>,
-    /// What will hold it once the present wait is over.
+    /// What will hold up the object once the present wait is over.
     later: Vec<PrintedReason>,
-    /// A command that would end the present wait: a cure if there is one, and else an override.
+    /// The best command for the present wait: a fix if there is one, else a risky override, else a diagnostic command.
     release: Option<String>,
     #[serde(flatten)]
-    ways: Ways,
+    remedies: Remedies,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -50,16 +53,16 @@ struct PrintedReason {
     objects: Vec<ObjectId>,
     since: Option<Timestamp>,
     cause: Option<Box<PrintedReason>>,
-    /// The messages of the causes that this one's does not tell, the root last.
+    /// The messages of the causes that this reason's own message does not already include, with the root cause last.
     because: Vec<String>,
     remedies: Vec<String>,
 }
 
-/// What can be done about some reasons.
+/// The commands that a user can run about some reasons.
 #[derive(Clone, Debug, Default, Serialize)]
-pub(super) struct Ways {
+pub(super) struct Remedies {
     cures: Vec<String>,
-    /// Commands that change nothing, and tell more.
+    /// Diagnostic commands, which change nothing.
     probes: Vec<String>,
     overrides: Vec<Override>,
 }
@@ -80,7 +83,7 @@ impl Answer {
             Entry::Next(message) => Line::Next { message: message.clone() },
         });
         let (kind, name) = (subject.kind.name.to_string(), subject.key.name.clone());
-        let Ways { cures, probes, overrides } = Ways::of(explanation.waits(), addressing);
+        let Remedies { cures, probes, overrides } = Remedies::of(explanation.waits(), addressing);
         Self {
             summary: format!("{kind} {name} {state}."),
             kind,
@@ -91,31 +94,40 @@ impl Answer {
             steps: steps.collect(),
             later: later.iter().map(|reason| PrintedReason::new(reason, addressing)).collect(),
             release: cures.into_iter().chain(overrides.into_iter().map(|it| it.command)).chain(probes).next(),
-            ways: Ways::of(explanation.waits().chain(later), addressing),
+            remedies: Remedies::of(explanation.waits().chain(later), addressing),
         }
     }
 }
 
-impl Ways {
-    /// Of each reason the cure that is nearest to the root, and its overrides.
+impl Remedies {
+    /// Collects, for each reason, the cure that is nearest to its root cause, and all of its probes and overrides.
     pub fn of<'a>(reasons: impl IntoIterator<Item = &'a Reason>, addressing: &Addressing) -> Self {
-        let mut ways = Self::default();
+        let mut remedies = Self::default();
         for reason in reasons {
-            let remedies = reason.chain().collect_vec().into_iter().rev().flat_map(|link| &link.remedies);
-            let (overrides, safe): (Vec<_>, Vec<_>) = remedies.partition(|remedy| remedy.risk().is_some());
+            let offered = reason.chain().collect_vec().into_iter().rev().flat_map(|link| &link.remedies);
+            let (overrides, safe): (Vec<_>, Vec<_>) = offered.partition(|remedy| remedy.risk().is_some());
             let (probes, cures): (Vec<_>, Vec<_>) =
                 safe.into_iter().partition(|it| matches!(it, Remedy::ReadLog { .. } | Remedy::Inspect { .. }));
-            ways.cures.extend(cures.first().and_then(|cure| addressing.line(cure)));
-            ways.probes.extend(probes.into_iter().filter_map(|probe| addressing.line(probe)));
-            ways.overrides.extend(
+            remedies.cures.extend(cures.first().and_then(|cure| addressing.line(cure)));
+            remedies.probes.extend(probes.into_iter().filter_map(|probe| addressing.line(probe)));
+            remedies.overrides.extend(
                 overrides
                     .into_iter()
                     .filter_map(|it| Some(Override { command: addressing.line(it)?, risk: it.risk()? })),
             );
         }
-        let Self { cures, probes, overrides } = ways;
+        let Self { cures, probes, overrides } = remedies;
         let [cures, probes] = [cures, probes].map(|commands| commands.into_iter().unique().collect());
         Self { cures, probes, overrides: overrides.into_iter().unique().collect() }
+    }
+
+    pub fn page(&self) -> Page {
+        let mut page = Page::from_iter(self.cures.iter().map(|command| format!("To release it: {command}")));
+        page.extend(self.probes.iter().map(|command| format!("To learn more: {command}")));
+        for Override { command, risk } in &self.overrides {
+            page.extend([format!("Override, which risks {risk}:"), format!("  {command}")]);
+        }
+        page
     }
 }
 
@@ -133,41 +145,36 @@ impl PrintedReason {
         }
     }
 
-    fn write(&self, f: &mut fmt::Formatter<'_>, state: &str) -> fmt::Result {
-        line(f, state, &self.message)?;
-        self.because.iter().try_for_each(|cause| line(f, "because", cause))
+    fn lines(&self, state: &str) -> Vec<String> {
+        let causes = self.because.iter().map(|cause| labelled("because", cause));
+        [labelled(state, &self.message)].into_iter().chain(causes).collect()
     }
 }
 
-/// Messages come from API objects, and must not steer the terminal.
-pub(super) fn line(f: &mut fmt::Formatter<'_>, state: &str, message: &str) -> fmt::Result {
-    writeln!(f, "  {state:8} {}", message.replace(char::is_control, " "))
+pub(super) fn labelled(state: &str, message: &str) -> String {
+    format!("  {state:8} {message}")
+}
+
+impl Line {
+    fn lines(&self) -> Vec<String> {
+        match self {
+            Self::Done { message } => vec![labelled("done", message)],
+            Self::Forced { message } => vec![labelled("forced", message)],
+            Self::Waiting(reason) => reason.lines("waiting"),
+            Self::Next { message } => vec![labelled("next", message)],
+        }
+    }
 }
 
 impl fmt::Display for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", self.summary)?;
         let (next, past): (Vec<_>, Vec<_>) =
             self.steps.iter().partition(|it| matches!(it, Line::Next { .. }) && !self.later.is_empty());
-        let write = |f: &mut fmt::Formatter<'_>, step: &Line| match step {
-            Line::Done { message } => line(f, "done", message),
-            Line::Forced { message } => line(f, "forced", message),
-            Line::Waiting(reason) => reason.write(f, "waiting"),
-            Line::Next { message } => line(f, "next", message),
-        };
-        past.into_iter().try_for_each(|step| write(f, step))?;
-        self.later.iter().try_for_each(|reason| reason.write(f, "later"))?;
-        next.into_iter().try_for_each(|step| write(f, step))?;
-        self.ways.fmt(f)
-    }
-}
-
-impl fmt::Display for Ways {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.cures.iter().try_for_each(|command| writeln!(f, "To release it: {command}"))?;
-        self.probes.iter().try_for_each(|command| writeln!(f, "To learn more: {command}"))?;
-        self.overrides
-            .iter()
-            .try_for_each(|Override { command, risk }| writeln!(f, "Override, which risks {risk}:\n  {command}"))
+        let mut page = Page::from_iter([&self.summary]);
+        page.extend(past.into_iter().flat_map(Line::lines));
+        page.extend(self.later.iter().flat_map(|reason| reason.lines("later")));
+        page.extend(next.into_iter().flat_map(Line::lines));
+        page.append(self.remedies.page());
+        page.fmt(f)
     }
 }

@@ -1,14 +1,15 @@
-//! Why nothing is scaled: a set or a pod without room waits for its MachineAutoscaler, and that for the ClusterAutoscaler.
+//! Explains why autoscaling does not happen. A set waits for its MachineAutoscaler, which waits for the
+//! ClusterAutoscaler. An unschedulable pod waits for the ClusterAutoscaler too.
 
 use super::{explanation::Explanation, pods::deployment_waits, reasons};
 use crate::{
     api::{
         MachineSet,
         autoscaler::{CLUSTER_AUTOSCALER_NAME, ClusterAutoscaler, MachineAutoscaler, MachineAutoscalerSpec},
-        reason::Code,
     },
-    autoscaler,
+    controllers::autoscaler,
     engine::{ObjectId, View},
+    model::reason::Code,
 };
 
 pub fn cluster_autoscaler(view: &View, autoscaler: &ClusterAutoscaler) -> Explanation {

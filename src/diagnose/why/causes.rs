@@ -1,4 +1,5 @@
-//! Follows a wait to its root: from a budget to the pod that is not healthy, from a pod to its Node, from a Node to its host.
+//! Follows a wait to its root: from a budget to the pod that is not healthy, from a pod to its Node, from a Node to its
+//! host.
 
 use itertools::Itertools;
 use k8s_openapi::{
@@ -12,19 +13,18 @@ use k8s_openapi::{
 
 use super::{explanation::dependency, pods, reasons, unknown};
 use crate::{
-    api::{
-        BareMetalHost, Machine, MachineSet,
-        meta::Meta,
+    api::{BareMetalHost, Machine, MachineSet, meta::Meta},
+    controllers::{drain, links},
+    engine::{Object, ObjectId, View},
+    model::{
         node::NodeExt,
         pod::PodExt,
         reason::{Code, Reason, Remedy},
     },
-    drain,
-    engine::{Object, ObjectId, View},
-    links,
 };
 
-/// `subject` is the object that waits. Each step leads to a kind that is further down, so this ends.
+/// Adds the deeper causes to a reason for which `subject` waits. Each step leads to a kind that is further down the
+/// chain, so the recursion ends.
 pub fn follow(view: &View, subject: &ObjectId, reason: Reason) -> Reason {
     let root = reason.root_cause();
     let owner =
@@ -67,7 +67,7 @@ fn of_host(view: &View, node: &Node) -> Option<Reason> {
 }
 
 fn of_budget(view: &View, hold: &Reason) -> Option<Reason> {
-    // Of a pod under two budgets there is no more to say.
+    // The reason names more objects if the pod is under two budgets, and then there is no deeper cause.
     let [held, budget] = &hold.objects[..] else { return None };
     let budget = view.get::<PodDisruptionBudget>(&budget.key)?;
     let namespace = budget.key().namespace;
@@ -89,7 +89,8 @@ fn of_budget(view: &View, hold: &Reason) -> Option<Reason> {
     Some(unhealthy.naming([worst.subject]).since(worst.since).rooted_in(cause))
 }
 
-/// A pod that has no room would fit on another Node like that of its sibling.
+/// Suggests one more Machine in the set that runs `sibling`, which is another replica of the pending pod. The pending
+/// pod would fit on the same type of Node.
 fn one_more_node(view: &View, pending: &ObjectId, sibling: &ObjectId) -> Option<Remedy> {
     let (pending, sibling) = (view.get::<Pod>(&pending.key)?, view.get::<Pod>(&sibling.key)?);
     (pending.controller()?.uid == sibling.controller()?.uid).then_some(())?;
@@ -99,7 +100,8 @@ fn one_more_node(view: &View, pending: &ObjectId, sibling: &ObjectId) -> Option<
     is_settled.then(|| Remedy::Scale { workload: ObjectId::of(set), replicas: set.spec.replicas.saturating_add(1) })
 }
 
-/// None if the budget has room, and only has to see the last eviction out.
+/// Explains a budget that allows no eviction although all of its pods are healthy. Returns `None` if the budget has
+/// room, and only waits for the last eviction to finish.
 fn too_tight(budget: &PodDisruptionBudget, members: &[&Pod], held: &Pod) -> Option<Reason> {
     let status = budget.status.as_ref().filter(|status| status.current_healthy <= status.desired_healthy)?;
     let (name, count, expected) = (budget.key(), members.len(), status.expected_pods);

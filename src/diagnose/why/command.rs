@@ -1,27 +1,28 @@
-//! A remedy as a command line.
+//! Turns a remedy into a command line.
 
 use std::path::PathBuf;
 
-use itertools::chain;
+use itertools::{Itertools, chain};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use serde_json::json;
 
 use crate::{
-    api::reason::Remedy,
     engine::{Kind, ObjectId},
+    model::{reason::Remedy, text},
 };
 
 /// What a command needs so that it reaches the cluster that was asked about.
 #[derive(Clone, Debug, Default)]
 pub struct Addressing {
-    /// For fauxmetal's own commands.
+    /// The flags to add to fauxmetal's own commands.
     pub flags: Vec<String>,
-    /// For kubectl and oc. None if they find the cluster by themselves.
+    /// The kubeconfig to give to kubectl and oc, or `None` if they find the cluster by themselves.
     pub kubeconfig: Option<PathBuf>,
 }
 
 impl Addressing {
-    /// Each word stays one word, whatever users have put in it. None if one holds a NUL, which no shell can pass on.
+    /// The command line for a remedy, quoted so that each word stays one word, whatever users have put in it. Returns
+    /// `None` if a word holds a NUL, which no shell can pass on.
     pub fn line(&self, remedy: &Remedy) -> Option<String> {
         let on = |verb, object, rest: &[&str]| self.kubectl(verb, object, rest);
         let words = match remedy {
@@ -32,10 +33,10 @@ impl Addressing {
             }
             Remedy::Delete(object) => on("delete", object, &[]),
             Remedy::ForceDelete(pod) => return without_waiting(&on("delete", pod, &["--force"])),
-            Remedy::Patch(object, patch) => on("patch", object, &["--type", "merge", "-p", &patch.to_string()]),
+            Remedy::Patch(object, patch) => on("patch", object, &["--type", "merge", "-p", &printable(patch)]),
             Remedy::RemoveEntry { object, path, entry } => {
                 let patch = json!([{"op": "test", "path": path, "value": entry}, {"op": "remove", "path": path}]);
-                on("patch", object, &["--type", "json", "-p", &patch.to_string()])
+                on("patch", object, &["--type", "json", "-p", &printable(&patch)])
             }
             Remedy::Scale { workload, replicas } => on("scale", workload, &["--replicas", &replicas.to_string()]),
             Remedy::Label { object, key, value } => on("label", object, &[&format!("{key}={value}")]),
@@ -83,21 +84,29 @@ impl Addressing {
     }
 }
 
-/// A StatefulSet replaces these at once and under the same name. kubectl can then wait for ever for the new one to go.
+/// Whether a StatefulSet may at once recreate a deleted object of this kind under the same name. `kubectl delete` could
+/// then wait for ever for the new object to go.
 fn may_get_a_namesake(kind: &Kind) -> bool {
     kind.is::<Pod>() || kind.is::<PersistentVolumeClaim>()
 }
 
-/// The flag is added after quoting, which its `=` would set off for no need.
+/// Joins the words into a command line, and appends `--wait=false`. The flag is added after quoting, because its `=`
+/// would get it quoted needlessly.
 fn without_waiting(words: &[String]) -> Option<String> {
     Some(join(words)? + " --wait=false")
 }
 
 fn join(words: &[String]) -> Option<String> {
-    shlex::try_join(words.iter().map(String::as_str)).ok()
+    let has_nul = words.iter().any(|word| word.contains('\0'));
+    (!has_nul).then(|| words.iter().map(|word| text::shell_word(word)).join(" "))
 }
 
-/// With its group, since `machines` alone may also mean those of Cluster API.
+/// Formats a patch with JSON escapes for unprintable characters, so that plain quotes are enough in any shell.
+fn printable(patch: &serde_json::Value) -> String {
+    text::printable_json(&patch.to_string())
+}
+
+/// The kind's plural with its group, since `machines` alone may also mean those of Cluster API.
 pub(super) fn resource(kind: &Kind) -> String {
     match kind.api_version.split_once('/') {
         Some((group, _)) => format!("{}.{group}", kind.plural),

@@ -14,33 +14,39 @@ use super::{
 };
 use crate::{
     api::{
-        BareMetalHost, Machine, NAMESPACE, Settings,
-        etcd::HOOK_NAME,
-        keys,
+        BareMetalHost, Machine, NAMESPACE, keys,
         machine_condition::{DELETION_BLOCKED, DRAINED},
         meta::Meta,
+    },
+    controllers::{
+        drain::{self, Cause, Holdout},
+        links,
+        machine::{
+            blocker::Blocker,
+            deletion::{Deadline, Deletion},
+        },
+        provider,
+    },
+    engine::{Kind, ObjectId, Plan, View},
+    model::{
+        Settings,
+        etcd::HOOK_NAME,
         node::NodeExt,
         reason::{Code, Explain, Reason, Remedy},
         stored::{Blocked, DrainOutcome, Drained, Forced, Stage},
     },
-    drain::{self, Cause, Holdout},
-    engine::{Kind, ObjectId, Plan, View},
-    links,
-    machine::{
-        blocker::Blocker,
-        deletion::{Deadline, Deletion},
-    },
-    provider,
 };
 
-/// Looks past the steps that are merely not taken yet, so the answer is the same with the emulator stopped.
+/// Explains what holds up a Machine's deletion. Steps that the emulator has simply not taken yet are skipped, so the
+/// answer is the same while the emulator is stopped.
 pub fn explain(view: &View, machine: &Machine) -> Explanation {
     let (node, actuator, id) = (node_of(view, machine), provider::actuator(), ObjectId::of(machine));
     let refusals = view.refusals(&id).into_iter().map(|refused| refused.reason()).collect_vec();
     let stages = Stages { view, machine, node, is_emulated: upstream::is_emulated(view) };
     let passed_over = upstream::unreconciled(view, machine).filter(|_| !stages.is_emulated);
 
-    // Work is under way only in the first stage that waits, and only if nothing keeps the deletion from getting there.
+    // Only the first waiting stage can have work in progress, and only if the controller is not ignoring the Machine
+    // and no request is being refused.
     let is_halted = passed_over.is_some() || !refusals.is_empty();
     let (mut waits, mut later, mut ahead) = (Vec::from_iter(passed_over), Vec::new(), Vec::new());
     for (stage, plan) in Deletion::new(view, &*actuator, machine, node).stages() {
@@ -71,7 +77,7 @@ pub fn explain(view: &View, machine: &Machine) -> Explanation {
     explanation
 }
 
-/// A real cluster's Machine has no record of its instance, so there the nodeRef has to do.
+/// Finds a Machine's Node by the instance ID. A real cluster's Machine has no instance ID, so its nodeRef is used.
 pub fn node_of<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a Node> {
     if machine.instance().is_some() { links::node_of_machine(view, machine) } else { links::node_by_ref(view, machine) }
 }
@@ -90,7 +96,7 @@ struct Stages<'a> {
 }
 
 impl Stages<'_> {
-    /// What holds a stage. Of one that is not `under_way`, only what will not pass by itself.
+    /// What holds up a stage. If the stage is not under way, only blockers that will not pass by themselves count.
     fn holds(&self, stage: Stage, plan: &Plan<Blocker>, is_under_way: bool) -> Vec<Reason> {
         let machine = self.machine;
         match (stage, plan.waiting.as_ref().filter(|blocker| is_under_way || blocker.work_in_progress().is_none())) {
@@ -116,7 +122,8 @@ impl Stages<'_> {
         hooks.map(|(hook, reason)| reason.rooted_in(of_etcd.clone().filter(|_| hook.name == HOOK_NAME))).collect()
     }
 
-    /// A Node that is cordoned for its own deletion must not be uncordoned.
+    /// Explains why a master's drain waits for the Node `other`. If `other` is cordoned because its own Machine is
+    /// being deleted, the reason explains that deletion and offers no remedy, since `other` must not be uncordoned.
     fn gate(&self, gate: &Blocker, other: &str) -> Reason {
         let reason = gate.explain(&ObjectId::of(self.machine));
         let ahead = self.view.named(other).and_then(|node| machine_of(self.view, node)).filter(|it| it.is_deleting());
@@ -136,10 +143,11 @@ impl Stages<'_> {
             && !(view.sees::<Pod>() && view.sees::<PodDisruptionBudget>() && view.sees::<Node>())
     }
 
-    /// The pod that the drain names comes first, and then one for each other budget or finalizer.
+    /// Lists what holds up the drain. The pod that the drain itself reports comes first, followed by one pod for each
+    /// other disruption budget or finalizer.
     fn drain(&self, first: Option<&Holdout>, is_under_way: bool) -> Vec<Reason> {
         let (view, is_partial) = (self.view, self.may_have_unknown_pods());
-        // Without its budget, nothing tells why a pod is still there.
+        // If pods or budgets are unknown, a pod that is not terminating may be held by a budget that we cannot see.
         let is_certain = |it: &&Holdout| {
             !is_partial
                 || !matches!(it.cause, Cause::Stopping { .. })
@@ -160,7 +168,7 @@ impl Stages<'_> {
         if holds.is_empty() && is_partial && is_under_way { vec![self.recorded_drain()] } else { holds }
     }
 
-    /// What the Machine's conditions and events say of a drain whose pods are not all known.
+    /// Explains a drain from the Machine's conditions and events, for when the Node's pods are not all known.
     fn recorded_drain(&self) -> Reason {
         let Self { view, machine, .. } = *self;
         let said = |type_, is_true| {
@@ -183,7 +191,8 @@ impl Stages<'_> {
         Reason::new(Code::DrainUnfinished, message).rooted_in(missing)
     }
 
-    /// Upstream does not wait for them, and nor does the deadline `never`.
+    /// The finalizers on the Node that hold up the deletion. It is empty in a real cluster and with the deadline
+    /// `never`, since a Machine then does not wait for its Node's finalizers.
     fn node_finalizers(&self) -> Vec<Reason> {
         let is_awaited = self.is_emulated
             && Deadline::of(self.view, self.machine).at.is_some()
@@ -194,7 +203,7 @@ impl Stages<'_> {
         holds::finalizers(node, Code::NodeFinalizer, &foreign)
     }
 
-    /// For a Machine whose host was not gathered, or whose instance is a cloud's.
+    /// Why the instance is still there, for a Machine whose host was not gathered or whose instance is in a cloud.
     fn unknown_instance(&self) -> Option<Reason> {
         let Self { view, machine, is_emulated, .. } = *self;
         machine.has_finalizer(keys::MACHINE_FINALIZER).then_some(())?;
@@ -211,7 +220,8 @@ impl Stages<'_> {
         }
     }
 
-    /// Upstream waits for an externally provisioned host to be off, and never asks for that.
+    /// Adds the fix for a deadlock in real OpenShift, whose controller waits for an externally provisioned host to be
+    /// off, but never asks the host to power off.
     fn of_host(&self, reason: Reason) -> Reason {
         let host = links::host_of_machine(self.view, self.machine)
             .filter(|host| host.spec.online && host.spec.externally_provisioned);

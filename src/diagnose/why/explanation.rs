@@ -6,20 +6,18 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 
 use crate::{
-    api::{
-        BareMetalHost, MachineConfigPool, duration,
-        reason::{Code, Reason},
-    },
+    api::{BareMetalHost, MachineConfigPool, duration},
     engine::ObjectId,
+    model::reason::{Code, Reason},
 };
 
-/// Of more refusals or more waiting members than this, the rest are only counted.
+/// How many refusals or waiting members are listed. The rest are only counted.
 pub(super) const MOST_LISTED: usize = 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Explanation {
     pub subject: ObjectId,
-    /// Follows the object's kind and name in the summary, as in "is Ready".
+    /// The words that follow the object's kind and name in the summary, such as "is Ready".
     pub state: String,
     /// When that state began.
     pub since: Option<Timestamp>,
@@ -27,7 +25,7 @@ pub struct Explanation {
     /// The reason in a deleting Machine's condition `DeletionBlocked`, or in a profile's condition `Degraded`.
     pub condition_reason: Option<&'static str>,
     pub entries: Vec<Entry>,
-    /// The blockers that are already visible, and whose turn has yet to come.
+    /// The blockers that can already be seen, and will hold up the object once the present wait is over.
     pub later: Vec<Reason>,
 }
 
@@ -52,7 +50,7 @@ impl Explanation {
         }
     }
 
-    /// One refusal can be reached by several ways, and is listed once.
+    /// Adds reasons to wait. A refused request that is the root cause of several reasons is listed only once.
     pub(super) fn add_waits(&mut self, reasons: impl IntoIterator<Item = Reason>) {
         let mut unlisted = 0;
         for reason in reasons {
@@ -86,7 +84,7 @@ impl Explanation {
         self.waits().cloned().collect()
     }
 
-    /// Changes each present and later wait.
+    /// Applies `change` to each reason to wait, both present and later.
     pub(super) fn map_waits(mut self, change: impl Fn(Reason) -> Reason) -> Self {
         let entries = self
             .entries

@@ -1,17 +1,16 @@
-//! Hooks and finalizers, one by one: who has placed each, and the command that removes only that one.
+//! Makes a reason for each lifecycle hook or finalizer, with who added it and the command that removes only it.
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{
-        LifecycleHook, Machine,
+    api::{LifecycleHook, Machine, meta::Meta},
+    engine::{Object, ObjectId},
+    model::{
         etcd::HOOK_NAME,
-        meta::Meta,
         reason::{Code, Reason, Remedy},
     },
-    engine::{Object, ObjectId},
 };
 
 pub fn pre_drain_hooks(machine: &Machine) -> Vec<Reason> {
@@ -27,7 +26,8 @@ pub fn pre_terminate_hooks(machine: &Machine) -> Vec<Reason> {
     )
 }
 
-/// The last comes first. Removing an entry moves those after it, so only in this order does each command still fit.
+/// A reason for each hook, the last hook first. Each command removes its hook by index, and a removal shifts the later
+/// hooks, so the commands work only in this order.
 fn hooks(machine: &Machine, code: Code, (list, hooks): (&str, &[LifecycleHook]), held: &str) -> Vec<Reason> {
     let reason = |(place, hook @ LifecycleHook { name, owner }): (usize, &LifecycleHook)| {
         let placed = placed_by(
@@ -46,7 +46,7 @@ fn hooks(machine: &Machine, code: Code, (list, hooks): (&str, &[LifecycleHook]),
     hooks.iter().enumerate().rev().map(reason).collect()
 }
 
-/// Those of an object's finalizers that are among `names`, the last first.
+/// A reason for each of an object's finalizers that is among `names`, the last one first.
 pub fn finalizers<K: Object>(object: &K, code: Code, names: &[String]) -> Vec<Reason> {
     let id = ObjectId::of(object);
     let (held, named) = match &id.kind {
@@ -68,7 +68,7 @@ pub fn finalizers<K: Object>(object: &K, code: Code, names: &[String]) -> Vec<Re
     object.finalizers().iter().enumerate().rev().filter(|(_, name)| names.contains(name)).map(reason).collect()
 }
 
-/// Names the field manager that has written a field, where the object's managedFields tell.
+/// Names the field manager that has written a field, if the object's managedFields tell.
 fn placed_by(object: &impl Object, field: &[&str]) -> String {
     let has_it = |fields: &Value| field.iter().try_fold(fields, |fields, name| fields.get(name)).is_some();
     let mut entries =

@@ -1,8 +1,8 @@
-//! Why things wait. It only reads, and needs no running emulator.
+//! The command `why`, which explains what objects are waiting for. It only reads, and needs no running emulator.
 //!
-//! [`reasons`] asks the planners about one object, or [`upstream`] where the real controllers run. [`objects`], [`deletion`]
-//! and their like add the objects that it waits for, and [`causes`] follows each wait to its root. That gives an
-//! [`Explanation`]. Only [`Answer`] and [`Survey`] turn those into output.
+//! [`reasons`] asks the planners about one object, or asks [`upstream`] in a cluster with the real controllers.
+//! [`objects`], [`deletion`] and similar modules add the objects that it waits for, and [`causes`] follows each wait to
+//! its root cause. The result is an [`Explanation`], which only [`Answer`] and [`Survey`] turn into output.
 
 mod answer;
 mod autoscaling;
@@ -23,7 +23,7 @@ mod upstream;
 
 use itertools::{Itertools, chain};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Event, Node, Pod};
+use k8s_openapi::api::core::v1::{ConfigMap, Event, Node, Pod};
 use serde::Serialize;
 
 pub use self::{
@@ -38,12 +38,15 @@ use crate::{
     api::{
         BareMetalHost, Machine, MachineConfigPool, NAMESPACE,
         meta::{Meta, ObjectKey},
+    },
+    controllers::registry,
+    engine::{ObjectId, Snapshot, Source, View, Watch},
+    model::{
         node::NodeExt,
         pod::PodExt,
         reason::{Code, Reason},
+        settings::SETTINGS_NAMESPACE,
     },
-    controllers,
-    engine::{ObjectId, Snapshot, Source, View, Watch},
 };
 
 /// An object that is waiting.
@@ -59,10 +62,14 @@ pub struct Waiting {
 
 /// The kinds that explanations read.
 pub fn watches() -> Vec<Watch> {
-    [controllers::watches(), controllers::own_cluster_watches(), vec![Watch::of::<Event>().within(NAMESPACE)]].concat()
+    // Only fauxmetal's own ConfigMaps are read. The others are not needed, since a pod's status names a missing one.
+    let narrow = |watch: Watch| if watch.kind.is::<ConfigMap>() { watch.within(SETTINGS_NAMESPACE) } else { watch };
+    let of_planners = registry::watches_for_why().into_iter().map(narrow);
+    of_planners.chain([Watch::of::<Event>().within(NAMESPACE)]).collect()
 }
 
-/// Events fill in where pods are not known or the real controllers run. An emulated cluster may have very many.
+/// Lists the objects that `why` reads. Events are listed only if they are needed, because pods are unknown or the real
+/// controllers run. An emulated cluster may have very many events.
 pub async fn snapshot(source: &Source) -> kube::Result<Snapshot> {
     let watches = watches();
     let without_events = watches.iter().filter(|watch| !watch.kind.is::<Event>()).cloned().collect_vec();
@@ -74,14 +81,14 @@ pub async fn snapshot(source: &Source) -> kube::Result<Snapshot> {
     if is_enough { Ok(snapshot) } else { Snapshot::take(source, &watches).await }
 }
 
-/// Everything that is waiting, with its nearest reason.
+/// Lists every waiting object, with its direct reason rather than the root cause.
 pub fn waiting_in(view: &View) -> Vec<Waiting> {
-    // No planner speaks for a real cluster's deletions.
+    // A real cluster's deletions are explained separately, since no planner reports on them.
     let deleting =
         view.all::<Machine>().into_iter().filter(|machine| machine.is_deleting() && !upstream::is_emulated(view));
     let deleting = deleting
         .filter_map(|it| Some((ObjectId::of(it), deletion::explain(view, it).into_waits().into_iter().next()?)));
-    // A deletion's blocker may be one of the refusals.
+    // Duplicates are dropped, since a refused request may also be reported as a deletion's blocker.
     let waits = reasons::all(view)
         .chain(deleting)
         .unique_by(|(object, reason)| (object.clone(), reason.root_cause().message.clone()));
@@ -96,7 +103,7 @@ pub fn waiting_in(view: &View) -> Vec<Waiting> {
     waiting.collect()
 }
 
-/// Everything that is waiting, by its root cause.
+/// Explains every waiting object, grouped by root cause.
 pub fn survey(view: &View, addressing: &Addressing) -> Survey {
     let is_troubled =
         |it: &&Machine| it.is_deleting() || deletion::node_of(view, it).is_none_or(|node| !node.is_ready());
@@ -107,7 +114,7 @@ pub fn survey(view: &View, addressing: &Addressing) -> Survey {
     Survey::new(&troubled.filter_map(|object| explain(view, &object)).collect_vec(), addressing)
 }
 
-/// None if there is no such object.
+/// Explains one object. Returns `None` if there is no such object.
 pub fn why_in(view: &View, Subject { kind, namespace, name }: &Subject) -> Option<Explanation> {
     let at = |namespace: &str| ObjectId { kind: kind.kind(), key: ObjectKey::new(namespace, name) };
     let hosts = || view.all::<BareMetalHost>().into_iter().filter(|_| *kind == SubjectKind::Host);
@@ -116,20 +123,21 @@ pub fn why_in(view: &View, Subject { kind, namespace, name }: &Subject) -> Optio
     usual.iter().find_map(|object| explain(view, object)).or_else(|| explain(view, &elsewhere()?))
 }
 
-/// Why it cannot be told whether there is such an object. None if it can.
+/// Explains why it is unknown whether the object exists. Returns `None` if its kind and namespace were listed in full.
 pub fn unknown_in(view: &View, Subject { kind, namespace, .. }: &Subject) -> Option<Reason> {
     let namespace = namespace.as_deref().unwrap_or(if kind.is_cluster_scoped() { "" } else { NAMESPACE });
     (!view.coverage(&kind.kind()).includes(namespace)).then(|| unknown::objects(view, &kind.kind(), namespace))
 }
 
-/// A Machine of this name outside the Machine API's namespace. A user who may not list other namespaces is told of none.
+/// Explains a Machine of this name outside the Machine API's namespace. Returns `None` if there is no such Machine, or
+/// if the user may not list other namespaces.
 pub async fn machine_elsewhere(source: &Source, name: &str) -> Option<Explanation> {
     let machines = source.list(&Watch::of::<Machine>()).await.ok()?.items;
     Some(objects::machine_elsewhere(&machines.iter().find(|it| it.short_name() == name)?.decode().ok()?))
 }
 
 fn explain(view: &View, object @ ObjectId { kind, key }: &ObjectId) -> Option<Explanation> {
-    // The cache may hold an older version of such an object, which would mislead.
+    // An undecodable object is handled first, since the cache may hold an older version of it, which would mislead.
     if let Some(unreadable) = view.unreadable().find(|it| it.object == *object) {
         return Some(objects::unreadable(unreadable));
     }

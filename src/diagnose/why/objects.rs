@@ -9,16 +9,13 @@ use super::{
     holds, reasons,
 };
 use crate::{
-    api::{
-        BareMetalHost, HostState, Machine, MachineSet, NAMESPACE, Phase, keys,
-        meta::Meta,
+    api::{BareMetalHost, HostState, Machine, MachineSet, NAMESPACE, Phase, keys, meta::Meta},
+    controllers::{drain, links, machine::set::Membership},
+    engine::{Malformed, ObjectId, View},
+    model::{
         node::NodeExt,
         reason::{Code, Reason, Remedy},
     },
-    drain,
-    engine::{Malformed, ObjectId, View},
-    links,
-    machine::set::Membership,
 };
 
 pub fn machine(view: &View, machine: &Machine) -> Explanation {
@@ -49,7 +46,7 @@ pub fn machine(view: &View, machine: &Machine) -> Explanation {
         }
         (None, _) => {}
     }
-    // A Running Machine's trouble is as old as its Node's.
+    // A Running Machine whose Node is not Ready has been waiting since the Node's condition changed.
     let node =
         deletion::node_of(view, machine).filter(|node| !node.is_ready() && machine.phase() == Some(Phase::Running));
     let changed = machine.status.as_ref().and_then(|status| status.last_updated.as_ref());
@@ -124,17 +121,21 @@ pub fn node(view: &View, node: &Node) -> Explanation {
     explanation
 }
 
-/// A Node's kubelet writes for its pods, so their refusals are the Node's too.
+/// Lists a Node's reasons to wait. Refused writes to its pods are included, since the Node's kubelet makes them.
 fn node_reasons(view: &View, node: &Node) -> Vec<Reason> {
     let pods = drain::pods_on(view, node.short_name()).into_iter();
     let of_pods = pods.flat_map(|pod| view.refusals(&ObjectId::of(pod))).map(|refused| refused.reason());
     reasons::of(view, &ObjectId::of(node)).into_iter().chain(of_pods).collect()
 }
 
-/// For a kind whose objects wait for nothing that has an explanation of its own. None if there is no such object.
+/// Explains an object of a kind that waits for no other object. Returns `None` if there is no such object.
 pub fn other(view: &View, object: ObjectId) -> Option<Explanation> {
-    view.uid_of(&object)?;
     let waits = reasons::of(view, &object);
+    // A missing object gives `None` only if it has no reasons to wait. A refused request may be about an object that
+    // has yet to be created, or whose kind `why` does not read.
+    if waits.is_empty() {
+        view.uid_of(&object)?;
+    }
     let mut explanation = Explanation::new(object, if waits.is_empty() { "waits for nothing" } else { "is waiting" });
     explanation.add_waits(waits);
     Some(explanation)

@@ -1,4 +1,4 @@
-//! Why a pod is not running and ready. Its status tells, whichever kubelet has written that.
+//! Why a pod is not running and ready. The answer comes from the pod's status, so it works under any kubelet.
 
 use k8s_openapi::api::{
     apps::v1::Deployment,
@@ -11,14 +11,13 @@ use super::{
     holds, reasons, storage,
 };
 use crate::{
-    api::{
-        meta::Meta,
+    api::{meta::Meta, selector::Selector},
+    engine::{ObjectId, View},
+    model::{
         node::NodeExt,
         pod::PodExt,
         reason::{Code, Reason, Remedy},
-        selector::Selector,
     },
-    engine::{ObjectId, View},
 };
 
 pub fn pod(view: &View, pod: &Pod) -> Explanation {
@@ -34,7 +33,7 @@ pub fn pod(view: &View, pod: &Pod) -> Explanation {
     explanation.since = changed.or(Some(pod.created_at()));
     explanation.add_waits(reasons::of(view, &id));
 
-    // The scheduler and the kubelet would only say the same less clearly.
+    // If a volume is not ready, only that is reported. The scheduler and the kubelet would say the same less clearly.
     let of_volumes = storage::of_pod(view, pod);
     if !of_volumes.is_empty() {
         explanation.add_waits(of_volumes);
@@ -97,7 +96,7 @@ fn container_reason(pod: &ObjectId, container: &ContainerStatus) -> Option<Reaso
     match (&state.waiting, &state.terminated, last_end) {
         (_, Some(end), _) => (end.exit_code != 0).then(|| ended(Code::ContainerFailed, "has ended".to_owned(), end)),
         (Some(waiting), _, Some(end)) if waiting.reason.as_deref() == Some("CrashLoopBackOff") => Some(crashing(end)),
-        // The container that it waits for has a reason of its own.
+        // This container only waits for an init container, which is reported separately.
         (Some(waiting), ..) if waiting.reason.as_deref() == Some("PodInitializing") && waiting.message.is_none() => {
             None
         }

@@ -10,21 +10,18 @@ use super::{
     objects, reasons, upstream,
 };
 use crate::{
-    api::{
-        MachineConfigPool, PerformanceProfile, WORKER_POOL, keys,
-        meta::Meta,
-        narrowing,
-        node::NodeExt,
-        pool_condition::UPDATED,
-        reason::{Code, Reason, Remedy},
-    },
-    engine::{ObjectId, View},
-    machine_config::{
+    api::{MachineConfigPool, PerformanceProfile, WORKER_POOL, keys, meta::Meta, narrowing, pool_condition::UPDATED},
+    controllers::machine_config::{
         pool::{Member, members},
         profile::{
             self, Degraded,
             binding::{Binding, BindingError},
         },
+    },
+    engine::{ObjectId, View},
+    model::{
+        node::NodeExt,
+        reason::{Code, Reason, Remedy},
     },
 };
 
@@ -89,19 +86,20 @@ pub fn profile(view: &View, profile: &PerformanceProfile) -> Explanation {
     explanation.add_waits(waits);
     explanation.entries.extend(ways.into_iter().flatten().map(Entry::Next));
 
-    // Available does not wait for the rollout, but whoever asks does.
+    // The pool's waits are added, since the user cares about its rollout even though the condition `Available` ignores
+    // it.
     if let Some(binding) = Binding::of(view, profile).ok().filter(|_| !profile.is_deleting()) {
         explanation.add_waits_of(&ObjectId::of(binding.pool), pool(view, binding.pool).into_waits());
     }
     explanation
 }
 
-/// Names both ways to a label that the pool selects, and gives the patch for the first.
+/// Describes the two ways to give a profile's config a label that the pool selects, and gives the patch for the first.
 fn label_cures(profile: &PerformanceProfile, pool: &MachineConfigPool) -> Option<([String; 2], Remedy)> {
     let selector = narrowing(pool.spec.machine_config_selector.as_ref())?;
     let expressions = pool.spec.machine_config_selector.iter().flat_map(|it| it.match_expressions.iter().flatten());
     let listed = expressions.flat_map(|it| it.values.iter().flatten()).map(String::as_str);
-    // A role of the pool's own first: the workers' would tune every worker.
+    // The pool's own roles are tried first, because the role `worker` would tune every worker.
     let mut roles =
         [pool.short_name()].into_iter().chain(listed).filter(|role| *role != WORKER_POOL).chain([WORKER_POOL]);
     let role = roles.find(|role| selector.matches(&[(keys::CONFIG_ROLE.to_owned(), (*role).to_owned())].into()))?;

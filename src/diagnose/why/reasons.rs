@@ -1,4 +1,4 @@
-//! What the planners and the engine have to say about objects.
+//! Collects objects' reasons to wait from the planners, and from the engine's record of refused requests.
 
 use std::sync::LazyLock;
 
@@ -7,42 +7,35 @@ use k8s_openapi::api::core::v1::{Node, Secret};
 
 use super::upstream;
 use crate::{
-    api::{
-        BareMetalHost, Fault, Machine, MachineConfigPool, NAMESPACE, keys,
-        meta::Meta,
-        reason::{Code, Reason, Remedy},
+    api::{BareMetalHost, Fault, Machine, MachineConfigPool, NAMESPACE, keys, meta::Meta},
+    controllers::{
+        descriptor::{Abilities, Controller, Options, Why},
+        hardware::faults,
+        registry,
     },
-    controllers,
     engine::{Malformed, Object, ObjectId, Planner, View},
-    hardware::faults,
+    model::reason::{Code, Reason, Remedy},
 };
 
-static PLANNERS: LazyLock<Vec<Planner>> = LazyLock::new(|| {
-    chain(controllers::planners(&controllers::Options::default()), controllers::own_cluster_planners()).collect()
+/// Each controller, with those of its planners that can wait.
+static PLANNERS: LazyLock<Vec<(&Controller, Vec<Planner>)>> = LazyLock::new(|| {
+    let options = Options::new(Abilities::OWN_CLUSTER);
+    let waiting = |controller: &Controller| -> Vec<Planner> {
+        controller.named_planners(&options).into_iter().filter(|planner| planner.can_wait).collect()
+    };
+    registry::CONTROLLERS.iter().map(|controller| (controller, waiting(controller))).collect()
 });
 
-/// Their planners wait for just what upstream's controllers do.
-const AS_UPSTREAM: [&str; 3] = ["machineset", "machinehealthcheck", "autoscaler"];
-
-/// The planners that speak for this cluster. One that lacks objects would take them for gone.
-fn planners(view: &View) -> impl Iterator<Item = &'static Planner> + use<> {
+/// The planners whose answers apply to this cluster, emulated or real. Each controller's descriptor decides that.
+fn planners<'a>(view: &'a View) -> impl Iterator<Item = &'static Planner> + 'a {
     let is_emulated = upstream::is_emulated(view);
-    let has_machines =
-        ![view.may_lack::<Machine>(NAMESPACE), view.may_lack::<BareMetalHost>(NAMESPACE), view.may_lack::<Node>("")]
-            .contains(&true);
-    let (has_secrets, has_pools) = (!view.may_lack::<Secret>(NAMESPACE), !view.may_lack::<MachineConfigPool>(""));
-    PLANNERS.iter().filter(move |planner| match planner.controller {
-        name if !is_emulated => AS_UPSTREAM.contains(&name),
-        "host" => has_secrets,
-        "machine-config" | "node-tuning" => has_pools,
-        "storage" | "autoscaler" => true,
-        _ => has_machines,
-    })
+    let speaks = move |why: &Why| if is_emulated { (why.if_emulated)(view) } else { (why.if_real)(view) };
+    PLANNERS.iter().filter(move |(controller, _)| speaks(&controller.why)).flat_map(|(_, planners)| planners)
 }
 
-/// Refusals come first, since a planner may describe work that they keep from happening.
+/// Lists an object's reasons to wait. Refused requests come first, since they may block work that a planner describes.
 ///
-/// They are those of the object itself, and those of each object that its planners say it waits for.
+/// The refused requests are those about the object itself, and about each object that its planners say it waits for.
 pub fn of(view: &View, object: &ObjectId) -> Vec<Reason> {
     let mut waits: Vec<_> = planners(view).filter_map(|planner| view.wait(planner, object)).collect();
     if !upstream::is_emulated(view) || (object.kind.is::<BareMetalHost>() && view.may_lack::<Secret>(NAMESPACE)) {
@@ -54,7 +47,7 @@ pub fn of(view: &View, object: &ObjectId) -> Vec<Reason> {
     [refusals, waits].concat()
 }
 
-/// As [`of`], with the host's quarantine and each Fault that no planner has named.
+/// Lists a host's reasons as [`of`] does, and adds its quarantine and each Fault on it that no planner has named.
 pub fn of_host(view: &View, host: &BareMetalHost) -> Vec<Reason> {
     let waits = of(view, &ObjectId::of(host));
     let quarantine = host.annotation(keys::QUARANTINED);

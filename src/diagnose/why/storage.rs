@@ -1,4 +1,4 @@
-//! Why a claim has no volume, or a pod cannot have its claim's.
+//! Why a claim has no volume, or why a pod cannot use its claim's volume.
 
 use itertools::Itertools;
 use k8s_openapi::api::{
@@ -11,13 +11,15 @@ use crate::{
     api::{
         Machine,
         meta::{Meta, ObjectKey},
+    },
+    controllers::links::volumes,
+    engine::{Kind, ObjectId, View},
+    model::{
         node::NodeExt,
         pod::{PodExt, PodPhase},
         reason::{Code, Reason, Remedy},
         storage::{OUT_OF_SERVICE, VolumeExt, claims_of, is_single_writer},
     },
-    engine::{Kind, ObjectId, View},
-    volumes,
 };
 
 pub fn claim(view: &View, claim: &PersistentVolumeClaim) -> Explanation {
@@ -51,7 +53,7 @@ pub fn attachment(view: &View, attachment: &VolumeAttachment) -> Explanation {
     explanation
 }
 
-/// What a pod that has not started lacks of its volumes.
+/// The reasons why a pending pod's volumes are not ready.
 pub fn of_pod(view: &View, pod: &Pod) -> Vec<Reason> {
     let is_waiting = pod.phase() == PodPhase::Pending
         && !pod.is_deleting()
@@ -79,7 +81,7 @@ pub fn of_pod(view: &View, pod: &Pod) -> Vec<Reason> {
     claims_of(pod).filter(|_| is_waiting).filter_map(of_claim).collect()
 }
 
-/// Empty for a claim that merely waits for its first pod.
+/// Explains why a claim is not bound. The result is empty if the claim merely waits for its first pod.
 fn unbound(view: &View, claim: &PersistentVolumeClaim) -> Vec<Reason> {
     let waits = reasons::of(view, &ObjectId::of(claim));
     let spec = claim.spec.clone().unwrap_or_default();
@@ -107,7 +109,7 @@ fn stranded(view: &View, claim: &ObjectKey, volume: &PersistentVolume) -> Option
     let may_return =
         |machine: &&Machine| !machine.is_deleting() && machine.node_ref().is_some_and(|node| node.name == home);
     let is_lost = view.named::<Node>(home).is_some() || (view.sees::<Machine>() && !view.all().iter().any(may_return));
-    // A workload makes a new claim, and fills it from its other replicas.
+    // Deleting the claim helps, because the workload then makes a new one and fills it from its other replicas.
     let delete = if is_lost {
         Remedy::Delete(claim)
     } else {
@@ -143,7 +145,7 @@ fn attaching(view: &View, claim: &ObjectKey, volume: &PersistentVolume, node: &s
     })
 }
 
-/// What keeps an attachment from being made, or from going.
+/// What keeps a volume from being attached, or from being detached.
 fn of_attachment(view: &View, attachment: &VolumeAttachment) -> Option<Reason> {
     if let Some(ours) = reasons::of(view, &ObjectId::of(attachment)).into_iter().next() {
         return Some(ours);

@@ -8,10 +8,12 @@ use k8s_openapi::api::{
     storage::v1::VolumeAttachment,
 };
 
-use crate::api::{
-    self,
-    object::Kind,
-    reference::{Kinds, Reference, ReferenceError},
+use crate::{
+    api,
+    model::{
+        object::Kind,
+        reference::{Kinds, Reference, ReferenceError},
+    },
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
@@ -100,7 +102,7 @@ impl Kinds for SubjectKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Subject {
     pub kind: SubjectKind,
-    /// Only a pod and a claim have one here.
+    /// The namespace, which is given only for a pod or a claim.
     pub namespace: Option<String>,
     pub name: String,
 }

@@ -7,16 +7,19 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    answer::{Ways, line},
+    answer::{Remedies, labelled},
     command::Addressing,
     explanation::{Explanation, MOST_LISTED, title},
 };
 use crate::{
-    api::reason::{Code, Reason},
     engine::ObjectId,
+    model::{
+        reason::{Code, Reason},
+        text::Page,
+    },
 };
 
-/// Its fields are those of `why -o json` without a name.
+/// The answer about a whole cluster. Its fields are those of `why -o json` without a name.
 #[derive(Serialize)]
 pub struct Survey {
     causes: Vec<Group>,
@@ -29,14 +32,14 @@ struct Group {
     since: Option<Timestamp>,
     waiting: Vec<Waiter>,
     #[serde(flatten)]
-    ways: Ways,
+    remedies: Remedies,
 }
 
 #[derive(Serialize)]
 struct Waiter {
     #[serde(flatten)]
     object: ObjectId,
-    /// Its own wait, which may be far from the root.
+    /// The object's own reason for waiting, which may be far from the root cause.
     message: String,
 }
 
@@ -52,7 +55,7 @@ impl Survey {
                 code: waits[0].1.root_cause().code,
                 message,
                 since: waits.iter().filter_map(|(it, wait)| wait.since.or(it.since)).min(),
-                ways: Ways::of(waits.iter().map(|(_, wait)| *wait).take(MOST_LISTED), addressing),
+                remedies: Remedies::of(waits.iter().map(|(_, wait)| *wait).take(MOST_LISTED), addressing),
                 waiting: waits
                     .iter()
                     .map(|(it, wait)| Waiter { object: it.subject.clone(), message: wait.message.clone() })
@@ -63,7 +66,7 @@ impl Survey {
     }
 }
 
-/// The root cause as a sentence that stands alone, and is the same for all who wait for it.
+/// The root cause as a sentence that stands alone, and is the same for every object that waits for it.
 pub fn root_statement(subject: &ObjectId, wait: &Reason) -> String {
     let root = wait.root_cause();
     let is_shared = matches!(
@@ -89,14 +92,15 @@ impl fmt::Display for Survey {
         if self.causes.is_empty() {
             return writeln!(f, "Nothing is waiting.");
         }
-        for (place, Group { message, waiting, ways, .. }) in self.causes.iter().enumerate() {
-            writeln!(f, "{}Cause: {}", if place > 0 { "\n" } else { "" }, message.replace(char::is_control, " "))?;
-            waiting.iter().take(MOST_LISTED).try_for_each(|it| line(f, "holds", &title(&it.object)))?;
+        let groups = self.causes.iter().map(|Group { message, waiting, remedies, .. }| {
+            let mut page = Page::from_iter([format!("Cause: {message}")]);
+            page.extend(waiting.iter().take(MOST_LISTED).map(|it| labelled("holds", &title(&it.object))));
             if let more @ 1.. = waiting.len().saturating_sub(MOST_LISTED) {
-                line(f, "holds", &format!("{more} more"))?;
+                page.line(labelled("holds", &format!("{more} more")));
             }
-            ways.fmt(f)?;
-        }
-        Ok(())
+            page.append(remedies.page());
+            page
+        });
+        write!(f, "{}", groups.format("\n"))
     }
 }

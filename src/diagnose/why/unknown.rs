@@ -1,12 +1,11 @@
-//! What cannot be told, since objects were not gathered or may not be listed. Absent is not none.
+//! The reasons for what `why` cannot tell, because objects were not gathered or may not be listed. An object that
+//! cannot be seen may still exist.
 
 use super::command::resource;
 use crate::{
-    api::{
-        NAMESPACE,
-        reason::{Code, Reason, Remedy},
-    },
+    api::NAMESPACE,
     engine::{Coverage, Kind, View},
+    model::reason::{Code, Reason, Remedy},
 };
 
 /// Says that objects of a kind are unknown, and how to get them. `namespace` is empty for a kind that has none.
@@ -14,7 +13,7 @@ pub fn objects(view: &View, kind: &Kind, namespace: &str) -> Reason {
     let place = if namespace.is_empty() { String::new() } else { format!(" of namespace {namespace}") };
     let inspect = match namespace {
         "" => Remedy::Inspect { namespace: None, resource: resource(kind) },
-        // A namespace comes with Kubernetes' own kinds, and with no others.
+        // Inspecting a namespace gathers only Kubernetes' own kinds, so any other kind must be named.
         NAMESPACE if kind.api_version.contains(".io/") => {
             Remedy::Inspect { namespace: Some(NAMESPACE), resource: resource(kind) }
         }
@@ -23,7 +22,7 @@ pub fn objects(view: &View, kind: &Kind, namespace: &str) -> Reason {
     described(view, kind, &place, inspect)
 }
 
-/// As [`objects`], where nothing tells which namespace matters.
+/// Like [`objects`], for when nothing tells which namespace matters.
 pub fn in_some_namespace(view: &View, kind: &Kind) -> Reason {
     described(view, kind, " of some namespaces", Remedy::Inspect { namespace: None, resource: "namespaces".to_owned() })
 }

@@ -1,18 +1,22 @@
-//! A cluster that the real controllers run. Our planners do not speak for those, so reasons come from what they have written.
+//! Reasons to wait in a cluster that runs OpenShift's real controllers. Our planners cannot know what those controllers
+//! wait for, so the reasons come from the statuses and events that the controllers have written.
 
 use k8s_openapi::api::core::v1::{ConfigMap, Event, Node};
 
 use crate::{
     api::{
-        BareMetalHost, Condition, HostState, Infrastructure, Machine, MachineConfigPool, Phase, Settings, keys,
+        BareMetalHost, Condition, HostState, Infrastructure, Machine, MachineConfigPool, Phase, keys,
         meta::Meta,
+        pool_condition::{NODE_DEGRADED, RENDER_DEGRADED},
+    },
+    controllers::drain,
+    engine::{Index, ObjectId, View},
+    model::{
+        Settings,
         node::NodeExt,
         node_config::NodeConfig,
-        pool_condition::{NODE_DEGRADED, RENDER_DEGRADED},
         reason::{Code, Explain, Reason, Remedy},
     },
-    drain,
-    engine::{Index, ObjectId, View},
 };
 
 const EMULATED: Index<Machine, ()> = Index::new("emulated", |machine| Vec::from_iter(machine.instance().map(drop)));
@@ -23,7 +27,7 @@ pub fn is_emulated(view: &View) -> bool {
     view.get::<ConfigMap>(&Settings::key()).is_some() || view.count(&EMULATED, &()) > 0
 }
 
-/// What an object says of itself.
+/// The reasons that an object's own status, annotations and events give.
 pub fn reasons(view: &View, ObjectId { kind, key }: &ObjectId) -> Vec<Reason> {
     match kind {
         _ if kind.is::<Machine>() => Vec::from_iter(view.get(key).and_then(|it| machine(view, it))),
@@ -95,7 +99,7 @@ fn host(host: &BareMetalHost) -> Option<Reason> {
         let remove = Remedy::RemoveAnnotation { object: ObjectId::of(host), key: key.to_owned() };
         host.annotation(key).map(|_| Reason::new(code, message).with_remedy(remove))
     };
-    let error = host.status.as_ref().map(|status| &status.error_message).filter(|message| !message.is_empty());
+    let error = host.masked_error();
     let is_busy = {
         use HostState::*;
         matches!(

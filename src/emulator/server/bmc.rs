@@ -10,9 +10,9 @@ use crate::{
     engine::{Effect, Handle, Outcome, View},
 };
 
-/// Ends a request that waits for a cache or an API server which is not coming.
+/// How long a request waits for the cache and the API server before it fails.
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// How long the cache is given between two looks, when it is known to be behind.
+/// The pause before the cache is read again, when it is known to be out of date.
 const CATCH_UP: Duration = Duration::from_millis(5);
 
 /// The user name and the password, trimmed as the host controller reads them.
@@ -38,8 +38,8 @@ pub struct Bmcs {
 }
 
 impl Bmcs {
-    /// `decide` gives an answer, and perhaps a write to a host. The answer counts once that is made and cached, so that a
-    /// client reads what it has written.
+    /// Answers a request. `decide` gives the answer, and perhaps a write to a host. The answer is returned only once
+    /// that write is made and is in the cache, so that a client reads what it has written.
     pub async fn answer<T: Send + 'static>(
         &self,
         decide: impl FnOnce(&View) -> (T, Option<Effect>) + Clone + Send + 'static,

@@ -1,6 +1,7 @@
-//! The API server's way into the cluster: to kubelets and projects, and to the webhooks, aggregated APIs and proxied ports of pods.
+//! The proxy through which the API server connects to kubelets, to the projects API, and to pods that serve webhooks,
+//! aggregated APIs or proxied ports.
 //!
-//! It asks for each connection with an HTTP `CONNECT`, on a socket in the cluster's private folder.
+//! The API server asks for each connection with an HTTP `CONNECT`, on a Unix socket in the cluster's private folder.
 
 use std::{
     fs::{self, File},
@@ -24,7 +25,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 
 use super::{kubelet, projects};
-use crate::runtime::{Runtime, network::Dialled};
+use crate::backends::containers::{Runtime, network::Dialled};
 
 pub const SOCKET: &str = "egress.sock";
 
@@ -33,7 +34,7 @@ pub struct Egress {
     runtime: Runtime,
 }
 
-/// What one connection needs.
+/// Everything that the proxy can route a connection to.
 #[derive(Clone)]
 struct Destinations {
     runtime: Runtime,
@@ -47,9 +48,9 @@ struct Destinations {
 impl Egress {
     pub fn bind(folder: &Path, runtime: Runtime) -> Result<Self> {
         let bind = || {
-            // Left by the last emulator, if there was one.
+            // The last emulator may have left its socket behind.
             let _ = fs::remove_file(folder.join(SOCKET));
-            // This path is short enough for a socket, however long the folder's is.
+            // The socket is bound through `/proc/self/fd`, since the folder's own path may be too long for a socket.
             let opened = File::open(folder)?;
             UnixListener::bind(format!("/proc/self/fd/{}/{SOCKET}", opened.as_raw_fd()))
         };
@@ -94,7 +95,7 @@ impl Destinations {
         }
         let dialled = match target.parse::<SocketAddrV4>() {
             Ok(address) if !address.ip().is_loopback() => self.runtime.network().dial(address).await,
-            // A VM's kubelet, or the name in an ExternalName Service.
+            // The target is a VM's kubelet, or the name in an ExternalName Service.
             _ => Dialled::directly(target).await,
         };
         match dialled {
@@ -102,7 +103,7 @@ impl Destinations {
                 stream.write_all(ESTABLISHED).await?;
                 dialled.relay(stream).await;
             }
-            // The API server quotes the status line to its user, and nothing else.
+            // The cause goes into the status line, since that is all that the API server quotes to its user.
             Err(error) => {
                 let cause = format!("{error:#}").replace(char::is_control, " ");
                 stream

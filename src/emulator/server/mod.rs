@@ -23,7 +23,7 @@ use futures::future::OptionFuture;
 use kube::Client;
 
 use self::egress::Egress;
-use crate::{engine::Handle, runtime::beside};
+use crate::{backends::containers::beside, engine::Handle};
 
 /// Where to listen. Port 0 stands for any free one.
 pub struct Config {
@@ -45,7 +45,7 @@ impl Certificate {
         Ok(Self { chain: read(chain)?, key: read(key)? })
     }
 
-    /// For loopback, and for one more name or address.
+    /// Makes a self-signed certificate that is valid for loopback, and for `name` if it is given.
     pub fn self_signed(name: Option<String>) -> Result<Self> {
         let names = ["localhost".to_owned(), Ipv4Addr::LOCALHOST.to_string()].into_iter().chain(name);
         let made = rcgen::generate_simple_self_signed(Vec::from_iter(names)).context("cannot make a certificate")?;
@@ -53,7 +53,7 @@ impl Certificate {
     }
 }
 
-/// Holds its ports from the start, so that a taken one is reported before any work is done.
+/// The emulator's listeners. They are bound at the start, so that a port in use is reported before any work is done.
 pub struct Server {
     https: Listener,
     http: Listener,
@@ -86,10 +86,10 @@ impl Server {
         self,
         cache: Handle,
         client: Client,
-        history: metrics::History,
+        counters: metrics::Counters,
         journal: Option<PathBuf>,
         egress: Option<Egress>,
-        webhooks: admission::Extent,
+        webhooks: admission::Webhooks,
     ) -> Result<()> {
         let (kubelet, tls) = (self.kubelet_endpoint(), self.tls.get_inner().into());
         let egress = OptionFuture::from(egress.map(|egress| egress.serve(client.clone(), kubelet, tls)));
@@ -100,7 +100,7 @@ impl Server {
             .merge(admission::routes(&cache, &client, webhooks))
             .merge(redfish::routes(bmc::Bmcs { cache: cache.clone(), client: client.clone() }));
         let plain = health::routes(cache.clone())
-            .merge(metrics::routes(cache.clone(), history))
+            .merge(metrics::routes(cache.clone(), counters))
             .merge(dashboard::routes(cache, client, journal));
         let listeners =
             async { tokio::try_join!(https.serve(secure.into_make_service()), http.serve(plain.into_make_service())) };

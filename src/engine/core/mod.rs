@@ -1,4 +1,6 @@
-//! The engine's decisions: what to plan, what to send and when to try again. It does no I/O and reads no clock.
+//! The engine's decisions: what to plan, what to send and when to try again.
+//!
+//! The core does no I/O and reads no clock, so the driver and the simulation can both run it.
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
@@ -11,6 +13,7 @@ use super::{
     cache::{Cache, Malformed},
     effect::{Action, Effect},
     event::{Event, OutgoingEvent},
+    overdue::OVERDUE_AFTER,
     planner::{ENGINE, Planner},
     publish,
     queue::{Queue, TaskId},
@@ -20,19 +23,26 @@ use super::{
     view::View,
     watch::{Change, Watch},
 };
-use crate::api::{
-    duration::after,
-    meta::{Meta, ObjectKey},
-    object::{Kind, ObjectId},
+use crate::{
+    api::{
+        duration::after,
+        meta::{Meta, ObjectKey},
+    },
+    model::object::{Kind, ObjectId},
 };
 
-/// Nothing is planned while this many requests are unanswered, so plans are made from the newest state.
+/// Planning pauses while this many requests are in flight, so that plans are made from the newest state.
 const MAX_IN_FLIGHT: usize = 16;
-/// What a debounced planner's pause grows by, for each object that it read.
+/// Nothing is planned while this many requests are unanswered, overdue ones included, since each takes a connection.
+const MAX_UNANSWERED: usize = 512;
+/// A request whose last attempt hung is retried only while fewer than this many requests are unanswered. That leaves
+/// room for new work.
+const MAX_UNANSWERED_FOR_RETRIES: usize = 128;
+/// A debounced planner's pause grows by this much for each object that it read.
 const PAUSE_PER_OBJECT: Duration = Duration::from_micros(20);
 const READ_BACK_RETRY: Duration = Duration::from_millis(250);
 
-/// Something that happened.
+/// Something that the driver reports to the core: a change from a watch, or the outcome of a request.
 #[derive(Clone, Debug)]
 pub enum Input {
     Watched(Kind, Change),
@@ -43,25 +53,27 @@ pub enum Input {
 /// Something for the driver to do.
 #[derive(Clone, Debug)]
 pub enum Output {
-    /// Must be answered, exactly once.
+    /// The driver must send this request, and answer it exactly once with an [`Input::Answered`] of the same number.
     Request(u64, Effect),
     Event(OutgoingEvent),
-    /// One more kind to report on, from now on.
+    /// The driver must watch one more kind from now on.
     Watch(Watch),
 }
 
-/// A request from its sending until the cache shows its result.
+/// A request that has been sent, and whose result is not in the cache yet.
 struct PendingRequest {
-    /// None for the engine's own reads.
+    /// The task that asked for the request, or `None` for a read that the engine makes on its own.
     task: Option<TaskId>,
     effect: Effect,
     sent_at: Timestamp,
     /// The UID and version that the cache had for the target when the request was sent.
     known: Option<(String, u64)>,
-    /// How often the target's kind had been listed by then.
+    /// How many times the target's kind had been listed when the request was sent.
     lists: u64,
-    /// The request itself is over, and the target is being read to learn what became of it.
+    /// Whether the request itself is over, and the engine is now reading the target to learn the request's effect.
     is_reading_back: bool,
+    /// The request's number in its task's list of overdue requests, or `None` if it is not overdue.
+    overdue_as: Option<u64>,
 }
 
 pub struct Core {
@@ -71,10 +83,12 @@ pub struct Core {
     tasks: HashMap<TaskId, Task>,
     task_ids: HashMap<(usize, ObjectKey), TaskId>,
     pending: HashMap<u64, PendingRequest>,
+    /// The pending requests that are not overdue yet, each with the time when it will be.
+    in_flight: BTreeMap<u64, Timestamp>,
     /// The objects that are being written, each with the tasks that want to write it next. Taking
     /// turns spares the API server a conflict between two of our own planners.
     writing: BTreeMap<ObjectId, Vec<TaskId>>,
-    /// Read-backs that failed, in the order in which they are due again.
+    /// The requests whose target could not be read back, each with the time of the next attempt, earliest first.
     retries: VecDeque<(Timestamp, PendingRequest)>,
     serial: u64,
     outputs: Vec<Output>,
@@ -83,15 +97,17 @@ pub struct Core {
 impl Core {
     pub fn new(watches: &[Watch], mut planners: Vec<Planner>) -> Self {
         planners.extend(publish::planners());
-        let (queue, tasks, task_ids, pending, writing, retries, outputs) = Default::default();
+        let (queue, tasks, task_ids, pending, in_flight, writing, retries, outputs) = Default::default();
         let mut cache = Cache::new(watches);
         cache.add_unwatched::<RefusalRecord>();
-        let mut core = Self { planners, cache, queue, tasks, task_ids, pending, writing, retries, serial: 0, outputs };
+        let mut core =
+            Self { planners, cache, queue, tasks, task_ids, pending, in_flight, writing, retries, serial: 0, outputs };
         core.start_tasks(None, &ObjectKey::default(), Timestamp::UNIX_EPOCH);
         core
     }
 
-    /// Takes in what has happened and says what to do. Call it again by [`Self::next_alarm`], with no input if need be.
+    /// Processes the inputs and returns what the driver must do. Call it again no later than [`Self::next_alarm`], even
+    /// if there is no input.
     pub fn step(&mut self, inputs: impl IntoIterator<Item = Input>, now: Timestamp) -> Vec<Output> {
         for input in inputs {
             match input {
@@ -102,6 +118,7 @@ impl Core {
                     self.process_updates(&kind, now);
                 }
                 Input::Answered(number, outcome) => {
+                    self.in_flight.remove(&number);
                     if let Some(sent) = self.pending.remove(&number) {
                         self.answered(sent, outcome, now);
                     }
@@ -109,11 +126,15 @@ impl Core {
             }
         }
         while let Some((_, sent)) = self.retries.pop_front_if(|(due, _)| *due <= now) {
-            self.read_back(sent);
+            self.read_back(sent, now);
+        }
+        while let Some((&number, _)) = self.in_flight.first_key_value().filter(|(_, overdue)| **overdue <= now) {
+            self.stop_waiting_for(number, now);
         }
         self.queue.wake_due(now);
         while self.is_synced()
-            && self.pending.len() < MAX_IN_FLIGHT
+            && self.in_flight.len() < MAX_IN_FLIGHT
+            && self.pending.len() < MAX_UNANSWERED
             && let Some(task) = self.queue.pop()
         {
             self.plan(task, now);
@@ -121,24 +142,25 @@ impl Core {
         std::mem::take(&mut self.outputs)
     }
 
-    /// The object that the reply to an unanswered request will show as it is stored. None for a dry run, whose reply
-    /// has the stored resourceVersion and a content that was never stored.
+    /// Returns the target of an unanswered request, if the reply will show that object as it is stored. A dry run gives
+    /// `None`, since its reply combines the stored resourceVersion with content that was never stored.
     pub fn stored_target_of(&self, request: u64) -> Option<&ObjectId> {
         let Effect { target, action, .. } = &self.pending.get(&request)?.effect;
         (!matches!(action, Action::DryRun(_))).then_some(target)
     }
 
     pub fn next_alarm(&self) -> Option<Timestamp> {
-        self.queue.next_alarm().into_iter().chain(self.retries.front().map(|(due, _)| *due)).min()
+        let (retry, overdue) = (self.retries.front().map(|(due, _)| *due), self.in_flight.values().next().copied());
+        [self.queue.next_alarm(), retry, overdue].into_iter().flatten().min()
     }
 
-    /// For when the process has not run for a while, as on a laptop that slept. Whatever it was waiting for has had
-    /// no time to happen either, so the delays that count from [`View::first_seen`] begin anew, as after a restart.
+    /// Restarts the delays that count from [`View::first_seen`]. The driver calls this when the process has not run for
+    /// a while, as on a laptop that slept, since whatever the planners were waiting for has had no time to happen.
     pub fn restart_delays(&mut self) {
         self.tasks.values_mut().for_each(|task| task.memory.first_seen.clear());
     }
 
-    /// Nothing is planned until every kind has been listed.
+    /// Whether every kind has been listed. Nothing is planned before that.
     pub fn is_synced(&self) -> bool {
         self.cache.is_synced()
     }
@@ -148,11 +170,18 @@ impl Core {
     }
 
     fn plan(&mut self, id: TaskId, now: Timestamp) {
-        // A task with requests in flight is woken again by the last answer.
+        // A task with requests in flight is skipped. It is woken again when the last of them is answered or overdue.
         let Some(task) = self.tasks.get_mut(&id).filter(|task| task.unanswered == 0) else { return };
         let planner = &self.planners[task.planner];
         let view = View::new(&self.cache, Some(&task.memory), now);
-        let Some(mut plan) = planner.plan(&view, &task.key) else { return self.end_task(id, now) };
+        let Some(mut plan) = planner.plan(&view, &task.key) else {
+            // The task's object is gone. The task is kept while it has an overdue request, since that request may yet
+            // succeed, and the task is needed to send the request's events.
+            if task.memory.overdue.is_empty() {
+                self.end_task(id, now);
+            }
+            return;
+        };
         if let Some(reason) = &plan.waiting {
             tracing::debug!(controller = planner.controller, object = %task.key, "waiting: {reason}");
         }
@@ -164,11 +193,13 @@ impl Core {
         task.memory.first_seen = std::mem::take(&mut reads.first_seen);
         task.memory.receipts = std::mem::take(&mut reads.receipts);
         let events = task.new_events(plan.events);
-        self.outputs.extend(events.map(|event| Output::Event(OutgoingEvent::new(event, planner.reporter, now))));
+        self.outputs.extend(events.map(|event| Output::Event(OutgoingEvent::new(event, planner.reporter(), now))));
 
         task.review_failures(&mut plan.effects, &reads, &self.cache);
         task.sync_refusal_records(planner, &mut self.cache);
-        let due = task.select(plan.effects, &mut reads, now, |effect| match self.writing.get_mut(&effect.target) {
+        task.memory.overdue.withhold(&mut plan.effects, &self.cache);
+        let may_retry_hanging = self.pending.len() < MAX_UNANSWERED_FOR_RETRIES;
+        let takes_turn = |effect: &Effect| match self.writing.get_mut(&effect.target) {
             Some(next_in_turn) => {
                 next_in_turn.push(id);
                 false
@@ -177,7 +208,8 @@ impl Core {
                 self.writing.extend(effect.is_write().then(|| (effect.target.clone(), Vec::new())));
                 true
             }
-        });
+        };
+        let due = task.select(plan.effects, &mut reads, now, may_retry_hanging, takes_turn);
         task.unanswered = due.len();
         let pause = planner.debounce.map(|pause| pause + PAUSE_PER_OBJECT * reads.objects);
         self.queue.sleep(id, reads.dependencies, reads.alarm, pause.map_or(Timestamp::MIN, |pause| after(now, pause)));
@@ -198,22 +230,55 @@ impl Core {
 
     fn send(&mut self, task: Option<TaskId>, effect: Effect, sent_at: Timestamp) {
         let request = Effect::new(effect.target.clone(), effect.action.clone());
-        self.dispatch(PendingRequest { task, effect, sent_at, known: None, lists: 0, is_reading_back: false }, request);
+        let will_hang = task.and_then(|id| self.tasks.get(&id)).is_some_and(|task| task.memory.has_hung(&effect));
+        let sent =
+            PendingRequest { task, effect, sent_at, known: None, lists: 0, is_reading_back: false, overdue_as: None };
+        let number = self.dispatch(sent, request, sent_at);
+        if will_hang {
+            self.stop_waiting_for(number, sent_at);
+        }
     }
 
-    fn read_back(&mut self, sent: PendingRequest) {
+    fn read_back(&mut self, sent: PendingRequest, now: Timestamp) {
         let request = Effect::new(sent.effect.target.clone(), Action::Read { receipt: 0 });
-        self.dispatch(PendingRequest { is_reading_back: true, ..sent }, request);
+        self.dispatch(PendingRequest { is_reading_back: true, ..sent }, request, now);
     }
 
-    fn dispatch(&mut self, mut sent: PendingRequest, request: Effect) {
+    fn dispatch(&mut self, mut sent: PendingRequest, request: Effect, now: Timestamp) -> u64 {
         if let Some(store) = self.cache.store(&request.target.kind) {
             sent.known = store.identity(&request.target.key).map(|(uid, version)| (uid.to_owned(), version));
             sent.lists = store.lists;
         }
         self.serial += 1;
+        if sent.overdue_as.is_none() {
+            self.in_flight.insert(self.serial, after(now, OVERDUE_AFTER));
+        }
         self.pending.insert(self.serial, sent);
         self.outputs.push(Output::Request(self.serial, request));
+        self.serial
+    }
+
+    /// Marks a request as overdue, so that its task and all others go on without the answer. Only other writes to its
+    /// target still wait.
+    fn stop_waiting_for(&mut self, number: u64, now: Timestamp) {
+        self.in_flight.remove(&number);
+        let Some(sent) = self.pending.get_mut(&number) else { return };
+        sent.overdue_as = Some(number);
+        if let Some(next_in_turn) = self.writing.get(&sent.effect.target).filter(|_| sent.effect.is_write()) {
+            // Tasks that wait to write this target are woken. Their blocked writes no longer count towards the size of
+            // a batch, so they can send other effects.
+            self.cache.overdue_writes.insert(sent.effect.target.clone());
+            next_in_turn.iter().for_each(|task| self.queue.wake(*task, now));
+        }
+        if let Some(id) = sent.task
+            && let Some(task) = self.tasks.get_mut(&id)
+        {
+            task.memory.overdue.add(number, sent.effect.clone(), sent.known.clone());
+            task.unanswered -= 1;
+            if task.unanswered == 0 {
+                self.queue.wake(id, now);
+            }
+        }
     }
 
     fn answered(&mut self, mut sent: PendingRequest, outcome: Outcome, now: Timestamp) {
@@ -224,7 +289,8 @@ impl Core {
                 self.outputs.push(Output::Watch(watch));
             }
         }
-        // A list since then may have passed over the object's deletion, and the answer would bring it back.
+        // If the kind was listed again after the request went out, the object may have been deleted unnoticed, and
+        // caching the answer would bring it back.
         let is_outdated = self.cache.store(&target.kind).is_some_and(|store| store.lists != sent.lists);
         let is_dry_run = matches!(sent.effect.action, Action::DryRun(_));
         let outcome = if is_outdated || is_dry_run { outcome } else { self.cache_outcome(&sent, outcome) };
@@ -237,7 +303,8 @@ impl Core {
             }
             is_outdated
         } else if is_outdated && !sent.effect.is_write() {
-            // The read is not recorded as done, so the planner asks again.
+            // The outdated read is not recorded as done, so a planner will ask for it again. A read of the engine's own
+            // has no planner, and is repeated here.
             sent.task.is_none()
         } else {
             self.record(&mut sent, &outcome, now);
@@ -249,11 +316,11 @@ impl Core {
             };
             (hides_the_object || is_outdated) && (sent.effect.is_write() || sent.task.is_none())
         };
-        if needs_reading_back { self.read_back(sent) } else { self.finish(sent, now) }
+        if needs_reading_back { self.read_back(sent, now) } else { self.finish(sent, now) }
     }
 
-    /// Puts an answer into the cache. A success that changed nothing there becomes a refusal, or the
-    /// planner would repeat the request at full speed.
+    /// Applies a request's outcome to the cache, and returns the outcome. A success that changed nothing in the cache
+    /// is turned into a refusal, since the planner would otherwise repeat the request with no back-off.
     fn cache_outcome(&mut self, sent: &PendingRequest, outcome: Outcome) -> Outcome {
         let Effect { target, action, .. } = &sent.effect;
         let Some(store) = self.cache.store_mut(&target.kind) else { return outcome };
@@ -278,12 +345,12 @@ impl Core {
         outcome
     }
 
-    /// Tells the task, and sends the events that were waiting for the request to succeed.
+    /// Reports the outcome to the request's task, and sends the request's events if it succeeded.
     fn record(&mut self, sent: &mut PendingRequest, outcome: &Outcome, now: Timestamp) {
         let Some(task) = sent.task.and_then(|id| self.tasks.get_mut(&id)) else { return };
         let planner = &self.planners[task.planner];
         if task.record(planner, &sent.effect, outcome, sent.sent_at, now) {
-            let events = sent.effect.events.drain(..).map(|event| OutgoingEvent::new(event, planner.reporter, now));
+            let events = sent.effect.events.drain(..).map(|event| OutgoingEvent::new(event, planner.reporter(), now));
             self.outputs.extend(events.map(Output::Event));
         }
     }
@@ -292,12 +359,16 @@ impl Core {
         if let Some(id) = sent.task
             && let Some(task) = self.tasks.get_mut(&id)
         {
-            task.unanswered -= 1;
+            match sent.overdue_as {
+                Some(number) => task.memory.overdue.remove(number, &sent.effect),
+                None => task.unanswered -= 1,
+            }
             if task.unanswered == 0 {
                 self.queue.wake(id, now);
             }
         }
         if sent.effect.is_write() {
+            self.cache.overdue_writes.remove(&sent.effect.target);
             for next_in_turn in self.writing.remove(&sent.effect.target).unwrap_or_default() {
                 self.queue.wake(next_in_turn, now);
             }

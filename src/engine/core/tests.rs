@@ -24,9 +24,9 @@ fn watched(change: Change) -> Option<Input> {
 
 type Decide = fn(&View, &ConfigMap) -> Plan<Infallible>;
 
-/// A core that has just listed the one ConfigMap `a`, and its first outputs.
+/// Returns a core that has just listed the one ConfigMap `a`, with its first outputs.
 fn start(planners: &[Decide]) -> (Core, Vec<Output>) {
-    let planners = planners.iter().map(|plan| Planner::for_each("test", *plan)).collect();
+    let planners = planners.iter().map(|plan| Planner::for_each(*plan)).collect();
     let mut core = Core::new(&[Watch::of::<ConfigMap>()], planners);
     let outputs = core.step(watched(Change::Listed(vec![raw("a", 1, json!({}))])), at(0));
     (core, outputs)
@@ -144,7 +144,9 @@ struct Bench {
     core: Core,
     now: Timestamp,
     denied: Vec<&'static str>,
-    /// The time and the target of each request, but for those that publish refusals.
+    /// The writes to names that begin with `hanging`, which get no answer until the test gives one.
+    hanging: Vec<(u64, Effect)>,
+    /// The time, target and action of each request, except those that publish refusals.
     requests: Vec<(Timestamp, String, Action)>,
     events: Vec<Event>,
     version: u64,
@@ -152,19 +154,37 @@ struct Bench {
 
 impl Bench {
     fn new(planner: Planner, names: &[String], denied: &[&'static str]) -> Self {
-        let core = Core::new(&[Watch::of::<ConfigMap>()], vec![planner]);
-        let mut bench =
-            Self { core, now: at(0), denied: denied.to_vec(), requests: Vec::new(), events: Vec::new(), version: 1 };
+        Self::of_all(vec![planner], names, denied)
+    }
+
+    fn of_all(planners: Vec<Planner>, names: &[String], denied: &[&'static str]) -> Self {
+        let core = Core::new(&[Watch::of::<ConfigMap>()], planners);
+        let mut bench = Self {
+            core,
+            now: at(0),
+            denied: denied.to_vec(),
+            hanging: Vec::new(),
+            requests: Vec::new(),
+            events: Vec::new(),
+            version: 1,
+        };
         bench.step(watched(Change::Listed(names.iter().map(|name| raw(name, 1, json!({}))).collect())));
         bench
     }
 
     fn step(&mut self, input: Option<Input>) {
-        for output in self.core.step(input, self.now) {
+        let mut outputs = VecDeque::from(self.core.step(input, self.now));
+        while let Some(output) = outputs.pop_front() {
             match output {
+                Output::Request(number, effect)
+                    if effect.is_write() && effect.target.key.name.starts_with("hanging") =>
+                {
+                    self.hanging.push((number, effect));
+                }
                 Output::Request(number, effect) => {
                     let outcome = self.serve(effect);
-                    self.step(Some(Input::Answered(number, outcome)));
+                    let following = self.core.step([Input::Answered(number, outcome)], self.now);
+                    outputs = following.into_iter().chain(outputs).collect();
                 }
                 Output::Event(outgoing) => self.events.push(outgoing.event),
                 Output::Watch(_) => unreachable!(),
@@ -190,6 +210,7 @@ impl Bench {
                 Outcome::Object(RawObject::new(&object).unwrap())
             }
             Action::Delete { .. } => Outcome::Accepted,
+            Action::Read { .. } => Outcome::Object(raw(&name, 1, json!({}))),
             _ => Outcome::Object(raw(&name, self.version, json!({"marked": ""}))),
         }
     }
@@ -199,6 +220,18 @@ impl Bench {
             self.now = alarm;
             self.step(None);
         }
+    }
+
+    fn answer_hanging(&mut self, outcome: impl Fn(&mut Self, Effect) -> Outcome) {
+        for (number, effect) in std::mem::take(&mut self.hanging) {
+            let outcome = outcome(self, effect);
+            self.step(Some(Input::Answered(number, outcome)));
+        }
+    }
+
+    fn add(&mut self, name: &str) {
+        self.version += 1;
+        self.step(watched(Change::Applied(raw(name, self.version, json!({})))));
     }
 
     /// The refusals that `why` would find.
@@ -212,7 +245,7 @@ impl Bench {
     }
 }
 
-/// The ConfigMaps that the tests made, and not the published refusals.
+/// Returns the ConfigMaps that a test made and that are not marked yet. Published refusals are left out.
 fn unmarked<'a>(view: &View<'a>) -> impl Iterator<Item = &'a ConfigMap> + use<'a> {
     view.all::<ConfigMap>()
         .into_iter()
@@ -225,9 +258,8 @@ fn names(prefix: &str, count: usize) -> Vec<String> {
 
 #[test]
 fn a_lasting_refusal_is_published_once_retried_seldom_and_withdrawn_when_it_ends() {
-    let planner = Planner::single("test", |view| {
-        unmarked(view).flat_map(|map| mark(view, map).effects).collect::<Plan<Infallible>>()
-    });
+    let planner =
+        Planner::single(|view| unmarked(view).flat_map(|map| mark(view, map).effects).collect::<Plan<Infallible>>());
     let mut bench = Bench::new(planner, &names("a", 1), &["a"]);
     bench.run_until(200);
     assert_eq!(bench.published(), []);
@@ -252,7 +284,7 @@ fn refused_effects_take_no_place_in_a_batch() {
     let planners: [fn(&View) -> Plan<Infallible>; 2] =
         [|view| Plan::from_iter(all(view)), |view| Plan::from_iter(view.batch_of(2, all(view)))];
     for plan in planners {
-        let bench = Bench::new(Planner::single("test", plan), &[names("a", 50), names("b", 20)].concat(), &["a"]);
+        let bench = Bench::new(Planner::single(plan), &[names("a", 50), names("b", 20)].concat(), &["a"]);
         assert_eq!((bench.marked(), bench.requests.len()), (20, 70));
     }
 }
@@ -264,7 +296,7 @@ fn a_denied_candidate_that_is_passed_over_stays_reported_until_a_dry_run_passes(
         let choice = unmarked(view).min_by_key(|map| denied.contains(&map.key()));
         choice.filter(|_| unmarked(view).count() == 2).map_or_else(Plan::idle, |map| mark(view, map))
     }
-    let mut bench = Bench::new(Planner::single("test", mark_one), &["a".into(), "b".into()], &["a"]);
+    let mut bench = Bench::new(Planner::single(mark_one), &["a".into(), "b".into()], &["a"]);
     bench.run_until(20_000);
     assert_eq!((bench.marked(), bench.published().len()), (1, 1));
 
@@ -295,7 +327,7 @@ fn creates_with_generated_names_share_one_retry_and_one_report() {
         };
         Plan::from_iter(view.batch((0..1000).map(new)))
     }
-    let mut bench = Bench::new(Planner::single("test", create_many), &[], &["a"]);
+    let mut bench = Bench::new(Planner::single(create_many), &[], &["a"]);
     bench.run_until(20_000);
     let (report, tries) = (bench.published(), bench.requests.len());
     bench.run_until(40_000);
@@ -311,4 +343,99 @@ fn a_delay_begins_anew_after_a_suspension() {
     core.restart_delays();
     assert!(core.step(None, at(15_000)).is_empty());
     assert_eq!(core.next_alarm(), Some(at(23_000)));
+}
+
+fn mark_in_batches(view: &View) -> Plan<Infallible> {
+    Plan::from_iter(view.batch(unmarked(view).flat_map(|map| mark(view, map).effects)))
+}
+
+#[test]
+fn hanging_requests_hold_neither_their_own_task_nor_others_and_are_not_sent_twice() {
+    for planner in [Planner::single(mark_in_batches), Planner::for_each(mark)] {
+        let mut bench = Bench::new(planner, &[names("hanging", 20), names("plain", 20)].concat(), &[]);
+        bench.run_until(3_000);
+        assert_eq!((bench.marked(), bench.hanging.len(), bench.core.next_alarm()), (20, 20, None));
+
+        bench.answer_hanging(Bench::serve);
+        assert_eq!((bench.marked(), bench.hanging.len(), bench.published()), (40, 0, vec![]));
+    }
+}
+
+#[test]
+fn writes_that_wait_behind_another_planners_hanging_ones_take_no_place_in_a_batch() {
+    let only_hanging = |view: &View, map: &ConfigMap| match map.short_name().starts_with("hanging") {
+        true => mark(view, map),
+        false => Plan::idle(),
+    };
+    fn mark_later(view: &View) -> Plan<Infallible> {
+        if view.has_reached(at(1)) { mark_in_batches(view) } else { Plan::idle() }
+    }
+    let planners = vec![Planner::for_each(only_hanging), Planner::single(mark_later)];
+    let mut bench = Bench::of_all(planners, &[names("hanging", 10), names("plain", 1)].concat(), &[]);
+    bench.run_until(1_000);
+    assert_eq!((bench.marked(), bench.hanging.len()), (1, 10));
+}
+
+#[test]
+fn a_plan_that_contradicts_an_overdue_write_waits_for_its_answer() {
+    fn mark_only_the_first(view: &View) -> Plan<Infallible> {
+        let is_due = unmarked(view).count() == view.total::<ConfigMap>();
+        unmarked(view).next().filter(|_| is_due).map_or_else(Plan::idle, |map| mark(view, map))
+    }
+    let mut bench = Bench::new(Planner::single(mark_only_the_first), &names("hanging", 1), &[]);
+    bench.run_until(2_000);
+    bench.add("earlier");
+    assert_eq!(bench.marked(), 0);
+
+    bench.answer_hanging(Bench::serve);
+    assert_eq!((bench.marked(), bench.requests.len()), (1, 1));
+}
+
+#[test]
+fn an_overdue_write_whose_target_has_changed_holds_no_plan() {
+    let mut bench = Bench::new(Planner::single(mark_in_batches), &names("hanging", 1), &[]);
+    bench.run_until(2_000);
+    bench.add("hanging0");
+    bench.add("plain");
+    assert_eq!((bench.marked(), bench.hanging.len()), (1, 1));
+}
+
+#[test]
+fn a_slow_create_with_a_generated_name_is_not_made_up_for() {
+    fn create_one(view: &View) -> Plan<Infallible> {
+        let metadata = json!({"generateName": "hanging-", "name": format!("hanging-{}", view.now().as_millisecond())});
+        let new: ConfigMap = serde_json::from_value(json!({"metadata": metadata})).unwrap();
+        Plan::of((view.total::<ConfigMap>() == 0).then(|| Effect::create(&new)))
+    }
+    let mut bench = Bench::new(Planner::single(create_one), &[], &[]);
+    bench.run_until(30_000);
+    bench.answer_hanging(Bench::serve);
+    assert_eq!((bench.requests.len(), bench.hanging.len()), (1, 0));
+}
+
+#[test]
+fn requests_that_hung_are_retried_without_being_waited_for_and_leave_room() {
+    let mark_all_but_refusals = |view: &View, map: &ConfigMap| match map.metadata.namespace {
+        None => mark(view, map),
+        Some(_) => Plan::idle(),
+    };
+    let mut bench = Bench::new(Planner::for_each(mark_all_but_refusals), &names("hanging", 200), &[]);
+    bench.run_until(20_000);
+    bench.answer_hanging(|_, _| Outcome::Unknown(Refusal("the webhook timed out".into())));
+    bench.run_until(20_500);
+    assert_eq!((bench.hanging.len(), bench.published().len()), (MAX_UNANSWERED_FOR_RETRIES, 200));
+    bench.add("plain");
+    assert_eq!(bench.marked(), 1);
+
+    bench.answer_hanging(Bench::serve);
+    bench.run_until(22_000);
+    bench.answer_hanging(Bench::serve);
+    assert_eq!((bench.marked(), bench.published()), (201, vec![]));
+}
+
+#[test]
+fn a_server_that_answers_nothing_is_not_flooded() {
+    let mut bench = Bench::new(Planner::for_each(mark), &names("hanging", 1000), &[]);
+    bench.run_until(600_000);
+    assert_eq!(bench.hanging.len(), MAX_UNANSWERED);
 }

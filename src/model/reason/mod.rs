@@ -1,6 +1,7 @@
 //! Why an object is waiting, in a form that `why`, `status`, the dashboard and scripts all share.
 //!
-//! Each planner has an enum of its own waits, and implements [`Explain`] for it.
+//! Each planner has an enum of its own reasons to wait, and implements [`Explain`] for it. A message is only for people
+//! to read: no code depends on its text.
 
 mod code;
 
@@ -9,15 +10,16 @@ use std::{collections::BTreeMap, convert::Infallible, fmt, iter};
 use jiff::Timestamp;
 
 pub use self::code::Code;
-use super::{fault::Fault, object::ObjectId};
+use super::object::ObjectId;
+use crate::api::Fault;
 
 /// A planner's reason to wait. It prints as a sentence about the waiting object.
 pub trait Explain: fmt::Display {
-    /// `subject` is the object that waits.
+    /// Turns the wait into a [`Reason`]. `subject` is the object that waits.
     fn explain(&self, subject: &ObjectId) -> Reason;
 }
 
-/// For planners that never wait.
+/// A planner that never waits uses `Infallible` as its type of wait.
 impl Explain for Infallible {
     fn explain(&self, _: &ObjectId) -> Reason {
         match *self {}
@@ -27,15 +29,15 @@ impl Explain for Infallible {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reason {
     pub code: Code,
-    /// For people. Code decides by the other fields, never by this one.
+    /// The sentence that people read. Programs decide by the other fields, never by this one.
     pub message: String,
     /// The objects that the message names.
     pub objects: Vec<ObjectId>,
     pub since: Option<Timestamp>,
     pub cause: Option<Box<Reason>>,
-    /// Whether the message tells the cause too. If not, the cause gets a line of its own.
+    /// Whether the message states the cause too. If not, the cause is printed on a line of its own.
     pub tells_cause: bool,
-    /// What a user could do about it, the best first. Empty if the wait ends by itself.
+    /// What a user could do to end the wait, the best remedy first. The list is empty if the wait ends by itself.
     pub remedies: Vec<Remedy>,
 }
 
@@ -46,10 +48,10 @@ pub enum Remedy {
     Delete(ObjectId),
     /// Deletes a pod without waiting for its kubelet.
     ForceDelete(ObjectId),
-    /// Takes one entry out of a list, provided that it is still in this place.
+    /// Removes one entry from a list in the object, provided that the entry is still at `path`.
     RemoveEntry {
         object: ObjectId,
-        /// A JSON pointer.
+        /// The JSON pointer to the entry.
         path: String,
         entry: serde_json::Value,
     },
@@ -57,15 +59,15 @@ pub enum Remedy {
         workload: ObjectId,
         replicas: i32,
     },
-    /// Gathers these resources into a folder, for another look.
+    /// Gathers the resources that a dump lacks with `oc adm inspect`, so that the report can be made again with them.
     Inspect {
         namespace: Option<&'static str>,
         resource: String,
     },
-    /// Ends a wait by defeating what it protects.
+    /// A remedy that ends a wait by giving up the protection that the wait provides.
     Override {
         remedy: Box<Self>,
-        /// Follows "which risks".
+        /// What could go wrong. It is printed after the words "Override, which risks".
         risk: &'static str,
     },
     /// Applies a JSON merge patch.
@@ -95,7 +97,7 @@ pub enum Remedy {
     AddHost {
         labels: BTreeMap<String, String>,
     },
-    /// Gives the cluster its CSI driver.
+    /// Adds fauxmetal's CSI driver to the cluster.
     AddStorage,
     Taint {
         node: String,
@@ -132,13 +134,13 @@ impl Reason {
         Self { since: since.into(), ..self }
     }
 
-    /// For a cause that the message tells.
+    /// Adds a cause that this reason's message already states, so that it is not printed again.
     #[must_use]
     pub fn caused_by(self, cause: Self) -> Self {
         Self { since: self.since.or(cause.since), cause: Some(Box::new(cause)), tells_cause: true, ..self }
     }
 
-    /// Goes on from the end of the chain to a cause that no message in it tells.
+    /// Adds a cause at the end of the chain. No message states it yet, so it is printed on a line of its own.
     #[must_use]
     pub fn rooted_in(mut self, root: impl Into<Option<Self>>) -> Self {
         self.cause = match self.cause {
@@ -161,7 +163,7 @@ impl Reason {
         self.naming([fault.clone()]).with_remedy(Remedy::Delete(fault))
     }
 
-    /// This reason, its cause, the cause of that, and so on.
+    /// Iterates over this reason and then its causes, down to the root cause.
     pub fn chain(&self) -> impl Iterator<Item = &Self> {
         iter::successors(Some(self), |reason| reason.cause.as_deref())
     }
@@ -177,7 +179,7 @@ impl Remedy {
         Self::Override { remedy: Box::new(self), risk }
     }
 
-    /// None for a safe remedy.
+    /// What an override risks, or `None` for a safe remedy.
     pub fn risk(&self) -> Option<&'static str> {
         if let Self::Override { risk, .. } = self { Some(risk) } else { None }
     }

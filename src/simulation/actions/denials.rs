@@ -1,4 +1,4 @@
-//! The API server refuses some of the emulator's writes, until a later step or the end of the scenario lifts that.
+//! The API server refuses some of the emulator's writes, until a later step or the scenario's end lifts the denial.
 
 use std::{collections::BTreeSet, rc::Rc, time::Duration};
 
@@ -23,7 +23,8 @@ use crate::{
     },
 };
 
-/// Half of the scenarios have no denials, so that these do not keep the other actions from having any effect.
+/// The zero weights leave half of the scenarios without denials, which would often keep other actions from taking
+/// effect.
 pub const GROUP: ActionGroup = ActionGroup { weights: [0, 0, 3, 6], ..ActionGroup::new(generate) };
 
 const WRITE_VERBS: [Verb; 5] = [Verb::Create, Verb::Patch, Verb::PatchStatus, Verb::Delete, Verb::Evict];
@@ -33,15 +34,15 @@ const RACK: &str = "example.com/rack";
 
 #[derive(Debug)]
 enum Deny {
-    /// Some verbs on up to `count` of the objects that exist.
+    /// Denies some verbs on up to `count` of the objects that exist.
     Objects { kind: KindChoice, verbs: Vec<Verb>, first: Nth, count: usize },
-    /// Some verbs on all objects of a kind, future ones too.
+    /// Denies some verbs on all objects of a kind, including future ones.
     WholeKind { kind: KindChoice, verbs: Vec<Verb> },
-    /// The creation of a set's Machines.
+    /// Denies the creation of a set's Machines.
     Quota(Nth),
-    /// A new set finds new hosts that cannot be claimed. After it come one more Machine and a host that can.
+    /// Adds a set, and hosts that the emulator is forbidden to claim. Then adds another Machine and a claimable host.
     Claims { hosts: usize, selects_them: bool },
-    /// A new set is scaled down, and its annotated Machines cannot be deleted.
+    /// Adds a set and scales it down, but denies the deletion of its annotated Machines.
     Victims { annotated: usize, others: usize, replicas_left: i32 },
     /// Ends one denial.
     Lift(Nth),
@@ -50,7 +51,7 @@ enum Deny {
 #[derive(Debug)]
 enum KindChoice {
     Named(&'static str),
-    /// One of the watched kinds that has had an object by then. The emulator writes no kind that it does not watch.
+    /// Any watched kind that has had an object so far. That covers every kind that the emulator writes.
     Any(Nth),
 }
 
@@ -72,7 +73,7 @@ fn generate(rng: &mut Rng) -> Rc<dyn Action> {
     })
 }
 
-/// More refused writes than a planner sends at once, with other work queued behind them.
+/// Chooses a denial that refuses a whole batch of a planner's writes, with other work queued behind them.
 pub fn a_whole_batch(rng: &mut Rng) -> Rc<dyn Action> {
     Rc::new(match rng.u8(0..3) {
         0 => Deny::Victims { annotated: 8, others: 2, replicas_left: 0 },
@@ -85,7 +86,7 @@ impl Action for Deny {
         match *self {
             Self::Objects { ref kind, ref verbs, first: Nth(first), count } => {
                 let kind = kind.resolve(world);
-                // Nodes and leases are named after hosts, so these can be denied before they exist.
+                // Nodes and leases are named after hosts, so the hosts' names let us deny them before they exist.
                 let is_named_after_host = kind.is::<Node>() || kind.is::<Lease>();
                 let named_like = if is_named_after_host { Kind::of::<BareMetalHost>() } else { kind.clone() };
                 let names = world.cluster().all_stored(&named_like).map(|(key, _)| key.name.clone()).collect_vec();
@@ -135,7 +136,7 @@ fn one_verb<K: Object>(verb: Verb, names: Names) -> Denial {
     Denial { verbs: vec![verb], kind: Kind::of::<K>(), names }
 }
 
-/// This and [`deny_victims`] are done at most once, to keep the cluster small.
+/// Carries out [`Deny::Claims`]. Like [`deny_victims`], it acts at most once in a scenario, to keep the cluster small.
 fn deny_claims(world: &mut World, count: usize, selects_them: bool) {
     const SET: &str = "rack";
     if world.cluster().local::<BareMetalHost>("rack-0").is_some() {
@@ -160,7 +161,7 @@ fn deny_claims(world: &mut World, count: usize, selects_them: bool) {
             json!({"matchLabels": {RACK: SET}});
     }
     world.write(Effect::create(&set));
-    // Creation times have whole seconds, and the other Machine must be the younger.
+    // The wait makes the Machine added below younger than the set's Machines, since creation times are whole seconds.
     world.run_until(world.now + Duration::from_secs(2));
     hosts::add_worker(world);
     sets::add_machine(world);

@@ -17,7 +17,7 @@ pub const GROUP: ActionGroup = ActionGroup::new(generate);
 enum Disruption {
     Network(NetworkTrouble),
     Crash(Crash),
-    /// The seed chooses among the watches that are open by then.
+    /// Some watches list their kind again. The seed chooses which, among those that are open by then.
     Relist {
         seed: u64,
     },

@@ -28,7 +28,7 @@ enum Injection {
         duration: Option<&'static str>,
         persistent: bool,
     },
-    /// Adds a fault, and once it is in force, asks for what it prevents.
+    /// Adds a fault and, once it is in force, triggers the operation that the fault blocks.
     AddAndProvoke(FaultType, Nth),
     Clear(Nth),
 }
@@ -76,7 +76,7 @@ impl Action for Injection {
     }
 }
 
-/// Returns the Fault's name.
+/// Creates a Fault, and returns its name.
 fn add(world: &mut World, spec: FaultSpec) -> String {
     let name = format!("{}-{}", spec.type_, world.cluster().version);
     world.write(Effect::create(&Fault::new(&name, spec)));
@@ -96,7 +96,7 @@ fn add_and_provoke(world: &mut World, type_: FaultType, nth: Nth) {
     world.run_until_true(|cluster| cluster.named(&name).is_none_or(Fault::is_in_force));
     match type_ {
         InspectionError => hosts::add_worker(world),
-        // The set replaces the Machine.
+        // Deleting the Machine has its host wiped and makes the set provision a replacement.
         ProvisionError | NeverJoins | DeprovisionError | DeprovisionHang | AttachError | DetachHang => {
             world.write(machine.filter(is_alive).as_ref().map(Effect::delete));
         }

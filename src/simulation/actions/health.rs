@@ -21,7 +21,8 @@ use crate::{
 
 pub const GROUP: ActionGroup = ActionGroup {
     set_up,
-    // A check replaces a Machine that has no host over and over, and a remediation is retried until it is deleted.
+    // Checks and remediations are deleted, or the cluster might never converge: a check keeps replacing a Machine that
+    // has no host, and a remediation is retried until it is deleted.
     release_holds: |world| {
         world.delete_all::<MachineHealthCheck>();
         world.delete_all::<Metal3Remediation>();

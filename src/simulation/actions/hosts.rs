@@ -81,7 +81,7 @@ fn set_up(world: &mut World, initial: &InitialCluster) {
     }
 }
 
-/// The first name that is free, which may have been another host's.
+/// Returns the first free host name, which a deleted host may have had before.
 pub fn next_name(world: &World) -> String {
     let mut names = (0..).map(|number| format!("worker-{number}"));
     names.find(|name| world.cluster().local::<BareMetalHost>(name).is_none()).unwrap()

@@ -1,5 +1,8 @@
-//! What is done to the cluster, one file for each subject.
+//! Lists the actions that scenarios are made of, with one file for each subject.
+//!
+//! An action is plain data and does nothing where it does not apply, so any step can be left out of a scenario.
 
+mod autoscalers;
 mod claims;
 mod deletion;
 pub mod denials;
@@ -11,12 +14,13 @@ mod members;
 mod nodes;
 mod pods;
 mod pools;
+mod projects;
 mod sets;
 mod volumes;
 
 use super::action::ActionGroup;
 
-/// In the order in which they are set up.
+/// All groups of actions, in the order in which they are set up.
 pub static GROUPS: &[ActionGroup] = &[
     pools::GROUP,
     hosts::GROUP,
@@ -26,6 +30,8 @@ pub static GROUPS: &[ActionGroup] = &[
     pods::GROUP,
     volumes::GROUP,
     members::GROUP,
+    projects::GROUP,
+    autoscalers::GROUP,
     deletion::GROUP,
     faults::GROUP,
     health::GROUP,

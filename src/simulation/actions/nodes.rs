@@ -27,7 +27,7 @@ enum NodeChange {
     DeleteNode(Nth),
     AddNodeFinalizer(Nth, &'static str),
     RemoveNodeFinalizer(Nth),
-    /// Upstream's CRD allows it.
+    /// Clears a Machine's nodeRef, which upstream's CRD allows.
     ClearNodeRef(Nth),
     /// A new Machine gets a new host, and is disturbed on its way from `Provisioned` to `Running`.
     DisturbStart(Disturbance),

@@ -16,7 +16,7 @@ use crate::{
     engine::Effect,
     simulation::{
         action::{Action, ActionGroup, InitialCluster, any},
-        objects::{FOREIGN_FINALIZER, from_json, is_alive, machine_of},
+        objects::{FOREIGN_FINALIZER, SHOP, from_json, is_alive, machine_of},
         random::{Nth, RngExt},
         world::World,
     },
@@ -24,13 +24,12 @@ use crate::{
 
 pub const GROUP: ActionGroup = ActionGroup { set_up, release_holds, ..ActionGroup::new(generate) };
 
-const NAMESPACE: &str = "shop";
 const APP: &str = "web";
 const STOP_AFTER: &str = "fauxmetal.test/stop-after";
 
 #[derive(Debug)]
 enum Workload {
-    /// Under a second name, it puts the pods under two budgets.
+    /// Creates a disruption budget. A second one with another name puts the pods under two budgets.
     Budget {
         name: &'static str,
         min_available: u8,
@@ -60,11 +59,11 @@ impl Action for Workload {
         match *self {
             Self::Budget { name, min_available } => {
                 world.write(Effect::create::<PodDisruptionBudget>(&from_json(json!({
-                    "metadata": {"namespace": NAMESPACE, "name": name},
+                    "metadata": {"namespace": SHOP, "name": name},
                     "spec": {"minAvailable": min_available, "selector": {"matchLabels": {"app": APP}}},
                 }))))
             }
-            Self::DeleteBudget(nth) => world.delete::<PodDisruptionBudget>(nth, any),
+            Self::DeleteBudget(nth) => world.delete(nth, |budget: &PodDisruptionBudget| budget.key().namespace == SHOP),
             Self::AddPodFinalizer(nth) => {
                 world.edit(nth, is_alive, |pod: &mut Pod| pod.add_finalizer(FOREIGN_FINALIZER))
             }
@@ -80,16 +79,28 @@ impl Action for Workload {
     }
 }
 
+/// Creates two ReplicaSets. Their pods have the same label, so that a budget counts the pods of both.
 fn set_up(world: &mut World, initial: &InitialCluster) {
-    let pod_spec = json!({"containers": [{"name": APP, "image": APP}], "tolerations": [{"key": keys::ROLE_MASTER}]});
-    world.write(Effect::create::<ReplicaSet>(&from_json(json!({
-        "metadata": {"namespace": NAMESPACE, "name": APP},
-        "spec": {"replicas": initial.pods, "selector": {}, "template": {"metadata": {"labels": {"app": APP}}, "spec": pod_spec}},
-    }))));
+    let sets = [
+        (APP, initial.pods, json!({"key": keys::ROLE_MASTER})),
+        ("tolerant", initial.tolerant_pods, json!({"operator": "Exists"})),
+    ];
+    for (name, replicas, toleration) in sets {
+        let pod_spec = json!({"containers": [{"name": APP, "image": APP}], "tolerations": [toleration]});
+        world.write(Effect::create::<ReplicaSet>(&from_json(json!({
+            "metadata": {"namespace": SHOP, "name": name},
+            "spec": {"replicas": replicas, "selector": {}, "template": {"metadata": {"labels": {"app": APP}}, "spec": pod_spec}},
+        }))));
+    }
 }
 
 fn release_holds(world: &mut World) {
-    world.delete_all::<PodDisruptionBudget>();
+    // The budget of etcd's guard pods normally stays, since the cluster must converge with it. It is deleted only under
+    // denials, which may keep a guard from running.
+    let is_hold =
+        |budget: &&PodDisruptionBudget| budget.key().namespace == SHOP || !world.server.denials.standing.is_empty();
+    let deletes: Vec<_> = world.cluster().all().filter(is_hold).map(Effect::delete).collect();
+    deletes.into_iter().for_each(|delete| world.write(delete));
     world.edit_all(|pod: &mut Pod| pod.remove_finalizer(FOREIGN_FINALIZER));
     let cluster = world.cluster();
     let staying = cluster.all::<Node>().filter(|node| machine_of(cluster, node).is_some_and(is_alive));

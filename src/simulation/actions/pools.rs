@@ -1,4 +1,4 @@
-//! Users add and remove MachineConfigs, move Nodes between pools, and pause pools.
+//! Users add and remove MachineConfigs and ContainerRuntimeConfigs, move Nodes between pools, and pause pools.
 
 use std::rc::Rc;
 
@@ -8,9 +8,9 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use crate::{
-    api::{MachineConfig, MachineConfigPool, keys},
+    api::{MachineConfig, MachineConfigPool, container_runtime_config::ContainerRuntimeConfig, keys},
+    controllers::machine_config::base,
     engine::Effect,
-    machine_config::base,
     simulation::{
         action::{Action, ActionGroup, InitialCluster, any},
         objects::{ROLE_INFRA, from_json},
@@ -29,14 +29,17 @@ pub const GROUP: ActionGroup = ActionGroup {
 enum Toggle {
     /// Adds a MachineConfig for this pool, or takes it away again.
     Config(&'static str),
+    /// Adds a ContainerRuntimeConfig of this name for the workers, or takes it away again.
+    RuntimeConfig(&'static str),
     Infra(Nth),
     Pause(Nth),
 }
 
 fn generate(rng: &mut Rng) -> Rc<dyn Action> {
-    Rc::new(match rng.u8(0..8) {
+    Rc::new(match rng.u8(0..10) {
         0..5 => Toggle::Config(rng.one_of(["worker", "worker", "master", "infra"])),
         5..7 => Toggle::Infra(rng.nth()),
+        7..9 => Toggle::RuntimeConfig(rng.one_of(["debug", "debug", "trace"])),
         _ => Toggle::Pause(rng.nth()),
     })
 }
@@ -47,11 +50,14 @@ impl Action for Toggle {
             Self::Config(pool) => {
                 let name = format!("50-{pool}");
                 let metadata = json!({"name": name, "labels": {keys::CONFIG_ROLE: pool}});
-                let config: MachineConfig =
-                    from_json(json!({"metadata": metadata, "spec": {"kernelArguments": [pool]}}));
-                world.write(
-                    world.cluster().named::<MachineConfig>(&name).map_or(Effect::create(&config), Effect::delete),
-                );
+                world.toggle::<MachineConfig>(&from_json(
+                    json!({"metadata": metadata, "spec": {"kernelArguments": [pool]}}),
+                ));
+            }
+            Self::RuntimeConfig(name) => {
+                let workers = json!({"matchLabels": {"pools.operator.machineconfiguration.openshift.io/worker": ""}});
+                let spec = json!({"machineConfigPoolSelector": workers, "containerRuntimeConfig": {"logLevel": name}});
+                world.toggle::<ContainerRuntimeConfig>(&from_json(json!({"metadata": {"name": name}, "spec": spec})));
             }
             Self::Infra(nth) => world.edit(nth, any, |node: &mut Node| {
                 if node.labels_mut().remove(ROLE_INFRA).is_none() {
@@ -64,6 +70,7 @@ impl Action for Toggle {
 }
 
 fn set_up(world: &mut World, _: &InitialCluster) {
+    world.add_operator("machine-config");
     for name in ["master", "worker"] {
         base::configs(name).iter().for_each(|config| world.write(Effect::create(config)));
         world.write(Effect::create(&base::pool(name)));

@@ -1,4 +1,4 @@
-//! Users create, scale and delete MachineSets, mark Machines for deletion, and make orphans.
+//! Users create, scale and delete MachineSets, mark Machines for deletion, and make Machines that have no owner.
 
 use std::rc::Rc;
 
@@ -18,17 +18,17 @@ use crate::{
 
 pub const GROUP: ActionGroup = ActionGroup { set_up, ..ActionGroup::new(generate) };
 
-const SET_NAMES: [&str; 2] = ["worker", "infra"];
+pub const SET_NAMES: [&str; 2] = ["worker", "infra"];
 
 #[derive(Debug)]
 enum Set {
     Scale(Nth, i32),
-    /// With no time in between.
+    /// Annotates a Machine for deletion and scales its set down, with no time in between.
     AnnotateAndScaleDown(Nth, &'static str),
     Annotate(Nth, &'static str),
     Create(&'static str, DeletePolicy, usize),
     Delete(Nth),
-    /// A Machine that a set of this name would adopt.
+    /// Creates an ownerless Machine that a set of this name would adopt.
     CreateOrphan(&'static str),
     Disown(Nth),
 }

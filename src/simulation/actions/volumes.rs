@@ -10,15 +10,12 @@ use k8s_openapi::api::{
 use serde_json::json;
 
 use crate::{
-    api::{
-        keys,
-        meta::Meta,
-        storage::{DEFAULT_CLASS, DRIVER},
-    },
+    api::{keys, meta::Meta},
     engine::Effect,
+    model::storage::{DEFAULT_CLASS, DRIVER},
     simulation::{
         action::{Action, ActionGroup, InitialCluster},
-        objects::{from_json, is_alive},
+        objects::{SHOP, from_json, is_alive},
         random::{Nth, RngExt},
         world::World,
     },
@@ -27,7 +24,7 @@ use crate::{
 pub const GROUP: ActionGroup =
     ActionGroup { set_up, weights: [1, 1, 1, 3], ..ActionGroup::new(|rng| Rc::new(DeleteDatabase(rng.nth()))) };
 
-/// Its successor is there at once, often on another Node.
+/// Deletes a pod that has a claim. Its replacement is created at once, often on another Node.
 #[derive(Debug)]
 struct DeleteDatabase(Nth);
 
@@ -42,7 +39,7 @@ fn set_up(world: &mut World, initial: &InitialCluster) {
         json!({"metadata": {"name": DEFAULT_CLASS}, "provisioner": DRIVER}),
     )));
     for name in (0..initial.databases).map(|number| format!("db-{number}")) {
-        let metadata = json!({"namespace": "shop", "name": name, "annotations": {"volume.kubernetes.io/storage-provisioner": DRIVER}});
+        let metadata = json!({"namespace": SHOP, "name": name, "annotations": {"volume.kubernetes.io/storage-provisioner": DRIVER}});
         let claim = json!({"storageClassName": DEFAULT_CLASS, "resources": {"requests": {"storage": "1Gi"}}});
         world.write(Effect::create::<PersistentVolumeClaim>(&from_json(json!({"metadata": metadata, "spec": claim}))));
         let pod = json!({
@@ -53,7 +50,7 @@ fn set_up(world: &mut World, initial: &InitialCluster) {
         let spec =
             json!({"replicas": 1, "selector": {}, "template": {"metadata": {"labels": {"app": "db"}}, "spec": pod}});
         world.write(Effect::create::<ReplicaSet>(&from_json(
-            json!({"metadata": {"namespace": "shop", "name": name}, "spec": spec}),
+            json!({"metadata": {"namespace": SHOP, "name": name}, "spec": spec}),
         )));
     }
 }

@@ -1,4 +1,4 @@
-//! Lasting refusals of the emulator's writes, as an admission policy or a quota makes them.
+//! Makes the API server keep refusing some of the emulator's writes, as an admission policy or a quota would.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -21,7 +21,7 @@ pub struct Denial {
 #[derive(Clone, Debug)]
 pub enum Names {
     Exactly(BTreeSet<String>),
-    /// This also covers names that have yet to be generated.
+    /// Matches names by their prefix, which also covers names that have yet to be generated.
     StartingWith(String),
 }
 
@@ -48,7 +48,7 @@ impl fmt::Display for Denial {
 #[derive(Default)]
 pub struct Denials {
     pub standing: Vec<Denial>,
-    /// When each write was last refused. The rules allow only for a denial that really was in the way.
+    /// When each write was last refused. The rules excuse a delay only if a write really was refused.
     last_refused: HashMap<(ObjectId, Verb), Timestamp>,
 }
 

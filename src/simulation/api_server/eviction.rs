@@ -1,4 +1,4 @@
-//! Whether the Eviction API lets a pod go.
+//! Decides whether the Eviction API lets a pod go.
 
 use itertools::Itertools;
 use k8s_openapi::api::{core::v1::Pod, policy::v1::PodDisruptionBudget};
@@ -12,7 +12,8 @@ use crate::{
     },
 };
 
-/// The write that takes the eviction out of the pod's budget, if one is needed, or else the refusal.
+/// Decides whether a pod may be evicted. If so, returns the write that charges the eviction to the pod's disruption
+/// budget, where one is needed. Otherwise returns the refusal.
 pub fn admit(cluster: ClusterState, pod: &Pod) -> Result<Option<Effect>, Outcome> {
     if pod.is_deleting() || pod.status.as_ref().and_then(|status| status.phase.as_deref()) != Some("Running") {
         return Ok(None);

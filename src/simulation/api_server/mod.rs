@@ -1,6 +1,7 @@
-//! An API server in memory, true to the real one where the planners could tell the difference.
+//! Simulates the API server in memory, faithfully wherever the planners could tell the difference.
 //!
-//! It admits what upstream's CRDs admit, so no CEL rule hides a write that breaks a guarantee.
+//! It accepts whatever upstream's CRDs accept. So a write that breaks a guarantee reaches the simulation's rules, and
+//! is not stopped first by a CEL validation rule.
 
 pub mod denial;
 mod eviction;
@@ -15,7 +16,7 @@ use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
 use self::denial::Denials;
-use super::history::{Actor, History, Stored, Write};
+use super::history::{Actor, Stored, Write, WriteHistory};
 use crate::{
     api::meta::whole_seconds,
     engine::{Action, Effect, Kind, ObjectId, Outcome, Part, RawObject, Refusal, Verb},
@@ -25,7 +26,7 @@ const DEFAULT_GRACE_SECONDS: i64 = 30;
 
 #[derive(Default)]
 pub struct ApiServer {
-    pub history: History,
+    pub history: WriteHistory,
     pub denials: Denials,
 }
 
@@ -43,7 +44,7 @@ impl ApiServer {
         let request = Request { target, actor, now };
         let stored = self.history.present().stored(&target.kind, &target.key).cloned();
         let verb = effect.action.verb();
-        // Admission comes after the object is looked up.
+        // As on the real server, admission comes after the object is looked up, so a missing object is not denied.
         if matches!(actor, Actor::Emulator { .. })
             && (stored.is_some() || verb == Verb::Create)
             && self.denials.refuse(verb, target, now)
@@ -82,7 +83,7 @@ impl ApiServer {
         }
     }
 
-    /// `fields` is empty, or a selector with one term, such as `spec.nodeName=worker-0`.
+    /// Lists a kind's objects. `fields` is empty, or a selector with one term, such as `spec.nodeName=worker-0`.
     pub fn list(&self, kind: &Kind, namespace: Option<&str>, fields: &str) -> Vec<RawObject> {
         let term = fields.split_once('=');
         let is_selected = |json: &Value| {
@@ -97,7 +98,7 @@ impl ApiServer {
     fn create(&mut self, request: Request, object: &Value) -> Outcome {
         let mut new = json!({});
         json_patch::merge(&mut new, object);
-        // Only a Node is created with its status.
+        // As on the real server, a create drops the object's status, unless the object is a Node.
         if !request.target.kind.is::<Node>() {
             copy_field("status", &Value::Null, &mut new);
         }
@@ -139,7 +140,7 @@ impl ApiServer {
         }
         if old.meta.deletion_grace_period_seconds == Some(0) && finalizers.is_empty() {
             self.record(request, Verb::Patch, Some(old), None);
-            // With the old resourceVersion, as from the real server.
+            // The reply has the old resourceVersion, as the real server's does.
             return Outcome::Object(RawObject::new(&new).unwrap());
         }
         if new["spec"] != old.json["spec"] {
@@ -154,7 +155,7 @@ impl ApiServer {
         let is_running = is_pod && !matches!(old.json["status"]["phase"].as_str(), Some("Succeeded" | "Failed"));
         let own_grace = old.json["spec"]["terminationGracePeriodSeconds"].as_i64().unwrap_or(DEFAULT_GRACE_SECONDS);
         let grace = if is_running { grace_seconds.map_or(own_grace, i64::from) } else { 0 };
-        // A later request can only shorten the grace period, which still counts from the first.
+        // A repeated delete can only shorten the grace period, which still counts from the first delete.
         let start = match old.meta.deletion_timestamp.as_ref().zip(old.meta.deletion_grace_period_seconds) {
             Some((_, 0)) if old.meta.finalizers.is_none() => request.now,
             Some((_, granted)) if granted <= grace => return Outcome::Object(old.raw.clone()),
@@ -166,7 +167,8 @@ impl ApiServer {
         metadata["deletionTimestamp"] = json!(whole_seconds(request.now.max(start + SignedDuration::from_secs(grace))));
         metadata["deletionGracePeriodSeconds"] = json!(grace);
         metadata["generation"] = next_generation(&old.meta);
-        // The real server stores a pod like this before it removes it, and stops there if its client has gone.
+        // The real server first marks a pod as deleted and then removes it. If the client has disconnected, the server
+        // stops after the first step.
         let is_cut_off = is_pod && matches!(request.actor, Actor::Emulator { is_abandoned: true, .. });
         if grace > 0 || old.meta.finalizers.is_some() || is_cut_off {
             return Outcome::Object(self.store(request, verb, Some(old), new));
@@ -227,7 +229,7 @@ fn copy_field(field: &str, from: &Value, to: &mut Value) {
     }
 }
 
-/// Go leaves out empty lists and maps.
+/// Removes empty lists and maps from the metadata, as Go's serialization does.
 fn drop_empty_metadata(object: &mut Value) {
     object["metadata"].as_object_mut().unwrap().retain(|_, value| *value != json!([]) && *value != json!({}));
 }

@@ -1,4 +1,4 @@
-//! The behaviours of the real server that the rules rely on.
+//! Tests that the simulated API server has those behaviours of the real one that the rules rely on.
 
 use super::*;
 use crate::{

@@ -1,10 +1,12 @@
-//! A host has at most one Machine and a Machine at most one host, and no claim outlives its Machine (G4).
+//! Checks that a host has at most one Machine and a Machine at most one host, and that no claim outlives its Machine
+//! (guarantee G4).
 
 use k8s_openapi::api::core::v1::Node;
 
 use crate::{
-    api::{BareMetalHost, HostState, keys, meta::Meta, power::Chassis},
+    api::{BareMetalHost, HostState, keys, meta::Meta},
     engine::Verb,
+    model::power::Chassis,
     simulation::{
         objects::{consumer_of, hosts_of, is_alive, is_forced},
         rule::{EmulatorWrite, Present, RuleSet, rules},

@@ -1,4 +1,5 @@
-//! A Machine leaves `Deleting` (G1): in order, not before its holds end or its deadline passes, and soon after that.
+//! Checks that a deleted Machine is removed (guarantee G1). Its stages must come in order, and it must go soon after
+//! its blockers end or its deadline passes, but not before.
 
 use std::time::Duration;
 
@@ -10,9 +11,9 @@ use crate::{
         Machine, keys,
         machine_condition::{DELETION_BLOCKED, DRAINED},
         meta::Meta,
-        node::NodeExt,
     },
     engine::Verb,
+    model::node::NodeExt,
     simulation::{
         history::ClusterState,
         objects::{
@@ -37,7 +38,8 @@ pub const RULES: RuleSet = RuleSet {
 };
 
 const AFTER_DEADLINE: Duration = Duration::from_secs(30);
-/// Each stage of a deletion may wait for a second before the Machine names its blocker.
+/// A Machine whose deletion is blocked must report the blocker within this time. That allows for a wait of one second
+/// in each stage.
 const LONGEST_UNEXPLAINED_WAIT: Duration = Duration::from_secs(8);
 
 fn deadline(cluster: ClusterState, machine: &Machine) -> Option<Timestamp> {
@@ -46,7 +48,7 @@ fn deadline(cluster: ClusterState, machine: &Machine) -> Option<Timestamp> {
     own.unwrap_or_else(|| cluster.settings().deletion_deadline).counted_from(deleted)
 }
 
-/// The other rules excuse a Machine that says that it was forced, so this one checks that it may say so.
+/// Checks that a Machine is marked as forced only after its deadline. The other rules trust that mark.
 fn nothing_is_forced_before_the_deadline(write: &EmulatorWrite) -> Option<String> {
     let machine = write.after::<Machine>().filter(|machine| is_forced(machine))?;
     let deadline = deadline(write.cluster, machine);
@@ -57,7 +59,7 @@ fn nothing_is_forced_before_the_deadline(write: &EmulatorWrite) -> Option<String
 fn hooks_hold_the_instance(write: &EmulatorWrite) -> Option<String> {
     let (host, machine) = write.teardown().filter(|(_, machine)| !is_forced(machine))?;
     let hooks = &machine.spec.lifecycle_hooks;
-    // As upstream, the pre-drain hooks do not hold a Machine whose drain is skipped.
+    // As in upstream, the preDrain hooks do not hold a Machine whose drain is skipped.
     let needs_drain = machine.annotation(keys::EXCLUDE_NODE_DRAINING).is_none()
         && write.is_true_and_seen(|cluster| {
             same_object(cluster, machine).is_some_and(|machine| machine.node_ref().is_some())
@@ -85,7 +87,7 @@ fn the_instance_goes_before_the_node(write: &EmulatorWrite) -> Option<String> {
 fn the_finalizer_goes_last(write: &EmulatorWrite) -> Option<String> {
     let is_held = |machine: &&Machine| machine.has_finalizer(keys::MACHINE_FINALIZER);
     let machine = write.before().filter(is_held).filter(|_| write.after().filter(is_held).is_none())?;
-    // Under `never`, as upstream, asking for the Node's deletion is enough.
+    // With the deadline `never`, it is enough to have asked for the Node's deletion, as in upstream.
     let is_awaited = |node: &Node| is_alive(node) || deadline(write.cluster, machine).is_some();
     let is_stranded = |cluster: ClusterState, pod: &Pod| {
         machine.node_ref().is_some_and(|link| link.name == node_name(pod))

@@ -1,4 +1,4 @@
-//! A fault has its effect for as long as it is in force, and stays in force for as long as it should.
+//! Checks that a fault has its effect for as long as it is in force, and stays in force for as long as it should.
 
 use std::time::Duration;
 
@@ -8,13 +8,12 @@ use k8s_openapi::api::{
 };
 
 use crate::{
-    api::{
-        BareMetalHost, Fault, FaultType, HostState, TargetKind, duration,
-        meta::Meta,
+    api::{BareMetalHost, Fault, FaultType, HostState, TargetKind, duration, meta::Meta},
+    engine::Verb,
+    model::{
         node::NodeExt,
         power::{Boot, Chassis},
     },
-    engine::Verb,
     simulation::{
         history::ClusterState,
         objects::{consumer_of, is_alive, is_forced, is_pod_ready, node_name},
@@ -28,7 +27,7 @@ pub const RULES: RuleSet = RuleSet {
     once_converged: &[],
 };
 
-/// More than the `node-lost` delay of the slowest pace.
+/// A Node must show a fault within this time, which is more than the `node-lost` delay of the slowest pace.
 const TIME_TO_NOTICE: Duration = Duration::from_secs(70);
 
 /// Something that a host or its kubelet achieves, and that some fault prevents.
@@ -39,7 +38,7 @@ enum Progress {
     Provisioning,
     Deprovisioning,
     PowerOn,
-    /// Through the BMC. A power cut is not one.
+    /// The host is powered off through its BMC. A power cut does not count.
     PowerOff,
     Reboot,
     NodeRegistration,
@@ -48,7 +47,7 @@ enum Progress {
     PodStartOrStop,
 }
 
-/// The table in `docs/faults.md`.
+/// Returns what a fault prevents, as the manual's table of faults states it.
 fn prevented_by(fault: FaultType) -> &'static [Progress] {
     use Progress::*;
     match fault {
@@ -63,7 +62,7 @@ fn prevented_by(fault: FaultType) -> &'static [Progress] {
         FaultType::DeprovisionError | FaultType::DeprovisionHang => &[Deprovisioning],
         FaultType::BmcUnreachable => &[BmcLogin, PowerOn, PowerOff, Reboot, Inspection, Provisioning, Deprovisioning],
         FaultType::PowerOffIgnored => &[PowerOff, Reboot],
-        // The rules for volumes judge these.
+        // The rules in `volumes.rs` check these faults.
         FaultType::AttachError | FaultType::DetachHang => &[],
     }
 }
@@ -111,19 +110,20 @@ fn makes(write: &EmulatorWrite, progress: Progress) -> bool {
     }
 }
 
-/// Whether the host goes off without its BMC: it has lost power, its Machine was forced, or its own deletion gave up.
+/// Whether the host may go off without a BMC command: it has lost power, its Machine's deletion was forced, or the
+/// host's own deletion gave up on the BMC.
 fn is_power_cut(cluster: ClusterState, host: &BareMetalHost) -> bool {
     has_lost_power(cluster, host)
         || consumer_of(cluster, host).is_some_and(is_forced)
         || host.state() == HostState::Deleting
 }
 
-/// This holds from the fault's creation, before the host's status says so.
+/// Whether a `PowerLoss` fault is on the host. That holds from the fault's creation, before the host's status shows it.
 pub fn has_lost_power(cluster: ClusterState, host: &BareMetalHost) -> bool {
     cluster.all().any(|fault: &Fault| fault.spec.type_ == FaultType::PowerLoss && affects(cluster, fault, host))
 }
 
-/// The other rules take a fault's deletion for its end, so this one checks the deletion.
+/// Checks that the emulator does not delete a Fault too early. The other rules treat the deletion as the fault's end.
 fn a_fault_does_not_end_early(write: &EmulatorWrite) -> Option<String> {
     let fault = write.before::<Fault>().filter(|_| write.verb == Verb::Delete)?;
     let duration = fault.spec.duration.as_deref().map(|text| duration::parse(text).unwrap());
@@ -175,7 +175,7 @@ fn targets(cluster: ClusterState, fault: &Fault, host: &BareMetalHost) -> bool {
     }
 }
 
-/// A kubelet fault ends at the next boot. A Machine that comes up under one still meets it in its first boot.
+/// Whether a boot has ended a kubelet fault. The first boot of a Machine that comes up under the fault does not end it.
 fn is_cured_by_a_boot(fault: &Fault, host: &BareMetalHost) -> bool {
     if !matches!(fault.spec.type_, FaultType::KubeletDown | FaultType::KubeletUnhealthy) || fault.spec.persistent {
         return false;

@@ -1,4 +1,5 @@
-//! Health checks remediate only unhealthy Machines, a power cycle fences first, and a remediation leaves nothing behind.
+//! Checks that only unhealthy Machines are remediated, that a power cycle turns the host off before its Node is
+//! deleted, and that no remediation is left half done.
 
 use std::time::Duration;
 
@@ -7,11 +8,9 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use crate::{
-    api::{
-        BareMetalHost, Machine, MachineHealthCheck, Metal3Remediation, Phase, meta::Meta, node::NodeExt,
-        stored::NodeLink,
-    },
+    api::{BareMetalHost, Machine, MachineHealthCheck, Metal3Remediation, Phase, meta::Meta},
     engine::Verb,
+    model::{node::NodeExt, stored::NodeLink},
     simulation::{
         objects::{
             asks_for_power_cycle, consumer_of, has_credentials, hosts_of, is_alive, is_being_remediated, is_fenced,
@@ -28,10 +27,10 @@ pub const RULES: RuleSet = RuleSet {
     once_converged: rules![no_remediation_is_left_half_done],
 };
 
-/// The default `nodeStartupTimeout`, which every check here has.
+/// This is the default `nodeStartupTimeout`, which every health check in the simulation has.
 const STARTUP_TIMEOUT: Duration = Duration::from_mins(10);
 
-/// The health check that the emulator had seen, if it had also seen this Machine fail it.
+/// Returns the health check that this Machine fails, judging only by what the emulator had seen.
 fn failed_check<'a>(write: &EmulatorWrite<'a>, machine: &Machine) -> Option<&'a MachineHealthCheck> {
     let machine = same_object(write.seen, machine)?;
     let is_unhealthy = match NodeLink::of(machine).map(|copy| copy.name).or(machine.node_ref().map(|link| &*link.name))
@@ -49,7 +48,8 @@ pub fn may_be_deleted_as_unhealthy(write: &EmulatorWrite, machine: &Machine) -> 
         || is_being_remediated(write.seen, machine)
 }
 
-/// Remediation by deletion is left to the rule for scale-down, which asks for a reason for every deletion.
+/// Checks power cycles only. A remediation by deletion is judged by the rule for scale-down, which
+/// covers all deletions.
 fn only_the_unhealthy_are_remediated(write: &EmulatorWrite) -> Option<String> {
     let machine = match write.after::<Metal3Remediation>() {
         Some(request) if write.verb == Verb::Create => write.cluster.get(&request.key())?,
@@ -58,7 +58,8 @@ fn only_the_unhealthy_are_remediated(write: &EmulatorWrite) -> Option<String> {
     failed_check(write, machine).is_none().then(|| format!("{} was healthy", machine.short_name()))
 }
 
-/// The host can be on only if a user took the request back after the emulator had seen the host fenced.
+/// Checks that a remediation deletes a Node only while its host is off. The host may be on only if a user withdrew the
+/// power-off request after the emulator saw the host off.
 fn the_host_is_fenced_before_its_node_is_deleted(write: &EmulatorWrite) -> Option<String> {
     let node = write.before::<Node>().filter(|_| write.verb == Verb::Delete)?;
     let machine = machine_of(write.cluster, node).filter(|machine| is_alive(*machine))?;
@@ -71,7 +72,7 @@ fn no_remediation_is_left_half_done(present: &Present) -> Option<String> {
     let can_finish = |machine: &Machine| hosts_of(cluster, machine).any(|host| has_credentials(cluster, host));
     let is_refused = |machine: &Machine| present.still_holds(refused::drain_and_teardown(present, machine));
     let is_marked = |machine: &Machine| machine.annotations().keys().any(|key| key.contains("remediation"));
-    // It ends when the Node is back. Whether a Node may be missing is for the Nodes' rules to say.
+    // A remediation must end once the Node is back. The rules for Nodes judge whether a Node may be missing.
     let is_unfinished = |machine: &&Machine| {
         is_marked(machine) && can_finish(machine) && !is_refused(machine) && node_of(cluster, machine).is_some()
     };

@@ -1,10 +1,11 @@
-//! Hosts go through their states in order, and end up clean or in service.
+//! Checks that hosts go through their states in order, and end up clean or in service.
 
 use serde_json::json;
 
 use crate::{
-    api::{BareMetalHost, HostErrorType, HostState, keys, meta::Meta, power::Chassis},
+    api::{BareMetalHost, HostErrorType, HostState, keys, meta::Meta},
     engine::Verb,
+    model::power::Chassis,
     simulation::{
         objects::{consumer_of, has_credentials, is_alive, is_held_off},
         refused,
@@ -65,7 +66,7 @@ fn hosts_are_clean_or_in_service(present: &Present) -> Option<String> {
         let error = host.status.as_ref().and_then(|status| status.error_type);
         !has_credentials(cluster, host) && error == Some(HostErrorType::Registration)
     };
-    // While its Machine is being deleted or fenced, a host goes on only as the Machine does.
+    // While a host's Machine is being deleted or remediated, a refusal that holds up the Machine holds up the host too.
     let is_refused = |host: &BareMetalHost| {
         let machine = consumer_of(cluster, host).filter(|machine| machine.is_deleting() || is_held_off(host));
         present.is_refused(host, &[Verb::Patch, Verb::PatchStatus])

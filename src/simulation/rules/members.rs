@@ -1,29 +1,48 @@
-//! A master leaves etcd before its drain, and a healthy one only once another has taken its place.
+//! Checks that a master leaves etcd before it is drained, that a healthy master leaves only once another has taken its
+//! place, and that each master has a guard pod.
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use itertools::Itertools;
+use k8s_openapi::{
+    api::{
+        core::v1::{ConfigMap, Node, Pod},
+        policy::v1::PodDisruptionBudget,
+    },
+    apimachinery::pkg::util::intstr::IntOrString,
+};
 
 use super::faults::has_lost_power;
 use crate::{
     api::{
-        BareMetalHost, Fault, FaultType, Machine,
-        etcd::{Member, Membership, hook},
-        keys,
-        meta::Meta,
-        node::NodeExt,
-        power::Chassis,
+        BareMetalHost, ClusterOperator, Fault, FaultType, Machine, keys,
+        meta::{Meta, ObjectKey},
     },
     engine::Verb,
+    model::{
+        etcd::{ETCD_NAMESPACE, ETCD_OPERATOR, GUARD, GUARD_BUDGET, Member, Membership, hook},
+        node::NodeExt,
+        pod::PodExt,
+        power::Chassis,
+    },
     simulation::{
         history::ClusterState,
-        objects::{is_alive, node_of},
+        objects::{is_alive, is_guard, machine_of, node_name, node_of},
         rule::{EmulatorWrite, Present, RuleSet, rules},
     },
 };
 
 pub const RULES: RuleSet = RuleSet {
-    at_every_write: rules![a_healthy_voter_leaves_only_a_larger_cluster, the_hook_stays_on_a_voter],
+    at_every_write: rules![
+        a_healthy_voter_leaves_only_a_larger_cluster,
+        the_hook_stays_on_a_voter,
+        a_running_guard_is_deleted_only_with_its_master
+    ],
     every_second: &[],
-    once_converged: rules![every_master_of_a_healthy_cluster_votes],
+    once_converged: rules![
+        every_master_of_a_healthy_cluster_votes,
+        every_master_in_service_has_a_guard,
+        the_budget_lets_one_guard_go,
+        the_voters_are_reported
+    ],
 };
 
 fn membership(cluster: ClusterState) -> Option<Membership> {
@@ -70,4 +89,61 @@ fn every_master_of_a_healthy_cluster_votes(present: &Present) -> Option<String> 
     let machine = cluster.all().find(is_left_out)?;
     (!is_refused && membership.members.iter().all(|member| is_healthy(cluster, member)))
         .then(|| format!("{} is no voter of {membership:?}", machine.short_name()))
+}
+
+/// Checks that a running guard pod is deleted only once etcd has released its master. Unlike an eviction, a deletion
+/// bypasses the guards' disruption budget.
+fn a_running_guard_is_deleted_only_with_its_master(write: &EmulatorWrite) -> Option<String> {
+    let is_running_guard = |pod: &&Pod| is_guard(pod) && is_alive(*pod) && !pod.is_finished();
+    let guard = write.before().filter(is_running_guard).filter(|_| write.verb == Verb::Delete)?;
+    // A guard that is older than its Node is left over from an earlier Node, and is exempt. Simulated UIDs sort by age.
+    let node = write.cluster.named::<Node>(node_name(guard)).filter(|node| node.id() < guard.id())?;
+    let is_held = |machine: &Machine| is_alive(machine) || machine.spec.lifecycle_hooks.pre_drain.contains(&hook());
+    write
+        .is_true_and_seen(|cluster| machine_of(cluster, node).is_some_and(is_held))
+        .then(|| format!("{} was deleted, though its master stays", guard.short_name()))
+}
+
+fn masters(cluster: ClusterState<'_>) -> impl Iterator<Item = &Node> {
+    cluster.all::<Node>().filter(|node| node.label(keys::ROLE_MASTER).is_some())
+}
+
+fn every_master_in_service_has_a_guard(present: &Present) -> Option<String> {
+    let cluster = present.cluster;
+    let is_unguarded = |node: &&Node| {
+        let name = format!("{GUARD}-{}", node.short_name());
+        !node.is_cordoned()
+            && is_alive(*node)
+            && machine_of(cluster, node).is_some_and(is_alive)
+            && cluster.get::<Pod>(&ObjectKey::new(ETCD_NAMESPACE, &name)).is_none_or(Pod::is_finished)
+            && !present.still_holds(present.last_refusal_by_name::<Pod>(&name, &[Verb::Create, Verb::Delete]))
+    };
+    membership(cluster)?;
+    Some(format!("Node {} has no guard", masters(cluster).find(is_unguarded)?.short_name()))
+}
+
+fn the_budget_lets_one_guard_go(present: &Present) -> Option<String> {
+    let budget = present.cluster.get::<PodDisruptionBudget>(&ObjectKey::new(ETCD_NAMESPACE, GUARD_BUDGET))?;
+    let due = IntOrString::Int(masters(present.cluster).count().checked_sub(1)? as i32);
+    let asked = budget.spec.as_ref()?.min_available.as_ref();
+    (asked != Some(&due) && !present.is_refused(budget, &[Verb::Patch]))
+        .then(|| format!("the guards' budget asks for {asked:?}, not {due:?}"))
+}
+
+fn the_voters_are_reported(present: &Present) -> Option<String> {
+    const ENDPOINTS: &str = "etcd-endpoints";
+    let (cluster, membership) = (present.cluster, membership(present.cluster)?);
+    let endpoints = cluster.get::<ConfigMap>(&ObjectKey::new(ETCD_NAMESPACE, ENDPOINTS));
+    let listed = endpoints.into_iter().flat_map(|map| map.data.iter().flatten()).map(|(id, _)| id).collect_vec();
+    let refusal = present.last_refusal_by_name::<ConfigMap>(ENDPOINTS, &[Verb::Create, Verb::Patch]);
+    if listed != membership.voters().map(|voter| &voter.instance).sorted().collect_vec()
+        && !present.still_holds(refusal)
+    {
+        return Some(format!("the endpoints are {listed:?}, of {membership:?}"));
+    }
+    let operator = cluster.named::<ClusterOperator>(ETCD_OPERATOR)?;
+    let is_degraded = operator.status.as_ref()?.conditions.is_true("Degraded");
+    let are_healthy = membership.voters().all(|voter| is_healthy(cluster, voter));
+    (is_degraded && are_healthy && !present.is_refused(operator, &[Verb::PatchStatus]))
+        .then(|| "etcd is Degraded, though every voter is healthy".to_owned())
 }

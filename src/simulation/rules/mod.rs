@@ -1,5 +1,8 @@
-//! What must be true of the cluster, one file for each subject.
+//! Lists the rules that must hold in the cluster, with one file for each subject.
+//!
+//! A rule judges from the API objects and their history, and never asks a planner.
 
+mod autoscalers;
 mod claims;
 mod deletion;
 mod faults;
@@ -9,6 +12,7 @@ mod members;
 mod nodes;
 mod pods;
 mod pools;
+mod projects;
 mod refusals;
 mod sets;
 mod volumes;
@@ -24,6 +28,8 @@ pub static ALL: &[RuleSet] = &[
     pods::RULES,
     volumes::RULES,
     members::RULES,
+    projects::RULES,
+    autoscalers::RULES,
     deletion::RULES,
     faults::RULES,
     health::RULES,

@@ -1,4 +1,5 @@
-//! A Machine keeps its nodeRef (G2), a Node reflects its host, and no Node or lease outlives its Machine (G4).
+//! Checks that a Machine keeps its nodeRef (guarantee G2), that a Node reflects its host, and that no Node or lease
+//! outlives its Machine (guarantee G4).
 
 use std::time::Duration;
 
@@ -8,10 +9,12 @@ use crate::{
     api::{
         BareMetalHost, Machine, NAMESPACE, NodeRef,
         meta::{Meta, ObjectKey},
+    },
+    engine::Verb,
+    model::{
         node::NodeExt,
         power::{Boot, Chassis},
     },
-    engine::Verb,
     simulation::{
         history::{ClusterState, Write},
         objects::{consumer_of, is_valid, machine_of, runs_node},
@@ -30,7 +33,8 @@ pub const RULES: RuleSet = RuleSet {
     ],
 };
 
-/// Enough for a few requests, and for the back-off that network trouble may have left them with.
+/// A cleared nodeRef must be back within this time, which allows for a few requests and a back-off
+/// after network trouble.
 const REPAIR_TIME: Duration = Duration::from_secs(6);
 
 fn first_link<'a>(cluster: ClusterState<'a>, machine: &Machine) -> Option<&'a NodeRef> {
@@ -44,7 +48,7 @@ fn a_node_ref_is_never_cleared_or_renamed(write: &EmulatorWrite) -> Option<Strin
     (now != Some(first)).then(|| format!("the nodeRef of {} went from {first} to {now:?}", after.short_name()))
 }
 
-/// The Node must have been registered from a host while this Machine held it.
+/// Checks that a Machine's nodeRef names a Node that registered from a host while this Machine held that host.
 fn a_machine_links_only_to_its_own_node(write: &EmulatorWrite) -> Option<String> {
     let (before, machine) = write.update::<Machine>()?;
     let link = machine.node_ref().filter(|link| before.node_ref() != Some(link))?;
@@ -84,7 +88,8 @@ fn every_node_has_its_machine(present: &Present) -> Option<String> {
         host.and_then(|host| consumer_of(present.cluster, host))
             .is_some_and(|machine| !is_valid(machine) && machine.instance().is_none())
     };
-    // A Machine is linked by writes to itself. A Node that has none is deleted, after its host has been cleaned.
+    // A Node may stay unlinked if writes to its Machine's status, which holds the link, are refused. A Node without a
+    // Machine may stay if its deletion is refused, or the cleaning of its host, which comes before the deletion.
     let is_refused = |node: &Node| {
         let host = present.cluster.local::<BareMetalHost>(node.short_name());
         let patches = [Verb::Patch, Verb::PatchStatus];
@@ -104,13 +109,14 @@ fn every_node_has_its_machine(present: &Present) -> Option<String> {
     Some(format!("no Machine refers to Node {}", node.short_name()))
 }
 
-/// A kubelet registers once a boot, so only a Node that a user removed during this boot may be missing.
+/// Checks that each running host has its Node. A kubelet registers only once a boot, so a Node that a user removed
+/// during this boot may be missing.
 fn a_running_instance_has_its_node(present: &Present) -> Option<String> {
     let cluster = present.cluster;
     let was_removed_by_a_user = |host: &BareMetalHost, boot: Boot| {
         let writes = || cluster.writes_to_key::<Node>(&ObjectKey::cluster(host.short_name()));
         let last = writes().next_back().and_then(Write::before::<Node>).filter(|node| node.boot_id() == Some(boot.id));
-        // The user deleted it, or held it with a finalizer until this boot had begun.
+        // A user removed the Node by deleting it, or by taking off a finalizer that had kept it into this boot.
         let removes = |write: &Write| write.verb == Verb::Delete || write.after.is_none();
         last.is_some_and(|last| {
             writes()

@@ -1,4 +1,5 @@
-//! A Node is cordoned and then emptied through the Eviction API before its instance goes, and pods follow their Nodes.
+//! Checks that a Node is cordoned and then emptied through the Eviction API before its instance goes, and that pods run
+//! only while their Node does.
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
@@ -6,11 +7,15 @@ use serde_json::json;
 
 use super::volumes::is_volume_refused;
 use crate::{
-    api::{BareMetalHost, Machine, keys, machine_condition::DRAINED, meta::Meta, node::NodeExt},
+    api::{BareMetalHost, Machine, keys, machine_condition::DRAINED, meta::Meta},
     engine::Verb,
+    model::node::NodeExt,
     simulation::{
-        history::Write,
-        objects::{is_alive, is_forced, is_pod_ready, machine_of, node_name, node_of, same_object},
+        history::{ClusterState, Write},
+        objects::{
+            is_alive, is_forced, is_guard, is_pod_ready, machine_of, node_name, node_of, same_object,
+            tolerates_everything,
+        },
         rule::{EmulatorWrite, Present, RuleSet, rules},
     },
 };
@@ -21,13 +26,14 @@ pub const RULES: RuleSet = RuleSet {
         control_plane_nodes_are_cordoned_one_at_a_time,
         pods_leave_a_node_by_eviction_after_the_cordon,
         the_drain_comes_before_the_instance,
+        a_drain_evicts_no_replacement,
         pod_finalizers_are_never_stripped
     ],
     every_second: &[],
     once_converged: rules![pods_run_and_none_is_stranded],
 };
 
-/// The rules for pools judge these cordons.
+/// Whether the written Node is cordoned for an update. The rules for pools judge those cordons.
 fn is_update_cordon(write: &Write) -> bool {
     write.after::<Node>().is_some_and(|node| node.annotation(keys::CORDONED_FOR_UPDATE).is_some())
 }
@@ -38,7 +44,8 @@ fn cordoned(write: &Write) -> Option<&Node> {
     (!before.is_cordoned() && node.is_cordoned()).then_some(node)
 }
 
-/// A user may have stripped the finalizer of the Machine since the request was sent.
+/// Finds the Node's Machine in the true state, or else in what the emulator had seen. The Machine may be gone because a
+/// user removed its finalizer after the request was sent.
 fn last_machine_of<'a>(write: &EmulatorWrite<'a>, node: &Node) -> Option<&'a Machine> {
     machine_of(write.cluster, node).or_else(|| machine_of(write.seen, node))
 }
@@ -58,7 +65,8 @@ fn control_plane_nodes_are_cordoned_one_at_a_time(write: &EmulatorWrite) -> Opti
     last_machine_of(write, node).filter(|machine| !is_forced(machine))?;
     let counts = |other: &&Node| {
         let cordon = write.cluster.writes_to(*other).rfind(|write| cordoned(write).is_some());
-        // Neither a user nor a forced deletion waits at the gate, so those cordons count once they are seen.
+        // Users and forced deletions cordon a master without waiting their turn, so such a cordon counts only once the
+        // emulator has seen it.
         let took_its_turn = cordon.is_some_and(|write| !write.is_by_user())
             && last_machine_of(write, other).is_some_and(|machine| !is_forced(machine));
         took_its_turn || write.is_true_and_seen(|cluster| same_object(cluster, *other).is_some_and(Node::is_cordoned))
@@ -68,11 +76,13 @@ fn control_plane_nodes_are_cordoned_one_at_a_time(write: &EmulatorWrite) -> Opti
     Some(format!("Node {} was cordoned while Node {} was", node.short_name(), other.short_name()))
 }
 
-/// The Eviction API keeps the budgets, so no other way may be taken while the pod's Node is there.
+/// Checks that pods are evicted only after the cordon, and never simply deleted while their Node exists. Only the
+/// Eviction API respects disruption budgets.
 fn pods_leave_a_node_by_eviction_after_the_cordon(write: &EmulatorWrite) -> Option<String> {
     let pod = write.before::<Pod>().filter(|pod| is_alive(*pod))?;
     let name = node_name(pod);
-    // UIDs grow with time. A pod that was bound to an earlier Node of the name is left over, and may be deleted.
+    // A pod that is older than its Node is left over from an earlier Node of that name, and may be deleted. Simulated
+    // UIDs sort by age.
     let is_older_than_pod = |node: &Node| node.id() < pod.id();
     let problem = match write.verb {
         Verb::Evict
@@ -81,6 +91,8 @@ fn pods_leave_a_node_by_eviction_after_the_cordon(write: &EmulatorWrite) -> Opti
         {
             "evicted"
         }
+        // The rules for members judge the deletion of a guard.
+        Verb::Delete if is_guard(pod) => return None,
         Verb::Delete if write.cluster.named::<Node>(name).is_some_and(is_older_than_pod) => "deleted",
         _ => return None,
     };
@@ -92,7 +104,8 @@ fn the_drain_comes_before_the_instance(write: &EmulatorWrite) -> Option<String> 
     if is_forced(machine) || machine.annotation(keys::EXCLUDE_NODE_DRAINING).is_some() {
         return None;
     }
-    // A Node that has only just registered may be unknown. Its pods may not, since a drain ends with a live list.
+    // A Node that has only just registered is exempt if the emulator has not seen it. Unseen pods on a known Node are
+    // not exempt, since a drain ends by listing the pods from the API server.
     let node = node_of(write.cluster, machine).filter(|node| same_object(write.seen, *node).is_some())?;
     // The drain does not wait for terminating pods that no kubelet will finish.
     let drained = |machine: &Machine| machine.condition(DRAINED).cloned();
@@ -100,9 +113,45 @@ fn the_drain_comes_before_the_instance(write: &EmulatorWrite) -> Option<String> 
     let end_of_drain =
         write.cluster.writes_to(machine).rfind(ends_drain).and_then(|end| write.cluster.seen_before(end));
     let was_unreachable = end_of_drain.and_then(|seen| same_object(seen, node)).is_some_and(Node::is_unreachable);
-    let mut pods = write.cluster.all::<Pod>().filter(|pod| node_name(pod) == node.short_name());
+    let began = start_of_drain(write.cluster, node);
+    let is_latecomer = |pod: &Pod| is_tolerant(pod) && creation(write.cluster, pod) > began;
+    let mut pods = write.cluster.all::<Pod>().filter(|pod| node_name(pod) == node.short_name() && !is_latecomer(pod));
     let pod = pods.find(|pod| is_alive(*pod) || !was_unreachable)?;
     Some(format!("host {} was taken down under pod {}", host.short_name(), pod.short_name()))
+}
+
+/// A drain lists its pods before its first eviction, so it must not evict a pod that was created after that.
+fn a_drain_evicts_no_replacement(write: &EmulatorWrite) -> Option<String> {
+    let pod = write.before::<Pod>().filter(|pod| write.verb == Verb::Evict && is_tolerant(pod))?;
+    let node = write.cluster.named::<Node>(node_name(pod))?;
+    let began = start_of_drain(write.cluster, node);
+    // An eviction by an earlier drain may land during this one.
+    let is_of_this_drain = |earlier: &&Write| {
+        earlier.verb == Verb::Evict
+            && earlier.before::<Pod>().is_some_and(|pod| node_name(pod) == node.short_name())
+            && write.cluster.seen_before(earlier).is_some_and(|seen| start_of_drain(seen, node) == began)
+    };
+    let first = write.cluster.writes_after(began).find(is_of_this_drain)?;
+    (creation(write.cluster, pod) > first.version)
+        .then(|| format!("pod {} was evicted, and came after the drain's list", pod.short_name()))
+}
+
+fn is_tolerant(pod: &Pod) -> bool {
+    pod.spec.as_ref().is_some_and(tolerates_everything)
+}
+
+fn creation(cluster: ClusterState, pod: &Pod) -> u64 {
+    cluster.writes_to(pod).rfind(|write| write.before.is_none()).unwrap().version
+}
+
+/// The version of the last write that began a drain of this Node: its cordon, a new update, or its Machine's deletion.
+fn start_of_drain(cluster: ClusterState, node: &Node) -> u64 {
+    let request = |node: &Node| (node.is_cordoned(), node.annotation(keys::DESIRED_DRAIN).map(str::to_owned));
+    let changes_request = |write: &&Write| write.before().map(request) != write.after().map(request);
+    let deletes = |write: &&Write| write.update::<Machine>().is_some_and(|(old, new)| is_alive(old) && !is_alive(new));
+    let deletion = machine_of(cluster, node).and_then(|machine| cluster.writes_to(machine).rfind(deletes));
+    let starts = cluster.writes_to(node).rfind(changes_request).into_iter().chain(deletion);
+    starts.map(|write| write.version).max().unwrap_or_default()
 }
 
 fn pod_finalizers_are_never_stripped(write: &EmulatorWrite) -> Option<String> {
@@ -119,7 +168,7 @@ fn pods_run_and_none_is_stranded(present: &Present) -> Option<String> {
         // Where a user has deleted the Node or its host, Kubernetes collects the pods in its own time.
         None => cluster.local::<BareMetalHost>(node_name(pod)).is_none_or(|host| host.consuming_machine().is_some()),
     };
-    // A Node whose status cannot be written says nothing true about its kubelet.
+    // A pod is also excused if writes to its Node's status are refused, since that status may then be out of date.
     let is_refused = |pod: &Pod| {
         present.is_refused(pod, &[Verb::PatchStatus, Verb::Delete])
             || is_volume_refused(present, pod)

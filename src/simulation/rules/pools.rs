@@ -1,10 +1,12 @@
-//! Pool counts are true (G5), and an update keeps to its pool's budget, reboots, and lifts only its own cordon.
+//! Checks that pool counts are true (guarantee G5), and that an update keeps to its pool's budget, reboots, and lifts
+//! only its own cordon.
 
 use k8s_openapi::api::core::v1::Node;
 
 use crate::{
-    api::{MachineConfig, MachineConfigPool, keys, meta::Meta, node::NodeExt},
+    api::{MachineConfig, MachineConfigPool, container_runtime_config::ContainerRuntimeConfig, keys, meta::Meta},
     engine::Verb,
+    model::node::NodeExt,
     simulation::{
         history::{ClusterState, Write},
         objects::{ROLE_INFRA, machine_of, same_object},
@@ -20,7 +22,11 @@ pub const RULES: RuleSet = RuleSet {
         a_new_kernel_argument_takes_a_boot
     ],
     every_second: &[],
-    once_converged: rules![pool_counts_are_true, a_pool_of_healthy_nodes_is_updated],
+    once_converged: rules![
+        pool_counts_are_true,
+        a_pool_of_healthy_nodes_is_updated,
+        a_runtime_config_has_its_machine_config
+    ],
 };
 
 fn pool_of(node: &Node) -> &'static str {
@@ -39,7 +45,7 @@ fn is_leaving(cluster: ClusterState, node: &Node) -> bool {
     machine_of(cluster, node).is_none_or(Meta::is_deleting)
 }
 
-/// Every pool here has a `maxUnavailable` of one.
+/// No Node may get a new config while another of its pool is unavailable, since every `maxUnavailable` here is one.
 fn a_node_is_targeted_only_within_the_budget(write: &EmulatorWrite) -> Option<String> {
     let (before, node) = write.update::<Node>()?;
     before.annotation(keys::DESIRED_CONFIG).filter(|old| Some(*old) != node.annotation(keys::DESIRED_CONFIG))?;
@@ -61,7 +67,7 @@ fn an_update_lifts_only_its_own_cordon(write: &EmulatorWrite) -> Option<String> 
         |write: &&Write| write.update::<Node>().is_some_and(|(old, new)| !old.is_cordoned() && new.is_cordoned());
     let problem = match write.cluster.writes_to(node).rfind(cordons) {
         Some(cordon) if cordon.is_by_user() => "a user had cordoned it",
-        // The Machine is read live first, so what was seen is recent.
+        // The emulator reads the Machine from the API server before it uncordons, so what it has seen is recent.
         _ if write.is_true_and_seen(|cluster| machine_of(cluster, node).is_some_and(Meta::is_deleting)) => {
             "its Machine is being deleted"
         }
@@ -107,7 +113,8 @@ fn a_pool_of_healthy_nodes_is_updated(present: &Present) -> Option<String> {
     let is_healthy =
         |node: &Node| node.is_ready() && (!node.is_cordoned() || node.annotation(keys::CORDONED_FOR_UPDATE).is_some());
     let cluster = present.cluster;
-    // A Node that is refused in the middle of its update uses up the budget. One that is refused before it does not.
+    // A Node whose writes are refused in the middle of its update uses up the pool's `maxUnavailable`, and so holds up
+    // the pool. A Node whose update has not begun does not.
     let is_refused = |pool: &MachineConfigPool| {
         let is_under_way = |node: &&Node| is_updating(node) || node.annotation(keys::CORDONED_FOR_UPDATE).is_some();
         present.is_refused(pool, &[Verb::Patch, Verb::PatchStatus])
@@ -127,4 +134,18 @@ fn a_pool_of_healthy_nodes_is_updated(present: &Present) -> Option<String> {
             && (passed_over.is_empty() || !due.is_empty())
     };
     Some(format!("pool {} is left unfinished", cluster.all().find(is_stuck)?.short_name()))
+}
+
+fn a_runtime_config_has_its_machine_config(present: &Present) -> Option<String> {
+    let cluster = present.cluster;
+    // A refusal for any config excuses them all, since their MachineConfigs are named one after another.
+    let is_refused = cluster.all::<ContainerRuntimeConfig>().any(|config| present.is_refused(config, &[Verb::Patch]))
+        || present.is_creation_refused::<MachineConfig>("99-worker-generated-containerruntime")
+        || cluster.all::<MachineConfig>().any(|config| present.is_refused(config, &[Verb::Patch, Verb::Delete]));
+    cluster.all::<ContainerRuntimeConfig>().filter(|_| !is_refused).find_map(|config| {
+        let is_its = |it: &&MachineConfig| it.controller().is_some_and(|owner| owner.uid == config.id());
+        let count = cluster.all().filter(is_its).count();
+        (count != 1 || config.is_deleting())
+            .then(|| format!("ContainerRuntimeConfig {} is left with {count} MachineConfigs", config.short_name()))
+    })
 }

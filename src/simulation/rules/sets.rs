@@ -1,4 +1,5 @@
-//! Sets keep their size, scale-down takes the annotated Machine (G3), and a Machine goes through its phases in order.
+//! Checks that sets keep their size, that a scale-down takes the annotated Machine (guarantee G3), and that a Machine
+//! goes through its phases in order.
 
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::Node;
@@ -6,8 +7,9 @@ use serde_json::json;
 
 use super::health;
 use crate::{
-    api::{BareMetalHost, HostState, Machine, MachineSet, Phase, error_reason, meta::Meta, node::NodeExt},
+    api::{BareMetalHost, HostState, Machine, MachineSet, Phase, error_reason, meta::Meta},
     engine::Verb,
+    model::node::NodeExt,
     simulation::{
         objects::{
             has_credentials, hosts_of, is_alive, is_marked_for_deletion, is_member, is_valid, members_of, node_of,
@@ -29,7 +31,8 @@ pub const RULES: RuleSet = RuleSet {
     ],
 };
 
-/// An annotation counts if the emulator had seen it, or if it was there before the set was scaled.
+/// Checks that a scale-down prefers Machines with a delete annotation. An annotation counts if the emulator had seen
+/// it, or if it was there before the set was scaled.
 fn scale_down_takes_the_annotated_machine(write: &EmulatorWrite) -> Option<String> {
     let victim = write.before::<Machine>().filter(|_| write.verb == Verb::Delete)?;
     if health::may_be_deleted_as_unhealthy(write, victim) {
@@ -64,9 +67,9 @@ fn phases_come_in_order(write: &EmulatorWrite) -> Option<String> {
         (None, Some(Provisioning)) | (Some(Provisioning), Some(Provisioned)) | (Some(Provisioned), Some(Running)) => {
             true
         }
-        // A master's instance may be there first.
+        // A master's instance may exist before its Machine, which then skips `Provisioning`.
         (None, Some(Provisioned)) => hosts_of(write.cluster, after).any(|host| host.spec.externally_provisioned),
-        // Only the loss of its host fails a Machine here.
+        // In the simulation, a Machine may become `Failed` only by losing its host.
         (None | Some(Provisioning | Provisioned | Running), Some(Failed)) => {
             hosts_of(write.cluster, after).all(Meta::is_deleting)
         }
@@ -76,7 +79,8 @@ fn phases_come_in_order(write: &EmulatorWrite) -> Option<String> {
     (!is_next).then(|| format!("{} went from {:?} to {:?}", after.short_name(), before.phase(), after.phase()))
 }
 
-/// A Machine that cannot be deleted still counts towards the surplus, so no other is taken in its place.
+/// Checks that each set has as many Machines as its replicas. A Machine whose deletion is refused may stay as an extra,
+/// since the set deletes no other Machine in its place.
 fn sets_are_at_size(present: &Present) -> Option<String> {
     present.cluster.all::<MachineSet>().find_map(|set| {
         let (name, wanted) = (set.short_name(), set.spec.replicas as usize);
@@ -109,7 +113,7 @@ fn sets_count_their_machines(present: &Present) -> Option<String> {
     })
 }
 
-/// The Machines that the emulator works for, and whose own writes go through.
+/// The Machines that are valid and not being deleted, and whose writes are not being refused.
 fn unhindered_machines<'a>(present: &Present<'a>) -> impl Iterator<Item = &'a Machine> {
     present.cluster.all::<Machine>().filter(|machine| {
         is_alive(*machine) && is_valid(machine) && !present.is_refused(*machine, &[Verb::Patch, Verb::PatchStatus])
@@ -120,14 +124,15 @@ fn has_had_instance(machine: &Machine) -> bool {
     machine.provider_id().is_some() || !machine.addresses().is_empty()
 }
 
-/// The hosts that nothing but a refused claim could keep from this Machine.
+/// The free hosts that match this Machine. Only a refused claim could keep it from getting one.
 fn free_hosts_for<'a>(present: &Present<'a>, machine: &Machine) -> impl Iterator<Item = &'a BareMetalHost> {
     let cluster = present.cluster;
     let selector =
         machine.spec.provider_spec.value.as_ref().and_then(|spec| spec["hostSelector"]["matchLabels"].as_object());
     cluster.all::<BareMetalHost>().filter(move |host| {
         let name = host.short_name();
-        // The Node of a deleted host stays with its Failed Machine, and keeps the name from a new host.
+        // A new host is unusable while an old Node has its name. A deleted host's Node stays as long as its Failed
+        // Machine.
         let is_name_taken = cluster.named::<Node>(name).is_some()
             || present.still_holds(refused::pods_on(present, name, &[Verb::Delete]));
         host.state() == HostState::Available
@@ -138,7 +143,7 @@ fn free_hosts_for<'a>(present: &Present<'a>, machine: &Machine) -> impl Iterator
     })
 }
 
-/// A Machine's phase follows from its host and its Node. Other rules say how far those must have got.
+/// Checks that each Machine has reached the phase that its host and Node allow. Other rules check the host and Node.
 fn machines_get_as_far_as_they_can(present: &Present) -> Option<String> {
     let cluster = present.cluster;
     let can_be_claimed = |host: &BareMetalHost| !present.is_refused(host, &[Verb::Patch, Verb::PatchStatus]);

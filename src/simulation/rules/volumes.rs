@@ -1,4 +1,5 @@
-//! A pod runs only on a volume that is attached and listed as in use, and nothing stays attached that no pod needs.
+//! Checks that a pod runs only on a volume that is attached and listed as in use, and that nothing
+//! stays attached which no pod needs.
 
 use k8s_openapi::api::{
     core::v1::{Node, PersistentVolume, Pod},
@@ -7,8 +8,9 @@ use k8s_openapi::api::{
 use serde_json::json;
 
 use crate::{
-    api::{Fault, FaultType, TargetKind, meta::Meta, node::NodeExt, pod::PodExt},
+    api::{Fault, FaultType, TargetKind, meta::Meta},
     engine::Verb,
+    model::{node::NodeExt, pod::PodExt},
     simulation::{
         history::ClusterState,
         objects::{claim_of, is_alive, is_attached, is_listed_in_use, listed_name, node_name, volume_name},
@@ -92,7 +94,8 @@ fn no_attachment_is_leaked(present: &Present) -> Option<String> {
     Some(format!("attachment {} is left", cluster.all().find(is_leaked)?.short_name()))
 }
 
-/// Whether a pod's volume is kept from it by a write that is refused: to the volume, or to wherever that is still attached.
+/// Whether a refused write keeps a pod from getting its volume. The write may be to the volume, or may be needed to
+/// detach the volume from another Node.
 pub fn is_volume_refused(present: &Present, pod: &Pod) -> bool {
     let (cluster, patches) = (present.cluster, &[Verb::Patch, Verb::PatchStatus]);
     let Some(claim) = claim_of(cluster, pod) else { return false };

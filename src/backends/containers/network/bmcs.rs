@@ -1,4 +1,5 @@
-//! The BMCs listen on this machine's loopback address. Pods find them at the same ports of their own.
+//! Lets pods reach the BMCs. The BMCs listen on this machine's loopback address, so the same ports on each pod's
+//! loopback address are forwarded to them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,14 +18,14 @@ use tokio::{
 };
 
 use super::dial::Dialled;
-use crate::runtime::namespaces::Namespace;
+use crate::backends::containers::namespaces::Namespace;
 
 /// How many sockets one fork makes inside a namespace.
 const SOCKETS_AT_ONCE: usize = 64;
-/// An IPMI client has asked again long before this.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long to wait for a BMC's answer. An IPMI client repeats its request long before this time is up.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Passes on each connection to Redfish.
+/// Forwards each connection that the pod makes to the Redfish service.
 pub async fn forward_redfish(mut listener: TcpListener, to: SocketAddrV4, is_partitioned: watch::Receiver<bool>) {
     let mut relays = JoinSet::new();
     loop {
@@ -39,7 +40,7 @@ pub async fn forward_redfish(mut listener: TcpListener, to: SocketAddrV4, is_par
     }
 }
 
-/// Keeps a socket in the pod for each of the `ports` of IPMI.
+/// Forwards IPMI from the pod, keeping one socket inside it for each of the `ports` as they change.
 pub async fn forward_ipmi(
     pod: Namespace,
     mut ports: watch::Receiver<BTreeSet<u16>>,
@@ -66,7 +67,7 @@ pub async fn forward_ipmi(
     }
 }
 
-/// A port that the pod uses itself is left to it.
+/// Binds a UDP socket inside the pod to each port, skipping those that the pod uses itself.
 async fn bind(pod: Namespace, ports: &[u16]) -> io::Result<Vec<(u16, UdpSocket)>> {
     let count = ports.len();
     let sockets = ports.iter().zip(spawn_blocking(move || pod.sockets(SocketType::DGRAM, count)).await??);
@@ -75,7 +76,8 @@ async fn bind(pod: Namespace, ports: &[u16]) -> io::Result<Vec<(u16, UdpSocket)>
     bound.map(|(port, socket)| Ok((*port, UdpSocket::from_std(socket.into())?))).collect()
 }
 
-/// Each datagram has at most one answer, and names its session itself.
+/// Forwards each datagram to the BMC and its answer back. That needs no state, since an IPMI datagram has at most one
+/// answer and names its own session.
 async fn relay(inside: UdpSocket, port: u16, is_partitioned: watch::Receiver<bool>) {
     let (inside, mut exchanges, mut datagram) = (Arc::new(inside), JoinSet::new(), [0; 512]);
     loop {
@@ -90,7 +92,7 @@ async fn relay(inside: UdpSocket, port: u16, is_partitioned: watch::Receiver<boo
             inside.send_to(&datagram[..length], client).await
         };
         if !*is_partitioned.borrow() {
-            exchanges.spawn(timeout(PATIENCE, exchange));
+            exchanges.spawn(timeout(ANSWER_TIMEOUT, exchange));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Links and routes, made with `ip`.
+//! Makes the bridge, the pods' links and their routes, by running `ip`.
 
 use std::{net::Ipv4Addr, process::Stdio};
 
@@ -6,14 +6,13 @@ use anyhow::{Context, Result, ensure};
 use tokio::{io::AsyncWriteExt, process::Command};
 
 use crate::{
-    api::{
-        identity::Digest,
-        network::{DNS_ADDRESS, SERVICE_RANGE},
-    },
-    runtime::{
+    api::identity::Digest,
+    backends::containers::{
         namespaces::Namespace,
         tools::{Tool, Tools},
     },
+    model::network::{DNS_ADDRESS, SERVICE_RANGE},
+    system::child,
 };
 
 const BRIDGE: &str = "br0";
@@ -26,7 +25,8 @@ pub struct Bridge {
 impl Bridge {
     pub async fn create(tools: Tools) -> Result<Self> {
         let bridge = Self { tools, namespace: tokio::task::spawn_blocking(Namespace::create).await?? };
-        // A bridge without an address of its own would take that of a port, and change it as pods come and go.
+        // The bridge gets a fixed MAC address. Otherwise it would borrow the address of one of its ports, which changes
+        // as pods come and go.
         let script = format!(
             "link set lo up
              link add {BRIDGE} address {} up type bridge
@@ -39,7 +39,8 @@ impl Bridge {
         Ok(bridge)
     }
 
-    /// Makes a pod's namespace, and joins it to the bridge by the link `port`. The link goes with the namespace.
+    /// Creates a pod's network namespace, and joins it to the bridge by a veth pair whose bridge end is named `port`.
+    /// The kernel removes the pair with the namespace.
     pub async fn attach(&self, port: &str, address: Ipv4Addr) -> Result<Namespace> {
         let own = self.namespace.clone();
         let pod = tokio::task::spawn_blocking(move || own.create_sibling()).await??;
@@ -48,7 +49,7 @@ impl Bridge {
             hardware_address(address)
         );
         finish(self.ip(&self.namespace)?.args(arguments.split(' ')).stdin(pod.network()?).spawn()?).await?;
-        // Any other address is unreachable at once, and not after a timeout.
+        // The pod gets no default route, so a connection to any other address fails at once and not after a timeout.
         let script = format!(
             "link set lo up
              address add {address}/32 dev eth0
@@ -60,7 +61,8 @@ impl Bridge {
         Ok(pod)
     }
 
-    /// Moves a port to a bridge that only the pods of one Node are on, or back.
+    /// Moves a pod's port to a separate bridge, which joins only the pods of the partitioned Node. With `None`, it
+    /// moves the port back to the main bridge.
     pub async fn move_port(&self, port: &str, partitioned_node: Option<&str>) -> Result<()> {
         let script = match partitioned_node.map(|node| format!("p{:08x}", Digest::of(&[&node]).0 as u32)) {
             None => format!("link set {port} master {BRIDGE}"),
@@ -80,9 +82,9 @@ impl Bridge {
     }
 
     fn ip(&self, namespace: &Namespace) -> Result<Command> {
-        let mut command = Command::new(self.tools.find(Tool::Ip)?);
-        namespace.enclose(command.stdout(Stdio::null()).stderr(Stdio::piped()).as_std_mut(), || Ok(()));
-        Ok(command)
+        let mut command = child::detached(self.tools.find(Tool::Ip)?);
+        namespace.start_inside(command.stdout(Stdio::null()).stderr(Stdio::piped()), || Ok(()));
+        Ok(command.into())
     }
 }
 
@@ -92,7 +94,8 @@ async fn finish(ip: tokio::process::Child) -> Result<()> {
     Ok(())
 }
 
-/// It follows from the IP address, so that no neighbour's cache is stale when that is used again.
+/// Derives a MAC address from an IP address, so that no neighbour's ARP cache is stale when the IP address is used
+/// again.
 fn hardware_address(address: Ipv4Addr) -> String {
     let [a, b, c, d] = address.octets();
     format!("0a:58:{a:02x}:{b:02x}:{c:02x}:{d:02x}")

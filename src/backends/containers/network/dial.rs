@@ -1,4 +1,5 @@
-//! Connects to an address of the cluster, for a pod or for the API server. An invented address is never dialled.
+//! Connects to an address of the cluster, for a pod or for the API server. An address that exists only in the emulation
+//! is never dialled on the real network.
 
 use std::{
     collections::BTreeMap,
@@ -13,27 +14,31 @@ use k8s_openapi::api::{
 };
 use kube::{Api, Client, api::ListParams};
 use tokio::{
-    io::{AsyncRead, AsyncWrite, copy_bidirectional},
+    io::{AsyncRead, AsyncWrite},
     net::TcpStream,
     sync::watch,
 };
 
 use super::interface::Interface;
-use crate::api::{
-    meta::{Meta, ObjectKey},
-    network::{API_ADDRESS, is_host_or_pod_address, is_service_address},
-    node::NodeExt,
-    pod::PodExt,
+use crate::{
+    api::meta::{Meta, ObjectKey},
+    backends::containers::relay,
+    model::{
+        network::{API_ADDRESS, is_host_or_pod_address, is_service_address},
+        node::NodeExt,
+        pod::PodExt,
+    },
 };
 
 pub trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Connection for T {}
 
-/// A connection to its destination.
+/// An open connection to a destination in the cluster.
 pub struct Dialled {
     connection: Box<dyn Connection>,
-    /// Of a pod whose end of the connection does not pass the bridge, so that moving its port would not cut it.
+    /// Reports when the pod at one end is partitioned from the network, so that the connection can be closed. It does
+    /// not pass through the bridge, so moving the pod's bridge port would not cut it.
     is_partitioned: Option<watch::Receiver<bool>>,
 }
 
@@ -48,7 +53,7 @@ impl Dialled {
         Self { is_partitioned: Some(is_partitioned), ..self }
     }
 
-    /// Copies in both directions until both have ended.
+    /// Copies bytes between this connection and `other` until both directions have ended, or the pod is partitioned.
     pub async fn relay(self, mut other: impl Connection) {
         let Self { mut connection, is_partitioned } = self;
         let cut = async {
@@ -60,12 +65,13 @@ impl Dialled {
         tokio::select! {
             biased;
             () = cut => {}
-            _ = copy_bidirectional(&mut connection, &mut other) => {}
+            () = relay::both_ways(&mut connection, &mut other) => {}
         }
     }
 }
 
-/// It asks the API server at each connection, so it is never behind.
+/// Finds what is behind an address and connects to it. It asks the API server for each connection, so it never acts on
+/// stale endpoints.
 pub struct Dialler {
     pub client: Client,
     api_server: SocketAddr,
@@ -95,7 +101,7 @@ impl Dialler {
         }
     }
 
-    /// Tries the ready endpoints in a random order.
+    /// Connects to a Service, trying its ready endpoints in a random order.
     async fn dial_service(&self, to: SocketAddrV4) -> Result<Dialled> {
         let with_address = ListParams::default().fields(&format!("spec.clusterIP={}", to.ip()));
         let services = Api::<Service>::all(self.client.clone()).list(&with_address).await?;
@@ -136,14 +142,16 @@ impl Dialler {
         if let Some(pod) = pods.iter().find(|pod| !pod.is_finished()) {
             return self.dial_other_pod(pod, to.port()).await;
         }
-        // What is left is an endpoint that a user has written by hand, for a program on this machine or beyond.
+        // The address is no pod's, so it is an endpoint that a user has written by hand, for a program on this machine
+        // or beyond.
         let is_invented =
-            is_host_or_pod_address(*to.ip()) || is_service_address(*to.ip()) || self.is_a_nodes(*to.ip()).await?;
+            is_host_or_pod_address(*to.ip()) || is_service_address(*to.ip()) || self.is_node_address(*to.ip()).await?;
         ensure!(!is_invented, "nothing runs at {}", to.ip());
         Dialled::directly(to).await
     }
 
-    /// A pod on a VM is reached through its kubelet, as `port-forward` does it.
+    /// Connects to a pod that this runtime does not run. A pod on a VM is reached through its kubelet, as with
+    /// `port-forward`.
     async fn dial_other_pod(&self, pod: &Pod, port: u16) -> Result<Dialled> {
         let (key, node) = (pod.key(), pod.node_name().unwrap_or_default());
         if !Api::<Node>::all(self.client.clone()).get_opt(node).await?.is_some_and(|node| node.is_vm()) {
@@ -163,7 +171,7 @@ impl Dialler {
         Ok(Dialled { connection: Box::new(stream), is_partitioned: None })
     }
 
-    async fn is_a_nodes(&self, address: Ipv4Addr) -> Result<bool> {
+    async fn is_node_address(&self, address: Ipv4Addr) -> Result<bool> {
         let nodes = Api::<Node>::all(self.client.clone()).list(&ListParams::default()).await?;
         let mut addresses = nodes.into_iter().filter_map(|node| node.status?.addresses).flatten();
         Ok(addresses.any(|own| own.address.parse() == Ok(address)))
@@ -179,7 +187,7 @@ pub(super) async fn slices_of(client: &Client, service: &ObjectKey) -> kube::Res
     Ok(Api::namespaced(client.clone(), &service.namespace).list(&of_service).await?.items)
 }
 
-/// Each with its endpoint's hostname.
+/// Returns the address and the hostname of each ready endpoint in a slice.
 pub(super) fn ready_addresses(slice: &EndpointSlice) -> impl Iterator<Item = (Ipv4Addr, Option<&str>)> {
     let ready = slice.endpoints.iter().filter(|it| it.conditions.as_ref().and_then(|it| it.ready) != Some(false));
     ready.filter_map(|endpoint| Some((endpoint.addresses.first()?.parse().ok()?, endpoint.hostname.as_deref())))

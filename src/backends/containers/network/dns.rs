@@ -8,10 +8,10 @@ use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE, 
 use tokio::net::UdpSocket;
 
 use super::dial::{ready_addresses, slices_of};
-use crate::api::{meta::ObjectKey, network::CLUSTER_DOMAIN};
+use crate::{api::meta::ObjectKey, model::network::CLUSTER_DOMAIN};
 
 const TTL_SECONDS: u32 = 5;
-/// As many as fit in an answer that every resolver takes.
+/// An answer lists at most this many addresses, so that it stays small enough for every resolver.
 const MOST_ADDRESSES: usize = 12;
 
 pub async fn serve(socket: UdpSocket, client: Client) {
@@ -23,7 +23,7 @@ pub async fn serve(socket: UdpSocket, client: Client) {
     }
 }
 
-/// None for what is no query.
+/// Builds the reply to a DNS query. Returns `None` if the datagram is not a query.
 async fn answer(client: &Client, query: &[u8]) -> Option<Vec<u8>> {
     let query = Packet::parse(query).ok()?;
     let question = query.questions.first()?.clone();
@@ -56,7 +56,7 @@ async fn addresses(client: &Client, name: &str) -> kube::Result<Vec<Ipv4Addr>> {
     Ok(endpoints.map(|(address, _)| address).collect())
 }
 
-/// `[HOSTNAME.]SERVICE.NAMESPACE.svc.cluster.local`
+/// Splits a name of the form `[HOSTNAME.]SERVICE.NAMESPACE.svc.cluster.local` into its hostname and its Service.
 fn parse(name: &str) -> Option<(Option<&str>, ObjectKey)> {
     let labels = name.strip_suffix(CLUSTER_DOMAIN)?.strip_suffix(".svc.")?;
     if !labels.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c)) {

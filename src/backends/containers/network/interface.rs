@@ -13,23 +13,23 @@ use tokio::{
     task::{AbortHandle, spawn_blocking},
 };
 
-use crate::runtime::namespaces::Namespace;
+use crate::backends::containers::namespaces::Namespace;
 
 /// Making sockets inside a namespace costs a fork, so several are made at a time.
 const SOCKETS_AT_ONCE: usize = 4;
 
-/// The pods of one Node that use the host's network share one.
+/// A pod's network interface. All `hostNetwork` pods of a Node share one interface.
 pub struct Interface {
     pub address: Ipv4Addr,
     pub(super) port: String,
     pub(super) is_partitioned: watch::Sender<bool>,
     pub(super) sockets: Sockets,
-    /// What serves the BMCs inside it.
+    /// The task that forwards the pod's traffic to the BMCs.
     pub(super) forwarder: AbortHandle,
 }
 
 impl Interface {
-    pub(in crate::runtime) fn namespace(&self) -> &Namespace {
+    pub(in crate::backends::containers) fn namespace(&self) -> &Namespace {
         &self.sockets.namespace
     }
 
@@ -47,7 +47,7 @@ impl Drop for Interface {
     }
 }
 
-/// Spare TCP sockets of one namespace.
+/// A stock of unused TCP sockets that were created inside one network namespace.
 pub(super) struct Sockets {
     namespace: Namespace,
     spare: Mutex<Vec<OwnedFd>>,

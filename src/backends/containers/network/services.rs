@@ -20,7 +20,8 @@ use super::{dial::Dialler, interface::Sockets};
 
 const API_PORT: u16 = 443;
 
-/// Returns once the API server can be reached, and goes on in the background for the other ports.
+/// Starts listening for Services. It returns once pods can reach the API server, and opens the other ports in the
+/// background.
 pub async fn serve(sockets: Sockets, dialler: Arc<Dialler>) -> std::io::Result<()> {
     let everywhere = |port| SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port);
     tokio::spawn(accept(sockets.listen(everywhere(API_PORT)).await?, dialler.clone()));

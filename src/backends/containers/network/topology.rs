@@ -22,24 +22,25 @@ use super::{
     interface::{Interface, Sockets},
     services,
 };
-use crate::{api::network::DNS_ADDRESS, runtime::tools::Tools};
+use crate::{backends::containers::tools::Tools, model::network::DNS_ADDRESS};
 
 /// What pods may reach on this machine.
 #[derive(Clone, Copy)]
 pub struct Endpoints {
     pub api_server: SocketAddr,
-    /// A loopback address, as the hosts' specs have it. Pods find the BMCs at the same one.
+    /// The loopback address of the Redfish service, as the hosts' specs have it. Pods reach it at the same address.
     pub bmc: SocketAddrV4,
 }
 
 pub struct Network {
     tools: Tools,
     bmc: SocketAddrV4,
-    /// The loopback ports at which hosts have IPMI.
+    /// The loopback ports on which the hosts' BMCs listen for IPMI.
     pub ipmi_ports: watch::Sender<BTreeSet<u16>>,
     dialler: Arc<Dialler>,
     bridge: OnceCell<Bridge>,
-    /// How many ports have been made. Its lock keeps two pods with one address from making an interface each.
+    /// How many bridge ports have been made. The lock also keeps two pods that share an address from each making an
+    /// interface.
     ports: Mutex<u64>,
 }
 
@@ -61,8 +62,8 @@ impl Network {
         self.dialler.dial(to).await
     }
 
-    /// The interface with this address. It lasts for as long as a pod holds it.
-    pub(in crate::runtime) async fn interface(&self, address: Ipv4Addr) -> Result<Arc<Interface>> {
+    /// Returns the interface with this address, making it if need be. It lasts for as long as a pod holds it.
+    pub(in crate::backends::containers) async fn interface(&self, address: Ipv4Addr) -> Result<Arc<Interface>> {
         if let Some(interface) = self.dialler.interface(address) {
             return Ok(interface);
         }
@@ -85,8 +86,13 @@ impl Network {
         Ok(interface)
     }
 
-    /// Cuts an interface off from all but those of the same Node, or joins it again.
-    pub(in crate::runtime) async fn set_partition(&self, interface: &Interface, node: Option<&str>) -> Result<()> {
+    /// Partitions an interface, so that it reaches only the other interfaces of the Node `node`. With `None`, it joins
+    /// the interface to the whole network again.
+    pub(in crate::backends::containers) async fn set_partition(
+        &self,
+        interface: &Interface,
+        node: Option<&str>,
+    ) -> Result<()> {
         if *interface.is_partitioned.borrow() != node.is_some() {
             self.bridge().await?.move_port(&interface.port, node).await?;
             interface.is_partitioned.send_replace(node.is_some());

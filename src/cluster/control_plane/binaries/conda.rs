@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 
 use super::versions::{COREDNS, COREDNS_VERSION, ETCD_VERSION, KUBERNETES_VERSION, NODE_PROGRAMS, programs};
-use crate::cluster::progress;
+use crate::{cluster::progress, system::child};
 
 /// The `micromamba` on `PATH`, if there is one.
 pub fn micromamba() -> Option<PathBuf> {
@@ -39,7 +39,7 @@ async fn install(
     let prefix = into.join("environment");
     create_environment(micromamba, &["--no-deps"], packages, &prefix).await?;
 
-    // They need nothing else of the environment.
+    // The programs need nothing else of the environment, so the rest is removed.
     for program in programs {
         fs::rename(prefix.join("bin").join(program), into.join(program))
             .with_context(|| format!("conda-forge's packages lack {program}"))?;
@@ -48,8 +48,9 @@ async fn install(
 }
 
 pub async fn create_environment(micromamba: &Path, flags: &[&str], packages: &[String], prefix: &Path) -> Result<()> {
-    let output = Command::new(micromamba)
-        .args(["create", "--yes", "--quiet"])
+    let output = Command::from(child::tool(micromamba))
+        // There is no --quiet, because micromamba would then not say why a download has failed.
+        .args(["create", "--yes"])
         .args(flags)
         .args(["--override-channels", "--channel", "conda-forge", "--prefix"])
         .arg(prefix)

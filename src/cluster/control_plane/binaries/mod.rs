@@ -1,4 +1,6 @@
-//! The control plane's programs: from a folder that the user names, or from a cache filled once.
+//! Finds the control plane's programs, in a folder that the user names or in a cache that is filled once.
+//!
+//! A download counts only once it is whole, so an interrupted one is never used.
 
 mod conda;
 mod releases;
@@ -13,10 +15,16 @@ use itertools::Itertools;
 
 pub use self::versions::{COREDNS_VERSION, KUBERNETES_VERSION};
 use self::versions::{ETCD_VERSION, programs};
-use super::{lock::FolderLock, paths, progress};
-use crate::runtime::{
-    remove_tree,
-    tools::{Tool, Tools},
+use crate::{
+    backends::containers::{
+        remove_tree,
+        tools::{Tool, Tools},
+    },
+    cluster::{
+        folder::{lock::FolderLock, paths},
+        progress,
+    },
+    system::durable,
 };
 
 /// A folder that holds the programs.
@@ -75,8 +83,8 @@ impl Binaries {
             return Ok(binaries);
         }
 
-        // The folder gets its real name only when whole. Whatever is in the way is damaged, or was
-        // left by a command that was killed.
+        // A download goes to `.partial`, which is renamed only once it is complete. So anything at either path is
+        // damaged, or was left by a command that was killed.
         for stale in [&cache.join(".partial"), &binaries.0] {
             if stale.exists() {
                 fs::remove_dir_all(stale).with_context(|| format!("cannot remove {}", stale.display()))?;
@@ -84,7 +92,7 @@ impl Binaries {
         }
         let partial = tempfile::Builder::new().prefix(".partial").rand_bytes(0).tempdir_in(cache)?;
         fetch(partial.path()).await?;
-        fs::rename(partial.path(), &binaries.0)?;
+        durable::rename_folder(partial.path(), &binaries.0)?;
         Ok(binaries)
     }
 }
@@ -96,7 +104,7 @@ async fn fetch(into: &Path) -> Result<()> {
     }
 }
 
-/// Fetches the programs of a VM's image from where the control plane comes.
+/// Fetches the programs of a VM's image, from the same place as the control plane's.
 pub async fn fetch_for_guest(into: &Path) -> Result<()> {
     match (mirror(), conda::micromamba()) {
         (None, Some(micromamba)) => conda::fetch_for_guest(&micromamba, into).await,
@@ -104,7 +112,8 @@ pub async fn fetch_for_guest(into: &Path) -> Result<()> {
     }
 }
 
-/// The path of a program that containers need. One that this machine lacks is fetched, if conda-forge has it.
+/// Returns the path of a tool that containers need. If this machine lacks the tool and conda-forge has it, it is
+/// fetched.
 pub async fn obtain_tool(tools: &Tools, tool: Tool) -> Result<PathBuf> {
     let micromamba = conda::micromamba().filter(|_| matches!(tool, Tool::Bwrap | Tool::Skopeo));
     let Some(micromamba) = micromamba.filter(|_| tools.find(tool).is_err()) else { return tools.find(tool) };
@@ -113,10 +122,11 @@ pub async fn obtain_tool(tools: &Tools, tool: Tool) -> Result<PathBuf> {
     if tools.find(tool).is_err() {
         let (package, prefix) = (tool.package(), tools.prefix(tool));
         let _step = progress::step(format!("Fetching {package} from conda-forge, once"));
-        // An environment cannot be moved, so it is made in its place and marked when it is whole.
+        // A conda environment cannot be moved, so it is created at its final path, and a file marks it as complete.
         remove_tree(&prefix)?;
         conda::create_environment(&micromamba, &[], &[package.to_owned()], &prefix).await?;
-        fs::write(prefix.join(Tools::WHOLE_MARK), "")?;
+        durable::sync_file_system(&prefix)?;
+        durable::write(&prefix.join(Tools::WHOLE_MARK), "")?;
     }
     tools.find(tool)
 }

@@ -5,7 +5,6 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::read::GzDecoder;
@@ -15,10 +14,16 @@ use sha2::{Digest, Sha256};
 use super::versions::{
     COREDNS, COREDNS_VERSION, ETCD, ETCD_VERSION, KUBERNETES_PROGRAMS, KUBERNETES_VERSION, NODE_PROGRAMS, programs,
 };
-use crate::cluster::client::is_loopback;
-use crate::cluster::progress;
+use crate::{
+    api::masked::MaskedUrl,
+    cluster::{
+        connection::{client::is_loopback, deadline::Deadlines},
+        progress,
+    },
+};
 
-/// A `mirror` stands in for both sites, and has their files at the same paths.
+/// Downloads the programs of Kubernetes and etcd. A `mirror` replaces both projects' download sites, and must have
+/// their files at the same paths.
 pub async fn fetch(mirror: Option<&str>, into: &Path) -> Result<()> {
     let arch = match (OS, ARCH) {
         ("linux", "x86_64") => "amd64",
@@ -66,9 +71,10 @@ pub async fn fetch_for_guest(mirror: Option<&str>, into: &Path) -> Result<()> {
 }
 
 fn client(mirror: Option<&str>) -> Result<Client> {
-    let mut builder = Client::builder().connect_timeout(Duration::from_secs(30)).read_timeout(Duration::from_secs(60));
+    let mut builder = Client::builder().read_timeout(Deadlines::from_env()?.download);
     if let Some(mirror) = mirror {
-        let url = Url::parse(mirror).with_context(|| format!("FAUXMETAL_MIRROR is not a URL: {mirror}"))?;
+        let url =
+            Url::parse(mirror).with_context(|| format!("FAUXMETAL_MIRROR is not a URL: {}", MaskedUrl(mirror)))?;
         if url.host_str().is_some_and(is_loopback) {
             builder = builder.no_proxy();
         }
@@ -81,13 +87,14 @@ async fn download(client: &Client, folder: &str, name: &str, sums: &str, file: &
     let get = async |name: &str| -> reqwest::Result<Response> {
         client.get(format!("{folder}/{name}")).send().await?.error_for_status()
     };
-    let listing = get(sums).await?.text().await?;
+    let broke_off = |name: &str| format!("the download of {name} broke off at {}", MaskedUrl(folder));
+    let listing = get(sums).await?.text().await.with_context(|| broke_off(sums))?;
     let expected = checksum_of(name, &listing).with_context(|| format!("{sums} has no checksum for {name}"))?;
 
     let mut response = get(name).await?;
     let bar = progress::download(format!("Downloading {name}"), response.content_length());
     let mut hasher = Sha256::new();
-    while let Some(chunk) = response.chunk().await.with_context(|| format!("the download of {name} broke off"))? {
+    while let Some(chunk) = response.chunk().await.with_context(|| broke_off(name))? {
         hasher.update(&chunk);
         file.write_all(&chunk).with_context(|| format!("cannot save {name}"))?;
         bar.inc(chunk.len() as u64);

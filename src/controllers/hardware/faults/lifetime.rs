@@ -1,4 +1,4 @@
-//! A Fault from its creation to its end.
+//! Takes a Fault through its life: records when it comes into force, and deletes it when it ends.
 
 use std::time::Duration;
 
@@ -9,18 +9,20 @@ use crate::{
         duration::{self, DurationError},
         keys,
         meta::{Meta, ObjectKey, whole_milliseconds},
+    },
+    controllers::links,
+    engine::{Effect, Event, Plan, Planner, View},
+    model::{
         node::NodeExt,
         object::ObjectId,
         power::Chassis,
         reason::{Code, Explain, Reason, Remedy},
     },
-    engine::{Effect, Event, Plan, Planner, View},
-    links,
 };
 
 pub fn planner() -> Planner {
-    // Debounced, since a set's fault scans the set until it is in force.
-    Planner::for_each("fault", plan).debounced(Duration::ZERO)
+    // The planner is debounced, since a fault on a MachineSet scans the whole set until it is in force.
+    Planner::for_each(plan).debounced(Duration::ZERO)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -71,14 +73,15 @@ fn plan(view: &View, fault: &Fault) -> Plan<Wait> {
     plan.and(Effect::patch_status(fault, |fault| fault.status = Some(status)))
 }
 
-/// A set's fault stays for its future Machines.
+/// Whether a reboot has ended the fault. No reboot ends a fault on a MachineSet, which also covers future Machines.
 fn has_ended_with_a_boot(view: &View, fault: &Fault) -> bool {
     fault.spec.ends_at_next_boot()
         && fault.spec.target.kind != TargetKind::MachineSet
         && hosts_of(view, &fault.spec.target).iter().any(|host| is_cured(fault, host))
 }
 
-/// A host that the fault changes at once, and has not changed yet. Other faults only meet what comes later.
+/// Finds a host that does not show the fault yet. Only two types of fault change a host at once; the others affect
+/// later operations, so there is nothing to wait for.
 fn first_unaffected<'a>(view: &View<'a>, fault: &Fault) -> Option<&'a BareMetalHost> {
     let is_ready = |host: &BareMetalHost| links::node_of_host(view, host).is_some_and(NodeExt::is_ready);
     hosts_of(view, &fault.spec.target).into_iter().find(|host| match fault.spec.type_ {

@@ -1,4 +1,6 @@
-//! Faults: which hosts each is on, and how long it lasts. What a fault does is up to whoever asks for it.
+//! Tracks which hosts each Fault is on, and how long it lasts.
+//!
+//! Nothing here carries out a fault's effect. That is left to the planner that looks the fault up.
 
 mod lifetime;
 mod targets;

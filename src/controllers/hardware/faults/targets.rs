@@ -1,12 +1,12 @@
-//! Which faults are on which hosts.
+//! Finds the faults that are on a host, and the hosts that a fault is on.
 
 use crate::{
     api::{
         BareMetalHost, Fault, FaultTarget, FaultType, Machine, NAMESPACE, TargetKind,
         meta::{Meta, ObjectKey},
-        power::{Boot, Chassis},
     },
     engine::{Index, View},
+    model::power::{Boot, Chassis},
 };
 
 const BY_TARGET: Index<Fault, FaultTarget> = Index::new("target", |fault| vec![fault.spec.target.clone()]);
@@ -31,7 +31,7 @@ pub fn on_claim<'a>(view: &View<'a>, claim: &ObjectKey, type_: FaultType) -> Opt
     naming(view, &FaultTarget::new(TargetKind::Claim, claim.to_string()), type_)
 }
 
-/// Unlike [`active`], this finds a fault whose Node and host are gone.
+/// Finds a fault that names this Node. Unlike [`active`], it works even when the Node and its host are gone.
 pub fn naming_node<'a>(view: &View<'a>, node: &str, type_: FaultType) -> Option<&'a Fault> {
     naming(view, &FaultTarget::new(TargetKind::Node, node), type_)
 }
@@ -40,7 +40,7 @@ fn naming<'a>(view: &View<'a>, target: &FaultTarget, type_: FaultType) -> Option
     view.find(&BY_TARGET, target).into_iter().find(|fault| fault.spec.type_ == type_ && !fault.is_deleting())
 }
 
-/// The hosts that a target stands for at present.
+/// Returns the hosts that a fault's target currently refers to.
 pub(super) fn hosts_of<'a>(view: &View<'a>, target: &FaultTarget) -> Vec<&'a BareMetalHost> {
     if target.kind != TargetKind::MachineSet {
         return view.find(&HOSTS_BY_TARGET, target);
@@ -49,7 +49,8 @@ pub(super) fn hosts_of<'a>(view: &View<'a>, target: &FaultTarget) -> Vec<&'a Bar
     machines.flat_map(|machine| hosts_of(view, &FaultTarget::new(TargetKind::Machine, machine.short_name()))).collect()
 }
 
-/// A Node has its host's name, and a host names its Machine until it is released.
+/// Lists the targets by which a fault can name this host. A Node has its host's name, and a host names its Machine
+/// until it is released.
 fn direct_targets(host: &BareMetalHost) -> Vec<FaultTarget> {
     let by_name = [TargetKind::Host, TargetKind::Node].map(|kind| FaultTarget::new(kind, host.short_name()));
     let machine = consumer(host).map(|machine| FaultTarget::new(TargetKind::Machine, machine.name));
@@ -57,7 +58,7 @@ fn direct_targets(host: &BareMetalHost) -> Vec<FaultTarget> {
 }
 
 fn set_target(view: &View, host: &BareMetalHost) -> Option<FaultTarget> {
-    // Reading the Machine makes each of its changes wake the caller, so that waits until some set has a fault.
+    // Reading the Machine would wake the caller at each of its changes, so it is read only if some set has a fault.
     let machine = consumer(host).filter(|_| view.count(&BY_TARGET_KIND, &TargetKind::MachineSet) > 0)?;
     Some(FaultTarget::new(TargetKind::MachineSet, set_of(view.get(&machine)?)?))
 }
@@ -70,14 +71,15 @@ fn set_of(machine: &Machine) -> Option<&str> {
     machine.controller().filter(|owner| owner.kind == "MachineSet").map(|owner| owner.name.as_str())
 }
 
-/// Whether a boot has ended the fault for this host. It follows from stored times, so a restart changes nothing.
+/// Whether a boot has ended the fault for this host. Only stored times are used, so the answer survives a
+/// restart of the emulator.
 pub(super) fn is_cured(fault: &Fault, host: &BareMetalHost) -> bool {
     if !fault.spec.ends_at_next_boot() {
         return false;
     }
     let chassis = Chassis::of(host);
     let Some((boot, since)) = chassis.boot.zip(fault.since()) else { return false };
-    // A Machine that comes up after the fault began meets it in its first boot.
+    // For a Machine that comes up after the fault began, the first boot does not end the fault.
     let is_newcomer = matches!(fault.spec.target.kind, TargetKind::Machine | TargetKind::MachineSet)
         && chassis.instance.is_some_and(|instance| Boot::first_of(instance).id == boot.id);
     chassis.since > since && !is_newcomer

@@ -1,4 +1,4 @@
-//! The Node of a VM. Its kubelet is real, so all that is left to do is what a cloud provider would.
+//! Acts as the cloud provider for a VM's Node: sets its addresses and its role. The real kubelet does the rest.
 
 use std::convert::Infallible;
 
@@ -7,24 +7,22 @@ use kube::ResourceExt;
 
 use super::kubelet::last_heard;
 use crate::{
-    api::{
-        BareMetalHost,
+    api::{BareMetalHost, keys, meta::Meta},
+    controllers::links,
+    engine::{Effect, Plan, Planner, View},
+    model::{
         domain::{Domain, OwnerKind},
-        keys,
-        meta::Meta,
         node::{KUBELET_ADDRESS_TYPE, NodeExt},
         power::{Boot, Chassis},
     },
-    engine::{Effect, Plan, Planner, View},
-    links,
 };
 
 /// A kubelet with an external cloud provider registers with this taint.
 const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 
-/// It counts as a part of the kubelet, for `--disable`.
+/// Returns the planner. It belongs to the controller `kubelet`, so that `--disable` switches both off together.
 pub fn planner() -> Planner {
-    Planner::for_each("kubelet", plan)
+    Planner::for_each(plan)
 }
 
 fn plan(view: &View, domain: &Domain) -> Plan<Infallible> {
@@ -42,7 +40,8 @@ fn plan(view: &View, domain: &Domain) -> Plan<Infallible> {
     writes.map(|write| write.on_behalf_of(node)).collect()
 }
 
-/// Once for each Node, so that a role which the user takes off stays off. A kubelet may not give itself one.
+/// Gives a new Node the worker role, which a kubelet may not give itself. This happens only once, so that a role which
+/// the user removes stays removed.
 fn initialize(node: &Node) -> Option<Effect> {
     node.taints().iter().find(|taint| taint.key == UNINITIALIZED)?;
     Effect::patch(node, |node| {

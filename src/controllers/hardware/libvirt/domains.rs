@@ -1,4 +1,4 @@
-//! Finds the VM of a host, a Machine or a Node, and gives it orders.
+//! Finds the VM of a host, a Machine or a Node, and gives it orders: power actions that are written to its spec.
 
 use std::time::Duration;
 
@@ -8,16 +8,18 @@ use uuid::Uuid;
 use crate::{
     api::{
         BareMetalHost,
-        domain::{Domain, PowerAction},
         identity::{Digest, InstanceId},
         meta::Meta,
+    },
+    engine::{Effect, Index, View},
+    model::{
+        domain::{Domain, PowerAction},
         node::NodeExt,
         power::{Boot, Chassis},
     },
-    engine::{Effect, Index, View},
 };
 
-/// How long an order that failed is not given again.
+/// An order that has failed is not given again until this much time has passed.
 const RETRY: Duration = Duration::from_secs(3);
 
 const BY_OWNER: Index<Domain, String> = Index::new("owner", |domain| vec![domain.spec.owner.uid.clone()]);
@@ -31,13 +33,13 @@ pub fn domain_of_node<'a>(view: &View<'a>, node: &Node) -> Option<&'a Domain> {
     view.named(&node.instance()?.to_string())
 }
 
-/// Whether a host's instance is a VM, or its next one will be. So the annotation changes no running instance.
+/// Whether a host's instance is a VM, or its next instance will be. Asking for a VM does not change a running instance.
 pub fn runs(view: &View, host: &BareMetalHost) -> bool {
     let is_open = !view.sees::<Domain>() || Chassis::of(host).instance.is_none();
     domain_of(view, host).is_some() || (is_open && host.asks_for_vm())
 }
 
-/// The boot that a VM is in; none while it is off. The guest's kernel has an ID of its own for it.
+/// Returns our ID for the VM's current boot, or `None` while it is off. The guest's kernel has a different boot ID.
 pub fn boot_id(domain: &Domain) -> Option<Uuid> {
     domain.has_power().then(|| match domain.observed().boots {
         0 | 1 => Boot::first_of(domain.instance()).id,
@@ -45,7 +47,7 @@ pub fn boot_id(domain: &Domain) -> Option<Uuid> {
     })
 }
 
-/// The write that gives a VM an order, or why that same order has just failed.
+/// Returns the write that gives a VM an order, or the error if that same order has just failed.
 pub fn order(view: &View, domain: &Domain, action: PowerAction) -> Result<Option<Effect>, String> {
     match domain.spec.ordered(action).zip(domain.observed().failure) {
         Some((at, failure)) if !view.has_elapsed(at, RETRY) => Err(failure),
@@ -53,7 +55,7 @@ pub fn order(view: &View, domain: &Domain, action: PowerAction) -> Result<Option
     }
 }
 
-/// Refuses a VM whose kubelet would take over another's Node: a real one does not ask whose it is.
+/// Fails if another instance's Node already has the VM's name, because the VM's kubelet would take that Node over.
 pub fn ensure_name_is_free(view: &View, name: &str, instance: InstanceId) -> Result<(), String> {
     match view.named::<Node>(name) {
         Some(node) if node.instance() != Some(instance) => Err(format!("Node {name} exists and is not this VM's")),

@@ -1,4 +1,4 @@
-//! The real kubelet in a VM: what faults make of it, and whether it is heard from.
+//! Decides how faults affect the real kubelet in a VM, and whether that kubelet has fallen silent.
 
 use std::time::Duration;
 
@@ -9,17 +9,21 @@ use super::domains::domain_of_node;
 use crate::{
     api::{
         BareMetalHost, FaultType,
-        domain::{Domain, KubeletMode},
         identity::InstanceId,
         meta::{Meta, ObjectKey},
-        node::{LEASE_NAMESPACE, NodeExt},
+    },
+    controllers::{
+        hardware::{faults, silence::Silence},
+        links,
     },
     engine::View,
-    hardware::{faults, silence::Silence},
-    links,
+    model::{
+        domain::{Domain, KubeletMode},
+        node::{LEASE_NAMESPACE, NodeExt},
+    },
 };
 
-/// Upstream's `--node-monitor-grace-period`. No pace shortens it, since the kubelet keeps real time.
+/// This is upstream's `--node-monitor-grace-period`. No pace shortens it, since a real kubelet runs in real time.
 const GRACE: Duration = Duration::from_secs(50);
 
 pub(super) fn mode(view: &View, host: &BareMetalHost, instance: InstanceId) -> KubeletMode {
@@ -49,7 +53,8 @@ pub(super) fn silence(view: &View, node: &Node) -> Option<Silence> {
     } else if heard < booted_at {
         Some(Silence::Booting { since: booted_at })
     } else {
-        // By our own clock: the guest's falls behind while this machine sleeps.
+        // The emulator's clock measures the time, because the guest's clock falls behind while the
+        // computer is suspended.
         view.has_elapsed(view.first_seen(heard), GRACE).then_some(Silence::LeaseExpired)
     }
 }

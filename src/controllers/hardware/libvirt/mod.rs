@@ -1,7 +1,7 @@
-//! A host whose instance is a VM.
+//! Implements [`Hardware`] for a host whose instance is a VM.
 //!
-//! Its BMC, its delays and the faults that stand in a command's way are a stub's. Once the stub would be
-//! done, the command goes to the [`Domain`], and it is done when the domain shows it.
+//! The BMC, the delays and the faults that block a command are the same as a stub's. A command goes to the [`Domain`]
+//! only when a stub would have finished it, and is done when the domain shows the result.
 
 pub(super) mod cloud_provider;
 mod domains;
@@ -26,17 +26,19 @@ use super::{
 use crate::{
     api::{
         BareMetalHost, HostErrorType,
-        domain::{DEFAULT_CPUS, DEFAULT_MEMORY_MIB, DISK_BYTES, Domain, DomainSpec, Owner, OwnerKind, PowerAction},
         identity::InstanceId,
         meta::{Meta, whole_milliseconds},
+    },
+    controllers::links,
+    engine::{Effect, View},
+    model::{
+        domain::{DEFAULT_CPUS, DEFAULT_MEMORY_MIB, DISK_BYTES, Domain, DomainSpec, Owner, OwnerKind, PowerAction},
         power::{Boot, Chassis},
     },
-    engine::{Effect, View},
-    links,
 };
 
 /// How long the guest gets to act on its power button.
-const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(30);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Libvirt;
 
@@ -62,7 +64,7 @@ impl Hardware for Libvirt {
             (Command::Inspect, _) => return as_stub,
             _ if !view.sees::<Domain>() => return Response::Pending(Vec::new()),
             (Command::Install(instance) | Command::Adopt(instance), None) => create(view, host, instance),
-            // With nothing on its disk there is nothing to run.
+            // A host without a VM has nothing installed, so it behaves as a stub.
             (_, None) => return as_stub,
             (_, Some(domain)) => match next_write(view, host, domain, command, since, wanted) {
                 Some(next) => next,
@@ -114,7 +116,7 @@ impl Hardware for Libvirt {
 /// The next write towards a command, if one is due now, or why the command fails.
 type NextWrite = Result<Option<Effect>, String>;
 
-/// None once the domain shows the command.
+/// Works out the next write for a command. Returns `None` once the domain shows that the command is done.
 fn next_write(
     view: &View,
     host: &BareMetalHost,
@@ -134,7 +136,7 @@ fn next_write(
             (is_on && domain.observed().booted_at < whole_milliseconds(since)).then(|| give(PowerAction::Boot))
         }
         Command::PowerOff { hard: false } => is_on.then(|| match domain.spec.ordered(PowerAction::ShutDown) {
-            Some(at) if !view.has_elapsed(at, SHUTDOWN_PATIENCE) => Ok(None),
+            Some(at) if !view.has_elapsed(at, SHUTDOWN_TIMEOUT) => Ok(None),
             Some(_) => give(PowerAction::CutPower),
             None => give(PowerAction::ShutDown),
         }),
@@ -143,7 +145,8 @@ fn next_write(
     }
 }
 
-/// The host must be known to be off first: without its domain, one that reads as on would pass for a running stub.
+/// Powers the VM off, and deletes it once the host's status shows the power as off. A host that had no VM but was still
+/// recorded as on would be mistaken for a running stub.
 fn remove(view: &View, host: &BareMetalHost, domain: &Domain) -> NextWrite {
     if domain.has_power() {
         return order(view, domain, PowerAction::CutPower);
@@ -158,7 +161,7 @@ fn create(view: &View, host: &BareMetalHost, instance: InstanceId) -> NextWrite 
     spec.kubelet = kubelet::mode(view, host, instance);
     if let Some(hardware) = host.status.as_ref().and_then(|status| status.hardware.as_ref()) {
         (spec.cpus, spec.memory_mib) = (hardware.cpu.count, hardware.ram_mebibytes);
-        // Traffic for any other address would leave through the guests' NAT.
+        // Only an address on the cluster's network will do: traffic for any other would leave through the guests' NAT.
         let is_on_cluster_network = |ip: &Ipv4Addr| matches!(ip.octets(), [10, 64..128, ..]);
         spec.address = hardware.nics.iter().filter_map(|nic| nic.ip.parse().ok()).find(is_on_cluster_network);
     }

@@ -1,15 +1,17 @@
+//! Tests how a host's commands become orders to its VM.
+
 use serde_json::{from_value, json};
 
 use super::*;
 use crate::{
-    api::{
+    api::identity::Digest,
+    controllers::hardware,
+    engine::{Action, Snapshot},
+    model::{
         Settings,
         domain::{DomainState, DomainStatus},
-        identity::Digest,
         settings::Pace,
     },
-    engine::{Action, Snapshot},
-    hardware,
 };
 
 const INSTANCE: InstanceId = InstanceId(Digest(7));
@@ -40,7 +42,7 @@ impl Bench {
         hardware::of_host(&view, &self.host).run(&view, &self.host, command, at(200))
     }
 
-    /// The order that a command leads to, which is stored.
+    /// Runs a command, stores the order that it gives to the VM, and returns that order.
     fn order(&mut self, command: Command, second: i64) -> Option<PowerAction> {
         let Response::Pending(effects) = self.run(command, second) else { panic!("{command} is not under way") };
         self.domain = effects.first()?.applied_to(&self.domain);

@@ -4,17 +4,14 @@ use std::convert::Infallible;
 
 use super::{domains::order, kubelet};
 use crate::{
-    api::{
-        BareMetalHost, FaultType, Machine,
-        domain::{Domain, OwnerKind, PowerAction},
-        meta::Meta,
-    },
+    api::{BareMetalHost, FaultType, Machine, meta::Meta},
+    controllers::hardware::faults,
     engine::{Effect, Object, Plan, Planner, View},
-    hardware::faults,
+    model::domain::{Domain, OwnerKind, PowerAction},
 };
 
 pub fn planner() -> Planner {
-    Planner::for_each("libvirt", plan)
+    Planner::for_each(plan)
 }
 
 pub(super) fn plan(view: &View, domain: &Domain) -> Plan<Infallible> {
@@ -28,7 +25,7 @@ pub(super) fn plan(view: &View, domain: &Domain) -> Plan<Infallible> {
     Plan::of(step)
 }
 
-/// The owner, or else the next step of removing what it left.
+/// Returns the VM's owner. If the owner is gone, `Err` holds the next request towards removing the VM.
 fn owner<'a, K: Object>(view: &View<'a>, domain: &Domain) -> Result<&'a K, Box<Effect>> {
     let (key, uid) = (domain.spec.owner.key(), &domain.spec.owner.uid);
     let found = view.get::<K>(&key).filter(|owner| owner.id() == uid);

@@ -1,3 +1,5 @@
+//! Tests what a host's annotations make its planner do.
+
 use super::*;
 
 const HOLD: &str = "reboot.metal3.io/hold";

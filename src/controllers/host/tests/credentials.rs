@@ -1,3 +1,5 @@
+//! Tests how a host depends on its BMC Secret.
+
 use kube::ResourceExt;
 
 use super::*;
@@ -58,7 +60,7 @@ fn a_secret_that_is_gone_holds_up_no_teardown() {
 fn a_shared_secret_keeps_its_finalizer_until_the_last_host_is_gone() {
     let mut cluster = Snapshot::default();
     let planned = |cluster: &Snapshot, secret: &Secret| {
-        let plan = crate::host::credentials::plan(&cluster.view(Timestamp::UNIX_EPOCH), secret);
+        let plan = crate::controllers::host::credentials::plan(&cluster.view(Timestamp::UNIX_EPOCH), secret);
         plan.effects.first().map(|effect| effect.applied_to(secret))
     };
     assert_eq!(planned(&cluster, &secret("1")), None);

@@ -1,5 +1,7 @@
+//! Tests how a host behaves under faults.
+
 use super::*;
-use crate::hardware::faults;
+use crate::controllers::hardware::faults;
 
 fn is_on_host(world: &World, type_: FaultType) -> bool {
     faults::active(&world.cluster.view(world.now), world.host(), type_).is_some()

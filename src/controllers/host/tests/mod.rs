@@ -1,4 +1,4 @@
-//! The planners against a cluster of one host, in which every write succeeds at once.
+//! Tests the host's planners against a cluster of one host, in which every write succeeds at once.
 
 mod annotations;
 mod credentials;
@@ -15,15 +15,18 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     api::{
-        BareMetalHostStatus, Fault, FaultSpec, FaultStatus, FaultTarget, FaultType, HostErrorType, HostState,
-        HostState::*,
-        MAX_MACHINES, Machine, NAMESPACE, OperationalStatus, Settings, TargetKind,
+        BareMetalHostStatus, Fault, FaultSpec, FaultStatus, FaultTarget, FaultType, HostErrorType,
+        HostState::{self, *},
+        MAX_MACHINES, Machine, NAMESPACE, OperationalStatus, TargetKind,
         meta::ObjectKey,
+    },
+    controllers::hardware::{self, Command, Progress},
+    engine::{Effect, Snapshot},
+    model::{
+        Settings,
         power::Chassis,
         settings::{Pace, Step},
     },
-    engine::{Effect, Snapshot},
-    hardware::{self, Command, Progress},
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -31,7 +34,7 @@ const SECOND: Duration = Duration::from_secs(1);
 struct World {
     cluster: Snapshot,
     now: Timestamp,
-    /// None once it is gone.
+    /// The host under test, or `None` once it has been deleted.
     host: Option<BareMetalHost>,
     version: u64,
     /// The state after each write of the last run.
@@ -140,7 +143,7 @@ impl World {
         [before].into_iter().chain(self.writes.clone()).dedup().skip(1).collect()
     }
 
-    /// Makes a user's merge patch, and runs.
+    /// Applies a merge patch as a user would, and runs the planners.
     fn edit(&mut self, patch: Value) -> Vec<HostState> {
         let mut host = serde_json::to_value(self.host()).unwrap();
         json_patch::merge(&mut host, &patch);
@@ -170,7 +173,7 @@ impl World {
         self.run()
     }
 
-    /// Has the host claimed by Machine `m` of set `s`, which is being deleted.
+    /// Makes Machine `m` of set `s` the host's consumer. The Machine is being deleted.
     fn claim_by_departing_machine(&mut self) {
         let owner = json!({"apiVersion": "v", "kind": "MachineSet", "name": "s", "uid": "s", "controller": true});
         let metadata = json!({"ownerReferences": [owner], "deletionTimestamp": "2000-01-01T00:00:00Z"});

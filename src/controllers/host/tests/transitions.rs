@@ -1,3 +1,5 @@
+//! Tests a host's way through its provisioning states.
+
 use super::*;
 
 #[test]

@@ -1,4 +1,6 @@
-//! The rules for BareMetalHosts.
+//! The admission webhook that validates BareMetalHosts.
+
+mod hardware;
 
 use itertools::chain;
 use k8s_openapi::api::core::v1::SecretReference;
@@ -6,15 +8,20 @@ use kube::ResourceExt;
 use serde::Deserialize;
 use uuid::Uuid;
 
-use super::webhook::Denial;
+use super::{annotations, inventory::is_inspection_disabled};
 use crate::{
     api::{BareMetalHost, BareMetalHostStatus, HostState, OperationalStatus, keys, meta::Meta},
+    controllers::descriptor::webhook::{Denial, Webhook},
     engine::View,
-    host::{annotations, is_inspection_disabled},
 };
 
-pub fn validate(_: &View, old: Option<&BareMetalHost>, new: &BareMetalHost) -> Result<(), Denial> {
-    // A bad host that came in while the webhook was down must still be able to lose its finalizers.
+pub fn webhook() -> Webhook {
+    Webhook::validating("baremetal-operator-validating-webhook-configuration", "baremetalhost.metal3.io", validate)
+}
+
+fn validate(_: &View, old: Option<&BareMetalHost>, new: &BareMetalHost) -> Result<(), Denial> {
+    // A deleting host is not checked for defects: if it was created while the webhook was down, it may be invalid, and
+    // its finalizers must still be removable.
     let defects = if new.is_deleting() { Vec::new() } else { defects(new) };
     Denial::check(Denial::Forbidden, chain(defects, old.into_iter().flat_map(|old| forbidden_changes(old, new))))
 }
@@ -26,6 +33,7 @@ fn defects(host: &BareMetalHost) -> Vec<String> {
     chain!(
         bmc_defect(host),
         foreign_secrets(host),
+        hardware::defects(host),
         is_uuid.then(|| "BareMetalHost resource name cannot be a UUID".to_owned()),
         host.requested_image().and_then(|image| image.validate().err()),
         host.annotations().iter().filter_map(|(key, value)| check_annotation(host, key, value.trim()).err()),
@@ -36,9 +44,11 @@ fn defects(host: &BareMetalHost) -> Vec<String> {
 }
 
 fn bmc_defect(host: &BareMetalHost) -> Option<String> {
-    let address = Some(host.spec.bmc.address.trim()).filter(|address| !address.is_empty())?;
+    if host.spec.bmc.address.trim().is_empty() {
+        return None;
+    }
     host.bmc_driver().err().or_else(|| {
-        let driver = address.split_once("://").map_or("ipmi", |(scheme, _)| scheme);
+        let driver = host.bmc_scheme();
         let lacks_mac = host.spec.boot_mac_address.is_none() && is_inspection_disabled(host);
         lacks_mac.then(|| format!("BMC driver {driver} requires a BootMACAddress value"))
     })

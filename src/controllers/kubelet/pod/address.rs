@@ -1,4 +1,4 @@
-//! Pod IPs, which are unique in the cluster and lead nowhere.
+//! Gives pods their IP addresses, which are unique in the cluster but cannot be reached.
 
 use std::net::Ipv4Addr;
 
@@ -20,9 +20,9 @@ pub fn of_node(node: &Node) -> Option<String> {
     Some(addresses.iter().find(|address| address.type_ == "InternalIP")?.address.clone())
 }
 
-/// The address that a pod has, or a free one.
+/// Returns the address that a pod has, or a free one.
 ///
-/// Two kubelets can pick the same at the same moment. Then the pod with the greater UID moves.
+/// Two kubelets can pick the same address at the same moment. Then the pod with the greater UID gets a new one.
 pub fn of_pod(view: &View, pod: &Pod, node: &Node) -> Option<String> {
     if uses_host_network(pod) {
         return of_node(node);

@@ -1,4 +1,5 @@
-//! A kubelet takes a new pod or turns it down. One planner does it for a whole Node, so that no room is given twice.
+//! Admits or rejects new pods, as a kubelet does. One planner does so for a whole Node, so that the same resources are
+//! never given to two pods.
 
 use std::convert::Infallible;
 
@@ -11,9 +12,10 @@ use super::{
     status::PodSync,
 };
 use crate::{
-    api::{meta::Meta, pod::PodExt},
+    api::meta::Meta,
+    controllers::kubelet::{config::Config, state::Kubelet},
     engine::{Effect, Event, Index, Plan, View},
-    node::{config::Config, kubelet::Kubelet},
+    model::pod::PodExt,
 };
 
 const NEW_ON_NODE: Index<Pod, String> = Index::new("new on node", |pod| {
@@ -21,7 +23,7 @@ const NEW_ON_NODE: Index<Pod, String> = Index::new("new on node", |pod| {
     pod.node_name().filter(|_| is_new).map(str::to_owned).into_iter().collect()
 });
 
-/// What a pod waits for is the lifecycle's to explain.
+/// Admits or rejects each new pod on the Node. It gives no reason to wait: the pod's lifecycle planner does that.
 pub fn plan(view: &View, node: &Node, config: Config) -> Plan<Infallible> {
     let new = view.find(&NEW_ON_NODE, &node.short_name().to_owned());
     if new.is_empty() {
@@ -37,7 +39,7 @@ pub fn plan(view: &View, node: &Node, config: Config) -> Plan<Infallible> {
     let decide = |pod| {
         let sync = PodSync::new(view, kubelet, pod, config);
         match room.objection_to(pod) {
-            // The scheduler may know of a change to the Node that the cache does not.
+            // The scheduler may know of a change to the Node that the cache does not, so the Node is read live first.
             Some(rejection) => view.confirm::<Node>(&node.key(), pod.id()).or_else(|| reject(&sync, pod, &rejection)),
             None => {
                 room.take(pod);

@@ -1,16 +1,14 @@
-//! The pods that are bound to a Node.
+//! Finds the pods that are bound to a Node, and tells which were left over from an earlier Node of its name.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod};
 
 use super::{conditions, containers};
 use crate::{
-    api::{
-        meta::{Meta, whole_seconds},
-        pod::PodExt,
-    },
+    api::meta::{Meta, whole_seconds},
+    controllers::kubelet::state::Kubelet,
     engine::{Effect, Index, View},
-    node::kubelet::Kubelet,
+    model::pod::PodExt,
 };
 
 const UNFINISHED_ON_NODE: Index<Pod, String> = Index::new("unfinished on node", |pod| {
@@ -29,7 +27,8 @@ pub fn mark_unready(view: &View, node: &Node) -> impl Iterator<Item = Effect> {
 
 /// Whether a pod was bound to an earlier Node of this name.
 pub(super) fn is_left_over(pod: &Pod, kubelet: &Kubelet) -> bool {
-    // Times have whole seconds, in which a host can change tenants, so a container's own word comes first.
+    // Stored times have whole seconds, and a host can get a new instance within one second. So the instance in a
+    // container's ID decides, and times are compared only if no container has started.
     containers::ran_on(pod, kubelet.instance).map_or_else(|| bound_at(pod) < installed_at(kubelet), |ran| !ran)
 }
 
@@ -38,7 +37,7 @@ fn bound_at(pod: &Pod) -> Timestamp {
     scheduled.and_then(|scheduled| scheduled.last_transition_time.as_ref()).map_or(pod.created_at(), |time| time.0)
 }
 
-/// When the kubelet's instance began. One that came with its host is as old as the host.
+/// Returns when the kubelet's instance was installed. An instance that came with its host is as old as the host.
 fn installed_at(kubelet: &Kubelet) -> Timestamp {
     let provisioned = kubelet.host.status.as_ref().and_then(|status| status.operation_history.provision.start);
     whole_seconds(provisioned.unwrap_or(kubelet.host.created_at())).min(kubelet.node.created_at())

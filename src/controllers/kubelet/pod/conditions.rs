@@ -1,13 +1,13 @@
-//! The conditions that follow from a pod's containers. Any others, readiness gates among them, are their owners'.
+//! Derives a pod's conditions from its containers. Other conditions, such as readiness gates, are left as they are.
 
 use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Container, ContainerStatus, Pod, PodCondition};
 
 use super::containers::{ContainerExt, State};
-use crate::api::{
-    meta::whole_seconds,
-    pod::{PodExt, PodPhase, is_sidecar},
+use crate::{
+    api::meta::whole_seconds,
+    model::pod::{PodExt, PodPhase, is_sidecar},
 };
 
 /// Why a condition is false.

@@ -1,4 +1,4 @@
-//! The status of one container.
+//! Reads and changes the status of one container.
 
 use std::time::Duration;
 
@@ -13,10 +13,10 @@ use crate::{
         identity::{Digest, InstanceId},
         meta::whole_seconds,
     },
-    node::kubelet::Kubelet,
+    controllers::kubelet::state::Kubelet,
 };
 
-/// The schemes of the IDs of containers that run nothing, and of those that have a process.
+/// A container's ID starts with `SIMULATED` if it runs nothing, and with `REAL` if it has a process.
 const SIMULATED: &str = "cri-o://";
 const REAL: &str = "bubblewrap://";
 const BACKING_OFF: &str = "CrashLoopBackOff";
@@ -27,9 +27,9 @@ const LONG_RUN: Duration = Duration::from_mins(10);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Code(u8),
-    /// It was running when the power went, or when the emulator ended.
+    /// The container was running when the power went, or when the emulator ended.
     Lost,
-    /// Its program could not be started.
+    /// The container's program could not be started.
     NotStarted,
 }
 
@@ -39,8 +39,8 @@ impl Exit {
     pub const SIGTERM: Self = Self::Code(143);
 }
 
-/// Stands for one binding of an image, under one run of the container runtime. It is a part of a container's ID, so
-/// that a container is known to be outdated once its image is bound again or its process has gone with the emulator.
+/// Identifies one binding of an image to a program, during one run of the container runtime. It is a part of a
+/// container's ID, which shows that the container is outdated once its image is rebound or the emulator restarts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Generation(pub u64);
 
@@ -56,19 +56,20 @@ pub enum State {
 pub trait ContainerExt {
     fn new(name: &str, image: &str, reason: &str) -> Self;
     fn current(&self) -> State;
-    /// Whether it was last started before the kubelet's present boot.
+    /// Whether the container was last started before the kubelet's current boot.
     fn predates(&self, kubelet: &Kubelet) -> bool;
-    /// A container that is to have a process is given the `generation` of its binding.
+    /// Starts the container. If it is to have a real process, `generation` identifies its image's binding.
     fn start(&mut self, pod_uid: &str, kubelet: &Kubelet, generation: Option<Generation>, now: Timestamp);
-    /// None unless its latest run has a process.
+    /// Returns the generation under which the container last started, or `None` if that run had no real process.
     fn generation(&self) -> Option<Generation>;
-    /// How often its back-off has doubled. For a process, a new binding or a long run starts the count anew.
+    /// Counts how often the container's back-off has doubled. For a real process, a new binding or a
+    /// long run resets the count.
     fn earlier_crashes(&self) -> u32;
-    /// Says why it cannot start yet.
+    /// Keeps the container waiting, with the reason why it cannot start yet.
     fn hold(&mut self, reason: &str, message: Option<String>);
-    /// Ends it, if it is running.
+    /// Ends the container, if it is running.
     fn stop(&mut self, exit: Exit, now: Timestamp);
-    /// Makes it wait for another start, and remember how it ended.
+    /// Makes the container wait for another start, and keeps how it ended as its last state.
     fn requeue(&mut self, reason: &str);
     fn back_off(&mut self, message: String);
     fn has_run(&self) -> bool;
@@ -166,7 +167,7 @@ impl ContainerExt for ContainerStatus {
     }
 }
 
-/// Whether a pod's containers were started on this instance; none if it has none that were started.
+/// Whether a pod's containers were started on this instance. Returns `None` if none of them has started.
 pub fn ran_on(pod: &Pod, instance: InstanceId) -> Option<bool> {
     let status = pod.status.as_ref()?;
     let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();

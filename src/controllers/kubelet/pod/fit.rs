@@ -1,21 +1,25 @@
-//! Whether a pod may run on a Node. The scheduler asks the same, but a pod can be bound without it.
+//! Decides whether a pod may run on a Node. The scheduler checks the same, but a pod can be bound without it.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::{
     api::core::v1::{
         ContainerPort, Node, NodeSelectorRequirement, NodeSelectorTerm, Pod, PodSpec, ResourceRequirements, Taint,
-        Toleration,
     },
     apimachinery::pkg::api::resource::Quantity,
 };
 
 use crate::{
-    api::{meta::Meta, node::NodeExt, pod::is_sidecar, quantity},
-    node::resources,
+    api::meta::Meta,
+    controllers::kubelet::resources,
+    model::{
+        node::NodeExt,
+        pod::{PodExt, is_sidecar},
+        quantity,
+    },
 };
 
-/// Why a kubelet turns a pod down, in its words.
+/// Why a kubelet rejects a pod. The messages are the real kubelet's.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Rejection {
     #[error("Node didn't have enough resource: {resource}, requested: {requested}, used: {used}, capacity: {capacity}")]
@@ -31,7 +35,7 @@ pub enum Rejection {
 }
 
 impl Rejection {
-    /// For the pod's status.
+    /// Returns the reason that goes into the pod's status.
     pub fn reason(&self) -> String {
         match self {
             Self::OutOf { resource, .. } => format!("OutOf{resource}"),
@@ -53,13 +57,13 @@ impl Rejection {
     }
 }
 
-/// Thousandths of each resource.
+/// An amount of each resource, in thousandths of its unit.
 #[derive(Clone, Default)]
 struct Amounts<'a>(BTreeMap<&'a str, i128>);
 
 impl<'a> Amounts<'a> {
     fn of(list: Option<&'a BTreeMap<String, Quantity>>) -> Self {
-        // The API server has checked the form, so what cannot be read is too large.
+        // The API server has checked the syntax, so an amount that cannot be parsed must be too large.
         let millis = |amount: &Quantity| quantity::parse_millis(&amount.0).unwrap_or(i128::MAX);
         Self(list.into_iter().flatten().map(|(name, amount)| (name.as_str(), millis(amount))).collect())
     }
@@ -105,13 +109,11 @@ impl<'a> Room<'a> {
         }
     }
 
-    /// The first thing against a pod, in the kubelet's order.
+    /// Returns the first reason to reject a pod, checking in the same order as the real kubelet.
     pub fn objection_to(&self, pod: &Pod) -> Option<Rejection> {
         let spec = pod.spec.as_ref()?;
         let is_mirror = pod.annotation("kubernetes.io/config.mirror").is_some();
-        let repels = |taint: &Taint| {
-            taint.effect == "NoExecute" && !spec.tolerations.iter().flatten().any(|held| tolerates(held, taint))
-        };
+        let repels = |taint: &Taint| taint.effect == "NoExecute" && !pod.tolerates(taint);
         if spec.os.as_ref().is_some_and(|os| os.name != "linux") {
             Some(Rejection::PodOs)
         } else if let Some(shortage) = self.shortage(&requests(spec)) {
@@ -126,7 +128,7 @@ impl<'a> Room<'a> {
     }
 
     fn shortage(&self, requests: &Amounts) -> Option<Rejection> {
-        // An extended resource that the Node lacks may be one of the whole cluster's.
+        // An extended resource that the Node does not list is ignored, since it may be a cluster-wide one.
         let counts = |name: &&str| !resources::is_extended(name) || self.allocatable.0.contains_key(name);
         let resource =
             ["pods", "cpu", "memory"].into_iter().chain(requests.0.keys().copied()).filter(counts).find(|name| {
@@ -139,7 +141,7 @@ impl<'a> Room<'a> {
     }
 }
 
-/// The most that a pod needs at any one time.
+/// Returns the most of each resource that a pod needs at any one time.
 fn requests(spec: &PodSpec) -> Amounts<'_> {
     let (mut running, mut peak) = (Amounts::default(), Amounts::default());
     for container in spec.init_containers.iter().flatten() {
@@ -170,13 +172,6 @@ fn clash(a: &ContainerPort, b: &ContainerPort) -> bool {
         && (a.host_ip == b.host_ip || is_everywhere(a) || is_everywhere(b))
 }
 
-fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
-    let covers = |field: &Option<String>, value: &str| field.as_ref().is_none_or(|set| set.is_empty() || set == value);
-    let has_value = toleration.operator.as_deref() == Some("Exists")
-        || toleration.value.as_deref().unwrap_or_default() == taint.value.as_deref().unwrap_or_default();
-    covers(&toleration.key, &taint.key) && covers(&toleration.effect, &taint.effect) && has_value
-}
-
 fn selects(spec: &PodSpec, node: &Node) -> bool {
     let affinity = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
     let required = affinity.and_then(|affinity| affinity.required_during_scheduling_ignored_during_execution.as_ref());
@@ -184,7 +179,7 @@ fn selects(spec: &PodSpec, node: &Node) -> bool {
         && required.is_none_or(|required| required.node_selector_terms.iter().any(|term| term_matches(term, node)))
 }
 
-/// An empty term matches nothing, and the only field is the name.
+/// Whether a selector term matches the Node. An empty term matches nothing, and a field can only be the Node's name.
 fn term_matches(term: &NodeSelectorTerm, node: &Node) -> bool {
     let labels = term.match_expressions.iter().flatten().map(|wanted| is_met(wanted, node.label(&wanted.key)));
     let fields = term.match_fields.iter().flatten().map(|wanted| is_met(wanted, Some(node.short_name())));

@@ -1,18 +1,20 @@
-//! A pod from its admission to its removal.
+//! Takes a pod from its admission to its removal.
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 
 use super::{bound::is_left_over, processes::has_real_container, sandbox, script::Script, status::PodSync};
 use crate::{
-    api::{
-        meta::Meta,
+    api::meta::Meta,
+    controllers::{
+        hardware::Silence,
+        kubelet::{config::Config, state::Kubelet, volumes},
+    },
+    engine::{Effect, Event, Plan, View},
+    model::{
         object::ObjectId,
         pod::PodExt,
         reason::{Code, Explain, Reason},
     },
-    engine::{Effect, Event, Plan, View},
-    hardware::Silence,
-    node::{config::Config, kubelet::Kubelet, volumes},
 };
 
 /// What a pod waits for.
@@ -39,7 +41,7 @@ impl Explain for Wait {
 }
 
 pub fn plan(view: &View, pod: &Pod, config: Config) -> Plan<Wait> {
-    // A finished pod has a sandbox for the sake of its logs.
+    // A finished pod with a real container still needs its sandbox, which holds its logs.
     if pod.is_finished() && !pod.is_deleting() && !has_real_container(pod) {
         return Plan::idle();
     }
@@ -68,7 +70,7 @@ pub fn plan(view: &View, pod: &Pod, config: Config) -> Plan<Wait> {
     }
 }
 
-/// Ends a pod's grace period. Finalizers that hold it after that are their owners' to remove.
+/// Deletes a pod with no further grace period. Any finalizers that still hold it are left for their owners to remove.
 fn remove(pod: &Pod) -> Option<Effect> {
     (!pod.awaits_finalizers()).then(|| Effect::delete_now(pod))
 }

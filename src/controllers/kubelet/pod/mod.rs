@@ -1,8 +1,9 @@
-//! The pods of a stub. Their status goes the way that a real kubelet's does.
+//! Runs the pods of a stub Node, so that their status changes as it would under a real kubelet.
 //!
-//! [`admission`] makes a pod's first write, and [`lifecycle`] all others; [`status`] works out what they write. A container
-//! follows its pod's [`script`], unless its image is bound. Then it has a real process, which [`sandbox`] asks the container
-//! runtime for as soon as the status calls the container running, and whose fate [`processes`] reads back.
+//! [`admission`] admits a pod, and [`lifecycle`] takes it from there; [`status`] works out what they write. A
+//! container follows its pod's [`script`], unless its image is bound to a program. Then it has a real process:
+//! [`sandbox`] asks the container runtime for it as soon as the status calls the container running, and [`processes`]
+//! reads back what became of it.
 
 mod address;
 pub mod admission;

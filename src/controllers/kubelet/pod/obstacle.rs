@@ -1,30 +1,30 @@
-//! What keeps a container that runs nothing from starting.
+//! Finds what keeps a simulated container, which has no real process, from starting.
 
 use k8s_openapi::api::core::v1::{Container, Pod};
 
 use crate::{
     api::meta::Meta,
+    backends::containers,
     engine::{Event, View},
-    runtime,
 };
 
 pub enum Obstacle {
     Volume(String),
     Environment(String),
-    /// `oc adm must-gather` waits ten minutes for its pod's work, unless it sees that the image cannot be had.
+    /// The pod belongs to `oc adm must-gather`, which would wait ten minutes unless it sees the image pull fail.
     MustGather,
 }
 
 impl Obstacle {
-    pub fn of(view: &View, pod: &Pod, container: &Container, needs_sources: bool) -> Option<Self> {
+    pub fn of(view: &View, pod: &Pod, container: &Container) -> Option<Self> {
         if pod.label("app") == Some("must-gather") && container.name == "gather" {
             return Some(Self::MustGather);
         }
-        let in_volumes = needs_sources.then(|| runtime::missing_for_volumes(view, pod))?.map(Self::Volume);
-        in_volumes.or_else(|| runtime::missing_for_environment(view, pod, container).map(Self::Environment))
+        let in_volumes = containers::missing_for_volumes(view, pod).map(Self::Volume);
+        in_volumes.or_else(|| containers::missing_for_environment(view, pod, container).map(Self::Environment))
     }
 
-    /// The reason and the message of the container's wait.
+    /// Returns the reason and the message for the container's `waiting` state.
     pub fn wait(self) -> (&'static str, Option<String>) {
         const NO_GATHER: &str =
             "fauxmetal: a pod on a stub Node runs nothing, so it gathers nothing; use `oc adm inspect`";

@@ -1,9 +1,9 @@
-//! When a pod's work is over, and how it has gone.
+//! Decides when a pod's work is over, and whether it succeeded.
 
 use k8s_openapi::api::core::v1::PodStatus;
 
 use super::containers::{ContainerExt, State};
-use crate::api::pod::PodPhase;
+use crate::model::pod::PodPhase;
 
 /// The phase in which the pod ends, once its sidecars have stopped.
 pub fn final_phase(status: &PodStatus) -> Option<PodPhase> {

@@ -1,18 +1,17 @@
-//! Which of a pod's containers have a real process, and what has become of it.
+//! Finds which of a pod's containers have a real process, and what has become of each process.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Container, ContainerStatus, Pod};
 
 use super::containers::{ContainerExt, Generation};
 use crate::{
-    api::{
-        identity::Digest,
+    api::{identity::Digest, meta::Meta},
+    controllers::kubelet::config::Config,
+    engine::View,
+    model::{
         image::{Binding, Bindings},
-        meta::Meta,
         sandbox::{ProcessStatus, Sandbox, SandboxStatus},
     },
-    engine::View,
-    node::config::Config,
 };
 
 pub struct Processes<'a> {
@@ -23,10 +22,10 @@ pub struct Processes<'a> {
 
 impl<'a> Processes<'a> {
     pub fn of(view: &View<'a>, pod: &Pod, config: Config) -> Self {
-        let stored = config.runtime_started.and_then(|_| view.get::<ConfigMap>(&Bindings::key()));
+        let stored = config.runtime.and_then(|_| view.get::<ConfigMap>(&Bindings::key()));
         Self {
             bindings: stored.and_then(|map| Bindings::read(map).ok()).unwrap_or_default(),
-            runtime_started: config.runtime_started.unwrap_or_default(),
+            runtime_started: config.runtime.map(|runtime| runtime.started).unwrap_or_default(),
             sandbox: view.named(pod.id()),
         }
     }
@@ -35,7 +34,7 @@ impl<'a> Processes<'a> {
         self.bindings.find(container.image.as_deref()?)
     }
 
-    /// What a container would be started with now. None if its image is not bound.
+    /// Returns the generation that a container would start with now, or `None` if its image is not bound.
     pub fn generation(&self, container: &Container) -> Option<Generation> {
         let bound_at = self.binding(container)?.bound_at;
         Some(Generation(Digest::of(&[&self.runtime_started, &bound_at, &container.image.as_deref()?]).0 as u64))
@@ -49,12 +48,13 @@ impl<'a> Processes<'a> {
         self.sandbox?.status.as_ref()
     }
 
-    /// None until the runtime has taken it on.
+    /// Returns the status of a container's process, or `None` until the runtime has taken it on.
     pub fn process(&self, container: &ContainerStatus) -> Option<&'a ProcessStatus> {
         self.status()?.processes.get(container.container_id.as_ref()?)
     }
 
-    /// Whether the runtime has been asked for this container's process. If not, it never will be once it is outdated.
+    /// Whether the runtime has been asked to run this container's process. If the container is outdated and the runtime
+    /// has not been asked yet, it never will be.
     pub fn is_asked_for(&self, container: &ContainerStatus) -> bool {
         self.sandbox
             .zip(container.container_id.as_ref())
@@ -62,7 +62,7 @@ impl<'a> Processes<'a> {
     }
 }
 
-/// The init containers first. Ephemeral ones never have a process.
+/// Lists the pod's containers, init containers first. Ephemeral ones are left out, since they never have a process.
 pub fn specs(pod: &Pod) -> impl Iterator<Item = &Container> {
     pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers))
 }

@@ -1,6 +1,7 @@
-//! Tells the container runtime what to run. That follows from the pod's status, so a crash leaves nothing to reconcile.
+//! Tells the container runtime what to run. This is derived from the pod's status, so no recovery
+//! is needed after a crash.
 
-use std::convert::Infallible;
+use std::{collections::BTreeMap, convert::Infallible};
 
 use k8s_openapi::api::core::v1::{ContainerStatus, Node, Pod, PodStatus};
 use kube::api::ObjectMeta;
@@ -11,31 +12,33 @@ use super::{
     processes::{Processes, has_real_container, specs, statuses},
 };
 use crate::{
-    api::{
-        BareMetalHost, FaultType,
-        duration::between,
-        meta::Meta,
+    api::{BareMetalHost, FaultType, duration::between, meta::Meta},
+    controllers::{
+        hardware::faults,
+        kubelet::{config::Config, state::Kubelet},
+        links::volumes,
+    },
+    engine::{Effect, Plan, View},
+    model::{
+        backing::Backing,
         pod::{PodExt, is_sidecar},
         power::Chassis,
         sandbox::{KubeletState, ProcessSpec, Sandbox, SandboxSpec},
-        storage::{VolumeExt, claims_of},
+        storage::claims_of,
     },
-    engine::{Effect, Plan, View},
-    hardware::faults,
-    node::{config::Config, kubelet::Kubelet},
-    volumes,
 };
 
-/// None if the pod has one, needs none, or has no address yet.
+/// Returns the write that creates a pod's sandbox, or `None` if the pod has one, needs none, or has no address yet.
 pub(super) fn create(view: &View, kubelet: &Kubelet, pod: &Pod, config: Config) -> Option<Effect> {
     let processes = Processes::of(view, pod, config);
     let is_needed = has_real_container(pod) || (processes.is_any_bound(pod) && !pod.is_finished());
     let has_address = pod.status.as_ref().is_some_and(|status| status.pod_ip.is_some());
-    (config.runtime_started.is_some() && processes.sandbox.is_none() && is_needed && has_address)
+    (config.runtime.is_some() && processes.sandbox.is_none() && is_needed && has_address)
         .then(|| Effect::create(&Sandbox::new(pod.id(), wanted(view, kubelet, pod, &processes))))
 }
 
-/// A sandbox shares its host's fate, whatever the API server says of its pod.
+/// Keeps a sandbox in step with its pod and its host. The host's state takes precedence over the pod's: processes stop
+/// when the host loses power, and keep running while its kubelet is down.
 pub fn plan(view: &View, sandbox: &Sandbox, config: Config) -> Plan<Infallible> {
     let pod = view.get::<Pod>(&sandbox.spec.pod.key()).filter(|pod| pod.id() == sandbox.short_name());
     let node = sandbox.spec.pod.node_name().and_then(|name| view.named::<Node>(name));
@@ -108,9 +111,20 @@ fn wanted(view: &View, kubelet: &Kubelet, pod: &Pod, processes: &Processes) -> S
         boot: kubelet.boot,
         kubelet: KubeletState::Running,
         bindings: specs(pod).filter_map(|spec| Some((spec.name.clone(), processes.binding(spec)?.clone()))).collect(),
-        folders: claims_of(pod)
-            .filter_map(|(name, claim)| Some((name.to_owned(), volumes::volume_of_claim(view, &claim)?.folder()?)))
-            .collect(),
+        volumes: backings(view, pod),
         processes: wanted.collect(),
     }
+}
+
+fn backings(view: &View, pod: &Pod) -> BTreeMap<String, Backing> {
+    let claims: BTreeMap<_, _> = claims_of(pod).collect();
+    let declared = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+    let backed = declared.filter_map(|volume| {
+        let backing = match claims.get(volume.name.as_str()) {
+            Some(claim) => Backing::of_persistent(volumes::volume_of_claim(view, claim)?),
+            None => Backing::of_inline(volume),
+        };
+        Some((volume.name.clone(), backing))
+    });
+    backed.collect()
 }

@@ -1,4 +1,4 @@
-//! The annotations by which a user says how a pod behaves.
+//! Reads the annotations by which a user says how a simulated pod behaves.
 
 use std::{fmt::Display, time::Duration};
 
@@ -16,12 +16,12 @@ pub struct Script {
     pub ready_after: Duration,
     pub run_for: Limit,
     pub exit_code: u8,
-    /// None for the pace's delay.
+    /// How long the containers take to stop. If it is `None`, they take the pace's `pod-stop` delay.
     pub stop_after: Option<Limit>,
 }
 
 impl Script {
-    /// A pod's script, and a complaint for each annotation that was passed over.
+    /// Returns a pod's script, and a complaint for each annotation that was ignored.
     pub fn read(pod: &Pod) -> (Self, Vec<String>) {
         let mut reader = Reader { pod, complaints: Vec::new() };
         let exit_code = |text: &str| text.trim().parse().map_err(|_| format!("{text:?} is not a number from 0 to 255"));
@@ -31,7 +31,8 @@ impl Script {
             exit_code: reader.read(keys::EXIT_CODE, exit_code).unwrap_or_default(),
             stop_after: reader.read(keys::STOP_AFTER, str::parse),
         };
-        // `oc debug` would wait for ever. Of a pod that has failed it prints the log, which says that nothing runs.
+        // `oc debug` would wait for ever, so its pod fails at once. `oc` then prints the log, which
+        // says that nothing runs.
         if pod.annotation("debug.openshift.io/source-container").is_some() {
             (script.run_for, script.exit_code) = (Limit::After(Duration::ZERO), 1);
         }

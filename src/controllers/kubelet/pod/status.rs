@@ -1,4 +1,4 @@
-//! Takes a pod's status from what it was to what it is by now.
+//! Advances a pod's status by every step that has become due since it was last written.
 
 use std::{hash::Hash, time::Duration};
 
@@ -17,17 +17,19 @@ use crate::{
     api::{
         duration::{self, Limit},
         meta::{Meta, whole_seconds},
+    },
+    controllers::kubelet::{config::Config, state::Kubelet, volumes},
+    engine::{Event, View},
+    model::{
         pod::{PodExt, PodPhase, RestartPolicy, is_sidecar},
         settings::Step,
     },
-    engine::{Event, View},
-    node::{config::Config, kubelet::Kubelet, volumes},
 };
 
 const CREATING: &str = "ContainerCreating";
 const INITIALIZING: &str = "PodInitializing";
 
-/// The first back-off of a crashing container, in `pod-start` delays: upstream's 10 s at the real pace.
+/// A crashing container's first back-off lasts this many `pod-start` delays, which is upstream's 10 s at the real pace.
 const BACKOFF_STARTS: u32 = 5;
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
@@ -36,14 +38,12 @@ const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
 pub struct PodSync<'a> {
     view: &'a View<'a>,
     kubelet: Kubelet<'a>,
-    /// As it was.
+    /// The pod as the cache has it, before this sync changes its status.
     pod: &'a Pod,
     script: Script,
     processes: Processes<'a>,
     start_delay: Duration,
     stop_delay: Duration,
-    /// Whether a container that runs nothing waits for its Secrets and ConfigMaps too.
-    needs_sources: bool,
 }
 
 impl<'a> PodSync<'a> {
@@ -58,8 +58,6 @@ impl<'a> PodSync<'a> {
             processes: Processes::of(view, pod, config),
             start_delay,
             stop_delay,
-            // Only an emulator with a container runtime watches all ConfigMaps.
-            needs_sources: settings.is_strict && config.runtime_started.is_some(),
         }
     }
 
@@ -77,7 +75,8 @@ impl<'a> PodSync<'a> {
             return self.fail(pod, "DeadlineExceeded", "Pod was active on the node longer than the specified deadline");
         }
         let has_sandbox = all_containers(status).any(|container| container.has_run())
-            // A real sandbox takes its own time, and needs the address for it.
+            // A pod with a bound image skips the simulated delay: its real sandbox takes time, and
+            // needs the address first.
             || (!self.pod.is_deleting() && (self.processes.is_any_bound(self.pod) || self.has_lasted("admitted", admitted_at, self.start_delay)));
         if has_sandbox {
             status.pod_ip = address::of_pod(self.view, self.pod, self.kubelet.node);
@@ -92,7 +91,7 @@ impl<'a> PodSync<'a> {
         conditions::derive(pod, has_sandbox, self.view.now());
     }
 
-    /// The events for what keeps the pod's containers from running well.
+    /// Returns the warning events about problems with the pod's containers.
     pub fn warnings(&self) -> Vec<Event> {
         let specs = processes::specs(self.pod).zip(processes::statuses(self.pod));
         let mut waiting =
@@ -102,7 +101,7 @@ impl<'a> PodSync<'a> {
     }
 
     fn obstacle(&self, spec: &Container) -> Option<Obstacle> {
-        Obstacle::of(self.view, self.pod, spec, self.needs_sources)
+        Obstacle::of(self.view, self.pod, spec)
     }
 
     fn warnings_of_processes(&self) -> Vec<Event> {
@@ -129,7 +128,8 @@ impl<'a> PodSync<'a> {
         }
     }
 
-    /// Queues the containers of an earlier boot for another start, or gives the phase in which that ends the pod.
+    /// Queues the containers of an earlier boot for another start. If they may not restart, returns the
+    /// pod's final phase.
     fn recover_from_reboot(&self, status: &mut PodStatus) -> Option<PodPhase> {
         let restartable = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
         if !restartable.into_iter().any(|container| container.predates(&self.kubelet)) {
@@ -145,7 +145,7 @@ impl<'a> PodSync<'a> {
         None
     }
 
-    /// The final phase of a deleted pod, once it has stopped.
+    /// Stops the containers of a deleted pod, and returns its final phase once they have all stopped.
     fn terminate(&self, spec: &PodSpec, status: &mut PodStatus) -> Option<PodPhase> {
         let grace = Duration::from_secs(self.pod.metadata.deletion_grace_period_seconds?.unsigned_abs());
         // A pod's deletionTimestamp is the end of its grace period.
@@ -153,7 +153,7 @@ impl<'a> PodSync<'a> {
         let (wait, exit) = match self.script.stop_after.unwrap_or(Limit::After(self.stop_delay)) {
             Limit::After(wait) if wait <= grace => match self.pod.restart_policy() {
                 RestartPolicy::Always => (wait, Exit::SUCCESS),
-                // Work that was cut short must not count as done.
+                // These containers exit with SIGTERM's code, so that interrupted work does not count as a success.
                 RestartPolicy::OnFailure | RestartPolicy::Never => (wait, Exit::SIGTERM),
             },
             _ => (grace, Exit::SIGKILL),
@@ -175,7 +175,7 @@ impl<'a> PodSync<'a> {
         let is_over = self.pod.status.as_ref().and_then(final_phase).is_some() && has_running_process(status);
         let has_begun = status.container_statuses.iter().flatten().any(|main| main.current() != State::Waiting);
         let mut init = spec.init_containers.iter().flatten().zip(status.init_container_statuses.iter_mut().flatten());
-        // A sidecar that fails later does not hold up the others again.
+        // Once the main containers have started, a failing sidecar no longer holds up the containers after it.
         let lets_next_start = |(spec, container)| self.run_init(spec, container) || (is_sidecar(spec) && has_begun);
         if is_over {
             init.for_each(|(spec, sidecar)| _ = self.follow_process(spec, sidecar));
@@ -196,7 +196,7 @@ impl<'a> PodSync<'a> {
         }
     }
 
-    /// Whether the next container may start.
+    /// Advances an init container, and returns whether the next container may start.
     fn run_init(&self, spec: &Container, container: &mut ContainerStatus) -> bool {
         let policy = match self.pod.restart_policy() {
             _ if is_sidecar(spec) => RestartPolicy::Always,
@@ -232,8 +232,8 @@ impl<'a> PodSync<'a> {
         }
     }
 
-    /// Starts a container that is due, anew if its image or that image's binding has changed. Returns whether it is
-    /// a real one, whose process has then been followed too.
+    /// Starts a container that is due, and restarts it if its image or that image's binding has changed. Returns
+    /// whether the container has a real process, in which case its status has also been updated from that process.
     fn run_real(&self, spec: &Container, container: &mut ContainerStatus, policy: RestartPolicy) -> bool {
         let is_main = self.pod.spec.iter().flat_map(|spec| &spec.containers).any(|main| main.name == spec.name);
         let has_new_image = is_main && spec.image.as_ref().is_some_and(|image| *image != container.image);
@@ -241,15 +241,17 @@ impl<'a> PodSync<'a> {
         let has_just_ended = self.follow_process(spec, container);
         let is_replaced = match container.current() {
             _ if self.pod.is_deleting() => false,
-            // Its process is being stopped.
+            // A running process is not replaced here. If it is outdated, the sandbox stops it first.
             State::Running { .. } if container.generation().is_some() => false,
             State::Running { .. } | State::BackingOff { .. } => has_new_image || has_new_binding,
-            // What has gone with the emulator is lost like a crash. What was stopped for a new binding is not.
+            // A process that died when the emulator stopped counts as crashed, so the restart policy applies. A process
+            // that was stopped because its image was rebound is always replaced.
             State::Exited { .. } if has_just_ended => {
                 has_new_image
                     || (has_new_binding && (policy != RestartPolicy::Never || self.processes.is_asked_for(container)))
             }
-            // An init container that only pretended to run does its work once it is bound, if the API server allows that.
+            // An init container that was only simulated runs again once its image is bound. The API server allows that
+            // only under the restart policy `Always`.
             State::Exited { .. } => {
                 let is_newly_bound = !is_main && has_new_binding && container.generation().is_none();
                 has_new_image || (is_newly_bound && self.pod.restart_policy() == RestartPolicy::Always)
@@ -267,7 +269,7 @@ impl<'a> PodSync<'a> {
         container.generation().is_some()
     }
 
-    /// Copies what the runtime reports of a running container's process. Returns whether that has just ended.
+    /// Copies the runtime's report on a process into its container's status. Returns whether the process just ended.
     fn follow_process(&self, spec: &Container, container: &mut ContainerStatus) -> bool {
         if container.generation().is_none() || !matches!(container.current(), State::Running { .. }) {
             return false;
@@ -303,7 +305,7 @@ impl<'a> PodSync<'a> {
         }
     }
 
-    /// Starts a container if it is waiting for nothing else. An ephemeral one has no `spec` here.
+    /// Starts a container if its start is due. `spec` is `None` for an ephemeral container.
     fn start(&self, spec: Option<&Container>, container: &mut ContainerStatus) {
         let is_due = match container.current() {
             State::Waiting => true,
@@ -328,7 +330,8 @@ impl<'a> PodSync<'a> {
         container.started = Some(generation.is_none());
     }
 
-    /// An error has the reason and the message of the container's wait.
+    /// Checks that the sandbox is ready for a container's process. An error holds the reason and the message for the
+    /// container's `waiting` state.
     fn may_start_process(&self, spec: &Container) -> Result<(), (&'static str, Option<String>)> {
         let knows_binding =
             self.processes.sandbox.is_some_and(|it| it.spec.bindings.get(&spec.name) == self.processes.binding(spec));
@@ -351,8 +354,8 @@ impl<'a> PodSync<'a> {
         first.saturating_mul(2_u32.saturating_pow(container.earlier_crashes())).min(LONGEST_BACKOFF)
     }
 
-    /// Whether `wait` has passed since a stored time. That has lost its fraction of a second, so the wait counts
-    /// from when `what` was first seen, if that was within the second.
+    /// Whether `wait` has passed since a stored time. Stored times are cut to whole seconds, so the wait counts from
+    /// when `what` was first seen, but from no later than a second after `since`.
     fn has_lasted(&self, what: impl Hash, since: Timestamp, wait: Duration) -> bool {
         let start = self.view.first_seen((self.pod.id(), what)).min(duration::after(since, Duration::from_secs(1)));
         self.view.has_elapsed(start, wait)

@@ -1,4 +1,4 @@
-//! The planners on the real core, against a store that does what it is asked at once.
+//! Tests the kubelet's planners on the real engine core, against a store that carries out each request at once.
 
 mod nodes;
 mod pods;
@@ -9,24 +9,40 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use serde_json::{Value, json};
 
-use super::{Config, planners};
+use super::{Config, KUBELET, NODE_MONITOR};
 use crate::{
     api::{
         BareMetalHost, Fault, FaultSpec, FaultTarget, FaultType, NAMESPACE, TargetKind,
         duration::after,
         identity::{Digest, InstanceId},
         meta::{Meta, whole_seconds},
-        power::{Boot, Chassis},
     },
-    controllers::watches,
-    engine::{Action, Change, Core, Effect, Input, Kind, Object, ObjectId, Outcome, Output, RawObject, Snapshot},
+    controllers::{
+        descriptor::{Abilities, Options},
+        registry,
+    },
+    engine::{
+        Action, Change, Core, Effect, Input, Kind, Object, ObjectId, Outcome, Output, Planner, RawObject, Snapshot,
+        Watch,
+    },
+    model::power::{Boot, Chassis},
 };
 
 const NAME: &str = "worker-0";
-/// Not a whole second, since stored times lose their fraction.
+/// The tests start between two whole seconds, to exercise the fact that stored times lose their fraction.
 const START: Timestamp = Timestamp::constant(1_800_000_000, 900_000_000);
 
-/// One host at the fast pace.
+fn watches() -> Vec<Watch> {
+    registry::watches(Abilities::ANY_CLUSTER)
+}
+
+fn planners(Config { taint, endpoint, runtime }: Config) -> Vec<Planner> {
+    let plain = Options::new(Abilities::ANY_CLUSTER);
+    let options = Options { taint_nodes: taint, kubelet_endpoint: endpoint, container_runtime: runtime, ..plain };
+    [KUBELET, NODE_MONITOR].iter().flat_map(|controller| controller.named_planners(&options)).collect()
+}
+
+/// A cluster of one host, at the fast pace.
 struct World {
     core: Core,
     config: Config,
@@ -39,7 +55,7 @@ struct World {
 }
 
 impl World {
-    /// The host has just been switched on.
+    /// Makes a world whose host has just been switched on.
     fn new(config: Config) -> Self {
         let inputs = watches().into_iter().map(|watch| Input::Watched(watch.kind, Change::Listed(vec![]))).collect();
         let (objects, writes, events) = Default::default();
@@ -58,7 +74,7 @@ impl World {
         world
     }
 
-    /// The host's Node is Ready.
+    /// Makes a world whose host has registered a Node that is Ready.
     fn joined() -> Self {
         let mut world = Self::new(Config::default());
         world.pass(1000);

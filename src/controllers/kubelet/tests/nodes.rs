@@ -1,7 +1,12 @@
+//! Tests how a stub's Node is registered, kept up to date, and marked as lost.
+
 use k8s_openapi::api::coordination::v1::Lease;
 
 use super::*;
-use crate::api::{Machine, keys, meta::ObjectKey, node::NodeExt};
+use crate::{
+    api::{Machine, keys, meta::ObjectKey},
+    model::node::NodeExt,
+};
 
 impl World {
     fn condition(&self, type_: &str) -> String {
@@ -24,8 +29,7 @@ impl World {
 
 #[test]
 fn one_create_registers_the_whole_node_once_the_host_has_booted() {
-    let mut world =
-        World::new(Config { taint: true, endpoint: Some(([127, 0, 0, 1], 8443).into()), runtime_started: None });
+    let mut world = World::new(Config { taint: true, endpoint: Some(([127, 0, 0, 1], 8443).into()), runtime: None });
     assert_eq!(world.pass(299), NO_WRITES);
     assert_eq!(world.waits::<BareMetalHost>(), ["the host is booting"]);
     let mut writes = world.pass(1);

@@ -1,9 +1,11 @@
+//! Tests how the simulated kubelet admits, runs and stops pods.
+
 use itertools::Itertools;
 
 use super::*;
-use crate::api::{
-    keys,
-    pod::{PodExt, PodPhase},
+use crate::{
+    api::keys,
+    model::pod::{PodExt, PodPhase},
 };
 
 impl World {
@@ -26,7 +28,7 @@ impl World {
         self.patch::<Pod>(name, json!({"metadata": {"deletionTimestamp": end, "deletionGracePeriodSeconds": grace}}));
     }
 
-    /// Pod `a`: its phase, readiness, and each container's state and restarts.
+    /// Summarizes pod `a`: its phase, its readiness, and each container's state and restarts.
     fn summary(&self) -> String {
         let pod = self.pod("a");
         let status = pod.status.clone().unwrap_or_default();
@@ -316,7 +318,8 @@ fn the_next_tenant_runs_no_pod_of_the_last() {
     world.pass(400);
     assert_eq!(world.find::<Pod>("unstarted"), None);
 
-    // This one's times cannot tell: it starts in the second in which its successor is installed.
+    // Timestamps cannot show that this pod is left over: it starts in the second in which the next
+    // instance is installed.
     world.add_pod("a", json!({"metadata": {"finalizers": ["example.com/hold"]}}));
     assert_eq!(world.summary_after(100), "Running Ready: running");
     world.remove::<Node>(NAME);

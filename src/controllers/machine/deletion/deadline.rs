@@ -1,4 +1,4 @@
-//! When a deletion stops waiting.
+//! Decides when a deletion stops waiting and overrides its blocker.
 
 use jiff::Timestamp;
 
@@ -9,13 +9,13 @@ use crate::{
         keys,
         meta::Meta,
     },
+    controllers::machine::blocker::Blocker,
     engine::{Event, View},
-    machine::blocker::Blocker,
 };
 
-/// Counted from the Machine's `deletionTimestamp`, so a restart does not move it.
+/// A deletion's deadline. It is counted from the Machine's `deletionTimestamp`, so a restart does not move it.
 pub struct Deadline {
-    /// None for `never`.
+    /// When the deadline passes, or `None` if it is set to `never`.
     pub at: Option<Timestamp>,
     unreadable: Option<DurationError>,
 }
@@ -27,7 +27,7 @@ impl Deadline {
         Self { at: machine.deleted_at().and_then(|deleted| limit.counted_from(deleted)), unreadable: own.err() }
     }
 
-    /// Whether a blocker that has held since `since` is to be forced.
+    /// Whether the deadline now overrides a blocker that has lasted since `since`.
     pub(super) fn overrides(&self, view: &View, blocker: &Blocker, since: Timestamp) -> bool {
         self.at.is_some_and(|at| view.has_reached(at))
             && blocker.force_grace().is_some_and(|grace| view.has_elapsed(since, grace))

@@ -1,6 +1,6 @@
-//! Control-plane Nodes are cordoned one at a time.
+//! Cordons the control-plane Nodes of deleting Machines, one at a time.
 //!
-//! One planner cordons them all: two Machines that each looked for themselves could both find the way clear.
+//! One planner cordons them all, because two Machines that each checked for themselves could both find the way clear.
 
 use std::convert::Infallible;
 
@@ -9,16 +9,13 @@ use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
 use crate::{
-    api::{
-        Machine, Phase, keys,
-        meta::Meta,
+    api::{Machine, Phase, keys, meta::Meta},
+    controllers::{drain, links, machine::blocker::Blocker},
+    engine::{Effect, Index, Plan, View},
+    model::{
         node::NodeExt,
         stored::{DrainOutcome, Drained, Forced, Stage},
     },
-    drain,
-    engine::{Effect, Index, Plan, View},
-    links,
-    machine::blocker::Blocker,
 };
 
 const BY_CONTROL_PLANE: Index<Node, ()> =
@@ -32,12 +29,13 @@ pub fn plan(view: &View) -> Plan<Infallible> {
         let machine = links::machine_of_node(view, node).filter(|machine| is_at_gate(machine))?;
         Some((machine.deleted_at(), node))
     });
-    // A Node that cannot be cordoned gives up its turn.
+    // A Node whose writes the API server has denied goes last, so that it does not hold up the others.
     let denied = view.denied::<Node>();
     let is_denied = |node: &Node| denied.contains(&node.key());
     let mut in_turn = waiting.sorted_by_key(|(deleted, node)| (is_denied(node), *deleted)).map(|(_, node)| node);
     let Some(first) = in_turn.next() else { return Plan::idle() };
-    // An earlier try at cordoning one of the others may still be on its way. A write to that Node voids it.
+    // The other waiting Nodes are annotated first, because an earlier request to cordon one of them may still be in
+    // flight. The annotation changes that Node's resourceVersion, which makes the earlier request fail.
     let put_off = |node: &Node| Effect::patch(node, |node| node.annotate(keys::CORDON_AFTER, first.short_name()));
     let put_off = in_turn.filter(|node| !is_denied(node)).filter_map(put_off).collect_vec();
     if put_off.is_empty() { Plan::of(drain::cordon(first)) } else { Plan::from_iter(put_off) }
@@ -48,7 +46,7 @@ pub(super) fn blocker(view: &View, node: &Node) -> Blocker {
     Blocker::ControlPlaneGate { node: node.name_any(), other: cordoned(view).map(ResourceExt::name_any) }
 }
 
-/// Whether nothing but the gate keeps this Machine's Node from being cordoned.
+/// Whether this Machine's Node would be cordoned now, but for the rule of one control-plane Node at a time.
 fn is_at_gate(machine: &Machine) -> bool {
     machine.is_deleting()
         && machine.phase() == Some(Phase::Deleting)

@@ -1,7 +1,8 @@
-//! A Machine leaves `Deleting`.
+//! Takes a deleting Machine through to its removal.
 //!
-//! [`stage`] has the steps in their order, a [`Blocker`] is what can hold one, and [`deadline`] says when it may
-//! hold no longer. This file puts them together, and says on the Machine what is going on.
+//! [`stage`] has the steps in their order, a [`Blocker`] is what can hold up a step, and [`deadline`] says when a
+//! blocker is overridden. This file puts them together, and reports progress on the Machine. A stage is forced only
+//! after the Machine's status records that it will be.
 
 mod deadline;
 pub mod gate;
@@ -19,20 +20,18 @@ pub use self::{
 };
 use super::{actuator::Actuator, blocker::Blocker, status};
 use crate::{
-    api::{
-        Machine, MachineSet, Phase, keys,
-        machine_condition::DELETION_BLOCKED,
-        meta::Meta,
+    api::{Machine, MachineSet, Phase, keys, machine_condition::DELETION_BLOCKED, meta::Meta},
+    controllers::links,
+    engine::{Effect, Event, Plan, View},
+    model::{
         object::ObjectId,
         reason::Explain,
         stored::{Blocked, Forced, Stage},
     },
-    engine::{Effect, Event, Plan, Verb, View},
-    links,
 };
 
 /// How long a drain waits for the rest of a scale-down to be cordoned.
-const SIBLINGS_PATIENCE: Duration = Duration::from_secs(3);
+const SIBLINGS_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub fn plan(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Plan<Blocker> {
     if let Some(write) = begin(view, actuator, machine) {
@@ -41,13 +40,15 @@ pub fn plan(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Plan<Blo
     let deletion = Deletion::new(view, actuator, machine, links::node_of_machine(view, machine));
     let Some((stage, plan)) = deletion.stages().find(|(_, plan)| !plan.is_done()) else { return Plan::idle() };
 
-    // This counts for the whole stage, so that a stream of short-lived blockers is held to the deadline too. It
-    // starts anew when the emulator does, since the work that is waited for could not go on while it was down.
+    // The clock runs for the whole stage, so that the deadline also applies to a series of short-lived blockers. It
+    // restarts with the emulator, since the awaited work could not go on while the emulator was down.
     let since = view.first_seen(stage);
-    // Nor could it while the request that sets it off was refused.
+    // This second clock also restarts when a refusal ends, since the work could not start while
+    // its request was refused.
     let working_since = view.first_seen((stage, matches!(plan.waiting, Some(Blocker::Refused(_)))));
-    let would_evict = plan.effects.iter().any(|effect| effect.action.verb() == Verb::Evict);
-    if would_evict && has_siblings_to_follow(view, machine) && !view.has_elapsed(since, SIBLINGS_PATIENCE) {
+    // During a scale-down, listing the pods is delayed along with evicting them, so the list includes late arrivals.
+    let would_drain = matches!(plan.waiting, Some(Blocker::Pod(_))) && plan.effects.iter().any(Effect::is_write);
+    if would_drain && has_siblings_to_follow(view, machine) && !view.has_elapsed(since, SIBLINGS_TIMEOUT) {
         return Plan { events: plan.events, ..Plan::idle() };
     }
     let deadline = Deadline::of(view, machine);
@@ -63,8 +64,8 @@ pub fn plan(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Plan<Blo
         .reporting(deadline.complaint(machine))
 }
 
-/// Whether its set is still deleting other Machines. Pods that were evicted now would land on their Nodes, and be
-/// evicted again.
+/// Whether the Machine's set is still deleting other Machines. Pods that were evicted now could land on their Nodes,
+/// and be evicted again.
 fn has_siblings_to_follow(view: &View, machine: &Machine) -> bool {
     let set = machine.controller().and_then(|owner| view.get::<MachineSet>(&machine.key().sibling(&owner.name)));
     set.is_some_and(|set| {
@@ -72,8 +73,8 @@ fn has_siblings_to_follow(view: &View, machine: &Machine) -> bool {
     })
 }
 
-/// Sets the phase, and records which instance is being deleted. The record is all that leads to the
-/// Node once the provider has let go.
+/// Sets the phase, and records which instance is being deleted. Once the provider has released the instance, that
+/// record is the only way to find the Node.
 fn begin(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Option<Effect> {
     if machine.phase() != Some(Phase::Deleting) {
         return status::update(machine, view.now(), |status| {
@@ -85,25 +86,25 @@ fn begin(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Option<Effe
     Effect::patch(machine, |machine| machine.annotate(keys::INSTANCE, instance))
 }
 
-/// The writes of [`begin`] belong to no stage, and a Machine that they hold must say so too.
+/// Sends a write of [`begin`], and reports it as the blocker if it is refused. No stage covers these writes.
 fn name_refusal(view: &View, machine: &Machine, write: Effect) -> Plan<Blocker> {
     let mut refusals = view.refusals(&write.target).into_iter();
     let refused = refusals.find(|refused| refused.target == write.target && refused.verb == write.action.verb());
     let Some(blocker) = refused.map(|refused| Blocker::Refused(Box::new(refused.clone()))) else {
         return Plan::of(write);
     };
-    // If it is the status that is refused, a second write to it would be refused too.
+    // If the refused write is a status write, the report is left out, because it would be refused too.
     let report = publish(view, machine, Some(&blocker)).filter(|report| report.action.verb() != write.action.verb());
     Plan::wait(blocker).and(write).and(report)
 }
 
-/// A blocker that the Machine named before a restart has held for long enough already.
+/// Whether a blocker has lasted long enough to be reported, or is already in the Machine's status, as after a restart.
 fn should_report(view: &View, machine: &Machine, blocker: &Blocker, since: Timestamp) -> bool {
     Blocked::of(machine).is_some_and(|named| named.code == blocker.explain(&ObjectId::of(machine)).code)
         || view.has_elapsed(since, blocker.report_delay())
 }
 
-/// Keeps `DeletionBlocked` true to the blocker, with one event for each change.
+/// Makes the condition `DeletionBlocked` name the current blocker, and sends one event for each change.
 fn publish(view: &View, machine: &Machine, blocker: Option<&Blocker>) -> Option<Effect> {
     let write = status::update(machine, view.now(), |status| match blocker {
         Some(blocker) => {
@@ -118,7 +119,7 @@ fn publish(view: &View, machine: &Machine, blocker: Option<&Blocker>) -> Option<
     })
 }
 
-/// Says what is overridden before anything is, so that no crash makes a forced deletion a silent one.
+/// Records in the status that a stage is forced. This precedes the override, so a crash cannot hide a forced deletion.
 fn force(view: &View, machine: &Machine, stage: Stage, blocker: &Blocker) -> Plan<Blocker> {
     let write = status::update(machine, view.now(), |status| {
         status.conditions.set(Forced::of(machine).condition_with(stage, blocker), view.now());

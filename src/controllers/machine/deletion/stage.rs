@@ -1,4 +1,4 @@
-//! The steps of a deletion, in their order: drain, instance, Node, finalizer.
+//! Plans the stages of a deletion, in their order: drain the Node, remove the instance, the Node and the finalizer.
 
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
@@ -6,20 +6,21 @@ use strum::IntoEnumIterator;
 
 use super::{deadline::Deadline, gate};
 use crate::{
-    api::{
-        Machine, keys,
-        meta::Meta,
+    api::{Machine, keys, meta::Meta},
+    controllers::{
+        drain::{self, Cause, Holdout},
+        links,
+        machine::{
+            actuator::{Actuator, Existence},
+            blocker::Blocker,
+            status,
+        },
+    },
+    engine::{Effect, Event, Plan, Verb, View},
+    model::{
         node::NodeExt,
         object::ObjectId,
-        stored::{DrainOutcome, Drained, Forced, Stage},
-    },
-    drain::{self, Cause, Holdout},
-    engine::{Effect, Event, Plan, Verb, View},
-    links,
-    machine::{
-        actuator::{Actuator, Existence},
-        blocker::Blocker,
-        status,
+        stored::{DrainOutcome, DrainPurpose, Drained, Forced, Stage},
     },
 };
 
@@ -39,17 +40,18 @@ pub struct Deletion<'a> {
 #[derive(Clone, Copy)]
 enum Drain<'a> {
     Over,
-    /// The Machine is excluded, or has never had a Node.
+    /// The Machine is excluded from draining, or has never had a Node.
     Skipped,
     NodeIsGone,
-    /// It was finished before this Node registered, which is open to pods.
+    /// The drain was recorded as finished before this Node registered, so the Node is not cordoned and may have pods.
     Outdated,
     Due(&'a Node),
 }
 
 impl<'a> Deletion<'a> {
     pub fn new(view: &'a View<'a>, actuator: &'a dyn Actuator, machine: &'a Machine, node: Option<&'a Node>) -> Self {
-        // Upstream's skip is final, so a Node that registers just after it is deleted with its pods on it.
+        // A Node that registers after the drain was skipped is still drained. Upstream never reconsiders a skipped
+        // drain, and so deletes such a Node with its pods on it.
         let node_came_late = || {
             node.is_some()
                 && !machine.is_excluded_from_drain()
@@ -74,7 +76,7 @@ impl<'a> Deletion<'a> {
         Self { view, actuator, machine, node, drain, forced }
     }
 
-    /// What is left of each stage. Only the first plan that is not done may be acted on.
+    /// Returns each stage with the plan for its remaining work. Only the first unfinished plan may be carried out.
     pub fn stages(&self) -> impl Iterator<Item = (Stage, Plan<Blocker>)> {
         Stage::iter().map(|stage| (stage, self.blame_refusals(self.plan(stage, self.is_forced(stage)))))
     }
@@ -83,10 +85,10 @@ impl<'a> Deletion<'a> {
         self.forced.stages.contains(&stage)
     }
 
-    /// Makes a refused request the blocker where it is the real cause: one of the stage's own, or one of the
-    /// planner whose work the stage waits for.
+    /// Makes a refused request the blocker if it is the real cause of the wait. The request may be the stage's own, or
+    /// that of the planner whose work the stage waits for.
     fn blame_refusals(&self, mut plan: Plan<Blocker>) -> Plan<Blocker> {
-        // The drain and the provider have blockers of their own for these, which the deadline can override.
+        // Refused evictions and instance removals keep their own blockers, because the deadline can override those.
         if matches!(plan.waiting, Some(Blocker::InstanceNotRemoved(_))) || plan.is_done() {
             return plan;
         }
@@ -138,11 +140,11 @@ impl<'a> Deletion<'a> {
         match self.drain {
             Drain::Over => Plan::idle(),
             Drain::Skipped => self.finish_drain(Skipped, [self.drain_event("DrainSkipped", Skipped)]),
-            // Recorded as skipped, it is due again for as long as the instance exists.
+            // Recording the drain as skipped makes it due again, for as long as the instance exists.
             Drain::Outdated => self.finish_drain(Skipped, []),
             Drain::NodeIsGone => self.finish_drain(Finished, [succeeded]).reporting(self.drain_proceeds()),
             Drain::Due(node) => {
-                let mut plan = drain::evict(self.view, node).map_wait(Blocker::Pod);
+                let mut plan = drain::evict(self.view, node, &DrainPurpose::Deletion).map_wait(Blocker::Pod);
                 if plan.is_done() {
                     let emptied = self.drain_event("Deleted", format!("Node {:?} drained", node.short_name()));
                     plan = self.finish_drain(Finished, [emptied, succeeded]);
@@ -160,7 +162,8 @@ impl<'a> Deletion<'a> {
 
     fn remove_node(&self, forced: bool) -> Plan<Blocker> {
         let Some(node) = self.node else {
-            // Once the finalizer is off, the name may be a successor's.
+            // Leftover pods are deleted only while the Machine has its finalizer. After that, a new
+            // Node may have the name.
             let name = links::node_ref(self.machine).filter(|_| self.machine.has_finalizer(keys::MACHINE_FINALIZER));
             return name.into_iter().flat_map(|node| drain::sweep(self.view, node.name)).collect();
         };
@@ -191,13 +194,13 @@ impl<'a> Deletion<'a> {
     }
 }
 
-/// The next write towards a Node's removal; none once only others' finalizers hold it.
+/// Returns the next write towards a Node's removal, or `None` once only other controllers' finalizers hold it.
 pub fn delete_node(node: &Node) -> Option<Effect> {
     Effect::patch(node, |node| node.remove_finalizer(keys::LEGACY_NODE_FINALIZER))
         .or_else(|| (!node.is_deleting()).then(|| Effect::delete(node)))
 }
 
-/// What upstream says after each failed try at a drain.
+/// Returns the event that upstream sends after each failed try at a drain.
 pub(super) fn requeue_event(machine: &Machine, blocker: &Blocker) -> Option<Event> {
     let error = match blocker {
         Blocker::ControlPlaneGate { .. } => "drain not permitted: requeue in: 20s".to_owned(),
@@ -216,12 +219,12 @@ mod tests {
 
     use super::*;
     use crate::{
-        api::{etcd::hook, stored::NodeLink},
-        engine::Snapshot,
-        machine::{
+        controllers::machine::{
             actuator::Observed,
             pending::{Misconfigured, Pending},
         },
+        engine::Snapshot,
+        model::{etcd::hook, stored::NodeLink},
     };
 
     struct Running;

@@ -1,3 +1,5 @@
+//! Tests the planner that deletes a Machine.
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use serde_json::{from_value, json};
@@ -8,12 +10,10 @@ use crate::{
         identity::{Digest, InstanceId},
         keys,
         meta::Meta,
-        power::Chassis,
-        reason::Code,
-        stored::Blocked,
     },
-    engine::{Snapshot, Verb},
-    provider,
+    controllers::provider,
+    engine::Snapshot,
+    model::{power::Chassis, reason::Code, stored::Blocked},
 };
 
 #[test]
@@ -35,7 +35,7 @@ fn a_machine_whose_instance_cannot_be_recorded_says_that_it_is_held() {
 }
 
 #[test]
-fn a_drain_evicts_once_its_set_has_deleted_the_other_machines() {
+fn a_drain_begins_once_its_set_has_deleted_the_other_machines() {
     let now = Timestamp::UNIX_EPOCH;
     let owner = json!({"apiVersion": "machine.openshift.io/v1beta1", "kind": "MachineSet", "name": "set", "uid": "", "controller": true});
     let instance = InstanceId(Digest(1)).to_string();
@@ -60,13 +60,13 @@ fn a_drain_evicts_once_its_set_has_deleted_the_other_machines() {
     let mut cluster = Snapshot::default();
     cluster.put::<Node>(from_value(node).unwrap()).put::<Pod>(from_value(pod).unwrap());
 
-    let evicts_with_surplus = |surplus: i32| {
+    let begins_with_surplus = |surplus: i32| {
         let metadata = json!({"namespace": NAMESPACE, "name": "set"});
         let set = json!({"metadata": metadata, "spec": {"replicas": 0}, "status": {"replicas": surplus}});
         cluster.put::<MachineSet>(from_value(set).unwrap());
         let plan = super::plan(&cluster.view(now), &*provider::actuator(), &machine);
-        plan.effects.iter().any(|effect| effect.action.verb() == Verb::Evict)
+        plan.effects.iter().any(|effect| effect.target.kind.is::<Node>())
     };
-    // A surplus of one may be this Machine itself, in a status that lags.
-    assert_eq!([5, 1, 0].map(evicts_with_surplus), [false, true, true]);
+    // A surplus of one does not delay the drain: the set's status may lag, and still count this very Machine.
+    assert_eq!([5, 1, 0].map(begins_with_surplus), [false, true, true]);
 }

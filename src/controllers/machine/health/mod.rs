@@ -1,7 +1,7 @@
-//! MachineHealthChecks.
+//! Runs MachineHealthChecks.
 //!
-//! [`policy`] judges each Machine, and [`route`] says what follows for it, perhaps through a [`template`].
-//! This file counts, and stops all remediation while too many Machines are not healthy.
+//! [`policy`] judges each Machine, and [`route`] picks its remediation, which may go through a [`template`]. This file
+//! counts the Machines, and allows no remediation while too many are not healthy.
 
 mod policy;
 mod route;
@@ -14,7 +14,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use self::{
     policy::{InvalidSpec, Policy, Verdict},
-    route::{Remediation, Target},
+    route::{CheckedMachine, Remediation},
     template::{Template, TemplateError},
 };
 use crate::{
@@ -23,20 +23,22 @@ use crate::{
         health_check_condition::{REMEDIATION_ALLOWED, REQUEST_AVAILABLE, TEMPLATE_AVAILABLE},
         keys,
         meta::Meta,
+    },
+    engine::{Action, Effect, Event, Plan, Planner, View},
+    model::{
         object::ObjectId,
         reason::{Code, Explain, Reason, Remedy},
     },
-    engine::{Action, Effect, Event, Plan, Planner, View},
 };
 
-/// Counts that change in a burst are written once.
+/// The planner is debounced by this long, so that a burst of changes to the counts causes one write.
 const DEBOUNCE: Duration = Duration::from_millis(100);
 
 pub fn planner() -> Planner {
-    Planner::for_each("machinehealthcheck", plan).reporting_as("machinehealthcheck-controller").debounced(DEBOUNCE)
+    Planner::for_each(plan).reporting_as("machinehealthcheck-controller").debounced(DEBOUNCE)
 }
 
-/// The startup timeout of the first check that selects a Machine, unless it is turned off.
+/// Returns the startup timeout of the first check that selects a Machine, unless that check turns the timeout off.
 pub fn startup_timeout(view: &View, machine: &Machine) -> Option<Duration> {
     let mut policies = view.all().into_iter().filter_map(|check| Policy::of(check).ok());
     policies.find(|policy| policy.selects(machine))?.startup_timeout
@@ -78,7 +80,7 @@ fn plan(view: &View, check: &MachineHealthCheck) -> Plan<Wait> {
         Ok(policy) => policy,
         Err(invalid) => return reject(view, check, invalid),
     };
-    let judge = |machine| Target { check, machine, verdict: policy.judge(view, machine) };
+    let judge = |machine| CheckedMachine { check, machine, verdict: policy.judge(view, machine) };
     let targets = policy.machines(view).into_iter().map(judge).collect_vec();
     let total = targets.len();
     let unhealthy = targets.iter().filter(|target| target.verdict != Verdict::Healthy).count();
@@ -88,7 +90,7 @@ fn plan(view: &View, check: &MachineHealthCheck) -> Plan<Wait> {
         Some(_) => remediate(view, check, &targets),
         None => (short_circuit(check, total, unhealthy), false),
     };
-    plan.events.extend(targets.iter().filter_map(Target::detected_unhealthy));
+    plan.events.extend(targets.iter().filter_map(CheckedMachine::detected_unhealthy));
 
     let as_count = |count: usize| i32::try_from(count).unwrap_or(i32::MAX);
     let write = Effect::patch_status(check, |check| {
@@ -110,13 +112,14 @@ fn plan(view: &View, check: &MachineHealthCheck) -> Plan<Wait> {
             }
         }
     });
-    // First, so that a long list of remedies does not put it off.
+    // The status write goes first, so that a long list of remediations does not delay it.
     plan.effects.splice(..0, write);
     plan
 }
 
-/// The remedies, and whether the plan tells all that is wrong with the template. After a restart it cannot at first.
-fn remediate(view: &View, check: &MachineHealthCheck, targets: &[Target]) -> (Plan<Wait>, bool) {
+/// Plans the remediations. The returned flag says whether the template's state is known. It is unknown just after a
+/// restart, until the template's kinds have been discovered.
+fn remediate(view: &View, check: &MachineHealthCheck, targets: &[CheckedMachine]) -> (Plan<Wait>, bool) {
     let Some(reference) = &check.spec.remediation_template else {
         return (next_batch(view, targets.iter().map(|target| target.directly(view))), true);
     };

@@ -1,4 +1,4 @@
-//! What a health check's spec says, and its verdict on one Machine.
+//! Parses a health check's spec, and judges one Machine by it.
 
 use std::time::Duration;
 
@@ -12,17 +12,17 @@ use crate::{
         duration::{self, DurationError},
         keys,
         meta::Meta,
-        node::NodeExt,
         selector::{Selector, SelectorError},
     },
+    controllers::links,
     engine::{Index, View},
-    links,
+    model::node::NodeExt,
 };
 
 const MACHINES_BY_LABEL: Index<Machine, String> =
     Index::new("label key", |machine| machine.labels().keys().cloned().collect());
 
-/// A spec that nothing can be checked by.
+/// Why a health check's spec cannot be used.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum InvalidSpec {
     #[error("spec.selector: {0}")]
@@ -38,9 +38,9 @@ pub enum InvalidSpec {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Healthy,
-    /// Not healthy, and nothing is to be done about it.
+    /// The Machine does not count as healthy, but is not to be remediated.
     Excused,
-    /// Unhealthy unless it changes before a timeout.
+    /// The Machine will be unhealthy unless it recovers before a timeout.
     Pending,
     Unhealthy,
 }
@@ -51,13 +51,13 @@ enum Allowance {
     Percent(usize),
 }
 
-/// A valid spec.
+/// A health check's spec, parsed and found valid.
 pub struct Policy<'a> {
     spec: &'a MachineHealthCheckSpec,
     selector: Selector,
     conditions: Vec<(&'a UnhealthyCondition, Duration)>,
     allowance: Allowance,
-    /// None if it is turned off.
+    /// How long a Machine may be without a Node, or `None` if that timeout is turned off.
     pub startup_timeout: Option<Duration>,
 }
 
@@ -93,8 +93,8 @@ impl<'a> Policy<'a> {
         self.selector.matches(machine.labels())
     }
 
-    /// Reads only the Machines that have a label which the selector needs, so that the check that every
-    /// cluster has, and that selects nothing, costs nothing.
+    /// Returns the Machines that the check selects. It reads only those with a label that the selector needs, so the
+    /// default check, which every cluster has and which selects nothing, costs nothing.
     pub fn machines<'v>(&self, view: &View<'v>) -> Vec<&'v Machine> {
         let selector = &self.spec.selector;
         let requirements = selector.match_expressions.iter().flatten();
@@ -106,7 +106,7 @@ impl<'a> Policy<'a> {
         machines
     }
 
-    /// How many of this many Machines may be unhealthy.
+    /// Returns how many Machines out of `total` may be unhealthy.
     pub fn limit(&self, total: usize) -> usize {
         match self.allowance {
             Allowance::Machines(count) => count,

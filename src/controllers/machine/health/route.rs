@@ -1,4 +1,4 @@
-//! What is done about one Machine, once remediation is allowed.
+//! Decides what is done about one Machine, once remediation is allowed.
 
 use k8s_openapi::api::core::v1::Node;
 
@@ -8,23 +8,23 @@ use crate::{
         Machine, MachineHealthCheck, Phase, keys,
         meta::{Meta, ObjectKey},
     },
+    controllers::links,
     engine::{Effect, Event, ObjectId, View},
-    links,
 };
 
 const EXTERNAL_BAREMETAL: &str = "external-baremetal";
 
 /// A Machine under a health check.
-pub struct Target<'a> {
+pub struct CheckedMachine<'a> {
     pub check: &'a MachineHealthCheck,
     pub machine: &'a Machine,
     pub verdict: Verdict,
 }
 
-/// A request to send, and a state to report.
+/// The request to send for a Machine, if any, and the event to report about it, if any.
 pub type Remediation = (Option<Effect>, Option<Event>);
 
-impl Target<'_> {
+impl CheckedMachine<'_> {
     pub fn by_template(&self, view: &View, template: &Template) -> Remediation {
         let effect = match self.verdict {
             Verdict::Healthy => template.withdraw(self.machine),
@@ -34,7 +34,7 @@ impl Target<'_> {
         (effect, None)
     }
 
-    /// Without a template: a power cycle if the check asks for that, and otherwise deletion.
+    /// Remediates without a template: asks for a power cycle if the check says so, and otherwise deletes the Machine.
     pub fn directly(&self, view: &View) -> Remediation {
         let Self { check, machine, verdict } = *self;
         if verdict != Verdict::Unhealthy {
@@ -75,13 +75,14 @@ impl Target<'_> {
         })
     }
 
-    /// A Node that the cache lacks may only be late, and no timeout covers that, so it is read live first.
+    /// Reads the Node live before a remediation if the cache lacks it. The cache may only be late, and a missing Node
+    /// makes a Machine unhealthy with no timeout.
     fn after_confirming_node(&self, view: &View, remedy: Effect) -> Effect {
         let missing = links::node_ref(self.machine).filter(|_| links::node_by_ref(view, self.machine).is_none());
         missing.and_then(|link| view.confirm::<Node>(&ObjectKey::cluster(link.name), link.uid)).unwrap_or(remedy)
     }
 
-    /// As upstream's events name it.
+    /// Names the Machine as upstream's events do: by its check, its own name and its Node.
     fn id(&self) -> String {
         format!("{}/{}/{}", self.check.key(), self.machine.short_name(), self.node_name())
     }

@@ -1,4 +1,4 @@
-//! Remediation by another controller, which is asked through an object of a kind of its own.
+//! Asks another controller to remediate a Machine, by creating a request object from the check's template.
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{
@@ -17,7 +17,7 @@ use crate::{
     engine::{Discovery, DynamicKind, Effect, Plan, Refusal, View},
 };
 
-/// Why no request can be made.
+/// Why no remediation request can be made.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum TemplateError {
     #[error("spec.remediationTemplate needs an apiVersion, a name, and a kind that ends in Template")]
@@ -51,15 +51,15 @@ struct Content {
     fields: Extra,
 }
 
-/// A template, and the requests of its kind.
+/// A remediation template, and the existing request objects of the kind that it creates.
 pub struct Template<'a> {
     requests: DynamicKind<'a>,
-    /// A request, but for what names its Machine.
+    /// The request that the template gives, still without its Machine's name and owner reference.
     pub blank: Result<DynamicObject, TemplateError>,
 }
 
 impl<'a> Template<'a> {
-    /// Fails with what is left to do before both kinds can be read.
+    /// Looks up the template. Until its kind and the requests' kind can both be read, `Err` holds the plan to run.
     pub fn find(view: &'a View<'a>, reference: &ObjectReference) -> Result<Self, Box<Plan<TemplateError>>> {
         let [api_version, kind, name] =
             [&reference.api_version, &reference.kind, &reference.name].map(|part| part.as_deref().unwrap_or_default());
@@ -96,7 +96,7 @@ impl<'a> Template<'a> {
         Some(self.requests.create(&request))
     }
 
-    /// An object that merely has the Machine's name is no request, and stays.
+    /// Deletes a Machine's request. An object that has the Machine's name but is not owned by it is left alone.
     pub fn withdraw(&self, machine: &Machine) -> Option<Effect> {
         let request = self.requests.get(&machine.key())?;
         let is_request = request.owner_references().iter().any(|owner| owner.uid == machine.id());

@@ -1,12 +1,11 @@
+//! Tests how a health check judges and remediates Machines.
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use serde_json::{Value, from_value, json};
 
 use super::*;
-use crate::{
-    api::{MachineHealthCheckStatus, stored::NodeLink},
-    engine::Snapshot,
-};
+use crate::{api::MachineHealthCheckStatus, engine::Snapshot, model::stored::NodeLink};
 
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
@@ -52,7 +51,7 @@ fn status_after(plan: &Plan<Wait>, check: &MachineHealthCheck) -> MachineHealthC
     plan.effects[0].applied_to(check).status.unwrap()
 }
 
-/// The reasons of the events that the remedies bring.
+/// Returns the reasons of the events that are attached to the plan's remediation requests.
 fn remedies(plan: &Plan<Wait>) -> Vec<&str> {
     plan.effects.iter().flat_map(|effect| &effect.events).map(|event| event.reason).collect()
 }

@@ -1,4 +1,6 @@
-//! Keeps a MachineSet at its size, and its counts true.
+//! Keeps a MachineSet at its size, and its status counts correct.
+//!
+//! A set deletes a Machine that is not annotated for deletion only after a live list has confirmed the choice.
 
 mod victims;
 
@@ -13,19 +15,21 @@ use crate::{
         identity::Digest,
         keys,
         meta::Meta,
+        selector::{Selector, SelectorError},
+    },
+    controllers::links,
+    engine::{Effect, Event, Index, Plan, View},
+    model::{
         node::NodeExt,
         object::ObjectId,
         reason::{Code, Explain, Reason},
-        selector::{Selector, SelectorError},
     },
-    engine::{Effect, Event, Index, Plan, View},
-    links,
 };
 
-/// As the API server cuts `generateName`, so that a name fits in a label.
+/// A name's prefix is cut to this length, as the API server cuts `generateName`, so that the name fits in a label.
 const LONGEST_NAME_PREFIX: usize = 58;
 
-/// By the UID of the controlling owner; under `None` are the orphans.
+/// Indexes Machines by the UID of their controlling owner. Orphans are under `None`.
 const MACHINES_BY_CONTROLLER: Index<Machine, Option<String>> =
     Index::new("controller", |machine| vec![machine.controller().map(|owner| owner.uid.clone())]);
 
@@ -55,7 +59,7 @@ pub struct Membership<'a> {
     set: &'a MachineSet,
     selector: Selector,
     wanted: usize,
-    /// Those that are not being deleted, whether the set owns them yet or not.
+    /// The selected Machines that are not being deleted, including orphans that the set has yet to adopt.
     pub members: Vec<&'a Machine>,
 }
 
@@ -76,8 +80,8 @@ impl<'a> Membership<'a> {
         Ok(Self { set, selector, wanted, members })
     }
 
-    /// How many Machines to create. None at all if that would pass the limit, so that a slip of the
-    /// keyboard leaves room for the other sets.
+    /// Returns how many Machines to create. If they would exceed the cluster's limit, it fails and no Machine is
+    /// created, so that a mistyped size leaves room for the other sets.
     fn shortfall(&self, view: &View) -> Result<usize, Stalled> {
         match self.wanted.saturating_sub(self.members.len()) {
             short if short > 0 && view.total::<Machine>() + short > MAX_MACHINES => {
@@ -89,7 +93,7 @@ impl<'a> Membership<'a> {
 
     fn plan(&self, view: &View) -> Plan<Stalled> {
         let mut orphans = self.members.iter().filter(|machine| machine.controller().is_none()).peekable();
-        // A Machine that is given to a set which was just deleted is garbage-collected, hence the live read.
+        // The set is read live before it adopts, because a Machine adopted by a just-deleted set is garbage-collected.
         let versions: Vec<_> = orphans.clone().map(|machine| &machine.metadata.resource_version).collect();
         if let Some(read) = orphans.peek().and_then(|_| view.confirm::<MachineSet>(&self.set.key(), versions)) {
             return Plan::of(read);
@@ -106,8 +110,8 @@ impl<'a> Membership<'a> {
         }
     }
 
-    /// An annotation and the scaling that follows it arrive on different watches, in either order. So an
-    /// unannotated Machine is taken only on the evidence of a list that was made after the scaling.
+    /// Deletes the surplus Machines. A delete annotation and the scaling that follows it arrive on different watches,
+    /// in either order. So an unannotated Machine is deleted only after a live list that was made after the scaling.
     fn shrink(&self, view: &View) -> Vec<Effect> {
         let surplus = self.members.len() - self.wanted;
         if surplus == 0 {
@@ -127,7 +131,7 @@ impl<'a> Membership<'a> {
         let template = &self.set.spec.template;
         let generate_name = format!("{}-", self.set.short_name());
         let prefix: String = generate_name.chars().take(LONGEST_NAME_PREFIX).collect();
-        // The time is in it so that a replacement never has the name of the Machine that it replaces.
+        // The time is part of the hash, so that a replacement never has the name of the Machine that it replaces.
         let suffix = Digest::of(&[&view.settings().seed, &self.set.id(), &view.now(), &index]).name_suffix();
         let metadata = ObjectMeta {
             name: Some(prefix + &suffix),
@@ -139,7 +143,7 @@ impl<'a> Membership<'a> {
             ..ObjectMeta::default()
         };
         let mut machine = Machine { metadata, spec: template.spec.clone(), status: None };
-        // The emulator's writes skip the webhook that would do this.
+        // The label is added here, because the emulator's own writes skip the webhook that would add it.
         lifecycle::default_cluster_label(view, &mut machine);
         // A set that does not select its own Machines would make them without end.
         if !self.selector.matches(machine.labels()) {
@@ -173,7 +177,7 @@ pub fn scale(view: &View, set: &MachineSet) -> Plan<Stalled> {
     plan.reporting(error.map(|error| Event::warning(set, "ReconcileError", error)))
 }
 
-/// Writes the status.
+/// Counts the set's Machines, and writes the counts into its status.
 pub fn count(view: &View, set: &MachineSet) -> Plan<Infallible> {
     let Some(membership) = Membership::of(view, set).ok().filter(|_| !set.is_deleting()) else { return Plan::idle() };
     let template_labels = &set.spec.template.metadata.labels;

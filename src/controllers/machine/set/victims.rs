@@ -1,10 +1,11 @@
-//! Whom a scale-down takes.
+//! Chooses which Machines a scale-down deletes.
 
 use itertools::Itertools;
 
 use crate::api::{DeletePolicy, Machine, meta::Meta};
 
-/// The priorities that apply before `deletePolicy`. Upstream ties the first two, so it may spare an annotated Machine.
+/// The deletion priorities that apply before `deletePolicy`. Upstream ranks the first two equally, so upstream may
+/// spare an annotated Machine.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Priority {
     Annotated,
@@ -12,7 +13,7 @@ enum Priority {
     Ordinary,
 }
 
-/// The first to go comes first. Ties go by name, so `Random` is as predictable as upstream's.
+/// Sorts the Machines in the order of deletion. Ties go by name, so `Random` is as predictable as upstream's.
 pub fn in_order<'a>(members: &[&'a Machine], policy: DeletePolicy) -> Vec<&'a Machine> {
     let by_policy = |machine: &Machine| match policy {
         DeletePolicy::Random => machine.node_ref().is_some().into(),

@@ -1,6 +1,6 @@
-//! A pool's Nodes: how they are counted, and when each gets the pool's target.
+//! Counts a pool's Nodes, and decides when each gets the pool's target, which is its rendered MachineConfig.
 //!
-//! Every plan starts from all Nodes and all pools, so no kind of change can leave a pool behind.
+//! Every plan works out membership anew from all Nodes and all pools, so no change can leave a pool out of date.
 
 pub mod rollout;
 pub mod status;
@@ -9,8 +9,9 @@ pub mod taint;
 use k8s_openapi::api::core::v1::Node;
 
 use crate::{
-    api::{MachineConfigPool, Pools, meta::Meta, node::NodeExt, node_config::NodeConfig},
+    api::{MachineConfigPool, Pools, meta::Meta},
     engine::View,
+    model::{node::NodeExt, node_config::NodeConfig},
 };
 
 /// One of a pool's Nodes.
@@ -20,7 +21,7 @@ pub struct Member<'a> {
     pub config: NodeConfig<'a>,
 }
 
-/// By name.
+/// Returns the pool's Nodes, sorted by name.
 pub fn members<'a>(view: &View<'a>, pool: &MachineConfigPool) -> Vec<Member<'a>> {
     let pools = Pools::new(view.all());
     let is_member = |node: &&Node| pools.owner(node).is_some_and(|owner| owner.short_name() == pool.short_name());

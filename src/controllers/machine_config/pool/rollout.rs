@@ -1,4 +1,5 @@
-//! Hands a pool's target to its Nodes. Nothing else begins an update, so this alone keeps `maxUnavailable`.
+//! Assigns a pool's target config to its Nodes. Nothing else starts an update, so `maxUnavailable`
+//! is enforced only here.
 
 use std::time::Duration;
 
@@ -8,24 +9,23 @@ use serde_json::json;
 
 use super::{Member, members, taint};
 use crate::{
-    api::{
-        MachineConfigPool, keys,
-        meta::Meta,
+    api::{MachineConfigPool, keys, meta::Meta, selector::Selector},
+    controllers::machine_config::{pool_settings, profile, render, update},
+    engine::{Effect, Event, Plan, View},
+    model::{
         node::{NodeExt, remove_taint},
         object::ObjectId,
         reason::{Code, Explain, Reason, Remedy},
-        selector::Selector,
     },
-    engine::{Effect, Event, Plan, View},
-    machine_config::{pool_settings, profile, render, update},
 };
 
 const ZONE: &str = "topology.kubernetes.io/zone";
-/// How long other planners' writes are waited for. They may be refused for ever, or their planner switched off.
-const GENERATOR_PATIENCE: Duration = Duration::from_secs(10);
+/// A rollout waits at most this long for the planners that generate MachineConfigs. Their writes may be refused for
+/// ever, or they may be switched off.
+const GENERATOR_TIMEOUT: Duration = Duration::from_secs(10);
 const MOST_NAMED: usize = 5;
 
-/// Why Nodes that lack the target are not given it.
+/// Why the pool's target config is not being assigned to the Nodes that lack it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Wait {
     #[error("the pool is paused")]
@@ -56,7 +56,7 @@ impl Explain for Wait {
 }
 
 pub fn plan(view: &View, pool: &MachineConfigPool) -> Plan<Wait> {
-    // The status goes first, so that at any pace a watcher sees the pool Updating.
+    // The rollout waits until the status no longer says Updated, so that at any pace a watcher sees the pool Updating.
     let Some(target) = pool.target().filter(|_| !pool.is_updated() && !pool.is_deleting()) else { return Plan::idle() };
     let members = members(view, pool);
     let behind = members.iter().filter(|member| member.config.desired != Some(target));
@@ -73,9 +73,9 @@ pub fn plan(view: &View, pool: &MachineConfigPool) -> Plan<Wait> {
         Err(wait) => return Plan::wait(wait.clone()).reporting(Event::warning(pool, "InvalidMaxUnavailable", wait)),
     };
     let broken = view.all::<MachineConfigPool>().into_iter().filter(|pool| has_broken_selector(pool)).collect_vec();
-    // A typing error in a pool's selector must not send its Nodes through another pool's update.
+    // Nodes of a pool with an invalid selector are skipped, so that a typo does not give them another pool's config.
     behind.retain(|member| !broken.iter().any(|pool| member.config.desired.is_some_and(|it| render::is_for(it, pool))));
-    // A Node that cannot be given the target must not use up the budget.
+    // A Node whose writes the API server has denied goes last, so that it does not use up `maxUnavailable`.
     let denied = view.denied::<Node>();
     behind.sort_by_cached_key(|Member { node, .. }| {
         (denied.contains(&node.key()), node.label(ZONE).is_none(), node.label(ZONE), node.created_at())
@@ -115,9 +115,9 @@ fn budget(pool: &MachineConfigPool, nodes: usize) -> Result<usize, Wait> {
     Ok(budget.max(1))
 }
 
-/// A name for each place of the budget that is taken; as upstream, a cordoned failing Node takes two.
+/// Lists the Nodes that use up `maxUnavailable`. As in upstream, a Node that is both cordoned and failing counts twice.
 ///
-/// A Node that is leaving takes none. It will never be available again, and its deletion may be held for long.
+/// A Node that is being deleted does not count. It will never be available again, and its deletion may take long.
 fn place_holders<'a>(view: &View, members: &[Member<'a>], target: &str) -> Vec<&'a str> {
     let places = members.iter().flat_map(|member| {
         let is_failing = member.config.is_failing() && member.config.desired == Some(target);
@@ -134,12 +134,13 @@ fn has_broken_selector(pool: &MachineConfigPool) -> bool {
     pool.spec.node_selector.as_ref().is_some_and(|selector| Selector::parse(selector).is_err())
 }
 
-/// One change can make several MachineConfigs, and a Node should reboot once for all of them.
+/// Whether other planners are about to change the pool's target. One change can make several MachineConfigs, and a Node
+/// should reboot once for all of them.
 fn is_target_changing(view: &View, pool: &MachineConfigPool) -> bool {
     let is_busy = profile::has_writes_due(view)
         || pool_settings::has_writes_due(view)
         || !render::plan(view, pool).effects.is_empty();
-    is_busy && !view.has_elapsed(view.first_seen("generators"), GENERATOR_PATIENCE)
+    is_busy && !view.has_elapsed(view.first_seen("generators"), GENERATOR_TIMEOUT)
 }
 
 fn give_target(pool: &MachineConfigPool, member: &Member, target: &str) -> Option<Effect> {

@@ -1,4 +1,4 @@
-//! A pool's counts and conditions.
+//! Writes a pool's counts and conditions.
 
 use std::convert::Infallible;
 
@@ -14,8 +14,8 @@ use crate::{
         pool_condition::{DEGRADED, NODE_DEGRADED, RENDER_DEGRADED, UPDATED, UPDATING},
         selector::Selector,
     },
+    controllers::machine_config::render::RenderError,
     engine::{Effect, Event, Plan, View},
-    machine_config::render::RenderError,
 };
 
 /// A message names no more Nodes than this, so that the pool stays small enough to be stored.
@@ -63,7 +63,7 @@ fn count(view: &View, pool: &MachineConfigPool, target: &str) -> Option<Effect> 
     Some(completed.into_iter().fold(write, Effect::announcing))
 }
 
-/// The write that says how the last render went.
+/// Returns the status write that reports whether the pool's last render failed, and why.
 pub fn report_render(pool: &MachineConfigPool, error: Option<&RenderError>, now: Timestamp) -> Option<Effect> {
     let message = error.map(|error| format!("Failed to render configuration for pool {}: {error}", pool.short_name()));
     Effect::patch_status(pool, |pool| {
@@ -104,7 +104,8 @@ fn sum_up_degraded(conditions: &mut Conditions, now: Timestamp) {
     conditions.set_keeping_time(says(DEGRADED, message), now);
 }
 
-/// A condition that is true if there is a message. Upstream's have an empty reason and message, not none.
+/// Builds a condition that is true if there is a message. As in upstream, an unset reason or message is written as an
+/// empty string, not left out.
 fn says(type_: &str, message: Option<String>) -> Condition {
     Condition::new(type_, message.is_some()).with_reason("").with_message(message.unwrap_or_default())
 }

@@ -1,17 +1,16 @@
-//! The taint that steers pods away from Nodes which are about to be drained.
+//! Adds and removes the taint that steers pods away from Nodes which are about to be drained for an update.
 
 use std::convert::Infallible;
 
 use k8s_openapi::api::core::v1::{Node, Taint};
 
 use crate::{
-    api::{
-        Pools,
-        keys::UPDATE_TAINT,
+    api::{Pools, keys::UPDATE_TAINT},
+    engine::{Effect, Index, Plan, View},
+    model::{
         node::{NodeExt, add_taint, remove_taint},
         node_config::NodeConfig,
     },
-    engine::{Effect, Index, Plan, View},
 };
 
 const TAINTED: Index<Node, ()> =
@@ -29,7 +28,7 @@ pub(super) fn add(node: &Node) -> Option<Effect> {
     Effect::patch(node, |node| add_taint(node, taint))
 }
 
-/// For Nodes whose turn will not come: the change was taken back, or they have left the pool.
+/// Removes the taint from Nodes that no longer await an update, because the change was undone or they left the pool.
 pub fn lift_needless(view: &View) -> Plan<Infallible> {
     let pools = Pools::new(view.all());
     let is_due = |node: &Node| {

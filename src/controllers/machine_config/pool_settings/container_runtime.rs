@@ -1,4 +1,4 @@
-//! The files that a ContainerRuntimeConfig comes to.
+//! Validates a ContainerRuntimeConfig, and generates its files.
 
 use itertools::Itertools;
 use k8s_openapi::apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::LabelSelector};
@@ -8,10 +8,9 @@ use crate::{
     api::{
         MachineConfigSpec,
         container_runtime_config::{ContainerRuntimeConfig, RuntimeSettings},
-        ignition,
-        quantity::parse_millis,
     },
-    machine_config::render::IGNITION_VERSION,
+    controllers::machine_config::render::IGNITION_VERSION,
+    model::{ignition, quantity::parse_millis},
 };
 
 const LOG_LEVELS: [&str; 7] = ["error", "fatal", "panic", "warn", "info", "debug", "trace"];
@@ -75,7 +74,7 @@ fn one_of<'a>(field: &'static str, word: &'a Option<String>, words: &[&str]) -> 
     checked(field, word, |word| words.contains(word), &format!("one of {}", words.join(", ")))
 }
 
-/// None for zero, which Go writes for a size that was left out.
+/// Parses a size in bytes. Zero gives `None`, because Go writes zero for a size that was left out.
 fn bytes(size: &Option<Quantity>) -> Result<Option<i128>, Failure> {
     let Some(Quantity(text)) = size else { return Ok(None) };
     let invalid = |_| Failure::Invalid { field: "size", value: text.clone(), rule: "a quantity".to_owned() };

@@ -1,4 +1,4 @@
-//! What a KubeletConfig or a ContainerRuntimeConfig asks for, and of which pools.
+//! Works out what a KubeletConfig or a ContainerRuntimeConfig asks for, and of which pools.
 
 use itertools::Itertools;
 use kube::ResourceExt;
@@ -13,7 +13,7 @@ pub(super) fn selects(config: &impl PoolSettings, pool: &MachineConfigPool) -> b
     narrowing(config.pool_selector()).is_some_and(|selector| selector.matches(pool.labels()))
 }
 
-/// What a valid one comes to, and the pools that it is for.
+/// Validates a config, and returns the MachineConfig spec that it generates and the pools that it selects.
 pub(super) fn content<'a, K: PoolSettings>(
     view: &View<'a>,
     config: &K,

@@ -1,15 +1,15 @@
-//! Why a KubeletConfig or a ContainerRuntimeConfig has no effect.
+//! Lists the reasons why a KubeletConfig or a ContainerRuntimeConfig has no effect.
 
 use crate::{
-    api::{
+    api::selector::SelectorError,
+    engine::Refusal,
+    model::{
         object::ObjectId,
         reason::{Code, Explain, Reason, Remedy},
-        selector::SelectorError,
     },
-    engine::Refusal,
 };
 
-/// In upstream's words where it has any.
+/// Why a config was not applied. Upstream's message is used wherever upstream has the same error.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Failure {
     #[error("Error: KubeletConfiguration: {field} is not allowed to be set, but contains: {value}")]

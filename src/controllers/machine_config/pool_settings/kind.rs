@@ -1,4 +1,4 @@
-//! What a KubeletConfig and a ContainerRuntimeConfig have in common.
+//! Defines what a KubeletConfig and a ContainerRuntimeConfig have in common.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::object::HasStatus;
@@ -11,7 +11,7 @@ use crate::{
 
 /// Settings for one program on the Nodes of some pools.
 pub trait PoolSettings: Object + HasStatus<Status = KubeletConfigStatus> {
-    /// Follows the pool's name in that of the MachineConfig.
+    /// The text that follows the pool's name in the name of the generated MachineConfig.
     const NAME_MARK: &str;
     /// What upstream's messages call the program.
     const PROGRAM: &str;

@@ -1,4 +1,4 @@
-//! The files that a KubeletConfig comes to.
+//! Validates a KubeletConfig, and generates its files.
 
 use std::collections::BTreeMap;
 
@@ -8,15 +8,16 @@ use serde_json::{Value, json};
 
 use super::{failure::Failure, kind::PoolSettings};
 use crate::{
-    api::{
-        KubeletConfig, KubeletConfigSpec, KubeletConfiguration, MachineConfigSpec, ignition,
+    api::{KubeletConfig, KubeletConfigSpec, KubeletConfiguration, MachineConfigSpec},
+    controllers::machine_config::{go, render::IGNITION_VERSION},
+    model::{
+        ignition,
         tuning::{AUTO_SIZING, KUBELET_CONF, NODE_SIZING_ENV, SYSTEM_RESERVED},
     },
-    machine_config::{go, render::IGNITION_VERSION},
 };
 
 const LOGGING_DROPIN: &str = "/etc/systemd/system/kubelet.service.d/20-logging.conf";
-/// The fields that belong to the platform.
+/// The platform sets these fields, so a KubeletConfig may not.
 const FORBIDDEN: [&str; 7] = [
     "/cgroupDriver",
     "/clusterDNS",
@@ -69,18 +70,19 @@ fn read(json: &Value) -> Result<KubeletConfiguration, Failure> {
     serde_path_to_error::deserialize(json).map_err(|error| Failure::Malformed(error.to_string()))
 }
 
-/// What Go cannot tell from a field that was left out. `false` is not among it: the kubelet's flags are pointers.
+/// Whether this is a Go zero value, which Go cannot tell from an omitted field. `false` does not count, because the
+/// kubelet's boolean fields are pointers.
 fn is_zero(value: &Value) -> bool {
     [Value::Null, json!(""), json!(0), json!([]), json!({})].contains(value)
 }
 
-/// The reservations that go into the sizing file instead.
+/// Takes out of the configuration the system reservations that belong in the node sizing file, and returns them.
 fn take_system_reserved(configuration: &mut KubeletConfiguration) -> BTreeMap<String, String> {
     let is_sized = |resource: &String, _: &mut String| SYSTEM_RESERVED.iter().any(|(name, ..)| name == resource);
     configuration.system_reserved.iter_mut().flat_map(|reserved| reserved.extract_if(.., is_sized)).collect()
 }
 
-/// The defaults, overlaid with what a user has set.
+/// Returns the text of the kubelet's configuration file: the defaults, overlaid with what the user has set.
 pub fn kubelet_conf(configuration: &KubeletConfiguration) -> String {
     let mut whole = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",

@@ -1,4 +1,6 @@
 //! Turns a KubeletConfig or a ContainerRuntimeConfig into a MachineConfig for each pool that it selects.
+//!
+//! An invalid edit leaves in place the MachineConfigs that the last valid version generated.
 
 mod container_runtime;
 mod content;
@@ -28,7 +30,7 @@ use crate::{
 
 const HISTORY: usize = 3;
 
-/// By the UID of the controlling owner.
+/// Indexes MachineConfigs by the UID of their controlling owner.
 const CONFIGS_BY_OWNER: Index<MachineConfig, String> =
     Index::new("owner", |config| Vec::from_iter(config.controller().map(|owner| owner.uid.clone())));
 
@@ -40,7 +42,7 @@ pub fn plan<K: PoolSettings>(view: &View, config: &K) -> Plan<Failure> {
         Ok(None) => return Plan::idle(),
         Ok(Some(wanted)) => (converge(view, config, wanted), None),
         Err(failure @ Failure::NoPool { .. }) => (converge(view, config, Vec::new()), Some(failure)),
-        // What was generated from the last good version stays.
+        // The MachineConfigs that were generated from the last valid version are kept.
         Err(failure) => (Vec::new(), Some(failure)),
     };
     let failure =
@@ -49,7 +51,7 @@ pub fn plan<K: PoolSettings>(view: &View, config: &K) -> Plan<Failure> {
     Plan { waiting: failure, ..writes.into_iter().chain(verdict).collect() }
 }
 
-/// Whether a pool must not be rendered yet, since this would be missing from the result.
+/// Whether a pool must not be rendered yet, since this KubeletConfig selects it and would be missing from the result.
 pub(super) fn holds_up(config: &KubeletConfig, pool: &MachineConfigPool) -> bool {
     let is_observed = config.status.as_ref().is_some_and(|it| it.observed_generation == config.metadata.generation);
     let is_accepted = is_observed && config.verdict().is_some_and(|verdict| verdict.type_ == SUCCESS);
@@ -63,7 +65,7 @@ pub(super) fn has_writes_due(view: &View) -> bool {
     of_kind::<KubeletConfig>(view) || of_kind::<ContainerRuntimeConfig>(view)
 }
 
-/// None until it has been given its suffix.
+/// Returns the MachineConfigs that a config should have, or `None` until the config has been given its suffix.
 fn wanted<K: PoolSettings>(view: &View, config: &K) -> Result<Option<Vec<MachineConfig>>, Failure> {
     let (spec, pools) = content(view, config)?;
     let Some(suffix) = suffix::of(config) else { return suffix::next::<K>(view, &pools).map(|_| None) };
@@ -83,7 +85,8 @@ fn wanted<K: PoolSettings>(view: &View, config: &K) -> Result<Option<Vec<Machine
     pools.into_iter().map(for_pool).try_collect().map(Some)
 }
 
-/// Each MachineConfig's name is a finalizer from before it is made until after it is gone.
+/// Plans the writes that make a config's MachineConfigs the wanted ones. Each MachineConfig's name is a finalizer on
+/// the config, from before the MachineConfig is created until after it is gone.
 fn converge<K: PoolSettings>(view: &View, config: &K, wanted: Vec<MachineConfig>) -> Vec<Effect> {
     let names = wanted.iter().map(ResourceExt::name_any).collect_vec();
     let mut stale = view.find(&CONFIGS_BY_OWNER, &config.id().to_owned());

@@ -1,4 +1,5 @@
-//! Numbers a pool's settings of one kind. The highest sorts last, and so is the one in force.
+//! Numbers the KubeletConfigs, or the ContainerRuntimeConfigs, of a pool. The number ends the name of the generated
+//! MachineConfig, so the highest is merged last and is the one in force.
 
 use std::convert::Infallible;
 
@@ -16,7 +17,7 @@ use crate::{
 
 const HIGHEST: u8 = 9;
 
-/// The first, 0, is written as nothing.
+/// The number at the end of a generated MachineConfig's name. The first is 0, which is left out of the name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Suffix(u8);
 
@@ -42,7 +43,7 @@ pub(super) fn next<K: PoolSettings>(view: &View, pools: &[&MachineConfigPool]) -
     }
 }
 
-/// One at a time, the oldest first, so that no two get the same.
+/// Gives a suffix to the oldest config that has none. It does one at a time, so that no two get the same suffix.
 pub fn assign<K: PoolSettings>(view: &View) -> Plan<Infallible> {
     let new = view.all::<K>().into_iter().filter(|config| of(*config).is_none() && !config.is_deleting());
     let denied = view.denied::<K>();

@@ -7,19 +7,19 @@ use kube::ResourceExt;
 
 use crate::{
     api::{MachineConfigPool, PerformanceProfile, Pools, keys, narrowing, selector::Selector},
+    controllers::machine_config::go,
     engine::View,
-    machine_config::go,
 };
 
 pub type Labels = BTreeMap<String, String>;
 
 pub struct Binding<'a> {
     pub pool: &'a MachineConfigPool,
-    /// For the generated MachineConfigs.
+    /// The labels to put on the generated MachineConfigs.
     pub labels: Labels,
 }
 
-/// In upstream's words, and spelling.
+/// Why a profile cannot be matched to a pool. The messages are upstream's, misspellings included.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum BindingError {
     #[error("failed to find MCP with the node selector that matches labels {:?}", pairs(.0))]
@@ -75,7 +75,8 @@ impl<'a> Binding<'a> {
     }
 }
 
-/// The role is taken from the label's key, and its value is ignored. That is upstream's trap, kept.
+/// Derives the MachineConfig's role label from the key of the node selector, and ignores the selector's value. That
+/// surprises users, but it is what upstream does.
 fn derive(node_selector: &Labels) -> Labels {
     let role = node_selector.keys().next().and_then(|key| key.split_once('/')).map_or("", |(_, role)| role);
     [(keys::CONFIG_ROLE.to_owned(), role.to_owned())].into()

@@ -1,4 +1,4 @@
-//! The MachineConfig `50-nto-<pool>`: a profile's kernel arguments, which depend on the pool's hardware.
+//! Generates the MachineConfig `50-nto-<pool>` with a profile's kernel arguments, which depend on the pool's hardware.
 
 use std::convert::Infallible;
 
@@ -14,9 +14,11 @@ use crate::{
     api::{
         HardwareDetails, MachineConfig, MachineConfigPool, MachineConfigSpec, PerformanceProfile, Tuned, meta::Meta,
     },
+    controllers::{
+        links,
+        machine_config::{generated, pool::members},
+    },
     engine::{Effect, Index, Plan, View},
-    links,
-    machine_config::{generated, pool::members},
 };
 
 const PREFIX: &str = "50-nto-";
@@ -25,7 +27,7 @@ const GENERATED_BY: &str = "tuned.openshift.io/generated-by-controller-version";
 const OURS: Index<MachineConfig, ()> =
     Index::new("boot arguments", |config| Vec::from_iter(config.annotation(GENERATED_BY).map(drop)));
 
-/// Of two profiles for one pool, the older decides.
+/// Keeps a `50-nto-<pool>` MachineConfig for each pool with a profile. If a pool has several, the oldest profile wins.
 pub fn plan(view: &View) -> Plan<Infallible> {
     let profiles = view.all::<PerformanceProfile>().into_iter().sorted_by_key(|profile| profile.created_at());
     let wanted = profiles.filter_map(|profile| Some((profile, wanted(view, profile)?)));
@@ -46,14 +48,14 @@ fn is_asked_for(view: &View, labels: &Labels) -> bool {
     recommendations.any(|recommendation| recommendation.machine_config_labels == *labels)
 }
 
-/// None for a pool without Nodes.
+/// Builds a profile's MachineConfig. Returns `None` if the profile is not in effect, or its pool has no Nodes.
 fn wanted(view: &View, profile: &PerformanceProfile) -> Option<MachineConfig> {
     if profile.is_deleting() || profile.is_paused() {
         return None;
     }
     let binding = Binding::of(view, profile).ok().filter(|binding| is_asked_for(view, &binding.labels))?;
     let cpus = validation::on_its_own(profile).ok()?;
-    // The host is asked, since the Node's own count is changed by the profile.
+    // The CPU count is read from the host, since the profile itself can change the count that the Node reports.
     let oldest_first = members(view, binding.pool).into_iter().sorted_by_key(|member| member.node.created_at());
     let host = oldest_first.filter_map(|member| links::host_of_node(view, member.node)).next()?;
     let hardware = host.status.as_ref().and_then(|status| status.hardware.clone()).unwrap_or_default();

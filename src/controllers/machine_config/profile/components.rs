@@ -1,4 +1,4 @@
-//! The objects that a profile comes to.
+//! Builds the objects that are generated from a profile.
 
 use itertools::Itertools;
 use k8s_openapi::{
@@ -16,12 +16,14 @@ use super::{
 use crate::{
     api::{
         KernelType, KubeletConfig, KubeletConfigSpec, KubeletConfiguration, MachineConfig, MachineConfigSpec,
-        PerformanceProfile, Tuned, ignition, keys,
-        meta::Meta,
+        PerformanceProfile, Tuned, keys, meta::Meta,
+    },
+    controllers::machine_config::generated::owned_by,
+    model::{
+        ignition,
         quantity::parse_millis,
         tuning::{HUGEPAGES_COUNT, HUGEPAGES_KIB, HUGEPAGES_UNIT, OFFLINE_CPUS, OFFLINE_UNIT, page_kib},
     },
-    machine_config::generated::owned_by,
 };
 
 const RUNTIME_HANDLER: &str = "high-performance";
@@ -45,7 +47,7 @@ pub struct Components {
     pub runtime_class: RuntimeClass,
 }
 
-/// Of the KubeletConfig and the RuntimeClass.
+/// Returns the name of the profile's KubeletConfig and RuntimeClass.
 pub fn name(profile: &PerformanceProfile) -> String {
     format!("performance-{}", profile.short_name())
 }
@@ -55,7 +57,7 @@ pub fn machine_config_name(profile: &PerformanceProfile) -> String {
 }
 
 impl Components {
-    /// The webhook may have been down, so the profile is validated here too.
+    /// Builds a profile's objects. The profile is validated again here, because the webhook may have been down.
     pub fn of(profile: &PerformanceProfile, binding: &Binding) -> Result<Self, String> {
         let cpus = validation::on_its_own(profile).map_err(|findings| findings.iter().join(", "))?;
         Ok(Self {
@@ -127,7 +129,7 @@ fn kubelet_configuration(profile: &PerformanceProfile, cpus: &Cpus) -> Result<Ku
     let start = profile.annotation(keys::PROFILE_KUBELET_CONFIG).unwrap_or("{}").trim_start_matches('\u{feff}');
     let mut kubelet: KubeletConfiguration = serde_json::from_str(start)
         .map_err(|error| format!("the annotation {} cannot be read: {error}", keys::PROFILE_KUBELET_CONFIG))?;
-    // The API server would drop them, and the KubeletConfig would never be as it is wanted.
+    // Null values are removed. The API server would drop them, so the stored KubeletConfig would never equal this one.
     kubelet.extra.values_mut().for_each(|value| {
         let set = value.take();
         json_patch::merge(value, &set);

@@ -1,4 +1,6 @@
 //! Turns a PerformanceProfile into a MachineConfig, a KubeletConfig, a Tuned and a RuntimeClass.
+//!
+//! A profile's finalizer keeps it until those four objects are gone.
 
 pub mod binding;
 pub(super) mod boot_arguments;
@@ -19,12 +21,12 @@ use crate::{
     api::{
         KubeletConfig, MachineConfig, MachineConfigPool, PerformanceProfile, TUNING_NAMESPACE, Tuned, keys,
         meta::{Meta, ObjectKey},
-        reason::{Code, Explain, Reason, Remedy},
     },
     engine::{Effect, Object, ObjectId, Plan, View},
+    model::reason::{Code, Explain, Reason, Remedy},
 };
 
-/// Why a profile is not Available, or not gone.
+/// Why a profile is not Available, or why a deleted one is still there.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Wait {
     #[error("{}: {}", .0.reason(), .0.to_string().trim_end())]

@@ -1,4 +1,4 @@
-//! A profile's conditions.
+//! Works out and writes a profile's conditions.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
@@ -17,7 +17,8 @@ use crate::{
 const FAILED_TUNINGS: Index<TunedProfile, ()> =
     Index::new("failed", |tuning| Vec::from_iter(failure(tuning).map(drop)));
 
-/// Why a profile is Degraded, the cause that is reported first at the top. It prints as the condition's message.
+/// Why a profile is Degraded. If several causes hold, the one listed first is reported. It prints as
+/// the condition's message.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Degraded {
     #[error(transparent)]
@@ -45,7 +46,7 @@ impl Degraded {
     }
 }
 
-/// What has gone wrong with the generated objects on their way to the Nodes.
+/// Returns any failure to apply the profile's generated objects to the pool's Nodes.
 pub(super) fn trouble_downstream(
     view: &View,
     profile: &PerformanceProfile,
@@ -80,7 +81,7 @@ fn quote(subject: &str, condition: &Condition) -> String {
     said.map(|(part, text)| format!("{subject} Degraded {part}: {text}.\n")).collect()
 }
 
-/// As upstream's, all four conditions get a new time when any of them changes.
+/// Writes the profile's status. As in upstream, all four conditions get a new time when any of them changes.
 pub(super) fn write(profile: &PerformanceProfile, degraded: Option<&Degraded>, now: Timestamp) -> Option<Effect> {
     let last = match degraded {
         Some(degraded) => Condition::new("Degraded", true).with_reason(degraded.reason()).with_message(degraded),

@@ -1,4 +1,4 @@
-//! A profile's Tuned, and the kernel arguments that TuneD would work out from it.
+//! Builds a profile's Tuned, and the kernel arguments that TuneD would work out from it.
 
 use std::convert::Infallible;
 
@@ -8,9 +8,10 @@ use super::{binding::Binding, validation::Cpus};
 use crate::{
     api::{
         Condition, PerformanceProfile, PerformanceProfileSpec, TUNING_NAMESPACE, Tuned, TunedProfileText,
-        TunedRecommendation, TunedSpec, cpu_set::CpuSet, meta::Meta,
+        TunedRecommendation, TunedSpec, meta::Meta,
     },
     engine::{Effect, Plan, View},
+    model::cpu_set::CpuSet,
 };
 
 const PREFIX: &str = "openshift-node-performance";
@@ -59,7 +60,7 @@ pub(super) fn of(profile: &PerformanceProfile, binding: &Binding, cpus: &Cpus) -
     tuned
 }
 
-/// A Tuned is valid unless it gives one name to two different profiles.
+/// Reports in a Tuned's status whether it is valid. It is invalid if it gives one name to two different profiles.
 pub fn judge(view: &View, tuned: &Tuned) -> Plan<Infallible> {
     let distinct = tuned.spec.profile.iter().unique_by(|profile| (&profile.name, &profile.data));
     let condition = match distinct.map(|profile| &profile.name).duplicates().next() {
@@ -75,14 +76,14 @@ pub fn judge(view: &View, tuned: &Tuned) -> Plan<Infallible> {
     Plan::of(write.map(|write| profile.into_iter().fold(write, Effect::on_behalf_of)))
 }
 
-/// For a Node with this processor and number of CPUs.
+/// Returns the profile's kernel arguments for a Node with this processor and number of CPUs.
 pub(super) fn kernel_arguments(
     spec: &PerformanceProfileSpec,
     cpus: &Cpus,
     processor: Processor,
     count: u32,
 ) -> Vec<String> {
-    let others = (0..count.min(crate::api::cpu_set::MAX_CPUS)).filter(|cpu| !cpus.isolated.0.contains(cpu));
+    let others = (0..count.min(crate::model::cpu_set::MAX_CPUS)).filter(|cpu| !cpus.isolated.0.contains(cpu));
     let housekeeping = CpuSet(others.chain(cpus.reserved.0.iter().copied()).collect());
     let common = common_arguments(spec, cpus, &housekeeping.mask(), &housekeeping.0.iter().join(","));
     [common, processor_arguments(spec, processor)].concat()
@@ -99,7 +100,7 @@ fn common_arguments(spec: &PerformanceProfileSpec, cpus: &Cpus, mask: &str, hous
     parts.extend(spec.default_page_size().map(|size| format!("default_hugepagesz={size}")));
     let (anywhere, placed): (Vec<_>, Vec<_>) = spec.pages().iter().partition(|page| page.node.is_none());
     parts.extend(anywhere.iter().map(|page| format!("hugepagesz={} hugepages={}", page.size, page.count)));
-    // The kernel offers a size other than its default only if it has been told of it.
+    // The kernel offers a huge page size other than its default only if its arguments name that size.
     let [small_anywhere, small_placed] = [anywhere, placed].map(|pages| pages.iter().any(|page| page.size == "2M"));
     if spec.default_page_size() == Some("1G") && small_placed && !small_anywhere {
         parts.push("hugepagesz=2M hugepages=0".to_owned());

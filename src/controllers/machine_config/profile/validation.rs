@@ -1,4 +1,4 @@
-//! What is wrong with a profile, in upstream's words and spelling.
+//! Validates a profile. The messages are upstream's, misspellings included.
 
 use std::fmt;
 
@@ -8,18 +8,19 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{PerformanceProfile, PerformanceProfileSpec, cpu_set::CpuSet, meta::Meta},
-    machine_config::go,
+    api::{PerformanceProfile, PerformanceProfileSpec, meta::Meta},
+    controllers::machine_config::go,
+    model::cpu_set::CpuSet,
 };
 
 const AMD64_SIZES: &[&str] = &["2M", "1G"];
 const ARM64_4K_SIZES: &[&str] = &["64k", "2M", "32M", "1G"];
 const ARM64_64K_SIZES: &[&str] = &["2M", "512M", "16G"];
 
-/// One fault.
+/// One thing that is wrong with a profile.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
-    /// Under `spec`.
+    /// The path of the field, relative to `spec`.
     pub path: &'static str,
     pub fault: Fault,
     pub detail: String,
@@ -45,7 +46,7 @@ impl fmt::Display for Finding {
     }
 }
 
-/// A profile's CPU lists, read.
+/// A profile's CPU lists, parsed into sets.
 #[derive(Default)]
 pub struct Cpus {
     pub reserved: CpuSet,
@@ -59,7 +60,7 @@ pub fn selects(profile: &PerformanceProfile, node: &Node) -> bool {
     profile.spec.node_selector.iter().all(|(key, value)| node.label(key) == Some(value))
 }
 
-/// Everything that the webhook refuses.
+/// Runs all of the webhook's checks, including those against the other profiles and the Nodes.
 pub fn in_cluster(profile: &PerformanceProfile, profiles: &[&PerformanceProfile], nodes: &[&Node]) -> Vec<Finding> {
     let mut check = Check { spec: &profile.spec, findings: Vec::new() };
     let twins = profiles.iter().filter(|other| other.spec.node_selector == profile.spec.node_selector);
@@ -73,7 +74,7 @@ pub fn in_cluster(profile: &PerformanceProfile, profiles: &[&PerformanceProfile]
     check.findings
 }
 
-/// The checks that need no other object, and so cannot turn against a profile that is in use.
+/// Runs only the checks that need no other object, so that a change elsewhere cannot invalidate a profile in use.
 pub fn on_its_own(profile: &PerformanceProfile) -> Result<Cpus, Vec<Finding>> {
     let mut check = Check { spec: &profile.spec, findings: Vec::new() };
     let cpus = check.fields(None);
@@ -158,7 +159,7 @@ impl Check<'_> {
         }
     }
 
-    /// The selected Nodes must be alike. Gives their architecture.
+    /// Checks that the selected Nodes have the same architecture and CPU capacity, and returns that architecture.
     fn nodes<'n>(&mut self, nodes: &[&'n Node]) -> Option<&'n str> {
         let facts = |node: &'n Node| {
             let status = node.status.as_ref();

@@ -1,4 +1,4 @@
-//! Why a pool's MachineConfigs cannot be rendered.
+//! Lists the reasons why a pool's MachineConfigs cannot be rendered.
 
 use super::{parse::InvalidConfig, reconcilable::Unreconcilable};
 use crate::{
@@ -6,7 +6,7 @@ use crate::{
     engine::Refusal,
 };
 
-/// In upstream's words.
+/// Why rendering failed. The messages are upstream's.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum RenderError {
     #[error("invalid label selector in spec.{0}: {1}")]
@@ -25,7 +25,7 @@ pub enum RenderError {
 }
 
 impl RenderError {
-    /// The MachineConfig to mend.
+    /// Returns the name of the MachineConfig that causes the error, if a single one does.
     pub fn culprit(&self) -> Option<&str> {
         match self {
             Self::Invalid { config, .. } | Self::Unreconcilable { config, .. } => Some(config),

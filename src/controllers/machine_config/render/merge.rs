@@ -1,4 +1,4 @@
-//! Merges MachineConfigs, the later over the earlier.
+//! Merges MachineConfigs into one, with later ones overriding earlier ones.
 
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -7,13 +7,16 @@ use super::{
     error::RenderError,
     parse::{self, InvalidConfig},
 };
-use crate::api::{KernelType, MachineConfig, MachineConfigSpec, ignition::Config, keys, meta::Meta};
+use crate::{
+    api::{KernelType, MachineConfig, MachineConfigSpec, keys, meta::Meta},
+    model::ignition::Config,
+};
 
 pub const IGNITION_VERSION: &str = "3.5.0";
 pub const OS_IMAGE: &str = "fauxmetal.test/rhel-coreos:4.21.0";
 const EXTENSIONS_IMAGE: &str = "fauxmetal.test/rhel-coreos-extensions:4.21.0";
 
-/// An entry of one of Ignition's lists is known by the first of these fields that it has.
+/// An entry of one of Ignition's lists is identified by the first of these fields that it has.
 const LIST_KEYS: [&str; 6] = ["name", "device", "path", "number", "label", "source"];
 
 pub fn all(inputs: &[&MachineConfig]) -> Result<MachineConfigSpec, RenderError> {
@@ -64,11 +67,12 @@ fn add(merged: &mut MachineConfigSpec, ignition: &mut Value, input: &MachineConf
     }
 }
 
-/// Says nothing in no other way than by leaving it out, so that an input which adds nothing changes no hash.
+/// Converts a config to JSON without null or empty fields, so that an input which adds nothing changes no hash.
 fn normal_form(mut config: Config) -> Value {
     let files = config.storage.iter_mut().flat_map(|storage| storage.files.iter_mut().flatten());
     for contents in files.filter_map(|file| file.contents.as_mut()).filter(|contents| contents.source.is_some()) {
-        // Or new contents would inherit the compression of the old.
+        // The compression is always set, or new file contents would inherit the compression of the
+        // contents they replace.
         contents.compression.get_or_insert_default();
     }
     let mut json = json!(config);
@@ -92,7 +96,7 @@ fn prune(json: &mut Value) -> bool {
     }
 }
 
-/// Ignition's own rule: objects merge field by field, and lists entry by entry.
+/// Merges `later` into `earlier` by Ignition's own rule: objects merge field by field, and lists entry by entry.
 fn overlay(earlier: &mut Value, later: Value) {
     match (earlier, later) {
         (Value::Object(earlier), Value::Object(later)) => {

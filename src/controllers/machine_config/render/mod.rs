@@ -1,4 +1,6 @@
 //! Merges the MachineConfigs that a pool selects, and makes the result its target.
+//!
+//! A pool's target is set only to a rendered MachineConfig that already exists.
 
 mod error;
 mod merge;
@@ -15,14 +17,13 @@ use super::{generated, pool::status, pool_settings};
 use crate::{
     api::{
         KubeletConfig, MachineConfig, MachineConfigPool, MachineConfigSpec, OPENSHIFT_VERSION, WORKER_POOL,
-        identity::Digest,
-        keys,
-        meta::Meta,
-        object::ObjectId,
-        reason::{Code, Explain, Reason, Remedy},
-        selector::Selector,
+        identity::Digest, keys, meta::Meta, selector::Selector,
     },
     engine::{Effect, Event, Index, Plan, View},
+    model::{
+        object::ObjectId,
+        reason::{Code, Explain, Reason, Remedy},
+    },
 };
 
 const BY_RENDERED: Index<MachineConfig, bool> = Index::new("rendered", |config| vec![config.is_rendered()]);
@@ -82,12 +83,13 @@ pub fn plan(view: &View, pool: &MachineConfigPool) -> Plan<Wait> {
     }
 }
 
-/// First the rendered MachineConfig, then the pool's reference to it.
+/// Returns the next write: first the one that creates the rendered MachineConfig, then the pool's reference to it.
 fn next_write(view: &View, pool: &MachineConfigPool) -> Result<Option<Effect>, RenderError> {
     let inputs = inputs(view, pool)?;
     let spec = merge::all(&inputs)?;
     if let Some(current) = pool.target().and_then(|name| view.named::<MachineConfig>(name)) {
-        // One that has its name by right is put back, whatever was done to it.
+        // If the inputs still hash to the current target's name, any difference is a manual edit of the rendered
+        // MachineConfig. That edit is undone without this check.
         if current.short_name() != name(pool, &spec) {
             reconcilable::check(&current.spec, &spec).map_err(|cause| blame(current, &inputs, cause))?;
         }
@@ -104,7 +106,8 @@ fn next_write(view: &View, pool: &MachineConfigPool) -> Result<Option<Effect>, R
     Ok(Effect::patch(pool, |pool| (pool.spec.configuration.name, pool.spec.configuration.source) = (name, source)))
 }
 
-/// In the order of merging: the workers' first, so that a custom pool's own override them.
+/// Returns the pool's MachineConfigs in the order of merging. The worker MachineConfigs come first, so that a custom
+/// pool's own MachineConfigs override them.
 fn inputs<'a>(view: &View<'a>, pool: &MachineConfigPool) -> Result<Vec<&'a MachineConfig>, RenderError> {
     let parse = |field, selector: &Option<_>| {
         selector.as_ref().map(Selector::parse).transpose().map_err(|cause| RenderError::BadSelector(field, cause))
@@ -117,7 +120,8 @@ fn inputs<'a>(view: &View<'a>, pool: &MachineConfigPool) -> Result<Vec<&'a Machi
     if inputs.is_empty() { Err(RenderError::NoInputs(selector)) } else { Ok(inputs) }
 }
 
-/// Names the input that brings the change in; the first, where the change is that one has gone.
+/// Blames an unreconcilable change on the input MachineConfig that causes it. If no input does, as when the cause is a
+/// deleted MachineConfig, the first input is blamed.
 fn blame(current: &MachineConfig, inputs: &[&MachineConfig], cause: Unreconcilable) -> RenderError {
     let brings_it = |input: &&&MachineConfig| {
         merge::all(&[input]).is_ok_and(|alone| {
@@ -128,7 +132,7 @@ fn blame(current: &MachineConfig, inputs: &[&MachineConfig], cause: Unreconcilab
     RenderError::Unreconcilable { current: current.name_any(), config, cause }
 }
 
-/// Only the content is hashed, so equal content has an equal suffix in every pool and at every time.
+/// Names a rendered MachineConfig. Only the content is hashed, so equal content always gets the same suffix.
 fn name(pool: &MachineConfigPool, spec: &MachineConfigSpec) -> String {
     format!("rendered-{}-{:032x}", pool.short_name(), Digest::of(&[&serde_json::json!(spec)]).0)
 }

@@ -6,11 +6,9 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{
-        KernelType, MachineConfigSpec,
-        ignition::{self, Config},
-    },
-    machine_config::go,
+    api::{KernelType, MachineConfigSpec},
+    controllers::machine_config::go,
+    model::ignition::{self, Config},
 };
 
 const VERSIONS: [&str; 7] = ["2.2", "3.0", "3.1", "3.2", "3.3", "3.4", "3.5"];
@@ -32,7 +30,7 @@ const UNIT_TYPES: [&str; 12] = [
 ];
 const SCHEMES: [&str; 6] = ["http", "https", "tftp", "s3", "gs", "arn"];
 
-/// In upstream's words.
+/// Why a MachineConfig is not valid. The messages are upstream's.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidConfig {
     #[error("kernelType={0} is invalid")]
@@ -58,7 +56,7 @@ pub fn check_extensions(spec: &MachineConfigSpec) -> Result<(), InvalidConfig> {
     if unknown.is_empty() { Ok(()) } else { Err(InvalidConfig::Extensions(unknown)) }
 }
 
-/// An Ignition config of any supported version, as one of the newest. Unknown keys are dropped, as Ignition does.
+/// Parses an Ignition config of any supported version into the newest form. Like Ignition, it drops unknown keys.
 pub fn config(json: &Value) -> Result<Config, InvalidConfig> {
     let version = json["ignition"]["version"].as_str().unwrap_or_default();
     let numbers = version.split('-').next().unwrap_or_default().split('.').map(str::parse::<u32>);
@@ -81,7 +79,7 @@ pub fn config(json: &Value) -> Result<Config, InvalidConfig> {
     }
 }
 
-/// The fields that version 3 spells otherwise.
+/// Rewrites the fields of an Ignition version 2 config that version 3 spells differently.
 fn translate_version_2(json: &mut Value) {
     let mut each = |list: &str, change: fn(&mut serde_json::Map<String, Value>)| {
         let entries = json.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten();

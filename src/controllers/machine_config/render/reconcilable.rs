@@ -1,13 +1,13 @@
-//! The changes that cannot be made to a running Node.
+//! Detects the MachineConfig changes that cannot be made to a running Node.
 
-use crate::api::{
-    MachineConfigSpec,
-    ignition::{self, Config, User},
+use crate::{
+    api::MachineConfigSpec,
+    model::ignition::{self, Config, User},
 };
 
 const FORCE_FILE: &str = "/run/machine-config-daemon-force";
 
-/// In upstream's words.
+/// A change that cannot be made to a running Node. The messages are upstream's.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unreconcilable {
     #[error("ignition {0} section contains changes")]
@@ -26,7 +26,7 @@ pub enum Unreconcilable {
     CoreUser,
 }
 
-/// Compares two rendered MachineConfigs.
+/// Checks that a running Node can go from one rendered MachineConfig to the other.
 pub fn check(old: &MachineConfigSpec, new: &MachineConfigSpec) -> Result<(), Unreconcilable> {
     let (before, after) = (ignition::of(old), ignition::of(new));
     check_passwd(&before, &after)?;

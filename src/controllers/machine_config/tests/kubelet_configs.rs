@@ -1,7 +1,7 @@
-//! KubeletConfigs.
+//! Tests how KubeletConfigs become MachineConfigs.
 
 use super::*;
-use crate::api::tuning::Tuning;
+use crate::model::tuning::Tuning;
 
 fn add(world: &mut World, name: &str, mut spec: Value) {
     spec["machineConfigPoolSelector"] =

@@ -1,4 +1,4 @@
-//! The planners against a store that does what it is asked at once. It has no hosts, so nothing reboots.
+//! Tests the planners against a store that carries out each request at once. It has no hosts, so nothing reboots.
 
 mod kubelet_configs;
 mod pools;
@@ -20,10 +20,11 @@ use crate::{
     api::{
         KubeletConfig, MachineConfig, MachineConfigPool, MachineConfigSpec, PerformanceProfile, Tuned,
         identity::{Digest, InstanceId},
-        ignition, keys,
+        keys,
         meta::{Meta, ObjectKey},
     },
     engine::{Action, Effect, Object, Plan, Snapshot, View},
+    model::ignition,
 };
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -31,7 +32,7 @@ const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 struct World(Snapshot);
 
 impl World {
-    /// The built-in pools, rendered.
+    /// Makes a world with the built-in pools, already rendered.
     fn new() -> Self {
         let mut world = Self(Snapshot::default());
         for name in ["master", "worker"] {
@@ -101,7 +102,7 @@ impl World {
         }
     }
 
-    /// Runs every planner but that of the Nodes' own updates, until none writes.
+    /// Runs every planner except the one that updates Nodes, until no planner writes.
     fn settle(&mut self) {
         self.run(|_| Vec::new());
     }

@@ -1,11 +1,14 @@
-//! Membership, counts, conditions and the order of a rollout.
+//! Tests a pool's membership, counts and conditions, and the order of a rollout.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
 
 use super::*;
-use crate::api::{Machine, Pools, node::NodeExt};
+use crate::{
+    api::{Machine, Pools},
+    model::node::NodeExt,
+};
 
 fn counts(world: &World, pool: &str) -> [i32; 5] {
     let status = world.pool(pool).status.unwrap();
@@ -27,7 +30,7 @@ fn workers(count: usize, spec: Value) -> World {
     world
 }
 
-/// Changes the target, and gives the Nodes that get it while none finishes.
+/// Changes the target, and returns the Nodes that are given it before any of them has finished updating.
 fn first_wave(world: &mut World) -> Vec<String> {
     world.config("50-new", "worker", file("/etc/new", ""));
     world.settle();

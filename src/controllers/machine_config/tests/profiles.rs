@@ -1,11 +1,12 @@
-//! PerformanceProfiles: validation, status and what is generated.
+//! Tests the validation and the status of PerformanceProfiles, and the objects that they generate.
 
 use itertools::Itertools;
 
 use super::*;
 use crate::{
-    api::{KernelType, TunedProfile, tuning::Tuning},
-    machine_config::profile::validation,
+    api::{KernelType, TunedProfile},
+    controllers::machine_config::profile::validation,
+    model::tuning::Tuning,
 };
 
 /// A valid profile for the pool `cnf`, with a change.
@@ -119,7 +120,7 @@ fn a_profile_is_held_against_other_profiles_and_its_nodes() {
     assert_found(&world, json!({}), "nodeSelector", r#"the same node selector as the performance profile "other""#);
 }
 
-/// `reason: message` while the profile is Degraded.
+/// Returns `reason: message` if the profile is Degraded.
 fn degraded(world: &mut World) -> Option<String> {
     world.settle();
     let status = world.get::<PerformanceProfile>("p").status.unwrap();

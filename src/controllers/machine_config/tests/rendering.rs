@@ -1,8 +1,8 @@
-//! Order, merging, names and failures.
+//! Tests rendering: the order of inputs, their merging, the result's name, and failures.
 
 use super::*;
 
-/// What these specs, in this order, come to on top of the base configs.
+/// Returns the result of merging these specs, in this order, on top of the base configs.
 fn merged(specs: &[Value]) -> Value {
     let mut world = World::new();
     specs.iter().enumerate().for_each(|(place, spec)| world.config(&format!("99-z{place}"), "worker", spec.clone()));

@@ -1,9 +1,9 @@
-//! What a change costs a Node, and the changes that cannot be made.
+//! Tests how much a change disrupts a Node, and which changes cannot be made.
 
 use super::*;
-use crate::{api::node::NodeExt, machine_config::update::disruption::Disruption};
+use crate::{controllers::machine_config::update::disruption::Disruption, model::node::NodeExt};
 
-/// Of going from one extra MachineConfig to another.
+/// Returns the disruption of replacing one extra MachineConfig with another.
 fn cost(old: Value, new: Value) -> Disruption {
     let mut world = World::new();
     let [old, new] = [old, new].map(|spec| {

@@ -1,17 +1,15 @@
-//! What it costs a Node to go from one rendered config to another.
+//! Works out how much a Node is disrupted by going from one rendered config to another.
 
 use itertools::Itertools;
 
 use super::registries;
 use crate::{
-    api::{
-        MachineConfigSpec,
-        ignition::{self, Config},
-    },
-    machine_config::base::REGISTRIES_CONF,
+    api::MachineConfigSpec,
+    controllers::machine_config::base::REGISTRIES_CONF,
+    model::ignition::{self, Config},
 };
 
-/// From the least to the most.
+/// What a change of config requires of a Node, ordered from the least disruptive to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Disruption {
     None,

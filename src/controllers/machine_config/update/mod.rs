@@ -1,7 +1,7 @@
 //! Takes one Node from its current config to its desired one: cordon, drain, reboot, uncordon.
 //!
-//! It stands for upstream's node daemon and drain controller. How far it is stands in the Node's
-//! annotations, each written together with the change that it records.
+//! This plays upstream's node daemon and drain controller. An update's progress is kept in the Node's annotations, each
+//! of which is written together with the change that it records.
 
 pub mod disruption;
 mod outcome;
@@ -20,19 +20,18 @@ use self::{
 };
 use super::render::reconcilable;
 use crate::{
-    api::{
-        Infrastructure, Machine, MachineConfig, MachineConfigPool, Pools, keys,
-        meta::Meta,
+    api::{Infrastructure, Machine, MachineConfig, MachineConfigPool, Pools, keys, meta::Meta},
+    controllers::{drain, links},
+    engine::{Effect, Event, Plan, View},
+    model::{
         node::NodeExt,
         node_config::{self, ConfigState, NodeConfig},
+        stored::DrainPurpose,
     },
-    drain,
-    engine::{Effect, Event, Plan, View},
-    links,
 };
 
-/// A drain that takes this long is reported as failed, and goes on.
-const DRAIN_PATIENCE: Duration = Duration::from_hours(1);
+/// A drain that takes this long is reported as failed, but is not stopped.
+const DRAIN_TIMEOUT: Duration = Duration::from_hours(1);
 
 pub fn plan(view: &View, node: &Node) -> Plan<Wait> {
     let config = NodeConfig::of(node);
@@ -41,7 +40,7 @@ pub fn plan(view: &View, node: &Node) -> Plan<Wait> {
         return Plan::idle();
     }
     let Some(current) = config.current else { return Plan::of(adopt(view, node)) };
-    // The deletion has its own drain, with hooks that must hold.
+    // A leaving Node is not updated, because its deletion has a drain of its own, which must wait for its hooks.
     if is_leaving(view, node) {
         return Plan::wait(Wait::Leaving);
     }
@@ -56,12 +55,14 @@ pub fn plan(view: &View, node: &Node) -> Plan<Wait> {
     }
 }
 
-/// Whether a Node is going for good. One that is deleted while its Machine stays lives on until a finalizer lets go.
+/// Whether a Node's Machine is being deleted or, if it has no Machine, the Node itself is. A deleted Node whose Machine
+/// stays does not count: a finalizer is keeping it.
 pub fn is_leaving(view: &View, node: &Node) -> bool {
     links::machine_of_node(view, node).map_or(node.is_deleting(), Machine::is_deleting)
 }
 
-/// For a Node that registered without annotations: a VM's, or one that came before its pool's first render.
+/// Adds the config annotations to a Node that registered without them. That happens to a VM's Node, and to a Node that
+/// joined before its pool was first rendered.
 fn adopt(view: &View, node: &Node) -> Option<Effect> {
     let config = Pools::new(view.all::<MachineConfigPool>()).owner(node)?.config_for_new_nodes()?;
     Effect::patch(node, |node| node_config::join(node, config, view.named::<Infrastructure>("cluster")))
@@ -91,7 +92,7 @@ fn advance(view: &View, node: &Node, config: &str, disruption: Disruption) -> Pl
     let drains = disruption.drains() && !is_alone;
 
     let begin = Effect::patch(node, |node| {
-        // As upstream, a failing Node says so until it is done.
+        // As in upstream, a degraded Node stays marked as degraded until its update is done.
         if !state.is_degraded() {
             node.annotate(keys::CONFIG_STATE, ConfigState::Working);
         }
@@ -106,17 +107,17 @@ fn advance(view: &View, node: &Node, config: &str, disruption: Disruption) -> Pl
             events.into_iter().filter(|_| drains).map(|(reason, message)| Event::normal(node, reason, message));
         return Plan::of(events.fold(begin, Effect::announcing));
     }
-    match drains.then(|| evict(view, node)).filter(|eviction| !eviction.is_done()) {
+    match drains.then(|| evict(view, node, config)).filter(|eviction| !eviction.is_done()) {
         Some(eviction) => eviction,
         None if disruption == Disruption::Reboot => reboot::commit(view, node, config),
         None => finish(view, node, config, Some(Event::normal(node, "SkipReboot", disruption.in_place_of_reboot()))),
     }
 }
 
-fn evict(view: &View, node: &Node) -> Plan<Wait> {
+fn evict(view: &View, node: &Node, config: &str) -> Plan<Wait> {
     let since = view.first_seen("drain");
-    let plan = drain::evict(view, node).map_wait(Wait::Drain);
-    if plan.waiting.is_none() || !view.has_elapsed(since, DRAIN_PATIENCE) {
+    let plan = drain::evict(view, node, &DrainPurpose::Update(config.to_owned())).map_wait(Wait::Drain);
+    if plan.waiting.is_none() || !view.has_elapsed(since, DRAIN_TIMEOUT) {
         return plan;
     }
     let reason = format!(

@@ -1,17 +1,16 @@
-//! The writes that end a Node's update, or say that it fails.
+//! Makes the writes that end a Node's update, or that report its failure.
 
 use k8s_openapi::api::core::v1::Node;
 
 use super::wait::Wait;
 use crate::{
-    api::{
-        Machine, keys,
-        meta::Meta,
-        node_config::{self, ConfigState},
-    },
-    drain,
+    api::{Machine, keys, meta::Meta},
+    controllers::{drain, links},
     engine::{Effect, Event, Plan, View},
-    links,
+    model::{
+        node_config::{self, ConfigState},
+        stored::DrainList,
+    },
 };
 
 const LONGEST_REASON: usize = 2000;
@@ -21,13 +20,14 @@ pub(super) fn holds_cordon(node: &Node) -> bool {
 }
 
 pub(super) fn finish(view: &View, node: &Node, config: &str, event: Option<Event>) -> Plan<Wait> {
-    // The cache may not show yet that the Machine is being deleted.
+    // The Machine is read live before the uncordon, since the cache may not show yet that it is being deleted.
     let machine = links::machine_of_node(view, node).filter(|_| holds_cordon(node));
     if let Some(read) = machine.and_then(|it| view.confirm::<Machine>(&it.key(), &node.metadata.resource_version)) {
         return Plan::of(read);
     }
     let write = Effect::patch(node, |node| {
         drain::lift_update_cordon(node);
+        DrainList::remove(node);
         node_config::settle(node, config);
     });
     let uncordon = format!("Update completed for config {config} and node has been uncordoned");

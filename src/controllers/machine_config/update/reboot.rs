@@ -1,4 +1,4 @@
-//! An update's one reboot.
+//! Reboots a Node into its new config, once for each update.
 
 use k8s_openapi::api::core::v1::Node;
 
@@ -7,13 +7,16 @@ use super::{
     wait::Wait,
 };
 use crate::{
-    api::{keys, meta::Meta, node::NodeExt, node_config::PendingConfig},
-    drain,
+    api::{keys, meta::Meta},
+    controllers::{
+        drain,
+        hardware::{self, Progress},
+    },
     engine::{Effect, Event, Plan, View},
-    hardware::{self, Progress},
+    model::{node::NodeExt, node_config::PendingConfig},
 };
 
-/// Stands for writing the config to the Node's disk. From here on, any boot brings it in.
+/// Records the config as pending, which stands for writing it to the Node's disk. From then on, any boot applies it.
 pub(super) fn commit(view: &View, node: &Node, config: &str) -> Plan<Wait> {
     let host_boot = hardware::of_node(node).and_then(|hardware| hardware.boot_of(view, node));
     let (Some(node_boot), Some(host_boot)) = (node.boot_id(), host_boot) else { return Plan::wait(Wait::NoHost) };

@@ -1,4 +1,4 @@
-//! Whether a change to `registries.conf` is safe for running pods.
+//! Decides whether a change to `registries.conf` is safe for running pods.
 
 use serde::Deserialize;
 

@@ -1,13 +1,12 @@
-//! What a Node's update waits for.
+//! Lists what a Node's update can wait for.
 
 use crate::{
-    api::{
-        MachineConfig, keys,
+    api::{MachineConfig, keys},
+    controllers::{drain::Holdout, machine_config::render::reconcilable::Unreconcilable},
+    model::{
         object::ObjectId,
         reason::{Code, Explain, Reason, Remedy},
     },
-    drain::Holdout,
-    machine_config::render::reconcilable::Unreconcilable,
 };
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -19,7 +18,7 @@ pub enum Wait {
     #[error("machineconfig.machineconfiguration.openshift.io {name:?} not found")]
     MissingConfig {
         name: String,
-        /// The desired config, if the missing one is the current. Calling that current gets the Node going again.
+        /// The desired config, set only if the current config is missing. Annotating it as current unblocks the Node.
         skip_to: Option<String>,
     },
     #[error("can't reconcile config {old} with {new}: {cause}")]

@@ -1,4 +1,4 @@
-//! Keeps a set that asks for it as large as the number of its hosts.
+//! Scales a MachineSet to the number of its hosts, if the set's annotation asks for that.
 
 use std::time::Duration;
 
@@ -9,19 +9,21 @@ use crate::{
     api::{
         BareMetalHost, Machine, MachineSet, keys,
         meta::{Meta, ObjectKey},
-        object::ObjectId,
-        reason::{Code, Explain, Reason},
         selector::Selector,
     },
+    controllers::links,
     engine::{Effect, Plan, Planner, View},
-    links,
+    model::{
+        object::ObjectId,
+        reason::{Code, Explain, Reason},
+    },
 };
 
-/// Hosts that arrive in a burst are counted once.
+/// The planner is debounced by this long, so that a burst of new hosts causes one recount.
 const DEBOUNCE: Duration = Duration::from_millis(250);
 
 pub fn planner() -> Planner {
-    Planner::for_each("autoscale-to-hosts", plan).debounced(DEBOUNCE)
+    Planner::for_each(plan).debounced(DEBOUNCE)
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -37,8 +39,8 @@ impl Explain for UnknownConsumer {
     }
 }
 
-/// As upstream, a host counts whatever its state. A claim moves it from one half of the count to the
-/// other, so scaling never changes the sum.
+/// Counts the hosts that the set's Machines hold, and the unclaimed hosts that match. As in upstream, a host's state is
+/// ignored. A claim only moves a host from the second group to the first, so scaling never changes the sum.
 fn plan(view: &View, set: &MachineSet) -> Plan<UnknownConsumer> {
     if set.annotation(keys::AUTOSCALE_TO_HOSTS).is_none() || set.is_deleting() {
         return Plan::idle();
@@ -68,8 +70,8 @@ mod tests {
 
     use super::*;
     use crate::{
+        controllers::provider::baremetal::capacity::tests::{host, set},
         engine::Snapshot,
-        provider::baremetal::capacity::tests::{host, set},
     };
 
     #[test]

@@ -13,26 +13,26 @@ use crate::{
     engine::{Effect, Plan, Planner, View},
 };
 
-/// Hardware seldom changes, while hosts do all the time.
+/// The planner is debounced, since hosts change all the time while their hardware seldom does.
 const DEBOUNCE: Duration = Duration::from_secs(1);
 const FORMAT_VERSION: u32 = 1;
 
 pub fn planner() -> Planner {
-    Planner::for_each("capacity", plan).debounced(DEBOUNCE)
+    Planner::for_each(plan).debounced(DEBOUNCE)
 }
 
-/// The least that any matching host has. Claimed hosts count too, so scaling never changes it.
+/// The smallest CPU count and memory among a set's matching hosts. Claimed hosts count too, so scaling changes neither.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Capacity {
     version: u32,
     cpus: u32,
     memory_mib: u64,
-    /// None if the hosts differ.
+    /// The hosts' architecture, or `None` if they differ.
     architecture: Option<String>,
 }
 
-/// The annotations that say one thing, each in its own form.
+/// The annotations that state one quantity, such as memory, in its current and its older form.
 type Fact = Vec<(&'static str, String)>;
 
 impl Capacity {
@@ -72,7 +72,8 @@ impl Capacity {
     }
 }
 
-/// A fact that a user has stated in either form is left to them in both, since one form overrides the other.
+/// Annotates the set with its capacity. Each quantity has a current and an older annotation. If a user has put a
+/// different value in either, neither is written, since one would override the other.
 fn plan(view: &View, set: &MachineSet) -> Plan<Infallible> {
     if set.is_deleting() {
         return Plan::idle();
@@ -89,7 +90,7 @@ fn plan(view: &View, set: &MachineSet) -> Plan<Infallible> {
         let Some(present) = present else { return };
         set.annotate(keys::DETECTED_CAPACITY, json!(present));
         for fact in present.facts() {
-            // A user's value that agrees is no reason to withhold the other form.
+            // If the user's value agrees with the computed value, the missing annotation is still written.
             if fact.iter().all(|(key, value)| set.annotation(key).is_none_or(|stated| stated == value)) {
                 fact.iter().for_each(|(key, value)| set.annotate(key, value));
             }
@@ -121,7 +122,7 @@ pub(super) mod tests {
         host
     }
 
-    /// The set after one write, which must be the last.
+    /// Returns the set after the planner's write, and checks that no further write follows.
     fn annotated(cluster: &Snapshot, set: &MachineSet) -> MachineSet {
         let view = cluster.view(Timestamp::UNIX_EPOCH);
         let set = plan(&view, set).effects[0].applied_to(set);

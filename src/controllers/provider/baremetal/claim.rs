@@ -1,12 +1,14 @@
-//! The writes that give a host to a Machine and take it back. [`links::Claim`](crate::links::Claim) reads the result.
+//! Makes the writes that give a host to a Machine and take it back. [`links::Claim`](crate::controllers::links::Claim)
+//! reads the result.
 
 use super::spec::Request;
 use crate::{
-    api::{BareMetalHost, HostState, Machine, error_reason, keys, meta::Meta, stored::Claimant},
+    api::{BareMetalHost, HostState, Machine, error_reason, keys, meta::Meta},
     engine::Effect,
+    model::stored::Claimant,
 };
 
-/// One write, whose resourceVersion is the guard against a second claimant.
+/// Claims a host in a single write, whose resourceVersion guards against a second claimant.
 pub(super) fn make(host: &BareMetalHost, machine: &Machine, request: &Request) -> Option<Effect> {
     Effect::patch(host, |host| {
         hand_to(host, machine);
@@ -14,7 +16,8 @@ pub(super) fn make(host: &BareMetalHost, machine: &Machine, request: &Request) -
     })
 }
 
-/// As [`make`], for a host that has an installation of its own. Another image would have it wiped.
+/// Claims a host that is already installed. Unlike [`make`] it sets no image, since a new image would
+/// cause the host to be wiped.
 pub(super) fn take_over(host: &BareMetalHost, machine: &Machine) -> Option<Effect> {
     Effect::patch(host, |host| hand_to(host, machine))
 }
@@ -28,7 +31,7 @@ pub(super) fn stamp(host: &mut BareMetalHost, machine: &Machine) {
     host.annotate(keys::CLAIMED_BY, Claimant::from_machine(machine));
 }
 
-/// Takes back what the claim asked of the host, which then cleans itself.
+/// Removes the image and user data from a host's spec and asks for power-off, so that the host is deprovisioned.
 pub(super) fn withdraw(host: &mut BareMetalHost) {
     (host.spec.image, host.spec.custom_deploy, host.spec.user_data) = (None, None, None);
     host.spec.online = host.spec.disable_power_off;
@@ -41,9 +44,10 @@ pub(super) fn release(host: &mut BareMetalHost) {
     host.remove_finalizer(keys::MACHINE_FINALIZER);
 }
 
-/// What a Machine says of its host.
+/// Returns the annotations by which a Machine names its host and the host's state.
 pub(super) fn annotations(host: &BareMetalHost) -> [(&'static str, String); 2] {
-    // A host that has just been chosen is about to provision, so saying that it is available would waste a write.
+    // An available host is reported as `provisioning`: it is about to be, and reporting both
+    // states would waste a write.
     let is_held_back = [keys::PAUSED, keys::DETACHED].iter().any(|key| host.annotation(key).is_some())
         || host.status.as_ref().is_some_and(|status| status.error_type.is_some());
     let state = match host.state() {
@@ -53,7 +57,7 @@ pub(super) fn annotations(host: &BareMetalHost) -> [(&'static str, String); 2] {
     [(keys::HOST, host.key().to_string()), (keys::INSTANCE_STATE, state.to_string())]
 }
 
-/// Whether the Machine has been told that no host is available.
+/// Whether the Machine's status already reports that no host is available.
 pub(super) fn lacks_host(machine: &Machine) -> bool {
     machine.status.as_ref().and_then(|status| status.error_reason.as_deref())
         == Some(error_reason::INSUFFICIENT_RESOURCES)

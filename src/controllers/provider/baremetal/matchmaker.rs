@@ -1,4 +1,4 @@
-//! Hands out hosts. One planner does it for all Machines, so no two ever try for the same host.
+//! Assigns hosts to Machines. One planner does it for all Machines, so no two Machines ever try for the same host.
 //!
 //! The choice is written on the Machine before the host is claimed. A claim can land after its sender has
 //! crashed or given up, and whoever tries next must try for that same host, or the Machine would get two.
@@ -16,13 +16,14 @@ use crate::{
         BareMetalHost, BareMetalHostSpec, HostState, Machine, NAMESPACE, Phase, ProviderSpec, error_reason, keys,
         meta::{Meta, ObjectKey},
     },
-    drain,
-    engine::{Effect, Index, Plan, View},
-    links,
-    machine::{
-        lifecycle::{self, STARTED_AT_ONCE},
-        status,
+    controllers::{
+        drain, links,
+        machine::{
+            lifecycle::{self, STARTED_AT_ONCE},
+            status,
+        },
     },
+    engine::{Effect, Index, Plan, View},
 };
 
 const PROVISIONING: Index<Machine, ()> = Index::new("provisioning", |machine| {
@@ -45,7 +46,8 @@ fn is_free(host: &BareMetalHost) -> bool {
         && host.status.as_ref().is_some_and(|status| status.error_message.is_empty())
 }
 
-/// A host that was told to install itself, or came installed, joins without a Machine. One that names it may take it over.
+/// Whether a host has its own installation and no Machine. Such a host joins the cluster by itself, and a Machine that
+/// names it may take it over.
 fn awaits_a_machine(host: &BareMetalHost) -> bool {
     let BareMetalHostSpec { image, custom_deploy, externally_provisioned, .. } = &host.spec;
     (image.is_some() || custom_deploy.is_some() || *externally_provisioned)
@@ -56,19 +58,19 @@ fn awaits_a_machine(host: &BareMetalHost) -> bool {
         && host.annotation(keys::QUARANTINED).is_none()
 }
 
-/// The last tenant's Node and pods must be gone before the next one takes the name.
+/// Whether the Node and pods of the host's last instance are gone, so that the next instance can reuse the Node's name.
 fn is_vacated(view: &View, host: &BareMetalHost) -> bool {
     view.named::<Node>(host.short_name()).is_none() && drain::sweep(view, host.short_name()).is_empty()
 }
 
-/// Users' own hosts before the spares, and `worker-2` before `worker-10`.
+/// Ranks hosts for claiming: users' own hosts come before the spares, and `worker-2` before `worker-10`.
 fn preference(host: &BareMetalHost) -> (bool, usize, &str) {
     (host.annotation(keys::SPARE).is_some(), host.short_name().len(), host.short_name())
 }
 
-/// The Machine that has waited longest is served first.
+/// Finds hosts for the Machines that lack one, starting with the Machine that has waited longest.
 pub fn plan(view: &View) -> Plan<Infallible> {
-    // Asked even when no Machine waits, so that the hosts which were passed over stay reported.
+    // Denials are looked up even when no Machine waits, so that the hosts which were passed over stay reported.
     let (denied_hosts, denied_machines) = (view.denied::<BareMetalHost>(), view.denied::<Machine>());
     let mut waiting = view.find(&PROVISIONING, &());
     waiting.retain(|machine| links::host_of_machine(view, machine).is_none());
@@ -88,14 +90,14 @@ pub fn plan(view: &View) -> Plan<Infallible> {
 /// The hosts that are left while one plan goes through the waiting Machines.
 struct Matching<'a> {
     view: &'a View<'a>,
-    /// The best first.
+    /// The free hosts, with the most preferred first.
     free: Vec<&'a BareMetalHost>,
     denied_hosts: BTreeSet<&'a ObjectKey>,
-    /// Chosen by earlier plans, and not yet claimed.
+    /// The hosts that earlier plans chose for a Machine, and that are not yet claimed.
     chosen: BTreeSet<ObjectKey>,
-    /// A set's Machines all ask the same, so a search that found nothing is not repeated for the rest.
+    /// The providerSpecs that matched no host. A set's Machines share one, so a failed search is not repeated for each.
     unmatched: Vec<&'a ProviderSpec>,
-    /// The Machines that get no host, and do not say so yet.
+    /// The Machines that get no host, and whose status does not report that yet.
     short: Vec<&'a Machine>,
 }
 
@@ -126,7 +128,8 @@ impl<'a> Matching<'a> {
         None
     }
 
-    /// The Machine's own choice, else a host that no Machine has chosen. One whose claim was denied is the last resort.
+    /// Takes a host off the free list: the host already chosen for this Machine, or else a host chosen for no Machine.
+    /// A host whose claim was denied is the last resort.
     fn take_host(&mut self, own: Option<&ObjectKey>, request: &Request) -> Option<&'a BareMetalHost> {
         let is_own = |host: &BareMetalHost| own.is_some_and(|own| own.name == host.short_name() && *own == host.key());
         let find = |wants_denied: bool, wants_own: bool| {
@@ -142,7 +145,7 @@ impl<'a> Matching<'a> {
     }
 }
 
-/// These are the annotations that the claim would bring next, so choosing costs no write.
+/// Records the choice of a host. The Machine would get these annotations after the claim anyway, so it adds no write.
 fn choose(machine: &Machine, host: &BareMetalHost) -> Option<Effect> {
     Effect::patch(machine, |machine| {
         for (key, value) in claim::annotations(host) {

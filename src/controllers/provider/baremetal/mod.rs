@@ -1,11 +1,13 @@
-//! The bare-metal actuator: a Machine's instance is one tenancy of a BareMetalHost.
+//! Implements the bare-metal actuator, for which a Machine's instance is one installation on a BareMetalHost.
+//!
+//! A host serves at most one Machine, and is released only when it is clean or under quarantine.
 
-mod autoscale;
-mod capacity;
+pub(super) mod autoscale;
+pub(super) mod capacity;
 mod claim;
 mod matchmaker;
 mod reaper;
-mod remediation;
+pub(super) mod remediation;
 mod spec;
 mod teardown;
 
@@ -18,25 +20,27 @@ use self::{
     spec::Request,
 };
 use crate::{
-    api::{BareMetalHost, HostState, Machine, meta::Meta, power::Chassis},
-    engine::{Plan, Planner, View},
-    links,
-    machine::{
-        actuator::{Actuator, Existence, Observed},
-        blocker::Blocker,
-        lifecycle::has_identity,
-        pending::{Misconfigured, Pending},
+    api::{BareMetalHost, HostState, Machine, meta::Meta},
+    controllers::{
+        links,
+        machine::{
+            actuator::{Actuator, Existence, Observed},
+            blocker::Blocker,
+            lifecycle::has_identity,
+            pending::{Misconfigured, Pending},
+        },
     },
+    engine::{Plan, Planner, View},
+    model::power::Chassis,
 };
 
 pub(super) fn planners() -> Vec<Planner> {
     let planners = [
-        Planner::single("machine", matchmaker::plan).debounced(Duration::ZERO),
-        Planner::for_each("machine", reaper::plan_host),
-        Planner::for_each("machine", reaper::plan_node),
+        Planner::single(matchmaker::plan).debounced(Duration::ZERO),
+        Planner::for_each(reaper::plan_host),
+        Planner::for_each(reaper::plan_node),
     ];
-    let planners = planners.map(|planner| planner.reporting_as("machine-controller"));
-    planners.into_iter().chain(remediation::planners()).chain([capacity::planner(), autoscale::planner()]).collect()
+    planners.map(|planner| planner.reporting_as("machine-controller")).into()
 }
 
 pub struct BareMetal;
@@ -73,7 +77,7 @@ impl Actuator for BareMetal {
     }
 }
 
-/// Power and errors play no part: a host that is off still has its instance.
+/// Decides whether the Machine's instance exists. Power and errors play no part: a host that is off keeps its instance.
 fn existence(view: &View, machine: &Machine, host: Option<&BareMetalHost>) -> Existence {
     let named = match machine.provider_id().map(|id| BareMetalHost::parse_provider_id(id).ok_or(id)).transpose() {
         Ok(named) => named,
@@ -87,7 +91,8 @@ fn existence(view: &View, machine: &Machine, host: Option<&BareMetalHost>) -> Ex
             machine.instance().is_none_or(|instance| Chassis::of(host).instance == Some(instance))
         }
         HostState::Unmanaged => true,
-        // Upstream counts any registering host, and then fails the Machine when it goes on to be inspected.
+        // A registering host counts only if the Machine has had an instance. Upstream counts every registering host,
+        // and then fails the Machine when the host goes on to be inspected.
         HostState::New | HostState::Registering => has_identity(machine),
         _ => false,
     };

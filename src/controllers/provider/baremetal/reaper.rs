@@ -1,5 +1,5 @@
-//! Cleans up after Machines that went without doing so: their finalizer was stripped, or a claim or a
-//! Node that was in flight landed after they had gone.
+//! Cleans up hosts and Nodes that a deleted Machine left behind. That happens if its finalizer was stripped, or if a
+//! request to claim a host or to create a Node landed after the Machine had gone.
 
 use std::convert::Infallible;
 
@@ -7,11 +7,14 @@ use k8s_openapi::api::core::v1::Node;
 
 use super::{claim, teardown};
 use crate::{
-    api::{BareMetalHost, Machine, NAMESPACE, keys, meta::Meta, node::NodeExt, power::Chassis},
-    drain,
+    api::{BareMetalHost, Machine, NAMESPACE, keys, meta::Meta},
+    controllers::{
+        drain,
+        links::{self, Claim},
+        machine::{blocker::Blocker, deletion::delete_node},
+    },
     engine::{Effect, Event, Plan, View},
-    links::{self, Claim},
-    machine::{blocker::Blocker, deletion::delete_node},
+    model::{node::NodeExt, power::Chassis},
 };
 
 pub fn plan_host(view: &View, host: &BareMetalHost) -> Plan<Blocker> {
@@ -40,7 +43,7 @@ fn has_other_host(view: &View, machine: &Machine, host: &BareMetalHost) -> bool 
         && links::host_of_machine(view, machine).is_some_and(|held| held.id() != host.id())
 }
 
-/// Removes the last tenant's traces from a host that no Machine holds.
+/// Removes the annotations and pods that the last Machine left, from a host that no Machine holds.
 fn tidy(view: &View, host: &BareMetalHost) -> Plan<Blocker> {
     let unmark = Effect::patch(host, |after| {
         after.remove_annotation(keys::CLAIMED_BY);
@@ -48,13 +51,13 @@ fn tidy(view: &View, host: &BareMetalHost) -> Plan<Blocker> {
             after.remove_annotation(keys::QUARANTINED);
         }
     });
-    // An externally provisioned host is left with its instance, and switched off.
+    // A released, externally provisioned host keeps its instance, so a host that is switched off also counts as vacant.
     let is_vacant = Chassis::of(host).instance.is_none() || (!host.spec.online && !Chassis::of(host).is_on());
     let stranded_pods = if is_vacant { drain::sweep(view, host.short_name()) } else { Vec::new() };
     Plan::of(unmark).and_all(stranded_pods)
 }
 
-/// A Node whose instance is gone stays for as long as its Machine does, as upstream, and no longer.
+/// Deletes a Node whose instance and Machine are both gone. As in upstream, a Node stays while its Machine exists.
 pub fn plan_node(view: &View, node: &Node) -> Plan<Infallible> {
     let Some(host_key) = node.instance().and(links::last_host_of_node(node)) else { return Plan::idle() };
     if links::machine_of_node(view, node).is_some() {
@@ -71,7 +74,7 @@ pub fn plan_node(view: &View, node: &Node) -> Plan<Infallible> {
     if let Some(read) = view.confirm::<BareMetalHost>(&host_key, node.id()) {
         return Plan::of(read);
     }
-    // Its Machine is still there if the instance was removed before the two were linked.
+    // There is no warning if the Machine is still there, as when the instance was removed before the two were linked.
     let warning = had_machine
         .filter(|machine| view.get::<Machine>(machine).is_none())
         .map(|machine| Event::warning(node, "Reaped", format!("Machine {machine} went without deleting this Node")));

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 
 use crate::{
     api::{BareMetalHost, BareMetalMachineProviderSpec, CustomDeploy, HostSelector, Image, Machine, MachineSet},
-    machine::pending::Misconfigured,
+    controllers::machine::pending::Misconfigured,
 };
 
 /// What a Machine asks of a host.
@@ -33,7 +33,7 @@ impl Request {
         Ok(Self { filter: HostFilter::parse(&spec.host_selector)?, spec })
     }
 
-    /// Asks a host to boot what this says.
+    /// Writes the requested image, deploy method and user data into a host's spec, and sets the host online.
     pub(super) fn write_to(&self, host: &mut BareMetalHost) {
         let BareMetalMachineProviderSpec { image, custom_deploy, user_data, .. } = self.spec.clone();
         if !image.url.is_empty() && !image.checksum.is_empty() {
@@ -75,7 +75,7 @@ impl HostFilter {
         labels.chain(expressions).collect::<Result<_, _>>().map(Self)
     }
 
-    /// That of a set's template. None unless a bare-metal Machine can be made from it.
+    /// Returns the filter of a set's template, or `None` if no bare-metal Machine can be made from that template.
     pub(super) fn of_set(set: &MachineSet) -> Option<Self> {
         Some(Request::read(set.spec.template.spec.provider_spec.value.as_ref()?).ok()?.filter)
     }
@@ -84,7 +84,7 @@ impl HostFilter {
         self.0.iter().all(|(key, test)| test.passes(labels.get(key)))
     }
 
-    /// The fewest labels with which a host would match. None if the tests seem to contradict each other.
+    /// Returns the fewest labels with which a host would match, or `None` if the requirements seem contradictory.
     pub fn example(&self) -> Option<BTreeMap<String, String>> {
         let mut labels = BTreeMap::new();
         for (key, tests) in self.0.iter().map(|(key, test)| (key, test)).into_group_map() {
@@ -113,7 +113,8 @@ impl Test {
         }
     }
 
-    /// Values that pass, for a test that needs one. A label cannot begin with a minus sign.
+    /// Returns label values that pass this test, if the test needs a label. No value is a negative number, since a
+    /// label value cannot start with `-`.
     fn examples(&self) -> Vec<String> {
         match self {
             Self::In(values) => values.clone(),

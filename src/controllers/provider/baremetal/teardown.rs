@@ -1,25 +1,29 @@
-//! Gives a host back.
+//! Takes a host back from a Machine that is being deleted: has it cleaned, and then releases it.
 
 use std::time::Duration;
 
 use super::claim;
 use crate::{
-    api::{BareMetalHost, FaultType, HostState, Machine, keys, meta::Meta, power::Chassis, settings::Step},
+    api::{BareMetalHost, FaultType, HostState, Machine, keys, meta::Meta},
+    controllers::{
+        hardware::{self, Progress, faults},
+        machine::blocker::Blocker,
+    },
     engine::{Effect, Event, Plan, View},
-    hardware::{self, Progress, faults},
-    machine::blocker::Blocker,
+    model::{power::Chassis, settings::Step},
 };
 
 /// Withdraws the image, waits until the host has stopped running it, and releases the host.
 ///
-/// An externally provisioned host is powered off and not wiped. Upstream forgets to ask for that, and waits for ever.
+/// An externally provisioned host is powered off and not wiped. Upstream never requests that power-off,
+/// and so waits for ever.
 pub(super) fn plan(view: &View, host: &BareMetalHost) -> Plan<Blocker> {
     let withdraw = Effect::patch(host, claim::withdraw);
     match blocker(view, host) {
         Some(blocker) => Plan::wait(blocker).and(withdraw),
         None if withdraw.is_some() => Plan::of(withdraw),
         None => {
-            // A deleted host that gave up on its power-off, or was detached, will never try again.
+            // A deleted host that gave up on its power-off, or was detached, will never try again, so its power is cut.
             let stop = (host.state() == HostState::Deleting).then(|| cut_power(view, host)).flatten();
             stop.unwrap_or_else(|| Plan::of(Effect::patch(host, claim::release)))
         }
@@ -28,7 +32,7 @@ pub(super) fn plan(view: &View, host: &BareMetalHost) -> Plan<Blocker> {
 
 /// Cuts the power of a host that could not be cleaned, and releases it under quarantine.
 pub(super) fn quarantine(view: &View, host: &BareMetalHost, machine: &Machine) -> Plan<Blocker> {
-    // Withdrawn first, or the host would be powered on again.
+    // The host's spec is cleared first, or the host would be powered on again after the cut.
     Effect::patch(host, claim::withdraw).map(Plan::of).or_else(|| cut_power(view, host)).unwrap_or_else(|| {
         let cause = format!("not cleaned when Machine {} was forced out", machine.short_name());
         let write = Effect::patch(host, |host| {
@@ -39,7 +43,8 @@ pub(super) fn quarantine(view: &View, host: &BareMetalHost, machine: &Machine) -
     })
 }
 
-/// None once the host is off. One that cannot be switched off holds the deletion, since its instance still runs.
+/// Plans a power cut, or returns `None` once the host is off. A host that cannot be switched off holds up the deletion,
+/// since its instance still runs.
 fn cut_power(view: &View, host: &BareMetalHost) -> Option<Plan<Blocker>> {
     let failing = |message| Plan::wait(Blocker::HostError { host: host.key(), message });
     match hardware::cut_power(view, host) {
@@ -52,7 +57,7 @@ fn cut_power(view: &View, host: &BareMetalHost) -> Option<Plan<Blocker>> {
     }
 }
 
-/// Whether nothing of the last tenant runs on the host, or ever will again unasked.
+/// Whether the last Machine's instance has stopped on this host, and will not start again by itself.
 pub(super) fn is_clean(host: &BareMetalHost) -> bool {
     match host.state() {
         HostState::Provisioning | HostState::Provisioned | HostState::Deprovisioning => false,
@@ -76,7 +81,6 @@ fn blocker(view: &View, host: &BareMetalHost) -> Option<Blocker> {
         _ => false,
     };
     let fault = faults::on(view, host).into_iter().find(|fault| holds(fault.spec.type_));
-    let error = host.status.as_ref().map(|status| &status.error_message).filter(|message| !message.is_empty());
     let takes = |step| view.settings().delay(step, host.id());
     Some(if host.annotation(keys::PAUSED).is_some() {
         Blocker::HostPaused(host.key())
@@ -84,8 +88,8 @@ fn blocker(view: &View, host: &BareMetalHost) -> Option<Blocker> {
         Blocker::HostDetached(host.key())
     } else if let Some(fault) = fault {
         Blocker::HostFault { host: host.key(), fault: fault.short_name().to_owned(), type_: fault.spec.type_ }
-    } else if let Some(message) = error {
-        Blocker::HostError { host: host.key(), message: message.clone() }
+    } else if let Some(message) = host.masked_error() {
+        Blocker::HostError { host: host.key(), message }
     } else if is_wiped {
         Blocker::HostDeprovisioning { host: host.key(), takes: takes(Step::Deprovision) + takes(Step::Power) }
     } else {
@@ -100,12 +104,14 @@ mod tests {
     use super::*;
     use crate::{
         api::{
-            domain::{Domain, DomainSpec, DomainState, DomainStatus, Owner, OwnerKind, PowerAction},
             identity::{Digest, InstanceId},
             meta::ObjectKey,
-            power::Boot,
         },
         engine::Snapshot,
+        model::{
+            domain::{Domain, DomainSpec, DomainState, DomainStatus, Owner, OwnerKind, PowerAction},
+            power::Boot,
+        },
     };
 
     #[test]

@@ -1,4 +1,6 @@
-//! The libvirt actuator: a Machine's instance is a VM of its own, with no host.
+//! Implements the libvirt actuator, for which a Machine's instance is a VM of its own, with no host.
+//!
+//! A Machine that has a VM stays with this actuator, whatever its providerSpec is changed to.
 
 pub mod spec;
 
@@ -11,31 +13,35 @@ use self::spec::Config;
 use crate::{
     api::{
         Machine,
-        domain::{Domain, DomainState, OwnerKind, PowerAction},
         identity::{Digest, InstanceId},
         meta::Meta,
-        node::NodeExt,
-        object::ObjectId,
+    },
+    controllers::{
+        hardware::libvirt::{domain_of, ensure_name_is_free, order},
+        links,
+        machine::{
+            actuator::{Actuator, Existence, Observed},
+            blocker::Blocker,
+            deletion::delete_node,
+            lifecycle::has_identity,
+            pending::{Misconfigured, Pending},
+            status,
+        },
     },
     engine::{Effect, Event, Plan, Planner, Verb, View},
-    hardware::libvirt::{domain_of, ensure_name_is_free, order},
-    links,
-    machine::{
-        actuator::{Actuator, Existence, Observed},
-        blocker::Blocker,
-        deletion::delete_node,
-        lifecycle::has_identity,
-        pending::{Misconfigured, Pending},
-        status,
+    model::{
+        domain::{Domain, DomainState, OwnerKind, PowerAction},
+        node::NodeExt,
+        object::ObjectId,
     },
 };
 
 pub(super) fn planners() -> Vec<Planner> {
-    let planners = [Planner::for_each("machine", report), Planner::for_each("machine", reap_node)];
+    let planners = [Planner::for_each(report), Planner::for_each(reap_node)];
     planners.map(|planner| planner.reporting_as("machine-controller")).into()
 }
 
-/// Whether this actuator is the Machine's. Editing the providerSpec does not take a VM from it.
+/// Whether this actuator serves the Machine. A Machine that has a VM is served even if its providerSpec is edited.
 pub(super) fn serves(view: &View, machine: &Machine) -> bool {
     machine.spec.provider_spec.value.as_ref().is_some_and(spec::is_libvirt) || domain_of(view, machine).is_some()
 }
@@ -46,7 +52,7 @@ impl Actuator for Libvirt {
     fn observe(&self, view: &View, machine: &Machine) -> Observed {
         let domain = domain_of(view, machine);
         let existence = match domain.filter(|domain| is_made(domain)) {
-            // As upstream, there is no providerID.
+            // As in upstream, a libvirt Machine has no providerID.
             Some(domain) => Existence::Exists { provider_id: None, addresses: addresses(domain) },
             None if !view.sees::<Domain>() && has_identity(machine) => {
                 Existence::Exists { provider_id: None, addresses: machine.addresses().to_vec() }
@@ -73,7 +79,7 @@ impl Actuator for Libvirt {
                 ensure_name_is_free(view, machine.short_name(), instance).map(|()| Some(create))
             }
         };
-        // A failure stands while it is tried again, or each try would be announced anew.
+        // The last failure is still reported during a retry, or each try would be announced as a new one.
         let failure = step.clone().err().or_else(|| domain_of(view, machine)?.observed().failure);
         let warning = failure.as_ref().map(|cause| Event::warning(machine, "FailedCreate", cause));
         Ok(Plan::wait(failure.map_or(Pending::Booting, Pending::CannotBoot))
@@ -84,7 +90,7 @@ impl Actuator for Libvirt {
     fn remove(&self, view: &View, machine: &Machine) -> Plan<Blocker> {
         let deleted = Event::normal(machine, "Deleted", format!("Deleted Machine {}", machine.short_name()));
         let delete = domain_of(view, machine).map(|domain| Effect::delete(domain).announcing(deleted));
-        // `why` sees the refusal, though not the VM.
+        // `why` can see a refusal but not the VM, so the refusal counts even in a view without VMs.
         let mut refusals = view.refusals(&ObjectId::of(machine)).into_iter();
         let refused = refusals.find(|refused| refused.verb == Verb::Delete && refused.target.kind.is::<Domain>());
         match refused.filter(|_| delete.is_some() || !view.sees::<Domain>()) {
@@ -95,7 +101,7 @@ impl Actuator for Libvirt {
         .and(delete)
     }
 
-    /// A VM whose Machine has gone is removed as soon as libvirt allows it.
+    /// Does nothing, since a VM whose Machine has gone is removed anyway, as soon as libvirt allows it.
     fn abandon(&self, _: &View, _: &Machine) -> Plan<Blocker> {
         Plan::idle()
     }
@@ -118,7 +124,7 @@ fn substitution(machine: &Machine, config: &Config) -> Option<Event> {
     Some(Event::normal(machine, "UsingClusterResources", message))
 }
 
-/// Keeps `providerStatus` true, also for a VM that has stopped.
+/// Keeps the Machine's `providerStatus` up to date, even after its VM has stopped.
 fn report(view: &View, domain: &Domain) -> Plan<Infallible> {
     let (owner, observed) = (&domain.spec.owner, domain.observed());
     let is_owner = |machine: &&Machine| owner.kind == OwnerKind::Machine && machine.id() == owner.uid;
@@ -135,7 +141,7 @@ fn report(view: &View, domain: &Domain) -> Plan<Infallible> {
     }))
 }
 
-/// Removes a Node whose Machine and VM have both gone. One with a providerID is a host's.
+/// Removes a Node whose Machine and VM have both gone. A Node with a providerID belongs to a host, and is left alone.
 fn reap_node(view: &View, node: &Node) -> Plan<Infallible> {
     let has_host = links::last_host_of_node(node).is_some();
     let Some(instance) = node.instance().filter(|_| node.is_vm() && !has_host && view.sees::<Domain>()) else {

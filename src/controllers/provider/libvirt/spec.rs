@@ -4,12 +4,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    api::{
-        Machine,
+    api::{Machine, masked::MaskedUrl},
+    controllers::machine::pending::Misconfigured,
+    model::{
         domain::{DISK_BYTES, DomainSpec, LEAST_MEMORY_MIB, Owner, OwnerKind},
         quantity,
     },
-    machine::pending::Misconfigured,
 };
 
 const KIND: &str = "LibvirtMachineProviderConfig";
@@ -75,12 +75,13 @@ impl Config {
         Ok(u64::try_from(millis / 1000).unwrap_or_default().max(DISK_BYTES))
     }
 
-    /// What it names of the installation that it was written for, none of which is ever contacted.
+    /// Lists the libvirt URI, network, pool and volume that the config names. fauxmetal ignores them and uses its own.
     pub fn foreign_names(&self) -> Vec<String> {
+        let uri = MaskedUrl(&self.uri).to_string();
         let volume = self.volume.iter().flat_map(|volume| {
             [("volume.poolName", &volume.pool_name), ("volume.baseVolumeID", &volume.base_volume_id)]
         });
-        let fields = [("uri", &self.uri), ("networkInterfaceName", &self.network_interface_name)];
+        let fields = [("uri", &uri), ("networkInterfaceName", &self.network_interface_name)];
         let named = fields.into_iter().chain(volume).filter(|(_, value)| !value.is_empty());
         named.map(|(field, value)| format!("{field} {value:?}")).collect()
     }

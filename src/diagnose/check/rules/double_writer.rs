@@ -1,4 +1,4 @@
-//! A volume for one writer went to a second Node, while the first Node's host still had power and its pod.
+//! A single-writer volume was attached to a second Node while a pod that uses it still ran on the first.
 
 use std::collections::HashMap;
 
@@ -8,7 +8,7 @@ use super::{
     evidence::Evidence,
     finding::{Finding, RuleName},
 };
-use crate::audit::{
+use crate::diagnose::journal::{
     digest::{Host, Node, Pod},
     history::Life,
 };
@@ -40,8 +40,8 @@ pub fn judge(Evidence { history, .. }: &Evidence) -> Vec<Finding> {
     doubled.collect()
 }
 
-/// Whether nothing can have stopped a pod by `version`: its host is in the same boot, and either the pod is still there, or
-/// it was removed without its kubelet, which has not been heard from since.
+/// Whether a pod must still have been running at `version`. That is so if its host has stayed on without a reboot, and
+/// the pod either still has the status running, or was removed by force while its Node stayed not Ready.
 fn runs_on(pod: &Life<Pod>, node: &Life<Node>, host: &Life<Host>, version: u64) -> bool {
     let known = pod.states.iter().take_while(|state| state.from <= version).collect_vec();
     let Some(started) = known.iter().rposition(|state| state.digest.running) else { return false };
@@ -55,7 +55,7 @@ fn runs_on(pod: &Life<Pod>, node: &Life<Node>, host: &Life<Host>, version: u64) 
         let mut states = node.states[since..].iter().take_while(|state| state.from <= version);
         states.all(|state| state.digest.ready.as_deref() != Some("True"))
     };
-    // Whoever removes a pod by force marks it as failed first.
+    // A pod whose last status is not running may still run, because a forced removal first marks the pod as failed.
     is_in_same_boot
         && (pod.at(version).is_some_and(|pod| pod.running) || (was_unheard() && after.iter().all(|it| it.is_witnessed)))
 }

@@ -5,8 +5,13 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
-    api::meta::whole_milliseconds,
-    audit::{digest::Pod, history::Life, subject::Subject},
+    api::{NAMESPACE, meta::whole_milliseconds},
+    diagnose::journal::{
+        digest::{Digest, Machine, Pod},
+        history::Life,
+        subject::Subject,
+    },
+    model::text::Page,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, strum::Display, clap::ValueEnum)]
@@ -29,6 +34,7 @@ pub enum RuleName {
     DoubleWriter,
     LeakedAttachment,
     QuorumLost,
+    CrashingContainer,
     Unsettled,
     UnmarkedVictim,
     UnfencedNodeDeletion,
@@ -52,15 +58,22 @@ impl RuleName {
 }
 
 #[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Finding {
     pub rule: RuleName,
     pub at: Timestamp,
-    /// The one that it is about comes first.
+    /// The objects that are involved. The one that the finding is about comes first.
     pub objects: Vec<Subject>,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub why: Option<String>,
-    /// Whether it is a state that work in flight may end, so that it is worth waiting for.
+    /// The name of the container that the finding is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
+    /// The end of that container's output.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub last_lines: Vec<String>,
+    /// Whether work in progress may still fix the problem, so that the check should wait before reporting it.
     #[serde(skip)]
     pub is_transient: bool,
 }
@@ -72,20 +85,34 @@ impl Finding {
         objects: impl IntoIterator<Item = Subject>,
         message: String,
     ) -> Self {
-        let objects = objects.into_iter().collect();
-        Self { rule, at: whole_milliseconds(at), objects, message, why: None, is_transient: false }
+        let (at, objects) = (whole_milliseconds(at), objects.into_iter().collect());
+        Self { rule, at, objects, message, why: None, container: None, last_lines: Vec::new(), is_transient: false }
     }
 
     pub(super) fn transient(self) -> Self {
         Self { is_transient: true, ..self }
     }
 
-    pub fn identity(&self) -> (RuleName, Vec<Subject>) {
-        (self.rule, self.objects.iter().cloned().sorted().collect())
+    pub fn identity(&self) -> (RuleName, Vec<Subject>, Option<String>) {
+        (self.rule, self.objects.iter().cloned().sorted().collect(), self.container.clone())
+    }
+
+    /// The name of the Machine that the finding is about, if the Machine is in a wait that `why` can explain.
+    pub fn waiting_machine(&self) -> Option<&str> {
+        let is_of_a_wait = matches!(self.rule, RuleName::StuckDeleting | RuleName::Unsettled);
+        let machine = self.objects.first().filter(|it| it.kind == Machine::KIND && it.namespace == NAMESPACE)?;
+        is_of_a_wait.then_some(&machine.name)
+    }
+
+    /// The lines that are printed below the message: the answer of `why`, and the end of the container's output.
+    pub fn details(&self) -> Page {
+        let mut page = Page::from_iter(self.why.iter().flat_map(|why| why.lines()));
+        page.extend(self.last_lines.iter().map(|line| format!("| {line}")));
+        page.indented("    ")
     }
 }
 
-/// `pod a/b`, or `pod a/b and 2 more`. None if there are none.
+/// Names pods as `pod a/b`, or `pod a/b and 2 more`. Returns `None` if there are no pods.
 pub(super) fn name_pods(pods: &[&Life<Pod>]) -> Option<String> {
     Some(match pods.split_first()? {
         (pod, []) => format!("pod {}", pod.key),

@@ -6,8 +6,9 @@ use super::{
     evidence::Evidence,
     finding::{Finding, RuleName},
 };
+use crate::diagnose::journal::digest::{Claim, Digest, Node, Pod};
 
-pub fn judge(Evidence { present, .. }: &Evidence) -> Vec<Finding> {
+pub fn judge(Evidence { present, known, .. }: &Evidence) -> Vec<Finding> {
     let claims: HashMap<_, _> =
         present.claims.surviving().filter_map(|(life, it)| Some((it.volume.as_ref()?, life))).collect();
     let pods = present.pods.surviving().filter(|(_, pod)| !pod.finished);
@@ -18,8 +19,10 @@ pub fn judge(Evidence { present, .. }: &Evidence) -> Vec<Finding> {
     let leaks = present.attachments.surviving().filter_map(|(life, attachment)| {
         let (node, claim) = (&attachment.node, claims.get(&attachment.volume));
         let fate = match claim {
-            _ if !nodes.contains(node) => "which is gone",
+            _ if known.has_all(Node::KIND) && !nodes.contains(node) => "which is gone",
             Some(claim) if needed.contains(&(claim.key.clone(), node)) => return None,
+            Some(claim) if !known.has_all_in(Pod::KIND, &claim.key.namespace) => return None,
+            None if !known.has_all(Claim::KIND) => return None,
             _ => "where no pod needs it",
         };
         let volume =

@@ -1,4 +1,4 @@
-//! A claim on a host outlived its Machine.
+//! A host is still claimed by a Machine that no longer exists.
 
 use std::collections::HashSet;
 
@@ -11,7 +11,8 @@ use crate::api::{NAMESPACE, meta::ObjectKey};
 pub fn judge(Evidence { history, present, .. }: &Evidence) -> Vec<Finding> {
     let existing: HashSet<_> = present.machines.iter().map(|life| &life.key).collect();
     let ever_seen: HashSet<_> = history.machines.iter().map(|life| &life.key).collect();
-    // The emulator stamps a claim once its Machine exists, so one without a stamp may be waiting for it.
+    // The emulator annotates a claimed host with the Machine's UID once the Machine exists. So in an emulated cluster,
+    // a claim without that UID may be for a Machine that has yet to be created, so it proves no leak.
     let stamps_claims =
         history.since.is_some() || present.hosts.surviving().any(|(_, host)| host.consumer_uid.is_some());
 

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::{NAMESPACE, keys, meta::ObjectKey},
-    audit::digest::Node,
+    diagnose::journal::digest::Node,
 };
 
 pub fn judge(Evidence { history, present, .. }: &Evidence) -> Vec<Finding> {
@@ -17,12 +17,13 @@ pub fn judge(Evidence { history, present, .. }: &Evidence) -> Vec<Finding> {
     let tenants = history.machines.iter().filter_map(|life| Some((life.last().digest.instance.as_ref()?, &life.key)));
     let tenants: HashMap<_, _> = tenants.filter(|(instance, _)| !installed.contains(instance)).collect();
 
-    // The emulator deletes no Node that it did not make. On a real cluster it has made none.
+    // In an emulated cluster only the emulator's own Nodes can leak, since it deletes no others. In a real cluster any
+    // Node can leak.
     let is_emulated = history.since.is_some() || present.nodes.surviving().any(|(_, node)| node.instance.is_some());
     let is_due = |node: &Node| !is_held_on_request(node) && (node.instance.is_some() || !is_emulated);
 
     let leaks = present.nodes.surviving().filter(|(_, node)| is_due(node)).filter_map(|(life, node)| {
-        // A Node that registered late was never annotated, but its instance tells whose it was.
+        // A Node that registered late has no Machine annotation, so its Machine is looked up by the instance ID.
         let by_instance = || tenants.get(node.instance.as_ref()?).copied().cloned();
         let machine = node.machine.as_deref().map(ObjectKey::parse).or_else(by_instance)?;
         let message = format!("Node {} is still there, and its Machine {} is gone", life.key.name, machine.name);
@@ -32,7 +33,8 @@ pub fn judge(Evidence { history, present, .. }: &Evidence) -> Vec<Finding> {
     leaks.map(Finding::transient).collect()
 }
 
-/// Upstream, and under the deadline `never`, a Machine deletes its Node and does not wait for others' finalizers.
+/// Whether a Node is being deleted, and someone else's finalizer holds it up. Such a Node is not a leak: in real
+/// OpenShift, and with the deadline `never`, a Machine deletes its Node without waiting for such finalizers.
 fn is_held_on_request(node: &Node) -> bool {
     node.deleting && node.finalizers.iter().any(|finalizer| finalizer != keys::LEGACY_NODE_FINALIZER)
 }

@@ -1,18 +1,17 @@
-//! A domain or volume outlived its Machine, or its tenancy of a host.
+//! A VM or its disk still exists after its Machine or host is gone, or after its host stopped holding that instance.
 
 use super::{
     evidence::Evidence,
     finding::{Finding, RuleName},
 };
 use crate::{
-    api::{
-        domain::{Domain, OwnerKind},
-        meta::Meta,
-    },
-    audit::subject::Subject,
+    api::meta::Meta,
+    diagnose::journal::subject::Subject,
+    model::domain::{Domain, OwnerKind},
 };
 
-/// A VM's record goes only after its domain and its volume, so it stands for both.
+/// Finds leaks from the records that fauxmetal keeps of its VMs. A record is removed only after the VM and its disk, so
+/// checking the record covers both.
 pub fn judge(Evidence { present, vms, .. }: &Evidence) -> Vec<Finding> {
     let cause = |vm: &Domain| {
         let (owner, name) = (&vm.spec.owner, &vm.spec.owner.name);
@@ -25,7 +24,7 @@ pub fn judge(Evidence { present, vms, .. }: &Evidence) -> Vec<Finding> {
                 .then(|| format!("host {name} no longer holds its instance")),
         }
     };
-    let leaks = vms.iter().filter_map(|vm| {
+    let leaks = vms.unwrap_or_default().iter().filter_map(|vm| {
         let status = vm.observed();
         let message = format!("VM {} is still there, and {}", status.name, cause(vm)?);
         let subject = Subject { kind: "Domain".into(), namespace: String::new(), name: status.name, uid: status.uuid };

@@ -1,4 +1,5 @@
-//! A nodeRef was cleared or renamed. Two states of one Machine prove that, with or without a gap between.
+//! A Machine's nodeRef was cleared, or changed to another name. Any two recorded states of the Machine can prove that,
+//! even with a gap in the journal between them.
 
 use super::{
     evidence::Evidence,

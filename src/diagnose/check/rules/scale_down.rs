@@ -1,7 +1,8 @@
-//! Finds the unannotated Machines that scale-downs took, for the rules about victims.
+//! Finds the Machines that a scale-down deleted although they had no delete annotation. The rules `wrong-victim` and
+//! `unmarked-victim` use this.
 //!
-//! The API server does not record who deleted an object. A deletion counts as the set's if it came while the set had too
-//! many Machines because its replicas had been lowered, unless the journal knows that it was someone else's.
+//! The API server does not record who deleted an object. So a deletion counts as a scale-down if the set had too many
+//! Machines at the time because its replicas had been lowered, unless the journal says that someone else deleted it.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -9,7 +10,7 @@ use itertools::Itertools;
 
 use crate::{
     api::selector::Selector,
-    audit::{
+    diagnose::journal::{
         digest::{Machine, MachineSet},
         history::{History, Life, State},
     },
@@ -19,7 +20,8 @@ pub struct Victim<'a> {
     pub set: &'a Life<MachineSet>,
     pub machine: &'a Life<Machine>,
     pub deletion: &'a State<Machine>,
-    /// Members that were annotated before the decrease, if there were enough of them to go in its place.
+    /// The set's Machines that had a delete annotation before the replicas were lowered. It is empty unless deleting
+    /// only these would have been enough, so that this victim could have stayed.
     pub passed_over: Vec<&'a Life<Machine>>,
 }
 
@@ -75,9 +77,10 @@ fn replay<'a>(set: &'a Life<MachineSet>, machines: impl Iterator<Item = &'a Life
 struct Tally<'a> {
     replicas: usize,
     members: HashSet<&'a str>,
-    /// The annotated members by UID, each with the resourceVersion since which it has been.
+    /// The annotated members by UID, each with the resourceVersion at which it was annotated.
     marked: BTreeMap<&'a str, (u64, &'a Life<Machine>)>,
-    /// The decrease that the surplus began with, while all since has been seen.
+    /// The resourceVersion at which lowering the replicas left the set with too many Machines. It is `None` if the
+    /// journal missed a change since then.
     decrease: Option<u64>,
 }
 
@@ -113,7 +116,8 @@ impl<'a> Tally<'a> {
         }
     }
 
-    /// The deletions of one scale-down land in any order, so an unannotated Machine may well go first.
+    /// The Machines that had a delete annotation before the replicas were lowered, if deleting only these is enough.
+    /// Otherwise it is empty: an unannotated Machine must go too, and may go first, since deletions land in any order.
     fn passed_over(&self, decrease: u64) -> Vec<&'a Life<Machine>> {
         let marked = self.marked.values().filter(|(since, _)| *since < decrease);
         let marked = marked.map(|(_, machine)| *machine).collect_vec();

@@ -1,5 +1,7 @@
 //! Two Machines had a claim on one host.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 
 use super::{
@@ -7,21 +9,22 @@ use super::{
     finding::{Finding, RuleName},
 };
 use crate::{
-    api::Phase,
-    audit::{digest::Machine, history::History},
+    api::{Phase, meta::ObjectKey},
+    diagnose::journal::{digest::Machine, history::History},
 };
 
 pub fn judge(evidence: &Evidence) -> Vec<Finding> {
     taken_over(evidence.history).into_iter().chain(shared_now(evidence.present)).collect()
 }
 
-/// A Machine names a host before it has claimed it, and still does when it is going or has failed.
+/// The host that a Machine is using. The Machine's host annotation alone does not prove that, since it is written
+/// before the host is claimed, and stays while the Machine is being deleted or has failed.
 fn claim(machine: &Machine) -> Option<&str> {
     let is_using = machine.deleted_at.is_none() && matches!(machine.phase, Some(Phase::Provisioned | Phase::Running));
     machine.host.as_deref().filter(|_| is_using)
 }
 
-/// A `consumerRef` went straight from a Machine that was using the host to another.
+/// Finds each `consumerRef` that went straight from a Machine that was using the host to another Machine.
 fn taken_over(history: &History) -> Vec<Finding> {
     let changes = history.hosts.iter().flat_map(|host| host.changes().map(move |change| (host, change)));
     let takeovers = changes.filter_map(|(host, (before, after))| {
@@ -41,13 +44,15 @@ fn taken_over(history: &History) -> Vec<Finding> {
 
 fn shared_now(present: &History) -> Vec<Finding> {
     let claims = present.machines.surviving().filter_map(|(life, machine)| Some((claim(machine)?, life)));
-    let claims = claims.into_group_map();
-    let shared = present.hosts.iter().filter_map(|host| {
-        let machines = claims.get(host.key.to_string().as_str()).filter(|machines| machines.len() > 1)?;
-        let names = machines.iter().map(|machine| &machine.key.name).join(" and ");
-        let message = format!("host {} is claimed by Machines {names}", host.key.name);
-        let objects = [host.subject()].into_iter().chain(machines.iter().map(|machine| machine.subject()));
-        Some(Finding::new(RuleName::SharedHost, host.last().seen.at, objects, message).transient())
+    let hosts: HashMap<_, _> = present.hosts.iter().map(|host| (&host.key, host)).collect();
+    let shared = claims.into_group_map().into_iter().filter(|(_, machines)| machines.len() > 1);
+    // A finding is made even if the host is not known, since the two Machines are proof enough.
+    let findings = shared.sorted_by_key(|(host, _)| *host).map(|(host, machines)| {
+        let (key, names) = (ObjectKey::parse(host), machines.iter().map(|machine| &machine.key.name).join(" and "));
+        let message = format!("host {} is claimed by Machines {names}", key.name);
+        let objects =
+            hosts.get(&key).map(|host| host.subject()).into_iter().chain(machines.iter().map(|it| it.subject()));
+        Finding::new(RuleName::SharedHost, machines[0].last().seen.at, objects, message).transient()
     });
-    shared.collect()
+    findings.collect()
 }

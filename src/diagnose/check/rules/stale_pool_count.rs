@@ -1,6 +1,6 @@
-//! A pool's counts differ from its Nodes.
+//! The Node counts in a MachineConfigPool's status do not match the pool's Nodes.
 //!
-//! It counts for itself, so that it cannot share a mistake with the pool controller.
+//! The rule does its own counting, so that it cannot share a mistake with the pool controller.
 
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::Node;
@@ -11,8 +11,9 @@ use super::{
     finding::{Finding, RuleName},
 };
 use crate::{
-    api::{MachineConfigPool, keys, meta::Meta, node::NodeExt, selector::Selector},
-    audit::subject::Subject,
+    api::{MachineConfigPool, keys, meta::Meta, selector::Selector},
+    diagnose::journal::subject::Subject,
+    model::node::NodeExt,
 };
 
 pub fn judge(Evidence { pools: state, .. }: &Evidence) -> Vec<Finding> {
@@ -43,7 +44,8 @@ fn owner<'a>(selectors: &[(&'a str, Selector)], node: &Node) -> Option<&'a str> 
     }
 }
 
-/// None as well for a pool that has never been rendered, which has no counts.
+/// Describes the counts that are wrong. Returns `None` if all are right, or if the pool has no rendered config yet and
+/// so has no counts.
 fn wrong_counts(pool: &MachineConfigPool, nodes: &[&Node]) -> Option<String> {
     let (target, status) = (pool.target()?, pool.status.clone().unwrap_or_default());
     let state = |node: &Node| node.annotation(keys::CONFIG_STATE).unwrap_or_default().to_owned();

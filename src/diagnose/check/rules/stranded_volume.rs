@@ -1,13 +1,10 @@
-//! A local volume is bound, and its Node has been scaled away.
+//! A local volume is still bound to a claim, but the Node that held its data has been removed.
 
 use super::{
     evidence::Evidence,
     finding::{Finding, RuleName},
 };
-use crate::{
-    api::{meta::Meta, storage::VolumeExt},
-    audit::subject::Subject,
-};
+use crate::{api::meta::Meta, diagnose::journal::subject::Subject, model::storage::VolumeExt};
 
 pub fn judge(Evidence { pools: now, .. }: &Evidence) -> Vec<Finding> {
     let stranded = now.volumes.iter().filter(|volume| volume.phase() == "Bound").filter_map(|volume| {

@@ -9,7 +9,8 @@ use crate::{
         NAMESPACE, duration,
         meta::{Meta, whole_seconds},
     },
-    audit::subject::Subject,
+    diagnose::journal::subject::Subject,
+    model::text,
 };
 
 pub fn judge(evidence: &Evidence) -> Vec<Finding> {
@@ -18,9 +19,9 @@ pub fn judge(evidence: &Evidence) -> Vec<Finding> {
         let age = duration::format(duration::between(deleted, now));
         let message = format!("Machine {} is still Deleting after {age}", life.key.name);
         let finding = Finding::new(RuleName::StuckDeleting, deleted, [life.subject()], message);
-        Some(Finding { why: machine.blocked.clone(), ..finding.transient() })
+        Some(Finding { why: machine.blocked.as_ref().map(text::one_line), ..finding.transient() })
     });
-    let elsewhere = evidence.unattended.deleting_elsewhere.iter().map(|machine| {
+    let elsewhere = evidence.ignored.deleting_elsewhere.iter().map(|machine| {
         let message =
             format!("Machine {} stays Deleting, since the Machine API serves only {NAMESPACE}", machine.key());
         let subject = Subject::of(machine);

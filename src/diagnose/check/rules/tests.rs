@@ -1,4 +1,4 @@
-//! Each rule on a journal in which it fires, and on look-alikes in which it does not.
+//! Tests each rule on a journal that must trigger it, and on similar journals that must not.
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -6,18 +6,31 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use super::{Evidence, RuleName::*, *};
 use crate::{
     api::{HostState, NAMESPACE, Phase, keys},
-    audit::{
-        digest::{Attachment, Claim, Host, Machine, MachineSet, Node, Pod},
-        history::History,
-        journal::{Entry, Journaled, Observation, Record},
+    diagnose::{
+        check::{knowledge::Knowledge, pools::PoolState},
+        journal::{
+            Entry, JournalRecord, Journaled, Observation,
+            container::{CRI_O, Container, End, Stage},
+            digest::{Attachment, Claim, Fault, Host, Machine, MachineSet, Node, Pod},
+            history::History,
+        },
     },
+    engine::Coverage,
 };
 
-/// A journal in the making. An object's UID is its name, and each write has the next resourceVersion.
+/// A journal that a test builds up. An object's UID is its name, and each write has the next resourceVersion.
 #[derive(Default)]
 struct Story {
     lines: Vec<Entry>,
     version: u64,
+    known: Knowledge,
+}
+
+/// The time at which a test's journal is judged, in seconds since the epoch. All of its lines have the time 0.
+const NOW: i64 = 1_000;
+
+fn second(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
 }
 
 fn key(name: &str) -> Option<String> {
@@ -88,9 +101,9 @@ impl Story {
         ["a", "b", "c"].into_iter().fold(story, add)
     }
 
-    fn record<D: Journaled>(&mut self, name: &str, state: D) -> Record<D> {
+    fn record<D: Journaled>(&mut self, name: &str, state: D) -> JournalRecord<D> {
         self.version += 1;
-        Record {
+        JournalRecord {
             namespace: NAMESPACE.into(),
             name: name.into(),
             uid: name.into(),
@@ -117,13 +130,17 @@ impl Story {
         self
     }
 
-    /// The rules that fire. They must be the same however far one kind's watch lags behind the others.
+    fn lacking_some(self, kind: &'static str) -> Self {
+        Self { known: [(kind, Coverage::NotGathered)].into_iter().collect(), ..self }
+    }
+
+    /// Returns the rules that have findings, and asserts that the result is the same if any one kind's watch lags.
     #[track_caller]
     fn fired(&self) -> Vec<RuleName> {
         let kind = std::mem::discriminant::<Entry>;
-        let fired = judged(self.lines.iter());
+        let fired = judged(self.lines.iter(), &self.known);
         for late in self.lines.iter().map(kind).unique() {
-            assert_eq!(judged(self.lines.iter().sorted_by_key(|line| kind(line) == late)), fired);
+            assert_eq!(judged(self.lines.iter().sorted_by_key(|line| kind(line) == late), &self.known), fired);
         }
         fired
     }
@@ -134,24 +151,23 @@ impl Story {
     }
 }
 
-fn judged<'a>(lines: impl Iterator<Item = &'a Entry>) -> Vec<RuleName> {
+fn judged<'a>(lines: impl Iterator<Item = &'a Entry>, known: &Knowledge) -> Vec<RuleName> {
     let (mut history, mut present) = (History::since(Timestamp::UNIX_EPOCH), History::default());
     lines.for_each(|line| history.apply(Timestamp::UNIX_EPOCH, line.clone()));
     history.carried().into_iter().for_each(|entry| present.apply(Timestamp::UNIX_EPOCH, entry));
     let evidence = Evidence {
         history: &history,
         present: &present,
-        pools: &Default::default(),
-        unattended: &Default::default(),
-        vms: &[],
+        pools: &PoolState { at: second(NOW), ..PoolState::default() },
+        ignored: &Default::default(),
+        bindings: &Default::default(),
+        vms: Some(&[]),
+        known,
     };
-    judge(&evidence, &Terms { is_strict: false, has_journal: true, unknown: Vec::new() })
-        .iter()
-        .map(|finding| finding.rule)
-        .collect()
+    judge(&evidence).iter().map(|finding| finding.rule).collect()
 }
 
-/// The rest of the deletion of Machine `a`, from the drain's end.
+/// Adds the rest of the deletion of Machine `a`, from the end of its drain.
 fn torn_down(story: Story, last: Machine) -> Story {
     let story = story.put("a", last.clone()).put("a", withdrawn("a")).put("a", Host::default());
     story.remove("a", node("a")).remove("a", last)
@@ -167,7 +183,9 @@ fn an_orderly_scale_down_breaks_no_rule() {
 
 #[test]
 fn only_a_machine_that_is_still_there_is_stuck() {
-    let held = || Story::new().put("a", Machine { blocked: Some("a hook".into()), ..deleting(machine("a")) });
+    let held = || {
+        Story::new().put("set", set(2)).put("a", Machine { blocked: Some("a hook".into()), ..deleting(machine("a")) })
+    };
     assert_eq!(held().fired(), [StuckDeleting]);
     assert_eq!(torn_down(held(), drained("a")).fired(), []);
 }
@@ -175,8 +193,9 @@ fn only_a_machine_that_is_still_there_is_stuck() {
 #[test]
 fn a_forced_deletion_is_remembered_and_one_that_was_only_blocked_is_not() {
     let note = Some("a hook".to_owned());
-    assert_eq!(torn_down(Story::new(), Machine { forced: note.clone(), ..drained("a") }).fired(), [ForcedDeletion]);
-    assert_eq!(torn_down(Story::new(), Machine { blocked: note, ..drained("a") }).fired(), []);
+    let shrunk = || Story::new().put("set", set(2));
+    assert_eq!(torn_down(shrunk(), Machine { forced: note.clone(), ..drained("a") }).fired(), [ForcedDeletion]);
+    assert_eq!(torn_down(shrunk(), Machine { blocked: note, ..drained("a") }).fired(), []);
 }
 
 #[test]
@@ -188,7 +207,10 @@ fn a_node_ref_is_lost_even_if_it_is_put_back() {
         );
     }
     assert_eq!(Story::new().remove("a", node("a")).fired(), []);
-    assert_eq!(Story::new().put("d", Machine { node: None, ..machine("d") }).put("d", machine("d")).fired(), []);
+    assert_eq!(
+        Story::new().put("set", set(4)).put("d", Machine { node: None, ..machine("d") }).put("d", machine("d")).fired(),
+        []
+    );
 }
 
 #[test]
@@ -211,7 +233,7 @@ fn a_teardown_under_a_pod_that_a_drain_would_evict_is_undrained() {
     with(pod()).put("a", Host { online: false, ..host("a") }).assert(UndrainedTeardown, false);
     with(pod()).remove("a", drained("a")).put("a", withdrawn("a")).assert(UndrainedTeardown, false);
     Story::new().put("a", drained("a")).put("pod", pod()).put("a", withdrawn("a")).assert(UndrainedTeardown, false);
-    // The pod may have been evicted in time: its watch has a gap there.
+    // There is no finding, because the pod may have been evicted in time during the gap in the pods' watch.
     torn_down(with(pod()), drained("a")).relist::<Pod, 0>([]).assert(UndrainedTeardown, false);
 }
 
@@ -223,9 +245,9 @@ fn a_victim_is_wrong_only_if_an_annotation_came_before_the_decrease() {
 
     take(Story::new().put("set", set(2)).put("a", marked("a")), "b").assert(WrongVictim, false);
     take(annotated().put("set", set(2)).put("a", machine("a")), "b").assert(WrongVictim, false);
-    // Two must go, and their deletions land in any order.
+    // Two Machines must go, and their deletions land in any order.
     take(annotated().put("set", set(1)), "b").assert(WrongVictim, false);
-    // The first decrease chose it, before the annotations.
+    // The first decrease chose the victim, before the others were annotated.
     let twice = Story::new().put("set", set(2)).put("a", marked("a")).put("c", marked("c")).put("set", set(1));
     take(twice, "b").assert(WrongVictim, false);
 }
@@ -286,7 +308,7 @@ fn a_node_leaks_unless_it_never_had_a_machine_or_someone_holds_it() {
 fn a_machine_is_orphaned_only_while_its_set_owns_it() {
     let unlabelled = || Machine { labels: [].into(), ..machine("a") };
     assert_eq!(Story::new().put("a", unlabelled()).fired(), [OrphanedMachine]);
-    assert_eq!(Story::new().put("a", Machine { owner: None, ..unlabelled() }).fired(), []);
+    assert_eq!(Story::new().put("set", set(2)).put("a", Machine { owner: None, ..unlabelled() }).fired(), []);
 }
 
 #[test]
@@ -327,4 +349,93 @@ fn a_volume_has_two_writers_only_if_nothing_has_stopped_the_first() {
 fn a_foreign_node_that_names_a_lost_machine_is_no_leak() {
     Story::new().put("other", Node { instance: None, ..node("gone") }).assert(LeakedNode, false);
     Story::new().put("other", node("gone")).assert(LeakedNode, true);
+}
+
+#[test]
+fn a_machine_that_has_not_joined_is_unsettled_whatever_holds_it_up() {
+    let newcomer = |phase, error: Option<&str>| {
+        let machine = Machine { phase: Some(phase), node: None, error: error.map(String::from), ..machine("d") };
+        Story::new().put("set", set(4)).put("d", machine).fired()
+    };
+    assert_eq!(newcomer(Phase::Provisioned, None), [Unsettled]);
+    assert_eq!(newcomer(Phase::Provisioning, Some("no host")), [Unsettled]);
+    assert_eq!(newcomer(Phase::Failed, Some("a bad spec")), [Unsettled]);
+    assert_eq!(Story::new().put("a", Machine { phase: Some(Phase::Failed), ..machine("a") }).fired(), []);
+}
+
+#[test]
+fn what_is_known_is_judged_and_nothing_follows_from_what_is_only_absent() {
+    let stuck = Story::new().put("a", deleting(machine("a"))).remove("b", machine("b"));
+    assert_eq!(stuck.lacking_some(MACHINE).fired(), [StuckDeleting]);
+    assert_eq!(Story::new().put("set", set(1)).lacking_some(MACHINE).fired(), [Unsettled]);
+    let shared = Story::new().put("b", Machine { host: key("a"), ..machine("b") }).remove("a", host("a"));
+    assert_eq!(shared.lacking_some(HOST).fired(), [SharedHost]);
+    Story::new().remove("a", machine("a")).lacking_some(HOST).assert(LeakedHost, true);
+
+    let attached = |node: &str| {
+        let claim = Claim { volume: Some("v".into()), ..Claim::default() };
+        Story::new()
+            .put("data", claim)
+            .put("it", Attachment { volume: "v".into(), node: node.into(), ..<_>::default() })
+    };
+    attached("a").assert(LeakedAttachment, true);
+    attached("a").lacking_some(POD).assert(LeakedAttachment, false);
+    attached("gone").lacking_some(POD).assert(LeakedAttachment, true);
+}
+
+/// A pod whose container ended its `run`th run after ten seconds, and has been running again for `age` seconds.
+fn crashed(run: u32, reason: &str, age: Option<i64>) -> Pod {
+    let finished = NOW - age.unwrap_or_default();
+    let end =
+        End { run, exit_code: 1, reason: reason.into(), started: second(finished - 10), finished: second(finished) };
+    let stage = age.map_or(Stage::Waiting, |_| Stage::RunningSince(second(finished)));
+    let container = Container { runtime: "containerd".into(), stage, last_end: Some(end), ..Container::default() };
+    Pod { containers: vec![container], ..pod() }
+}
+
+fn on_a_ready_node() -> Story {
+    Story::new().put("a", Node { ready: Some("True".into()), ..node("a") })
+}
+
+#[test]
+fn a_crash_loop_is_found_in_each_phase_until_the_container_has_recovered() {
+    for (run, age, fires) in [
+        (1, None, true),
+        (3, None, true),
+        (3, Some(0), true),
+        (3, Some(24), true),
+        (3, Some(25), false),
+        (2, Some(0), false),
+    ] {
+        on_a_ready_node().put("pod", crashed(run, "Error", age)).assert(CrashingContainer, fires);
+    }
+    let looping = || crashed(3, "Error", None);
+    on_a_ready_node().put("pod", looping()).remove("pod", looping()).assert(CrashingContainer, false);
+    let mut simulated = looping();
+    simulated.containers[0].runtime = CRI_O.into();
+    on_a_ready_node().put("pod", simulated).assert(CrashingContainer, false);
+}
+
+#[test]
+fn only_the_crashes_since_an_injected_end_count() {
+    let lost = || on_a_ready_node().put("pod", crashed(3, "ContainerStatusUnknown", None));
+    lost().assert(CrashingContainer, false);
+    lost().put("pod", crashed(4, "Error", Some(0))).assert(CrashingContainer, false);
+    lost().put("pod", crashed(6, "Error", Some(0))).assert(CrashingContainer, true);
+
+    for (effect, target, fires) in [
+        ("network-partition", "node/a", false),
+        ("network-partition", "machineset/set", false),
+        ("network-partition", "node/b", true),
+        ("deprovision-hang", "node/a", true),
+    ] {
+        let fault = Fault { effect: effect.into(), target: target.into(), in_force: true };
+        on_a_ready_node().put("fault", fault).put("pod", crashed(3, "Error", None)).assert(CrashingContainer, fires);
+    }
+}
+
+#[test]
+fn a_kill_for_memory_is_remembered() {
+    let killed = || crashed(1, "OOMKilled", Some(900));
+    assert_eq!(on_a_ready_node().put("pod", killed()).remove("pod", pod()).fired(), [CrashingContainer]);
 }

@@ -1,4 +1,4 @@
-//! A Machine's deletion took its instance down under pods that the drain should have evicted.
+//! A Machine's deletion wiped or powered off its host while the Node still had pods that the drain should have evicted.
 
 use itertools::Itertools;
 
@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::HostState,
-    audit::{
+    diagnose::journal::{
         digest::{Host, Machine, Node},
         history::Life,
     },
@@ -33,8 +33,10 @@ pub fn judge(Evidence { history, .. }: &Evidence) -> Vec<Finding> {
         node.at(cutoff)?;
 
         let mut left = pods.get(name)?.clone();
+        // `pinned` is checked at both the cutoff and the teardown, since a DaemonSet's pod may lose its owner after the
+        // drain has skipped it.
         left.retain(|pod| {
-            pod.at(cutoff).is_some()
+            pod.at(cutoff).is_some_and(|pod| !pod.pinned)
                 && pod.at(after.from).is_some_and(|pod| !pod.pinned && !pod.terminating && !pod.finished)
         });
         let message = format!(
@@ -49,8 +51,8 @@ pub fn judge(Evidence { history, .. }: &Evidence) -> Vec<Finding> {
     teardowns.collect()
 }
 
-/// Whether this change to a host is its Machine's deletion at work. Deleting the host, stripping the
-/// Machine's finalizer, and switching off a host whose Machine is still being drained are a user's doing.
+/// Whether this change to a host was made by the deletion of its Machine. Changes that a user caused do not count:
+/// deleting the host, removing the Machine's finalizer, or switching the host off during the drain.
 fn is_teardown(machine: &Machine, before: &Host, after: &Host) -> bool {
     let is_asked = match before.state {
         HostState::ExternallyProvisioned => before.online && !after.online && machine.drained,
@@ -59,8 +61,8 @@ fn is_teardown(machine: &Machine, before: &Host, after: &Host) -> bool {
     is_asked && machine.deleted_at.is_some() && machine.finalizer && !after.deleting
 }
 
-/// A pod that was bound by this resourceVersion is one that any drain must have seen. A drain's last
-/// look comes after the deletion and the cordon, and some time before it reports that it has finished.
+/// The resourceVersion by which a pod must have been bound for the drain to have seen it for certain. A drain last
+/// lists the pods after the deletion and the cordon, and some time before it reports that it has finished.
 fn cutoff(machine: &Life<Machine>, node: &Life<Node>, teardown: u64) -> u64 {
     let began = machine.earliest(|machine| machine.deleted_at.is_some()).max(node.earliest(|node| node.cordoned));
     let finished = machine.earliest(|machine| machine.drained);

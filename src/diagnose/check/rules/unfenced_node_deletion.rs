@@ -1,4 +1,4 @@
-//! A Node was deleted while its host ran its pods, so their replacements may run beside them.
+//! A Node was deleted while its host still ran the Node's pods, so a pod and its replacement may both be running.
 
 use std::collections::HashMap;
 

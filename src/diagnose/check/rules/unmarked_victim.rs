@@ -1,4 +1,5 @@
-//! An autoscaled set lost a Machine that nobody had annotated: the autoscaler emptied one Node, and another went.
+//! An autoscaled set was scaled down, and deleted a Machine without a delete annotation. So the Node that was removed
+//! is not the Node that the autoscaler had emptied.
 
 use super::{
     evidence::Evidence,

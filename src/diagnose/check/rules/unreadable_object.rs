@@ -1,15 +1,15 @@
-//! An object has a field that cannot be decoded, so nothing is done for it.
+//! An object has a field that cannot be decoded, so the controllers ignore the object.
 
 use super::{
     evidence::Evidence,
     finding::{Finding, RuleName},
 };
-use crate::{audit::subject::Subject, engine::Malformed};
+use crate::{diagnose::journal::subject::Subject, engine::Malformed};
 
-pub fn judge(Evidence { unattended, .. }: &Evidence) -> Vec<Finding> {
+pub fn judge(Evidence { ignored, .. }: &Evidence) -> Vec<Finding> {
     let finding = |Malformed { object, uid, cause }: &Malformed| {
         let message = format!("{} {} cannot be read: {cause}", object.kind.name, object.key.name);
-        Finding::new(RuleName::UnreadableObject, unattended.at, [Subject::new(object, uid)], message)
+        Finding::new(RuleName::UnreadableObject, ignored.at, [Subject::new(object, uid)], message)
     };
-    unattended.unreadable.iter().map(finding).collect()
+    ignored.unreadable.iter().map(finding).collect()
 }

@@ -1,4 +1,4 @@
-//! A MachineConfig other than a rendered one reaches no pool.
+//! No pool selects a MachineConfig, so it has no effect. Rendered MachineConfigs are exempt.
 
 use itertools::Itertools;
 use kube::ResourceExt;
@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::{meta::Meta, selector::Selector},
-    audit::subject::Subject,
+    diagnose::journal::subject::Subject,
 };
 
 pub fn judge(Evidence { pools: state, .. }: &Evidence) -> Vec<Finding> {
@@ -23,7 +23,7 @@ pub fn judge(Evidence { pools: state, .. }: &Evidence) -> Vec<Finding> {
         let message = format!("no pool selects MachineConfig {}, whose labels are {{{labels}}}", config.short_name());
         let finding =
             Finding::new(RuleName::UnselectedMachineConfig, config.created_at(), [Subject::of(config)], message);
-        // A generated one goes a moment after its pool does.
+        // The finding is transient for a generated MachineConfig, which is deleted a moment after its pool.
         if config.annotations().keys().any(|key| key.ends_with("/generated-by-controller-version")) {
             finding.transient()
         } else {

@@ -1,4 +1,4 @@
-//! A decrease of replicas took an unannotated Machine and left an annotated one.
+//! A scale-down deleted a Machine without a delete annotation, and kept a Machine that had the annotation.
 
 use std::time::Duration;
 
@@ -9,10 +9,11 @@ use super::{
 };
 use crate::{
     api::duration,
-    audit::{digest::Machine, history::Life},
+    diagnose::journal::{digest::Machine, history::Life},
 };
 
-/// Deletions that were sent together land within this, even if the surplus has shrunk meanwhile.
+/// An annotated Machine does not count as left if its deletion is seen at most this long after the unannotated
+/// victim's. The set may have sent both deletions together, and they can land in either order.
 const ONE_BATCH: Duration = Duration::from_secs(2);
 
 pub fn judge(evidence: &Evidence) -> Vec<Finding> {

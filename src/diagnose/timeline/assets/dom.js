@@ -1,6 +1,6 @@
-// Making and updating elements, and the words for numbers and times.
+// Helpers that create and update DOM elements, and format numbers and times.
 
-/** The only way that anything gets into the page. A string among the children becomes text, never markup. */
+/** Creates an element. All content is built this way, so a string among the children is always text, never markup. */
 export function element(tag, attributes, ...children) {
   const made = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
@@ -40,7 +40,7 @@ function assimilate(old, next) {
   for (const name of new Set([...old.getAttributeNames(), ...next.getAttributeNames()])) {
     const value = next.getAttribute(name);
     if (value === old.getAttribute(name)) continue;
-    // The page's policy forbids the attribute, and allows the property.
+    // The Content-Security-Policy forbids setting the `style` attribute, but allows setting the property.
     if (name === "style") old.style.cssText = next.style.cssText;
     else if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
@@ -50,7 +50,7 @@ function assimilate(old, next) {
 
 export const number = (count) => count.toLocaleString("en");
 
-/** As Go writes a duration, to the second. */
+/** Formats a duration in Go's style, such as `3m10s`. */
 export function duration(milliseconds) {
   const all = Math.max(0, Math.floor(milliseconds / 1000));
   const [hours, minutes, seconds] = [Math.floor(all / 3600), Math.floor(all / 60) % 60, all % 60];

@@ -1,4 +1,4 @@
-// Follows timeline.js in the file that `timeline --html` writes.
+// Starts the page that `timeline --html` writes. This script is appended to timeline.js.
 
 const [cluster, chart, end] = JSON.parse(document.getElementById("data").textContent);
 const filter = document.getElementById("filter");

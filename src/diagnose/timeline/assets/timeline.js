@@ -1,12 +1,12 @@
-// Draws a Chart (see chart.rs), for the dashboard and for `timeline --html`. It follows dom.js.
+// Draws a Chart (see chart.rs), for the dashboard and for `timeline --html`. This script is appended to dom.js.
 //
-// A cluster works in bursts of seconds between pauses of hours, which no one axis can show. So each episode has a bar of
-// its own, divided as its time was, and under that each step with its length.
+// Each episode, such as a Machine's start or deletion, gets its own bar, divided into its steps, with their lengths
+// listed below. One shared time axis would not do, since a cluster works in bursts of seconds between pauses of hours.
 
 const LANES_A_PAGE = 20;
-/** Of a lane's episodes and events, only so many of the latest are drawn. */
+/** The most episodes and events that are drawn in one lane. The latest are kept. */
 const [MOST_EPISODES, MOST_REMARKS] = [5, 200];
-/** What most needs a look comes first. */
+/** The sort order of lanes by their tone. Lanes that most need attention come first. */
 const RANKS = { failed: 0, held: 1 };
 
 function readLane(lane) {
@@ -14,7 +14,7 @@ function readLane(lane) {
   const told = [...lane.episodes.map((it) => it.title), ...steps.flatMap((step) => [step.name, step.note])];
   return {
     ...lane,
-    // A blocked deletion is rarer and more urgent than a Machine that has no host.
+    // Among held lanes, a blocked deletion comes first: it is rarer and more urgent than a Machine that has no host.
     rank: (RANKS[lane.tone] ?? 3) + (lane.tone === "held" && lane.state !== "Deleting" ? 1 : 0),
     changed: Date.parse(lane.remarks.at(-1)?.at ?? 0),
     words: [`machine/${lane.name}`, lane.host && `host/${lane.host}`, lane.state, ...told].join(" ").toLowerCase(),
@@ -55,7 +55,7 @@ export class Timeline {
     this.draw();
   }
 
-  /** Says why there is nothing to draw. */
+  /** Shows `reason` in place of the chart. */
   excuse(reason) {
     this.#chart = undefined;
     update(this.#root, element("h2", {}, "Timeline"), element("p", { class: "empty" }, reason));

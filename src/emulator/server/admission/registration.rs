@@ -14,30 +14,36 @@ use k8s_openapi::{
 use kube::{ResourceExt, api::ApiResource};
 use url::Url;
 
-use super::{Extent, Handler, Webhook, webhooks};
 use crate::{
     api::{
         keys::MANAGED_BY,
         meta::{Meta, ObjectKey},
     },
-    engine::{Effect, FIELD_MANAGER, Object, Plan, Planner, View, Watch},
+    controllers::{
+        descriptor::{
+            Options,
+            webhook::{Handler, Webhook},
+        },
+        registry,
+        served::WEBHOOKS,
+    },
+    engine::{Effect, FIELD_MANAGER, Object, Plan, Planner, View},
 };
 
-pub const CONTROLLER: &str = "webhooks";
-/// The longest that a frozen emulator holds up a write, for each webhook.
+/// A webhook's timeout, and so the longest that a frozen emulator holds up a write, for each webhook.
 const TIMEOUT_SECONDS: i32 = 3;
-/// For those that may have to wait for the API server themselves.
+/// The timeout of mandatory webhooks and of those with side effects, which may themselves wait for the API server.
 const LONG_TIMEOUT_SECONDS: i32 = 10;
 
 /// How the API server calls the webhooks.
 #[derive(Clone, Debug)]
 pub struct Registration {
     pub address: Address,
-    /// The HTTPS listener's.
+    /// The port of the emulator's HTTPS listener.
     pub port: u16,
-    /// In PEM, what the server's certificate is checked against.
+    /// The CA certificate, in PEM, with which the API server verifies the emulator's certificate.
     pub authority: Vec<u8>,
-    /// Who the emulator is to the API server.
+    /// The user name under which the emulator calls the API server.
     pub own_user: String,
 }
 
@@ -74,14 +80,11 @@ impl Address {
     }
 }
 
-pub fn watches() -> [Watch; 2] {
-    [Watch::of::<MutatingWebhookConfiguration>(), Watch::of::<ValidatingWebhookConfiguration>()]
-}
-
-/// Creates the configurations, restores them when they are deleted or edited, and removes those of a wider extent.
-pub fn maintainer(registration: Registration, extent: Extent) -> Planner {
-    let by_configuration = webhooks(extent).into_iter().into_group_map_by(|it| (it.configuration, it.is_mutating));
-    Planner::single(CONTROLLER, move |view| -> Plan<Infallible> {
+/// A planner that creates the webhook configurations, restores them when they are deleted or edited, and removes any
+/// configuration that has no webhook left.
+fn maintainer(registration: Registration, webhooks: Vec<Webhook>) -> Planner {
+    let by_configuration = webhooks.into_iter().into_group_map_by(|it| (it.configuration, it.is_mutating));
+    Planner::single(move |view| -> Plan<Infallible> {
         let writes = by_configuration.iter().filter_map(|(&(name, is_mutating), webhooks)| {
             let entries = webhooks.iter().map(|webhook| registration.entry(webhook));
             if is_mutating {
@@ -96,12 +99,12 @@ pub fn maintainer(registration: Registration, extent: Extent) -> Planner {
     })
 }
 
-/// Deletes the configurations that a [`maintainer`] made, which leaves their names to the user.
-pub fn remover() -> Planner {
-    Planner::single(CONTROLLER, |view| -> Plan<Infallible> { Plan::from_iter(removals(view, |_, _| true)) })
+/// A planner that deletes the configurations that a [`maintainer`] made, so that the user can reuse their names.
+fn remover() -> Planner {
+    Planner::single(|view| -> Plan<Infallible> { Plan::from_iter(removals(view, |_, _| true)) })
 }
 
-/// `is_unwanted` is given a configuration's name, and whether it is a mutating one.
+/// Deletes each of our configurations for which `is_unwanted`, given its name and whether it is mutating, is true.
 fn removals<'a>(view: &View<'a>, is_unwanted: impl Fn(&'a str, bool) -> bool) -> Vec<Effect> {
     fn of_kind<'a, K: Object>(view: &View<'a>, is_unwanted: impl Fn(&'a str) -> bool) -> Vec<Effect> {
         let ours = view.all::<K>().into_iter().filter(|it| it.label(MANAGED_BY) == Some(FIELD_MANAGER));
@@ -126,10 +129,17 @@ fn keep<K: Object + Default>(view: &View, name: &str, fill: impl FnOnce(&mut K))
 }
 
 impl Registration {
-    /// Spells out every default, so that the entry compares equal to its stored form.
+    /// The planner that keeps the configurations, or removes them if the webhooks are disabled.
+    pub fn planner(self, options: &Options) -> Planner {
+        let planner = if WEBHOOKS.runs(options) { maintainer(self, registry::webhooks(options)) } else { remover() };
+        planner.part_of(WEBHOOKS.name.as_str())
+    }
+
+    /// Builds a webhook's entry in its configuration. Every default is spelled out, so that the entry compares equal to
+    /// the form that the API server stores.
     fn entry(&self, webhook: &Webhook) -> ValidatingWebhook {
         let ApiResource { group, version, .. } = webhook.kind.api_resource();
-        let has_side_effect = matches!(webhook.handler, Handler::MakeWay);
+        let has_side_effect = matches!(webhook.handler, Handler::DeleteUnusedCrd);
         let is_named = (!webhook.only_names.is_empty()).then(|| MatchCondition {
             name: "is-named".to_owned(),
             expression: format!("object.metadata.name in {}", serde_json::json!(webhook.only_names)),
@@ -163,8 +173,9 @@ impl Registration {
         }
     }
 
-    /// A call costs the API server about as much as the write. The user alone would not do: commands such as
-    /// `up --apply` share it, and so do tests that hand `run` their own kubeconfig.
+    /// A match condition that skips the webhook for the controllers' own writes, since a call costs the API server
+    /// about as much as the write. It checks the field manager as well as the user name, because the same user is used
+    /// by commands such as `up --apply`, and by tests that hand `run` their own kubeconfig.
     fn is_not_a_controller(&self) -> MatchCondition {
         let expression = format!(
             "request.userInfo.username != {} || !has(request.options.fieldManager) \
@@ -188,7 +199,7 @@ fn mutating(entry: ValidatingWebhook) -> MutatingWebhook {
         match_policy: entry.match_policy,
         namespace_selector: entry.namespace_selector,
         object_selector: entry.object_selector,
-        // What must be admitted must be so as later webhooks leave it.
+        // A mandatory webhook is called again if a later one changes the object, so that no change escapes it.
         reinvocation_policy: Some(
             if entry.failure_policy.as_deref() == Some("Fail") { "IfNeeded" } else { "Never" }.to_owned(),
         ),

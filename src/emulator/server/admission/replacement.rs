@@ -1,32 +1,22 @@
-//! Lets `kubectl create` put a user's CRD in the place of one that a cluster merely comes with.
+//! Lets a user replace a CRD that fauxmetal preinstalled with their own, by a plain `kubectl create`.
 //!
-//! Admission runs before the API server finds the name taken, so ours is deleted just in time.
+//! The webhook deletes our CRD just in time, since admission runs before the API server checks that the name is free.
 
 use anyhow::Result;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
-    Api, Client, ResourceExt,
+    Api, Client,
     api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams},
     runtime::wait::delete::delete_and_finalize,
 };
 
-use super::webhook::{Handler, Webhook};
 use crate::{
-    api::{
-        crds::{own_cluster_crds, owner},
-        keys,
-    },
+    api::{crds::owner, keys},
     engine::FIELD_MANAGER,
 };
 
-pub fn webhook() -> Webhook {
-    let webhook =
-        Webhook::new::<CustomResourceDefinition>("fauxmetal", "replace-crd.fauxmetal.test", false, Handler::MakeWay);
-    Webhook { only_names: own_cluster_crds().iter().map(ResourceExt::name_any).collect(), ..webhook.only_on_create() }
-}
-
-/// A CRD that the user has changed, or has made objects of, stays.
-pub async fn make_way(client: &Client, name: &str) -> Result<()> {
+/// Deletes our CRD of this name. A CRD that the user has changed, or has made objects of, stays.
+pub async fn delete_unused_crd(client: &Client, name: &str) -> Result<()> {
     let definitions = Api::<CustomResourceDefinition>::all(client.clone());
     let Some(CustomResourceDefinition { spec, .. }) = definitions.get_opt(name).await?.filter(owner::is_ours) else {
         return Ok(());

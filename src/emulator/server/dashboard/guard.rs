@@ -29,8 +29,8 @@ pub async fn guard(request: Request, next: Next) -> Response {
     (headers, next.run(request).await).into_response()
 }
 
-/// A site can point a name of its own at this listener (DNS rebinding), but not one of these. The port is
-/// free, since a tunnel changes it.
+/// Whether a `Host` header is `localhost` or an IP address. Other names are refused, since a hostile site can point its
+/// own DNS name at this listener (DNS rebinding). Any port is allowed, since a tunnel changes the port.
 fn is_beyond_dns(host: &str) -> bool {
     match host.parse::<Authority>().ok().and_then(|authority| Host::parse(authority.host()).ok()) {
         Some(Host::Domain(name)) => name == "localhost",

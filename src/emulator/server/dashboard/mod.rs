@@ -1,4 +1,6 @@
-//! The dashboard: a page that polls three JSON documents. It only reads, and does nothing between requests.
+//! The dashboard, which is a page that polls three JSON documents.
+//!
+//! It only reads, and does nothing between requests.
 
 mod guard;
 mod overview;
@@ -32,12 +34,12 @@ use tokio::time::timeout;
 use self::{overview::Overview, snapshot::Snapshot, throttle::Throttle};
 use crate::{
     api::DEFAULT_CLUSTER_NAME,
-    audit::{
+    diagnose::{
         journal,
         timeline::{Chart, html},
+        why::Addressing,
     },
     engine::Handle,
-    explain::Addressing,
 };
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
@@ -51,10 +53,10 @@ const ASSETS: [(&str, &str, &str); 6] = [
     ("/dashboard/timeline.css", STYLE, html::STYLE),
 ];
 
-/// Less than the page waits for the emulator.
-const API_PATIENCE: Duration = Duration::from_secs(3);
+/// How long to wait for the API server. It is less than the page waits for the emulator's answer.
+const API_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The page shows the text as it is.
+/// An error's status and its text, which the page shows as it is.
 type Failure = (StatusCode, String);
 
 struct Dashboard {
@@ -86,9 +88,9 @@ pub fn routes(cache: Handle, client: Client, journal: Option<PathBuf>) -> Router
         .with_state(Arc::new(dashboard))
 }
 
-/// The cache goes on answering when the API server is gone.
+/// Reports whether the API server is up. It asks the server directly, since the cache still answers when it is down.
 async fn health(State(dashboard): State<Arc<Dashboard>>) -> Json<Value> {
-    let answered = timeout(API_PATIENCE, dashboard.client.apiserver_version()).await;
+    let answered = timeout(API_TIMEOUT, dashboard.client.apiserver_version()).await;
     Json(json!({"apiServer": matches!(answered, Ok(Ok(_)))}))
 }
 
@@ -98,7 +100,8 @@ struct Wanted {
     filter: String,
 }
 
-/// The engine's thread only copies, and explains a few objects. Sorting and filtering happen here.
+/// Serves the overview. The engine's thread only copies rows and explains a few objects, and the sorting and filtering
+/// happen here.
 async fn overview(
     State(dashboard): State<Arc<Dashboard>>,
     Query(Wanted { filter }): Query<Wanted>,
@@ -106,7 +109,7 @@ async fn overview(
     let (cache, stopping) = (&dashboard.cache, || (StatusCode::SERVICE_UNAVAILABLE, "it is stopping".to_owned()));
     let turn = dashboard.cache_throttle.turn().await;
     let (turn, snapshot) = cache.read(|view| turn.spend(|| Snapshot::take(view))).await.ok_or_else(stopping)?;
-    // Only a cluster from `up` has a journal, and a name that commands know it by.
+    // Suggested commands get `--name` only in a cluster from `up`, which is the only kind that has a journal.
     let name = snapshot.cluster.clone().filter(|name| dashboard.journal.is_some() && name != DEFAULT_CLUSTER_NAME);
     let addressing =
         Addressing { flags: name.into_iter().flat_map(|name| ["--name".to_owned(), name]).collect(), kubeconfig: None };
@@ -116,7 +119,7 @@ async fn overview(
     Ok(Json(overview))
 }
 
-/// Reads the journal only if it has changed since the page last asked.
+/// Serves the chart, reading the journal only if it has changed since the page last asked.
 async fn timeline(State(dashboard): State<Arc<Dashboard>>, headers: HeaderMap) -> Result<Response, Failure> {
     let absent = || (StatusCode::NOT_FOUND, "this emulator keeps no journal".to_owned());
     let path = dashboard.journal.clone().ok_or_else(absent)?;

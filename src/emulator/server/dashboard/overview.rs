@@ -1,4 +1,4 @@
-//! What the page shows of a [`Snapshot`]: all of the counts, and of the rest what most needs a look.
+//! What the page shows of a [`Snapshot`]: all of the counts, and the rows that most need attention.
 //!
 //! Its size does not grow with the cluster.
 
@@ -10,16 +10,18 @@ use serde::Serialize;
 
 use super::snapshot::{ActiveFault, Listing, Row, Snapshot};
 use crate::{
-    audit::timeline::Tone,
+    diagnose::{
+        timeline::Tone,
+        why::{self, Addressing, Answer, Subject, SubjectKind},
+    },
     engine::View,
-    explain::{self, Addressing, Answer, Subject, SubjectKind},
 };
 
 const MOST_ROWS: usize = 20;
 const MOST_FAULTS: usize = 10;
-/// Each costs the engine's thread a few plans.
+/// The most waiting objects that are explained. Each explanation runs a few planners on the engine's thread.
 const MOST_WAITS: usize = 12;
-/// Of more objects than this with the same state and stored reason, one speaks for all.
+/// If more objects than this have the same state and stored reason, one of them is shown for all.
 const MOST_ALIKE: usize = 3;
 
 #[derive(Serialize)]
@@ -32,7 +34,7 @@ pub struct Overview {
     waits: Excerpt<Wait>,
 }
 
-/// The first items that match the filter.
+/// The first items that match the filter, and how many more there are.
 #[derive(Serialize)]
 struct Excerpt<T> {
     shown: Vec<T>,
@@ -43,7 +45,7 @@ struct Excerpt<T> {
 struct Table {
     title: &'static str,
     columns: &'static [&'static str],
-    /// Of all objects, whatever the filter.
+    /// How many objects are in each state, whatever the filter.
     counts: Vec<Count>,
     rows: Excerpt<Row>,
 }
@@ -59,7 +61,7 @@ struct Count {
 struct Wait {
     state: String,
     tone: Tone,
-    /// How many other objects it speaks for.
+    /// How many other objects with the same state and stored reason this one stands for.
     alike: usize,
     why: Answer,
 }
@@ -121,9 +123,9 @@ impl Unexplained {
         let Self { cluster, tables, faults, candidates } = self;
         let mut told = HashSet::new();
         let waits = candidates.shown.into_iter().filter_map(|Candidate { subject, state, tone, alike }| {
-            let why = explain::why_in(view, &subject).filter(|why| why.waits().next().is_some())?;
-            // A pool or a claim gets no card for a cause that a Machine's has told.
-            let news = why.waits().filter(|wait| told.insert(explain::root_statement(&why.subject, wait))).count();
+            let why = why::why_in(view, &subject).filter(|why| why.waits().next().is_some())?;
+            // An object is left out if its root causes have all been shown already, unless it is a Machine.
+            let news = why.waits().filter(|wait| told.insert(why::root_statement(&why.subject, wait))).count();
             (news > 0 || subject.kind == SubjectKind::Machine).then(|| Wait {
                 state,
                 tone,
@@ -159,16 +161,16 @@ fn count(rows: &[Row]) -> Vec<Count> {
     counts.map(|((tone, state), count)| Count { tone, state: state.clone(), count }).collect()
 }
 
-/// What is wrong comes first, then the deletion that began earliest, then the state that few share, so
-/// that a crowd hides nothing. `worker-2` comes before `worker-10`.
+/// The sort key of a row. Problems come first, then the oldest deletions, and then the rarest states, so that many
+/// similar rows do not hide a rare one. Names sort by number: `worker-2` comes before `worker-10`.
 fn urgency<'a>(row: &'a Row, counts: &[Count]) -> impl Ord + use<'a> {
     let crowd = counts.iter().find(|it| it.state == row.state).map(|it| it.count);
     let stem = row.name.trim_end_matches(|c: char| c.is_ascii_digit());
     (row.tone, row.deleted_at.unwrap_or(Timestamp::MAX), crowd, stem, row.name.len(), &row.name)
 }
 
-/// Leaves out what another tells better: a Machine's answer covers its host and its Node, and a set that is
-/// merely busy waits for its Machines.
+/// Picks the objects to explain, and leaves out any that another object's answer covers. A Machine's answer covers its
+/// host and its Node, and a set that is merely busy is covered by its Machines.
 fn candidates(kinds: &[Listing]) -> Excerpt<Candidate> {
     let is_unsettled = |row: &&Row| row.tone < Tone::Fine;
     let machines = kinds.iter().filter(|listing| listing.kind == Some(SubjectKind::Machine)).flat_map(|it| &it.rows);
@@ -207,7 +209,7 @@ mod tests {
         Row { name, state, tone, cells: Vec::new(), note: note.to_owned(), machine: None, deleted_at: None }
     }
 
-    /// A thousand Machines, of which the last 500 lack a host, one that is being deleted, and one in a rare state.
+    /// Builds an overview of 1000 Machines, of which 500 lack a host, plus a deleting Machine and one in a rare state.
     fn unexplained(filter: &str) -> Unexplained {
         let workers = (0..1000).map(|number| match number {
             ..500 => row(format!("worker-{number}"), Tone::Fine, ""),

@@ -1,4 +1,4 @@
-//! A row for each object, copied out of the cache. It runs no planner, and reads no Secret.
+//! Copies a row for each object out of the cache. It runs no planner, and reads no Secret.
 
 use std::collections::HashMap;
 
@@ -16,14 +16,18 @@ use crate::{
         duration, keys,
         machine_condition::{DELETION_BLOCKED, DELETION_FORCED},
         meta::Meta,
-        node::NodeExt,
-        pod::{PodExt, PodPhase},
         pool_condition::{DEGRADED, NODE_DEGRADED, RENDER_DEGRADED},
     },
-    audit::timeline::Tone,
+    controllers::{
+        hardware,
+        links::{self, volumes},
+    },
+    diagnose::{timeline::Tone, why::SubjectKind},
     engine::{Object, ObjectId, RefusedRequest, View},
-    explain::SubjectKind,
-    hardware, links, volumes,
+    model::{
+        node::NodeExt,
+        pod::{PodExt, PodPhase},
+    },
 };
 
 pub struct Snapshot {
@@ -34,10 +38,10 @@ pub struct Snapshot {
 
 /// Every object of a kind.
 pub struct Listing {
-    /// None for rows that `why` cannot be asked about.
+    /// The kind to ask `why` about, or `None` if `why` cannot be asked about these rows.
     pub kind: Option<SubjectKind>,
     pub title: &'static str,
-    /// Those of [`Row::cells`].
+    /// The headings of [`Row::cells`].
     pub columns: &'static [&'static str],
     pub rows: Vec<Row>,
 }
@@ -48,7 +52,7 @@ pub struct Row {
     pub state: String,
     pub tone: Tone,
     pub cells: Vec<String>,
-    /// What is wrong, as the object itself has it stored.
+    /// What is wrong, as recorded on the object itself.
     pub note: String,
     /// The Machine that a host or a Node serves.
     #[serde(skip)]
@@ -105,7 +109,7 @@ fn list<K: Object>(
     Listing { kind: Some(kind), title, columns, rows: view.all().into_iter().map(row).collect() }
 }
 
-/// Each is left out while it is empty.
+/// The tables of claims and of attachments. Each is left out while it is empty.
 fn storage(view: &View) -> impl Iterator<Item = Listing> {
     let claims = list(view, SubjectKind::Claim, "Claims", &["Class", "Attached to"], |it| claim(view, it));
     let attachments = list(view, SubjectKind::Attachment, "Attachments", &["Node", "Volume"], attachment);
@@ -144,7 +148,7 @@ fn attachment(attachment: &VolumeAttachment) -> Row {
     }
 }
 
-/// What tells one Node's outage from another's: why it is silent, and the types of the faults on its host.
+/// Describes a Node's outage: why its kubelet does not report, and the types of the faults on its host.
 fn outage(view: &View, node: &Node) -> String {
     let silence =
         hardware::of_node(node).and_then(|hardware| hardware.silence(view, node)).map(|silence| silence.to_string());
@@ -154,7 +158,8 @@ fn outage(view: &View, node: &Node) -> String {
     silence.into_iter().chain(faults.sorted().dedup()).join("; ")
 }
 
-/// These have a table of their own too, since some are for kinds that have none. It is left out while it is empty.
+/// The table of refused requests, or `None` if there are none. They need their own table, since some are about kinds
+/// that the dashboard does not list.
 fn refusals(view: &View) -> Option<Listing> {
     let row = |refused: &RefusedRequest| {
         let waiter = refused.waiter.as_ref().map(|waiter| format!("{} {}", waiter.kind.name, waiter.key.name));
@@ -177,7 +182,7 @@ impl Row {
         Self { name, state: state.into(), tone, cells, note: String::new(), machine: None, deleted_at }
     }
 
-    /// What the object says of itself is kept, if it says anything.
+    /// Marks the row as held up by a refused request. A note that the row already has is kept.
     fn refused(self, refused: &RefusedRequest) -> Self {
         let tone = self.tone.min(Tone::Held);
         if self.note.is_empty() {
@@ -187,7 +192,7 @@ impl Row {
         }
     }
 
-    /// Marks it as something that needs a look.
+    /// Marks the row as needing attention.
     fn flagged(self, tone: Tone, flag: &str, note: Option<&str>) -> Self {
         Self { tone, state: format!("{}, {flag}", self.state), note: note.unwrap_or_default().to_owned(), ..self }
     }
@@ -238,8 +243,8 @@ fn host(host: &BareMetalHost) -> Row {
 
     if let Some(cause) = host.annotation(keys::QUARANTINED) {
         row.flagged(Tone::Failed, "quarantined", Some(cause))
-    } else if let Some(status) = status.filter(|status| !status.error_message.is_empty()) {
-        row.flagged(Tone::Failed, "error", Some(&status.error_message))
+    } else if let Some(error) = host.masked_error() {
+        row.flagged(Tone::Failed, "error", Some(&error))
     } else if host.annotation(keys::PAUSED).is_some() {
         row.flagged(Tone::Held, "paused", None)
     } else if host.annotation(keys::DETACHED).is_some() {

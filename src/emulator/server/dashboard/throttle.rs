@@ -10,13 +10,13 @@ use tokio::{
 /// Each piece of work is followed by a pause this many times as long.
 const PAUSE_FACTOR: u32 = 19;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
-/// Work also seems long when the machine was suspended in the middle of it.
+/// The pause is capped, because work also seems to take long if the computer was suspended in the middle of it.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// Holds the time at which the next turn may begin.
 pub struct Throttle(Arc<Mutex<Instant>>);
 
-/// The right to work. The pause begins when it is dropped, so an abandoned request pays too.
+/// One request's turn to work. Dropping the turn starts the pause, so even an abandoned request is followed by a pause.
 pub struct Turn {
     next: OwnedMutexGuard<Instant>,
     spent: Duration,

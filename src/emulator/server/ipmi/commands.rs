@@ -2,15 +2,13 @@
 
 use super::protocol::{Completion, INVALID_COMMAND, Request};
 use crate::{
-    api::{
-        BareMetalHost,
-        bmc::{BmcState, BootOverride, BootPersistence, BootTarget, Firmware, ResetType},
-    },
+    api::BareMetalHost,
+    controllers::hardware::bmc,
     engine::{Effect, View},
-    hardware::bmc,
+    model::bmc::{BmcState, BootOverride, BootPersistence, BootTarget, Firmware, ResetType},
 };
 
-/// Functions, and their commands.
+/// IPMI's network functions, each followed by its commands.
 const CHASSIS: u8 = 0x00;
 const STATUS: u8 = 0x01;
 const CONTROL: u8 = 0x02;
@@ -26,7 +24,7 @@ const INVALID_DATA: u8 = 0xcc;
 const LACKS_PRIVILEGE: u8 = 0xd4;
 const NOT_IN_THIS_STATE: u8 = 0xd5;
 
-/// By the number of Chassis Control: off, on, cycle, reset, interrupt, soft off.
+/// The reset for each number of the command Chassis Control: off, on, cycle, reset, interrupt, soft off.
 const RESETS: [ResetType; 6] = {
     use ResetType::*;
     [ForceOff, On, ForceRestart, ForceRestart, Nmi, GracefulShutdown]
@@ -42,11 +40,11 @@ const DEVICES: [(u8, BootTarget); 6] = {
     [(0, None), (1, Pxe), (2, Hdd), (5, Cd), (6, BiosSetup), (15, Floppy)]
 };
 
-/// The answer, and the write that must be made first.
+/// Runs a command. Returns the answer, and the write to the host that must be made before the answer is sent.
 pub fn run(view: &View, host: &BareMetalHost, request: &Request, is_operator: bool) -> (Completion, Option<Effect>) {
     let mut state = BmcState::of(host);
     let completion = match (request.function, request.command, &request.data[..]) {
-        // A chassis device of IPMI 2.0.
+        // These bytes describe a chassis device that speaks IPMI 2.0.
         (APPLICATION, DEVICE_ID, _) => Ok(vec![0x20, 1, 1, 0, 0x02, 0x80, 0, 0, 0, 0, 0]),
         (CHASSIS, STATUS, _) => Ok(vec![bmc::present_boot(view, host).is_some().into(), 0, 0]),
         (CHASSIS, GET_BOOT_OPTION, [BOOT_FLAGS, ..]) => {
@@ -64,7 +62,7 @@ pub fn run(view: &View, host: &BareMetalHost, request: &Request, is_operator: bo
             bmc::override_boot(view, host, &mut state, boot);
             Vec::new()
         }),
-        // Clients set others around that one, to say that they are at work.
+        // Other options are accepted and ignored. Clients set them around the boot flags, to mark a change in progress.
         (CHASSIS, SET_BOOT_OPTION, _) => Ok(Vec::new()),
         _ => Err(INVALID_COMMAND),
     };

@@ -1,4 +1,6 @@
-//! IPMI for the hosts that ask for it, each on a loopback UDP port of its own.
+//! Serves IPMI for the hosts that ask for it, each on a loopback UDP port of its own.
+//!
+//! No command reaches a host without a session that was opened with the credentials in that host's Secret.
 
 mod commands;
 mod protocol;
@@ -21,22 +23,24 @@ use tokio::{
 use self::protocol::{Account, Received, Sessions};
 use super::bmc::{Bmcs, credentials};
 use crate::{
-    api::{BareMetalHost, bmc::ipmi_port, identity::Digest, meta::Meta},
+    api::{BareMetalHost, identity::Digest, meta::Meta},
+    backends::containers::raise_file_limit,
+    controllers::hardware,
     engine::{Index, View},
-    hardware,
-    runtime::raise_file_limit,
+    model::bmc::ipmi_port,
 };
 
 const SERVED: Index<BareMetalHost, ()> = Index::new("ipmi", |host| Vec::from_iter(ipmi_port(host).map(drop)));
 const BY_PORT: Index<BareMetalHost, u16> = Index::new("ipmi port", |host| Vec::from_iter(ipmi_port(host)));
 
-/// So that a burst of changes to hosts costs one look.
+/// The pause after a change to hosts, so that a burst of changes costs only one look at the cache.
 const PAUSE: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_secs(1);
-/// More than any packet of IPMI has.
+/// The size of the receive buffer, which is larger than any IPMI packet.
 const LARGEST_DATAGRAM: usize = 512;
 
-/// Keeps a socket for each host, and tells `ports` of them. `changes` is notified whenever a host changes.
+/// Keeps a UDP socket open for each host that uses IPMI, and publishes the port numbers on `ports`. The caller notifies
+/// `changes` whenever a host changes.
 pub async fn serve(bmcs: Bmcs, changes: Arc<Notify>, ports: watch::Sender<BTreeSet<u16>>) {
     let (mut tasks, mut listeners) = (JoinSet::new(), BTreeMap::<u16, AbortHandle>::new());
     let listed = |view: &View| BTreeSet::from_iter(view.find(&SERVED, &()).into_iter().filter_map(ipmi_port));
@@ -92,7 +96,7 @@ async fn answer(bmcs: &Bmcs, port: u16, sessions: &mut Sessions, datagram: &[u8]
     call.reply(bmcs.answer(run).await.unwrap_or(Err(commands::BUSY)))
 }
 
-/// None while the BMC cannot be reached, which then says nothing at all.
+/// The host whose BMC has this port. It is `None` while the BMC is unreachable, so that no packet is answered.
 fn host<'a>(view: &View<'a>, port: u16) -> Option<&'a BareMetalHost> {
     let host = view.find(&BY_PORT, &port).into_iter().next()?;
     hardware::of_host(view, host).reach_bmc(view, host).ok().map(|_| host)

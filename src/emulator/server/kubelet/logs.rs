@@ -1,27 +1,24 @@
-//! `logs`
+//! Serves `kubectl logs`.
 
-use std::{convert::Infallible, future::ready, io, time::Duration};
+use std::{convert::Infallible, io, time::Duration};
 
 use axum::{
     body::Body,
     extract::{Path, Query, State},
     response::{IntoResponse, Response},
 };
-use futures::{StreamExt, stream};
+use futures::stream;
 use jiff::Timestamp;
 use serde::Deserialize;
-use tokio::sync::broadcast::{Receiver, error::RecvError};
 
 use super::stub;
 use crate::{
-    api::{
-        meta::ObjectKey,
-        pod::{PodExt, RestartPolicy},
-    },
-    runtime::{
+    api::meta::ObjectKey,
+    backends::containers::{
         Runtime,
-        logs::{self, Line, Run},
+        logs::{Follower, Line, Run},
     },
+    model::pod::{PodExt, RestartPolicy},
 };
 
 #[derive(Default, Deserialize)]
@@ -44,16 +41,12 @@ pub async fn serve(
     let Some(pod) = runtime.pod(&ObjectKey::new(namespace, &name)).filter(|pod| pod.is_bound(&container)) else {
         return stub::no_logs();
     };
-    let process = pod.process(&container);
     // While a container waits for its next start, its latest run is also its previous one.
-    let is_between_runs = process.is_none() && pod.spec.borrow().pod.restart_policy() != RestartPolicy::Never;
+    let is_between_runs =
+        pod.process(&container).is_none() && pod.spec.borrow().pod.restart_policy() != RestartPolicy::Never;
     let run = if options.previous && !is_between_runs { Run::Previous } else { Run::Latest };
-    let read = match process.filter(|_| options.follow && !options.previous) {
-        Some(process) => process.log.follow(),
-        None => logs::read(&pod.container_folder(&container), run).map(|lines| (lines, None)),
-    };
-    match read {
-        Ok((lines, more)) => options.respond(lines, more),
+    match pod.log(&container).read(run) {
+        Ok((lines, follower)) => options.respond(lines, follower),
         Err(error) if error.kind() != io::ErrorKind::NotFound => stub::refuse(format!("cannot read the log: {error}")),
         Err(_) if options.previous => {
             stub::refuse(format!("previous terminated container {container:?} in pod {name:?} not found"))
@@ -65,27 +58,59 @@ pub async fn serve(
 }
 
 impl Options {
-    fn respond(self, mut lines: Vec<Line>, more: Option<Receiver<Line>>) -> Response {
+    fn respond(self, mut lines: Vec<Line>, follower: Option<Follower>) -> Response {
         lines.drain(..self.tail_lines.map_or(0, |tail| lines.len().saturating_sub(tail)));
         let age_limit =
             self.since_seconds.and_then(|seconds| Timestamp::now().checked_sub(Duration::from_secs(seconds)).ok());
-        let since = self.since_time.or(age_limit).unwrap_or(Timestamp::MIN);
-        let more = stream::unfold(more, async |mut more| {
-            loop {
-                match more.as_mut()?.recv().await {
-                    Ok(line) => return Some((line, more)),
-                    Err(RecvError::Lagged(_)) => {}
-                    Err(RecvError::Closed) => return None,
-                }
-            }
-        });
-        let lines = stream::iter(lines).chain(more).filter(move |line| ready(line.at >= since));
-        let chunks = lines.scan(self.limit_bytes.unwrap_or(usize::MAX), move |room, Line { at, text }| {
-            let mut chunk = if self.timestamps { [format!("{at:.9} ").into_bytes(), text].concat() } else { text };
-            chunk.truncate(*room);
-            *room -= chunk.len();
-            ready((!chunk.is_empty()).then_some(Ok::<_, Infallible>(chunk)))
-        });
+        let reply = Reply {
+            stored: Some(lines),
+            follower: follower.filter(|_| self.follow && !self.previous),
+            since: self.since_time.or(age_limit).unwrap_or(Timestamp::MIN),
+            has_timestamps: self.timestamps,
+            is_at_line_start: true,
+            bytes_left: self.limit_bytes.unwrap_or(usize::MAX),
+        };
+        let chunks = stream::unfold(reply, async |mut reply| Some((Ok::<_, Infallible>(reply.next().await?), reply)));
         Body::from_stream(chunks).into_response()
+    }
+}
+
+/// The part of a log that is still to be sent.
+struct Reply {
+    stored: Option<Vec<Line>>,
+    follower: Option<Follower>,
+    since: Timestamp,
+    has_timestamps: bool,
+    is_at_line_start: bool,
+    bytes_left: usize,
+}
+
+impl Reply {
+    async fn next(&mut self) -> Option<Vec<u8>> {
+        if let Some(lines) = self.stored.take() {
+            return Some(self.format(lines));
+        }
+        match self.follower.as_mut().filter(|_| self.bytes_left > 0)?.next().await {
+            Ok(lines) => Some(self.format(lines?)),
+            Err(error) => {
+                // The HTTP status has been sent, so only the text can tell the client of the error.
+                self.follower = None;
+                Some(format!("\nfauxmetal: the rest of this log is missing: {error}\n").into_bytes())
+            }
+        }
+    }
+
+    fn format(&mut self, lines: Vec<Line>) -> Vec<u8> {
+        let mut chunk = Vec::new();
+        for Line { at, text } in lines.into_iter().filter(|line| line.at >= self.since) {
+            if self.has_timestamps && self.is_at_line_start {
+                chunk.extend(format!("{at:.9} ").into_bytes());
+            }
+            self.is_at_line_start = text.ends_with(b"\n");
+            chunk.extend(text);
+        }
+        chunk.truncate(self.bytes_left);
+        self.bytes_left -= chunk.len();
+        chunk
     }
 }

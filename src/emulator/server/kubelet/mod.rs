@@ -1,7 +1,7 @@
 //! The part of a kubelet's API that `logs`, `exec`, `cp` and `port-forward` reach.
 //!
-//! Only the API server gets at real containers, through the [egress socket](super::egress) in the cluster's private folder.
-//! Whoever calls the emulator's port gets the [`stub`] answers.
+//! Only the API server can reach real containers, through the socket of [`egress`](super::egress) in the cluster's
+//! private folder. Any caller on the emulator's HTTPS port gets the fixed answers of [`stub`].
 
 mod exec;
 mod logs;
@@ -16,7 +16,7 @@ use axum::{
     routing::{any, get},
 };
 
-use crate::{api::meta::ObjectKey, runtime::Runtime};
+use crate::{api::meta::ObjectKey, backends::containers::Runtime};
 
 pub fn routes(runtime: Runtime) -> Router {
     Router::new()

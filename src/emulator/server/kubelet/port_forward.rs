@@ -1,4 +1,4 @@
-//! `port-forward`
+//! Serves `kubectl port-forward`.
 
 use std::{
     collections::HashMap,
@@ -11,11 +11,7 @@ use axum::{
     extract::{Path, Request, State},
     response::Response,
 };
-use tokio::{
-    io::{AsyncWriteExt, copy_bidirectional},
-    sync::mpsc,
-    task::JoinSet,
-};
+use tokio::{io::AsyncWriteExt, sync::mpsc, task::JoinSet};
 
 use super::{
     spdy::{self, Stream},
@@ -23,7 +19,7 @@ use super::{
 };
 use crate::{
     api::meta::ObjectKey,
-    runtime::{Runtime, network::Interface},
+    backends::containers::{Runtime, network::Interface, relay},
 };
 
 pub async fn serve(
@@ -37,7 +33,8 @@ pub async fn serve(
     }
 }
 
-/// For each connection the client opens a stream for errors and one for data, with the same request ID.
+/// Pairs up the client's streams, and forwards each pair to the pod. For each connection the client opens one stream
+/// for errors and one for data, with the same request ID.
 async fn session(interface: Arc<Interface>, mut opened: mpsc::UnboundedReceiver<Stream>) {
     let (mut unpaired, mut connections) = (HashMap::new(), JoinSet::new());
     while let Some(stream) = opened.recv().await {
@@ -60,9 +57,7 @@ async fn session(interface: Arc<Interface>, mut opened: mpsc::UnboundedReceiver<
 }
 
 async fn forward(interface: &Interface, data: &mut Stream) -> Result<()> {
-    let mut connection =
-        interface.connect(SocketAddrV4::new(Ipv4Addr::LOCALHOST, data.header("port").parse()?)).await?;
-    // An error would end the client's whole session, and either side may reset a connection at any time.
-    let _ = copy_bidirectional(&mut connection, &mut data.io).await;
+    let connection = interface.connect(SocketAddrV4::new(Ipv4Addr::LOCALHOST, data.header("port").parse()?)).await?;
+    relay::both_ways(connection, &mut data.io).await;
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The answers for a container that runs nothing.
+//! The kubelet API's answers for a simulated container, which runs no process.
 //!
 //! The answers are the same for every stub and reveal nothing, so callers are not authenticated.
 
@@ -21,7 +21,7 @@ pub fn routes() -> Router {
         .merge(node_logs())
 }
 
-/// What `oc adm node-logs` asks for.
+/// The routes that `oc adm node-logs` asks for.
 pub(super) fn node_logs() -> Router {
     let refuse = || get(async || refuse("fauxmetal: this Node is a stub, which has no journal and no /var/log"));
     Router::new().route("/logs/", refuse()).route("/logs/{*path}", refuse())
@@ -43,7 +43,7 @@ pub(super) fn runs_nothing(consequence: &str) -> Response {
     refuse(format!("{RUNS_NOTHING}, so {consequence}"))
 }
 
-/// A Status is what reaches the user whole, whichever streaming protocol their client speaks.
+/// Refuses a request with a Kubernetes `Status`, whose message reaches the user intact over any streaming protocol.
 pub(super) fn refuse(message: impl ToString) -> Response {
     let code = StatusCode::BAD_REQUEST;
     let status = Status {

@@ -1,4 +1,4 @@
-//! The counters and the histogram, which start from nothing with each run of the emulator.
+//! Keeps the counters and the histogram, which start from zero with each run of the emulator.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -27,10 +27,10 @@ const PHASE_BUCKETS: [f64; 13] = [5., 10., 20., 30., 60., 90., 120., 180., 240.,
 const TEARDOWN_FAILURES: [&str; 2] = ["HostError", "HostFault"];
 
 #[derive(Clone, Default)]
-pub struct History(Arc<Mutex<Counts>>);
+pub struct Counters(Arc<Mutex<Counts>>);
 
 struct Counts {
-    /// By UID. An entry goes with its Machine, so the series do not pile up.
+    /// What was last seen of each Machine, by UID. An entry is removed with its Machine, so the series do not pile up.
     machines: HashMap<String, Seen>,
     phases: Family<Labels, Histogram>,
     blocked: Family<Labels, Counter>,
@@ -53,7 +53,7 @@ struct Seen {
     failures: BTreeMap<(Operation, String), i64>,
 }
 
-/// Each of these is counted when it changes.
+/// The facts about a Machine whose changes are counted.
 #[derive(Default)]
 struct Tracked {
     phase: Option<Phase>,
@@ -88,7 +88,7 @@ impl Tracked {
     }
 }
 
-impl History {
+impl Counters {
     /// Takes in what a watch reports.
     pub fn watched(&self, kind: &Kind, change: &Change, now: Timestamp) {
         let mut counts = self.counts();
@@ -105,7 +105,8 @@ impl History {
         }
     }
 
-    /// Takes in an event of ours. Only that tells which health check has deleted a Machine.
+    /// Counts remediations from the events that the emulator publishes. Only the event says which health check deleted
+    /// a Machine.
     pub fn announced(&self, event: &Event) {
         if event.reason == "MachineDeleted"
             && let Some(check) = &event.related
@@ -134,7 +135,8 @@ impl History {
                 let failures = seen.failures.iter().filter(move |((failed, _), _)| *failed == operation);
                 failures.map(|((_, reason), count)| (labels(&seen.key, [("reason", reason.clone())]), *count))
             });
-            // Upstream's names lack the `_total` that a declared counter would be given.
+            // The type is `Unknown`, because a declared counter would get the suffix `_total`, which upstream's names
+            // lack.
             let (help, type_) = ("How often the provider has met this failure.", MetricType::Unknown);
             registry.register_collector(Box::new(Samples { name, help, type_, values: values.collect() }));
         }
@@ -146,7 +148,8 @@ impl History {
 }
 
 impl Counts {
-    /// A list does not tell when anything happened, so nothing is counted.
+    /// Resets the tracked Machines from a full list. Nothing is counted, since a list does not say when changes
+    /// happened.
     fn relisted(&mut self, machines: &[RawObject]) {
         let mut known = std::mem::take(&mut self.machines);
         for machine in machines.iter().filter_map(|raw| raw.decode::<Machine>().ok()) {

@@ -1,4 +1,4 @@
-//! The gauges, which follow from the cache.
+//! The gauges, which are computed from the cache at each scrape.
 
 use kube::Resource;
 
@@ -15,7 +15,7 @@ const MACHINE_ITEMS: &str = "mapi_machine_items";
 const SET_ITEMS: &str = "mapi_machineset_items";
 
 pub fn samples(view: &View) -> Vec<Samples> {
-    // The cache is read only once every kind has been listed.
+    // Both values are always 1, since the cache can be read only once every kind has been listed.
     let listed = [MACHINE_ITEMS, SET_ITEMS].map(|kind| (vec![("kind", kind.to_owned())], 1));
     let up = Samples::gauge("mapi_mao_collector_up", "Whether the kind could be listed.", listed);
     itertools::chain!(machines(&view.all()), sets(&view.all()), health_checks(&view.all()), [up]).collect()

@@ -1,4 +1,4 @@
-//! A request that has failed.
+//! Turns an error into the Status with which a request for projects fails.
 
 use axum::{
     Json,
@@ -8,7 +8,7 @@ use axum::{
 use kube::core::Status;
 use serde_json::json;
 
-/// The API server's own answer is passed on as it is.
+/// The Status of a failed request. If the API server refused, its own answer is passed on as it is.
 pub struct Failure(Box<Status>);
 
 impl Failure {

@@ -28,7 +28,6 @@ use self::{
     user::User,
 };
 
-pub const CONTROLLER: &str = "projects";
 const NAMESPACES: &str = "/api/v1/namespaces";
 
 pub fn routes(client: Client) -> Router {
@@ -41,7 +40,8 @@ pub fn routes(client: Client) -> Router {
         .with_state(client)
 }
 
-/// `watch` works, and is left out so that the garbage collector does not see each namespace twice.
+/// The discovery document. The verb `watch` works, but is left out so that the garbage collector does not see each
+/// namespace twice.
 fn resources() -> Value {
     let resource = |kind: &str, verbs: &[&str]| {
         let singular = kind.to_lowercase();
@@ -54,7 +54,7 @@ fn resources() -> Value {
     json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": API_VERSION, "resources": resources})
 }
 
-/// A request about one project.
+/// Forwards a request about a project to the API server, as a request about the namespace of the same name.
 async fn forward(
     State(client): State<Client>,
     method: Method,
@@ -64,7 +64,7 @@ async fn forward(
     body: Bytes,
 ) -> Result<Response, Failure> {
     let name = name.map(|Path(name)| name).unwrap_or_default();
-    // It becomes a part of a URL that is requested with the emulator's rights.
+    // The name is checked, since it becomes a part of a URL that is requested with the emulator's rights.
     if !name.chars().all(|it| it.is_ascii_alphanumeric() || it == '-') {
         return Err(Failure::new(StatusCode::NOT_FOUND, "NotFound", &format!("namespaces {name:?} not found")));
     }
@@ -110,12 +110,13 @@ struct Watcher {
     client: Client,
     user: User,
     form: Form,
-    /// The projects that the user knows of.
+    /// The names of the projects that this watch's user has been shown.
     seen: BTreeSet<String>,
 }
 
 impl Watcher {
-    /// The line to send for a namespace's event; empty for none. A project goes when its user can no longer see it.
+    /// The line to send for a namespace's event, which is empty if the user must not see it. A project is reported as
+    /// deleted when its user can no longer see it.
     async fn translate(&mut self, mut event: Value) -> kube::Result<String> {
         let name = name_of(&event["object"]).to_owned();
         if event["type"] == "ERROR" {

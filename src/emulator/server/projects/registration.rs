@@ -1,9 +1,10 @@
 //! Keeps the APIService of projects for as long as the emulator runs, and no longer.
 //!
-//! One whose server is gone breaks discovery, and with that the deletion of every namespace. A killed or frozen emulator
-//! cannot remove it. So its owner is an empty ClusterRole whose key in etcd is tied to a lease: etcd deletes that when the
-//! emulator stops renewing it, and the garbage collector does the rest. The APIService's own key would not do, since each
-//! write of its status would untie it.
+//! An APIService whose server is gone breaks discovery, and so blocks the deletion of every namespace. A killed or
+//! frozen emulator cannot remove the APIService itself. So the APIService is owned by an empty ClusterRole, whose key
+//! in etcd is attached to a lease. When the emulator stops renewing the lease, etcd deletes the role, and the garbage
+//! collector deletes the APIService. Attaching the APIService's own key would not do, since each write of its status
+//! would detach the key from the lease.
 
 use std::{convert::Infallible, path::Path, time::Duration};
 
@@ -19,10 +20,13 @@ use kube::{
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::etcd_client::{Etcd, Lease};
-use crate::{api::settings::SETTINGS_NAMESPACE, engine::FIELD_MANAGER};
+use crate::{
+    engine::FIELD_MANAGER,
+    model::settings::SETTINGS_NAMESPACE,
+    system::etcd::{Etcd, Lease},
+};
 
-/// What the API server asks the egress socket for. The name is never looked up.
+/// The host name that the API server asks the egress socket for. It is never looked up in DNS.
 pub const HOST: &str = "projects.fauxmetal.test";
 pub const API_SERVICE: &str = "v1.project.openshift.io";
 const SERVICE: &str = "projects";
@@ -67,7 +71,7 @@ impl Registrar {
         let roles = Api::<ClusterRole>::all(self.client.clone());
         let metadata = ObjectMeta { generate_name: Some("fauxmetal:projects-".into()), ..ObjectMeta::default() };
         let owner = roles.create(&PostParams::default(), &ClusterRole { metadata, ..ClusterRole::default() }).await?;
-        if let Err(error) = self.etcd.tie(&key_of(&owner), lease).await {
+        if let Err(error) = self.etcd.attach_to_lease(&key_of(&owner), lease).await {
             roles.delete(&owner.name_any(), &DeleteParams::default()).await?;
             return Err(error);
         }
@@ -92,7 +96,8 @@ impl Registrar {
                 "groupPriorityMinimum": 9900,
                 "versionPriority": 15,
                 "service": {"namespace": SETTINGS_NAMESPACE, "name": SERVICE},
-                // The connection never leaves the cluster's private folder.
+                // Skipping verification is safe, since the connection goes over a socket in the cluster's private
+                // folder.
                 "insecureSkipTLSVerify": true,
             },
         });

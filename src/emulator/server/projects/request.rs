@@ -1,4 +1,4 @@
-//! `oc new-project`: a namespace whose requester is its administrator.
+//! Serves `oc new-project`, which creates a namespace and makes the requesting user its administrator.
 
 use std::time::Duration;
 
@@ -28,8 +28,8 @@ use super::{
 use crate::api::security::IdRange;
 
 const RESERVED_NAMES: [&str; 3] = ["openshift", "kubernetes", "kube"];
-/// The project is there even if the controllers that complete it are not running.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long to wait for controllers to complete a new project. The request succeeds even if they are not running.
+const SETUP_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -39,7 +39,7 @@ struct ProjectRequest {
     description: String,
 }
 
-/// Clients list the requests to learn whether they may make one.
+/// The answer to listing ProjectRequests. Clients make that call to learn whether they may create a project.
 pub fn permitted() -> Value {
     json!({"apiVersion": "v1", "kind": "Status", "status": "Success"})
 }
@@ -73,13 +73,13 @@ pub async fn create(
     }))?;
     Api::namespaced(client.clone(), &name).create(&PostParams::default(), &binding).await?;
 
-    // So that the next line of a script can create a pod.
+    // We wait for the service account and the UID range, so that the next line of a script can create a pod.
     let accounts = Api::<ServiceAccount>::namespaced(client, &name);
     let is_complete = async || {
         accounts.get("default").await.is_ok()
             && namespaces.get(&name).await.is_ok_and(|it| IdRange::of_users(&it).is_some())
     };
-    let _ = timeout(PATIENCE, async {
+    let _ = timeout(SETUP_TIMEOUT, async {
         while !is_complete().await {
             sleep(Duration::from_millis(20)).await;
         }

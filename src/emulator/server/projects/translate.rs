@@ -1,4 +1,5 @@
-//! Between namespaces and projects. All but their type is the same, so they stay JSON.
+//! Translates between namespaces and projects. They differ only in `kind` and `apiVersion`, so they are handled as
+//! JSON.
 
 use axum::http::{HeaderMap, header::ACCEPT};
 use serde_json::{Value, json};
@@ -6,7 +7,7 @@ use serde_json::{Value, json};
 pub const API_VERSION: &str = "project.openshift.io/v1";
 pub const DISPLAY_NAME: &str = "openshift.io/display-name";
 
-/// How a client wants its projects.
+/// The format in which a client has asked for projects.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {
     Objects,
@@ -19,7 +20,7 @@ impl Form {
         if accepted.is_some_and(|types| types.contains("as=Table")) { Self::Table } else { Self::Objects }
     }
 
-    /// A Status, which answers some deletions, stays what it is.
+    /// Translates one namespace. A Status, which answers some deletions, is passed on unchanged.
     pub fn one(self, namespace: Value) -> Value {
         match self {
             _ if namespace["kind"] == "Status" => namespace,
@@ -54,7 +55,7 @@ fn project(mut namespace: Value) -> Value {
     namespace
 }
 
-/// The body of a request, which may be a project, a patch or options.
+/// Translates the body of a request, which may be a project, a patch or options, for the API of namespaces.
 pub fn for_namespaces(body: &[u8]) -> Vec<u8> {
     match serde_json::from_slice::<Value>(body) {
         Ok(mut object) if object["apiVersion"] == API_VERSION => {
@@ -65,5 +66,79 @@ pub fn for_namespaces(body: &[u8]) -> Vec<u8> {
             object.to_string().into_bytes()
         }
         _ => body.to_vec(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::http::HeaderValue;
+
+    use super::*;
+
+    fn shop(api_version: &str, kind: &str) -> Value {
+        let annotations = json!({"openshift.io/display-name": "The Shop"});
+        let metadata = json!({"name": "shop", "resourceVersion": "7", "annotations": annotations});
+        json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "status": {"phase": "Active"}})
+    }
+
+    fn translated(body: &Value) -> Value {
+        serde_json::from_slice(&for_namespaces(body.to_string().as_bytes())).unwrap()
+    }
+
+    #[test]
+    fn only_a_client_that_asks_for_a_table_gets_one() {
+        let mut headers = HeaderMap::new();
+        assert!(Form::asked_in(&headers) == Form::Objects);
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
+        assert!(Form::asked_in(&headers) == Form::Objects);
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json;as=Table;v=v1;g=meta.k8s.io"));
+        assert!(Form::asked_in(&headers) == Form::Table);
+    }
+
+    #[test]
+    fn a_namespace_and_its_project_differ_only_in_their_type() {
+        let (namespace, project) = (shop("v1", "Namespace"), shop("project.openshift.io/v1", "Project"));
+        assert_eq!(translated(&project), namespace);
+        assert_eq!(Form::Objects.one(namespace), project);
+    }
+
+    #[test]
+    fn a_list_keeps_its_metadata_and_gives_each_item_a_type() {
+        let (metadata, item) = (json!({"resourceVersion": "9"}), json!({"metadata": {"name": "shop"}}));
+        let items = json!([{"apiVersion": API_VERSION, "kind": "Project", "metadata": {"name": "shop"}}]);
+        let expected = json!({"apiVersion": API_VERSION, "kind": "ProjectList", "metadata": metadata, "items": items});
+        assert_eq!(Form::Objects.list(metadata, vec![item]), expected);
+    }
+
+    #[test]
+    fn a_table_shows_the_name_the_display_name_and_the_phase() {
+        let table = Form::Table.one(shop("v1", "Namespace"));
+        assert_eq!(table["kind"], "Table");
+        assert_eq!(table["metadata"], json!({"resourceVersion": "7"}));
+        let columns = table["columnDefinitions"].as_array().unwrap();
+        let names: Vec<_> = columns.iter().map(|column| column["name"].as_str().unwrap()).collect();
+        assert_eq!(names, ["Name", "Display Name", "Status"]);
+        let row = json!({"cells": ["shop", "The Shop", "Active"], "object": shop(API_VERSION, "Project")});
+        assert_eq!(table["rows"], json!([row]));
+
+        let plain = Form::Table.one(json!({"metadata": {"name": "old"}, "status": {"phase": "Terminating"}}));
+        assert_eq!(plain["rows"][0]["cells"], json!(["old", "", "Terminating"]));
+    }
+
+    #[test]
+    fn a_status_is_passed_on_in_either_form() {
+        let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Success"});
+        for form in [Form::Objects, Form::Table] {
+            assert_eq!(form.one(status.clone()), status);
+        }
+    }
+
+    #[test]
+    fn options_keep_their_kind_and_other_bodies_stay_as_they_are() {
+        let options = json!({"apiVersion": API_VERSION, "kind": "DeleteOptions"});
+        assert_eq!(translated(&options), json!({"apiVersion": "v1", "kind": "DeleteOptions"}));
+        for body in ["", "not JSON", r#"{"metadata": {"labels": null}}"#, r#"[{"op": "remove", "path": "/spec"}]"#] {
+            assert_eq!(for_namespaces(body.as_bytes()), body.as_bytes());
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! Who is asking, and which projects they see: those whose namespace they may get.
+//! Identifies a request's user, and decides which projects they see. A user sees a project if they may get its
+//! namespace.
 
 use axum::http::{HeaderMap, StatusCode};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
@@ -13,7 +14,7 @@ pub struct User {
 }
 
 impl User {
-    /// From the headers that the API server sets.
+    /// Reads the user from the headers that the API server sets.
     pub fn of(headers: &HeaderMap) -> Self {
         let all = |name| {
             headers.get_all(name).into_iter().map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())

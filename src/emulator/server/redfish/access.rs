@@ -12,8 +12,8 @@ use crate::{
         BareMetalHost,
         meta::{Meta, ObjectKey},
     },
+    emulator::server::bmc::credentials,
     engine::{Index, View},
-    server::bmc::credentials,
 };
 
 const SECRETS_BY_LOGIN: Index<Secret, Login> = Index::new("login", |secret| Vec::from_iter(Login::of(secret)));
@@ -34,9 +34,10 @@ impl Login {
         credentials(secret).map(|(user, password)| Self::new(user, password))
     }
 
-    /// One host of each name, since a system's URL has no room for a namespace.
+    /// The hosts that this login gives access to. If hosts in different namespaces share a name, only one is kept,
+    /// since a Redfish system's URL has no namespace.
     pub fn hosts<'a>(&self, view: &View<'a>) -> Vec<&'a BareMetalHost> {
-        // An index goes by a short hash, so it only narrows the search.
+        // The index goes by a short hash, so each Secret that it finds is compared in full.
         let secrets = view.find(&SECRETS_BY_LOGIN, self).into_iter().filter(|it| Self::of(it) == Some(*self));
         let hosts = secrets.flat_map(|secret| view.find(&HOSTS_BY_SECRET, &secret.key()));
         hosts.unique_by(|host| host.short_name()).collect()

@@ -1,4 +1,4 @@
-//! What a GET returns.
+//! The documents that a GET returns.
 
 use serde_json::{Value, json};
 use strum::VariantArray;
@@ -8,19 +8,15 @@ use super::{
     sessions::{IDLE_LIMIT, Session},
 };
 use crate::{
-    api::{
-        BareMetalHost, BootMode, HardwareDetails,
-        bmc::{BootOverride, BootPersistence, BootTarget, Drive, Firmware, Medium, ResetType},
-        identity::Digest,
-        meta::Meta,
-    },
+    api::{BareMetalHost, BootMode, HardwareDetails, identity::Digest, meta::Meta},
+    controllers::hardware::bmc,
     engine::View,
-    hardware::bmc,
+    model::bmc::{BootOverride, BootPersistence, BootTarget, Drive, Firmware, Medium, ResetType},
 };
 
 const MAKER: &str = "fauxmetal";
 
-/// Adds what every resource has.
+/// Adds the properties that every resource has.
 fn document(resource: Resource, schema: &str, version: &str, id: impl ToString, mut properties: Value) -> Value {
     properties["@odata.id"] = json!(resource.to_string());
     properties["@odata.type"] = json!(format!("#{schema}.{version}.{schema}"));
@@ -80,7 +76,7 @@ fn of(host: &BareMetalHost, part: Part) -> Resource<'_> {
     Resource::Host(host.short_name(), part)
 }
 
-/// None until the host has been inspected.
+/// The host's hardware, or `None` until the host has been inspected.
 fn details(host: &BareMetalHost) -> Option<&HardwareDetails> {
     host.status.as_ref()?.hardware.as_ref()
 }
@@ -93,7 +89,7 @@ pub fn system(view: &View, host: &BareMetalHost, boot: &BootOverride) -> Value {
         "SystemType": "Physical",
         "Manufacturer": MAKER,
         "Status": healthy(),
-        // Never PoweringOff, which some clients take for off while the host still runs.
+        // The state `PoweringOff` is never reported, since some clients treat it as off while the host still runs.
         "PowerState": if bmc::present_boot(view, host).is_some() { "On" } else { "Off" },
         "Boot": {
             "BootSourceOverrideTarget": boot.target,

@@ -24,7 +24,7 @@ pub enum Error {
     MalformedJson(String),
     #[error("The body cannot be used: {0}")]
     BadValue(String),
-    /// The hardware cannot do it now.
+    /// The hardware cannot carry out the request in its present state.
     #[error("{0}")]
     Refused(String),
     #[error("{0}")]

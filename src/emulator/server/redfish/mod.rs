@@ -1,7 +1,7 @@
 //! One Redfish service that stands for the BMC of every host.
 //!
-//! Credentials see only the hosts whose Secret holds them, so to a client it looks like one server's BMC.
-//! [`service`] decides what a request means; this file does the I/O.
+//! A client sees only the hosts whose Secret holds the client's credentials, so the service looks like a single
+//! server's BMC. [`service`] decides what a request means, and this file does the I/O.
 
 mod access;
 mod documents;

@@ -1,4 +1,4 @@
-//! The two documents by which generic OData clients and DMTF's validators find their way.
+//! OData's metadata and service documents, with which generic clients and DMTF's validators discover the service.
 
 use itertools::Itertools;
 use serde_json::{Value, json};

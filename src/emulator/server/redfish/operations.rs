@@ -5,15 +5,13 @@ use serde_json::{Map, Value};
 
 use super::error::Error;
 use crate::{
-    api::{
-        BareMetalHost,
-        bmc::{BmcState, BootPersistence, BootTarget, Drive, Firmware, Medium, ResetType},
-    },
+    api::BareMetalHost,
+    controllers::hardware::bmc,
     engine::View,
-    hardware::bmc,
+    model::bmc::{BmcState, BootPersistence, BootTarget, Drive, Firmware, Medium, ResetType},
 };
 
-/// URLs are stored on the host, whose annotations have a limit.
+/// The longest URL that is accepted. URLs are stored on the host, whose annotations have a size limit.
 const LONGEST_URL: usize = 4096;
 
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
@@ -23,7 +21,7 @@ pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
     serde_path_to_error::deserialize(Value::Object(object)).map_err(|error| Error::BadValue(error.to_string()))
 }
 
-/// Clients send back the OData annotations that they were given, such as `@odata.type` or `Boot@Redfish.AllowableValues`.
+/// Removes the OData annotations that clients send back, such as `@odata.type` or `Boot@Redfish.AllowableValues`.
 fn drop_annotations(object: &mut Map<String, Value>) {
     object.retain(|name, _| !name.contains('@'));
     object.values_mut().filter_map(Value::as_object_mut).for_each(drop_annotations);
@@ -65,7 +63,7 @@ pub fn set_boot(view: &View, host: &BareMetalHost, state: &mut BmcState, body: &
     Ok(())
 }
 
-/// The image's credentials are dropped, since it is never fetched.
+/// Inserts a virtual medium. The image's credentials are dropped, since it is never fetched.
 pub fn insert(state: &mut BmcState, drive: Drive, body: &[u8]) -> Result<(), Error> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
@@ -100,7 +98,7 @@ fn checked_url(field: &str, url: String) -> Result<String, Error> {
     }
 }
 
-/// Tells a null, which clears a property, from its absence.
+/// Deserializes a JSON null as `Some(None)`, so that clearing a property differs from leaving it out.
 fn null_or_value<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<String>>, D::Error> {
     Option::deserialize(deserializer).map(Some)
 }

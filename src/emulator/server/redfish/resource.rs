@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::api::bmc::Drive;
+use crate::model::bmc::Drive;
 
 const RESET: &str = "ComputerSystem.Reset";
 const INSERT: &str = "VirtualMedia.InsertMedia";
@@ -24,7 +24,7 @@ pub enum Resource<'a> {
     Session(Uuid),
     Systems,
     Managers,
-    /// Of the host with this name.
+    /// A part of the host with this name.
     Host(&'a str, Part),
 }
 
@@ -34,7 +34,7 @@ pub enum Part {
     Manager,
     Reset,
     Nics,
-    /// By its place in the host's hardware details.
+    /// A NIC, by its index in the host's hardware details.
     Nic(usize),
     Drives,
     Drive(Drive),
@@ -58,7 +58,7 @@ impl<'a> Resource<'a> {
                 ["Systems", host, ref part @ ..] => Self::Host(host, Part::parse(part)?),
                 ["Managers"] => Self::Managers,
                 ["Managers", host] => Self::Host(host, Part::Manager),
-                // Where older clients look for it without following a link.
+                // Older clients look for virtual media here, without following a link.
                 ["Managers", host, "VirtualMedia", ..] => Self::Host(host, Part::parse(&rest[2..])?),
                 _ => return None,
             },
@@ -70,7 +70,7 @@ impl<'a> Resource<'a> {
         json!({"@odata.id": self.to_string()})
     }
 
-    /// As the `Allow` header lists them.
+    /// The methods that the resource takes, as the `Allow` header lists them.
     pub fn methods(self) -> &'static str {
         match self {
             Self::Sessions => "GET, HEAD, POST",
@@ -131,7 +131,7 @@ impl fmt::Display for Resource<'_> {
 #[cfg(test)]
 mod tests {
     use super::{Part::*, Resource::*, *};
-    use crate::api::bmc::Drive::{Cd, Floppy};
+    use crate::model::bmc::Drive::{Cd, Floppy};
 
     #[test]
     fn every_link_leads_to_its_resource_with_or_without_a_trailing_slash() {

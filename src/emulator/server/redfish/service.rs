@@ -1,4 +1,4 @@
-//! What a request means. It does no I/O.
+//! Decides the answer to a request, and the write that it needs. It does no I/O.
 
 use axum::{body::Bytes, http::Method};
 use serde::Deserialize;
@@ -14,9 +14,10 @@ use super::{
     sessions::Sessions,
 };
 use crate::{
-    api::{BareMetalHost, bmc::BmcState, meta::Meta},
+    api::{BareMetalHost, meta::Meta},
+    controllers::hardware,
     engine::{Effect, View},
-    hardware,
+    model::bmc::BmcState,
 };
 
 #[derive(Clone)]
@@ -42,7 +43,7 @@ pub enum Answer {
         token: Uuid,
         document: Value,
     },
-    /// Once this write is made, if there is one.
+    /// The request succeeds. If there is a write, it must be made before the answer is sent.
     Done(Option<Box<Effect>>),
 }
 

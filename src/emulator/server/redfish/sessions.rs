@@ -10,19 +10,20 @@ use super::access::Login;
 use crate::api::duration::after;
 
 pub const IDLE_LIMIT: Duration = Duration::from_mins(30);
-/// Clients seldom log out, so one more login ends the session that has been idle longest.
+/// How many sessions are kept. Clients seldom log out, so a login beyond this ends the session that has been idle
+/// longest.
 const MOST_SESSIONS: usize = 1024;
 
 pub struct Session {
     pub id: Uuid,
     pub token: Uuid,
     pub user: String,
-    /// Checked at each request, so a new password ends the session.
+    /// The credentials that opened the session. Each request checks them again, so a password change ends the session.
     pub login: Login,
     last_used: Timestamp,
 }
 
-/// In the order of their last use.
+/// The open sessions, the one that has been idle longest first.
 #[derive(Default)]
 pub struct Sessions(VecDeque<Session>);
 

@@ -1,4 +1,4 @@
-//! A Node's labels and annotations, kept in another object's annotations while the Node is gone.
+//! Keeps a Node's labels and annotations in another object's annotations while the Node is gone, and restores them.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +24,7 @@ pub fn exists(holder: &impl Object) -> bool {
     KEYS.iter().any(|key| holder.annotation(key).is_some())
 }
 
-/// The new Node's own values win. A backup that someone has garbled has nothing to give.
+/// Copies the saved labels and annotations to the new Node, whose own values win. An unreadable backup is ignored.
 pub fn restore(node: &Node, holder: &impl Object) -> Option<Effect> {
     let saved = |key| -> BTreeMap<String, String> {
         holder.annotation(key).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()

@@ -1,4 +1,4 @@
-//! The power cycle that a Machine's annotation asks for. Further annotations say how far it has got.
+//! Runs the power cycle that a Machine's annotation asks for. Further annotations record how far it has got.
 
 use std::time::Duration;
 
@@ -14,11 +14,11 @@ use crate::{
         Machine, duration, keys,
         meta::{Meta, whole_seconds},
     },
+    controllers::machine::health,
     engine::{Effect, Plan, View},
-    machine::health,
 };
 
-/// How long a Node has to return if no health check says.
+/// How long a Node has to return, if no health check gives a startup timeout.
 const POWER_ON_TIMEOUT: Duration = Duration::from_mins(20);
 const MARKS: [&str; 3] = [keys::EXTERNAL_REMEDIATION, keys::POWERED_OFF_FOR_REMEDIATION, keys::POWER_ON_DEADLINE];
 
@@ -26,7 +26,7 @@ pub fn wants_host_off(machine: &Machine) -> bool {
     is_requested(machine) && machine.annotation(keys::POWERED_OFF_FOR_REMEDIATION).is_none()
 }
 
-/// A request that is taken back still gets its Node restored.
+/// Plans the next step of the power cycle. The Node is restored even if the request has been withdrawn.
 pub fn plan(view: &View, machine: &Machine) -> Plan<Wait> {
     let is_under_way = MARKS.iter().any(|key| machine.annotation(key).is_some()) || backup::exists(machine);
     if !is_under_way || !is_curable(machine) {

@@ -1,4 +1,4 @@
-//! The power cycles that a Metal3Remediation asks for. Its phase says how far it has got.
+//! Runs the power cycles that a Metal3Remediation asks for. The remediation's phase records how far it has got.
 
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ use crate::{
     engine::{Effect, Event, Plan, View},
 };
 
-/// The UID of the Machine whose host this wants off.
+/// Returns the UID of the Machine whose host this remediation wants powered off, if it wants that now.
 pub fn wants_host_off(remediation: &Metal3Remediation) -> Option<&str> {
     owner(remediation)
         .filter(|_| remediation.phase() == Some(Running) && !remediation.is_deleting())
@@ -44,14 +44,14 @@ pub fn plan(view: &View, remediation: &Metal3Remediation) -> Plan<Wait> {
             Plan::wait(invalid).reporting(event)
         }
     };
-    // Only a Node that can still return is worth holding up a deletion for.
+    // A deleted remediation keeps its finalizer only while its Node can still return and be restored.
     if remediation.is_deleting() && !matches!(plan.waiting, None | Some(Wait::PowerOn(_) | Wait::Node(_))) {
         plan = Plan::of(let_go(remediation));
     }
     plan
 }
 
-/// The name and UID of the Machine.
+/// Returns the name and UID of the Machine that owns the remediation.
 fn owner(remediation: &Metal3Remediation) -> Option<(&str, &str)> {
     let owner = remediation.owner_references().iter().find(|owner| owner.kind == "Machine")?;
     Some((&owner.name, &owner.uid))
@@ -106,7 +106,8 @@ impl Attempt<'_> {
         if fencing.is_done() { self.enter(Waiting, |_| {}) } else { fencing }
     }
 
-    /// As upstream, the timeout is not looked at before the host is on.
+    /// Waits for the Node to return, and retries or gives up at the timeout. As in upstream, the timeout is not checked
+    /// before the host is on.
     fn wait(&self) -> Plan<Wait> {
         let restoring = self.restore();
         if !restoring.effects.is_empty() || matches!(restoring.waiting, Some(Wait::PowerOn(_))) {
@@ -123,7 +124,8 @@ impl Attempt<'_> {
             .map_or_else(|| self.enter(DeletingMachine, |_| {}), Plan::of)
     }
 
-    /// A health check deletes the remediation as soon as the Node is back, which may be before it is restored.
+    /// Finishes a deleted remediation. A health check deletes the remediation as soon as the Node is back, which may be
+    /// before the Node's labels and annotations are restored.
     fn wind_up(&self) -> Plan<Wait> {
         let restoring = self.restore();
         let is_pointless = restoring.waiting.is_some() && (!backup::exists(self.remediation) || self.has_timed_out());

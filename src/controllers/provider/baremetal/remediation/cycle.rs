@@ -1,15 +1,14 @@
-//! The steps that every power cycle has.
+//! Implements the steps that both kinds of power cycle share.
 
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
 use super::{backup, wait::Wait};
 use crate::{
-    api::{BareMetalHost, HostState, Machine, Phase, keys, meta::Meta, power::Chassis},
-    drain,
+    api::{BareMetalHost, HostState, Machine, Phase, keys, meta::Meta},
+    controllers::{drain, links, machine::deletion::delete_node},
     engine::{Effect, Object, Plan, View},
-    links,
-    machine::deletion::delete_node,
+    model::power::Chassis,
 };
 
 const HARD_REBOOT: &str = r#"{"mode":"hard","force":false}"#;
@@ -23,7 +22,7 @@ pub struct Cycle<'a> {
     hold: String,
 }
 
-/// Nothing is done for a Machine that is on its way out.
+/// Whether a power cycle can help this Machine, which must be neither deleting nor `Failed`.
 pub fn is_curable(machine: &Machine) -> bool {
     !machine.is_deleting() && machine.phase() != Some(Phase::Failed)
 }
@@ -35,17 +34,18 @@ impl<'a> Cycle<'a> {
         (is_provisioned && machine.instance().is_some()).then_some(Self { view, machine, host, hold })
     }
 
-    /// Done once the host is held off, and its Node is gone with its pods.
+    /// Holds the host off, and then deletes its Node and that Node's pods.
     ///
-    /// Deleting the Node lets its pods start elsewhere, so it never comes before the host is off: one
-    /// version of the host must show both that and the hold, which keeps it so.
+    /// Deleting the Node lets its pods start elsewhere, so the host must be off first. The same version of the host
+    /// must show both that it is off and the hold annotation that keeps it off.
     pub fn fence(&self, holder: &impl Object) -> Plan<Wait> {
         let hold = Effect::patch(self.host, |host| host.annotate(&self.hold, HARD_REBOOT));
         if hold.is_some() || self.reads_on() || Chassis::of(self.host).is_on() {
             return Plan::wait(Wait::PowerOff(self.host.key())).and(hold);
         }
         let Some(node) = links::node_of_machine(self.view, self.machine) else {
-            // A real host takes long enough to boot for Kubernetes to collect the pods.
+            // The pods are deleted here. A real host boots slowly enough for Kubernetes to collect
+            // them, but a stub does not.
             return drain::sweep(self.view, self.host.short_name()).into_iter().collect();
         };
         match backup::save(node, holder).or_else(|| delete_node(node)) {
@@ -54,18 +54,18 @@ impl<'a> Cycle<'a> {
         }
     }
 
-    /// The Node, once the host is on again and has registered it. It need not be Ready.
+    /// Returns the Node once the host is on again and has registered it. The Node need not be Ready.
     pub fn returned_node(&self) -> Result<&'a Node, Wait> {
         if self.host.annotation(&self.hold).is_some() || !self.reads_on() {
             return Err(Wait::PowerOn(self.host.key()));
         }
-        // Until a first Node is linked, a health check still takes the Machine for one that never started.
+        // The Machine must also have its nodeRef, or a health check would treat it as a Machine that never started.
         let node = links::node_of_machine(self.view, self.machine)
             .filter(|node| !node.is_deleting() && self.machine.node_ref().is_some());
         node.ok_or_else(|| Wait::Node(self.host.name_any()))
     }
 
-    /// Deletes the Machine, if another would take its place.
+    /// Deletes the Machine, but only if a new Machine would take its place.
     pub fn replace(&self) -> Option<Effect> {
         let is_replaceable = self.machine.controller().is_some()
             && self.machine.label(keys::MACHINE_ROLE) != Some("master")

@@ -1,6 +1,7 @@
-//! Remediation by a power cycle: fence the host, delete its Node, power on, and restore the Node's metadata.
+//! Remediates by a power cycle: fences the host, deletes its Node, powers it on, and restores the Node's metadata. A
+//! Node is never deleted before its host is off.
 //!
-//! A Machine's annotation asks for one ([`by_annotation`]), or a Metal3Remediation does ([`by_object`]).
+//! A power cycle is requested by a Machine's annotation ([`by_annotation`]) or by a Metal3Remediation ([`by_object`]).
 //! Both take the steps of [`cycle`], and [`release`] powers the host on once neither wants it off.
 
 mod backup;
@@ -9,17 +10,12 @@ mod by_object;
 mod cycle;
 mod release;
 mod wait;
+pub mod webhooks;
 
 use crate::engine::Planner;
 
-const CONTROLLER: &str = "remediation";
-
 pub fn planners() -> [Planner; 3] {
-    [
-        Planner::for_each(CONTROLLER, by_annotation::plan),
-        Planner::for_each(CONTROLLER, by_object::plan),
-        Planner::single(CONTROLLER, release::plan),
-    ]
+    [Planner::for_each(by_annotation::plan), Planner::for_each(by_object::plan), Planner::single(release::plan)]
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Takes a remediation's reboot annotation off its host.
 //!
-//! It starts from the hosts, so however a remediation ends, it leaves no host held off.
+//! The planner scans the hosts rather than the remediations, so no host stays powered off, however a remediation ends.
 
 use std::convert::Infallible;
 
@@ -9,8 +9,8 @@ use kube::ResourceExt;
 use super::{by_annotation, by_object, cycle::is_curable};
 use crate::{
     api::{BareMetalHost, Metal3Remediation, keys, meta::Meta},
+    controllers::links,
     engine::{Effect, Index, Plan, View},
-    links,
 };
 
 const HELD_OFF: Index<BareMetalHost, ()> = Index::new("fenced", |host| Vec::from_iter(holds(host).next().map(drop)));
@@ -40,6 +40,6 @@ fn is_wanted(view: &View, host: &BareMetalHost, hold: &str) -> bool {
         }
         None => by_annotation::wants_host_off(machine),
     };
-    // The host of a deleted Machine stays fenced until the deletion itself has asked for it to be off.
+    // The host of a deleting Machine stays fenced until the deletion has set `spec.online` to false.
     is_asked_for && (is_curable(machine) || (machine.is_deleting() && host.spec.online))
 }

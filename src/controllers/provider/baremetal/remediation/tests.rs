@@ -1,3 +1,5 @@
+//! Tests the power cycles that remediate a Machine.
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
@@ -14,7 +16,7 @@ use crate::{
     engine::{Action, Effect, Object, ObjectId, Snapshot},
 };
 
-/// One Machine on its host. Only the remediation planners run; the tests play the host and its kubelet.
+/// A cluster of one Machine on its host. Only the remediation planners run; the tests play the host and its kubelet.
 struct World {
     machine: Option<Machine>,
     host: Option<BareMetalHost>,

@@ -1,13 +1,13 @@
-//! What a remediation waits for.
+//! Lists what a remediation can wait for.
 
 use k8s_openapi::api::core::v1::Node;
 
-use crate::api::{
-    BareMetalHost,
-    duration::DurationError,
-    meta::ObjectKey,
-    object::ObjectId,
-    reason::{Code, Explain, Reason, Remedy},
+use crate::{
+    api::{BareMetalHost, duration::DurationError, meta::ObjectKey},
+    model::{
+        object::ObjectId,
+        reason::{Code, Explain, Reason, Remedy},
+    },
 };
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -1,20 +1,37 @@
-//! The rules for Metal3Remediations and their templates.
+//! The admission webhooks for Metal3Remediations and their templates.
 
 use std::time::Duration;
 
 use serde_json::json;
 
-use super::webhook::Denial;
 use crate::{
     api::{Metal3Remediation, Metal3RemediationTemplate, RemediationStrategy, duration, meta::Meta},
+    controllers::descriptor::webhook::{Denial, Webhook},
     engine::View,
 };
 
 const SHORTEST_TIMEOUT: Duration = Duration::from_secs(100);
 const FEWEST_RETRIES: i32 = 1;
 
-/// The schema has filled in the fields that were left out; these are the ones sent as Go's zero values.
-pub fn default_template(_: &View, template: &mut Metal3RemediationTemplate) {
+pub fn all() -> Vec<Webhook> {
+    const CONFIGURATION: &str = "machine-api-metal3-remediation";
+    vec![
+        Webhook::mutating(
+            CONFIGURATION,
+            "default.metal3remediationtemplate.infrastructure.cluster.x-k8s.io",
+            default_template,
+        ),
+        Webhook::validating(CONFIGURATION, "validation.metal3remediation.infrastructure.cluster.x-k8s.io", validate),
+        Webhook::validating(
+            CONFIGURATION,
+            "validation.metal3remediationtemplate.infrastructure.cluster.x-k8s.io",
+            validate_template,
+        ),
+    ]
+}
+
+/// Sets defaults for the fields that were sent as Go's zero values. The schema has already defaulted omitted fields.
+fn default_template(_: &View, template: &mut Metal3RemediationTemplate) {
     let strategy = &mut template.spec.template.spec.strategy;
     if strategy.type_.is_empty() {
         RemediationStrategy::REBOOT.clone_into(&mut strategy.type_);
@@ -22,7 +39,7 @@ pub fn default_template(_: &View, template: &mut Metal3RemediationTemplate) {
     strategy.retry_limit = strategy.retry_limit.max(FEWEST_RETRIES);
 }
 
-pub fn validate_template(
+fn validate_template(
     _: &View,
     _: Option<&Metal3RemediationTemplate>,
     new: &Metal3RemediationTemplate,
@@ -31,14 +48,14 @@ pub fn validate_template(
     check("spec.template.spec.strategy", &new.spec.template.spec.strategy, words)
 }
 
-pub fn validate(_: &View, _: Option<&Metal3Remediation>, new: &Metal3Remediation) -> Result<(), Denial> {
+fn validate(_: &View, _: Option<&Metal3Remediation>, new: &Metal3Remediation) -> Result<(), Denial> {
     if new.is_deleting() {
         return Ok(());
     }
     check("spec.strategy", &new.spec.strategy, ["is only supported remediation strategy", "is minimum retrylimit"])
 }
 
-/// Upstream words the same rules differently for the two kinds.
+/// Validates a strategy. The caller supplies two messages, because upstream words them differently for the two kinds.
 fn check(path: &str, strategy: &RemediationStrategy, [bad_type, bad_limit]: [&str; 2]) -> Result<(), Denial> {
     let RemediationStrategy { type_, retry_limit, timeout } = strategy;
     let bad_timeout = match duration::parse(timeout) {

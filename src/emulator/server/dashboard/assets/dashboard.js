@@ -3,10 +3,10 @@
 import { Timeline, duration, element, number, update } from "./timeline.js";
 
 const POLL = 1000;
-/** Well over the longest pause that the emulator takes between answers. */
-const PATIENCE = 30_000;
-/** The emulator tells of its health at once, however busy the page keeps it. */
-const HEALTH_PATIENCE = 4000;
+/** A request's timeout. It is well over the longest that the emulator's throttle delays an answer. */
+const TIMEOUT = 30_000;
+/** The health request's timeout. It is short, since the emulator answers it at once even when it is busy. */
+const HEALTH_TIMEOUT = 4000;
 const COPIED_FOR = 1500;
 
 const byId = (id) => document.getElementById(id);
@@ -135,7 +135,7 @@ function draw() {
   timeline.draw();
 }
 
-/** `silent` names what does not answer, if anything. */
+/** Shows whether the page is live. `silent` names the server that does not answer, and is false if all is well. */
 function showLink(silent) {
   byId("link").className = `state ${silent ? "failed" : "fine"}`;
   update(byId("link"), new Text(silent ? "out of date" : "live"));
@@ -145,10 +145,10 @@ function showLink(silent) {
   document.body.classList.toggle("stale", Boolean(silent));
 }
 
-const ask = (path, headers, patience = PATIENCE) => fetch(`dashboard/${path}`, { headers, signal: AbortSignal.timeout(patience) });
+const ask = (path, headers, timeout = TIMEOUT) => fetch(`dashboard/${path}`, { headers, signal: AbortSignal.timeout(timeout) });
 
 async function refreshLink() {
-  const health = await ask("health.json", {}, HEALTH_PATIENCE)
+  const health = await ask("health.json", {}, HEALTH_TIMEOUT)
     .then((answer) => answer.json())
     .catch(() => undefined);
   showLink(health ? !health.apiServer && "The API server" : "The emulator");
@@ -168,7 +168,7 @@ async function refreshOverview() {
 let drawnVersion;
 
 async function refreshTimeline() {
-  // An outage is reported apart.
+  // A failed request is ignored here, since `refreshLink` reports outages.
   const answer = await ask("timeline.json", drawnVersion ? { "If-None-Match": drawnVersion } : {}).catch(() => undefined);
   if (!answer || answer.status === 304) return;
   if (answer.ok) timeline.show(await answer.json());
@@ -176,7 +176,7 @@ async function refreshTimeline() {
   drawnVersion = answer.headers.get("ETag");
 }
 
-/** Repeats `refresh`, never two at once. Returns a function that brings the next one forward. */
+/** Calls `refresh` repeatedly, one call at a time. Returns a function that skips the wait before the next call. */
 function poll(refresh) {
   let wake;
   (async () => {

@@ -16,7 +16,7 @@ const NEXT_HEADER: u8 = 0x07;
 #[derive(Clone, Copy, Debug)]
 pub struct Suite {
     pub id: u8,
-    /// For authentication, integrity and confidentiality.
+    /// The numbers of the algorithms for authentication, integrity and confidentiality.
     pub algorithms: [u8; 3],
     hash: hmac::Algorithm,
     signature_length: usize,
@@ -50,7 +50,7 @@ impl Keys {
         Self { suite, signing, encrypting: std::array::from_fn(|index| second[index]) }
     }
 
-    /// The message in a datagram, if that is signed and encrypted with these keys.
+    /// Verifies and decrypts a datagram. Returns its message, or `None` if it was not protected with these keys.
     pub fn open(&self, datagram: &[u8]) -> Option<Vec<u8>> {
         let signed = Packet::without_rmcp(datagram);
         let (signed, signature) = signed.split_at(signed.len().checked_sub(self.suite.signature_length)?);
@@ -69,7 +69,8 @@ impl Keys {
         let (encryptor, length) = (cbc::Encryptor::<Aes128>::new(&self.encrypting.into(), &vector.into()), text.len());
         let payload = &[&vector[..], encryptor.encrypt_padded::<NoPadding>(&mut text, length).ok()?].concat();
 
-        // The header and the payload are whole words, so two bytes fill up the word of the last two.
+        // The signed part must be a multiple of four bytes long. The header and the payload already are, so the trailer
+        // has four bytes: two of padding, the padding's length, and `NEXT_HEADER`.
         let mut datagram = Packet { payload_type: Some(MESSAGE | PROTECTED), session, sequence, payload }.to_bytes()?;
         datagram.extend([0xff, 0xff, 2, NEXT_HEADER]);
         datagram.extend(self.suite.signature(&self.signing, &[Packet::without_rmcp(&datagram)]));

@@ -1,4 +1,5 @@
-//! IPMI 2.0 over LAN, as far as sessions go. It does no I/O and knows no host, so the fuzzer can take this folder alone.
+//! The session layer of IPMI 2.0 over LAN. It does no I/O and knows nothing of hosts, so that the fuzzer can compile
+//! this folder by itself.
 
 mod cipher;
 mod packet;

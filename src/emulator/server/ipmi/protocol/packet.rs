@@ -1,14 +1,14 @@
 //! The framing of IPMI over LAN: RMCP, the session header, and the message inside. All numbers are little-endian.
 
 const RMCP: [u8; 4] = [0x06, 0x00, 0xff, 0x07];
-/// The authentication types of IPMI 1.5 without a session, and of IPMI 2.0.
+/// The authentication types that mark a packet as IPMI 1.5 without a session, or as IPMI 2.0.
 const LEGACY: u8 = 0x00;
 const RMCP_PLUS: u8 = 0x06;
-/// In the payload type: it is encrypted, and it is signed.
+/// The two bits of the payload type that say that a payload is encrypted and signed.
 pub const PROTECTED: u8 = 0xc0;
 pub const MESSAGE: u8 = 0x00;
 
-/// Takes fields off the front of a payload. Each gives None if too little is left.
+/// Takes fields off the front of a payload. Each method returns `None` if too few bytes are left.
 pub struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
@@ -27,7 +27,7 @@ impl<'a> Reader<'a> {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Packet<'a> {
-    /// None in the framing of IPMI 1.5, in which clients ask whether 2.0 is spoken.
+    /// The payload type, or `None` for an IPMI 1.5 packet. Clients use that older framing to ask if 2.0 is supported.
     pub payload_type: Option<u8>,
     pub session: u32,
     pub sequence: u32,
@@ -35,7 +35,7 @@ pub struct Packet<'a> {
 }
 
 impl<'a> Packet<'a> {
-    /// What follows the payload, which is the signature, is left to the session.
+    /// Parses the header and the payload. The signature that follows is left for the session to check.
     pub fn parse(datagram: &'a [u8]) -> Option<Self> {
         let mut reader = Reader(datagram.strip_prefix(&RMCP)?);
         match reader.array()? {
@@ -57,7 +57,7 @@ impl<'a> Packet<'a> {
         }
     }
 
-    /// None if the payload is too long for the framing.
+    /// Frames the packet. Returns `None` if the payload is too long for the framing.
     pub fn to_bytes(&self) -> Option<Vec<u8>> {
         let (session, sequence, length) = (self.session.to_le_bytes(), self.sequence.to_le_bytes(), self.payload.len());
         let header = match self.payload_type {
@@ -69,13 +69,13 @@ impl<'a> Packet<'a> {
         Some([&RMCP[..], &header, self.payload].concat())
     }
 
-    /// The part of a datagram that a signature covers begins here.
+    /// A datagram without its RMCP header, which a signature does not cover.
     pub fn without_rmcp(datagram: &[u8]) -> &[u8] {
         datagram.get(RMCP.len()..).unwrap_or_default()
     }
 }
 
-/// A command.
+/// A command that a client has sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
     pub function: u8,
@@ -106,7 +106,7 @@ impl Request {
     }
 }
 
-/// What makes the bytes add up to zero.
+/// The byte that makes these bytes add up to zero.
 pub fn checksum(bytes: &[u8]) -> u8 {
     bytes.iter().fold(0, |sum: u8, byte| sum.wrapping_sub(*byte))
 }

@@ -1,4 +1,4 @@
-//! One BMC's sessions: what is asked before one, the key exchange (RAKP), and the commands within one.
+//! One BMC's sessions: the commands that come before a login, the key exchange (RAKP), and the commands after it.
 
 use std::collections::VecDeque;
 
@@ -9,10 +9,11 @@ use super::{
     packet::{Completion, MESSAGE, PROTECTED, Packet, Reader, Request},
 };
 
-/// Clients that die leave theirs open, so the oldest makes room.
+/// How many sessions are kept. Clients that die leave their sessions open, so the oldest is ended to make room.
+/// Logged-in sessions have a separate limit, or anyone could end them by opening sessions without a password.
 const MOST_SESSIONS: usize = 32;
 
-/// Payload types. Each is answered by the next.
+/// The payload types of the key exchange's requests. Each response's type is its request's type plus one.
 pub(super) const OPEN_SESSION: u8 = 0x10;
 pub(super) const RAKP_1: u8 = 0x12;
 pub(super) const RAKP_3: u8 = 0x14;
@@ -22,7 +23,7 @@ const UNKNOWN_NAME: u8 = 0x0d;
 const WRONG_CODE: u8 = 0x0f;
 const NO_MATCHING_SUITE: u8 = 0x11;
 
-/// The function of the commands about sessions, and those.
+/// The network function `Application`, followed by its commands about sessions.
 const APPLICATION: u8 = 0x06;
 const AUTHENTICATION_CAPABILITIES: u8 = 0x38;
 const SET_PRIVILEGE: u8 = 0x3b;
@@ -38,7 +39,7 @@ const ADMINISTRATOR: u8 = 4;
 pub struct Account {
     pub name: Vec<u8>,
     pub password: Vec<u8>,
-    /// The server's.
+    /// The GUID of the server that the BMC manages.
     pub guid: [u8; 16],
 }
 
@@ -72,7 +73,7 @@ struct Session {
     client_id: u32,
     suite: Suite,
     exchange: Option<Exchange>,
-    /// Once the client has proved that it knows the password.
+    /// The session's keys, which exist once the client has proved that it knows the password.
     keys: Option<Keys>,
     received: Option<u32>,
     sent: u32,
@@ -86,7 +87,7 @@ struct Exchange {
 }
 
 impl Sessions {
-    /// None for a datagram that a BMC passes over. `random` must be new each time.
+    /// Handles a datagram. Returns `None` for one that a BMC ignores. `random` must be new each time.
     pub fn receive(&mut self, datagram: &[u8], account: &Account, random: [u8; 16]) -> Option<Received> {
         let packet = Packet::parse(datagram)?;
         let (payload_type, payload) = match (packet.payload_type, packet.session) {
@@ -109,10 +110,10 @@ impl Sessions {
         else {
             return Some(status(tag, NO_MATCHING_SUITE, client_id));
         };
-        // Zero stands for no session.
+        // The ID must not be zero, which stands for no session.
         let id = u32::from_le_bytes([a, b, c, d]).max(1);
         self.0.push_front(Session { id, client_id, suite, exchange: None, keys: None, received: None, sent: 0 });
-        self.0.truncate(MOST_SESSIONS);
+        self.end_the_oldest();
         Some([&[tag, 0, ADMINISTRATOR, 0][..], &client_id.to_le_bytes(), &id.to_le_bytes(), &proposal].concat())
     }
 
@@ -133,7 +134,7 @@ impl Sessions {
     }
 
     fn admit(&mut self, mut request: Reader, account: &Account) -> Option<Vec<u8>> {
-        // Any other status says that the client has given up.
+        // A status other than zero says that the client has given up.
         let [tag, 0, ..] = request.array::<4>()? else { return None };
         let session = self.find(request.number()?)?;
         let (Exchange { client_random, own_random, user }, suite) = (session.exchange.as_ref()?, session.suite);
@@ -144,11 +145,22 @@ impl Sessions {
         let key = suite.code(&account.password, &[client_random, own_random, user]);
         let proof = suite.signature(&key, &[client_random, &session.id.to_le_bytes(), &account.guid]);
         session.keys = Some(Keys::derive(suite, &key));
-        Some([status(tag, 0, session.client_id), proof].concat())
+        let reply = [status(tag, 0, session.client_id), proof].concat();
+        self.end_the_oldest();
+        Some(reply)
+    }
+
+    fn end_the_oldest(&mut self) {
+        let (mut logged_in, mut others) = (0, 0);
+        self.0.retain(|session| {
+            let count = if session.keys.is_some() { &mut logged_in } else { &mut others };
+            *count += 1;
+            *count <= MOST_SESSIONS
+        });
     }
 
     fn call(&mut self, packet: &Packet, datagram: &[u8], random: [u8; 16]) -> Option<Received> {
-        // A packet that is played again must not reset the host again.
+        // A sequence number must be new, so that a replayed packet cannot reset the host again.
         let session = self.find(packet.session).filter(|session| session.received < Some(packet.sequence))?;
         let (keys, privilege) = (session.keys.clone()?, session.exchange.as_ref()?.user.first()? & 0x0f);
         let request = Request::parse(&keys.open(datagram)?)?;
@@ -171,15 +183,15 @@ impl Sessions {
     }
 }
 
-/// How every answer of the key exchange begins.
+/// The bytes with which an answer in the key exchange begins.
 fn status(tag: u8, status: u8, client_id: u32) -> Vec<u8> {
     [[tag, status, 0, 0], client_id.to_le_bytes()].concat()
 }
 
-/// None for a command that needs a session.
+/// Answers a command outside a session. Returns `None` for one that needs a session.
 fn before_login(request: &Request) -> Option<Completion> {
     match (request.function, request.command, &request.data[..]) {
-        // Only IPMI 2.0, and only named users.
+        // These bytes offer only IPMI 2.0, and only named users.
         (APPLICATION, AUTHENTICATION_CAPABILITIES, _) => Some(Ok(vec![CHANNEL, 0x80, 0x04, 0x02, 0, 0, 0, 0])),
         (APPLICATION, CIPHER_SUITES, [_, _, page]) => {
             let record = |&Suite { id, algorithms: [a, i, c], .. }| [0xc0, id, a, 0x40 | i, 0x80 | c];

@@ -50,6 +50,16 @@ fn a_command_counts_once_and_only_with_the_right_password() {
     }
 }
 
+#[test]
+fn logins_that_are_only_begun_end_no_session() {
+    let sessions = &mut Sessions::default();
+    let (_, id, keys) = log_in(sessions, SUITES[0], b"secret");
+    let proposal = [0, 1, 2].map(|part: u8| [part, 0, 0, 8, SUITES[0].algorithms[usize::from(part)], 0, 0, 0]).concat();
+    let open = frame(OPEN_SESSION, &[&[0; 4][..], &CLIENT_ID, &proposal].concat());
+    assert!((100..200).all(|random| sessions.receive(&open, &account(), [random; 16]).is_some()));
+    assert!(is_call(sessions, &keys.seal(id, 1, &message(0, 2, &[3]), [0; 16]).unwrap()));
+}
+
 proptest! {
     #[test]
     fn a_packet_reads_back_as_written(payload_type: Option<u8>, session: u32, sequence: u32, payload in vec(any::<u8>(), 0..255)) {

@@ -1,21 +1,14 @@
 //! The server's side of SPDY/3.1, as far as the API server uses it to reach a kubelet. It has no flow control.
+//!
+//! It imports nothing of this crate, so that the fuzzer can include it.
 
 use std::{collections::HashMap, io, sync::LazyLock};
 
-use axum::{
-    extract::Request,
-    http::{StatusCode, header},
-    response::{IntoResponse, Response},
-};
 use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress};
-use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf, duplex, split},
     sync::mpsc,
 };
-
-use super::stub;
-use crate::runtime::beside;
 
 const CONTROL: u32 = 0x8003_0000;
 const SYN_STREAM: u32 = CONTROL | 1;
@@ -24,7 +17,6 @@ const RST_STREAM: u32 = CONTROL | 3;
 const PING: u32 = CONTROL | 6;
 const FIN: u8 = 1;
 const BUFFER_BYTES: usize = 32 << 10;
-const PROTOCOL_HEADER: &str = "x-stream-protocol-version";
 
 /// The protocol compresses headers with this dictionary: some words, each after its length, and then some text.
 static DICTIONARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
@@ -58,30 +50,8 @@ impl Stream {
     }
 }
 
-/// Agrees to a request for SPDY, and has `serve` take its streams. That is dropped when the client goes.
-pub fn upgrade<F: Future<Output = ()> + Send + 'static>(
-    request: Request,
-    protocol: &'static str,
-    serve: impl FnOnce(mpsc::UnboundedReceiver<Stream>) -> F + Send + 'static,
-) -> Response {
-    let offered = request.headers().get_all(PROTOCOL_HEADER).iter().filter_map(|value| value.to_str().ok());
-    if !offered.flat_map(|list| list.split(',')).any(|offer| offer.trim() == protocol) {
-        return stub::refuse(format!(
-            "fauxmetal speaks only what kubectl does: {protocol} over SPDY, or its WebSocket successor"
-        ));
-    }
-    tokio::spawn(async move {
-        let Ok(connection) = hyper::upgrade::on(request).await else { return };
-        let (opened, streams) = mpsc::unbounded_channel();
-        // The client closes the connection once it has read everything.
-        let _ = beside(serve(streams), run(TokioIo::new(connection), opened)).await;
-    });
-    let headers =
-        [(header::CONNECTION.as_str(), "Upgrade"), (header::UPGRADE.as_str(), "SPDY/3.1"), (PROTOCOL_HEADER, protocol)];
-    (StatusCode::SWITCHING_PROTOCOLS, headers).into_response()
-}
-
-async fn run(connection: impl AsyncRead + AsyncWrite, opened: mpsc::UnboundedSender<Stream>) -> io::Result<()> {
+/// Serves one connection until it ends, and passes on each stream that the client opens.
+pub async fn run(connection: impl AsyncRead + AsyncWrite, opened: mpsc::UnboundedSender<Stream>) -> io::Result<()> {
     let ((reader, mut writer), (frames, mut outgoing)) = (split(connection), mpsc::channel::<Vec<u8>>(8));
     let write = async {
         while let Some(frame) = outgoing.recv().await {
@@ -120,7 +90,7 @@ async fn read(
             PING => _ = frames.send(frame(PING, 0, &body)).await,
             _ if kind == id => {
                 if let Some(input) = inputs.get_mut(&id) {
-                    // What comes for a stream that the server has dropped is of no use.
+                    // Data for a stream that the server has dropped is discarded.
                     let _ = input.write_all(&body).await;
                 }
             }
@@ -148,7 +118,7 @@ fn frame(kind: u32, flags: u8, body: &[u8]) -> Vec<u8> {
     [&kind.to_be_bytes(), &(u32::from(flags) << 24 | body.len() as u32).to_be_bytes(), body].concat()
 }
 
-/// All header blocks of one direction are a single zlib stream.
+/// Compresses and decompresses headers. It keeps state, since all header blocks in one direction are one zlib stream.
 struct HeaderCodec {
     incoming: Decompress,
     outgoing: Compress,
@@ -175,7 +145,7 @@ impl HeaderCodec {
             let rest = &compressed[(self.incoming.total_in() - start) as usize..];
             self.incoming.decompress_vec(rest, &mut block, FlushDecompress::Sync)?;
         }
-        // After their number come the names and values, each after its length.
+        // The block holds a count, and then the names and values, each after its length.
         let mut rest = block.get(4..).unwrap_or_default();
         let mut next = || {
             let (length, after) = rest.split_first_chunk()?;
@@ -189,10 +159,51 @@ impl HeaderCodec {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+
     use super::*;
 
     #[test]
     fn the_dictionary_has_the_checksum_that_the_protocol_gives() {
         assert_eq!(Compress::new(Compression::fast(), true).set_dictionary(&DICTIONARY).unwrap(), 0xe3c6_a7c2);
+    }
+
+    /// Builds the frame that opens a stream, from a header block that is not compressed yet.
+    fn opening(codec: &mut HeaderCodec, id: u32, block: &[u8]) -> Vec<u8> {
+        let mut compressed = Vec::with_capacity(1024);
+        codec.outgoing.compress_vec(block, &mut compressed, FlushCompress::Sync).unwrap();
+        frame(SYN_STREAM, 0, &[&id.to_be_bytes()[..], &[0; 6], &compressed].concat())
+    }
+
+    /// Serves these bytes until they end, and returns the streams that they have opened.
+    async fn streams_of(input: &[u8]) -> Vec<Stream> {
+        let (opened, mut streams) = mpsc::unbounded_channel();
+        run(tokio::io::join(input, tokio::io::sink()), opened).await.unwrap_err();
+        std::iter::from_fn(|| streams.try_recv().ok()).collect()
+    }
+
+    #[tokio::test]
+    async fn a_stream_has_its_headers_and_its_data() {
+        let block = b"\0\0\0\x01\0\0\0\x0astreamtype\0\0\0\x05stdin";
+        let input = [opening(&mut HeaderCodec::new().unwrap(), 1, block), frame(1, FIN, b"typed")].concat();
+        let (mut stream, mut data) = (streams_of(&input).await.remove(0), String::new());
+        stream.io.read_to_string(&mut data).await.unwrap();
+        assert_eq!((stream.header("streamtype"), data.as_str()), ("stdin", "typed"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), ..ProptestConfig::with_cases(64) })]
+
+        #[test]
+        fn any_header_block_opens_its_stream_whatever_follows(
+            blocks in vec(vec(0_u8..4, 1..64), 1..4),
+            rest in vec(any::<u8>(), 0..64),
+        ) {
+            let mut codec = HeaderCodec::new().unwrap();
+            let frames = blocks.iter().zip(1..).flat_map(|(block, id)| opening(&mut codec, id, block));
+            let input: Vec<_> = frames.chain(rest).collect();
+            let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+            prop_assert_eq!(runtime.block_on(streams_of(&input)).len(), blocks.len());
+        }
     }
 }

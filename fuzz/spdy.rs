@@ -1,0 +1,16 @@
+//! Whatever bytes the kubelet is sent after an upgrade to SPDY, it neither panics nor hangs.
+
+#![no_main]
+
+#[allow(dead_code, reason = "the fuzzer reads no stream")]
+#[path = "../src/emulator/server/kubelet/spdy/frames.rs"]
+mod frames;
+
+use tokio::{io, runtime::Builder, sync::mpsc};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    // With no receiver, each stream is dropped at once, so its data never waits for a reader.
+    let (opened, _) = mpsc::unbounded_channel();
+    let served = Builder::new_current_thread().build().unwrap().block_on(frames::run(io::join(input, io::sink()), opened));
+    assert!(served.is_err(), "only an error or the end of the input ends a connection");
+});

@@ -1,0 +1,79 @@
+//! Finds the containers that crash, and the last lines of their logs.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
+use kube::{Api, Client, api::LogParams};
+use tokio::time::timeout;
+
+use super::{local::Cluster, log};
+use crate::{
+    api::meta::Meta,
+    diagnose::check::{self, Finding},
+    engine::{Source, Watch},
+};
+
+/// How many lines of a log are read. They are enough to reach back past a dump of Go's stacks.
+const LOG_LINES: i64 = 2000;
+/// How long to wait for a log, since a Node that is down does not answer.
+const LOG_TIMEOUT: Duration = Duration::from_secs(5);
+const LOGS_AT_ONCE: usize = 16;
+
+/// Finds the crashing containers that `check` would report if it did not wait.
+pub async fn read(source: &Source, ours: Option<&Cluster>) -> Result<Vec<Finding>> {
+    let mut findings = check::crashing_containers(source, ours.map(Cluster::journal).as_deref()).await?;
+    add_last_lines(source, findings.iter_mut().collect()).await?;
+    Ok(findings)
+}
+
+/// Gives each finding about a container the end of its log, or else its termination message.
+pub async fn add_last_lines(source: &Source, mut findings: Vec<&mut Finding>) -> Result<()> {
+    findings.retain(|finding| finding.container.is_some());
+    if findings.is_empty() {
+        return Ok(());
+    }
+    let pods = source.list(&Watch::of::<Pod>()).await?.items;
+    let mut reads = Vec::new();
+    for finding in findings {
+        let pod = pods.iter().find(|pod| finding.objects.iter().any(|it| it.uid == pod.id()));
+        let Some(pod) = pod.and_then(|pod| pod.decode::<Pod>().ok()) else { continue };
+        reads.push(async move {
+            let said = last_words(source, &pod, finding.container.as_deref().unwrap_or_default()).await;
+            finding.last_lines = said.iter().flat_map(|text| log::last_lines(text)).map(String::from).collect();
+        });
+    }
+    stream::iter(reads).buffer_unordered(LOGS_AT_ONCE).count().await;
+    Ok(())
+}
+
+fn status_of<'a>(pod: &'a Pod, name: &str) -> Option<&'a ContainerStatus> {
+    let status = pod.status.as_ref()?;
+    let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+    containers.find(|container| container.name == name)
+}
+
+async fn last_words(source: &Source, pod: &Pod, name: &str) -> Option<String> {
+    let ContainerStatus { state, last_state, .. } = status_of(pod, name)?;
+    let [present, earlier] = [state, last_state].map(|state| state.as_ref()?.terminated.as_ref());
+    let logged = match source {
+        Source::Cluster(client) => read_log(client, pod, name, present.is_none()).await,
+        Source::Dump(_) => None,
+    };
+    logged.filter(|log| !log.trim().is_empty()).or_else(|| present.or(earlier)?.message.clone())
+}
+
+async fn read_log(client: &Client, pod: &Pod, container: &str, previous: bool) -> Option<String> {
+    let pods = Api::<Pod>::namespaced(client.clone(), &pod.key().namespace);
+    let container = Some(container.to_owned());
+    let params = LogParams { container, previous, tail_lines: Some(LOG_LINES), ..LogParams::default() };
+    // The log is read as a stream, because it need not be UTF-8, which `Api::logs` requires.
+    let read = async {
+        let mut bytes = Vec::new();
+        let log = pods.log_stream(pod.short_name(), &params).await.ok()?;
+        futures::io::copy_buf(log, &mut bytes).await.ok()?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    timeout(LOG_TIMEOUT, read).await.ok()?
+}

@@ -1,0 +1,60 @@
+//! Migrates the objects of a cluster that an earlier release created. Each step can be repeated.
+//!
+//! In version 1 of the cluster's record, only a cluster with the flag `strict` refused writes and held up deletions as
+//! OpenShift does. Any other cluster had a Deployment of guard pods in place of etcd's members, and CRDs with open
+//! schemas. The schemas need no step here, since every `up` upgrades the CRDs.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::Node};
+use kube::{Api, Client, api::ListParams};
+use tokio::time::timeout;
+
+use crate::{
+    api::keys,
+    cluster::{
+        bundle,
+        objects::{create::delete, etcd, settings},
+    },
+    model::{
+        etcd::{ETCD_NAMESPACE, GUARD},
+        node::NodeExt,
+    },
+};
+
+/// How long to wait for the masters to become etcd members. `up` then goes on without failing, since the user may have
+/// done something that keeps a master from joining.
+const JOINING_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The first half of the migration. It runs while the emulator is stopped, and before the emulated etcd operator's
+/// objects are created.
+pub async fn migrate_objects(client: &Client) -> Result<()> {
+    if etcd::membership(client).await?.is_none() {
+        delete(&Api::<Deployment>::namespaced(client.clone(), ETCD_NAMESPACE), GUARD).await?;
+    }
+    // Writing the settings back drops the key `strict`, of which the emulator would now complain.
+    match settings::read(client).await? {
+        Some(stored) => settings::write(client, &stored).await,
+        None => Ok(()),
+    }
+}
+
+/// The second half of the migration. It runs after the emulator has started, since these writes go through the
+/// emulator's webhooks.
+pub async fn finish(client: &Client) -> Result<()> {
+    // An error is ignored, because the next `install` or `uninstall` retries this migration and reports any failure.
+    let _ = bundle::migrate(client).await;
+    until_masters_have_joined(client).await
+}
+
+/// Waits for the ready masters to become etcd members, so that etcd's hook holds up even the user's first deletion of a
+/// master.
+async fn until_masters_have_joined(client: &Client) -> Result<()> {
+    let masters = Api::<Node>::all(client.clone()).list(&ListParams::default().labels(keys::ROLE_MASTER)).await?;
+    let joining = masters.iter().filter(|node| node.is_ready() && !node.is_cordoned()).count();
+    if joining > 0 {
+        let _ = timeout(JOINING_TIMEOUT, etcd::until_members_vote(client, joining)).await;
+    }
+    Ok(())
+}

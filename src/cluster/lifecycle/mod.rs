@@ -1,0 +1,13 @@
+//! `up`, `stop` and `down`, as methods of [`Cluster`](super::Cluster).
+//!
+//! Each holds the lock on the cluster's folder, and an `up` that fails leaves the programs as it found them.
+
+pub mod damage;
+pub mod disk;
+pub mod launch;
+pub mod migration;
+pub mod options;
+pub mod rollback;
+pub mod shutdown;
+pub mod startup;
+pub mod store;

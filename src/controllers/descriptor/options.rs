@@ -1,0 +1,97 @@
+//! The options that an emulator is started with. They never change while it runs.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use jiff::Timestamp;
+
+use super::name::Disabled;
+
+#[derive(Clone)]
+pub struct Options {
+    pub abilities: Abilities,
+    pub disabled: Disabled,
+    /// Whether stub Nodes are tainted, which keeps real workloads off them.
+    pub taint_nodes: bool,
+    /// The address at which `logs` and `exec` on a stub's pod are answered.
+    pub kubelet_endpoint: Option<SocketAddr>,
+    pub container_runtime: Option<ContainerRuntime>,
+    pub service_authority: Arc<dyn Authority>,
+}
+
+impl Options {
+    /// Returns options with every controller enabled, and no kubelet listener, container runtime or signing key.
+    pub fn new(abilities: Abilities) -> Self {
+        Self {
+            abilities,
+            disabled: Disabled::default(),
+            taint_nodes: false,
+            kubelet_endpoint: None,
+            container_runtime: None,
+            service_authority: Arc::new(NoAuthority),
+        }
+    }
+}
+
+/// What a controller needs of the cluster. It does not run in a cluster that lacks this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Needs {
+    /// Any cluster will do that has the CRDs of `crds/` and the rights of `deploy/rbac.yaml`.
+    AnyCluster,
+    /// The API server must be able to call the emulator.
+    Callbacks,
+    /// The cluster must come from `up`, which installs more CRDs and grants every right.
+    OwnCluster,
+}
+
+/// What the emulator can do in a cluster, as declared by the code that starts the emulator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Abilities {
+    /// Whether the cluster comes from `up`.
+    pub is_own_cluster: bool,
+    /// Whether the API server can call the emulator's HTTPS listener.
+    pub has_callbacks: bool,
+    /// Whether the emulator may update an object by replacing it whole, which costs the API server less than a patch.
+    pub may_replace_objects: bool,
+}
+
+impl Abilities {
+    pub const ANY_CLUSTER: Self = Self { is_own_cluster: false, has_callbacks: false, may_replace_objects: false };
+    pub const OWN_CLUSTER: Self = Self { is_own_cluster: true, has_callbacks: true, may_replace_objects: true };
+
+    pub fn meet(self, needs: Needs) -> bool {
+        match needs {
+            Needs::AnyCluster => true,
+            Needs::Callbacks => self.has_callbacks,
+            Needs::OwnCluster => self.is_own_cluster,
+        }
+    }
+}
+
+/// The runtime that runs the real programs to which images are bound. Without a runtime, no image counts as bound.
+#[derive(Clone, Copy, Debug)]
+pub struct ContainerRuntime {
+    /// When the runtime started. Its containers end when it does, so no running container is older than this.
+    pub started: Timestamp,
+}
+
+/// The certificate authority that signs the certificates of Services. A new private key is the only part of a plan that
+/// is not determined by the view. That is harmless, since a key that is not stored is simply dropped.
+pub trait Authority: Send + Sync {
+    /// Returns the authority's own certificate, in PEM.
+    fn certificate(&self) -> &str;
+
+    /// Issues a certificate for these DNS names. Returns the certificate and its private key, both in PEM.
+    fn issue(&self, names: &[String]) -> anyhow::Result<(String, String)>;
+}
+
+struct NoAuthority;
+
+impl Authority for NoAuthority {
+    fn certificate(&self) -> &str {
+        ""
+    }
+
+    fn issue(&self, _: &[String]) -> anyhow::Result<(String, String)> {
+        anyhow::bail!("there is no key to sign certificates with")
+    }
+}

@@ -1,0 +1,47 @@
+//! Emulates etcd's membership, as OpenShift's etcd operator manages it. The cluster's real etcd takes no part, so the
+//! API stays up whatever happens here.
+//!
+//! [`members`] lets masters join and leave, [`hook`] holds a master's drain until its member has left, [`guards`] keeps
+//! a guard pod on each master, and [`report`] publishes the members in API objects.
+
+mod guards;
+mod hook;
+mod members;
+mod report;
+mod roster;
+
+use crate::{
+    api::ClusterOperator,
+    controllers::{
+        descriptor::{Controller, Name, Needs, Why},
+        drain, hardware, links, trimmed,
+    },
+    engine::{Planner, Watch},
+};
+
+pub const CONTROLLER: Controller = Controller {
+    name: Name::new("etcd"),
+    needs: Needs::OwnCluster,
+    watches: |_| watches(),
+    planners: |_| planners(),
+    webhooks: |_| Vec::new(),
+    why: Why::given(links::are_known),
+};
+
+fn watches() -> Vec<Watch> {
+    [hardware::watches(), drain::watches(), vec![Watch::of::<ClusterOperator>(), trimmed::config_maps()]].concat()
+}
+
+fn planners() -> Vec<Planner> {
+    vec![
+        Planner::single(members::plan),
+        Planner::for_each(hook::plan),
+        Planner::for_each(guards::plan_pod),
+        Planner::single(guards::plan_budget),
+        Planner::single(report::plan_operator),
+        Planner::single(report::plan_endpoints),
+    ]
+}
+
+#[cfg(test)]
+mod tests;

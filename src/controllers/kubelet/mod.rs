@@ -1,0 +1,84 @@
+//! The simulated kubelet of a stub, its pods, and the monitor that notices when a kubelet is gone.
+//!
+//! A kubelet has no state of its own. Whether it runs follows from its host's power and boot state, and what it has
+//! done so far is recorded in the status of its Node and pods.
+
+mod conditions;
+mod config;
+mod heartbeat;
+pub mod kind;
+mod monitor;
+mod pod;
+mod registration;
+mod resources;
+mod state;
+mod volumes;
+
+use k8s_openapi::api::{
+    core::v1::{PersistentVolume, PersistentVolumeClaim, Pod},
+    storage::v1::CSIDriver,
+};
+
+use self::config::Config;
+use crate::{
+    api::{Infrastructure, KubeletConfig, MachineConfig, MachineConfigPool},
+    controllers::{
+        descriptor::{Controller, Name, Needs, Options, Why},
+        hardware, links, trimmed,
+    },
+    engine::{Planner, Watch},
+};
+
+pub const KUBELET: Controller = Controller {
+    name: Name::new("kubelet"),
+    needs: Needs::AnyCluster,
+    watches: |_| watches(),
+    planners,
+    webhooks: |_| Vec::new(),
+    why: Why::given(links::are_known),
+};
+
+pub const NODE_MONITOR: Controller = Controller {
+    name: Name::new("node-monitor"),
+    needs: Needs::AnyCluster,
+    watches: |_| [hardware::watches(), vec![Watch::of::<Pod>()]].concat(),
+    planners: |_| vec![Planner::for_each(monitor::plan).reporting_as("node-controller")],
+    webhooks: |_| Vec::new(),
+    why: Why::given(links::are_known),
+};
+
+fn watches() -> Vec<Watch> {
+    let for_pods = vec![
+        Watch::of::<Pod>(),
+        Watch::of::<PersistentVolumeClaim>(),
+        Watch::of::<PersistentVolume>(),
+        Watch::of::<CSIDriver>(),
+        trimmed::config_maps(),
+        trimmed::secrets(),
+    ];
+    let for_nodes = vec![
+        Watch::of::<Infrastructure>(),
+        Watch::of::<MachineConfigPool>(),
+        Watch::of::<MachineConfig>(),
+        Watch::of::<KubeletConfig>(),
+        trimmed::daemon_sets(),
+    ];
+    [hardware::watches(), for_pods, for_nodes].concat()
+}
+
+fn planners(options: &Options) -> Vec<Planner> {
+    let config =
+        Config { taint: options.taint_nodes, endpoint: options.kubelet_endpoint, runtime: options.container_runtime };
+    vec![
+        hardware::cloud_provider(),
+        Planner::for_each(move |view, host| registration::plan(view, host, config)),
+        Planner::for_each(move |view, node| heartbeat::plan(view, node, config)),
+        Planner::for_each(move |view, node| pod::admission::plan(view, node, config)),
+        Planner::for_each(move |view, pod| pod::lifecycle::plan(view, pod, config)),
+        Planner::for_each(move |view, sandbox| pod::sandbox::plan(view, sandbox, config)),
+        Planner::for_each(volumes::plan),
+    ]
+}
+
+#[cfg(test)]
+mod tests;

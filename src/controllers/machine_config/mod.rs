@@ -1,0 +1,113 @@
+//! What a Node is configured with, and the drain and reboot that follow a change.
+//!
+//! A [`profile`] becomes a KubeletConfig and MachineConfigs, and [`pool_settings`] become MachineConfigs. [`render`]
+//! merges a pool's MachineConfigs into one target config. The [`pool`] assigns that target to a few Nodes at a time,
+//! and each of those Nodes goes through an [`update`].
+
+pub mod base;
+mod generated;
+mod go;
+mod operator;
+pub mod pool;
+pub mod pool_settings;
+pub mod profile;
+pub mod render;
+pub mod update;
+mod webhook;
+
+use std::time::Duration;
+
+use k8s_openapi::api::node::v1::RuntimeClass;
+
+use crate::{
+    api::{
+        ClusterOperator, Infrastructure, KubeletConfig, MachineConfig, MachineConfigPool, PerformanceProfile,
+        TUNING_NAMESPACE, Tuned, TunedProfile, container_runtime_config::ContainerRuntimeConfig,
+    },
+    controllers::{
+        descriptor::{Abilities, Controller, Name, Needs, Options, Why},
+        drain, hardware,
+    },
+    engine::{Planner, View, Watch},
+};
+
+pub const MACHINE_CONFIG: Controller = Controller {
+    name: Name::new("machine-config"),
+    needs: Needs::AnyCluster,
+    watches,
+    planners,
+    webhooks: |_| Vec::new(),
+    why: Why::given(has_pools),
+};
+
+pub const NODE_TUNING: Controller = Controller {
+    name: Name::new("node-tuning"),
+    needs: Needs::AnyCluster,
+    watches: tuning_watches,
+    planners: |_| tuning_planners(),
+    webhooks: |_| vec![webhook::webhook()],
+    why: Why::given(has_pools),
+};
+
+/// The debounce for a pool's counts. Each change costs a write, so it is as long as a lag of under a second allows.
+const COUNT_DEBOUNCE: Duration = Duration::from_millis(750);
+/// The debounce for the planners that scan Nodes and seldom write.
+const SCAN_DEBOUNCE: Duration = Duration::from_millis(50);
+
+fn has_pools(view: &View) -> bool {
+    !view.may_lack::<MachineConfigPool>("")
+}
+
+/// Returns the watches. ContainerRuntimeConfigs are watched only in a cluster from `up`, since no other has their CRD.
+fn watches(abilities: Abilities) -> Vec<Watch> {
+    let mut own = vec![
+        Watch::of::<MachineConfigPool>(),
+        Watch::of::<MachineConfig>(),
+        Watch::of::<KubeletConfig>(),
+        Watch::of::<Infrastructure>(),
+        Watch::of::<ClusterOperator>(),
+    ];
+    own.extend(abilities.is_own_cluster.then(Watch::of::<ContainerRuntimeConfig>));
+    [hardware::watches(), drain::watches(), own].concat()
+}
+
+fn planners(options: &Options) -> Vec<Planner> {
+    const RENDERER: &str = "machineconfigcontroller-rendercontroller";
+    const NODE_CONTROLLER: &str = "machineconfigcontroller-nodecontroller";
+    let mut planners = vec![
+        Planner::for_each(render::plan).reporting_as(RENDERER).debounced(SCAN_DEBOUNCE),
+        Planner::for_each(pool::status::plan).reporting_as(NODE_CONTROLLER).debounced(COUNT_DEBOUNCE),
+        Planner::for_each(pool::rollout::plan).reporting_as(NODE_CONTROLLER).debounced(SCAN_DEBOUNCE),
+        Planner::single(pool::taint::lift_needless).debounced(SCAN_DEBOUNCE),
+        Planner::for_each(update::plan).reporting_as("machineconfigdaemon"),
+        Planner::single(pool_settings::suffix::assign::<KubeletConfig>),
+        Planner::for_each(pool_settings::plan::<KubeletConfig>),
+        Planner::single(operator::plan),
+    ];
+    if options.abilities.is_own_cluster {
+        planners.push(Planner::single(pool_settings::suffix::assign::<ContainerRuntimeConfig>));
+        planners.push(Planner::for_each(pool_settings::plan::<ContainerRuntimeConfig>));
+    }
+    planners
+}
+
+fn tuning_watches(abilities: Abilities) -> Vec<Watch> {
+    let own = vec![
+        Watch::of::<PerformanceProfile>(),
+        Watch::of::<RuntimeClass>(),
+        Watch::of::<Tuned>().within(TUNING_NAMESPACE),
+        Watch::of::<TunedProfile>().within(TUNING_NAMESPACE),
+    ];
+    [watches(abilities), own].concat()
+}
+
+fn tuning_planners() -> Vec<Planner> {
+    vec![
+        Planner::for_each(profile::plan).reporting_as("performance-profile-controller"),
+        Planner::for_each(profile::tuned::judge),
+        Planner::single(profile::boot_arguments::plan).debounced(SCAN_DEBOUNCE),
+    ]
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,23 @@
+//! What OpenShift's controllers and the hardware would do, as pure planners. Each controller has a [`descriptor`], and
+//! [`registry`] lists the descriptors.
+//!
+//! A controller does no I/O and reads no clock, and controllers meet only through API objects.
+
+pub mod autoscaler;
+pub mod descriptor;
+pub mod drain;
+pub mod etcd;
+pub mod hardware;
+pub mod host;
+pub mod kubelet;
+pub mod links;
+pub mod machine;
+pub mod machine_config;
+pub mod provider;
+pub mod registry;
+pub mod security;
+pub mod served;
+pub mod service_ca;
+pub mod settings;
+pub mod storage;
+pub mod trimmed;

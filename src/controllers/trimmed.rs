@@ -1,0 +1,45 @@
+//! The watches of kinds that are large, and of which the cache keeps only a part.
+//!
+//! The cache holds one form of each object, so every controller that reads such a kind takes its watch from here.
+
+use k8s_openapi::api::{
+    apps::v1::DaemonSet,
+    core::v1::{ConfigMap, Secret},
+};
+
+use crate::{api::meta::Meta, engine::Watch, model::settings::SETTINGS_NAMESPACE};
+
+/// The key under which a ConfigMap holds the certificate of the authority for Services.
+pub const BUNDLE_KEY: &str = "service-ca.crt";
+/// The name of kind's network DaemonSet. It shows that the tool `kind` made the cluster, and gives the pod network.
+pub const KINDNET: &str = "kindnet";
+
+/// Keeps the keys of each ConfigMap, which pods wait for, and only those values that a planner reads.
+pub fn config_maps() -> Watch {
+    Watch::trimmed(|map: &mut ConfigMap| {
+        if map.key().namespace != SETTINGS_NAMESPACE {
+            map.binary_data.iter_mut().flatten().for_each(|(_, value)| *value = Default::default());
+            let unread = map.data.iter_mut().flatten().filter(|(key, _)| *key != BUNDLE_KEY);
+            unread.for_each(|(_, value)| *value = String::new());
+        }
+    })
+}
+
+/// Keeps the keys of each Secret, which pods wait for, and only the values that can be a BMC's credentials.
+pub fn secrets() -> Watch {
+    Watch::trimmed(|secret: &mut Secret| {
+        let entries = secret.data.iter_mut().flatten();
+        let unread = entries.filter(|(key, _)| !["username", "password"].contains(&key.as_str()));
+        unread.for_each(|(_, value)| *value = Default::default());
+    })
+}
+
+/// Keeps the spec of [`KINDNET`]. Of any other DaemonSet, planners only ask whether it exists.
+pub fn daemon_sets() -> Watch {
+    Watch::trimmed(|set: &mut DaemonSet| {
+        set.status = None;
+        if set.short_name() != KINDNET {
+            set.spec = None;
+        }
+    })
+}

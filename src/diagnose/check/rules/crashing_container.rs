@@ -1,0 +1,183 @@
+//! A container that really runs is in a crash loop or was killed for memory, and no injected fault is the cause.
+//!
+//! A container in a crash loop is running most of the time. So it counts as recovered only once its current run has
+//! lasted longer than its previous run.
+
+use std::{collections::HashMap, time::Duration};
+
+use itertools::{Itertools, chain};
+use jiff::Timestamp;
+
+use super::{
+    evidence::Evidence,
+    finding::{Finding, RuleName},
+};
+use crate::{
+    api::{FaultTarget, FaultType, TargetKind, duration},
+    diagnose::journal::{
+        container::{CRI_O, Container, End, Stage},
+        digest::{Node, Pod},
+        history::{History, Life},
+    },
+};
+
+/// This many crashes in a row count as a loop, even while the container runs.
+const LOOP: u32 = 3;
+/// After a run this long, a kubelet forgets the crashes before it.
+const LONG_RUN: Duration = Duration::from_mins(10);
+/// A container has recovered once its current run has lasted twice as long as its previous run, plus this margin.
+const RECOVERY_MARGIN: Duration = Duration::from_secs(5);
+/// How long a new container is watched for a first crash. Up to a second of this may be lost, since its start time is
+/// in whole seconds.
+const FIRST_WATCH: Duration = Duration::from_secs(3);
+/// How long a new pod is given to start its containers.
+const START_WATCH: Duration = Duration::from_secs(10);
+
+pub fn judge(evidence: &Evidence) -> Vec<Finding> {
+    chain(kills_for_memory(evidence), loops(evidence)).collect()
+}
+
+/// Describes the containers that may yet turn out to be in a loop. They are not findings, but the check waits for them.
+pub fn unproven(evidence: &Evidence) -> Vec<String> {
+    let started = live_containers(evidence).filter_map(|it| {
+        let (name, age) = (it.name(), it.age()?);
+        match it.crashes(evidence) {
+            Some(crashes) if crashes.in_a_row < LOOP => Some(format!("{name} has crashed, and may do so again")),
+            Some(_) => None,
+            None => (age < FIRST_WATCH).then(|| format!("{name} has only just started")),
+        }
+    });
+    let may_really_run = !evidence.bindings.bindings.is_empty() || !evidence.vms.unwrap_or_default().is_empty();
+    let starting = evidence.history.pods.surviving().filter(|(life, pod)| {
+        let first = &life.states[0];
+        let is_new = first.is_witnessed && duration::between(first.seen.at, evidence.pools.at) < START_WATCH;
+        may_really_run && is_new && !pod.running && !pod.finished && !pod.terminating
+    });
+    started.chain(starting.map(|(life, _)| format!("pod {} is starting", life.key))).collect()
+}
+
+fn loops(evidence: &Evidence) -> Vec<Finding> {
+    let loops = live_containers(evidence).filter_map(|it| {
+        let Crashes { in_a_row, last } = it.crashes(evidence)?;
+        // The kubelet of a Node that is not Ready has had no chance to start the container again.
+        let is_backing_off = it.container.stage == Stage::Waiting && it.has_ready_node();
+        let times = if in_a_row == 1 { "once".to_owned() } else { format!("{in_a_row} times in a row") };
+        let message =
+            format!("{} has crashed {times}, last with exit code {} ({})", it.name(), last.exit_code, last.reason);
+        (in_a_row >= LOOP || is_backing_off).then(|| finding(it.pod, it.container, last, message).transient())
+    });
+    loops.collect()
+}
+
+/// Finds the containers that were killed for lack of memory, including those of deleted pods in the journal. No
+/// injected fault takes memory away, so every such kill is a finding.
+fn kills_for_memory(evidence: &Evidence) -> Vec<Finding> {
+    let of_pod = |pod: &Life<Pod>| {
+        let containers = pod.states.iter().rev().flat_map(|state| &state.digest.containers);
+        let kills = containers.filter_map(|it| Some((it, it.last_end.as_ref().filter(|end| end.is_out_of_memory())?)));
+        let findings = kills.unique_by(|(container, _)| &container.name).map(|(container, end)| {
+            let message = format!("container {} of pod {} was killed for memory", container.name, pod.key);
+            finding(pod, container, end, message)
+        });
+        findings.collect_vec()
+    };
+    evidence.history.pods.iter().flat_map(of_pod).collect()
+}
+
+fn finding(pod: &Life<Pod>, container: &Container, end: &End, message: String) -> Finding {
+    let finding = Finding::new(RuleName::CrashingContainer, end.finished, [pod.subject()], message);
+    Finding { container: Some(container.name.clone()), ..finding }
+}
+
+/// A container that really runs, and that its kubelet would start again.
+struct LiveContainer<'a> {
+    pod: &'a Life<Pod>,
+    container: &'a Container,
+    node: Option<&'a Node>,
+    now: Timestamp,
+}
+
+struct Crashes<'a> {
+    in_a_row: u32,
+    last: &'a End,
+}
+
+fn live_containers<'a>(Evidence { present, pools, .. }: &Evidence<'a>) -> impl Iterator<Item = LiveContainer<'a>> {
+    let nodes: HashMap<_, _> = present.nodes.surviving().map(|(life, it)| (&life.key.name, it)).collect();
+    let now = pools.at;
+    let pods = present.pods.surviving().filter(|(_, pod)| !pod.finished && !pod.terminating);
+    let containers = pods.flat_map(move |(life, pod)| {
+        let node = nodes.get(&pod.node).copied();
+        pod.containers.iter().map(move |container| LiveContainer { pod: life, container, node, now })
+    });
+    containers.filter(|it| it.container.stage != Stage::Done && it.really_runs())
+}
+
+impl<'a> LiveContainer<'a> {
+    fn name(&self) -> String {
+        format!("container {} of pod {}", self.container.name, self.pod.key)
+    }
+
+    fn really_runs(&self) -> bool {
+        self.container.runtime != CRI_O || self.node.is_none_or(|node| node.instance.is_none())
+    }
+
+    fn has_ready_node(&self) -> bool {
+        self.node.is_none_or(|node| node.ready.as_deref() == Some("True"))
+    }
+
+    /// How long the container has been running, or `None` if it is not running.
+    fn age(&self) -> Option<Duration> {
+        let Stage::RunningSince(since) = self.container.stage else { return None };
+        Some(duration::between(since, self.now))
+    }
+
+    /// The container's latest crashes in a row, or `None` if it has not crashed or has recovered.
+    fn crashes(&self, evidence: &Evidence) -> Option<Crashes<'a>> {
+        let last = self.container.last_end.as_ref()?;
+        let recovery = (last.length().saturating_mul(2) + RECOVERY_MARGIN).min(LONG_RUN);
+        if self.age().is_some_and(|age| age >= recovery) {
+            return None;
+        }
+        // The count comes from the runs' numbers, so it is right even if the journal missed the end of a run.
+        let states = evidence.history.pods.get(&self.pod.uid).into_iter().flat_map(|life| &life.states);
+        let earlier = states.flat_map(|state| &state.digest.containers).filter(|it| it.name == self.container.name);
+        let ends = earlier.filter_map(|it| it.last_end.as_ref()).chain([last]).dedup();
+        let not_counted = ends.filter_map(|end| match self.is_injected(end, evidence) {
+            true => Some(end.run),
+            false => (end.length() >= LONG_RUN).then(|| end.run.saturating_sub(1)),
+        });
+        let in_a_row = last.run.saturating_sub(not_counted.max().unwrap_or_default());
+        (in_a_row > 0).then_some(Crashes { in_a_row, last })
+    }
+
+    /// Whether a run ended through no fault of the program: the kubelet found the container gone, its image was bound
+    /// anew, or its host was cut off from the network.
+    fn is_injected(&self, end: &End, Evidence { history, bindings, .. }: &Evidence) -> bool {
+        let was_rebound = bindings.find(&self.container.image).is_some_and(|binding| end.started < binding.bound_at);
+        end.is_lost() || was_rebound || was_cut_off(history, &self.pod.last().digest.node, end)
+    }
+}
+
+/// Whether a `NetworkPartition` fault was on the container's own host during a run. That is the only fault that affects
+/// a process without killing it. Faults on other hosts are ignored, since an operator must cope with them.
+fn was_cut_off(history: &History, node: &str, run: &End) -> bool {
+    let partitions = history.faults.iter().filter(|fault| {
+        let (first, last) = (&fault.states[0], fault.last());
+        last.digest.effect == FaultType::NetworkPartition.to_string()
+            && first.seen.at < duration::after(run.finished, Duration::from_secs(1))
+            && (!last.is_gone || last.seen.at >= run.started)
+    });
+    partitions.map(|fault| &fault.last().digest.target).any(|target| targets_for(history, node).contains(target))
+}
+
+/// Lists every target that a Fault could name to affect this Node's host, such as the Node's Machine or MachineSet.
+fn targets_for(history: &History, node: &str) -> Vec<String> {
+    let machines = history.machines.surviving().filter(|(_, machine)| machine.node.as_deref() == Some(node));
+    let of_machines = machines.flat_map(|(life, machine)| {
+        let set = machine.owner.as_ref().and_then(|owner| history.sets.get(owner));
+        chain([(TargetKind::Machine, &*life.key.name)], set.map(|set| (TargetKind::MachineSet, &*set.key.name)))
+    });
+    let targets = chain([(TargetKind::Host, node), (TargetKind::Node, node)], of_machines);
+    targets.map(|(kind, name)| FaultTarget::new(kind, name).to_string()).collect()
+}

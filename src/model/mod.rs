@@ -1,0 +1,29 @@
+//! The private types that several layers share: reasons, settings, and the state that is stored in annotations and
+//! ConfigMaps.
+//!
+//! Nothing here does I/O. Whatever is stored has a format version, and is encoded and decoded beside its type.
+
+pub mod backing;
+pub mod bmc;
+pub mod cpu_set;
+pub mod domain;
+pub mod etcd;
+pub mod ignition;
+pub mod image;
+pub mod network;
+pub mod node;
+pub mod node_config;
+pub mod object;
+pub mod pod;
+pub mod power;
+pub mod quantity;
+pub mod reason;
+pub mod reference;
+pub mod sandbox;
+pub mod settings;
+pub mod storage;
+pub mod stored;
+pub mod text;
+pub mod tuning;
+
+pub use settings::Settings;

@@ -1,0 +1,263 @@
+//! The stable names of reasons.
+
+use serde::Serialize;
+
+/// Scripts read these names in `-o json` and in the condition `DeletionBlocked`, so a variant is never renamed.
+///
+/// The list in `docs/reference/reasons.md` is generated from the variants' comments. A variant with a `message` begins
+/// a new group there, and the message is its heading.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[cfg_attr(test, derive(strum::EnumMessage, strum::VariantArray))]
+pub enum Code {
+    /// The API server refuses a create, patch or delete.
+    #[strum(message = "Any object")]
+    WriteRefused,
+    /// The API server refuses to evict a pod.
+    EvictionRefused,
+    /// The API server refuses a read that a decision needs.
+    ReadRefused,
+    /// A field of the object cannot be decoded.
+    Unreadable,
+    /// The spec or an annotation holds a value that cannot be acted on.
+    InvalidSpec,
+    /// It waits for another object, whose own reason is the cause.
+    Dependency,
+    /// More objects wait than are listed.
+    More,
+    /// A Fault is on its host.
+    FaultInForce,
+    /// The cluster has as many hosts or Machines as it can hold.
+    LimitReached,
+
+    /// A lifecycle hook holds the drain.
+    #[strum(message = "A deleting Machine")]
+    PreDrainHook,
+    /// A lifecycle hook holds the instance.
+    PreTerminateHook,
+    /// Control-plane Nodes are drained one at a time.
+    ControlPlaneGate,
+    /// A budget does not let a pod go.
+    DisruptionBudget,
+    /// A pod has not stopped yet.
+    PodStopping,
+    /// A finalizer holds a pod.
+    PodFinalizer,
+    /// A Fault keeps the host from doing what it was asked.
+    HostFault,
+    /// The host is being wiped.
+    HostDeprovisioning,
+    /// The host is being switched off.
+    HostPoweringOff,
+    /// libvirt does not remove the VM.
+    DomainNotRemoved,
+    /// A finalizer holds the Node.
+    NodeFinalizer,
+    /// A finalizer holds the Machine.
+    MachineFinalizer,
+    /// The Machine is outside `openshift-machine-api`.
+    NamespaceNotServed,
+
+    /// No available host matches its `hostSelector`.
+    #[strum(message = "Any other Machine")]
+    NoHost,
+    /// A host is being chosen.
+    ChoosingHost,
+    /// Its host is not provisioned yet.
+    HostNotProvisioned,
+    /// Its VM is being started.
+    InstanceStarting,
+    /// Its VM cannot be started.
+    InstanceFailed,
+    /// Its instance cannot be checked.
+    InstanceUnknown,
+    /// Its Node has not registered.
+    NodeNotRegistered,
+    /// Its Node was deleted, and returns with the next boot.
+    NodeGone,
+    /// It has `Failed`, which only deletion ends.
+    MachineFailed,
+    /// A host or a remediation names a Machine that does not exist.
+    MachineMissing,
+
+    /// The host is paused.
+    #[strum(message = "A host")]
+    HostPaused,
+    /// The host is detached.
+    HostDetached,
+    /// The host has no BMC details.
+    HostUnmanaged,
+    /// An operation on the host fails.
+    HostError,
+    /// Inspection, provisioning, a wipe or a power change is under way.
+    HostBusy,
+    /// A reboot annotation keeps the host off.
+    HostHeldOff,
+    /// A forced deletion left the host uncleaned.
+    HostQuarantined,
+    /// The host controller has yet to notice a reset by the BMC.
+    PowerPoll,
+    /// A host has yet to show a new Fault.
+    FaultNotInForce,
+
+    /// The host is off.
+    #[strum(message = "A Node or a pod")]
+    HostPoweredOff,
+    /// The host is booting.
+    HostBooting,
+    /// The instance that registered the Node no longer exists.
+    InstanceGone,
+    /// A Fault has stopped the kubelet.
+    KubeletDown,
+    /// The kubelet neither starts nor stops pods.
+    KubeletUnhealthy,
+    /// The kubelet of a VM has stopped renewing its lease.
+    LeaseExpired,
+    /// Another Node has the host's name.
+    NodeNameTaken,
+    /// Nothing is heard from the pod's Node; the cause says why.
+    NodeSilent,
+    /// A Fault has cut the host off.
+    NetworkPartition,
+    /// The scheduler has no Node for the pod.
+    Unschedulable,
+    /// A container cannot start yet, as for want of a Secret.
+    ContainerWaiting,
+    /// A container keeps ending, and waits for its next start.
+    ContainerCrashing,
+    /// A container has ended with an error, for good.
+    ContainerFailed,
+    /// A container runs, and is not ready.
+    ContainerNotReady,
+    /// The kubelet cannot start with its configuration.
+    KubeletMisconfigured,
+
+    /// The health check is paused.
+    #[strum(message = "A health check or a remediation")]
+    HealthCheckPaused,
+    /// More Machines are unhealthy than `maxUnhealthy` allows.
+    TooManyUnhealthy,
+    /// The remediation template is missing or cannot be used.
+    TemplateUnusable,
+    /// The fenced host has yet to power on.
+    HostPoweringOn,
+    /// The Node is back, and the health check has yet to end the remediation.
+    AwaitingHealthCheck,
+
+    /// The pool is paused.
+    #[strum(message = "A pool, its Nodes, a KubeletConfig or a profile")]
+    PoolPaused,
+    /// The pool's MachineConfigs cannot be merged.
+    RenderFailed,
+    /// A KubeletConfig for the pool is not accepted.
+    KubeletConfigPending,
+    /// The KubeletConfig has no effect.
+    KubeletConfigFailed,
+    /// The pool's target is still being worked out.
+    TargetChanging,
+    /// As many Nodes are unavailable as the pool allows.
+    MaxUnavailable,
+    /// A Node is not Ready, is cordoned, or is being deleted or updated.
+    NodeUnavailable,
+    /// A rendered MachineConfig that the update needs does not exist.
+    ConfigMissing,
+    /// The change cannot be applied to a running Node.
+    ConfigUnreconcilable,
+    /// The update is draining the Node; the cause names the pod.
+    UpdateDraining,
+    /// The Node is rebooting into its new config.
+    Rebooting,
+    /// The Node cannot be rebooted.
+    RebootFailed,
+    /// The profile is Degraded.
+    ProfileDegraded,
+    /// An object that the profile generated has yet to go.
+    RemovingComponents,
+
+    /// The autoscaler's image is not bound, so nothing scales.
+    #[strum(message = "An autoscaler or a Deployment")]
+    ImageNotBound,
+    /// A MachineAutoscaler's target is missing, is no MachineSet, or has another one.
+    ScaleTargetUnusable,
+    /// There is no ClusterAutoscaler to do the scaling.
+    NoClusterAutoscaler,
+    /// The API server refuses a Deployment's pods.
+    PodsRefused,
+
+    /// The cluster was started without `--storage`.
+    #[strum(message = "A claim or its volume")]
+    NoStorage,
+    /// A pod's claim does not exist.
+    ClaimMissing,
+    /// A claim has no volume.
+    ClaimUnbound,
+    /// A local volume was lost with its Node.
+    VolumeStranded,
+    /// A volume for one Node is attached to another.
+    VolumeAttachedElsewhere,
+    /// The driver has yet to attach a volume.
+    VolumeAttaching,
+    /// Attaching a volume fails.
+    AttachFailed,
+    /// The driver has yet to detach a volume.
+    VolumeDetaching,
+
+    /// The master stays a member until another has joined.
+    #[strum(message = "A member of etcd")]
+    EtcdMemberNeeded,
+    /// No member can leave while others are unhealthy.
+    EtcdUnhealthy,
+
+    /// A budget counts on a pod that is not ready; the cause says why.
+    #[strum(message = "Causes that only `why` follows up")]
+    PodUnhealthy,
+    /// A budget would let no pod go even if all were healthy.
+    BudgetTooTight,
+    /// A real cluster's Node is not Ready.
+    NodeNotReady,
+    /// The real controller passes the Machine over, and will not even delete it.
+    MachineNotReconciled,
+    /// The real controller has yet to see the instance go.
+    InstanceNotRemoved,
+    /// The drain is not finished, and its pods are not known.
+    DrainUnfinished,
+    /// The objects that would tell were not gathered, or you may not list them.
+    NotKnown,
+}
+
+impl Code {
+    pub fn is_refusal(self) -> bool {
+        matches!(self, Self::WriteRefused | Self::EvictionRefused | Self::ReadRefused | Self::DomainNotRemoved)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{env, fs};
+
+    use itertools::Itertools;
+    use strum::{EnumMessage, VariantArray};
+
+    use super::*;
+
+    const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/reasons.md");
+    /// The generated list runs from this line to the end of the page.
+    const MARKER: &str = "<!-- Generated by UPDATE_DOCS=1 cargo test --lib reason::code -->\n";
+
+    fn entry(code: &Code) -> String {
+        let heading = code.get_message().map(|group| format!("\n### {group}\n\n")).unwrap_or_default();
+        let meaning = code.get_documentation().unwrap_or_else(|| panic!("{code} has no doc comment"));
+        format!("{heading}- `{code}`: {}\n", meaning.split_whitespace().join(" "))
+    }
+
+    #[test]
+    fn the_manual_lists_exactly_these_codes() {
+        let page = fs::read_to_string(PAGE).unwrap();
+        let (before, listed) = page.split_once(MARKER).unwrap();
+        let expected = String::from_iter(Code::VARIANTS.iter().map(entry));
+        if env::var_os("UPDATE_DOCS").is_some() {
+            fs::write(PAGE, format!("{before}{MARKER}{expected}")).unwrap();
+        } else {
+            assert_eq!(listed, expected, "{PAGE} has drifted; run this test with UPDATE_DOCS=1");
+        }
+    }
+}
