@@ -131,6 +131,7 @@ async fn a_stale_node_ref_never_reaches_a_successors_node(cluster: &TestCluster)
 
 async fn an_externally_provisioned_host_is_powered_off_and_not_wiped(cluster: &TestCluster) {
     cluster.kubectl("delete machine master-2 --wait=false");
+    cluster.remove_etcds_hook("master-2").await;
     cluster.until_removed("master-2", "master-2").await;
     let host = cluster.hosts().get("master-2").await.unwrap();
     assert_eq!(host.state(), HostState::ExternallyProvisioned);
@@ -140,6 +141,11 @@ async fn an_externally_provisioned_host_is_powered_off_and_not_wiped(cluster: &T
 /// Hosts, Secrets and Machines all go at once, and the namespace refuses every event.
 async fn deleting_the_whole_namespace_finishes(cluster: &TestCluster) {
     cluster.kubectl("delete namespace openshift-machine-api --wait=false");
+    // etcd's hook is a hold that someone asked for, and no accident.
+    for master in ["master-0", "master-1"] {
+        cluster.until_blocked(master, "PreDrainHook").await;
+        cluster.remove_etcds_hook(master).await;
+    }
     gone(&cluster.all::<Namespace>(), "openshift-machine-api").await;
     assert_eq!(cluster.kubectl("get nodes -o name"), "");
 }

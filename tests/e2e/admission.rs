@@ -23,6 +23,7 @@ scenarios! {
     a_machine_gets_the_cluster_label(&cluster).await;
     a_deleting_machine_gains_no_hook(&cluster).await;
     bad_hosts_are_refused(&cluster);
+    a_refused_url_is_quoted_without_its_password(&cluster);
     some_fields_of_a_host_are_fixed(&cluster).await;
     a_remediation_needs_a_valid_strategy(&cluster);
     only_the_controllers_skip_the_webhooks(&cluster).await;
@@ -153,6 +154,10 @@ fn bad_hosts_are_refused(cluster: &TestCluster) {
     let annotated = |key: &str, value: &str| json!({"metadata": {"annotations": {key: value}}});
     let uninspected =
         |change| merged(spec(json!({"inspectionMode": "disabled", "bootMACAddress": "02:00:00:00:00:01"})), change);
+    let raid = |change| spec(json!({"raid": merged(json!({"hardwareRAIDVolumes": [{"level": "1"}]}), change)}));
+    let volume = |change| raid(json!({"hardwareRAIDVolumes": [merged(json!({"level": "1"}), change)]}));
+    let by_ipmi = |change| merged(spec(json!({"bmc": {"address": "ipmi://127.0.0.1"}})), change);
+    let device = |name: &str| spec(json!({"rootDeviceHints": {"deviceName": name}}));
     let foreign = |field: &str| {
         let message =
             format!("baremetalhosts.metal3.io \"h\" is forbidden: {field}: cross-namespace Secret references");
@@ -161,6 +166,23 @@ fn bad_hosts_are_refused(cluster: &TestCluster) {
     let cases = [
         (spec(json!({"bmc": {"address": "idrac://127.0.0.1"}})), "Unknown BMC type 'idrac'"),
         (spec(json!({"inspectionMode": "disabled"})), "BMC driver redfish requires a BootMACAddress value"),
+        (
+            raid(json!({"softwareRAIDVolumes": [{"level": "1"}]})),
+            "hardwareRAIDVolumes and softwareRAIDVolumes can not be",
+        ),
+        (
+            volume(json!({"physicalDisks": ["a"]})),
+            "'physicalDisks' specified without 'controller' in hardware RAID volume 0",
+        ),
+        (
+            volume(json!({"controller": "c", "physicalDisks": ["a"], "numberOfPhysicalDisks": 2})),
+            "the 'numberOfPhysicalDisks'[2] and number of 'physicalDisks'[1] is not same for volume 0",
+        ),
+        (by_ipmi(raid(json!({}))), "BMC driver ipmi does not support configuring RAID"),
+        (by_ipmi(spec(json!({"bootMode": "UEFISecureBoot"}))), "BMC driver ipmi does not support secure boot"),
+        (spec(json!({"firmware": {"sriovEnabled": true}})), "firmware settings for redfish are not supported"),
+        (device("sda"), r#"device name of root device hint must be a /dev/ path, not "sda""#),
+        (device("/dev/disk/by-id/a"), "device name of root device hint must be path in /dev/ or /dev/disk/by-path/"),
         (spec(json!({"disablePowerOff": true})), "node can't simultaneously have online set to false"),
         (spec(json!({"image": {"url": "no url", "checksum": "a"}})), "image URL no url is invalid"),
         (
@@ -178,7 +200,26 @@ fn bad_hosts_are_refused(cluster: &TestCluster) {
     for (change, message) in cases.into_iter().chain(["userData", "networkData", "metaData"].map(foreign)) {
         assert_denied(cluster.try_apply(&merged(good.clone(), change).to_string()), HOST_WEBHOOK, &message);
     }
+    let equipped = merged(merged(good.clone(), raid(json!({}))), device("/dev/disk/by-path/pci-0000:00:1f.2-ata-1"));
+    cluster.pipe(&equipped.to_string(), "kubectl create --dry-run=server -f -").success();
     cluster.apply(&merged(good, uninspected(annotated(keys::HARDWARE_DETAILS, "{}"))).to_string());
+}
+
+fn a_refused_url_is_quoted_without_its_password(cluster: &TestCluster) {
+    let bmc = |address: &str| json!({"online": false, "bmc": {"address": address, "credentialsName": "h"}});
+    let image = json!({"online": false, "image": {"url": "http://me:hunter2@127.0.0.1:port/a", "checksum": "a"}});
+    for (spec, message) in [
+        (bmc("idrac://root:hunter2@127.0.0.1"), "Unknown BMC type 'idrac' for address idrac://xxxxx@127.0.0.1"),
+        (bmc("root:hunter2/#@127.0.0.1"), "failed to parse BMC address xxxxx@127.0.0.1"),
+        (image, "image URL http://xxxxx@127.0.0.1:port/a is invalid"),
+    ] {
+        let host = json!({"apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost", "metadata": {"name": "leaky"}, "spec": spec});
+        let refused = cluster.try_apply(&host.to_string());
+        assert!(!refused.stderr.contains("hunter2"), "{}", refused.stderr);
+        assert_denied(refused, HOST_WEBHOOK, message);
+    }
+    let logs = ["kube-apiserver", "emulator"].map(|process| cluster.fauxmetal(&format!("logs {process}"))).concat();
+    assert!(logs.contains("idrac://xxxxx@127.0.0.1") && !logs.contains("hunter2"), "{logs}");
 }
 
 async fn some_fields_of_a_host_are_fixed(cluster: &TestCluster) {

@@ -2,12 +2,14 @@
 
 use std::{env, time::Duration};
 
+use fauxmetal::api::keys;
 use itertools::Itertools;
 use kube::ResourceExt;
 use rustix::process::{Signal, kill_process};
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::harness::{Recorder, TestCluster, rounds, scenarios};
+use crate::harness::{Recorder, TestCluster, machine_set, rounds, scenarios};
 
 const SETTLE: &str = "--settle 2m";
 
@@ -24,6 +26,54 @@ scenarios! {
         cluster.fauxmetal("up --pace fast");
     }
     chaos_ends_in_a_clean_check(&cluster).await;
+}
+
+scenarios! {
+    chaos_is_not_blamed_for_its_own_steps:
+    {
+        let cluster = TestCluster::up("--strict --storage --workers 3 --spare-hosts 2").await;
+        give_each_rule_something_to_find(&cluster).await;
+    }
+    not_even_a_warning_is_found(&cluster).await;
+    what_someone_else_does_is_still_found(&cluster).await;
+}
+
+/// A master on a spare host, an autoscaled set, a local volume, and pods on every worker.
+async fn give_each_rule_something_to_find(cluster: &TestCluster) {
+    let mut master = machine_set("master-1", 1)["spec"]["template"].take();
+    let identity = json!({"apiVersion": "machine.openshift.io/v1beta1", "kind": "Machine", "metadata": {"name": "master-1", "labels": {keys::MACHINE_ROLE: "master"}}});
+    json_patch::merge(&mut master, &identity);
+    cluster.apply(&master.to_string());
+    cluster.kubectl("annotate machineset worker machine.openshift.io/cluster-api-autoscaler-node-group-max-size=9");
+    let mut database: Value = serde_saphyr::from_str(include_str!("../../examples/database.yaml")).unwrap();
+    database["spec"]["volumeClaimTemplates"][0]["spec"]["storageClassName"] = json!("fauxmetal-local");
+    cluster.apply(&database.to_string());
+    cluster.oc("-n default create deployment web --image none --replicas 6");
+    cluster.kubectl("rollout status statefulset db --timeout=90s");
+    cluster.kubectl("-n default rollout status deployment web --timeout=90s");
+    cluster.kubectl("wait machine master-1 --for=jsonpath={.status.phase}=Running --timeout=90s");
+}
+
+async fn not_even_a_warning_is_found(cluster: &TestCluster) {
+    let masters_host = cluster.kubectl("get machine master-1 -o jsonpath={.status.nodeRef.name}");
+    let mut script = String::new();
+    // The machine's speed decides how many actions a run has.
+    for seed in 1.. {
+        script += &cluster.fauxmetal(&format!("chaos --seed {seed} --duration 10s {SETTLE}"));
+        assert_eq!(cluster.kubectl("get machineset worker -o jsonpath={.spec.replicas}"), "3", "{script}");
+        if ["delete node", "annotate machine", "fault add"].iter().all(|action| script.contains(action)) {
+            break;
+        }
+        assert!(seed < 10, "{script}");
+    }
+    assert!(!script.contains(&format!("{masters_host} ")), "{script}");
+}
+
+async fn what_someone_else_does_is_still_found(cluster: &TestCluster) {
+    let host = cluster.lone_machine("bystander").await;
+    cluster.ready_pod("unfenced", &host, json!({})).await;
+    cluster.kubectl(&format!("delete node {host}"));
+    cluster.run(&format!("fauxmetal chaos --seed 1 --duration 1s {SETTLE}")).fails(1, "FAIL unfenced-node-deletion");
 }
 
 /// `FAUXMETAL_TEST_CHAOS_SEEDS` sets how many seeds are played.
@@ -47,7 +97,7 @@ fn the_printed_commands_can_be_run(cluster: &TestCluster, script: &str) {
     let one_of_each = verbs.iter().filter_map(|verb| script.lines().find(|line| line.contains(verb))).collect_vec();
     assert!(one_of_each.len() >= 3, "{script}");
     for line in one_of_each {
-        let run = cluster.run(line);
+        let run = cluster.run(&format!("sh -c {}", shlex::try_quote(line).unwrap()));
         // The Machine that it names may be gone by now.
         assert!(run.code == Some(0) || run.stderr.contains("not found"), "{run:?}");
     }

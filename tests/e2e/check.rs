@@ -9,7 +9,10 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::harness::{Sandbox, TestCluster, eventually, gone, scenarios, until};
+use crate::{
+    harness::{Sandbox, TestCluster, eventually, gone, scenarios, until, until_it_prints},
+    text::users_text_stays_text_in_every_output,
+};
 
 const HOOK: &str = r#"{"spec":{"lifecycleHooks":{"preDrain":[{"name":"backup","owner":"<a & b>"}]}}}"#;
 
@@ -45,6 +48,7 @@ scenarios! {
     { let cluster = TestCluster::up("--spare-hosts 3").await; }
     a_scale_down_passes_and_has_a_timeline(&cluster).await;
     bad_arguments_are_refused(&cluster);
+    users_text_stays_text_in_every_output(&cluster).await;
     crashes_during_scaling_leave_no_finding(&cluster).await;
     a_journal_of_a_later_release_is_refused(&cluster).await;
     {
@@ -154,6 +158,8 @@ async fn a_held_machine_is_stuck_and_then_forced(cluster: &TestCluster) {
     cluster.kubectl(&format!("patch machine {machine} --type merge -p '{HOOK}'"));
     cluster.kubectl(&format!("delete machine {machine} --wait=false"));
     until(&cluster.machines(), &machine, "is blocked", |it| it.condition("DeletionBlocked").is_some()).await;
+    // Its replacement is unsettled until it has joined.
+    until_it_prints(cluster, "fauxmetal check --settle 0 --allow stuck-deleting", "Passed").await;
 
     let junit = cluster.file("reports/check.xml");
     let report = check(cluster, &format!("--settle 0 --junit {}", junit.display()));
@@ -248,7 +254,11 @@ async fn violations_are_found_with_the_emulator_stopped() {
     })
     .await;
     let report = check(&cluster, "--settle 0");
-    assert_fired(&report, &["leaked-host", "leaked-node", "node-ref-lost", "orphaned-machine", "shared-host"]);
+    // Nothing replaces the Machine that is gone, so its set stays unsettled.
+    assert_fired(
+        &report,
+        &["leaked-host", "leaked-node", "node-ref-lost", "orphaned-machine", "shared-host", "unsettled"],
+    );
     assert_eq!(report["journal"]["current"], false);
 
     // Without our annotations and labels, the objects look like those of a real cluster.
@@ -256,7 +266,7 @@ async fn violations_are_found_with_the_emulator_stopped() {
     cluster.kubectl("label nodes --all fauxmetal.test/backend-");
     assert_fired(
         &check(&cluster, &without_journal),
-        &["leaked-host", "leaked-node", "orphaned-machine", "shared-host"],
+        &["leaked-host", "leaked-node", "orphaned-machine", "shared-host", "unsettled"],
     );
 
     cluster.fauxmetal("stop");

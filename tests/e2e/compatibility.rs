@@ -1,4 +1,4 @@
-//! What `oc` and operators find: the tables of `docs/compatibility.md`, the etcd guard, and `up --apply`.
+//! What `oc` and operators find: the tables of `docs/reference/compatibility.md`, the etcd guard, and `up --apply`.
 
 use std::fs;
 
@@ -11,7 +11,7 @@ use crate::{
     manual::the_commands_of_the_glossary_and_of_troubleshooting_work,
 };
 
-const PAGE: &str = include_str!("../../docs/compatibility.md");
+const PAGE: &str = include_str!("../../docs/reference/compatibility.md");
 
 /// The rows of the table under a heading, without the backticks.
 fn table<const N: usize>(heading: &str) -> Vec<[&'static str; N]> {
@@ -29,7 +29,7 @@ scenarios! {
     every_master_is_guarded_when_up_returns(&cluster);
     the_kinds_are_as_listed(&cluster);
     the_objects_are_as_listed(&cluster);
-    a_drained_master_holds_the_next_until_it_is_uncordoned(&cluster).await;
+    a_drained_master_holds_the_next_until_it_is_uncordoned(&cluster);
     a_webhook_on_stubs_is_warned_of(&cluster).await;
     inspecting_the_machine_api_collects_machines_and_hosts(&cluster);
     the_commands_do_as_listed(&cluster);
@@ -73,7 +73,7 @@ fn the_kinds_are_as_listed(cluster: &TestCluster) {
         assert_eq!(served.lines().contains(kind), *state != "absent", "{kind}");
     }
     for crd in cluster.oc("get crds -o jsonpath={.items[*].metadata.name}").split(' ') {
-        assert!(rows.iter().any(|[kind, ..]| *kind == crd), "docs/compatibility.md does not list {crd}");
+        assert!(rows.iter().any(|[kind, ..]| *kind == crd), "docs/reference/compatibility.md does not list {crd}");
     }
 }
 
@@ -87,19 +87,14 @@ fn every_master_is_guarded_when_up_returns(cluster: &TestCluster) {
     assert_eq!(cluster.oc("get pdb -n openshift-etcd -o jsonpath={..disruptionsAllowed}"), "1");
 }
 
-async fn a_drained_master_holds_the_next_until_it_is_uncordoned(cluster: &TestCluster) {
-    cluster.oc("adm drain master-0");
-    eventually("the scheduler has found no place for the next guard", async || {
-        let reasons = cluster.oc("get pods -n openshift-etcd -o jsonpath={..conditions[*].reason}");
-        ensure!(reasons.contains("Unschedulable"), "{reasons}");
-        Ok(())
-    })
-    .await;
+fn a_drained_master_holds_the_next_until_it_is_uncordoned(cluster: &TestCluster) {
+    cluster.run("oc adm drain master-0").fails(1, "cannot delete Pods that declare no controller");
+    cluster.oc("adm drain master-0 --force");
     assert_eq!(guarded_nodes(cluster), "master-1 master-2");
-    cluster.run("oc adm drain master-1 --timeout=3s").fails(1, "would violate the pod's disruption budget");
+    cluster.run("oc adm drain master-1 --force --timeout=3s").fails(1, "would violate the pod's disruption budget");
 
     cluster.oc("adm uncordon master-0");
-    cluster.oc("adm drain master-1");
+    cluster.oc("adm drain master-1 --force");
     assert_eq!(guarded_nodes(cluster), "master-0 master-2");
     cluster.oc("adm uncordon master-1");
 }

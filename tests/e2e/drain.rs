@@ -1,11 +1,16 @@
 //! A scale-down drains its Node as `kubectl drain` would.
 
+use std::collections::BTreeSet;
+
 use fauxmetal::api::keys;
-use k8s_openapi::api::{core::v1::Pod, policy::v1::PodDisruptionBudget};
-use kube::{Api, ResourceExt, api::ListParams};
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::{
+    Api, ResourceExt,
+    api::{EvictParams, ListParams},
+};
 use serde_json::{Value, json};
 
-use crate::harness::{Recorder, TestCluster, condition, eventually, gone, patch, scenarios, until};
+use crate::harness::{Recorder, TestCluster, condition, gone, machine_set, patch, scenarios, until};
 
 scenarios! {
     a_node_is_drained_before_it_goes:
@@ -13,17 +18,19 @@ scenarios! {
     a_budget_is_never_broken(&cluster).await;
     oc_drains_and_uncordons(&cluster).await;
     each_kind_of_pod_is_treated_as_upstream_treats_it(&cluster).await;
+    pods_that_tolerate_the_cordon_are_evicted_once_across_a_crash(&cluster).await;
     a_pod_that_outlasts_its_grace_period_is_killed(&cluster).await;
     the_pods_of_a_dead_node_are_not_awaited(&cluster).await;
     an_excluded_machine_is_not_drained(&cluster).await;
-    masters_go_one_at_a_time_and_the_guard_holds_the_second(&cluster).await;
+    the_guards_budget_holds_the_drain_of_a_second_master(&cluster).await;
+    masters_go_one_at_a_time(&cluster).await;
 }
 
 async fn a_budget_is_never_broken(cluster: &TestCluster) {
     let pods = Recorder::start(Api::<Pod>::namespaced(cluster.client.clone(), "shop")).await;
     cluster.example("drain.sh");
 
-    let mut serving = std::collections::BTreeSet::new();
+    let mut serving = BTreeSet::new();
     let mut counts = Vec::new();
     for seen in pods.seen() {
         let is_ready = json!(seen.object.status)["containerStatuses"][0]["ready"] == true;
@@ -114,6 +121,57 @@ async fn each_kind_of_pod_is_treated_as_upstream_treats_it(cluster: &TestCluster
     cluster.kubectl("delete machine next");
 }
 
+/// A Deployment of three pods that tolerate every taint, and have no other Node than this one. Gives their names.
+pub async fn tolerant_workload(cluster: &TestCluster, node: &str) -> BTreeSet<String> {
+    let pod = json!({
+        "nodeSelector": {"kubernetes.io/hostname": node},
+        "tolerations": [{"operator": "Exists"}],
+        "containers": [{"name": "main", "image": "app"}],
+    });
+    let labels = json!({"app": "tolerant"});
+    let spec = json!({"replicas": 3, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+    let metadata = json!({"name": "tolerant"});
+    cluster
+        .apply(&json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}).to_string());
+    cluster.kubectl("rollout status deployment tolerant --timeout=90s");
+    let pods = cluster.api::<Pod>().list(&ListParams::default().labels("app=tolerant")).await.unwrap();
+    pods.iter().map(Pod::name_any).collect()
+}
+
+/// The pods that went through the Eviction API, which marks each.
+pub fn evicted(pods: &Recorder<Pod>) -> BTreeSet<String> {
+    let is_evicted = |pod: &Pod| {
+        let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        conditions.any(|condition| condition.reason.as_deref() == Some("EvictionByEvictionAPI"))
+    };
+    pods.seen().into_iter().filter(|seen| is_evicted(&seen.object)).map(|seen| seen.object.name_any()).collect()
+}
+
+/// This is Bugzilla 2115308. Each replacement lands on the Node that is being drained.
+async fn pods_that_tolerate_the_cordon_are_evicted_once_across_a_crash(cluster: &TestCluster) {
+    cluster.apply(&machine_set("tolerant", 1).to_string());
+    let machine = cluster.until_running("tolerant", 1).await.remove(0);
+    let (machine, node) = (machine.name_any(), machine.node_ref().unwrap().name.clone());
+    let listed = tolerant_workload(cluster, &node).await;
+    let pods = Recorder::start(cluster.api::<Pod>()).await;
+
+    // The budget lets one pod go at a time, and the finalizer holds the drain until the emulator has been killed.
+    cluster.kubectl("create pdb tolerant --selector=app=tolerant --min-available=2");
+    let held = listed.first().unwrap();
+    patch(&cluster.api::<Pod>(), held, json!({"metadata": {"finalizers": ["example.com/hold"]}})).await;
+    cluster.kubectl("scale machineset tolerant --replicas=0");
+    cluster.until_blocked(&machine, "PodFinalizer").await;
+    cluster.kill("emulator").await;
+    cluster.restart();
+    patch(&cluster.api::<Pod>(), held, json!({"metadata": {"finalizers": null}})).await;
+    cluster.until_removed(&machine, &node).await;
+
+    pods.until_deleted(held).await;
+    assert_eq!(evicted(&pods), listed);
+    cluster.kubectl("delete deployment/tolerant pdb/tolerant machineset/tolerant --cascade=foreground");
+    cluster.fauxmetal("check");
+}
+
 async fn a_pod_that_outlasts_its_grace_period_is_killed(cluster: &TestCluster) {
     let node = cluster.lone_machine("patient").await;
     let stubborn =
@@ -154,34 +212,41 @@ async fn an_excluded_machine_is_not_drained(cluster: &TestCluster) {
     assert_eq!(cluster.until_event("excluded", "DrainSkipped").await, ["Node drain skipped"]);
 }
 
-async fn masters_go_one_at_a_time_and_the_guard_holds_the_second(cluster: &TestCluster) {
+async fn the_guards_budget_holds_the_drain_of_a_second_master(cluster: &TestCluster) {
+    const BUDGET: &str =
+        "-n openshift-etcd wait pdb etcd-guard-pdb --timeout=90s --for=jsonpath={.status.currentHealthy}";
+    cluster.oc("adm drain master-0 --ignore-daemonsets --force --timeout=90s");
+    cluster.kubectl(&format!("{BUDGET}=2"));
+    let guards = Api::<Pod>::namespaced(cluster.client.clone(), "openshift-etcd");
+    let refusal = guards.evict("etcd-guard-master-1", &EvictParams::default()).await.unwrap_err().to_string();
+    assert!(refusal.contains("would violate the pod's disruption budget"), "{refusal}");
+    cluster.oc("adm uncordon master-0");
+    cluster.kubectl(&format!("{BUDGET}=3"));
+}
+
+async fn masters_go_one_at_a_time(cluster: &TestCluster) {
+    let hook = json!({"spec": {"lifecycleHooks": {"preTerminate": [{"name": "stay", "owner": "test"}]}}});
+    patch(&cluster.machines(), "master-1", hook).await;
+    // etcd would keep both until other masters had joined.
+    let delete_past_etcd = async |master: &str| {
+        cluster.kubectl(&format!("delete machine {master} --wait=false"));
+        patch(&cluster.machines(), master, json!({"spec": {"lifecycleHooks": {"preDrain": null}}})).await;
+    };
     let nodes = Recorder::start(cluster.nodes()).await;
-    cluster.kubectl("delete machine master-1 master-2 --wait=false");
-    // Deleted at the same moment, either may reach the gate first.
-    let (first, second) = eventually("one of the two is gone", async || {
-        for (first, second) in [("master-1", "master-2"), ("master-2", "master-1")] {
-            if cluster.machines().get_opt(first).await?.is_none() {
-                return Ok((first, second));
-            }
-        }
-        anyhow::bail!("both are there")
-    })
-    .await;
-    cluster.until_removed(first, first).await;
-    let message = cluster.until_blocked(second, "DisruptionBudget").await;
-    assert!(
-        message.ends_with("openshift-etcd/etcd-guard-pdb allows 0 disruptions (2 healthy, 2 required)"),
-        "{message}"
-    );
+    delete_past_etcd("master-1").await;
+    cluster.until_blocked("master-1", "PreTerminateHook").await;
+    delete_past_etcd("master-2").await;
+    assert!(cluster.until_blocked("master-2", "ControlPlaneGate").await.contains("Node master-1 is cordoned"));
+    patch(&cluster.machines(), "master-1", json!({"spec": {"lifecycleHooks": null}})).await;
+    for master in ["master-1", "master-2"] {
+        cluster.until_removed(master, master).await;
+    }
 
-    let is_cordoned = |node: &k8s_openapi::api::core::v1::Node| json!(node.spec)["unschedulable"] == true;
-    nodes.until(second, "is cordoned", |seen| is_cordoned(&seen.object)).await;
+    let is_cordoned = |node: &Node| json!(node.spec)["unschedulable"] == true;
+    nodes.until_deleted("master-2").await;
     let seen = nodes.seen();
-    let first_gone = seen.iter().position(|seen| seen.deleted && seen.object.name_any() == first);
-    let second_cordoned = seen.iter().position(|seen| seen.object.name_any() == second && is_cordoned(&seen.object));
+    let first_gone = seen.iter().position(|seen| seen.deleted && seen.object.name_any() == "master-1");
+    let second_cordoned =
+        seen.iter().position(|seen| seen.object.name_any() == "master-2" && is_cordoned(&seen.object));
     assert!(first_gone.unwrap() < second_cordoned.unwrap());
-
-    let budgets = Api::<PodDisruptionBudget>::namespaced(cluster.client.clone(), "openshift-etcd");
-    patch(&budgets, "etcd-guard-pdb", json!({"spec": {"minAvailable": 1}})).await;
-    cluster.until_removed(second, second).await;
 }

@@ -1,4 +1,4 @@
-//! Replacing masters under `--strict`.
+//! Replacing masters, which are members of etcd.
 
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -12,12 +12,11 @@ const BUDGET: &str =
 
 scenarios! {
     masters_are_members:
-    { let cluster = TestCluster::up("--strict --masters 3 --workers 0 --spare-hosts 2").await; }
+    { let cluster = TestCluster::up("--masters 3 --workers 0 --spare-hosts 2").await; }
     a_healthy_master_waits_for_a_fourth(&cluster).await;
     a_dead_master_goes_and_is_replaced(&cluster).await;
     a_healthy_master_does_not_leave_beside_a_dead_one(&cluster).await;
     a_forced_hook_can_cost_the_quorum(&cluster).await;
-    without_the_flag_nothing_holds_a_master(&cluster);
 }
 
 fn add_master(cluster: &TestCluster, name: &str, host: &str) {
@@ -98,10 +97,4 @@ async fn a_forced_hook_can_cost_the_quorum(cluster: &TestCluster) {
     cluster.kubectl("wait co/etcd --for=condition=Degraded=False");
     let check = cluster.run("fauxmetal check --allow forced-deletion");
     assert!(check.code == Some(1) && check.stdout.contains("quorum-lost"), "{check:?}");
-}
-
-fn without_the_flag_nothing_holds_a_master(cluster: &TestCluster) {
-    cluster.fauxmetal("up --strict=false");
-    assert_eq!(cluster.kubectl("get machines -o jsonpath={..preDrain[*]}"), "");
-    cluster.kubectl("-n openshift-etcd get deployment etcd-guard");
 }

@@ -82,8 +82,8 @@ async fn four_run_at_once_and_leave_it_alone(sandbox: &Sandbox) {
 #[tokio::test]
 async fn sigkill_leaves_no_process() {
     let sandbox = Sandbox::new();
-    // Processes that are hard to track: an orphan in a session of its own, and a child with an empty environment.
-    let script = "(setsid sleep 600 &); exec env -i /bin/sh -c 'sleep 600 & echo started; wait'";
+    // Processes that are hard to track: an orphan with a session of its own and no environment, and a child with an empty environment.
+    let script = "(env -i setsid sleep 600 &); exec env -i /bin/sh -c 'sleep 600 & echo started; wait'";
     let exec = start(&sandbox, EMPTY, script);
     until_it_says(&exec, "started").await;
     assert_eq!(sandbox.processes().len(), 10, "exec, its keeper, the cluster's five and the command's three");

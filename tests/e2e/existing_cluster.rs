@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::{
     harness::{
-        BareCluster, Running, TestCluster, diagnostics, eventually, gone, http_client, patch, scenarios, skip, until,
+        BareCluster, Running, TestCluster, eventually, gone, http_builder, http_client, patch, scenarios, skip, until,
         upstream_crds,
     },
     health,
@@ -35,6 +35,7 @@ scenarios! {
         add_workers(cluster).await;
     }
     a_stub_node_is_tainted(cluster);
+    no_webhook_has_a_side_effect(cluster, &first).await;
     a_scale_down_takes_the_annotated_machine(cluster).await;
     a_machine_keeps_its_node_ref(cluster).await;
     a_selector_is_immutable_and_must_match(cluster);
@@ -54,6 +55,24 @@ fn run_needs_to_be_told_the_cluster(cluster: &TestCluster) {
 
 fn a_stub_node_is_tainted(cluster: &TestCluster) {
     assert_eq!(cluster.kubectl("get node worker-0 -o jsonpath={.spec.taints[*].key}"), keys::STUB_TAINT);
+}
+
+/// This API server has no token of ours, so the webhooks answer anyone.
+async fn no_webhook_has_a_side_effect(cluster: &TestCluster, replica: &Replica) {
+    let kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations";
+    let effects = cluster.kubectl(&format!("get {kinds} -o jsonpath={{.items[*].webhooks[*].sideEffects}}"));
+    assert!(effects.split(' ').all(|effect| effect == "None"), "{effects}");
+
+    let log = replica.process.stderr();
+    let address = log.split(" https=").nth(1).and_then(|rest| rest.split(' ').next()).unwrap();
+    let client = http_builder().tls_danger_accept_invalid_certs(true).build().unwrap();
+    for (kind, status) in
+        [("metal3-io-v1alpha1-baremetalhost", 400), ("apiextensions-k8s-io-v1-customresourcedefinition", 404)]
+    {
+        let empty = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"});
+        let answer = client.post(format!("https://{address}/validate-{kind}")).json(&empty).send().await.unwrap();
+        assert_eq!(answer.status(), status, "{kind}");
+    }
 }
 
 fn check_passes_and_no_request_was_forbidden(cluster: &TestCluster, replicas: &[&Replica]) {
@@ -290,7 +309,7 @@ impl Drop for Replica {
         if std::thread::panicking() {
             let log = self.process.stderr();
             let warnings = Vec::from_iter(log.lines().filter(|it| !it.contains("INFO")));
-            diagnostics::add(&format!("--- a replica's warnings\n{}", warnings.join("\n")));
+            eprintln!("--- a replica's warnings\n{}", warnings.join("\n"));
         }
     }
 }

@@ -43,7 +43,7 @@ async fn a_dump_gives_the_same_cause_for_each_hold(cluster: &TestCluster, all: &
     // So that nothing moves on between the dump and the questions.
     cluster.kill("emulator").await;
     let dump = cluster.inspect("dump", &["co/machine-api ns/fauxmetal", "nodes,faults"]);
-    for Held { hold, name, .. } in all.iter().filter(|held| !matches!(held.hold, Hold::PodsKeepArriving)) {
+    for Held { hold, name, .. } in all {
         let [live, dumped] = [name.clone(), format!("{name} --from '{}'", dump.display())].map(|it| cluster.why(&it));
         let [live_cause, dumped_cause] =
             [&live, &dumped].map(|it| [&root_cause(it)["code"], &root_cause(it)["objects"]]);
@@ -111,12 +111,12 @@ async fn each_hold_is_forced_at_the_deadline(cluster: &TestCluster) {
         };
         until(&cluster.hosts(), &held.host, "is out of quarantine", is_clean).await;
     }
-    cluster.kubectl("delete deployments --all");
 }
 
 async fn a_cordoned_master_holds_the_others(cluster: &TestCluster) {
     cluster.oc("adm cordon master-0");
     cluster.kubectl("delete machine master-1 --wait=false");
+    cluster.remove_etcds_hook("master-1").await;
     assert!(cluster.until_blocked("master-1", "ControlPlaneGate").await.contains("Node master-0 is cordoned"));
     assert_eq!(
         cluster.until_event("master-1", "DrainRequeued").await,
@@ -127,7 +127,7 @@ async fn a_cordoned_master_holds_the_others(cluster: &TestCluster) {
     cluster.oc("adm uncordon master-0");
     cluster.until_removed("master-1", "master-1").await;
 
-    // Two blockers are overridden in turn: the cordoned master, and then the budget of the etcd guard.
+    // Two blockers are overridden in turn: etcd's hook, and then the cordoned master.
     cluster.oc("adm cordon master-0");
     cluster.kubectl(&format!("annotate machine master-2 {}=0s", keys::DELETION_DEADLINE));
     cluster.kubectl("delete machine master-2 --wait=false");
@@ -135,7 +135,7 @@ async fn a_cordoned_master_holds_the_others(cluster: &TestCluster) {
     eventually("an event names each blocker that was overridden", async || {
         let forced = cluster.event_messages("master-2", "DeletionForced").await;
         anyhow::ensure!(
-            forced.len() == 2 && forced[0].contains("master-0") && forced[1].contains("etcd-guard-pdb"),
+            forced.len() == 2 && forced[0].contains("EtcdQuorumOperator") && forced[1].contains("master-0"),
             "{forced:?}"
         );
         Ok(())

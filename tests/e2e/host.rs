@@ -1,5 +1,7 @@
 //! BareMetalHosts that a user applies.
 
+use std::path::Path;
+
 use fauxmetal::api::{
     BareMetalHost, BareMetalHostStatus, HostErrorType, HostState, HostState::*, OperationalStatus, Phase, keys,
 };
@@ -8,7 +10,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::harness::{Recorder, TestCluster, eventually, gone, machine_set, scenarios, until};
+use crate::harness::{Recorder, TestCluster, eventually, gone, machine_set, scenarios, until, until_it_prints};
 
 pub const IMAGE: &str = r#"{"online":true,"image":{"url":"http://images.example/rhcos.qcow2","checksum":"abc"}}"#;
 pub const NO_IMAGE: &str = r#"{"online":false,"image":null}"#;
@@ -24,6 +26,7 @@ scenarios! {
     a_detached_host_is_deleted_without_cleaning_in_any_state(&cluster).await;
     annotations_set_the_hardware(&cluster).await;
     bad_bmc_details_show_on_the_host_until_they_are_fixed(&cluster).await;
+    no_report_quotes_the_password_in_a_url(&cluster).await;
     a_shared_secret_goes_with_its_last_host(&cluster).await;
     a_secret_that_is_gone_holds_up_no_deletion(&cluster).await;
     hosts_that_arrive_together_get_different_addresses(&cluster).await;
@@ -148,14 +151,28 @@ async fn bad_bmc_details_show_on_the_host_until_they_are_fixed(cluster: &TestClu
     };
     // The webhook would refuse it.
     cluster.kill("emulator").await;
-    cluster.apply(&host("bad", "bad").replace("ipmi://", "idrac://"));
+    cluster.apply(&host("bad", "bad").replace("ipmi://", "idrac://root:hunter2@"));
     cluster.restart();
-    complains("Unknown BMC type 'idrac'").await;
+    complains("Unknown BMC type 'idrac' for address idrac://xxxxx@192.0.2.1").await;
     set_spec(cluster, "bad", r#"{"bmc":{"address":"192.0.2.1"}}"#);
     complains("openshift-machine-api/bad does not exist").await;
     cluster.apply(&secret("bad"));
     let mended = status(&in_state(cluster, "bad", Available).await);
     assert_eq!((mended.error_type, mended.error_count), (None, 0));
+}
+
+async fn no_report_quotes_the_password_in_a_url(cluster: &TestCluster) {
+    set_spec(cluster, "bad", &IMAGE.replace("http://", "http://me:hunter2@"));
+    in_state(cluster, "bad", Provisioned).await;
+    let events = "kubectl get events --field-selector involvedObject.name=bad";
+    until_it_prints(cluster, events, "completed for http://xxxxx@images.example/rhcos.qcow2").await;
+    let journal = Path::new(cluster.fauxmetal("kubeconfig").trim_end()).with_file_name("journal.jsonl");
+    let journal = until_it_prints(cluster, &format!("cat '{}'", journal.display()), "idrac://xxxxx@192.0.2.1").await;
+    let others =
+        [events, "fauxmetal timeline", "fauxmetal logs emulator"].map(|command| cluster.run(command).success());
+    for report in others.iter().chain([&journal]) {
+        assert!(!report.contains("hunter2"), "{report}");
+    }
 }
 
 async fn a_shared_secret_goes_with_its_last_host(cluster: &TestCluster) {

@@ -16,7 +16,8 @@ use crate::harness::{
 
 const IMAGE: &str = "localhost/busybox:1";
 /// Serves a page with its Node's name. On SIGTERM it sends a line to the client pod, whose log outlives the server's.
-const SERVER: &str = "mkdir /www; echo \"hello from $NODE\" >/www/index.html; httpd -p 8080 -h /www; echo serving; \
+/// Its SCC makes it an ordinary user, who cannot write to the image's folders.
+const SERVER: &str = "echo \"hello from $NODE\" >/dev/shm/index.html; httpd -p 8080 -h /dev/shm; echo serving; \
                       trap 'nc $WITNESS 9000 -e echo got SIGTERM on $NODE; exit' TERM; sleep 9999 & wait";
 
 scenarios! {

@@ -42,6 +42,7 @@ scenarios! {
     up_starts_only_what_is_dead(&cluster).await;
     up_replaces_a_process_that_was_still_dying(&cluster).await;
     settings_may_change_but_not_the_shape(&cluster).await;
+    arguments_that_do_not_work_are_taken_back(&cluster);
     up_leaves_the_users_changes_alone(&cluster).await;
     a_taken_port_is_named_and_nothing_is_lost(&cluster).await;
     run_refuses_a_real_machine_api_and_missing_crds(&cluster).await;
@@ -211,6 +212,24 @@ async fn settings_may_change_but_not_the_shape(cluster: &TestCluster) {
     assert_eq!(settings().await, expected);
 }
 
+fn arguments_that_do_not_work_are_taken_back(cluster: &TestCluster) {
+    let record = || fs::read_to_string(cluster.home().join("clusters/fauxmetal/fauxmetal.json")).unwrap();
+    let (before, emulator) = (record(), cluster.pid("emulator"));
+    for (argument, program) in [
+        ("--apiserver-arg=--audit-policy-file=/nonexistent", "kube-apiserver"),
+        ("--controller-manager-arg=--root-ca-file=/nonexistent", "kube-controller-manager"),
+    ] {
+        let up = cluster.run(&format!("fauxmetal up {argument}"));
+        up.fails(2, &format!("{program} has ended unexpectedly")).fails(2, "/nonexistent");
+        assert_eq!(cluster.run("fauxmetal list -o json").json::<Value>()[0]["state"], "running");
+        assert_eq!((record(), cluster.pid("emulator")), (before.clone(), emulator));
+        cluster.kubectl("get machine master-0");
+    }
+    // Only a working controller manager gives a namespace its account.
+    cluster.kubectl("create namespace afterwards");
+    cluster.kubectl("-n afterwards wait --for create serviceaccount/default --timeout 90s");
+}
+
 async fn up_leaves_the_users_changes_alone(cluster: &TestCluster) {
     let stuck = cluster.machine_on("worker-1").await;
     let hook = json!({"spec": {"lifecycleHooks": {"preDrain": [{"name": "hold", "owner": "test"}]}}});
@@ -319,20 +338,24 @@ async fn run_refuses_a_real_machine_api_and_missing_crds(cluster: &TestCluster) 
     emulator.finish().success();
 }
 
-/// A `--bin-dir` flag for the real control plane with another API server.
-fn with_api_server(sandbox: &Sandbox, api_server: &Path) -> String {
+/// A `--bin-dir` flag for the real control plane, with a stand-in for one of its programs.
+fn with_stand_in(sandbox: &Sandbox, replaced: &str, stand_in: &Path) -> String {
     let folder = sandbox.file("bin-dir");
     fs::create_dir(&folder).unwrap();
-    for program in ["etcd", "kube-controller-manager", "kube-scheduler", "kubectl"] {
-        symlink(Sandbox::control_plane().join(program), folder.join(program)).unwrap();
+    for program in ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"] {
+        let real = Sandbox::control_plane().join(program);
+        symlink(if program == replaced { stand_in } else { &real }, folder.join(program)).unwrap();
     }
-    symlink(api_server, folder.join("kube-apiserver")).unwrap();
     format!("--bin-dir {}", folder.display())
 }
 
 /// An `up` that has started etcd and an API server, and will wait for the latter in vain.
 async fn hanging_up(sandbox: &Sandbox) -> Running {
-    let bin_dir = with_api_server(sandbox, &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e/fixtures/hang"));
+    let bin_dir = with_stand_in(
+        sandbox,
+        "kube-apiserver",
+        &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e/fixtures/hang"),
+    );
     let up = Running::start(&mut sandbox.command(&format!("fauxmetal up {bin_dir}")));
     eventually("the API server has a pid", async || {
         let status: Value = serde_json::from_str(&sandbox.run("fauxmetal status -o json").stdout)?;
@@ -366,10 +389,25 @@ async fn ctrl_c_during_up_leaves_nothing() {
 #[tokio::test]
 async fn a_child_that_dies_is_named_with_its_log() {
     let sandbox = Sandbox::new();
-    let bin_dir = with_api_server(&sandbox, &Sandbox::control_plane().join("kubectl"));
+    let bin_dir = with_stand_in(&sandbox, "kube-apiserver", &Sandbox::control_plane().join("kubectl"));
     let up = sandbox.run(&format!("fauxmetal up {bin_dir}"));
     up.fails(2, "kube-apiserver has ended unexpectedly").fails(2, "unknown flag: --etcd-servers");
     until_nothing_is_left(&sandbox).await;
+}
+
+/// On a busy machine etcd's socket exists for a moment before etcd listens. The stand-in makes that moment long.
+#[test]
+fn up_waits_for_an_etcd_whose_socket_does_not_listen_yet() {
+    let sandbox = Sandbox::new();
+    let (late, real) = (sandbox.file("late-etcd"), Sandbox::control_plane().join("etcd"));
+    fs::write(
+        sandbox.file("script"),
+        format!("#!/bin/sh\n: >etcd.sock:0\nsleep 1\nrm etcd.sock:0\nexec '{}' \"$@\"\n", real.display()),
+    )
+    .unwrap();
+    // A file that this process has written may still be open in a child of another thread, and then cannot be run.
+    sandbox.run(&format!("install '{}' '{}'", sandbox.file("script").display(), late.display())).success();
+    sandbox.run(&format!("fauxmetal up {EMPTY} {}", with_stand_in(&sandbox, "etcd", &late))).success();
 }
 
 #[tokio::test]
@@ -405,8 +443,8 @@ fn files_that_are_not_ours_are_left_alone() {
     sandbox.run("fauxmetal up").fails(2, "holds files that are not a cluster's");
     sandbox.run("fauxmetal down").success();
 
-    fs::write(folder.join("fauxmetal.json"), r#"{"version": 2}"#).unwrap();
-    sandbox.run("fauxmetal up").fails(2, "it has format 2");
+    fs::write(folder.join("fauxmetal.json"), r#"{"version": 99}"#).unwrap();
+    sandbox.run("fauxmetal up").fails(2, "it has format 99");
     assert_eq!(fs::read_to_string(folder.join("install-config.yaml")).unwrap(), "precious");
 }
 

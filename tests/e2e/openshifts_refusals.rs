@@ -1,10 +1,10 @@
-//! `up --strict`: what OpenShift refuses or holds, and a cluster without the flag lets through.
+//! What OpenShift refuses or holds, and plain Kubernetes lets through.
 
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Run, TestCluster, eventually, scenarios, until, until_it_prints, upstream_crds},
+    harness::{Run, TestCluster, eventually, machine_set, scenarios, until, until_it_prints, upstream_crds},
     host::{host, secret},
     schemas,
 };
@@ -18,9 +18,9 @@ scenarios! {
         cluster.oc("new-project shop --skip-config-write");
         cluster.kubectl("-n shop create serviceaccount app");
         cluster.kubectl("-n shop create rolebinding app --clusterrole edit --serviceaccount shop:app");
+        until_it_prints(&cluster, &format!("kubectl {AS_APP} auth can-i create configmaps"), "yes").await;
     }
-    without_the_flag_all_is_let_through(&cluster).await;
-    the_flag_is_remembered(&cluster);
+    a_misspelt_field_is_refused(&cluster);
     blocking_an_owners_deletion_takes_the_right_to_its_finalizers(&cluster).await;
     a_pod_gets_a_user_of_its_namespaces_range(&cluster);
     a_privileged_pod_is_refused_until_its_account_may_use_the_scc(&cluster).await;
@@ -28,7 +28,6 @@ scenarios! {
     a_host_is_refused_as_upstreams_schema_refuses_it(&cluster);
     every_field_of_upstreams_specs_is_accepted(&cluster);
     a_kubelet_does_not_start_with_cpus_that_its_host_lacks(&cluster).await;
-    the_flag_can_be_taken_back(&cluster).await;
 }
 
 fn create_pod(cluster: &TestCluster, name: &str, container: Value) -> Run {
@@ -65,17 +64,10 @@ async fn until_admitted(create: impl Fn() -> Run) -> String {
     .await
 }
 
-async fn without_the_flag_all_is_let_through(cluster: &TestCluster) {
-    until_admitted(|| create_dependent(cluster)).await;
-    create_pod(cluster, "lax", privileged()).success();
-    create_host_with_hints(cluster, "{rotational: banana}").success();
-}
-
-fn the_flag_is_remembered(cluster: &TestCluster) {
-    cluster.fauxmetal("up --strict");
-    cluster.fauxmetal("stop");
-    cluster.restart();
-    create_pod(cluster, "first", privileged()).fails(1, "unable to validate against any security context constraint");
+fn a_misspelt_field_is_refused(cluster: &TestCluster) {
+    let mut set = machine_set("misspelt", 0);
+    set["spec"]["replicsa"] = json!(3);
+    cluster.try_apply(&set.to_string()).fails(1, r#"unknown field "spec.replicsa""#);
 }
 
 async fn blocking_an_owners_deletion_takes_the_right_to_its_finalizers(cluster: &TestCluster) {
@@ -173,10 +165,4 @@ async fn a_kubelet_does_not_start_with_cpus_that_its_host_lacks(cluster: &TestCl
     .await;
     until_it_prints(cluster, "kubectl get nodes", "NotReady").await;
     assert_eq!(cluster.kubectl("get nodes").matches(" Ready ").count(), 1, "the rollout stops there");
-}
-
-async fn the_flag_can_be_taken_back(cluster: &TestCluster) {
-    cluster.fauxmetal("up --strict=false");
-    create_pod(cluster, "lax-again", privileged()).success();
-    until_admitted(|| create_host_with_hints(cluster, "{rotational: banana}")).await;
 }

@@ -41,6 +41,7 @@ async fn a_deployment_rolls_out_and_over(cluster: &TestCluster) {
 
 async fn a_daemon_set_has_its_nodes_addresses(cluster: &TestCluster) {
     let template = json!({"spec": {"hostNetwork": true, "tolerations": [{"operator": "Exists"}]}});
+    cluster.kubectl("create rolebinding agent --clusterrole system:openshift:scc:hostnetwork-v2 --serviceaccount openshift-machine-api:default");
     cluster.apply(&workload("DaemonSet", "agent", json!({"template": template})));
     cluster.oc("rollout status daemonset agent --timeout 90s");
     for pod in until_there_are(cluster, "agent", 3).await {

@@ -11,7 +11,10 @@ use k8s_openapi::api::{
 use kube::{Api, ResourceExt, api::ListParams};
 use serde_json::{Value, json};
 
-use crate::harness::{Recorder, TestCluster, eventually, gone, scenarios, until};
+use crate::{
+    drain::{evicted, tolerant_workload},
+    harness::{Recorder, TestCluster, eventually, gone, scenarios, until},
+};
 
 pub fn machine_config(name: &str, role: &str, spec: Value) -> String {
     let metadata = json!({"name": name, "labels": {keys::CONFIG_ROLE: role}});
@@ -104,6 +107,7 @@ scenarios! {
     { let cluster = TestCluster::up("--masters 3 --workers 10 --spare-hosts 0").await; }
     ten_workers_go_three_at_a_time_and_back(&cluster).await;
     masters_go_one_at_a_time(&cluster).await;
+    an_update_evicts_the_pods_that_tolerate_its_cordon_once(&cluster).await;
     check_finds_nothing_afterwards(&cluster);
 }
 
@@ -150,6 +154,19 @@ async fn masters_go_one_at_a_time(cluster: &TestCluster) {
     wait_for_update(cluster, "master");
     assert_eq!(each_rebooted_once(cluster, &nodes, keys::ROLE_MASTER, &target).await, 3);
     assert_eq!((most_at_once(&nodes, is_cordoned), fewest_ready(&guards, 3)), (1, 2));
+}
+
+async fn an_update_evicts_the_pods_that_tolerate_its_cordon_once(cluster: &TestCluster) {
+    let listed = tolerant_workload(cluster, "worker-0").await;
+    let pods = Recorder::start(cluster.api::<Pod>()).await;
+    add_argument(cluster, "worker", "tolerant").await;
+    wait_for_update(cluster, "worker");
+    for pod in &listed {
+        pods.until_deleted(pod).await;
+    }
+    assert_eq!(evicted(&pods), listed);
+    cluster.kubectl("rollout status deployment tolerant --timeout=90s");
+    assert_eq!(annotation(&cluster.nodes().get("worker-0").await.unwrap(), "fauxmetal.test/drain-list"), "");
 }
 
 scenarios! {

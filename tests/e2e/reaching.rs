@@ -7,6 +7,8 @@ use std::{
 };
 
 use axum::{Router, extract::Request, http::StatusCode};
+use axum_server::tls_rustls::RustlsConfig;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional},
@@ -24,7 +26,7 @@ fn ask_with(cluster: &TestCluster, change: impl FnOnce(&mut Value)) -> Run {
 }
 
 /// Serves on a thread of its own, since the test's waits for the command. Gives the port.
-fn serve<F: Future>(server: impl FnOnce(TcpListener) -> F + Send + 'static) -> u16 {
+pub fn serve<F: Future>(server: impl FnOnce(TcpListener) -> F + Send + 'static) -> u16 {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     listener.set_nonblocking(true).unwrap();
@@ -34,6 +36,35 @@ fn serve<F: Future>(server: impl FnOnce(TcpListener) -> F + Send + 'static) -> u
             .block_on(async { server(TcpListener::from_std(listener).unwrap()).await });
     });
     port
+}
+
+/// Serves and registers a user's webhook, for updates of the namespaces that have the label `NAME=yes`. Gives its address.
+pub async fn serve_webhook(cluster: &TestCluster, name: &str, routes: Router) -> String {
+    let certificate = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let (chain, key) = (certificate.cert.pem(), certificate.signing_key.serialize_pem());
+    let tls = RustlsConfig::from_pem(chain.clone().into(), key.into()).await.unwrap();
+    let port = serve(async move |listener| {
+        let server = axum_server::from_tcp_rustls(listener.into_std().unwrap(), tls).unwrap();
+        server.serve(routes.into_make_service()).await
+    });
+    let address = format!("127.0.0.1:{port}");
+    let webhook = json!({
+        "name": format!("{name}.example.test"),
+        "clientConfig": {"url": format!("https://{address}/"), "caBundle": BASE64_STANDARD.encode(chain)},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["namespaces"], "operations": ["UPDATE"]}],
+        "objectSelector": {"matchLabels": {name: "yes"}},
+        "timeoutSeconds": 30,
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    });
+    let configuration = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": name},
+        "webhooks": [webhook],
+    });
+    cluster.apply(&configuration.to_string());
+    address
 }
 
 pub fn a_proxy_in_the_environment_is_not_used_for_loopback(cluster: &TestCluster) {

@@ -20,10 +20,11 @@ scenarios! {
     a_machine_that_has_gone_is_remembered(&cluster, &database);
     all_that_waits_is_grouped_by_cause(&cluster, &database);
     a_saved_list_is_read_as_people_save_it(&cluster, &database);
+    one_known_machine_fails_the_check_and_too_little_is_no_pass(&cluster, &database);
     dumps_are_read(&cluster, &database);
     the_cure_ends_the_wait_and_costs_no_replica(&cluster, &database).await;
     every_visible_blocker_is_listed_and_each_override_removes_one(&cluster).await;
-    unsettled_work_fails_a_strict_check(&cluster).await;
+    unsettled_work_fails_the_check(&cluster).await;
 }
 
 /// Three replicas on local volumes, with a budget that lets one go.
@@ -119,6 +120,41 @@ fn a_saved_list_is_read_as_people_save_it(cluster: &TestCluster, database: &Data
     }
     cluster.run("fauxmetal why --from /nowhere").fails(2, "cannot read /nowhere");
     cluster.run(&format!("fauxmetal why {}", from(&cluster.file("kubeconfig")))).fails(2, "it holds no Machines");
+}
+
+fn one_known_machine_fails_the_check_and_too_little_is_no_pass(
+    cluster: &TestCluster,
+    Database { stuck, .. }: &Database,
+) {
+    let (file, junit) = (cluster.file("cut"), cluster.file("cut.xml"));
+    let check = |text: &str| {
+        fs::write(&file, text).unwrap();
+        cluster.run(&format!("fauxmetal check {} --junit '{}'", from(&file), junit.display()))
+    };
+    for (format, end_of_machine) in [("yaml", "phase: Deleting\n"), ("json", "\"Deleting\"\n            }\n        }")]
+    {
+        let saved = cluster.kubectl(&format!("get machine/{stuck} node/master-0 machine/master-0 -o {format}"));
+        let end = saved.find(end_of_machine).unwrap() + end_of_machine.len();
+        for length in [end, end + 60, saved.len() - 200] {
+            let run = check(&saved[..length]);
+            // The Node of the Machine that was cut off is no leak.
+            let failures = run.fails(1, "cut off").stdout.lines().filter(|line| line.starts_with("FAIL"));
+            assert!(
+                failures.exactly_one().is_ok_and(|it| it.contains("stuck-deleting") && it.contains(stuck)),
+                "{run:?}"
+            );
+        }
+    }
+
+    let saved = cluster.kubectl(&format!("get machine master-0 {stuck} -o yaml"));
+    let run = check(&saved[..saved.find("deletionTimestamp").unwrap()]);
+    assert!(
+        run.fails(2, "only some of the Machines are known").stdout.ends_with("No verdict: 0 rules judged.\n"),
+        "{run:?}"
+    );
+    assert!(fs::read_to_string(&junit).unwrap().contains(r#"errors="1""#));
+    check(&cluster.kubectl("get machinesets -o yaml")).fails(2, "no rule has all the objects");
+    check(&cluster.kubectl("get machine master-0 -o yaml")).success();
 }
 
 fn dumps_are_read(cluster: &TestCluster, database: &Database) {
@@ -238,16 +274,18 @@ async fn every_visible_blocker_is_listed_and_each_override_removes_one(cluster: 
     cluster.until_removed("knot", &host).await;
 }
 
-async fn unsettled_work_fails_a_strict_check(cluster: &TestCluster) {
+async fn unsettled_work_fails_the_check(cluster: &TestCluster) {
     let check = "fauxmetal check --settle 0 --allow stranded-volume";
-    until_it_prints(cluster, &format!("{check} --strict"), "Passed").await;
+    until_it_prints(cluster, check, "Passed").await;
     let assert_is_unsettled = |what: &str| {
-        cluster.run(check).success();
-        let strict = cluster.run(&format!("{check} --strict"));
-        assert!(
-            strict.code == Some(1) && strict.stdout.contains("unsettled") && strict.stdout.contains(what),
-            "{strict:?}"
-        );
+        let saved = cluster.file("unsettled.yaml");
+        fs::write(&saved, cluster.kubectl("get machines,machinesets,bmh,nodes -o yaml")).unwrap();
+        for source in [String::new(), from(&saved)] {
+            let run = cluster.run(&format!("{check} {source}"));
+            let is_it = |line: &str| line.starts_with("FAIL unsettled") && line.contains(what);
+            assert!(run.code == Some(1) && run.stdout.lines().any(is_it), "{run:?}");
+        }
+        cluster.run(&format!("{check} --allow unsettled")).success();
     };
 
     let host = cluster.lone_machine("wedged").await;
@@ -267,5 +305,13 @@ async fn unsettled_work_fails_a_strict_check(cluster: &TestCluster) {
     free.for_each(|host| _ = cluster.fauxmetal(&format!("fault add never-joins host/{}", host.metadata.name.unwrap())));
     cluster.kubectl("scale machineset worker --replicas=3");
     until_it_prints(cluster, "fauxmetal why", "never-joins").await;
+    until_it_prints(cluster, check, "is Provisioned").await;
     assert_is_unsettled("Provisioned");
+    assert!(cluster.run(check).stdout.contains("never-joins"), "the finding carries the answer of `why`");
+
+    cluster.fauxmetal("fault clear --all");
+    cluster.fauxmetal("check --settle 90s --allow stranded-volume");
+    cluster.kubectl("scale machineset worker --replicas=6");
+    until_it_prints(cluster, check, "No available BareMetalHost found").await;
+    assert_is_unsettled("No available BareMetalHost found");
 }

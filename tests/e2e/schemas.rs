@@ -75,13 +75,14 @@ fn fill(schema: &Value) -> Value {
         }
         Some("object") if schema["x-kubernetes-preserve-unknown-fields"] == true => json!({"free": {"form": 1}}),
         Some("object") => json!({}),
-        Some("array") => json!([fill(&schema["items"])]),
+        Some("array") => json!(vec![fill(&schema["items"]); schema["minItems"].as_u64().unwrap_or(1).max(1) as usize]),
         Some("boolean") => json!(true),
         Some("string") if schema["format"] == "date-time" => json!("2020-01-02T03:04:05Z"),
         Some("string") if schema["format"] == "byte" => json!("dGV4dA=="),
         Some("string") => match schema["pattern"].as_str().unwrap_or_default() {
             mac if mac.contains("{5}") => json!("02:00:00:00:00:99"),
             duration if duration.contains("|ms|") => json!("300s"),
+            state if state.contains("Managed") => json!("Managed"),
             _ => json!("text"),
         },
         _ => json!(1),
@@ -129,6 +130,7 @@ async fn an_object_that_fills_upstreams_schema_loses_no_field() {
                 object["spec"]["machineConfigSelector"]["matchLabels"][fauxmetal::api::keys::CONFIG_ROLE] =
                     json!("worker")
             }
+            "clusterversions" => object["spec"]["desiredUpdate"]["image"] = json!(""),
             "baremetalhosts" => object["status"]["provisioning"]["state"] = json!("available"),
             _ => {}
         }

@@ -1,6 +1,6 @@
-//! A cluster that the first release, 4f450e4, created and stopped while a disruption budget held a drain.
+//! Clusters that earlier releases created and stopped while a disruption budget held a drain.
 //!
-//! `tests/fixtures/make-stopped-cluster` made the archive with that release's binary.
+//! `tests/fixtures/make-stopped-cluster` made each archive with its release's binary.
 
 use std::{collections::BTreeMap, fs, path::Path};
 
@@ -15,28 +15,64 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{TestCluster, scenarios},
+    containers::can_run_containers,
+    harness::{TestCluster, scenarios, until_it_prints},
     lifecycle::EMPTY,
 };
 
-const ARCHIVE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/stopped-cluster-4f450e4.tar.gz");
-
 scenarios! {
-    from_the_first_release:
-    { let cluster = open_the_archive().await; }
+    from_4f450e4:
+    { let cluster = open_archive("4f450e4").await; }
     its_crds_are_upgraded(&cluster).await;
+    it_refuses_and_holds_what_openshift_would(&cluster).await;
     its_held_deletion_finishes(&cluster).await;
     its_journal_is_whole(&cluster);
+    programs_that_an_earlier_release_started_are_replaced_once(&cluster);
+}
+
+scenarios! {
+    from_70d6aac_without_strict:
+    {
+        if !can_run_containers() {
+            return;
+        }
+        let cluster = open_archive("70d6aac").await;
+    }
+    its_objects_are_the_same(&cluster);
+    its_crds_are_upgraded(&cluster).await;
+    it_refuses_and_holds_what_openshift_would(&cluster).await;
+    what_it_had_let_through_goes_on(&cluster);
+    its_bound_pod_runs_again_on_its_volumes_data(&cluster).await;
+    its_held_deletion_finishes(&cluster).await;
+    its_journal_is_whole(&cluster);
+    its_bundle_is_uninstalled_whole(&cluster);
+}
+
+scenarios! {
+    from_70d6aac_with_strict:
+    {
+        if !can_run_containers() {
+            return;
+        }
+        let cluster = open_archive("70d6aac-strict").await;
+    }
+    its_objects_are_the_same(&cluster);
+    it_refuses_and_holds_what_openshift_would(&cluster).await;
+    its_bound_pod_runs_again_on_its_volumes_data(&cluster).await;
+    its_held_deletion_finishes(&cluster).await;
+    its_journal_is_whole(&cluster);
+    its_bundle_is_uninstalled_whole(&cluster);
 }
 
 /// The archive has no keys, and its ports may be taken here, so it gets both from a new cluster, whose place it takes.
-async fn open_the_archive() -> TestCluster {
+async fn open_archive(release: &str) -> TestCluster {
+    let archive = format!("{}/tests/fixtures/stopped-cluster-{release}.tar.gz", env!("CARGO_MANIFEST_DIR"));
     let cluster = TestCluster::up(EMPTY).await;
     cluster.fauxmetal("stop");
-    tar::Archive::new(GzDecoder::new(fs::File::open(ARCHIVE).unwrap())).unpack(cluster.file("archive")).unwrap();
+    tar::Archive::new(GzDecoder::new(fs::File::open(archive).unwrap())).unpack(cluster.file("archive")).unwrap();
     let (old, new) = (cluster.file("archive/cluster"), cluster.home().join("clusters/fauxmetal"));
 
-    // Only the files that the first release had, so that the test fails if `up` comes to need another.
+    // Only the files that the release had, so that the test fails if `up` comes to need another.
     let keys = old.join("pki").read_dir().unwrap().map(|key| Path::new("pki").join(key.unwrap().file_name()));
     for file in keys.chain(["kubeconfig".into()]) {
         fs::copy(new.join(&file), old.join(&file)).unwrap();
@@ -54,6 +90,67 @@ async fn open_the_archive() -> TestCluster {
 
 fn read_json<T: DeserializeOwned>(path: &Path) -> T {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
+}
+
+/// Only the guard Deployment and its pods may be gone, since the etcd operator's pods take their place.
+fn its_objects_are_the_same(cluster: &TestCluster) {
+    let kinds = "machines,machinesets,baremetalhosts,nodes,persistentvolumes,pods,deployments,statefulsets";
+    let line = r#"{range .items[*]}{.kind} {.metadata.namespace}/{.metadata.name} {.metadata.uid}{"\n"}{end}"#;
+    let now = cluster.kubectl(&format!("get {kinds} --all-namespaces -o 'jsonpath={line}'"));
+    let before = fs::read_to_string(cluster.file("archive/objects.txt")).unwrap();
+    let is_old_guard = |it: &str| it.contains(" openshift-etcd/etcd-guard") && !it.contains("master-0");
+    assert!(before.lines().count() > 12, "{before}");
+    assert_eq!(before.lines().filter(|it| !now.lines().contains(it) && !is_old_guard(it)).collect_vec(), [""; 0]);
+}
+
+async fn it_refuses_and_holds_what_openshift_would(cluster: &TestCluster) {
+    assert_eq!(cluster.kubectl("get machine master-0 -o jsonpath={..preDrain[*].name}"), "EtcdQuorumOperator");
+    assert!(cluster.kubectl("-n fauxmetal get configmap etcd-members -o yaml").contains(r#""name":"master-0""#));
+    assert_eq!(cluster.kubectl("-n openshift-etcd get deployments -o name"), "");
+    assert_eq!(cluster.kubectl("-n fauxmetal get configmap settings -o jsonpath={.data.strict}"), "");
+
+    let misspelt = r#"kubectl patch machineset worker --type merge -p '{"spec": {"replicsa": 4}}' -o jsonpath={.spec}"#;
+    assert!(!cluster.run(misspelt).fails(0, r#"unknown field "spec.replicsa""#).stdout.contains("replicsa"));
+
+    cluster.kubectl("create namespace new");
+    cluster.kubectl("-n new create rolebinding alice --clusterrole edit --user alice");
+    let privileged = "kubectl -n new --as alice run mighty --image mighty --privileged";
+    until_it_prints(cluster, privileged, "unable to validate against any security context constraint").await;
+}
+
+fn what_it_had_let_through_goes_on(cluster: &TestCluster) {
+    assert_eq!(cluster.kubectl("-n shop get pod lax -o jsonpath={..containerStatuses[0].ready}"), "true");
+    cluster.kubectl("-n shop label pod lax still=writable");
+}
+
+async fn its_bound_pod_runs_again_on_its_volumes_data(cluster: &TestCluster) {
+    until_it_prints(cluster, "kubectl -n default logs db-0", "written on worker-0\nwritten on worker-0\n").await;
+}
+
+fn its_bundle_is_uninstalled_whole(cluster: &TestCluster) {
+    let made = || {
+        let kinds = "deploy,svc,sa,role,rolebinding,clusterrole,clusterrolebinding,validatingwebhookconfiguration";
+        let all = cluster.kubectl(&format!("get {kinds} --all-namespaces -o name"));
+        all.lines().filter(|name| name.contains("hold-operator") || name.contains("machinehold")).join(" ")
+    };
+    assert!(made().contains("deployment.apps/hold-operator-controller-manager"), "{}", made());
+    cluster.fauxmetal("uninstall hold-operator");
+    assert_eq!(made(), "");
+}
+
+/// A record of version 1 beside running programs is what a user has who upgrades without `stop`.
+fn programs_that_an_earlier_release_started_are_replaced_once(cluster: &TestCluster) {
+    let pids = || cluster.status()["processes"].as_array().unwrap().iter().map(|it| it["pid"].clone()).collect_vec();
+    let (file, before) = (cluster.home().join("clusters/fauxmetal/fauxmetal.json"), pids());
+    let mut record: Value = read_json(&file);
+    record["version"] = json!(1);
+    fs::write(&file, record.to_string()).unwrap();
+
+    cluster.restart();
+    let after = pids();
+    assert!(after.iter().all(|pid| pid.is_number() && !before.contains(pid)), "{before:?} {after:?}");
+    cluster.restart();
+    assert_eq!(pids(), after);
 }
 
 async fn its_crds_are_upgraded(cluster: &TestCluster) {

@@ -55,9 +55,12 @@ async fn a_set_is_cloned_from_the_workers(cluster: &TestCluster) {
             "template": {"metadata": {"labels": labels}, "spec": spec},
         },
     });
-    cluster.apply(&set.to_string());
+    // A Go client is only warned of unknown fields. OpenShift drops this one too, unless a feature gate is on.
+    cluster
+        .pipe(&set.to_string(), "kubectl create --validate=warn -f -")
+        .fails(0, r#"unknown field "spec.authoritativeAPI""#);
     let machine = cluster.scale(SET, 1).await.remove(0);
-    assert_eq!(machine.spec.extra["authoritativeAPI"], "MachineAPI");
+    assert_eq!(machine.spec.extra.get("authoritativeAPI"), None);
     until(&cluster.nodes(), &node_name(&machine), "has its Machine's taint and annotation", |node| {
         let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
         taints.any(|taint| taint.key == TAINT && taint.effect == "PreferNoSchedule")

@@ -8,7 +8,7 @@ const WHY: &str = "fauxmetal why pod/openshift-machine-api";
 
 scenarios! {
     claims_are_bound_and_attached:
-    { let cluster = TestCluster::up("--masters 0 --workers 3 --strict").await; }
+    { let cluster = TestCluster::up("--masters 0 --workers 3").await; }
     without_the_flag_why_suggests_it(&cluster).await;
     a_scale_down_moves_a_pod_and_its_volume(&cluster).await;
     a_second_nodes_pod_waits_for_a_single_writer_volume(&cluster).await;

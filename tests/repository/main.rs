@@ -17,29 +17,33 @@ use self::imports::{Imports, Module};
 
 static IMPORTS: LazyLock<Imports> = LazyLock::new(|| Imports::read(&root().join("src")));
 
-/// A module imports only from the groups above its own.
-const LAYERS: &[&[&str]] = &[
-    &["api"],
-    &["engine", "etcd_client"],
-    &["links", "volumes"],
-    &["drain", "dump", "hardware", "hypervisor", "runtime"],
-    &["machine", "host", "node", "machine_config", "autoscaler", "etcd", "security", "service_ca", "storage"],
-    &["provider"],
-    &["controllers"],
-    &["explain", "simulation"],
-    &["audit"],
-    &["server"],
-    &["emulator"],
-    &["cluster"],
-    &["cli", "handle"],
-];
+/// The rows of the architecture page's table, each with the modules that its first cell names.
+static LAYERS: LazyLock<Vec<Vec<&str>>> = LazyLock::new(|| {
+    let (_, section) = include_str!("../../docs/development/architecture.md").split_once("\n## Layers\n").unwrap();
+    let rows = section.lines().skip_while(|line| !line.starts_with('|')).take_while(|line| line.starts_with('|'));
+    let modules = |row: &'static str| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2).collect();
+    rows.skip(2).map(modules).collect()
+});
 
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-fn top(module: &Module) -> &str {
-    module.first().map_or("", String::as_str)
+/// A `*` in the path stands for any one name.
+fn is_within(module: &Module, path: &str) -> bool {
+    path.split("::").enumerate().all(|(depth, part)| module.get(depth).is_some_and(|name| part == "*" || name == part))
+}
+
+/// The row of the table that holds this module, and the most specific entry there that does.
+fn layer_of(module: &Module) -> (usize, &'static str) {
+    let entries = LAYERS.iter().enumerate().flat_map(|(row, paths)| paths.iter().map(move |path| (row, *path)));
+    let entry = entries.filter(|(_, path)| is_within(module, path)).max_by_key(|(_, path)| path.len());
+    entry.unwrap_or_else(|| panic!("{} is in no layer of docs/development/architecture.md", module.join("::")))
+}
+
+/// The folder or file that a module's entry in the table stands for. Two that match one `*` are apart.
+fn unit_of(module: &Module) -> &[String] {
+    &module[..layer_of(module).1.split("::").count()]
 }
 
 fn files_under(path: &Path) -> Vec<PathBuf> {
@@ -51,14 +55,19 @@ fn files_under(path: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn a_module_imports_only_from_the_layers_above_it() {
-    let layer = |module: &str| {
-        LAYERS.iter().position(|layer| layer.contains(&module)).unwrap_or_else(|| panic!("{module} is in no layer"))
-    };
-    let across = IMPORTS.edges().filter(|(from, to)| top(from) != top(to) && !from.is_empty()).collect_vec();
+    let edges = IMPORTS.edges().filter(|(from, _)| !from.is_empty());
+    let across = edges.filter(|(from, to)| unit_of(from) != unit_of(to)).collect_vec();
     assert!(across.len() > 50, "only {} imports were found", across.len());
-    for (from, to) in across {
-        assert!(layer(top(to)) < layer(top(from)), "{} imports {}", from.join("::"), to.join("::"));
-    }
+    let upward = across.into_iter().filter(|(from, to)| layer_of(to).0 >= layer_of(from).0);
+    let upward = upward.map(|(from, to)| format!("{} imports {}", from.join("::"), to.join("::")));
+    assert_eq!(upward.collect_vec(), [""; 0]);
+}
+
+#[test]
+fn the_top_level_has_at_most_a_dozen_modules() {
+    let names = root().join("src").read_dir().unwrap().map(|entry| entry.unwrap().file_name());
+    let modules = names.filter(|name| name != "lib.rs" && name != "main.rs").collect_vec();
+    assert!(modules.len() <= 12, "{modules:?}");
 }
 
 #[test]
@@ -69,14 +78,17 @@ fn no_files_import_each_other_in_a_circle() {
 
 #[test]
 fn the_rules_share_no_code_with_the_controllers_that_they_judge() {
-    let imported = IMPORTS.edges().filter(|(from, _)| top(from) == "audit").map(|(_, to)| top(to));
-    assert_eq!(imported.sorted().dedup().collect_vec(), ["api", "audit", "engine"]);
+    const JUDGES: [&str; 3] = ["diagnose::journal", "diagnose::check", "diagnose::timeline"];
+    let of_judges = IMPORTS.edges().filter(|(from, _)| JUDGES.iter().any(|path| is_within(from, path)));
+    let imported = of_judges.map(|(_, to)| layer_of(to).1).filter(|path| !JUDGES.contains(path));
+    assert_eq!(imported.sorted().dedup().collect_vec(), ["api", "engine", "model"]);
 }
 
 #[test]
 fn planners_do_not_know_which_kinds_of_server_there_are() {
-    const PLANNERS: [&str; 6] = ["links", "drain", "machine", "host", "node", "machine_config"];
-    let is_planner = |module: &Module| PLANNERS.contains(&top(module)) || module.contains(&"baremetal".to_owned());
+    const PLANNERS: [&str; 7] =
+        ["links", "drain", "machine", "host", "kubelet", "machine_config", "provider::baremetal"];
+    let is_planner = |module: &Module| PLANNERS.iter().any(|path| is_within(module, &format!("controllers::{path}")));
     let is_backend = |module: &Module| module.iter().any(|part| ["libvirt", "stub", "domain"].contains(&part.as_str()));
     assert!(IMPORTS.edges().any(|(_, to)| is_backend(to)));
     assert_eq!(IMPORTS.edges().find(|(from, to)| is_planner(from) && is_backend(to)), None);

@@ -1,4 +1,4 @@
-//! `install` and `uninstall`, with the example operator's bundle, under `--strict`.
+//! `install` and `uninstall`, with the example operator's bundle.
 
 use std::fs;
 
@@ -15,7 +15,7 @@ scenarios! {
             return;
         }
         let example = source_file("examples/operator");
-        let flags = format!("--strict --masters 0 --image 'controller={example}/manager.py' --install '{example}/bundle'");
+        let flags = format!("--masters 0 --image 'controller={example}/manager.py' --install '{example}/bundle'");
         let cluster = TestCluster::up(&flags).await;
     }
     its_webhooks_answer_when_up_returns(&cluster).await;

@@ -26,10 +26,10 @@ scenarios! {
     down_leaves_nothing(&cluster).await;
 }
 
-/// Gives the network namespaces of the pod, once all four of its processes run.
+/// Gives the network namespaces of the pod, once all three of its processes run.
 async fn until_it_runs(sandbox: &Sandbox) -> Vec<String> {
     eventually("the container runs", async || {
-        Some(container_processes(sandbox)).filter(|it| it.len() == 4).ok_or(anyhow::anyhow!("it does not"))
+        Some(container_processes(sandbox)).filter(|it| it.len() == 3).ok_or(anyhow::anyhow!("it does not"))
     })
     .await
 }
@@ -38,8 +38,10 @@ async fn until_it_runs(sandbox: &Sandbox) -> Vec<String> {
 async fn until_nothing_is_left(sandbox: &Sandbox, namespaces: &[String]) {
     eventually("the container's processes and namespaces are gone", async || {
         ensure!(container_processes(sandbox).is_empty(), "a process is left");
-        let all = fs::read_dir("/proc")?.flatten().map(|process| process.path());
-        let ours = all.filter(|process| {
+        let all: Vec<_> = fs::read_dir("/proc")?.flatten().map(|process| process.path()).collect();
+        let mut entered = all.iter().flat_map(|process| process.join("ns/net").read_link());
+        ensure!(!entered.any(|it| namespaces.contains(&it.display().to_string())), "a wrapper is left");
+        let ours = all.iter().filter(|process| {
             fs::read_to_string(process.join("environ")).is_ok_and(|it| it.contains(&*sandbox.home().to_string_lossy()))
         });
         let mut open = ours

@@ -133,6 +133,10 @@ fn what_cannot_be_bound_is_refused_with_the_cause(cluster: &TestCluster) {
     let before = cluster.fauxmetal("image list");
     cluster.run("fauxmetal image bind app /etc/passwd").fails(2, "neither a program nor an archive");
     cluster.run("fauxmetal up --image app=/no/such/file").fails(2, "cannot bind app to /no/such/file");
+    let silent = format!("127.0.0.1:{}/app:v1", crate::deadlines::silent_server());
+    let mut pull = cluster.command(&format!("fauxmetal image bind {silent}"));
+    crate::harness::Run::of(pull.env(crate::deadlines::TIMEOUT, "3s"))
+        .fails(2, &format!("gave up on docker://{silent}: nothing has arrived for 3s"));
     cluster.run("fauxmetal image bind ./manager").fails(2, "is not an image's name");
     for command in ["image bind app /bin/sh --kubeconfig other", "run --image app=/bin/sh"] {
         cluster.run(&format!("fauxmetal {command}")).fails(2, "only on a cluster from `fauxmetal up`");

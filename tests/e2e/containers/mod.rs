@@ -1,12 +1,16 @@
 //! Pods on stubs that really run.
 
 mod bundles;
+mod crashes;
 mod fate;
 mod fencing;
 mod images;
+mod inheritance;
 mod kubelet;
 mod network;
 mod operator;
+mod storage;
+mod streams;
 
 use std::{fs, process::Command};
 
@@ -28,7 +32,7 @@ pub fn can_run_containers() -> bool {
         skip("pods that really run", "this machine forbids user namespaces");
         return false;
     }
-    has_tools("pods that really run", &["ip", "nsenter", "curl", "python3"], &[])
+    has_tools("pods that really run", &["ip", "curl", "python3"], &[])
 }
 
 fn source_file(path: &str) -> String {
@@ -64,7 +68,7 @@ fn inside(cluster: &TestCluster, pod: &str, script: &str) -> String {
     cluster.run(&format!("kubectl exec {pod} -c main -- sh -c {}", shlex::try_quote(script).unwrap())).success()
 }
 
-/// The network namespace of each process that a pod from [`start`] has, its wrapper included.
+/// The network namespace of each process that a pod from [`start`] has.
 fn container_processes(sandbox: &Sandbox) -> Vec<String> {
     let mark = format!("TEST_HOME={}\0", sandbox.home().display());
     let all = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());

@@ -81,8 +81,12 @@ async fn a_partition_cuts_a_host_off_and_a_dead_kubelet_does_not(cluster: &TestC
     assert_eq!(cluster.run("kubectl get pod web -o jsonpath={..restartCount}").success(), "0");
 }
 
+fn has_helm(cluster: &TestCluster) -> bool {
+    cluster.command("helm version").output().is_ok()
+}
+
 async fn a_chart_with_a_hook_and_a_service_ca_webhook_installs(cluster: &TestCluster) {
-    if cluster.command("helm version").output().is_err() {
+    if !has_helm(cluster) {
         return skip("the chart", "helm is missing; tests/run installs it");
     }
     cluster
@@ -96,8 +100,8 @@ async fn a_chart_with_a_hook_and_a_service_ca_webhook_installs(cluster: &TestClu
 }
 
 async fn pods_and_the_aggregator_trust_a_services_certificate(cluster: &TestCluster) {
-    if cluster.run("kubectl get service guard").code != Some(0) {
-        return skip("service-ca", "the chart is not installed");
+    if !has_helm(cluster) {
+        return skip("service-ca", "helm is missing; tests/run installs it");
     }
     let container = json!({"volumeMounts": [{"name": "ca", "mountPath": "/ca"}]});
     start(

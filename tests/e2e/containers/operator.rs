@@ -71,7 +71,8 @@ async fn a_partitioned_leader_is_alive_and_cut_off(cluster: &TestCluster) {
 
     cluster.fauxmetal("fault clear --all");
     let log = until_it_prints(cluster, &logs, "standing by").await;
-    assert!(log.starts_with("starting as user 65532\nleading\n"), "{log}");
+    let user = cluster.kubectl(&format!("-n {NAMESPACE} get pod {leader} -o jsonpath={{..runAsUser}}"));
+    assert!(user.len() == 10 && log.starts_with(&format!("starting as user {user}\nleading\n")), "{user}: {log}");
 }
 
 async fn cutting_the_leaders_power_hands_over(cluster: &TestCluster) {

@@ -12,9 +12,9 @@ use k8s_openapi::api::core::v1::Node;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, Resource};
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Run, Running, Sandbox, diagnostics, eventually};
+use super::{Run, Running, Sandbox, eventually, patch};
 
 /// The flags of `up` that a test gets unless it gives its own: a small cluster without delays.
 const DEFAULTS: [(&str, &str); 4] =
@@ -127,6 +127,11 @@ impl TestCluster {
         consumer.and_then(|consumer| consumer.name).expect("the host is not claimed")
     }
 
+    /// Lets a deleting master go on although no successor has joined, as an impatient administrator would.
+    pub async fn remove_etcds_hook(&self, master: &str) {
+        patch(&self.machines(), master, json!({"spec": {"lifecycleHooks": {"preDrain": null}}})).await;
+    }
+
     /// The output of `fauxmetal status -o json`.
     pub fn status(&self) -> Value {
         self.run("fauxmetal status -o json").json()
@@ -178,8 +183,8 @@ impl Drop for TestCluster {
     fn drop(&mut self) {
         if thread::panicking() {
             let log = self.run("fauxmetal logs emulator").stdout;
-            diagnostics::add(&format!("--- the end of the emulator's log\n{}", log.lines().tail(60).join("\n")));
-            diagnostics::add(&format!("--- status\n{}", self.run("fauxmetal status").stdout));
+            eprintln!("--- the end of the emulator's log\n{}", log.lines().tail(60).join("\n"));
+            eprintln!("--- status\n{}", self.run("fauxmetal status").stdout);
         }
     }
 }

@@ -126,6 +126,23 @@ impl<'a> Denials<'a> {
         why
     }
 
+    /// Waits until the denial of a write to this object is published, and asserts that `status` and `why` list it.
+    pub async fn until_listed(&self, (_, resource): Write, name: &str) {
+        let (quote, resource) = (format!("{}{name}", Self::MESSAGE), resource.split('/').next());
+        let is_it =
+            |refusal: &Value| refusal["target"]["resource"].as_str() == resource && refusal["target"]["name"] == name;
+        eventually(&format!("the refusal of {name} is published"), async || {
+            let published = self.published().await;
+            ensure!(published.iter().any(is_it), "there are {published:#?}");
+            Ok(())
+        })
+        .await;
+        for command in ["status", "why"] {
+            let report = self.cluster.run(&format!("fauxmetal {command} -o json")).stdout;
+            assert!(report.contains(&quote), "`{command}` lacks {quote:?}: {report}");
+        }
+    }
+
     pub async fn until_none_is_published(&self) {
         eventually("no refusal is published", async || {
             let published = self.published().await;

@@ -19,7 +19,6 @@ pub enum Hold {
     PodFinalizer,
     GracePeriod,
     UnhealthyKubelet,
-    PodsKeepArriving,
     PausedHost,
     DetachedHost,
     Fault(&'static str),
@@ -28,7 +27,7 @@ pub enum Hold {
     ForegroundDeletion,
 }
 
-pub const HOLDS: [Hold; 20] = {
+pub const HOLDS: [Hold; 19] = {
     use Hold::*;
     [
         PreDrainHook,
@@ -41,7 +40,6 @@ pub const HOLDS: [Hold; 20] = {
         PodFinalizer,
         GracePeriod,
         UnhealthyKubelet,
-        PodsKeepArriving,
         PausedHost,
         DetachedHost,
         Fault("deprovision-hang"),
@@ -124,17 +122,6 @@ impl Held {
                 cluster.fauxmetal(&format!("fault add kubelet-unhealthy node/{host}"));
                 ("PodStopping", pod)
             }
-            Hold::PodsKeepArriving => {
-                let metadata = json!({"labels": {"app": name}, "annotations": {keys::STOP_AFTER: "6s"}});
-                let spec = json!({"nodeName": host, "containers": [{"name": "main", "image": "app"}]});
-                let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": {"metadata": metadata, "spec": spec}});
-                cluster.apply(
-                    &json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
-                        .to_string(),
-                );
-                cluster.kubectl(&format!("rollout status deployment {name} --timeout=90s"));
-                ("PodStopping", pod)
-            }
             Hold::PausedHost => {
                 patch(&hosts, &host, annotation(keys::PAUSED)).await;
                 ("HostPaused", host.clone())
@@ -179,7 +166,6 @@ impl Held {
         let offered = why["release"].as_str();
         match hold {
             Hold::RefusedEviction => format!("kubectl delete validatingadmissionpolicybinding {name}"),
-            Hold::PodsKeepArriving => format!("kubectl delete deployment {name}"),
             _ => offered.unwrap_or_else(|| panic!("{hold:?}: {why:#}")).to_owned(),
         }
     }

@@ -3,12 +3,14 @@
 use std::{
     cell::Cell,
     env,
+    fs::File,
     io::{Write, stderr},
     path::{Path, PathBuf},
     process::Command,
     thread,
 };
 
+const SKIPS_FILE: &str = "FAUXMETAL_TEST_SKIPS";
 const UPSTREAM_CRDS: &str = "FAUXMETAL_TEST_UPSTREAM_CRDS";
 const UPSTREAM_PLURALS: [&str; 14] = [
     "baremetalhosts",
@@ -39,8 +41,11 @@ pub fn skip(what: &str, because: &str) {
     assert!(env::var("CI").as_deref() != Ok("true"), "CI may not skip {what}, but {because}");
     HAS_SKIPPED.set(true);
     let notice = format!("\nSKIPPED in {}: {what}, because {because}\n", thread::current().name().unwrap_or("a test"));
-    // libtest would capture `eprintln!`, and throw it away since the test passes.
-    stderr().write_all(notice.as_bytes()).unwrap();
+    // A test runner throws away what a passing test prints. `tests/run` names a file instead, and prints that at its end.
+    match env::var_os(SKIPS_FILE) {
+        Some(file) => File::options().append(true).open(file).unwrap().write_all(notice.as_bytes()).unwrap(),
+        None => stderr().write_all(notice.as_bytes()).unwrap(),
+    }
 }
 
 /// How often to repeat a test that looks for a rare race: `full` under `FAUXMETAL_TEST_SOAK`, and otherwise a fifth of that.

@@ -7,6 +7,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
+use super::manifests::Manifest;
 use crate::harness::{TestCluster, machine_set, patch, until};
 
 const MACHINE_API: &str = "machine.openshift.io/v1beta1";
@@ -18,10 +19,14 @@ pub enum Fixture {
     Host,
     /// A set with no Machine.
     Set,
+    /// The same, where there is no host for it.
+    BareSet,
     ReadySet,
     Machine,
     /// A Machine with a pod.
     Pod,
+    /// The same on a Node that is cordoned already, so that the next write to it is the drain's list.
+    CordonedPod,
     HealthCheck,
     /// A Machine under a health check that has it power-cycled.
     CheckedMachine,
@@ -30,6 +35,9 @@ pub enum Fixture {
     Pool,
     KubeletConfig,
     Profile,
+    Applied(Manifest),
+    /// A pool, and then these objects.
+    PoolWith(Manifest),
 }
 
 pub struct Objects<'a> {
@@ -43,14 +51,19 @@ impl Objects<'_> {
         text.replace("{name}", &self.name).replace("{host}", &self.host)
     }
 
+    pub fn wait(&self, arguments: &str) {
+        self.cluster.kubectl(&format!("wait {} --timeout=90s", self.fill_in(arguments)));
+    }
+
     /// Creates a fixture with all that it needs, and waits until the emulator has done its part.
     pub async fn set_up(&self, fixture: Fixture) {
         let Self { cluster, name, host } = self;
         let needs: &[Fixture] = match fixture {
             Fixture::Set | Fixture::ReadySet | Fixture::Machine => &[Fixture::Host],
             Fixture::Pod => &[Fixture::Machine],
+            Fixture::CordonedPod => &[Fixture::Pod],
             Fixture::CheckedMachine => &[Fixture::Machine, Fixture::HealthCheck],
-            Fixture::KubeletConfig | Fixture::Profile => &[Fixture::Pool],
+            Fixture::KubeletConfig | Fixture::Profile | Fixture::PoolWith(_) => &[Fixture::Pool],
             _ => &[],
         };
         for need in needs {
@@ -75,6 +88,7 @@ impl Objects<'_> {
             Fixture::Profile => {
                 _ = until(&cluster.all(), name, "is judged", |it: &PerformanceProfile| it.status.is_some()).await
             }
+            Fixture::Applied(manifest) | Fixture::PoolWith(manifest) => self.wait(manifest.served),
             _ => {}
         }
     }
@@ -87,8 +101,14 @@ impl Objects<'_> {
         set["template"]["spec"]["providerSpec"]["value"]["hostSelector"] = json!({"matchLabels": own});
         let (api_version, kind, spec) = match fixture {
             Fixture::Nothing | Fixture::Pod | Fixture::CheckedMachine => return,
+            Fixture::CordonedPod => {
+                return patch(&cluster.nodes(), host, json!({"spec": {"unschedulable": true}})).await;
+            }
+            Fixture::Applied(manifest) | Fixture::PoolWith(manifest) => {
+                return cluster.apply(&self.fill_in(manifest.yaml));
+            }
             Fixture::Host => return patch(&cluster.hosts(), host, json!({"metadata": {"labels": own}})).await,
-            Fixture::Set | Fixture::ReadySet => (MACHINE_API, "MachineSet", set),
+            Fixture::Set | Fixture::BareSet | Fixture::ReadySet => (MACHINE_API, "MachineSet", set),
             Fixture::Machine => (MACHINE_API, "Machine", set["template"]["spec"].take()),
             Fixture::HealthCheck => {
                 let (kind, strategy) =

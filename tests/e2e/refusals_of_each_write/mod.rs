@@ -4,6 +4,8 @@
 //! for the back-off to reach its longest, and are lifted together.
 
 mod fixtures;
+mod manifests;
+mod own_cluster;
 mod table;
 
 use std::{
@@ -19,7 +21,8 @@ use serde_json::Value;
 
 use self::{
     fixtures::{Fixture, Objects},
-    table::{AT_START, OF_MACHINES, OF_POOLS, Row, Trigger, WITHOUT_A_WAITER},
+    manifests::SERVICE,
+    table::{ALL_THAT_WAITS, AT_START, OF_MACHINES, OF_POOLS, Row, Trigger, WITHOUT_A_WAITER},
 };
 use crate::harness::{Denials, TestCluster, eventually, scenarios};
 
@@ -37,6 +40,24 @@ scenarios! {
     }
     each_write_for_machines_can_be_denied(&cluster, &denials).await;
     each_write_for_pools_can_be_denied(&cluster, &denials).await;
+}
+
+scenarios! {
+    in_our_own_cluster:
+    {
+        let cluster = TestCluster::up("--storage --masters 3 --workers 0 --spare-hosts 1").await;
+        let denials = Denials::install(&cluster);
+    }
+    each_write_of_the_first_table_can_be_denied(&cluster, &denials).await;
+    each_write_of_the_second_table_can_be_denied(&cluster, &denials).await;
+}
+
+async fn each_write_of_the_first_table_can_be_denied(cluster: &TestCluster, denials: &Denials<'_>) {
+    deny_in_turn(cluster, denials, "first", own_cluster::FIRST, Fixture::Applied(SERVICE)).await;
+}
+
+async fn each_write_of_the_second_table_can_be_denied(cluster: &TestCluster, denials: &Denials<'_>) {
+    deny_in_turn(cluster, denials, "second", own_cluster::SECOND, Fixture::Applied(SERVICE)).await;
 }
 
 async fn each_write_for_machines_can_be_denied(cluster: &TestCluster, denials: &Denials<'_>) {
@@ -86,7 +107,7 @@ async fn deny_in_turn(cluster: &TestCluster, denials: &Denials<'_>, prefix: &str
     let delay = lifted.elapsed();
     assert!(delay <= HEALED_WITHIN, "it took {delay:?} until every write was made");
     for (number, row) in rows.iter().enumerate() {
-        cluster.kubectl(&format!("wait {} --timeout=90s", objects(number).fill_in(row.healed)));
+        objects(number).wait(row.healed);
     }
     eprintln!("every write was made after {delay:.1?}, and every outcome seen after {:.1?}", lifted.elapsed());
 }
@@ -100,7 +121,10 @@ async fn deny_and_ask_why(row: &Row, objects: &Objects<'_>, denials: &Denials<'_
         Trigger::Create(fixture) => objects.create(fixture).await,
         Trigger::Kubectl(arguments) => _ = objects.cluster.kubectl(&objects.fill_in(arguments)),
     }
-    denials.until_explained(&objects.fill_in(row.waiter), &target).await;
+    match row.waiter {
+        ALL_THAT_WAITS => denials.until_listed(row.write, &target).await,
+        waiter => _ = denials.until_explained(&objects.fill_in(waiter), &target).await,
+    }
 }
 
 async fn each_is_retried_and_no_more_than_once_a_period(cluster: &TestCluster, refusals: &[Value]) {

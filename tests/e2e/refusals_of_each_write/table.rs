@@ -24,7 +24,10 @@ pub enum Trigger {
     Kubectl(&'static str),
 }
 
-const fn row(
+/// Stands for a waiter that `why` cannot be asked about by name.
+pub const ALL_THAT_WAITS: &str = "";
+
+pub const fn row(
     write: Write,
     target: &'static str,
     given: Fixture,
@@ -67,6 +70,7 @@ pub const OF_MACHINES: &[Row] = &[
     row(("create", "leases"), "{host}", Host, Create(Machine), "node/{host}", "-n kube-node-lease lease/{host} --for=create"),
     row(("patch", "leases"), "{host}", Machine, Kubectl(r#"-n kube-node-lease patch lease {host} -p '{"spec":{"renewTime":null}}'"#), "node/{host}", "-n kube-node-lease lease/{host} --for=jsonpath={.spec.renewTime}"),
     row(("create", "pods/eviction"), "{name}", Pod, DELETE_MACHINE, "{name}", MACHINE_IS_GONE),
+    row(("patch", "nodes"), "{host}", CordonedPod, DELETE_MACHINE, "{name}", MACHINE_IS_GONE),
     row(("patch", "pods/status"), "{name}", Pod, DELETE_MACHINE, "{name}", MACHINE_IS_GONE),
     row(("delete", "pods"), "{name}", Pod, DELETE_MACHINE, "{name}", MACHINE_IS_GONE),
     row(("patch", "faults"), "{name}", Nothing, Create(BriefFault), "fault/{name}", FAULT_IS_GONE),
@@ -103,7 +107,7 @@ pub const OF_POOLS: &[Row] = &[
     row(("delete", "runtimeclasses"), "performance-{name}", Profile, DELETE_PROFILE, "profile/{name}", PROFILE_IS_GONE),
 ];
 
-/// The resources whose writes no object waits for.
+/// The resources whose writes no object waits for. Those that a controller makes have their rows in [`own_cluster`](super::own_cluster).
 pub const WITHOUT_A_WAITER: &[&str] = &[
     "configmaps",
     "events",
