@@ -1,127 +1,125 @@
+# Generated from the controllers' descriptors by UPDATE_EXPECT=1 cargo test --lib controllers::tests
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: fauxmetal
   namespace: fauxmetal
 ---
-# The Machine API's kinds are here, not in a Role: that would go with its namespace, and leave Machines Deleting.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: fauxmetal
 rules:
-  # Looking the cluster over before serving it.
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    verbs: [list]
-  - apiGroups: [apps]
-    resources: [deployments]
-    resourceNames: [machine-api-controllers, machine-api-operator]
-    verbs: [get]
-
-  # What makes it look like OpenShift.
   - apiGroups: [""]
-    resources: [namespaces, events]
+    resources: [events, namespaces, pods/eviction]
     verbs: [create]
-  - apiGroups: [config.openshift.io]
-    resources: [clusteroperators, clusterversions, featuregates, infrastructures]
-    verbs: [get, list, watch, create]
-  - apiGroups: [config.openshift.io]
-    resources: [clusteroperators/status, clusterversions/status, featuregates/status, infrastructures/status]
-    verbs: [patch]
-
-  # Machines, hosts and faults.
-  - apiGroups: [machine.openshift.io]
-    resources: [machines]
-    verbs: [get, list, watch, create, patch, delete]
-  - apiGroups: [machine.openshift.io]
-    resources: [machinesets]
-    verbs: [get, list, watch, patch]
-  - apiGroups: [machine.openshift.io]
-    resources: [machinehealthchecks]
-    verbs: [get, list, watch]
-  - apiGroups: [machine.openshift.io]
-    resources: [machines/status, machinesets/status, machinehealthchecks/status]
-    verbs: [patch]
-  - apiGroups: [metal3.io]
-    resources: [baremetalhosts, baremetalhosts/status]
-    verbs: [get, list, watch, patch]
-  - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [metal3remediations, metal3remediations/status]
-    verbs: [get, list, watch, create, patch, delete]
-  - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [metal3remediationtemplates]
-    verbs: [get, list, watch]
-  - apiGroups: [fauxmetal.test]
-    resources: [faults, faults/status]
-    verbs: [get, list, watch, patch, delete]
-  # A host's BMC Secret gets a finalizer, and hosts may be in any namespace.
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [get, list, watch, patch]
-
-  # Kubelets and drains.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get, list, watch, create, patch, delete]
+    verbs: [create, delete, get, list, patch, watch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, delete]
+    verbs: [delete, get, list, watch]
   - apiGroups: [""]
-    resources: [nodes/status, pods/status]
-    verbs: [patch]
-  - apiGroups: [""]
-    resources: [pods/eviction]
-    verbs: [create]
-  # A pod waits for its ConfigMaps and its volumes.
+    resources: [secrets]
+    verbs: [get, list, patch, watch]
   - apiGroups: [""]
     resources: [configmaps, persistentvolumeclaims, persistentvolumes]
     verbs: [list, watch]
-  - apiGroups: [storage.k8s.io]
-    resources: [csidrivers]
+  - apiGroups: [""]
+    resources: [nodes/status, pods/status]
+    verbs: [patch]
+  - apiGroups: ["admissionregistration.k8s.io"]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [create, list, watch]
+  - apiGroups: ["admissionregistration.k8s.io"]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [baremetal-operator-validating-webhook-configuration, machine-api, machine-api-metal3-remediation, performance-addon-operator]
+    verbs: [delete, get, patch]
+  - apiGroups: ["apiextensions.k8s.io"]
+    resources: [customresourcedefinitions]
+    verbs: [list]
+  - apiGroups: ["apps"]
+    resources: [daemonsets]
     verbs: [list, watch]
-  - apiGroups: [policy]
+  - apiGroups: ["apps"]
+    resources: [deployments]
+    resourceNames: [machine-api-controllers, machine-api-operator]
+    verbs: [get]
+  - apiGroups: ["config.openshift.io"]
+    resources: [clusterversions, featuregates]
+    verbs: [create, get]
+  - apiGroups: ["config.openshift.io"]
+    resources: [clusteroperators, infrastructures]
+    verbs: [create, get, list, watch]
+  - apiGroups: ["config.openshift.io"]
+    resources: [clusteroperators/status, clusterversions/status, featuregates/status, infrastructures/status]
+    verbs: [patch]
+  - apiGroups: ["fauxmetal.test"]
+    resources: [faults]
+    verbs: [delete, get, list, patch, watch]
+  - apiGroups: ["fauxmetal.test"]
+    resources: [faults/status]
+    verbs: [patch]
+  - apiGroups: ["infrastructure.cluster.x-k8s.io"]
+    resources: [metal3remediations]
+    verbs: [create, delete, get, list, patch, watch]
+  - apiGroups: ["infrastructure.cluster.x-k8s.io"]
+    resources: [metal3remediationtemplates]
+    verbs: [list, watch]
+  - apiGroups: ["infrastructure.cluster.x-k8s.io"]
+    resources: [metal3remediations/status]
+    verbs: [patch]
+  - apiGroups: ["machine.openshift.io"]
+    resources: [machines]
+    verbs: [create, delete, get, list, patch, watch]
+  - apiGroups: ["machine.openshift.io"]
+    resources: [machinesets]
+    verbs: [get, list, patch, watch]
+  - apiGroups: ["machine.openshift.io"]
+    resources: [machinehealthchecks]
+    verbs: [get, list, watch]
+  - apiGroups: ["machine.openshift.io"]
+    resources: [machinehealthchecks/status, machines/status, machinesets/status]
+    verbs: [patch]
+  - apiGroups: ["machineconfiguration.openshift.io"]
+    resources: [kubeletconfigs, machineconfigs]
+    verbs: [create, delete, get, list, patch, watch]
+  - apiGroups: ["machineconfiguration.openshift.io"]
+    resources: [machineconfigpools]
+    verbs: [create, get, list, patch, watch]
+  - apiGroups: ["machineconfiguration.openshift.io"]
+    resources: [kubeletconfigs/status, machineconfigpools/status]
+    verbs: [patch]
+  - apiGroups: ["metal3.io"]
+    resources: [baremetalhosts]
+    verbs: [get, list, patch, watch]
+  - apiGroups: ["metal3.io"]
+    resources: [baremetalhosts/status]
+    verbs: [patch]
+  - apiGroups: ["node.k8s.io"]
+    resources: [runtimeclasses]
+    verbs: [create, delete, get, list, patch, watch]
+  - apiGroups: ["performance.openshift.io"]
+    resources: [performanceprofiles]
+    verbs: [get, list, patch, watch]
+  - apiGroups: ["performance.openshift.io"]
+    resources: [performanceprofiles/status]
+    verbs: [patch]
+  - apiGroups: ["policy"]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
-  - apiGroups: [apps]
-    resources: [daemonsets]
-    verbs: [get, list, watch]
-
-  # Pools and profiles.
-  - apiGroups: [machineconfiguration.openshift.io]
-    resources: [machineconfigs, kubeletconfigs]
-    verbs: [get, list, watch, create, patch, delete]
-  - apiGroups: [machineconfiguration.openshift.io]
-    resources: [machineconfigpools]
-    verbs: [get, list, watch, create, patch]
-  - apiGroups: [machineconfiguration.openshift.io]
-    resources: [machineconfigpools/status, kubeletconfigs/status]
-    verbs: [patch]
-  - apiGroups: [performance.openshift.io]
-    resources: [performanceprofiles, performanceprofiles/status]
-    verbs: [get, list, watch, patch]
-  - apiGroups: [tuned.openshift.io]
-    resources: [tuneds, tuneds/status]
-    verbs: [get, list, watch, create, patch, delete]
-  - apiGroups: [tuned.openshift.io]
+  - apiGroups: ["storage.k8s.io"]
+    resources: [csidrivers]
+    verbs: [list, watch]
+  - apiGroups: ["tuned.openshift.io"]
+    resources: [tuneds]
+    verbs: [create, delete, get, list, patch, watch]
+  - apiGroups: ["tuned.openshift.io"]
     resources: [profiles]
     verbs: [list, watch]
-  - apiGroups: [node.k8s.io]
-    resources: [runtimeclasses]
-    verbs: [get, list, watch, create, patch, delete]
-
-  # Its own webhooks. RBAC cannot limit `create` to names.
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    verbs: [list, watch, create]
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    resourceNames:
-      - machine-api
-      - machine-api-metal3-remediation
-      - baremetal-operator-validating-webhook-configuration
-      - performance-addon-operator
-    verbs: [get, patch, delete]
+  - apiGroups: ["tuned.openshift.io"]
+    resources: [tuneds/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -131,7 +129,6 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: fauxmeta
 subjects:
   - {kind: ServiceAccount, name: fauxmetal, namespace: fauxmetal}
 ---
-# Its settings, the requests that it is refused, and the election.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -140,10 +137,10 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, list, watch, create, patch, delete]
-  - apiGroups: [coordination.k8s.io]
+    verbs: [create, delete, get, patch]
+  - apiGroups: ["coordination.k8s.io"]
     resources: [leases]
-    verbs: [get, create, patch]
+    verbs: [create, get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -154,16 +151,15 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: fauxmetal}
 subjects:
   - {kind: ServiceAccount, name: fauxmetal, namespace: fauxmetal}
 ---
-# The heartbeats of stub Nodes.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: fauxmetal
   namespace: kube-node-lease
 rules:
-  - apiGroups: [coordination.k8s.io]
+  - apiGroups: ["coordination.k8s.io"]
     resources: [leases]
-    verbs: [get, list, watch, create, patch]
+    verbs: [create, get, list, patch, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -6,7 +6,7 @@
 pub(crate) mod autoscaler;
 mod condition;
 mod config;
-mod console;
+pub(crate) mod console;
 pub(crate) mod container_runtime_config;
 pub(crate) mod crds;
 pub(crate) mod duration;
@@ -31,7 +31,6 @@ mod tuned;
 
 pub use condition::*;
 pub use config::*;
-pub use crds::crds;
 pub use fault::*;
 pub use health_check::*;
 pub use host::*;
@@ -44,6 +43,9 @@ pub use pool::*;
 pub use provider_spec::*;
 pub use remediation::*;
 pub use tuned::*;
+
+// This name is for users of the crate. Our own code asks the registry, since `api` may not depend on controllers.
+pub use crate::controllers::registry::crds;
 
 /// The fields of an object that fauxmetal has no use for, kept as they came.
 pub type Extra = std::collections::BTreeMap<String, serde_json::Value>;

@@ -145,7 +145,7 @@ pub struct Metal3RemediationTemplateStatus {
 }
 
 /// Adds the version `v1alpha5`, with the same fields, to the CRD of a remediation or of its template.
-pub(super) fn with_older_version(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+pub(crate) fn with_older_version(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     let older = crd.spec.versions.first().cloned();
     let older =
         older.map(|stored| CustomResourceDefinitionVersion { name: "v1alpha5".into(), storage: false, ..stored });

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::output;
-use crate::api;
+use crate::controllers::registry;
 
 pub fn run() -> Result<()> {
-    output::write(serde_saphyr::to_string_multiple(&api::crds())?.as_bytes())
+    output::write(serde_saphyr::to_string_multiple(&registry::crds())?.as_bytes())
 }

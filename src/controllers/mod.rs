@@ -20,4 +20,6 @@ pub mod served;
 pub mod service_ca;
 pub mod settings;
 pub mod storage;
+#[cfg(test)]
+mod tests;
 pub mod trimmed;

@@ -1,11 +1,18 @@
-//! The one list of controllers. The emulator, `--disable`, `why` and the simulation all derive from it.
+//! The one list of controllers. The emulator, `--disable`, `why`, the simulation, the list of CRDs and
+//! `deploy/rbac.yaml` all derive from it.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::LazyLock};
+
+use kube::ResourceExt;
 
 use crate::{
+    api::crds::with_closed_spec,
     controllers::{
         autoscaler,
-        descriptor::{Abilities, Controller, Name, Options, webhook::Webhook},
+        descriptor::{
+            Abilities, Controller, Crd, Name, Options,
+            webhook::{Handler, Webhook},
+        },
         etcd, hardware, host, kubelet, machine, machine_config, provider, security, served, service_ca, settings,
         storage,
     },
@@ -44,10 +51,14 @@ pub fn names() -> BTreeSet<Name> {
     CONTROLLERS.iter().map(|controller| controller.name).filter(|name| name.as_str() != ENGINE).collect()
 }
 
+/// Returns the controllers that these abilities allow, including disabled controllers.
+pub fn possible(abilities: Abilities) -> impl Iterator<Item = &'static Controller> {
+    CONTROLLERS.iter().filter(move |controller| abilities.meet(controller.needs))
+}
+
 /// Returns one watch for each kind read by the controllers that these abilities allow, including disabled controllers.
 pub fn watches(abilities: Abilities) -> Vec<Watch> {
-    let possible = CONTROLLERS.iter().filter(|controller| abilities.meet(controller.needs));
-    Watch::merge(possible.flat_map(|controller| (controller.watches)(abilities)))
+    Watch::merge(possible(abilities).flat_map(|controller| (controller.watches)(abilities)))
 }
 
 /// The planners of the controllers that run.
@@ -58,8 +69,33 @@ pub fn planners(options: &Options) -> Vec<Planner> {
 
 /// Returns the webhooks of the controllers that the cluster supports, in the order in which they are registered.
 pub fn webhooks(options: &Options) -> Vec<Webhook> {
-    let possible = CONTROLLERS.iter().filter(|controller| options.abilities.meet(controller.needs));
-    possible.flat_map(|controller| (controller.webhooks)(options)).collect()
+    let mut webhooks =
+        Vec::from_iter(possible(options.abilities).flat_map(|controller| (controller.webhooks)(options)));
+    for webhook in webhooks.iter_mut().filter(|webhook| matches!(webhook.handler, Handler::DeleteUnusedCrd)) {
+        webhook.only_names = own_cluster_crds().iter().map(ResourceExt::name_any).collect();
+    }
+    webhooks
+}
+
+/// The CustomResourceDefinitions that the emulator needs in any cluster.
+pub fn crds() -> Vec<Crd> {
+    static CRDS: LazyLock<Vec<Crd>> =
+        LazyLock::new(|| derive_crds(Abilities::ANY_CLUSTER).map(with_closed_spec).collect());
+    CRDS.clone()
+}
+
+/// The further CRDs of a cluster that `up` has created. A user's own CRD for the same kind replaces ours.
+pub fn own_cluster_crds() -> Vec<Crd> {
+    static CRDS: LazyLock<Vec<Crd>> = LazyLock::new(|| {
+        let everywhere = BTreeSet::from_iter(crds().into_iter().map(|crd| crd.name_any()));
+        let further = derive_crds(Abilities::OWN_CLUSTER).filter(|crd| !everywhere.contains(&crd.name_any()));
+        further.map(with_closed_spec).collect()
+    });
+    CRDS.clone()
+}
+
+fn derive_crds(abilities: Abilities) -> impl Iterator<Item = Crd> {
+    possible(abilities).flat_map(move |controller| (controller.crds)(abilities))
 }
 
 /// One watch for each kind that `why` must list before it asks the planners.
@@ -74,15 +110,11 @@ pub fn watches_for_why() -> Vec<Watch> {
 mod tests {
     use itertools::Itertools;
     use jiff::Timestamp;
-    use k8s_openapi::api::{
-        core::v1::{ConfigMap, Secret, Service},
-        rbac::v1::PolicyRule,
-    };
-    use serde_json::{Value, from_value, json};
+    use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
+    use serde_json::{from_value, json};
 
-    use super::{CONTROLLERS, names, planners, watches, watches_for_why, webhooks};
+    use super::{CONTROLLERS, crds, names, own_cluster_crds, planners, watches, watches_for_why, webhooks};
     use crate::{
-        api::crds::{crds, own_cluster_crds},
         controllers::{
             descriptor::{Abilities, Disabled, Name, Options},
             host, security, service_ca,
@@ -90,18 +122,6 @@ mod tests {
         engine::{Snapshot, Watch},
         model::{domain::Domain, sandbox::Sandbox, settings::SETTINGS_NAMESPACE},
     };
-
-    const WITH_CALLBACKS: Abilities = Abilities { has_callbacks: true, ..Abilities::ANY_CLUSTER };
-
-    /// Describes each watch that is not among the `known` ones.
-    fn beyond(known: &[Watch], watches: &[Watch]) -> Vec<String> {
-        let describe = |watch: &Watch| {
-            let place = watch.namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
-            format!("{}{place}{}", watch.kind.name, if watch.is_trimmed() { ", trimmed" } else { "" })
-        };
-        let known = known.iter().map(describe).collect_vec();
-        watches.iter().map(describe).filter(|watch| !known.contains(watch)).sorted().collect()
-    }
 
     #[test]
     fn the_names_that_scripts_and_records_hold_stay() {
@@ -118,74 +138,6 @@ mod tests {
         let disabled: Disabled = from_value(json!(["host", "of-another-release"])).unwrap();
         assert!(disabled.contains(host::CONTROLLER.name) && !disabled.contains(service_ca::CONTROLLER.name));
         assert_eq!(json!(Disabled::from_iter([host::CONTROLLER.name])), json!(["host"]));
-    }
-
-    /// Pins the scope of each watch. If one controller forgets to limit a watch to a namespace or to trim its objects,
-    /// the shared watch widens, which costs memory and needs more RBAC rights.
-    #[test]
-    fn any_cluster_is_watched_no_further_than_this() {
-        let expected = [
-            "BareMetalHost",
-            "CSIDriver",
-            "ClusterOperator",
-            "ConfigMap, trimmed",
-            "DaemonSet, trimmed",
-            "Fault",
-            "Infrastructure",
-            "KubeletConfig",
-            "Lease in kube-node-lease",
-            "Machine in openshift-machine-api",
-            "MachineConfig",
-            "MachineConfigPool",
-            "MachineHealthCheck in openshift-machine-api",
-            "MachineSet in openshift-machine-api",
-            "Metal3Remediation in openshift-machine-api",
-            "Node",
-            "PerformanceProfile",
-            "PersistentVolume",
-            "PersistentVolumeClaim",
-            "Pod",
-            "PodDisruptionBudget",
-            "Profile in openshift-cluster-node-tuning-operator",
-            "RuntimeClass",
-            "Secret, trimmed",
-            "Tuned in openshift-cluster-node-tuning-operator",
-        ];
-        let plain = watches(Abilities::ANY_CLUSTER);
-        assert_eq!(beyond(&[], &plain), expected);
-        assert_eq!(
-            beyond(&plain, &watches(WITH_CALLBACKS)),
-            ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]
-        );
-    }
-
-    #[test]
-    fn why_lists_fewer_kinds_than_a_cluster_from_up_watches() {
-        let for_why = [
-            "CSINode",
-            "ClusterAutoscaler",
-            "ContainerRuntimeConfig",
-            "Deployment in openshift-machine-api",
-            "MachineAutoscaler in openshift-machine-api",
-            "Service",
-            "StorageClass",
-            "VolumeAttachment",
-        ];
-        let only_for_the_emulator = [
-            "APIService",
-            "ClusterRole",
-            "ClusterRoleBinding",
-            "CustomResourceDefinition",
-            "MutatingWebhookConfiguration",
-            "Namespace",
-            "Role",
-            "RoleBinding",
-            "SecurityContextConstraints",
-            "ServiceAccount",
-            "ValidatingWebhookConfiguration",
-        ];
-        assert_eq!(beyond(&watches(Abilities::ANY_CLUSTER), &watches_for_why()), for_why);
-        assert_eq!(beyond(&watches_for_why(), &watches(Abilities::OWN_CLUSTER)), only_for_the_emulator);
     }
 
     #[test]
@@ -207,27 +159,26 @@ mod tests {
     }
 
     #[test]
-    fn only_controllers_that_are_enabled_and_have_what_they_need_get_planners() {
+    fn only_controllers_that_are_enabled_get_planners() {
         let running =
             |options: Options| planners(&options).iter().map(|planner| planner.controller).dedup().collect_vec();
         let all = running(Options::new(Abilities::OWN_CLUSTER));
         let lacking = |some: Vec<&str>| all.iter().copied().filter(|name| !some.contains(name)).collect_vec();
-        let elsewhere = running(Options::new(Abilities::ANY_CLUSTER));
-        assert_eq!(lacking(elsewhere), ["autoscaler", "storage", "etcd", "service-ca", "security"]);
         let disabled = Disabled::from_iter([host::CONTROLLER.name]);
         assert_eq!(lacking(running(Options { disabled, ..Options::new(Abilities::OWN_CLUSTER) })), ["host"]);
     }
 
     #[test]
     fn a_custom_kind_is_watched_only_where_its_crd_is_installed() {
-        let only_from_up = own_cluster_crds();
-        let installed_everywhere = crds();
-        for Watch { kind, .. } in watches(WITH_CALLBACKS) {
-            let group = kind.api_resource().group;
-            let name = Some(format!("{}.{group}", kind.plural));
-            let is_built_in = !group.contains('.') || group.ends_with(".k8s.io");
-            assert!(only_from_up.iter().all(|crd| crd.metadata.name != name), "{name:?}");
-            assert!(is_built_in || installed_everywhere.iter().any(|crd| crd.metadata.name == name), "{name:?}");
+        let from_up = [crds(), own_cluster_crds()].concat();
+        assert!(from_up.iter().map(|crd| &crd.metadata.name).all_unique());
+        for (abilities, installed) in [(Abilities::WITH_CALLBACKS, crds()), (Abilities::OWN_CLUSTER, from_up)] {
+            for Watch { kind, .. } in watches(abilities) {
+                let group = kind.api_resource().group;
+                let name = Some(format!("{}.{group}", kind.plural));
+                let is_built_in = !group.contains('.') || group.ends_with(".k8s.io");
+                assert!(is_built_in || installed.iter().any(|crd| crd.metadata.name == name), "{name:?}");
+            }
         }
     }
 
@@ -244,37 +195,6 @@ mod tests {
             lacking(served(Abilities::OWN_CLUSTER, names().into_iter().collect())),
             ["scc.security.openshift.io"]
         );
-        let only_from_up = [
-            "clusterautoscalers.autoscaling.openshift.io",
-            "machineautoscalers.autoscaling.openshift.io",
-            "scc.security.openshift.io",
-            "replace-crd.fauxmetal.test",
-        ];
-        assert_eq!(lacking(served(WITH_CALLBACKS, Disabled::default())), only_from_up);
-    }
-
-    #[test]
-    fn the_deployment_may_read_each_watch_and_keep_each_webhook() {
-        let objects: Vec<Value> = serde_saphyr::from_multiple(include_str!("../../deploy/rbac.yaml")).unwrap();
-        let has = |list: &Option<Vec<String>>, wanted: &str| list.iter().flatten().any(|item| item == wanted);
-        let rules_in = |namespace: Option<&str>| -> Vec<PolicyRule> {
-            let applies =
-                |role: &&Value| role["kind"] == "ClusterRole" || role["metadata"]["namespace"].as_str() == namespace;
-            let rules = objects.iter().filter(applies).filter_map(|role| role["rules"].as_array()).flatten();
-            rules.map(|rule| from_value(rule.clone()).unwrap()).collect()
-        };
-        for Watch { kind, namespace, .. } in watches(WITH_CALLBACKS) {
-            let group = kind.api_resource().group;
-            let is_for_kind = |rule: &PolicyRule| {
-                has(&rule.api_groups, &group) && has(&rule.resources, &kind.plural) && rule.resource_names.is_none()
-            };
-            let verbs = rules_in(namespace).into_iter().filter(is_for_kind).flat_map(|rule| rule.verbs).collect_vec();
-            assert!(verbs.contains(&"list".to_owned()) && verbs.contains(&"watch".to_owned()), "{}", kind.plural);
-        }
-        let rules = rules_in(None);
-        for webhook in webhooks(&Options::new(WITH_CALLBACKS)) {
-            assert!(rules.iter().any(|rule| has(&rule.resource_names, webhook.configuration)), "{}", webhook.name);
-        }
     }
 
     #[test]

@@ -4,15 +4,16 @@ use k8s_openapi::{
     api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
-use kube::ResourceExt;
 
 use crate::{
-    api::crds::own_cluster_crds,
     controllers::descriptor::{
-        Controller, Name, Needs, Why,
+        Controller, Name, Needs, Why, may,
         webhook::{Handler, Webhook},
     },
-    engine::Watch,
+    engine::{
+        Verb::{Create, Delete, Patch},
+        Watch,
+    },
 };
 
 /// The admission webhooks. The server adds the planner that registers them, or removes them if they are disabled.
@@ -22,6 +23,13 @@ pub const WEBHOOKS: Controller = Controller {
     watches: |_| vec![Watch::of::<MutatingWebhookConfiguration>(), Watch::of::<ValidatingWebhookConfiguration>()],
     planners: |_| Vec::new(),
     webhooks: |options| Vec::from_iter(options.abilities.is_own_cluster.then(crd_replacement)),
+    crds: |_| Vec::new(),
+    rights: |_| {
+        vec![
+            may::<MutatingWebhookConfiguration>(&[Create, Patch, Delete]),
+            may::<ValidatingWebhookConfiguration>(&[Create, Patch, Delete]),
+        ]
+    },
     why: Why::NEVER_WAITS,
 };
 
@@ -32,10 +40,13 @@ pub const PROJECTS: Controller = Controller {
     watches: |_| Vec::new(),
     planners: |_| Vec::new(),
     webhooks: |_| Vec::new(),
+    crds: |_| Vec::new(),
+    rights: |_| Vec::new(),
     why: Why::NEVER_WAITS,
 };
 
-/// Returns the webhook that lets a user's CRD replace a preinstalled CRD of the same name.
+/// Returns the webhook that lets a user's CRD replace a preinstalled CRD of the same name. The registry limits it to
+/// the names of those CRDs, which only it knows.
 fn crd_replacement() -> Webhook {
     let webhook = Webhook::new::<CustomResourceDefinition>(
         "fauxmetal",
@@ -43,5 +54,5 @@ fn crd_replacement() -> Webhook {
         false,
         Handler::DeleteUnusedCrd,
     );
-    Webhook { only_names: own_cluster_crds().iter().map(ResourceExt::name_any).collect(), ..webhook.only_on_create() }
+    webhook.only_on_create()
 }

@@ -17,10 +17,14 @@ use serde::{Deserialize, Serialize};
 use crate::{
     api::meta::{Meta, ObjectKey},
     controllers::{
-        descriptor::{Authority, Controller, Name, Needs, Why},
+        descriptor::{Authority, Controller, Name, Needs, Right, Why, may},
         trimmed::{self, BUNDLE_KEY},
     },
-    engine::{Effect, Event, Object, ObjectId, Plan, Planner, View, Watch},
+    engine::{
+        Effect, Event, Object, ObjectId, Plan, Planner,
+        Verb::{Create, Patch},
+        View, Watch,
+    },
     model::{
         network::CLUSTER_DOMAIN,
         reason::{Code, Explain, Reason, Remedy},
@@ -34,6 +38,8 @@ pub const CONTROLLER: Controller = Controller {
     watches: |_| watches(),
     planners: |options| planners(options.service_authority.clone()),
     webhooks: |_| Vec::new(),
+    crds: |_| Vec::new(),
+    rights: |_| rights(),
     why: Why::given(has_run).reading_only(|| vec![Watch::of::<Service>(), trimmed::secrets()]),
 };
 
@@ -85,6 +91,17 @@ fn watches() -> Vec<Watch> {
         Watch::of::<ValidatingWebhookConfiguration>(),
         trimmed::config_maps(),
         trimmed::secrets(),
+    ]
+}
+
+fn rights() -> Vec<Right> {
+    vec![
+        may::<Secret>(&[Create]),
+        may::<ConfigMap>(&[Create, Patch]),
+        may::<ValidatingWebhookConfiguration>(&[Patch]),
+        may::<MutatingWebhookConfiguration>(&[Patch]),
+        may::<APIService>(&[Patch]),
+        may::<Crd>(&[Patch]),
     ]
 }
 

@@ -3,25 +3,49 @@
 use std::convert::Infallible;
 
 use k8s_openapi::api::core::v1::ConfigMap;
+use kube::CustomResourceExt;
 
 use crate::{
+    api::{ClusterOperator, ClusterVersion, FeatureGate, Infrastructure, console::ConsolePlugin, crds::stored_kinds},
     controllers::{
-        descriptor::{Controller, Name, Needs, Why},
+        descriptor::{Abilities, Controller, Crd, Name, Needs, Why, may},
         trimmed,
     },
-    engine::{ENGINE, Event, Plan, Planner, View},
-    model::Settings,
+    engine::{
+        ENGINE, Event, Plan, Planner,
+        Verb::{Create, Delete, Patch},
+        View,
+    },
+    model::{Settings, settings::SETTINGS_NAMESPACE},
 };
 
-/// The controller that reports unreadable settings. It has the engine's name, so it cannot be disabled.
+/// The controller that reports unreadable settings. It has the engine's name, so it cannot be disabled. Its rights
+/// are the engine's too, which publishes refused requests as ConfigMaps.
 pub const CONTROLLER: Controller = Controller {
     name: Name::new(ENGINE),
     needs: Needs::AnyCluster,
     watches: |_| vec![trimmed::config_maps()],
     planners: |_| vec![Planner::single(plan)],
     webhooks: |_| Vec::new(),
+    crds,
+    rights: |_| vec![may::<ConfigMap>(&[Create, Patch, Delete]).within(SETTINGS_NAMESPACE)],
     why: Why::NEVER_WAITS,
 };
+
+/// Returns the CRDs that belong to the platform as a whole, and to no one controller.
+fn crds(abilities: Abilities) -> Vec<Crd> {
+    let mut crds = vec![
+        ClusterVersion::crd(),
+        ClusterOperator::crd(),
+        Infrastructure::crd(),
+        FeatureGate::crd(),
+        ConsolePlugin::crd(),
+    ];
+    if abilities.is_own_cluster {
+        crds.extend(stored_kinds());
+    }
+    crds
+}
 
 fn plan(view: &View) -> Plan<Infallible> {
     let Some(map) = view.get::<ConfigMap>(&Settings::key()) else { return Plan::idle() };

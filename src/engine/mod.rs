@@ -59,6 +59,8 @@ pub use refused::RefusedRequest;
 pub use request::{FIELD_MANAGER, Outcome, Refusal};
 pub use rewrite::ManagedFields;
 pub use snapshot::Snapshot;
+#[cfg(test)]
+pub use snapshot::patched;
 pub use source::{Coverage, Dump, Listing, Source, for_report};
 pub use view::View;
 pub use watch::{Change, Watch};

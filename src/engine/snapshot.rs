@@ -16,6 +16,15 @@ use crate::model::{
     object::{Kind, ObjectId},
     reason::Reason,
 };
+#[cfg(test)]
+use {
+    super::{
+        effect::{Action, Effect, Part},
+        plan::Plan,
+    },
+    crate::model::object::Object,
+    serde_json::Value,
+};
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -99,17 +108,25 @@ impl Snapshot {
 }
 
 #[cfg(test)]
-impl super::effect::Effect {
+impl Effect {
     /// The object as this create or patch leaves it.
-    pub fn applied_to<K: crate::model::object::Object>(&self, object: &K) -> K {
+    pub fn applied_to<K: Object>(&self, object: &K) -> K {
         let mut json = serde_json::to_value(object).unwrap();
         match &self.action {
-            super::effect::Action::Create(created) => json = created.clone(),
-            super::effect::Action::Patch(_, patch) if self.target == ObjectId::of(object) => {
-                json_patch::merge(&mut json, patch)
-            }
+            Action::Create(created) => json = created.clone(),
+            Action::Patch(_, patch) if self.target == ObjectId::of(object) => json_patch::merge(&mut json, patch),
             _ => panic!("{self:?} does not write {}", ObjectId::of(object)),
         }
         serde_json::from_value(json).unwrap()
     }
+}
+
+/// Checks that the plan's only write is this patch, and returns the object after it.
+#[cfg(test)]
+#[track_caller]
+pub fn patched<K: Object, W>(plan: &Plan<W>, before: &K, part: Part, mut patch: Value) -> K {
+    patch["metadata"]["resourceVersion"] = Value::Null;
+    let writes: Vec<_> = plan.effects.iter().map(|it| (it.target.clone(), it.action.clone())).collect();
+    assert_eq!(writes, [(ObjectId::of(before), Action::Patch(part, patch))]);
+    plan.effects[0].applied_to(before)
 }

@@ -1,13 +1,16 @@
 //! The emulator of a cluster from `up`, without its listeners.
 
-use std::sync::Arc;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
 
 use crate::{
     controllers::{
-        descriptor::{self, Abilities, Options},
+        descriptor::{self, Abilities, Options, Right},
         registry,
     },
-    engine::{Planner, Watch},
+    engine::{Effect, Planner, Verb, Watch},
 };
 
 pub const AUTHORITY: &str = "the authority's certificate";
@@ -31,4 +34,33 @@ pub fn planners() -> Vec<Planner> {
 
 pub fn watches() -> Vec<Watch> {
     registry::watches(Abilities::OWN_CLUSTER)
+}
+
+/// Says what is wrong if a controller's descriptor does not allow one of its requests. A request without a controller is
+/// the engine's own, which may only read an object again.
+pub fn missing_right(controller: Option<&str>, request: &Effect) -> Option<String> {
+    static RIGHTS: LazyLock<BTreeMap<&str, Vec<Right>>> = LazyLock::new(|| {
+        registry::CONTROLLERS.iter().map(|it| (it.name.as_str(), it.all_rights(Abilities::OWN_CLUSTER))).collect()
+    });
+    let (verb, target) = (request.action.verb(), &request.target);
+    let Some(controller) = controller else {
+        return (verb != Verb::Read).then(|| format!("no controller asked to {verb} {target}"));
+    };
+    // Every user of a cluster may use discovery.
+    let is_allowed = verb == Verb::Discover || RIGHTS[controller].iter().any(|right| right.allows(verb, target));
+    (!is_allowed).then(|| format!("the descriptor of {controller} has no right to {verb} {target}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Node;
+
+    use super::*;
+
+    #[test]
+    fn one_controllers_right_is_no_excuse_for_another() {
+        let delete = Effect::delete(&Node::default());
+        let refused = [Some("machine"), Some("kubelet"), None].map(|sender| missing_right(sender, &delete).is_some());
+        assert_eq!(refused, [false, true, true]);
+    }
 }

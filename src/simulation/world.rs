@@ -210,6 +210,10 @@ impl World {
         for output in self.core.as_mut().unwrap().step(input, self.now) {
             match output {
                 Output::Request(number, effect) => {
+                    let sender = self.core.as_ref().and_then(|core| core.controller_of(number));
+                    if let Some(message) = emulated::missing_right(sender, &effect) {
+                        self.fail("a_controller_declares_each_of_its_requests", message);
+                    }
                     if !effect.target.kind.is::<Lease>() {
                         self.last_activity = self.now;
                     }

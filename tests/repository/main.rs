@@ -6,11 +6,11 @@ mod imports;
 
 use std::{
     collections::BTreeMap,
-    env, fs,
     path::{Path, PathBuf},
     sync::LazyLock,
 };
 
+use expect_test::expect_file;
 use itertools::Itertools;
 
 use self::imports::{Imports, Module};
@@ -103,11 +103,6 @@ fn the_crds_folder_is_what_the_types_generate() {
         .collect();
     let files = generated.keys().map(|file| format!("  - {}\n", file.file_name().unwrap().display()));
     generated.insert(folder.join("kustomization.yaml"), format!("resources:\n{}", String::from_iter(files)));
-    if env::var_os("UPDATE_CRDS").is_some() {
-        generated.iter().for_each(|(file, yaml)| fs::write(file, yaml).unwrap());
-    }
-    for file in files_under(&folder).iter().chain(generated.keys()) {
-        let is_current = fs::read_to_string(file).ok().as_ref() == generated.get(file);
-        assert!(is_current, "{} has drifted; run UPDATE_CRDS=1 cargo test --test repository", file.display());
-    }
+    generated.iter().for_each(|(file, yaml)| expect_file![file].assert_eq(yaml));
+    assert_eq!(files_under(&folder).into_iter().find(|file| !generated.contains_key(file)), None);
 }

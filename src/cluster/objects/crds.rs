@@ -14,32 +14,26 @@ use kube::{
 use serde_json::json;
 
 use super::create::create;
-use crate::{
-    api::{
-        self,
-        crds::{own_cluster_crds, owner},
-    },
-    cluster::connection::wait,
-};
+use crate::{api::crds::owner, cluster::connection::wait, controllers::registry};
 
 /// The names of those of our CRDs that the cluster lacks.
 pub async fn missing(client: &Client) -> Result<Vec<String>> {
     let definitions = Api::<CustomResourceDefinition>::all(client.clone());
     let present = definitions.list_metadata(&ListParams::default()).await.context("cannot list the cluster's CRDs")?;
-    let names = api::crds().into_iter().map(|ours| ours.name_any());
+    let names = registry::crds().into_iter().map(|ours| ours.name_any());
     Ok(names.filter(|name| present.iter().all(|it| it.name_any() != *name)).collect())
 }
 
 /// All the CRDs that [`install`] installs.
 pub fn all() -> Vec<CustomResourceDefinition> {
-    [api::crds(), own_cluster_crds()].concat()
+    [registry::crds(), registry::own_cluster_crds()].concat()
 }
 
 /// Creates the CRDs that are missing, and upgrades those that another release installed. A CRD that the user has
 /// replaced or edited stays as it is.
 pub async fn install(client: &Client) -> Result<()> {
-    let essential = api::crds().into_iter().map(|ours| install_one(client, ours));
-    let replaceable = own_cluster_crds().into_iter().map(async |ours| {
+    let essential = registry::crds().into_iter().map(|ours| install_one(client, ours));
+    let replaceable = registry::own_cluster_crds().into_iter().map(async |ours| {
         let name = ours.name_any();
         if install_one(client, ours).await? { disown_spec(client, &name).await } else { Ok(()) }
     });
@@ -127,7 +121,7 @@ pub async fn without_our_rules(client: &Client) -> Result<Vec<(String, Vec<Strin
         let lost: Vec<_> = lost.map(|rule| rule.message.as_ref().unwrap_or(&rule.rule).clone()).collect();
         Ok::<_, kube::Error>((!lost.is_empty()).then(|| (ours.name_any(), lost)))
     };
-    let with_rules = api::crds().into_iter().filter(|ours| root_rules(ours).next().is_some());
+    let with_rules = registry::crds().into_iter().filter(|ours| root_rules(ours).next().is_some());
     let found = try_join_all(with_rules.map(lost_rules)).await.context("cannot read the cluster's CRDs")?;
     Ok(found.into_iter().flatten().collect())
 }

@@ -17,8 +17,9 @@ use super::{
     health_check, identity, inventory, pools, stock,
 };
 use crate::{
-    api::{self, NAMESPACE, TUNING_NAMESPACE},
+    api::{NAMESPACE, TUNING_NAMESPACE},
     cluster::{folder::name::ClusterName, progress},
+    controllers::registry,
     model::settings::SETTINGS_NAMESPACE,
 };
 
@@ -53,8 +54,12 @@ impl fmt::Display for Deleted {
 pub struct StillTerminating(Vec<Deleted>);
 
 pub async fn deleted_crds(client: &Client) -> Result<Vec<Deleted>> {
-    deleted_among::<CustomResourceDefinition>(client, "CRD", api::crds().iter().map(ResourceExt::name_any).collect())
-        .await
+    deleted_among::<CustomResourceDefinition>(
+        client,
+        "CRD",
+        registry::crds().iter().map(ResourceExt::name_any).collect(),
+    )
+    .await
 }
 
 /// Lists the essential CRDs and namespaces that have been deleted. Use this only on a cluster that `up` has created,

@@ -7,6 +7,7 @@ mod limits;
 mod operator;
 
 use k8s_openapi::api::apps::v1::Deployment;
+use kube::CustomResourceExt;
 
 pub use self::{deployment::deployment_key, limits::owner_of};
 use crate::{
@@ -16,12 +17,16 @@ use crate::{
     },
     controllers::{
         descriptor::{
-            Controller, Name, Needs, Why,
+            Controller, Name, Needs, Right, Why, may,
             webhook::{Denial, Webhook},
         },
         trimmed,
     },
-    engine::{Planner, Watch},
+    engine::{
+        Planner,
+        Verb::{Create, Patch, PatchStatus},
+        Watch,
+    },
 };
 
 pub const CONTROLLER: Controller = Controller {
@@ -30,6 +35,8 @@ pub const CONTROLLER: Controller = Controller {
     watches: |_| watches(),
     planners: |_| planners(),
     webhooks: |_| webhooks(),
+    crds: |_| vec![ClusterAutoscaler::crd(), MachineAutoscaler::crd()],
+    rights: |_| rights(),
     why: Why::given(|_| true).and_for_upstream(),
 };
 
@@ -49,6 +56,15 @@ fn planners() -> Vec<Planner> {
         Planner::for_each(deployment::plan).reporting_as("cluster_autoscaler_controller"),
         Planner::for_each(limits::plan).reporting_as("machine_autoscaler_controller"),
         Planner::single(operator::plan),
+    ]
+}
+
+fn rights() -> Vec<Right> {
+    vec![
+        may::<Deployment>(&[Create, Patch]),
+        may::<MachineAutoscaler>(&[Patch, PatchStatus]),
+        may::<MachineSet>(&[Patch]),
+        may::<ClusterOperator>(&[PatchStatus]),
     ]
 }
 

@@ -56,6 +56,8 @@ pub struct Abilities {
 
 impl Abilities {
     pub const ANY_CLUSTER: Self = Self { is_own_cluster: false, has_callbacks: false, may_replace_objects: false };
+    #[cfg(test)]
+    pub const WITH_CALLBACKS: Self = Self { has_callbacks: true, ..Self::ANY_CLUSTER };
     pub const OWN_CLUSTER: Self = Self { is_own_cluster: true, has_callbacks: true, may_replace_objects: true };
 
     pub fn meet(self, needs: Needs) -> bool {

@@ -10,13 +10,22 @@ mod members;
 mod report;
 mod roster;
 
+use k8s_openapi::api::{
+    core::v1::{ConfigMap, Pod},
+    policy::v1::PodDisruptionBudget,
+};
+
 use crate::{
-    api::ClusterOperator,
+    api::{ClusterOperator, Machine},
     controllers::{
-        descriptor::{Controller, Name, Needs, Why},
+        descriptor::{Controller, Name, Needs, Right, Why, may},
         drain, hardware, links, trimmed,
     },
-    engine::{Planner, Watch},
+    engine::{
+        Planner,
+        Verb::{Create, Delete, Patch, PatchStatus},
+        Watch,
+    },
 };
 
 pub const CONTROLLER: Controller = Controller {
@@ -25,6 +34,8 @@ pub const CONTROLLER: Controller = Controller {
     watches: |_| watches(),
     planners: |_| planners(),
     webhooks: |_| Vec::new(),
+    crds: |_| Vec::new(),
+    rights: |_| rights(),
     why: Why::given(links::are_known),
 };
 
@@ -40,6 +51,16 @@ fn planners() -> Vec<Planner> {
         Planner::single(guards::plan_budget),
         Planner::single(report::plan_operator),
         Planner::single(report::plan_endpoints),
+    ]
+}
+
+fn rights() -> Vec<Right> {
+    vec![
+        may::<ConfigMap>(&[Create, Patch]),
+        may::<Machine>(&[Patch]),
+        may::<Pod>(&[Create, Delete]),
+        may::<PodDisruptionBudget>(&[Patch]),
+        may::<ClusterOperator>(&[PatchStatus]),
     ]
 }
 

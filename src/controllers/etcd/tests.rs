@@ -20,7 +20,7 @@ use crate::{
         keys,
         meta::ObjectKey,
     },
-    engine::{Action, Effect, Event, Object, ObjectId, Part, Plan, Snapshot},
+    engine::{Effect, Event, Part, Plan, Snapshot, patched},
     model::{
         etcd::{Member, Membership},
         power::{Boot, Chassis},
@@ -136,15 +136,6 @@ fn settle(cluster: &mut Snapshot) -> Vec<String> {
         changes.push(format!("{}: {}", plan.effects[0].events[0].reason, itertools::join(names, ", ")));
         cluster.put(after);
     }
-}
-
-/// Checks that the plan's only write is this patch, and returns the object after it.
-#[track_caller]
-fn patched<K: Object, W>(plan: &Plan<W>, before: &K, part: Part, mut patch: Value) -> K {
-    patch["metadata"]["resourceVersion"] = Value::Null;
-    let writes: Vec<_> = plan.effects.iter().map(|it| (it.target.clone(), it.action.clone())).collect();
-    assert_eq!(writes, [(ObjectId::of(before), Action::Patch(part, patch))]);
-    plan.effects[0].applied_to(before)
 }
 
 fn plan_hook(cluster: &Snapshot, machine: &Machine) -> Plan<Wait> {

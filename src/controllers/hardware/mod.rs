@@ -11,6 +11,7 @@ mod silence;
 mod stub;
 
 use k8s_openapi::api::coordination::v1::Lease;
+use kube::CustomResourceExt;
 
 pub use self::{
     backend::{Command, Failure, Hardware, Progress, Response, Size},
@@ -18,12 +19,16 @@ pub use self::{
     silence::Silence,
 };
 use crate::{
-    api::{Fault, MachineSet, NAMESPACE},
+    api::{BareMetalHost, Fault, Machine, MachineSet, NAMESPACE},
     controllers::{
-        descriptor::{Controller, Name, Needs, Why},
+        descriptor::{Controller, Name, Needs, Why, may},
         links,
     },
-    engine::{Planner, Watch},
+    engine::{
+        Planner,
+        Verb::{Delete, Patch, PatchStatus, Read},
+        Watch,
+    },
     model::node::LEASE_NAMESPACE,
 };
 
@@ -33,6 +38,8 @@ pub const BMC: Controller = Controller {
     watches: |_| watches(),
     planners: |_| vec![bmc::planner()],
     webhooks: |_| Vec::new(),
+    crds: |_| Vec::new(),
+    rights: |_| vec![may::<BareMetalHost>(&[Patch, PatchStatus])],
     why: Why::given(links::are_known),
 };
 
@@ -42,6 +49,8 @@ pub const FAULT: Controller = Controller {
     watches: |_| watches(),
     planners: |_| vec![faults::planner()],
     webhooks: |_| Vec::new(),
+    crds: |_| vec![Fault::crd()],
+    rights: |_| vec![may::<Fault>(&[Patch, PatchStatus, Delete])],
     why: Why::given(links::are_known),
 };
 
@@ -51,6 +60,8 @@ pub const LIBVIRT: Controller = Controller {
     watches: |_| watches(),
     planners: |_| vec![libvirt::upkeep::planner()],
     webhooks: |_| Vec::new(),
+    crds: |_| Vec::new(),
+    rights: |_| vec![may::<BareMetalHost>(&[Read]), may::<Machine>(&[Read])],
     why: Why::given(links::are_known),
 };
 

@@ -18,6 +18,7 @@ mod webhook;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
+use kube::CustomResourceExt;
 
 use self::{
     draft::{Draft, Flow, Stop},
@@ -26,10 +27,14 @@ use self::{
 use crate::{
     api::{BareMetalHost, NAMESPACE, keys, meta::Meta},
     controllers::{
-        descriptor::{Controller, Name, Needs, Why},
+        descriptor::{Controller, Name, Needs, Why, may},
         hardware, trimmed,
     },
-    engine::{Plan, Planner, View},
+    engine::{
+        Plan, Planner,
+        Verb::{Patch, PatchStatus},
+        View,
+    },
 };
 
 pub const CONTROLLER: Controller = Controller {
@@ -38,6 +43,8 @@ pub const CONTROLLER: Controller = Controller {
     watches: |_| [hardware::watches(), vec![trimmed::secrets()]].concat(),
     planners: |_| planners(),
     webhooks: |_| vec![webhook::webhook()],
+    crds: |_| vec![BareMetalHost::crd()],
+    rights: |_| vec![may::<BareMetalHost>(&[Patch, PatchStatus]), may::<Secret>(&[Patch])],
     why: Why::given(|view| !view.may_lack::<Secret>(NAMESPACE)),
 };
 

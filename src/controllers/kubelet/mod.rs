@@ -15,18 +15,24 @@ mod state;
 mod volumes;
 
 use k8s_openapi::api::{
-    core::v1::{PersistentVolume, PersistentVolumeClaim, Pod},
+    coordination::v1::Lease,
+    core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
     storage::v1::CSIDriver,
 };
 
 use self::config::Config;
 use crate::{
-    api::{Infrastructure, KubeletConfig, MachineConfig, MachineConfigPool},
+    api::{BareMetalHost, Infrastructure, KubeletConfig, MachineConfig, MachineConfigPool},
     controllers::{
-        descriptor::{Controller, Name, Needs, Options, Why},
+        descriptor::{Controller, Name, Needs, Options, Right, Why, may},
         hardware, links, trimmed,
     },
-    engine::{Planner, Watch},
+    engine::{
+        Planner,
+        Verb::{Create, Delete, Patch, PatchStatus},
+        Watch,
+    },
+    model::node::LEASE_NAMESPACE,
 };
 
 pub const KUBELET: Controller = Controller {
@@ -35,6 +41,8 @@ pub const KUBELET: Controller = Controller {
     watches: |_| watches(),
     planners,
     webhooks: |_| Vec::new(),
+    crds: |_| Vec::new(),
+    rights: |_| rights(),
     why: Why::given(links::are_known),
 };
 
@@ -44,6 +52,8 @@ pub const NODE_MONITOR: Controller = Controller {
     watches: |_| [hardware::watches(), vec![Watch::of::<Pod>()]].concat(),
     planners: |_| vec![Planner::for_each(monitor::plan).reporting_as("node-controller")],
     webhooks: |_| Vec::new(),
+    crds: |_| Vec::new(),
+    rights: |_| vec![may::<Node>(&[PatchStatus]), may::<Pod>(&[PatchStatus])],
     why: Why::given(links::are_known),
 };
 
@@ -77,6 +87,15 @@ fn planners(options: &Options) -> Vec<Planner> {
         Planner::for_each(move |view, pod| pod::lifecycle::plan(view, pod, config)),
         Planner::for_each(move |view, sandbox| pod::sandbox::plan(view, sandbox, config)),
         Planner::for_each(volumes::plan),
+    ]
+}
+
+fn rights() -> Vec<Right> {
+    vec![
+        may::<Node>(&[Create, Patch, PatchStatus]),
+        may::<Lease>(&[Create, Patch]).within(LEASE_NAMESPACE),
+        may::<Pod>(&[PatchStatus, Delete]),
+        may::<BareMetalHost>(&[PatchStatus]),
     ]
 }
 

@@ -13,14 +13,24 @@ pub mod webhooks;
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use k8s_openapi::api::core::v1::Node;
+use kube::CustomResourceExt;
+
 use self::actuator::Actuator;
 use crate::{
-    api::{Infrastructure, Machine, MachineHealthCheck, MachineSet, NAMESPACE, meta::Meta},
+    api::{
+        Infrastructure, Machine, MachineHealthCheck, MachineSet, Metal3Remediation, Metal3RemediationTemplate,
+        NAMESPACE, meta::Meta,
+    },
     controllers::{
-        descriptor::{Controller, Name, Needs, Why},
+        descriptor::{Controller, Name, Needs, Right, Why, may},
         drain, hardware, links,
     },
-    engine::{Plan, Planner, View, Watch},
+    engine::{
+        Plan, Planner,
+        Verb::{Create, Delete, List, Patch, PatchStatus, Read},
+        View, Watch,
+    },
     model::{
         object::ObjectId,
         reason::{Explain, Reason},
@@ -36,6 +46,8 @@ pub const SET: Controller = Controller {
     watches: |_| [links::watches(), vec![Watch::of::<MachineSet>().within(NAMESPACE)]].concat(),
     planners: |_| set_planners(),
     webhooks: |_| Vec::new(),
+    crds: |_| vec![MachineSet::crd()],
+    rights: |_| vec![may::<Machine>(&[Create, Patch, Delete]), may::<MachineSet>(&[PatchStatus])],
     why: Why::given(links::are_known).and_for_upstream(),
 };
 
@@ -45,6 +57,8 @@ pub const NODE_LINK: Controller = Controller {
     watches: |_| links::watches(),
     planners: |_| vec![Planner::for_each(node_link::plan)],
     webhooks: |_| Vec::new(),
+    crds: |_| Vec::new(),
+    rights: |_| vec![may::<Machine>(&[PatchStatus]), may::<Node>(&[Patch])],
     why: Why::given(links::are_known),
 };
 
@@ -54,8 +68,21 @@ pub const HEALTH_CHECK: Controller = Controller {
     watches: |_| [links::watches(), vec![Watch::of::<MachineHealthCheck>().within(NAMESPACE)]].concat(),
     planners: |_| vec![health::planner()],
     webhooks: |_| Vec::new(),
+    crds: |_| vec![MachineHealthCheck::crd()],
+    rights: |_| health_check_rights(),
     why: Why::given(links::are_known).and_for_upstream(),
 };
+
+/// A check may name a remediation template of any kind. Only Metal3's is stated here, so users grant any other.
+fn health_check_rights() -> Vec<Right> {
+    vec![
+        may::<MachineHealthCheck>(&[PatchStatus]),
+        may::<Machine>(&[Patch, Delete]),
+        may::<Node>(&[Read]),
+        may::<Metal3RemediationTemplate>(&[List]),
+        may::<Metal3Remediation>(&[List, Create, Delete]),
+    ]
+}
 
 fn set_planners() -> Vec<Planner> {
     const REPORTER: &str = "machineset_controller";

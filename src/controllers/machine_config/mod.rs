@@ -17,18 +17,26 @@ mod webhook;
 
 use std::time::Duration;
 
-use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::{
+    core::v1::{Node, Pod},
+    node::v1::RuntimeClass,
+};
+use kube::CustomResourceExt;
 
 use crate::{
     api::{
-        ClusterOperator, Infrastructure, KubeletConfig, MachineConfig, MachineConfigPool, PerformanceProfile,
-        TUNING_NAMESPACE, Tuned, TunedProfile, container_runtime_config::ContainerRuntimeConfig,
+        BareMetalHost, ClusterOperator, Infrastructure, KubeletConfig, Machine, MachineConfig, MachineConfigPool,
+        PerformanceProfile, TUNING_NAMESPACE, Tuned, TunedProfile, container_runtime_config::ContainerRuntimeConfig,
     },
     controllers::{
-        descriptor::{Abilities, Controller, Name, Needs, Options, Why},
+        descriptor::{Abilities, Controller, Crd, Name, Needs, Options, Right, Why, may},
         drain, hardware,
     },
-    engine::{Planner, View, Watch},
+    engine::{
+        Planner,
+        Verb::{Create, Delete, Evict, Patch, PatchStatus, Read},
+        View, Watch,
+    },
 };
 
 pub const MACHINE_CONFIG: Controller = Controller {
@@ -37,6 +45,8 @@ pub const MACHINE_CONFIG: Controller = Controller {
     watches,
     planners,
     webhooks: |_| Vec::new(),
+    crds,
+    rights,
     why: Why::given(has_pools),
 };
 
@@ -46,6 +56,8 @@ pub const NODE_TUNING: Controller = Controller {
     watches: tuning_watches,
     planners: |_| tuning_planners(),
     webhooks: |_| vec![webhook::webhook()],
+    crds: |_| vec![PerformanceProfile::crd(), Tuned::crd(), TunedProfile::crd()],
+    rights: |_| tuning_rights(),
     why: Why::given(has_pools),
 };
 
@@ -91,6 +103,27 @@ fn planners(options: &Options) -> Vec<Planner> {
     planners
 }
 
+fn crds(abilities: Abilities) -> Vec<Crd> {
+    let mut crds = vec![MachineConfigPool::crd(), MachineConfig::crd(), KubeletConfig::crd()];
+    crds.extend(abilities.is_own_cluster.then(ContainerRuntimeConfig::crd));
+    crds
+}
+
+fn rights(abilities: Abilities) -> Vec<Right> {
+    let mut rights = vec![
+        may::<MachineConfigPool>(&[Patch, PatchStatus]),
+        may::<MachineConfig>(&[Create, Patch, Delete]),
+        may::<KubeletConfig>(&[Patch, PatchStatus]),
+        may::<ClusterOperator>(&[PatchStatus]),
+        may::<Node>(&[Patch]),
+        may::<Pod>(&[Evict]),
+        may::<BareMetalHost>(&[PatchStatus]),
+        may::<Machine>(&[Read]),
+    ];
+    rights.extend(abilities.is_own_cluster.then(|| may::<ContainerRuntimeConfig>(&[Patch, PatchStatus])));
+    rights
+}
+
 fn tuning_watches(abilities: Abilities) -> Vec<Watch> {
     let own = vec![
         Watch::of::<PerformanceProfile>(),
@@ -106,6 +139,16 @@ fn tuning_planners() -> Vec<Planner> {
         Planner::for_each(profile::plan).reporting_as("performance-profile-controller"),
         Planner::for_each(profile::tuned::judge),
         Planner::single(profile::boot_arguments::plan).debounced(SCAN_DEBOUNCE),
+    ]
+}
+
+fn tuning_rights() -> Vec<Right> {
+    vec![
+        may::<PerformanceProfile>(&[Patch, PatchStatus]),
+        may::<MachineConfig>(&[Create, Patch, Delete]),
+        may::<KubeletConfig>(&[Create, Patch, Delete]),
+        may::<Tuned>(&[Create, Patch, PatchStatus, Delete]),
+        may::<RuntimeClass>(&[Create, Patch, Delete]),
     ]
 }
 

@@ -6,11 +6,15 @@ mod libvirt;
 use std::sync::Arc;
 
 use itertools::chain;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::CustomResourceExt;
 
 use crate::{
-    api::{Machine, Metal3Remediation, NAMESPACE},
+    api::{
+        BareMetalHost, Machine, MachineSet, Metal3Remediation, Metal3RemediationTemplate, NAMESPACE, with_older_version,
+    },
     controllers::{
-        descriptor::{Controller, Name, Needs, Why},
+        descriptor::{Controller, Name, Needs, Right, Why, may},
         hardware, links,
         machine::{
             self,
@@ -19,7 +23,11 @@ use crate::{
             pending::{Misconfigured, Pending},
         },
     },
-    engine::{Plan, View, Watch},
+    engine::{
+        Plan,
+        Verb::{Delete, Evict, Patch, PatchStatus},
+        View, Watch,
+    },
 };
 
 pub const MACHINE: Controller = Controller {
@@ -28,6 +36,8 @@ pub const MACHINE: Controller = Controller {
     watches: |_| machine::watches(),
     planners: |_| chain!(machine::planners(actuator()), baremetal::planners(), libvirt::planners()).collect(),
     webhooks: |_| machine::webhooks::all(),
+    crds: |_| vec![Machine::crd()],
+    rights: |_| machine_rights(),
     why: Why::given(links::are_known),
 };
 
@@ -37,6 +47,8 @@ pub const REMEDIATION: Controller = Controller {
     watches: |_| [machine::watches(), vec![Watch::of::<Metal3Remediation>().within(NAMESPACE)]].concat(),
     planners: |_| baremetal::remediation::planners().into(),
     webhooks: |_| baremetal::remediation::webhooks::all(),
+    crds: |_| [Metal3Remediation::crd(), Metal3RemediationTemplate::crd()].map(with_older_version).into(),
+    rights: |_| remediation_rights(),
     why: Why::given(links::are_known),
 };
 
@@ -46,6 +58,8 @@ pub const CAPACITY: Controller = Controller {
     watches: |_| hardware::watches(),
     planners: |_| vec![baremetal::capacity::planner()],
     webhooks: |_| Vec::new(),
+    crds: |_| Vec::new(),
+    rights: |_| vec![may::<MachineSet>(&[Patch])],
     why: Why::given(links::are_known),
 };
 
@@ -55,8 +69,29 @@ pub const AUTOSCALE_TO_HOSTS: Controller = Controller {
     watches: |_| hardware::watches(),
     planners: |_| vec![baremetal::autoscale::planner()],
     webhooks: |_| Vec::new(),
+    crds: |_| Vec::new(),
+    rights: |_| vec![may::<MachineSet>(&[Patch])],
     why: Why::given(links::are_known),
 };
+
+fn machine_rights() -> Vec<Right> {
+    vec![
+        may::<Machine>(&[Patch, PatchStatus]),
+        may::<BareMetalHost>(&[Patch, PatchStatus]),
+        may::<Node>(&[Patch, Delete]),
+        may::<Pod>(&[Evict, Delete]),
+    ]
+}
+
+fn remediation_rights() -> Vec<Right> {
+    vec![
+        may::<Metal3Remediation>(&[Patch, PatchStatus]),
+        may::<Machine>(&[Patch, Delete]),
+        may::<BareMetalHost>(&[Patch]),
+        may::<Node>(&[Patch, Delete]),
+        may::<Pod>(&[Delete]),
+    ]
+}
 
 pub fn actuator() -> Arc<dyn Actuator> {
     Arc::new(ByMachine)

@@ -19,8 +19,8 @@ use k8s_openapi::api::{
 
 use crate::{
     api::security::Scc,
-    controllers::descriptor::{Controller, Name, Needs, Options, Why, webhook::Webhook},
-    engine::{Planner, Watch},
+    controllers::descriptor::{Controller, Name, Needs, Options, Why, may, webhook::Webhook},
+    engine::{Planner, Verb::Patch, Watch},
 };
 
 pub const CONTROLLER: Controller = Controller {
@@ -29,6 +29,8 @@ pub const CONTROLLER: Controller = Controller {
     watches: |_| watches(),
     planners: |_| vec![Planner::single(ranges::plan), Planner::for_each(labels::plan)],
     webhooks,
+    crds: |_| Vec::new(),
+    rights: |_| vec![may::<Namespace>(&[Patch])],
     why: Why::NEVER_WAITS,
 };
 

@@ -6,16 +6,20 @@ mod provisioner;
 mod registrar;
 
 use k8s_openapi::api::{
-    core::v1::{PersistentVolume, PersistentVolumeClaim},
+    core::v1::{Node, PersistentVolume, PersistentVolumeClaim},
     storage::v1::{CSIDriver, CSINode, StorageClass, VolumeAttachment},
 };
 
 use crate::{
     controllers::{
-        descriptor::{Controller, Name, Needs, Why},
+        descriptor::{Controller, Name, Needs, Right, Why, may},
         hardware,
     },
-    engine::{Planner, Watch},
+    engine::{
+        Planner,
+        Verb::{Create, Delete, Patch, PatchStatus, Read},
+        Watch,
+    },
 };
 
 pub const CONTROLLER: Controller = Controller {
@@ -24,6 +28,8 @@ pub const CONTROLLER: Controller = Controller {
     watches: |_| watches(),
     planners: |_| planners(),
     webhooks: |_| Vec::new(),
+    crds: |_| Vec::new(),
+    rights: |_| rights(),
     why: Why::given(|_| true),
 };
 
@@ -45,6 +51,16 @@ fn planners() -> Vec<Planner> {
         Planner::for_each(provisioner::plan_volume),
         Planner::for_each(attacher::plan),
         Planner::for_each(registrar::plan),
+    ]
+}
+
+fn rights() -> Vec<Right> {
+    vec![
+        may::<PersistentVolume>(&[Create, Patch, Delete]),
+        may::<PersistentVolumeClaim>(&[Patch, PatchStatus]),
+        may::<VolumeAttachment>(&[Patch, PatchStatus]),
+        may::<CSINode>(&[Create, Patch]),
+        may::<Node>(&[Read]),
     ]
 }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{attacher, provisioner, registrar};
 use crate::{
     api::{Fault, FaultSpec, FaultTarget, FaultType, TargetKind, keys},
-    engine::{Action, Effect, Event, Object, ObjectId, Part, Plan, Snapshot},
+    engine::{Effect, Event, Part, Plan, Snapshot, patched},
     model::{
         Settings,
         storage::{DRIVER, INSTANCE_LABEL},
@@ -99,15 +99,6 @@ fn attachment(change: Value) -> VolumeAttachment {
 
 fn fault(type_: FaultType, kind: TargetKind, target: &str) -> Fault {
     Fault::new("trouble", FaultSpec::new(type_, FaultTarget::new(kind, target)))
-}
-
-/// Checks that the plan's only write is this patch, and returns the object after it.
-#[track_caller]
-fn patched<K: Object, W>(plan: &Plan<W>, before: &K, part: Part, mut patch: Value) -> K {
-    patch["metadata"]["resourceVersion"] = Value::Null;
-    let writes: Vec<_> = plan.effects.iter().map(|it| (it.target.clone(), it.action.clone())).collect();
-    assert_eq!(writes, [(ObjectId::of(before), Action::Patch(part, patch))]);
-    plan.effects[0].applied_to(before)
 }
 
 fn plan_claim(cluster: &Snapshot, claim: &PersistentVolumeClaim) -> Plan<provisioner::Wait> {

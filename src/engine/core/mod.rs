@@ -149,6 +149,13 @@ impl Core {
         (!matches!(action, Action::DryRun(_))).then_some(target)
     }
 
+    /// Returns the name of the controller that asked for an unanswered request, or `None` if the engine itself did.
+    #[cfg(test)]
+    pub fn controller_of(&self, request: u64) -> Option<&'static str> {
+        let task = self.tasks.get(&self.pending.get(&request)?.task?)?;
+        Some(self.planners[task.planner].controller)
+    }
+
     pub fn next_alarm(&self) -> Option<Timestamp> {
         let (retry, overdue) = (self.retries.front().map(|(due, _)| *due), self.in_flight.values().next().copied());
         [self.queue.next_alarm(), retry, overdue].into_iter().flatten().min()

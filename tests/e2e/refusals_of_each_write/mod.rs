@@ -14,15 +14,14 @@ use std::{
 };
 
 use anyhow::ensure;
-use itertools::{Itertools, iproduct};
+use itertools::Itertools;
 use jiff::Timestamp;
-use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;
 
 use self::{
     fixtures::{Fixture, Objects},
     manifests::SERVICE,
-    table::{ALL_THAT_WAITS, AT_START, OF_MACHINES, OF_POOLS, Row, Trigger, WITHOUT_A_WAITER},
+    table::{ALL_THAT_WAITS, OF_MACHINES, OF_POOLS, Row, Trigger},
 };
 use crate::harness::{Denials, TestCluster, eventually, scenarios};
 
@@ -68,22 +67,30 @@ async fn each_write_for_pools_can_be_denied(cluster: &TestCluster, denials: &Den
     deny_in_turn(cluster, denials, "pool", OF_POOLS, Fixture::Profile).await;
 }
 
+/// Returns the writes that descriptors add for a kind of cluster, each as a verb and a resource.
+fn declared_writes(cluster: &str) -> BTreeSet<(String, String)> {
+    let summary: Value = serde_saphyr::from_str(include_str!("../../golden/controllers.yaml")).unwrap();
+    let by_controller: BTreeMap<String, Vec<String>> =
+        serde_json::from_value(summary[cluster]["writes"].clone()).unwrap();
+    // The engine's own writes publish refusals, so a refusal of those is only logged.
+    let writes =
+        by_controller.into_iter().filter(|(controller, _)| controller != "fauxmetal").flat_map(|(_, writes)| writes);
+    writes.map(|write| write.split(' ').map(str::to_owned).collect_tuple().unwrap()).collect()
+}
+
+fn denied_writes(tables: [&[Row]; 2]) -> BTreeSet<(String, String)> {
+    tables.into_iter().flatten().map(|row| (row.write.0.to_owned(), row.write.1.to_owned())).collect()
+}
+
 #[test]
-fn the_table_has_each_write_that_the_emulator_is_granted() {
-    let roles: Vec<Value> = serde_saphyr::from_multiple(include_str!("../../../deploy/rbac.yaml")).unwrap();
-    let rules = roles.iter().filter_map(|role| role["rules"].as_array()).flatten();
-    let granted = rules.flat_map(|rule| {
-        let PolicyRule { verbs, resources, .. } = serde_json::from_value(rule.clone()).unwrap();
-        iproduct!(verbs, resources.unwrap())
-    });
-    let is_denied_here = |(verb, resource): &(String, String)| {
-        let (kind, part) = resource.split_once('/').unwrap_or((resource, ""));
-        (verb == "patch" || part != "status" && ["create", "delete"].contains(&verb.as_str()))
-            && !WITHOUT_A_WAITER.contains(&kind)
-            && !AT_START.iter().any(|write| *write == (verb, resource))
-    };
-    let rows = OF_MACHINES.iter().chain(OF_POOLS).map(|row| (row.write.0.to_owned(), row.write.1.to_owned()));
-    assert_eq!(rows.collect::<BTreeSet<_>>(), granted.filter(is_denied_here).collect());
+fn the_tables_have_each_write_that_a_controller_declares() {
+    let anywhere = declared_writes("in any cluster");
+    assert_eq!(denied_writes([OF_MACHINES, OF_POOLS]), anywhere);
+
+    let further = &declared_writes("with callbacks also") | &declared_writes("from up also");
+    let denied = denied_writes([own_cluster::FIRST, own_cluster::SECOND]);
+    assert_eq!(&further - &denied, BTreeSet::new(), "these writes have no row");
+    assert_eq!(&denied - &(&further | &anywhere), BTreeSet::new(), "no controller declares these writes");
 }
 
 async fn deny_in_turn(cluster: &TestCluster, denials: &Denials<'_>, prefix: &str, rows: &[Row], bystander: Fixture) {

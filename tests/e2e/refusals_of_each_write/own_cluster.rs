@@ -1,4 +1,4 @@
-//! The rows of the controllers that only a cluster from `up` has. `deploy/rbac.yaml` grants none of their writes.
+//! The rows of the controllers that need more than any cluster offers: one from `up`, or one that can call the webhooks.
 //!
 //! Some objects exist only once, and their creation and their change cannot be denied at one time. So there are two tables.
 

@@ -106,17 +106,3 @@ pub const OF_POOLS: &[Row] = &[
     row(("delete", "tuneds"), "openshift-node-performance-{name}", Profile, DELETE_PROFILE, "profile/{name}", PROFILE_IS_GONE),
     row(("delete", "runtimeclasses"), "performance-{name}", Profile, DELETE_PROFILE, "profile/{name}", PROFILE_IS_GONE),
 ];
-
-/// The resources whose writes no object waits for. Those that a controller makes have their rows in [`own_cluster`](super::own_cluster).
-pub const WITHOUT_A_WAITER: &[&str] = &[
-    "configmaps",
-    "events",
-    "mutatingwebhookconfigurations",
-    "validatingwebhookconfigurations",
-    "namespaces",
-    "clusterversions",
-    "featuregates",
-    "infrastructures",
-];
-/// The writes that are made only before the controllers start.
-pub const AT_START: &[Write] = &[("create", "clusteroperators"), ("create", "machineconfigpools")];

@@ -1,0 +1,48 @@
+//! Defines a right: the requests that a controller may send for one kind.
+//!
+//! Rights are exact. The simulation fails on a request that its controller has no right to, and each write among them
+//! has an end-to-end test that denies it.
+
+use crate::engine::{Kind, Object, Verb};
+#[cfg(test)]
+use crate::engine::{ObjectId, Watch};
+
+#[cfg_attr(not(test), allow(dead_code, reason = "only tests read rights"))]
+pub struct Right {
+    pub kind: Kind,
+    pub verbs: &'static [Verb],
+    /// The namespace to which the right is limited, if any.
+    pub namespace: Option<&'static str>,
+}
+
+/// States a right. Any write includes [`Verb::Read`], because the engine reads an object back after a conflict.
+/// [`Verb::List`] includes watching, and is needed only for a kind that is discovered at run time.
+pub fn may<K: Object>(verbs: &'static [Verb]) -> Right {
+    Right { kind: Kind::of::<K>(), verbs, namespace: None }
+}
+
+impl Right {
+    pub fn within(self, namespace: &'static str) -> Self {
+        Self { namespace: Some(namespace), ..self }
+    }
+}
+
+#[cfg(test)]
+impl Right {
+    /// Returns the right that it takes to keep a watch.
+    pub fn to_keep(watch: Watch) -> Self {
+        Self { kind: watch.kind, verbs: &[Verb::List], namespace: watch.namespace }
+    }
+
+    pub fn includes(&self, verb: Verb) -> bool {
+        self.verbs.contains(&verb) || (verb == Verb::Read && self.verbs.iter().any(|own| *own != Verb::List))
+    }
+
+    /// Whether the right covers a request. As in RBAC, the version of the kind plays no part.
+    pub fn allows(&self, verb: Verb, target: &ObjectId) -> bool {
+        self.kind.plural == target.kind.plural
+            && self.includes(verb)
+            && self.namespace.is_none_or(|only| target.key.namespace == only)
+            && self.kind.api_resource().group == target.kind.api_resource().group
+    }
+}
