@@ -2,17 +2,16 @@
 
 use std::{
     collections::HashSet,
-    fs,
     process::{Command, Stdio},
 };
 
 use expect_test::expect_file;
 use itertools::Itertools;
-use walkdir::WalkDir;
 
 use crate::{
     containers::can_run_containers,
     harness::{Run, Sandbox, TestCluster, has_tools},
+    messages,
 };
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -58,11 +57,15 @@ pub fn the_commands_of_the_glossary_and_of_troubleshooting_work(cluster: &TestCl
 
 #[test]
 fn troubleshooting_quotes_messages_that_the_program_has() {
-    let files = WalkDir::new(format!("{ROOT}/src")).into_iter().map(|entry| entry.unwrap().into_path());
-    let source = String::from_iter(files.filter_map(|file| fs::read_to_string(file).ok()));
+    let (literals, check) = (messages::in_the_product(), short_help(&["check"]));
+    // The names of rules are derived and so stand in no literal. The program lists them as the values of `--allow`.
+    let rules = check.split_once("--allow").unwrap().1.split_once("[possible values: ").unwrap().1;
+    let rules = rules.split_once(']').unwrap().0.split(", ").collect_vec();
+    let can_be_printed = |quote: &str| rules.contains(&quote) || literals.iter().any(|literal| literal.contains(quote));
+
     let quotes = code_in_column(include_str!("../../docs/start/troubleshooting.md"), 0).collect_vec();
     assert!(quotes.len() > 10, "{quotes:?}");
-    assert_eq!(quotes.into_iter().filter(|quote| !source.contains(quote)).collect_vec(), [""; 0]);
+    assert_eq!(quotes.into_iter().filter(|quote| !can_be_printed(quote)).collect_vec(), [""; 0]);
 }
 
 #[test]

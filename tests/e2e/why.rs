@@ -5,7 +5,10 @@ use std::{fs, path::Path};
 use fauxmetal::api::keys;
 use serde_json::{Value, json};
 
-use crate::harness::{TestCluster, machine_set, patch, root_cause, scenarios, until, until_it_prints, upstream_crds};
+use crate::harness::{
+    TestCluster, assert_golden, machine_set, patch, root_cause, scenarios, until, until_it_prints, upstream_crds,
+    without_ages,
+};
 use crate::reaching::{
     a_busy_server_is_asked_again_and_lists_are_paged, a_kubeconfigs_own_proxy_is_used,
     a_proxy_in_the_environment_is_not_used_for_loopback, an_oidc_token_is_sent,
@@ -34,6 +37,11 @@ fn assert_says(cluster: &TestCluster, subject: &str, parts: &[&str]) {
     assert!(parts.iter().all(|part| answer.contains(part)), "expected {parts:?} in\n{answer}");
 }
 
+/// Compares the whole answer with a golden file. `names` pairs each name that varies with the word that stands for it.
+fn assert_answer(cluster: &TestCluster, subject: &str, file: &str, names: &[(&str, &str)]) {
+    assert_golden(&format!("why/{file}.txt"), &without_ages(&cluster.fauxmetal(&format!("why {subject}"))), names);
+}
+
 /// The one Machine of a new set, whose selector no host matches.
 async fn machine_without_a_host(cluster: &TestCluster, set: &str, selector: Value) -> String {
     let mut picky = machine_set(set, 1);
@@ -47,16 +55,8 @@ async fn machine_without_a_host(cluster: &TestCluster, set: &str, selector: Valu
 
 async fn a_machine_host_or_node_that_is_not_up_is_explained(cluster: &TestCluster) {
     let machine = machine_without_a_host(cluster, "picky", json!({"matchLabels": {"rack": "z"}})).await;
-    assert_says(
-        cluster,
-        &machine,
-        &["is Provisioning", "no available host matches", "To release it: fauxmetal host add --label 'rack=z'\n"],
-    );
-    assert_says(
-        cluster,
-        "MachineSets/picky",
-        &["has 0 of 1 Machines ready", &format!("Machine {machine}: no available host")],
-    );
+    assert_answer(cluster, &machine, "no-host", &[(machine.as_str(), "MACHINE")]);
+    assert_answer(cluster, "MachineSets/picky", "set-with-no-host", &[(machine.as_str(), "MACHINE")]);
 
     let fault = cluster.fauxmetal("fault add never-joins host/worker-3");
     cluster.kubectl("label bmh worker-3 rack=z");
@@ -93,8 +93,8 @@ async fn the_suggested_host_is_one_that_the_machine_takes(cluster: &TestCluster)
 
 /// The Machines `budget`, `hook` and `host`, which were deleted with the emulator down. Each is named after what holds it.
 struct StuckMachines {
-    node_under_budget: String,
-    paused_host: String,
+    /// Each Machine with its host, whose name its Node has too.
+    hosts: [(&'static str, String); 3],
 }
 
 impl StuckMachines {
@@ -102,7 +102,7 @@ impl StuckMachines {
         let node = cluster.lone_machine("budget").await;
         cluster.ready_pod("db-0", &node, json!({})).await;
         cluster.budget("db", "db-0").await;
-        cluster.lone_machine("hook").await;
+        let hooked = cluster.lone_machine("hook").await;
         let hooks = json!({"preTerminate": [{"name": "backup", "owner": "storage"}]});
         patch(&cluster.machines(), "hook", json!({"spec": {"lifecycleHooks": hooks}})).await;
         let host = cluster.lone_machine("host").await;
@@ -110,25 +110,23 @@ impl StuckMachines {
 
         cluster.kill("emulator").await;
         cluster.kubectl("delete machine budget hook host --wait=false");
-        Self { node_under_budget: node, paused_host: host }
+        Self { hosts: [("budget", node), ("hook", hooked), ("host", host)] }
     }
 
-    fn assert_explained(&self, cluster: &TestCluster, outlook: &str) {
-        let Self { node_under_budget: node, paused_host: host } = self;
-        let budget = "waiting  pod openshift-machine-api/db-0 cannot be evicted: \
-                      PodDisruptionBudget openshift-machine-api/db allows 0 disruptions (1 healthy, 1 required)";
-        assert_says(
-            cluster,
-            "budget",
-            &[outlook, budget, &format!("next     deprovision host {node}, delete the Node")],
-        );
-        assert_says(cluster, "hook", &[outlook, "waiting  preTerminate hook backup (owner storage)"]);
-        assert_says(cluster, "host", &[outlook, &format!("waiting  host {host} is paused")]);
+    fn assert_explained(&self, cluster: &TestCluster, kind_of_cluster: &str) {
+        for (machine, host) in &self.hosts {
+            assert_answer(
+                cluster,
+                machine,
+                &format!("{kind_of_cluster}-held-by-{machine}"),
+                &[(host.as_str(), "HOST")],
+            );
+        }
     }
 }
 
 fn a_stuck_machine_is_explained_without_the_emulator(cluster: &TestCluster, stuck: &StuckMachines) {
-    stuck.assert_explained(cluster, "it will be forced in ");
+    stuck.assert_explained(cluster, "emulated");
     let why: Value = cluster
         .run(&format!("fauxmetal why hook -o json --kubeconfig {}", cluster.file("kubeconfig").display()))
         .json();
@@ -142,7 +140,7 @@ async fn a_real_clusters_stuck_machine_is_explained(cluster: &TestCluster, stuck
     cluster.kubectl("-n fauxmetal delete configmap settings");
     cluster.kubectl(&format!("annotate machines,bmh --all {}- {}-", keys::INSTANCE, keys::CLAIMED_BY));
     cluster.kubectl(&format!("label nodes --all {}-", keys::BACKEND));
-    stuck.assert_explained(cluster, "nothing will force it");
+    stuck.assert_explained(cluster, "real");
 }
 
 /// For Faults, which this cluster no longer has, such a user is told 403 and not 404.

@@ -4,6 +4,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use expect_test::expect_file;
 use k8s_openapi::api::core::v1::{self as core, Secret};
 use serde_json::json;
 use tempfile::TempDir;
@@ -133,8 +134,8 @@ fn a_journal_of_version_1_is_read() {
     let fired: Vec<_> = findings.iter().map(|finding| finding.rule).collect();
     assert_eq!(fired, [RuleName::ForcedDeletion]);
 
-    let timeline = Timeline::of(&history, None).unwrap().to_string();
-    for phrase in ["scaled from 2 to 1", "cordoned", "terminating on Node", "deprovision-hang", "quarantined", "gap:"] {
-        assert!(timeline.contains(phrase), "no {phrase:?} in\n{timeline}");
-    }
+    let timeline = |focus| Timeline::of(&history, focus).unwrap().to_string();
+    let machine = "machine/worker-clhdh".parse().unwrap();
+    expect_file!["../../../tests/golden/timeline/everything.txt"].assert_eq(&timeline(None));
+    expect_file!["../../../tests/golden/timeline/one-machine.txt"].assert_eq(&timeline(Some(&machine)));
 }

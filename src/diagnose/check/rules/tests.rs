@@ -1,5 +1,6 @@
 //! Tests each rule on a journal that must trigger it, and on similar journals that must not.
 
+use expect_test::expect_file;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
@@ -7,7 +8,11 @@ use super::{Evidence, RuleName::*, *};
 use crate::{
     api::{HostState, NAMESPACE, Phase, keys},
     diagnose::{
-        check::{knowledge::Knowledge, pools::PoolState},
+        check::{
+            knowledge::Knowledge,
+            pools::PoolState,
+            report::{Report, Terms},
+        },
         journal::{
             Entry, JournalRecord, Journaled, Observation,
             container::{CRI_O, Container, End, Stage},
@@ -152,6 +157,14 @@ impl Story {
 }
 
 fn judged<'a>(lines: impl Iterator<Item = &'a Entry>, known: &Knowledge) -> Vec<RuleName> {
+    with_evidence(lines, known, |evidence| judge(evidence).iter().map(|finding| finding.rule).collect())
+}
+
+fn with_evidence<'a, T>(
+    lines: impl Iterator<Item = &'a Entry>,
+    known: &Knowledge,
+    read: impl FnOnce(&Evidence) -> T,
+) -> T {
     let (mut history, mut present) = (History::since(Timestamp::UNIX_EPOCH), History::default());
     lines.for_each(|line| history.apply(Timestamp::UNIX_EPOCH, line.clone()));
     history.carried().into_iter().for_each(|entry| present.apply(Timestamp::UNIX_EPOCH, entry));
@@ -164,7 +177,7 @@ fn judged<'a>(lines: impl Iterator<Item = &'a Entry>, known: &Knowledge) -> Vec<
         vms: Some(&[]),
         known,
     };
-    judge(&evidence).iter().map(|finding| finding.rule).collect()
+    read(&evidence)
 }
 
 /// Adds the rest of the deletion of Machine `a`, from the end of its drain.
@@ -438,4 +451,28 @@ fn only_the_crashes_since_an_injected_end_count() {
 fn a_kill_for_memory_is_remembered() {
     let killed = || crashed(1, "OOMKilled", Some(900));
     assert_eq!(on_a_ready_node().put("pod", killed()).remove("pod", pod()).fired(), [CrashingContainer]);
+}
+
+/// Compares the report on a story, in each of its forms, with the golden files of this name.
+fn assert_report(name: &str, story: &Story, terms: Terms) {
+    let report = with_evidence(story.lines.iter(), &story.known, |evidence| {
+        Report::new(judge(evidence), terms, evidence, true, Vec::new())
+    });
+    let json = serde_json::to_string_pretty(&report).unwrap() + "\n";
+    for (ending, output) in [("txt", report.to_string()), ("xml", report.junit().unwrap()), ("json", json)] {
+        expect_file![format!("../../../../tests/golden/check/{name}.{ending}")].assert_eq(&output);
+    }
+}
+
+#[test]
+fn a_report_tells_failures_warnings_and_allowed_findings_apart() {
+    let held = Machine { blocked: Some("a hook of <a & b>".into()), ..deleting(machine("b")) };
+    let story = Story::new().put("pod", pod()).remove("a", node("a")).put("set", set(2)).put("b", held);
+    let story = story.put("c", Machine { labels: [].into(), ..machine("c") }).lacking_some(HOST);
+    assert_report("failed", &story, Terms { allowed: &[OrphanedMachine], is_strict: false });
+}
+
+#[test]
+fn a_report_on_only_some_machines_has_no_verdict() {
+    assert_report("no-verdict", &Story::new().lacking_some(MACHINE), Terms { allowed: &[], is_strict: false });
 }
