@@ -14,6 +14,7 @@ pub mod links;
 pub mod machine;
 pub mod machine_config;
 pub mod provider;
+pub mod reclaim;
 pub mod registry;
 pub mod security;
 pub mod served;

@@ -13,7 +13,7 @@ use crate::{
             Abilities, Controller, Crd, Name, Options,
             webhook::{Handler, Webhook},
         },
-        etcd, hardware, host, kubelet, machine, machine_config, provider, security, served, service_ca, settings,
+        etcd, hardware, host, kubelet, machine, machine_config, provider, reclaim, security, served, service_ca, settings,
         storage,
     },
     engine::{ENGINE, Planner, Watch},
@@ -39,6 +39,7 @@ pub const CONTROLLERS: &[Controller] = &[
     kubelet::NODE_MONITOR,
     autoscaler::CONTROLLER,
     storage::CONTROLLER,
+    reclaim::CONTROLLER,
     etcd::CONTROLLER,
     service_ca::CONTROLLER,
     security::CONTROLLER,
@@ -120,7 +121,7 @@ mod tests {
             host, security, service_ca,
         },
         engine::{Snapshot, Watch},
-        model::{domain::Domain, sandbox::Sandbox, settings::SETTINGS_NAMESPACE},
+        model::{data_folder::DataFolder, domain::Domain, sandbox::Sandbox, settings::SETTINGS_NAMESPACE},
     };
 
     #[test]
@@ -147,8 +148,10 @@ mod tests {
             for controller in CONTROLLERS {
                 let (name, own) = (controller.name.as_str(), (controller.watches)(abilities));
                 for planner in controller.named_planners(&Options::new(abilities)) {
-                    // VMs and sandboxes come from stores outside the API server.
-                    let subject = planner.subject.filter(|kind| !kind.is::<Domain>() && !kind.is::<Sandbox>());
+                    // VMs, sandboxes and folders come from stores outside the API server.
+                    let subject = planner
+                        .subject
+                        .filter(|kind| !kind.is::<Domain>() && !kind.is::<Sandbox>() && !kind.is::<DataFolder>());
                     let Some(kind) = subject else { continue };
                     let has_it = |watches: &[Watch]| watches.iter().any(|watch| watch.kind == kind);
                     assert!(has_it(&own), "{name} does not watch {}", kind.name);

@@ -81,11 +81,8 @@ impl Emulator {
         let (mut stores, mut egress) = (vec![Arc::new(self.hypervisor) as Arc<dyn ExternalStore>], None);
         let (mut token, mut projects, mut runtime, mut is_lean) = (None, None, None, false);
         if let Some(own) = self.own_cluster {
-            if let Err(error) = own.runtime.remove_leftovers().await {
-                tracing::warn!("cannot remove the files of pods that are gone: {error:#}");
-            }
-            runtime = Some(own.runtime.clone());
-            stores.push(Arc::new(own.runtime));
+            stores.extend(own.runtime.stores());
+            runtime = Some(own.runtime);
             (egress, token, is_lean) = (Some(own.egress), Some(own.webhook_token), own.is_lean);
             projects = served::PROJECTS.runs(options).then(|| own.projects.run());
         }
@@ -129,9 +126,6 @@ impl Emulator {
         driver.observe_events(move |event| events.announced(event));
 
         let ipmi_ports = runtime.as_ref().map(|runtime| runtime.network().ipmi_ports.clone()).unwrap_or_default();
-        if let Some(runtime) = runtime {
-            driver.observe(move |kind, change| runtime.observe(kind, change));
-        }
         let host_changes = Arc::new(Notify::new());
         let ipmi =
             ipmi::serve(Bmcs { cache: cache.clone(), client: self.client.clone() }, host_changes.clone(), ipmi_ports);

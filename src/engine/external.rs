@@ -17,7 +17,8 @@ use crate::model::object::Kind;
 
 const POLL_PERIOD: Duration = Duration::from_millis(500);
 
-/// A store that takes the API server's place for one kind, and gives planners the same guarantees.
+/// A store that takes the API server's place for one kind. It gives planners the same guarantees by keeping its
+/// objects in a [`Table`](super::Table).
 ///
 /// Its methods may block: they are called off the async threads.
 pub trait ExternalStore: Send + Sync {
@@ -31,7 +32,8 @@ pub trait ExternalStore: Send + Sync {
         Box::pin(tokio::time::sleep(POLL_PERIOD))
     }
 
-    fn request(&self, effect: &Effect) -> Outcome;
+    /// Carries out a request. An error means that the request is refused.
+    fn request(&self, effect: &Effect) -> anyhow::Result<Outcome>;
 }
 
 /// Sends each effect to the API server or to the external store, whichever holds its object.
@@ -47,8 +49,10 @@ impl Router {
         let Some(store) = self.stores.get(&effect.target.kind).cloned() else {
             return request::send(&self.client, &effect, replacement.as_ref()).await;
         };
-        let outcome = spawn_blocking(move || store.request(&effect)).await;
-        outcome.unwrap_or_else(|error| Outcome::Unknown(Refusal(error.to_string())))
+        match spawn_blocking(move || store.request(&effect)).await {
+            Ok(answer) => answer.unwrap_or_else(|error| Outcome::Refused(Refusal(format!("{error:#}")))),
+            Err(error) => Outcome::Unknown(Refusal(error.to_string())),
+        }
     }
 }
 

@@ -42,6 +42,7 @@ mod request;
 mod rewrite;
 mod snapshot;
 mod source;
+mod table;
 mod task;
 mod view;
 mod watch;
@@ -62,6 +63,7 @@ pub use snapshot::Snapshot;
 #[cfg(test)]
 pub use snapshot::patched;
 pub use source::{Coverage, Dump, Listing, Source, for_report};
+pub use table::{Checked, Row, Table};
 pub use view::View;
 pub use watch::{Change, Watch};
 

@@ -6,6 +6,7 @@
 pub mod backing;
 pub mod bmc;
 pub mod cpu_set;
+pub mod data_folder;
 pub mod domain;
 pub mod etcd;
 pub mod ignition;

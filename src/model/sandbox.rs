@@ -36,8 +36,17 @@ pub struct SandboxSpec {
     pub bindings: BTreeMap<String, Binding>,
     /// Where each volume's data is, by the pod's name for the volume. A claim that is not bound has no entry.
     pub volumes: BTreeMap<String, Backing>,
+    pub source_versions: SourceVersions,
     /// The processes that should run, by the container's ID. A process that is not listed is killed.
     pub processes: BTreeMap<String, ProcessSpec>,
+}
+
+/// The resourceVersions of the Secrets and ConfigMaps that a pod uses, by name. One that does not exist has no entry.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SourceVersions {
+    pub secrets: BTreeMap<String, String>,
+    pub config_maps: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

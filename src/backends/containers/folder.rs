@@ -6,7 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anyhow::{Context, Result};
 use walkdir::WalkDir;
+
+use crate::model::data_folder::Content;
 
 #[derive(Clone, Debug)]
 pub struct Folder(PathBuf);
@@ -37,10 +40,14 @@ impl Folder {
 
     /// The folder with the data of a volume that every Node can mount.
     pub(super) fn volume(&self, name: &str) -> PathBuf {
-        self.0.join("volumes").join(name)
+        self.volumes().join(name)
     }
 
-    pub(super) fn disks(&self) -> PathBuf {
+    fn volumes(&self) -> PathBuf {
+        self.0.join("volumes")
+    }
+
+    fn disks(&self) -> PathBuf {
         self.0.join("disks")
     }
 
@@ -48,6 +55,32 @@ impl Folder {
     pub(super) fn disk(&self, instance: &str) -> PathBuf {
         self.disks().join(instance)
     }
+
+    pub(super) fn path_of(&self, content: &Content) -> PathBuf {
+        match content {
+            Content::Pod(uid) => self.pods().join(uid),
+            Content::Disk(instance) => self.disk(instance),
+            Content::Volume(name) => self.volume(name),
+        }
+    }
+
+    /// Lists the folders of all pods, disks and volumes.
+    pub(super) fn contents(&self) -> Result<Vec<Content>> {
+        let list = |parent: PathBuf, content: fn(String) -> Content| {
+            let names = subfolders(&parent).with_context(|| format!("cannot read {}", parent.display()))?;
+            anyhow::Ok(Vec::from_iter(names.into_iter().map(content)))
+        };
+        let (pods, disks) = (list(self.pods(), Content::Pod)?, list(self.disks(), Content::Disk)?);
+        Ok([pods, disks, list(self.volumes(), Content::Volume)?].concat())
+    }
+}
+
+fn subfolders(parent: &Path) -> io::Result<Vec<String>> {
+    let entries: Vec<_> = match fs::read_dir(parent) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        entries => entries?.collect::<io::Result<_>>()?,
+    };
+    Ok(entries.iter().filter(|it| it.path().is_dir()).flat_map(|it| it.file_name().into_string()).collect())
 }
 
 /// Removes a folder and all in it, even what a container has made read-only. A folder that does not exist counts as

@@ -5,10 +5,11 @@
 //! containers a [`supervisor`] that starts its [`process`], [probes](handlers) it and stops it. What comes of that goes
 //! back into the sandbox's status.
 //!
-//! Data stays in the cluster's folder until [`reclaim`] finds that nothing owns it. Nothing else outlives the emulator:
+//! The [`data`] stays in the cluster's folder until a planner deletes it. Nothing else outlives the emulator:
 //! only its file descriptors keep the namespaces alive, and the kernel kills the containers when it ends.
 
 mod beside;
+mod data;
 mod environment;
 mod folder;
 mod handlers;
@@ -21,9 +22,9 @@ mod namespaces;
 pub mod network;
 mod pod;
 mod process;
-mod reclaim;
 pub mod relay;
 mod requirements;
+mod source_versions;
 mod sources;
 mod store;
 mod supervisor;
@@ -37,5 +38,6 @@ pub use self::{
     namespaces::ensure_permitted,
     process::{Execution, Process},
     requirements::{missing_for_environment, missing_for_volumes},
+    source_versions::source_versions,
     store::{Runtime, raise_file_limit},
 };

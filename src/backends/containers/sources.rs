@@ -8,10 +8,10 @@ use k8s_openapi::api::{
     authentication::v1::{BoundObjectReference, TokenRequest, TokenRequestSpec},
     core::v1::{ConfigMap, Pod, Secret, ServiceAccount, ServiceAccountTokenProjection},
 };
-use kube::{Api, Client, api::PostParams};
+use kube::{Api, Client, ResourceExt, api::PostParams};
 use tokio::time::Instant;
 
-use crate::api::meta::Meta;
+use crate::{api::meta::Meta, model::sandbox::SourceVersions};
 
 const DEFAULT_TOKEN_SECONDS: i64 = 3600;
 
@@ -29,7 +29,16 @@ pub type Data = BTreeMap<String, Vec<u8>>;
 #[derive(Default)]
 pub struct Sources {
     found: BTreeMap<ValueSource, Data>,
-    renew_at: BTreeMap<ValueSource, Instant>,
+    /// The sources that need not be fetched again yet.
+    fresh: BTreeMap<ValueSource, Fresh>,
+}
+
+/// How long a fetched source stays up to date.
+enum Fresh {
+    /// A Secret or ConfigMap is up to date while it has this resourceVersion. `None` means that it does not exist.
+    AtVersion(Option<String>),
+    /// A token is renewed once four fifths of its life are over.
+    Until(Instant),
 }
 
 impl ValueSource {
@@ -62,23 +71,40 @@ impl Sources {
         }
     }
 
-    /// Reads each Secret and ConfigMap again. A token is renewed once four fifths of its life are over.
+    /// Has the next [`Self::refresh`] fetch each source that has another version by now, and each token that is due.
+    pub fn expire(&mut self, versions: &SourceVersions, now: Instant) {
+        self.fresh.retain(|source, fresh| match (source, &*fresh) {
+            (_, Fresh::Until(renewal)) => now < *renewal,
+            (ValueSource::Secret(name), Fresh::AtVersion(version)) => versions.secrets.get(name) == version.as_ref(),
+            (ValueSource::ConfigMap(name), Fresh::AtVersion(version)) => {
+                versions.config_maps.get(name) == version.as_ref()
+            }
+            (ValueSource::Token { .. }, Fresh::AtVersion(_)) => false,
+        });
+    }
+
+    /// Returns when the next token is due, or `None` if there is no token.
+    pub fn next_renewal(&self) -> Option<Instant> {
+        self.fresh
+            .values()
+            .filter_map(|fresh| if let Fresh::Until(renewal) = fresh { Some(*renewal) } else { None })
+            .min()
+    }
+
+    /// Fetches each of the `wanted` sources that has never been fetched, or has expired.
     pub async fn refresh(
         &mut self,
         client: &Client,
         pod: &Pod,
         wanted: impl IntoIterator<Item = ValueSource>,
     ) -> Result<()> {
-        let now = Instant::now();
-        let due = wanted.into_iter().filter(|source| self.renew_at.get(source).is_none_or(|at| *at <= now));
+        let due = wanted.into_iter().filter(|source| !self.fresh.contains_key(source));
         let fetches = due.map(async |source| {
-            let data = fetch(client, pod, &source).await.with_context(|| format!("failed to fetch {source}"))?;
-            anyhow::Ok((source, data))
+            let fetched = fetch(client, pod, &source).await.with_context(|| format!("failed to fetch {source}"))?;
+            anyhow::Ok((source, fetched))
         });
-        for (source, data) in try_join_all(fetches.collect::<Vec<_>>()).await? {
-            if let ValueSource::Token { seconds, .. } = source {
-                self.renew_at.insert(source.clone(), now + Duration::from_secs(seconds.unsigned_abs()) * 4 / 5);
-            }
+        for (source, (data, fresh)) in try_join_all(fetches.collect::<Vec<_>>()).await? {
+            self.fresh.insert(source.clone(), fresh);
             match data {
                 Some(data) => self.found.insert(source, data),
                 None => self.found.remove(&source),
@@ -93,18 +119,22 @@ impl Sources {
     }
 }
 
-async fn fetch(client: &Client, pod: &Pod, source: &ValueSource) -> kube::Result<Option<Data>> {
+async fn fetch(client: &Client, pod: &Pod, source: &ValueSource) -> kube::Result<(Option<Data>, Fresh)> {
     let (client, namespace) = (client.clone(), &pod.key().namespace);
     Ok(match source {
-        ValueSource::Secret(name) => Api::<Secret>::namespaced(client, namespace)
-            .get_opt(name)
-            .await?
-            .map(|secret| secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect()),
+        ValueSource::Secret(name) => {
+            let secret = Api::<Secret>::namespaced(client, namespace).get_opt(name).await?;
+            let fresh = Fresh::AtVersion(secret.as_ref().and_then(ResourceExt::resource_version));
+            (secret.map(|secret| secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect()), fresh)
+        }
         ValueSource::ConfigMap(name) => {
-            Api::<ConfigMap>::namespaced(client, namespace).get_opt(name).await?.map(|map| {
+            let map = Api::<ConfigMap>::namespaced(client, namespace).get_opt(name).await?;
+            let fresh = Fresh::AtVersion(map.as_ref().and_then(ResourceExt::resource_version));
+            let data = map.map(|map| {
                 let binary = map.binary_data.into_iter().flatten().map(|(key, value)| (key, value.0));
                 map.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes())).chain(binary).collect()
-            })
+            });
+            (data, fresh)
         }
         ValueSource::Token { audience, seconds } => {
             let (api_version, kind) = (Some("v1".to_owned()), Some("Pod".to_owned()));
@@ -117,8 +147,40 @@ async fn fetch(client: &Client, pod: &Pod, source: &ValueSource) -> kube::Result
             let account = pod.spec.as_ref().and_then(|spec| spec.service_account_name.as_deref()).unwrap_or("default");
             let request = TokenRequest { spec, ..TokenRequest::default() };
             let accounts = Api::<ServiceAccount>::namespaced(client, namespace);
+            let fresh = Fresh::Until(Instant::now() + Duration::from_secs(seconds.unsigned_abs()) * 4 / 5);
             let issued = accounts.create_token_request(account, &PostParams::default(), &request).await?;
-            issued.status.map(|status| [(ValueSource::TOKEN_KEY.to_owned(), status.token.into_bytes())].into())
+            (issued.status.map(|status| [(ValueSource::TOKEN_KEY.to_owned(), status.token.into_bytes())].into()), fresh)
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_source_expires_with_its_version_and_a_token_with_time() {
+        let (now, minute) = (Instant::now(), Duration::from_secs(60));
+        let secret = |name: &str, version: Option<&str>| {
+            (ValueSource::Secret(name.into()), Fresh::AtVersion(version.map(str::to_owned)))
+        };
+        let token = |seconds, renewal| (ValueSource::Token { audience: None, seconds }, Fresh::Until(renewal));
+        let fresh = [
+            secret("same", Some("1")),
+            secret("missing", None),
+            secret("changed", Some("1")),
+            secret("created", None),
+            secret("deleted", Some("1")),
+            (ValueSource::ConfigMap("same".into()), Fresh::AtVersion(Some("1".into()))),
+            token(600, now),
+            token(3600, now + minute),
+        ];
+        let mut sources = Sources { fresh: fresh.into(), ..Sources::default() };
+        let secrets = [("same", "1"), ("changed", "2"), ("created", "3")].map(|(name, at)| (name.into(), at.into()));
+        sources.expire(&SourceVersions { secrets: secrets.into(), ..SourceVersions::default() }, now);
+
+        let left: Vec<_> = sources.fresh.keys().map(ToString::to_string).collect();
+        assert_eq!(left, [r#"secret "missing""#, r#"secret "same""#, "token"]);
+        assert_eq!(sources.next_renewal(), Some(now + minute));
+    }
 }

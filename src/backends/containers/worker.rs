@@ -8,7 +8,10 @@ use std::{
 
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::Volume;
-use tokio::{task::JoinHandle, time::sleep};
+use tokio::{
+    task::JoinHandle,
+    time::{Instant, sleep, timeout_at},
+};
 
 use super::{
     environment,
@@ -25,10 +28,10 @@ use crate::model::{
     sandbox::{KubeletState, SandboxSpec, Warning, WarningReason},
 };
 
-/// How often the Secrets and ConfigMaps behind volumes are read again. A real kubelet takes up to a minute.
-const REFRESH_PERIOD: Duration = Duration::from_secs(2);
-/// How often the sources are read again while a volume or a container's config is not ready.
-const RETRY_PERIOD: Duration = Duration::from_millis(250);
+/// The pause after a pod's network could not be set up.
+const NETWORK_RETRY: Duration = Duration::from_secs(2);
+/// The pause after a request or a file operation for a pod's volumes has failed.
+const VOLUME_RETRY: Duration = Duration::from_millis(250);
 
 /// Runs one sandbox. It returns once the sandbox has been deleted, and its processes and files are gone.
 pub async fn run(context: Arc<RuntimeContext>, network: Arc<Network>, pod: Arc<RunningPod>) {
@@ -107,13 +110,15 @@ async fn keep_connected(network: &Arc<Network>, pod: &RunningPod) {
                 pod.report(|status| {
                     status.obstacle = Some(Warning::new(WarningReason::FailedCreatePodSandBox, message))
                 });
-                sleep(REFRESH_PERIOD).await;
+                sleep(NETWORK_RETRY).await;
             }
         }
     }
 }
 
 /// Writes the volumes and keeps them up to date. Containers may start once the volumes and the network are ready.
+///
+/// The spec has the version of each Secret and ConfigMap, so only tokens and retries need a timer.
 async fn keep_volumes(context: &RuntimeContext, pod: &RunningPod) {
     let (mut spec_changes, mut interface) = (pod.spec.clone(), pod.interface.subscribe());
     let (mut sources, mut written) = (Sources::default(), BTreeMap::new());
@@ -121,11 +126,12 @@ async fn keep_volumes(context: &RuntimeContext, pod: &RunningPod) {
         let spec = spec_changes.borrow_and_update().clone();
         // A kubelet that is down or cut off refreshes nothing, and a pod that has finished needs nothing.
         let is_attended = spec.address.is_some() && spec.kubelet == KubeletState::Running;
-        let mut period = REFRESH_PERIOD;
         // Volumes are migrated even for a finished pod, which may hold the only copy of data that the next pod reads.
         let unmigrated = first_failure(&spec, |volume| pod.migrate_volume(&spec, volume));
+        let mut has_failed = unmigrated.is_some();
+        sources.expire(&spec.source_versions, Instant::now());
         if is_attended {
-            let obstacle = write_volumes(context, pod, &spec, &mut sources, &mut written).await.err();
+            let obstacle = write_volumes(context, pod, &spec, &mut sources, &mut written, &mut has_failed).await.err();
             let obstacle =
                 unmigrated.or_else(|| first_failure(&spec, |it| pod.volume_path(&spec, it).map(drop))).or(obstacle);
             let config_errors: BTreeMap<_, _> = (spec.all_bound())
@@ -134,9 +140,6 @@ async fn keep_volumes(context: &RuntimeContext, pod: &RunningPod) {
                 })
                 .collect();
             let _ = interface.wait_for(Option::is_some).await;
-            if obstacle.is_some() || !config_errors.is_empty() {
-                period = RETRY_PERIOD;
-            }
             pod.report(|status| {
                 // A container stays prepared even if a Secret or ConfigMap is deleted later, since the volume keeps its
                 // files.
@@ -145,13 +148,13 @@ async fn keep_volumes(context: &RuntimeContext, pod: &RunningPod) {
                 status.config_errors = config_errors;
             });
         }
-        let has_changed = |new: &SandboxSpec| {
-            (&new.pod, &new.bindings, &new.volumes, new.kubelet)
-                != (&spec.pod, &spec.bindings, &spec.volumes, spec.kubelet)
+        let alarm = if has_failed { Some(Instant::now() + VOLUME_RETRY) } else { sources.next_renewal() };
+        let change = match alarm {
+            Some(alarm) => timeout_at(alarm, spec_changes.changed()).await.unwrap_or(Ok(())),
+            None => spec_changes.changed().await,
         };
-        tokio::select! {
-            () = sleep(period) => {}
-            is_deleted = async { spec_changes.wait_for(has_changed).await.is_err() } => if is_deleted { return },
+        if change.is_err() {
+            return;
         }
     }
 }
@@ -172,26 +175,33 @@ fn first_failure(spec: &SandboxSpec, step: impl Fn(&str) -> anyhow::Result<()>) 
 }
 
 /// Fetches the pod's sources, and rewrites each projected volume that has changed. An error has the real kubelet's
-/// wording.
+/// wording. `has_failed` is set if a request or a write fails, which unlike a missing source is worth another try.
 async fn write_volumes(
     context: &RuntimeContext,
     pod: &RunningPod,
     spec: &SandboxSpec,
     sources: &mut Sources,
     written: &mut BTreeMap<String, Files>,
+    has_failed: &mut bool,
 ) -> Result<(), String> {
     let projections: Vec<(&Volume, Projection)> =
         used_volumes(spec).filter_map(|volume| Some((volume, Projection::of(volume)?))).collect();
 
     let of_variables = spec.all_bound().flat_map(|(container, _)| environment::sources(container));
     let wanted: BTreeSet<_> = projections.iter().flat_map(|(_, it)| it.sources()).chain(of_variables).collect();
-    sources.refresh(&context.client, &spec.pod, wanted).await.map_err(|error| format!("{error:#}"))?;
+    sources
+        .refresh(&context.client, &spec.pod, wanted)
+        .await
+        .inspect_err(|_| *has_failed = true)
+        .map_err(|error| format!("{error:#}"))?;
 
     let results = projections.iter().map(|(volume, projection)| {
         let failed = |cause: String| volumes::failure(volume, &cause);
         let files = projection.files(&spec.pod, sources).map_err(failed)?;
         if written.get(&volume.name) != Some(&files) {
-            volumes::write(&pod.own_volume_path(&volume.name), &files).map_err(|error| failed(error.to_string()))?;
+            volumes::write(&pod.own_volume_path(&volume.name), &files)
+                .inspect_err(|_| *has_failed = true)
+                .map_err(|error| failed(error.to_string()))?;
             written.insert(volume.name.clone(), files);
         }
         Ok(())

@@ -9,7 +9,6 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use uuid::Uuid;
 
 use super::{
     archives,
@@ -18,12 +17,11 @@ use super::{
     machine,
     record::VmRecord,
     seed::{self, Credentials},
-    state::State,
     switch, xml,
 };
 use crate::{
     api::meta::Meta,
-    engine::RawObject,
+    engine::{RawObject, Table},
     model::domain::{Domain, DomainState, DomainStatus, LEAST_MEMORY_MIB, PowerAction},
 };
 
@@ -42,6 +40,22 @@ pub struct Hypervisor {
     state: Mutex<State>,
 }
 
+/// What the hypervisor holds in memory.
+#[derive(Default)]
+pub(super) struct State {
+    pub records: Table<VmRecord>,
+    /// The connection is opened when it is first needed, so that a cluster without VMs needs no libvirt.
+    libvirt: Option<Box<dyn Libvirt>>,
+    has_switch: bool,
+    pub last_error: Option<String>,
+}
+
+impl State {
+    fn in_libvirt(&self) -> Vec<VmRecord> {
+        self.records.rows().filter(|record| record.is_in_libvirt).cloned().collect()
+    }
+}
+
 impl Hypervisor {
     /// Opens the hypervisor for the VMs in `folder`. `issue` makes the credentials with which a VM joins the cluster.
     pub fn open(
@@ -51,7 +65,7 @@ impl Hypervisor {
     ) -> Result<Self> {
         let mut state = State::default();
         for record in VmRecord::all(&folder)? {
-            state.publish(record)?;
+            state.records.put(record)?;
         }
         Ok(Self { folder, connect: Box::new(connect), issue: Box::new(issue), state: Mutex::new(state) })
     }
@@ -79,13 +93,7 @@ impl Hypervisor {
     /// Removes every domain and volume of the cluster, and its pool.
     pub fn remove_all(&self) -> Result<()> {
         let state = &mut *self.lock();
-        state
-            .records
-            .values()
-            .cloned()
-            .collect::<Vec<_>>()
-            .into_iter()
-            .try_for_each(|record| self.delete(state, record))
+        Vec::from_iter(state.records.rows().cloned()).into_iter().try_for_each(|record| self.delete(state, record))
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
@@ -130,7 +138,7 @@ impl Hypervisor {
 
     pub(super) fn store(&self, state: &mut State, record: VmRecord) -> Result<RawObject> {
         record.save(&self.folder)?;
-        state.publish(record)
+        state.records.put(record)
     }
 
     /// Boots a VM, shuts it down or cuts its power. A failure is written to the Domain's status, so that planners can
@@ -157,10 +165,9 @@ impl Hypervisor {
 
     /// Builds the record of a new VM. Nothing is made in libvirt before its first boot.
     pub(super) fn new_record(&self, state: &State, mut domain: Domain) -> Result<VmRecord> {
-        let is_free = |slot: &u8| state.records.values().all(|other| other.domain.observed().slot != *slot);
+        let is_free = |slot: &u8| state.records.rows().all(|other| other.domain.observed().slot != *slot);
         let slot = (1..=u8::MAX).find(is_free).with_context(|| format!("a cluster holds at most {} VMs", u8::MAX))?;
         let (name, uuid) = (self.folder.domain_name(&domain), self.folder.uuid(&domain).to_string());
-        domain.metadata.uid = Some(Uuid::new_v4().to_string());
         domain.status = Some(DomainStatus { name, uuid, slot, ..DomainStatus::default() });
         Ok(VmRecord::new(domain, self.folder.settings.image.clone()))
     }
@@ -205,7 +212,7 @@ impl Hypervisor {
         let is_namesake = |other: &VmRecord| {
             other.is_in_libvirt && other.domain.spec.node == *node && other.domain.id() != domain.id()
         };
-        ensure!(!state.records.values().any(is_namesake), "another VM has that name");
+        ensure!(!state.records.rows().any(is_namesake), "another VM has that name");
         ensure!(memory >= LEAST_MEMORY_MIB, "it has {memory} MiB of memory, and needs at least {LEAST_MEMORY_MIB}");
         ensure!(image.is_dir(), "its image {} is missing; run `fauxmetal image build`", image.display());
         self.folder.ensure_sockets_fit()?;
@@ -235,6 +242,6 @@ impl Hypervisor {
             })?;
         }
         record.remove(folder)?;
-        state.forget(record)
+        state.records.remove(record)
     }
 }

@@ -15,7 +15,6 @@ mod lifecycle;
 pub mod machine;
 mod record;
 mod seed;
-mod state;
 mod store;
 mod switch;
 #[cfg(test)]

@@ -13,7 +13,10 @@ use super::{
     files::{read_versioned, write_versioned},
     folder::VmFolder,
 };
-use crate::model::domain::{Domain, DomainStatus};
+use crate::{
+    engine::Row,
+    model::domain::{Domain, DomainStatus},
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,6 +27,14 @@ pub struct VmRecord {
     /// Whether libvirt may hold a domain or a volume for the VM. This is set before libvirt is first asked to create
     /// either, so that a crash leaks nothing.
     pub is_in_libvirt: bool,
+}
+
+impl Row for VmRecord {
+    type Object = Domain;
+
+    fn object_mut(&mut self) -> &mut Domain {
+        &mut self.domain
+    }
 }
 
 impl VmRecord {

@@ -132,16 +132,16 @@ fn find(hypervisor: &Hypervisor, node: &str) -> Option<Domain> {
 /// Creates and boots a VM as a planner would, whatever an earlier attempt has left.
 fn boot(hypervisor: &Hypervisor, node: &str) -> Domain {
     hypervisor.poll();
-    hypervisor.request(&Effect::create(&new_domain(node)));
+    hypervisor.request(&Effect::create(&new_domain(node))).unwrap();
     let order = Effect::patch(&find(hypervisor, node).unwrap(), |it| it.spec.give(PowerAction::Boot, Timestamp::now()));
-    assert!(matches!(hypervisor.request(&order.unwrap()), Outcome::Object(_)));
+    assert!(matches!(hypervisor.request(&order.unwrap()), Ok(Outcome::Object(_))));
     find(hypervisor, node).unwrap()
 }
 
 fn delete(hypervisor: &Hypervisor, node: &str) {
     if let Some(domain) = find(hypervisor, node) {
         let outcome = hypervisor.request(&Effect::delete(&domain));
-        assert!(matches!(outcome, Outcome::Accepted), "{outcome:?}");
+        assert!(matches!(outcome, Ok(Outcome::Accepted)), "{outcome:?}");
     }
 }
 
@@ -241,7 +241,7 @@ fn a_vm_that_cannot_fit_is_refused_before_anything_is_made() {
     let bench = Bench::new();
     let mut huge = new_domain("a");
     huge.spec.memory_mib = 1 << 40;
-    let failure = bench.finish(|it| (it.request(&Effect::create(&huge)), boot(it, "a")).1).observed().failure;
+    let failure = bench.finish(|it| (it.request(&Effect::create(&huge)).unwrap(), boot(it, "a")).1).observed().failure;
     assert!(failure.unwrap().contains("too little memory"));
     assert_eq!(bench.inventory(), ["file"]);
 }

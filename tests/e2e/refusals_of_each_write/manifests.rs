@@ -136,6 +136,16 @@ spec: {volumeName: {name}, accessModes: [ReadWriteOnce], resources: {requests: {
     served: CLAIM.served,
 };
 
+/// The volume has the finalizer that it would get along with its data, so no container has to run.
+pub const HELD_VOLUME: Manifest = Manifest {
+    yaml: "
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: {name}, finalizers: [fauxmetal.test/volume-data]}
+spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, csi: {driver: example.test, volumeHandle: {name}}}",
+    served: "pv/{name} --for=jsonpath={.status.phase}=Available",
+};
+
 pub const ATTACHMENT: Manifest = Manifest {
     yaml: "
 apiVersion: storage.k8s.io/v1

@@ -60,6 +60,8 @@ pub const SECOND: &[Row] = &[
     row(("patch", "volumeattachments/status"), "{name}", Nothing, Create(Applied(ATTACHMENT)), "volumeattachment/{name}", ATTACHMENT.served),
     row(("create", "csinodes"), "master-1", Nothing, Kubectl("delete csinode master-1"), "node/master-1", "csinode/master-1 --for=create"),
     row(("patch", "csinodes"), "master-2", Nothing, Kubectl(r#"patch csinode master-2 --type=merge -p '{"metadata":{"ownerReferences":null}}'"#), "node/master-2", "csinode/master-2 --for=jsonpath={.metadata.ownerReferences}"),
+    // reclaim
+    row(("patch", "persistentvolumes"), "{name}", Applied(HELD_VOLUME), Kubectl("delete pv {name} --wait=false"), ALL_THAT_WAITS, "pv/{name} --for=delete"),
     // etcd
     row(("patch", "machines"), "master-0", Nothing, Kubectl(r#"patch machine master-0 --type=merge -p '{"spec":{"lifecycleHooks":{"preDrain":[]}}}'"#), "master-0", "machine/master-0 --for=jsonpath={.spec.lifecycleHooks.preDrain[0].name}=EtcdQuorumOperator"),
     row(("create", "pods"), "etcd-guard-master-0", Nothing, Kubectl("-n openshift-etcd delete pod etcd-guard-master-0"), "node/master-0", "-n openshift-etcd pod/etcd-guard-master-0 --for=create"),

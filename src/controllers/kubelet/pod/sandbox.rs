@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     api::{BareMetalHost, FaultType, duration::between, meta::Meta},
+    backends::containers::source_versions,
     controllers::{
         hardware::faults,
         kubelet::{config::Config, state::Kubelet},
@@ -112,6 +113,7 @@ fn wanted(view: &View, kubelet: &Kubelet, pod: &Pod, processes: &Processes) -> S
         kubelet: KubeletState::Running,
         bindings: specs(pod).filter_map(|spec| Some((spec.name.clone(), processes.binding(spec)?.clone()))).collect(),
         volumes: backings(view, pod),
+        source_versions: source_versions(view, pod),
         processes: wanted.collect(),
     }
 }

@@ -1,0 +1,32 @@
+//! Reads from the engine's cache which version of each Secret and ConfigMap a pod should have. The cache lacks their
+//! values, so the runtime fetches one whenever its version changes.
+
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use kube::ResourceExt;
+
+use super::{environment, sources::ValueSource, volumes};
+use crate::{
+    api::meta::Meta,
+    engine::{Object, View},
+    model::sandbox::SourceVersions,
+};
+
+pub fn source_versions(view: &View, pod: &Pod) -> SourceVersions {
+    let containers = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers));
+    let mut sources: Vec<_> = containers.flat_map(environment::sources).collect();
+    volumes::projections(pod).for_each(|(_, projection)| sources.extend(projection.sources()));
+    let mut versions = SourceVersions::default();
+    for source in sources {
+        match source {
+            ValueSource::Secret(name) => versions.secrets.extend(with_version::<Secret>(view, pod, name)),
+            ValueSource::ConfigMap(name) => versions.config_maps.extend(with_version::<ConfigMap>(view, pod, name)),
+            ValueSource::Token { .. } => {}
+        }
+    }
+    versions
+}
+
+fn with_version<K: Object>(view: &View, pod: &Pod, name: String) -> Option<(String, String)> {
+    let version = view.get::<K>(&pod.key().sibling(&name))?.resource_version()?;
+    Some((name, version))
+}

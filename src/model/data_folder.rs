@@ -1,0 +1,43 @@
+//! The folders in which pods that really run keep their data, as planners see them.
+//!
+//! No API server stores the kind `DataFolder`. The container runtime has one object for each folder that exists, or that
+//! a sandbox is about to make. Deleting the object removes the folder.
+
+use kube::CustomResource;
+use serde::{Deserialize, Serialize};
+
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[kube(group = "fauxmetal.test", version = "v1alpha1", kind = "DataFolder", schema = "disabled", derive = "PartialEq")]
+pub struct DataFolderSpec {
+    pub content: Content,
+    /// How many sandboxes use the folder now. A process can outlive its pod, as it does on a host that is cut off.
+    pub users: u32,
+}
+
+/// What a folder holds. Each variant has the folder's name on disk.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Content {
+    /// The logs and own volumes of the pod with this UID.
+    Pod(String),
+    /// The disk of the stub with this instance ID.
+    Disk(String),
+    /// The data of a [remote](super::backing::Place::Remote) volume.
+    Volume(String),
+}
+
+impl Content {
+    /// The name of the folder's [`DataFolder`].
+    pub fn object_name(&self) -> String {
+        match self {
+            Self::Pod(uid) => format!("pod-{uid}"),
+            Self::Disk(instance) => format!("disk-{instance}"),
+            Self::Volume(name) => format!("volume-{name}"),
+        }
+    }
+}
+
+impl DataFolder {
+    pub fn unused(content: Content) -> Self {
+        Self::new(&content.object_name(), DataFolderSpec { content, users: 0 })
+    }
+}
