@@ -176,7 +176,8 @@ mod tests {
             token(3600, now + minute),
         ];
         let mut sources = Sources { fresh: fresh.into(), ..Sources::default() };
-        let secrets = [("same", "1"), ("changed", "2"), ("created", "3")].map(|(name, at)| (name.into(), at.into()));
+        let secrets =
+            [("same", "1"), ("changed", "2"), ("created", "3")].map(|(name, at)| (name.to_owned(), at.to_owned()));
         sources.expire(&SourceVersions { secrets: secrets.into(), ..SourceVersions::default() }, now);
 
         let left: Vec<_> = sources.fresh.keys().map(ToString::to_string).collect();
