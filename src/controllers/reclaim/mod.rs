@@ -15,8 +15,8 @@ use kube::ResourceExt;
 
 use crate::{
     api::{BareMetalHost, meta::Meta},
-    controllers::descriptor::{Controller, Name, Needs, Why},
-    engine::{Effect, Index, Malformed, Plan, Planner, View, Watch},
+    controllers::descriptor::{Controller, Name, Needs, Why, may},
+    engine::{Effect, Index, Malformed, Plan, Planner, Verb, View, Watch},
     model::{
         data_folder::{Content, DataFolder},
         power::Chassis,
@@ -36,6 +36,8 @@ pub const CONTROLLER: Controller = Controller {
         ]
     },
     webhooks: |_| Vec::new(),
+    crds: |_| Vec::new(),
+    rights: |_| vec![may::<PersistentVolume>(&[Verb::Patch])],
     why: Why::NEVER_WAITS,
 };
 
