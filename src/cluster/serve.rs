@@ -45,6 +45,7 @@ use crate::{
             projects::registration::Registrar,
         },
     },
+    engine::Handle,
 };
 
 pub struct Serve {
@@ -173,9 +174,10 @@ impl Serve {
             }),
             None => None,
         };
+        let (cache, queries) = Handle::channel();
         let (own_cluster, options) = match &self.origin {
             Origin::Up { folder } => {
-                let own_cluster = own_cluster(folder, client)?;
+                let own_cluster = own_cluster(folder, client, &cache)?;
                 let options = Options {
                     container_runtime: Some(ContainerRuntime { started: Timestamp::now() }),
                     service_authority: Arc::new(pki::service_authority(folder)?),
@@ -190,6 +192,7 @@ impl Serve {
         Ok(Emulator {
             own_cluster,
             client: client.clone(),
+            cache: (cache, queries),
             hypervisor: vms::hypervisor(self.origin.folder())?,
             options: Options {
                 taint_nodes: self.taint_nodes,
@@ -213,11 +216,11 @@ impl Serve {
     }
 }
 
-fn own_cluster(folder: &Path, client: &Client) -> Result<OwnCluster> {
+fn own_cluster(folder: &Path, client: &Client, cache: &Handle) -> Result<OwnCluster> {
     let (ClusterRecord { ports, flags, .. }, tools) = (ClusterRecord::load(folder)?, bindings::tools()?);
     let endpoints =
         Endpoints { api_server: loopback(ports.api), bmc: SocketAddrV4::new(Ipv4Addr::LOCALHOST, ports.https) };
-    let network = Arc::new(Network::new(client.clone(), tools.clone(), endpoints));
+    let network = Arc::new(Network::new(client.clone(), cache.clone(), tools.clone(), endpoints));
     let runtime = Runtime::new(client.clone(), containers::Folder::of_cluster(folder)?, tools, network);
     let egress = Egress::bind(folder, runtime.clone())?;
     let projects = Registrar::new(client.clone(), folder, ETCD_SOCKET)?;

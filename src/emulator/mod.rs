@@ -37,7 +37,7 @@ use crate::{
         metrics::Counters,
         projects::registration::Registrar,
     },
-    engine::{Driver, ExternalStore, Kind, ManagedFields},
+    engine::{Driver, ExternalStore, Handle, Kind, ManagedFields, Queries},
 };
 
 /// How often an interrupted journal is tried again.
@@ -52,6 +52,8 @@ const REST: Duration = Duration::from_secs(2);
 
 pub struct Emulator {
     pub client: Client,
+    /// The handle of the engine's cache, which the runtime has too, and the queries that come from it.
+    pub cache: (Handle, Queries),
     pub hypervisor: Hypervisor,
     pub own_cluster: Option<OwnCluster>,
     pub options: Options,
@@ -88,7 +90,8 @@ impl Emulator {
         }
 
         let watches = registry::watches(options.abilities);
-        let (mut driver, cache) = Driver::new(self.client.clone(), stores, watches, planners);
+        let (cache, queries) = self.cache;
+        let mut driver = Driver::new(self.client.clone(), stores, watches, planners, queries);
         if options.abilities.may_replace_objects {
             let most_written = [Kind::of::<Machine>(), Kind::of::<BareMetalHost>(), Kind::of::<Node>()];
             driver.replace_instead_of_patching(

@@ -61,7 +61,16 @@ pub struct Driver {
 #[derive(Clone)]
 pub struct Handle(mpsc::Sender<Query>);
 
+/// The queries of a [`Handle`], which a [`Driver`] answers.
+pub struct Queries(mpsc::Receiver<Query>);
+
 impl Handle {
+    /// Creates a handle ahead of its driver, so that the driver's own stores can have it.
+    pub fn channel() -> (Self, Queries) {
+        let (handle, queries) = mpsc::channel(INBOX);
+        (Self(handle), Queries(queries))
+    }
+
     /// Runs `read` on the cache, once every kind has been listed. Returns `None` if the driver has stopped.
     pub async fn read<T: Send + 'static>(&self, read: impl FnOnce(&View) -> T + Send + 'static) -> Option<T> {
         let (answer, answered) = oneshot::channel();
@@ -76,26 +85,23 @@ impl Driver {
         stores: Vec<Arc<dyn ExternalStore>>,
         watches: Vec<Watch>,
         planners: Vec<Planner>,
-    ) -> (Self, Handle) {
-        let (handle, queries) = mpsc::channel(INBOX);
+        Queries(queries): Queries,
+    ) -> Self {
         let core = Core::new(
             &Vec::from_iter(watches.iter().cloned().chain(stores.iter().map(|store| store.watch()))),
             planners,
         );
-        (
-            Self {
-                client,
-                stores,
-                watches,
-                core,
-                rewriter: Rewriter::default(),
-                observers: Vec::new(),
-                event_observers: Vec::new(),
-                request_observers: Vec::new(),
-                queries,
-            },
-            Handle(handle),
-        )
+        Self {
+            client,
+            stores,
+            watches,
+            core,
+            rewriter: Rewriter::default(),
+            observers: Vec::new(),
+            event_observers: Vec::new(),
+            request_observers: Vec::new(),
+            queries,
+        }
     }
 
     /// Sends patches of these kinds as whole objects, which costs the API server less. The client needs the right to

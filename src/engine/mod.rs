@@ -48,7 +48,7 @@ mod view;
 mod watch;
 
 pub use cache::{Index, Malformed};
-pub use driver::{Driver, Handle};
+pub use driver::{Driver, Handle, Queries};
 pub use dynamic::{Discovery, DynamicKind};
 pub use effect::{Action, Effect, Verb, difference};
 pub use event::Event;

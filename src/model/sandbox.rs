@@ -13,7 +13,7 @@ use kube::CustomResource;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{backing::Backing, image::Binding};
+use super::{backing::Backing, image::Binding, network::Firewall};
 use crate::api::meta::ObjectKey;
 
 /// What is to run for one pod. A sandbox's name is its pod's UID.
@@ -31,6 +31,7 @@ pub struct SandboxSpec {
     pub boot: Uuid,
     /// The pod's address. It is `None` once the pod has finished, and only its logs are kept.
     pub address: Option<Ipv4Addr>,
+    pub firewall: Firewall,
     pub kubelet: KubeletState,
     /// The binding of each bound container, by the container's name.
     pub bindings: BTreeMap<String, Binding>,

@@ -15,6 +15,8 @@ pub enum Tool {
     Bwrap,
     /// Makes the pods' network.
     Ip,
+    /// Enforces NetworkPolicies.
+    Nft,
     /// Pulls images, and reads archives.
     Skopeo,
 }
@@ -25,6 +27,7 @@ impl Tool {
         match self {
             Self::Bwrap => "bubblewrap",
             Self::Ip => "iproute2",
+            Self::Nft => "nftables",
             Self::Skopeo => "skopeo",
         }
     }

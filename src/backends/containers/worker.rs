@@ -80,22 +80,23 @@ impl Supervisors {
     }
 }
 
-/// Creates the pod's network interface, isolates it while the host is partitioned, and drops it when the pod has
-/// finished.
+/// Creates the pod's network interface, keeps its firewall up to date, isolates it while the host is partitioned, and
+/// drops it when the pod has finished. The pod gets the interface only once the firewall is in force.
 async fn keep_connected(network: &Arc<Network>, pod: &RunningPod) {
     let mut spec = pod.spec.clone();
     loop {
-        let (address, partition) = {
+        let (address, partition, firewall) = {
             let spec = spec.borrow_and_update();
             (
                 spec.address,
                 spec.pod.node_name().filter(|_| spec.kubelet == KubeletState::Partitioned).map(str::to_owned),
+                spec.firewall.clone(),
             )
         };
         let connect = async {
             let Some(address) = address else { return Ok(None) };
             let interface = network.interface(address).await?;
-            network.set_partition(&interface, partition.as_deref()).await?;
+            network.configure(&interface, partition.as_deref(), &firewall).await?;
             anyhow::Ok(Some(interface))
         };
         match connect.await {
@@ -107,8 +108,10 @@ async fn keep_connected(network: &Arc<Network>, pod: &RunningPod) {
             }
             Err(error) => {
                 let message = format!("Failed to create pod sandbox: {error:#}");
+                pod.interface.send_replace(None);
                 pod.report(|status| {
-                    status.obstacle = Some(Warning::new(WarningReason::FailedCreatePodSandBox, message))
+                    status.prepared.clear();
+                    status.obstacle = Some(Warning::new(WarningReason::FailedCreatePodSandBox, message));
                 });
                 sleep(NETWORK_RETRY).await;
             }

@@ -21,8 +21,10 @@ use k8s_openapi::api::{
 };
 
 use self::config::Config;
+pub use self::pod::has_real_container;
 use crate::{
     api::{BareMetalHost, Infrastructure, KubeletConfig, MachineConfig, MachineConfigPool},
+    backends::containers::network,
     controllers::{
         descriptor::{Controller, Name, Needs, Options, Right, Why, may},
         hardware, links, trimmed,
@@ -38,12 +40,13 @@ use crate::{
 pub const KUBELET: Controller = Controller {
     name: Name::new("kubelet"),
     needs: Needs::AnyCluster,
-    watches: |_| watches(),
+    // Pods really run only in a cluster from `up`, so no other has a network to serve.
+    watches: |abilities| if abilities.is_own_cluster { [watches(), network::watches()].concat() } else { watches() },
     planners,
     webhooks: |_| Vec::new(),
     crds: |_| Vec::new(),
     rights: |_| rights(),
-    why: Why::given(links::are_known),
+    why: Why::given(links::are_known).reading_only(watches),
 };
 
 pub const NODE_MONITOR: Controller = Controller {

@@ -4,24 +4,24 @@
 //! The API server asks for each connection with an HTTP `CONNECT`, on a Unix socket in the cluster's private folder.
 
 use std::{
+    convert::Infallible,
     fs::{self, File},
     net::{SocketAddr, SocketAddrV4},
     os::fd::AsRawFd,
     path::Path,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use axum::{Router, serve::Listener};
+use http::{Method, Request, Response, StatusCode};
+use hyper::{body::Incoming, ext::ReasonPhrase, server::conn::http1, service::service_fn, upgrade};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto,
     service::TowerToHyperService,
 };
 use kube::Client;
-use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    net::{UnixListener, UnixStream},
-};
+use tokio::net::UnixListener;
 use tokio_rustls::TlsAcceptor;
 
 use super::{kubelet, projects};
@@ -71,46 +71,55 @@ impl Egress {
         };
         loop {
             let (stream, _) = Listener::accept(&mut self.listener).await;
-            tokio::spawn(destinations.clone().tunnel(BufReader::new(stream)));
+            let destinations = destinations.clone();
+            let answer = service_fn(move |request| destinations.clone().answer(request));
+            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), answer).with_upgrades());
         }
     }
 }
 
 impl Destinations {
-    async fn tunnel(self, mut stream: BufReader<UnixStream>) -> Result<()> {
-        const ESTABLISHED: &[u8] = b"HTTP/1.1 200 OK\r\n\r\n";
-        let mut request = String::new();
-        while stream.read_line(&mut request).await? > "\r\n".len() {}
-        let target = request.strip_prefix("CONNECT ").and_then(|rest| rest.split(' ').next()).context("no CONNECT")?;
+    async fn answer(self, request: Request<Incoming>) -> Result<Response<String>, Infallible> {
+        let mut response = Response::default();
+        if let Err(error) = self.open_tunnel(request).await {
+            // The cause goes into the status line, since that is all that the API server quotes to its user.
+            let cause = format!("fauxmetal: {error:#}").replace(char::is_control, " ");
+            *response.status_mut() = StatusCode::BAD_GATEWAY;
+            if let Ok(phrase) = ReasonPhrase::try_from(cause) {
+                response.extensions_mut().insert(phrase);
+            }
+        }
+        Ok(response)
+    }
 
-        let own_routes = match target.rsplit_once(':') {
-            Some((projects::registration::HOST, _)) => Some(self.project_routes),
-            _ => (target.parse() == Ok(self.kubelet)).then_some(self.kubelet_routes),
+    /// Connects to the request's target, and starts a task that takes the connection over once it has been answered.
+    async fn open_tunnel(self, request: Request<Incoming>) -> Result<()> {
+        ensure!(request.method() == Method::CONNECT, "only CONNECT is served");
+        let target = request.uri().authority().context("the request names no target")?.clone();
+        let tunnel = upgrade::on(request);
+
+        let own_routes = match target.host() {
+            projects::registration::HOST => Some(self.project_routes),
+            _ => (target.as_str().parse() == Ok(self.kubelet)).then_some(self.kubelet_routes),
         };
         if let Some(routes) = own_routes {
-            stream.write_all(ESTABLISHED).await?;
-            let (stream, routes) = (TokioIo::new(self.tls.accept(stream).await?), TowerToHyperService::new(routes));
-            let served = auto::Builder::new(TokioExecutor::new()).serve_connection_with_upgrades(stream, routes).await;
-            return served.map_err(anyhow::Error::from_boxed);
+            let (tls, routes) = (self.tls, TowerToHyperService::new(routes));
+            tokio::spawn(async move {
+                let stream = TokioIo::new(tls.accept(TokioIo::new(tunnel.await?)).await?);
+                auto::Builder::new(TokioExecutor::new()).serve_connection_with_upgrades(stream, routes).await
+            });
+            return Ok(());
         }
-        let dialled = match target.parse::<SocketAddrV4>() {
-            Ok(address) if !address.ip().is_loopback() => self.runtime.network().dial(address).await,
+        let dialled = match target.as_str().parse::<SocketAddrV4>() {
+            Ok(address) if !address.ip().is_loopback() => self.runtime.network().dial(address).await?,
             // The target is a VM's kubelet, or the name in an ExternalName Service.
-            _ => Dialled::directly(target).await,
+            _ => Dialled::directly(target.as_str()).await?,
         };
-        match dialled {
-            Ok(dialled) => {
-                stream.write_all(ESTABLISHED).await?;
-                dialled.relay(stream).await;
+        tokio::spawn(async move {
+            if let Ok(tunnel) = tunnel.await {
+                dialled.relay(TokioIo::new(tunnel)).await;
             }
-            // The cause goes into the status line, since that is all that the API server quotes to its user.
-            Err(error) => {
-                let cause = format!("{error:#}").replace(char::is_control, " ");
-                stream
-                    .write_all(format!("HTTP/1.1 502 fauxmetal: {cause}\r\nContent-Length: 0\r\n\r\n").as_bytes())
-                    .await?;
-            }
-        }
+        });
         Ok(())
     }
 }

@@ -41,11 +41,7 @@ pub async fn forward_redfish(mut listener: TcpListener, to: SocketAddrV4, is_par
 }
 
 /// Forwards IPMI from the pod, keeping one socket inside it for each of the `ports` as they change.
-pub async fn forward_ipmi(
-    pod: Namespace,
-    mut ports: watch::Receiver<BTreeSet<u16>>,
-    is_partitioned: watch::Receiver<bool>,
-) {
+pub async fn forward_ipmi(pod: Namespace, mut ports: watch::Receiver<BTreeSet<u16>>, is_cut: watch::Receiver<bool>) {
     let (mut tasks, mut relays) = (JoinSet::new(), BTreeMap::<u16, AbortHandle>::new());
     loop {
         let wanted = ports.borrow_and_update().clone();
@@ -54,9 +50,7 @@ pub async fn forward_ipmi(
         for ports in new.chunks(SOCKETS_AT_ONCE) {
             match bind(pod.clone(), ports).await {
                 Ok(bound) => relays.extend(
-                    bound
-                        .into_iter()
-                        .map(|(port, socket)| (port, tasks.spawn(relay(socket, port, is_partitioned.clone())))),
+                    bound.into_iter().map(|(port, socket)| (port, tasks.spawn(relay(socket, port, is_cut.clone())))),
                 ),
                 Err(error) => tracing::warn!("a pod cannot reach all BMCs by IPMI: {error}"),
             }
@@ -78,7 +72,7 @@ async fn bind(pod: Namespace, ports: &[u16]) -> io::Result<Vec<(u16, UdpSocket)>
 
 /// Forwards each datagram to the BMC and its answer back. That needs no state, since an IPMI datagram has at most one
 /// answer and names its own session.
-async fn relay(inside: UdpSocket, port: u16, is_partitioned: watch::Receiver<bool>) {
+async fn relay(inside: UdpSocket, port: u16, is_cut: watch::Receiver<bool>) {
     let (inside, mut exchanges, mut datagram) = (Arc::new(inside), JoinSet::new(), [0; 512]);
     loop {
         let Ok((length, client)) = inside.recv_from(&mut datagram).await else { continue };
@@ -91,7 +85,7 @@ async fn relay(inside: UdpSocket, port: u16, is_partitioned: watch::Receiver<boo
             let length = outside.recv(&mut datagram).await?;
             inside.send_to(&datagram[..length], client).await
         };
-        if !*is_partitioned.borrow() {
+        if !*is_cut.borrow() {
             exchanges.spawn(timeout(ANSWER_TIMEOUT, exchange));
         }
     }

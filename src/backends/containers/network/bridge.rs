@@ -1,12 +1,11 @@
-//! Makes the bridge, the pods' links and their routes, by running `ip`.
+//! Makes the bridge, the pods' links and their routes by running `ip`, and their firewalls by running `nft`.
 
-use std::{net::Ipv4Addr, process::Stdio};
+use std::{collections::BTreeMap, net::Ipv4Addr, process::Stdio};
 
 use anyhow::{Context, Result, ensure};
-use tokio::{io::AsyncWriteExt, process::Command};
+use tokio::{io::AsyncWriteExt, process::Command, sync::Mutex};
 
 use crate::{
-    api::identity::Digest,
     backends::containers::{
         namespaces::Namespace,
         tools::{Tool, Tools},
@@ -17,14 +16,27 @@ use crate::{
 
 const BRIDGE: &str = "br0";
 
+/// What a pod's port is joined to.
+#[derive(Clone, Default, PartialEq)]
+pub enum Attachment {
+    #[default]
+    Cluster,
+    /// A separate bridge, which joins only the pods of this partitioned Node.
+    Island(String),
+    Nothing,
+}
+
 pub struct Bridge {
     tools: Tools,
     pub namespace: Namespace,
+    /// The name of the separate bridge of each Node that has been partitioned.
+    islands: Mutex<BTreeMap<String, String>>,
 }
 
 impl Bridge {
     pub async fn create(tools: Tools) -> Result<Self> {
-        let bridge = Self { tools, namespace: tokio::task::spawn_blocking(Namespace::create).await?? };
+        let namespace = tokio::task::spawn_blocking(Namespace::create).await??;
+        let bridge = Self { tools, namespace, islands: Mutex::default() };
         // The bridge gets a fixed MAC address. Otherwise it would borrow the address of one of its ports, which changes
         // as pods come and go.
         let script = format!(
@@ -48,7 +60,8 @@ impl Bridge {
             "link add {port} master {BRIDGE} up type veth peer name eth0 address {} netns /proc/self/fd/0",
             hardware_address(address)
         );
-        finish(self.ip(&self.namespace)?.args(arguments.split(' ')).stdin(pod.network()?).spawn()?).await?;
+        let ip = self.command(Tool::Ip, &self.namespace)?.args(arguments.split(' ')).stdin(pod.network()?).spawn()?;
+        finish(Tool::Ip, ip).await?;
         // The pod gets no default route, so a connection to any other address fails at once and not after a timeout.
         let script = format!(
             "link set lo up
@@ -61,36 +74,57 @@ impl Bridge {
         Ok(pod)
     }
 
-    /// Moves a pod's port to a separate bridge, which joins only the pods of the partitioned Node. With `None`, it
-    /// moves the port back to the main bridge.
-    pub async fn move_port(&self, port: &str, partitioned_node: Option<&str>) -> Result<()> {
-        let script = match partitioned_node.map(|node| format!("p{:08x}", Digest::of(&[&node]).0 as u32)) {
-            None => format!("link set {port} master {BRIDGE}"),
-            Some(island) => {
-                // This fails if another pod of the Node has made the bridge already.
-                let _ = self.run_script(&self.namespace, &format!("link add {island} up type bridge")).await;
-                format!("link set {port} master {island}")
-            }
+    pub async fn move_port(&self, port: &str, attachment: &Attachment) -> Result<()> {
+        let master = match attachment {
+            Attachment::Cluster => format!("master {BRIDGE}"),
+            Attachment::Island(node) => format!("master {}", self.island(node).await?),
+            Attachment::Nothing => "nomaster".to_owned(),
         };
-        self.run_script(&self.namespace, &script).await
+        self.run_script(&self.namespace, &format!("link set {port} {master}")).await
+    }
+
+    /// Runs a script for `nft` inside a pod's namespace.
+    pub async fn filter(&self, pod: &Namespace, script: &str) -> Result<()> {
+        self.feed(Tool::Nft, "--file", pod, script).await
+    }
+
+    /// Returns the name of a partitioned Node's bridge, making the bridge if need be.
+    async fn island(&self, node: &str) -> Result<String> {
+        let mut islands = self.islands.lock().await;
+        if let Some(name) = islands.get(node) {
+            return Ok(name.clone());
+        }
+        let name = format!("p{}", islands.len());
+        self.run_script(&self.namespace, &format!("link add {name} up type bridge")).await?;
+        islands.insert(node.to_owned(), name.clone());
+        Ok(name)
     }
 
     async fn run_script(&self, namespace: &Namespace, script: &str) -> Result<()> {
-        let mut ip = self.ip(namespace)?.args(["-batch", "-"]).stdin(Stdio::piped()).spawn()?;
-        ip.stdin.take().context("ip has no input")?.write_all(format!("{script}\n").as_bytes()).await?;
-        finish(ip).await
+        self.feed(Tool::Ip, "-batch", namespace, script).await
     }
 
-    fn ip(&self, namespace: &Namespace) -> Result<Command> {
-        let mut command = child::detached(self.tools.find(Tool::Ip)?);
+    /// Runs a tool with a script on its standard input. `flag` is the tool's flag for the name of a script.
+    async fn feed(&self, tool: Tool, flag: &str, namespace: &Namespace, script: &str) -> Result<()> {
+        let mut child = self.command(tool, namespace)?.args([flag, "-"]).stdin(Stdio::piped()).spawn()?;
+        let mut input = child.stdin.take().with_context(|| format!("{tool} has no input"))?;
+        let written = input.write_all(format!("{script}\n").as_bytes()).await;
+        drop(input);
+        // A tool that fails may not read its input, and its own message says more than the broken pipe does.
+        finish(tool, child).await?;
+        Ok(written?)
+    }
+
+    fn command(&self, tool: Tool, namespace: &Namespace) -> Result<Command> {
+        let mut command = child::detached(self.tools.find(tool)?);
         namespace.start_inside(command.stdout(Stdio::null()).stderr(Stdio::piped()), || Ok(()));
         Ok(command.into())
     }
 }
 
-async fn finish(ip: tokio::process::Child) -> Result<()> {
-    let output = ip.wait_with_output().await?;
-    ensure!(output.status.success(), "ip failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+async fn finish(tool: Tool, child: tokio::process::Child) -> Result<()> {
+    let output = child.wait_with_output().await?;
+    ensure!(output.status.success(), "{tool} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(())
 }
 

@@ -1,5 +1,4 @@
-//! Connects to an address of the cluster, for a pod or for the API server. An address that exists only in the emulation
-//! is never dialled on the real network.
+//! Connects to an address of the cluster, for a pod or for the API server, along the [`route`] that the cache gives.
 
 use std::{
     collections::BTreeMap,
@@ -8,26 +7,23 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use k8s_openapi::api::{
-    core::v1::{Node, Pod, Service},
-    discovery::v1::EndpointSlice,
-};
-use kube::{Api, Client, api::ListParams};
+use futures::future::{self, BoxFuture};
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, Client};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
+    net::{TcpStream, UdpSocket},
     sync::watch,
 };
 
-use super::interface::Interface;
+use super::{
+    interface::Interface,
+    route::{self, Caller, Candidate, Holder, Route},
+};
 use crate::{
-    api::meta::{Meta, ObjectKey},
     backends::containers::relay,
-    model::{
-        network::{API_ADDRESS, is_host_or_pod_address, is_service_address},
-        node::NodeExt,
-        pod::PodExt,
-    },
+    engine::Handle,
+    model::network::{API_ADDRESS, Destination, Protocol},
 };
 
 pub trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -37,50 +33,79 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Connection for T {}
 /// An open connection to a destination in the cluster.
 pub struct Dialled {
     connection: Box<dyn Connection>,
-    /// Reports when the pod at one end is partitioned from the network, so that the connection can be closed. It does
-    /// not pass through the bridge, so moving the pod's bridge port would not cut it.
-    is_partitioned: Option<watch::Receiver<bool>>,
+    ends: Ends,
+}
+
+/// Watches the pods at the ends of a connection, and tells when the connection must be closed.
+#[derive(Default)]
+pub(super) struct Ends(Vec<BoxFuture<'static, ()>>);
+
+impl Ends {
+    fn of(origin: &Interface, server: &Interface) -> Self {
+        Self::default().or_partition(origin.is_partitioned.subscribe()).or_partition(server.is_partitioned.subscribe())
+    }
+
+    /// Ends the connection when a pod is partitioned, since the connection may not pass through the bridge. It also ends
+    /// when the pod is gone, since a socket would keep that pod's namespace alive.
+    fn or_partition(mut self, mut is_partitioned: watch::Receiver<bool>) -> Self {
+        self.0.push(Box::pin(async move { drop(is_partitioned.wait_for(|it| *it).await) }));
+        self
+    }
+
+    /// Ends a connection of the API server when a policy closes its port. The API server keeps its connections to
+    /// webhooks open, and no firewall sees them.
+    fn or_denial(mut self, server: &Interface, port: u16) -> Self {
+        let mut open = server.open_to_api_server.subscribe();
+        self.0.push(Box::pin(async move {
+            while open.changed().await.is_ok() {
+                if open.borrow().as_ref().is_some_and(|all| !all.iter().any(|it| it.contain(Protocol::Tcp, port))) {
+                    break;
+                }
+            }
+        }));
+        self
+    }
+
+    pub async fn until_cut(self) {
+        if self.0.is_empty() {
+            return future::pending().await;
+        }
+        let _ = future::select_all(self.0).await;
+    }
 }
 
 impl Dialled {
     pub async fn directly(address: impl tokio::net::ToSocketAddrs) -> Result<Self> {
         let stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
-        Ok(Self { connection: Box::new(stream), is_partitioned: None })
+        Ok(Self { connection: Box::new(stream), ends: Ends::default() })
     }
 
     pub(super) fn ending_with_partition(self, is_partitioned: watch::Receiver<bool>) -> Self {
-        Self { is_partitioned: Some(is_partitioned), ..self }
+        Self { ends: Ends::default().or_partition(is_partitioned), ..self }
     }
 
-    /// Copies bytes between this connection and `other` until both directions have ended, or the pod is partitioned.
+    /// Copies bytes between this connection and `other` until both directions have ended, or a pod is cut off.
     pub async fn relay(self, mut other: impl Connection) {
-        let Self { mut connection, is_partitioned } = self;
-        let cut = async {
-            match is_partitioned {
-                Some(mut state) => drop(state.wait_for(|is_partitioned| *is_partitioned).await),
-                None => std::future::pending().await,
-            }
-        };
+        let Self { mut connection, ends } = self;
         tokio::select! {
             biased;
-            () = cut => {}
+            () = ends.until_cut() => {}
             () = relay::both_ways(&mut connection, &mut other) => {}
         }
     }
 }
 
-/// Finds what is behind an address and connects to it. It asks the API server for each connection, so it never acts on
-/// stale endpoints.
 pub struct Dialler {
-    pub client: Client,
+    pub cache: Handle,
+    client: Client,
     api_server: SocketAddr,
     interfaces: Mutex<BTreeMap<Ipv4Addr, Weak<Interface>>>,
 }
 
 impl Dialler {
-    pub fn new(client: Client, api_server: SocketAddr) -> Self {
-        Self { client, api_server, interfaces: Mutex::default() }
+    pub fn new(client: Client, cache: Handle, api_server: SocketAddr) -> Self {
+        Self { cache, client, api_server, interfaces: Mutex::default() }
     }
 
     pub fn interface(&self, address: Ipv4Addr) -> Option<Arc<Interface>> {
@@ -93,102 +118,117 @@ impl Dialler {
         interfaces.insert(interface.address, Arc::downgrade(interface));
     }
 
-    pub async fn dial(&self, to: SocketAddrV4) -> Result<Dialled> {
-        match *to.ip() {
-            API_ADDRESS => Dialled::directly(self.api_server).await,
-            address if is_service_address(address) => self.dial_service(to).await,
-            _ => self.dial_endpoint(to).await,
+    pub async fn dial(&self, caller: Caller, address: SocketAddrV4) -> Result<Dialled> {
+        // A pod that may not reach the API server does not get this far, because its firewall drops the connection.
+        if *address.ip() == API_ADDRESS {
+            return Dialled::directly(self.api_server).await;
         }
+        self.try_candidates(caller, Destination { protocol: Protocol::Tcp, address }, |it| self.connect(caller, it))
+            .await
     }
 
-    /// Connects to a Service, trying its ready endpoints in a random order.
-    async fn dial_service(&self, to: SocketAddrV4) -> Result<Dialled> {
-        let with_address = ListParams::default().fields(&format!("spec.clusterIP={}", to.ip()));
-        let services = Api::<Service>::all(self.client.clone()).list(&with_address).await?;
-        let service = services.items.first().with_context(|| format!("no Service has the address {}", to.ip()))?;
-        let (key, mut ports) = (service.key(), service.spec.iter().flat_map(|spec| spec.ports.iter().flatten()));
-        let port = ports.find(|port| port.port == i32::from(to.port()) && port.protocol.as_deref() != Some("UDP"));
-        let name =
-            port.with_context(|| format!("Service {key} has no port {}", to.port()))?.name.clone().unwrap_or_default();
+    /// Returns a UDP socket that is connected to an endpoint of the Service at `address`.
+    pub(super) async fn dial_udp(&self, caller: Caller, address: SocketAddrV4) -> Result<(UdpSocket, Ends)> {
+        let to = Destination { protocol: Protocol::Udp, address };
+        self.try_candidates(caller, to, |it| self.connect_udp(caller, it)).await
+    }
 
-        let mut endpoints = Vec::new();
-        for slice in slices_of(&self.client, &key).await? {
-            let port = slice.ports.iter().flatten().find(|port| port.name.as_deref().unwrap_or_default() == name);
-            let Some(port) = port.and_then(|port| u16::try_from(port.port?).ok()) else { continue };
-            endpoints.extend(ready_addresses(&slice).map(|(address, _)| SocketAddrV4::new(address, port)));
-        }
-        fastrand::shuffle(&mut endpoints);
+    /// Tries a destination's candidates in a random order, or first the one that the caller is to stay with.
+    async fn try_candidates<T, F: Future<Output = Result<T>>>(
+        &self,
+        caller: Caller,
+        to: Destination,
+        connect: impl Fn(Candidate) -> F,
+    ) -> Result<T> {
+        let route = self.cache.read(move |view| route::find(view, caller, to)).await;
+        let Route { service, affinity, mut candidates } = route.context("the emulator is stopping")??;
+        let loyal = affinity.zip(self.interface_of(caller));
+        let last = loyal.as_ref().and_then(|(time, client)| client.endpoint_used_within(*time, to));
+        fastrand::shuffle(&mut candidates);
+        candidates.sort_by_key(|candidate| Some(candidate.address) != last);
+
         let mut failure = anyhow!("it has no ready endpoint");
-        for endpoint in endpoints {
-            match self.dial_endpoint(endpoint).await {
-                Ok(dialled) => return Ok(dialled),
+        for candidate in candidates {
+            let address = candidate.address;
+            // No other endpoint is tried after a denial. That would hide a policy which breaks a share of the connections.
+            if let Some(denial) = &candidate.denial {
+                failure = anyhow!("{denial} for a connection from {caller} to {address}");
+                break;
+            }
+            match connect(candidate).await {
+                Ok(connected) => {
+                    if let Some((_, client)) = &loyal {
+                        client.remember_endpoint(to, address);
+                    }
+                    return Ok(connected);
+                }
                 Err(error) => failure = error,
             }
         }
-        Err(failure.context(format!("Service {key}")))
+        Err(match service {
+            Some(service) => failure.context(format!("Service {service}")),
+            None => failure,
+        })
     }
 
-    async fn dial_endpoint(&self, to: SocketAddrV4) -> Result<Dialled> {
-        if let Some(interface) = self.interface(*to.ip()) {
-            ensure!(!*interface.is_partitioned.borrow(), "the host of {} is cut off by a network-partition", to.ip());
-            let stream = interface.connect(to).await.with_context(|| format!("dial tcp {to}"))?;
-            return Ok(Dialled {
-                connection: Box::new(stream),
-                is_partitioned: Some(interface.is_partitioned.subscribe()),
-            });
+    async fn connect(&self, caller: Caller, Candidate { address, holder, .. }: Candidate) -> Result<Dialled> {
+        if let Some([origin, server]) = self.interfaces_between(caller, address)? {
+            let stream = origin.connect(address).await.with_context(|| format!("dial tcp {address}"))?;
+            let ends = match caller {
+                Caller::ApiServer => Ends::of(&origin, &server).or_denial(&server, address.port()),
+                Caller::Pod(_) => Ends::of(&origin, &server),
+            };
+            return Ok(Dialled { connection: Box::new(stream), ends });
         }
-        let with_address = ListParams::default().fields(&format!("status.podIP={}", to.ip()));
-        let pods = Api::<Pod>::all(self.client.clone()).list(&with_address).await?;
-        if let Some(pod) = pods.iter().find(|pod| !pod.is_finished()) {
-            return self.dial_other_pod(pod, to.port()).await;
+        match holder {
+            Holder::StubPod { pod, image } => bail!(
+                "pod {pod} is on a stub Node and runs nothing; give it a program with `fauxmetal image bind {image} PATH`"
+            ),
+            // A pod on a VM is reached through its kubelet, as with `port-forward`.
+            Holder::VmPod(pod) => {
+                let pods = Api::<Pod>::namespaced(self.client.clone(), &pod.namespace);
+                let mut forwarder = pods.portforward(&pod.name, &[address.port()]).await?;
+                let stream = forwarder.take_stream(address.port()).context("the kubelet forwards no port")?;
+                Ok(Dialled { connection: Box::new(stream), ends: Ends::default() })
+            }
+            Holder::Nobody => bail!("nothing runs at {}", address.ip()),
+            Holder::Outsider => Dialled::directly(address).await,
         }
-        // The address is no pod's, so it is an endpoint that a user has written by hand, for a program on this machine
-        // or beyond.
-        let is_invented =
-            is_host_or_pod_address(*to.ip()) || is_service_address(*to.ip()) || self.is_node_address(*to.ip()).await?;
-        ensure!(!is_invented, "nothing runs at {}", to.ip());
-        Dialled::directly(to).await
     }
 
-    /// Connects to a pod that this runtime does not run. A pod on a VM is reached through its kubelet, as with
-    /// `port-forward`.
-    async fn dial_other_pod(&self, pod: &Pod, port: u16) -> Result<Dialled> {
-        let (key, node) = (pod.key(), pod.node_name().unwrap_or_default());
-        if !Api::<Node>::all(self.client.clone()).get_opt(node).await?.is_some_and(|node| node.is_vm()) {
-            let image = pod
-                .spec
-                .iter()
-                .flat_map(|spec| &spec.containers)
-                .find_map(|it| it.image.as_deref())
-                .unwrap_or_default();
-            bail!(
-                "pod {key} is on a stub Node and runs nothing; give it a program with `fauxmetal image bind {image} PATH`"
-            );
-        }
-        let mut forwarder =
-            Api::<Pod>::namespaced(self.client.clone(), &key.namespace).portforward(&key.name, &[port]).await?;
-        let stream = forwarder.take_stream(port).context("the kubelet forwards no port")?;
-        Ok(Dialled { connection: Box::new(stream), is_partitioned: None })
+    async fn connect_udp(&self, caller: Caller, candidate: Candidate) -> Result<(UdpSocket, Ends)> {
+        let (socket, ends) = match (self.interfaces_between(caller, candidate.address)?, candidate.holder) {
+            (Some([origin, server]), _) => (origin.sockets.udp(None).await?, Ends::of(&origin, &server)),
+            (None, Holder::Outsider) => (UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).await?, Ends::default()),
+            (None, _) => bail!("no pod on a stub Node runs at {}", candidate.address.ip()),
+        };
+        socket.connect(candidate.address).await?;
+        Ok((socket, ends))
     }
 
-    async fn is_node_address(&self, address: Ipv4Addr) -> Result<bool> {
-        let nodes = Api::<Node>::all(self.client.clone()).list(&ListParams::default()).await?;
-        let mut addresses = nodes.into_iter().filter_map(|node| node.status?.addresses).flatten();
-        Ok(addresses.any(|own| own.address.parse() == Ok(address)))
+    /// Returns the interface to connect from and the one to connect to, or `None` if no pod really runs at `to`.
+    ///
+    /// A pod's connection starts in its own namespace, so the server sees its address and both firewalls apply. The API
+    /// server has no namespace, so its connections start in the server's.
+    fn interfaces_between(&self, caller: Caller, to: SocketAddrV4) -> Result<Option<[Arc<Interface>; 2]>> {
+        let Some(server) = self.interface(*to.ip()) else { return Ok(None) };
+        ensure!(
+            !*server.is_partitioned.borrow(),
+            "{} is cut off, by a network-partition or for want of a firewall",
+            to.ip()
+        );
+        let origin = match caller {
+            Caller::ApiServer => server.clone(),
+            Caller::Pod(_) => self.interface_of(caller).context("the calling pod is gone")?,
+        };
+        Ok(Some([origin, server]))
+    }
+
+    fn interface_of(&self, caller: Caller) -> Option<Arc<Interface>> {
+        if let Caller::Pod(address) = caller { self.interface(address) } else { None }
     }
 
     fn interfaces(&self) -> MutexGuard<'_, BTreeMap<Ipv4Addr, Weak<Interface>>> {
         self.interfaces.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-pub(super) async fn slices_of(client: &Client, service: &ObjectKey) -> kube::Result<Vec<EndpointSlice>> {
-    let of_service = ListParams::default().labels(&format!("kubernetes.io/service-name={}", service.name));
-    Ok(Api::namespaced(client.clone(), &service.namespace).list(&of_service).await?.items)
-}
-
-/// Returns the address and the hostname of each ready endpoint in a slice.
-pub(super) fn ready_addresses(slice: &EndpointSlice) -> impl Iterator<Item = (Ipv4Addr, Option<&str>)> {
-    let ready = slice.endpoints.iter().filter(|it| it.conditions.as_ref().and_then(|it| it.ready) != Some(false));
-    ready.filter_map(|endpoint| Some((endpoint.addresses.first()?.parse().ok()?, endpoint.hostname.as_deref())))
 }

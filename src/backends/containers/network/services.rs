@@ -1,59 +1,199 @@
-//! Stands in for kube-proxy. Every Service's address is a local one in the cluster's namespace, so one listener for
-//! each port number takes the connections to all Services.
+//! Stands in for kube-proxy. Every Service's address is a local one in the cluster's namespace. A port has a listener
+//! there only while it has an endpoint, so the kernel refuses a connection to any other.
 
 use std::{
-    collections::BTreeSet,
-    net::{Ipv4Addr, SocketAddr, SocketAddrV4},
-    pin::pin,
+    collections::{BTreeMap, BTreeSet},
+    io,
+    net::{SocketAddr, SocketAddrV4},
     sync::Arc,
+    time::Duration,
 };
 
-use futures::StreamExt;
-use k8s_openapi::api::core::v1::Service;
-use kube::{
-    Api,
-    runtime::{WatchStreamExt, watcher},
+use anyhow::Result;
+use itertools::{Itertools, chain};
+use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
+use tokio::{
+    net::{TcpListener, UdpSocket},
+    sync::mpsc,
+    task::{JoinHandle, JoinSet},
+    time::sleep,
 };
-use tokio::net::TcpListener;
 
-use super::{dial::Dialler, interface::Sockets};
+use super::{
+    dial::Dialler,
+    endpoints::{Frontend, service_of},
+    interface::Sockets,
+    route::Caller,
+};
+use crate::{
+    api::meta::Meta,
+    engine::{Change, Kind, ObjectId, View},
+    model::network::{API_SERVICE, Destination, Protocol},
+};
 
-const API_PORT: u16 = 443;
+const LARGEST_DATAGRAM: usize = 65_535;
+/// A UDP client keeps its endpoint until it has been silent for this long, as in the kernel's table of connections.
+const FLOW_TIMEOUT: Duration = Duration::from_secs(120);
+/// This many of a client's datagrams may wait to be passed on. Further ones are dropped.
+const FLOW_BACKLOG: usize = 256;
 
-/// Starts listening for Services. It returns once pods can reach the API server, and opens the other ports in the
-/// background.
-pub async fn serve(sockets: Sockets, dialler: Arc<Dialler>) -> std::io::Result<()> {
-    let everywhere = |port| SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port);
-    tokio::spawn(accept(sockets.listen(everywhere(API_PORT)).await?, dialler.clone()));
+/// What has changed among the Services and their slices.
+pub enum Changed {
+    One(ObjectId),
+    All,
+}
+
+impl Changed {
+    /// Returns `None` for a change of another kind.
+    pub fn of(kind: &Kind, change: &Change) -> Option<Self> {
+        (kind.is::<Service>() || kind.is::<EndpointSlice>()).then(|| match change {
+            Change::Listed(_) => Self::All,
+            Change::Applied(it) | Change::Deleted(it) => Self::One(ObjectId { kind: kind.clone(), key: it.key() }),
+        })
+    }
+}
+
+/// Opens the ports that should be open now, and then keeps following the `changes` in the background.
+pub async fn serve(
+    sockets: Sockets,
+    dialler: Arc<Dialler>,
+    mut changes: mpsc::UnboundedReceiver<Changed>,
+) -> io::Result<()> {
+    tokio::spawn(accept(sockets.listen(API_SERVICE).await?, API_SERVICE, dialler.clone()));
+    let mut listeners = Listeners { sockets, dialler, open: BTreeMap::new(), concerned: BTreeMap::new() };
+    listeners.follow(Changed::All).await;
     tokio::spawn(async move {
-        let services = watcher(Api::<Service>::all(dialler.client.clone()), watcher::Config::default());
-        let (mut services, mut open) = (pin!(services.default_backoff().applied_objects()), BTreeSet::from([API_PORT]));
-        while let Some(service) = services.next().await {
-            let ports = service.ok().and_then(|service| service.spec?.ports).unwrap_or_default();
-            for port in ports.iter().filter_map(|port| u16::try_from(port.port).ok()) {
-                if open.contains(&port) {
-                    continue;
-                }
-                match sockets.listen(everywhere(port)).await {
-                    Ok(listener) => _ = (open.insert(port), tokio::spawn(accept(listener, dialler.clone()))),
-                    Err(error) => tracing::warn!("pods cannot reach Services on port {port}: {error}"),
-                }
-            }
+        while let Some(changed) = changes.recv().await {
+            listeners.follow(changed).await;
         }
     });
     Ok(())
 }
 
-async fn accept(mut listener: TcpListener, dialler: Arc<Dialler>) {
+struct Listeners {
+    sockets: Sockets,
+    dialler: Arc<Dialler>,
+    open: BTreeMap<Destination, JoinHandle<()>>,
+    /// The ports that each Service and slice had a say in when it was last read. The cache no longer tells that once
+    /// the object has changed.
+    concerned: BTreeMap<ObjectId, Vec<Destination>>,
+}
+
+impl Listeners {
+    async fn follow(&mut self, changed: Changed) {
+        let earlier = match &changed {
+            Changed::One(object) => self.concerned.remove(object).unwrap_or_default(),
+            Changed::All => std::mem::take(&mut self.concerned).into_values().flatten().collect(),
+        };
+        let read = self.dialler.cache.read(move |view| {
+            let concerned = concerned_ports(view, changed);
+            let ports: BTreeSet<_> = chain(&earlier, concerned.values().flatten()).copied().collect();
+            let is_served = |port| Frontend::at(view, port).is_some_and(|it| !it.endpoints(view, None).is_empty());
+            (concerned, ports.into_iter().map(|port| (port, is_served(port))).collect_vec())
+        });
+        let Some((concerned, ports)) = read.await else { return };
+        self.concerned.extend(concerned);
+        for (port, is_served) in ports {
+            if !is_served && let Some(listener) = self.open.remove(&port) {
+                listener.abort();
+                // The socket must be closed before the port can be opened again.
+                let _ = listener.await;
+            } else if is_served && !self.open.contains_key(&port) {
+                match self.listen(port).await {
+                    Ok(listener) => _ = self.open.insert(port, listener),
+                    Err(error) => tracing::warn!("pods cannot reach the Service at {}: {error}", port.address),
+                }
+            }
+        }
+    }
+
+    async fn listen(&self, Destination { protocol, address }: Destination) -> io::Result<JoinHandle<()>> {
+        let dialler = self.dialler.clone();
+        match protocol {
+            Protocol::Tcp => Ok(tokio::spawn(accept(self.sockets.listen(address).await?, address, dialler))),
+            Protocol::Udp => Ok(tokio::spawn(receive(self.sockets.udp(Some(address)).await?, address, dialler))),
+            Protocol::Sctp => Err(io::Error::other("SCTP is not relayed")),
+        }
+    }
+}
+
+/// Returns each changed object that still exists, with the ports of its Service.
+fn concerned_ports(view: &View, changed: Changed) -> BTreeMap<ObjectId, Vec<Destination>> {
+    let objects = match changed {
+        Changed::One(object) => vec![object],
+        Changed::All => {
+            let services = view.all::<Service>().into_iter().map(ObjectId::of);
+            services.chain(view.all::<EndpointSlice>().into_iter().map(ObjectId::of)).collect()
+        }
+    };
+    let with_ports = objects.into_iter().filter_map(|object| {
+        let service =
+            if object.kind.is::<Service>() { object.key.clone() } else { service_of(view.get(&object.key)?)? };
+        Some((object, Frontend::all_of(view.get(&service)?).map(|it| it.destination).collect()))
+    });
+    with_ports.collect()
+}
+
+async fn accept(mut listener: TcpListener, service: SocketAddrV4, dialler: Arc<Dialler>) {
     loop {
-        let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
-        let (Ok(SocketAddr::V4(service)), dialler) = (stream.local_addr(), dialler.clone()) else { continue };
+        let (stream, SocketAddr::V4(client)) = axum::serve::Listener::accept(&mut listener).await else { continue };
+        let dialler = dialler.clone();
         tokio::spawn(async move {
             let _ = stream.set_nodelay(true);
-            match dialler.dial(service).await {
+            match dialler.dial(Caller::Pod(*client.ip()), service).await {
                 Ok(dialled) => dialled.relay(stream).await,
                 Err(error) => tracing::info!("a pod cannot reach {service}: {error:#}"),
             }
         });
+    }
+}
+
+/// Passes each client's datagrams to a flow of its own, which sends them all to the same endpoint.
+async fn receive(socket: UdpSocket, service: SocketAddrV4, dialler: Arc<Dialler>) {
+    let (mut tasks, mut flows) = (JoinSet::new(), BTreeMap::<SocketAddrV4, mpsc::Sender<Vec<u8>>>::new());
+    let (answers, mut answered) = mpsc::channel::<(SocketAddrV4, Vec<u8>)>(FLOW_BACKLOG);
+    let mut buffer = vec![0; LARGEST_DATAGRAM];
+    loop {
+        tokio::select! {
+            Some((client, answer)) = answered.recv() => {
+                let _ = socket.send_to(&answer, client).await;
+            }
+            Some(_) = tasks.join_next() => flows.retain(|_, flow| !flow.is_closed()),
+            received = socket.recv_from(&mut buffer) => {
+                let Ok((length, SocketAddr::V4(client))) = received else { continue };
+                let flow = flows.entry(client).or_insert_with(|| {
+                    let (flow, datagrams) = mpsc::channel(FLOW_BACKLOG);
+                    let (dialler, answers) = (dialler.clone(), answers.clone());
+                    tasks.spawn(async move {
+                        if let Err(error) = relay_flow(&dialler, client, service, datagrams, answers).await {
+                            tracing::info!("a pod cannot reach {service} by UDP: {error:#}");
+                        }
+                    });
+                    flow
+                });
+                let _ = flow.try_send(buffer[..length].to_vec());
+            }
+        }
+    }
+}
+
+async fn relay_flow(
+    dialler: &Dialler,
+    client: SocketAddrV4,
+    service: SocketAddrV4,
+    mut datagrams: mpsc::Receiver<Vec<u8>>,
+    answers: mpsc::Sender<(SocketAddrV4, Vec<u8>)>,
+) -> Result<()> {
+    let (endpoint, ends) = dialler.dial_udp(Caller::Pod(*client.ip()), service).await?;
+    let (mut cut, mut buffer) = (std::pin::pin!(ends.until_cut()), vec![0; LARGEST_DATAGRAM]);
+    loop {
+        tokio::select! {
+            Some(datagram) = datagrams.recv() => {
+                endpoint.send(&datagram).await?;
+            }
+            length = endpoint.recv(&mut buffer) => answers.send((client, buffer[..length?].to_vec())).await?,
+            () = &mut cut => return Ok(()),
+            () = sleep(FLOW_TIMEOUT) => return Ok(()),
+        }
     }
 }

@@ -3,26 +3,45 @@
 use std::{
     collections::BTreeSet,
     net::{Ipv4Addr, SocketAddr, SocketAddrV4},
-    sync::Arc,
+    sync::{Arc, PoisonError},
 };
 
 use anyhow::{Context, Result};
-use kube::Client;
-use rustix::net::SocketType;
-use tokio::{
-    net::UdpSocket,
-    sync::{Mutex, OnceCell, watch},
+use k8s_openapi::api::{
+    core::v1::{Namespace, Node, Pod, Service},
+    discovery::v1::EndpointSlice,
+    networking::v1::NetworkPolicy,
 };
+use kube::Client;
+use tokio::sync::{Mutex, OnceCell, mpsc, watch};
 
 use super::{
     bmcs,
-    bridge::Bridge,
+    bridge::{Attachment, Bridge},
     dial::{Dialled, Dialler},
     dns,
     interface::{Interface, Sockets},
-    services,
+    nft,
+    route::Caller,
+    services::{self, Changed},
 };
-use crate::{backends::containers::tools::Tools, model::network::DNS_ADDRESS};
+use crate::{
+    backends::containers::tools::Tools,
+    engine::{Change, Handle, Kind, Watch},
+    model::network::Firewall,
+};
+
+/// The kinds that the network reads from the cache.
+pub fn watches() -> Vec<Watch> {
+    vec![
+        Watch::of::<Pod>(),
+        Watch::of::<Node>(),
+        Watch::of::<Namespace>(),
+        Watch::of::<Service>(),
+        Watch::of::<EndpointSlice>(),
+        Watch::of::<NetworkPolicy>(),
+    ]
+}
 
 /// What pods may reach on this machine.
 #[derive(Clone, Copy)]
@@ -39,27 +58,44 @@ pub struct Network {
     pub ipmi_ports: watch::Sender<BTreeSet<u16>>,
     dialler: Arc<Dialler>,
     bridge: OnceCell<Bridge>,
+    /// Tells the Services' listeners of changes. It is `None` until the first pod needs the network.
+    changes: std::sync::Mutex<Option<mpsc::UnboundedSender<Changed>>>,
     /// How many bridge ports have been made. The lock also keeps two pods that share an address from each making an
     /// interface.
     ports: Mutex<u64>,
 }
 
 impl Network {
-    pub fn new(client: Client, tools: Tools, endpoints: Endpoints) -> Self {
-        let dialler = Arc::new(Dialler::new(client, endpoints.api_server));
+    pub fn new(client: Client, cache: Handle, tools: Tools, endpoints: Endpoints) -> Self {
+        let dialler = Arc::new(Dialler::new(client, cache, endpoints.api_server));
         Self {
             tools,
             bmc: endpoints.bmc,
             ipmi_ports: watch::Sender::default(),
             dialler,
             bridge: OnceCell::new(),
+            changes: Default::default(),
             ports: Mutex::default(),
         }
     }
 
-    /// Connects to a Service, a pod or an endpoint of the cluster.
+    /// The engine's cache.
+    pub fn cache(&self) -> &Handle {
+        &self.dialler.cache
+    }
+
+    /// Receives a watch event. The cache has the change by the time that it answers the next query.
+    pub fn observe(&self, kind: &Kind, change: &Change) {
+        if let Some(listeners) = &*self.changes.lock().unwrap_or_else(PoisonError::into_inner)
+            && let Some(changed) = Changed::of(kind, change)
+        {
+            let _ = listeners.send(changed);
+        }
+    }
+
+    /// Connects the API server to a Service, a pod or an endpoint of the cluster.
     pub async fn dial(&self, to: SocketAddrV4) -> Result<Dialled> {
-        self.dialler.dial(to).await
+        self.dialler.dial(Caller::ApiServer, to).await
     }
 
     /// Returns the interface with this address, making it if need be. It lasts for as long as a pod holds it.
@@ -75,38 +111,68 @@ impl Network {
         let port = format!("v{ports}");
         let namespace = self.bridge().await?.attach(&port, address).await?;
         let sockets = Sockets::new(namespace.clone());
-        let is_partitioned = watch::Sender::new(false);
+        let (is_partitioned, is_ipmi_cut) = (watch::Sender::new(false), watch::Sender::new(false));
         let forwarder = tokio::spawn(futures::future::join(
             bmcs::forward_redfish(sockets.listen(self.bmc).await?, self.bmc, is_partitioned.subscribe()),
-            bmcs::forward_ipmi(namespace, self.ipmi_ports.subscribe(), is_partitioned.subscribe()),
+            bmcs::forward_ipmi(namespace, self.ipmi_ports.subscribe(), is_ipmi_cut.subscribe()),
         ));
-        let interface =
-            Arc::new(Interface { address, port, is_partitioned, sockets, forwarder: forwarder.abort_handle() });
+        let interface = Arc::new(Interface {
+            address,
+            port,
+            applied: Mutex::default(),
+            is_partitioned,
+            is_ipmi_cut,
+            open_to_api_server: watch::Sender::default(),
+            sockets,
+            affinities: Default::default(),
+            forwarder: forwarder.abort_handle(),
+        });
         self.dialler.add(&interface);
         Ok(interface)
     }
 
-    /// Partitions an interface, so that it reaches only the other interfaces of the Node `node`. With `None`, it joins
-    /// the interface to the whole network again.
-    pub(in crate::backends::containers) async fn set_partition(
+    /// Gives an interface its firewall. If `partitioned_node` is given, the interface reaches only that Node's others.
+    ///
+    /// An interface whose firewall cannot be applied is cut off from everything, so that no policy goes unenforced.
+    pub(in crate::backends::containers) async fn configure(
         &self,
         interface: &Interface,
-        node: Option<&str>,
+        partitioned_node: Option<&str>,
+        wanted: &Firewall,
     ) -> Result<()> {
-        if *interface.is_partitioned.borrow() != node.is_some() {
-            self.bridge().await?.move_port(&interface.port, node).await?;
-            interface.is_partitioned.send_replace(node.is_some());
+        let (bridge, mut applied) = (self.bridge().await?, interface.applied.lock().await);
+        let (attachment, firewall) = &mut *applied;
+        let mut filtered = Ok(());
+        if firewall != wanted {
+            filtered = bridge.filter(interface.namespace(), &nft::script(wanted, self.bmc)).await;
         }
-        Ok(())
+        let place = match filtered {
+            Ok(()) => {
+                firewall.clone_from(wanted);
+                partitioned_node.map_or(Attachment::Cluster, |node| Attachment::Island(node.to_owned()))
+            }
+            Err(_) => Attachment::Nothing,
+        };
+        let is_partitioned = place != Attachment::Cluster;
+        if *attachment != place {
+            bridge.move_port(&interface.port, &place).await?;
+            interface.is_partitioned.send_replace(is_partitioned);
+            *attachment = place;
+        }
+        interface.is_ipmi_cut.send_replace(is_partitioned || wanted.blocks_ipmi);
+        if *interface.open_to_api_server.borrow() != wanted.open_to_api_server {
+            interface.open_to_api_server.send_replace(wanted.open_to_api_server.clone());
+        }
+        filtered.context("cannot enforce the NetworkPolicies")
     }
 
     async fn bridge(&self) -> Result<&Bridge> {
         let create = async || {
             let bridge = Bridge::create(self.tools.clone()).await?;
-            let socket = bridge.namespace.sockets(SocketType::DGRAM, 1)?.pop().context("no socket was made")?;
-            rustix::net::bind(&socket, &SocketAddrV4::new(DNS_ADDRESS, 53))?;
-            tokio::spawn(dns::serve(UdpSocket::from_std(socket.into())?, self.dialler.client.clone()));
-            services::serve(Sockets::new(bridge.namespace.clone()), self.dialler.clone()).await?;
+            let (sockets, (sender, changes)) = (Sockets::new(bridge.namespace.clone()), mpsc::unbounded_channel());
+            *self.changes.lock().unwrap_or_else(PoisonError::into_inner) = Some(sender);
+            dns::serve(&sockets, self.cache()).await?;
+            services::serve(sockets, self.dialler.clone(), changes).await?;
             Ok(bridge)
         };
         self.bridge.get_or_try_init(create).await

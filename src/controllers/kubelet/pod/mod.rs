@@ -19,4 +19,4 @@ pub mod sandbox;
 mod script;
 mod status;
 
-pub use self::bound::mark_unready;
+pub use self::{bound::mark_unready, processes::has_real_container};

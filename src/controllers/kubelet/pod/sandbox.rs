@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{BareMetalHost, FaultType, duration::between, meta::Meta},
-    backends::containers::source_versions,
+    backends::containers::{network::firewall, source_versions},
     controllers::{
         hardware::faults,
         kubelet::{config::Config, state::Kubelet},
@@ -50,8 +50,15 @@ pub fn plan(view: &View, sandbox: &Sandbox, config: Config) -> Plan<Infallible> 
         |host: &&BareMetalHost| Chassis::of(host).boot.is_some_and(|boot| boot.id == sandbox.spec.boot);
     let running_host = view.get(&sandbox.spec.host).filter(is_in_same_boot);
     let has_fault = |type_| running_host.is_some_and(|host| faults::active(view, host, type_).is_some());
-    let change =
-        |change: &dyn Fn(&mut SandboxSpec)| Plan::of(Effect::patch(sandbox, |sandbox| change(&mut sandbox.spec)));
+    let change = |change: &dyn Fn(&mut SandboxSpec)| {
+        Plan::of(Effect::patch(sandbox, |sandbox| {
+            change(&mut sandbox.spec);
+            // Policies are not the kubelet's work, so they take effect while it is down too.
+            if sandbox.spec.kubelet != KubeletState::Running {
+                sandbox.spec.firewall = firewall::of(view, pod.unwrap_or(&sandbox.spec.pod));
+            }
+        }))
+    };
     match (pod, kubelet) {
         _ if has_fault(FaultType::NetworkPartition) => change(&|spec| spec.kubelet = KubeletState::Partitioned),
         _ if has_fault(FaultType::KubeletDown) => change(&|spec| spec.kubelet = KubeletState::Down),
@@ -107,6 +114,7 @@ fn wanted(view: &View, kubelet: &Kubelet, pod: &Pod, processes: &Processes) -> S
             spec: pod.spec.clone(),
             status: Some(PodStatus { pod_ip, host_ip, ..PodStatus::default() }),
         },
+        firewall: firewall::of(view, pod),
         host: kubelet.host.key(),
         instance: kubelet.instance.to_string(),
         boot: kubelet.boot,
