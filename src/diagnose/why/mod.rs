@@ -11,6 +11,7 @@ mod command;
 mod deletion;
 mod explanation;
 mod holds;
+mod isolation;
 mod objects;
 mod pods;
 mod pools;
@@ -71,7 +72,7 @@ pub fn watches() -> Vec<Watch> {
 /// Lists the objects that `why` reads. Events are listed only if they are needed, because pods are unknown or the real
 /// controllers run. An emulated cluster may have very many events.
 pub async fn snapshot(source: &Source) -> kube::Result<Snapshot> {
-    let watches = watches();
+    let watches = Watch::merge(chain(watches(), isolation::watches()));
     let without_events = watches.iter().filter(|watch| !watch.kind.is::<Event>()).cloned().collect_vec();
     let snapshot = Snapshot::take(source, &without_events).await?;
     let is_enough = {
@@ -91,6 +92,7 @@ pub fn waiting_in(view: &View) -> Vec<Waiting> {
     // Duplicates are dropped, since a refused request may also be reported as a deletion's blocker.
     let waits = reasons::all(view)
         .chain(deleting)
+        .chain(isolation::all(view))
         .unique_by(|(object, reason)| (object.clone(), reason.root_cause().message.clone()));
     let waiting = waits.map(|(ObjectId { kind, key }, reason)| Waiting {
         kind: kind.name.into_owned(),
@@ -110,7 +112,8 @@ pub fn survey(view: &View, addressing: &Addressing) -> Survey {
     let machines = view.all::<Machine>().into_iter().filter(is_troubled).map(ObjectId::of);
     let pods = view.all::<Pod>().into_iter().filter(|pod| !pod.is_ready() && !pod.is_finished()).map(ObjectId::of);
     let pools = view.all::<MachineConfigPool>().into_iter().filter(|pool| !pool.is_updated()).map(ObjectId::of);
-    let troubled = chain!(machines, reasons::all(view).map(|(object, _)| object), pools, pods).unique();
+    let with_reasons = chain(reasons::all(view), isolation::all(view)).map(|(object, _)| object);
+    let troubled = chain!(machines, with_reasons, pools, pods).unique();
     Survey::new(&troubled.filter_map(|object| explain(view, &object)).collect_vec(), addressing)
 }
 

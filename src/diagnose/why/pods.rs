@@ -8,7 +8,7 @@ use kube::ResourceExt;
 
 use super::{
     explanation::{Explanation, dependency},
-    holds, reasons, storage,
+    holds, isolation, reasons, storage,
 };
 use crate::{
     api::{meta::Meta, selector::Selector},
@@ -57,6 +57,7 @@ pub fn pod(view: &View, pod: &Pod) -> Explanation {
         status.flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses).flatten());
     explanation
         .add_waits(containers.filter(|_| !pod.is_deleting()).filter_map(|container| container_reason(&id, container)));
+    explanation.add_waits(isolation::of_pod(view, pod));
     explanation
 }
 

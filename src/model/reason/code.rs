@@ -128,6 +128,8 @@ pub enum Code {
     ContainerFailed,
     /// A container runs, and is not ready.
     ContainerNotReady,
+    /// A NetworkPolicy cuts the pod off from the API server or DNS, or its webhook from the API server.
+    CutOffByPolicy,
     /// The kubelet cannot start with its configuration.
     KubeletMisconfigured,
 
