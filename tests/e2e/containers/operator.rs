@@ -7,7 +7,7 @@ use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use kube::Api;
 
 use super::{can_run_containers, source_file, until_it_prints};
-use crate::harness::{Sandbox, TestCluster, eventually, scenarios};
+use crate::harness::{Sandbox, TestCluster, eventually, has_tools, scenarios};
 
 const NAMESPACE: &str = "hold-operator-system";
 
@@ -20,7 +20,13 @@ fn the_example_passes_under_exec_without_root() {
     let as_user = if rustix::process::geteuid().is_root() { "unshare --map-user 1000 --map-group 1000" } else { "" };
     let example = source_file("examples/operator");
     let flags = format!("--masters 0 --spare-hosts 0 --image 'controller={example}/manager.py'");
-    let output = Sandbox::new().run(&format!("{as_user} fauxmetal exec {flags} -- '{example}/test.sh'")).success();
+    let mut script = format!("'{example}/test.sh'");
+    if has_tools("the example's NetworkPolicies", &["nft"], &[]) {
+        let isolate =
+            format!("kubectl create namespace {NAMESPACE} && kubectl apply -k '{example}/config/network-policy'");
+        script = format!("{isolate} && {script}");
+    }
+    let output = Sandbox::new().run(&format!(r#"{as_user} fauxmetal exec {flags} -- sh -c "{script}""#)).success();
     assert!(output.contains("preDrain hook MachineHold"), "{output}");
 }
 
@@ -37,6 +43,7 @@ scenarios! {
     a_partitioned_leader_is_alive_and_cut_off(&cluster).await;
     cutting_the_leaders_power_hands_over(&cluster).await;
     draining_the_leader_hands_over(&cluster).await;
+    the_example_fails_under_default_deny_and_why_names_the_policy(&cluster).await;
 }
 
 fn the_example_fails_without_one_verb(cluster: &TestCluster) {
@@ -104,4 +111,33 @@ async fn draining_the_leader_hands_over(cluster: &TestCluster) {
     )
     .await;
     until_leader(cluster, &leader).await;
+}
+
+async fn the_example_fails_under_default_deny_and_why_names_the_policy(cluster: &TestCluster) {
+    if !has_tools("NetworkPolicies", &["nft"], &[]) {
+        return;
+    }
+    let policies = source_file("examples/operator/config/network-policy");
+    let (leader, _) = until_leader(cluster, "").await;
+    cluster.kubectl(&format!("-n {NAMESPACE} apply -f '{policies}/default-deny.yaml'"));
+    until_it_prints(cluster, &format!("kubectl -n {NAMESPACE} logs {leader} --tail 1"), "cannot reach the API server")
+        .await;
+    let hold = "---\n{apiVersion: example.com/v1, kind: MachineHold, metadata: {name: cut}, spec: {machine: any}}";
+    let denial = format!("NetworkPolicy {NAMESPACE}/default-deny allows no");
+    cluster.try_apply(hold).fails(1, &format!("{denial} ingress"));
+
+    let losses = ["egress to the API server", "egress to DNS", "ingress from the API server to webhook vmachinehold"];
+    for command in [&format!("why pod/{NAMESPACE}/{leader}"), "why", "status"] {
+        let output = cluster.fauxmetal(command);
+        assert!(losses.iter().all(|loss| output.contains(&format!("{denial} {loss}"))), "{command}: {output}");
+    }
+
+    cluster.kubectl(&format!("apply -k '{policies}'"));
+    eventually("the webhook answers", async || {
+        let said = cluster.try_apply(hold).stderr;
+        ensure!(said.contains("a hold must give its reason"), said);
+        Ok(())
+    })
+    .await;
+    assert!(!cluster.fauxmetal("why").contains("NetworkPolicy"));
 }

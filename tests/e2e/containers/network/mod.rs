@@ -1,10 +1,24 @@
 //! Whom pods reach, and how the API server reaches them.
 
+mod policies;
+mod services;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use self::{
+    policies::{
+        a_pod_whose_firewall_fails_does_not_start_or_is_cut_off,
+        an_egress_policy_holds_from_a_pods_start_and_knows_openshifts_ports,
+        an_ingress_policy_drops_all_but_its_peers_and_the_kubelet,
+    },
+    services::{
+        a_pods_resolver_finds_aliases_long_answers_and_the_names_of_addresses,
+        a_service_refuses_until_it_has_an_endpoint_which_then_sees_the_client,
+    },
+};
 use super::{IDLE, SHELL, can_run_containers, inside, source_file, start, until_it_prints, until_ready};
-use crate::harness::{TestCluster, scenarios, skip};
+use crate::harness::{TestCluster, has_tools, scenarios, skip};
 
 scenarios! {
     two_hosts:
@@ -22,6 +36,20 @@ scenarios! {
     a_chart_with_a_hook_and_a_service_ca_webhook_installs(&cluster).await;
     pods_and_the_aggregator_trust_a_services_certificate(&cluster).await;
     each_annotated_kind_gets_the_same_bundle(&cluster).await;
+    a_service_refuses_until_it_has_an_endpoint_which_then_sees_the_client(&cluster).await;
+    a_pods_resolver_finds_aliases_long_answers_and_the_names_of_addresses(&cluster).await;
+    {
+        if !has_tools("NetworkPolicies", &["nft"], &[]) {
+            return;
+        }
+    }
+    an_ingress_policy_drops_all_but_its_peers_and_the_kubelet(&cluster).await;
+    an_egress_policy_holds_from_a_pods_start_and_knows_openshifts_ports(&cluster).await;
+    a_pod_whose_firewall_fails_does_not_start_or_is_cut_off(&cluster).await;
+}
+
+fn address_of(cluster: &TestCluster, pod: &str) -> String {
+    cluster.kubectl(&format!("get pod {pod} -o jsonpath={{.status.podIP}}"))
 }
 
 async fn a_pod_reaches_another_by_its_address_and_its_services(cluster: &TestCluster) {
