@@ -129,6 +129,9 @@ impl Emulator {
         driver.observe_events(move |event| events.announced(event));
 
         let ipmi_ports = runtime.as_ref().map(|runtime| runtime.network().ipmi_ports.clone()).unwrap_or_default();
+        if let Some(runtime) = runtime {
+            driver.observe(move |kind, change| runtime.network().observe(kind, change));
+        }
         let host_changes = Arc::new(Notify::new());
         let ipmi =
             ipmi::serve(Bmcs { cache: cache.clone(), client: self.client.clone() }, host_changes.clone(), ipmi_ports);
