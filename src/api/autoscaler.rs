@@ -47,10 +47,8 @@ pub struct ClusterAutoscalerSpec {
     #[schemars(range(min = 0))]
     pub log_verbosity: Option<i32>,
     /// How a set is chosen for growth. Later entries break the ties of earlier ones.
-    #[schemars(length(max = 3))]
+    #[schemars(length(max = 3), extend("x-kubernetes-list-type" = "set"))]
     pub expanders: Option<Vec<Expander>>,
-    pub enforce_node_group_min_size: Option<Switch>,
-    pub startup_taints: Option<Vec<String>>,
 }
 
 /// Always empty.

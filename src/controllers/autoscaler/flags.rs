@@ -59,8 +59,6 @@ pub fn of(spec: &ClusterAutoscalerSpec) -> Vec<String> {
     flags.add("ignore-daemonsets-utilization", spec.ignore_daemonsets_utilization);
     flags.add("skip-nodes-with-local-storage", spec.skip_nodes_with_local_storage);
     flags.add("expander", spec.expanders.iter().filter(|list| !list.is_empty()).map(|list| list.iter().join(",")));
-    flags.add("enforce-node-group-min-size", spec.enforce_node_group_min_size.map(is_on));
-    flags.add("startup-taint", spec.startup_taints.iter().flatten());
     flags.0
 }
 
