@@ -72,6 +72,8 @@ fn a_wrong_login_is_refused(cluster: &TestCluster, bmc: &Bmc) {
     cluster.run(&bmc.ipmitool("-U other chassis power off")).fails(1, refused);
     cluster.run(&bmc.ipmitool("-C 0 chassis power off")).fails(1, refused);
     cluster.run(&bmc.ipmitool("-L USER chassis power off")).fails(1, "Insufficient privilege level");
+    let set_privilege_to_user = "raw 0x06 0x3b 0x02";
+    assert_eq!(cluster.run(&bmc.ipmitool(set_privilege_to_user)).success().trim(), "02");
     assert_eq!(bmc.fence(cluster, "status").success(), "Status: ON\n");
 }
 
@@ -98,6 +100,9 @@ async fn a_pod_reaches_a_bmc_that_is_added_later(cluster: &TestCluster) {
     start(cluster, "agent", IDLE, json!({}), json!({})).await;
     until_ready(cluster, "agent").await;
     let bmc = Bmc::of(cluster, cluster.fauxmetal("host add").trim());
+    for restart in ["reset", "cycle"] {
+        cluster.run(&bmc.ipmitool(&format!("chassis power {restart}"))).fails(1, "not supported in present state");
+    }
     assert_eq!(inside(cluster, "agent", &bmc.ipmitool("chassis power status")), "Chassis Power is off\n");
     cluster.kubectl("delete pod agent");
 }

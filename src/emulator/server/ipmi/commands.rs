@@ -29,6 +29,8 @@ const RESETS: [ResetType; 6] = {
     use ResetType::*;
     [ForceOff, On, ForceRestart, ForceRestart, Nmi, GracefulShutdown]
 };
+const POWER_CYCLE: u8 = 2;
+const HARD_RESET: u8 = 3;
 
 /// The boot option that holds the device, and the bits of its first byte.
 const BOOT_FLAGS: u8 = 5;
@@ -52,6 +54,10 @@ pub fn run(view: &View, host: &BareMetalHost, request: &Request, is_operator: bo
         }
         (CHASSIS, GET_BOOT_OPTION, _) => Err(UNSUPPORTED_OPTION),
         (CHASSIS, CONTROL | SET_BOOT_OPTION, _) if !is_operator => Err(LACKS_PRIVILEGE),
+        // Unlike a restart by Redfish, these do not switch on a host that is off (IPMI 2.0, section 28.3).
+        (CHASSIS, CONTROL, [POWER_CYCLE | HARD_RESET]) if bmc::present_boot(view, host).is_none() => {
+            Err(NOT_IN_THIS_STATE)
+        }
         (CHASSIS, CONTROL, &[number]) if usize::from(number) < RESETS.len() => {
             bmc::reset(view, host, &mut state, RESETS[usize::from(number)])
                 .map(|()| Vec::new())

@@ -31,7 +31,12 @@ const CLOSE_SESSION: u8 = 0x3c;
 const CIPHER_SUITES: u8 = 0x54;
 
 pub const INVALID_COMMAND: u8 = 0xc1;
+const ABOVE_PRIVILEGE_LIMIT: u8 = 0x81;
+const WRONG_LENGTH: u8 = 0xc7;
 const CHANNEL: u8 = 1;
+
+/// Privilege levels.
+const USER: u8 = 2;
 const OPERATOR: u8 = 3;
 const ADMINISTRATOR: u8 = 4;
 
@@ -75,6 +80,8 @@ struct Session {
     exchange: Option<Exchange>,
     /// The session's keys, which exist once the client has proved that it knows the password.
     keys: Option<Keys>,
+    /// The privilege level that the client has set, if it has set one.
+    privilege: Option<u8>,
     received: Option<u32>,
     sent: u32,
 }
@@ -112,7 +119,7 @@ impl Sessions {
         };
         // The ID must not be zero, which stands for no session.
         let id = u32::from_le_bytes([a, b, c, d]).max(1);
-        self.0.push_front(Session { id, client_id, suite, exchange: None, keys: None, received: None, sent: 0 });
+        self.0.push_front(Session { id, client_id, suite, exchange: None, keys: None, privilege: None, received: None, sent: 0 });
         self.end_the_oldest();
         Some([&[tag, 0, ADMINISTRATOR, 0][..], &client_id.to_le_bytes(), &id.to_le_bytes(), &proposal].concat())
     }
@@ -162,13 +169,24 @@ impl Sessions {
     fn call(&mut self, packet: &Packet, datagram: &[u8], random: [u8; 16]) -> Option<Received> {
         // A sequence number must be new, so that a replayed packet cannot reset the host again.
         let session = self.find(packet.session).filter(|session| session.received < Some(packet.sequence))?;
-        let (keys, privilege) = (session.keys.clone()?, session.exchange.as_ref()?.user.first()? & 0x0f);
+        let (keys, limit) = (session.keys.clone()?, session.exchange.as_ref()?.user.first()? & 0x0f);
         let request = Request::parse(&keys.open(datagram)?)?;
         (session.received, session.sent) = (Some(packet.sequence), session.sent.wrapping_add(1));
         let (client_id, sequence) = (session.client_id, session.sent);
+        // The login only sets a limit. A session starts as a user's, and the client then asks for the level it needs.
+        let privilege = session.privilege.unwrap_or(limit.min(USER));
         let call = Call { request, is_operator: privilege >= OPERATOR, keys, client_id, sequence, random };
         let completion = match (call.request.function, call.request.command) {
-            (APPLICATION, SET_PRIVILEGE) => Ok(vec![privilege]),
+            (APPLICATION, SET_PRIVILEGE) => match call.request.data.first().map(|level| level & 0x0f) {
+                None => Err(WRONG_LENGTH),
+                // Zero asks for the present level.
+                Some(0) => Ok(vec![privilege]),
+                Some(level) if level > limit => Err(ABOVE_PRIVILEGE_LIMIT),
+                Some(level) => {
+                    session.privilege = Some(level);
+                    Ok(vec![level])
+                }
+            },
             (APPLICATION, CLOSE_SESSION) => {
                 self.0.retain(|session| session.id != packet.session);
                 Ok(Vec::new())

@@ -51,6 +51,26 @@ fn a_command_counts_once_and_only_with_the_right_password() {
 }
 
 #[test]
+fn a_session_has_the_privilege_that_it_last_asked_for_within_its_limit() {
+    let sessions = &mut Sessions::default();
+    let (_, id, keys) = log_in(sessions, SUITES[0], b"secret");
+    let mut sequence = 0;
+    let mut send = |message: Vec<u8>| {
+        sequence += 1;
+        sessions.receive(&keys.seal(id, sequence, &message, [0; 16]).unwrap(), &account(), [9; 16]).unwrap()
+    };
+    // Each row has the level asked for, the answer, and whether the session may then control the power.
+    let rows: [(u8, &[u8], bool); 5] =
+        [(0, &[0, 2], false), (3, &[0, 3], true), (5, &[0x81], true), (2, &[0, 2], false), (4, &[0, 4], true)];
+    for (level, answer, is_operator) in rows {
+        let Received::Reply(reply) = send(message(6, 0x3b, &[level])) else { panic!("there is no reply") };
+        let reply = keys.open(&reply).unwrap();
+        assert_eq!(&reply[6..reply.len() - 1], answer);
+        assert!(matches!(send(message(0, 2, &[0])), Received::Call(call) if call.is_operator == is_operator));
+    }
+}
+
+#[test]
 fn logins_that_are_only_begun_end_no_session() {
     let sessions = &mut Sessions::default();
     let (_, id, keys) = log_in(sessions, SUITES[0], b"secret");
