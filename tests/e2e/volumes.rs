@@ -131,10 +131,14 @@ async fn the_faults_hold_an_attachment_and_its_end(cluster: &TestCluster) {
 async fn a_released_volume_follows_its_reclaim_policy(cluster: &TestCluster) {
     let [kept, dropped] =
         ["shared", "data-db-1"].map(|it| cluster.kubectl(&format!("get pvc {it} -o jsonpath={{.spec.volumeName}}")));
+    for finalizer in ["external-provisioner.volume.kubernetes.io/finalizer", "external-attacher/csi-fauxmetal-test"] {
+        assert!(cluster.kubectl(&format!("get pv {dropped} -o jsonpath={{.metadata.finalizers}}")).contains(finalizer));
+    }
     cluster.kubectl(&format!(r#"patch pv {kept} -p '{{"spec":{{"persistentVolumeReclaimPolicy":"Retain"}}}}'"#));
     cluster.kubectl("delete pvc shared data-db-1");
     until_it_prints(cluster, &format!("kubectl get pv {dropped}"), "NotFound").await;
     until_it_prints(cluster, &format!("kubectl get pv {kept}"), "Released").await;
+    cluster.kubectl(&format!("delete pv {kept} --timeout=60s"));
 }
 
 async fn a_pod_waits_for_another_drivers_attacher(cluster: &TestCluster) {

@@ -1,7 +1,9 @@
 //! Carries out the VolumeAttachments that the controller manager makes and deletes.
 
+use std::convert::Infallible;
+
 use k8s_openapi::api::{
-    core::v1::Node,
+    core::v1::{Node, PersistentVolume},
     storage::v1::{VolumeAttachment, VolumeAttachmentStatus, VolumeError},
 };
 
@@ -21,6 +23,7 @@ use crate::{
     },
 };
 
+/// Each attachment has this finalizer, and so has each volume that was ever attached.
 const FINALIZER: &str = "external-attacher/csi-fauxmetal-test";
 const NODE_ID: &str = "csi.alpha.kubernetes.io/node-id";
 
@@ -32,6 +35,8 @@ pub enum Wait {
     DetachHang { node: String, fault: String },
     #[error("Node {0} does not have the driver {DRIVER}")]
     NoDriver(String),
+    #[error("PersistentVolume {0:?} is marked for deletion")]
+    VolumeIsDeleting(String),
 }
 
 impl Explain for Wait {
@@ -41,6 +46,9 @@ impl Explain for Wait {
             Self::AttachError { node, fault } => on(Code::AttachFailed, node).blaming_fault(fault),
             Self::DetachHang { node, fault } => on(Code::VolumeDetaching, node).blaming_fault(fault),
             Self::NoDriver(node) => on(Code::AttachFailed, node),
+            Self::VolumeIsDeleting(volume) => {
+                Reason::new(Code::AttachFailed, self).naming([ObjectId::named::<PersistentVolume>(volume)])
+            }
         }
     }
 }
@@ -66,10 +74,17 @@ pub fn plan(view: &View, attachment: &VolumeAttachment) -> Plan<Wait> {
         return Plan::idle();
     }
 
+    let volume = volumes::volume_of_attachment(view, attachment);
+    let hold = |volume| Effect::patch(volume, |it: &mut PersistentVolume| it.add_finalizer(FINALIZER));
+    if let Some(write) = volume.filter(|volume| !volume.is_deleting()).and_then(hold) {
+        return Plan::of(write);
+    }
+
+    let deleting_volume = volume.filter(|volume| volume.is_deleting()).map(|volume| volume.short_name().to_owned());
     let has_driver = view.named::<Node>(&node).is_some_and(|node| node.label(INSTANCE_LABEL).is_some());
     let failure = match fault_on(view, attachment, FaultType::AttachError) {
         Some(fault) => Some(Wait::AttachError { node, fault }),
-        None => (!has_driver).then_some(Wait::NoDriver(node)),
+        None => deleting_volume.map(Wait::VolumeIsDeleting).or((!has_driver).then_some(Wait::NoDriver(node))),
     };
     let write = Effect::patch_status(attachment, |it| {
         let since = it.status.take().and_then(|status| status.attach_error?.time);
@@ -81,6 +96,12 @@ pub fn plan(view: &View, attachment: &VolumeAttachment) -> Plan<Wait> {
         it.status = Some(VolumeAttachmentStatus { attached: failure.is_none(), attach_error, ..Default::default() });
     });
     failure.map_or_else(Plan::idle, Plan::wait).and(write)
+}
+
+/// Lets a deleted volume go once it is attached nowhere.
+pub fn plan_volume(view: &View, volume: &PersistentVolume) -> Plan<Infallible> {
+    let is_free = volume.is_deleting() && volumes::attachments_of(view, volume).is_empty();
+    Plan::of(is_free.then(|| Effect::patch(volume, |it| it.remove_finalizer(FINALIZER))).flatten())
 }
 
 /// The name of a Fault that is on the attachment's claim or on its Node.

@@ -50,6 +50,7 @@ fn planners() -> Vec<Planner> {
         Planner::for_each(provisioner::plan_claim),
         Planner::for_each(provisioner::plan_volume),
         Planner::for_each(attacher::plan),
+        Planner::for_each(attacher::plan_volume),
         Planner::for_each(registrar::plan),
     ]
 }

@@ -31,6 +31,9 @@ use crate::{
 const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
+/// A volume with the reclaim policy `Delete` has this finalizer, so that the policy is carried out even if the volume is
+/// deleted before its claim.
+const FINALIZER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
 const SIZE: &str = "storage";
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -105,7 +108,10 @@ fn provision(view: &View, claim: &PersistentVolumeClaim, spec: &PersistentVolume
         let same = Vec::from_iter(same.into_iter().flatten());
         volume["spec"]["nodeAffinity"] = json!({"required": {"nodeSelectorTerms": [{"matchExpressions": same}]}});
     }
-    let volume: PersistentVolume = serde_json::from_value(volume).expect("it is a PersistentVolume");
+    let mut volume: PersistentVolume = serde_json::from_value(volume).expect("it is a PersistentVolume");
+    if volume.is_deleted_on_release() {
+        volume.add_finalizer(FINALIZER);
+    }
     let done = Event::normal(claim, "ProvisioningSucceeded", format!("Successfully provisioned volume {name}"));
     Plan::of(Effect::create(&volume).announcing(done).on_behalf_of(claim))
 }
@@ -143,11 +149,18 @@ fn expand(view: &View, claim: &PersistentVolumeClaim, spec: &PersistentVolumeCla
     Some(write.announcing(Event::normal(claim, "VolumeResizeSuccessful", "Resize volume succeeded")))
 }
 
+/// Carries out a volume's reclaim policy, and keeps its finalizer in step with that policy.
 pub fn plan_volume(view: &View, volume: &PersistentVolume) -> Plan<Infallible> {
-    let is_due = volume.annotation(PROVISIONED_BY) == Some(DRIVER)
-        && volume.phase() == "Released"
-        && volume.is_deleted_on_release()
-        && !volume.is_deleting()
-        && volumes::attachments_of(view, volume).is_empty();
-    Plan::of(is_due.then(|| Effect::delete_unchanged(volume)))
+    if volume.annotation(PROVISIONED_BY) != Some(DRIVER) {
+        return Plan::idle();
+    }
+    let let_go = || Effect::patch(volume, |it| it.remove_finalizer(FINALIZER));
+    Plan::of(match volume.phase() {
+        _ if !volume.is_deleted_on_release() => let_go(),
+        "Bound" if !volume.is_deleting() => Effect::patch(volume, |it| it.add_finalizer(FINALIZER)),
+        "Released" if volumes::attachments_of(view, volume).is_empty() => {
+            if volume.is_deleting() { let_go() } else { Some(Effect::delete_unchanged(volume)) }
+        }
+        _ => None,
+    })
 }

@@ -20,6 +20,7 @@ use crate::{
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 const FINALIZER: &str = "external-attacher/csi-fauxmetal-test";
+const PROVISIONER_FINALIZER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
 const NODE_ID: &str = "csi.alpha.kubernetes.io/node-id";
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
@@ -70,7 +71,11 @@ fn volume(change: Value) -> PersistentVolume {
     let claim =
         json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": "shop", "name": "data", "uid": "1"});
     let provisioned = json!({
-        "metadata": {"name": "pvc-1", "annotations": {"pv.kubernetes.io/provisioned-by": DRIVER}},
+        "metadata": {
+            "name": "pvc-1",
+            "annotations": {"pv.kubernetes.io/provisioned-by": DRIVER},
+            "finalizers": [PROVISIONER_FINALIZER],
+        },
         "spec": {
             "accessModes": ["ReadWriteOnce"],
             "capacity": {"storage": "1Gi"},
@@ -187,15 +192,52 @@ fn a_released_volume_is_deleted_unless_it_is_retained_foreign_or_attached() {
     assert_eq!(provisioner::plan_volume(&cluster.view(NOW), &released).effects, [Effect::delete_unchanged(&released)]);
     for change in [
         json!({"status": {"phase": "Bound"}}),
-        json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}),
+        json!({"metadata": {"finalizers": null}, "spec": {"persistentVolumeReclaimPolicy": "Retain"}}),
         json!({"metadata": {"annotations": null}}),
-        json!({"metadata": {"deletionTimestamp": "1970-01-01T00:00:00Z"}}),
+        json!({"metadata": {"finalizers": null, "deletionTimestamp": "1970-01-01T00:00:00Z"}}),
     ] {
         let kept: PersistentVolume = object(json!(released), change);
         assert_eq!(provisioner::plan_volume(&cluster.view(NOW), &kept), Plan::idle(), "{kept:?}");
     }
     cluster.put(attachment(json!({})));
     assert_eq!(provisioner::plan_volume(&cluster.view(NOW), &released), Plan::idle());
+}
+
+#[test]
+fn the_provisioners_finalizer_follows_the_policy_and_outlasts_the_claim() {
+    let cluster = with_storage();
+    let plan = |volume: &PersistentVolume| provisioner::plan_volume(&cluster.view(NOW), volume);
+    let finalizers = |list: Value| json!({"metadata": {"finalizers": list}});
+    let deleted = |phase: &str| {
+        volume(json!({"metadata": {"deletionTimestamp": "1970-01-01T00:00:00Z"}, "status": {"phase": phase}}))
+    };
+    let bare = volume(json!({"metadata": {"finalizers": null}, "status": {"phase": "Bound"}}));
+    patched(&plan(&bare), &bare, Part::Main, finalizers(json!([PROVISIONER_FINALIZER])));
+    assert_eq!(plan(&deleted("Bound")), Plan::idle());
+    for free in [deleted("Released"), volume(json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}))] {
+        let freed = patched(&plan(&free), &free, Part::Main, finalizers(json!([])));
+        assert_eq!(plan(&freed), Plan::idle());
+    }
+}
+
+#[test]
+fn a_volume_is_held_from_before_it_is_attached_until_it_is_deleted_and_detached() {
+    let (mut cluster, marked, new) = (with_storage(), attachment(json!({})), volume(json!({})));
+    cluster.put(marked.clone()).put(new.clone());
+    let both = json!({"metadata": {"finalizers": [PROVISIONER_FINALIZER, FINALIZER]}});
+    let held = patched(&plan_attachment(&cluster, &marked), &new, Part::Main, both);
+    let deleted: PersistentVolume =
+        object(json!(held), json!({"metadata": {"deletionTimestamp": "1970-01-01T00:00:00Z"}}));
+    cluster.put(deleted.clone());
+    assert_eq!(attacher::plan_volume(&cluster.view(NOW), &deleted), Plan::idle());
+    let error = json!({"message": r#"PersistentVolume "pvc-1" is marked for deletion"#, "time": "1970-01-01T00:00:00Z"});
+    let failed = json!({"status": {"attached": false, "attachError": error}});
+    patched(&plan_attachment(&cluster, &marked), &marked, Part::Status, failed);
+
+    cluster.remove(&marked);
+    assert_eq!(attacher::plan_volume(&cluster.view(NOW), &held), Plan::idle());
+    let one = json!({"metadata": {"finalizers": [PROVISIONER_FINALIZER]}});
+    patched(&attacher::plan_volume(&cluster.view(NOW), &deleted), &deleted, Part::Main, one);
 }
 
 #[test]
@@ -213,7 +255,7 @@ fn an_attachment_of_the_driver_gets_its_finalizer_before_it_is_attached() {
 fn attaching_fails_for_as_long_as_a_fault_is_on_the_claim() {
     let (mut cluster, marked) = (with_storage(), attachment(json!({})));
     let trouble = fault(FaultType::AttachError, TargetKind::Claim, "shop/data");
-    cluster.put(volume(json!({}))).put(trouble.clone());
+    cluster.put(volume(json!({"metadata": {"finalizers": [FINALIZER]}}))).put(trouble.clone());
     let wait = attacher::Wait::AttachError { node: "n".to_owned(), fault: "trouble".to_owned() };
     let error = json!({"message": wait.to_string(), "time": "1970-01-01T00:00:00Z"});
     let expected = json!({"status": {"attached": false, "attachError": error}});

@@ -103,7 +103,8 @@ pub fn is_volume_refused(present: &Present, pod: &Pod) -> bool {
     let mut attachments =
         cluster.all::<VolumeAttachment>().filter(|it| it.spec.source.persistent_volume_name.as_deref() == Some(volume));
     let mut users = cluster.all::<Pod>().filter(|other| volume_of(cluster, other) == Some(volume));
-    users.any(|user| present.is_refused(user, &[Verb::PatchStatus, Verb::Delete]))
+    cluster.named::<PersistentVolume>(volume).is_some_and(|volume| present.is_refused(volume, &[Verb::Patch]))
+        || users.any(|user| present.is_refused(user, &[Verb::PatchStatus, Verb::Delete]))
         || attachments.any(|it| {
             present.is_refused(it, patches)
                 || present.still_holds(present.last_refusal_by_name::<Node>(&it.spec.node_name, patches))

@@ -121,7 +121,10 @@ pub const VOLUME: Manifest = Manifest {
     yaml: "
 apiVersion: v1
 kind: PersistentVolume
-metadata: {name: {name}, annotations: {pv.kubernetes.io/provisioned-by: csi.fauxmetal.test}}
+metadata:
+  name: {name}
+  annotations: {pv.kubernetes.io/provisioned-by: csi.fauxmetal.test}
+  finalizers: [external-provisioner.volume.kubernetes.io/finalizer]
 spec:
   accessModes: [ReadWriteOnce]
   capacity: {storage: 1Gi}

@@ -53,6 +53,7 @@ pub const SECOND: &[Row] = &[
     // storage
     row(("create", "persistentvolumes"), "pvc-", Nothing, Create(Applied(CLAIM)), CLAIM_WAITS, CLAIM.served),
     row(("patch", "persistentvolumes"), "{name}", Applied(VOLUME), GROW_CLAIM, CLAIM_WAITS, CLAIM_HAS_GROWN),
+    row(("patch", "persistentvolumes"), "{name}", Applied(VOLUME), Create(Applied(ATTACHMENT)), "volumeattachment/{name}", ATTACHMENT.served),
     row(("delete", "persistentvolumes"), "{name}", Applied(VOLUME), Kubectl("delete pvc {name}"), ALL_THAT_WAITS, "pv/{name} --for=delete"),
     row(("patch", "persistentvolumeclaims"), "{name}", Nothing, Create(Applied(CLAIM_FOR_A_LOST_NODE)), CLAIM_WAITS, CLAIM.served),
     row(("patch", "persistentvolumeclaims/status"), "{name}", Applied(VOLUME), GROW_CLAIM, CLAIM_WAITS, CLAIM_HAS_GROWN),
