@@ -1,7 +1,9 @@
 //! OpenShift's service-ca operator: issues serving certificates for Services, and publishes the CA bundle for clients.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
 
+use itertools::Itertools;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{
     ByteString,
     api::{
@@ -15,7 +17,7 @@ use kube::{Resource, api::ObjectMeta};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::meta::{Meta, ObjectKey},
+    api::meta::{Meta, ObjectKey, whole_seconds},
     controllers::{
         descriptor::{Authority, Controller, Name, Needs, Right, Why, may},
         trimmed::{self, BUNDLE_KEY},
@@ -43,13 +45,27 @@ pub const CONTROLLER: Controller = Controller {
     why: Why::given(has_run).reading_only(|| vec![Watch::of::<Service>(), trimmed::secrets()]),
 };
 
-/// Each annotation is read under both prefixes, and written under the first.
-const PREFIXES: [&str; 2] = ["service.beta.openshift.io", "service.alpha.openshift.io"];
+/// The common name of the authority.
+pub const SIGNER: &str = "openshift-service-serving-signer";
+/// The ConfigMap that holds the authority's certificate in each namespace.
+pub const BUNDLE_NAME: &str = "openshift-service-ca.crt";
+
+/// The prefixes of the annotations. The older one, alpha, is not honoured on every kind.
+const BETA: &str = "service.beta.openshift.io";
+const ALPHA: &str = "service.alpha.openshift.io";
+const BOTH: &[&str] = &[BETA, ALPHA];
 const SECRET_NAME: &str = "serving-cert-secret-name";
+const SIGNED_BY: &str = "serving-cert-signed-by";
 const SERVICE_NAME: &str = "originating-service-name";
 const SERVICE_UID: &str = "originating-service-uid";
+const EXPIRY: &str = "expiry";
 const INJECT: &str = "inject-cabundle";
-const BUNDLE_NAME: &str = "openshift-service-ca.crt";
+
+const LIFETIME: SignedDuration = SignedDuration::from_hours(2 * 365 * 24);
+/// A certificate is replaced when it has less than this time left.
+const LAST_HOUR: SignedDuration = SignedDuration::from_hours(1);
+/// How soon a planner asks again for a key that is being made.
+const KEY_RETRY: SignedDuration = SignedDuration::from_millis(25);
 
 /// A CRD without its schemas, which would be slow to read and large to keep.
 #[derive(Clone, Debug, PartialEq, Resource, Serialize, Deserialize)]
@@ -112,17 +128,15 @@ fn planners(authority: Arc<dyn Authority>) -> Vec<Planner> {
     vec![
         Planner::for_each(move |view, service| serving_certificate(view, service, &*authority)),
         Planner::for_each(move |view, namespace| publish_bundle(view, namespace, &text)),
-        injector(in_map, |map: &mut ConfigMap, text| {
-            _ = map.data.get_or_insert_default().insert(BUNDLE_KEY.to_owned(), text)
-        }),
-        injector(bundle.clone(), |it: &mut ValidatingWebhookConfiguration, bundle| {
+        injector(BOTH, in_map, |map: &mut ConfigMap, text| map.data = Some([(BUNDLE_KEY.to_owned(), text)].into())),
+        injector(&[BETA], bundle.clone(), |it: &mut ValidatingWebhookConfiguration, bundle| {
             it.webhooks.iter_mut().flatten().for_each(|webhook| webhook.client_config.ca_bundle.clone_from(&bundle));
         }),
-        injector(bundle.clone(), |it: &mut MutatingWebhookConfiguration, bundle| {
+        injector(&[BETA], bundle.clone(), |it: &mut MutatingWebhookConfiguration, bundle| {
             it.webhooks.iter_mut().flatten().for_each(|webhook| webhook.client_config.ca_bundle.clone_from(&bundle));
         }),
-        injector(bundle.clone(), |it: &mut APIService, bundle| it.spec.get_or_insert_default().ca_bundle = bundle),
-        injector(bundle, |crd: &mut Crd, bundle| {
+        injector(BOTH, bundle.clone(), |it: &mut APIService, bundle| it.spec.get_or_insert_default().ca_bundle = bundle),
+        injector(&[BETA], bundle, |crd: &mut Crd, bundle| {
             if let Some(client) =
                 crd.spec.conversion.as_mut().and_then(|it| it.webhook.as_mut()?.client_config.as_mut())
             {
@@ -132,13 +146,27 @@ fn planners(authority: Arc<dyn Authority>) -> Vec<Planner> {
     ]
 }
 
-fn annotation<'a>(object: &'a impl Meta, name: &str) -> Option<&'a str> {
-    PREFIXES.iter().find_map(|prefix| object.annotation(&format!("{prefix}/{name}")))
+/// Finds an annotation under either prefix. Returns the prefix and the value.
+fn annotation<'a>(object: &'a impl Meta, name: &str) -> Option<(&'static str, &'a str)> {
+    BOTH.iter().find_map(|prefix| {
+        let value = object.annotation(&format!("{prefix}/{name}")).filter(|value| !value.is_empty())?;
+        Some((*prefix, value))
+    })
 }
 
-fn injector<K: Object, B: Clone + Send + Sync + 'static>(bundle: B, inject: fn(&mut K, B)) -> Planner {
+fn annotate(object: &mut impl Meta, prefixes: &[&str], name: &str, value: &str) {
+    prefixes.iter().for_each(|prefix| object.annotate(&format!("{prefix}/{name}"), value));
+}
+
+/// A planner that injects the bundle into each object that asks for it under one of these prefixes.
+fn injector<K: Object, B: Clone + Send + Sync + 'static>(
+    prefixes: &'static [&'static str],
+    bundle: B,
+    inject: fn(&mut K, B),
+) -> Planner {
     Planner::for_each(move |_, object: &K| -> Plan<Infallible> {
-        let is_asked = annotation(object, INJECT).is_some_and(|value| value.eq_ignore_ascii_case("true"));
+        let mut values = prefixes.iter().filter_map(|prefix| object.annotation(&format!("{prefix}/{INJECT}")));
+        let is_asked = values.any(|value| value.eq_ignore_ascii_case("true"));
         Plan::of(is_asked.then(|| Effect::patch(object, |object| inject(object, bundle.clone()))).flatten())
     })
 }
@@ -149,58 +177,79 @@ fn publish_bundle(view: &View, namespace: &Namespace, bundle: &str) -> Plan<Infa
         return Plan::idle();
     }
     let data = Some([(BUNDLE_KEY.to_owned(), bundle.to_owned())].into());
-    Plan::of(Effect::create(&ConfigMap { metadata: metadata(key, &[(INJECT, "true")]), data, ..ConfigMap::default() }))
+    let mut map = ConfigMap { metadata: metadata(key), data, ..ConfigMap::default() };
+    annotate(&mut map, &[BETA], INJECT, "true");
+    Plan::of(Effect::create(&map))
 }
 
-/// Creates the TLS Secret that a Service's annotation asks for. A deleted Secret is replaced with a new certificate.
-/// The Service owns the Secret, so the garbage collector removes them together.
+/// Keeps the TLS Secret that a Service's annotation asks for, and then marks the Service as served. A deleted Secret is
+/// replaced with a new certificate. The Service owns the Secret, so the garbage collector removes them together.
 fn serving_certificate(view: &View, service: &Service, authority: &dyn Authority) -> Plan<ForeignSecret> {
-    let Some(name) = annotation(service, SECRET_NAME).filter(|_| !service.is_deleting()) else { return Plan::idle() };
+    let Some((prefix, name)) = annotation(service, SECRET_NAME).filter(|_| !service.is_deleting()) else {
+        return Plan::idle();
+    };
     let key = service.key().sibling(name);
     let failure = |text: String| Event::warning(service, "ServingCertFailed", text);
-    match view.get::<Secret>(&key).map(|secret| annotation(secret, SERVICE_NAME)) {
-        Some(Some(origin)) if origin == service.short_name() => return Plan::idle(),
-        Some(_) => {
+    let is_for_service = |secret| annotation(secret, SERVICE_NAME).is_some_and(|(_, it)| it == service.short_name());
+    let stored = view.get::<Secret>(&key);
+    match stored {
+        Some(secret) if !is_for_service(secret) => {
             let foreign = ForeignSecret(key);
             let event = failure(foreign.to_string());
             return Plan::wait(foreign).reporting(event);
         }
-        None if view.named::<Namespace>(&key.namespace).is_some_and(Meta::is_deleting) => return Plan::idle(),
-        None => {}
+        Some(secret) if is_valid(view, secret) => {
+            authority.forget_key(service.id());
+            return Plan::of(Effect::patch(service, |service| annotate(service, BOTH, SIGNED_BY, SIGNER)));
+        }
+        _ if view.named::<Namespace>(&key.namespace).is_some_and(Meta::is_deleting) => return Plan::idle(),
+        _ => {}
     }
-    let (certificate, private_key) = match authority.issue(&names_of(service)) {
-        Ok(issued) => issued,
+
+    let expiry = whole_seconds(view.now()) + LIFETIME;
+    let (certificate, private_key) = match authority.issue_for_service(service.id(), &names_of(service), expiry) {
+        Ok(Some(issued)) => issued,
+        Ok(None) => {
+            // Asking about a time that is still to come has the planner run again then.
+            view.has_reached(view.now() + KEY_RETRY);
+            return Plan::idle();
+        }
         Err(error) => return Plan::idle().reporting(failure(format!("{error:#}"))),
     };
-    let data = [("tls.crt", certificate + authority.certificate()), ("tls.key", private_key)];
-    let mut metadata = metadata(key, &[(SERVICE_NAME, service.short_name()), (SERVICE_UID, service.id())]);
-    metadata.owner_references = service.owner_ref(&()).map(|owner| vec![owner]);
-    let data = Some(data.map(|(key, pem)| (key.to_owned(), ByteString(pem.into_bytes()))).into());
-    Plan::of(Effect::create(&Secret {
-        metadata,
-        data,
-        type_: Some("kubernetes.io/tls".to_owned()),
-        ..Secret::default()
-    }))
+    let fill = |secret: &mut Secret| {
+        let data = [("tls.crt", certificate + authority.certificate()), ("tls.key", private_key)];
+        secret.data = Some(BTreeMap::from(data.map(|(key, pem)| (key.to_owned(), ByteString(pem.into_bytes())))));
+        annotate(secret, BOTH, EXPIRY, &expiry.to_string());
+    };
+    if let Some(stored) = stored {
+        return Plan::of(Effect::patch(stored, fill));
+    }
+    let mut secret = Secret { metadata: metadata(key), type_: Some("kubernetes.io/tls".into()), ..Secret::default() };
+    secret.metadata.owner_references = service.owner_ref(&()).map(|owner| vec![owner]);
+    annotate(&mut secret, &[prefix], SERVICE_NAME, service.short_name());
+    annotate(&mut secret, &[prefix], SERVICE_UID, service.id());
+    fill(&mut secret);
+    Plan::of(Effect::create(&secret))
 }
 
-/// Returns the DNS names for a Service's certificate. For a headless Service, they cover its pods too.
+/// Whether a Secret says that its certificate has time left. No timer is set for a day that is years away, since each
+/// start of the emulator asks again.
+fn is_valid(view: &View, secret: &Secret) -> bool {
+    let expiry = annotation(secret, EXPIRY).and_then(|(_, time)| time.parse::<Timestamp>().ok());
+    expiry.is_some_and(|expiry| view.now() + LAST_HOUR < expiry)
+}
+
+/// Returns the DNS names for a Service's certificate, sorted. For a headless Service, they cover its pods too.
 fn names_of(service: &Service) -> Vec<String> {
     let short = format!("{}.{}.svc", service.short_name(), service.key().namespace);
     let own = [format!("{short}.{CLUSTER_DOMAIN}"), short];
     let is_headless = service.spec.as_ref().is_some_and(|spec| spec.cluster_ip.as_deref() == Some("None"));
     let of_pods = own.iter().filter(|_| is_headless).map(|name| format!("*.{name}"));
-    own.iter().cloned().chain(of_pods).collect()
+    own.iter().cloned().chain(of_pods).sorted().collect()
 }
 
-fn metadata(ObjectKey { namespace, name }: ObjectKey, annotations: &[(&str, &str)]) -> ObjectMeta {
-    let annotations = annotations.iter().map(|(name, value)| (format!("{}/{name}", PREFIXES[0]), (*value).to_owned()));
-    ObjectMeta {
-        namespace: Some(namespace),
-        name: Some(name),
-        annotations: Some(annotations.collect()),
-        ..ObjectMeta::default()
-    }
+fn metadata(ObjectKey { namespace, name }: ObjectKey) -> ObjectMeta {
+    ObjectMeta { namespace: Some(namespace), name: Some(name), ..ObjectMeta::default() }
 }
 
 #[cfg(test)]

@@ -11,3 +11,4 @@ pub mod orphans;
 pub mod pki;
 pub mod ports;
 pub mod process;
+mod rsa_keys;

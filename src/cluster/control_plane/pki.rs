@@ -2,21 +2,24 @@
 //!
 //! Paths are relative to the cluster's folder, which is its processes' working directory.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
+    KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, date_time_ymd,
 };
 use ring::hmac;
+use rsa::{pkcs1::{EncodeRsaPrivateKey, LineEnding}, pkcs8::EncodePrivateKey};
 use serde_json::json;
 
+use super::rsa_keys::RsaKeys;
 use crate::{
     backends::vms::Credentials,
     cluster::folder::name::ClusterName,
-    controllers::descriptor,
+    controllers::{descriptor, service_ca},
     model::{domain::Domain, network::API_ADDRESS},
     system::durable,
 };
@@ -120,7 +123,7 @@ pub fn create(folder: &Path, name: &ClusterName, api_url: &str) -> Result<()> {
 /// Creates the certificate authorities that are missing because an earlier release created the cluster.
 pub fn create_missing_authorities(folder: &Path, name: &ClusterName) -> Result<()> {
     if !SERVICE_AUTHORITY.exist(folder) {
-        SERVICE_AUTHORITY.save(folder, &Authority::new("openshift-service-serving-signer", name)?.pem())?;
+        SERVICE_AUTHORITY.save(folder, &Authority::new(service_ca::SIGNER, name)?.pem())?;
     }
     if !FRONT_PROXY_AUTHORITY.exist(folder) || !FRONT_PROXY.exist(folder) {
         let authority = Authority::new("aggregator-signer", name)?;
@@ -131,7 +134,9 @@ pub fn create_missing_authorities(folder: &Path, name: &ClusterName) -> Result<(
 }
 
 pub fn service_authority(folder: &Path) -> Result<impl descriptor::Authority + use<>> {
-    Authority::load(folder, &SERVICE_AUTHORITY).with_context(|| format!("cannot load {}", SERVICE_AUTHORITY.cert))
+    let authority = Authority::load(folder, &SERVICE_AUTHORITY);
+    let authority = authority.with_context(|| format!("cannot load {}", SERVICE_AUTHORITY.cert))?;
+    Ok(ServiceAuthority { authority, keys: RsaKeys::default() })
 }
 
 /// The token that the API server sends to the emulator's webhooks. It is derived from a key that every cluster has, so
@@ -224,12 +229,16 @@ impl Authority {
         self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
-    fn issue(&self, mut params: CertificateParams, usage: ExtendedKeyUsagePurpose) -> Result<Pem> {
+    fn issue(&self, params: CertificateParams, usage: ExtendedKeyUsagePurpose) -> Result<Pem> {
+        let key = new_key()?;
+        Ok(Pem { cert: self.sign(params, usage, &key)?, key: key.serialize_pem() })
+    }
+
+    fn sign(&self, mut params: CertificateParams, usage: ExtendedKeyUsagePurpose, key: &KeyPair) -> Result<String> {
         params.extended_key_usages.push(usage);
         // Python's default TLS settings refuse a certificate without this extension.
         params.use_authority_key_identifier_extension = true;
-        let key = new_key()?;
-        Ok(Pem { cert: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
+        Ok(params.signed_by(key, &self.issuer)?.pem())
     }
 
     /// A kubeconfig that refers to no other file, so that it can be copied or merged.
@@ -255,15 +264,40 @@ impl Authority {
     }
 }
 
-impl descriptor::Authority for Authority {
+struct ServiceAuthority {
+    authority: Authority,
+    keys: RsaKeys,
+}
+
+impl descriptor::Authority for ServiceAuthority {
     fn certificate(&self) -> &str {
-        &self.cert
+        &self.authority.cert
     }
 
     fn issue(&self, names: &[String]) -> Result<(String, String)> {
-        let names: Vec<_> = names.iter().map(String::as_str).collect();
-        self.server(names.first().unwrap_or(&""), &names).map(|Pem { cert, key }| (cert, key))
+        let Pem { cert, key } = self.authority.issue(server_named(names)?, ExtendedKeyUsagePurpose::ServerAuth)?;
+        Ok((cert, key))
     }
+
+    fn issue_for_service(&self, uid: &str, names: &[String], expiry: Timestamp) -> Result<Option<(String, String)>> {
+        let Some(key) = self.keys.of(uid)? else { return Ok(None) };
+        let mut params = server_named(names)?;
+        params.not_after = date_time_ymd(1970, 1, 1) + Duration::from_secs(expiry.as_second().try_into()?);
+        params.key_usages.push(KeyUsagePurpose::KeyEncipherment);
+        let pair = KeyPair::try_from(key.to_pkcs8_der()?.as_bytes())?;
+        let cert = self.authority.sign(params, ExtendedKeyUsagePurpose::ServerAuth, &pair)?;
+        Ok(Some((cert, key.to_pkcs1_pem(LineEnding::LF)?.as_str().to_owned())))
+    }
+
+    fn forget_key(&self, uid: &str) {
+        self.keys.forget(uid);
+    }
+}
+
+/// The subject of a server with these DNS names. The first is also its common name.
+fn server_named(names: &[String]) -> Result<CertificateParams> {
+    let names: Vec<_> = names.iter().map(String::as_str).collect();
+    subject(names.first().unwrap_or(&""), &names)
 }
 
 fn subject(common_name: &str, addresses: &[&str]) -> Result<CertificateParams> {

@@ -82,8 +82,19 @@ pub trait Authority: Send + Sync {
     /// Returns the authority's own certificate, in PEM.
     fn certificate(&self) -> &str;
 
-    /// Issues a certificate for these DNS names. Returns the certificate and its private key, both in PEM.
+    /// Issues a certificate with an elliptic-curve key for these DNS names, as OLM does. Returns the certificate and its
+    /// private key, both in PEM.
     fn issue(&self, names: &[String]) -> anyhow::Result<(String, String)>;
+
+    /// Issues a certificate with an RSA key, as service-ca does. Such a key takes too long to make for a planner to
+    /// wait, so this returns `None` until the key is ready. The Service keeps that key until [`Self::forget_key`], so a
+    /// refused write is retried at once. The default is for authorities that have no real keys.
+    fn issue_for_service(&self, _uid: &str, names: &[String], _expiry: Timestamp) -> anyhow::Result<Option<(String, String)>> {
+        self.issue(names).map(Some)
+    }
+
+    /// Drops the key of the Service with this UID, now that it is stored in a Secret.
+    fn forget_key(&self, _uid: &str) {}
 }
 
 struct NoAuthority;

@@ -13,7 +13,10 @@ use crate::engine::{Effect, Event, Snapshot};
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 const SECRET_NAME: &str = "service.beta.openshift.io/serving-cert-secret-name";
-const NAMES: &str = "web.shop.svc.cluster.local web.shop.svc";
+const NAMES: &str = "web.shop.svc web.shop.svc.cluster.local";
+const EXPIRY: &str = "service.beta.openshift.io/expiry";
+const ALPHA_EXPIRY: &str = "service.alpha.openshift.io/expiry";
+const IN_TWO_YEARS: &str = "1972-01-01T00:00:00Z";
 
 /// A fake certificate authority. Each certificate that it issues is just the list of the requested names.
 struct Issuer {
@@ -61,6 +64,8 @@ fn secret(names: &str, change: Value) -> Secret {
             "annotations": {
                 "service.beta.openshift.io/originating-service-name": "web",
                 "service.beta.openshift.io/originating-service-uid": "1",
+                EXPIRY: IN_TWO_YEARS,
+                ALPHA_EXPIRY: IN_TWO_YEARS,
             },
             "ownerReferences": [{"apiVersion": "v1", "kind": "Service", "name": "web", "uid": "1"}],
         },
@@ -81,22 +86,45 @@ fn a_service_gets_a_certificate_once_and_again_when_its_secret_is_deleted() {
     let (mut cluster, web, issued) = (Snapshot::default(), service(json!({})), secret(NAMES, json!({})));
     assert_eq!(outcome(&cluster, &web), (vec![Effect::create(&issued)], vec![]));
     cluster.put(issued.clone());
+    let signed = json!({
+        "service.beta.openshift.io/serving-cert-signed-by": "openshift-service-serving-signer",
+        "service.alpha.openshift.io/serving-cert-signed-by": "openshift-service-serving-signer",
+    });
+    let web = outcome(&cluster, &web).0[0].applied_to(&web);
+    assert_eq!(web, service(json!({"metadata": {"annotations": signed}})));
     assert_eq!(outcome(&cluster, &web), (vec![], vec![]));
     cluster.remove(&issued);
     assert_eq!(outcome(&cluster, &web), (vec![Effect::create(&issued)], vec![]));
 }
 
 #[test]
-fn the_alpha_prefix_asks_for_the_same_secret() {
+fn the_alpha_prefix_asks_for_a_secret_whose_origin_has_that_prefix() {
     let annotations = json!({SECRET_NAME: null, "service.alpha.openshift.io/serving-cert-secret-name": "tls"});
     let web = service(json!({"metadata": {"annotations": annotations}}));
-    assert_eq!(outcome(&Snapshot::default(), &web), (vec![Effect::create(&secret(NAMES, json!({})))], vec![]));
+    let origin = json!({
+        "service.beta.openshift.io/originating-service-name": null,
+        "service.beta.openshift.io/originating-service-uid": null,
+        "service.alpha.openshift.io/originating-service-name": "web",
+        "service.alpha.openshift.io/originating-service-uid": "1",
+    });
+    let issued = secret(NAMES, json!({"metadata": {"annotations": origin}}));
+    assert_eq!(outcome(&Snapshot::default(), &web), (vec![Effect::create(&issued)], vec![]));
+}
+
+#[test]
+fn a_certificate_in_its_last_hour_or_without_an_expiry_is_replaced() {
+    for expiry in [json!("1970-01-01T00:59:00Z"), Value::Null] {
+        let old = secret("old", json!({"metadata": {"annotations": {EXPIRY: expiry, ALPHA_EXPIRY: expiry}}}));
+        let mut cluster = Snapshot::default();
+        cluster.put(old.clone());
+        assert_eq!(outcome(&cluster, &service(json!({}))).0[0].applied_to(&old), secret(NAMES, json!({})));
+    }
 }
 
 #[test]
 fn a_headless_services_certificate_covers_its_pods() {
     let headless = service(json!({"spec": {"clusterIP": "None"}}));
-    let issued = secret(&format!("{NAMES} *.web.shop.svc.cluster.local *.web.shop.svc"), json!({}));
+    let issued = secret(&format!("*.web.shop.svc *.web.shop.svc.cluster.local {NAMES}"), json!({}));
     assert_eq!(outcome(&Snapshot::default(), &headless), (vec![Effect::create(&issued)], vec![]));
 }
 

@@ -26,6 +26,8 @@ pub const FIRST: &[Row] = &[
     row(("patch", "namespaces"), "{name}", Applied(NAMESPACE), Kubectl("label namespace {name} pod-security.kubernetes.io/warn-"), ALL_THAT_WAITS, NAMESPACE.served),
     // service-ca
     row(("create", "secrets"), "{name}", Nothing, Create(Applied(SERVICE)), ALL_THAT_WAITS, SERVICE.served),
+    row(("patch", "services"), "{name}", Nothing, Create(Applied(SERVICE)), ALL_THAT_WAITS, r"service/{name} '--for=jsonpath={.metadata.annotations.service\.beta\.openshift\.io/serving-cert-signed-by}'"),
+    row(("patch", "secrets"), "{name}", Applied(SERVICE), Kubectl("annotate secret {name} service.beta.openshift.io/expiry=never --overwrite"), ALL_THAT_WAITS, SERVICE.served),
     row(("create", "configmaps"), "openshift-service-ca.crt", Nothing, Kubectl("delete configmap openshift-service-ca.crt"), ALL_THAT_WAITS, "configmap/openshift-service-ca.crt --for=create"),
     row(("patch", "configmaps"), "{name}", Nothing, Create(Applied(INJECTED_MAP)), ALL_THAT_WAITS, INJECTED_MAP.served),
     row(("patch", "validatingwebhookconfigurations"), "{name}", Nothing, Create(Applied(VALIDATING_WEBHOOK)), ALL_THAT_WAITS, VALIDATING_WEBHOOK.served),

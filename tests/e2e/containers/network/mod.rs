@@ -131,16 +131,9 @@ async fn pods_and_the_aggregator_trust_a_services_certificate(cluster: &TestClus
     if !has_helm(cluster) {
         return skip("service-ca", "helm is missing; tests/run installs it");
     }
-    let container = json!({"volumeMounts": [{"name": "ca", "mountPath": "/ca"}]});
-    start(
-        cluster,
-        "trusting",
-        IDLE,
-        container,
-        json!({"volumes": [{"name": "ca", "configMap": {"name": "openshift-service-ca.crt"}}]}),
-    )
-    .await;
-    let fetch = "kubectl exec trusting -- curl -sS --cacert /ca/service-ca.crt https://guard.openshift-machine-api.svc";
+    start(cluster, "trusting", IDLE, json!({}), json!({})).await;
+    let fetch = "kubectl exec trusting -- curl -sS --cacert /var/run/secrets/kubernetes.io/serviceaccount/service-ca.crt \
+                 https://guard.openshift-machine-api.svc";
     until_it_prints(cluster, fetch, "APIResourceList").await;
 
     cluster.apply(
@@ -159,7 +152,7 @@ async fn each_annotated_kind_gets_the_same_bundle(cluster: &TestCluster) {
         "apiVersion: v1
 kind: ConfigMap
 metadata: {{name: asking, {asking}}}
-data: {{own: kept}}
+data: {{own: dropped}}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -178,7 +171,7 @@ spec:
     ));
     let data = |map: &str| format!("kubectl get configmap {map} -o 'jsonpath={{.data.service-ca\\.crt}}{{.data.own}}'");
     let bundle = until_it_prints(cluster, &data("openshift-service-ca.crt -n kube-system"), "CERTIFICATE").await;
-    until_it_prints(cluster, &data("asking"), &format!("{bundle}kept")).await;
+    assert_eq!(until_it_prints(cluster, &data("asking"), &bundle).await, bundle);
     for object in ["mutatingwebhookconfiguration/asking", "crd/widgets.example.com"] {
         until_it_prints(
             cluster,
