@@ -4,7 +4,7 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 
-use super::schema::{Schema, any_object, flag, list, number, object, one_of, text, texts};
+use super::schema::{Schema, any_object, flag, list, number, object, one_of, text, texts, tls_profile};
 
 const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 const MAC_ADDRESS: &str = "^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){5}$";
@@ -129,15 +129,7 @@ fn pool() -> Schema {
 }
 
 fn kubelet_config() -> Schema {
-    let versions = one_of(&["VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13"]);
-    let tls = object([
-        ("type", one_of(&["Old", "Intermediate", "Modern", "Custom"])),
-        ("old", object([]).nullable()),
-        ("intermediate", object([]).nullable()),
-        ("modern", object([]).nullable()),
-        ("custom", object([("ciphers", list(text())), ("minTLSVersion", versions)]).nullable()),
-    ]);
-    object([("logLevel", number().at_least(0).with("maximum", 10)), ("tlsSecurityProfile", tls)])
+    object([("logLevel", number().at_least(0).with("maximum", 10)), ("tlsSecurityProfile", tls_profile())])
 }
 
 fn tuned() -> Schema {

@@ -40,7 +40,34 @@ pub fn texts(names: &[&str]) -> Schema {
     names.iter().fold(object([]), |object, name| object.and(name, text()))
 }
 
+pub fn map(values: Schema) -> Schema {
+    object([]).with("additionalProperties", values.0)
+}
+
+pub fn number_or_text() -> Schema {
+    Schema(json!({"x-kubernetes-int-or-string": true}))
+}
+
+pub fn label_selector() -> Schema {
+    let requirement = texts(&["key", "operator"]).and("values", list(text())).requiring(&["key", "operator"]);
+    object([("matchExpressions", list(requirement)), ("matchLabels", map(text()))])
+}
+
 impl Schema {
+    /// Adds several fields of one type.
+    pub fn and_each(self, names: &[&str], field: &Self) -> Self {
+        names.iter().fold(self, |object, name| object.and(name, field.clone()))
+    }
+
+    pub fn by_default(self, value: impl Into<Value>) -> Self {
+        self.with("default", value)
+    }
+
+    /// Makes this list refuse two items that agree in these fields.
+    pub fn keyed_by(self, names: &[&str]) -> Self {
+        self.with("x-kubernetes-list-type", "map").with("x-kubernetes-list-map-keys", names)
+    }
+
     pub fn with(mut self, keyword: &str, value: impl Into<Value>) -> Self {
         self.0[keyword] = value.into();
         self
@@ -71,7 +98,21 @@ impl Schema {
         self
     }
 
+    pub fn at_most(self, maximum: i32) -> Self {
+        self.with("maximum", maximum)
+    }
+
     pub fn nullable(self) -> Self {
         self.with("nullable", true)
     }
+}
+
+/// The schema of OpenShift's choice of TLS versions and ciphers.
+pub fn tls_profile() -> Schema {
+    let versions = one_of(&["VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13"]);
+    object([
+        ("type", one_of(&["Old", "Intermediate", "Modern", "Custom"])),
+        ("custom", object([("ciphers", list(text())), ("minTLSVersion", versions)]).nullable()),
+    ])
+    .and_each(&["old", "intermediate", "modern"], &object([]).nullable())
 }

@@ -1,14 +1,22 @@
-//! CRDs for kinds that Helm charts and GitOps folders commonly contain. Their objects are stored, and nothing acts on
-//! them.
+//! CRDs for kinds that Helm charts and GitOps folders commonly contain. No controller acts on most of them, but their
+//! objects are validated as OpenShift 4.21 validates them.
+
+mod config;
+mod monitoring;
+mod route;
+mod scc;
+
+use std::sync::LazyLock;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceDefinitionNames, CustomResourceDefinitionSpec,
     CustomResourceDefinitionVersion, CustomResourceSubresourceStatus, CustomResourceSubresources,
-    CustomResourceValidation, JSONSchemaProps,
+    CustomResourceValidation,
 };
 use kube::api::ObjectMeta;
 use serde_json::json;
 
+use super::schema::{Schema, any_object, object};
 use crate::api::security;
 
 const CONFIG: &str = "config.openshift.io";
@@ -16,39 +24,48 @@ const MONITORING: &str = "monitoring.coreos.com";
 const CLUSTER: &str = "Cluster";
 const NAMESPACED: &str = "Namespaced";
 
-/// Returns the CRDs of these kinds. Each of them accepts any field.
 pub fn stored_kinds() -> Vec<CustomResourceDefinition> {
+    static CRDS: LazyLock<Vec<CustomResourceDefinition>> = LazyLock::new(define);
+    CRDS.clone()
+}
+
+fn define() -> Vec<CustomResourceDefinition> {
+    let scc = ("SecurityContextConstraints", "securitycontextconstraints");
+    let of_monitoring =
+        |kind, plural, short, spec| stored(MONITORING, "v1", (kind, plural), NAMESPACED, &[short], with_spec(spec));
+    let of_config = |kind, plural, spec| stored(CONFIG, "v1", (kind, plural), CLUSTER, &[], with_spec(spec));
+    let provisioning = object([("spec", config::provisioning()), ("status", any_object())]);
     vec![
-        stored(security::GROUP, "v1", "SecurityContextConstraints", "securitycontextconstraints", CLUSTER, &["scc"]),
-        stored(MONITORING, "v1", "ServiceMonitor", "servicemonitors", NAMESPACED, &["smon"]),
-        stored(MONITORING, "v1", "PodMonitor", "podmonitors", NAMESPACED, &["pmon"]),
-        stored(MONITORING, "v1", "PrometheusRule", "prometheusrules", NAMESPACED, &["promrule"]),
-        stored("route.openshift.io", "v1", "Route", "routes", NAMESPACED, &[]),
-        stored("metal3.io", "v1alpha1", "Provisioning", "provisionings", CLUSTER, &[]),
-        stored(CONFIG, "v1", "APIServer", "apiservers", CLUSTER, &[]),
-        stored(CONFIG, "v1", "Proxy", "proxies", CLUSTER, &[]),
-        stored(CONFIG, "v1", "Network", "networks", CLUSTER, &[]),
-        stored(CONFIG, "v1", "DNS", "dnses", CLUSTER, &[]),
-        stored(CONFIG, "v1", "Ingress", "ingresses", CLUSTER, &[]),
-        stored(CONFIG, "v1", "Console", "consoles", CLUSTER, &[]),
-        stored(CONFIG, "v1", "Scheduler", "schedulers", CLUSTER, &[]),
+        stored(security::GROUP, "v1", scc, CLUSTER, &["scc"], scc::root()),
+        of_monitoring("ServiceMonitor", "servicemonitors", "smon", monitoring::service_monitor()),
+        of_monitoring("PodMonitor", "podmonitors", "pmon", monitoring::pod_monitor()),
+        of_monitoring("PrometheusRule", "prometheusrules", "promrule", monitoring::rules()),
+        stored("route.openshift.io", "v1", ("Route", "routes"), NAMESPACED, &[], with_spec(route::spec())),
+        stored("metal3.io", "v1alpha1", ("Provisioning", "provisionings"), CLUSTER, &[], provisioning),
+        of_config("APIServer", "apiservers", config::api_server()),
+        of_config("Proxy", "proxies", config::proxy()),
+        of_config("Network", "networks", config::network()),
+        of_config("DNS", "dnses", config::dns()),
+        of_config("Ingress", "ingresses", config::ingress()),
+        of_config("Console", "consoles", config::console()),
+        of_config("Scheduler", "schedulers", config::scheduler()),
     ]
+}
+
+/// The schema of a kind that requires this `spec`. Its status accepts any field, since no manifest holds one.
+fn with_spec(spec: Schema) -> Schema {
+    object([("spec", spec), ("status", any_object())]).requiring(&["spec"])
 }
 
 fn stored(
     group: &str,
     version: &str,
-    kind: &str,
-    plural: &str,
+    (kind, plural): (&str, &str),
     scope: &str,
     short: &[&str],
+    Schema(schema): Schema,
 ) -> CustomResourceDefinition {
-    let schema = JSONSchemaProps {
-        type_: Some("object".into()),
-        description: Some("fauxmetal keeps it as it is written.".into()),
-        x_kubernetes_preserve_unknown_fields: Some(true),
-        ..JSONSchemaProps::default()
-    };
+    let schema = serde_json::from_value(schema).expect("it is a schema");
     let status = Some(CustomResourceSubresourceStatus(json!({})));
     let version = CustomResourceDefinitionVersion {
         name: version.into(),
