@@ -41,8 +41,15 @@ fn a_user_sees_only_their_own_projects(cluster: &TestCluster) {
 }
 
 async fn a_deleted_project_takes_its_namespace(cluster: &TestCluster) {
+    cluster.kubectl("-n shop create rolebinding bob --clusterrole edit --user bob");
+    until_it_prints(cluster, "kubectl --as bob get projects", "shop").await;
+    cluster.run("oc --as bob delete project shop").fails(1, r#"User "bob" cannot delete resource "projects""#);
     cluster.oc("delete project shop");
     assert_eq!(cluster.all::<Namespace>().get_opt("shop").await.unwrap(), None);
+
+    cluster.oc(&format!("{AS_ALICE} new-project own --skip-config-write"));
+    cluster.oc(&format!("{AS_ALICE} delete project own"));
+    gone(&cluster.all::<Namespace>(), "own").await;
 }
 
 fn a_users_own_crd_takes_the_place_of_ours(cluster: &TestCluster) {

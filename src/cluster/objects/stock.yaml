@@ -50,6 +50,41 @@ metadata: {name: self-provisioners}
 roleRef: {kind: ClusterRole, name: self-provisioner}
 subjects: [{kind: Group, name: "system:authenticated:oauth"}]
 ---
+# RBAC takes a project for a cluster-scoped object, where OpenShift counts it into its own namespace. So every request to
+# delete one is let through to the emulator, which checks the right in that namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "fauxmetal:project-deletion"}
+rules:
+  - {apiGroups: [project.openshift.io], resources: [projects], verbs: [delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "fauxmetal:project-deletion"}
+roleRef: {kind: ClusterRole, name: "fauxmetal:project-deletion"}
+subjects: [{kind: Group, name: "system:authenticated"}]
+---
+# What OpenShift adds to the roles admin, edit and view. Each of those also has the rights of the next.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "system:openshift:aggregate-to-admin", labels: {rbac.authorization.k8s.io/aggregate-to-admin: "true"}}
+rules:
+  - {apiGroups: [project.openshift.io], resources: [projects], verbs: [delete]}
+  - {apiGroups: [route.openshift.io], resources: [routes/status], verbs: [update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "system:openshift:aggregate-to-edit", labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}}
+rules:
+  - {apiGroups: [route.openshift.io], resources: [routes], verbs: [create, update, patch, delete, deletecollection]}
+  - {apiGroups: [route.openshift.io], resources: [routes/custom-host], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "system:openshift:aggregate-to-view", labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}}
+rules:
+  - {apiGroups: [route.openshift.io], resources: [routes, routes/status], verbs: [get, list, watch]}
+---
 # What the cluster-autoscaler may do.
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: cluster-autoscaler, namespace: openshift-machine-api}}
 ---

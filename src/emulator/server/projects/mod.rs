@@ -1,6 +1,7 @@
 //! OpenShift's projects, as an aggregated API. A project is a namespace under another name.
 //!
-//! The API server has authenticated and authorized each request before it comes here through the egress socket.
+//! The API server has authenticated each request before it comes here through the egress socket. It lets every user
+//! read and delete projects, so those two rights are checked here.
 
 mod failure;
 pub mod registration;
@@ -70,7 +71,9 @@ async fn forward(
     }
     let user = User::of(&headers);
     if method == Method::GET && !user.sees(&client, &name).await? {
-        return Err(user.refusal(&name));
+        return Err(user.refusal("get", &name));
+    } else if method == Method::DELETE && !user.may_delete(&client, &name).await? {
+        return Err(user.refusal("delete", &name));
     }
     let code = if method == Method::POST { StatusCode::CREATED } else { StatusCode::OK };
     let mut request =

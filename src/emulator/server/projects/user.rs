@@ -1,5 +1,5 @@
-//! Identifies a request's user, and decides which projects they see. A user sees a project if they may get its
-//! namespace.
+//! Identifies a request's user, and decides which projects they see and may delete. A user sees a project if they may
+//! get its namespace.
 
 use axum::http::{HeaderMap, StatusCode};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
@@ -23,19 +23,39 @@ impl User {
     }
 
     pub async fn sees(&self, client: &Client, project: &str) -> kube::Result<bool> {
-        if self.groups.iter().any(|group| group == "system:masters") {
+        self.may(client, "get", ("", "namespaces"), project, self.groups.clone()).await
+    }
+
+    /// Whether the user may delete this project. The group of all users does not count, since its right only serves to
+    /// bring the request here.
+    pub async fn may_delete(&self, client: &Client, project: &str) -> kube::Result<bool> {
+        let groups = self.groups.iter().filter(|group| *group != "system:authenticated").cloned().collect();
+        self.may(client, "delete", ("project.openshift.io", "projects"), project, groups).await
+    }
+
+    /// Asks the API server about a right to the project, or to its namespace, within that namespace.
+    async fn may(
+        &self,
+        client: &Client,
+        verb: &str,
+        (group, resource): (&str, &str),
+        project: &str,
+        groups: Vec<String>,
+    ) -> kube::Result<bool> {
+        if groups.iter().any(|group| group == "system:masters") {
             return Ok(true);
         }
         let access = ResourceAttributes {
-            verb: Some("get".into()),
-            resource: Some("namespaces".into()),
+            verb: Some(verb.into()),
+            group: Some(group.into()),
+            resource: Some(resource.into()),
             namespace: Some(project.into()),
             name: Some(project.into()),
             ..ResourceAttributes::default()
         };
         let spec = SubjectAccessReviewSpec {
             user: Some(self.name.clone()),
-            groups: Some(self.groups.clone()),
+            groups: Some(groups),
             resource_attributes: Some(access),
             ..SubjectAccessReviewSpec::default()
         };
@@ -54,9 +74,9 @@ impl User {
         Ok(visible)
     }
 
-    pub fn refusal(&self, project: &str) -> Failure {
+    pub fn refusal(&self, verb: &str, project: &str) -> Failure {
         let message = format!(
-            "projects.project.openshift.io {project:?} is forbidden: User {:?} cannot get resource \"projects\" in API \
+            "projects.project.openshift.io {project:?} is forbidden: User {:?} cannot {verb} resource \"projects\" in API \
              group \"project.openshift.io\" in the namespace {project:?}",
             self.name
         );
