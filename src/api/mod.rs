@@ -3,6 +3,7 @@
 //! Only what fauxmetal reads or writes has a field of its own. Everything else is kept in [`Extra`] maps, and the
 //! generated schemas keep it too, so an object from a real cluster loses nothing.
 
+pub(crate) mod admission_config;
 pub(crate) mod autoscaler;
 mod condition;
 mod config;
@@ -21,10 +22,12 @@ mod machine_config;
 mod machine_set;
 pub(crate) mod masked;
 pub(crate) mod meta;
+mod partial;
 mod performance_profile;
 mod pool;
 mod provider_spec;
 mod remediation;
+pub(crate) mod route;
 pub(crate) mod security;
 pub(crate) mod selector;
 mod tuned;

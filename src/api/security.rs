@@ -2,14 +2,12 @@
 
 use std::{fmt, str::FromStr};
 
-use k8s_openapi::{
-    ClusterResourceScope,
-    api::core::v1::{Namespace, SELinuxOptions},
-};
+use itertools::Itertools;
+use k8s_openapi::api::core::v1::{Namespace, SELinuxOptions};
 use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use super::{is_default, meta::Meta};
+use super::{is_default, meta::Meta, partial::resource};
 
 pub const GROUP: &str = "security.openshift.io";
 /// Namespace annotations: the user IDs, the group IDs and the SELinux level of its pods.
@@ -18,6 +16,12 @@ pub const GROUP_RANGES: &str = "openshift.io/sa.scc.supplemental-groups";
 pub const SELINUX_LEVEL: &str = "openshift.io/sa.scc.mcs";
 /// In a list of allowed values, this entry allows everything.
 pub const ANY: &str = "*";
+pub const HOST_PATH: &str = "hostPath";
+
+/// The types of volume, as an SCC names them, but for [`HOST_PATH`].
+const OTHER_VOLUMES: &str = "awsElasticBlockStore azureDisk azureFile cephFS cinder configMap csi downwardAPI emptyDir \
+    ephemeral fc flexVolume flocker gcePersistentDisk gitRepo glusterfs image iscsi nfs persistentVolumeClaim \
+    photonPersistentDisk portworxVolume projected quobyte rbd scaleIO secret storageOS vsphere";
 
 /// An SCC: the privileges that a pod may ask for, and the defaults that it gets. The kind has no `spec`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,7 +44,10 @@ pub struct Scc {
     pub allowed_capabilities: Words,
     pub default_add_capabilities: Words,
     pub required_drop_capabilities: Words,
+    /// To learn which types are allowed, use [`Self::allowed_volumes`].
     pub volumes: Words,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allowed_flex_volumes: Option<Vec<FlexDriver>>,
     pub seccomp_profiles: Words,
     pub allowed_unsafe_sysctls: Words,
     pub forbidden_sysctls: Words,
@@ -55,25 +62,37 @@ pub struct Scc {
     pub groups: Words,
 }
 
-impl k8s_openapi::Resource for Scc {
-    const API_VERSION: &str = "security.openshift.io/v1";
-    const GROUP: &str = GROUP;
-    const KIND: &str = "SecurityContextConstraints";
-    const VERSION: &str = "v1";
-    const URL_PATH_SEGMENT: &str = "securitycontextconstraints";
-    type Scope = ClusterResourceScope;
+resource!(
+    Scc,
+    "security.openshift.io",
+    "SecurityContextConstraints",
+    "securitycontextconstraints",
+    ClusterResourceScope
+);
+
+impl Scc {
+    /// Returns the types of volume that this SCC allows, as OpenShift stores them. An absent list means all types, and
+    /// `allowHostDirVolumePlugin` alone decides about hostPath, whatever the list says.
+    pub fn allowed_volumes(&self) -> Words {
+        let listed = self.volumes.as_slice().iter().map(String::as_str);
+        let allows_all = self.volumes.0.is_none() || self.volumes.has(ANY);
+        let types = match (allows_all, self.allow_host_dir_volume_plugin) {
+            (true, true) => listed.chain([ANY]).collect_vec(),
+            (false, true) => listed.chain([HOST_PATH]).collect(),
+            (_, false) => {
+                let implied = OTHER_VOLUMES.split(' ').filter(|_| allows_all);
+                listed.filter(|type_| ![ANY, HOST_PATH].contains(type_)).chain(implied).collect()
+            }
+        };
+        // An empty list is written as `none`.
+        Words::of(&types.into_iter().pad_using(1, |_| "none").sorted().dedup().collect_vec())
+    }
 }
 
-impl k8s_openapi::Metadata for Scc {
-    type Ty = ObjectMeta;
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn metadata_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
-    }
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FlexDriver {
+    pub driver: String,
 }
 
 /// A list of strings that also accepts `null`, which is how Go writes an empty list.
@@ -101,6 +120,7 @@ impl Words {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Strategy {
     #[default]
+    #[serde(alias = "")]
     RunAsAny,
     MustRunAs,
     MustRunAsRange,

@@ -3,6 +3,7 @@
 //!
 //! A controller does no I/O and reads no clock, and controllers meet only through API objects.
 
+pub mod admission;
 pub mod autoscaler;
 pub mod descriptor;
 pub mod drain;

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use crate::{
     api::crds::with_closed_spec,
     controllers::{
-        autoscaler,
+        admission, autoscaler,
         descriptor::{
             Abilities, Controller, Crd, Name, Options,
             webhook::{Handler, Webhook},
@@ -43,6 +43,7 @@ pub const CONTROLLERS: &[Controller] = &[
     etcd::CONTROLLER,
     service_ca::CONTROLLER,
     security::CONTROLLER,
+    admission::CONTROLLER,
     served::WEBHOOKS,
     served::PROJECTS,
 ];
@@ -117,6 +118,7 @@ mod tests {
     use super::{CONTROLLERS, crds, names, own_cluster_crds, planners, watches, watches_for_why, webhooks};
     use crate::{
         controllers::{
+            admission,
             descriptor::{Abilities, Disabled, Name, Options},
             host, security, service_ca,
         },
@@ -186,18 +188,25 @@ mod tests {
     }
 
     #[test]
-    fn disabling_controllers_takes_away_only_the_webhook_of_security() {
+    fn disabling_controllers_takes_away_only_the_webhooks_of_admission() {
         let served = |abilities: Abilities, disabled: Disabled| {
             webhooks(&Options { disabled, ..Options::new(abilities) }).iter().map(|webhook| webhook.name).collect_vec()
         };
         let all = served(Abilities::OWN_CLUSTER, Disabled::default());
         let lacking = |some: Vec<&str>| all.iter().copied().filter(|name| !some.contains(name)).collect_vec();
-        let others = names().into_iter().filter(|name| *name != security::CONTROLLER.name);
+        let others =
+            names().into_iter().filter(|it| ![security::CONTROLLER.name, admission::CONTROLLER.name].contains(it));
         assert!(lacking(served(Abilities::OWN_CLUSTER, others.collect())).is_empty());
-        assert_eq!(
-            lacking(served(Abilities::OWN_CLUSTER, names().into_iter().collect())),
-            ["scc.security.openshift.io"]
-        );
+        let without_sccs = served(Abilities::OWN_CLUSTER, Disabled::from_iter([security::CONTROLLER.name]));
+        assert_eq!(lacking(without_sccs), ["exec.scc.security.openshift.io"]);
+        let of_admission = [
+            "scc.security.openshift.io",
+            "externalips.network.openshift.io",
+            "default.route.openshift.io",
+            "exec.scc.security.openshift.io",
+            "default.scc.security.openshift.io",
+        ];
+        assert_eq!(lacking(served(Abilities::OWN_CLUSTER, names().into_iter().collect())), of_admission);
     }
 
     #[test]

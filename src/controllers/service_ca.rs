@@ -135,7 +135,9 @@ fn planners(authority: Arc<dyn Authority>) -> Vec<Planner> {
         injector(&[BETA], bundle.clone(), |it: &mut MutatingWebhookConfiguration, bundle| {
             it.webhooks.iter_mut().flatten().for_each(|webhook| webhook.client_config.ca_bundle.clone_from(&bundle));
         }),
-        injector(BOTH, bundle.clone(), |it: &mut APIService, bundle| it.spec.get_or_insert_default().ca_bundle = bundle),
+        injector(BOTH, bundle.clone(), |it: &mut APIService, bundle| {
+            it.spec.get_or_insert_default().ca_bundle = bundle
+        }),
         injector(&[BETA], bundle, |crd: &mut Crd, bundle| {
             if let Some(client) =
                 crd.spec.conversion.as_mut().and_then(|it| it.webhook.as_mut()?.client_config.as_mut())
@@ -190,7 +192,8 @@ fn serving_certificate(view: &View, service: &Service, authority: &dyn Authority
     };
     let key = service.key().sibling(name);
     let failure = |text: String| Event::warning(service, "ServingCertFailed", text);
-    let is_for_service = |secret| annotation(secret, SERVICE_NAME).is_some_and(|(_, it)| it == service.short_name());
+    let is_for_service =
+        |secret: &Secret| annotation(secret, SERVICE_NAME).is_some_and(|(_, it)| it == service.short_name());
     let stored = view.get::<Secret>(&key);
     match stored {
         Some(secret) if !is_for_service(secret) => {

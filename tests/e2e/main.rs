@@ -8,6 +8,7 @@ mod harness;
 
 mod accidents;
 mod admission;
+mod admission_plugins;
 mod autoscaler;
 mod bundles;
 mod chaos;
@@ -55,6 +56,7 @@ mod refusals_of_each_write;
 mod root_causes;
 mod scale_down;
 mod schemas;
+mod stored_kinds;
 mod text;
 mod under_upstreams_crds;
 mod upgrade;

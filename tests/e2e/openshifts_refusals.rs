@@ -4,12 +4,12 @@ use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
 use crate::{
+    admission_plugins::*,
     harness::{Run, TestCluster, eventually, machine_set, scenarios, until, until_it_prints, upstream_crds},
     host::{host, secret},
     schemas,
+    stored_kinds::*,
 };
-
-const AS_APP: &str = "--as system:serviceaccount:shop:app -n shop";
 
 scenarios! {
     what_openshift_refuses:
@@ -27,6 +27,20 @@ scenarios! {
     a_pod_that_runs_nothing_waits_for_its_secret(&cluster).await;
     a_host_is_refused_as_upstreams_schema_refuses_it(&cluster);
     every_field_of_upstreams_specs_is_accepted(&cluster);
+    a_stored_kind_takes_what_upstream_takes_and_nothing_else(&cluster);
+    a_service_gets_an_rsa_key_and_both_get_their_annotations(&cluster).await;
+    injection_replaces_data_and_heeds_the_alpha_annotation_only_on_some_kinds(&cluster).await;
+    an_scc_allows_volumes_and_sysctls_as_upstream_defaults_it(&cluster).await;
+    a_pod_beyond_ones_sccs_cannot_be_entered_or_changed(&cluster).await;
+    an_ephemeral_container_must_fit_an_scc(&cluster).await;
+    a_namespace_gives_its_pods_selectors_tolerations_and_policies(&cluster).await;
+    an_image_volume_is_kept_and_an_inline_csi_volume_refused(&cluster);
+    external_addresses_take_a_policy_or_an_administrator(&cluster).await;
+    endpoints_written_by_hand_may_not_lead_into_the_cluster(&cluster).await;
+    a_route_gets_a_host_and_choosing_one_takes_a_right(&cluster).await;
+    the_clusters_configuration_cannot_be_deleted_or_doubled(&cluster);
+    a_stopped_emulator_lets_nothing_through_but_finalizers(&cluster).await;
+    a_pod_has_the_service_ca_beside_its_token_and_never_hangs_on_it(&cluster).await;
     a_kubelet_does_not_start_with_cpus_that_its_host_lacks(&cluster).await;
 }
 

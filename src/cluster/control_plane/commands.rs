@@ -138,13 +138,14 @@ fn api_server(ports: Ports) -> Vec<String> {
         "--requestheader-group-headers=X-Remote-Group".into(),
         "--requestheader-extra-headers-prefix=X-Remote-Extra-".into(),
         "--allow-privileged=true".into(),
-        "--enable-admission-plugins=NodeRestriction,OwnerReferencesPermissionEnforcement".into(),
+        // These are the plugins of Kubernetes that OpenShift turns on.
+        "--enable-admission-plugins=NodeRestriction,OwnerReferencesPermissionEnforcement,PodNodeSelector,PodTolerationRestriction".into(),
         // This plugin taints every new Node, and taking the taint off again would cost a write.
         "--disable-admission-plugins=TaintNodesByCondition".into(),
         // Priority and fairness is off, because one user has the whole cluster.
         "--enable-priority-and-fairness=false".into(),
-        // Streaming lists need a newer etcd.
-        "--feature-gates=WatchList=false".into(),
+        // Streaming lists need a newer etcd. OpenShift has image volumes on.
+        "--feature-gates=WatchList=false,ImageVolume=true".into(),
     ]
 }
 

@@ -12,7 +12,10 @@ use rcgen::{
     KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, date_time_ymd,
 };
 use ring::hmac;
-use rsa::{pkcs1::{EncodeRsaPrivateKey, LineEnding}, pkcs8::EncodePrivateKey};
+use rsa::{
+    pkcs1::{EncodeRsaPrivateKey, LineEnding},
+    pkcs8::EncodePrivateKey,
+};
 use serde_json::json;
 
 use super::rsa_keys::RsaKeys;

@@ -1,5 +1,5 @@
-//! The objects that OpenShift comes with, and that a cluster from `up` has too: `stock.yaml`, and the SCCs with their
-//! roles.
+//! The objects that OpenShift comes with, and that a cluster from `up` has too: `stock.yaml`, `policies.yaml`, and
+//! the SCCs with their roles.
 
 use std::time::Duration;
 
@@ -32,7 +32,8 @@ const PROJECTS_TIMEOUT: Duration = Duration::from_secs(15);
 /// Creates the stock objects, leaving alone those that exist.
 pub async fn create_missing(client: &Client) -> Result<()> {
     create_namespace(client, NAMESPACE).await?;
-    let listed: Vec<Value> = serde_saphyr::from_multiple(include_str!("stock.yaml"))?;
+    let listed: Vec<Value> =
+        serde_saphyr::from_multiple(concat!(include_str!("policies.yaml"), "---\n", include_str!("stock.yaml")))?;
     let objects = stream::iter(
         chain(listed, stock::all().iter().flat_map(with_its_role)).map(serde_json::from_value).collect::<Vec<_>>(),
     );

@@ -89,7 +89,12 @@ pub trait Authority: Send + Sync {
     /// Issues a certificate with an RSA key, as service-ca does. Such a key takes too long to make for a planner to
     /// wait, so this returns `None` until the key is ready. The Service keeps that key until [`Self::forget_key`], so a
     /// refused write is retried at once. The default is for authorities that have no real keys.
-    fn issue_for_service(&self, _uid: &str, names: &[String], _expiry: Timestamp) -> anyhow::Result<Option<(String, String)>> {
+    fn issue_for_service(
+        &self,
+        _uid: &str,
+        names: &[String],
+        _expiry: Timestamp,
+    ) -> anyhow::Result<Option<(String, String)>> {
         self.issue(names).map(Some)
     }
 

@@ -52,6 +52,11 @@ pub struct Webhook {
     pub kind: Kind,
     pub is_mutating: bool,
     pub operations: &'static [&'static str],
+    /// The suffixes of the kind's resource for which the webhook is called, such as `/exec`. The object itself has the
+    /// empty one.
+    pub endpoints: &'static [&'static str],
+    /// A CEL expression. The API server calls the webhook only for the requests of which it is true.
+    pub condition: Option<&'static str>,
     /// Whether a write is refused while the emulator does not answer.
     pub is_mandatory: bool,
     /// If this list is not empty, the webhook is called only for objects with one of these names.
@@ -119,6 +124,8 @@ impl Webhook {
             kind: Kind::of::<K>(),
             is_mutating,
             operations: &["CREATE", "UPDATE"],
+            endpoints: &[""],
+            condition: None,
             is_mandatory: false,
             only_names: Vec::new(),
             handler,
@@ -158,7 +165,7 @@ pub fn response(request: &Request, decision: Result<json_patch::Patch, Denial>) 
     }
 }
 
-fn decode<K: Object>(object: &DynamicObject) -> Result<K, Denial> {
+pub fn decode<K: Object>(object: &DynamicObject) -> Result<K, Denial> {
     let unreadable = |cause: String| Denial::Invalid(vec![cause]);
     let raw = RawObject::new(object).map_err(|error| unreadable(error.to_string()))?;
     raw.decode().map_err(|error| unreadable(error.to_string()))

@@ -1,7 +1,9 @@
-//! Admits a new pod under the first SCC that it fits, of those that its creator or its service account may use.
+//! Admits a pod under the first SCC that it fits, of those that the requesting user or its service account may use.
+
+use std::slice;
 
 use itertools::Itertools;
-use k8s_openapi::api::core::v1::{Namespace, Pod};
+use k8s_openapi::api::core::v1::{Namespace, Pod, PodSpec};
 
 use super::{
     access::{Access, Account},
@@ -12,7 +14,7 @@ use super::{
 use crate::{
     api::{
         meta::Meta,
-        security::{IdRange, UID_RANGE},
+        security::{IdRange, Scc, UID_RANGE},
     },
     engine::View,
 };
@@ -20,6 +22,10 @@ use crate::{
 /// `ADMITTED_BY` is the pod annotation that names the admitting SCC. With `REQUIRED`, a pod asks for a particular SCC.
 const ADMITTED_BY: &str = "openshift.io/scc";
 const REQUIRED: &str = "openshift.io/required-scc";
+/// This pod annotation says whose right to the SCC counted: the service account's or the user's.
+const SUBJECT_TYPE: &str = "security.openshift.io/validated-scc-subject-type";
+/// This namespace label, set to `true`, turns SCCs off there.
+const DISABLED: &str = "security.openshift.io/disable-securitycontextconstraints";
 /// SCCs do not apply in these namespaces, whose pods must run before OpenShift's own API does.
 const EXEMPT_NAMESPACES: [&str; 6] =
     ["default", "kube-public", "kube-system", "openshift", "openshift-infra", "openshift-node"];
@@ -28,16 +34,41 @@ const RUN_LEVEL: &str = "openshift.io/run-level";
 /// controllers have accounts of their own, which may use no SCC.
 const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
 
+/// What an SCC may fill in, which depends on the request.
+#[derive(Clone, Copy)]
+pub enum Changeable<'a> {
+    /// The pod is new.
+    Everything,
+    /// The request adds an ephemeral container.
+    EphemeralContainers,
+    /// The request is any other update of this stored pod.
+    Nothing(&'a Pod),
+}
+
 /// Why a pod is refused. The messages are OpenShift's.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
     /// The namespace is so new that it has no range of IDs yet.
     #[error("unable to find annotation {UID_RANGE}")]
     NotAllotted,
-    #[error("failed to retrieve the required SCC {0:?}: it is not found")]
+    #[error(
+        "failed to retrieve the required SCC {0:?}: securitycontextconstraints.security.openshift.io {0:?} not found"
+    )]
     NoSuchScc(String),
-    #[error("unable to validate against any security context constraint: [{}]", .0.iter().unique().join(", "))]
+    #[error("invalid change of required security context constraint annotation: {REQUIRED}")]
+    RequirementChanged,
+    /// One incomplete SCC refuses every pod, even of accounts that may not use it.
+    #[error("error creating provider for SCC {scc} in namespace {namespace}: {cause}")]
+    IncompleteScc { scc: String, namespace: String, cause: &'static str },
+    #[error("unable to validate against any security context constraint: {}", listed(.0))]
     FitsNone(Vec<String>),
+}
+
+fn listed(objections: &[String]) -> String {
+    match objections.iter().all_equal_value() {
+        Ok(only) => only.clone(),
+        Err(_) => format!("[{}]", objections.iter().unique().join(", ")),
+    }
 }
 
 pub(super) fn is_exempt(namespace: &Namespace) -> bool {
@@ -45,39 +76,100 @@ pub(super) fn is_exempt(namespace: &Namespace) -> bool {
 }
 
 /// Gives the pod its SCC's defaults, or says why none admits it.
-pub fn admit(view: &View, creator: Account, namespace: &str, pod: &mut Pod) -> Result<(), Refusal> {
-    let namespace = view.named::<Namespace>(namespace).ok_or(Refusal::NotAllotted)?;
-    let Some(spec) = pod.spec.clone().filter(|_| !is_exempt(namespace)) else { return Ok(()) };
-    let allotted = IdRange::of_users(namespace).ok_or(Refusal::NotAllotted)?;
-
-    let mut candidates = order::all(view);
-    if let Some(required) = pod.annotation(REQUIRED) {
-        candidates.retain(|scc| scc.short_name() == required);
-        if candidates.is_empty() {
-            return Err(Refusal::NoSuchScc(required.to_owned()));
-        }
+pub fn admit(
+    view: &View,
+    user: &Account,
+    namespace: &Namespace,
+    pod: &mut Pod,
+    changeable: Changeable,
+) -> Result<(), Refusal> {
+    let Some(spec) = &pod.spec else { return Ok(()) };
+    let is_windows = spec.os.as_ref().is_some_and(|os| os.name == "windows");
+    if is_windows || is_exempt(namespace) || namespace.label(DISABLED) == Some("true") {
+        return Ok(());
     }
-    let account =
-        Account::of_service(namespace.short_name(), spec.service_account_name.as_deref().unwrap_or("default"));
-    let accounts = [account, creator].into_iter().filter(|account| account.name != CONTROLLER_MANAGER).collect_vec();
-    let access = Access::of(view, &accounts, namespace.short_name());
+    let policies = policies_for(view, namespace, pod, changeable)?;
+    let own = Account::of_service(namespace.short_name(), spec.service_account_name.as_deref().unwrap_or("default"));
+    let subjects =
+        [("serviceaccount", &own), ("user", user)].into_iter().filter(|(_, it)| it.name != CONTROLLER_MANAGER);
+    let rights = subjects.map(|(type_, it)| (type_, Access::of(view, slice::from_ref(it), namespace.short_name())));
+    let rights = rights.collect_vec();
+    let subject_type = |scc: &Scc| rights.iter().find(|(_, access)| access.may_use(scc)).map(|(type_, _)| *type_);
 
     let mut objections = Vec::new();
-    for scc in candidates {
-        if !access.may_use(scc) {
-            objections
-                .push(format!("provider {:?}: Forbidden: not usable by user or serviceaccount", scc.short_name()));
+    for policy in &policies {
+        let name = policy.scc.short_name();
+        let Some(subject_type) = subject_type(policy.scc) else {
+            objections.push(format!("provider {name:?}: Forbidden: not usable by user or serviceaccount"));
             continue;
+        };
+        match confine(policy, pod) {
+            Ok(confined) if confined.spec.as_ref().is_some_and(|after| changeable.allows(spec, after)) => {
+                *pod = confined;
+                pod.annotate(ADMITTED_BY, name);
+                pod.annotate(SUBJECT_TYPE, subject_type);
+                return Ok(());
+            }
+            Ok(_) => {}
+            Err(violations) => objections.extend(violations),
         }
-        let (policy, mut confined) = (Policy::new(scc, namespace, allotted), spec.clone());
-        defaults::fill_in(&policy, &mut confined);
-        let violations = violations::of(&policy, &confined);
-        if violations.is_empty() {
-            pod.spec = Some(confined);
-            pod.annotate(ADMITTED_BY, scc.short_name());
-            return Ok(());
-        }
-        objections.extend(violations);
+    }
+    let older = policies.iter().find(|it| it.scc.short_name() == "restricted" && subject_type(it.scc).is_none());
+    if policies.len() > 1 && older.is_some_and(|older| confine(older, pod).is_ok()) {
+        objections.push(
+            "no access to scc/restricted: Forbidden: the pod fails to validate against the `restricted-v2` security \
+             context constraint, but would validate successfully against the `restricted` security context constraint"
+                .to_owned(),
+        );
     }
     Err(Refusal::FitsNone(objections))
+}
+
+/// Returns the SCCs to try, in order. For a stored pod, the one that admitted it comes first.
+fn policies_for<'a>(
+    view: &View<'a>,
+    namespace: &Namespace,
+    pod: &Pod,
+    changeable: Changeable,
+) -> Result<Vec<Policy<'a>>, Refusal> {
+    let allotted = IdRange::of_users(namespace).ok_or(Refusal::NotAllotted)?;
+    let required_by = |pod: &Pod| pod.annotation(REQUIRED).filter(|name| !name.is_empty()).map(str::to_owned);
+    if matches!(changeable, Changeable::Nothing(stored) if required_by(stored) != required_by(pod)) {
+        return Err(Refusal::RequirementChanged);
+    }
+    let mut sccs = match required_by(pod) {
+        Some(name) => vec![view.named::<Scc>(&name).ok_or(Refusal::NoSuchScc(name))?],
+        None => order::all(view),
+    };
+    if !matches!(changeable, Changeable::Everything) {
+        sccs.sort_by_key(|scc| Some(scc.short_name()) != pod.annotation(ADMITTED_BY));
+    }
+    let apply = |scc: &'a Scc| {
+        Policy::new(scc, namespace, allotted).map_err(|cause| Refusal::IncompleteScc {
+            scc: scc.short_name().to_owned(),
+            namespace: namespace.short_name().to_owned(),
+            cause,
+        })
+    };
+    sccs.into_iter().map(apply).collect()
+}
+
+/// Returns the pod with an SCC's defaults, or its violations of that SCC.
+fn confine(policy: &Policy, pod: &Pod) -> Result<Pod, Vec<String>> {
+    let mut confined = pod.clone();
+    defaults::fill_in(policy, &mut confined);
+    let violations = violations::of(policy, &confined);
+    if violations.is_empty() { Ok(confined) } else { Err(violations) }
+}
+
+impl Changeable<'_> {
+    fn allows(self, before: &PodSpec, after: &PodSpec) -> bool {
+        match self {
+            Self::Everything => true,
+            Self::EphemeralContainers => {
+                *before == PodSpec { ephemeral_containers: before.ephemeral_containers.clone(), ..after.clone() }
+            }
+            Self::Nothing(_) => before == after,
+        }
+    }
 }

@@ -1,25 +1,43 @@
 //! Fills in the security settings that an SCC gives a pod which has not set them itself.
 
 use itertools::{Itertools, chain};
-use k8s_openapi::api::core::v1::{Capabilities, PodSecurityContext, PodSpec, SeccompProfile, SecurityContext};
+use k8s_openapi::api::core::v1::{Capabilities, Pod, PodSecurityContext, SecurityContext};
 
-use super::policy::Policy;
+use super::{policy::Policy, seccomp};
 use crate::api::security::{ANY, IdRange, Scc, Strategy};
 
-pub fn fill_in(policy: &Policy, spec: &mut PodSpec) {
+pub fn fill_in(policy: &Policy, Pod { metadata, spec, .. }: &mut Pod) {
+    let Some(spec) = spec else { return };
     let first_id = |ranges: &Option<Vec<IdRange>>| Some(ranges.as_ref()?.first()?.min);
     let pod = spec.security_context.get_or_insert_default();
     pod.fs_group = pod.fs_group.or(first_id(&policy.fs_groups));
     pod.supplemental_groups =
         pod.supplemental_groups.take().or(first_id(&policy.supplemental_groups).map(|id| vec![id]));
     pod.se_linux_options = pod.se_linux_options.take().or(policy.se_linux.clone());
-    let first_profile = policy.scc.seccomp_profiles.as_slice().iter().find(|name| *name != ANY);
-    pod.seccomp_profile = pod.seccomp_profile.take().or(first_profile.map(|name| seccomp_profile(name)));
 
-    for container in spec.init_containers.iter_mut().flatten().chain(&mut spec.containers) {
-        let mut context = container.security_context.take().unwrap_or_default();
-        fill_in_container(policy, pod, &mut context);
-        container.security_context = Some(context).filter(|context| *context != SecurityContext::default());
+    let annotations = metadata.annotations.get_or_insert_default();
+    let annotated = annotations.get(seccomp::POD_ANNOTATION).filter(|name| !name.is_empty()).cloned();
+    let first_profile = policy.scc.seccomp_profiles.as_slice().iter().find(|name| *name != ANY);
+    if let Some(name) = annotated.or(pod.seccomp_profile.as_ref().map(seccomp::name_of)).or(first_profile.cloned()) {
+        pod.seccomp_profile = seccomp::profile_named(&name);
+        annotations.insert(seccomp::POD_ANNOTATION.to_owned(), name);
+    }
+
+    let lasting = spec.init_containers.iter_mut().flatten().chain(&mut spec.containers);
+    let ephemeral = spec.ephemeral_containers.iter_mut().flatten();
+    let contexts = chain(
+        lasting.map(|it| (&it.name, &mut it.security_context)),
+        ephemeral.map(|it| (&it.name, &mut it.security_context)),
+    );
+    for (name, context) in contexts {
+        let mut filled = context.clone().unwrap_or_default();
+        fill_in_container(policy, pod, &mut filled);
+        if let Some(profile) = annotations.get(&seccomp::container_annotation(name)) {
+            filled.seccomp_profile = seccomp::profile_named(profile);
+        }
+        if filled != SecurityContext::default() {
+            *context = Some(filled);
+        }
     }
 }
 
@@ -34,38 +52,24 @@ fn fill_in_container(Policy { scc, users, .. }: &Policy, pod: &PodSecurityContex
     }
     own.capabilities = capabilities(scc, own.capabilities.take());
     own.read_only_root_filesystem = own.read_only_root_filesystem.or(scc.read_only_root_filesystem.then_some(true));
-    // A privileged container gets no default here. If it were forbidden to escalate, the API server would refuse it
-    // before the SCC could say what is wrong.
-    if own.privileged != Some(true) {
-        let forbidden = scc.allow_privilege_escalation.filter(|is_allowed| !is_allowed);
-        own.allow_privilege_escalation =
-            own.allow_privilege_escalation.or(scc.default_allow_privilege_escalation).or(forbidden);
-    }
+    let mut added = own.capabilities.iter().flat_map(|it| it.add.iter().flatten());
+    let must_escalate = own.privileged == Some(true) || added.any(|name| name == "CAP_SYS_ADMIN");
+    let default = scc.default_allow_privilege_escalation.filter(|_| !must_escalate);
+    let forbidden = scc.allow_privilege_escalation.filter(|is_allowed| !is_allowed);
+    own.allow_privilege_escalation = own.allow_privilege_escalation.or(default).or(forbidden);
 }
 
+/// Adds the capabilities that the SCC grants or drops. If none is missing, the lists keep their order.
 fn capabilities(scc: &Scc, asked: Option<Capabilities>) -> Option<Capabilities> {
-    let (granted, required) = (scc.default_add_capabilities.as_slice(), scc.required_drop_capabilities.as_slice());
-    if granted.is_empty() && required.is_empty() {
+    let Capabilities { add, drop } = asked.clone().unwrap_or_default();
+    let (add, drop) = (add.unwrap_or_default(), drop.unwrap_or_default());
+    let granted = scc.default_add_capabilities.as_slice().iter().filter(|name| !drop.contains(name)).collect_vec();
+    let required = scc.required_drop_capabilities.as_slice();
+    if granted.iter().all(|name| add.contains(name)) && required.iter().all(|name| drop.contains(name)) {
         return asked;
     }
-    let Capabilities { add, drop } = asked.unwrap_or_default();
-    let (add, drop) = (add.unwrap_or_default(), drop.unwrap_or_default());
     let list = |names: Vec<&String>| {
         Some(names.into_iter().sorted().dedup().cloned().collect_vec()).filter(|it| !it.is_empty())
     };
-    Some(Capabilities {
-        add: list(chain(&add, granted.iter().filter(|name| !drop.contains(name))).collect()),
-        drop: list(chain(&drop, required).collect()),
-    })
-}
-
-/// Converts an SCC's name for a seccomp profile into the form that a pod uses.
-fn seccomp_profile(name: &str) -> SeccompProfile {
-    let localhost_profile = name.strip_prefix("localhost/").map(String::from);
-    let type_ = match name {
-        _ if localhost_profile.is_some() => "Localhost",
-        "unconfined" => "Unconfined",
-        _ => "RuntimeDefault",
-    };
-    SeccompProfile { type_: type_.to_owned(), localhost_profile }
+    Some(Capabilities { add: list(chain(&add, granted).collect()), drop: list(chain(&drop, required).collect()) })
 }

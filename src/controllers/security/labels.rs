@@ -14,6 +14,7 @@ use super::{
 use crate::{
     api::{
         NAMESPACE, TUNING_NAMESPACE,
+        admission_config::PROJECT_NODE_SELECTOR,
         meta::Meta,
         security::{Scc, Strategy},
     },
@@ -45,9 +46,10 @@ const BASELINE_CAPABILITIES: [&str; 13] = [
 const ACCOUNTS_BY_NAMESPACE: Index<ServiceAccount, String> =
     Index::new("namespace", |account| vec![account.key().namespace]);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+/// A Pod Security level. A greater one allows more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
-enum Level {
+pub enum Level {
     Restricted,
     Baseline,
     Privileged,
@@ -62,6 +64,10 @@ pub fn plan(view: &View, namespace: &Namespace) -> Plan<Infallible> {
         () if is_the_platforms => Effect::patch(namespace, |namespace| {
             for mode in ["enforce", "audit", "warn"] {
                 namespace.labels_mut().entry(format!("{PREFIX}/{mode}")).or_insert(Level::Privileged.to_string());
+            }
+            // As on OpenShift, the cluster's default node selector must not apply to the platform's own pods.
+            if [NAMESPACE, TUNING_NAMESPACE].contains(&name) {
+                namespace.annotations_mut().entry(PROJECT_NODE_SELECTOR.to_owned()).or_default();
             }
         }),
         () if is_synced => sufficient_level(view, name).and_then(|level| label(namespace, level)),
@@ -94,8 +100,7 @@ fn level_of(scc: &Scc) -> Level {
     let added = || scc.allowed_capabilities.as_slice().iter().chain(scc.default_add_capabilities.as_slice());
     let reaches_host = [scc.allow_host_network, scc.allow_host_ports, scc.allow_host_pid, scc.allow_host_ipc]
         .contains(&true)
-        || scc.allow_host_dir_volume_plugin
-        || scc.volumes.allows("hostPath");
+        || scc.allow_host_dir_volume_plugin;
     let is_unconfined = scc.allow_privileged_container
         || scc.se_linux_context.type_ == Strategy::RunAsAny
         || scc.seccomp_profiles.allows("unconfined")

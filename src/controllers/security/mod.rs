@@ -1,5 +1,5 @@
-//! How OpenShift confines pods: each namespace's range of IDs, admission by SecurityContextConstraints (SCCs), and the
-//! Pod Security labels that follow from those.
+//! How OpenShift confines pods: each namespace's range of IDs, the decision whether a pod fits a
+//! SecurityContextConstraints (SCC), and the Pod Security labels that follow from those.
 
 mod access;
 mod admission;
@@ -8,18 +8,24 @@ mod labels;
 mod order;
 mod policy;
 mod ranges;
+mod seccomp;
 pub mod stock;
 mod violations;
-mod webhook;
+mod volumes;
 
 use k8s_openapi::api::{
     core::v1::{Namespace, ServiceAccount},
     rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
 };
 
+pub use self::{
+    access::Account,
+    admission::{Changeable, Refusal, admit},
+    labels::Level,
+};
 use crate::{
     api::security::Scc,
-    controllers::descriptor::{Controller, Name, Needs, Options, Why, may, webhook::Webhook},
+    controllers::descriptor::{Controller, Name, Needs, Why, may},
     engine::{Planner, Verb::Patch, Watch},
 };
 
@@ -28,19 +34,13 @@ pub const CONTROLLER: Controller = Controller {
     needs: Needs::OwnCluster,
     watches: |_| watches(),
     planners: |_| vec![Planner::single(ranges::plan), Planner::for_each(labels::plan)],
-    webhooks,
+    webhooks: |_| Vec::new(),
     crds: |_| Vec::new(),
     rights: |_| vec![may::<Namespace>(&[Patch])],
     why: Why::NEVER_WAITS,
 };
 
-/// Returns the SCC webhook, but only while the controller runs. Without the controller, namespaces get no range of IDs,
-/// and the webhook would refuse their pods.
-fn webhooks(options: &Options) -> Vec<Webhook> {
-    Vec::from_iter(CONTROLLER.runs(options).then(webhook::webhook))
-}
-
-/// The webhook that admits pods reads these kinds too.
+/// [`admit`] reads these kinds too.
 fn watches() -> Vec<Watch> {
     vec![
         Watch::of::<Namespace>(),

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::{
     api::{
         meta::Meta,
-        security::{Scc, Strategy},
+        security::{ANY, HOST_PATH, Scc, Strategy, Words},
     },
     engine::View,
 };
@@ -20,7 +20,8 @@ pub fn all<'a>(view: &View<'a>) -> Vec<&'a Scc> {
 /// Returns a sort key that grows with what an SCC allows. Upstream adds up points to the same effect.
 fn freedom(scc: &Scc) -> impl Ord + use<> {
     const HARMLESS_VOLUMES: [&str; 6] = ["secret", "configMap", "emptyDir", "downwardAPI", "projected", "none"];
-    let has_other_volumes = scc.volumes.as_slice().iter().any(|type_| !HARMLESS_VOLUMES.contains(&type_.as_str()));
+    let volumes = scc.allowed_volumes();
+    let has_other_volumes = volumes.as_slice().iter().any(|type_| !HARMLESS_VOLUMES.contains(&type_.as_str()));
     let rank = |strategy| match strategy {
         Strategy::MustRunAs => 1,
         Strategy::MustRunAsRange => 2,
@@ -28,7 +29,7 @@ fn freedom(scc: &Scc) -> impl Ord + use<> {
         Strategy::RunAsAny => 4,
     };
     let strategies = rank(scc.run_as_user.type_) + rank(scc.se_linux_context.type_);
-    let of_host = (scc.allow_host_ports, scc.allow_host_network, scc.volumes.allows("hostPath"));
+    let of_host = (scc.allow_host_ports, scc.allow_host_network, volumes.allows(HOST_PATH));
     (scc.allow_privileged_container, of_host, has_other_volumes, strategies, capability_points(scc))
 }
 
@@ -36,7 +37,8 @@ fn capability_points(scc: &Scc) -> i64 {
     let [added, allowed, dropped] =
         [&scc.default_add_capabilities, &scc.allowed_capabilities, &scc.required_drop_capabilities];
     let weigh = |list: &[String], each: i64| list.iter().map(|_| each).sum::<i64>();
-    let gained = if allowed.allows("ALL") { 4000 } else { weigh(allowed.as_slice(), 10) };
-    let lost = if dropped.has("ALL") { 3000 } else { weigh(dropped.as_slice(), 50) };
-    weigh(added.as_slice(), 300) + gained - lost
+    let has_all = |list: &Words| list.as_slice().iter().any(|name| name.eq_ignore_ascii_case("ALL"));
+    let gained = if allowed.has(ANY) || has_all(allowed) { 4000 } else { weigh(allowed.as_slice(), 10) };
+    let lost = if has_all(dropped) { 3000 } else { weigh(dropped.as_slice(), 50) };
+    (5000 + weigh(added.as_slice(), 300) + gained - lost).clamp(0, 9999)
 }

@@ -7,8 +7,11 @@ use k8s_openapi::api::{
 };
 use serde_json::{Value, from_value, json};
 
-use super::{access::Account, admission::admit, order, ranges, stock};
-use crate::{api::meta::Meta, engine::Snapshot};
+use super::{Account, Changeable, admit, order, ranges, stock};
+use crate::{
+    api::{meta::Meta, security::Scc},
+    engine::Snapshot,
+};
 
 /// A cluster whose namespace `shop` has the first block of IDs, and whose account `default` there may use these SCCs.
 fn cluster(usable: &[&str]) -> Snapshot {
@@ -30,13 +33,27 @@ fn cluster(usable: &[&str]) -> Snapshot {
 }
 
 /// Admits a pod that the controller manager creates, and returns it with its SCC's defaults.
-fn admitted(usable: &[&str], mut spec: Value, context: Value) -> Result<Pod, String> {
+fn admitted(usable: &[&str], spec: Value, context: Value) -> Result<Pod, String> {
+    judge(&cluster(usable), pod(spec, context), Changeable::Everything)
+}
+
+fn pod(mut spec: Value, context: Value) -> Pod {
     spec["containers"] = json!([{"name": "main", "securityContext": context}]);
-    let mut pod = from_value(json!({"spec": spec})).unwrap();
-    let creator = Account { name: "system:kube-controller-manager".into(), groups: vec!["system:masters".into()] };
-    admit(&cluster(usable).view(Default::default()), creator, "shop", &mut pod)
-        .map(|()| pod)
-        .map_err(|it| it.to_string())
+    from_value(json!({"spec": spec})).unwrap()
+}
+
+fn judge(cluster: &Snapshot, mut pod: Pod, changeable: Changeable) -> Result<Pod, String> {
+    let user = Account { name: "system:kube-controller-manager".into(), groups: vec!["system:masters".into()] };
+    let view = cluster.view(Default::default());
+    admit(&view, &user, view.named("shop").unwrap(), &mut pod, changeable).map(|()| pod).map_err(|it| it.to_string())
+}
+
+/// Admits a pod where the only usable SCC has these fields.
+fn admitted_by(mut fields: Value, spec: Value) -> Result<Pod, String> {
+    fields["metadata"] = json!({"name": "own"});
+    let mut cluster = cluster(&["own"]);
+    cluster.put(from_value::<Scc>(fields).unwrap());
+    judge(&cluster, pod(spec, json!({})), Changeable::Everything)
 }
 
 #[test]
@@ -52,7 +69,14 @@ fn the_stock_sccs_are_tried_in_openshifts_order() {
 #[test]
 fn a_pod_that_asks_for_nothing_is_confined_to_its_namespaces_ids() {
     let pod = json!(admitted(&stock::FOR_EVERYONE, json!({}), json!({})).unwrap());
-    assert_eq!(pod["metadata"]["annotations"], json!({"openshift.io/scc": "restricted-v2"}));
+    assert_eq!(
+        pod["metadata"]["annotations"],
+        json!({
+            "openshift.io/scc": "restricted-v2",
+            "seccomp.security.alpha.kubernetes.io/pod": "runtime/default",
+            "security.openshift.io/validated-scc-subject-type": "serviceaccount",
+        })
+    );
     assert_eq!(
         pod["spec"]["securityContext"],
         json!({"fsGroup": 1_000_000_000, "seLinuxOptions": {"level": "s0:c1,c0"}, "seccompProfile": {"type": "RuntimeDefault"}})
@@ -78,6 +102,7 @@ fn each_wish_is_refused_in_openshifts_words_until_its_scc_is_granted() {
         (none(), json!({"runAsUser": 1001}), "nonroot-v2", "1001: must be in the ranges: [1000000000, 1000009999]"),
         (none(), json!({"runAsUser": 0}), "anyuid", ".containers[0].runAsUser: Invalid value: 0"),
         (none(), json!({"allowPrivilegeEscalation": true}), "restricted", "Allowing privilege escalation"),
+        (none(), json!({"allowPrivilegeEscalation": true}), "restricted", "no access to scc/restricted: Forbidden"),
         (
             none(),
             json!({"capabilities": {"add": ["NET_ADMIN"]}}),
@@ -113,6 +138,78 @@ fn each_wish_is_refused_in_openshifts_words_until_its_scc_is_granted() {
         let pod = admitted(&["restricted-v2", needed], spec, context).unwrap();
         assert_eq!(pod.annotation("openshift.io/scc"), Some(needed));
     }
+}
+
+#[test]
+fn only_the_flag_allows_host_paths_and_an_absent_list_allows_all_else() {
+    let [host_path, nfs] = [json!({"hostPath": {"path": "/"}}), json!({"nfs": {"server": "a", "path": "/"}})];
+    for (volumes, flag, allows_nfs) in [
+        (json!(["hostPath"]), false, false),
+        (json!(["*"]), false, true),
+        (json!(null), false, true),
+        (json!([]), false, false),
+        (json!([]), true, false),
+        (json!(["secret"]), true, false),
+        (json!(null), true, true),
+    ] {
+        let scc = json!({"volumes": volumes, "allowHostDirVolumePlugin": flag});
+        let allows = |volume: &Value| admitted_by(scc.clone(), json!({"volumes": [volume]})).is_ok();
+        assert_eq!((allows(&host_path), allows(&nfs)), (flag, allows_nfs), "{scc}");
+    }
+}
+
+#[test]
+fn an_scc_that_allows_secrets_allows_the_tokens_volume_and_no_other_projection() {
+    let authority = json!({"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}});
+    let allows = |types: Value, token: Value| {
+        let volume = json!({"name": "token", "projected": {"sources": [{"serviceAccountToken": token}, authority]}});
+        admitted_by(json!({"volumes": types}), json!({"volumes": [volume]})).is_ok()
+    };
+    assert!(allows(json!(["secret"]), json!({"path": "token"})));
+    assert!(!allows(json!(["secret"]), json!({"path": "token", "audience": "vault"})));
+    assert!(!allows(json!(["configMap"]), json!({"path": "token"})));
+}
+
+#[test]
+fn an_sccs_finer_points_are_upstreams() {
+    let sysctls = ["net.ipv4.tcp_rmem", "net.ipv4.tcp_wmem"].map(|name| json!({"name": name, "value": "1 2 3"}));
+    admitted_by(json!({}), json!({"securityContext": {"sysctls": sysctls}})).unwrap();
+    admitted_by(json!({"volumes": ["cephFS"]}), json!({"volumes": [{"cephfs": {"monitors": []}}]})).unwrap();
+    let runtimes = json!({"securityContext": {"seccompProfile": {"type": "RuntimeDefault"}}});
+    admitted_by(json!({"seccompProfiles": ["docker/default"]}), runtimes).unwrap();
+    admitted_by(json!({}), json!({"os": {"name": "windows"}, "hostNetwork": true})).unwrap();
+
+    let flex = json!({"volumes": [{"flexVolume": {"driver": "b"}}]});
+    let refusal = admitted_by(json!({"allowedFlexVolumes": [{"driver": "a"}]}), flex).unwrap_err();
+    assert!(
+        refusal.contains(r#"volumes[0].driver: Invalid value: "b": Flexvolume driver is not allowed"#),
+        "{refusal}"
+    );
+    assert_eq!(
+        admitted_by(json!({"runAsUser": {"type": "MustRunAs"}}), json!({})).unwrap_err(),
+        "error creating provider for SCC own in namespace shop: MustRunAs requires a UID"
+    );
+}
+
+#[test]
+fn an_update_must_fit_as_it_is_and_only_an_ephemeral_container_gets_defaults() {
+    let cluster = cluster(&["restricted-v2"]);
+    let stored = admitted(&["restricted-v2"], json!({}), json!({})).unwrap();
+    assert_eq!(judge(&cluster, stored.clone(), Changeable::Nothing(&stored)).as_ref(), Ok(&stored));
+    let unconfined = admitted(&["anyuid"], json!({}), json!({})).unwrap();
+    judge(&cluster, unconfined.clone(), Changeable::Nothing(&unconfined)).unwrap_err();
+    let mut demanding = stored.clone();
+    demanding.annotate("openshift.io/required-scc", "restricted-v2");
+    assert!(judge(&cluster, demanding, Changeable::Nothing(&stored)).unwrap_err().starts_with("invalid change"));
+
+    let debug = |context: Value| {
+        let mut pod = json!(stored);
+        pod["spec"]["ephemeralContainers"] = json!([{"name": "debug", "securityContext": context}]);
+        judge(&cluster, from_value(pod).unwrap(), Changeable::EphemeralContainers).map(|pod| json!(pod.spec))
+    };
+    let spec = debug(json!({})).unwrap();
+    assert_eq!(spec["ephemeralContainers"][0]["securityContext"], spec["containers"][0]["securityContext"]);
+    assert!(debug(json!({"privileged": true})).unwrap_err().contains(".ephemeralContainers[0].privileged"));
 }
 
 #[test]

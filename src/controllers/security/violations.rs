@@ -2,18 +2,20 @@
 
 use std::fmt::Display;
 
-use itertools::Itertools;
-use k8s_openapi::api::core::v1::{Container, PodSecurityContext, PodSpec, SELinuxOptions, SeccompProfile, Volume};
+use itertools::{Itertools, chain};
+use k8s_openapi::api::core::v1::{
+    ContainerPort, Pod, PodSecurityContext, PodSpec, SELinuxOptions, SeccompProfile, SecurityContext,
+};
 use serde_json::json;
 
-use super::policy::Policy;
+use super::{policy::Policy, seccomp, volumes};
 use crate::api::{
     meta::Meta,
     security::{IdRange, Strategy, UserNamespaceLevel},
 };
 
 /// The sysctls that cannot affect another pod.
-const SAFE_SYSCTLS: [&str; 10] = [
+const SAFE_SYSCTLS: [&str; 12] = [
     "kernel.shm_rmid_forced",
     "net.ipv4.ip_local_port_range",
     "net.ipv4.ip_local_reserved_ports",
@@ -23,22 +25,46 @@ const SAFE_SYSCTLS: [&str; 10] = [
     "net.ipv4.tcp_keepalive_intvl",
     "net.ipv4.tcp_keepalive_probes",
     "net.ipv4.tcp_keepalive_time",
+    "net.ipv4.tcp_rmem",
     "net.ipv4.tcp_syncookies",
+    "net.ipv4.tcp_wmem",
 ];
 const OF_POD: &str = ".spec.securityContext";
 
 /// Lists the pod's violations of an SCC. The pod must already have been given that SCC's defaults.
-pub fn of(policy: &Policy, spec: &PodSpec) -> Vec<String> {
+pub fn of(policy: &Policy, pod: &Pod) -> Vec<String> {
+    let Some(spec) = &pod.spec else { return Vec::new() };
     let pod = spec.security_context.clone().unwrap_or_default();
     let mut review = Review { policy, spec, pod: &pod, found: Vec::new() };
     review.pod();
-    let init = spec.init_containers.as_deref().unwrap_or_default();
-    for (list, containers) in [("initContainers", init), ("containers", &spec.containers)] {
-        for (index, container) in containers.iter().enumerate() {
-            review.container(&format!(".{list}[{index}]"), container);
-        }
-    }
+    review.volumes();
+    containers(spec).for_each(|container| review.container(&container));
     review.found
+}
+
+/// What an SCC judges of a container of any sort.
+struct Container<'a> {
+    path: String,
+    name: &'a str,
+    context: &'a Option<SecurityContext>,
+    ports: &'a Option<Vec<ContainerPort>>,
+}
+
+fn containers(spec: &PodSpec) -> impl Iterator<Item = Container<'_>> {
+    let lists =
+        [("initContainers", spec.init_containers.as_deref().unwrap_or_default()), ("containers", &spec.containers)];
+    let lasting = lists.into_iter().flat_map(|(list, containers)| {
+        containers.iter().enumerate().map(move |(index, it)| (list, index, &it.name, &it.security_context, &it.ports))
+    });
+    let ephemeral = spec.ephemeral_containers.iter().flatten().enumerate();
+    let ephemeral =
+        ephemeral.map(|(index, it)| ("ephemeralContainers", index, &it.name, &it.security_context, &it.ports));
+    chain(lasting, ephemeral).map(|(list, index, name, context, ports)| Container {
+        path: format!(".{list}[{index}]"),
+        name,
+        context,
+        ports,
+    })
 }
 
 struct Review<'a> {
@@ -62,8 +88,8 @@ impl Review<'_> {
             pod.supplemental_groups.as_deref().unwrap_or_default(),
             &policy.supplemental_groups,
         );
-        self.seccomp("pod", &pod.seccomp_profile);
-        self.se_linux(OF_POD, &pod.se_linux_options);
+        self.seccomp(seccomp::POD_ANNOTATION, pod.seccomp_profile.as_ref());
+        self.se_linux(OF_POD, pod.se_linux_options.as_ref());
         self.host_namespaces(OF_POD);
         if scc.user_namespace_level == UserNamespaceLevel::RequirePodLevel && self.spec.host_users != Some(false) {
             self.invalid(OF_POD, "hostUsers", json!(self.spec.host_users), "Host Users must be set to false");
@@ -79,19 +105,32 @@ impl Review<'_> {
             self.found
                 .push(format!("pod.spec.securityContext.sysctls[{index}]: Forbidden: {what} {name:?} is not allowed"));
         }
-        for (index, type_) in self.spec.volumes.iter().flatten().map(volume_type).enumerate() {
-            if !(scc.volumes.allows(&type_) || (type_ == "hostPath" && scc.allow_host_dir_volume_plugin)) {
+    }
+
+    fn volumes(&mut self) {
+        let (policy, all) = (self.policy, self.spec.volumes.as_deref().unwrap_or_default());
+        let drivers = policy.scc.allowed_flex_volumes.as_deref().unwrap_or_default();
+        for (index, volume) in all.iter().enumerate() {
+            if !volumes::is_among(&policy.volumes, volume) {
+                let type_ = volumes::type_of(volume);
                 let detail = format!("{type_} volumes are not allowed to be used");
                 self.found.push(format!("spec.volumes[{index}]: Invalid value: {type_:?}: {detail}"));
+            } else if let Some(flex) = &volume.flex_volume
+                && !drivers.is_empty()
+                && drivers.iter().all(|allowed| allowed.driver != flex.driver)
+            {
+                let field = format!("volumes[{index}].driver");
+                self.invalid(OF_POD, &field, json!(flex.driver), "Flexvolume driver is not allowed to be used");
             }
         }
     }
 
-    fn container(&mut self, path: &str, container: &Container) {
-        let (scc, own) = (self.policy.scc, container.security_context.clone().unwrap_or_default());
-        self.user(path, own.run_as_user.or(self.pod.run_as_user), own.run_as_non_root.or(self.pod.run_as_non_root));
-        self.se_linux(path, &own.se_linux_options);
-        self.seccomp(&container.name, &own.seccomp_profile);
+    fn container(&mut self, Container { path, name, context, .. }: &Container) {
+        let (scc, pod, own) = (self.policy.scc, self.pod, Option::clone(context).unwrap_or_default());
+        self.user(path, own.run_as_user.or(pod.run_as_user), own.run_as_non_root.or(pod.run_as_non_root));
+        self.se_linux(path, own.se_linux_options.as_ref().or(pod.se_linux_options.as_ref()));
+        let profile = own.seccomp_profile.as_ref().or(pod.seccomp_profile.as_ref());
+        self.seccomp(&seccomp::container_annotation(name), profile);
         if own.privileged == Some(true) && !scc.allow_privileged_container {
             self.invalid(path, "privileged", true, "Privileged containers are not allowed");
         }
@@ -101,9 +140,15 @@ impl Review<'_> {
             }
         }
         self.host_namespaces(path);
-        for (index, port) in container.ports.iter().flatten().enumerate().filter(|_| !scc.allow_host_ports) {
-            if let Some(port) = port.host_port.filter(|port| *port > 0) {
-                self.invalid(path, &format!("ports[{index}].hostPort"), port, "Host ports are not allowed to be used");
+        // OpenShift reports the ports of all containers under the path of each.
+        for other in containers(self.spec).filter(|_| !scc.allow_host_ports) {
+            for port in other.ports.iter().flatten().filter_map(|port| port.host_port).filter(|port| *port > 0) {
+                self.invalid(
+                    &format!("{path}{}", other.path),
+                    "hostPort",
+                    port,
+                    "Host ports are not allowed to be used",
+                );
             }
         }
         if scc.read_only_root_filesystem && own.read_only_root_filesystem != Some(true) {
@@ -136,8 +181,8 @@ impl Review<'_> {
         }
     }
 
-    fn se_linux(&mut self, path: &str, asked: &Option<SELinuxOptions>) {
-        let Some((asked, required)) = asked.as_ref().zip(self.policy.se_linux.as_ref()) else { return };
+    fn se_linux(&mut self, path: &str, asked: Option<&SELinuxOptions>) {
+        let Some((asked, required)) = asked.zip(self.policy.se_linux.as_ref()) else { return };
         let parts = |it: &SELinuxOptions| {
             [&it.level, &it.role, &it.type_, &it.user].map(|part| part.clone().unwrap_or_default())
         };
@@ -151,24 +196,11 @@ impl Review<'_> {
         }
     }
 
-    /// Checks a seccomp profile. `owner` is the name of the container that has it, or `pod`.
-    fn seccomp(&mut self, owner: &str, profile: &Option<SeccompProfile>) {
-        let Some(SeccompProfile { type_, localhost_profile }) = profile else { return };
-        let name = match type_.as_str() {
-            "RuntimeDefault" => "runtime/default".to_owned(),
-            "Localhost" => format!("localhost/{}", localhost_profile.as_deref().unwrap_or_default()),
-            _ => "unconfined".to_owned(),
-        };
-        let detail = match &self.policy.scc.seccomp_profiles {
-            allowed if allowed.allows(&name) => return,
-            allowed if allowed.as_slice().is_empty() => "seccomp may not be set".to_owned(),
-            allowed => {
-                format!("{name} is not an allowed seccomp profile. Valid values are [{}]", allowed.as_slice().join(" "))
-            }
-        };
-        let prefix = if owner == "pod" { "" } else { "container." };
-        let annotation = format!("{prefix}seccomp.security.alpha.kubernetes.io/{owner}");
-        self.found.push(format!("pod.metadata.annotations[{annotation}]: Forbidden: {detail}"));
+    /// Checks a seccomp profile. A violation names the annotation that once held the profile.
+    fn seccomp(&mut self, annotation: &str, profile: Option<&SeccompProfile>) {
+        let allowed = &self.policy.scc.seccomp_profiles;
+        let objection = profile.and_then(|profile| seccomp::objection(allowed, &seccomp::name_of(profile)));
+        self.found.extend(objection.map(|it| format!("pod.metadata.annotations[{annotation}]: Forbidden: {it}")));
     }
 
     fn host_namespaces(&mut self, path: &str) {
@@ -183,16 +215,4 @@ impl Review<'_> {
             }
         }
     }
-}
-
-/// Returns a volume's type as an SCC names it, which is the name of the volume's only field besides `name`.
-fn volume_type(volume: &Volume) -> String {
-    let fields = json!(volume);
-    fields
-        .as_object()
-        .into_iter()
-        .flat_map(|fields| fields.keys())
-        .find(|key| *key != "name")
-        .cloned()
-        .unwrap_or_default()
 }

@@ -159,7 +159,11 @@ pub fn plan_volume(view: &View, volume: &PersistentVolume) -> Plan<Infallible> {
         _ if !volume.is_deleted_on_release() => let_go(),
         "Bound" if !volume.is_deleting() => Effect::patch(volume, |it| it.add_finalizer(FINALIZER)),
         "Released" if volumes::attachments_of(view, volume).is_empty() => {
-            if volume.is_deleting() { let_go() } else { Some(Effect::delete_unchanged(volume)) }
+            if volume.is_deleting() {
+                let_go()
+            } else {
+                Some(Effect::delete_unchanged(volume))
+            }
         }
         _ => None,
     })

@@ -230,7 +230,8 @@ fn a_volume_is_held_from_before_it_is_attached_until_it_is_deleted_and_detached(
         object(json!(held), json!({"metadata": {"deletionTimestamp": "1970-01-01T00:00:00Z"}}));
     cluster.put(deleted.clone());
     assert_eq!(attacher::plan_volume(&cluster.view(NOW), &deleted), Plan::idle());
-    let error = json!({"message": r#"PersistentVolume "pvc-1" is marked for deletion"#, "time": "1970-01-01T00:00:00Z"});
+    let error =
+        json!({"message": r#"PersistentVolume "pvc-1" is marked for deletion"#, "time": "1970-01-01T00:00:00Z"});
     let failed = json!({"status": {"attached": false, "attachError": error}});
     patched(&plan_attachment(&cluster, &marked), &marked, Part::Status, failed);
 

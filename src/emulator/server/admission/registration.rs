@@ -144,11 +144,15 @@ impl Registration {
             name: "is-named".to_owned(),
             expression: format!("object.metadata.name in {}", serde_json::json!(webhook.only_names)),
         });
+        let is_concerned =
+            webhook.condition.map(|it| MatchCondition { name: "is-concerned".to_owned(), expression: it.to_owned() });
         let rule = RuleWithOperations {
             api_groups: Some(vec![group]),
             api_versions: Some(vec![version]),
             operations: Some(webhook.operations.iter().map(ToString::to_string).collect()),
-            resources: Some(vec![webhook.kind.plural.to_string()]),
+            resources: Some(
+                webhook.endpoints.iter().map(|suffix| format!("{}{suffix}", webhook.kind.plural)).collect(),
+            ),
             scope: Some("*".to_owned()),
         };
         ValidatingWebhook {
@@ -166,7 +170,9 @@ impl Registration {
             } else {
                 TIMEOUT_SECONDS
             }),
-            match_conditions: Some([self.is_not_a_controller()].into_iter().chain(is_named).collect()),
+            match_conditions: Some(
+                [self.is_not_a_controller()].into_iter().chain(is_named).chain(is_concerned).collect(),
+            ),
             match_policy: Some("Equivalent".to_owned()),
             namespace_selector: Some(LabelSelector::default()),
             object_selector: Some(LabelSelector::default()),

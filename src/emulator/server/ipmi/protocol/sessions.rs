@@ -119,7 +119,16 @@ impl Sessions {
         };
         // The ID must not be zero, which stands for no session.
         let id = u32::from_le_bytes([a, b, c, d]).max(1);
-        self.0.push_front(Session { id, client_id, suite, exchange: None, keys: None, privilege: None, received: None, sent: 0 });
+        self.0.push_front(Session {
+            id,
+            client_id,
+            suite,
+            exchange: None,
+            keys: None,
+            privilege: None,
+            received: None,
+            sent: 0,
+        });
         self.end_the_oldest();
         Some([&[tag, 0, ADMINISTRATOR, 0][..], &client_id.to_le_bytes(), &id.to_le_bytes(), &proposal].concat())
     }

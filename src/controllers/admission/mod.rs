@@ -1,0 +1,70 @@
+//! The admission plugins that OpenShift compiles into its API servers, served as webhooks.
+//!
+//! A plugin is here only if it changes objects or reads others. The rest need no emulator: they are policies in
+//! `cluster/objects/policies.yaml`, rules of the CRDs, or Kubernetes' own plugins.
+
+mod external_ips;
+mod node_selector;
+mod pods;
+mod routes;
+mod volumes;
+mod workload;
+
+use k8s_openapi::api::{
+    core::v1::{Namespace, Node, Pod},
+    storage::v1::CSIDriver,
+};
+
+use crate::{
+    api::{
+        admission_config::{IngressConfig, NetworkConfig, SchedulerConfig},
+        security::Scc,
+    },
+    controllers::{
+        descriptor::{Controller, Name, Needs, Options, Why, webhook::Webhook},
+        security, service_ca,
+    },
+    engine::Watch,
+};
+
+pub const CONTROLLER: Controller = Controller {
+    name: Name::new("admission"),
+    needs: Needs::OwnCluster,
+    watches: |_| watches(),
+    planners: |_| Vec::new(),
+    webhooks,
+    crds: |_| Vec::new(),
+    rights: |_| Vec::new(),
+    why: Why::NEVER_WAITS,
+};
+
+fn watches() -> Vec<Watch> {
+    vec![
+        Watch::of::<Namespace>(),
+        Watch::of::<Node>(),
+        Watch::of::<Pod>(),
+        Watch::of::<CSIDriver>(),
+        Watch::of::<SchedulerConfig>(),
+        Watch::of::<IngressConfig>(),
+        Watch::of::<NetworkConfig>(),
+    ]
+}
+
+/// Returns the webhooks, but only while the controller runs, since they are all that it does. SCCs apply only while
+/// `security` runs, because no pod fits one in a namespace without a range of IDs.
+fn webhooks(options: &Options) -> Vec<Webhook> {
+    if !CONTROLLER.runs(options) {
+        return Vec::new();
+    }
+    let has_sccs = security::CONTROLLER.runs(options);
+    let of_pods = pods::writes(pods::Running { has_sccs, has_service_ca: service_ca::CONTROLLER.runs(options) });
+    let refusing = [of_pods, external_ips::webhook(), routes::webhook()].into_iter().chain(has_sccs.then(pods::exec));
+    // This one may be skipped, since an SCC allows the same volumes whether or not its list was rewritten.
+    let scc_defaults = Webhook::mutating("fauxmetal", "default.scc.security.openshift.io", |_, scc: &mut Scc| {
+        scc.volumes = scc.allowed_volumes();
+    });
+    refusing.map(|webhook| Webhook { is_mandatory: true, ..webhook }).chain([scc_defaults]).collect()
+}
+
+#[cfg(test)]
+mod tests;
