@@ -47,7 +47,7 @@ pub fn fill_in_change_policies(namespace: &Namespace, pod: &mut Pod) {
 }
 
 /// Refuses an inline CSI volume whose driver needs a higher Pod Security level than the namespace enforces, as the
-/// plugin CSIInlineVolumeSecurity does. Without labels, a driver needs the highest level and a namespace has the lowest.
+/// plugin CSIInlineVolumeSecurity does. Without labels, a driver needs the highest and a namespace has the lowest.
 pub fn check_inline(view: &View, namespace: &Namespace, pod: &Pod) -> Result<(), String> {
     let enforced = namespace.label(ENFORCED_LEVEL).and_then(|it| it.parse().ok()).unwrap_or(Level::Restricted);
     let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());

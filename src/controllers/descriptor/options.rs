@@ -82,8 +82,8 @@ pub trait Authority: Send + Sync {
     /// Returns the authority's own certificate, in PEM.
     fn certificate(&self) -> &str;
 
-    /// Issues a certificate with an elliptic-curve key for these DNS names, as OLM does. Returns the certificate and its
-    /// private key, both in PEM.
+    /// Issues a certificate with an elliptic-curve key for these DNS names, as OLM does. Returns the certificate and
+    /// its private key, both in PEM.
     fn issue(&self, names: &[String]) -> anyhow::Result<(String, String)>;
 
     /// Issues a certificate with an RSA key, as service-ca does. Such a key takes too long to make for a planner to

@@ -9,7 +9,7 @@ use crate::api::security::Words;
 const BESIDE_TOKEN: [(&str, &str); 2] =
     [("kube-root-ca.crt", "ca.crt"), ("openshift-service-ca.crt", "service-ca.crt")];
 
-/// Returns a volume's type as an SCC names it. That is the name of the volume's only field besides `name`, but for three.
+/// Returns a volume's type as an SCC names it. Most types are named as the volume's only field besides `name`.
 pub fn type_of(volume: &Volume) -> String {
     let fields = json!(volume);
     let field = fields.as_object().into_iter().flat_map(|fields| fields.keys()).find(|key| *key != "name");

@@ -31,8 +31,8 @@ use crate::{
 const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
-/// A volume with the reclaim policy `Delete` has this finalizer, so that the policy is carried out even if the volume is
-/// deleted before its claim.
+/// A volume with the reclaim policy `Delete` has this finalizer, so that the policy is carried out even if the volume
+/// is deleted before its claim.
 const FINALIZER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
 const SIZE: &str = "storage";
 
