@@ -112,7 +112,8 @@ fn watches() -> Vec<Watch> {
 
 fn rights() -> Vec<Right> {
     vec![
-        may::<Secret>(&[Create]),
+        may::<Secret>(&[Create, Patch]),
+        may::<Service>(&[Patch]),
         may::<ConfigMap>(&[Create, Patch]),
         may::<ValidatingWebhookConfiguration>(&[Patch]),
         may::<MutatingWebhookConfiguration>(&[Patch]),
