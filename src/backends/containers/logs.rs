@@ -2,27 +2,24 @@
 
 use std::{
     fs::{self, File},
-    io,
+    io, mem,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use jiff::Timestamp;
-use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader},
-    sync::{
-        broadcast::{self, error::TryRecvError},
-        watch,
-    },
+use tokio::sync::{
+    broadcast::{self, error::TryRecvError},
+    watch,
 };
 
 /// A run's log has two files of about this size at most, and the older is dropped when the newer is full.
 const FILE_BYTES: u64 = 5 << 20;
 /// A line that is longer than this is stored in pieces.
-const LINE_BYTES: u64 = 16 << 10;
+const LINE_BYTES: usize = 16 << 10;
 /// How much a follower (a reader for `logs -f`) reads at once. It must be enough for the longest stored line.
-const BATCH_BYTES: usize = 4 * LINE_BYTES as usize;
+const BATCH_BYTES: usize = 4 * LINE_BYTES;
 /// How many log files a follower may fall behind. There has to be a limit, because a file that was rotated away takes
 /// disk space until its followers have read it.
 const MOST_FILES_BEHIND: usize = 64;
@@ -51,6 +48,12 @@ pub struct Log {
 
 /// Writes one run's output to the log. Dropping it tells the followers that the run is over.
 pub struct Recording<'a>(&'a Log);
+
+/// Cuts one stream of output into the log's lines. Dropping it records a last line that has no line break.
+pub struct Lines<'a> {
+    log: &'a Log,
+    unfinished: Vec<u8>,
+}
 
 struct Writer {
     file: Arc<File>,
@@ -106,18 +109,36 @@ impl Log {
 }
 
 impl Recording<'_> {
-    /// Records the output line by line, and returns when it ends.
-    pub async fn copy_from(self, output: impl AsyncRead + Unpin) {
-        let mut output = BufReader::new(output);
-        loop {
-            let mut text = Vec::new();
-            if !(&mut output).take(LINE_BYTES).read_until(b'\n', &mut text).await.is_ok_and(|length| length > 0) {
-                break;
-            }
-            if let Some(writer) = &mut *self.0.lock() {
-                writer.record(&self.0.folder, &text);
+    /// Starts a stream of output. Each stream has its own unfinished line, so that no line is mixed from two.
+    pub fn lines(&self) -> Lines<'_> {
+        Lines { log: self.0, unfinished: Vec::new() }
+    }
+}
+
+impl Lines<'_> {
+    pub fn write(&mut self, mut output: &[u8]) {
+        while !output.is_empty() {
+            let room = output.len().min(LINE_BYTES - self.unfinished.len());
+            let length = output[..room].iter().position(|byte| *byte == b'\n').map_or(room, |end| end + 1);
+            self.unfinished.extend_from_slice(&output[..length]);
+            output = &output[length..];
+            if self.unfinished.ends_with(b"\n") || self.unfinished.len() == LINE_BYTES {
+                self.finish();
             }
         }
+    }
+
+    fn finish(&mut self) {
+        let text = mem::take(&mut self.unfinished);
+        if let Some(writer) = self.log.lock().as_mut().filter(|_| !text.is_empty()) {
+            writer.record(&self.log.folder, &text);
+        }
+    }
+}
+
+impl Drop for Lines<'_> {
+    fn drop(&mut self) {
+        self.finish();
     }
 }
 
@@ -251,13 +272,13 @@ mod tests {
         Ok(all)
     }
 
-    #[tokio::test]
-    async fn output_reads_back_byte_for_byte_and_no_more_than_the_cap_is_kept() {
+    #[test]
+    fn output_reads_back_byte_for_byte_and_no_more_than_the_cap_is_kept() {
         let folder = tempfile::tempdir().unwrap();
         let log = Log::new(folder.path().into());
         let first = [b"a b\n\n\xff\r\n", &[b'x'; 40_000][..], b"\nno end"].concat();
-        log.begin().unwrap().copy_from(&first[..]).await;
-        log.begin().unwrap().copy_from(&flood(4)[..]).await;
+        log.begin().unwrap().lines().write(&first);
+        log.begin().unwrap().lines().write(&flood(4));
 
         assert_eq!(text(log.read(Run::Previous).unwrap().0), first);
         assert!((FILE_BYTES..=2 * FILE_BYTES).contains(&(text(log.read(Run::Latest).unwrap().0).len() as u64)));
@@ -269,8 +290,9 @@ mod tests {
         let (log, output) = (Log::new(folder.path().into()), flood(3));
         let recording = log.begin().unwrap();
         let (_, follower) = log.read(Run::Latest).unwrap();
-        recording.copy_from(&output[..]).await;
-        log.begin().unwrap().copy_from(&b"the next run\n"[..]).await;
+        recording.lines().write(&output);
+        drop(recording);
+        log.begin().unwrap().lines().write(b"the next run\n");
         folder.close().unwrap();
 
         assert!(rest(follower.unwrap()).await.unwrap() == output);
@@ -298,7 +320,7 @@ mod tests {
         let _recording = log.begin().unwrap();
         if let Some(writer) = &mut *log.lock() {
             let full_disk = Arc::new(File::options().write(true).open("/dev/full").unwrap());
-            let file = std::mem::replace(&mut writer.file, full_disk);
+            let file = mem::replace(&mut writer.file, full_disk);
             (0..2).for_each(|_| writer.record(folder.path(), b"lost\n"));
             writer.file = file;
             writer.record(folder.path(), b"kept\n");

@@ -8,8 +8,11 @@
 //! The [`data`] stays in the cluster's folder until a planner deletes it. Nothing else outlives the emulator:
 //! only its file descriptors keep the namespaces alive, and the kernel kills the containers when it ends.
 
+pub mod account;
 mod beside;
 mod data;
+pub mod confined;
+pub mod console;
 mod environment;
 mod folder;
 mod handlers;
@@ -20,6 +23,7 @@ mod migration;
 mod mounts;
 mod namespaces;
 pub mod network;
+pub mod ownership;
 mod pod;
 mod process;
 pub mod relay;
@@ -28,6 +32,7 @@ mod source_versions;
 mod sources;
 mod store;
 mod supervisor;
+pub mod terminal;
 pub mod tools;
 mod volumes;
 mod worker;
