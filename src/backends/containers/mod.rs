@@ -8,6 +8,7 @@
 //! The [`data`] stays in the cluster's folder until a planner deletes it. Nothing else outlives the emulator:
 //! only its file descriptors keep the namespaces alive, and the kernel kills the containers when it ends.
 
+#[allow(dead_code, reason = "no container is started with it yet")]
 pub mod account;
 mod beside;
 mod data;
@@ -23,6 +24,7 @@ mod migration;
 mod mounts;
 mod namespaces;
 pub mod network;
+#[allow(dead_code, reason = "no container is started with it yet")]
 pub mod ownership;
 mod pod;
 mod process;

@@ -12,6 +12,7 @@ use k8s_openapi::api::core::v1::{Container, Volume};
 use tokio::sync::watch;
 
 use super::{
+    console::Console,
     environment::expand,
     folder::Folder,
     invocation::{self, Invocation},
@@ -32,6 +33,8 @@ use crate::{
     },
 };
 
+type Processes = BTreeMap<String, (Arc<Process>, Arc<Console>)>;
+
 pub struct RunningPod {
     /// What the planners ask for. The channel closes when the sandbox is deleted.
     pub spec: watch::Receiver<SandboxSpec>,
@@ -39,8 +42,8 @@ pub struct RunningPod {
     pub(super) folder: PathBuf,
     /// The pod's interface, which is `None` before its network is made and after the pod has finished.
     pub(super) interface: watch::Sender<Option<Arc<Interface>>>,
-    /// The running processes, by the container's name.
-    processes: Mutex<BTreeMap<String, Arc<Process>>>,
+    /// The running processes and their consoles, by the container's name.
+    processes: Mutex<Processes>,
     /// The logs, by the container's name.
     logs: Mutex<BTreeMap<String, Arc<Log>>>,
     runtime_folder: Folder,
@@ -65,7 +68,12 @@ impl RunningPod {
 
     /// Returns a container's process, or `None` if the container is not running.
     pub fn process(&self, container: &str) -> Option<Arc<Process>> {
-        self.processes().get(container).cloned()
+        self.processes().get(container).map(|(process, _)| process.clone())
+    }
+
+    /// Returns a container's console, or `None` if the container is not running.
+    pub fn console(&self, container: &str) -> Option<Arc<Console>> {
+        self.processes().get(container).map(|(_, console)| console.clone())
     }
 
     pub fn log(&self, container: &str) -> Arc<Log> {
@@ -78,7 +86,7 @@ impl RunningPod {
         self.folder.join("containers").join(container)
     }
 
-    pub(super) fn processes(&self) -> MutexGuard<'_, BTreeMap<String, Arc<Process>>> {
+    pub(super) fn processes(&self) -> MutexGuard<'_, Processes> {
         self.processes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

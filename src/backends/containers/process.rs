@@ -26,6 +26,7 @@ use tokio::{
 };
 
 use super::{
+    console::Streams,
     invocation::Invocation,
     launcher::Launcher,
     mounts::{Arguments, Overlay},
@@ -88,9 +89,14 @@ struct Report {
 }
 
 impl Launch {
-    /// Starts the container, and returns its wrapper, its process and its output. The process is `None` if it has ended
-    /// already or was never made.
-    pub async fn start(self, launcher: &Launcher, tools: &Tools) -> Result<(Wrapper, Option<Process>, pipe::Receiver)> {
+    /// Starts the container, and returns its wrapper and its process. The process is `None` if it has ended already or
+    /// was never made.
+    pub async fn start(
+        self,
+        launcher: &Launcher,
+        tools: &Tools,
+        streams: Streams,
+    ) -> Result<(Wrapper, Option<Process>)> {
         let Self { invocation, hostname, filesystem: mut options, overlay, namespace } = self;
         options.add("--uid", [&invocation.uid.to_string()]);
         options.add("--gid", [&invocation.gid.to_string()]);
@@ -100,14 +106,23 @@ impl Launch {
         // LD_PRELOAD would take effect outside the container.
         invocation.environment.iter().for_each(|(name, value)| options.add("--setenv", [name, value]));
 
-        let ((reports, report_writer), (output, output_writer)) = (io::pipe()?, io::pipe()?);
+        if streams.has_terminal && !invocation.environment.contains_key("TERM") {
+            options.add("--setenv", [&"TERM", &"xterm"]);
+        }
+
+        let (reports, report_writer) = io::pipe()?;
         let mut command = child::detached(tools.find(Tool::Bwrap)?);
         // The options are passed in a file, since they hold secrets and every user of this machine can read a command
         // line.
         let options = child::pass(&mut command, options.into_file()?);
         let report_writer = child::pass(&mut command, report_writer);
         command.args(ISOLATION).args(["--args", &options.to_string(), REPORT_OPTION, &report_writer.to_string()]);
-        command.arg("--").args(&invocation.arguments).stdout(output_writer.try_clone()?).stderr(output_writer);
+        command
+            .arg("--")
+            .args(&invocation.arguments)
+            .stdin(streams.input)
+            .stdout(streams.output)
+            .stderr(streams.errors);
         namespace.start_inside(&mut command, move || overlay.as_ref().map_or(Ok(()), Overlay::mount));
         let child = launcher.spawn(command.into()).await.context("cannot start bwrap")?;
 
@@ -119,7 +134,7 @@ impl Launch {
         }
         let handle = pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
         let process = handle.map(|handle| Process { handle: Arc::new(handle), namespace, invocation });
-        Ok((wrapper, process, pipe::Receiver::from_owned_fd(output.into())?))
+        Ok((wrapper, process))
     }
 }
 

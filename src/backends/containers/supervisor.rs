@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{
-    beside::beside, environment, folder::Folder, handlers::RunningContainer, invocation::Invocation,
+    beside::beside, console::Console, environment, folder::Folder, handlers::RunningContainer, invocation::Invocation,
     launcher::Launcher, logs::Run, pod::RunningPod, sources::Sources, tools::Tools,
 };
 use crate::model::sandbox::{KubeletState, ProcessExit, ProcessStatus, Warning, WarningReason};
@@ -65,16 +65,18 @@ impl Supervisor {
 
         let log = self.pod.log(&self.name);
         let recording = log.begin()?;
-        let (mut wrapper, process, output) = launch.start(launcher, tools).await?;
+        let (console, streams) = Console::open(container)?;
+        let console = Arc::new(console);
         let life = async {
-            let Some(process) = process.map(Arc::new) else { return wrapper.wait().await };
-            self.pod.processes().insert(self.name.clone(), process.clone());
+            let (mut wrapper, process) = launch.start(launcher, tools, streams).await?;
+            let Some(process) = process.map(Arc::new) else { return anyhow::Ok(wrapper.wait().await) };
+            self.pod.processes().insert(self.name.clone(), (process.clone(), console.clone()));
             let target = RunningContainer { container, process: &process, interface: &interface };
             let pod_grace = spec.pod.spec.as_ref().and_then(|spec| spec.termination_grace_period_seconds);
-            beside(self.look_after(&target, pod_grace.unwrap_or_default()), wrapper.wait()).await
+            Ok(beside(self.look_after(&target, pod_grace.unwrap_or_default()), wrapper.wait()).await)
         };
-        let (code, ()) = tokio::join!(life, recording.copy_from(output));
-        Ok(match code {
+        let ((), code) = tokio::join!(console.record(recording), life);
+        Ok(match code? {
             Some(code) => ProcessExit { code, has_run: true, message: self.termination_message(container, code) },
             None => start_error(self.end_of_log()),
         })
