@@ -1,16 +1,25 @@
-//! `logs`, `exec` and `port-forward` lose no byte.
+//! `logs`, `exec`, `attach` and `port-forward` lose no byte, with the clients of Go, Python and Rust.
 
 use std::{
+    env,
     io::{Read, Write},
     net::TcpStream,
+    path::PathBuf,
 };
 
 use anyhow::Context;
+use etcetera::{BaseStrategy, base_strategy::Xdg};
+use futures::SinkExt;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{AttachParams, TerminalSize};
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 
-use super::{IDLE, SHELL, can_run_containers, inside, start, until_container, until_it_prints, until_ready};
-use crate::harness::{Running, TestCluster, eventually, scenarios};
+use super::{
+    IDLE, SHELL, can_run_containers, inside, source_file, start, until_container, until_it_prints, until_ready,
+};
+use crate::harness::{Run, Running, TestCluster, eventually, scenarios, skip};
 
 scenarios! {
     nothing_is_dropped:
@@ -27,6 +36,13 @@ scenarios! {
     exec_passes_all_input_and_output(&cluster);
     a_command_that_cannot_start_says_why(&cluster);
     port_forward_passes_a_whole_answer(&cluster).await;
+    a_shell_with_stdin_waits_for_one_client_after_another(&cluster).await;
+    stdin_once_ends_the_input_and_the_client_gets_both_streams(&cluster).await;
+    run_gives_a_shell_on_a_terminal(&cluster);
+    kube_rs_execs(&cluster).await;
+    kube_rs_attaches_to_a_terminal_and_resizes_it(&cluster).await;
+    kube_rs_forwards_ports(&cluster).await;
+    pythons_client_execs_and_forwards_ports(&cluster).await;
 }
 
 /// What `seq` prints, with each number as wide as given.
@@ -108,4 +124,103 @@ async fn port_forward_passes_a_whole_answer(cluster: &TestCluster) {
     let mut answer = String::new();
     connection.read_to_string(&mut answer).unwrap();
     assert_same(answer.split_once("\r\n\r\n").unwrap().1, &numbers(500_000, 1));
+}
+
+async fn a_shell_with_stdin_waits_for_one_client_after_another(cluster: &TestCluster) {
+    start(cluster, "shell", "", json!({"command": ["sh"], "stdin": true}), json!({})).await;
+    until_ready(cluster, "shell").await;
+    cluster.pipe("word=kept\n", "oc attach -i shell").success();
+    cluster.pipe("echo $word\n", "kubectl attach -i shell").success();
+    assert_eq!(until_it_prints(cluster, "kubectl logs shell", "kept").await, "kept\n");
+}
+
+async fn stdin_once_ends_the_input_and_the_client_gets_both_streams(cluster: &TestCluster) {
+    let container = json!({"stdin": true, "stdinOnce": true});
+    start(cluster, "once", "cat; echo ended >&2", container, json!({"restartPolicy": "Never"})).await;
+    until_ready(cluster, "once").await;
+    let text = numbers(200_000, 1);
+    let echoed = cluster.pipe(&text, "kubectl attach -qi once");
+    assert_eq!(echoed.stderr, "ended\n");
+    assert_same(&echoed.success(), &text);
+    until_container(cluster, "once", "/state/terminated/exitCode", 0).await;
+}
+
+fn run_gives_a_shell_on_a_terminal(cluster: &TestCluster) {
+    let command = "script -qec 'oc run typed -it --restart=Never --image=example.com/shell:1' /dev/null";
+    let run = cluster.pipe("test -t 0 && echo $((6 * 7)); exit 3\n", command);
+    assert!(run.code == Some(3) && run.stdout.contains("42\r\n"), "{run:?}");
+}
+
+async fn read_all(mut from: impl AsyncRead + Unpin) -> String {
+    let mut text = String::new();
+    from.read_to_string(&mut text).await.unwrap();
+    text
+}
+
+async fn kube_rs_execs(cluster: &TestCluster) {
+    let (command, streams) = (["sh", "-c", "tac; echo done >&2; exit 3"], AttachParams::default().stdin(true));
+    let mut process = cluster.api::<Pod>().exec("app", command, &streams).await.unwrap();
+    let mut input = process.stdin().unwrap();
+    input.write_all(b"a\nb\n").await.unwrap();
+    input.shutdown().await.unwrap();
+    let printed = tokio::join!(read_all(process.stdout().unwrap()), read_all(process.stderr().unwrap()));
+    assert_eq!(printed, ("b\na\n".to_owned(), "done\n".to_owned()));
+    let status = json!(process.take_status().unwrap().await);
+    assert_eq!(status["details"]["causes"], json!([{"reason": "ExitCode", "message": "3"}]));
+}
+
+async fn kube_rs_attaches_to_a_terminal_and_resizes_it(cluster: &TestCluster) {
+    let script = "while read line; do stty size; done";
+    start(cluster, "terminal", script, json!({"stdin": true, "tty": true}), json!({})).await;
+    until_ready(cluster, "terminal").await;
+    let mut process = cluster.api::<Pod>().attach("terminal", &AttachParams::interactive_tty()).await.unwrap();
+    let (mut input, mut lines) = (process.stdin().unwrap(), BufReader::new(process.stdout().unwrap()).lines());
+    let mut sizes = process.terminal_size().unwrap();
+    sizes.send(TerminalSize { width: 100, height: 30 }).await.unwrap();
+    // The size travels on a stream of its own, so the input may overtake it.
+    eventually("the terminal has the size", async || {
+        input.write_all(b"size?\n").await?;
+        let answer = [lines.next_line().await?, lines.next_line().await?].map(Option::unwrap_or_default);
+        anyhow::ensure!(answer == ["size?", "30 100"], "it says {answer:?}");
+        Ok(())
+    })
+    .await;
+}
+
+async fn kube_rs_forwards_ports(cluster: &TestCluster) {
+    let mut forwarder = cluster.api::<Pod>().portforward("web", &[81, 8080]).await.unwrap();
+    let mut connection = forwarder.take_stream(8080).unwrap();
+    connection.write_all(b"GET /numbers HTTP/1.0\r\n\r\n").await.unwrap();
+    assert_same(read_all(connection).await.split_once("\r\n\r\n").unwrap().1, &numbers(500_000, 1));
+    let error = forwarder.take_error(81).unwrap().await.unwrap();
+    assert!(error.starts_with("error forwarding port 81: Connection refused"), "{error}");
+}
+
+async fn pythons_client_execs_and_forwards_ports(cluster: &TestCluster) {
+    let cache = env::var_os("FAUXMETAL_CACHE").map(PathBuf::from);
+    let client = cache.unwrap_or_else(|| Xdg::new().unwrap().cache_dir().join("fauxmetal")).join("python-client");
+    if !client.exists() {
+        return skip("Python's client", "the PyPI package kubernetes is missing; tests/run installs it");
+    }
+    let mut python = cluster.command("python3");
+    let seen: Value =
+        Run::of(python.arg(source_file("tests/e2e/fixtures/streams.py")).env("PYTHONPATH", client)).json();
+    let failure = "command terminated with non-zero exit code: exit status 3";
+    let expected = json!({
+        "exec": {"stdout": "got hello\n", "stderr": "warning\n", "code": 3},
+        "lines": 200_000,
+        "size": "30 120",
+        "attach": "30 120",
+        "forwarded": numbers(500_000, 1).len(),
+        "protocols": {
+            "": {"first": [1, ""], "output": "hello\n", "result": failure},
+            "channel.k8s.io": {"first": [1, ""], "output": "hello\n", "result": failure},
+            "base64.channel.k8s.io": {"first": [1, ""], "output": "hello\n", "result": failure},
+            "v4.channel.k8s.io": {"first": [1, ""], "output": "hello\n", "result": "NonZeroExitCode"},
+            "v4.base64.channel.k8s.io": {"first": [1, ""], "output": "hello\n", "result": "NonZeroExitCode"},
+        },
+    });
+    assert_eq!(seen, expected);
+    // The client has closed the connection to end this command's input.
+    until_it_prints(cluster, "kubectl exec app -- cat /tmp/uploaded", "1000000\n").await;
 }

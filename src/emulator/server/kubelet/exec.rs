@@ -1,38 +1,25 @@
 //! Serves `kubectl exec`, and with it `kubectl cp`.
 
 use std::{
-    collections::HashMap,
-    fs::File,
     io,
     os::unix::process::ExitStatusExt,
     process::{ExitStatus, Stdio},
-    sync::Arc,
 };
 
 use axum::{
     extract::{Path, Query, Request, State},
     response::Response,
 };
-use rustix::{
-    pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt},
-    termios::{Winsize, tcsetwinsize},
-};
-use serde::Deserialize;
-use serde_json::json;
-use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, DuplexStream},
-    net::unix::pipe,
-    sync::mpsc,
-};
+use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::{spdy, stub};
+use super::{
+    session::{self, Client, Outcome, Writer, follow_size},
+    stub,
+};
 use crate::{
     api::meta::ObjectKey,
-    backends::containers::{Execution, Process, Runtime, beside, relay},
+    backends::containers::{Execution, Process, Runtime, beside, relay, terminal::Terminal},
 };
-
-/// The streams of one `exec`, keyed by their header `streamtype`.
-type Streams = HashMap<String, DuplexStream>;
 
 pub async fn serve(
     State(runtime): State<Runtime>,
@@ -46,56 +33,27 @@ pub async fn serve(
     let Some(process) = pod.process(&container) else {
         return stub::refuse(format!("container {container:?} is not running"));
     };
-    let is_set = |flag: &str| query.iter().any(|(name, value)| name == flag && value == "1");
-    let has_terminal = is_set("tty");
-    // This is how many streams the client will open. One is always for the result. With a terminal, a stream for the
-    // terminal's size replaces stderr.
-    let expected =
-        1 + [is_set("input"), is_set("output"), is_set("error") || has_terminal].into_iter().filter(|it| *it).count();
-    let arguments = query.into_iter().filter(|(name, _)| name == "command").map(|(_, word)| word).collect();
-    spdy::upgrade(request, "v4.channel.k8s.io", move |opened| {
-        session(process, arguments, has_terminal, expected, opened)
+    let arguments = Vec::from_iter(query.iter().filter(|(name, _)| name == "command").map(|(_, word)| word.clone()));
+    session::serve(request, &query, |client| async move {
+        let ended = if client.sizes.is_some() {
+            run_on_terminal(&process, &arguments, client).await
+        } else {
+            run_on_pipes(&process, &arguments, client).await
+        };
+        match ended {
+            Ok(0) => Outcome::Success,
+            Ok(code) => Outcome::ExitCode(code),
+            Err(error) => Outcome::error("executing command in", error),
+        }
     })
 }
 
-async fn session(
-    process: Arc<Process>,
-    arguments: Vec<String>,
-    has_terminal: bool,
-    expected: usize,
-    mut opened: mpsc::UnboundedReceiver<spdy::Stream>,
-) {
-    let mut streams = Streams::new();
-    while streams.len() < expected {
-        let Some(stream) = opened.recv().await else { return };
-        streams.insert(stream.header("streamtype").to_owned(), stream.io);
-    }
-    let Some(mut result) = streams.remove("error") else { return };
-    let ended = if has_terminal {
-        run_on_terminal(&process, &arguments, streams).await
-    } else {
-        run_on_pipes(&process, &arguments, streams).await
-    };
-    let status = match ended {
-        Ok(0) => json!({"status": "Success"}),
-        Ok(code) => json!({
-            "status": "Failure",
-            "reason": "NonZeroExitCode",
-            "message": format!("command terminated with non-zero exit code: {code}"),
-            "details": {"causes": [{"reason": "ExitCode", "message": code.to_string()}]},
-        }),
-        Err(error) => {
-            json!({"status": "Failure", "reason": "InternalError", "message": format!("cannot run the command: {error}")})
-        }
-    };
-    let _ = result.write_all(status.to_string().as_bytes()).await;
-}
-
-async fn run_on_pipes(process: &Process, arguments: &[String], mut streams: Streams) -> io::Result<i32> {
-    let [input, output, errors] = ["stdin", "stdout", "stderr"].map(|name| streams.remove(name));
-    let piped = |stream: &Option<_>| if stream.is_some() { Stdio::piped() } else { Stdio::null() };
+async fn run_on_pipes(process: &Process, arguments: &[String], client: Client) -> io::Result<i32> {
+    let Client { input, output, errors, .. } = client;
+    let piped = |is_asked_for| if is_asked_for { Stdio::piped() } else { Stdio::null() };
     let mut command = process.command(arguments, false)?;
-    let mut execution = match command.stdin(piped(&input)).stdout(piped(&output)).stderr(piped(&errors)).spawn() {
+    command.stdin(piped(input.is_some())).stdout(piped(output.is_some())).stderr(piped(errors.is_some()));
+    let mut execution = match command.spawn() {
         Ok(child) => Execution(child),
         Err(error) => return report_start_failure(arguments, error, errors).await,
     };
@@ -105,27 +63,22 @@ async fn run_on_pipes(process: &Process, arguments: &[String], mut streams: Stre
     beside(feed, async { tokio::join!(child.wait(), output, errors).0 }).await.map(exit_code)
 }
 
-async fn run_on_terminal(process: &Process, arguments: &[String], mut streams: Streams) -> io::Result<i32> {
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let terminal = File::from(openpt(flags)?);
-    unlockpt(&terminal)?;
-    let side = || ioctl_tiocgptpeer(&terminal, flags);
+async fn run_on_terminal(process: &Process, arguments: &[String], client: Client) -> io::Result<i32> {
+    let terminal = Terminal::open()?;
+    let side = || terminal.program_side();
     let started = process.command(arguments, true)?.stdin(side()?).stdout(side()?).stderr(side()?).spawn();
     let mut execution = match started {
         Ok(child) => Execution(child),
-        Err(error) => return report_start_failure(arguments, error, streams.remove("stdout")).await,
+        Err(error) => return report_start_failure(arguments, error, client.output).await,
     };
-
-    // The terminal is wrapped in tokio's pipe types, since it is read and written like a pipe.
-    rustix::io::ioctl_fionbio(&terminal, true)?;
-    let feed = pass(streams.remove("stdin"), Some(pipe::Sender::from_file_unchecked(terminal.try_clone()?)?));
-    let output = pass(Some(pipe::Receiver::from_file_unchecked(terminal.try_clone()?)?), streams.remove("stdout"));
-    let control = async { tokio::join!(feed, follow_size(streams.remove("resize"), &terminal)) };
+    let (feed, output) =
+        (pass(client.input, Some(terminal.keyboard()?)), pass(Some(terminal.screen()?), client.output));
+    let control = async { tokio::join!(biased; follow_size(client.sizes, Some(&terminal)), feed) };
     beside(control, async { tokio::join!(execution.0.wait(), output).0 }).await.map(exit_code)
 }
 
 /// Tells the client that a program is missing or not executable, and returns the exit code that a shell would give.
-async fn report_start_failure(arguments: &[String], error: io::Error, to: Option<DuplexStream>) -> io::Result<i32> {
+async fn report_start_failure(arguments: &[String], error: io::Error, to: Option<Writer>) -> io::Result<i32> {
     let code = match error.kind() {
         io::ErrorKind::NotFound => 127,
         io::ErrorKind::PermissionDenied => 126,
@@ -138,20 +91,6 @@ async fn report_start_failure(arguments: &[String], error: io::Error, to: Option
 
 fn exit_code(status: ExitStatus) -> i32 {
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default())
-}
-
-async fn follow_size(sizes: Option<DuplexStream>, terminal: &File) -> Option<()> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "PascalCase")]
-    struct Size {
-        width: u16,
-        height: u16,
-    }
-    let mut sizes = BufReader::new(sizes?).lines();
-    loop {
-        let Size { width, height } = serde_json::from_str(&sizes.next_line().await.ok()??).ok()?;
-        tcsetwinsize(terminal, Winsize { ws_col: width, ws_row: height, ws_xpixel: 0, ws_ypixel: 0 }).ok()?;
-    }
 }
 
 /// Copies until either side ends, and then closes both.

@@ -16,7 +16,7 @@ pub fn routes() -> Router {
     Router::new()
         .route("/containerLogs/{*container}", get(async || no_logs()))
         .route("/exec/{*container}", any(async || no_exec()))
-        .route("/attach/{*container}", any(async || runs_nothing("there is no process to attach to")))
+        .route("/attach/{*container}", any(async || no_attach()))
         .route("/portForward/{*pod}", any(async || no_ports()))
         .merge(node_logs())
 }
@@ -35,11 +35,15 @@ pub(super) fn no_exec() -> Response {
     runs_nothing("no command can run in it")
 }
 
+pub(super) fn no_attach() -> Response {
+    runs_nothing("there is no process to attach to")
+}
+
 pub(super) fn no_ports() -> Response {
     runs_nothing("it listens on no port")
 }
 
-pub(super) fn runs_nothing(consequence: &str) -> Response {
+fn runs_nothing(consequence: &str) -> Response {
     refuse(format!("{RUNS_NOTHING}, so {consequence}"))
 }
 

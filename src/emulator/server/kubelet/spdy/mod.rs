@@ -1,4 +1,4 @@
-//! Upgrades the API server's requests for `exec` and `port-forward` to SPDY.
+//! Upgrades the API server's requests for `exec`, `attach` and `port-forward` to SPDY.
 
 mod frames;
 
@@ -25,9 +25,7 @@ pub fn upgrade<F: Future<Output = ()> + Send + 'static>(
 ) -> Response {
     let offered = request.headers().get_all(PROTOCOL_HEADER).iter().filter_map(|value| value.to_str().ok());
     if !offered.flat_map(|list| list.split(',')).any(|offer| offer.trim() == protocol) {
-        return stub::refuse(format!(
-            "fauxmetal speaks only what kubectl does: {protocol} over SPDY, or its WebSocket successor"
-        ));
+        return stub::refuse(format!("fauxmetal speaks only {protocol} over SPDY; use that, or a WebSocket"));
     }
     tokio::spawn(async move {
         let Ok(connection) = hyper::upgrade::on(request).await else { return };
