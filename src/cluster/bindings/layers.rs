@@ -1,16 +1,24 @@
-//! Unpacks an image's layers, one over another, into a folder. No entry can write outside that folder.
+//! Unpacks an image's layers, one over another, into a folder.
+//!
+//! Each link is resolved as if that folder were `/`, as it will be in the container. So no entry can write outside it.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
     io::{self, BufReader},
-    os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
+    os::{fd::AsRawFd, unix::fs::PermissionsExt},
+    path::{Component, Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::OFlags;
 use tar::{Archive, EntryType};
 
-use crate::backends::containers::remove_tree;
+use crate::backends::containers::{
+    confined::open_in,
+    ownership::{Entry, Owners},
+    remove_tree,
+};
 
 /// The most that an image may hold once it is unpacked.
 pub const MOST_BYTES: u64 = 8 << 30;
@@ -19,11 +27,15 @@ const ENTRY_BYTES: u64 = 4096;
 /// The file names by which an OCI layer deletes a file of the layers below, or hides a folder's earlier content.
 const WHITEOUT: &str = ".wh.";
 const OPAQUE: &str = ".wh..opq";
+/// The mode of a folder that no layer has an entry for, and of an entry whose mode is blank.
+const DEFAULT_MODE: u32 = 0o755;
 
-/// Unpacks `layers`, which are tar files with the lowest first, into the new folder `root`.
-pub fn unpack(layers: &[PathBuf], root: &Path, most_bytes: u64) -> Result<()> {
-    fs::create_dir(root)?;
-    let (root, mut bytes) = (root.canonicalize()?, 0_u64);
+/// Unpacks `layers`, which are tar files with the lowest first, into the new folder `root`. Returns the owners that the
+/// layers give the files.
+pub fn unpack(layers: &[PathBuf], root: &Path, most_bytes: u64) -> Result<Owners> {
+    create_folder(root)?;
+    let mut tree = Tree { root: root.canonicalize()?, opened: File::open(root)?, entries: BTreeMap::new() };
+    let mut bytes = 0_u64;
     for layer in layers {
         // Whiteouts are applied first, because they affect only the layers below, wherever they appear in their own
         // layer.
@@ -31,44 +43,117 @@ pub fn unpack(layers: &[PathBuf], root: &Path, most_bytes: u64) -> Result<()> {
             let entry = entry?;
             bytes = bytes.saturating_add(entry.size().max(ENTRY_BYTES));
             ensure!(bytes <= most_bytes, "the image holds more than the limit of {} MiB", most_bytes >> 20);
-            apply_whiteout(&root, &entry.path()?)?;
+            tree.apply_whiteout(&entry.path()?)?;
         }
         for entry in Archive::new(BufReader::new(File::open(layer)?)).entries()? {
             let mut entry = entry?;
-            let path = entry.path()?.into_owned();
-            add(&root, &path, &mut entry).with_context(|| format!("cannot unpack {}", path.display()))?;
+            let path = Path::new("/").join(entry.path()?);
+            tree.add(&path, &mut entry).with_context(|| format!("cannot unpack {}", path.display()))?;
         }
     }
-    Ok(())
+    Ok(Owners::of(&tree.entries))
 }
 
-fn add(root: &Path, path: &Path, entry: &mut tar::Entry<impl io::Read>) -> Result<()> {
-    let type_ = entry.header().entry_type();
-    // Device files are skipped: only root can create them, and each container gets its own /dev anyway.
-    if whiteout(path).is_some() || matches!(type_, EntryType::Char | EntryType::Block | EntryType::Fifo) {
-        return Ok(());
-    }
-    if let Some(old) =
-        place(root, path).filter(|old| !(type_.is_dir() && old.symlink_metadata().is_ok_and(|it| it.is_dir())))
-    {
-        remove(&old)?;
-    }
-    ensure!(entry.unpack_in(root)?, "it is outside the image");
-    // A folder is kept writable, so that later entries can be unpacked into it.
-    if let Some(folder) = place(root, path).filter(|_| type_.is_dir()) {
-        fs::set_permissions(folder, fs::Permissions::from_mode(entry.header().mode()? & 0o1777 | 0o700))?;
-    }
-    Ok(())
+/// The files that have been unpacked so far. A *place* is an absolute path inside the container, whose folders are no
+/// symlinks.
+struct Tree {
+    root: PathBuf,
+    opened: File,
+    /// What the layers say of each file and folder, by its place.
+    entries: BTreeMap<PathBuf, Entry>,
 }
 
-fn apply_whiteout(root: &Path, path: &Path) -> io::Result<()> {
-    let Some(name) = whiteout(path) else { return Ok(()) };
-    match place(root, &path.with_file_name(name)) {
-        Some(mark) if name == OPAQUE => {
-            fs::read_dir(mark.parent().unwrap_or(root))?.try_for_each(|it| remove(&it?.path()))
+impl Tree {
+    fn add(&mut self, path: &Path, entry: &mut tar::Entry<impl io::Read>) -> Result<()> {
+        let type_ = entry.header().entry_type();
+        // Device files are skipped: only root can create them, and each container gets its own /dev anyway.
+        let is_device = matches!(type_, EntryType::Char | EntryType::Block | EntryType::Fifo);
+        if is_device || type_.is_pax_global_extensions() || whiteout(path).is_some() {
+            return Ok(());
         }
-        Some(hidden) => remove(&hidden),
-        None => Ok(()),
+        ensure!(!path.components().any(|part| part == Component::ParentDir), "it is outside the image");
+        // An entry for the root itself is skipped, since a container's root is the runtime's.
+        let Some((folder, name)) = path.parent().zip(path.file_name()) else { return Ok(()) };
+        let place = self.make_folder(folder)?.join(name);
+        let target = self.on_disk(&place);
+        if !(type_.is_dir() && target.symlink_metadata().is_ok_and(|it| it.is_dir())) {
+            self.remove(&place)?;
+        }
+
+        if type_.is_hard_link() {
+            let original = entry.link_name()?.and_then(|name| self.place(&name)).context("its original is missing")?;
+            fs::hard_link(self.on_disk(&original), target)?;
+            self.entries.extend(self.entries.get(&original).map(|entry| (place, *entry)));
+            return Ok(());
+        }
+        entry.unpack(&target)?;
+        if type_.is_symlink() {
+            return Ok(());
+        }
+        // Some tools leave the fields for the owner blank, which stands for root.
+        let id = |field: io::Result<u64>| field.ok().and_then(|id| u32::try_from(id).ok()).unwrap_or_default();
+        let (header, is_folder) = (entry.header(), target.is_dir());
+        let mode = header.mode().unwrap_or(DEFAULT_MODE) & 0o7777;
+        if is_folder {
+            // A folder is kept writable, so that later entries can be unpacked into it.
+            fs::set_permissions(target, fs::Permissions::from_mode(mode & 0o1777 | 0o700))?;
+        }
+        self.entries.insert(place, Entry { uid: id(header.uid()), gid: id(header.gid()), mode, is_folder });
+        Ok(())
+    }
+
+    fn apply_whiteout(&mut self, path: &Path) -> io::Result<()> {
+        let Some(name) = whiteout(path) else { return Ok(()) };
+        let Some(place) = self.place(&path.with_file_name(name)) else { return Ok(()) };
+        match place.parent().filter(|_| name == OPAQUE) {
+            Some(folder) => fs::read_dir(self.on_disk(folder))?
+                .try_for_each(|hidden| self.remove(&folder.join(hidden?.file_name()))),
+            None => self.remove(&place),
+        }
+    }
+
+    fn remove(&mut self, place: &Path) -> io::Result<()> {
+        let path = self.on_disk(place);
+        match path.symlink_metadata() {
+            Ok(found) if found.is_dir() => remove_tree(&path)?,
+            Ok(_) => fs::remove_file(path)?,
+            Err(_) => return Ok(()),
+        }
+        let from_here = self.entries.range(place.to_owned()..).map(|(path, _)| path);
+        for gone in Vec::from_iter(from_here.take_while(|path| path.starts_with(place)).cloned()) {
+            self.entries.remove(&gone);
+        }
+        Ok(())
+    }
+
+    /// Returns the place of an entry, or `None` if its folder does not exist. The entry itself may be a symlink.
+    fn place(&self, path: &Path) -> Option<PathBuf> {
+        let path = Path::new("/").join(path);
+        Some(self.find_folder(path.parent()?).ok()?.join(path.file_name()?))
+    }
+
+    /// Returns the place of a folder, after following every symlink on the way.
+    fn find_folder(&self, path: &Path) -> io::Result<PathBuf> {
+        let folder = open_in(&self.opened, path, OFlags::PATH | OFlags::DIRECTORY)?;
+        let on_disk = fs::read_link(format!("/proc/self/fd/{}", folder.as_raw_fd()))?;
+        Ok(Path::new("/").join(on_disk.strip_prefix(&self.root).map_err(io::Error::other)?))
+    }
+
+    /// Works like [`Self::find_folder`], but creates the folders that are missing.
+    fn make_folder(&self, path: &Path) -> Result<PathBuf> {
+        match (self.find_folder(path), path.parent().zip(path.file_name())) {
+            (Err(error), Some((above, name))) if error.kind() == io::ErrorKind::NotFound => {
+                let place = self.make_folder(above)?.join(name);
+                ensure!(!self.on_disk(&place).is_symlink(), "the link {} leads nowhere in the image", place.display());
+                create_folder(&self.on_disk(&place))?;
+                Ok(place)
+            }
+            (found, _) => Ok(found?),
+        }
+    }
+
+    fn on_disk(&self, place: &Path) -> PathBuf {
+        self.root.join(place.strip_prefix("/").unwrap_or(place))
     }
 }
 
@@ -76,18 +161,9 @@ fn whiteout(path: &Path) -> Option<&str> {
     path.file_name()?.to_str()?.strip_prefix(WHITEOUT)
 }
 
-/// The path at which an entry goes, or `None` if its folder does not exist yet or is outside the root.
-fn place(root: &Path, path: &Path) -> Option<PathBuf> {
-    let folder = root.join(path.strip_prefix("/").unwrap_or(path).parent()?).canonicalize().ok()?;
-    Some(folder.join(path.file_name()?)).filter(|_| folder.starts_with(root))
-}
-
-fn remove(path: &Path) -> io::Result<()> {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => remove_tree(path),
-        Ok(_) => fs::remove_file(path),
-        Err(_) => Ok(()),
-    }
+/// Creates a folder whose mode does not depend on the user's umask.
+fn create_folder(path: &Path) -> io::Result<()> {
+    fs::create_dir(path).and_then(|()| fs::set_permissions(path, fs::Permissions::from_mode(DEFAULT_MODE)))
 }
 
 #[cfg(test)]
@@ -96,10 +172,11 @@ mod tests {
     use walkdir::WalkDir;
 
     use super::*;
+    use crate::backends::containers::ownership::User;
 
-    /// Unpacks layers that are given as lists of entry names. A name that ends in a slash is a read-only folder, and
-    /// `NAME>TARGET` is a link.
-    fn unpacked(layers: &[&[&str]], most_bytes: u64) -> (Result<()>, Vec<String>) {
+    /// Unpacks layers that are given as lists of entry names. A name that ends in a slash is a read-only folder,
+    /// `NAME>TARGET` is a symlink, and `NAME=TARGET` is a hard link. A name that ends in `secret` is for UID 7 alone.
+    fn unpacked(layers: &[&[&str]], most_bytes: u64) -> (Result<Owners>, Vec<String>) {
         let folder = tempfile::tempdir().unwrap();
         let world = folder.path().join("world");
         fs::create_dir_all(world.join("outside")).unwrap();
@@ -109,12 +186,17 @@ mod tests {
             let mut layer = tar::Builder::new(File::create(&file).unwrap());
             for entry in *names {
                 let (mut header, (name, target)) =
-                    (tar::Header::new_old(), entry.split_once('>').unwrap_or((entry, "")));
+                    (tar::Header::new_old(), entry.split_once(['>', '=']).unwrap_or((entry, "")));
                 header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
                 header.as_old_mut().linkname[..target.len()].copy_from_slice(target.as_bytes());
                 let type_ = if name.ends_with('/') { EntryType::Directory } else { EntryType::Regular };
-                header.set_entry_type(if target.is_empty() { type_ } else { EntryType::Symlink });
+                let link = if entry.contains('=') { EntryType::Link } else { EntryType::Symlink };
+                header.set_entry_type(if target.is_empty() { type_ } else { link });
                 header.set_mode(0o555);
+                if name.ends_with("secret") {
+                    header.set_uid(7);
+                    header.set_mode(0o600);
+                }
                 header.set_size(0);
                 header.set_cksum();
                 layer.append(&header, io::empty()).unwrap();
@@ -142,6 +224,8 @@ mod tests {
             ("../outside/kept", true),
             ("link/new", true),
             ("link/kept", true),
+            ("hard=../outside/kept", true),
+            ("hard=link/kept", true),
             ("link/.wh.kept", false),
             ("link/.wh..wh..opq", false),
             ("../.wh.outside", false),
@@ -150,6 +234,25 @@ mod tests {
             let (result, files) = unpacked(&[&["link>../outside"], &[entry]], MOST_BYTES);
             assert_eq!((result.is_err(), files), (is_refused, vec!["outside/kept".to_owned()]), "{entry}");
         }
+    }
+
+    #[test]
+    fn links_resolve_inside_the_root() {
+        let lower = ["run/", "run/old", "var/run>/run", "up>../.."];
+        let upper = ["var/run/app/new", "var/run/.wh.old", "hard=/var/run/app/new", "up/outside/kept"];
+        let (result, files) = unpacked(&[&lower, &upper], MOST_BYTES);
+        result.unwrap();
+        assert_eq!(files, ["outside/kept", "root/hard", "root/outside/kept", "root/run/app/new"]);
+    }
+
+    #[test]
+    fn owners_are_recorded_where_the_files_end_up() {
+        let lower = ["run/", "var/run>/run", "var/run/secret", "gone/secret", "hidden/secret", "secret"];
+        let upper = [".wh.gone", "hidden/.wh..wh..opq", "secret>run", "./hard=var/run/secret"];
+        let owners = unpacked(&[&lower, &upper], MOST_BYTES).0.unwrap();
+        let [owner, other] = [7, 8].map(|uid| owners.access(&User { uid, gid: 0, groups: [].into() }));
+        assert_eq!(owner.writable, ["/hard", "/run/secret"].map(PathBuf::from));
+        assert_eq!((other.unreadable, other.writable), (owner.writable, owner.unreadable));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //!
 //! The bindings are kept in one ConfigMap, which a command changes only while it holds the lock on the images' folder.
 
+mod archive;
 mod layers;
 pub(super) mod pull;
 mod request;
@@ -24,7 +25,9 @@ use super::{
 };
 use crate::{
     backends::containers::{
-        Folder, remove_tree,
+        Folder,
+        ownership::Owners,
+        remove_tree,
         tools::{Tool, Tools},
     },
     model::image::{Binding, Bindings, ImageName, ImageSource},
@@ -71,10 +74,14 @@ impl Cluster {
             FolderLock::acquire(&images, "Waiting for another fauxmetal command, which is binding an image").await?;
         let bindings = read(client).await?;
         for entry in fs::read_dir(&images)? {
-            let entry = entry?;
-            let is_it = |binding: &Binding| matches!(&binding.source, ImageSource::Image { id, .. } if entry.file_name() == **id);
-            if !bindings.bindings.iter().any(is_it) {
-                remove_tree(&entry.path()).with_context(|| format!("cannot remove {}", entry.path().display()))?;
+            let path = entry?.path();
+            let needs_it = |binding: &Binding| match &binding.source {
+                ImageSource::Image { id, .. } => path == images.join(id) || path == Owners::file(&images, id),
+                ImageSource::Program { .. } => false,
+            };
+            if !bindings.bindings.iter().any(needs_it) {
+                let removed = if path.is_dir() { remove_tree(&path) } else { fs::remove_file(&path) };
+                removed.with_context(|| format!("cannot remove {}", path.display()))?;
             }
         }
         Ok((lock, bindings))

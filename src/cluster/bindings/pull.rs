@@ -6,14 +6,20 @@ use std::{
     process::Stdio,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::{process::Command, task::spawn_blocking};
 
-use super::layers::{self, MOST_BYTES};
+use super::{
+    archive::Format,
+    layers::{self, MOST_BYTES},
+};
 use crate::{
-    backends::containers::tools::{Tool, Tools},
+    backends::containers::{
+        ownership::Owners,
+        tools::{Tool, Tools},
+    },
     cluster::{
         connection::{deadline::Deadlines, stall::unless_stalled},
         control_plane::binaries,
@@ -22,6 +28,10 @@ use crate::{
     model::image::{ImageConfig, ImageName, ImageSource},
     system::{child, durable},
 };
+
+/// The end of an unpacked image's ID, which says how it was unpacked. An image that an earlier release has unpacked
+/// has another ID, so it is unpacked afresh while containers still run from the old folder.
+const ID_SUFFIX: &str = "-v2";
 
 #[derive(Deserialize)]
 struct Manifest {
@@ -47,23 +57,28 @@ impl Blob {
     }
 }
 
-/// Puts the image's root filesystem into a folder below `images`. The caller must hold the lock on `images`.
+/// Puts the image's root filesystem into a folder below `images`, and the record of its owners beside that. The caller
+/// must hold the lock on `images`.
 pub async fn unpack(tools: &Tools, image: &ImageName, archive: Option<&Path>, images: &Path) -> Result<ImageSource> {
     let skopeo =
         Skopeo { program: binaries::obtain_tool(tools, Tool::Skopeo).await?, work: tempfile::tempdir_in(images)? };
     let _step = progress::step(format!("{} {image}", if archive.is_some() { "Unpacking" } else { "Pulling" }));
     match archive {
         Some(archive) => skopeo.read_archive(archive).await?,
-        None => skopeo.copy(&format!("docker://{image}"), Stdio::null(), !image.is_on_loopback()).await?,
+        None => {
+            skopeo.copy(&format!("docker://{}", image.for_pulling()), Stdio::null(), !image.is_on_loopback()).await?
+        }
     }
     let manifest: Manifest = skopeo.read("manifest.json")?;
     let Configuration { config } = skopeo.read(manifest.config.name())?;
 
-    let id = manifest.config.name().to_owned();
+    let id = format!("{}{ID_SUFFIX}", manifest.config.name());
     if !images.join(&id).exists() {
         let layers: Vec<_> = manifest.layers.iter().map(|layer| skopeo.blobs().join(layer.name())).collect();
-        let partial = skopeo.work.path().join("root");
-        let root = spawn_blocking(move || layers::unpack(&layers, &partial, MOST_BYTES).map(|()| partial)).await??;
+        let root = skopeo.work.path().join("root");
+        let (owners, root) = spawn_blocking(move || (layers::unpack(&layers, &root, MOST_BYTES), root)).await?;
+        // The record comes first, so that a folder with its final name always has one.
+        durable::write(&Owners::file(images, &id), serde_json::to_vec(&owners?)?)?;
         durable::rename_folder(&root, &images.join(&id))?;
     }
     Ok(ImageSource::Image { path: archive.map(Path::to_owned), id, config })
@@ -78,14 +93,10 @@ impl Skopeo {
     /// Reads a docker or OCI archive with skopeo. The archive is passed as standard input, since skopeo would take a
     /// colon in its path for the start of a tag.
     async fn read_archive(&self, archive: &Path) -> Result<()> {
-        let read =
-            async |format: &str| self.copy(&format!("{format}:/dev/stdin"), File::open(archive)?.into(), true).await;
-        let Err(as_docker) = read("docker-archive").await else { return Ok(()) };
-        let Err(as_oci) = read("oci-archive").await else { return Ok(()) };
-        bail!(
-            "{} is neither a program nor an archive of one image\n  as a docker archive: {as_docker:#}\n  as an OCI archive: {as_oci:#}",
-            archive.display()
-        )
+        let path = archive.to_owned();
+        let unusable = || format!("{} is neither a program nor an archive of one image", archive.display());
+        let format = spawn_blocking(move || Format::of(File::open(path)?)).await?.with_context(unusable)?;
+        self.copy(&format!("{format}:/dev/stdin"), File::open(archive)?.into(), true).await.with_context(unusable)
     }
 
     async fn copy(&self, source: &str, input: Stdio, verifies_tls: bool) -> Result<()> {

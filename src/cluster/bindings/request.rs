@@ -6,10 +6,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use rustix::fs::{Access, access};
 
-use crate::{backends::containers, model::image::ImageName};
+use crate::{
+    backends::containers,
+    model::image::{ImageName, check_reference},
+};
 
 /// The first bytes of the files that the kernel can run: ELF programs and scripts.
 const PROGRAM_MAGIC: [&[u8]; 2] = [b"\x7fELF", b"#!"];
@@ -28,9 +31,11 @@ pub(super) enum Origin {
 }
 
 impl BindRequest {
-    /// Creates a request after checking what kind of file `path` is. It also fails if this machine cannot run
-    /// containers.
+    /// Creates a request after checking the name, and what kind of file `path` is. It also fails if this machine cannot
+    /// run containers.
     pub fn new(image: ImageName, path: Option<&Path>) -> Result<Self> {
+        check_reference(&image.to_string())
+            .map_err(|message| anyhow!("cannot bind {image}, since a kubelet refuses that name: {message}"))?;
         let origin = path.map_or(Ok(Origin::Registry), |path| {
             Origin::of(path).with_context(|| format!("cannot bind {image} to {}", path.display()))
         })?;

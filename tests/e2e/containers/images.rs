@@ -1,6 +1,11 @@
 //! Images from archives and from a registry, and what cannot be bound.
 
-use std::{collections::BTreeMap, fs, path::Path, process::Command};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use axum::{Router, extract, routing::get};
 use fauxmetal::{Cluster, Pace};
@@ -13,8 +18,8 @@ use super::{can_run_containers, start, until_container};
 use crate::harness::{Run, Sandbox, TestCluster, scenarios, until};
 
 const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
-/// It writes to its root, and to a token's place behind a link of the image.
-const SCRIPT: &str = "echo $GREETING $0 in $PWD >/new; read -r line </new; echo $line; test -s /run/secrets/*/*/token -a ! -e /usr/bin/env";
+/// It writes to its root, and finds a token and a hard link that were put behind an absolute symlink of the image.
+const SCRIPT: &str = "echo $GREETING $0 in $PWD >/new; read -r line </new; echo $line; test -s /run/secrets/*/*/token -a ! -e /usr/bin/env -a /run/linked -ef /run/keep";
 
 scenarios! {
     each_kind_of_image:
@@ -26,6 +31,7 @@ scenarios! {
     }
     an_oci_archive_gives_the_root_and_the_configuration(&cluster, &image).await;
     a_docker_archive_does_too(&cluster, &image).await;
+    an_image_from_an_earlier_release_runs_and_is_unpacked_afresh_when_bound_again(&cluster, &image).await;
     an_image_is_pulled(&cluster, &image).await;
     what_cannot_be_bound_is_refused_with_the_cause(&cluster);
 }
@@ -60,6 +66,8 @@ impl Image {
         link.set_entry_type(tar::EntryType::Symlink);
         link.set_size(0);
         layer.append_link(&mut link, "var/run", "/run").unwrap();
+        link.set_entry_type(tar::EntryType::Link);
+        layer.append_link(&mut link, "var/run/linked", "/run/keep").unwrap();
         let layer = layer.into_inner().unwrap();
         let config = json!({
             "os": "linux",
@@ -85,8 +93,12 @@ fn descriptor(type_: &str, blob: &[u8]) -> Value {
     json!({"mediaType": type_, "digest": digest(blob), "size": blob.len()})
 }
 
-async fn assert_it_runs(cluster: &TestCluster, pod: &str, image: &str, path: Option<&Path>) {
+async fn bind_and_run(cluster: &TestCluster, pod: &str, image: &str, path: Option<&Path>) {
     Run::of(cluster.command(&format!("fauxmetal image bind {image}")).args(path)).success();
+    assert_it_runs(cluster, pod, image).await;
+}
+
+async fn assert_it_runs(cluster: &TestCluster, pod: &str, image: &str) {
     start(cluster, pod, "", json!({"image": image, "command": null}), json!({"restartPolicy": "Never"})).await;
     until_container(cluster, pod, "/state/terminated/exitCode", 0).await;
     assert_eq!(cluster.run(&format!("kubectl logs {pod}")).success(), "hello world in /app\n");
@@ -99,7 +111,7 @@ async fn an_oci_archive_gives_the_root_and_the_configuration(cluster: &TestClust
     let files = blobs.chain(layout.map(|(name, content)| (name.to_owned(), content.to_string().into())));
     let path = cluster.file("an image:v1.tar");
     fs::write(&path, archive(files).into_inner().unwrap()).unwrap();
-    assert_it_runs(cluster, "oci", "oci", Some(&path)).await;
+    bind_and_run(cluster, "oci", "oci", Some(&path)).await;
 }
 
 async fn a_docker_archive_does_too(cluster: &TestCluster, image: &Image) {
@@ -110,14 +122,36 @@ async fn a_docker_archive_does_too(cluster: &TestCluster, image: &Image) {
     fs::write(&path, archive(files.map(|(name, content)| (name.to_owned(), content))).into_inner().unwrap()).unwrap();
     // So that it is unpacked anew.
     cluster.fauxmetal("image unbind oci");
-    assert_it_runs(cluster, "docker", "docker", Some(&path)).await;
+    bind_and_run(cluster, "docker", "docker", Some(&path)).await;
+}
+
+async fn an_image_from_an_earlier_release_runs_and_is_unpacked_afresh_when_bound_again(
+    cluster: &TestCluster,
+    image: &Image,
+) {
+    let images = cluster.home().join("clusters/fauxmetal/containers/images");
+    let listing = || Vec::from_iter(BTreeSet::from_iter(images.read_dir().unwrap().map(|it| it.unwrap().path())));
+    let [root, record]: [PathBuf; 2] = listing().try_into().unwrap();
+    // That release named the folder by the digest alone, and kept no record of the owners.
+    let (id, old_id) = (root.file_name().unwrap().to_str().unwrap(), digest(&image.config).replace("sha256:", ""));
+    fs::rename(&root, images.join(&old_id)).unwrap();
+    fs::remove_file(&record).unwrap();
+    cluster.apply(&cluster.kubectl("-n fauxmetal get configmap images -o json").replace(id, &old_id));
+    assert_it_runs(cluster, "earlier", "docker").await;
+
+    bind_and_run(cluster, "afresh", "docker", Some(&cluster.file("docker.tar"))).await;
+    // The next change of the bindings removes what is no longer bound.
+    cluster.fauxmetal("image bind shell /bin/sh");
+    assert_eq!(listing(), [root, record]);
 }
 
 async fn an_image_is_pulled(cluster: &TestCluster, image: &Image) {
     let (blobs, listener) = (image.blobs(), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let (pinned, manifest) = (digest(&image.manifest()), get(([("content-type", MANIFEST_TYPE)], image.manifest())));
     let registry = Router::new()
         .route("/v2/", get("{}"))
-        .route("/v2/app/manifests/v1", get(([("content-type", MANIFEST_TYPE)], image.manifest())))
+        .route("/v2/app/manifests/v1", manifest.clone())
+        .route(&format!("/v2/app/manifests/{pinned}"), manifest)
         .route(
             "/v2/app/blobs/{digest}",
             get(async move |extract::Path(digest): extract::Path<String>| blobs[&digest].clone()),
@@ -125,8 +159,9 @@ async fn an_image_is_pulled(cluster: &TestCluster, image: &Image) {
     let address = listener.local_addr().unwrap();
     tokio::spawn(axum::serve(listener, registry).into_future());
     cluster.fauxmetal("image unbind docker");
-    assert_it_runs(cluster, "pulled", &format!("{address}/app:v1"), None).await;
+    bind_and_run(cluster, "pulled", &format!("{address}/app:v1"), None).await;
     cluster.run(&format!("fauxmetal image bind {address}/app:v2")).fails(2, "reading manifest v2");
+    bind_and_run(cluster, "pinned", &format!("{address}/app:v2@{pinned}"), None).await;
 }
 
 fn what_cannot_be_bound_is_refused_with_the_cause(cluster: &TestCluster) {
@@ -138,6 +173,7 @@ fn what_cannot_be_bound_is_refused_with_the_cause(cluster: &TestCluster) {
     crate::harness::Run::of(pull.env(crate::deadlines::TIMEOUT, "3s"))
         .fails(2, &format!("gave up on docker://{silent}: nothing has arrived for 3s"));
     cluster.run("fauxmetal image bind ./manager").fails(2, "is not an image's name");
+    cluster.run("fauxmetal image bind quay.io/ACME/op /bin/sh").fails(2, "repository name (ACME/op) must be lowercase");
     for command in ["image bind app /bin/sh --kubeconfig other", "run --image app=/bin/sh"] {
         cluster.run(&format!("fauxmetal {command}")).fails(2, "only on a cluster from `fauxmetal up`");
     }
