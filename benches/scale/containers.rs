@@ -31,37 +31,20 @@ pub async fn measure(report: &mut Report) {
         report.add("bound pods", [(measure, start(&cluster, &format!("pod-{index}")).await)]);
     }
     until_quiet(&cluster).await;
-    let parts = [meter.emulator.resident_mib() - emulator_before, wrappers_mib(&cluster), kernel() - kernel_before];
-    let [emulator, wrappers, kernel] = parts.map(|mib| mib / f64::from(PODS));
-    let figures = [
-        ("emulator, MiB each", emulator),
-        ("bubblewrap, MiB each", wrappers),
-        ("kernel, MiB each", kernel),
-        ("in all, MiB each", emulator + wrappers + kernel),
-    ];
+    let parts = [meter.emulator.resident_mib() - emulator_before, kernel() - kernel_before];
+    let [emulator, kernel] = parts.map(|mib| mib / f64::from(PODS));
+    let figures =
+        [("emulator, MiB each", emulator), ("kernel, MiB each", kernel), ("in all, MiB each", emulator + kernel)];
     report.add("bound pods", figures);
     cluster.fauxmetal("check");
 }
 
 /// Milliseconds from the request that creates a pod on its Node, to the time that the pod's process prints.
 async fn start(cluster: &TestCluster, name: &str) -> f64 {
-    let container =
-        json!({"name": "main", "image": "shell", "args": ["-c", "echo $EPOCHREALTIME; exec sleep infinity"]});
+    let container = json!({"name": "main", "image": "shell", "args": ["-c", "echo $EPOCHREALTIME; exec sleep infinity"], "resources": {"limits": {"memory": "128Mi"}}});
     let pod = json!({"metadata": {"name": name}, "spec": {"nodeName": "worker-0", "containers": [container]}});
     let (pods, created_at) = (cluster.api::<Pod>(), Timestamp::now().as_duration().as_secs_f64());
     pods.create(&PostParams::default(), &serde_json::from_value(pod).unwrap()).await.unwrap();
     let printed = async || pods.logs(name, &LogParams::default()).await?.trim().parse::<f64>().context("no time");
     (eventually("the process has printed the time", printed).await - created_at) * 1000.0
-}
-
-/// The proportional set size of the emulator's children.
-fn wrappers_mib(cluster: &TestCluster) -> f64 {
-    let parent = format!("\nPPid:\t{}\n", cluster.pid("emulator").unwrap().as_raw_nonzero());
-    let all = fs::read_dir("/proc").unwrap().flatten().map(|process| process.path());
-    let children =
-        all.filter(|process| fs::read_to_string(process.join("status")).is_ok_and(|it| it.contains(&parent)));
-    let sizes =
-        Vec::from_iter(children.map(|child| mib_in(&fs::read_to_string(child.join("smaps_rollup")).unwrap(), "Pss:")));
-    assert_eq!(sizes.len(), PODS as usize);
-    sizes.iter().sum()
 }

@@ -4,6 +4,7 @@
 It is built as kubebuilder's are: replicas elect a leader, and each serves the probes and the webhooks.
 """
 
+import argparse
 import json
 import os
 import signal
@@ -120,23 +121,30 @@ class Handler(BaseHTTPRequestHandler):
         """Probes would fill the log."""
 
 
-def serve() -> None:
+def serve(webhook_port: int) -> None:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(CERTIFICATES / "tls.crt", CERTIFICATES / "tls.key")
-    webhook, probes = (ThreadingHTTPServer(("", port), Handler) for port in (9443, 8081))
+    webhook, probes = (ThreadingHTTPServer(("", port), Handler) for port in (webhook_port, 8081))
     webhook.socket = tls.wrap_socket(webhook.socket, server_side=True)
     for server in (webhook, probes):
         threading.Thread(target=server.serve_forever, daemon=True).start()
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--leader-elect", action="store_true")
+    parser.add_argument("--webhook-port", type=int, default=9443)
+    parser.add_argument("--pid-file", type=Path)
+    options = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     log(f"starting as user {os.getuid()}")
-    serve()
+    if options.pid_file:
+        options.pid_file.write_text(str(os.getpid()))
+    serve(options.webhook_port)
     was_leading = False
     while True:
         try:
-            is_leading = "--leader-elect" not in sys.argv or hold_lease(os.environ["POD_NAME"])
+            is_leading = not options.leader_elect or hold_lease(os.environ["POD_NAME"])
             if is_leading != was_leading:
                 log("leading" if is_leading else "standing by")
             was_leading = is_leading

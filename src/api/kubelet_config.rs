@@ -88,6 +88,8 @@ pub(crate) struct KubeletConfiguration {
     pub kube_reserved: Option<BTreeMap<String, String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub eviction_hard: Option<BTreeMap<String, String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allowed_unsafe_sysctls: Option<Vec<String>>,
     #[serde(flatten)]
     pub extra: Extra,
 }

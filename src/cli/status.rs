@@ -15,7 +15,7 @@ use super::{
     target::{SourceArgs, TargetCluster},
 };
 use crate::{
-    api::{BareMetalHost, HostState, Machine, NAMESPACE},
+    api::{BareMetalHost, HostState, Machine, NAMESPACE, meta::Meta},
     cluster::{
         Cluster, ClusterName, ClusterRecord, Program,
         connection::client,
@@ -24,7 +24,7 @@ use crate::{
     },
     diagnose::{check::Finding, why},
     engine::{Object, Source, View},
-    model::{node::NodeExt, text::Page},
+    model::{container_id, ignored_fields, node::NodeExt, pod::PodExt, text::Page},
 };
 
 #[derive(Debug, clap::Args)]
@@ -81,6 +81,15 @@ struct Objects {
     faults: Faults,
     waiting: Vec<why::Waiting>,
     crashing: Vec<Finding>,
+    ignored: Vec<Ignored>,
+}
+
+/// A field that a stub Node does not honour, and the pods that really run and set it.
+#[derive(Serialize)]
+struct Ignored {
+    field: &'static str,
+    instead: &'static str,
+    pods: Vec<String>,
 }
 
 pub async fn run(name: ClusterName, args: Args) -> Result<()> {
@@ -201,13 +210,24 @@ async fn objects(source: &Source, ours: Option<&Cluster>) -> Result<Objects> {
         faults: Faults::of(view.all(), view.now()),
         waiting: why::waiting_in(view),
         crashing,
+        ignored: ignored(view),
     })
+}
+
+fn ignored(view: &View) -> Vec<Ignored> {
+    let fields = view.all::<Pod>().into_iter().flat_map(|pod| {
+        let has_process =
+            |name: &str| pod.container_statuses().any(|it| it.name == name && container_id::of_process(it).is_some());
+        let fields = ignored_fields::of(pod, move |container| has_process(&container.name));
+        fields.map(|field| ((field.path, field.instead), pod.key().to_string()))
+    });
+    let by_field = fields.into_group_map().into_iter().sorted();
+    by_field.map(|((field, instead), pods)| Ignored { field, instead, pods }).collect()
 }
 
 /// Whether a container has failed, or has ended and is to run again.
 fn has_ended_container(pod: &Pod) -> bool {
-    let statuses = pod.status.iter().flat_map(|it| it.init_container_statuses.iter().chain(&it.container_statuses));
-    statuses.flatten().any(|container| {
+    pod.container_statuses().any(|container| {
         let [present, earlier] = [&container.state, &container.last_state].map(|it| it.as_ref()?.terminated.as_ref());
         earlier.is_some() || present.is_some_and(|end| end.exit_code != 0)
     })
@@ -263,6 +283,11 @@ impl fmt::Display for Status {
             crashing.append(finding.details());
         }
         page.section("Crashing", crashing);
+        let ignored = objects.iter().flat_map(|objects| &objects.ignored).map(|Ignored { field, instead, pods }| {
+            let others = if pods.len() > 1 { format!(" and {} more", pods.len() - 1) } else { String::new() };
+            format!("{field} of pod {}{others}: {instead}", pods[0])
+        });
+        page.section("Ignored fields", ignored.collect());
         page.section("Warnings", self.warnings.iter().collect());
         page.fmt(f)
     }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::{duration, meta::whole_seconds},
-    cluster::{Cluster, ClusterName},
+    cluster::{Cluster, ClusterName, crashes},
     diagnose::{
         journal,
         why::{self, Addressing, Answer, Subject, SubjectKind},
@@ -30,7 +30,8 @@ pub struct Args {
 pub async fn run(name: ClusterName, Args { subject, source, output }: Args) -> Result<()> {
     let (source, target) = source.open(name).await?;
     let addressing = target.as_ref().map(TargetCluster::addressing).unwrap_or_default();
-    let snapshot = why::snapshot(&source).await.context("cannot read the cluster")?;
+    let mut snapshot = why::snapshot(&source).await.context("cannot read the cluster")?;
+    crashes::add_last_words(&source, &mut snapshot).await;
     let view = snapshot.view(source.now());
     let Some(subject) = subject else { return output.print(&why::survey(&view, &addressing)) };
 

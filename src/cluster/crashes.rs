@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Node, Pod};
 use kube::{Api, Client, api::LogParams};
 use tokio::time::timeout;
 
 use super::{local::Cluster, log};
 use crate::{
-    api::meta::Meta,
+    api::{keys, meta::Meta},
     diagnose::check::{self, Finding},
-    engine::{Source, Watch},
+    engine::{Snapshot, Source, Watch},
+    model::{container_id, pod::PodExt},
 };
 
 /// How many lines of a log are read. They are enough to reach back past a dump of Go's stacks.
@@ -20,6 +21,8 @@ const LOG_LINES: i64 = 2000;
 /// How long to wait for a log, since a Node that is down does not answer.
 const LOG_TIMEOUT: Duration = Duration::from_secs(5);
 const LOGS_AT_ONCE: usize = 16;
+/// `why` reads no more logs than this, so that it stays quick in a cluster where everything crashes.
+const MOST_LOGS: usize = 64;
 
 /// Finds the crashing containers that `check` would report if it did not wait.
 pub async fn read(source: &Source, ours: Option<&Cluster>) -> Result<Vec<Finding>> {
@@ -48,10 +51,44 @@ pub async fn add_last_lines(source: &Source, mut findings: Vec<&mut Finding>) ->
     Ok(())
 }
 
+/// Gives each failed container of a live cluster that has left no termination message the last line of its log as one,
+/// so that `why` can tell what it died of.
+pub async fn add_last_words(source: &Source, snapshot: &mut Snapshot) {
+    let Source::Cluster(client) = source else { return };
+    let view = snapshot.view(source.now());
+    let is_on_stub = |pod: &Pod| {
+        pod.node_name()
+            .and_then(|name| view.named::<Node>(name))
+            .is_some_and(|it| it.label(keys::BACKEND) == Some("stub"))
+    };
+    let mut silent = Vec::new();
+    for pod in view.all::<Pod>() {
+        let ran = pod.container_statuses().filter(|it| !is_on_stub(pod) || container_id::of_process(it).is_some());
+        let mut failed =
+            ran.filter(|it| !it.ready && end_of(it).is_some_and(|end| end.exit_code != 0 && end.message.is_none()));
+        silent.extend(failed.next().map(|container| (pod.clone(), container.name.clone())));
+    }
+    let completed = silent.into_iter().take(MOST_LOGS).map(async |(mut pod, name)| {
+        let is_previous = status_of(&pod, &name)?.state.as_ref()?.terminated.is_none();
+        let log = read_log(client, &pod, &name, is_previous).await?;
+        let status = pod.status.as_mut()?;
+        let mut containers = status.init_container_statuses.iter_mut().chain(&mut status.container_statuses).flatten();
+        let container = containers.find(|it| it.name == name)?;
+        let state = if is_previous { &mut container.last_state } else { &mut container.state };
+        state.as_mut()?.terminated.as_mut()?.message = log::last_lines(&log).last().map(str::to_owned);
+        Some(pod)
+    });
+    let completed: Vec<_> = stream::iter(completed).buffer_unordered(LOGS_AT_ONCE).collect().await;
+    completed.into_iter().flatten().for_each(|pod| _ = snapshot.put(pod));
+}
+
+/// Returns how a container has ended, or else how its previous run did.
+fn end_of(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
+    [&container.state, &container.last_state].into_iter().find_map(|state| state.as_ref()?.terminated.as_ref())
+}
+
 fn status_of<'a>(pod: &'a Pod, name: &str) -> Option<&'a ContainerStatus> {
-    let status = pod.status.as_ref()?;
-    let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
-    containers.find(|container| container.name == name)
+    pod.container_statuses().find(|container| container.name == name)
 }
 
 async fn last_words(source: &Source, pod: &Pod, name: &str) -> Option<String> {

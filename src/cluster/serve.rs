@@ -220,8 +220,8 @@ fn own_cluster(folder: &Path, client: &Client, cache: &Handle) -> Result<OwnClus
     let (ClusterRecord { ports, flags, .. }, tools) = (ClusterRecord::load(folder)?, bindings::tools()?);
     let endpoints =
         Endpoints { api_server: loopback(ports.api), bmc: SocketAddrV4::new(Ipv4Addr::LOCALHOST, ports.https) };
-    let network = Arc::new(Network::new(client.clone(), cache.clone(), tools.clone(), endpoints));
-    let runtime = Runtime::new(client.clone(), containers::Folder::of_cluster(folder)?, tools, network);
+    let network = Arc::new(Network::new(client.clone(), cache.clone(), tools, endpoints));
+    let runtime = Runtime::new(client.clone(), containers::Folder::of_cluster(folder)?, network);
     let egress = Egress::bind(folder, runtime.clone())?;
     let projects = Registrar::new(client.clone(), folder, ETCD_SOCKET)?;
     let webhook_token = Token(pki::webhook_token(folder)?.into());

@@ -13,8 +13,8 @@ use crate::{
             Abilities, Controller, Crd, Name, Options,
             webhook::{Handler, Webhook},
         },
-        etcd, hardware, host, kubelet, machine, machine_config, provider, reclaim, security, served, service_ca, settings,
-        storage,
+        etcd, hardware, host, kubelet, machine, machine_config, provider, reclaim, security, served, service_ca,
+        settings, storage,
     },
     engine::{ENGINE, Planner, Watch},
 };

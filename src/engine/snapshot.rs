@@ -56,6 +56,12 @@ impl Snapshot {
         Self { cache }
     }
 
+    /// Adds an object, or replaces the one with its key.
+    pub fn put<K: crate::model::object::Object>(&mut self, object: K) -> &mut Self {
+        self.cache.put(object);
+        self
+    }
+
     pub fn view(&self, now: Timestamp) -> View<'_> {
         View::new(&self.cache, None, now)
     }
@@ -79,12 +85,6 @@ impl View<'_> {
 /// These methods build the snapshots of planners' unit tests.
 #[cfg(test)]
 impl Snapshot {
-    /// Adds an object, or replaces the one with its key.
-    pub fn put<K: crate::model::object::Object>(&mut self, object: K) -> &mut Self {
-        self.cache.put(object);
-        self
-    }
-
     /// Records a lasting refusal, as the core would.
     pub fn refuse(
         &mut self,

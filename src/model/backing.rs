@@ -3,7 +3,11 @@
 use k8s_openapi::api::core::v1::{FCVolumeSource, HostPathVolumeSource, PersistentVolume, Volume};
 use serde::{Deserialize, Serialize};
 
-use super::{quantity::parse_millis, storage::VolumeExt};
+use super::{
+    image::{Bindings, ImageSource},
+    quantity::parse_millis,
+    storage::VolumeExt,
+};
 use crate::api::identity::Digest;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,6 +16,59 @@ pub struct Backing {
     pub place: Place,
     /// The capacity of a PersistentVolume, which is the size of its device in block mode.
     pub bytes: Option<u64>,
+    pub ownership: Ownership,
+}
+
+/// Whom a volume's files belong to on a real Node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ownership {
+    Root,
+    /// They belong to root, and to the pod's `fsGroup` if it has one.
+    FsGroup,
+    /// An NFS server decides who may write. It is taken to let everybody.
+    Server,
+}
+
+/// What a hostPath must be. The variants are named as the API names them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::EnumString)]
+pub enum HostPathType {
+    #[default]
+    Unchecked,
+    DirectoryOrCreate,
+    Directory,
+    FileOrCreate,
+    File,
+    Socket,
+    CharDevice,
+    BlockDevice,
+}
+
+impl HostPathType {
+    /// Whether it is anything but a folder. An empty file stands in for a socket or a device.
+    pub fn is_file(self) -> bool {
+        !matches!(self, Self::Unchecked | Self::DirectoryOrCreate | Self::Directory)
+    }
+
+    /// The real kubelet's word for it.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Unchecked | Self::DirectoryOrCreate | Self::Directory => "directory",
+            Self::FileOrCreate | Self::File => "file",
+            Self::Socket => "socket file",
+            Self::CharDevice => "character device",
+            Self::BlockDevice => "block device",
+        }
+    }
+}
+
+impl Ownership {
+    fn of(is_host_path: bool, is_nfs: bool) -> Self {
+        match (is_host_path, is_nfs) {
+            (true, _) => Self::Root,
+            (_, true) => Self::Server,
+            _ => Self::FsGroup,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,11 +77,15 @@ pub enum Place {
     /// A folder that is removed with the pod.
     Pod,
     /// A path on the disk of the pod's host.
-    Disk { path: String, is_file: bool },
+    Disk { path: String, type_: HostPathType },
     /// A path in network storage, which is emulated by a folder that every Node reaches. The folder's name is a digest
     /// of what identifies the storage, such as its server or its handle. Existing clusters have data under these names,
     /// so the names must never change.
     Remote { folder: String, path: String },
+    /// The files of an unpacked image.
+    Image { id: String },
+    /// The volume is an image of which no files are at hand.
+    UnboundImage,
     /// The volume cannot be provided, since its content would come from a cloud or from a plugin that does not run
     /// here.
     Unavailable,
@@ -32,7 +93,7 @@ pub enum Place {
 
 impl Backing {
     /// Finds the backing of a volume that a pod declares itself, without a claim.
-    pub fn of_inline(volume: &Volume) -> Self {
+    pub fn of_inline(volume: &Volume, bindings: &Bindings) -> Self {
         let place = match volume {
             Volume { empty_dir: Some(_), .. }
             | Volume { secret: Some(_), .. }
@@ -43,28 +104,35 @@ impl Backing {
             Volume { nfs: Some(source), .. } => Place::nfs(&source.server, &source.path),
             Volume { iscsi: Some(source), .. } => Place::iscsi(&source.iqn, source.lun),
             Volume { fc: Some(source), .. } => Place::fibre_channel(source),
+            Volume { image: Some(source), .. } => {
+                match bindings.find(source.reference.as_deref().unwrap_or_default()).map(|binding| &binding.source) {
+                    Some(ImageSource::Image { id, .. }) => Place::Image { id: id.clone() },
+                    _ => Place::UnboundImage,
+                }
+            }
             _ => Place::Unavailable,
         };
-        Self { place, bytes: None }
+        Self { place, bytes: None, ownership: Ownership::of(volume.host_path.is_some(), volume.nfs.is_some()) }
     }
 
     pub fn of_persistent(volume: &PersistentVolume) -> Self {
         let spec = volume.spec.clone().unwrap_or_default();
+        let ownership = Ownership::of(spec.host_path.is_some(), spec.nfs.is_some());
         let place = (volume.folder().map(|folder| Place::Remote { folder, path: String::new() }))
             .or(spec.host_path.as_ref().map(Place::host_path))
-            .or(spec.local.map(|source| Place::Disk { path: source.path, is_file: false }))
+            .or(spec.local.map(|source| Place::Disk { path: source.path, type_: HostPathType::Unchecked }))
             .or(spec.nfs.map(|source| Place::nfs(&source.server, &source.path)))
             .or(spec.iscsi.map(|source| Place::iscsi(&source.iqn, source.lun)))
             .or(spec.fc.as_ref().map(Place::fibre_channel));
         let bytes = || (parse_millis(&spec.capacity?.get("storage")?.0).ok()? / 1000).try_into().ok();
-        Self { place: place.unwrap_or(Place::Unavailable), bytes: bytes() }
+        Self { place: place.unwrap_or(Place::Unavailable), bytes: bytes(), ownership }
     }
 }
 
 impl Place {
     fn host_path(source: &HostPathVolumeSource) -> Self {
-        let is_file = matches!(source.type_.as_deref(), Some("File" | "FileOrCreate"));
-        Self::Disk { path: source.path.clone(), is_file }
+        let type_ = source.type_.as_deref().and_then(|name| name.parse().ok()).unwrap_or_default();
+        Self::Disk { path: source.path.clone(), type_ }
     }
 
     /// Returns the place of an NFS export. All exports of a server share a folder, since exports may be nested.
@@ -95,7 +163,8 @@ mod tests {
     use super::*;
 
     fn inline(source: &str) -> Place {
-        Backing::of_inline(&serde_saphyr::from_str(&format!("{{name: data, {source}}}")).unwrap()).place
+        Backing::of_inline(&serde_saphyr::from_str(&format!("{{name: data, {source}}}")).unwrap(), &Bindings::default())
+            .place
     }
 
     fn persistent(source: &str) -> Place {
@@ -133,10 +202,10 @@ mod tests {
 
     #[test]
     fn what_nothing_here_could_fill_is_no_empty_folder() {
-        for source in ["csi: {driver: a}", "gitRepo: {repository: a}", "image: {reference: a}", "cinder: {volumeID: a}"]
-        {
+        for source in ["csi: {driver: a}", "gitRepo: {repository: a}", "cinder: {volumeID: a}"] {
             assert_eq!(inline(source), Place::Unavailable);
         }
+        assert_eq!(inline("image: {reference: a}"), Place::UnboundImage);
         assert_eq!(persistent("cephfs: {monitors: [a]}"), Place::Unavailable);
     }
 }

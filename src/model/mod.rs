@@ -5,11 +5,13 @@
 
 pub mod backing;
 pub mod bmc;
+pub mod container_id;
 pub mod cpu_set;
 pub mod data_folder;
 pub mod domain;
 pub mod etcd;
 pub mod ignition;
+pub mod ignored_fields;
 pub mod image;
 pub mod network;
 pub mod node;
@@ -24,6 +26,7 @@ pub mod sandbox;
 pub mod settings;
 pub mod storage;
 pub mod stored;
+pub mod sysctl;
 pub mod text;
 pub mod tuning;
 

@@ -1,7 +1,9 @@
 //! What fauxmetal reads from a pod.
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Container, Pod, PodCondition, Taint, Toleration};
+use k8s_openapi::api::core::v1::{
+    Container, ContainerStatus, Pod, PodCondition, PodSecurityContext, Taint, Toleration, Volume,
+};
 use kube::ResourceExt;
 
 /// Where a pod is in its life.
@@ -39,6 +41,17 @@ pub trait PodExt {
     /// the grace period and then removes the pod, and it stops between those steps if its client disconnects.
     fn awaits_finalizers(&self) -> bool;
     fn tolerates(&self, taint: &Taint) -> bool;
+    fn uses_host_network(&self) -> bool;
+    /// The pod's containers, init containers first and without ephemeral ones.
+    fn containers(&self) -> impl Iterator<Item = &Container>;
+    /// The statuses of those containers.
+    fn container_statuses(&self) -> impl Iterator<Item = &ContainerStatus>;
+    fn volumes(&self) -> impl Iterator<Item = &Volume>;
+    fn security_context(&self) -> Option<&PodSecurityContext>;
+
+    fn fs_group(&self) -> Option<i64> {
+        self.security_context()?.fs_group
+    }
 
     fn is_finished(&self) -> bool {
         matches!(self.phase(), PodPhase::Succeeded | PodPhase::Failed)
@@ -72,6 +85,26 @@ impl PodExt for Pod {
 
     fn awaits_finalizers(&self) -> bool {
         self.metadata.deletion_grace_period_seconds == Some(0) && !self.finalizers().is_empty()
+    }
+
+    fn uses_host_network(&self) -> bool {
+        self.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true))
+    }
+
+    fn containers(&self) -> impl Iterator<Item = &Container> {
+        self.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers))
+    }
+
+    fn container_statuses(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.status.iter().flat_map(|it| it.init_container_statuses.iter().chain(&it.container_statuses).flatten())
+    }
+
+    fn volumes(&self) -> impl Iterator<Item = &Volume> {
+        self.spec.iter().flat_map(|spec| spec.volumes.iter().flatten())
+    }
+
+    fn security_context(&self) -> Option<&PodSecurityContext> {
+        self.spec.as_ref()?.security_context.as_ref()
     }
 
     fn tolerates(&self, taint: &Taint) -> bool {

@@ -35,6 +35,16 @@ fn powers(suffix: &str) -> Option<(u32, i8)> {
     }
 }
 
+/// Formats bytes in the largest of Gi, Mi and Ki that divides them evenly, or else in whole Ki.
+pub fn format_bytes(bytes: u64) -> String {
+    match bytes.trailing_zeros() {
+        64 => "0".to_owned(),
+        30.. => format!("{}Gi", bytes >> 30),
+        20.. => format!("{}Mi", bytes >> 20),
+        _ => format!("{}Ki", bytes >> 10),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

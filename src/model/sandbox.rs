@@ -8,13 +8,19 @@ use std::{
     net::Ipv4Addr,
 };
 
-use k8s_openapi::api::core::v1::{Container, Pod};
+use k8s_openapi::{
+    api::core::v1::{Container, Pod},
+    apimachinery::pkg::api::resource::Quantity,
+};
 use kube::CustomResource;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{backing::Backing, image::Binding, network::Firewall};
+use super::{backing::Backing, image::Binding, network::Firewall, pod::PodExt};
 use crate::api::meta::ObjectKey;
+
+/// What a Node has for its pods, by the resource's name.
+pub type Allocatable = BTreeMap<String, Quantity>;
 
 /// What is to run for one pod. A sandbox's name is its pod's UID.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +30,8 @@ use crate::api::meta::ObjectKey;
 pub struct SandboxSpec {
     /// A copy of the pod, whose status is cut down to its addresses.
     pub pod: Pod,
+    /// The pod's ephemeral containers.
+    pub ephemeral: Vec<Container>,
     pub host: ObjectKey,
     /// The instance whose disk holds its hostPath and local volumes.
     pub instance: String,
@@ -33,6 +41,8 @@ pub struct SandboxSpec {
     pub address: Option<Ipv4Addr>,
     pub firewall: Firewall,
     pub kubelet: KubeletState,
+    /// It is what a container reads in place of a limit that it lacks.
+    pub allocatable: Allocatable,
     /// The binding of each bound container, by the container's name.
     pub bindings: BTreeMap<String, Binding>,
     /// Where each volume's data is, by the pod's name for the volume. A claim that is not bound has no entry.
@@ -63,8 +73,21 @@ pub enum KubeletState {
 #[serde(rename_all = "camelCase")]
 pub struct ProcessSpec {
     pub container: String,
-    /// If this is set, the process is asked to stop, with a grace period of this many seconds.
-    pub stop_within: Option<u64>,
+    /// The container whose PID namespace this one joins.
+    pub target: Option<String>,
+    /// If this is set, the process is asked to stop.
+    pub stop: Option<Stop>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stop {
+    pub grace_seconds: u64,
+    /// Whether the container stops so that it can start again with another image or binding.
+    pub is_outdated: bool,
+    /// Whether this is a sidecar that other containers still rely on. Its preStop hook runs at once, and it gets its
+    /// signal when they have ended, or when the grace period has.
+    pub is_still_needed: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -73,63 +96,97 @@ pub struct SandboxStatus {
     /// The containers whose network and volumes are set up.
     pub prepared: BTreeSet<String>,
     /// What keeps the network or the volumes from being set up.
-    pub obstacle: Option<Warning>,
+    pub obstacle: Option<PodEvent>,
     /// Why a container cannot be started, by the container's name.
     pub config_errors: BTreeMap<String, String>,
     /// The state of each process, by the container's ID.
     pub processes: BTreeMap<String, ProcessStatus>,
+    /// The latest things that have happened to the containers, oldest first.
+    pub events: Vec<PodEvent>,
+    /// The kubelet's message, if the pod has passed a limit on its use of the disk.
+    pub eviction: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ProcessStatus {
+    /// Whether the process has been started and its postStart hook has ended, so that the next container may start.
+    pub is_launched: bool,
     /// Whether the process runs and has passed its startup probe.
     pub has_started: bool,
     pub is_ready: bool,
-    /// The failures of the container's probes and hooks, oldest first.
-    pub warnings: Vec<Warning>,
     pub exit: Option<ProcessExit>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProcessExit {
-    pub code: u8,
-    /// This is false if the container's program could not be started.
-    pub has_run: bool,
+    pub how: Exit,
     /// The termination message.
     pub message: Option<String>,
 }
 
-/// A problem that the kubelet's planners report as an event on the pod.
+/// How a container ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(u8),
+    /// The container has passed its limit on memory.
+    OutOfMemory,
+    /// The container was running when the power went, or when the emulator ended.
+    Lost,
+    /// The container's program could not be started.
+    NotStarted,
+}
+
+impl Exit {
+    pub const SUCCESS: Self = Self::Code(0);
+    pub const SIGKILL: Self = Self::Code(137);
+    pub const SIGTERM: Self = Self::Code(143);
+}
+
+/// Something that the kubelet's planners report as an event on the pod.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Warning {
-    pub reason: WarningReason,
+pub struct PodEvent {
+    pub reason: EventReason,
     pub message: String,
 }
 
-/// The reason of a warning event. The variants are named as the real kubelet names its event reasons.
+/// The variants are named as the real kubelet names its events' reasons.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
-pub enum WarningReason {
+pub enum EventReason {
+    Pulled,
+    Created,
+    Started,
+    Killing,
+    Failed,
     FailedCreatePodSandBox,
     FailedMount,
     FailedPostStartHook,
     FailedPreStopHook,
+    ProbeWarning,
     Unhealthy,
-    Killing,
 }
 
-impl Warning {
-    pub fn new(reason: WarningReason, message: impl ToString) -> Self {
+impl EventReason {
+    pub fn is_warning(self) -> bool {
+        !matches!(self, Self::Pulled | Self::Created | Self::Started | Self::Killing)
+    }
+}
+
+impl PodEvent {
+    pub fn new(reason: EventReason, message: impl ToString) -> Self {
         Self { reason, message: message.to_string() }
+    }
+
+    pub fn pulled(container: &Container) -> Self {
+        let image = container.image.as_deref().unwrap_or_default();
+        Self::new(EventReason::Pulled, format!("Container image {image:?} already present on machine"))
     }
 }
 
 impl SandboxSpec {
     /// Finds a container whose image is bound, and returns it with its binding.
     pub fn bound(&self, name: &str) -> Option<(&Container, &Binding)> {
-        let spec = self.pod.spec.as_ref()?;
-        let container = spec.init_containers.iter().flatten().chain(&spec.containers).find(|it| it.name == name)?;
-        Some((container, self.bindings.get(name)?))
+        Some((self.pod.containers().chain(&self.ephemeral).find(|it| it.name == name)?, self.bindings.get(name)?))
     }
 
     pub fn all_bound(&self) -> impl Iterator<Item = (&Container, &Binding)> {

@@ -114,6 +114,14 @@ pub fn end_with_thread(command: &mut Command) {
     before_exec(command, || Ok(set_parent_process_death_signal(Some(Signal::KILL))?));
 }
 
+/// Has the kernel remove the calling child's own children as soon as they end, so that none stays as a zombie. The
+/// setting outlasts an exec.
+#[expect(unsafe_code, reason = "rustix has no stable call for it")]
+pub fn reap_children_unseen() {
+    // SAFETY: ignoring a signal installs no handler.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+}
+
 /// Keeps a Go program from removing any file or folder. A seccomp filter makes each removal fail with ENOENT.
 #[expect(unsafe_code, reason = "rustix has no call for seccomp")]
 pub fn forbid_removals(command: &mut Command) {

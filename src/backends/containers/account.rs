@@ -100,12 +100,6 @@ impl Account {
     }
 }
 
-/// Does the kubelet's own check of `runAsNonRoot`, whose error is the message of `CreateContainerConfigError`. The
-/// other errors of [`Account::of`] are the runtime's, which a kubelet reports as `CreateContainerError`.
-pub fn check_non_root(pod: &Pod, container: &Container, image_user: Option<&str>) -> Result<(), String> {
-    ask(pod, container, image_user).map(drop)
-}
-
 /// Picks the user as the kubelet does. It learns only the part of USER before the colon, so the group has no effect.
 fn ask<'a>(pod: &Pod, container: &Container, image_user: Option<&'a str>) -> Result<Asked<'a>, String> {
     let (own, shared) = (container.security_context.as_ref(), shared_context(pod));
@@ -233,7 +227,6 @@ mod tests {
         ] {
             let expected = format!(r#"{refusal} (pod: "web_shop(1-2)", container: main)"#);
             let (pod, container) = spec(json!({"runAsNonRoot": true}), own.clone());
-            assert_eq!(check_non_root(&pod, &container, Some(image_user)), Err(expected.clone()));
             assert_eq!(account(Some(image_user), json!({"runAsNonRoot": true}), own), Err(expected));
         }
         assert!(account(Some("app"), json!({"runAsNonRoot": true}), json!({"runAsUser": 7})).is_ok());

@@ -66,7 +66,7 @@ impl DataFolders {
         let volumes = spec.volumes.values().filter_map(|backing| match &backing.place {
             Place::Disk { .. } => Some((Content::Disk(spec.instance.clone()), has_processes)),
             Place::Remote { folder, .. } => Some((Content::Volume(folder.clone()), has_processes)),
-            Place::Pod | Place::Unavailable => None,
+            Place::Pod | Place::Image { .. } | Place::UnboundImage | Place::Unavailable => None,
         });
         // The pod's own folder is in use even without a process, since the logs are read from it.
         self.set_needs(sandbox.id(), volumes.chain([(Content::Pod(spec.pod.id().to_owned()), true)]).collect())

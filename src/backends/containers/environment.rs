@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use super::sources::{Sources, ValueSource};
 use crate::{
     api::meta::Meta,
-    model::{network::API_ADDRESS, quantity},
+    model::{quantity, sandbox::Allocatable},
 };
 
 pub type Environment = BTreeMap<String, String>;
@@ -35,14 +35,16 @@ fn keyed_source(variable: &EnvVar) -> Option<(ValueSource, &String, Option<bool>
     })
 }
 
-/// Returns the variables that the pod's spec sets, without the image's own. An error has the real kubelet's wording.
-pub fn of(pod: &Pod, container: &Container, sources: &Sources) -> Result<Environment, String> {
-    let text = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).into_owned();
-    let mut environment = Environment::from([
-        ("KUBERNETES_SERVICE_HOST".into(), API_ADDRESS.to_string()),
-        ("KUBERNETES_SERVICE_PORT".into(), "443".into()),
-        ("KUBERNETES_SERVICE_PORT_HTTPS".into(), "443".into()),
-    ]);
+/// Returns the variables that the pod's spec sets, over the `links` to Services and without the image's own. An error
+/// has the real kubelet's wording.
+pub fn of(
+    pod: &Pod,
+    container: &Container,
+    allocatable: &Allocatable,
+    sources: &Sources,
+    links: Environment,
+) -> Result<Environment, String> {
+    let (text, mut environment) = (|bytes: &Vec<u8>| String::from_utf8_lossy(bytes).into_owned(), links);
     for from in container.env_from.iter().flatten() {
         let Some((source, is_optional)) = whole_source(from) else { continue };
         let (prefix, data) = (from.prefix.as_deref().unwrap_or_default(), sources.get(&source, is_optional)?);
@@ -52,13 +54,13 @@ pub fn of(pod: &Pod, container: &Container, sources: &Sources) -> Result<Environ
         let from = variable.value_from.clone().unwrap_or_default();
         let value = if let Some((source, key, is_optional)) = keyed_source(variable) {
             match sources.get(&source, is_optional)?.and_then(|data| data.get(key)) {
-                None if is_optional != Some(true) => return Err(format!("couldn't find key {key} in {source}")),
+                None if is_optional != Some(true) => return Err(missing_key(pod, &source, key)),
                 value => value.map(text),
             }
         } else if let Some(field) = from.field_ref {
             Some(pod_field(pod, &field.field_path))
         } else if let Some(resource) = from.resource_field_ref {
-            Some(resource_field(pod, &resource, &container.name))
+            Some(resource_field(pod, allocatable, &resource, &container.name))
         } else {
             Some(expand(variable.value.as_deref().unwrap_or_default(), &environment))
         };
@@ -67,14 +69,38 @@ pub fn of(pod: &Pod, container: &Container, sources: &Sources) -> Result<Environ
     Ok(environment)
 }
 
-/// Replaces each `$(NAME)` that is defined, and each `$$` by `$`.
+fn missing_key(pod: &Pod, source: &ValueSource, key: &str) -> String {
+    let (kind, name) = match source {
+        ValueSource::Secret(name) => ("Secret", name.as_str()),
+        ValueSource::ConfigMap(name) => ("ConfigMap", name.as_str()),
+        ValueSource::Token { .. } => ("token", ""),
+    };
+    format!("couldn't find key {key} in {kind} {}", pod.key().sibling(name))
+}
+
+/// Replaces each `$(NAME)` that is defined, and each `$$` outside such brackets by `$`.
 pub fn expand(text: &str, environment: &Environment) -> String {
+    expand_with(text, |name| environment.get(name).cloned())
+}
+
+/// Lists the variables that a text refers to and that have no value, or an empty one.
+pub fn unset_in(text: &str, environment: &Environment) -> Vec<String> {
+    let mut unset = Vec::new();
+    expand_with(text, |name| {
+        unset.extend(environment.get(name).is_none_or(String::is_empty).then(|| name.to_owned()));
+        None
+    });
+    unset
+}
+
+fn expand_with(text: &str, mut value_of: impl FnMut(&str) -> Option<String>) -> String {
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once('$') {
-        let reference = after.strip_prefix('(').and_then(|it| it.split_once(')'));
-        let known = reference.and_then(|(name, after)| Some((environment.get(name)?.as_str(), after)));
-        let (replacement, after) = known.unwrap_or(("$", after.strip_prefix('$').unwrap_or(after)));
-        expanded.extend([before, replacement]);
+        let (replacement, after) = match after.strip_prefix('(').and_then(|it| it.split_once(')')) {
+            Some((name, after)) => (value_of(name).unwrap_or_else(|| format!("$({name})")), after),
+            None => ("$".to_owned(), after.strip_prefix('$').unwrap_or(after)),
+        };
+        expanded.extend([before, &replacement]);
         rest = after;
     }
     expanded + rest
@@ -103,20 +129,27 @@ pub fn pod_field(pod: &Pod, path: &str) -> String {
     value.unwrap_or_default()
 }
 
-/// Returns a container's resource request or limit, in units of the field's divisor and rounded up. An unset request or
-/// limit gives 0.
-pub fn resource_field(pod: &Pod, field: &ResourceFieldSelector, own_container: &str) -> String {
+/// Returns a container's resource request or limit, in units of the field's divisor and rounded up. An unset limit
+/// gives the pod's, or else what the Node has to allocate. An unset request gives 0.
+pub fn resource_field(
+    pod: &Pod,
+    allocatable: &Allocatable,
+    field: &ResourceFieldSelector,
+    own_container: &str,
+) -> String {
     let name = field.container_name.as_deref().filter(|name| !name.is_empty()).unwrap_or(own_container);
     let mut containers = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers));
     let resources = containers.find(|it| it.name == name).and_then(|it| it.resources.clone()).unwrap_or_default();
-    let (amounts, resource) = match field.resource.split_once('.') {
-        Some(("limits", resource)) => (resources.limits, resource),
-        other => (resources.requests, other.map_or("", |(_, resource)| resource)),
+    let of_pod = pod.spec.as_ref().and_then(|spec| spec.resources.as_ref()?.limits.as_ref());
+    let (lists, resource) = match field.resource.split_once('.') {
+        Some(("limits", resource)) if resource.starts_with("hugepages-") => (vec![resources.limits.as_ref()], resource),
+        Some(("limits", resource)) => (vec![resources.limits.as_ref(), of_pod, Some(allocatable)], resource),
+        other => (vec![resources.requests.as_ref()], other.map_or("", |(_, resource)| resource)),
     };
     let thousandths = |amount: Option<&Quantity>| {
         u128::try_from(quantity::parse_millis(&amount?.0).ok()?).ok().filter(|amount| *amount > 0)
     };
-    let amount = thousandths(amounts.as_ref().and_then(|amounts| amounts.get(resource))).unwrap_or(0);
+    let amount = lists.into_iter().flatten().find_map(|list| thousandths(list.get(resource))).unwrap_or(0);
     amount.div_ceil(thousandths(field.divisor.as_ref()).unwrap_or(1000)).to_string()
 }
 
@@ -127,9 +160,11 @@ mod tests {
     use super::*;
 
     fn environment(container: &Value, sources: &Sources) -> Result<Environment, String> {
-        let pod: Pod =
-            from_value(json!({"metadata": {"labels": {"a/b": "c"}}, "spec": {"containers": [container]}})).unwrap();
-        of(&pod, &pod.spec.as_ref().unwrap().containers[0], sources)
+        let pod: Pod = from_value(
+            json!({"metadata": {"namespace": "n", "labels": {"a/b": "c"}}, "spec": {"containers": [container]}}),
+        )
+        .unwrap();
+        of(&pod, &pod.spec.as_ref().unwrap().containers[0], &Allocatable::new(), sources, Environment::new())
     }
 
     #[test]
@@ -155,6 +190,6 @@ mod tests {
             json!({"name": "main", "env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}]});
         assert_eq!(environment(&container, &Sources::default()).unwrap_err(), r#"secret "s" not found"#);
         let empty = Sources::default().with(ValueSource::Secret("s".into()), &[]);
-        assert_eq!(environment(&container, &empty).unwrap_err(), r#"couldn't find key k in secret "s""#);
+        assert_eq!(environment(&container, &empty).unwrap_err(), "couldn't find key k in Secret n/s");
     }
 }

@@ -6,11 +6,12 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use axum::body::{Body, Bytes};
+use http::{HeaderMap, HeaderName, HeaderValue, header};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use k8s_openapi::{
-    api::core::v1::{Container, ExecAction, GRPCAction, HTTPGetAction, LifecycleHandler, Probe},
+    api::core::v1::{Container, GRPCAction, HTTPGetAction, LifecycleHandler, Probe},
     apimachinery::pkg::util::intstr::IntOrString,
 };
 use rustls::{
@@ -25,16 +26,25 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_rustls::TlsConnector;
+use url::{Position, Url};
 
 use super::{
     beside::beside,
+    environment::expand,
     network::{Connection, Interface},
-    process::{Execution, Process},
+    process::Process,
 };
 
 /// The real kubelet quotes at most this much of a command's output.
 const OUTPUT_BYTES: u64 = 10 << 10;
-const USER_AGENT: &str = "kube-probe/1.34";
+const PROBE_AGENT: &str = "kube-probe/1.34";
+const HOOK_AGENT: &str = "kube-lifecycle/1.34";
+const MOST_REQUESTS: usize = 10;
+
+struct Answer {
+    status: u16,
+    body: String,
+}
 
 /// A running container, as probes and hooks reach it.
 pub struct RunningContainer<'a> {
@@ -44,40 +54,66 @@ pub struct RunningContainer<'a> {
 }
 
 impl RunningContainer<'_> {
-    pub async fn probe(&self, probe: &Probe) -> Result<()> {
-        let attempt = async {
-            match probe {
-                Probe { exec: Some(exec), .. } => self.run(exec).await,
-                Probe { http_get: Some(get), .. } => self.get(get).await,
-                Probe { grpc: Some(grpc), .. } => self.check_health(grpc).await,
-                Probe { tcp_socket: Some(tcp), .. } => self.connect(tcp.host.as_deref(), &tcp.port).await.map(drop),
-                _ => Ok(()),
+    /// Makes one probe. A probe that passes may still have a warning. Errors and warnings have the real kubelet's wording.
+    pub async fn probe(&self, probe: &Probe) -> Result<Option<String>> {
+        let seconds = probe.timeout_seconds.unwrap_or(1).unsigned_abs();
+        let limit = Duration::from_secs(seconds.into());
+        match probe {
+            Probe { exec: Some(exec), .. } => {
+                // Only the values that stand in the spec itself are expanded in a probe's command.
+                let values = self
+                    .container
+                    .env
+                    .iter()
+                    .flatten()
+                    .map(|it| (it.name.clone(), it.value.clone().unwrap_or_default()));
+                let values = values.collect();
+                let command = Vec::from_iter(exec.command.iter().flatten().map(|word| expand(word, &values)));
+                timeout(limit, self.run(&command)).await.ok().context("command timed out")??;
             }
-        };
-        let limit = probe.timeout_seconds.unwrap_or(1).unsigned_abs();
-        timeout(Duration::from_secs(limit.into()), attempt)
-            .await
-            .ok()
-            .with_context(|| format!("timed out after {limit}s"))?
+            Probe { http_get: Some(get), .. } => {
+                let (url, late) =
+                    (self.url(get)?, "context deadline exceeded (Client.Timeout exceeded while awaiting headers)");
+                let answer = timeout(limit, self.get(get, PROBE_AGENT)).await.ok();
+                return match answer.with_context(|| format!("Get {:?}: {late}", url.as_str()))?? {
+                    Answer { status: 200..300, .. } => Ok(None),
+                    Answer { status: 300..400, body } => {
+                        Ok(Some(format!("Probe terminated redirects, Response body: {body}")))
+                    }
+                    Answer { status, .. } => bail!("HTTP probe failed with statuscode: {status}"),
+                };
+            }
+            Probe { grpc: Some(grpc), .. } => {
+                let answer = timeout(limit, self.check_health(grpc)).await.ok();
+                answer.with_context(|| format!("timeout: health rpc did not complete within {seconds}s"))??;
+            }
+            Probe { tcp_socket: Some(tcp), .. } => {
+                let address = self.address(tcp.host.as_deref(), &tcp.port)?;
+                timeout(limit, self.connect(address))
+                    .await
+                    .ok()
+                    .with_context(|| format!("dial tcp {address}: i/o timeout"))??;
+            }
+            _ => {}
+        }
+        Ok(None)
     }
 
     pub async fn run_hook(&self, hook: &LifecycleHandler) -> Result<()> {
         match hook {
-            LifecycleHandler { exec: Some(exec), .. } => self.run(exec).await?,
-            LifecycleHandler { http_get: Some(get), .. } => self.get(get).await?,
+            LifecycleHandler { exec: Some(exec), .. } => self.run(exec.command.as_deref().unwrap_or_default()).await?,
+            // A hook passes whatever the answer's status is.
+            LifecycleHandler { http_get: Some(get), .. } => _ = self.get(get, HOOK_AGENT).await?,
             LifecycleHandler { sleep: Some(it), .. } => sleep(Duration::from_secs(it.seconds.unsigned_abs())).await,
             _ => {}
         }
         Ok(())
     }
 
-    async fn run(&self, exec: &ExecAction) -> Result<()> {
+    async fn run(&self, arguments: &[String]) -> Result<()> {
         let (output, writer) = std::io::pipe()?;
-        let arguments = exec.command.as_deref().unwrap_or_default();
-        let mut command = self.process.command(arguments, false)?;
-        let started = command.stdout(writer.try_clone()?).stderr(writer).spawn();
-        let mut execution = Execution(started.with_context(|| format!("cannot run {arguments:?}"))?);
-        drop(command);
+        let started = self.process.execute(arguments, false, |it| Ok(it.stdout(writer.try_clone()?).stderr(writer)));
+        let mut execution = started.with_context(|| format!("cannot run {arguments:?}"))?;
 
         let (mut output, mut said) = (tokio::net::unix::pipe::Receiver::from_owned_fd(output.into())?, Vec::new());
         let read = async {
@@ -87,43 +123,69 @@ impl RunningContainer<'_> {
         // A process that the command has left in the background may keep the pipe open, so only the command's exit is
         // awaited.
         let status = beside(read, execution.0.wait()).await?;
-        ensure!(
-            status.success(),
-            "{}",
-            Some(String::from_utf8_lossy(&said).trim()).filter(|it| !it.is_empty()).unwrap_or(&status.to_string())
-        );
+        ensure!(status.success(), "{}", String::from_utf8_lossy(&said));
         Ok(())
     }
 
-    async fn get(&self, get: &HTTPGetAction) -> Result<()> {
-        let stream = self.connect(get.host.as_deref(), &get.port).await?;
-        let host = stream.peer_addr()?;
-        let stream: Box<dyn Connection> = match get.scheme.as_deref() {
-            Some("HTTPS") => {
-                let provider = CryptoProvider::get_default().context("TLS is not set up")?;
-                let config =
-                    ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
-                let config = config.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate(provider)));
-                Box::new(
-                    TlsConnector::from(Arc::new(config.with_no_client_auth()))
-                        .connect(host.ip().into(), stream)
-                        .await?,
-                )
-            }
-            _ => Box::new(stream),
-        };
-        let path = format!("/{}", get.path.as_deref().unwrap_or_default().trim_start_matches('/'));
-        let mut request = http::Request::get(path)
-            .header("host", host.to_string())
-            .header("user-agent", USER_AGENT)
-            .body(Body::empty())?;
+    fn url(&self, get: &HTTPGetAction) -> Result<Url> {
+        let (scheme, path) = (get.scheme.as_deref().unwrap_or("HTTP"), get.path.as_deref().unwrap_or_default());
+        let address = self.address(get.host.as_deref(), &get.port)?;
+        Ok(format!("{scheme}://{address}/{}", path.trim_start_matches('/')).parse()?)
+    }
+
+    /// Sends a GET request, and follows redirects as long as they stay on the same host.
+    async fn get(&self, get: &HTTPGetAction, agent: &'static str) -> Result<Answer> {
+        let mut headers = HeaderMap::new();
         for header in get.http_headers.iter().flatten() {
-            request.headers_mut().insert(http::HeaderName::try_from(&header.name)?, header.value.parse()?);
+            headers.append(HeaderName::try_from(&header.name)?, header.value.parse()?);
         }
-        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-        let status = beside(connection, sender.send_request(request)).await?.status().as_u16();
-        ensure!((200..400).contains(&status), "HTTP probe failed with statuscode: {status}");
-        Ok(())
+        headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(agent));
+        // A probe removes the default with an empty value.
+        if headers.entry(header::ACCEPT).or_insert(HeaderValue::from_static("*/*")).is_empty() {
+            headers.remove(header::ACCEPT);
+        }
+        headers.entry(header::CONNECTION).or_insert(HeaderValue::from_static("close"));
+
+        let mut url = self.url(get)?;
+        for _ in 0..MOST_REQUESTS {
+            let (answer, location) =
+                self.request(&url, headers.clone()).await.with_context(|| format!("Get {:?}", url.as_str()))?;
+            let next =
+                location.filter(|_| matches!(answer.status, 301..=303 | 307 | 308)).and_then(|it| url.join(&it).ok());
+            match next.filter(|next| next.host() == url.host()) {
+                Some(next) => url = next,
+                None => return Ok(answer),
+            }
+        }
+        bail!("Get {:?}: stopped after {MOST_REQUESTS} redirects", url.path())
+    }
+
+    /// Sends one request, and returns the answer and its header `Location`.
+    async fn request(&self, url: &Url, mut headers: HeaderMap) -> Result<(Answer, Option<String>)> {
+        let port = IntOrString::Int(url.port_or_known_default().unwrap_or_default().into());
+        let address = self.address(url.host_str(), &port)?;
+        let mut stream: Box<dyn Connection> = Box::new(self.connect(address).await?);
+        if url.scheme() == "https" {
+            let provider = CryptoProvider::get_default().context("TLS is not set up")?;
+            let config = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
+            let config = config.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate(provider)));
+            let connector = TlsConnector::from(Arc::new(config.with_no_client_auth()));
+            stream = Box::new(connector.connect((*address.ip()).into(), stream).await?);
+        }
+        headers.entry(header::HOST).or_insert(address.to_string().parse()?);
+        let mut request = http::Request::get(&url[Position::BeforePath..Position::AfterQuery]).body(Body::empty())?;
+        *request.headers_mut() = headers;
+
+        // Go's client spells the names of headers with capitals.
+        let mut client = hyper::client::conn::http1::Builder::new();
+        let (mut sender, connection) = client.title_case_headers(true).handshake(TokioIo::new(stream)).await?;
+        let exchange = async {
+            let (head, body) = sender.send_request(request).await?.into_parts();
+            let body = axum::body::to_bytes(Body::new(body), OUTPUT_BYTES as usize).await.unwrap_or_default();
+            let location = head.headers.get(header::LOCATION).and_then(|it| Some(it.to_str().ok()?.to_owned()));
+            Ok((Answer { status: head.status.as_u16(), body: String::from_utf8_lossy(&body).into_owned() }, location))
+        };
+        beside(connection, exchange).await
     }
 
     /// Makes the `Check` call of gRPC's health protocol. It is encoded by hand, since the request has only one string
@@ -131,7 +193,7 @@ impl RunningContainer<'_> {
     async fn check_health(&self, grpc: &GRPCAction) -> Result<()> {
         const SERVING: &[u8] = &[0x08, 1];
         const FRAME_HEADER: usize = 5;
-        let stream = self.connect(None, &IntOrString::Int(grpc.port)).await?;
+        let stream = self.connect(self.address(None, &IntOrString::Int(grpc.port))?).await?;
         let service = grpc.service.as_deref().unwrap_or_default();
         let length = i8::try_from(service.len()).context("the name of the gRPC service is too long")?.cast_unsigned();
         let frame = [&[0, 0, 0, 0, length + 2, 0x0a, length], service.as_bytes()].concat();
@@ -149,7 +211,7 @@ impl RunningContainer<'_> {
         Ok(())
     }
 
-    async fn connect(&self, host: Option<&str>, port: &IntOrString) -> Result<TcpStream> {
+    fn address(&self, host: Option<&str>, port: &IntOrString) -> Result<SocketAddrV4> {
         let number = match port {
             IntOrString::Int(number) => *number,
             IntOrString::String(name) => {
@@ -164,8 +226,11 @@ impl RunningContainer<'_> {
             "localhost" => Ipv4Addr::LOCALHOST,
             host => host.parse().with_context(|| format!("{host} is not an IPv4 address"))?,
         };
-        let address = SocketAddrV4::new(host, number.try_into()?);
-        self.interface.connect(address).await.with_context(|| format!("dial tcp {address}"))
+        Ok(SocketAddrV4::new(host, number.try_into()?))
+    }
+
+    async fn connect(&self, address: SocketAddrV4) -> Result<TcpStream> {
+        self.interface.connect(address).await.map_err(|error| anyhow!("dial tcp {address}: connect: {}", error.kind()))
     }
 }
 

@@ -2,33 +2,33 @@
 //!
 //! The kernel kills a container when the *thread* that started it ends, and the threads of a pool come and go.
 
-use std::{io, sync::mpsc, thread};
+use std::{io, process::Command, sync::mpsc, thread};
 
-use tokio::{
-    process::{Child, Command},
-    runtime::Handle,
-    sync::oneshot,
-};
+use tokio::sync::oneshot;
 
-type Request = (Command, oneshot::Sender<io::Result<Child>>);
+type Request = (Command, oneshot::Sender<io::Result<()>>);
 
 pub struct Launcher(mpsc::Sender<Request>);
 
 impl Launcher {
     pub fn start() -> io::Result<Self> {
-        let ((sender, requests), runtime) = (mpsc::channel::<Request>(), Handle::current());
+        let (sender, requests) = mpsc::channel::<Request>();
         thread::Builder::new().name("launcher".to_owned()).spawn(move || {
-            let _entered = runtime.enter();
             for (mut command, reply) in requests {
-                let _ = reply.send(command.kill_on_drop(true).spawn());
+                let started = command.status().map(drop);
+                // The command holds the container's ends of its pipes.
+                drop(command);
+                let _ = reply.send(started);
             }
         })?;
         Ok(Self(sender))
     }
 
-    pub async fn spawn(&self, command: Command) -> io::Result<Child> {
-        let (reply, child) = oneshot::channel();
+    /// Runs a command whose child [continues as its sibling](super::isolation::spawn), and returns once that sibling
+    /// runs the program.
+    pub async fn run(&self, command: Command) -> io::Result<()> {
+        let (reply, started) = oneshot::channel();
         self.0.send((command, reply)).map_err(|_| io::Error::other("the launcher has ended"))?;
-        child.await.map_err(io::Error::other)?
+        started.await.map_err(io::Error::other)?
     }
 }

@@ -8,34 +8,38 @@
 //! The [`data`] stays in the cluster's folder until a planner deletes it. Nothing else outlives the emulator:
 //! only its file descriptors keep the namespaces alive, and the kernel kills the containers when it ends.
 
-#[allow(dead_code, reason = "no container is started with it yet")]
 pub mod account;
 mod beside;
-mod data;
 pub mod confined;
 pub mod console;
+mod data;
 mod environment;
 mod folder;
 mod handlers;
 mod invocation;
+mod isolation;
 mod launcher;
+mod limits;
 pub mod logs;
 mod migration;
-mod mounts;
+mod name_files;
 mod namespaces;
 pub mod network;
-#[allow(dead_code, reason = "no container is started with it yet")]
 pub mod ownership;
 mod pod;
+mod prepare;
+mod prober;
 mod process;
 pub mod relay;
 mod requirements;
+mod service_links;
 mod source_versions;
 mod sources;
 mod store;
 mod supervisor;
 pub mod terminal;
 pub mod tools;
+mod volume_access;
 mod volumes;
 mod worker;
 
@@ -43,7 +47,7 @@ pub use self::{
     beside::beside,
     folder::{Folder, remove_tree},
     namespaces::ensure_permitted,
-    process::{Execution, Process},
+    process::Process,
     requirements::{missing_for_environment, missing_for_volumes},
     source_versions::source_versions,
     store::{Runtime, raise_file_limit},

@@ -47,12 +47,10 @@ pub struct Namespace {
 
 impl Namespace {
     pub fn create() -> Result<Self> {
-        let (uids, gids) = (format!("0 {} 1", geteuid().as_raw()), format!("0 {} 1", getegid().as_raw()));
+        let ids = IdMap::new((0, 0), (geteuid().as_raw(), getegid().as_raw()));
         let made = from_child(move |send| {
-            unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNET)?;
-            write_file(c"/proc/self/setgroups", "deny")?;
-            write_file(c"/proc/self/uid_map", &uids)?;
-            write_file(c"/proc/self/gid_map", &gids)?;
+            ids.enter_new_namespace()?;
+            unshare(UnshareFlags::NEWNET)?;
             send(open(c"/proc/self/ns/user", OFlags::CLOEXEC, Mode::empty())?)?;
             send(own_network()?)
         });
@@ -62,9 +60,7 @@ impl Namespace {
 
     /// Creates another network namespace in the same user namespace.
     pub fn create_sibling(&self) -> io::Result<Self> {
-        let own = self.clone();
-        let made = from_child(move |send| {
-            own.enter()?;
+        let made = self.descriptors_from_inside(|send| {
             unshare(UnshareFlags::NEWNET)?;
             send(own_network()?)
         });
@@ -74,11 +70,16 @@ impl Namespace {
 
     /// Creates non-blocking IPv4 sockets that belong to this network namespace, whichever process uses them.
     pub fn sockets(&self, type_: SocketType, count: usize) -> io::Result<Vec<OwnedFd>> {
-        let (own, flags) = (self.clone(), SocketFlags::CLOEXEC | SocketFlags::NONBLOCK);
-        from_child(move |send| {
-            own.enter()?;
+        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        self.descriptors_from_inside(move |send| {
             (0..count).try_for_each(|_| send(socket_with(AddressFamily::INET, type_, flags, None)?))
         })
+    }
+
+    /// Runs `work` in a child that is root inside this namespace, and returns the descriptors that it sends back.
+    pub fn descriptors_from_inside(&self, work: impl Work) -> io::Result<Vec<OwnedFd>> {
+        let own = self.clone();
+        from_child(move |send| own.enter().and_then(|()| work(send)))
     }
 
     /// Makes `command` start as root inside this namespace. The closure `then` runs there first, between fork and exec.
@@ -101,6 +102,32 @@ impl Namespace {
     }
 }
 
+/// What a child does between fork and exec. It is given a function that sends a descriptor to the emulator.
+pub trait Work: Fn(&dyn Fn(OwnedFd) -> io::Result<()>) -> io::Result<()> + Send + Sync + 'static {}
+
+impl<F: Fn(&dyn Fn(OwnedFd) -> io::Result<()>) -> io::Result<()> + Send + Sync + 'static> Work for F {}
+
+/// The one user and the one group of a user namespace. Without root, no more can be mapped.
+pub struct IdMap {
+    uids: String,
+    gids: String,
+}
+
+impl IdMap {
+    /// Takes the user ID and the group ID that a process has inside the namespace, and those that it has outside.
+    pub fn new(inside: (u32, u32), outside: (u32, u32)) -> Self {
+        Self { uids: format!("{} {} 1", inside.0, outside.0), gids: format!("{} {} 1", inside.1, outside.1) }
+    }
+
+    /// Moves the calling child into a new user namespace with these IDs.
+    pub fn enter_new_namespace(&self) -> io::Result<()> {
+        unshare(UnshareFlags::NEWUSER)?;
+        write_file(c"/proc/self/setgroups", "deny")?;
+        write_file(c"/proc/self/uid_map", &self.uids)?;
+        write_file(c"/proc/self/gid_map", &self.gids)
+    }
+}
+
 /// Fails if this user may not create the namespaces that containers need. The error names the setting to change.
 pub fn ensure_permitted() -> Result<()> {
     Namespace::create().map(drop)
@@ -117,14 +144,11 @@ fn why_forbidden() -> String {
     format!("pods that really run need user namespaces, which this machine forbids; {cure}")
 }
 
-/// Opens the calling process's network namespace. It also lets the pod's programs listen on ports below 1024, since
-/// they have no capability for that.
 fn own_network() -> io::Result<OwnedFd> {
-    write_file(c"/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")?;
     Ok(open(c"/proc/self/ns/net", OFlags::CLOEXEC, Mode::empty())?)
 }
 
-fn write_file(path: &CStr, text: &str) -> io::Result<()> {
+pub(super) fn write_file(path: &CStr, text: &str) -> io::Result<()> {
     Ok(write(open(path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?, text.as_bytes()).map(drop)?)
 }
 
@@ -135,9 +159,7 @@ pub(super) fn unshare(flags: UnshareFlags) -> io::Result<()> {
 }
 
 /// Runs `work` in a child process, and returns the file descriptors that `work` sends back.
-fn from_child(
-    work: impl Fn(&dyn Fn(OwnedFd) -> io::Result<()>) -> io::Result<()> + Send + Sync + 'static,
-) -> io::Result<Vec<OwnedFd>> {
+fn from_child(work: impl Work) -> io::Result<Vec<OwnedFd>> {
     let (receiver, sender) = UnixStream::pair()?;
     // `work` runs between fork and exec, so the program that is then executed only has to exit.
     let mut command = child::detached("/bin/true");
@@ -146,7 +168,7 @@ fn from_child(
     std::iter::from_fn(|| receive_descriptor(&receiver).transpose()).collect()
 }
 
-fn send_descriptor(socket: &UnixStream, descriptor: &OwnedFd) -> io::Result<()> {
+pub(super) fn send_descriptor(socket: &UnixStream, descriptor: &OwnedFd) -> io::Result<()> {
     let (mut space, descriptors) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [descriptor.as_fd()]);
     let mut control = SendAncillaryBuffer::new(&mut space);
     control.push(SendAncillaryMessage::ScmRights(&descriptors));
@@ -154,7 +176,7 @@ fn send_descriptor(socket: &UnixStream, descriptor: &OwnedFd) -> io::Result<()> 
 }
 
 /// Receives the next descriptor, or returns `None` once all have been received.
-fn receive_descriptor(socket: &UnixStream) -> io::Result<Option<OwnedFd>> {
+pub(super) fn receive_descriptor(socket: &UnixStream) -> io::Result<Option<OwnedFd>> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     match recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC)

@@ -2,38 +2,44 @@
 
 use std::{
     collections::BTreeMap,
-    fs, io,
+    fs,
     path::{Component, Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use k8s_openapi::api::core::v1::{Container, Volume};
+use k8s_openapi::api::core::v1::Volume;
 use tokio::sync::watch;
+use uuid::Uuid;
 
 use super::{
     console::Console,
-    environment::expand,
     folder::Folder,
-    invocation::{self, Invocation},
+    isolation::{
+        filesystem::layer_usage,
+        pod_namespaces::{MemoryFolder, PodNamespaces, Settings},
+    },
+    launcher::Launcher,
+    limits::{self, DiskUsage},
     logs::Log,
-    migration,
-    mounts::{self, Arguments, Mount, Overlay},
+    migration, name_files,
     network::Interface,
-    process::{Launch, Process},
-    volumes::Projection,
+    process::Process,
+    volume_access,
 };
 use crate::{
     api::meta::Meta,
     model::{
         backing::Place,
-        image::{Binding, ImageSource},
-        network::{CLUSTER_DOMAIN, DNS_ADDRESS},
-        sandbox::{SandboxSpec, SandboxStatus},
+        pod::PodExt,
+        sandbox::{PodEvent, SandboxSpec, SandboxStatus},
     },
 };
 
 type Processes = BTreeMap<String, (Arc<Process>, Arc<Console>)>;
+/// The size of /dev/shm, as container runtimes make it.
+const SHARED_MEMORY_BYTES: u64 = 64 << 20;
+const MOST_EVENTS: usize = 32;
 
 pub struct RunningPod {
     /// What the planners ask for. The channel closes when the sandbox is deleted.
@@ -46,14 +52,16 @@ pub struct RunningPod {
     processes: Mutex<Processes>,
     /// The logs, by the container's name.
     logs: Mutex<BTreeMap<String, Arc<Log>>>,
-    runtime_folder: Folder,
+    /// The namespaces that the containers share, and the boot of the host in which they were made.
+    pub(super) namespaces: tokio::sync::Mutex<Option<(Uuid, Arc<PodNamespaces>)>>,
+    pub(super) runtime_folder: Folder,
 }
 
 impl RunningPod {
     pub(super) fn new(spec: watch::Receiver<SandboxSpec>, runtime_folder: Folder) -> Self {
         let folder = runtime_folder.pods().join(spec.borrow().pod.id());
-        let (status, interface, processes, logs) = Default::default();
-        Self { spec, status, folder, interface, processes, logs, runtime_folder }
+        let (status, interface, processes, logs, namespaces) = Default::default();
+        Self { spec, status, folder, interface, processes, logs, namespaces, runtime_folder }
     }
 
     pub fn interface(&self) -> Option<Arc<Interface>> {
@@ -82,7 +90,7 @@ impl RunningPod {
     }
 
     /// The folder with a container's logs and the files that are generated for it.
-    fn container_folder(&self, container: &str) -> PathBuf {
+    pub(super) fn container_folder(&self, container: &str) -> PathBuf {
         self.folder.join("containers").join(container)
     }
 
@@ -98,14 +106,35 @@ impl RunningPod {
         });
     }
 
+    /// Has the planners send an event, unless it is among the latest ones.
+    pub(super) fn announce(&self, event: PodEvent) {
+        self.report(|status| {
+            if !status.events.contains(&event) {
+                status.events.push(event);
+                status.events.drain(..status.events.len().saturating_sub(MOST_EVENTS));
+            }
+        });
+    }
+
     /// Where a volume's data is on this machine.
     pub(super) fn volume_path(&self, spec: &SandboxSpec, volume: &str) -> Result<PathBuf> {
         Ok(match &spec.volumes.get(volume).context("its claim is not bound")?.place {
             Place::Pod => self.own_volume_path(volume),
             Place::Disk { path, .. } => below(self.runtime_folder.disk(&spec.instance), path),
             Place::Remote { folder, path } => below(self.runtime_folder.volume(folder), path),
+            Place::Image { id } => self.runtime_folder.images().join(id),
+            Place::UnboundImage => {
+                bail!("its image is not bound to an archive or a registry's image; see `fauxmetal image bind`")
+            }
             Place::Unavailable => bail!("a stub Node has no plugin for this kind of volume"),
         })
+    }
+
+    /// Makes a volume's folder, unless it exists, and checks that it is what the pod asks for.
+    pub(super) fn set_up_volume(&self, spec: &SandboxSpec, volume: &Volume) -> Result<()> {
+        let path = self.volume_path(spec, &volume.name)?;
+        ensure!(self.stays_inside(&path), "its path leads out of the volume");
+        volume_access::set_up(&spec.pod, volume, &spec.volumes[&volume.name], &path)
     }
 
     /// The path of a volume that is removed with the pod, such as an emptyDir.
@@ -126,7 +155,7 @@ impl RunningPod {
 
     /// Whether a path, with its symlinks resolved, is inside the runtime's folder. A container may have left a symlink
     /// that leads to this machine's other files.
-    fn stays_inside(&self, path: &Path) -> bool {
+    pub(super) fn stays_inside(&self, path: &Path) -> bool {
         let nearest = path.ancestors().find(|part| part.symlink_metadata().is_ok());
         nearest.and_then(|it| it.canonicalize().ok()).is_some_and(|nearest| self.runtime_folder.contains(&nearest))
     }
@@ -135,90 +164,49 @@ impl RunningPod {
         self.container_folder(container).join("termination-log")
     }
 
-    /// Creates the files that a container mounts, and returns everything that is needed to start the container.
-    pub(super) fn prepare(
-        &self,
-        spec: &SandboxSpec,
-        container: &Container,
-        binding: &Binding,
-        invocation: Invocation,
-    ) -> Result<Launch> {
-        let mut mounts = self.volume_mounts(spec, container, &invocation)?;
-        mounts.extend(self.generated_files(spec, container)?);
-        let (mut filesystem, mut overlay) = (Arguments::default(), None);
-        let mut new_folder = Some(PathBuf::from(&invocation.working_folder));
-        match &binding.source {
-            ImageSource::Program { path } => {
-                // The program is also mounted at the path in the container's command, since probes and hooks may call
-                // it by that name.
-                let named = container.command.iter().flatten().next().map(PathBuf::from);
-                let named = named.filter(|name| name.is_absolute() && !mounts::is_shared(name));
-                let targets = named.into_iter().chain([invocation::program_inside(path).into()]);
-                mounts.extend(targets.map(|target| Mount { source: path.clone(), target, is_read_only: true }));
-                mounts.iter_mut().for_each(|mount| mount.target = mounts::resolve_shared(&mount.target));
-                new_folder = new_folder
-                    .filter(|it| !(mounts::is_shared(it) && it.exists()))
-                    .map(|it| mounts::resolve_shared(&it));
-                let places = mounts
-                    .iter()
-                    .map(|mount| mount.target.clone())
-                    .chain(new_folder.clone().filter(|it| mounts::is_shared(it)));
-                filesystem.add_machine_root(&Vec::from_iter(places))?;
-            }
-            ImageSource::Image { id, .. } => {
-                let (image, scratch) = (self.runtime_folder.images().join(id), self.folder.join("overlay"));
-                fs::create_dir_all(&scratch)?;
-                for mount in &mut mounts {
-                    mount.target =
-                        mounts::resolve_in(&image, &mount.target).context("its image is gone; bind it again")?;
-                }
-                filesystem.add("--bind", [&overlay.insert(Overlay::new(&image, &scratch)?).root(), &"/"]);
-            }
-        }
-        if let Some(folder) = new_folder {
-            filesystem.add("--dir", [&folder]);
-        }
-        filesystem.add_mounts(mounts);
-        if container.security_context.as_ref().is_some_and(|context| context.read_only_root_filesystem == Some(true)) {
-            filesystem.add("--remount-ro", [&"/"]);
-        }
-        let namespace = self.interface().context("its pod has no network")?.namespace().clone();
-        Ok(Launch { invocation, hostname: invocation::hostname(&spec.pod).to_owned(), filesystem, overlay, namespace })
+    pub(super) fn shared_memory(&self) -> PathBuf {
+        self.folder.join("shm")
     }
 
-    fn volume_mounts(&self, spec: &SandboxSpec, container: &Container, invocation: &Invocation) -> Result<Vec<Mount>> {
-        let volumes = spec.pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
-        let mounts = container.volume_mounts.iter().flatten().map(|mount| {
-            let volume =
-                volumes.clone().find(|volume| volume.name == mount.name).context("a volume is not declared")?;
-            let expanded = mount.sub_path_expr.as_ref().map(|path| expand(path, &invocation.environment));
-            let sub_path = PathBuf::from(mount.sub_path.clone().or(expanded).unwrap_or_default());
-            let source: PathBuf = self.volume_path(spec, &volume.name)?.iter().chain(&sub_path).collect();
-            ensure!(
-                self.stays_inside(&source) && !sub_path.iter().any(|part| part == ".."),
-                "the mount at {} leads out of its volume",
-                mount.mount_path
-            );
-            let is_file = matches!(spec.volumes[&volume.name].place, Place::Disk { is_file: true, .. });
-            match source.exists() {
-                true => {}
-                false if is_file => write_file(&source, "")?,
-                false => fs::create_dir_all(&source)?,
-            }
-            let is_read_only = mount.read_only == Some(true) || is_read_only(volume);
-            Ok(Mount { source, target: Path::new("/").join(&mount.mount_path), is_read_only })
+    /// Returns the namespaces that the containers share. They are made for the first container of each boot.
+    pub(super) async fn namespaces(&self, spec: &SandboxSpec, launcher: &Launcher) -> Result<Arc<PodNamespaces>> {
+        let mut known = self.namespaces.lock().await;
+        if let Some((_, namespaces)) = known.as_ref().filter(|(boot, _)| *boot == spec.boot) {
+            return Ok(namespaces.clone());
+        }
+        let network = self.interface().context("its pod has no network")?.namespace().clone();
+        let namespaces = Arc::new(PodNamespaces::create(&network, self.namespace_settings(spec), launcher).await?);
+        *known = Some((spec.boot, namespaces.clone()));
+        Ok(namespaces)
+    }
+
+    fn namespace_settings(&self, SandboxSpec { pod, allocatable, .. }: &SandboxSpec) -> Settings {
+        // A volume in memory can be no larger than what all of the pod's containers may use.
+        let of_containers = pod.spec.iter().flat_map(|spec| &spec.containers).map(|it| limits::memory(pod, it));
+        let of_pod = of_containers.reduce(|sum, next| Some(sum?.saturating_add(next?))).flatten();
+        let most = of_pod.or(allocatable.get(limits::MEMORY).map(limits::bytes)).unwrap_or(SHARED_MEMORY_BYTES);
+        let volumes = pod.volumes().filter_map(|volume| {
+            let source = volume.empty_dir.as_ref().filter(|it| it.medium.as_deref() == Some("Memory"))?;
+            let bytes = source.size_limit.iter().map(limits::bytes).filter(|size| *size > 0).fold(most, u64::min);
+            Some(MemoryFolder {
+                path: self.own_volume_path(&volume.name),
+                bytes,
+                mode: volume_access::memory_mode(pod),
+            })
         });
-        let devices = container.volume_devices.iter().flatten().map(|device| {
-            let is_read_only = volumes.clone().any(|volume| volume.name == device.name && is_read_only(volume));
-            let target = Path::new("/").join(&device.device_path);
-            Ok(Mount { source: self.device_file(spec, &device.name)?, target, is_read_only })
-        });
-        mounts.chain(devices).collect()
+        let shared_memory = MemoryFolder { path: self.shared_memory(), bytes: SHARED_MEMORY_BYTES, mode: 0o1777 };
+        let sysctls = pod.security_context().into_iter().flat_map(|context| context.sysctls.iter().flatten());
+        Settings {
+            hostname: name_files::hostname(pod),
+            memory_folders: volumes.chain([shared_memory]).collect(),
+            sysctls: sysctls.map(|sysctl| (sysctl.name.clone(), sysctl.value.clone())).collect(),
+            shares_processes: pod.spec.as_ref().is_some_and(|spec| spec.share_process_namespace == Some(true)),
+        }
     }
 
     /// Returns the file that stands in for a block-mode volume's device. It is a sparse file of the volume's size,
     /// since only root can make a real device.
-    fn device_file(&self, spec: &SandboxSpec, volume: &str) -> Result<PathBuf> {
+    pub(super) fn device_file(&self, spec: &SandboxSpec, volume: &str) -> Result<PathBuf> {
         let folder = self.volume_path(spec, volume)?;
         let path = folder.join("device");
         ensure!(self.stays_inside(&path), "the device of {volume} leads out of its volume");
@@ -228,43 +216,17 @@ impl RunningPod {
         file.set_len(size).with_context(|| format!("cannot make a device of {size} bytes for {volume}"))?;
         Ok(path)
     }
-
-    /// Writes the files that a kubelet gives every container, such as /etc/hosts, and returns their mounts.
-    fn generated_files(&self, spec: &SandboxSpec, container: &Container) -> io::Result<Vec<Mount>> {
-        let (hostname, namespace) = (invocation::hostname(&spec.pod), spec.pod.key().namespace);
-        let aliases = spec.pod.spec.iter().flat_map(|spec| spec.host_aliases.iter().flatten());
-        let aliases =
-            aliases.map(|alias| format!("{} {}\n", alias.ip, alias.hostnames.clone().unwrap_or_default().join(" ")));
-        let own = spec.address.iter().map(|address| format!("{address} {hostname}\n"));
-        let search = format!("{namespace}.svc.{CLUSTER_DOMAIN} svc.{CLUSTER_DOMAIN} {CLUSTER_DOMAIN}");
-        let etc = [
-            ("hosts", ["127.0.0.1 localhost\n".to_owned()].into_iter().chain(own).chain(aliases).collect()),
-            ("hostname", format!("{hostname}\n")),
-            ("resolv.conf", format!("search {search}\nnameserver {DNS_ADDRESS}\noptions ndots:5\n")),
-        ];
-        let etc = etc.map(|(name, text)| {
-            (self.container_folder(&container.name).join(name), Path::new("/etc").join(name), text)
-        });
-        let message = container.termination_message_path.as_ref();
-        let message =
-            message.map(|path| (self.termination_log(&container.name), Path::new("/").join(path), String::new()));
-        let files = etc.into_iter().chain(message);
-        files
-            .map(|(source, target, text)| {
-                write_file(&source, &text).map(|()| Mount { source, target, is_read_only: false })
-            })
-            .collect()
-    }
 }
 
-fn is_read_only(volume: &Volume) -> bool {
-    let asked = [
-        volume.persistent_volume_claim.as_ref().and_then(|it| it.read_only),
-        volume.nfs.as_ref().and_then(|it| it.read_only),
-        volume.iscsi.as_ref().and_then(|it| it.read_only),
-        volume.fc.as_ref().and_then(|it| it.read_only),
-    ];
-    asked.contains(&Some(true)) || Projection::of(volume).is_some()
+impl DiskUsage for RunningPod {
+    fn of_volume(&self, name: &str) -> u64 {
+        limits::disk_usage(&self.own_volume_path(name))
+    }
+
+    fn of_container(&self, name: &str) -> u64 {
+        let layer = self.process(name).map_or(0, |process| layer_usage(&process.root()));
+        layer + limits::disk_usage(&self.container_folder(name))
+    }
 }
 
 /// Resolves `path` as if `root` were `/`, so that `..` cannot lead above `root`.
@@ -278,8 +240,4 @@ fn below(root: PathBuf, path: &str) -> PathBuf {
         }
     }
     root.iter().chain(&inside).collect()
-}
-
-fn write_file(path: &Path, text: &str) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text))
 }

@@ -1,208 +1,196 @@
-//! A container's process under bubblewrap, and the commands that are executed inside the running container.
+//! A container's processes: the first, and the commands that are executed inside the running container.
 
 use std::{
     ffi::CString,
-    fs, io,
-    os::fd::{AsFd, OwnedFd},
+    fs,
+    io::{self, Read, Write},
+    os::{
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::net::UnixStream,
+    },
+    path::PathBuf,
     sync::Arc,
-    time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use rustix::{
-    io::Errno,
-    process::{Pid, PidfdFlags, Signal, chdir, ioctl_tiocsctty, pidfd_open, pidfd_send_signal},
-    thread::{
-        CapabilitySet, ThreadNameSpaceType, move_into_thread_name_spaces, remove_capability_from_bounding_set,
-        set_no_new_privs,
-    },
+    fs::{Mode, OFlags, open},
+    process::{Pid, Signal, chdir, ioctl_tiocsctty, pidfd_send_signal, setsid},
+    thread::{ThreadNameSpaceType, move_into_thread_name_spaces},
 };
-use serde::Deserialize;
-use tokio::{
-    io::{AsyncBufReadExt, BufReader, Lines},
-    net::unix::pipe,
-    process::{Child, Command},
-    time::sleep,
-};
+use tokio::process::{Child, Command};
 
 use super::{
     console::Streams,
     invocation::Invocation,
+    isolation::{
+        filesystem::Filesystem,
+        pod_namespaces::PodNamespaces,
+        privileges::Privileges,
+        spawn::{End, FirstProcess, continue_as_sibling},
+        system_calls::Filter,
+        write_rules::WriteRules,
+    },
     launcher::Launcher,
-    mounts::{Arguments, Overlay},
-    namespaces::Namespace,
-    tools::{Tool, Tools},
+    namespaces::{Namespace, receive_descriptor, send_descriptor},
 };
 use crate::system::child;
 
-/// The options with which bubblewrap isolates a container. Its program is PID 1, so that it gets signals as it would in
-/// a real container.
-const ISOLATION: [&str; 9] = [
-    "--unshare-user",
-    "--unshare-pid",
-    "--as-pid-1",
-    "--unshare-uts",
-    "--unshare-ipc",
-    "--new-session",
-    "--die-with-parent",
-    "--cap-drop",
-    "ALL",
-];
-/// The namespaces that a container does not share with its pod.
-const OWN_NAMESPACES: ThreadNameSpaceType = ThreadNameSpaceType::USER
-    .union(ThreadNameSpaceType::MOUNT)
+/// The namespaces that a command joins through the container's first process.
+const JOINED: ThreadNameSpaceType = ThreadNameSpaceType::MOUNT
     .union(ThreadNameSpaceType::PROCESS_ID)
     .union(ThreadNameSpaceType::HOST_NAME_AND_NIS_DOMAIN_NAME)
     .union(ThreadNameSpaceType::INTER_PROCESS_COMMUNICATION);
-const REPORT_OPTION: &str = "--json-status-fd";
 
-/// Everything that is needed to start a container.
-pub struct Launch {
+/// What holds for every process of one container.
+pub struct Profile {
     pub invocation: Invocation,
-    pub hostname: String,
-    pub filesystem: Arguments,
-    pub overlay: Option<Overlay>,
-    pub namespace: Namespace,
+    pub network: Namespace,
+    pub pod: Arc<PodNamespaces>,
+    /// The process whose PID namespace the container joins, if it has none of its own.
+    pub neighbour: Option<Arc<FirstProcess>>,
+    pub privileges: Privileges,
+    /// The rules are `None` for root, who may write everywhere.
+    pub write_rules: Option<WriteRules>,
+    pub filter: Filter,
 }
 
-/// The first process of a running container.
+/// A running container. Dropping it kills its processes.
 pub struct Process {
-    /// A pidfd is used, so that a signal cannot reach another process that has been given the same pid since.
-    handle: Arc<OwnedFd>,
-    namespace: Namespace,
-    invocation: Invocation,
-}
-
-/// The bubblewrap process around a container. Dropping it kills the container.
-pub struct Wrapper {
-    child: Child,
-    reports: Lines<BufReader<pipe::Receiver>>,
-}
-
-/// A line of bubblewrap's `--json-status-fd`.
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct Report {
-    child_pid: Option<i32>,
-    /// bubblewrap reports this only if the container's program was started.
-    exit_code: Option<u8>,
-}
-
-impl Launch {
-    /// Starts the container, and returns its wrapper and its process. The process is `None` if it has ended already or
-    /// was never made.
-    pub async fn start(
-        self,
-        launcher: &Launcher,
-        tools: &Tools,
-        streams: Streams,
-    ) -> Result<(Wrapper, Option<Process>)> {
-        let Self { invocation, hostname, filesystem: mut options, overlay, namespace } = self;
-        options.add("--uid", [&invocation.uid.to_string()]);
-        options.add("--gid", [&invocation.gid.to_string()]);
-        options.add("--hostname", [&hostname]);
-        options.add("--chdir", [&invocation.working_folder]);
-        // The container's variables are passed as options. In bubblewrap's own environment, a variable such as
-        // LD_PRELOAD would take effect outside the container.
-        invocation.environment.iter().for_each(|(name, value)| options.add("--setenv", [name, value]));
-
-        if streams.has_terminal && !invocation.environment.contains_key("TERM") {
-            options.add("--setenv", [&"TERM", &"xterm"]);
-        }
-
-        let (reports, report_writer) = io::pipe()?;
-        let mut command = child::detached(tools.find(Tool::Bwrap)?);
-        // The options are passed in a file, since they hold secrets and every user of this machine can read a command
-        // line.
-        let options = child::pass(&mut command, options.into_file()?);
-        let report_writer = child::pass(&mut command, report_writer);
-        command.args(ISOLATION).args(["--args", &options.to_string(), REPORT_OPTION, &report_writer.to_string()]);
-        command
-            .arg("--")
-            .args(&invocation.arguments)
-            .stdin(streams.input)
-            .stdout(streams.output)
-            .stderr(streams.errors);
-        namespace.start_inside(&mut command, move || overlay.as_ref().map_or(Ok(()), Overlay::mount));
-        let child = launcher.spawn(command.into()).await.context("cannot start bwrap")?;
-
-        let mut wrapper =
-            Wrapper { child, reports: BufReader::new(pipe::Receiver::from_owned_fd(reports.into())?).lines() };
-        let pid = wrapper.next_report().await.and_then(|report| Pid::from_raw(report.child_pid?));
-        if let Some(pid) = pid {
-            until_set_up(pid).await;
-        }
-        let handle = pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
-        let process = handle.map(|handle| Process { handle: Arc::new(handle), namespace, invocation });
-        Ok((wrapper, process))
-    }
-}
-
-/// Waits until bubblewrap's child has made the container's mounts, which hooks and probes need. bubblewrap reports the
-/// child's pid earlier than that. So this polls the child's command line, which stays bubblewrap's until the child
-/// executes the container's program or ends.
-async fn until_set_up(pid: Pid) {
-    let file = format!("/proc/{}/cmdline", pid.as_raw_nonzero());
-    let is_bubblewrap = |line: Vec<u8>| line.split(|byte| *byte == 0).any(|word| word == REPORT_OPTION.as_bytes());
-    while fs::read(&file).is_ok_and(is_bubblewrap) {
-        sleep(Duration::from_millis(2)).await;
-    }
-}
-
-impl Wrapper {
-    /// Waits for the container to end and returns its exit code, or `None` if its program could not be started.
-    pub async fn wait(&mut self) -> Option<u8> {
-        let status = self.child.wait().await.ok()?;
-        let reported = self.next_report().await.and_then(|report| report.exit_code);
-        // If bubblewrap has no exit code, a signal has killed it and the container with it. That is reported as 137.
-        reported.or_else(|| status.code().is_none().then_some(137))
-    }
-
-    async fn next_report(&mut self) -> Option<Report> {
-        serde_json::from_str(&self.reports.next_line().await.ok()??).ok()
-    }
+    pub(super) first: Arc<FirstProcess>,
+    /// The container's root folder.
+    root: OwnedFd,
+    profile: Arc<Profile>,
 }
 
 impl Process {
-    /// Sends a signal to the process. This does nothing if the process has ended.
-    pub fn signal(&self, signal: Signal) {
-        let _ = pidfd_send_signal(&self.handle, signal);
-    }
+    /// Starts a container, and returns once its program runs.
+    pub async fn start(profile: Profile, mut files: Filesystem, streams: Streams, launcher: &Launcher) -> Result<Self> {
+        let (profile, targets) = (Arc::new(profile), files.targets());
+        let Invocation { arguments, working_folder, .. } = &profile.invocation;
+        let (mut command, folder) = (profile.command(arguments)?, CString::new(&**working_folder)?);
+        command.stdin(streams.input).stdout(streams.output).stderr(streams.errors);
 
-    /// Prepares a command that runs in the container, with its user, privileges, environment and working folder. The
-    /// command leads a process group. With `has_terminal`, its standard input must be a terminal, which becomes its
-    /// controlling one.
-    ///
-    /// No program of this machine is run to enter the container, so the container's variables affect only the command.
-    pub fn command(&self, arguments: &[String], has_terminal: bool) -> io::Result<Command> {
-        let [program, arguments @ ..] = arguments else { return Err(io::Error::other("no command specified")) };
-        let mut command = child::detached(program);
-        command.args(arguments).envs(&self.invocation.environment).envs(has_terminal.then_some(("TERM", "xterm")));
-        let (container, folder) = (self.handle.clone(), CString::new(&*self.invocation.working_folder)?);
-        self.namespace.start_inside(&mut command, move || {
+        let ((from_child, to_emulator), (mut failures, failed)) = (UnixStream::pair()?, io::pipe()?);
+        let (own, has_terminal) = (profile.clone(), streams.has_terminal);
+        profile.network.start_inside(&mut command, move || {
+            own.pod.enter()?;
+            continue_as_sibling(own.neighbour.as_deref(), &to_emulator)?;
+            setsid()?;
             if has_terminal {
                 ioctl_tiocsctty(rustix::stdio::stdin())?;
             }
-            move_into_thread_name_spaces(container.as_fd(), OWN_NAMESPACES)?;
+            files.enter(&|step| _ = (&failed).write_all(&step.to_ne_bytes()))?;
+            send_descriptor(&to_emulator, &open(c"/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)?;
+            own.privileges.become_user()?;
+            own.write_rules.as_ref().map_or(Ok(()), WriteRules::apply_to_program)?;
+            chdir(&*folder)?;
+            own.filter.apply(&to_emulator)?;
+            own.privileges.restrict()
+        });
+        child::end_with_thread(&mut command);
+        let started = launcher.run(command).await;
+
+        let (first, root) = (FirstProcess::receive(&from_child)?, receive_descriptor(&from_child)?);
+        if let Err(error) = started {
+            rustix::io::ioctl_fionbio(&failures, true)?;
+            let mut step = [0; size_of::<usize>()];
+            let target = failures.read_exact(&mut step).ok().and_then(|()| targets.get(usize::from_ne_bytes(step)));
+            return Err(match (target, root) {
+                (Some(target), _) => anyhow!("cannot mount {target}: {error}"),
+                (None, Some(_)) => anyhow!("cannot run {}: {error}", arguments[0]),
+                (None, None) => anyhow!("cannot make the container: {error}"),
+            });
+        }
+        profile.filter.answer_in_background(&from_child)?;
+        let (first, root) = first.zip(root).context("the container was killed while it was being made")?;
+        Ok(Self { first: Arc::new(first), root, profile })
+    }
+
+    /// Sends a signal to the first process. This does nothing if it has ended.
+    pub fn signal(&self, signal: Signal) {
+        self.first.signal(signal);
+    }
+
+    /// Waits for the first process to end, and then ends the others.
+    pub async fn wait(&self) -> io::Result<End> {
+        let end = self.first.wait().await;
+        self.kill();
+        end
+    }
+
+    pub fn kill(&self) {
+        self.signal(Signal::KILL);
+        // The kernel kills the others along with process 1, but here that is not the container's own.
+        if self.profile.neighbour.is_some() {
+            self.members().flat_map(fs::File::open).for_each(|member| _ = pidfd_send_signal(member, Signal::KILL));
+        }
+    }
+
+    /// A path by which the emulator reaches the container's root.
+    pub fn root(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.root.as_raw_fd()).into()
+    }
+
+    /// Lists the folder of each of the container's processes in its own /proc.
+    pub fn members(&self) -> impl Iterator<Item = PathBuf> {
+        let device = |path: PathBuf| rustix::fs::stat(&path).ok().map(|root| root.st_dev);
+        let own = self.profile.neighbour.is_some().then(|| device(self.root()));
+        let entries = fs::read_dir(self.root().join("proc")).into_iter().flatten().flatten();
+        let processes = entries.filter(|entry| entry.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit));
+        // Each container's root is a filesystem of its own, which tells its processes from the rest of the pod's.
+        processes.map(|entry| entry.path()).filter(move |it| own.is_none_or(|own| own == device(it.join("root"))))
+    }
+
+    /// Starts a command in the container, with its user, privileges, environment and working folder. `streams` sets the
+    /// command's standard streams. With `has_terminal` its input must be a terminal, which becomes its controlling one.
+    ///
+    /// No program of this machine is run to enter the container, so the container's variables affect only the command.
+    pub fn execute(
+        &self,
+        arguments: &[String],
+        has_terminal: bool,
+        streams: impl FnOnce(&mut Command) -> io::Result<&mut Command>,
+    ) -> io::Result<Execution> {
+        let (mut command, (from_child, to_emulator)) = (self.profile.command(arguments)?, UnixStream::pair()?);
+        let (first, own) = (self.first.clone(), self.profile.clone());
+        let folder = CString::new(&*own.invocation.working_folder)?;
+        self.profile.network.start_inside(&mut command, move || {
+            if has_terminal {
+                ioctl_tiocsctty(rustix::stdio::stdin())?;
+            }
+            let user = own.privileges.has_own_user_namespace().then_some(ThreadNameSpaceType::USER);
+            move_into_thread_name_spaces(first.as_fd(), JOINED | user.unwrap_or(ThreadNameSpaceType::empty()))?;
+            own.write_rules.as_ref().map_or(Ok(()), WriteRules::apply_to_command)?;
             // A container may have removed its working folder, and is then entered at its root.
             let _ = chdir(&*folder);
-            renounce_privileges()
+            own.filter.apply(&to_emulator)?;
+            own.privileges.restrict()
         });
         child::fork_again(&mut command);
-        Ok(command.into())
+        let execution = Execution(streams(&mut command.into())?.spawn()?);
+        self.profile.filter.answer_in_background(&from_child)?;
+        Ok(execution)
     }
 }
 
-/// Drops the capabilities that entering a user namespace has granted, so that the next program has none, even as root.
-fn renounce_privileges() -> io::Result<()> {
-    for number in 0..u64::BITS {
-        match remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << number)) {
-            // The number is past the last capability that this kernel knows.
-            Err(Errno::INVAL) => break,
-            result => result?,
-        }
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
     }
-    Ok(set_no_new_privs(true)?)
+}
+
+impl Profile {
+    fn command(&self, arguments: &[String]) -> io::Result<std::process::Command> {
+        let [program, rest @ ..] = arguments else { return Err(io::Error::other("no command specified")) };
+        let environment = &self.invocation.environment;
+        if environment.values().chain(arguments).any(|text| text.contains('\0')) {
+            return Err(io::Error::other("a path or a variable of the container holds a NUL byte"));
+        }
+        let mut command = child::detached(program);
+        command.args(rest).envs(environment);
+        Ok(command)
+    }
 }
 
 /// A command that runs in a container. Dropping this kills the whole process group, since the command is a child of the

@@ -4,23 +4,24 @@
 use k8s_openapi::api::core::v1::{ConfigMap, Container, Pod, Secret};
 
 use super::{
-    environment,
+    environment::{self, Environment},
     sources::{Sources, ValueSource},
     volumes,
 };
-use crate::{api::meta::Meta, engine::View};
+use crate::{api::meta::Meta, engine::View, model::sandbox::Allocatable};
 
 /// Returns the real kubelet's message for the first volume whose Secret, ConfigMap or key is missing.
 pub fn missing_for_volumes(view: &View, pod: &Pod) -> Option<String> {
     volumes::projections(pod).find_map(|(volume, projection)| {
-        let cause = projection.files(pod, &cached(view, pod, projection.sources())).err()?;
+        let cause = projection.files(pod, &Allocatable::new(), &cached(view, pod, projection.sources())).err()?;
         Some(volumes::failure(volume, &cause))
     })
 }
 
 /// Returns the real kubelet's message if a Secret, ConfigMap or key that a container's variables need is missing.
 pub fn missing_for_environment(view: &View, pod: &Pod, container: &Container) -> Option<String> {
-    environment::of(pod, container, &cached(view, pod, environment::sources(container))).err()
+    let sources = cached(view, pod, environment::sources(container));
+    environment::of(pod, container, &Allocatable::new(), &sources, Environment::new()).err()
 }
 
 fn cached(view: &View, pod: &Pod, wanted: impl Iterator<Item = ValueSource>) -> Sources {

@@ -8,12 +8,11 @@ use super::{environment, sources::ValueSource, volumes};
 use crate::{
     api::meta::Meta,
     engine::{Object, View},
-    model::sandbox::SourceVersions,
+    model::{pod::PodExt, sandbox::SourceVersions},
 };
 
 pub fn source_versions(view: &View, pod: &Pod) -> SourceVersions {
-    let containers = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers));
-    let mut sources: Vec<_> = containers.flat_map(environment::sources).collect();
+    let mut sources: Vec<_> = pod.containers().flat_map(environment::sources).collect();
     volumes::projections(pod).for_each(|(_, projection)| sources.extend(projection.sources()));
     let mut versions = SourceVersions::default();
     for source in sources {

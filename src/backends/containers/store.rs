@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::{
     data::DataFolders, folder::Folder, launcher::Launcher, network::Network, pod::RunningPod,
-    supervisor::RuntimeContext, tools::Tools, worker,
+    supervisor::RuntimeContext, worker,
 };
 use crate::{
     api::meta::{Meta, ObjectKey},
@@ -25,7 +25,6 @@ pub struct Runtime(Arc<Shared>);
 struct Shared {
     client: Client,
     folder: Folder,
-    tools: Tools,
     network: Arc<Network>,
     data: Arc<DataFolders>,
     state: Mutex<State>,
@@ -54,9 +53,9 @@ impl Row for Entry {
 }
 
 impl Runtime {
-    pub fn new(client: Client, folder: Folder, tools: Tools, network: Arc<Network>) -> Self {
+    pub fn new(client: Client, folder: Folder, network: Arc<Network>) -> Self {
         let data = Arc::new(DataFolders::open(folder.clone()));
-        Self(Arc::new(Shared { client, folder, tools, network, data, state: Mutex::default() }))
+        Self(Arc::new(Shared { client, folder, network, data, state: Mutex::default() }))
     }
 
     pub fn network(&self) -> &Network {
@@ -81,15 +80,15 @@ impl Runtime {
     }
 
     fn start(&self, state: &mut State, sandbox: Sandbox) -> Result<Entry> {
-        let Shared { client, folder, tools, network, data, .. } = &*self.0;
+        let Shared { client, folder, network, data, .. } = &*self.0;
         let context = match &state.context {
             Some(context) => context.clone(),
             None => {
                 raise_file_limit();
-                let (client, folder, tools) = (client.clone(), folder.clone(), tools.clone());
+                let (client, cache, folder) = (client.clone(), network.cache().clone(), folder.clone());
                 state
                     .context
-                    .insert(Arc::new(RuntimeContext { client, folder, tools, launcher: Launcher::start()? }))
+                    .insert(Arc::new(RuntimeContext { client, cache, folder, launcher: Launcher::start()? }))
                     .clone()
             }
         };

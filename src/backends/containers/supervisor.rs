@@ -1,4 +1,5 @@
-//! One run of one container: its start, hooks and probes, and its end. Whether it runs again is the planner's decision.
+//! One run of one container: its start, hooks, probes and limits, and its end. Whether it runs again is the planner's
+//! decision.
 
 use std::{fs, future, io::Read, sync::Arc, time::Duration};
 
@@ -6,23 +7,35 @@ use anyhow::{Context, Result, anyhow};
 use k8s_openapi::api::core::v1::{Container, Probe};
 use kube::Client;
 use rustix::process::Signal;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::{
+    task::spawn_blocking,
+    time::{Instant, sleep, sleep_until, timeout_at},
+};
 
 use super::{
-    beside::beside, console::Console, environment, folder::Folder, handlers::RunningContainer, invocation::Invocation,
-    launcher::Launcher, logs::Run, pod::RunningPod, sources::Sources, tools::Tools,
+    beside::beside,
+    console::Console,
+    environment,
+    folder::Folder,
+    handlers::RunningContainer,
+    invocation::Invocation,
+    launcher::Launcher,
+    limits::{self, MemoryGauge},
+    logs::Run,
+    pod::RunningPod,
+    prepare::Preparation,
+    prober::{ProbeKind, Prober},
+    process::Process,
+    service_links,
+    sources::Sources,
 };
-use crate::model::sandbox::{KubeletState, ProcessExit, ProcessStatus, Warning, WarningReason};
+use crate::{
+    engine::Handle,
+    model::sandbox::{EventReason, Exit, KubeletState, PodEvent, ProcessExit, ProcessStatus, SandboxSpec, Stop},
+};
 
-/// A container gets at least this long after SIGTERM, even if its preStop hook has used up the grace period.
+/// A container gets at least this long after its signal, even if its preStop hook has used up the grace period.
 const SHORTEST_GRACE: Duration = Duration::from_secs(2);
-/// A container's first readiness probes come this often, so that nobody waits a whole period for it to be ready.
-const FIRST_READINESS_PERIOD: Duration = Duration::from_millis(250);
-const FIRST_READINESS_PROBES: u32 = 40;
-/// How long the first probe is delayed. A real runtime takes a while to report a container as started, and probes are
-/// written to rely on that delay.
-const FIRST_PROBE_DELAY: Duration = Duration::from_millis(100);
-const MOST_WARNINGS: usize = 4;
 const MESSAGE_BYTES: u64 = 4096;
 /// At most this many lines and bytes from the end of the log stand in for a missing termination message.
 const MESSAGE_LINES: usize = 80;
@@ -31,8 +44,8 @@ const MESSAGE_LOG_BYTES: usize = 2048;
 /// What all supervisors share.
 pub struct RuntimeContext {
     pub client: Client,
+    pub cache: Handle,
     pub folder: Folder,
-    pub tools: Tools,
     pub launcher: Launcher,
 }
 
@@ -43,98 +56,183 @@ pub struct Supervisor {
     pub name: String,
 }
 
+/// Why a container is being stopped, in the real kubelet's words, and its grace period in seconds.
+struct Killing(String, u64);
+
 impl Supervisor {
     /// Runs the container to its end, and reports how it ended. Dropping this future kills the container.
     pub async fn run(self) {
         self.pod.report(|status| _ = status.processes.insert(self.id.clone(), ProcessStatus::default()));
-        let exit = self.run_to_end().await.unwrap_or_else(|error| start_error(format!("{error:#}")));
-        self.report(|status| (status.has_started, status.is_ready, status.exit) = (false, false, Some(exit)));
+        let exit = self.run_to_end().await.unwrap_or_else(|error| {
+            self.announce(EventReason::Failed, format!("Error: {error:#}"));
+            ProcessExit { how: Exit::NotStarted, message: Some(format!("{error:#}")) }
+        });
+        self.report(|status| {
+            *status = ProcessStatus { is_launched: true, exit: Some(exit), ..ProcessStatus::default() }
+        });
     }
 
     async fn run_to_end(&self) -> Result<ProcessExit> {
-        let RuntimeContext { client, folder, tools, launcher } = &*self.context;
+        let RuntimeContext { client, cache, folder, launcher } = &*self.context;
         let spec = self.pod.spec.borrow().clone();
         let (container, binding) = spec.bound(&self.name).context("its image is no longer bound")?;
-        // Secrets and ConfigMaps are read at each start, so that a restart sees the latest values.
-        let mut sources = Sources::default();
+        self.pod.announce(PodEvent::pulled(container));
+        // Secrets, ConfigMaps and Services are read at each start, so that a restart sees the latest values.
+        let (mut sources, pod) = (Sources::default(), spec.pod.clone());
         sources.refresh(client, &spec.pod, environment::sources(container).collect::<Vec<_>>()).await?;
+        let links = cache.read(move |view| service_links::of(view, &pod)).await.context("the emulator is stopping")?;
         let invocation =
-            Invocation::of(&spec.pod, container, binding, &sources, folder).map_err(|error| anyhow!(error))?;
-        let launch = self.pod.prepare(&spec, container, binding, invocation)?;
+            Invocation::of(&spec, container, binding, &sources, links, folder).map_err(|it| anyhow!(it))?;
+        let (stop_signal, namespaces) = (invocation.stop_signal, self.pod.namespaces(&spec, launcher).await?);
+        let (profile, files) =
+            Preparation { pod: &self.pod, spec: &spec, container, binding, invocation }.finish(namespaces)?;
         let interface = self.pod.interface().context("its pod has no network")?;
+        self.announce(EventReason::Created, format!("Created container: {}", self.name));
 
-        let log = self.pod.log(&self.name);
-        let recording = log.begin()?;
-        let (console, streams) = Console::open(container)?;
+        let (log, mut gauge) = (self.pod.log(&self.name), MemoryGauge::new());
+        let (recording, (console, streams)) = (log.begin()?, Console::open(container)?);
         let console = Arc::new(console);
         let life = async {
-            let (mut wrapper, process) = launch.start(launcher, tools, streams).await?;
-            let Some(process) = process.map(Arc::new) else { return anyhow::Ok(wrapper.wait().await) };
+            let process = Arc::new(Process::start(profile, files, streams, launcher).await?);
             self.pod.processes().insert(self.name.clone(), (process.clone(), console.clone()));
+            self.announce(EventReason::Started, format!("Started container {}", self.name));
             let target = RunningContainer { container, process: &process, interface: &interface };
-            let pod_grace = spec.pod.spec.as_ref().and_then(|spec| spec.termination_grace_period_seconds);
-            Ok(beside(self.look_after(&target, pod_grace.unwrap_or_default()), wrapper.wait()).await)
+            let care = futures::future::join(self.look_after(&target, &spec, stop_signal), self.watch_disk());
+            let end = tokio::select! {
+                end = beside(care, process.wait()) => end?,
+                () = self.until_out_of_memory(&process, &mut gauge) => {
+                    process.kill();
+                    return Ok(process.wait().await.map(|_| Exit::OutOfMemory)?);
+                }
+            };
+            let has_passed_limit = self.memory_limit().is_some_and(|limit| gauge.has_missed_a_peak(end, limit));
+            anyhow::Ok(if has_passed_limit { Exit::OutOfMemory } else { Exit::Code(end.code) })
         };
-        let ((), code) = tokio::join!(console.record(recording), life);
-        Ok(match code? {
-            Some(code) => ProcessExit { code, has_run: true, message: self.termination_message(container, code) },
-            None => start_error(self.end_of_log()),
-        })
+        let how = tokio::join!(biased; console.record(recording), life).1?;
+        // A container that fills the disk and exits at once is not let off because nobody looked in time.
+        self.check_disk().await;
+        Ok(ProcessExit { how, message: self.termination_message(container, how) })
+    }
+
+    /// The limit is read anew each time, since a pod can be resized while it runs.
+    fn memory_limit(&self) -> Option<u64> {
+        let spec = self.pod.spec.borrow();
+        limits::memory(&spec.pod, spec.bound(&self.name)?.0)
+    }
+
+    async fn until_out_of_memory(&self, process: &Process, gauge: &mut MemoryGauge) {
+        let mut changes = self.pod.spec.clone();
+        loop {
+            match self.memory_limit().map(|limit| gauge.measure(process, limit)) {
+                Some(None) => return,
+                Some(Some(pause)) => sleep(pause).await,
+                None if changes.changed().await.is_ok() => {}
+                None => future::pending().await,
+            }
+        }
+    }
+
+    async fn watch_disk(&self) {
+        while limits::has_disk_limit(&self.pod.spec.borrow().pod) {
+            sleep(limits::DISK_PAUSE).await;
+            self.check_disk().await;
+        }
+    }
+
+    async fn check_disk(&self) {
+        let (spec, pod) = (self.pod.spec.borrow().clone(), self.pod.clone());
+        if limits::has_disk_limit(&spec.pod)
+            && spec.kubelet == KubeletState::Running
+            && let Ok(Some(message)) = spawn_blocking(move || limits::eviction(&spec.pod, &*pod)).await
+        {
+            self.pod.report(|status| _ = status.eviction.get_or_insert(message));
+        }
     }
 
     /// Probes the container until it is asked to stop or is found dead, and then stops it.
-    async fn look_after(&self, target: &RunningContainer<'_>, pod_grace: i64) {
-        let mut spec = self.pod.spec.clone();
+    async fn look_after(&self, target: &RunningContainer<'_>, spec: &SandboxSpec, stop_signal: Signal) {
+        let pod_grace =
+            spec.pod.spec.as_ref().and_then(|spec| spec.termination_grace_period_seconds).unwrap_or_default();
         let asked = async {
-            let asked =
-                spec.wait_for(|spec| spec.processes.get(&self.id).is_none_or(|it| it.stop_within.is_some())).await;
-            asked.ok().and_then(|spec| spec.processes.get(&self.id)?.stop_within).unwrap_or_default()
+            let (stop, name) = (self.until_stop(|_| true).await, &self.name);
+            let outdated = stop.is_outdated.then(|| format!("Container {name} definition changed, will be restarted"));
+            Killing(outdated.unwrap_or_else(|| format!("Stopping container {name}")), stop.grace_seconds)
         };
-        let grace = tokio::select! {
-            grace = asked => grace,
-            own = self.until_unhealthy(target) => own.unwrap_or(pod_grace).unsigned_abs(),
+        let Killing(message, grace) = tokio::select! {
+            killing = asked => killing,
+            killing = self.until_unhealthy(target, pod_grace) => killing,
         };
-        let deadline = Instant::now() + Duration::from_secs(grace.min(u32::MAX.into()));
-        if let Some(hook) = target.container.lifecycle.as_ref().and_then(|hooks| hooks.pre_stop.as_ref())
-            && let Ok(Err(error)) = timeout_at(deadline, target.run_hook(hook)).await
-        {
-            self.warn(WarningReason::FailedPreStopHook, format!("PreStopHook failed: {error:#}"));
+        self.announce(EventReason::Killing, message);
+        let started = Instant::now();
+        let deadline_for = |seconds: u64| started + Duration::from_secs(seconds.min(u32::MAX.into()));
+        let stop_within = async |grace| {
+            let _ = timeout_at(deadline_for(grace), self.prepare_to_stop(target)).await;
+            target.process.signal(stop_signal);
+            sleep_until(deadline_for(grace).max(Instant::now() + SHORTEST_GRACE)).await;
+        };
+        // A second deletion may shorten the grace period.
+        let shortened = async {
+            let grace = self.until_stop(|stop| stop.grace_seconds < grace).await.grace_seconds;
+            target.process.signal(stop_signal);
+            sleep_until(deadline_for(grace).max(Instant::now() + SHORTEST_GRACE)).await;
+        };
+        tokio::select! {
+            () = stop_within(grace) => {}
+            () = shortened => {}
         }
-        target.process.signal(Signal::TERM);
-        sleep_until(deadline.max(Instant::now() + SHORTEST_GRACE)).await;
-        target.process.signal(Signal::KILL);
+        target.process.kill();
     }
 
-    /// Runs the postStart hook and the probes, and returns once a failure calls for killing the container. The result
-    /// is the failed probe's own grace period, if it has one.
-    async fn until_unhealthy(&self, target: &RunningContainer<'_>) -> Option<i64> {
+    /// Runs the preStop hook, and then waits until no other container needs this one.
+    async fn prepare_to_stop(&self, target: &RunningContainer<'_>) {
+        if let Some(hook) = target.container.lifecycle.as_ref().and_then(|hooks| hooks.pre_stop.as_ref())
+            && let Err(error) = target.run_hook(hook).await
+        {
+            self.report_failed_hook(EventReason::FailedPreStopHook, "PreStopHook", &error);
+        }
+        let is_free = |spec: &SandboxSpec| {
+            spec.processes.get(&self.id).and_then(|it| it.stop).is_none_or(|it| !it.is_still_needed)
+        };
+        let _ = self.pod.spec.clone().wait_for(is_free).await;
+    }
+
+    /// Waits until the container is asked to stop in a way that `is_wanted` accepts. Whoever removes the container from
+    /// the spec also drops this supervisor.
+    async fn until_stop(&self, is_wanted: impl Fn(&Stop) -> bool) -> Stop {
+        let stop = |spec: &SandboxSpec| spec.processes.get(&self.id)?.stop.filter(&is_wanted);
+        let found = self.pod.spec.clone().wait_for(|spec| stop(spec).is_some()).await.ok().and_then(|spec| stop(&spec));
+        match found {
+            Some(stop) => stop,
+            None => future::pending().await,
+        }
+    }
+
+    /// Runs the postStart hook and the probes, and returns once a failure calls for killing the container.
+    async fn until_unhealthy(&self, target: &RunningContainer<'_>, pod_grace: i64) -> Killing {
         let (container, started) = (target.container, Instant::now());
         if let Some(hook) = container.lifecycle.as_ref().and_then(|hooks| hooks.post_start.as_ref())
             && let Err(error) = target.run_hook(hook).await
         {
-            self.warn(WarningReason::FailedPostStartHook, format!("PostStartHook failed: {error:#}"));
-            return None;
+            self.report_failed_hook(EventReason::FailedPostStartHook, "PostStartHook", &error);
+            return Killing("FailedPostStartHook".to_owned(), pod_grace.unsigned_abs());
         }
+        let prober = |kind, probe| Prober::new(&self.pod, target, kind, probe, started);
         let failed = |kind: &str, probe: &Probe| {
-            self.warn(
-                WarningReason::Killing,
-                format!("Container {} failed {kind} probe, will be restarted", self.name),
-            );
-            probe.termination_grace_period_seconds
+            let grace = probe.termination_grace_period_seconds.unwrap_or(pod_grace).unsigned_abs();
+            Killing(format!("Container {} failed {kind} probe, will be restarted", self.name), grace)
         };
-        if let Some(probe) = &container.startup_probe
-            && !Prober::new(self, target, "Startup", probe, started).next_verdict().await
-        {
-            return failed("startup", probe);
+        if let Some(probe) = &container.startup_probe {
+            self.report(|status| status.is_launched = true);
+            if !prober(ProbeKind::Startup, probe).next_verdict().await {
+                return failed("startup", probe);
+            }
         }
-        self.report(|status| (status.has_started, status.is_ready) = (true, container.readiness_probe.is_none()));
+        let is_ready = container.readiness_probe.is_none();
+        self.report(|status| *status = ProcessStatus { is_launched: true, has_started: true, is_ready, exit: None });
 
         let readiness = async {
             let Some(probe) = &container.readiness_probe else { return };
-            let mut prober = Prober {
-                early_probes: FIRST_READINESS_PROBES,
-                ..Prober::new(self, target, "Readiness", probe, started)
-            };
+            let mut prober = prober(ProbeKind::Readiness, probe);
             loop {
                 let is_ready = prober.next_verdict().await;
                 self.report(|status| status.is_ready = is_ready);
@@ -142,41 +240,46 @@ impl Supervisor {
         };
         let liveness = async {
             let Some(probe) = &container.liveness_probe else { return future::pending().await };
-            let mut prober = Prober::new(self, target, "Liveness", probe, started);
+            let mut prober = prober(ProbeKind::Liveness, probe);
             while prober.next_verdict().await {}
             failed("liveness", probe)
         };
         beside(readiness, liveness).await
     }
 
-    fn termination_message(&self, container: &Container, code: u8) -> Option<String> {
-        let mut written = Vec::new();
-        let _ = fs::File::open(self.pod.termination_log(&self.name))
-            .and_then(|file| file.take(MESSAGE_BYTES).read_to_end(&mut written));
-        let falls_back = code != 0 && container.termination_message_policy.as_deref() == Some("FallbackToLogsOnError");
-        let message = if written.is_empty() && falls_back {
-            self.end_of_log()
-        } else {
-            String::from_utf8_lossy(&written).into_owned()
-        };
-        Some(message).filter(|message| !message.is_empty())
+    /// A hook's output may hold secrets. So, as with a real kubelet, it goes to the log and not into the event.
+    fn report_failed_hook(&self, reason: EventReason, hook: &str, error: &anyhow::Error) {
+        tracing::warn!(
+            pod = self.pod.spec.borrow().pod.metadata.name,
+            container = self.name,
+            "{hook} failed: {error:#}"
+        );
+        self.announce(reason, format!("{hook} failed"));
     }
 
-    fn end_of_log(&self) -> String {
-        let (lines, _) = self.pod.log(&self.name).read(Run::Latest).unwrap_or_default();
-        let text: Vec<_> =
-            lines[lines.len().saturating_sub(MESSAGE_LINES)..].iter().flat_map(|line| line.text.clone()).collect();
-        String::from_utf8_lossy(&text[text.len().saturating_sub(MESSAGE_LOG_BYTES)..]).into_owned()
-    }
-
-    fn warn(&self, reason: WarningReason, message: String) {
-        let warning = Warning::new(reason, message);
-        self.report(|status| {
-            if !status.warnings.contains(&warning) {
-                status.warnings.push(warning);
-                status.warnings.drain(..status.warnings.len().saturating_sub(MOST_WARNINGS));
-            }
+    fn termination_message(&self, container: &Container, how: Exit) -> Option<String> {
+        let written = fs::File::open(self.pod.termination_log(&self.name)).and_then(|mut file| {
+            let (skipped, mut end) = (file.metadata()?.len().saturating_sub(MESSAGE_BYTES), Vec::new());
+            std::io::Seek::seek(&mut file, std::io::SeekFrom::Start(skipped))?;
+            file.take(MESSAGE_BYTES).read_to_end(&mut end).map(|_| end)
         });
+        let falls_back = container.termination_message_policy.as_deref() == Some("FallbackToLogsOnError");
+        let message = match written.unwrap_or_default() {
+            nothing if nothing.is_empty() && falls_back && how != Exit::SUCCESS => self.end_of_log(),
+            written => written,
+        };
+        (!message.is_empty()).then(|| String::from_utf8_lossy(&message).into_owned())
+    }
+
+    fn end_of_log(&self) -> Vec<u8> {
+        let (lines, _) = self.pod.log(&self.name).read(Run::Latest).unwrap_or_default();
+        let mut text: Vec<_> =
+            lines[lines.len().saturating_sub(MESSAGE_LINES)..].iter().flat_map(|line| line.text.clone()).collect();
+        text.split_off(text.len().saturating_sub(MESSAGE_LOG_BYTES))
+    }
+
+    fn announce(&self, reason: EventReason, message: String) {
+        self.pod.announce(PodEvent::new(reason, message));
     }
 
     fn report(&self, change: impl FnOnce(&mut ProcessStatus)) {
@@ -186,76 +289,8 @@ impl Supervisor {
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        self.pod.processes().remove(&self.name);
-    }
-}
-
-fn start_error(message: String) -> ProcessExit {
-    ProcessExit { code: 128, has_run: false, message: Some(message.trim_end().to_owned()) }
-}
-
-/// Repeats one probe.
-struct Prober<'a> {
-    supervisor: &'a Supervisor,
-    target: &'a RunningContainer<'a>,
-    kind: &'static str,
-    probe: &'a Probe,
-    due: Instant,
-    /// How many more of the first probes may fail without being reported. Such a probe is retried after
-    /// `FIRST_READINESS_PERIOD`.
-    early_probes: u32,
-}
-
-impl<'a> Prober<'a> {
-    fn new(
-        supervisor: &'a Supervisor,
-        target: &'a RunningContainer<'a>,
-        kind: &'static str,
-        probe: &'a Probe,
-        started: Instant,
-    ) -> Self {
-        Self {
-            supervisor,
-            target,
-            kind,
-            probe,
-            due: started + seconds(probe.initial_delay_seconds, 0).max(FIRST_PROBE_DELAY),
-            early_probes: 0,
+        if let Some((process, _)) = self.pod.processes().remove(&self.name) {
+            process.kill();
         }
     }
-
-    /// Probes until the same result has come enough times in a row to reach the probe's success or failure threshold.
-    /// Returns whether that result was a success.
-    async fn next_verdict(&mut self) -> bool {
-        let (mut last, mut in_a_row) = (true, 0);
-        loop {
-            let has_passed = self.probe_when_due().await;
-            (last, in_a_row) = (has_passed, if has_passed == last { in_a_row + 1 } else { 1 });
-            let threshold = if has_passed {
-                self.probe.success_threshold.unwrap_or(1)
-            } else {
-                self.probe.failure_threshold.unwrap_or(3)
-            };
-            if in_a_row >= threshold {
-                return has_passed;
-            }
-        }
-    }
-
-    async fn probe_when_due(&mut self) -> bool {
-        sleep_until(self.due).await;
-        let _ = self.supervisor.pod.spec.clone().wait_for(|spec| spec.kubelet != KubeletState::Down).await;
-        let result = self.target.probe(self.probe).await;
-        self.early_probes = if result.is_ok() { 0 } else { self.early_probes.saturating_sub(1) };
-        self.due = Instant::now()
-            + if self.early_probes > 0 { FIRST_READINESS_PERIOD } else { seconds(self.probe.period_seconds, 10) };
-        if let (Err(error), 0) = (&result, self.early_probes) {
-            self.supervisor.warn(WarningReason::Unhealthy, format!("{} probe failed: {error:#}", self.kind));
-        }
-        result.is_ok()
-    }
-}
-
-fn seconds(value: Option<i32>, default: u32) -> Duration {
-    Duration::from_secs(value.map_or(default, i32::unsigned_abs).into())
 }

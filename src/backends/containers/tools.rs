@@ -11,8 +11,6 @@ use anyhow::{Context, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Tool {
-    /// Makes a container's namespaces and mounts.
-    Bwrap,
     /// Makes the pods' network.
     Ip,
     /// Enforces NetworkPolicies.
@@ -25,7 +23,6 @@ impl Tool {
     /// The name of the tool's package in Debian and Fedora, and in conda-forge if that has it.
     pub fn package(self) -> &'static str {
         match self {
-            Self::Bwrap => "bubblewrap",
             Self::Ip => "iproute2",
             Self::Nft => "nftables",
             Self::Skopeo => "skopeo",

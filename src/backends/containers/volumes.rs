@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use itertools::Itertools;
 use k8s_openapi::api::core::v1::{
     ConfigMapProjection, DownwardAPIProjection, KeyToPath, Pod, SecretProjection, Volume, VolumeProjection,
 };
@@ -15,6 +16,7 @@ use super::{
     environment,
     sources::{Sources, ValueSource},
 };
+use crate::model::{pod::PodExt, sandbox::Allocatable};
 
 const DEFAULT_MODE: i32 = 0o644;
 /// The kubelet's name for the symlink to a volume's current files. Programs that watch a volume rely on this name.
@@ -31,18 +33,9 @@ pub struct Projection {
 
 /// The volumes of a pod that some container mounts, and whose files are projected.
 pub fn projections(pod: &Pod) -> impl Iterator<Item = (&Volume, Projection)> {
-    pod.spec.iter().flat_map(|spec| {
-        let mounts = || {
-            spec.init_containers
-                .iter()
-                .flatten()
-                .chain(&spec.containers)
-                .flat_map(|it| it.volume_mounts.iter().flatten())
-        };
-        let mounted =
-            spec.volumes.iter().flatten().filter(move |volume| mounts().any(|mount| mount.name == volume.name));
-        mounted.filter_map(|volume| Some((volume, Projection::of(volume)?)))
-    })
+    let mounts = || pod.containers().flat_map(|container| container.volume_mounts.iter().flatten());
+    let mounted = pod.volumes().filter(move |volume| mounts().any(|mount| mount.name == volume.name));
+    mounted.filter_map(|volume| Some((volume, Projection::of(volume)?)))
 }
 
 /// The message of the event `FailedMount`.
@@ -74,16 +67,23 @@ impl Projection {
         self.parts.iter().filter_map(stored_part).map(|(source, ..)| source)
     }
 
+    /// Whether the file at this path of the volume is a service account's token.
+    pub fn is_token(&self, file: &Path) -> bool {
+        self.parts.iter().flat_map(|part| &part.service_account_token).any(|token| Path::new(&token.path) == file)
+    }
+
     /// Works out the volume's files. An error has the real kubelet's wording.
-    pub fn files(&self, pod: &Pod, sources: &Sources) -> Result<Files, String> {
+    pub fn files(&self, pod: &Pod, allocatable: &Allocatable, sources: &Sources) -> Result<Files, String> {
         let mut files = Files::new();
         let mut add = |path: &str, content: Vec<u8>, mode: Option<i32>| {
-            files.insert(path.into(), (content, mode.or(self.mode).unwrap_or(DEFAULT_MODE).unsigned_abs()));
+            let for_group = if pod.fs_group().is_some() { 0o440 } else { 0 };
+            files.insert(path.into(), (content, mode.or(self.mode).unwrap_or(DEFAULT_MODE).unsigned_abs() | for_group));
         };
         for part in &self.parts {
             for item in part.downward_api.iter().flat_map(|downward| downward.items.iter().flatten()) {
                 let field = item.field_ref.as_ref().map(|field| environment::pod_field(pod, &field.field_path));
-                let resource = || Some(environment::resource_field(pod, item.resource_field_ref.as_ref()?, ""));
+                let resource =
+                    || Some(environment::resource_field(pod, allocatable, item.resource_field_ref.as_ref()?, ""));
                 add(&item.path, field.or_else(resource).unwrap_or_default().into_bytes(), item.mode);
             }
             let Some((source, items, is_optional)) = stored_part(part) else { continue };
@@ -92,15 +92,31 @@ impl Projection {
                 data.iter().for_each(|(key, content)| add(key, content.clone(), None));
             }
             for KeyToPath { key, path, mode } in items {
+                let mode = if part.service_account_token.is_some() { token_mode(pod) } else { mode };
                 match data.get(&key) {
                     Some(content) => add(&path, content.clone(), mode),
                     None if is_optional == Some(true) => {}
-                    None => return Err(format!("references non-existent key {key} of {source}")),
+                    None => return Err(missing_key(&source, &key)),
                 }
             }
         }
         Ok(files)
     }
+}
+
+fn missing_key(source: &ValueSource, key: &str) -> String {
+    match source {
+        ValueSource::ConfigMap(_) => format!("configmap references non-existent config key: {key}"),
+        _ => format!("references non-existent secret key: {key}"),
+    }
+}
+
+/// A token is private to its owner if the kubelet knows whom to give it to: the pod's `fsGroup`, or the one user that
+/// all containers run as. Otherwise it has the volume's mode.
+fn token_mode(pod: &Pod) -> Option<i32> {
+    let shared = pod.security_context().and_then(|context| context.run_as_user);
+    let mut users = pod.containers().map(|it| it.security_context.as_ref().and_then(|it| it.run_as_user).or(shared));
+    (pod.fs_group().is_some() || matches!(users.all_equal_value(), Ok(Some(_)))).then_some(0o600)
 }
 
 /// For a part whose data comes from the API server, returns its source, the keys that it picks, and whether it is
@@ -122,7 +138,9 @@ fn stored_part(part: &VolumeProjection) -> Option<(ValueSource, Vec<KeyToPath>, 
 /// symlink `..data` at that folder.
 pub fn write(volume: &Path, files: &Files) -> io::Result<()> {
     fs::create_dir_all(volume)?;
-    let version = tempfile::Builder::new().prefix("..").tempdir_in(volume)?.keep();
+    let (prefix, open) =
+        (jiff::Timestamp::now().strftime("..%Y_%m_%d_%H_%M_%S.").to_string(), fs::Permissions::from_mode(0o755));
+    let version = tempfile::Builder::new().prefix(&prefix).permissions(open).tempdir_in(volume)?.keep();
     for (path, (content, mode)) in files {
         let file = version.join(path);
         fs::create_dir_all(file.parent().unwrap_or(&version))?;
@@ -162,7 +180,7 @@ mod tests {
         fs::write(folder.path().join("mount-point"), "").unwrap();
         for data in [&[("a", "1"), ("b", "2")][..], &[("a", "3")]] {
             let sources = Sources::default().with(ValueSource::Secret("s".into()), data);
-            write(folder.path(), &projection.files(&Pod::default(), &sources).unwrap()).unwrap();
+            write(folder.path(), &projection.files(&Pod::default(), &Allocatable::new(), &sources).unwrap()).unwrap();
         }
         let file = folder.path().join("deep/a");
         assert_eq!(

@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use super::{
-    environment,
+    environment::{self, Environment},
     folder::remove_tree,
     invocation::Invocation,
     network::Network,
@@ -25,7 +25,7 @@ use super::{
 };
 use crate::model::{
     pod::PodExt,
-    sandbox::{KubeletState, SandboxSpec, Warning, WarningReason},
+    sandbox::{EventReason, KubeletState, PodEvent, SandboxSpec},
 };
 
 /// The pause after a pod's network could not be set up.
@@ -43,6 +43,7 @@ pub async fn run(context: Arc<RuntimeContext>, network: Arc<Network>, pod: Arc<R
     }
     supervisors.retain(&pod, |_| false).await;
     pod.interface.send_replace(None);
+    pod.namespaces.lock().await.take();
     if let Err(error) = remove_tree(&pod.folder) {
         tracing::warn!("cannot remove {}: {error}", pod.folder.display());
     }
@@ -94,7 +95,10 @@ async fn keep_connected(network: &Arc<Network>, pod: &RunningPod) {
             )
         };
         let connect = async {
-            let Some(address) = address else { return Ok(None) };
+            let Some(address) = address else {
+                pod.namespaces.lock().await.take();
+                return Ok(None);
+            };
             let interface = network.interface(address).await?;
             network.configure(&interface, partition.as_deref(), &firewall).await?;
             anyhow::Ok(Some(interface))
@@ -111,7 +115,7 @@ async fn keep_connected(network: &Arc<Network>, pod: &RunningPod) {
                 pod.interface.send_replace(None);
                 pod.report(|status| {
                     status.prepared.clear();
-                    status.obstacle = Some(Warning::new(WarningReason::FailedCreatePodSandBox, message));
+                    status.obstacle = Some(PodEvent::new(EventReason::FailedCreatePodSandBox, message));
                 });
                 sleep(NETWORK_RETRY).await;
             }
@@ -130,16 +134,21 @@ async fn keep_volumes(context: &RuntimeContext, pod: &RunningPod) {
         // A kubelet that is down or cut off refreshes nothing, and a pod that has finished needs nothing.
         let is_attended = spec.address.is_some() && spec.kubelet == KubeletState::Running;
         // Volumes are migrated even for a finished pod, which may hold the only copy of data that the next pod reads.
-        let unmigrated = first_failure(&spec, |volume| pod.migrate_volume(&spec, volume));
+        let unmigrated = first_failure(&spec, |volume| pod.migrate_volume(&spec, &volume.name));
         let mut has_failed = unmigrated.is_some();
         sources.expire(&spec.source_versions, Instant::now());
         if is_attended {
-            let obstacle = write_volumes(context, pod, &spec, &mut sources, &mut written, &mut has_failed).await.err();
-            let obstacle =
-                unmigrated.or_else(|| first_failure(&spec, |it| pod.volume_path(&spec, it).map(drop))).or(obstacle);
+            let unmade = unmigrated.or_else(|| first_failure(&spec, |volume| pod.set_up_volume(&spec, volume)));
+            // Another pod may yet make a hostPath that is missing.
+            has_failed |= unmade.is_some();
+            let unwritten = write_volumes(context, pod, &spec, &mut sources, &mut written, &mut has_failed).await.err();
+            let obstacle = unmade.or(unwritten);
             let config_errors: BTreeMap<_, _> = (spec.all_bound())
                 .filter_map(|(it, binding)| {
-                    Some((it.name.clone(), Invocation::of(&spec.pod, it, binding, &sources, &context.folder).err()?))
+                    Some((
+                        it.name.clone(),
+                        Invocation::of(&spec, it, binding, &sources, Environment::new(), &context.folder).err()?,
+                    ))
                 })
                 .collect();
             let _ = interface.wait_for(Option::is_some).await;
@@ -147,14 +156,21 @@ async fn keep_volumes(context: &RuntimeContext, pod: &RunningPod) {
                 // A container stays prepared even if a Secret or ConfigMap is deleted later, since the volume keeps its
                 // files.
                 status.prepared.extend(spec.bindings.keys().filter(|_| obstacle.is_none()).cloned());
-                status.obstacle = obstacle.map(|message| Warning::new(WarningReason::FailedMount, message));
+                status.obstacle = obstacle.map(|message| PodEvent::new(EventReason::FailedMount, message));
                 status.config_errors = config_errors;
             });
         }
         let alarm = if has_failed { Some(Instant::now() + VOLUME_RETRY) } else { sources.next_renewal() };
+        // After the network has failed and come back, the containers must be reported as prepared again.
+        let change = async {
+            tokio::select! {
+                change = spec_changes.changed() => change,
+                change = interface.changed() => change,
+            }
+        };
         let change = match alarm {
-            Some(alarm) => timeout_at(alarm, spec_changes.changed()).await.unwrap_or(Ok(())),
-            None => spec_changes.changed().await,
+            Some(alarm) => timeout_at(alarm, change).await.unwrap_or(Ok(())),
+            None => change.await,
         };
         if change.is_err() {
             return;
@@ -173,8 +189,8 @@ fn used_volumes(spec: &SandboxSpec) -> impl Iterator<Item = &Volume> {
 }
 
 /// Runs `step` on each used volume until it fails, and returns that failure in the real kubelet's wording.
-fn first_failure(spec: &SandboxSpec, step: impl Fn(&str) -> anyhow::Result<()>) -> Option<String> {
-    used_volumes(spec).find_map(|volume| Some(volumes::failure(volume, &format!("{:#}", step(&volume.name).err()?))))
+fn first_failure(spec: &SandboxSpec, step: impl Fn(&Volume) -> anyhow::Result<()>) -> Option<String> {
+    used_volumes(spec).find_map(|volume| Some(volumes::failure(volume, &format!("{:#}", step(volume).err()?))))
 }
 
 /// Fetches the pod's sources, and rewrites each projected volume that has changed. An error has the real kubelet's
@@ -200,7 +216,7 @@ async fn write_volumes(
 
     let results = projections.iter().map(|(volume, projection)| {
         let failed = |cause: String| volumes::failure(volume, &cause);
-        let files = projection.files(&spec.pod, sources).map_err(failed)?;
+        let files = projection.files(&spec.pod, &spec.allocatable, sources).map_err(failed)?;
         if written.get(&volume.name) != Some(&files) {
             volumes::write(&pod.own_volume_path(&volume.name), &files)
                 .inspect_err(|_| *has_failed = true)

@@ -5,6 +5,7 @@
 mod artifacts;
 pub mod cleanup;
 mod descendants;
+mod idle_images;
 mod signals;
 
 use std::{
@@ -74,6 +75,9 @@ pub async fn run(name: Option<ClusterName>, args: Args) -> Result<()> {
     };
     if let Some(artifacts) = artifacts {
         artifacts.collect(&cluster).await;
+    }
+    if ran.as_ref().is_ok_and(|status| !status.success()) {
+        idle_images::note(&cluster).iter().for_each(|note| progress::note(note));
     }
     let cleaned = cleanup.clean_up().await;
     if args.keep {

@@ -40,9 +40,7 @@ impl Cluster {
             return Ok(());
         }
         let (client, tools) = (self.client().await?, tools()?);
-        for tool in [Tool::Bwrap, Tool::Ip] {
-            binaries::obtain_tool(&tools, tool).await?;
-        }
+        binaries::obtain_tool(&tools, Tool::Ip).await?;
         let (_lock, mut bindings) = self.lock_bindings(&client).await?;
         let images = Folder::of_cluster(&self.folder)?.images();
         for BindRequest { image, origin } in requests {

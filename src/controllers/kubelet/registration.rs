@@ -161,7 +161,7 @@ fn role(view: &View, host: &BareMetalHost) -> Result<Role, Wait> {
     }
 }
 
-fn tuning(view: &View, node: &Node) -> Tuning {
+pub fn tuning(view: &View, node: &Node) -> Tuning {
     let config = NodeConfig::of(node).on_disk().and_then(|name| view.named::<MachineConfig>(name));
     config.map(|config| Tuning::of(&config.spec)).unwrap_or_default()
 }

@@ -8,7 +8,7 @@ use crate::{
     api::HardwareDetails,
     model::{
         cpu_set::CpuSet,
-        quantity::parse_millis,
+        quantity::{format_bytes, parse_millis},
         tuning::{SYSTEM_RESERVED, Tuning},
     },
 };
@@ -31,13 +31,17 @@ pub fn report(status: &mut NodeStatus, hardware: &HardwareDetails, tuning: &Tuni
     let write = |list: &mut BTreeMap<String, Quantity>, millicpus: u64, memory: u64, disk: u64| {
         let amounts = [
             ("cpu", format!("{millicpus}m")),
-            ("memory", binary(memory)),
+            ("memory", format_bytes(memory)),
             ("ephemeral-storage", format!("{}Ki", disk >> 10)),
             ("pods", max_pods(tuning, cpus).to_string()),
         ];
         list.retain(|name, _| !name.starts_with(HUGEPAGES));
         list.extend(amounts.map(|(name, amount)| (name.to_owned(), Quantity(amount))));
-        list.extend(pages.iter().map(|(size, all)| (format!("{HUGEPAGES}{}", binary(*size)), Quantity(binary(*all)))));
+        list.extend(
+            pages
+                .iter()
+                .map(|(size, all)| (format!("{HUGEPAGES}{}", format_bytes(*size)), Quantity(format_bytes(*all)))),
+        );
     };
     write(status.capacity.get_or_insert_default(), millicpus, memory, disk);
     write(
@@ -111,16 +115,6 @@ fn eviction_threshold(tuning: &Tuning, signal: &str, capacity: u64) -> Option<u6
 
 fn millis(quantity: &str) -> Option<u64> {
     parse_millis(quantity).ok()?.try_into().ok()
-}
-
-/// Formats bytes in the largest of Gi, Mi and Ki that divides them evenly, or else in whole Ki.
-fn binary(bytes: u64) -> String {
-    match bytes.trailing_zeros() {
-        64 => "0".to_owned(),
-        30.. => format!("{}Gi", bytes >> 30),
-        20.. => format!("{}Mi", bytes >> 20),
-        _ => format!("{}Ki", bytes >> 10),
-    }
 }
 
 #[cfg(test)]

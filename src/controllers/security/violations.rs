@@ -9,26 +9,14 @@ use k8s_openapi::api::core::v1::{
 use serde_json::json;
 
 use super::{policy::Policy, seccomp, volumes};
-use crate::api::{
-    meta::Meta,
-    security::{IdRange, Strategy, UserNamespaceLevel},
+use crate::{
+    api::{
+        meta::Meta,
+        security::{IdRange, Strategy, UserNamespaceLevel},
+    },
+    model::sysctl,
 };
 
-/// The sysctls that cannot affect another pod.
-const SAFE_SYSCTLS: [&str; 12] = [
-    "kernel.shm_rmid_forced",
-    "net.ipv4.ip_local_port_range",
-    "net.ipv4.ip_local_reserved_ports",
-    "net.ipv4.ip_unprivileged_port_start",
-    "net.ipv4.ping_group_range",
-    "net.ipv4.tcp_fin_timeout",
-    "net.ipv4.tcp_keepalive_intvl",
-    "net.ipv4.tcp_keepalive_probes",
-    "net.ipv4.tcp_keepalive_time",
-    "net.ipv4.tcp_rmem",
-    "net.ipv4.tcp_syncookies",
-    "net.ipv4.tcp_wmem",
-];
 const OF_POD: &str = ".spec.securityContext";
 
 /// Lists the pod's violations of an SCC. The pod must already have been given that SCC's defaults.
@@ -95,11 +83,10 @@ impl Review<'_> {
             self.invalid(OF_POD, "hostUsers", json!(self.spec.host_users), "Host Users must be set to false");
         }
         for (index, name) in pod.sysctls.iter().flatten().map(|sysctl| sysctl.name.as_str()).enumerate() {
-            let matches =
-                |pattern: &String| pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start));
+            let matches = |pattern: &String| sysctl::matches(pattern, name);
             let what = match (scc.forbidden_sysctls.as_slice(), scc.allowed_unsafe_sysctls.as_slice()) {
                 (forbidden, _) if forbidden.iter().any(matches) => "sysctl",
-                (_, allowed) if SAFE_SYSCTLS.contains(&name) || allowed.iter().any(matches) => continue,
+                (_, allowed) if sysctl::is_safe(name) || allowed.iter().any(matches) => continue,
                 _ => "unsafe sysctl",
             };
             self.found

@@ -59,6 +59,12 @@ pub struct Status {
     last_state: ContainerState,
 }
 
+impl Status {
+    pub fn image_under_cri_o(&self) -> Option<String> {
+        self.id.as_ref().filter(|id| id.starts_with(CRI_O)).map(|_| self.image.clone())
+    }
+}
+
 impl Container {
     /// Summarizes a container's status. Returns `None` if the container has never been started, or is a CRI-O container
     /// that has neither failed nor been restarted. Otherwise every simulated pod would make the journal grow.

@@ -126,6 +126,8 @@ digest!(Pod {
     claims: Vec<String>,
     /// The containers that may run a real process. Containers that are known to be only simulated are left out.
     containers: Vec<Container>,
+    /// The images of the containers that CRI-O has started. On a stub Node, those are the ones that run nothing.
+    cri_o_images: Vec<String>,
 });
 
 digest!(Claim { phase: String, volume: Option<String>, single_writer: bool, deleting: bool });
@@ -347,6 +349,7 @@ impl Digest for Pod {
         let digests = containers.clone().filter_map(|status| Container::of(status, policy(&status.name)));
         Some(Self {
             containers: digests.filter(|container| !is_scripted(container)).collect(),
+            cri_o_images: containers.clone().filter_map(container::Status::image_under_cri_o).collect(),
             restarts: containers.fold(0, |sum, container| container.restart_count.saturating_add(sum)),
             node: spec.node_name?,
             claims: spec.volumes.into_iter().filter_map(claim_of).collect(),

@@ -8,6 +8,7 @@ mod answer;
 mod autoscaling;
 mod causes;
 mod command;
+mod crashes;
 mod deletion;
 mod explanation;
 mod holds;

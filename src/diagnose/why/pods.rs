@@ -7,6 +7,7 @@ use k8s_openapi::api::{
 use kube::ResourceExt;
 
 use super::{
+    crashes,
     explanation::{Explanation, dependency},
     holds, isolation, reasons, storage,
 };
@@ -52,11 +53,8 @@ pub fn pod(view: &View, pod: &Pod) -> Explanation {
     explanation.add_waits(
         unscheduled.map(|it| Reason::new(Code::Unschedulable, it.message.as_deref().unwrap_or("it has no Node yet"))),
     );
-    let status = pod.status.iter();
-    let containers =
-        status.flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses).flatten());
-    explanation
-        .add_waits(containers.filter(|_| !pod.is_deleting()).filter_map(|container| container_reason(&id, container)));
+    let containers = pod.container_statuses().filter(|_| !pod.is_deleting());
+    explanation.add_waits(containers.filter_map(|container| container_reason(pod, container)));
     explanation.add_waits(isolation::of_pod(view, pod));
     explanation
 }
@@ -77,7 +75,7 @@ pub fn deployment_waits(view: &View, deployment: &Deployment) -> Vec<Reason> {
     refusal.map(|message| Reason::new(Code::PodsRefused, message)).into_iter().chain(of_members).collect()
 }
 
-fn container_reason(pod: &ObjectId, container: &ContainerStatus) -> Option<Reason> {
+fn container_reason(pod: &Pod, container: &ContainerStatus) -> Option<Reason> {
     let (name, state) = (&container.name, container.state.as_ref()?);
     let last_end = container.last_state.as_ref().and_then(|last| last.terminated.as_ref());
     let ended = |code, what: String, end: &ContainerStateTerminated| {
@@ -85,7 +83,8 @@ fn container_reason(pod: &ObjectId, container: &ContainerStatus) -> Option<Reaso
         let reason = end.reason.as_deref().unwrap_or("Error");
         Reason::new(code, format!("container {name} {what} with exit code {} ({reason}){said}", end.exit_code))
             .since(end.finished_at.as_ref().map(|time| time.0))
-            .with_remedy(Remedy::ReadLog { pod: pod.clone(), container: name.clone() })
+            .with_remedy(Remedy::ReadLog { pod: ObjectId::of(pod), container: name.clone() })
+            .rooted_in(crashes::cause(pod, name, end))
     };
     let crashing = |end| {
         ended(

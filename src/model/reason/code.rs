@@ -126,6 +126,10 @@ pub enum Code {
     ContainerCrashing,
     /// A container has ended with an error, for good.
     ContainerFailed,
+    /// A container was killed for passing its limit on memory.
+    MemoryLimit,
+    /// A container was denied something that only root may do.
+    OrdinaryUser,
     /// A container runs, and is not ready.
     ContainerNotReady,
     /// A NetworkPolicy cuts the pod off from the API server or DNS, or its webhook from the API server.

@@ -115,12 +115,11 @@ async fn ends_that_were_injected_are_no_crashes(cluster: &TestCluster) {
     until(&cluster.api(), "scripted", "is in a loop", has_looped).await;
 }
 
-/// A stub sets no limits on memory, so the test reports the kill as a VM's kubelet would.
 async fn a_kill_for_memory_is_remembered(cluster: &TestCluster) {
-    let kill = json!([{"op": "replace", "path": "/status/containerStatuses/0/lastState/terminated/reason", "value": "OOMKilled"}]);
-    cluster.kubectl(&format!("patch pod app --subresource status --type json -p '{kill}'"));
+    let container = json!({"resources": {"limits": {"memory": "16Mi"}}});
+    start(cluster, "greedy", "tail /dev/zero", container, json!({"restartPolicy": "Never"})).await;
     until_it_prints(cluster, "fauxmetal status", "was killed for memory").await;
     cluster.kubectl("delete pods --all");
     let found = findings(cluster, "0");
-    assert!(matches!(&found[..], [it] if it["objects"][0]["name"] == "app"), "{found:#?}");
+    assert!(matches!(&found[..], [it] if it["objects"][0]["name"] == "greedy"), "{found:#?}");
 }

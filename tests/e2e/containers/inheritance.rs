@@ -15,6 +15,7 @@ use crate::harness::{Run, Running, Sandbox, TestCluster, eventually, scenarios, 
 const SMALL: &str = "--pace instant --masters 0 --workers 1 --spare-hosts 0";
 const DAEMONS: [&str; 5] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "emulator"];
 const NONE: &str = "0000000000000000";
+const ONLY_KILL: &str = "0000000000000020";
 
 scenarios! {
     an_untidy_caller:
@@ -73,7 +74,7 @@ async fn a_container_and_its_commands_have_nothing_of_the_caller(cluster: &TestC
 async fn a_command_has_its_containers_privileges(cluster: &TestCluster) {
     let record = |name: &str| json!({"exec": {"command": ["sh", "-c", format!("cat /proc/self/status >/tmp/{name}.new; mv /tmp/{name}.new /tmp/{name}")]}, "timeoutSeconds": 60});
     let container = json!({
-        "securityContext": {"runAsUser": 0},
+        "securityContext": {"runAsUser": 0, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"], "add": ["KILL"]}},
         "readinessProbe": record("probe"),
         "lifecycle": {"postStart": {"exec": record("hook")["exec"]}},
     });
@@ -82,7 +83,7 @@ async fn a_command_has_its_containers_privileges(cluster: &TestCluster) {
     for file in ["/proc/1/status", "/proc/self/status", "/tmp/probe", "/tmp/hook"] {
         let status = cluster.kubectl(&format!("exec probed -- cat {file}"));
         let privileges = ["Uid", "CapPrm", "CapEff", "CapInh", "CapAmb", "NoNewPrivs"].map(|name| field(&status, name));
-        assert_eq!(privileges, ["0\t0\t0\t0", NONE, NONE, NONE, NONE, "1"], "{file}");
+        assert_eq!(privileges, ["0\t0\t0\t0", ONLY_KILL, ONLY_KILL, NONE, NONE, "1"], "{file}");
     }
     cluster.kubectl("delete pod probed");
 }
@@ -116,7 +117,7 @@ async fn variables_reach_only_the_containers_programs(cluster: &TestCluster) {
     assert_eq!(shown, None);
 }
 
-/// It would end the value, and the rest would be taken for an option of bubblewrap.
+/// The kernel would take the byte for the end of the value.
 async fn a_nul_in_a_variable_is_refused(cluster: &TestCluster) {
     let container = json!({"env": [{"name": "TEXT", "value": "a\0b"}]});
     start(cluster, "nul", "", container, json!({"restartPolicy": "Never"})).await;

@@ -67,19 +67,22 @@ async fn a_missing_source_holds_the_pod_until_it_exists(cluster: &TestCluster) {
 fn the_container_has_its_settings_and_nothing_else_of_this_machine(cluster: &TestCluster) {
     let script = format!(
         "echo $(id -u) $(uname -n) $COLOUR $NODE $(cat /work/init /etc/secret/key /proc/1/comm) $(ls /host)
-         for file in /new /usr/new /etc/secret/new /host/new; do touch $file 2>/dev/null && echo wrote $file; done
+         for file in /new /usr/new /etc/secret/new /host/new /work/new; do touch $file 2>/dev/null && echo wrote $file; done
          test ! -e '{}'",
         cluster.home().display()
     );
-    assert_eq!(inside(cluster, "app", &script), "1234 app green worker-0 prepared firstbash\nwrote /host/new\n");
+    assert_eq!(inside(cluster, "app", &script), "1234 app green worker-0 prepared firstbash\nwrote /work/new\n");
     assert!(!fs::exists("/new").unwrap());
 }
 
 async fn a_link_on_a_stubs_disk_does_not_lead_to_this_machine(cluster: &TestCluster) {
-    inside(cluster, "app", "ln -s /tmp /host/link");
-    let spec = json!({"restartPolicy": "Never", "volumes": [{"name": "host", "hostPath": {"path": "/link"}}]});
-    start(cluster, "linked", "", json!({"volumeMounts": [{"name": "host", "mountPath": "/host"}]}), spec).await;
-    until_container(cluster, "linked", "/state/terminated/message", "the mount at /host leads out of its volume").await;
+    let mounts = || json!({"volumeMounts": [{"name": "host", "mountPath": "/host"}]});
+    let on = |path: &str| json!({"restartPolicy": "Never", "volumes": [{"name": "host", "hostPath": {"path": path}}]});
+    start(cluster, "linking", "ln -s /tmp /host/link", mounts(), on("/")).await;
+    until_container(cluster, "linking", "/state/terminated/exitCode", 0).await;
+    start(cluster, "linked", "", mounts(), on("/link")).await;
+    let message = r#"MountVolume.SetUp failed for volume "host" : its path leads out of the volume"#;
+    until_container(cluster, "linked", "/state/waiting/message", message).await;
 }
 
 async fn volumes_follow_their_sources(cluster: &TestCluster) {

@@ -1,6 +1,7 @@
 //! Pods on stubs that really run.
 
 mod bundles;
+mod confinement;
 mod crashes;
 mod fate;
 mod fencing;

@@ -36,6 +36,8 @@ spec:
             - {name: webhook-server, containerPort: 9443}
           livenessProbe: {httpGet: {path: /healthz, port: 8081}, initialDelaySeconds: 15, periodSeconds: 20}
           readinessProbe: {httpGet: {path: /readyz, port: 8081}, periodSeconds: 10}
+          resources:
+            limits: {memory: 128Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -115,7 +115,7 @@ pub async fn fetch_for_guest(into: &Path) -> Result<()> {
 /// Returns the path of a tool that containers need. If this machine lacks the tool and conda-forge has it, it is
 /// fetched.
 pub async fn obtain_tool(tools: &Tools, tool: Tool) -> Result<PathBuf> {
-    let micromamba = conda::micromamba().filter(|_| matches!(tool, Tool::Bwrap | Tool::Skopeo));
+    let micromamba = conda::micromamba().filter(|_| tool == Tool::Skopeo);
     let Some(micromamba) = micromamba.filter(|_| tools.find(tool).is_err()) else { return tools.find(tool) };
     let _lock =
         FolderLock::acquire(&tools.fetched, "Waiting for another fauxmetal command, which is fetching a tool").await?;

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use crate::{
     api::{identity::Digest, meta::Meta},
     engine::{Index, View},
+    model::pod::PodExt,
 };
 
 /// 10.128.0.0/10 starts where OpenShift's pod network does, and has room for the largest cluster.
@@ -24,7 +25,7 @@ pub fn of_node(node: &Node) -> Option<String> {
 ///
 /// Two kubelets can pick the same address at the same moment. Then the pod with the greater UID gets a new one.
 pub fn of_pod(view: &View, pod: &Pod, node: &Node) -> Option<String> {
-    if uses_host_network(pod) {
+    if pod.uses_host_network() {
         return of_node(node);
     }
     let kept = held(pod).filter(|held| view.find(&HOLDERS, held).iter().all(|holder| pod.id() <= holder.id()));
@@ -37,9 +38,5 @@ pub fn of_pod(view: &View, pod: &Pod, node: &Node) -> Option<String> {
 }
 
 fn held(pod: &Pod) -> Option<Ipv4Addr> {
-    pod.status.as_ref().filter(|_| !uses_host_network(pod))?.pod_ip.as_ref()?.parse().ok()
-}
-
-fn uses_host_network(pod: &Pod) -> bool {
-    pod.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true))
+    pod.status.as_ref().filter(|_| !pod.uses_host_network())?.pod_ip.as_ref()?.parse().ok()
 }

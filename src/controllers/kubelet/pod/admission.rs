@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 
 use super::{
     bound::{is_left_over, unfinished_on},
-    fit::{Rejection, Room},
+    fit::{Rejection, Room, forbidden_sysctl},
     status::PodSync,
 };
 use crate::{
@@ -38,7 +38,7 @@ pub fn plan(view: &View, node: &Node, config: Config) -> Plan<Infallible> {
     let queue = new.into_iter().filter(|pod| !is_left_over(pod, &kubelet)).sorted_by_key(|pod| pod.created_at());
     let decide = |pod| {
         let sync = PodSync::new(view, kubelet, pod, config);
-        match room.objection_to(pod) {
+        match forbidden_sysctl(view, node, pod).or_else(|| room.objection_to(pod)) {
             // The scheduler may know of a change to the Node that the cache does not, so the Node is read live first.
             Some(rejection) => view.confirm::<Node>(&node.key(), pod.id()).or_else(|| reject(&sync, pod, &rejection)),
             None => {

@@ -14,30 +14,16 @@ use crate::{
         meta::whole_seconds,
     },
     controllers::kubelet::state::Kubelet,
+    model::{
+        container_id::{self, REAL, SIMULATED},
+        sandbox::Exit,
+    },
 };
 
-/// A container's ID starts with `SIMULATED` if it runs nothing, and with `REAL` if it has a process.
-const SIMULATED: &str = "cri-o://";
-const REAL: &str = "bubblewrap://";
+pub const MISCONFIGURED: &str = "CreateContainerConfigError";
 const BACKING_OFF: &str = "CrashLoopBackOff";
 /// After a run this long, the kubelet forgets the crashes before it.
 const LONG_RUN: Duration = Duration::from_mins(10);
-
-/// How a container ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Code(u8),
-    /// The container was running when the power went, or when the emulator ended.
-    Lost,
-    /// The container's program could not be started.
-    NotStarted,
-}
-
-impl Exit {
-    pub const SUCCESS: Self = Self::Code(0);
-    pub const SIGKILL: Self = Self::Code(137);
-    pub const SIGTERM: Self = Self::Code(143);
-}
 
 /// Identifies one binding of an image to a program, during one run of the container runtime. It is a part of a
 /// container's ID, which shows that the container is outdated once its image is rebound or the emulator restarts.
@@ -73,6 +59,8 @@ pub trait ContainerExt {
     fn requeue(&mut self, reason: &str);
     fn back_off(&mut self, message: String);
     fn has_run(&self) -> bool;
+    /// Whether the container waits because its variables or its user cannot be worked out.
+    fn is_misconfigured(&self) -> bool;
 }
 
 impl ContainerExt for ContainerStatus {
@@ -117,12 +105,12 @@ impl ContainerExt for ContainerStatus {
     }
 
     fn generation(&self) -> Option<Generation> {
-        let digits = self.container_id.as_deref()?.strip_prefix(REAL)?.get(..16)?;
+        let digits = container_id::of_process(self)?.get(..16)?;
         u64::from_str_radix(digits, 16).ok().map(Generation)
     }
 
     fn earlier_crashes(&self) -> u32 {
-        let digits = self.container_id.as_deref().and_then(|id| id.strip_prefix(REAL)?.get(16..18));
+        let digits = container_id::of_process(self).and_then(|id| id.get(16..18));
         let Some(digits) = digits else { return self.restart_count.unsigned_abs() };
         let end = self.state.as_ref().and_then(|state| state.terminated.as_ref()).or(last_end(self));
         let run = end.and_then(|end| Some(between(end.started_at.as_ref()?.0, end.finished_at.as_ref()?.0)));
@@ -138,6 +126,7 @@ impl ContainerExt for ContainerStatus {
         let (exit_code, reason) = match exit {
             Exit::SUCCESS => (0, "Completed"),
             Exit::Code(code) => (code.into(), "Error"),
+            Exit::OutOfMemory => (137, "OOMKilled"),
             Exit::NotStarted => (128, "StartError"),
             Exit::Lost => (137, "ContainerStatusUnknown"),
         };
@@ -164,6 +153,10 @@ impl ContainerExt for ContainerStatus {
 
     fn has_run(&self) -> bool {
         self.current() != State::Waiting || last_end(self).is_some()
+    }
+
+    fn is_misconfigured(&self) -> bool {
+        self.state.as_ref().and_then(|state| state.waiting.as_ref()?.reason.as_deref()) == Some(MISCONFIGURED)
     }
 }
 

@@ -11,11 +11,12 @@ use k8s_openapi::{
 
 use crate::{
     api::meta::Meta,
-    controllers::kubelet::resources,
+    controllers::kubelet::{registration, resources},
+    engine::View,
     model::{
         node::NodeExt,
         pod::{PodExt, is_sidecar},
-        quantity,
+        quantity, sysctl,
     },
 };
 
@@ -32,6 +33,8 @@ pub enum Rejection {
     TaintToleration,
     #[error("Failed to admit pod as the OS field doesn't match node OS")]
     PodOs,
+    #[error("forbidden sysctl: {0:?} not allowlisted")]
+    Sysctl(String),
 }
 
 impl Rejection {
@@ -53,6 +56,7 @@ impl Rejection {
             Self::NodePorts => "NodePorts",
             Self::TaintToleration => "TaintToleration",
             Self::PodOs => "PodOSNotSupported",
+            Self::Sysctl(_) => "SysctlForbidden",
         }
     }
 }
@@ -139,6 +143,16 @@ impl<'a> Room<'a> {
         let [requested, used, capacity] = [requests, &self.used, &self.allocatable].map(|of| of.get(resource) / unit);
         Some(Rejection::OutOf { resource: resource.to_owned(), requested, used, capacity })
     }
+}
+
+/// Finds a sysctl of the pod that is neither safe nor allowed by its Node's kubelet.
+pub fn forbidden_sysctl(view: &View, node: &Node, pod: &Pod) -> Option<Rejection> {
+    let is_allowed = |name: &str| {
+        let kubelet = registration::tuning(view, node).kubelet;
+        kubelet.allowed_unsafe_sysctls.iter().flatten().any(|pattern| sysctl::matches(pattern, name))
+    };
+    let mut names = pod.security_context()?.sysctls.iter().flatten().map(|it| it.name.replace('/', "."));
+    names.find(|name| !sysctl::is_safe(name) && !is_allowed(name)).map(Rejection::Sysctl)
 }
 
 /// Returns the most of each resource that a pod needs at any one time.

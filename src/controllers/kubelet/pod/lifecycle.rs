@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 
-use super::{bound::is_left_over, processes::has_real_container, sandbox, script::Script, status::PodSync};
+use super::{bound::is_left_over, events, processes::has_real_container, sandbox, script::Script, status::PodSync};
 use crate::{
     api::meta::Meta,
     controllers::{
@@ -66,7 +66,7 @@ pub fn plan(view: &View, pod: &Pod, config: Config) -> Plan<Wait> {
         let plan = if pod.is_deleting() { Plan::wait(Wait::Stopping) } else { Plan::idle() };
         let complaints = Script::read(pod).1.into_iter().map(|text| Event::warning(pod, "InvalidAnnotation", text));
         let plan = plan.and(Effect::patch_status(pod, |pod| sync.run(pod))).and(create_sandbox());
-        complaints.chain(sync.warnings()).fold(plan, Plan::reporting)
+        complaints.chain(events::of(view, pod, &sync.processes)).fold(plan, Plan::reporting)
     }
 }
 

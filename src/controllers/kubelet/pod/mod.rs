@@ -10,6 +10,8 @@ pub mod admission;
 mod bound;
 mod conditions;
 mod containers;
+mod ephemeral;
+mod events;
 mod fit;
 pub mod lifecycle;
 mod obstacle;

@@ -2,14 +2,17 @@
 
 use k8s_openapi::api::core::v1::{Container, Pod};
 
+use super::containers::MISCONFIGURED;
 use crate::{
     api::meta::Meta,
     backends::containers,
     engine::{Event, View},
+    model::image,
 };
 
 pub enum Obstacle {
     Volume(String),
+    ImageName(String),
     Environment(String),
     /// The pod belongs to `oc adm must-gather`, which would wait ten minutes unless it sees the image pull fail.
     MustGather,
@@ -21,7 +24,13 @@ impl Obstacle {
             return Some(Self::MustGather);
         }
         let in_volumes = containers::missing_for_volumes(view, pod).map(Self::Volume);
-        in_volumes.or_else(|| containers::missing_for_environment(view, pod, container).map(Self::Environment))
+        let in_variables = || containers::missing_for_environment(view, pod, container).map(Self::Environment);
+        in_volumes.or_else(|| Self::in_image_name(container)).or_else(in_variables)
+    }
+
+    /// Finds the one obstacle that also holds a container whose image is bound.
+    pub fn in_image_name(container: &Container) -> Option<Self> {
+        image::check_reference(container.image.as_deref()?).err().map(Self::ImageName)
     }
 
     /// Returns the reason and the message for the container's `waiting` state.
@@ -30,16 +39,19 @@ impl Obstacle {
             "fauxmetal: a pod on a stub Node runs nothing, so it gathers nothing; use `oc adm inspect`";
         match self {
             Self::Volume(message) => ("ContainerCreating", Some(message)),
-            Self::Environment(message) => ("CreateContainerConfigError", Some(message)),
+            Self::ImageName(message) => ("InvalidImageName", Some(message)),
+            Self::Environment(message) => (MISCONFIGURED, Some(message)),
             Self::MustGather => ("ErrImagePull", Some(NO_GATHER.to_owned())),
         }
     }
 
-    pub fn event(self, pod: &Pod) -> Option<Event> {
+    pub fn events(self, pod: &Pod) -> Vec<Event> {
+        let failed = |cause: &str| Event::warning(pod, "Failed", format!("Error: {cause}"));
         match self {
-            Self::Volume(message) => Some(Event::warning(pod, "FailedMount", message)),
-            Self::Environment(message) => Some(Event::warning(pod, "Failed", format!("Error: {message}"))),
-            Self::MustGather => None,
+            Self::Volume(message) => vec![Event::warning(pod, "FailedMount", message)],
+            Self::ImageName(message) => vec![Event::warning(pod, "InspectFailed", message), failed("InvalidImageName")],
+            Self::Environment(message) => vec![failed(&message)],
+            Self::MustGather => Vec::new(),
         }
     }
 }

@@ -5,6 +5,46 @@ use k8s_openapi::api::core::v1::PodStatus;
 use super::containers::{ContainerExt, State};
 use crate::model::pod::PodPhase;
 
+const DEADLINE_EXCEEDED: &str = "DeadlineExceeded";
+const EVICTED: &str = "Evicted";
+
+/// Why a kubelet ends a pod that nobody has deleted. It is written to the pod's status first, and the pod fails once
+/// its containers have stopped.
+#[derive(Clone)]
+pub enum Ending {
+    DeadlineExceeded,
+    Evicted { message: String },
+}
+
+impl Ending {
+    pub fn of(status: Option<&PodStatus>) -> Option<Self> {
+        match status?.reason.as_deref()? {
+            DEADLINE_EXCEEDED => Some(Self::DeadlineExceeded),
+            EVICTED => Some(Self::Evicted { message: status?.message.clone().unwrap_or_default() }),
+            _ => None,
+        }
+    }
+
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::DeadlineExceeded => DEADLINE_EXCEEDED,
+            Self::Evicted { .. } => EVICTED,
+        }
+    }
+
+    pub fn message(&self) -> &str {
+        match self {
+            Self::DeadlineExceeded => "Pod was active on the node longer than the specified deadline",
+            Self::Evicted { message } => message,
+        }
+    }
+
+    /// The grace period, if it is not the pod's own.
+    pub fn grace_seconds(&self) -> Option<u64> {
+        matches!(self, Self::Evicted { .. }).then_some(1)
+    }
+}
+
 /// The phase in which the pod ends, once its sidecars have stopped.
 pub fn final_phase(status: &PodStatus) -> Option<PodPhase> {
     outcome(status).or_else(|| has_failed_init(status).then_some(PodPhase::Failed))

@@ -3,19 +3,23 @@
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Container, ContainerStatus, Pod};
 
-use super::containers::{ContainerExt, Generation};
+use super::{
+    containers::{ContainerExt, Generation, State},
+    ephemeral,
+};
 use crate::{
     api::{identity::Digest, meta::Meta},
     controllers::kubelet::config::Config,
     engine::View,
     model::{
         image::{Binding, Bindings},
+        pod::PodExt,
         sandbox::{ProcessStatus, Sandbox, SandboxStatus},
     },
 };
 
 pub struct Processes<'a> {
-    bindings: Bindings,
+    pub bindings: Bindings,
     runtime_started: Timestamp,
     pub sandbox: Option<&'a Sandbox>,
 }
@@ -41,7 +45,7 @@ impl<'a> Processes<'a> {
     }
 
     pub fn is_any_bound(&self, pod: &Pod) -> bool {
-        specs(pod).any(|container| self.binding(container).is_some())
+        pod.containers().chain(&ephemeral::specs(pod)).any(|container| self.binding(container).is_some())
     }
 
     pub fn status(&self) -> Option<&'a SandboxStatus> {
@@ -53,6 +57,12 @@ impl<'a> Processes<'a> {
         self.status()?.processes.get(container.container_id.as_ref()?)
     }
 
+    /// Whether a container's process is being started, or its postStart hook still runs.
+    pub fn is_launching(&self, container: &ContainerStatus) -> bool {
+        let is_running = container.generation().is_some() && matches!(container.current(), State::Running { .. });
+        is_running && self.process(container).is_none_or(|process| !process.is_launched)
+    }
+
     /// Whether the runtime has been asked to run this container's process. If the container is outdated and the runtime
     /// has not been asked yet, it never will be.
     pub fn is_asked_for(&self, container: &ContainerStatus) -> bool {
@@ -62,17 +72,6 @@ impl<'a> Processes<'a> {
     }
 }
 
-/// Lists the pod's containers, init containers first. Ephemeral ones are left out, since they never have a process.
-pub fn specs(pod: &Pod) -> impl Iterator<Item = &Container> {
-    pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers))
-}
-
-pub fn statuses(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
-    pod.status
-        .iter()
-        .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses).flatten())
-}
-
 pub fn has_real_container(pod: &Pod) -> bool {
-    statuses(pod).any(|container| container.generation().is_some())
+    pod.container_statuses().chain(ephemeral::statuses(pod)).any(|container| container.generation().is_some())
 }

@@ -8,11 +8,12 @@ use kube::api::ObjectMeta;
 
 use super::{
     containers::{ContainerExt, State},
-    outcome::final_phase,
-    processes::{Processes, has_real_container, specs, statuses},
+    ephemeral,
+    outcome::{Ending, final_phase},
+    processes::{Processes, has_real_container},
 };
 use crate::{
-    api::{BareMetalHost, FaultType, duration::between, meta::Meta},
+    api::{BareMetalHost, FaultType, meta::Meta},
     backends::containers::{network::firewall, source_versions},
     controllers::{
         hardware::faults,
@@ -22,9 +23,10 @@ use crate::{
     engine::{Effect, Plan, View},
     model::{
         backing::Backing,
+        image::Bindings,
         pod::{PodExt, is_sidecar},
         power::Chassis,
-        sandbox::{KubeletState, ProcessSpec, Sandbox, SandboxSpec},
+        sandbox::{KubeletState, ProcessSpec, Sandbox, SandboxSpec, Stop},
         storage::claims_of,
     },
 };
@@ -73,27 +75,27 @@ pub fn plan(view: &View, sandbox: &Sandbox, config: Config) -> Plan<Infallible> 
 
 fn wanted(view: &View, kubelet: &Kubelet, pod: &Pod, processes: &Processes) -> SandboxSpec {
     let is_running = |container: &&ContainerStatus| matches!(container.current(), State::Running { .. });
-    let mains = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
-    let has_running_main = mains.filter(is_running).count() > 0;
+    let statuses = ephemeral::statuses(pod).chain(pod.container_statuses());
+    let running = Vec::from_iter(statuses.filter(is_running).filter(|container| !container.predates(kubelet)));
+    let ephemeral = ephemeral::specs(pod);
+    let specs = || pod.containers().chain(&ephemeral);
+    let ending = Ending::of(pod.status.as_ref());
     let asked_grace = pod.spec.as_ref().and_then(|spec| spec.termination_grace_period_seconds);
     let grace = pod.metadata.deletion_grace_period_seconds.or(asked_grace).unwrap_or_default().unsigned_abs();
+    let grace_seconds = ending.as_ref().and_then(Ending::grace_seconds).unwrap_or(grace);
+    let is_over = pod.is_deleting() || ending.is_some() || pod.status.as_ref().and_then(final_phase).is_some();
 
-    let is_over = pod.status.as_ref().and_then(final_phase).is_some();
-    let running = statuses(pod).filter(is_running).filter(|container| !container.predates(kubelet));
-    let wanted = running.filter_map(|container| {
-        let spec = specs(pod).find(|spec| spec.name == container.name)?;
+    let wanted = running.iter().filter_map(|container| {
+        let spec = specs().find(|spec| spec.name == container.name)?;
         let is_current = Some(container.generation()?) == processes.generation(spec);
-        let is_init =
-            pod.spec.iter().flat_map(|it| it.init_containers.iter().flatten()).any(|init| init.name == spec.name);
-        let stop_within = match pod.deleted_at() {
-            _ if !is_current || is_over => Some(grace),
-            // A sidecar serves the other containers until they have ended, and gets what is left of the grace period.
-            Some(_) if is_init && is_sidecar(spec) && has_running_main => None,
-            Some(end) if is_init && is_sidecar(spec) => Some(between(view.now(), end).as_secs()),
-            Some(_) => Some(grace),
-            None => None,
+        // Init containers are listed first, so each sidecar outlives the main containers and the sidecars after it.
+        let is_still_needed = is_over && is_sidecar(spec) && running.last() != Some(container);
+        let stop = Stop { grace_seconds, is_outdated: !is_over, is_still_needed };
+        let process = ProcessSpec {
+            container: spec.name.clone(),
+            target: ephemeral::target_of(pod, &spec.name),
+            stop: (is_over || !is_current).then_some(stop),
         };
-        let process = ProcessSpec { container: spec.name.clone(), stop_within };
         (is_current || processes.is_asked_for(container)).then_some((container.container_id.clone()?, process))
     });
 
@@ -115,24 +117,25 @@ fn wanted(view: &View, kubelet: &Kubelet, pod: &Pod, processes: &Processes) -> S
             status: Some(PodStatus { pod_ip, host_ip, ..PodStatus::default() }),
         },
         firewall: firewall::of(view, pod),
+        ephemeral: ephemeral.clone(),
         host: kubelet.host.key(),
         instance: kubelet.instance.to_string(),
         boot: kubelet.boot,
         kubelet: KubeletState::Running,
-        bindings: specs(pod).filter_map(|spec| Some((spec.name.clone(), processes.binding(spec)?.clone()))).collect(),
-        volumes: backings(view, pod),
+        allocatable: kubelet.node.status.as_ref().and_then(|status| status.allocatable.clone()).unwrap_or_default(),
+        bindings: specs().filter_map(|spec| Some((spec.name.clone(), processes.binding(spec)?.clone()))).collect(),
+        volumes: backings(view, pod, &processes.bindings),
         source_versions: source_versions(view, pod),
         processes: wanted.collect(),
     }
 }
 
-fn backings(view: &View, pod: &Pod) -> BTreeMap<String, Backing> {
+fn backings(view: &View, pod: &Pod, bindings: &Bindings) -> BTreeMap<String, Backing> {
     let claims: BTreeMap<_, _> = claims_of(pod).collect();
-    let declared = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
-    let backed = declared.filter_map(|volume| {
+    let backed = pod.volumes().filter_map(|volume| {
         let backing = match claims.get(volume.name.as_str()) {
             Some(claim) => Backing::of_persistent(volumes::volume_of_claim(view, claim)?),
-            None => Backing::of_inline(volume),
+            None => Backing::of_inline(volume, bindings),
         };
         Some((volume.name.clone(), backing))
     });

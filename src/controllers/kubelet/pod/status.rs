@@ -7,10 +7,11 @@ use k8s_openapi::api::core::v1::{Container, ContainerStatus, HostIP, Pod, PodIP,
 
 use super::{
     address, conditions,
-    containers::{ContainerExt, Exit, State},
+    containers::{ContainerExt, MISCONFIGURED, State},
+    ephemeral, events,
     obstacle::Obstacle,
-    outcome::{final_phase, outcome},
-    processes::{self, Processes},
+    outcome::{Ending, final_phase, outcome},
+    processes::Processes,
     script::Script,
 };
 use crate::{
@@ -19,9 +20,10 @@ use crate::{
         meta::{Meta, whole_seconds},
     },
     controllers::kubelet::{config::Config, state::Kubelet, volumes},
-    engine::{Event, View},
+    engine::View,
     model::{
         pod::{PodExt, PodPhase, RestartPolicy, is_sidecar},
+        sandbox::Exit,
         settings::Step,
     },
 };
@@ -40,8 +42,9 @@ pub struct PodSync<'a> {
     kubelet: Kubelet<'a>,
     /// The pod as the cache has it, before this sync changes its status.
     pod: &'a Pod,
+    ephemeral: Vec<Container>,
     script: Script,
-    processes: Processes<'a>,
+    pub(super) processes: Processes<'a>,
     start_delay: Duration,
     stop_delay: Duration,
 }
@@ -54,6 +57,7 @@ impl<'a> PodSync<'a> {
             view,
             kubelet,
             pod,
+            ephemeral: ephemeral::specs(pod),
             script: Script::read(pod).0,
             processes: Processes::of(view, pod, config),
             start_delay,
@@ -70,9 +74,8 @@ impl<'a> PodSync<'a> {
         status.host_ip = address::of_node(self.kubelet.node);
         status.host_ips = status.host_ip.clone().map(|ip| vec![HostIP { ip }]);
 
-        let deadline = spec.active_deadline_seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs()));
-        if deadline.is_some_and(|deadline| self.has_lasted("active", admitted_at, deadline)) {
-            return self.fail(pod, "DeadlineExceeded", "Pod was active on the node longer than the specified deadline");
+        if let Some(ending) = self.ending(spec, admitted_at) {
+            return self.end(pod, &ending);
         }
         let has_sandbox = all_containers(status).any(|container| container.has_run())
             // A pod with a bound image skips the simulated delay: its real sandbox takes time, and
@@ -84,37 +87,36 @@ impl<'a> PodSync<'a> {
         }
         let phase = self
             .recover_from_reboot(status)
-            .or_else(|| self.terminate(spec, status))
+            .or_else(|| self.terminate(status))
             .unwrap_or_else(|| if has_sandbox { self.run_containers(spec, status) } else { PodPhase::Pending });
         status.phase = Some(phase.to_string());
         let has_sandbox = has_sandbox && !pod.is_finished();
         conditions::derive(pod, has_sandbox, self.view.now());
     }
 
-    /// Returns the warning events about problems with the pod's containers.
-    pub fn warnings(&self) -> Vec<Event> {
-        let specs = processes::specs(self.pod).zip(processes::statuses(self.pod));
-        let mut waiting =
-            specs.filter(|(spec, it)| it.current() == State::Waiting && self.processes.binding(spec).is_none());
-        let held = waiting.find_map(|(spec, _)| self.obstacle(spec)?.event(self.pod));
-        held.into_iter().chain(self.warnings_of_processes()).collect()
+    fn ending(&self, spec: &PodSpec, admitted_at: Timestamp) -> Option<Ending> {
+        let evicted = || Some(Ending::Evicted { message: self.processes.status()?.eviction.clone()? });
+        let deadline = spec.active_deadline_seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs()));
+        let overdue =
+            || deadline.filter(|it| self.has_lasted("active", admitted_at, *it)).map(|_| Ending::DeadlineExceeded);
+        Ending::of(self.pod.status.as_ref()).or_else(evicted).or_else(overdue)
     }
 
-    fn obstacle(&self, spec: &Container) -> Option<Obstacle> {
-        Obstacle::of(self.view, self.pod, spec)
-    }
-
-    fn warnings_of_processes(&self) -> Vec<Event> {
-        let Some(status) = self.processes.status() else { return Vec::new() };
-        let warnings = status.obstacle.iter().chain(status.processes.values().flat_map(|process| &process.warnings));
-        let warnings = warnings.map(|warning| Event::warning(self.pod, warning.reason.into(), &warning.message));
-        let failures =
-            status.config_errors.values().map(|error| Event::warning(self.pod, "Failed", format!("Error: {error}")));
-        let crashing = processes::statuses(self.pod)
-            .filter(|it| matches!(it.current(), State::BackingOff { .. }) && it.generation().is_some());
-        let crashing = crashing
-            .map(|it| Event::warning(self.pod, "BackOff", format!("Back-off restarting failed container {}", it.name)));
-        warnings.chain(failures).chain(crashing).collect()
+    /// Says why the pod ends, which has its sandbox stop the real processes, and fails the pod once they have stopped.
+    fn end(&self, pod: &mut Pod, ending: &Ending) {
+        let status = pod.status.get_or_insert_default();
+        self.follow_processes(status);
+        // A process of an earlier boot is gone, although no runtime will say so.
+        all_containers(status)
+            .filter(|it| it.predates(&self.kubelet))
+            .for_each(|it| it.stop(Exit::Lost, self.view.now()));
+        if !has_running_process(status) {
+            return self.fail(pod, ending.reason(), ending.message());
+        }
+        // A simulated container would keep a real sidecar waiting.
+        let simulated = all_containers(status).filter(|container| container.generation().is_none());
+        simulated.for_each(|container| container.stop(Exit::SIGKILL, self.view.now()));
+        (status.reason, status.message) = (Some(ending.reason().to_owned()), Some(ending.message().to_owned()));
     }
 
     /// Ends the pod, whatever its containers are doing.
@@ -146,7 +148,7 @@ impl<'a> PodSync<'a> {
     }
 
     /// Stops the containers of a deleted pod, and returns its final phase once they have all stopped.
-    fn terminate(&self, spec: &PodSpec, status: &mut PodStatus) -> Option<PodPhase> {
+    fn terminate(&self, status: &mut PodStatus) -> Option<PodPhase> {
         let grace = Duration::from_secs(self.pod.metadata.deletion_grace_period_seconds?.unsigned_abs());
         // A pod's deletionTimestamp is the end of its grace period.
         let asked_at = self.pod.deleted_at()?.checked_sub(grace).unwrap_or(Timestamp::MIN);
@@ -158,8 +160,7 @@ impl<'a> PodSync<'a> {
             },
             _ => (grace, Exit::SIGKILL),
         };
-        let specs = spec.init_containers.iter().flatten().chain(&spec.containers);
-        specs.zip(all_containers(status)).for_each(|(spec, container)| _ = self.follow_process(spec, container));
+        self.follow_processes(status);
         let is_running = |container: &&mut ContainerStatus| matches!(container.current(), State::Running { .. });
         for simulated in all_containers(status).filter(is_running).filter(|container| container.generation().is_none())
         {
@@ -180,11 +181,19 @@ impl<'a> PodSync<'a> {
         if is_over {
             init.for_each(|(spec, sidecar)| _ = self.follow_process(spec, sidecar));
         } else if init.all(lets_next_start) {
+            // A kubelet starts one container after the other, and waits for each one's postStart hook.
+            let mut is_its_turn = true;
             for (spec, container) in spec.containers.iter().zip(status.container_statuses.iter_mut().flatten()) {
-                self.run_main(spec, container);
+                if is_its_turn || container.has_run() {
+                    self.run_main(spec, container);
+                }
+                is_its_turn &= !self.processes.is_launching(container);
             }
         }
-        status.ephemeral_container_statuses.iter_mut().flatten().for_each(|container| self.start(None, container));
+        for (spec, container) in self.ephemeral.iter().zip(status.ephemeral_container_statuses.iter_mut().flatten()) {
+            self.follow_process(spec, container);
+            self.start(spec, container);
+        }
 
         if let Some(phase) = final_phase(status).filter(|_| !has_running_process(status)) {
             self.stop_all(status, Exit::SUCCESS);
@@ -265,8 +274,13 @@ impl<'a> PodSync<'a> {
         } else if has_just_ended {
             self.back_off_if_it_restarts(container, policy);
         }
-        self.start(Some(spec), container);
+        self.start(spec, container);
         container.generation().is_some()
+    }
+
+    fn follow_processes(&self, status: &mut PodStatus) {
+        let specs = self.pod.containers().chain(&self.ephemeral);
+        specs.zip(all_containers(status)).for_each(|(spec, container)| _ = self.follow_process(spec, container));
     }
 
     /// Copies the runtime's report on a process into its container's status. Returns whether the process just ended.
@@ -279,7 +293,7 @@ impl<'a> PodSync<'a> {
         let is_lost =
             container.generation() != self.processes.generation(spec) && !self.processes.is_asked_for(container);
         let (exit, message) = match process.exit {
-            Some(exit) => (if exit.has_run { Exit::Code(exit.code) } else { Exit::NotStarted }, exit.message),
+            Some(exit) => (exit.how, exit.message),
             None if is_lost => (Exit::Lost, None),
             None => return false,
         };
@@ -299,14 +313,14 @@ impl<'a> PodSync<'a> {
             RestartPolicy::Never => false,
         };
         if restarts && !self.pod.is_deleting() {
-            let (wait, name, pod) = (duration::format(self.backoff(container)), &container.name, self.pod);
-            let pod = format!("{}_{}({})", pod.short_name(), pod.key().namespace, pod.id());
+            let (wait, name, pod) =
+                (duration::format(self.backoff(container)), &container.name, events::title(self.pod));
             container.back_off(format!("back-off {wait} restarting failed container={name} pod={pod}"));
         }
     }
 
-    /// Starts a container if its start is due. `spec` is `None` for an ephemeral container.
-    fn start(&self, spec: Option<&Container>, container: &mut ContainerStatus) {
+    /// Starts a container if its start is due.
+    fn start(&self, spec: &Container, container: &mut ContainerStatus) {
         let is_due = match container.current() {
             State::Waiting => true,
             State::BackingOff { since } => {
@@ -317,13 +331,13 @@ impl<'a> PodSync<'a> {
         if !is_due || self.pod.is_deleting() {
             return;
         }
-        let generation = spec.and_then(|spec| self.processes.generation(spec));
-        let wait = |spec| match generation {
-            Some(_) => self.may_start_process(spec).err(),
-            None => self.obstacle(spec).map(Obstacle::wait),
+        let generation = self.processes.generation(spec);
+        let wait = || match generation {
+            Some(_) => Obstacle::in_image_name(spec).map(Obstacle::wait).or_else(|| self.may_start_process(spec).err()),
+            None => Obstacle::of(self.view, self.pod, spec).map(Obstacle::wait),
         };
         let unattached = volumes::obstacle(self.view, self.kubelet.node, self.pod).map(|it| (CREATING, Some(it)));
-        if let Some((reason, message)) = unattached.or_else(|| spec.and_then(wait)) {
+        if let Some((reason, message)) = unattached.or_else(wait) {
             return container.hold(reason, message);
         }
         container.start(self.pod.id(), &self.kubelet, generation, self.view.now());
@@ -339,10 +353,7 @@ impl<'a> PodSync<'a> {
         if !status.prepared.contains(&spec.name) {
             return Err((CREATING, status.obstacle.as_ref().map(|obstacle| obstacle.message.clone())));
         }
-        status
-            .config_errors
-            .get(&spec.name)
-            .map_or(Ok(()), |error| Err(("CreateContainerConfigError", Some(error.clone()))))
+        status.config_errors.get(&spec.name).map_or(Ok(()), |error| Err((MISCONFIGURED, Some(error.clone()))))
     }
 
     fn stop_all(&self, status: &mut PodStatus, exit: Exit) {
@@ -396,6 +407,10 @@ fn all_containers(status: &mut PodStatus) -> impl Iterator<Item = &mut Container
 }
 
 fn has_running_process(status: &PodStatus) -> bool {
-    let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
-    containers.any(|it| it.generation().is_some() && matches!(it.current(), State::Running { .. }))
+    let lists = [&status.init_container_statuses, &status.container_statuses, &status.ephemeral_container_statuses];
+    lists
+        .into_iter()
+        .flatten()
+        .flatten()
+        .any(|it| it.generation().is_some() && matches!(it.current(), State::Running { .. }))
 }

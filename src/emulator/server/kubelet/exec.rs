@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     api::meta::ObjectKey,
-    backends::containers::{Execution, Process, Runtime, beside, relay, terminal::Terminal},
+    backends::containers::{Process, Runtime, beside, relay, terminal::Terminal},
 };
 
 pub async fn serve(
@@ -51,10 +51,10 @@ pub async fn serve(
 async fn run_on_pipes(process: &Process, arguments: &[String], client: Client) -> io::Result<i32> {
     let Client { input, output, errors, .. } = client;
     let piped = |is_asked_for| if is_asked_for { Stdio::piped() } else { Stdio::null() };
-    let mut command = process.command(arguments, false)?;
-    command.stdin(piped(input.is_some())).stdout(piped(output.is_some())).stderr(piped(errors.is_some()));
-    let mut execution = match command.spawn() {
-        Ok(child) => Execution(child),
+    let [stdin, stdout, stderr] = [input.is_some(), output.is_some(), errors.is_some()].map(piped);
+    let mut execution = match process.execute(arguments, false, |it| Ok(it.stdin(stdin).stdout(stdout).stderr(stderr)))
+    {
+        Ok(execution) => execution,
         Err(error) => return report_start_failure(arguments, error, errors).await,
     };
     let child = &mut execution.0;
@@ -66,9 +66,9 @@ async fn run_on_pipes(process: &Process, arguments: &[String], client: Client) -
 async fn run_on_terminal(process: &Process, arguments: &[String], client: Client) -> io::Result<i32> {
     let terminal = Terminal::open()?;
     let side = || terminal.program_side();
-    let started = process.command(arguments, true)?.stdin(side()?).stdout(side()?).stderr(side()?).spawn();
+    let started = process.execute(arguments, true, |it| Ok(it.stdin(side()?).stdout(side()?).stderr(side()?)));
     let mut execution = match started {
-        Ok(child) => Execution(child),
+        Ok(execution) => execution,
         Err(error) => return report_start_failure(arguments, error, client.output).await,
     };
     let (feed, output) =

@@ -44,7 +44,7 @@ impl World {
             });
             let spec = json!({
                 "pod": pod, "address": address, "host": {"name": node}, "instance": "", "boot": uuid::Uuid::nil(),
-                "kubelet": "Running", "bindings": {}, "volumes": {}, "processes": {},
+                "kubelet": "Running", "allocatable": {}, "ephemeral": [], "bindings": {}, "volumes": {}, "processes": {},
                 "firewall": crate::model::network::Firewall::default(),
             });
             world.put::<Sandbox>(json!({"metadata": {"name": name}, "spec": spec})).put::<Pod>(pod);

@@ -1,0 +1,25 @@
+//! Turns a process into a container, without root: its namespaces, its filesystem and its privileges.
+//!
+//! A rootless container runs as the one real user, who owns all of its files. So what a real kernel derives from owners
+//! and groups is arranged here in other ways, by [`write_rules`] and [`system_calls`].
+//!
+//! Most of this runs in a child between fork and exec. Each type therefore prepares its paths beforehand, and its
+//! methods for the child only make system calls.
+
+pub mod filesystem;
+pub mod machine_root;
+pub mod pod_namespaces;
+pub mod privileges;
+pub mod spawn;
+pub mod system_calls;
+pub mod write_rules;
+
+use std::{
+    ffi::{CString, OsStr},
+    io,
+    os::unix::ffi::OsStrExt,
+};
+
+fn c_string(text: impl AsRef<OsStr>) -> io::Result<CString> {
+    CString::new(text.as_ref().as_bytes()).map_err(|_| io::Error::other("a path of the container holds a NUL byte"))
+}

@@ -1,0 +1,79 @@
+//! Keeps an ordinary user from writing what belongs to root on a real Node.
+//!
+//! Landlock refuses such a write with the real error, `Permission denied`. But it also hides `/proc/1/fd` from a process
+//! that did not inherit the very same rules, and hooks often write to the log through that. So a command that joins a
+//! container later sees root's files on read-only mounts instead. The container's own program does too, on a kernel
+//! without Landlock.
+
+use std::{
+    ffi::CString,
+    io,
+    os::fd::{AsFd, BorrowedFd},
+    path::PathBuf,
+};
+
+use landlock::{
+    ABI, AccessFs, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
+};
+use rustix::{
+    fs::{Mode, OFlags, open},
+    io::Errno,
+    mount::mount_bind_recursive,
+    thread::UnshareFlags,
+};
+
+use super::{c_string, filesystem::make_read_only};
+use crate::backends::containers::namespaces::unshare;
+
+/// The first version of Landlock that can allow a file to move from one folder to another.
+const OLDEST: ABI = ABI::V2;
+/// The first version of Landlock that can refuse to truncate a file.
+const NEWEST: ABI = ABI::V3;
+
+pub struct WriteRules {
+    /// The files and folders that the user may write, with all that is below them.
+    writable: Vec<CString>,
+    /// The mount points of root's files.
+    protected: Vec<CString>,
+}
+
+impl WriteRules {
+    pub fn new(writable: &[PathBuf], protected: &[PathBuf]) -> io::Result<Self> {
+        let c_strings = |paths: &[PathBuf]| paths.iter().map(c_string).collect::<io::Result<_>>();
+        Ok(Self { writable: c_strings(writable)?, protected: c_strings(protected)? })
+    }
+
+    /// Applies the rules to the calling child, which is about to run the container's own program.
+    pub fn apply_to_program(&self) -> io::Result<()> {
+        let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+        let ruleset = ruleset.handle_access(AccessFs::from_write(OLDEST)).and_then(|ruleset| {
+            ruleset.set_compatibility(CompatLevel::BestEffort).handle_access(AccessFs::from_write(NEWEST))?.create()
+        });
+        let Ok(mut ruleset) = ruleset else { return self.apply_to_command() };
+        for path in self.writable.iter().map(CString::as_c_str).chain([c"/dev", c"/proc"]) {
+            // A path of the image may be hidden under a volume.
+            if let Ok(place) = open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+                allow(&mut ruleset, place.as_fd())?;
+            }
+        }
+        // A terminal is a file of this machine, which `/dev/stdout` leads to. This fails for a pipe, which needs no rule.
+        let _ = allow(&mut ruleset, rustix::stdio::stdout());
+        Ok(ruleset.no_new_privs(false).restrict_self().map(drop).map_err(|_| Errno::PERM)?)
+    }
+
+    /// Applies the rules to the calling child, which has joined the container's mounts, in a copy of those mounts.
+    pub fn apply_to_command(&self) -> io::Result<()> {
+        unshare(UnshareFlags::NEWNS)?;
+        for path in &self.writable {
+            match mount_bind_recursive(&**path, &**path) {
+                Err(Errno::NOENT | Errno::NOTDIR) => {}
+                bound => bound?,
+            }
+        }
+        self.protected.iter().try_for_each(|path| make_read_only(path, false))
+    }
+}
+
+fn allow(ruleset: &mut RulesetCreated, place: BorrowedFd) -> Result<(), Errno> {
+    ruleset.add_rule(PathBeneath::new(place, AccessFs::from_write(NEWEST))).map(drop).map_err(|_| Errno::INVAL)
+}
