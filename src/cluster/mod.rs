@@ -15,6 +15,7 @@ mod lifecycle;
 mod local;
 mod log;
 mod manifests;
+mod migration;
 pub mod objects;
 pub mod progress;
 mod serve;

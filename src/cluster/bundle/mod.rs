@@ -5,16 +5,15 @@
 
 mod change;
 mod csv;
-mod inventory;
-mod migration;
+pub(super) mod inventory;
 mod objects;
-mod owner;
-mod plan;
-mod rbac;
+pub(super) mod owner;
+pub(super) mod plan;
+pub(super) mod rbac;
 mod read;
 mod rollout;
 mod serving;
-mod store;
+pub(super) mod store;
 
 use std::time::Duration;
 
@@ -30,6 +29,7 @@ use super::{
     control_plane::pki,
     local::Cluster,
     manifests::{Identity, MissingKinds, Stage},
+    migration::inventories,
     objects::platform::OPERATORS_NAMESPACE,
     progress,
 };
@@ -131,14 +131,9 @@ impl Cluster {
     }
 }
 
-/// Adds owner labels to the objects of the bundles that an earlier release of fauxmetal installed.
-pub async fn migrate(client: &Client) -> Result<()> {
-    migration::inventories(client).await.map(drop)
-}
-
 /// Returns a package's inventory if it is installed, and the other packages that are installed.
 async fn installed(client: &Client, package: &str) -> Result<(Option<Inventory>, Vec<Owner>)> {
-    let mut all = migration::inventories(client).await?;
+    let mut all = inventories::read(client).await?;
     let own = all.extract_if(.., |it| it.owner.package.eq_ignore_ascii_case(package)).next();
     Ok((own, all.into_iter().map(|it| it.owner).collect()))
 }

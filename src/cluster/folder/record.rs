@@ -16,7 +16,7 @@ use crate::{
     system::durable,
 };
 
-/// The version of the whole cluster's stored format, including its API objects. `lifecycle::migration` handles the
+/// The version of the whole cluster's stored format, including its API objects. `cluster::migration` handles the
 /// changes from one version to the next.
 const FORMAT_VERSION: u32 = 2;
 

@@ -5,7 +5,6 @@
 pub mod damage;
 pub mod disk;
 pub mod launch;
-pub mod migration;
 pub mod options;
 pub mod rollback;
 pub mod shutdown;

@@ -7,13 +7,14 @@ use kube::Client;
 use strum::VariantArray;
 use tokio::time::{sleep, timeout};
 
-use super::{disk, launch::Launcher, migration, options::UpOptions, rollback::Rollback};
+use super::{disk, launch::Launcher, options::UpOptions, rollback::Rollback};
 use crate::{
     cluster::{
         bundle::{Bundle, InstallOptions},
         control_plane::{binaries::Binaries, bootstrap::BootstrapCache, orphans, pki, ports::Ports, process::Program},
         folder::{home::Home, lock::FolderLock, paths::ETCD_FOLDER, record::ClusterRecord, shape::Backend},
         local::Cluster,
+        migration,
         objects::{
             create,
             essentials::{self, StillTerminating},
@@ -235,7 +236,7 @@ impl Cluster {
         }
         rollback.accept_trial();
         if is_outdated {
-            let migrated = launcher.supervise(Program::KubeApiserver, migration::migrate_objects(&client)).await;
+            let migrated = launcher.supervise(Program::KubeApiserver, migration::objects::begin(&client)).await;
             migrated.context("cannot migrate the objects of an earlier release")?;
         }
         let deleted = launcher.supervise(Program::KubeScheduler, essentials::deleted(&client)).await?;
@@ -254,7 +255,7 @@ impl Cluster {
         launcher.supervise(Program::KubeScheduler, prepare).await?;
         launcher.emulator_without(&options.disabled, &mut record).await?;
         if is_outdated {
-            launcher.supervise(Program::Emulator, migration::finish(&client)).await?;
+            launcher.supervise(Program::Emulator, migration::objects::finish(&client)).await?;
             record.mark_as_migrated();
             record.save(&self.folder)?;
         }

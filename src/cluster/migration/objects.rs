@@ -11,12 +11,10 @@ use k8s_openapi::api::{apps::v1::Deployment, core::v1::Node};
 use kube::{Api, Client, api::ListParams};
 use tokio::time::timeout;
 
+use super::inventories;
 use crate::{
     api::keys,
-    cluster::{
-        bundle,
-        objects::{create::delete, etcd, settings},
-    },
+    cluster::objects::{create::delete, etcd, settings},
     model::{
         etcd::{ETCD_NAMESPACE, GUARD},
         node::NodeExt,
@@ -29,7 +27,7 @@ const JOINING_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The first half of the migration. It runs while the emulator is stopped, and before the emulated etcd operator's
 /// objects are created.
-pub async fn migrate_objects(client: &Client) -> Result<()> {
+pub async fn begin(client: &Client) -> Result<()> {
     if etcd::membership(client).await?.is_none() {
         delete(&Api::<Deployment>::namespaced(client.clone(), ETCD_NAMESPACE), GUARD).await?;
     }
@@ -44,7 +42,7 @@ pub async fn migrate_objects(client: &Client) -> Result<()> {
 /// emulator's webhooks.
 pub async fn finish(client: &Client) -> Result<()> {
     // An error is ignored, because the next `install` or `uninstall` retries this migration and reports any failure.
-    let _ = bundle::migrate(client).await;
+    let _ = inventories::read(client).await;
     until_masters_have_joined(client).await
 }
 

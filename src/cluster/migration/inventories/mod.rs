@@ -17,17 +17,19 @@ use kube::{
 };
 use serde::Serialize;
 
-use super::{
-    inventory::{EntryV1, Inventory, InventoryV1, Stored},
-    owner::{self, Owner},
-    plan::Listed,
-    rbac,
-    store::Store,
+use crate::cluster::{
+    bundle::{
+        inventory::{EntryV1, Inventory, InventoryV1, Stored},
+        owner::{self, Owner},
+        plan::Listed,
+        rbac,
+        store::Store,
+    },
+    manifests::{FIELD_MANAGER, Identity, Stage},
 };
-use crate::cluster::manifests::{FIELD_MANAGER, Identity, Stage};
 
 /// Reads the inventories of all installed packages, after migrating those that need it.
-pub async fn inventories(client: &Client) -> Result<Vec<Inventory>> {
+pub async fn read(client: &Client) -> Result<Vec<Inventory>> {
     let Stored { mut current, outdated } = Stored::read(client).await?;
     if !outdated.is_empty() {
         current.extend(migrate(client, &outdated).await.context("cannot mark the installed bundles' objects")?);
