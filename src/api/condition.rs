@@ -1,11 +1,10 @@
 //! Status conditions, as the Machine API and BareMetalHosts have them.
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Extra, meta::whole_seconds};
+use super::{Extra, meta::whole_seconds, schemas};
 
 /// One observation about an object.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,7 +21,7 @@ pub struct Condition {
     pub message: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub severity: Option<String>,
-    #[schemars(with = "Time")]
+    #[schemars(with = "schemas::Time")]
     pub last_transition_time: Timestamp,
     #[serde(flatten)]
     pub extra: Extra,

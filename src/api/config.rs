@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Conditions, Extra, is_default};
+use super::{Conditions, Extra, is_default, schemas};
 
 /// Which cluster this is.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -86,7 +86,9 @@ pub struct UpdateHistory {
     #[serde(default, skip_serializing_if = "is_default")]
     pub version: String,
     pub image: String,
+    #[schemars(with = "Option<schemas::Time>")]
     pub started_time: Option<Time>,
+    #[schemars(with = "Option<schemas::Time>")]
     pub completion_time: Option<Time>,
     pub verified: bool,
     #[serde(flatten)]

@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::KubeletConfigStatus;
+use super::{KubeletConfigStatus, schemas};
 
 /// Settings for the container runtimes of some pools.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,6 +22,7 @@ use super::KubeletConfigStatus;
 #[serde(rename_all = "camelCase")]
 pub struct ContainerRuntimeConfigSpec {
     /// Selects pools by their own labels.
+    #[schemars(with = "Option<schemas::LabelSelector>")]
     pub machine_config_pool_selector: Option<LabelSelector>,
     pub container_runtime_config: RuntimeSettings,
 }
@@ -33,8 +34,10 @@ pub struct RuntimeSettings {
     pub pids_limit: Option<i64>,
     pub log_level: Option<String>,
     /// The largest log of a container. A negative size means no limit.
+    #[schemars(with = "Option<schemas::IntOrString>")]
     pub log_size_max: Option<Quantity>,
     /// The largest image.
+    #[schemars(with = "Option<schemas::IntOrString>")]
     pub overlay_size: Option<Quantity>,
     /// `crun` or `runc`.
     pub default_runtime: Option<String>,

@@ -3,12 +3,11 @@
 use std::fmt;
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use super::{is_default, schemas};
 
 /// What is wrong, and with what.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -166,7 +165,7 @@ impl<'de> Deserialize<'de> for TargetKind {
 pub struct FaultStatus {
     /// When the emulator first saw the fault. The duration counts from here, and so does "the next boot".
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<Time>")]
+    #[schemars(with = "Option<schemas::Time>")]
     pub since: Option<Timestamp>,
     /// Whether the emulator applies the fault to everything that happens from now on.
     #[serde(default)]

@@ -8,7 +8,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Conditions, Extra, is_default};
+use super::{Conditions, Extra, is_default, schemas};
 
 /// Which Machines are checked, and when one counts as unhealthy.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +32,7 @@ use super::{Conditions, Extra, is_default};
 pub struct MachineHealthCheckSpec {
     /// An empty one selects all Machines.
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "schemas::LabelSelector")]
     pub selector: LabelSelector,
     /// Any one of them makes a Machine unhealthy.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -47,6 +48,7 @@ pub struct MachineHealthCheckSpec {
     pub node_startup_timeout: String,
     /// An object from which a request is made for each unhealthy Machine, for another controller to act on.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<schemas::ObjectReference>")]
     pub remediation_template: Option<ObjectReference>,
     #[serde(flatten)]
     pub extra: Extra,

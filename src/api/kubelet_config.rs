@@ -7,7 +7,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Extra, is_default};
+use super::{Condition, Extra, is_default, schemas};
 
 /// Settings for the kubelets of some pools.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -25,6 +25,7 @@ use super::{Condition, Extra, is_default};
 pub struct KubeletConfigSpec {
     /// Selects pools by their own labels.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<schemas::LabelSelector>")]
     pub machine_config_pool_selector: Option<LabelSelector>,
     /// Fields of a KubeletConfiguration.
     #[serde(skip_serializing_if = "Option::is_none")]

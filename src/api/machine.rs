@@ -10,7 +10,7 @@ use kube::{CustomResource, core::Rule};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Conditions, Extra, identity::InstanceId, is_default, keys, meta::Meta};
+use super::{Condition, Conditions, Extra, identity::InstanceId, is_default, keys, meta::Meta, schemas};
 
 /// What a Machine should be.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,6 +43,7 @@ pub struct MachineSpec {
     pub lifecycle_hooks: LifecycleHooks,
     /// Taints for the Machine's Node.
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "Vec<schemas::Taint>")]
     pub taints: Vec<Taint>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub provider_spec: ProviderSpec,
@@ -138,6 +139,7 @@ pub struct MachineStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_ref: Option<NodeRef>,
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "Vec<schemas::NodeAddress>")]
     pub addresses: Vec<NodeAddress>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Conditions,
@@ -146,6 +148,7 @@ pub struct MachineStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error_message: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<schemas::Time>")]
     pub last_updated: Option<Time>,
     #[serde(flatten)]
     pub extra: Extra,

@@ -5,7 +5,7 @@ use kube::{CustomResource, core::Rule};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Extra, MachineSpec, TemplateMeta, is_default};
+use super::{Extra, MachineSpec, TemplateMeta, is_default, schemas};
 
 /// How many Machines of one shape there should be.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -41,6 +41,7 @@ pub struct MachineSetSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delete_policy: Option<DeletePolicy>,
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "schemas::LabelSelector")]
     pub selector: LabelSelector,
     #[serde(default, skip_serializing_if = "is_default")]
     pub template: MachineTemplate,

@@ -28,6 +28,7 @@ mod pool;
 mod provider_spec;
 mod remediation;
 pub(crate) mod route;
+mod schemas;
 pub(crate) mod security;
 pub(crate) mod selector;
 mod tuned;

@@ -10,7 +10,7 @@ use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Conditions, Extra, is_default, meta::Meta, selector::Selector};
+use super::{Condition, Conditions, Extra, is_default, meta::Meta, schemas, selector::Selector};
 
 pub(crate) const MASTER_POOL: &str = "master";
 pub(crate) const WORKER_POOL: &str = "worker";
@@ -48,11 +48,14 @@ pub(crate) const WORKER_POOL: &str = "worker";
 #[non_exhaustive]
 pub struct MachineConfigPoolSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<schemas::LabelSelector>")]
     pub node_selector: Option<LabelSelector>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<schemas::LabelSelector>")]
     pub machine_config_selector: Option<LabelSelector>,
     /// A number of Nodes or a percentage; 1 if absent.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<schemas::IntOrString>")]
     pub max_unavailable: Option<IntOrString>,
     /// No Node begins an update.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -72,6 +75,7 @@ pub struct PoolConfiguration {
     pub name: String,
     /// What it was made from, in the order of merging.
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "Vec<schemas::ObjectReference>")]
     pub source: Vec<ObjectReference>,
     #[serde(flatten)]
     pub extra: Extra,

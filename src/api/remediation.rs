@@ -10,7 +10,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Extra, is_default};
+use super::{Extra, is_default, schemas};
 
 /// How a Machine is to be repaired.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -77,6 +77,7 @@ pub struct Metal3RemediationStatus {
     pub retry_count: i32,
     /// When the latest power cycle began.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<schemas::Time>")]
     pub last_remediated: Option<Time>,
     #[serde(flatten)]
     pub extra: Extra,

@@ -8,7 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+use tracing_subscriber::{
+    filter::{LevelFilter, Targets},
+    prelude::*,
+};
 use url::Url;
 
 use super::{disable::Disable, signals};
@@ -61,14 +64,15 @@ pub struct Args {
 }
 
 pub async fn run(name: ClusterName, args: Args) -> Result<()> {
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy())
+    let asked = env::var("RUST_LOG").ok().filter(|text| !text.is_empty()).and_then(|text| text.parse().ok());
+    let log = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()))
         // Otherwise the logger would report a failed write to stderr on stderr again, and panic. A full disk would then
         // end the emulator.
-        .log_internal_errors(false)
-        .init();
+        .log_internal_errors(false);
+    let filter = asked.unwrap_or_else(|| Targets::new().with_default(LevelFilter::INFO));
+    tracing_subscriber::registry().with(log).with(filter).init();
     signals::survive_file_size_limit()?;
     let serve = match args.cluster_folder {
         Some(folder) => Serve::in_folder(name, &folder)?,

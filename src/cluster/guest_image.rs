@@ -1,7 +1,7 @@
 //! The VMs' guest image, which is built once from the recipe in `libvirt/`.
 
 use std::{
-    env::{self, consts::ARCH},
+    env::consts::ARCH,
     fs::{self, File},
     path::{Path, PathBuf},
     process::Stdio,
@@ -56,9 +56,8 @@ pub async fn obtain() -> Result<PathBuf> {
         return Ok(folder);
     }
     ensure!(ARCH == "x86_64", "VMs need an x86_64 machine, and this is {ARCH}; use --backend stub");
-    let is_on_path = |path| env::split_paths(&path).any(|folder| folder.join("mmdebstrap").is_file());
     ensure!(
-        env::var_os("PATH").is_some_and(is_on_path),
+        which::which("mmdebstrap").is_ok(),
         "the VM image is built with mmdebstrap; install it (on Debian: `apt install mmdebstrap e2fsprogs`)"
     );
     let images = folder.parent().context("the cache has no folder")?;

@@ -20,6 +20,7 @@ pub(crate) use validation::BmcDriver;
 use super::{
     Extra, is_default,
     meta::{Meta, ObjectKey},
+    schemas,
 };
 
 /// What a host should be doing.
@@ -60,9 +61,11 @@ pub struct BareMetalHostSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub custom_deploy: Option<CustomDeploy>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<schemas::SecretReference>")]
     pub user_data: Option<SecretReference>,
     /// Who has claimed the host.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<schemas::ObjectReference>")]
     pub consumer_ref: Option<ObjectReference>,
     /// The host came with its operating system, and is neither inspected nor wiped.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -1,7 +1,7 @@
 //! The status of a BareMetalHost: its state, its power and its errors.
 
 use jiff::Timestamp;
-use k8s_openapi::{api::core::v1::SecretReference, apimachinery::pkg::apis::meta::v1::Time};
+use k8s_openapi::api::core::v1::SecretReference;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,7 @@ use super::{
     deployment::{BootMode, CustomDeploy, Image, RootDeviceHints},
     hardware::HardwareDetails,
 };
-use crate::api::{Conditions, Extra, is_default};
+use crate::api::{Conditions, Extra, is_default, schemas};
 
 /// What a host is doing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,7 +40,7 @@ pub struct BareMetalHostStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_attempted_image: Option<Image>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<Time>")]
+    #[schemars(with = "Option<schemas::Time>")]
     pub last_updated: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Conditions,
@@ -157,6 +157,7 @@ impl std::fmt::Display for HostErrorType {
 #[serde(rename_all = "camelCase")]
 pub struct CredentialsStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<schemas::SecretReference>")]
     pub credentials: Option<SecretReference>,
     /// The Secret's resourceVersion.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -181,9 +182,9 @@ pub struct OperationHistory {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct OperationSpan {
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<Time>")]
+    #[schemars(with = "Option<schemas::Time>")]
     pub start: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<Time>")]
+    #[schemars(with = "Option<schemas::Time>")]
     pub end: Option<Timestamp>,
 }

@@ -2,7 +2,6 @@
 
 use std::{
     env,
-    os::unix::fs::PermissionsExt,
     path::{self, PathBuf},
 };
 
@@ -51,10 +50,9 @@ impl Tools {
         let system = ["/usr/bin", "/usr/sbin", "/sbin"].map(PathBuf::from);
         let fetched = Some(self.prefix(tool)).filter(|prefix| prefix.join(Self::WHOLE_MARK).exists());
         let folders = env::split_paths(&path).chain(system).chain(fetched.map(|prefix| prefix.join("bin")));
-        let is_program =
-            |file: &PathBuf| file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
         // The path is made absolute, since the tools start in another folder.
-        let found = folders.filter_map(|folder| path::absolute(folder.join(tool.to_string())).ok()).find(is_program);
+        let mut files = folders.filter_map(|folder| path::absolute(folder.join(tool.to_string())).ok());
+        let found = files.find_map(|file| which::which(file).ok());
         found.with_context(|| format!("{tool} is missing; install the package {}", tool.package()))
     }
 }

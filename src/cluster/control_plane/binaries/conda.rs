@@ -1,18 +1,12 @@
 //! Fetches conda-forge's builds with micromamba.
 
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 
 use super::versions::{COREDNS, COREDNS_VERSION, ETCD_VERSION, KUBERNETES_VERSION, NODE_PROGRAMS, programs};
 use crate::{cluster::progress, system::child};
-
-/// The `micromamba` on `PATH`, if there is one.
-pub fn micromamba() -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join("micromamba")).find(|path| path.is_file())
-}
 
 pub async fn fetch(micromamba: &Path, into: &Path) -> Result<()> {
     let _step = progress::step(format!("Fetching Kubernetes {KUBERNETES_VERSION} and etcd from conda-forge, once"));

@@ -98,7 +98,7 @@ impl Binaries {
 }
 
 async fn fetch(into: &Path) -> Result<()> {
-    match (mirror(), conda::micromamba()) {
+    match (mirror(), which::which("micromamba").ok()) {
         (None, Some(micromamba)) => conda::fetch(&micromamba, into).await,
         (mirror, _) => releases::fetch(mirror.as_deref(), into).await,
     }
@@ -106,7 +106,7 @@ async fn fetch(into: &Path) -> Result<()> {
 
 /// Fetches the programs of a VM's image, from the same place as the control plane's.
 pub async fn fetch_for_guest(into: &Path) -> Result<()> {
-    match (mirror(), conda::micromamba()) {
+    match (mirror(), which::which("micromamba").ok()) {
         (None, Some(micromamba)) => conda::fetch_for_guest(&micromamba, into).await,
         (mirror, _) => releases::fetch_for_guest(mirror.as_deref(), into).await,
     }
@@ -115,7 +115,7 @@ pub async fn fetch_for_guest(into: &Path) -> Result<()> {
 /// Returns the path of a tool that containers need. If this machine lacks the tool and conda-forge has it, it is
 /// fetched.
 pub async fn obtain_tool(tools: &Tools, tool: Tool) -> Result<PathBuf> {
-    let micromamba = conda::micromamba().filter(|_| tool == Tool::Skopeo);
+    let micromamba = which::which("micromamba").ok().filter(|_| tool == Tool::Skopeo);
     let Some(micromamba) = micromamba.filter(|_| tools.find(tool).is_err()) else { return tools.find(tool) };
     let _lock =
         FolderLock::acquire(&tools.fetched, "Waiting for another fauxmetal command, which is fetching a tool").await?;

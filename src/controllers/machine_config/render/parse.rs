@@ -71,7 +71,7 @@ pub fn config(json: &Value) -> Result<Config, InvalidConfig> {
     if major == 2 {
         translate_version_2(&mut json);
     }
-    let config: Config = serde_path_to_error::deserialize(json)
+    let config = ignition::parse(&json)
         .map_err(|error| InvalidConfig::Ignition(format!("error at $.{}: {}", error.path(), error.inner())))?;
     match faults(&config).join("\n") {
         report if report.is_empty() => Ok(config),

@@ -51,7 +51,8 @@ fn check_passwd(before: &Config, after: &Config) -> Result<(), Unreconcilable> {
         if user.name != "core" {
             return Err(Unreconcilable::OtherUser);
         }
-        if (User { ssh_authorized_keys: None, password_hash: None, ..user.clone() }) != User::new(user.name.clone()) {
+        let rest = User { name: String::new(), ssh_authorized_keys: None, password_hash: None, ..user.clone() };
+        if rest != User::default() {
             return Err(Unreconcilable::CoreUser);
         }
     }

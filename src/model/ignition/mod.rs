@@ -1,23 +1,28 @@
 //! The Ignition config inside a MachineConfig.
 
+mod sections;
+
 use std::io::Read;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use data_url::DataUrl;
 use flate2::read::GzDecoder;
-pub use ignition_config::v3_5::{Config, File, Unit, User};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub use self::sections::{Config, File, Unit, User};
 use crate::api::MachineConfigSpec;
 
 /// Decompression stops after this many bytes, since a compressed file could expand to any size. No configuration file
 /// that we read comes near the limit.
 const LONGEST_TEXT: u64 = 4 << 20;
 
+pub fn parse(config: &Value) -> Result<Config, serde_path_to_error::Error<serde_json::Error>> {
+    serde_path_to_error::deserialize(config)
+}
+
 /// Parses the Ignition config of a rendered MachineConfig, which always uses the newest Ignition version.
 pub fn of(rendered: &MachineConfigSpec) -> Config {
-    rendered.config.as_ref().and_then(|config| Config::deserialize(config).ok()).unwrap_or_default()
+    rendered.config.as_ref().and_then(|config| parse(config).ok()).unwrap_or_default()
 }
 
 pub fn files(config: &Config) -> &[File] {
