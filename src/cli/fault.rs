@@ -6,7 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use kube::{Api, Client, ResourceExt, api::ListParams};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DynamicObject, ListParams},
+};
 use serde::Serialize;
 use strum::VariantNames;
 
@@ -21,6 +24,7 @@ use crate::{
     },
     cluster::{ClusterName, Program, objects::faults},
     model::{
+        object::untyped_api,
         reference::{Kinds, Reference, ReferenceError},
         text::Page,
     },
@@ -132,24 +136,16 @@ async fn add(client: &Client, args: AddArgs) -> Result<()> {
 
 async fn ensure_exists(client: &Client, target: &FaultTarget) -> Result<()> {
     let named = ListParams::default().fields(&format!("metadata.name={}", target.name));
-    let client = client.clone();
+    let count = async |api: Api<DynamicObject>| api.list_metadata(&named).await.map(|list| list.items.len());
     let (found, listing) = match target.kind {
         // A Node is looked up by its host, which has the same name, because a fault may name a Node that has yet to
         // join.
-        TargetKind::Host | TargetKind::Node => {
-            (Api::<BareMetalHost>::all(client).list_metadata(&named).await.map(|list| list.items.len()), "bmh")
-        }
-        TargetKind::Machine => {
-            let machines = Api::<Machine>::namespaced(client, NAMESPACE);
-            (machines.list_metadata(&named).await.map(|list| list.items.len()), "machines")
-        }
-        TargetKind::MachineSet => {
-            let sets = Api::<MachineSet>::namespaced(client, NAMESPACE);
-            (sets.list_metadata(&named).await.map(|list| list.items.len()), "machinesets")
-        }
+        TargetKind::Host | TargetKind::Node => (count(untyped_api::<BareMetalHost>(client, "")).await, "bmh"),
+        TargetKind::Machine => (count(untyped_api::<Machine>(client, NAMESPACE)).await, "machines"),
+        TargetKind::MachineSet => (count(untyped_api::<MachineSet>(client, NAMESPACE)).await, "machinesets"),
         TargetKind::Claim => {
             let ObjectKey { namespace, name } = ObjectKey::parse(&target.name);
-            let claims = Api::<PersistentVolumeClaim>::namespaced(client, &namespace);
+            let claims = untyped_api::<PersistentVolumeClaim>(client, &namespace);
             (claims.get_metadata_opt(&name).await.map(|claim| claim.iter().len()), "pvc")
         }
     };

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::{Api, Client, api::ListParams};
+use kube::{Client, api::ListParams};
 use serde::Serialize;
 
 use super::{
@@ -24,7 +24,7 @@ use crate::{
     },
     diagnose::{check::Finding, why},
     engine::{Object, Source, View},
-    model::{container_id, ignored_fields, node::NodeExt, pod::PodExt, text::Page},
+    model::{container_id, ignored_fields, node::NodeExt, object::untyped_api, pod::PodExt, text::Page},
 };
 
 #[derive(Debug, clap::Args)]
@@ -114,9 +114,7 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
             let client = target.client().await?;
             status.warnings.extend(deleted_essentials(&client, &target).await?);
             // This request fails if the Machine API is missing. A snapshot would just show no Machines.
-            Api::<Machine>::namespaced(client.clone(), NAMESPACE)
-                .list_metadata(&ListParams::default().limit(1))
-                .await?;
+            untyped_api::<Machine>(&client, NAMESPACE).list_metadata(&ListParams::default().limit(1)).await?;
             ask(&client, target.ours()).await
         };
         let asked = tokio::time::timeout(Duration::from_secs(30), asking).await.context("it does not answer");

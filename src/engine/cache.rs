@@ -14,13 +14,15 @@ use std::{
 use super::{
     dependency::{Dependency, fingerprint},
     raw::RawObject,
-    repair::DecodeError,
     source::Coverage,
     watch::{Change, Decoded, Watch},
 };
 use crate::{
     api::meta::{Meta, ObjectKey},
-    model::object::{Kind, Object, ObjectId},
+    model::{
+        json::DecodeError,
+        object::{Kind, Object, ObjectId},
+    },
 };
 
 /// An index that finds the objects of kind `K` by a value `V` derived from them. It is built on first use.

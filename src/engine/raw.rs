@@ -10,7 +10,8 @@ use kube::{
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-use super::repair::{self, DecodeError};
+use super::repair;
+use crate::model::json::DecodeError;
 
 /// An object as the API server sent it. Only its metadata is parsed up front, so a malformed object cannot end a watch.
 #[derive(Clone, Debug)]
@@ -84,10 +85,15 @@ impl RawObject {
         self.decode_repairing().map(|(object, _)| object)
     }
 
+    /// Decodes the object, and repairs nothing.
+    pub fn decode_strictly<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        serde_json::from_str(&self.json)
+    }
+
     /// Decodes the object, and also returns the error of the first field that had to be repaired.
     pub(super) fn decode_repairing<T: DeserializeOwned>(&self) -> Result<(T, Option<DecodeError>), DecodeError> {
-        // Tracking the path to a bad field is slow, so that is done only after a plain decode has failed.
-        serde_json::from_str(&self.json).map(|object| (object, None)).or_else(|_| repair::decode(&self.json))
+        // Looking for bad fields is slow, so that is done only after a plain decode has failed.
+        self.decode_strictly().map(|object| (object, None)).or_else(|_| repair::decode(&self.json))
     }
 
     /// The resourceVersion, which Kubernetes defines to grow within a kind.

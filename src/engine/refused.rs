@@ -7,7 +7,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{CustomResource, api::ObjectMeta};
+use kube::CustomResource;
 use serde::{Deserialize, Serialize};
 
 use super::{cache::Index, effect::Verb};
@@ -17,6 +17,7 @@ use crate::{
         object::ObjectId,
         reason::{Code, Explain, Reason},
         settings::SETTINGS_NAMESPACE,
+        shorthand::{config_map, string_map},
     },
 };
 
@@ -86,13 +87,10 @@ impl RefusalRecord {
     pub(super) fn to_config_map(&self) -> ConfigMap {
         let mut request = self.spec.clone();
         request.message.truncate(request.message.floor_char_boundary(LONGEST_MESSAGE));
-        let ObjectKey { namespace, name } = self.config_map_key();
-        let labels = Some([(LABEL.to_owned(), FORMAT_VERSION.to_owned())].into());
-        ConfigMap {
-            metadata: ObjectMeta { namespace: Some(namespace), name: Some(name), labels, ..ObjectMeta::default() },
-            data: Some([(DATA_KEY.to_owned(), serde_json::json!(request).to_string())].into()),
-            ..ConfigMap::default()
-        }
+        let data = string_map(&[(DATA_KEY, &serde_json::json!(request).to_string())]);
+        let mut map = config_map(self.config_map_key(), data);
+        map.metadata.labels = Some(string_map(&[(LABEL, FORMAT_VERSION)]));
+        map
     }
 
     pub(super) fn is_published_as(map: &ConfigMap) -> bool {

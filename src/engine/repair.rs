@@ -7,23 +7,22 @@
 use jiff::{Timestamp, fmt::temporal::Pieces};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use serde_path_to_error::Segment;
 
-use crate::api::meta::whole_seconds;
+use crate::{
+    api::meta::whole_seconds,
+    model::json::{self, DecodeError, Segment},
+};
 
 /// Each repair decodes the object again, so an object with more bad fields than this counts as unreadable.
 const MOST_REPAIRS: usize = 64;
 
-/// A decoding error that names the field which caused it.
-pub type DecodeError = serde_path_to_error::Error<serde_json::Error>;
-
 /// Decodes an object, repairing bad fields where that is safe. Also returns the error behind the first repair.
 pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<(T, Option<DecodeError>), DecodeError> {
-    let mut json: Value = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))?;
+    let mut json: Value = json::decode_text(text)?;
     remove_nulls(&mut json);
     let mut repaired = Vec::new();
     loop {
-        match serde_path_to_error::deserialize(&json) {
+        match json::decode(&json) {
             Ok(object) => return Ok((object, repaired.into_iter().next())),
             Err(error) if repaired.len() < MOST_REPAIRS && repair(&mut json, &error).is_some() => repaired.push(error),
             Err(error) => return Err(error),
@@ -50,8 +49,7 @@ fn remove_nulls(value: &mut Value) {
 /// is being deleted, since the spec could mean something else without it, as a host's spec does without its image.
 fn repair(object: &mut Value, error: &DecodeError) -> Option<()> {
     let is_deleting = object["metadata"]["deletionTimestamp"].is_string();
-    let path: Vec<_> = error.path().iter().collect();
-    let Some((last, parents)) = path.split_last() else {
+    let Some((last, parents)) = error.path.split_last() else {
         let spec = object.as_object_mut().filter(|object| is_deleting && !object.contains_key("spec"))?;
         spec.insert("spec".to_owned(), json!({}));
         return Some(());
@@ -62,11 +60,11 @@ fn repair(object: &mut Value, error: &DecodeError) -> Option<()> {
         *field = json!(whole_seconds(Timestamp::MAX));
         return Some(());
     }
-    let is_under = |top: &str| matches!(path[0], Segment::Map { key } if key == top);
+    let is_under = |top: &str| matches!(&error.path[0], Segment::Field(key) if key == top);
     match (parent, last) {
         _ if !(is_under("status") || is_under("spec") && is_deleting) => None,
-        (Value::Object(fields), Segment::Map { key }) => fields.remove(key).map(drop),
-        (Value::Array(items), Segment::Seq { index }) => {
+        (Value::Object(fields), Segment::Field(key)) => fields.remove(key).map(drop),
+        (Value::Array(items), Segment::Item(index)) => {
             items.remove(*index);
             Some(())
         }
@@ -76,9 +74,8 @@ fn repair(object: &mut Value, error: &DecodeError) -> Option<()> {
 
 fn child<'a>(value: &'a mut Value, segment: &Segment) -> Option<&'a mut Value> {
     match segment {
-        Segment::Map { key } => value.get_mut(key),
-        Segment::Seq { index } => value.get_mut(index),
-        Segment::Enum { .. } | Segment::Unknown => None,
+        Segment::Field(key) => value.get_mut(key),
+        Segment::Item(index) => value.get_mut(index),
     }
 }
 
@@ -92,8 +89,9 @@ mod tests {
     use crate::api::Machine;
 
     fn read(machine: Value) -> Result<(Machine, String), String> {
-        let (machine, repaired) = decode(&machine.to_string()).map_err(|error| error.path().to_string())?;
-        Ok((machine, repaired.map(|error| error.path().to_string()).unwrap_or_default()))
+        let field = |error: DecodeError| error.to_string().split(": ").next().unwrap().to_owned();
+        let (machine, repaired) = decode(&machine.to_string()).map_err(field)?;
+        Ok((machine, repaired.map(field).unwrap_or_default()))
     }
 
     #[test]

@@ -9,8 +9,11 @@ use std::{
 use kube::{Api, Client};
 use serde_json::Value;
 
-use super::{raw::RawObject, repair::DecodeError};
-use crate::model::object::{Kind, Object};
+use super::raw::RawObject;
+use crate::model::{
+    json::DecodeError,
+    object::{Kind, Object},
+};
 
 /// What a watch reports.
 #[derive(Clone, Debug)]
@@ -123,10 +126,7 @@ impl Watch {
     }
 
     pub fn api(&self, client: Client) -> Api<RawObject> {
-        match self.namespace {
-            Some(namespace) => Api::namespaced_with(client, namespace, &self.kind.api_resource()),
-            None => Api::all_with(client, &self.kind.api_resource()),
-        }
+        self.kind.api(&client, self.namespace.unwrap_or_default())
     }
 }
 

@@ -2,10 +2,12 @@
 //! created with masters.
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use super::settings::SETTINGS_NAMESPACE;
+use super::{
+    settings::SETTINGS_NAMESPACE,
+    shorthand::{config_map, string_map},
+};
 use crate::api::{LifecycleHook, meta::ObjectKey};
 
 pub const ETCD_NAMESPACE: &str = "openshift-etcd";
@@ -60,13 +62,7 @@ impl Membership {
     }
 
     pub fn to_config_map(&self) -> ConfigMap {
-        let ObjectKey { namespace, name } = Self::key();
-        let metadata = ObjectMeta { namespace: Some(namespace), name: Some(name), ..ObjectMeta::default() };
-        ConfigMap {
-            metadata,
-            data: Some([(KEY.to_owned(), serde_json::json!(self).to_string())].into()),
-            ..ConfigMap::default()
-        }
+        config_map(Self::key(), string_map(&[(KEY, &serde_json::json!(self).to_string())]))
     }
 
     pub fn voters(&self) -> impl Iterator<Item = &Member> {

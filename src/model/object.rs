@@ -2,7 +2,11 @@
 
 use std::{borrow::Cow, fmt};
 
-use kube::{Resource, api::ApiResource};
+use kube::{
+    Api, Client, Resource,
+    api::{ApiResource, DynamicObject},
+    core::DynamicResourceScope,
+};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::api::meta::{Meta, ObjectKey};
@@ -48,6 +52,23 @@ impl Kind {
             plural: self.plural.to_string(),
         }
     }
+
+    /// The API of this kind, whose objects are read as `T`. An empty namespace stands for the whole cluster.
+    pub fn api<T>(&self, client: &Client, namespace: &str) -> Api<T>
+    where
+        T: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+    {
+        match namespace {
+            "" => Api::all_with(client.clone(), &self.api_resource()),
+            _ => Api::namespaced_with(client.clone(), namespace, &self.api_resource()),
+        }
+    }
+}
+
+/// The API of a kind, for requests whose answers need no fields of `K`. An `Api<K>` would do too, but each of its
+/// methods is compiled anew for each kind, along with a decoder of that kind.
+pub fn untyped_api<K: Object>(client: &Client, namespace: &str) -> Api<DynamicObject> {
+    Kind::of::<K>().api(client, namespace)
 }
 
 /// Names one object of the cluster.

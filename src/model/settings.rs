@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, fmt::Display, time::Duration};
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::ObjectMeta;
 
+use super::shorthand::config_map;
 use crate::api::{
     duration::{self, Limit},
     identity::Digest,
@@ -166,15 +166,7 @@ impl Settings {
         let storage = self.has_storage.then(|| ("storage", true.to_string()));
         let fixed = fixed.into_iter().chain(endpoint).chain(storage).map(|(key, value)| (key.to_owned(), value));
         let delays = self.delays.iter().map(|(step, delay)| (format!("delay.{step}"), duration::format(*delay)));
-        ConfigMap {
-            metadata: ObjectMeta {
-                name: Some(SETTINGS_NAME.to_owned()),
-                namespace: Some(SETTINGS_NAMESPACE.to_owned()),
-                ..ObjectMeta::default()
-            },
-            data: Some(fixed.chain(delays).collect()),
-            ..ConfigMap::default()
-        }
+        config_map(Self::key(), fixed.chain(delays).collect())
     }
 }
 

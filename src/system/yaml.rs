@@ -6,7 +6,7 @@ use std::io::Read;
 
 use anyhow::{Result, ensure};
 use encoding_rs_io::DecodeReaderBytes;
-use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 const MAX_FILE_MIB: u64 = 64;
 
@@ -20,7 +20,7 @@ pub fn text(file: impl Read) -> Result<String> {
 }
 
 /// Parses every YAML document in `text`.
-pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
+pub fn documents(text: &str) -> Result<Vec<Value>> {
     let options = serde_saphyr::options! {
         // kubectl reads `defaultMode: 0644` as an octal number too.
         legacy_octal_numbers: true,

@@ -5,18 +5,18 @@ use std::time::Duration;
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
 use kube::{
-    Api, Client,
+    Client,
     api::{DeleteParams, Patch, PatchParams},
 };
 use serde_json::json;
 
 use crate::{
     api::{
-        FaultSpec, FaultTarget, FaultType, Machine, MachineConfig, MachineSet, NAMESPACE, TargetKind, WORKER_POOL,
-        duration, keys, meta::Meta,
+        FaultSpec, FaultTarget, FaultType, Machine, MachineConfig, MachineConfigSpec, MachineSet, NAMESPACE,
+        TargetKind, WORKER_POOL, duration, keys, meta::Meta,
     },
-    cluster::objects::faults,
-    model::text::shell_word,
+    cluster::objects::{create::unless_gone, faults},
+    model::{object::untyped_api, shorthand::string_map, text::shell_word},
 };
 
 const CONFIG: &str = "50-chaos";
@@ -78,41 +78,40 @@ impl Action {
         }
     }
 
+    /// Takes the action. It is no error if its object has been deleted since `chaos` chose it.
     pub async fn perform(self, client: &Client) -> Result<()> {
-        let machines = Api::<Machine>::namespaced(client.clone(), NAMESPACE);
-        let configs = Api::<MachineConfig>::all(client.clone());
+        let machines = untyped_api::<Machine>(client, NAMESPACE);
+        let configs = untyped_api::<MachineConfig>(client, "");
         let (patch, delete) = (PatchParams::default(), DeleteParams::default());
         match self {
             Self::Scale { set, replicas } => {
-                let sets = Api::<MachineSet>::namespaced(client.clone(), NAMESPACE);
-                unless_gone(
-                    sets.patch_scale(&set, &patch, &Patch::Merge(json!({"spec": {"replicas": replicas}}))).await,
-                )
+                let sets = untyped_api::<MachineSet>(client, NAMESPACE);
+                let scaled = json!({"spec": {"replicas": replicas}});
+                unless_gone(sets.patch_scale(&set, &patch, &Patch::Merge(scaled)).await)?;
             }
             Self::Mark { machine, key } => {
                 let marked = json!({"metadata": {"annotations": {key: "yes"}}});
-                unless_gone(machines.patch(&machine, &patch, &Patch::Merge(marked)).await)
+                unless_gone(machines.patch(&machine, &patch, &Patch::Merge(marked)).await)?;
             }
-            Self::DeleteMachine(name) => unless_gone(machines.delete(&name, &delete).await),
+            Self::DeleteMachine(name) => unless_gone(machines.delete(&name, &delete).await)?,
             Self::DeleteNode(name) => {
                 let fence = inject(client, FaultType::PowerLoss, node(&name), LONGEST_FENCE).await?;
-                let deleted = Api::<Node>::all(client.clone()).delete(&name, &delete).await;
+                let deleted = untyped_api::<Node>(client, "").delete(&name, &delete).await;
                 let mut ending = faults::read(client).await?;
                 ending.retain(|fault| fault.short_name() == fence);
-                faults::end(client, &ending).await.and(unless_gone(deleted))
+                faults::end(client, &ending).await?;
+                unless_gone(deleted)?;
             }
-            Self::Inject { type_, target, duration } => inject(client, type_, target, duration).await.map(drop),
+            Self::Inject { type_, target, duration } => _ = inject(client, type_, target, duration).await?,
             Self::Reconfigure(value) => {
                 let apply = PatchParams::apply("fauxmetal-chaos").force();
-                unless_gone(configs.patch(CONFIG, &apply, &Patch::Apply(config(value))).await)
+                unless_gone(configs.patch(CONFIG, &apply, &Patch::Apply(config(value))).await)?;
             }
-            Self::Unconfigure => unless_gone(configs.delete(CONFIG, &delete).await),
-            Self::ClearFaults => faults::end(client, &faults::read(client).await?).await,
-            Self::Pause(length) => {
-                tokio::time::sleep(length).await;
-                Ok(())
-            }
+            Self::Unconfigure => unless_gone(configs.delete(CONFIG, &delete).await)?,
+            Self::ClearFaults => faults::end(client, &faults::read(client).await?).await?,
+            Self::Pause(length) => tokio::time::sleep(length).await,
         }
+        Ok(())
     }
 }
 
@@ -126,18 +125,8 @@ async fn inject(client: &Client, type_: FaultType, target: FaultTarget, length: 
 }
 
 fn config(value: u8) -> serde_json::Value {
-    json!({
-        "apiVersion": "machineconfiguration.openshift.io/v1",
-        "kind": "MachineConfig",
-        "metadata": {"name": CONFIG, "labels": {keys::CONFIG_ROLE: WORKER_POOL}},
-        "spec": {"kernelArguments": [format!("chaos={value}")]},
-    })
-}
-
-/// Treats "not found" as success, because the object may have been deleted since `chaos` chose it.
-fn unless_gone<T>(result: kube::Result<T>) -> Result<()> {
-    match result {
-        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
-        other => Ok(other.map(drop)?),
-    }
+    let spec = MachineConfigSpec { kernel_arguments: vec![format!("chaos={value}")], ..MachineConfigSpec::default() };
+    let mut config = MachineConfig::new(CONFIG, spec);
+    config.metadata.labels = Some(string_map(&[(keys::CONFIG_ROLE, WORKER_POOL)]));
+    json!(config)
 }

@@ -10,7 +10,10 @@ use super::{
     plan::{Packages, Step},
     store::Store,
 };
-use crate::cluster::{connection::wait, manifests::Identity, objects::create, progress};
+use crate::{
+    cluster::{connection::wait, manifests::Identity, progress},
+    model::shorthand::named,
+};
 
 /// An install or an upgrade that has passed every check, and is ready to be written.
 pub struct Change {
@@ -44,7 +47,7 @@ impl Change {
     async fn write(&self, client: &Client, made_namespace: &mut Option<Namespace>) -> Result<()> {
         let own = &self.packages.own;
         if self.needs_namespace {
-            let namespace = Namespace { metadata: create::named(&own.namespace), ..Namespace::default() };
+            let namespace = Namespace { metadata: named(&own.namespace), ..Namespace::default() };
             let made = Api::all(client.clone()).create(&PostParams::default(), &namespace).await;
             *made_namespace = Some(made.with_context(|| format!("cannot create Namespace {}", own.namespace))?);
         }

@@ -15,9 +15,12 @@ use serde::{Deserialize, Serialize};
 
 use super::owner::Owner;
 use crate::{
-    api::meta::Meta,
+    api::meta::{Meta, ObjectKey},
     cluster::{manifests::Identity, objects::create::put},
-    model::settings::SETTINGS_NAMESPACE,
+    model::{
+        settings::SETTINGS_NAMESPACE,
+        shorthand::{config_map, string_map},
+    },
 };
 
 const FORMAT_VERSION: u32 = 2;
@@ -92,14 +95,10 @@ impl Inventory {
     }
 
     pub async fn save(&self, client: &Client) -> Result<()> {
-        let metadata = ObjectMeta {
-            namespace: Some(SETTINGS_NAMESPACE.into()),
-            name: Some(self.map_name()),
-            labels: Some([(LABEL.into(), String::new())].into()),
-            ..ObjectMeta::default()
-        };
-        let data = Some([(KEY.into(), serde_json::to_string(self)?)].into());
-        put(client, &ConfigMap { metadata, data, ..ConfigMap::default() }).await
+        let data = string_map(&[(KEY, &serde_json::to_string(self)?)]);
+        let mut map = config_map(ObjectKey::new(SETTINGS_NAMESPACE, self.map_name()), data);
+        map.metadata.labels = Some(string_map(&[(LABEL, "")]));
+        put(client, &map).await
     }
 
     pub async fn forget(&self, client: &Client) -> Result<()> {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use itertools::{Itertools, chain};
-use kube::ResourceExt;
-use serde_json::{Value, json};
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::{ResourceExt, api::ObjectMeta};
+use serde_json::json;
 
 use super::{
     csv::DeploymentDefinition,
@@ -17,6 +18,7 @@ use super::{
 use crate::{
     cluster::manifests::{Manifest, read},
     controllers::descriptor::Authority,
+    model::shorthand::{named, string_map},
 };
 
 /// Returns the objects of a bundle, labelled with their owner. All but the CRDs get a namespace, which is harmless for
@@ -27,7 +29,7 @@ pub fn of(bundle: &Bundle, owner: &Owner, authority: &dyn Authority) -> Result<V
     let mut made = [rbac::objects(bundle, namespace), serving.configurations()].concat();
     for mut definition in bundle.spec.install.spec.deployments.iter().cloned() {
         made.extend(serving.add_serving_certificate(&mut definition)?);
-        made.push(deployment(bundle, namespace, definition));
+        made.push(json!(deployment(bundle, namespace, definition)));
     }
     let mut made: Vec<_> = made.into_iter().map(|object| read::manifest(&bundle.file, object)).try_collect()?;
     made.iter_mut().for_each(|it| _ = it.object.metadata.namespace.get_or_insert_with(|| namespace.to_owned()));
@@ -60,13 +62,13 @@ fn deployment(
     bundle: &Bundle,
     namespace: &str,
     DeploymentDefinition { name, label, mut spec }: DeploymentDefinition,
-) -> Value {
+) -> Deployment {
     let (group, targets) =
         if bundle.spec.watches_all_namespaces() { ("global-operators", "") } else { (namespace, namespace) };
     let of_olm =
         [("olm.operatorGroup", group), ("olm.operatorNamespace", namespace), ("olm.targetNamespaces", targets)];
     let annotations = spec.template.metadata.get_or_insert_default().annotations.get_or_insert_default();
     annotations.extend(bundle.annotations.clone());
-    annotations.extend(of_olm.map(|(key, value)| (key.to_owned(), value.to_owned())));
-    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "labels": label}, "spec": spec})
+    annotations.extend(string_map(&of_olm));
+    Deployment { metadata: ObjectMeta { labels: Some(label), ..named(name) }, spec: Some(spec), status: None }
 }

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use kube::{ResourceExt, api::DynamicObject};
 use serde::{Deserialize, Serialize};
 
+use crate::model::shorthand::string_map;
+
 /// An object has one label with this prefix for each operator that it is a part of.
 const COMPONENT_PREFIX: &str = "operators.coreos.com/";
 const LONGEST_LABEL_NAME: usize = 63;
@@ -30,8 +32,7 @@ impl Owner {
     }
 
     pub fn csv_labels(&self) -> BTreeMap<String, String> {
-        let labels = [(CSV_NAME, &*self.csv), (CSV_KIND, "ClusterServiceVersion"), (CSV_NAMESPACE, &self.namespace)];
-        labels.map(|(key, value)| (key.to_owned(), value.to_owned())).into()
+        string_map(&[(CSV_NAME, &self.csv), (CSV_KIND, "ClusterServiceVersion"), (CSV_NAMESPACE, &self.namespace)])
     }
 
     /// Returns this owner's field manager. Each owner has its own, so that its server-side apply removes no field that

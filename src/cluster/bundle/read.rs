@@ -18,7 +18,10 @@ use crate::{
         bindings::{self, pull},
         manifests::{Manifest, read},
     },
-    model::image::{ImageName, ImageSource},
+    model::{
+        image::{ImageName, ImageSource},
+        json,
+    },
 };
 
 const METADATA_FILE: &str = "metadata/annotations.yaml";
@@ -128,8 +131,8 @@ impl Bundle {
             "OLM would refuse this bundle (UnsupportedResource), because it does not install the kinds of{unsupported}\n\
              Take them out of the bundle, and apply them separately"
         );
-        let spec: CsvSpec = serde_path_to_error::deserialize(&csv.object.data["spec"])
-            .with_context(|| format!("the spec of {csv} is malformed"))?;
+        let spec: CsvSpec =
+            json::decode(&csv.object.data["spec"]).with_context(|| format!("the spec of {csv} is malformed"))?;
         let apis = spec.api_services.owned.iter().map(|api| &api.deployment_name);
         for name in spec.webhooks.iter().map(|webhook| &webhook.deployment_name).chain(apis) {
             let exists = spec.install.spec.deployments.iter().any(|deployment| deployment.name == *name);

@@ -19,6 +19,7 @@ use crate::{
     cluster::progress,
     diagnose::why,
     engine::{Snapshot, Source, Watch},
+    model::object::untyped_api,
 };
 
 /// If a rollout takes longer than this, the user is told what it waits for.
@@ -59,7 +60,7 @@ fn is_rolled_out(Deployment { metadata, spec, status }: &Deployment) -> bool {
 /// Whether the Service, if it exists, has a ready endpoint. Endpoints become ready a moment after their pods, and until
 /// then a call to a webhook would still fail.
 async fn is_reachable(client: &Client, namespace: &str, service: &str) -> Result<bool> {
-    if Api::<Service>::namespaced(client.clone(), namespace).get_metadata_opt(service).await?.is_none() {
+    if untyped_api::<Service>(client, namespace).get_metadata_opt(service).await?.is_none() {
         return Ok(true);
     }
     let of_service = ListParams::default().labels(&format!("kubernetes.io/service-name={service}"));

@@ -2,11 +2,17 @@
 //! and APIServices.
 
 use anyhow::Result;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::{Itertools, chain};
 use k8s_openapi::{
-    api::core::v1::{KeyToPath, PodSpec, SecretVolumeSource, Volume, VolumeMount},
+    ByteString,
+    api::{
+        admissionregistration::v1::{ServiceReference, WebhookClientConfig},
+        core::v1::{
+            KeyToPath, PodSpec, Secret, SecretVolumeSource, Service, ServicePort, ServiceSpec, Volume, VolumeMount,
+        },
+    },
     apimachinery::pkg::util::intstr::IntOrString,
+    kube_aggregator::pkg::apis::apiregistration::v1::APIServiceSpec,
 };
 use serde_json::{Value, json};
 
@@ -14,7 +20,14 @@ use super::{
     csv::{CsvSpec, DeploymentDefinition, WebhookDefinition, WebhookType, https_port},
     rbac,
 };
-use crate::{controllers::descriptor::Authority, model::network::CLUSTER_DOMAIN};
+use crate::{
+    api::meta::ObjectKey,
+    controllers::descriptor::Authority,
+    model::{
+        network::CLUSTER_DOMAIN,
+        shorthand::{api_service, named, selecting, string_map},
+    },
+};
 
 /// The volumes in which the certificate is mounted. Each entry is the volume's name, its mount path, and the stem of
 /// its `.crt` and `.key` files.
@@ -47,10 +60,13 @@ impl Serving<'_> {
                 .map(|it| (it.container_port, it.target_port.clone().unwrap_or(IntOrString::Int(it.container_port)))),
             apis.map(|it| (https_port(), IntOrString::Int(it.container_port.unwrap_or_else(https_port)))),
         );
-        let ports = ports.unique_by(|(port, _)| *port);
-        let ports = ports
-            .map(|(port, target)| json!({"name": port.to_string(), "port": port, "targetPort": target}))
-            .collect_vec();
+        let ports = ports.unique_by(|(port, _)| *port).map(|(port, target)| ServicePort {
+            name: Some(port.to_string()),
+            port,
+            target_port: Some(target),
+            ..ServicePort::default()
+        });
+        let ports = ports.collect_vec();
         let Some(pod) = spec.template.spec.as_mut().filter(|_| !ports.is_empty()) else { return Ok(Vec::new()) };
 
         let (service, namespace) = (service_name(name), self.namespace);
@@ -58,29 +74,23 @@ impl Serving<'_> {
         mount_certificate(pod, &secret);
         let (certificate, key) =
             self.authority.issue(&[format!("{host}.svc"), format!("{host}.svc.{CLUSTER_DOMAIN}"), host])?;
-        let data = json!({"tls.crt": BASE64_STANDARD.encode(certificate), "tls.key": BASE64_STANDARD.encode(key), "olmCAKey": self.bundle()});
-        let service_spec = json!({"selector": spec.selector.match_labels, "ports": ports});
-        let own = [
-            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": secret}, "type": "kubernetes.io/tls", "data": data}),
-            json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": service}, "spec": service_spec}),
-        ];
-        Ok(chain(own, rbac::delegation(&service, namespace, pod.service_account_name.as_deref().unwrap_or("default")))
-            .collect())
+        let data = [("tls.crt", &*certificate), ("tls.key", &*key), ("olmCAKey", self.authority.certificate())];
+        let data = Some(data.map(|(name, pem)| (name.into(), ByteString(pem.into()))).into());
+        let secret =
+            Secret { metadata: named(secret), type_: Some("kubernetes.io/tls".into()), data, ..Secret::default() };
+
+        let bindings = rbac::delegation(&service, namespace, pod.service_account_name.as_deref().unwrap_or("default"));
+        let selector = spec.selector.match_labels.clone();
+        let spec = Some(ServiceSpec { selector, ports: Some(ports), ..ServiceSpec::default() });
+        Ok(chain([json!(secret), json!(Service { metadata: named(service), spec, status: None })], bindings).collect())
     }
 
     /// The admission webhooks' configurations, and the APIServices.
     pub fn configurations(&self) -> Vec<Value> {
         let apis = self.csv.api_services.owned.iter().map(|api| {
-            let spec = json!({
-                "group": api.group,
-                "version": api.version,
-                "groupPriorityMinimum": 2000,
-                "versionPriority": 15,
-                "service": {"namespace": self.namespace, "name": service_name(&api.deployment_name)},
-                "caBundle": self.bundle(),
-            });
-            let metadata = json!({"name": format!("{}.{}", api.version, api.group)});
-            json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": metadata, "spec": spec})
+            let service = ObjectKey::new(self.namespace, service_name(&api.deployment_name));
+            let rest = APIServiceSpec { group_priority_minimum: 2000, ca_bundle: self.bundle(), ..Default::default() };
+            json!(api_service(&api.group, &api.version, service, rest))
         });
         self.csv.webhooks.iter().filter_map(|webhook| self.admission(webhook)).chain(apis).collect()
     }
@@ -95,6 +105,7 @@ impl Serving<'_> {
         Some(json!({"strategy": "Webhook", "webhook": call}))
     }
 
+    /// A webhook's configuration. It is JSON, so that the API server gets to judge every field that the bundle gives.
     fn admission(&self, definition: &WebhookDefinition) -> Option<Value> {
         let (kind, mut webhook) = match definition.type_ {
             WebhookType::Validating => ("ValidatingWebhookConfiguration", json!(definition.admission)),
@@ -104,27 +115,28 @@ impl Serving<'_> {
         let name = definition.generate_name.trim_end_matches('-');
         webhook["name"] = name.into();
         webhook["admissionReviewVersions"] = json!(definition.admission_review_versions);
-        webhook["clientConfig"] = self.client_config(definition);
+        webhook["clientConfig"] = json!(self.client_config(definition));
         if !self.csv.watches_all_namespaces() {
-            webhook["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": self.namespace}});
+            webhook["namespaceSelector"] =
+                json!(selecting(string_map(&[("kubernetes.io/metadata.name", self.namespace)])));
         }
         Some(
             json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "webhooks": [webhook]}),
         )
     }
 
-    fn client_config(&self, webhook: &WebhookDefinition) -> Value {
-        let service = json!({
-            "namespace": self.namespace,
-            "name": service_name(&webhook.deployment_name),
-            "port": webhook.container_port,
-            "path": webhook.webhook_path.as_deref().unwrap_or("/"),
-        });
-        json!({"service": service, "caBundle": self.bundle()})
+    fn client_config(&self, webhook: &WebhookDefinition) -> WebhookClientConfig {
+        let service = ServiceReference {
+            namespace: self.namespace.into(),
+            name: service_name(&webhook.deployment_name),
+            port: Some(webhook.container_port),
+            path: Some(webhook.webhook_path.as_deref().unwrap_or("/").into()),
+        };
+        WebhookClientConfig { service: Some(service), ca_bundle: self.bundle(), url: None }
     }
 
-    fn bundle(&self) -> String {
-        BASE64_STANDARD.encode(self.authority.certificate())
+    fn bundle(&self) -> Option<ByteString> {
+        Some(ByteString(self.authority.certificate().into()))
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    fmt::Debug,
     pin::pin,
     time::Duration,
 };
@@ -11,14 +10,15 @@ use anyhow::Result;
 use futures::StreamExt;
 use itertools::Itertools;
 use kube::{
-    Api, Resource, ResourceExt,
-    core::DeserializeGuard,
+    Client, ResourceExt,
     runtime::{WatchStreamExt, watcher},
 };
-use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::cluster::progress;
+use crate::{
+    cluster::progress,
+    engine::{Kind, Object, RawObject},
+};
 
 /// How long to wait without any progress. It is long, because CI machines are overloaded.
 pub const STALL_TIMEOUT: Duration = Duration::from_mins(3);
@@ -57,21 +57,21 @@ pub enum Readiness {
     Done,
 }
 
-/// Watches until `total` objects are done. Gives up if `stall_timeout` passes without one more getting done.
-pub async fn until_all<K>(
-    api: Api<DeserializeGuard<K>>,
+/// Watches a namespace, or all if its name is empty, until `total` objects are done. Gives up if `stall_timeout` passes
+/// without one more getting done.
+pub async fn until_all<K: Object>(
+    client: &Client,
+    namespace: &str,
     what: &str,
     total: usize,
     stall_timeout: Duration,
     readiness: impl Fn(&K) -> Readiness,
-) -> Result<()>
-where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
-{
+) -> Result<()> {
     if total == 0 {
         return Ok(());
     }
     let bar = progress::count(format!("Waiting until {what}"), total);
+    let api = Kind::of::<K>().api::<RawObject>(client, namespace);
     let mut objects = pin!(watcher(api, watcher::Config::default()).default_backoff().applied_objects());
     let (mut done, mut pending) = (HashSet::new(), BTreeMap::new());
     let mut deadline = Instant::now() + stall_timeout;
@@ -82,7 +82,7 @@ where
             return Err(TimedOut { what: what.to_owned(), state }.into());
         };
         // Errors are skipped: the watch retries by itself, and an object that cannot be decoded was not created by us.
-        let Ok(DeserializeGuard(Ok(object))) = next else { continue };
+        let Ok(Ok(object)) = next.map(|raw| raw.decode_strictly::<K>()) else { continue };
         match readiness(&object) {
             Readiness::Irrelevant => {}
             Readiness::Pending(state) => drop(pending.insert(object.name_any(), state)),

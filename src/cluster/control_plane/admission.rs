@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     cluster::folder::paths::ADMISSION_FILE,
+    model::json,
     system::{durable, yaml},
 };
 
@@ -113,7 +114,10 @@ fn read_plugins(file: &Path) -> Result<Vec<Plugin>> {
 }
 
 fn read<T: DeserializeOwned>(file: &Path) -> Result<T> {
-    let parse = || yaml::documents(&yaml::text(fs::File::open(file)?)?)?.into_iter().next().context("it is empty");
+    let parse = || {
+        let documents = yaml::documents(&yaml::text(fs::File::open(file)?)?)?;
+        anyhow::Ok(json::decode(documents.first().context("it is empty")?)?)
+    };
     parse().with_context(|| format!("cannot read {}", file.display()))
 }
 

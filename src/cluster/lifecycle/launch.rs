@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use futures::future::select_all;
 use k8s_openapi::api::core::v1::ServiceAccount;
-use kube::{Api, Client};
+use kube::Client;
 
 use crate::{
     cluster::{
@@ -121,7 +121,7 @@ impl<'a> Launcher<'a> {
     pub async fn prove_controller_manager(&self, client: &Client) -> Result<()> {
         let remade = async {
             create::create_namespace(client, SETTINGS_NAMESPACE).await?;
-            create::delete(&Api::<ServiceAccount>::namespaced(client.clone(), SETTINGS_NAMESPACE), "default").await?;
+            create::delete::<ServiceAccount>(client, SETTINGS_NAMESPACE, "default").await?;
             create::until_pods_are_admitted(client, SETTINGS_NAMESPACE).await
         };
         self.supervise(Program::KubeControllerManager, remade).await

@@ -12,7 +12,10 @@ use kube::{
     error::DiscoveryError,
 };
 
-use super::manifest::{Identity, Manifest, Stage};
+use super::{
+    manifest::{Identity, Manifest, Stage},
+    read,
+};
 use crate::cluster::progress;
 
 /// What to do about objects of kinds that the cluster lacks.
@@ -104,8 +107,7 @@ impl Kinds {
 /// Returns the kinds that a manifest defines, if it is a CRD. A malformed CRD gives no kinds, and is left for the API
 /// server to refuse.
 pub fn kinds_defined_by(manifest: &Manifest) -> Vec<GroupVersionKind> {
-    let crd = (manifest.stage() == Stage::Definition)
-        .then(|| manifest.object.clone().try_parse::<CustomResourceDefinition>().ok());
+    let crd = (manifest.stage() == Stage::Definition).then(|| read::crd(&manifest.object).ok());
     let Some(CustomResourceDefinition { spec, .. }) = crd.flatten() else { return Vec::new() };
     spec.versions.iter().map(|version| GroupVersionKind::gvk(&spec.group, &version.name, &spec.names.kind)).collect()
 }

@@ -10,7 +10,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Client, ResourceExt,
     api::{Patch, PatchParams},
@@ -74,9 +73,7 @@ impl Manifest {
             let applied = api.patch(&name, &apply_params(manager), &Patch::Apply(&self.object)).await?;
             match self.stage() {
                 Stage::Namespace => create::until_pods_are_admitted(client, &name).await,
-                Stage::Definition => {
-                    crds::until_served(client, &applied.try_parse::<CustomResourceDefinition>()?).await
-                }
+                Stage::Definition => crds::until_served(client, &read::crd(&applied)?).await,
                 Stage::Prerequisite | Stage::Ordinary | Stage::Webhook => Ok(()),
             }
         };

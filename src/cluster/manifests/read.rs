@@ -9,12 +9,13 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{DynamicObject, GroupVersionKind, ObjectMeta};
 use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
 use super::manifest::Manifest;
-use crate::system::yaml;
+use crate::{model::json, system::yaml};
 
 /// The objects in a file, or in the YAML and JSON files below a folder.
 pub fn path(path: &Path) -> Result<Vec<Manifest>> {
@@ -72,13 +73,17 @@ fn items(mut document: Value) -> Vec<Value> {
     }
 }
 
+/// Reads an object as a CRD.
+pub fn crd(object: &DynamicObject) -> Result<CustomResourceDefinition> {
+    Ok(json::decode(&serde_json::to_value(object)?)?)
+}
+
 pub fn manifest(file: &Arc<Path>, value: Value) -> Result<Manifest> {
     let text = |pointer| value.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
     let kind = text("/kind").context("there is no `kind`, so this is not a Kubernetes object")?;
     let name = text("/metadata/name").with_context(|| format!("a {kind} has no `metadata.name` that is a string"))?;
     text("/apiVersion").with_context(|| format!("{kind} {name} has no `apiVersion`"))?;
-    let mut object: DynamicObject =
-        serde_path_to_error::deserialize(&value).with_context(|| format!("{kind} {name} is malformed"))?;
+    let mut object: DynamicObject = json::decode(&value).with_context(|| format!("{kind} {name} is malformed"))?;
 
     // The rest of the metadata is dropped. `get -o yaml` includes UIDs and versions that this cluster would refuse.
     let ObjectMeta { name, namespace, labels, annotations, finalizers, owner_references, .. } = object.metadata;

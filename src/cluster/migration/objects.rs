@@ -6,18 +6,28 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Node};
-use kube::{Api, Client, api::ListParams};
+use kube::{
+    Api, Client,
+    api::{ListParams, Patch, PatchParams},
+};
+use serde_json::json;
 use tokio::time::timeout;
 
 use super::inventories;
 use crate::{
-    api::keys,
-    cluster::objects::{create::delete, etcd, settings},
+    api::{ClusterOperator, keys},
+    cluster::objects::{
+        create::delete,
+        etcd,
+        identity::{OPERATORS, RELATED_OBJECTS, related_objects},
+        settings,
+    },
     model::{
         etcd::{ETCD_NAMESPACE, GUARD},
         node::NodeExt,
+        object::untyped_api,
     },
 };
 
@@ -29,13 +39,28 @@ const JOINING_TIMEOUT: Duration = Duration::from_secs(30);
 /// objects are created.
 pub async fn begin(client: &Client) -> Result<()> {
     if etcd::membership(client).await?.is_none() {
-        delete(&Api::<Deployment>::namespaced(client.clone(), ETCD_NAMESPACE), GUARD).await?;
+        delete::<Deployment>(client, ETCD_NAMESPACE, GUARD).await?;
     }
+    add_related_objects(client).await?;
     // Writing the settings back drops the key `strict`, of which the emulator would now complain.
     match settings::read(client).await? {
         Some(stored) => settings::write(client, &stored).await,
         None => Ok(()),
     }
+}
+
+/// Lists the objects that `oc adm inspect` collects in each ClusterOperator, which the first release did not.
+async fn add_related_objects(client: &Client) -> Result<()> {
+    let operators = untyped_api::<ClusterOperator>(client, "");
+    for name in OPERATORS {
+        let Ok(operator) = operators.get(name).await else { continue };
+        if operator.data["status"].as_object().is_some_and(|status| !status.contains_key(RELATED_OBJECTS)) {
+            let patch = Patch::Merge(json!({"status": {RELATED_OBJECTS: related_objects(name)}}));
+            let patched = operators.patch_status(name, &PatchParams::default(), &patch).await;
+            patched.with_context(|| format!("cannot set up ClusterOperator {name}"))?;
+        }
+    }
+    Ok(())
 }
 
 /// The second half of the migration. It runs after the emulator has started, since these writes go through the

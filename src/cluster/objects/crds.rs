@@ -6,6 +6,7 @@ use jiff::SignedDuration;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceDefinitionCondition, ValidationRule,
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry};
 use kube::{
     Api, Client, ResourceExt,
     api::{GroupVersionKind, ListParams, Patch, PatchParams, PostParams},
@@ -44,16 +45,17 @@ pub async fn install(client: &Client) -> Result<()> {
 /// one annotation, because an object with no field manager at all would conflict too.
 async fn disown_spec(client: &Client, name: &str) -> Result<()> {
     let fields = json!({"f:metadata": {"f:annotations": {format!("f:{}", owner::DIGEST_ANNOTATION): {}}}});
-    let manager = json!({
-        "manager": "fauxmetal",
-        "operation": "Update",
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "fieldsType": "FieldsV1",
-        "fieldsV1": fields,
-    });
-    let (definitions, patch) =
-        (Api::<CustomResourceDefinition>::all(client.clone()), json!({"metadata": {"managedFields": [manager]}}));
-    let patched = definitions.patch_metadata(name, &PatchParams::default(), &Patch::Merge(patch)).await;
+    let manager = ManagedFieldsEntry {
+        manager: Some("fauxmetal".into()),
+        operation: Some("Update".into()),
+        api_version: Some("apiextensions.k8s.io/v1".into()),
+        fields_type: Some("FieldsV1".into()),
+        fields_v1: Some(FieldsV1(fields)),
+        ..ManagedFieldsEntry::default()
+    };
+    let definitions = Api::<CustomResourceDefinition>::all(client.clone());
+    let patch = Patch::Merge(json!({"metadata": {"managedFields": [manager]}}));
+    let patched = definitions.patch_metadata(name, &PatchParams::default(), &patch).await;
     patched.map(drop).with_context(|| format!("cannot set up the CRD {name}"))
 }
 
@@ -63,7 +65,7 @@ async fn install_one(client: &Client, ours: CustomResourceDefinition) -> Result<
     loop {
         let Some(stored) = definitions.get_opt(&name).await.with_context(|| format!("cannot read the CRD {name}"))?
         else {
-            create(&definitions, &owner::annotated(ours.clone())).await?;
+            create(client, &owner::annotated(ours.clone())).await?;
             return until_served(client, &ours).await.map(|()| true);
         };
         let Some(upgraded) = owner::upgrade(&stored, &ours) else { return Ok(false) };

@@ -7,12 +7,12 @@ use k8s_openapi::{
         core::v1::{ConfigMap, ServiceAccount},
         policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec},
     },
-    apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
+    apimachinery::pkg::util::intstr::IntOrString,
 };
 use kube::{Api, Client};
 
 use super::{
-    create::{create, create_if_missing, create_namespace, named},
+    create::{create, create_if_missing, create_namespace},
     identity,
 };
 use crate::{
@@ -20,6 +20,7 @@ use crate::{
     model::{
         etcd::{ETCD_NAMESPACE, ETCD_OPERATOR, GUARD_BUDGET, GUARD_LABEL, Membership},
         settings::SETTINGS_NAMESPACE,
+        shorthand::{named_in, selecting, string_map},
     },
 };
 
@@ -33,12 +34,12 @@ pub async fn create_missing(client: &Client, masters: u16) -> Result<()> {
         return Ok(());
     }
     // The controller manager would make this account too, but perhaps only after the first pods were refused.
-    let account = ServiceAccount { metadata: named("default"), ..ServiceAccount::default() };
-    create_if_missing(&Api::namespaced(client.clone(), ETCD_NAMESPACE), &account).await?;
-    create_if_missing(&Api::namespaced(client.clone(), ETCD_NAMESPACE), &guard_budget(masters)).await?;
+    let account = ServiceAccount { metadata: named_in(ETCD_NAMESPACE, "default"), ..ServiceAccount::default() };
+    create_if_missing(client, &account).await?;
+    create_if_missing(client, &guard_budget(masters)).await?;
     identity::create_operator(client, ETCD_OPERATOR).await?;
     create_namespace(client, SETTINGS_NAMESPACE).await?;
-    create(&maps(client), &Membership::new(masters.into()).to_config_map()).await.map(drop)
+    create(client, &Membership::new(masters.into()).to_config_map()).await.map(drop)
 }
 
 /// Waits until every master is an etcd member, and the PodDisruptionBudget has counted every master's guard pod.
@@ -68,19 +69,15 @@ pub async fn until_members_vote(client: &Client, masters: usize) -> Result<()> {
 }
 
 pub async fn membership(client: &Client) -> Result<Option<Membership>> {
-    Ok(maps(client).get_opt(&Membership::key().name).await?.as_ref().and_then(Membership::read))
-}
-
-fn maps(client: &Client) -> Api<ConfigMap> {
-    Api::namespaced(client.clone(), SETTINGS_NAMESPACE)
+    let maps = Api::<ConfigMap>::namespaced(client.clone(), SETTINGS_NAMESPACE);
+    Ok(maps.get_opt(&Membership::key().name).await?.as_ref().and_then(Membership::read))
 }
 
 fn guard_budget(masters: u16) -> PodDisruptionBudget {
-    let guards = [(GUARD_LABEL.0.into(), GUARD_LABEL.1.into())].into();
     let spec = PodDisruptionBudgetSpec {
-        selector: Some(LabelSelector { match_labels: Some(guards), match_expressions: None }),
+        selector: Some(selecting(string_map(&[GUARD_LABEL]))),
         min_available: Some(IntOrString::Int(i32::from(masters) - 1)),
         ..PodDisruptionBudgetSpec::default()
     };
-    PodDisruptionBudget { metadata: named(GUARD_BUDGET), spec: Some(spec), status: None }
+    PodDisruptionBudget { metadata: named_in(ETCD_NAMESPACE, GUARD_BUDGET), spec: Some(spec), status: None }
 }

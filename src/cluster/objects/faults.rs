@@ -3,13 +3,14 @@
 use anyhow::{Context, Result, ensure};
 use kube::{
     Api, Client, ResourceExt,
-    api::{DeleteParams, ListParams, ObjectMeta, PostParams},
-    core::DeserializeGuard,
+    api::{ListParams, ObjectMeta, PostParams},
 };
 
+use super::create::delete;
 use crate::{
     api::{Fault, FaultSpec, keys, meta::Meta},
     cluster::connection::wait,
+    engine::{Kind, RawObject},
 };
 
 /// Creates a Fault, and gives its name once it is in force.
@@ -35,10 +36,7 @@ const NOT_SEEN: &str = "no emulator has acted on it; is one running?";
 pub async fn end(client: &Client, ending: &[Fault]) -> Result<()> {
     let faults = Api::<Fault>::all(client.clone());
     for fault in ending {
-        match faults.delete(fault.short_name(), &DeleteParams::default()).await {
-            Err(kube::Error::Api(status)) if status.is_not_found() => {}
-            other => drop(other.with_context(|| format!("cannot delete Fault {}", fault.short_name()))?),
-        }
+        delete::<Fault>(client, "", fault.short_name()).await?;
     }
     for fault in ending {
         let has_ended = async || {
@@ -53,8 +51,8 @@ pub async fn end(client: &Client, ending: &[Fault]) -> Result<()> {
 
 /// Lists the Faults. A cluster without the CRD has none.
 pub async fn read(client: &Client) -> Result<Vec<Fault>> {
-    match Api::<DeserializeGuard<Fault>>::all(client.clone()).list(&ListParams::default()).await {
+    match Kind::of::<Fault>().api::<RawObject>(client, "").list(&ListParams::default()).await {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
-        list => Ok(list.context("cannot list the faults")?.into_iter().filter_map(|fault| fault.0.ok()).collect()),
+        list => Ok(list.context("cannot list the faults")?.iter().flat_map(RawObject::decode_strictly).collect()),
     }
 }

@@ -2,10 +2,13 @@
 
 use anyhow::Result;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use kube::{Api, Client};
+use kube::Client;
 
-use super::create::{create, in_machine_api};
-use crate::api::{MachineHealthCheck, MachineHealthCheckSpec, NAMESPACE, UnhealthyCondition, keys};
+use super::create::create;
+use crate::{
+    api::{MachineHealthCheck, MachineHealthCheckSpec, NAMESPACE, UnhealthyCondition, keys},
+    model::shorthand::named_in,
+};
 
 /// Creates the health check that replaces a spot instance which is about to be taken away.
 pub async fn create_default(client: &Client) -> Result<()> {
@@ -18,6 +21,6 @@ pub async fn create_default(client: &Client) -> Result<()> {
         node_startup_timeout: "0".into(),
         ..MachineHealthCheckSpec::default()
     };
-    let check = MachineHealthCheck { metadata: in_machine_api("machine-api-termination-handler"), spec, status: None };
-    create(&Api::namespaced(client.clone(), NAMESPACE), &check).await.map(drop)
+    let metadata = named_in(NAMESPACE, "machine-api-termination-handler");
+    create(client, &MachineHealthCheck { metadata, spec, status: None }).await.map(drop)
 }

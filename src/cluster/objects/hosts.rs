@@ -15,7 +15,7 @@ use kube::{
 use uuid::Uuid;
 
 use super::{
-    create::{CONCURRENCY, create, in_machine_api},
+    create::{CONCURRENCY, create},
     ipmi_ports::IpmiPorts,
 };
 use crate::{
@@ -28,6 +28,7 @@ use crate::{
         Settings,
         bmc::{IPMI_ADDRESS, SERVES_IPMI},
         settings::Step,
+        shorthand::{named_in, string_map},
     },
 };
 
@@ -65,7 +66,7 @@ impl HostTemplate {
             boot_mac_address: Some(format!("02:{:02x}:{a:02x}:{b:02x}:{c:02x}:{d:02x}", role as u8)),
             ..BareMetalHostSpec::default()
         };
-        let mut host = BareMetalHost { metadata: in_machine_api(name), spec, status: None };
+        let mut host = BareMetalHost { metadata: named_in(NAMESPACE, name), spec, status: None };
         host.labels_mut().clone_from(&self.labels);
         for (key, value) in [(keys::HOST_CPUS, self.cpus), (keys::HOST_MEMORY_MIB, self.memory_mib)] {
             if let Some(value) = value {
@@ -134,14 +135,12 @@ pub(super) async fn create_with_secret(
         // An IPMI password has at most 20 bytes.
         password.truncate(20);
     }
-    let credentials = [("username", "admin".to_owned()), ("password", password)];
     let secret = Secret {
-        metadata: in_machine_api(&host.spec.bmc.credentials_name),
-        string_data: Some(credentials.map(|(key, value)| (key.to_owned(), value)).into()),
+        metadata: named_in(NAMESPACE, &host.spec.bmc.credentials_name),
+        string_data: Some(string_map(&[("username", "admin"), ("password", &password)])),
         ..Secret::default()
     };
-    Ok(create(&Api::namespaced(client.clone(), NAMESPACE), &secret).await?
-        && create(&Api::namespaced(client.clone(), NAMESPACE), &host).await?)
+    Ok(create(client, &secret).await? && create(client, &host).await?)
 }
 
 /// Waits until each of these hosts is available or has got past that state, since a waiting Machine claims an available
@@ -157,6 +156,5 @@ pub async fn until_available(client: &Client, names: &[String], settings: &Setti
         state => Readiness::Pending(state.to_string()),
     };
     let stall_timeout = wait::STALL_TIMEOUT + 2 * (settings.delay(Step::Inspect, "") + settings.delay(Step::Power, ""));
-    let hosts = Api::namespaced(client.clone(), NAMESPACE);
-    wait::until_all(hosts, "the hosts are available", names.len(), stall_timeout, judge).await
+    wait::until_all(client, NAMESPACE, "the hosts are available", names.len(), stall_timeout, judge).await
 }

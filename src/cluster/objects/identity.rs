@@ -3,16 +3,19 @@
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use jiff::Timestamp;
-use k8s_openapi::{api::core::v1::Node, apimachinery::pkg::apis::meta::v1::Time};
-use kube::{
-    Api, Client, ResourceExt,
-    api::{Patch, PatchParams},
-    core::object::HasStatus,
+use k8s_openapi::{
+    api::core::v1::{Namespace, Node},
+    apimachinery::pkg::apis::meta::v1::Time,
 };
-use serde_json::{Value, json};
+use kube::{
+    Client,
+    api::{Patch, PatchParams},
+};
+use serde::Serialize;
+use serde_json::json;
 use uuid::Uuid;
 
-use super::create::{Object, create_if_missing, create_namespace, named};
+use super::create::{Object, create_if_missing, create_namespace};
 use crate::{
     api::{
         BareMetalHost, ClusterOperator, ClusterOperatorStatus, ClusterVersion, ClusterVersionSpec,
@@ -22,18 +25,18 @@ use crate::{
         PerformanceProfile, Platform, Release, ReleaseFeatures, TUNING_NAMESPACE, Tuned, UpdateHistory,
         autoscaler::{AUTOSCALER, ClusterAutoscaler, MachineAutoscaler},
         identity::Digest,
-        meta::whole_seconds,
+        meta::{Meta, whole_seconds},
     },
     cluster::folder::name::ClusterName,
-    model::settings::SETTINGS_NAMESPACE,
+    model::{object::untyped_api, settings::SETTINGS_NAMESPACE, shorthand::named},
 };
 
-const RELATED_OBJECTS: &str = "relatedObjects";
+pub const RELATED_OBJECTS: &str = "relatedObjects";
 const RELEASE_IMAGE: &str = "fauxmetal.test/openshift-release:4.21.0";
 
 /// The ClusterOperators of the parts that are emulated. Older clients read the cluster's version from
 /// `openshift-apiserver`.
-const OPERATORS: [&str; 5] = ["baremetal", "machine-api", "machine-config", "node-tuning", "openshift-apiserver"];
+pub const OPERATORS: [&str; 5] = ["baremetal", "machine-api", "machine-config", "node-tuning", "openshift-apiserver"];
 
 /// Creates the Machine API's namespace and the identity objects, leaving alone those that exist.
 pub async fn create_missing(client: &Client, cluster: &ClusterName, api_url: String) -> Result<()> {
@@ -50,27 +53,32 @@ pub async fn create_missing(client: &Client, cluster: &ClusterName, api_url: Str
 }
 
 pub(super) async fn create_operator(client: &Client, name: &str) -> Result<()> {
-    let operators = Api::<ClusterOperator>::all(client.clone());
-    match operators.get_opt(name).await.ok().flatten().and_then(|operator| operator.status) {
-        None => create_with_status(client, operator(name, whole_seconds(Timestamp::now()))).await,
-        Some(status) if status.extra.contains_key(RELATED_OBJECTS) => Ok(()),
-        // fauxmetal's first release listed no related objects, so they are added.
-        Some(_) => {
-            let patch = Patch::Merge(json!({"status": {RELATED_OBJECTS: related_objects(name)}}));
-            let patched = operators.patch_status(name, &PatchParams::default(), &patch).await;
-            patched.map(drop).with_context(|| format!("cannot set up ClusterOperator {name}"))
-        }
-    }
+    create_with_status(client, operator(name, whole_seconds(Timestamp::now()))).await
 }
 
-/// What `oc adm inspect` collects for an operator. An empty name stands for all objects of the kind.
-fn related_objects(operator: &str) -> Value {
-    fn all<K: Object>(namespace: &str) -> Value {
-        json!({"group": K::group(&()), "resource": K::plural(&()), "namespace": namespace, "name": ""})
+#[derive(Serialize)]
+pub struct RelatedObject {
+    group: String,
+    resource: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<&'static str>,
+    /// An empty name stands for all objects of the kind.
+    name: &'static str,
+}
+
+/// What `oc adm inspect` collects for an operator.
+pub fn related_objects(operator: &str) -> Vec<RelatedObject> {
+    fn all<K: Object>(namespace: &'static str) -> RelatedObject {
+        RelatedObject {
+            group: K::group(&()).into(),
+            resource: K::plural(&()).into(),
+            namespace: Some(namespace),
+            name: "",
+        }
     }
-    let namespace = |name| json!({"group": "", "resource": "namespaces", "name": name});
+    let namespace = |name| RelatedObject { namespace: None, name, ..all::<Namespace>("") };
     match operator {
-        "machine-api" => json!([
+        "machine-api" => vec![
             namespace(NAMESPACE),
             // This namespace holds the settings, and the record of refused requests.
             namespace(SETTINGS_NAMESPACE),
@@ -81,26 +89,26 @@ fn related_objects(operator: &str) -> Value {
             all::<BareMetalHost>(NAMESPACE),
             all::<Node>(""),
             all::<Fault>(""),
-        ]),
-        "baremetal" => json!([namespace(NAMESPACE), all::<BareMetalHost>(NAMESPACE)]),
+        ],
+        "baremetal" => vec![namespace(NAMESPACE), all::<BareMetalHost>(NAMESPACE)],
         "machine-config" => {
-            json!([all::<MachineConfigPool>(""), all::<MachineConfig>(""), all::<KubeletConfig>(""), all::<Node>("")])
+            vec![all::<MachineConfigPool>(""), all::<MachineConfig>(""), all::<KubeletConfig>(""), all::<Node>("")]
         }
         "node-tuning" => {
-            json!([namespace(TUNING_NAMESPACE), all::<PerformanceProfile>(""), all::<Tuned>(TUNING_NAMESPACE)])
+            vec![namespace(TUNING_NAMESPACE), all::<PerformanceProfile>(""), all::<Tuned>(TUNING_NAMESPACE)]
         }
-        AUTOSCALER => json!([namespace(NAMESPACE), all::<ClusterAutoscaler>(""), all::<MachineAutoscaler>(NAMESPACE)]),
-        _ => json!([]),
+        AUTOSCALER => vec![namespace(NAMESPACE), all::<ClusterAutoscaler>(""), all::<MachineAutoscaler>(NAMESPACE)],
+        _ => Vec::new(),
     }
 }
 
 /// Creates an object and then writes its status. If an earlier run crashed between the two writes, this adds the
 /// missing status.
-async fn create_with_status<K: Object + HasStatus>(client: &Client, object: K) -> Result<()> {
-    let (api, name) = (Api::<K>::all(client.clone()), object.name_any());
+async fn create_with_status<K: Object>(client: &Client, object: K) -> Result<()> {
+    let (api, name) = (untyped_api::<K>(client, ""), object.short_name());
     let finish = async {
-        if create_if_missing(&api, &object).await? || api.get(&name).await?.status().is_none() {
-            api.patch_status(&name, &PatchParams::default(), &Patch::Merge(&object)).await?;
+        if create_if_missing(client, &object).await? || api.get(name).await?.data["status"].is_null() {
+            api.patch_status(name, &PatchParams::default(), &Patch::Merge(json!(object))).await?;
         }
         anyhow::Ok(())
     };
@@ -157,7 +165,7 @@ fn operator(name: &str, now: Timestamp) -> ClusterOperator {
             now,
             [available, progressing, as_expected("Degraded", false), Condition::new("Upgradeable", true)],
         ),
-        extra: [(RELATED_OBJECTS.to_owned(), related_objects(name))].into(),
+        extra: [(RELATED_OBJECTS.to_owned(), json!(related_objects(name)))].into(),
     };
     ClusterOperator { metadata: named(name), status: Some(status), ..ClusterOperator::default() }
 }

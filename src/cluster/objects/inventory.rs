@@ -4,14 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::{
-    api::core::v1::{Node, Secret, Taint},
-    apimachinery::pkg::apis::meta::v1::LabelSelector,
-};
-use kube::{Api, Client, ResourceExt};
+use k8s_openapi::api::core::v1::{Node, Secret, Taint};
+use kube::{Client, ResourceExt};
 
 use super::{
-    create::{CONCURRENCY, create, in_machine_api},
+    create::{CONCURRENCY, create},
     hosts::{self, HostTemplate, Role},
 };
 use crate::{
@@ -26,7 +23,11 @@ use crate::{
             shape::{Backend, Shape},
         },
     },
-    model::{Settings, node::NodeExt},
+    model::{
+        Settings,
+        node::NodeExt,
+        shorthand::{named_in, selecting, string_map},
+    },
 };
 
 pub async fn create_hosts_and_masters(
@@ -35,13 +36,12 @@ pub async fn create_hosts_and_masters(
     shape: Shape,
     settings: &Settings,
 ) -> Result<()> {
-    let machines = Api::namespaced(client.clone(), NAMESPACE);
     let template = HostTemplate { is_spare: true, backend: shape.backend, bmc: shape.bmc, ..HostTemplate::default() };
     let ports = template.ipmi_ports(client).await?;
     let masters = stream::iter(0..shape.masters).map(Ok).try_for_each_concurrent(CONCURRENCY, async |number| {
         let (machine, host) = master(cluster, number.into(), settings)?;
         hosts::create_with_secret(client, host, ports.as_ref()).await?;
-        create(&machines, &machine).await.map(drop)
+        create(client, &machine).await.map(drop)
     });
     // The workers' hosts are added after the masters' hosts, so that they avoid the IPMI ports which those have taken.
     tokio::try_join!(create_user_data(client), masters)?;
@@ -54,17 +54,16 @@ pub async fn bring_up_machines(client: &Client, cluster: &ClusterName, shape: Sh
     // hosts.
     let names: Vec<_> = (0..shape.worker_hosts()).map(|number| format!("{}-{number}", Role::Worker)).collect();
     hosts::until_available(client, &names, &Settings::default()).await?;
-    create(&Api::namespaced(client.clone(), NAMESPACE), &worker_set(cluster, shape.workers)?).await?;
+    create(client, &worker_set(cluster, shape.workers)?).await?;
 
     let running = |machine: &Machine| match machine.phase() {
         Some(Phase::Running) => Readiness::Done,
         Some(phase) => Readiness::Pending(phase.to_string()),
         None => Readiness::Pending("not yet seen by the emulator".to_owned()),
     };
-    let machines = Api::namespaced(client.clone(), NAMESPACE);
     // Without KVM, a VM boots only as fast as it gets processor time.
     let stall_timeout = if shape.backend == Backend::Stub { wait::STALL_TIMEOUT } else { 3 * wait::STALL_TIMEOUT };
-    wait::until_all(machines, "the Machines are Running", shape.machines(), stall_timeout, running).await?;
+    wait::until_all(client, NAMESPACE, "the Machines are Running", shape.machines(), stall_timeout, running).await?;
     if shape.backend == Backend::Stub {
         return Ok(());
     }
@@ -75,14 +74,13 @@ pub async fn bring_up_machines(client: &Client, cluster: &ClusterName, shape: Sh
         _ if node.is_vm() => Readiness::Pending("not Ready".to_owned()),
         _ => Readiness::Irrelevant,
     };
-    wait::until_all(Api::all(client.clone()), "the VMs are Ready", shape.workers.into(), stall_timeout, ready).await
+    wait::until_all(client, "", "the VMs are Ready", shape.workers.into(), stall_timeout, ready).await
 }
 
 /// The Secrets that Machines name in their providerSpec.
 pub async fn create_user_data(client: &Client) -> Result<()> {
-    let secrets = Api::namespaced(client.clone(), NAMESPACE);
-    create(&secrets, &user_data(Role::Master)).await?;
-    create(&secrets, &user_data(Role::Worker)).await.map(drop)
+    create(client, &user_data(Role::Master)).await?;
+    create(client, &user_data(Role::Worker)).await.map(drop)
 }
 
 fn user_data_name(role: Role) -> String {
@@ -91,18 +89,22 @@ fn user_data_name(role: Role) -> String {
 
 fn user_data(role: Role) -> Secret {
     let data = [("userData", r#"{"ignition":{"version":"3.2.0"}}"#), ("disableTemplating", "true")];
-    Secret { metadata: in_machine_api(user_data_name(role)), string_data: Some(map(data)), ..Secret::default() }
+    Secret {
+        metadata: named_in(NAMESPACE, user_data_name(role)),
+        string_data: Some(string_map(&data)),
+        ..Secret::default()
+    }
 }
 
 /// A master's Machine, and the host that the installer provisioned for it.
 fn master(cluster: &ClusterName, number: u32, settings: &Settings) -> Result<(Machine, BareMetalHost)> {
     let mut host = HostTemplate::default().host(Role::Master, number, settings);
     let spec = MachineSpec {
-        metadata: labelled(map([(keys::ROLE_MASTER, ""), (keys::ROLE_CONTROL_PLANE, "")])),
+        metadata: labelled(string_map(&[(keys::ROLE_MASTER, ""), (keys::ROLE_CONTROL_PLANE, "")])),
         taints: vec![Taint { key: keys::ROLE_MASTER.into(), effect: "NoSchedule".into(), ..Taint::default() }],
         ..machine_spec(Role::Master)?
     };
-    let mut machine = Machine { metadata: in_machine_api(host.name_any()), spec, status: None };
+    let mut machine = Machine { metadata: named_in(NAMESPACE, host.name_any()), spec, status: None };
     *machine.labels_mut() = machine_labels(cluster, Role::Master);
 
     host.labels_mut().insert("installer.openshift.io/role".into(), "control-plane".into());
@@ -114,7 +116,7 @@ fn master(cluster: &ClusterName, number: u32, settings: &Settings) -> Result<(Ma
 
 fn worker_set(cluster: &ClusterName, replicas: u16) -> Result<MachineSet> {
     let name = Role::Worker.to_string();
-    let selector = map([(keys::CLUSTER, cluster.as_str()), (keys::MACHINE_SET, &name)]);
+    let selector = string_map(&[(keys::CLUSTER, cluster.as_str()), (keys::MACHINE_SET, &name)]);
     let labels = machine_labels(cluster, Role::Worker);
     let spec = MachineSetSpec {
         replicas: replicas.into(),
@@ -122,10 +124,10 @@ fn worker_set(cluster: &ClusterName, replicas: u16) -> Result<MachineSet> {
             metadata: labelled(labels.clone().into_iter().chain(selector.clone()).collect()),
             spec: machine_spec(Role::Worker)?,
         },
-        selector: LabelSelector { match_labels: Some(selector), match_expressions: None },
+        selector: selecting(selector),
         ..MachineSetSpec::default()
     };
-    let mut set = MachineSet { metadata: in_machine_api(name), spec, status: None };
+    let mut set = MachineSet { metadata: named_in(NAMESPACE, name), spec, status: None };
     *set.labels_mut() = labels;
     Ok(set)
 }
@@ -137,13 +139,9 @@ fn machine_spec(role: Role) -> Result<MachineSpec> {
 
 fn machine_labels(cluster: &ClusterName, role: Role) -> BTreeMap<String, String> {
     let role = role.to_string();
-    map([(keys::CLUSTER, cluster.as_str()), (keys::MACHINE_ROLE, &role), (keys::MACHINE_TYPE, &role)])
+    string_map(&[(keys::CLUSTER, cluster.as_str()), (keys::MACHINE_ROLE, &role), (keys::MACHINE_TYPE, &role)])
 }
 
 fn labelled(labels: BTreeMap<String, String>) -> TemplateMeta {
     TemplateMeta { labels, ..TemplateMeta::default() }
-}
-
-fn map<const N: usize>(entries: [(&str, &str); N]) -> BTreeMap<String, String> {
-    entries.map(|(key, value)| (key.to_owned(), value.to_owned())).into()
 }

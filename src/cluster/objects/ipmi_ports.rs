@@ -8,9 +8,13 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use kube::{Api, Client, api::ListParams, core::DeserializeGuard};
+use kube::{Client, api::ListParams};
 
-use crate::{api::BareMetalHost, model::bmc::ipmi_port};
+use crate::{
+    api::BareMetalHost,
+    engine::{Kind, RawObject},
+    model::bmc::ipmi_port,
+};
 
 /// The ports to choose from. They are below Linux's range of ephemeral ports.
 const RANGE: Range<u16> = 10_000..32_768;
@@ -20,8 +24,8 @@ pub struct IpmiPorts(Mutex<Vec<u16>>);
 
 impl IpmiPorts {
     pub async fn unused_in(client: &Client) -> Result<Self> {
-        let hosts = Api::<DeserializeGuard<BareMetalHost>>::all(client.clone()).list(&ListParams::default()).await?;
-        let used: BTreeSet<_> = hosts.iter().filter_map(|host| ipmi_port(host.0.as_ref().ok()?)).collect();
+        let hosts = Kind::of::<BareMetalHost>().api::<RawObject>(client, "").list(&ListParams::default()).await?;
+        let used: BTreeSet<_> = hosts.iter().filter_map(|host| ipmi_port(&host.decode_strictly().ok()?)).collect();
         let mut unused = Vec::from_iter(RANGE.filter(|port| !used.contains(port)));
         fastrand::shuffle(&mut unused);
         Ok(Self(Mutex::new(unused)))

@@ -3,7 +3,7 @@
 //! Creating them can be repeated after an interruption, since a name that is already taken is no error.
 
 pub mod crds;
-pub(super) mod create;
+pub mod create;
 pub mod essentials;
 pub(super) mod etcd;
 pub mod faults;

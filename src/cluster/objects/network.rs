@@ -2,36 +2,30 @@
 //! server.
 
 use anyhow::Result;
-use k8s_openapi::api::{
-    discovery::v1::EndpointSlice,
-    rbac::v1::{ClusterRole, ClusterRoleBinding},
-};
-use kube::{Api, Client};
-use serde_json::{from_value, json};
+use k8s_openapi::api::discovery::v1::{Endpoint, EndpointConditions, EndpointPort, EndpointSlice};
+use kube::{Client, api::ObjectMeta};
 
 use super::create::create;
-use crate::cluster::control_plane::pki::{COREDNS_USER, HOST_FROM_GUEST};
+use crate::{
+    cluster::control_plane::pki::{COREDNS_USER, HOST_FROM_GUEST},
+    model::shorthand::{cluster_role, cluster_role_binding, named_in, rule, string_map, subject},
+};
 
 pub async fn create_all(client: &Client, api_port: u16) -> Result<()> {
-    let slice: EndpointSlice = from_value(json!({
-        "metadata": {"name": "kubernetes", "labels": {"kubernetes.io/service-name": "kubernetes"}},
-        "addressType": "IPv4",
-        "endpoints": [{"addresses": [HOST_FROM_GUEST], "conditions": {"ready": true}}],
-        "ports": [{"name": "https", "port": api_port, "protocol": "TCP"}],
-    }))?;
-    let role: ClusterRole = from_value(json!({
-        "metadata": {"name": COREDNS_USER},
-        "rules": [
-            {"apiGroups": [""], "resources": ["endpoints", "services", "namespaces"], "verbs": ["list", "watch"]},
-            {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["list", "watch"]},
-        ],
-    }))?;
-    let binding: ClusterRoleBinding = from_value(json!({
-        "metadata": {"name": COREDNS_USER},
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": COREDNS_USER},
-        "subjects": [{"apiGroup": "rbac.authorization.k8s.io", "kind": "User", "name": COREDNS_USER}],
-    }))?;
-    let (roles, bindings) = (Api::all(client.clone()), Api::all(client.clone()));
-    let slices = Api::namespaced(client.clone(), "default");
-    tokio::try_join!(create(&slices, &slice), create(&roles, &role), create(&bindings, &binding)).map(drop)
+    let labels = Some(string_map(&[("kubernetes.io/service-name", "kubernetes")]));
+    let conditions = Some(EndpointConditions { ready: Some(true), ..EndpointConditions::default() });
+    let port = EndpointPort { name: Some("https".into()), port: Some(api_port.into()), ..EndpointPort::default() };
+    let slice = EndpointSlice {
+        metadata: ObjectMeta { labels, ..named_in("default", "kubernetes") },
+        address_type: "IPv4".into(),
+        endpoints: vec![Endpoint { addresses: vec![HOST_FROM_GUEST.into()], conditions, ..Endpoint::default() }],
+        ports: Some(vec![port]),
+    };
+    let rules = vec![
+        rule("", &["endpoints", "services", "namespaces"], &["list", "watch"]),
+        rule("discovery.k8s.io", &["endpointslices"], &["list", "watch"]),
+    ];
+    let role = cluster_role(COREDNS_USER, rules);
+    let binding = cluster_role_binding(COREDNS_USER, COREDNS_USER, subject("User", COREDNS_USER));
+    tokio::try_join!(create(client, &slice), create(client, &role), create(client, &binding)).map(drop)
 }

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
-use kube::{Api, Client};
+use kube::Client;
 
-use super::create::{create, create_namespace, named};
+use super::create::{create, create_namespace};
+use crate::model::shorthand::named;
 
 pub const OPERATORS_NAMESPACE: &str = "openshift-operators";
 
@@ -12,6 +13,5 @@ pub async fn create_all(client: &Client) -> Result<()> {
     // `oc debug node` gives this priority to its pod.
     let priority =
         PriorityClass { metadata: named("openshift-user-critical"), value: 1_000_000_000, ..PriorityClass::default() };
-    let priorities = Api::all(client.clone());
-    tokio::try_join!(create(&priorities, &priority), create_namespace(client, OPERATORS_NAMESPACE)).map(drop)
+    tokio::try_join!(create(client, &priority), create_namespace(client, OPERATORS_NAMESPACE)).map(drop)
 }

@@ -2,26 +2,28 @@
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
-use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding};
+use k8s_openapi::api::admissionregistration::v1::{
+    MatchResources, NamedRuleWithOperations, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
+    ValidatingAdmissionPolicyBindingSpec, ValidatingAdmissionPolicySpec, Validation,
+};
 use kube::{Api, Client};
-use serde_json::json;
 
 use super::create::{create, create_if_missing, create_namespace};
 use crate::{
     api::{MASTER_POOL, MachineConfigPool, TUNING_NAMESPACE, WORKER_POOL, keys},
     cluster::{connection::wait, folder::shape::Shape},
     controllers::machine_config::base,
+    model::shorthand::{named, strings},
 };
 
 const POLICY: &str = "custom-machine-config-pool-selector";
 
 /// Creates the two pools and their base configs, leaving alone those that exist.
 pub async fn create_missing(client: &Client) -> Result<()> {
-    let (pools, configs) = (Api::all(client.clone()), Api::all(client.clone()));
     let create_pool = async |name| {
         // The configs come first, so that the pool is never rendered from only some of them.
-        try_join_all(base::configs(name).iter().map(|config| create_if_missing(&configs, config))).await?;
-        create_if_missing(&pools, &base::pool(name)).await
+        try_join_all(base::configs(name).iter().map(|config| create_if_missing(client, config))).await?;
+        create_if_missing(client, &base::pool(name)).await
     };
     tokio::try_join!(create_pool(MASTER_POOL), create_pool(WORKER_POOL), create_namespace(client, TUNING_NAMESPACE))?;
     Ok(())
@@ -38,30 +40,32 @@ pub async fn create_policy(client: &Client) -> Result<()> {
         "has({selector}.matchExpressions) && {selector}.matchExpressions.exists(e, e.key == '{role}' \
          && has(e.values) && e.operator == ('worker' in e.values ? 'In' : 'NotIn'))"
     );
-    let policy: ValidatingAdmissionPolicy = serde_json::from_value(json!({
-        "metadata": {"name": POLICY},
-        "spec": {
-            "matchConstraints": {"resourceRules": [{
-                "apiGroups": ["machineconfiguration.openshift.io"],
-                "apiVersions": ["v1"],
-                "operations": ["CREATE", "UPDATE"],
-                "resources": ["machineconfigpools"],
-            }]},
-            "validations": [{
-                "expression": format!("has({selector}) && (({by_label}) || ({by_expression}))"),
-                "message": format!(
-                    "All custom MachineConfigPools must inherit from the worker pool and must have a \
-                     machineConfigSelector that matches for a '{role}: worker' label"
-                ),
-            }],
-        },
-    }))?;
-    let binding: ValidatingAdmissionPolicyBinding = serde_json::from_value(json!({
-        "metadata": {"name": format!("{POLICY}-binding")},
-        "spec": {"policyName": POLICY, "validationActions": ["Deny"]},
-    }))?;
-    create(&Api::all(client.clone()), &policy).await?;
-    create(&Api::all(client.clone()), &binding).await.map(drop)
+    let validation = Validation {
+        expression: format!("has({selector}) && (({by_label}) || ({by_expression}))"),
+        message: Some(format!(
+            "All custom MachineConfigPools must inherit from the worker pool and must have a machineConfigSelector \
+             that matches for a '{role}: worker' label"
+        )),
+        ..Validation::default()
+    };
+    let pools = NamedRuleWithOperations {
+        api_groups: strings(&["machineconfiguration.openshift.io"]),
+        api_versions: strings(&["v1"]),
+        operations: strings(&["CREATE", "UPDATE"]),
+        resources: strings(&["machineconfigpools"]),
+        ..Default::default()
+    };
+    let spec = Some(ValidatingAdmissionPolicySpec {
+        match_constraints: Some(MatchResources { resource_rules: Some(vec![pools]), ..Default::default() }),
+        validations: Some(vec![validation]),
+        ..Default::default()
+    });
+    create(client, &ValidatingAdmissionPolicy { metadata: named(POLICY), spec, status: None }).await?;
+
+    let (policy_name, validation_actions) = (Some(POLICY.into()), strings(&["Deny"]));
+    let spec = Some(ValidatingAdmissionPolicyBindingSpec { policy_name, validation_actions, ..Default::default() });
+    let binding = ValidatingAdmissionPolicyBinding { metadata: named(format!("{POLICY}-binding")), spec };
+    create(client, &binding).await.map(drop)
 }
 
 /// Waits until both pools have counted all Nodes of a new cluster as updated.

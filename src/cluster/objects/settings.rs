@@ -12,15 +12,12 @@ use crate::model::{
 
 /// The settings, if the cluster has any.
 pub async fn read(client: &Client) -> Result<Option<Settings>> {
-    let map = maps(client).get_opt(SETTINGS_NAME).await.context("cannot read the cluster's settings")?;
+    let maps = Api::<ConfigMap>::namespaced(client.clone(), SETTINGS_NAMESPACE);
+    let map = maps.get_opt(SETTINGS_NAME).await.context("cannot read the cluster's settings")?;
     Ok(map.map(|map| Settings::read(&map).0))
 }
 
 pub async fn write(client: &Client, settings: &Settings) -> Result<()> {
     create_namespace(client, SETTINGS_NAMESPACE).await?;
     put(client, &settings.to_config_map()).await
-}
-
-fn maps(client: &Client) -> Api<ConfigMap> {
-    Api::namespaced(client.clone(), SETTINGS_NAMESPACE)
 }

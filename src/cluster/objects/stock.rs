@@ -6,7 +6,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::{TryStreamExt, stream};
 use itertools::chain;
-use k8s_openapi::{Resource, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition};
+use k8s_openapi::{
+    Resource, api::rbac::v1::PolicyRule,
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
 use kube::{
     Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams},
@@ -23,6 +26,8 @@ use crate::{
     cluster::connection::wait,
     controllers::security::stock,
     engine::FIELD_MANAGER,
+    model::shorthand::{cluster_role, cluster_role_binding, rule, strings, subject},
+    system::yaml,
 };
 
 /// How long `up` waits for OpenShift's project API before it goes on without it. The cluster is still usable then, and
@@ -32,8 +37,7 @@ const PROJECTS_TIMEOUT: Duration = Duration::from_secs(15);
 /// Creates the stock objects, leaving alone those that exist.
 pub async fn create_missing(client: &Client) -> Result<()> {
     create_namespace(client, NAMESPACE).await?;
-    let listed: Vec<Value> =
-        serde_saphyr::from_multiple(concat!(include_str!("policies.yaml"), "---\n", include_str!("stock.yaml")))?;
+    let listed = yaml::documents(concat!(include_str!("policies.yaml"), "---\n", include_str!("stock.yaml")))?;
     let objects = stream::iter(
         chain(listed, stock::all().iter().flat_map(with_its_role)).map(serde_json::from_value).collect::<Vec<_>>(),
     );
@@ -61,19 +65,13 @@ pub async fn until_projects_are_served(client: &Client) {
 /// An SCC, the role that allows its use, and a binding if everyone may use it. The role has the name that `oc adm
 /// policy add-scc-to-user` binds.
 fn with_its_role(scc: &Scc) -> Vec<Value> {
-    const RBAC: &str = "rbac.authorization.k8s.io/v1";
     let (mut object, name) = (json!(scc), scc.short_name());
     (object["apiVersion"], object["kind"]) = (Scc::API_VERSION.into(), Scc::KIND.into());
     let role = format!("system:openshift:scc:{name}");
-    let rule = json!({"apiGroups": [Scc::GROUP], "resources": [Scc::URL_PATH_SEGMENT], "resourceNames": [name], "verbs": ["use"]});
-    let binding = json!({
-        "apiVersion": RBAC,
-        "kind": "ClusterRoleBinding",
-        "metadata": {"name": role},
-        "roleRef": {"kind": "ClusterRole", "name": role},
-        "subjects": [{"kind": "Group", "name": "system:authenticated"}],
-    });
-    let role = json!({"apiVersion": RBAC, "kind": "ClusterRole", "metadata": {"name": role}, "rules": [rule]});
+    let may_use =
+        PolicyRule { resource_names: strings(&[name]), ..rule(Scc::GROUP, &[Scc::URL_PATH_SEGMENT], &["use"]) };
+    let binding = json!(cluster_role_binding(&role, &role, subject("Group", "system:authenticated")));
+    let role = json!(cluster_role(&role, vec![may_use]));
     [object, role].into_iter().chain(stock::FOR_EVERYONE.contains(&name).then_some(binding)).collect()
 }
 

@@ -4,10 +4,13 @@ use anyhow::Result;
 use k8s_openapi::api::storage::v1::{CSIDriver, CSIDriverSpec, StorageClass};
 use kube::{Api, Client, api::ListParams};
 
-use super::create::{create, named};
+use super::create::create;
 use crate::{
     api::meta::Meta,
-    model::storage::{DEFAULT_CLASS, DRIVER, LOCAL_CLASS, LOCAL_PARAMETER},
+    model::{
+        shorthand::{named, string_map},
+        storage::{DEFAULT_CLASS, DRIVER, LOCAL_CLASS, LOCAL_PARAMETER},
+    },
 };
 
 const IS_DEFAULT: &str = "storageclass.kubernetes.io/is-default-class";
@@ -15,7 +18,7 @@ const IS_DEFAULT: &str = "storageclass.kubernetes.io/is-default-class";
 /// Creates the driver and its classes, leaving alone those that exist. A default class of the user's stays the default.
 pub async fn create_missing(client: &Client) -> Result<()> {
     let spec = CSIDriverSpec { attach_required: Some(true), ..CSIDriverSpec::default() };
-    create(&Api::all(client.clone()), &CSIDriver { metadata: named(DRIVER), spec }).await?;
+    create(client, &CSIDriver { metadata: named(DRIVER), spec }).await?;
 
     let classes = Api::<StorageClass>::all(client.clone());
     let class = |name| StorageClass {
@@ -29,9 +32,9 @@ pub async fn create_missing(client: &Client) -> Result<()> {
         anywhere.annotate(IS_DEFAULT, true);
     }
     let local = StorageClass {
-        parameters: Some([(LOCAL_PARAMETER.into(), true.to_string())].into()),
+        parameters: Some(string_map(&[(LOCAL_PARAMETER, "true")])),
         volume_binding_mode: Some("WaitForFirstConsumer".into()),
         ..class(LOCAL_CLASS)
     };
-    tokio::try_join!(create(&classes, &anywhere), create(&classes, &local)).map(drop)
+    tokio::try_join!(create(client, &anywhere), create(client, &local)).map(drop)
 }

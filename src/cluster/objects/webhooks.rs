@@ -13,6 +13,7 @@ use kube::{Api, Client, ResourceExt, api::ListParams};
 use crate::{
     api::{keys, meta::ObjectKey},
     cluster::bindings,
+    model::object::untyped_api,
 };
 
 /// An admission webhook that is reached through a Service.
@@ -30,7 +31,7 @@ pub async fn on_stubs(client: &Client) -> Result<Vec<Webhook>> {
         return Ok(Vec::new());
     }
     let only_stubs = ListParams::default().labels(&format!("{}=stub", keys::BACKEND));
-    let stubs = Api::<Node>::all(client.clone()).list_metadata(&only_stubs).await?;
+    let stubs = untyped_api::<Node>(client, "").list_metadata(&only_stubs).await?;
     let stubs: BTreeSet<_> = stubs.iter().map(ResourceExt::name_any).collect();
 
     let mut found = Vec::new();

@@ -1,12 +1,16 @@
 //! Turns the ClusterAutoscaler into the Deployment of the real autoscaler.
 
 use itertools::Itertools;
-use k8s_openapi::api::{
-    apps::v1::Deployment,
-    core::v1::{ConfigMap, Container},
+use k8s_openapi::{
+    api::{
+        apps::v1::{Deployment, DeploymentSpec},
+        core::v1::{
+            ConfigMap, Container, ContainerPort, EnvVar, PodSpec, PodTemplateSpec, ResourceRequirements, Toleration,
+        },
+    },
+    apimachinery::pkg::api::resource::Quantity,
 };
-use kube::Resource;
-use serde_json::json;
+use kube::{Resource, api::ObjectMeta};
 
 use super::flags;
 use crate::{
@@ -20,6 +24,7 @@ use crate::{
     model::{
         image::Bindings,
         reason::{Code, Explain, Reason, Remedy},
+        shorthand::{named_in, selecting, string_map, strings},
     },
 };
 
@@ -88,40 +93,44 @@ fn container(deployment: &mut Deployment) -> Option<&mut Container> {
 
 fn deployment(autoscaler: &ClusterAutoscaler) -> Deployment {
     let ObjectKey { namespace, name } = deployment_key();
-    let labels = json!({AUTOSCALER: CLUSTER_AUTOSCALER_NAME, "k8s-app": AUTOSCALER});
-    let annotations = json!({"release.openshift.io/version": OPENSHIFT_VERSION});
-    let container = json!({
-        "name": AUTOSCALER,
-        "image": AUTOSCALER_IMAGE,
-        "command": [AUTOSCALER],
-        "args": flags::of(&autoscaler.spec),
-        "env": [
-            {"name": "CAPI_GROUP", "value": "machine.openshift.io"},
-            {"name": "CAPI_VERSION", "value": "v1beta1"},
-            {"name": "CAPI_SCALE_ZERO_DEFAULT_ARCH", "value": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" }},
-        ],
-        "ports": [{"name": "metrics", "containerPort": 8085}],
-        "resources": {"requests": {"cpu": "10m", "memory": "20Mi"}},
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-    });
-    let pod = json!({
-        "serviceAccountName": AUTOSCALER,
-        "priorityClassName": "system-cluster-critical",
-        "nodeSelector": {keys::ROLE_MASTER: "", "beta.kubernetes.io/os": "linux"},
-        "tolerations": [
-            {"key": "CriticalAddonsOnly", "operator": "Exists"},
-            {"key": keys::ROLE_MASTER, "operator": "Exists", "effect": "NoSchedule"},
-        ],
-        "containers": [container],
-    });
-    let owners = Vec::from_iter(autoscaler.controller_owner_ref(&()));
-    let deployment = json!({
-        "metadata": {"namespace": namespace, "name": name, "annotations": annotations, "ownerReferences": owners},
-        "spec": {
-            "replicas": 1,
-            "selector": {"matchLabels": labels},
-            "template": {"metadata": {"labels": labels, "annotations": annotations}, "spec": pod},
-        },
-    });
-    serde_json::from_value(deployment).expect("it is a Deployment")
+    let labels = string_map(&[(AUTOSCALER, CLUSTER_AUTOSCALER_NAME), ("k8s-app", AUTOSCALER)]);
+    let annotations = Some(string_map(&[("release.openshift.io/version", OPENSHIFT_VERSION)]));
+    let of_pods = ObjectMeta { labels: Some(labels.clone()), annotations: annotations.clone(), ..Default::default() };
+    let template = PodTemplateSpec { metadata: Some(of_pods), spec: Some(pod(autoscaler)) };
+    let spec = Some(DeploymentSpec { replicas: Some(1), selector: selecting(labels), template, ..Default::default() });
+    let owner_references = Some(Vec::from_iter(autoscaler.controller_owner_ref(&())));
+    let metadata = ObjectMeta { annotations, owner_references, ..named_in(&namespace, name) };
+    Deployment { metadata, spec, status: None }
+}
+
+fn pod(autoscaler: &ClusterAutoscaler) -> PodSpec {
+    let env = [
+        ("CAPI_GROUP", "machine.openshift.io"),
+        ("CAPI_VERSION", "v1beta1"),
+        ("CAPI_SCALE_ZERO_DEFAULT_ARCH", if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" }),
+    ];
+    let env = env.map(|(name, value)| EnvVar { name: name.into(), value: Some(value.into()), value_from: None });
+    let requests = [("cpu", "10m"), ("memory", "20Mi")].map(|(name, amount)| (name.into(), Quantity(amount.into())));
+    let container = Container {
+        name: AUTOSCALER.into(),
+        image: Some(AUTOSCALER_IMAGE.into()),
+        command: strings(&[AUTOSCALER]),
+        args: Some(flags::of(&autoscaler.spec)),
+        env: Some(env.into()),
+        ports: Some(vec![ContainerPort { name: Some("metrics".into()), container_port: 8085, ..Default::default() }]),
+        resources: Some(ResourceRequirements { requests: Some(requests.into()), ..Default::default() }),
+        termination_message_policy: Some("FallbackToLogsOnError".into()),
+        ..Container::default()
+    };
+    let tolerate =
+        |key: &str| Toleration { key: Some(key.into()), operator: Some("Exists".into()), ..Default::default() };
+    let on_masters = Toleration { effect: Some("NoSchedule".into()), ..tolerate(keys::ROLE_MASTER) };
+    PodSpec {
+        service_account_name: Some(AUTOSCALER.into()),
+        priority_class_name: Some("system-cluster-critical".into()),
+        node_selector: Some(string_map(&[(keys::ROLE_MASTER, ""), ("beta.kubernetes.io/os", "linux")])),
+        tolerations: Some(vec![tolerate("CriticalAddonsOnly"), on_masters]),
+        containers: vec![container],
+        ..PodSpec::default()
+    }
 }

@@ -4,12 +4,12 @@ use std::convert::Infallible;
 
 use k8s_openapi::{
     api::{
-        core::v1::{Node, Pod},
+        core::v1::{Container, Node, Pod, PodSpec, Toleration},
         policy::v1::PodDisruptionBudget,
     },
     apimachinery::pkg::util::intstr::IntOrString,
 };
-use serde_json::json;
+use kube::{ResourceExt, api::ObjectMeta};
 
 use super::roster::{is_emulated, masters};
 use crate::{
@@ -23,6 +23,7 @@ use crate::{
         etcd::{ETCD_NAMESPACE, GUARD, GUARD_BUDGET, GUARD_IMAGE, GUARD_LABEL, hook},
         node::NodeExt,
         pod::PodExt,
+        shorthand::{named_in, string_map},
     },
 };
 
@@ -48,15 +49,16 @@ pub fn plan_pod(view: &View, node: &Node) -> Plan<Infallible> {
 }
 
 fn guard(ObjectKey { namespace, name }: ObjectKey, node: &Node) -> Pod {
-    let spec = json!({
-        "nodeName": node.short_name(),
-        "containers": [{"name": "guard", "image": GUARD_IMAGE}],
-        "tolerations": [{"operator": "Exists"}],
-        "priorityClassName": "system-cluster-critical",
-        "terminationGracePeriodSeconds": 3,
-    });
-    let metadata = json!({"namespace": namespace, "name": name, "labels": {GUARD_LABEL.0: GUARD_LABEL.1}});
-    serde_json::from_value(json!({"metadata": metadata, "spec": spec})).expect("it is a Pod")
+    let spec = PodSpec {
+        node_name: Some(node.name_any()),
+        containers: vec![Container { name: "guard".into(), image: Some(GUARD_IMAGE.into()), ..Container::default() }],
+        tolerations: Some(vec![Toleration { operator: Some("Exists".into()), ..Toleration::default() }]),
+        priority_class_name: Some("system-cluster-critical".into()),
+        termination_grace_period_seconds: Some(3),
+        ..PodSpec::default()
+    };
+    let metadata = ObjectMeta { labels: Some(string_map(&[GUARD_LABEL])), ..named_in(&namespace, name) };
+    Pod { metadata, spec: Some(spec), status: None }
 }
 
 pub fn plan_budget(view: &View) -> Plan<Infallible> {

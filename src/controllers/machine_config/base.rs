@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
 
 use super::{generated, pool_settings::kubelet, render};
@@ -13,6 +12,7 @@ use crate::{
     },
     model::{
         ignition,
+        shorthand::{selecting, string_map},
         tuning::{KUBELET_CONF, NODE_SIZING_ENV},
     },
 };
@@ -20,9 +20,7 @@ use crate::{
 pub const REGISTRIES_CONF: &str = "/etc/containers/registries.conf";
 
 pub fn pool(name: &str) -> MachineConfigPool {
-    let selector = |key: &str, value: &str| {
-        Some(LabelSelector { match_labels: Some([(key.into(), value.into())].into()), match_expressions: None })
-    };
+    let selector = |key: &str, value: &str| Some(selecting(string_map(&[(key, value)])));
     let spec = MachineConfigPoolSpec {
         node_selector: selector(&format!("node-role.kubernetes.io/{name}"), ""),
         machine_config_selector: selector(keys::CONFIG_ROLE, name),

@@ -51,7 +51,7 @@ impl Document {
     fn parse_yaml(text: &str) -> Result<Self> {
         let mut document = Self { objects: Vec::new(), is_cut_off: false, is_of_kubernetes: false };
         let has_whole_lines = text.ends_with(['\n', '}']);
-        for mut value in yaml::documents::<Value>(text)? {
+        for mut value in yaml::documents(text)? {
             // oc sorts the keys, so a list's kind comes after its items, and a list without one is cut off.
             let (has_kind, items) = (value["kind"].is_string(), value.get_mut("items").map(Value::take));
             document.is_cut_off = !has_kind || (items.is_none() && !has_whole_lines);

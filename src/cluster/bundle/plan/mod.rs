@@ -10,17 +10,14 @@ use std::{
 };
 
 use itertools::{Itertools, chain};
-use k8s_openapi::{
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-    apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry,
-};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::{ResourceExt, api::DynamicObject};
 use serde::Serialize;
 
 use super::owner::{self, Owner};
 use crate::{
     api::crds,
-    cluster::manifests::{Identity, Manifest},
+    cluster::manifests::{Identity, Manifest, read},
 };
 
 /// An object of the bundle, with the existing object of its name and the result of a dry run.
@@ -197,13 +194,12 @@ impl Packages {
 
 /// Whether an uninstalled bundle left the CRD behind, or fauxmetal installed it as a stand-in for the real one.
 fn is_replaceable_crd(crd: &DynamicObject) -> bool {
-    owner::has_had_an_owner(crd) || crd.clone().try_parse().is_ok_and(|crd| crds::owner::is_ours(&crd))
+    owner::has_had_an_owner(crd) || read::crd(crd).is_ok_and(|crd| crds::owner::is_ours(&crd))
 }
 
 /// The namespace of the Service that converts a CRD's objects.
 fn conversion_namespace(crd: &DynamicObject) -> Option<String> {
-    let crd: CustomResourceDefinition = crd.clone().try_parse().ok()?;
-    Some(crd.spec.conversion?.webhook?.client_config?.service?.namespace)
+    Some(read::crd(crd).ok()?.spec.conversion?.webhook?.client_config?.service?.namespace)
 }
 
 /// Whether two objects have the same labels and annotations, apart from the labels that name owners.

@@ -3,7 +3,6 @@ use std::{path::Path, sync::Arc};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::cluster::manifests::read;
 
 fn owner(package: &str) -> Owner {
     Owner { package: package.into(), namespace: "ops".into(), csv: format!("{package}.v1") }

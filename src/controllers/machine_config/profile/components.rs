@@ -1,11 +1,8 @@
 //! Builds the objects that are generated from a profile.
 
 use itertools::Itertools;
-use k8s_openapi::{
-    api::node::v1::{RuntimeClass, Scheduling},
-    apimachinery::pkg::apis::meta::v1::LabelSelector,
-};
-use kube::{ResourceExt, api::ObjectMeta};
+use k8s_openapi::api::node::v1::{RuntimeClass, Scheduling};
+use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
@@ -22,6 +19,7 @@ use crate::{
     model::{
         ignition,
         quantity::parse_millis,
+        shorthand::{named, selecting},
         tuning::{HUGEPAGES_COUNT, HUGEPAGES_KIB, HUGEPAGES_UNIT, OFFLINE_CPUS, OFFLINE_UNIT, page_kib},
     },
 };
@@ -118,7 +116,7 @@ fn kubelet_config(profile: &PerformanceProfile, binding: &Binding, cpus: &Cpus) 
     let chosen = Some(&profile.spec.machine_config_pool_selector).filter(|labels| !labels.is_empty());
     let labels = chosen.unwrap_or(binding.pool.labels()).clone();
     let spec = KubeletConfigSpec {
-        machine_config_pool_selector: Some(LabelSelector { match_labels: Some(labels), match_expressions: None }),
+        machine_config_pool_selector: Some(selecting(labels)),
         kubelet_config: Some(json!(kubelet_configuration(profile, cpus)?)),
         ..KubeletConfigSpec::default()
     };
@@ -179,7 +177,7 @@ fn sum(quantities: &[String]) -> Result<String, String> {
 fn runtime_class(profile: &PerformanceProfile) -> RuntimeClass {
     let node_selector = Some(profile.spec.node_selector.clone()).filter(|labels| !labels.is_empty());
     RuntimeClass {
-        metadata: ObjectMeta { name: Some(name(profile)), ..ObjectMeta::default() },
+        metadata: named(name(profile)),
         handler: RUNTIME_HANDLER.to_owned(),
         scheduling: Some(Scheduling { node_selector, tolerations: None }),
         overhead: None,

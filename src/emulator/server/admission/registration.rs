@@ -28,6 +28,7 @@ use crate::{
         served::WEBHOOKS,
     },
     engine::{Effect, FIELD_MANAGER, Object, Plan, Planner, View},
+    model::shorthand::strings,
 };
 
 /// A webhook's timeout, and so the longest that a frozen emulator holds up a write, for each webhook.
@@ -147,12 +148,10 @@ impl Registration {
         let is_concerned =
             webhook.condition.map(|it| MatchCondition { name: "is-concerned".to_owned(), expression: it.to_owned() });
         let rule = RuleWithOperations {
-            api_groups: Some(vec![group]),
-            api_versions: Some(vec![version]),
-            operations: Some(webhook.operations.iter().map(ToString::to_string).collect()),
-            resources: Some(
-                webhook.endpoints.iter().map(|suffix| format!("{}{suffix}", webhook.kind.plural)).collect(),
-            ),
+            api_groups: strings(&[&group]),
+            api_versions: strings(&[&version]),
+            operations: strings(webhook.operations),
+            resources: Some(webhook.endpoints.iter().map(|suffix| format!("{}{suffix}", webhook.kind.plural)).collect()),
             scope: Some("*".to_owned()),
         };
         ValidatingWebhook {

@@ -12,7 +12,7 @@ use kube::{
 
 use crate::{
     api::{crds::owner, keys},
-    engine::FIELD_MANAGER,
+    engine::{FIELD_MANAGER, Kind, RawObject},
 };
 
 /// Deletes our CRD of this name. A CRD that the user has changed, or has made objects of, stays.
@@ -27,6 +27,7 @@ pub async fn delete_unused_crd(client: &Client, name: &str) -> Result<()> {
         Api::<DynamicObject>::all_with(client.clone(), &ApiResource::from_gvk_with_plural(&kind, &spec.names.plural));
     let the_users = ListParams::default().labels(&format!("{}!={FIELD_MANAGER}", keys::MANAGED_BY));
     if objects.list_metadata(&the_users).await?.items.is_empty() {
+        let definitions = Kind::of::<CustomResourceDefinition>().api::<RawObject>(client, "");
         delete_and_finalize(definitions, name, &DeleteParams::default()).await?;
     }
     Ok(())

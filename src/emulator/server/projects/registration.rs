@@ -10,8 +10,11 @@ use std::{convert::Infallible, path::Path, time::Duration};
 
 use anyhow::Result;
 use k8s_openapi::{
-    api::{core::v1::Service, rbac::v1::ClusterRole},
-    kube_aggregator::pkg::apis::apiregistration::v1::APIService,
+    api::{
+        core::v1::{Service, ServiceSpec},
+        rbac::v1::ClusterRole,
+    },
+    kube_aggregator::pkg::apis::apiregistration::v1::APIServiceSpec,
 };
 use kube::{
     Api, Client, Resource, ResourceExt,
@@ -21,8 +24,13 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use crate::{
+    api::meta::{Meta, ObjectKey},
     engine::FIELD_MANAGER,
-    model::settings::SETTINGS_NAMESPACE,
+    model::{
+        object::{Object, untyped_api},
+        settings::SETTINGS_NAMESPACE,
+        shorthand::{api_service, named_in},
+    },
     system::etcd::{Etcd, Lease},
 };
 
@@ -79,30 +87,23 @@ impl Registrar {
     }
 
     async fn register(&self, owner: &ClusterRole) -> Result<()> {
-        let apply = PatchParams::apply(FIELD_MANAGER).force();
-        let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": SERVICE}, "spec": {"type": "ExternalName", "externalName": HOST}});
-        Api::<Service>::namespaced(self.client.clone(), SETTINGS_NAMESPACE)
-            .patch(SERVICE, &apply, &Patch::Apply(service))
-            .await?;
+        let (type_, external_name) = (Some("ExternalName".into()), Some(HOST.into()));
+        let spec = Some(ServiceSpec { type_, external_name, ..ServiceSpec::default() });
+        self.apply(&Service { metadata: named_in(SETTINGS_NAMESPACE, SERVICE), spec, status: None }).await?;
 
         let (version, group) = API_SERVICE.split_once('.').unwrap_or_default();
-        let registration = json!({
-            "apiVersion": "apiregistration.k8s.io/v1",
-            "kind": "APIService",
-            "metadata": {"name": API_SERVICE, "ownerReferences": [owner.owner_ref(&())]},
-            "spec": {
-                "group": group,
-                "version": version,
-                "groupPriorityMinimum": 9900,
-                "versionPriority": 15,
-                "service": {"namespace": SETTINGS_NAMESPACE, "name": SERVICE},
-                // Skipping verification is safe, since the connection goes over a socket in the cluster's private
-                // folder.
-                "insecureSkipTLSVerify": true,
-            },
-        });
-        Api::<APIService>::all(self.client.clone()).patch(API_SERVICE, &apply, &Patch::Apply(registration)).await?;
-        Ok(())
+        // Skipping verification is safe, since the connection goes over a socket in the cluster's private folder.
+        let rest =
+            APIServiceSpec { group_priority_minimum: 9900, insecure_skip_tls_verify: Some(true), ..Default::default() };
+        let mut registration = api_service(group, version, ObjectKey::new(SETTINGS_NAMESPACE, SERVICE), rest);
+        registration.owner_references_mut().extend(owner.owner_ref(&()));
+        self.apply(&registration).await
+    }
+
+    async fn apply<K: Object>(&self, object: &K) -> Result<()> {
+        let (api, params) =
+            (untyped_api::<K>(&self.client, &object.key().namespace), PatchParams::apply(FIELD_MANAGER));
+        Ok(api.patch(object.short_name(), &params.force(), &Patch::Apply(json!(object))).await.map(drop)?)
     }
 }
 

@@ -8,16 +8,13 @@ use axum::{
     extract::State,
     http::{HeaderMap, StatusCode},
 };
-use k8s_openapi::api::{
-    core::v1::{Namespace, ServiceAccount},
-    rbac::v1::RoleBinding,
-};
+use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
 use kube::{
     Api, Client,
     api::{ObjectMeta, PostParams},
 };
 use serde::Deserialize;
-use serde_json::{Value, from_value, json};
+use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::{
@@ -25,7 +22,13 @@ use super::{
     translate::{DISPLAY_NAME, Form},
     user::User,
 };
-use crate::api::security::IdRange;
+use crate::{
+    api::security::IdRange,
+    model::{
+        object::untyped_api,
+        shorthand::{named, role_binding, string_map, subject},
+    },
+};
 
 const RESERVED_NAMES: [&str; 3] = ["openshift", "kubernetes", "kube"];
 /// How long to wait for controllers to complete a new project. The request succeeds even if they are not running.
@@ -51,30 +54,30 @@ pub async fn create(
 ) -> Result<(StatusCode, Json<Value>), Failure> {
     let ProjectRequest { metadata, display_name, description } = serde_json::from_slice(&body)?;
     let (name, requester) = (metadata.name.unwrap_or_default(), User::of(&headers).name);
-    let subject = format!("project.project.openshift.io {name:?}");
+    let project = format!("project.project.openshift.io {name:?}");
     if let Some(reserved) = RESERVED_NAMES.iter().find(|reserved| name.split('-').next() == Some(reserved)) {
-        let message = format!("{subject} is forbidden: cannot request a project starting with \"{reserved}-\"");
+        let message = format!("{project} is forbidden: cannot request a project starting with \"{reserved}-\"");
         return Err(Failure::new(StatusCode::FORBIDDEN, "Forbidden", &message));
     }
 
-    let annotations = json!({DISPLAY_NAME: display_name, "openshift.io/description": description, "openshift.io/requester": requester});
+    let annotations = Some(string_map(&[
+        (DISPLAY_NAME, &display_name),
+        ("openshift.io/description", &description),
+        ("openshift.io/requester", &requester),
+    ]));
     let namespaces = Api::<Namespace>::all(client.clone());
-    let namespace = from_value(json!({"metadata": {"name": name, "annotations": annotations}}))?;
+    let namespace = Namespace { metadata: ObjectMeta { annotations, ..named(&name) }, ..Namespace::default() };
     match namespaces.create(&PostParams::default(), &namespace).await {
         Err(kube::Error::Api(status)) if status.is_already_exists() => {
-            return Err(Failure::new(StatusCode::CONFLICT, "AlreadyExists", &format!("{subject} already exists")));
+            return Err(Failure::new(StatusCode::CONFLICT, "AlreadyExists", &format!("{project} already exists")));
         }
         created => drop(created?),
     }
-    let binding: RoleBinding = from_value(json!({
-        "metadata": {"name": "admin"},
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "admin"},
-        "subjects": [{"kind": "User", "name": requester}],
-    }))?;
+    let binding = role_binding(named("admin"), "ClusterRole", "admin", subject("User", &requester));
     Api::namespaced(client.clone(), &name).create(&PostParams::default(), &binding).await?;
 
     // We wait for the service account and the UID range, so that the next line of a script can create a pod.
-    let accounts = Api::<ServiceAccount>::namespaced(client, &name);
+    let accounts = untyped_api::<ServiceAccount>(&client, &name);
     let is_complete = async || {
         accounts.get("default").await.is_ok()
             && namespaces.get(&name).await.is_ok_and(|it| IdRange::of_users(&it).is_some())
