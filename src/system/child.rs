@@ -7,17 +7,13 @@ use std::{
     ffi::OsStr,
     fmt, fs, io,
     mem::offset_of,
-    os::{
-        fd::{AsRawFd, OwnedFd, RawFd},
-        unix::process::CommandExt,
-    },
+    os::{fd::RawFd, unix::process::CommandExt},
     process::{Command, Stdio},
     ptr,
 };
 
 use rustix::{
     fs::Mode,
-    io::{FdFlags, fcntl_setfd},
     process::{
         Pid, Resource, Rlimit, Signal, WaitOptions, getrlimit, set_parent_process_death_signal, setrlimit, setsid,
         umask, waitpid,
@@ -99,14 +95,6 @@ pub fn detach(command: &mut Command) {
         block_signals(false);
         Mark::take_off()
     });
-}
-
-/// Lets the program inherit a file descriptor, and returns the descriptor's number in that program.
-pub fn pass(command: &mut Command, descriptor: impl Into<OwnedFd>) -> RawFd {
-    let descriptor = descriptor.into();
-    let number = descriptor.as_raw_fd();
-    before_exec(command, move || Ok(fcntl_setfd(&descriptor, FdFlags::empty())?));
-    number
 }
 
 /// Has the kernel kill the program when the thread that starts it ends.

@@ -226,7 +226,6 @@ mod tests {
             ("app:staff", json!({}), by_name),
         ] {
             let expected = format!(r#"{refusal} (pod: "web_shop(1-2)", container: main)"#);
-            let (pod, container) = spec(json!({"runAsNonRoot": true}), own.clone());
             assert_eq!(account(Some(image_user), json!({"runAsNonRoot": true}), own), Err(expected));
         }
         assert!(account(Some("app"), json!({"runAsNonRoot": true}), json!({"runAsUser": 7})).is_ok());

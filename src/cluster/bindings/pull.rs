@@ -93,9 +93,8 @@ impl Skopeo {
     /// Reads a docker or OCI archive with skopeo. The archive is passed as standard input, since skopeo would take a
     /// colon in its path for the start of a tag.
     async fn read_archive(&self, archive: &Path) -> Result<()> {
-        let path = archive.to_owned();
         let unusable = || format!("{} is neither a program nor an archive of one image", archive.display());
-        let format = spawn_blocking(move || Format::of(File::open(path)?)).await?.with_context(unusable)?;
+        let format = Format::of(archive).await.with_context(unusable)?;
         self.copy(&format!("{format}:/dev/stdin"), File::open(archive)?.into(), true).await.with_context(unusable)
     }
 

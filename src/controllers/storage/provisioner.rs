@@ -108,7 +108,7 @@ fn provision(view: &View, claim: &PersistentVolumeClaim, spec: &PersistentVolume
         let same = Vec::from_iter(same.into_iter().flatten());
         volume["spec"]["nodeAffinity"] = json!({"required": {"nodeSelectorTerms": [{"matchExpressions": same}]}});
     }
-    let mut volume: PersistentVolume = serde_json::from_value(volume).expect("it is a PersistentVolume");
+    let mut volume: PersistentVolume = crate::model::json::decode(&volume).expect("it is a PersistentVolume");
     if volume.is_deleted_on_release() {
         volume.add_finalizer(FINALIZER);
     }

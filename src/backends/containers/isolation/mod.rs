@@ -17,9 +17,18 @@ pub mod write_rules;
 use std::{
     ffi::{CString, OsStr},
     io,
-    os::unix::ffi::OsStrExt,
+    os::{fd::OwnedFd, unix::ffi::OsStrExt},
 };
+
+use tokio::io::{Interest, unix::AsyncFd};
 
 fn c_string(text: impl AsRef<OsStr>) -> io::Result<CString> {
     CString::new(text.as_ref().as_bytes()).map_err(|_| io::Error::other("a path of the container holds a NUL byte"))
+}
+
+/// Has the async runtime tell when a descriptor is ready to be read.
+#[expect(unsafe_code, reason = "tokio cannot know that the descriptor stays open")]
+fn watch_for_reading(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: an `OwnedFd` stays open and keeps its number for as long as it exists.
+    Ok(unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) }?)
 }

@@ -22,6 +22,7 @@ use tokio::{
     runtime::Handle,
 };
 
+use super::watch_for_reading;
 use crate::backends::containers::namespaces::{receive_descriptor, send_descriptor, unshare};
 
 /// Goes on in a new process that has the same parent as the calling child, which exits. The new process joins the PID
@@ -59,7 +60,7 @@ pub struct End {
 impl FirstProcess {
     /// Takes the handle that [`continue_as_sibling`] has sent. Returns `None` if the child failed before that.
     pub fn receive(from_child: &UnixStream) -> io::Result<Option<Self>> {
-        let handle = receive_descriptor(from_child)?.map(|it| AsyncFd::with_interest(it, Interest::READABLE));
+        let handle = receive_descriptor(from_child)?.map(watch_for_reading);
         Ok(handle.transpose()?.map(Self))
     }
 

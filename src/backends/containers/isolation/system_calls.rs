@@ -14,8 +14,9 @@ use std::{
 };
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, sock_filter};
-use tokio::io::{Interest, unix::AsyncFd};
+use tokio::io::Interest;
 
+use super::watch_for_reading;
 use crate::backends::containers::namespaces::{receive_descriptor, send_descriptor};
 
 /// The kernel's name for this program's architecture. A program of another has other numbers for its calls.
@@ -58,7 +59,7 @@ impl Filter {
     /// Takes the descriptor that [`Self::apply`] has sent, and answers on it until its last process has ended.
     pub fn answer_in_background(&self, from_child: &UnixStream) -> io::Result<()> {
         let Some(listener) = receive_descriptor(from_child)? else { return Ok(()) };
-        let (listener, groups) = (AsyncFd::with_interest(listener, Interest::READABLE)?, self.groups.clone());
+        let (listener, groups) = (watch_for_reading(listener)?, self.groups.clone());
         tokio::spawn(async move {
             while listener.async_io(Interest::READABLE, |listener| answer(listener, &groups)).await.is_ok() {}
         });

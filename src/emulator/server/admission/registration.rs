@@ -151,7 +151,9 @@ impl Registration {
             api_groups: strings(&[&group]),
             api_versions: strings(&[&version]),
             operations: strings(webhook.operations),
-            resources: Some(webhook.endpoints.iter().map(|suffix| format!("{}{suffix}", webhook.kind.plural)).collect()),
+            resources: Some(
+                webhook.endpoints.iter().map(|suffix| format!("{}{suffix}", webhook.kind.plural)).collect(),
+            ),
             scope: Some("*".to_owned()),
         };
         ValidatingWebhook {
