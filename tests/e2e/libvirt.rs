@@ -7,11 +7,11 @@ use fauxmetal::api::{Machine, Phase, keys};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Api, ResourceExt, api::ListParams};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 use virt::{connect::Connect, domain::Domain, storage_pool::StoragePool};
 
 use crate::harness::{
-    Running, Sandbox, TestCluster, eventually, expect_slow_progress, gone, machine_set, scenarios, until,
+    Running, Sandbox, TestCluster, docker_archive, eventually, expect_slow_progress, gone, machine_set, scenarios,
+    tar_of, until,
 };
 
 const IMAGE: &str = "localhost/busybox:1";
@@ -329,20 +329,6 @@ fn overlays(sandbox: &Sandbox) -> usize {
 
 /// An archive as `docker save` writes it, of an image whose `sh` is a static busybox.
 fn write_archive(busybox: &Path, archive: &Path) {
-    fn tar(files: &[(&str, Vec<u8>)]) -> Vec<u8> {
-        let mut builder = tar::Builder::new(Vec::new());
-        for (name, content) in files {
-            let mut header = tar::Header::new_gnu();
-            header.set_size(content.len() as u64);
-            header.set_mode(0o755);
-            builder.append_data(&mut header, name, content.as_slice()).unwrap();
-        }
-        builder.into_inner().unwrap()
-    }
-    let layer = tar(&[("bin/sh", fs::read(busybox).unwrap())]);
-    let root = json!({"type": "layers", "diff_ids": [format!("sha256:{}", hex::encode(Sha256::digest(&layer)))]});
-    let config = json!({"architecture": "amd64", "os": "linux", "config": {"Env": ["PATH=/bin"]}, "rootfs": root});
-    let manifest = json!([{"Config": "config.json", "RepoTags": [IMAGE], "Layers": ["layer.tar"]}]);
-    let [config, manifest] = [config, manifest].map(|json| json.to_string().into_bytes());
-    fs::write(archive, tar(&[("layer.tar", layer), ("config.json", config), ("manifest.json", manifest)])).unwrap();
+    let layer = tar_of(&[("bin/sh", &fs::read(busybox).unwrap())]);
+    fs::write(archive, docker_archive(IMAGE, &layer, &json!({"Env": ["PATH=/bin"]}))).unwrap();
 }

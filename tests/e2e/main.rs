@@ -15,6 +15,7 @@ mod chaos;
 mod check;
 mod compatibility;
 mod containers;
+mod corpus;
 mod damage;
 mod dashboard;
 mod deadlines;

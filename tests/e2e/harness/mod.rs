@@ -7,6 +7,7 @@
 //! ```
 
 mod answers;
+mod archive;
 mod bare;
 mod browser;
 mod cluster;
@@ -25,6 +26,9 @@ mod writes;
 
 pub use self::http::{http_builder, http_client};
 pub use answers::root_cause;
+pub use archive::docker_archive;
+#[cfg(feature = "libvirt")]
+pub use archive::tar_of;
 pub use bare::BareCluster;
 pub use browser::{Browser, WIDTHS};
 pub use cluster::TestCluster;

@@ -17,7 +17,11 @@ use super::{
     prerequisites::{skip, system_folders},
 };
 
-const FAUXMETAL: &str = env!("CARGO_BIN_EXE_fauxmetal");
+/// The program under test: the one that was built with the tests, unless the user names another.
+static FAUXMETAL: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("FAUXMETAL_TEST_PROGRAM") {
+    Some(program) => fs::canonicalize(program).expect("FAUXMETAL_TEST_PROGRAM names no file"),
+    None => env!("CARGO_BIN_EXE_fauxmetal").into(),
+});
 
 /// The user's own cache, so that the control plane is fetched only once.
 static CACHE: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("FAUXMETAL_CACHE") {
@@ -26,7 +30,7 @@ static CACHE: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("FAUXMETAL_
 });
 
 static CONTROL_PLANE: LazyLock<PathBuf> =
-    LazyLock::new(|| Run::of(Command::new(FAUXMETAL).arg("fetch")).success().trim_end().into());
+    LazyLock::new(|| Run::of(Command::new(&*FAUXMETAL).arg("fetch")).success().trim_end().into());
 
 /// A home for the test's cluster, which is removed when the test ends, even if the test is killed.
 pub struct Sandbox {
@@ -37,7 +41,7 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new() -> Self {
-        Self::with_program(FAUXMETAL.as_ref())
+        Self::with_program(&FAUXMETAL)
     }
 
     /// Its `fauxmetal` is this program, such as an earlier release.

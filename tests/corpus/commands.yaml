@@ -1,0 +1,108 @@
+# What a container runs, where, and with which streams.
+
+- name: image-entrypoint-and-cmd
+  container: {image: entrypoint}
+
+- name: args-replace-cmd
+  container: {image: entrypoint, args: [one, two words, ""]}
+
+- name: command-drops-cmd
+  container: {image: entrypoint, command: [echo, command]}
+
+- name: command-and-args
+  container: {image: entrypoint, command: [printf, '[%s]\n'], args: [one, two words, "", "*"]}
+
+- name: args-without-entrypoint
+  container: {args: [echo, only args]}
+
+- name: command-expansion
+  container:
+    image: entrypoint
+    command: [printf, '[%s]\n', $(A)]
+    args: [$(A)$(A), $$(A), $$$(A), $(UNKNOWN), $A, $$, a$, $(A, $(), $(FROM_IMAGE), $(B), $(HOSTNAME)]
+    env: [{name: A, value: a}, {name: B, value: $$(A)}]
+
+- name: command-found-by-own-path
+  init: [{name: install, script: "printf '#!/bin/sh\\necho found $0\\n' >/shared/tool; chmod +x /shared/tool"}]
+  container: {command: [tool], env: [{name: PATH, value: "/shared:/bin"}]}
+
+- name: command-missing
+  container: {command: [no-such-program]}
+  until: {event: Failed}
+
+- name: working-dir-of-image
+  script: pwd; cat from-image
+  container: {image: entrypoint}
+
+- name: working-dir-is-created
+  script: pwd; stat -c %a . ..; try 'touch file'
+  container: {image: entrypoint, workingDir: /new/folder}
+
+- name: process-one
+  script: |
+    echo "pid $$, parent $PPID, in $PWD, umask $(umask)"
+    kill -TERM 1; echo "a signal without a handler is ignored"
+
+- name: exit-code
+  script: echo failing; exit 42
+
+- name: stdin-is-empty
+  script: cat; echo "cat ended with $?"; try 'test -t 0' 'test -t 1'
+
+- name: stdin-stays-open
+  container: {command: [sh, -c, "echo reading; exec sh"], stdin: true}
+  steps: [{wait: {log: reading}}, {exec: echo still there}]
+  until: ready
+
+- name: tty
+  script: tty; try 'test -t 0' 'test -t 1'; show TERM
+  container: {stdin: true, tty: true}
+
+- name: attach-with-stdin-once
+  script: echo reading; while read -r line; do echo "$line" >>/tmp/lines; done; idle
+  container: {stdin: true, stdinOnce: true}
+  steps:
+    - wait: {log: reading}
+    - kubectl: {args: attach demo --stdin --quiet, input: "one\ntwo\n"}
+    - wait: {log: idle}
+    - exec: cat /tmp/lines
+  until: ready
+
+- name: exec-surroundings
+  script: echo note >/tmp/note; idle
+  container: {image: entrypoint, env: [{name: OWN, value: own}], securityContext: {runAsUser: 1000}}
+  steps:
+    - wait: {log: idle}
+    - exec: id; pwd; show OWN FROM_IMAGE HOME HOSTNAME; cat /tmp/note; echo "parent $PPID"
+  until: ready
+
+- name: exec-streams
+  script: idle
+  steps:
+    - wait: {log: idle}
+    - kubectl: {args: "exec demo -- sh -c 'echo out; echo err >&2'"}
+    - kubectl: {args: "exec demo -- sh -c 'exit 3'"}
+    - kubectl: {args: exec demo --stdin -- tr a-z A-Z, input: "input\n"}
+    - kubectl: {args: "exec demo -- echo $(HOSTNAME) $$"}
+  until: ready
+
+- name: log-options
+  script: seq 5; printf 'no line break'
+  steps:
+    - wait: finished
+    - kubectl: {args: logs demo --limit-bytes 4}
+    - kubectl: {args: logs demo --timestamps --limit-bytes 33}
+    - kubectl: {args: logs demo --previous}
+    - kubectl: {args: logs demo --follow}
+
+- name: invalid-image-name
+  container: {image: "quay.io/ACME/op::v1"}
+  until: {waiting: InvalidImageName}
+
+- name: invalid-image-name-in-capitals
+  container: {image: "localhost/Plain:1"}
+  until: {waiting: InvalidImageName}
+
+- name: pull-policy-never
+  script: echo present
+  container: {imagePullPolicy: Never}

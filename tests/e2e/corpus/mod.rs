@@ -1,0 +1,112 @@
+//! Compares pods on a stub with the same pods under a real kubelet.
+//!
+//! Each case in `tests/corpus/TOPIC.yaml` is a small pod that reports what it sees. `TOPIC.golden.yaml` has what came of
+//! it on a VM, and both kinds of Node are held to that.
+
+mod case;
+mod golden;
+mod image;
+mod node;
+mod normalise;
+mod outcome;
+mod run;
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
+
+use futures::{StreamExt, stream};
+use itertools::Itertools;
+use tokio::time::Instant;
+
+use self::{
+    case::Case,
+    image::Busybox,
+    node::{Backend, TestNode},
+    outcome::Outcome,
+};
+use crate::containers::can_run_containers;
+
+/// At least this many cases must give the same outcome on both kinds of Node, with no stated difference.
+const LEAST_AGREEING: usize = 120;
+const CASES_AT_ONCE: usize = 6;
+
+#[tokio::test]
+async fn on_a_stub() {
+    if can_run_containers() {
+        run_corpus(Backend::Stub, Purpose::Compare).await;
+    }
+}
+
+#[cfg(feature = "libvirt")]
+#[tokio::test]
+async fn on_a_vm() {
+    crate::harness::expect_slow_progress();
+    run_corpus(Backend::Vm, if env::var_os("UPDATE_GOLDEN").is_some() { Purpose::Record } else { Purpose::Compare })
+        .await;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Compare,
+    #[cfg_attr(not(feature = "libvirt"), expect(dead_code, reason = "only a VM is recorded"))]
+    Record,
+}
+
+fn corpus_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/corpus")
+}
+
+async fn run_corpus(backend: Backend, purpose: Purpose) {
+    let Some(busybox) = Busybox::of_this_machine() else { return };
+    let all = case::read_all();
+    let words = env::var("FAUXMETAL_TEST_CASES").ok();
+    let is_chosen = |case: &&Case| words.as_ref().is_none_or(|words| words.split(',').any(|word| case.is_named(word)));
+    let chosen = all.iter().filter(is_chosen).collect_vec();
+    assert!(!chosen.is_empty(), "FAUXMETAL_TEST_CASES names no topic and no case");
+
+    let node = TestNode::up(backend, &busybox).await;
+    // A slow case mostly waits for one of the kubelet's timers, so it takes no place from the others.
+    let (slow, quick): (Vec<&Case>, Vec<&Case>) = chosen.iter().partition(|case| case.slow);
+    let slow = stream::iter(slow).map(|case| try_case(&node, case, purpose, &all)).buffer_unordered(chosen.len());
+    let quick = stream::iter(quick).map(|case| try_case(&node, case, purpose, &all)).buffer_unordered(CASES_AT_ONCE);
+    let verdicts: Vec<_> = stream::select(slow, quick).collect().await;
+    // A cluster that is dropped in a panic prints its log, which would bury the report.
+    drop(node);
+
+    let failures = verdicts.into_iter().flatten().sorted().collect_vec();
+    assert!(failures.is_empty(), "\n{}\n\n{} of {} cases failed", failures.join("\n"), failures.len(), chosen.len());
+    let agreeing = all.iter().filter(|case| case.differs.is_none()).count();
+    assert!(agreeing >= LEAST_AGREEING, "only {agreeing} cases have no stated difference");
+}
+
+/// Gives the report of a case that fails.
+async fn try_case(node: &TestNode, case: &Case, purpose: Purpose, all: &[Case]) -> Option<String> {
+    let started = Instant::now();
+    let verdict = match purpose {
+        Purpose::Compare => compare(node, case).await,
+        Purpose::Record => record(node, case, all).await,
+    };
+    eprintln!("{} {case} in {:.0?}", if verdict.is_ok() { "ok    " } else { "FAILED" }, started.elapsed());
+    verdict.err().map(|complaint| format!("--- {case}\n{complaint}"))
+}
+
+async fn compare(node: &TestNode, case: &Case) -> Result<(), String> {
+    let expected = golden::expected(case, node.backend)?;
+    let found = outcome_of(node, case, Some(&expected)).await?;
+    if found == expected { Ok(()) } else { Err(expected.diff(&found)) }
+}
+
+async fn record(node: &TestNode, case: &Case, all: &[Case]) -> Result<(), String> {
+    let found = outcome_of(node, case, None).await?;
+    if found.unfinished.is_some() {
+        return Err(Outcome::default().diff(&found));
+    }
+    golden::write(case, found, all);
+    Ok(())
+}
+
+async fn outcome_of(node: &TestNode, case: &Case, expected: Option<&Outcome>) -> Result<Outcome, String> {
+    run::run(node, case, expected).await.map_err(|error| format!("it could not be run: {error:#}"))
+}

@@ -1,0 +1,60 @@
+//! A cluster whose only Node is a stub or a VM, and has the corpus's images.
+
+use std::{env, fs, time::Duration};
+
+use anyhow::{Context, ensure};
+use k8s_openapi::api::core::v1::Node;
+use kube::api::ListParams;
+
+use super::{image::Busybox, normalise::Noise};
+use crate::harness::{TestCluster, eventually};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Backend {
+    Stub,
+    #[cfg_attr(not(feature = "libvirt"), expect(dead_code, reason = "only the test on a VM makes one"))]
+    Vm,
+}
+
+pub struct TestNode {
+    pub cluster: TestCluster,
+    pub backend: Backend,
+    pub node: Node,
+    pub noise: Noise,
+    /// How long a case may take to reach its end.
+    pub case_timeout: Duration,
+    /// The pause between two looks at a pod. Each look at a log costs an emulated processor dearly.
+    pub pause: Duration,
+}
+
+impl TestNode {
+    pub async fn up(backend: Backend, busybox: &Busybox) -> Self {
+        let (name, timeout, pause) = match backend {
+            Backend::Stub => ("stub", 90, Duration::from_millis(100)),
+            Backend::Vm => ("libvirt", 360, Duration::from_secs(1)),
+        };
+        let timeout = env::var("FAUXMETAL_TEST_CASE_TIMEOUT").map_or(timeout, |seconds| seconds.parse().unwrap());
+
+        let cluster = TestCluster::up(&format!("--backend {name} --masters 0 --workers 0 --spare-hosts 0")).await;
+        cluster.fauxmetal(&format!("host add --backend {name} --cpus 2 --memory 3Gi"));
+        for (index, (image, archive)) in busybox.archives().enumerate() {
+            let path = cluster.file(&format!("image-{index}.tar"));
+            fs::write(&path, archive).unwrap();
+            cluster.fauxmetal(&match backend {
+                Backend::Stub => format!("image bind {image} '{}'", path.display()),
+                Backend::Vm => format!("image load '{}'", path.display()),
+            });
+        }
+        cluster.kubectl("scale machineset worker --replicas=1");
+        let node = eventually("the Node takes pods", async || {
+            let node = cluster.nodes().list(&ListParams::default()).await?.items.pop().context("there is none")?;
+            let status = node.status.clone().unwrap_or_default();
+            let is_ready = status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True");
+            let has_address = status.addresses.iter().flatten().any(|address| address.type_ == "InternalIP");
+            ensure!(is_ready && has_address, "it is not Ready, or has no address");
+            Ok(node)
+        })
+        .await;
+        Self { cluster, backend, node, noise: Noise::read(), case_timeout: Duration::from_secs(timeout), pause }
+    }
+}

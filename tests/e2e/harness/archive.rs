@@ -1,0 +1,25 @@
+//! Image archives, for tests that make their own images.
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+/// A tar archive of executable files.
+pub fn tar_of(files: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut builder = tar::Builder::new(Vec::new());
+    for (name, content) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        header.set_mode(0o755);
+        builder.append_data(&mut header, name, *content).unwrap();
+    }
+    builder.into_inner().unwrap()
+}
+
+/// An archive as `docker save` writes it, of an image with one layer. `config` has `Env`, `User` and the like.
+pub fn docker_archive(name: &str, layer: &[u8], config: &Value) -> Vec<u8> {
+    let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+    let root = json!({"type": "layers", "diff_ids": [format!("sha256:{}", hex::encode(Sha256::digest(layer)))]});
+    let config = json!({"architecture": architecture, "os": "linux", "config": config, "rootfs": root}).to_string();
+    let manifest = json!([{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]).to_string();
+    tar_of(&[("layer.tar", layer), ("config.json", config.as_bytes()), ("manifest.json", manifest.as_bytes())])
+}
