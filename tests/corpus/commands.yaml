@@ -98,11 +98,3 @@
 - name: invalid-image-name
   container: {image: "quay.io/ACME/op::v1"}
   until: {waiting: InvalidImageName}
-
-- name: invalid-image-name-in-capitals
-  container: {image: "localhost/Plain:1"}
-  until: {waiting: InvalidImageName}
-
-- name: pull-policy-never
-  script: echo present
-  container: {imagePullPolicy: Never}

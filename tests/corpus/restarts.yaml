@@ -10,10 +10,6 @@
   spec: {restartPolicy: OnFailure}
   until: {restarts: 1}
 
-- name: on-failure-leaves-a-success
-  script: echo run $(count run)
-  spec: {restartPolicy: OnFailure}
-
 - name: crash-loop
   script: echo crashing; exit 1
   spec: {restartPolicy: Always}

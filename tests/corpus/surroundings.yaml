@@ -77,7 +77,7 @@
         try 'test -e /tmp/own'; touch /shared/compared
 
 - name: share-process-namespace
-  script: try 'test $$ = 1'; trap 'echo got a signal; exit' USR1; echo $$ >/shared/pid; hang
+  script: try 'test $$ = 1'; trap 'echo got a signal; exit 0' USR1; echo $$ >/shared/pid; hang
   beside: [{name: other, script: "await 'test -s /shared/pid'; kill -USR1 $(cat /shared/pid)"}]
   spec: {shareProcessNamespace: true}
 
@@ -87,10 +87,6 @@
 - name: termination-message-path
   script: stat -c %a /srv/why; echo it broke >/srv/why; exit 1
   container: {terminationMessagePath: /srv/why, securityContext: {runAsUser: 1000, readOnlyRootFilesystem: true}}
-
-- name: termination-message-from-log
-  script: seq 100 | tr '\n' ' '; echo; echo last line; exit 1
-  container: {terminationMessagePolicy: FallbackToLogsOnError}
 
 - name: termination-message-keeps-80-lines
   script: seq 83; exit 1

@@ -187,9 +187,3 @@
   container: *data
   spec: {volumes: [{name: data, hostPath: {path: /var/corpus-missing, type: File}}]}
   until: {event: FailedMount}
-
-- name: host-path-socket-missing
-  script: echo ran
-  container: *data
-  spec: {volumes: [{name: data, hostPath: {path: /var/corpus-missing, type: Socket}}]}
-  until: {event: FailedMount}

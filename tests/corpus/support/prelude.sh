@@ -4,10 +4,12 @@
 # A runtime reads the two streams apart, so their lines would have no fixed order in the log.
 exec 2>&1
 
-# Runs each argument as a command, and prints it with `ok` or with the last part of its complaint.
+# Runs each argument as a command, and prints it with `ok`, or else with the last part of its complaint or `no`.
 try() {
     for command in "$@"; do
-        if said=$(eval "$command" 2>&1); then echo "$command: ok"; else echo "$command: ${said##*: }"; fi
+        if said=$(eval "$command" 2>&1); then said=ok; fi
+        said=${said##*: }
+        echo "$command: ${said:-no}"
     done
 }
 

@@ -7,8 +7,8 @@ use serde_json::json;
 use super::{
     case::{Case, Difference, read_yaml},
     corpus_folder,
-    node::Backend,
     outcome::Outcome,
+    rig::Backend,
 };
 
 const HEADER: &str = "# Recorded under a real kubelet by `UPDATE_GOLDEN=1 tests/run corpus::on_a_vm`. Do not edit.\n";

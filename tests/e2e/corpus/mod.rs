@@ -6,31 +6,33 @@
 mod case;
 mod golden;
 mod image;
-mod node;
 mod normalise;
 mod outcome;
+mod rig;
 mod run;
 
 use std::{
-    env,
+    cell::RefCell,
+    env, iter,
     path::{Path, PathBuf},
 };
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, future::join_all, stream};
 use itertools::Itertools;
+use k8s_openapi::api::core::v1::Node;
 use tokio::time::Instant;
 
 use self::{
     case::Case,
     image::Busybox,
-    node::{Backend, TestNode},
     outcome::Outcome,
+    rig::{Backend, Rig},
 };
 use crate::containers::can_run_containers;
 
 /// At least this many cases must give the same outcome on both kinds of Node, with no stated difference.
 const LEAST_AGREEING: usize = 120;
-const CASES_AT_ONCE: usize = 6;
+const CASES_AT_ONCE_ON_A_NODE: usize = 3;
 
 #[tokio::test]
 async fn on_a_stub() {
@@ -66,40 +68,47 @@ async fn run_corpus(backend: Backend, purpose: Purpose) {
     let chosen = all.iter().filter(is_chosen).collect_vec();
     assert!(!chosen.is_empty(), "FAUXMETAL_TEST_CASES names no topic and no case");
 
-    let node = TestNode::up(backend, &busybox).await;
+    let rig = Rig::up(backend, &busybox).await;
     // A slow case mostly waits for one of the kubelet's timers, so it takes no place from the others.
     let (slow, quick): (Vec<&Case>, Vec<&Case>) = chosen.iter().partition(|case| case.slow);
-    let slow = stream::iter(slow).map(|case| try_case(&node, case, purpose, &all)).buffer_unordered(chosen.len());
-    let quick = stream::iter(quick).map(|case| try_case(&node, case, purpose, &all)).buffer_unordered(CASES_AT_ONCE);
-    let verdicts: Vec<_> = stream::select(slow, quick).collect().await;
+    let slow = slow.into_iter().zip(rig.nodes.iter().cycle());
+    let slow = join_all(slow.map(|(case, node)| try_case(&rig, node, case, purpose, &all)));
+    // Each Node takes the next case as soon as it has a free place.
+    let queue = RefCell::new(quick.into_iter());
+    let quick = stream::select_all(rig.nodes.iter().map(|node| {
+        let cases = iter::from_fn(|| queue.borrow_mut().next()).zip(iter::repeat(node));
+        let runs = cases.map(|(case, node)| try_case(&rig, node, case, purpose, &all));
+        stream::iter(runs).buffer_unordered(CASES_AT_ONCE_ON_A_NODE)
+    }));
+    let (slow, quick) = tokio::join!(slow, quick.collect::<Vec<_>>());
     // A cluster that is dropped in a panic prints its log, which would bury the report.
-    drop(node);
+    drop(rig);
 
-    let failures = verdicts.into_iter().flatten().sorted().collect_vec();
+    let failures = slow.into_iter().chain(quick).flatten().sorted().collect_vec();
     assert!(failures.is_empty(), "\n{}\n\n{} of {} cases failed", failures.join("\n"), failures.len(), chosen.len());
     let agreeing = all.iter().filter(|case| case.differs.is_none()).count();
     assert!(agreeing >= LEAST_AGREEING, "only {agreeing} cases have no stated difference");
 }
 
 /// Gives the report of a case that fails.
-async fn try_case(node: &TestNode, case: &Case, purpose: Purpose, all: &[Case]) -> Option<String> {
+async fn try_case(rig: &Rig, node: &Node, case: &Case, purpose: Purpose, all: &[Case]) -> Option<String> {
     let started = Instant::now();
     let verdict = match purpose {
-        Purpose::Compare => compare(node, case).await,
-        Purpose::Record => record(node, case, all).await,
+        Purpose::Compare => compare(rig, node, case).await,
+        Purpose::Record => record(rig, node, case, all).await,
     };
     eprintln!("{} {case} in {:.0?}", if verdict.is_ok() { "ok    " } else { "FAILED" }, started.elapsed());
     verdict.err().map(|complaint| format!("--- {case}\n{complaint}"))
 }
 
-async fn compare(node: &TestNode, case: &Case) -> Result<(), String> {
-    let expected = golden::expected(case, node.backend)?;
-    let found = outcome_of(node, case, Some(&expected)).await?;
+async fn compare(rig: &Rig, node: &Node, case: &Case) -> Result<(), String> {
+    let expected = golden::expected(case, rig.backend)?;
+    let found = outcome_of(rig, node, case, Some(&expected)).await?;
     if found == expected { Ok(()) } else { Err(expected.diff(&found)) }
 }
 
-async fn record(node: &TestNode, case: &Case, all: &[Case]) -> Result<(), String> {
-    let found = outcome_of(node, case, None).await?;
+async fn record(rig: &Rig, node: &Node, case: &Case, all: &[Case]) -> Result<(), String> {
+    let found = outcome_of(rig, node, case, None).await?;
     if found.unfinished.is_some() {
         return Err(Outcome::default().diff(&found));
     }
@@ -107,6 +116,6 @@ async fn record(node: &TestNode, case: &Case, all: &[Case]) -> Result<(), String
     Ok(())
 }
 
-async fn outcome_of(node: &TestNode, case: &Case, expected: Option<&Outcome>) -> Result<Outcome, String> {
-    run::run(node, case, expected).await.map_err(|error| format!("it could not be run: {error:#}"))
+async fn outcome_of(rig: &Rig, node: &Node, case: &Case, expected: Option<&Outcome>) -> Result<Outcome, String> {
+    run::run(rig, node, case, expected).await.map_err(|error| format!("it could not be run: {error:#}"))
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use futures::AsyncBufReadExt;
 use k8s_openapi::{
     NamespaceResourceScope,
-    api::core::v1::{ContainerStatus, Event, Namespace, Pod, Service, ServiceAccount},
+    api::core::v1::{ContainerStatus, Event, Namespace, Node, Pod, Service, ServiceAccount},
 };
 use kube::{
     Api, Resource, ResourceExt,
@@ -21,9 +21,9 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
     case::{Case, Condition, MAIN_CONTAINER, POD, Step, complete_container, complete_object, shell_command},
-    node::TestNode,
     normalise::Names,
     outcome::{Outcome, Status, container_statuses},
+    rig::Rig,
 };
 
 /// Events and logs trail the status, and nothing says when the last has come. So an outcome is recorded once it has
@@ -31,10 +31,10 @@ use super::{
 const QUIET_BEFORE_RECORDING: Duration = Duration::from_secs(8);
 
 /// Gives the outcome as soon as it is the expected one, and otherwise once it has stopped changing.
-pub async fn run(node: &TestNode, case: &Case, expected: Option<&Outcome>) -> Result<Outcome> {
+pub async fn run(rig: &Rig, node: &Node, case: &Case, expected: Option<&Outcome>) -> Result<Outcome> {
     let mut run =
-        CaseRun { node, case, commands: Vec::new(), notes: Vec::new(), last_logs: None, doing: String::new() };
-    let outcome = match timeout_at(Instant::now() + node.case_timeout, run.play(expected)).await {
+        CaseRun { rig, node, case, commands: Vec::new(), notes: Vec::new(), last_logs: None, doing: String::new() };
+    let outcome = match timeout_at(Instant::now() + rig.case_timeout, run.play(expected)).await {
         Ok(outcome) => outcome?,
         Err(_) => Outcome { unfinished: Some(run.doing.clone()), ..run.outcome(&run.pod().await?).await? },
     };
@@ -43,7 +43,8 @@ pub async fn run(node: &TestNode, case: &Case, expected: Option<&Outcome>) -> Re
 }
 
 struct CaseRun<'a> {
-    node: &'a TestNode,
+    rig: &'a Rig,
+    node: &'a Node,
     case: &'a Case,
     commands: Vec<String>,
     notes: Vec<Status>,
@@ -66,7 +67,7 @@ impl CaseRun<'_> {
         }
         self.doing = format!("Until({:?})", case.until);
 
-        let quiet = if expected.is_some() { self.node.case_timeout / 6 } else { QUIET_BEFORE_RECORDING };
+        let quiet = if expected.is_some() { self.rig.case_timeout / 6 } else { QUIET_BEFORE_RECORDING };
         let (mut last, mut changed_at) = (None, Instant::now());
         loop {
             let outcome = self.outcome(&self.wait(&case.until).await?).await?;
@@ -78,14 +79,14 @@ impl CaseRun<'_> {
             } else if changed_at.elapsed() >= quiet {
                 return Ok(outcome);
             }
-            sleep(3 * self.node.pause).await;
+            sleep(3 * self.rig.pause).await;
         }
     }
 
     async fn create_namespace(&self) -> Result<()> {
         // The label keeps SCCs away, so that the kubelet gets the pod as the case wrote it.
         let namespace = json!({"metadata": {"name": self.case.name, "labels": {"openshift.io/run-level": "0"}}});
-        self.node.cluster.all::<Namespace>().create(&Default::default(), &serde_json::from_value(namespace)?).await?;
+        self.rig.cluster.all::<Namespace>().create(&Default::default(), &serde_json::from_value(namespace)?).await?;
         while self.api::<ServiceAccount>().get_opt("default").await?.is_none() {
             sleep(Duration::from_millis(50)).await;
         }
@@ -93,7 +94,7 @@ impl CaseRun<'_> {
     }
 
     async fn create(&self, sketch: &Value) -> Result<()> {
-        let object: DynamicObject = serde_json::from_value(complete_object(sketch, &self.node.node.name_any()))?;
+        let object: DynamicObject = serde_json::from_value(complete_object(sketch, &self.node.name_any()))?;
         let kind = GroupVersionKind::try_from(object.types.as_ref().context("an object has no kind")?)?;
         self.api_of(&kind).create(&Default::default(), &object).await?;
         Ok(())
@@ -130,7 +131,7 @@ impl CaseRun<'_> {
         let mut stdin = tempfile::tempfile()?;
         stdin.write_all(input.as_bytes())?;
         stdin.rewind()?;
-        let command = self.node.cluster.command(&format!("kubectl --namespace {} {args}", self.case.name));
+        let command = self.rig.cluster.command(&format!("kubectl --namespace {} {args}", self.case.name));
         let output = tokio::process::Command::from(command).stdin(stdin).kill_on_drop(true).output().await?;
         let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
         let stderr: String = stderr.lines().flat_map(|line| ["stderr: ", line, "\n"]).collect();
@@ -166,7 +167,7 @@ impl CaseRun<'_> {
             if self.holds(condition, &pod).await? {
                 return Ok(pod);
             }
-            sleep(self.node.pause).await;
+            sleep(self.rig.pause).await;
         }
     }
 
@@ -182,7 +183,7 @@ impl CaseRun<'_> {
             Condition::Waiting(reason) => {
                 container_statuses(pod).filter_map(|it| it.state.as_ref()?.waiting.as_ref()).any(|waiting| {
                     waiting.reason.as_ref() == Some(reason)
-                        && !self.node.noise.comes_from_load(waiting.message.as_deref().unwrap_or_default())
+                        && !self.rig.noise.comes_from_load(waiting.message.as_deref().unwrap_or_default())
                 })
             }
             Condition::Log(line) => {
@@ -215,8 +216,8 @@ impl CaseRun<'_> {
         };
         let pods = self.api::<Pod>().list(&ListParams::default()).await?.items;
         let services = self.api::<Service>().list(&ListParams::default()).await?.items;
-        let names = Names::of(&self.node.node, &pods, &services);
-        Ok(self.node.noise.normalise(&outcome, &names).without(&self.case.ignore))
+        let names = Names::of(self.node, &pods, &services);
+        Ok(self.rig.noise.normalise(&outcome, &names).without(&self.case.ignore))
     }
 
     async fn logs(&self, pod: &Pod) -> BTreeMap<String, String> {
@@ -239,7 +240,7 @@ impl CaseRun<'_> {
 
     async fn events(&self) -> Result<Vec<Event>> {
         let about_pod = ListParams::default().fields(&format!("involvedObject.kind=Pod,involvedObject.name={POD}"));
-        Ok(self.node.noise.kubelets_events(self.api::<Event>().list(&about_pod).await?.items))
+        Ok(self.rig.noise.kubelets_events(self.api::<Event>().list(&about_pod).await?.items))
     }
 
     async fn pod(&self) -> Result<Pod> {
@@ -255,11 +256,11 @@ impl CaseRun<'_> {
     }
 
     fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
-        Api::namespaced(self.node.cluster.client.clone(), &self.case.name)
+        Api::namespaced(self.rig.cluster.client.clone(), &self.case.name)
     }
 
     fn api_of(&self, kind: &GroupVersionKind) -> Api<DynamicObject> {
-        Api::namespaced_with(self.node.cluster.client.clone(), &self.case.name, &ApiResource::from_gvk(kind))
+        Api::namespaced_with(self.rig.cluster.client.clone(), &self.case.name, &ApiResource::from_gvk(kind))
     }
 }
 

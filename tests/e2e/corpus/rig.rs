@@ -1,13 +1,16 @@
-//! A cluster whose only Node is a stub or a VM, and has the corpus's images.
+//! A cluster whose Nodes are all stubs or all VMs, and have the corpus's images.
 
 use std::{env, fs, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::ListParams;
 
 use super::{image::Busybox, normalise::Noise};
 use crate::harness::{TestCluster, eventually};
+
+/// Without KVM, two guests with one processor each do far more than one with two, whose processors wait for each other.
+const NODES: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Backend {
@@ -16,10 +19,10 @@ pub enum Backend {
     Vm,
 }
 
-pub struct TestNode {
+pub struct Rig {
     pub cluster: TestCluster,
     pub backend: Backend,
-    pub node: Node,
+    pub nodes: Vec<Node>,
     pub noise: Noise,
     /// How long a case may take to reach its end.
     pub case_timeout: Duration,
@@ -27,7 +30,7 @@ pub struct TestNode {
     pub pause: Duration,
 }
 
-impl TestNode {
+impl Rig {
     pub async fn up(backend: Backend, busybox: &Busybox) -> Self {
         let (name, timeout, pause) = match backend {
             Backend::Stub => ("stub", 90, Duration::from_millis(100)),
@@ -36,7 +39,7 @@ impl TestNode {
         let timeout = env::var("FAUXMETAL_TEST_CASE_TIMEOUT").map_or(timeout, |seconds| seconds.parse().unwrap());
 
         let cluster = TestCluster::up(&format!("--backend {name} --masters 0 --workers 0 --spare-hosts 0")).await;
-        cluster.fauxmetal(&format!("host add --backend {name} --cpus 2 --memory 3Gi"));
+        cluster.fauxmetal(&format!("host add --backend {name} --count {NODES} --cpus 1 --memory 2Gi"));
         for (index, (image, archive)) in busybox.archives().enumerate() {
             let path = cluster.file(&format!("image-{index}.tar"));
             fs::write(&path, archive).unwrap();
@@ -45,16 +48,20 @@ impl TestNode {
                 Backend::Vm => format!("image load '{}'", path.display()),
             });
         }
-        cluster.kubectl("scale machineset worker --replicas=1");
-        let node = eventually("the Node takes pods", async || {
-            let node = cluster.nodes().list(&ListParams::default()).await?.items.pop().context("there is none")?;
-            let status = node.status.clone().unwrap_or_default();
-            let is_ready = status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True");
-            let has_address = status.addresses.iter().flatten().any(|address| address.type_ == "InternalIP");
-            ensure!(is_ready && has_address, "it is not Ready, or has no address");
-            Ok(node)
+        cluster.kubectl(&format!("scale machineset worker --replicas={NODES}"));
+        let nodes = eventually("the Nodes take pods", async || {
+            let nodes = cluster.nodes().list(&ListParams::default()).await?.items;
+            let count = nodes.iter().filter(|node| takes_pods(node)).count();
+            ensure!(count == NODES, "{count} are Ready and have an address");
+            Ok(nodes)
         })
         .await;
-        Self { cluster, backend, node, noise: Noise::read(), case_timeout: Duration::from_secs(timeout), pause }
+        Self { cluster, backend, nodes, noise: Noise::read(), case_timeout: Duration::from_secs(timeout), pause }
     }
+}
+
+fn takes_pods(node: &Node) -> bool {
+    let status = node.status.clone().unwrap_or_default();
+    let is_ready = status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True");
+    is_ready && status.addresses.iter().flatten().any(|address| address.type_ == "InternalIP")
 }
