@@ -111,7 +111,8 @@ async fn an_oci_archive_gives_the_root_and_the_configuration(cluster: &TestClust
     let files = blobs.chain(layout.map(|(name, content)| (name.to_owned(), content.to_string().into())));
     let path = cluster.file("an image:v1.tar");
     fs::write(&path, archive(files).into_inner().unwrap()).unwrap();
-    bind_and_run(cluster, "oci", "oci", Some(&path)).await;
+    Run::of(Command::new("gzip").arg(&path)).success();
+    bind_and_run(cluster, "oci", "oci", Some(&path.with_added_extension("gz"))).await;
 }
 
 async fn a_docker_archive_does_too(cluster: &TestCluster, image: &Image) {
