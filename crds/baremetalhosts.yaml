@@ -87,25 +87,19 @@ spec:
                 nullable: true
                 properties:
                   apiVersion:
-                    description: API version of the referent.
                     type: string
                   fieldPath:
-                    description: "If referring to a piece of an object instead of an entire object, this string should contain a valid JSON/Go field access statement, such as desiredState.manifest.containers[2]. For example, if the object reference is to a container within a pod, this would take on a value like: \"spec.containers{name}\" (where \"name\" refers to the name of the container that triggered the event) or if no container name is specified \"spec.containers[2]\" (container with index 2 in this pod). This syntax is chosen only to have some well-defined way of referencing a part of an object."
+                    description: A part of the object, such as `spec.containers[2]`.
                     type: string
                   kind:
-                    description: "Kind of the referent. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds"
                     type: string
                   name:
-                    description: "Name of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
                     type: string
                   namespace:
-                    description: "Namespace of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/namespaces/"
                     type: string
                   resourceVersion:
-                    description: "Specific resourceVersion to which this reference is made, if any. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#concurrency-control-and-consistency"
                     type: string
                   uid:
-                    description: "UID of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#uids"
                     type: string
                 type: object
               customDeploy:
@@ -364,16 +358,11 @@ spec:
                   type: object
                 type: array
               userData:
-                description: >-
-                  SecretReference represents a Secret Reference. It has enough information to
-                  retrieve secret in any namespace
                 nullable: true
                 properties:
                   name:
-                    description: name is unique within a namespace to reference a secret resource.
                     type: string
                   namespace:
-                    description: namespace defines the space within which the secret name must be unique.
                     type: string
                 type: object
             required:
@@ -389,10 +378,6 @@ spec:
                   description: One observation about an object.
                   properties:
                     lastTransitionTime:
-                      description: >-
-                        Time is a wrapper around time.Time which supports correct marshaling to YAML
-                        and JSON.  Wrappers are provided for many of the factory methods that the time
-                        package offers.
                       format: date-time
                       type: string
                     message:
@@ -442,16 +427,11 @@ spec:
                 description: One version of a BMC Secret.
                 properties:
                   credentials:
-                    description: >-
-                      SecretReference represents a Secret Reference. It has enough information to
-                      retrieve secret in any namespace
                     nullable: true
                     properties:
                       name:
-                        description: name is unique within a namespace to reference a secret resource.
                         type: string
                       namespace:
-                        description: namespace defines the space within which the secret name must be unique.
                         type: string
                     type: object
                   credentialsVersion:
@@ -528,10 +508,6 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               lastUpdated:
-                description: >-
-                  Time is a wrapper around time.Time which supports correct marshaling to YAML
-                  and JSON.  Wrappers are provided for many of the factory methods that the time
-                  package offers.
                 format: date-time
                 nullable: true
                 type: string
@@ -542,18 +518,10 @@ spec:
                     description: The start and end of an operation.
                     properties:
                       end:
-                        description: >-
-                          Time is a wrapper around time.Time which supports correct marshaling to YAML
-                          and JSON.  Wrappers are provided for many of the factory methods that the time
-                          package offers.
                         format: date-time
                         nullable: true
                         type: string
                       start:
-                        description: >-
-                          Time is a wrapper around time.Time which supports correct marshaling to YAML
-                          and JSON.  Wrappers are provided for many of the factory methods that the time
-                          package offers.
                         format: date-time
                         nullable: true
                         type: string
@@ -562,18 +530,10 @@ spec:
                     description: The start and end of an operation.
                     properties:
                       end:
-                        description: >-
-                          Time is a wrapper around time.Time which supports correct marshaling to YAML
-                          and JSON.  Wrappers are provided for many of the factory methods that the time
-                          package offers.
                         format: date-time
                         nullable: true
                         type: string
                       start:
-                        description: >-
-                          Time is a wrapper around time.Time which supports correct marshaling to YAML
-                          and JSON.  Wrappers are provided for many of the factory methods that the time
-                          package offers.
                         format: date-time
                         nullable: true
                         type: string
@@ -582,18 +542,10 @@ spec:
                     description: The start and end of an operation.
                     properties:
                       end:
-                        description: >-
-                          Time is a wrapper around time.Time which supports correct marshaling to YAML
-                          and JSON.  Wrappers are provided for many of the factory methods that the time
-                          package offers.
                         format: date-time
                         nullable: true
                         type: string
                       start:
-                        description: >-
-                          Time is a wrapper around time.Time which supports correct marshaling to YAML
-                          and JSON.  Wrappers are provided for many of the factory methods that the time
-                          package offers.
                         format: date-time
                         nullable: true
                         type: string
@@ -602,18 +554,10 @@ spec:
                     description: The start and end of an operation.
                     properties:
                       end:
-                        description: >-
-                          Time is a wrapper around time.Time which supports correct marshaling to YAML
-                          and JSON.  Wrappers are provided for many of the factory methods that the time
-                          package offers.
                         format: date-time
                         nullable: true
                         type: string
                       start:
-                        description: >-
-                          Time is a wrapper around time.Time which supports correct marshaling to YAML
-                          and JSON.  Wrappers are provided for many of the factory methods that the time
-                          package offers.
                         format: date-time
                         nullable: true
                         type: string
@@ -703,16 +647,11 @@ spec:
                 description: One version of a BMC Secret.
                 properties:
                   credentials:
-                    description: >-
-                      SecretReference represents a Secret Reference. It has enough information to
-                      retrieve secret in any namespace
                     nullable: true
                     properties:
                       name:
-                        description: name is unique within a namespace to reference a secret resource.
                         type: string
                       namespace:
-                        description: namespace defines the space within which the secret name must be unique.
                         type: string
                     type: object
                   credentialsVersion:

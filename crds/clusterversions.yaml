@@ -118,10 +118,6 @@ spec:
                   description: One observation about an object.
                   properties:
                     lastTransitionTime:
-                      description: >-
-                        Time is a wrapper around time.Time which supports correct marshaling to YAML
-                        and JSON.  Wrappers are provided for many of the factory methods that the time
-                        package offers.
                       format: date-time
                       type: string
                     message:
@@ -165,20 +161,12 @@ spec:
                   description: One installation or update.
                   properties:
                     completionTime:
-                      description: >-
-                        Time is a wrapper around time.Time which supports correct marshaling to YAML
-                        and JSON.  Wrappers are provided for many of the factory methods that the time
-                        package offers.
                       format: date-time
                       nullable: true
                       type: string
                     image:
                       type: string
                     startedTime:
-                      description: >-
-                        Time is a wrapper around time.Time which supports correct marshaling to YAML
-                        and JSON.  Wrappers are provided for many of the factory methods that the time
-                        package offers.
                       format: date-time
                       nullable: true
                       type: string

@@ -38,27 +38,15 @@ spec:
                 nullable: true
                 properties:
                   matchExpressions:
-                    description: >-
-                      matchExpressions is a list of label selector requirements. The requirements are
-                      ANDed.
                     items:
-                      description: >-
-                        A label selector requirement is a selector that contains values, a key, and an
-                        operator that relates the key and values.
                       properties:
                         key:
-                          description: key is the label key that the selector applies to.
+                          description: The label's key.
                           type: string
                         operator:
-                          description: >-
-                            operator represents a key's relationship to a set of values. Valid operators
-                            are In, NotIn, Exists and DoesNotExist.
+                          description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
                           type: string
                         values:
-                          description: >-
-                            values is an array of string values. If the operator is In or NotIn, the values
-                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
-                            array must be empty. This array is replaced during a strategic merge patch.
                           items:
                             type: string
                           type: array
@@ -70,11 +58,6 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: >-
-                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
-                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
-                      "key", the operator is "In", and the values array contains only "value". The
-                      requirements are ANDed.
                     type: object
                 type: object
               tlsSecurityProfile:
@@ -122,10 +105,6 @@ spec:
                   description: One observation about an object.
                   properties:
                     lastTransitionTime:
-                      description: >-
-                        Time is a wrapper around time.Time which supports correct marshaling to YAML
-                        and JSON.  Wrappers are provided for many of the factory methods that the time
-                        package offers.
                       format: date-time
                       type: string
                     message:

@@ -66,30 +66,21 @@ spec:
                   source:
                     description: What it was made from, in the order of merging.
                     items:
-                      description: >-
-                        ObjectReference contains enough information to let you inspect or modify the
-                        referred object.
                       properties:
                         apiVersion:
-                          description: API version of the referent.
                           type: string
                         fieldPath:
-                          description: "If referring to a piece of an object instead of an entire object, this string should contain a valid JSON/Go field access statement, such as desiredState.manifest.containers[2]. For example, if the object reference is to a container within a pod, this would take on a value like: \"spec.containers{name}\" (where \"name\" refers to the name of the container that triggered the event) or if no container name is specified \"spec.containers[2]\" (container with index 2 in this pod). This syntax is chosen only to have some well-defined way of referencing a part of an object."
+                          description: A part of the object, such as `spec.containers[2]`.
                           type: string
                         kind:
-                          description: "Kind of the referent. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds"
                           type: string
                         name:
-                          description: "Name of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
                           type: string
                         namespace:
-                          description: "Namespace of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/namespaces/"
                           type: string
                         resourceVersion:
-                          description: "Specific resourceVersion to which this reference is made, if any. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#concurrency-control-and-consistency"
                           type: string
                         uid:
-                          description: "UID of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#uids"
                           type: string
                       type: object
                     type: array
@@ -97,34 +88,19 @@ spec:
                     type: string
                 type: object
               machineConfigSelector:
-                description: >-
-                  A label selector is a label query over a set of resources. The result of
-                  matchLabels and matchExpressions are ANDed. An empty label selector matches all
-                  objects. A null label selector matches no objects.
+                description: Selects the objects that meet all of its labels and expressions.
                 nullable: true
                 properties:
                   matchExpressions:
-                    description: >-
-                      matchExpressions is a list of label selector requirements. The requirements are
-                      ANDed.
                     items:
-                      description: >-
-                        A label selector requirement is a selector that contains values, a key, and an
-                        operator that relates the key and values.
                       properties:
                         key:
-                          description: key is the label key that the selector applies to.
+                          description: The label's key.
                           type: string
                         operator:
-                          description: >-
-                            operator represents a key's relationship to a set of values. Valid operators
-                            are In, NotIn, Exists and DoesNotExist.
+                          description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
                           type: string
                         values:
-                          description: >-
-                            values is an array of string values. If the operator is In or NotIn, the values
-                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
-                            array must be empty. This array is replaced during a strategic merge patch.
                           items:
                             type: string
                           type: array
@@ -136,11 +112,6 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: >-
-                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
-                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
-                      "key", the operator is "In", and the values array contains only "value". The
-                      requirements are ANDed.
                     type: object
                 type: object
               maxUnavailable:
@@ -148,34 +119,19 @@ spec:
                 nullable: true
                 x-kubernetes-int-or-string: true
               nodeSelector:
-                description: >-
-                  A label selector is a label query over a set of resources. The result of
-                  matchLabels and matchExpressions are ANDed. An empty label selector matches all
-                  objects. A null label selector matches no objects.
+                description: Selects the objects that meet all of its labels and expressions.
                 nullable: true
                 properties:
                   matchExpressions:
-                    description: >-
-                      matchExpressions is a list of label selector requirements. The requirements are
-                      ANDed.
                     items:
-                      description: >-
-                        A label selector requirement is a selector that contains values, a key, and an
-                        operator that relates the key and values.
                       properties:
                         key:
-                          description: key is the label key that the selector applies to.
+                          description: The label's key.
                           type: string
                         operator:
-                          description: >-
-                            operator represents a key's relationship to a set of values. Valid operators
-                            are In, NotIn, Exists and DoesNotExist.
+                          description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
                           type: string
                         values:
-                          description: >-
-                            values is an array of string values. If the operator is In or NotIn, the values
-                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
-                            array must be empty. This array is replaced during a strategic merge patch.
                           items:
                             type: string
                           type: array
@@ -187,11 +143,6 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: >-
-                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
-                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
-                      "key", the operator is "In", and the values array contains only "value". The
-                      requirements are ANDed.
                     type: object
                 type: object
               osImageStream:
@@ -234,10 +185,6 @@ spec:
                   description: One observation about an object.
                   properties:
                     lastTransitionTime:
-                      description: >-
-                        Time is a wrapper around time.Time which supports correct marshaling to YAML
-                        and JSON.  Wrappers are provided for many of the factory methods that the time
-                        package offers.
                       format: date-time
                       type: string
                     message:
@@ -271,30 +218,21 @@ spec:
                   source:
                     description: What it was made from, in the order of merging.
                     items:
-                      description: >-
-                        ObjectReference contains enough information to let you inspect or modify the
-                        referred object.
                       properties:
                         apiVersion:
-                          description: API version of the referent.
                           type: string
                         fieldPath:
-                          description: "If referring to a piece of an object instead of an entire object, this string should contain a valid JSON/Go field access statement, such as desiredState.manifest.containers[2]. For example, if the object reference is to a container within a pod, this would take on a value like: \"spec.containers{name}\" (where \"name\" refers to the name of the container that triggered the event) or if no container name is specified \"spec.containers[2]\" (container with index 2 in this pod). This syntax is chosen only to have some well-defined way of referencing a part of an object."
+                          description: A part of the object, such as `spec.containers[2]`.
                           type: string
                         kind:
-                          description: "Kind of the referent. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds"
                           type: string
                         name:
-                          description: "Name of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
                           type: string
                         namespace:
-                          description: "Namespace of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/namespaces/"
                           type: string
                         resourceVersion:
-                          description: "Specific resourceVersion to which this reference is made, if any. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#concurrency-control-and-consistency"
                           type: string
                         uid:
-                          description: "UID of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#uids"
                           type: string
                       type: object
                     type: array

@@ -152,24 +152,16 @@ spec:
               taints:
                 description: Taints for the Machine's Node.
                 items:
-                  description: >-
-                    The node this Taint is attached to has the "effect" on any pod that does not
-                    tolerate the Taint.
                   properties:
                     effect:
-                      description: >-
-                        Required. The effect of the taint on pods that do not tolerate the taint. Valid
-                        effects are NoSchedule, PreferNoSchedule and NoExecute.
+                      description: "`NoSchedule`, `PreferNoSchedule` or `NoExecute`."
                       type: string
                     key:
-                      description: Required. The taint key to be applied to a node.
                       type: string
                     timeAdded:
-                      description: TimeAdded represents the time at which the taint was added.
                       format: date-time
                       type: string
                     value:
-                      description: The taint value corresponding to the taint key.
                       type: string
                   required:
                   - effect
@@ -183,13 +175,11 @@ spec:
             properties:
               addresses:
                 items:
-                  description: NodeAddress contains information for the node's address.
                   properties:
                     address:
-                      description: The node address.
                       type: string
                     type:
-                      description: Node address type, one of Hostname, ExternalIP or InternalIP.
+                      description: For example `InternalIP` or `Hostname`.
                       type: string
                   required:
                   - address
@@ -202,10 +192,6 @@ spec:
                   description: One observation about an object.
                   properties:
                     lastTransitionTime:
-                      description: >-
-                        Time is a wrapper around time.Time which supports correct marshaling to YAML
-                        and JSON.  Wrappers are provided for many of the factory methods that the time
-                        package offers.
                       format: date-time
                       type: string
                     message:
@@ -238,10 +224,6 @@ spec:
                 nullable: true
                 type: string
               lastUpdated:
-                description: >-
-                  Time is a wrapper around time.Time which supports correct marshaling to YAML
-                  and JSON.  Wrappers are provided for many of the factory methods that the time
-                  package offers.
                 format: date-time
                 nullable: true
                 type: string

@@ -52,33 +52,18 @@ spec:
                 format: int32
                 type: integer
               selector:
-                description: >-
-                  A label selector is a label query over a set of resources. The result of
-                  matchLabels and matchExpressions are ANDed. An empty label selector matches all
-                  objects. A null label selector matches no objects.
+                description: Selects the objects that meet all of its labels and expressions.
                 properties:
                   matchExpressions:
-                    description: >-
-                      matchExpressions is a list of label selector requirements. The requirements are
-                      ANDed.
                     items:
-                      description: >-
-                        A label selector requirement is a selector that contains values, a key, and an
-                        operator that relates the key and values.
                       properties:
                         key:
-                          description: key is the label key that the selector applies to.
+                          description: The label's key.
                           type: string
                         operator:
-                          description: >-
-                            operator represents a key's relationship to a set of values. Valid operators
-                            are In, NotIn, Exists and DoesNotExist.
+                          description: "`In`, `NotIn`, `Exists` or `DoesNotExist`."
                           type: string
                         values:
-                          description: >-
-                            values is an array of string values. If the operator is In or NotIn, the values
-                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
-                            array must be empty. This array is replaced during a strategic merge patch.
                           items:
                             type: string
                           type: array
@@ -90,11 +75,6 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: >-
-                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
-                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
-                      "key", the operator is "In", and the values array contains only "value". The
-                      requirements are ANDed.
                     type: object
                 type: object
               template:
@@ -249,24 +229,16 @@ spec:
                       taints:
                         description: Taints for the Machine's Node.
                         items:
-                          description: >-
-                            The node this Taint is attached to has the "effect" on any pod that does not
-                            tolerate the Taint.
                           properties:
                             effect:
-                              description: >-
-                                Required. The effect of the taint on pods that do not tolerate the taint. Valid
-                                effects are NoSchedule, PreferNoSchedule and NoExecute.
+                              description: "`NoSchedule`, `PreferNoSchedule` or `NoExecute`."
                               type: string
                             key:
-                              description: Required. The taint key to be applied to a node.
                               type: string
                             timeAdded:
-                              description: TimeAdded represents the time at which the taint was added.
                               format: date-time
                               type: string
                             value:
-                              description: The taint value corresponding to the taint key.
                               type: string
                           required:
                           - effect

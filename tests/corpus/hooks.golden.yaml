@@ -1,4 +1,26 @@
 # Recorded under a real kubelet by `UPDATE_GOLDEN=1 tests/run corpus::on_a_vm`. Do not edit.
+no-pre-stop-after-exit:
+  status:
+    phase: Succeeded
+    conditions:
+      ContainersReady: False (PodCompleted)
+      Initialized: True (PodCompleted)
+      PodReadyToStartContainers: "False"
+      PodScheduled: "True"
+      Ready: False (PodCompleted)
+    containers:
+      main:
+        state: terminated 0 (Completed)
+        restartCount: 0
+        ready: false
+        started: false
+  logs:
+    main: |
+      done
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
 post-start-fails:
   status:
     phase: Failed
@@ -146,6 +168,77 @@ pre-stop-http:
     main: |
       idle
       GET /cgi-bin/stop kube-lifecycle/1.34 sesame
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
+  - Normal Killing Stopping container main
+pre-stop-on-failed-liveness:
+  status:
+    phase: Failed
+    conditions:
+      ContainersReady: False (PodFailed)
+      Initialized: "True"
+      PodReadyToStartContainers: "False"
+      PodScheduled: "True"
+      Ready: False (PodFailed)
+    containers:
+      main:
+        state: terminated 7 (Error)
+        restartCount: 0
+        ready: false
+        started: false
+  logs:
+    main: |
+      the hook ran
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
+  - "Warning Unhealthy Liveness probe failed: "
+  - Normal Killing Stopping container main
+pre-stop-outlasts-grace:
+  status:
+    phase: Failed
+    conditions:
+      ContainersReady: False (PodFailed)
+      Initialized: "True"
+      PodReadyToStartContainers: "False"
+      PodScheduled: "True"
+      Ready: False (PodFailed)
+    containers:
+      main:
+        state: terminated 137 (Error)
+        restartCount: 0
+        ready: false
+        started: false
+  logs:
+    main: |
+      idle
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
+  - Normal Killing Stopping container main
+pre-stop-sleep:
+  status:
+    phase: Succeeded
+    conditions:
+      ContainersReady: False (PodCompleted)
+      Initialized: True (PodCompleted)
+      PodReadyToStartContainers: "False"
+      PodScheduled: "True"
+      Ready: False (PodCompleted)
+    containers:
+      main:
+        state: terminated 0 (Completed)
+        restartCount: 0
+        ready: false
+        started: false
+  logs:
+    main: |
+      idle
+      SIGTERM came late
   events:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Normal Created Created container: main"

@@ -257,6 +257,28 @@ named-user-files:
   - Normal Pulled Container image "localhost/user-app:1" already present on machine
   - "Normal Created Created container: main"
   - Normal Started Started container main
+no-privilege-escalation:
+  status:
+    phase: Succeeded
+    conditions:
+      ContainersReady: False (PodCompleted)
+      Initialized: True (PodCompleted)
+      PodReadyToStartContainers: "False"
+      PodScheduled: "True"
+      Ready: False (PodCompleted)
+    containers:
+      main:
+        state: terminated 0 (Completed)
+        restartCount: 0
+        ready: false
+        started: false
+  logs:
+    main: |
+      NoNewPrivs:	1
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
 non-root-refuses-named-user:
   status:
     phase: Pending
@@ -406,6 +428,33 @@ project-uid-writes:
       touch /var/group-writable/new: ok
       touch /dev/shm/new: ok
       echo >>/etc/hosts: Permission denied
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
+read-only-root:
+  status:
+    phase: Succeeded
+    conditions:
+      ContainersReady: False (PodCompleted)
+      Initialized: True (PodCompleted)
+      PodReadyToStartContainers: "False"
+      PodScheduled: "True"
+      Ready: False (PodCompleted)
+    containers:
+      main:
+        state: |
+          terminated 0 (Completed) 
+        restartCount: 0
+        ready: false
+        started: false
+  logs:
+    main: |
+      touch /new: Read-only file system
+      touch /tmp/new: Read-only file system
+      touch /shared/new: ok
+      touch /dev/shm/new: ok
+      echo >/dev/termination-log: ok
   events:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Normal Created Created container: main"

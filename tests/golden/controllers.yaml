@@ -186,6 +186,7 @@ from up also:
   planning:
   - autoscaler
   - etcd
+  - reclaim
   - security
   - service-ca
   - storage
@@ -198,10 +199,15 @@ from up also:
   - ContainerRuntimeConfig
   - CustomResourceDefinition
   - Deployment in openshift-machine-api
+  - EndpointSlice
+  - Ingress
   - MachineAutoscaler in openshift-machine-api
   - Namespace
+  - Network
+  - NetworkPolicy
   - Role
   - RoleBinding
+  - Scheduler
   - SecurityContextConstraints
   - Service
   - ServiceAccount
@@ -226,6 +232,10 @@ from up also:
   - servicemonitors.monitoring.coreos.com
   webhooks:
   - clusterautoscalers.autoscaling.openshift.io
+  - default.route.openshift.io
+  - default.scc.security.openshift.io
+  - exec.scc.security.openshift.io
+  - externalips.network.openshift.io
   - machineautoscalers.autoscaling.openshift.io
   - replace-crd.fauxmetal.test
   - scc.security.openshift.io
@@ -248,6 +258,8 @@ from up also:
     machine-config:
     - patch containerruntimeconfigs
     - patch containerruntimeconfigs/status
+    reclaim:
+    - patch persistentvolumes
     security:
     - patch namespaces
     service-ca:
@@ -257,6 +269,8 @@ from up also:
     - patch configmaps
     - patch customresourcedefinitions
     - patch mutatingwebhookconfigurations
+    - patch secrets
+    - patch services
     - patch validatingwebhookconfigurations
     storage:
     - create csinodes

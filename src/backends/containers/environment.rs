@@ -48,12 +48,14 @@ pub fn of(
     for from in container.env_from.iter().flatten() {
         let Some((source, is_optional)) = whole_source(from) else { continue };
         let (prefix, data) = (from.prefix.as_deref().unwrap_or_default(), sources.get(&source, is_optional)?);
-        environment.extend(data.into_iter().flatten().map(|(key, value)| (format!("{prefix}{key}"), text(value))));
+        environment.extend(
+            data.into_iter().flat_map(|data| &data.values).map(|(key, value)| (format!("{prefix}{key}"), text(value))),
+        );
     }
     for variable in container.env.iter().flatten() {
         let from = variable.value_from.clone().unwrap_or_default();
         let value = if let Some((source, key, is_optional)) = keyed_source(variable) {
-            match sources.get(&source, is_optional)?.and_then(|data| data.get(key)) {
+            match sources.get(&source, is_optional)?.and_then(|data| data.values.get(key)) {
                 None if is_optional != Some(true) => return Err(missing_key(pod, &source, key)),
                 value => value.map(text),
             }

@@ -41,6 +41,11 @@ const PROBE_AGENT: &str = "kube-probe/1.34";
 const HOOK_AGENT: &str = "kube-lifecycle/1.34";
 const MOST_REQUESTS: usize = 10;
 
+/// A probe or a hook names a port that its container lacks. The real kubelet then tries to read the name as a number.
+#[derive(Debug, thiserror::Error)]
+#[error("strconv.Atoi: parsing {0:?}: invalid syntax")]
+pub struct UnknownPort(String);
+
 struct Answer {
     status: u16,
     body: String,
@@ -217,7 +222,7 @@ impl RunningContainer<'_> {
             IntOrString::String(name) => {
                 match self.container.ports.iter().flatten().find(|port| port.name.as_ref() == Some(name)) {
                     Some(port) => port.container_port,
-                    None => bail!("the container has no port named {name:?}"),
+                    None => bail!(UnknownPort(name.clone())),
                 }
             }
         };

@@ -98,6 +98,10 @@ impl Preparation<'_> {
 
         let with = |permission| attachments.iter().filter(move |it| it.permission == permission).map(|it| &it.target);
         let context = self.container.security_context.as_ref();
+        // Not even a container's root has any business with this machine's private files.
+        if self.image_id().is_none() {
+            machine_root::private_paths().iter().try_for_each(|path| files.add_mask(path))?;
+        }
         let mut write_rules = None;
         if self.user().uid != 0 {
             access.unreadable.retain(|path| !attachments.iter().any(|it| path.starts_with(&it.target)));
@@ -159,7 +163,7 @@ impl Preparation<'_> {
                 ensure!(self.pod.runtime_folder.images().join(id).is_dir(), "its image is gone; bind it again");
                 Owners::load(&self.pod.runtime_folder, id)?.access(self.user())
             }
-            None => Access { writable: vec!["/tmp".into()], unreadable: machine_root::private_paths().to_vec() },
+            None => Access { writable: vec!["/tmp".into()], unreadable: Vec::new() },
         })
     }
 

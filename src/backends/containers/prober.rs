@@ -5,7 +5,10 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Probe;
 use tokio::time::{Instant, sleep_until};
 
-use super::{handlers::RunningContainer, pod::RunningPod};
+use super::{
+    handlers::{RunningContainer, UnknownPort},
+    pod::RunningPod,
+};
 use crate::model::sandbox::{EventReason, KubeletState, PodEvent};
 
 /// A container's first readiness probes come this often, so that nobody waits a whole period for it to be ready.
@@ -66,7 +69,7 @@ impl<'a> Prober<'a> {
     pub async fn next_verdict(&mut self) -> bool {
         let (mut last, mut in_a_row) = (true, 0);
         loop {
-            let has_passed = self.probe_when_due().await;
+            let Some(has_passed) = self.probe_when_due().await else { continue };
             (last, in_a_row) = (has_passed, if has_passed == last { in_a_row + 1 } else { 1 });
             let threshold = if has_passed {
                 self.probe.success_threshold.unwrap_or(1)
@@ -79,7 +82,8 @@ impl<'a> Prober<'a> {
         }
     }
 
-    async fn probe_when_due(&mut self) -> bool {
+    /// Returns whether the probe has passed, or `None` if it cannot be made, which counts neither way.
+    async fn probe_when_due(&mut self) -> Option<bool> {
         sleep_until(self.due).await;
         let _ = self.pod.spec.clone().wait_for(|spec| spec.kubelet != KubeletState::Down).await;
         let (began, kind) = (Instant::now(), self.kind);
@@ -94,14 +98,13 @@ impl<'a> Prober<'a> {
                 self.pod.announce(PodEvent::new(EventReason::ProbeWarning, format!("{kind} probe warning: {warning}")))
             }
             Err(error) if began >= self.report_from => {
-                self.pod.announce(PodEvent::new(
-                    EventReason::Unhealthy,
-                    format!("{kind} probe failed: {error:#}").trim_end(),
-                ));
+                let outcome =
+                    if error.is::<UnknownPort>() { "errored and resulted in unknown state" } else { "failed" };
+                self.pod.announce(PodEvent::new(EventReason::Unhealthy, format!("{kind} probe {outcome}: {error:#}")));
             }
             _ => {}
         }
-        result.is_ok()
+        (!result.as_ref().is_err_and(|error| error.is::<UnknownPort>())).then_some(result.is_ok())
     }
 }
 

@@ -66,6 +66,11 @@ pub struct Process {
 impl Process {
     /// Starts a container, and returns once its program runs.
     pub async fn start(profile: Profile, mut files: Filesystem, streams: Streams, launcher: &Launcher) -> Result<Self> {
+        if streams.has_terminal {
+            // The terminal is one of this machine's, so programs find a name for it only through this mount.
+            let terminal = fs::read_link(format!("/proc/self/fd/{}", streams.input.as_raw_fd()))?;
+            files.add_file(&terminal, "/dev/console".as_ref())?;
+        }
         let (profile, targets) = (Arc::new(profile), files.targets());
         let Invocation { arguments, working_folder, .. } = &profile.invocation;
         let (mut command, folder) = (profile.command(arguments)?, CString::new(&**working_folder)?);

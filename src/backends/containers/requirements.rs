@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Container, Pod, Secret};
 
 use super::{
     environment::{self, Environment},
-    sources::{Sources, ValueSource},
+    sources::{Data, Sources, ValueSource},
     volumes,
 };
 use crate::{api::meta::Meta, engine::View, model::sandbox::Allocatable};
@@ -25,25 +25,10 @@ pub fn missing_for_environment(view: &View, pod: &Pod, container: &Container) ->
 }
 
 fn cached(view: &View, pod: &Pod, wanted: impl Iterator<Item = ValueSource>) -> Sources {
-    let keys = |source: &ValueSource| -> Option<Vec<&str>> {
-        Some(match source {
-            ValueSource::Secret(name) => view
-                .get::<Secret>(&pod.key().sibling(name))?
-                .data
-                .iter()
-                .flatten()
-                .map(|(key, _)| key.as_str())
-                .collect(),
-            ValueSource::ConfigMap(name) => {
-                let map = view.get::<ConfigMap>(&pod.key().sibling(name))?;
-                let binary = map.binary_data.iter().flat_map(|data| data.keys());
-                map.data.iter().flat_map(|data| data.keys()).chain(binary).map(String::as_str).collect()
-            }
-            ValueSource::Token { .. } => vec![ValueSource::TOKEN_KEY],
-        })
+    let data = |source: &ValueSource| match source {
+        ValueSource::Secret(name) => view.get::<Secret>(&pod.key().sibling(name)).map(Data::from),
+        ValueSource::ConfigMap(name) => view.get::<ConfigMap>(&pod.key().sibling(name)).map(Data::from),
+        ValueSource::Token { .. } => Some(Data::of([(ValueSource::TOKEN_KEY.to_owned(), Vec::new())])),
     };
-    let found = wanted.filter_map(|source| Some((keys(&source)?, source)));
-    found.fold(Sources::default(), |sources, (keys, source)| {
-        sources.with(source, &Vec::from_iter(keys.into_iter().map(|key| (key, ""))))
-    })
+    wanted.filter_map(|source| data(&source).map(|data| (source, data))).collect()
 }

@@ -22,7 +22,18 @@ pub enum ValueSource {
     Token { audience: Option<String>, seconds: i64 },
 }
 
-pub type Data = BTreeMap<String, Vec<u8>>;
+#[derive(Default)]
+pub struct Data {
+    pub values: BTreeMap<String, Vec<u8>>,
+    /// A ConfigMap's `binaryData`, which reaches volumes and not variables.
+    pub binary: BTreeMap<String, Vec<u8>>,
+}
+
+impl Data {
+    pub fn of(values: impl IntoIterator<Item = (String, Vec<u8>)>) -> Self {
+        Self { values: values.into_iter().collect(), binary: BTreeMap::new() }
+    }
+}
 
 /// The data of the Secrets, ConfigMaps and tokens that a pod uses, as last read from the API server. A source that does
 /// not exist has no entry.
@@ -113,9 +124,32 @@ impl Sources {
         Ok(())
     }
 
+    #[cfg(test)]
     pub fn with(mut self, source: ValueSource, data: &[(&str, &str)]) -> Self {
-        self.found.insert(source, data.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect());
+        self.found.insert(source, Data::of(data.iter().map(|(key, value)| ((*key).into(), (*value).into()))));
         self
+    }
+}
+
+impl FromIterator<(ValueSource, Data)> for Sources {
+    fn from_iter<I: IntoIterator<Item = (ValueSource, Data)>>(found: I) -> Self {
+        Self { found: found.into_iter().collect(), fresh: BTreeMap::new() }
+    }
+}
+
+impl From<&Secret> for Data {
+    fn from(secret: &Secret) -> Self {
+        Self::of(secret.data.iter().flatten().map(|(key, value)| (key.clone(), value.0.clone())))
+    }
+}
+
+impl From<&ConfigMap> for Data {
+    fn from(map: &ConfigMap) -> Self {
+        let binary = map.binary_data.iter().flatten().map(|(key, value)| (key.clone(), value.0.clone())).collect();
+        Self {
+            binary,
+            ..Self::of(map.data.iter().flatten().map(|(key, text)| (key.clone(), text.clone().into_bytes())))
+        }
     }
 }
 
@@ -125,16 +159,12 @@ async fn fetch(client: &Client, pod: &Pod, source: &ValueSource) -> kube::Result
         ValueSource::Secret(name) => {
             let secret = Api::<Secret>::namespaced(client, namespace).get_opt(name).await?;
             let fresh = Fresh::AtVersion(secret.as_ref().and_then(ResourceExt::resource_version));
-            (secret.map(|secret| secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect()), fresh)
+            (secret.as_ref().map(Data::from), fresh)
         }
         ValueSource::ConfigMap(name) => {
             let map = Api::<ConfigMap>::namespaced(client, namespace).get_opt(name).await?;
             let fresh = Fresh::AtVersion(map.as_ref().and_then(ResourceExt::resource_version));
-            let data = map.map(|map| {
-                let binary = map.binary_data.into_iter().flatten().map(|(key, value)| (key, value.0));
-                map.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes())).chain(binary).collect()
-            });
-            (data, fresh)
+            (map.as_ref().map(Data::from), fresh)
         }
         ValueSource::Token { audience, seconds } => {
             let (api_version, kind) = (Some("v1".to_owned()), Some("Pod".to_owned()));
@@ -149,7 +179,10 @@ async fn fetch(client: &Client, pod: &Pod, source: &ValueSource) -> kube::Result
             let accounts = Api::<ServiceAccount>::namespaced(client, namespace);
             let fresh = Fresh::Until(Instant::now() + Duration::from_secs(seconds.unsigned_abs()) * 4 / 5);
             let issued = accounts.create_token_request(account, &PostParams::default(), &request).await?;
-            (issued.status.map(|status| [(ValueSource::TOKEN_KEY.to_owned(), status.token.into_bytes())].into()), fresh)
+            (
+                issued.status.map(|status| Data::of([(ValueSource::TOKEN_KEY.to_owned(), status.token.into_bytes())])),
+                fresh,
+            )
         }
     })
 }

@@ -31,7 +31,10 @@ use super::{
 };
 use crate::{
     engine::Handle,
-    model::sandbox::{EventReason, Exit, KubeletState, PodEvent, ProcessExit, ProcessStatus, SandboxSpec, Stop},
+    model::{
+        pod::{PodExt, RestartPolicy, is_sidecar},
+        sandbox::{EventReason, Exit, KubeletState, PodEvent, ProcessExit, ProcessStatus, SandboxSpec, Stop},
+    },
 };
 
 /// A container gets at least this long after its signal, even if its preStop hook has used up the grace period.
@@ -151,8 +154,6 @@ impl Supervisor {
 
     /// Probes the container until it is asked to stop or is found dead, and then stops it.
     async fn look_after(&self, target: &RunningContainer<'_>, spec: &SandboxSpec, stop_signal: Signal) {
-        let pod_grace =
-            spec.pod.spec.as_ref().and_then(|spec| spec.termination_grace_period_seconds).unwrap_or_default();
         let asked = async {
             let (stop, name) = (self.until_stop(|_| true).await, &self.name);
             let outdated = stop.is_outdated.then(|| format!("Container {name} definition changed, will be restarted"));
@@ -160,7 +161,7 @@ impl Supervisor {
         };
         let Killing(message, grace) = tokio::select! {
             killing = asked => killing,
-            killing = self.until_unhealthy(target, pod_grace) => killing,
+            killing = self.until_unhealthy(target, spec) => killing,
         };
         self.announce(EventReason::Killing, message);
         let started = Instant::now();
@@ -208,7 +209,9 @@ impl Supervisor {
     }
 
     /// Runs the postStart hook and the probes, and returns once a failure calls for killing the container.
-    async fn until_unhealthy(&self, target: &RunningContainer<'_>, pod_grace: i64) -> Killing {
+    async fn until_unhealthy(&self, target: &RunningContainer<'_>, spec: &SandboxSpec) -> Killing {
+        let pod_grace =
+            spec.pod.spec.as_ref().and_then(|spec| spec.termination_grace_period_seconds).unwrap_or_default();
         let (container, started) = (target.container, Instant::now());
         if let Some(hook) = container.lifecycle.as_ref().and_then(|hooks| hooks.post_start.as_ref())
             && let Err(error) = target.run_hook(hook).await
@@ -219,7 +222,15 @@ impl Supervisor {
         let prober = |kind, probe| Prober::new(&self.pod, target, kind, probe, started);
         let failed = |kind: &str, probe: &Probe| {
             let grace = probe.termination_grace_period_seconds.unwrap_or(pod_grace).unsigned_abs();
-            Killing(format!("Container {} failed {kind} probe, will be restarted", self.name), grace)
+            let (pod, name) = (&spec.pod, &self.name);
+            let is_restarted = pod.restart_policy() != RestartPolicy::Never || is_sidecar(container);
+            let message = match pod.spec.as_ref().map_or(0, |spec| spec.containers.len()) {
+                _ if is_restarted => format!("Container {name} failed {kind} probe, will be restarted"),
+                // With its only container the whole pod ends.
+                1 => format!("Stopping container {name}"),
+                _ => format!("Container {name} failed {kind} probe"),
+            };
+            Killing(message, grace)
         };
         if let Some(probe) = &container.startup_probe {
             self.report(|status| status.is_launched = true);

@@ -89,11 +89,11 @@ impl Projection {
             let Some((source, items, is_optional)) = stored_part(part) else { continue };
             let Some(data) = sources.get(&source, is_optional)? else { continue };
             if items.is_empty() {
-                data.iter().for_each(|(key, content)| add(key, content.clone(), None));
+                data.values.iter().chain(&data.binary).for_each(|(key, content)| add(key, content.clone(), None));
             }
             for KeyToPath { key, path, mode } in items {
                 let mode = if part.service_account_token.is_some() { token_mode(pod) } else { mode };
-                match data.get(&key) {
+                match data.values.get(&key).or_else(|| data.binary.get(&key)) {
                     Some(content) => add(&path, content.clone(), mode),
                     None if is_optional == Some(true) => {}
                     None => return Err(missing_key(&source, &key)),

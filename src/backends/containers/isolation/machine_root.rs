@@ -40,7 +40,7 @@ pub fn add(filesystem: &mut Filesystem, mount_points: &[PathBuf]) -> io::Result<
     filesystem.add_public_folder("/tmp".as_ref())
 }
 
-/// The paths in the container that only root may read.
+/// The paths at which a container would see this machine's private files.
 pub fn private_paths() -> &'static [PathBuf] {
     &PRIVATE
 }

@@ -10,6 +10,8 @@ use crate::{
     model::pod::{PodExt, PodPhase, is_sidecar},
 };
 
+const COMPLETED: &str = "PodCompleted";
+
 /// Why a condition is false.
 #[derive(Clone, Default)]
 struct Cause {
@@ -33,7 +35,11 @@ pub fn derive(pod: &mut Pod, has_sandbox: bool, now: Timestamp) {
         ("PodScheduled", Ok(())),
     ];
     for (type_, verdict) in conditions {
-        set(pod, type_, verdict, now);
+        let has_completed = type_ == "Initialized" && pod.phase() == PodPhase::Succeeded;
+        let condition = set(pod, type_, verdict, now);
+        if has_completed {
+            condition.reason = Some(COMPLETED.to_owned());
+        }
     }
 }
 
@@ -63,7 +69,7 @@ fn initialized(pod: &Pod) -> Result<(), Cause> {
 
 fn containers_ready(pod: &Pod) -> Result<(), Cause> {
     match pod.phase() {
-        PodPhase::Succeeded => Err(Cause { reason: Some("PodCompleted"), message: None }),
+        PodPhase::Succeeded => Err(Cause { reason: Some(COMPLETED), message: None }),
         PodPhase::Failed => Err(Cause { reason: Some("PodFailed"), message: None }),
         PodPhase::Pending | PodPhase::Running => {
             let sidecars = init_containers(pod).filter(|(spec, _)| is_sidecar(spec)).map(|(_, status)| status);
@@ -90,7 +96,7 @@ fn listing<'a>(what: &str, containers: impl Iterator<Item = &'a ContainerStatus>
     (!names.is_empty()).then(|| format!("containers with {what} status: [{names}]"))
 }
 
-fn set(pod: &mut Pod, type_: &str, verdict: Result<(), Cause>, now: Timestamp) {
+fn set<'a>(pod: &'a mut Pod, type_: &str, verdict: Result<(), Cause>, now: Timestamp) -> &'a mut PodCondition {
     let status = if verdict.is_ok() { "True" } else { "False" };
     let cause = verdict.err().unwrap_or_default();
     let conditions = pod.status.get_or_insert_default().conditions.get_or_insert_default();
@@ -104,4 +110,5 @@ fn set(pod: &mut Pod, type_: &str, verdict: Result<(), Cause>, now: Timestamp) {
         condition.last_transition_time = Some(whole_seconds(now).into());
     }
     (condition.reason, condition.message) = (cause.reason.map(str::to_owned), cause.message);
+    condition
 }

@@ -193,6 +193,8 @@ impl<'a> PodSync<'a> {
         for (spec, container) in self.ephemeral.iter().zip(status.ephemeral_container_statuses.iter_mut().flatten()) {
             self.follow_process(spec, container);
             self.start(spec, container);
+            // A kubelet reports neither of these for an ephemeral container.
+            (container.started, container.ready) = (None, false);
         }
 
         if let Some(phase) = final_phase(status).filter(|_| !has_running_process(status)) {

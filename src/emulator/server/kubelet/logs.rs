@@ -9,6 +9,7 @@ use axum::{
 };
 use futures::stream;
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
 use serde::Deserialize;
 
 use super::stub;
@@ -18,6 +19,7 @@ use crate::{
         Runtime,
         logs::{Follower, Line, Run},
     },
+    engine::View,
     model::pod::{PodExt, RestartPolicy},
 };
 
@@ -38,7 +40,8 @@ pub async fn serve(
     Path((namespace, name, container)): Path<(String, String, String)>,
     Query(options): Query<Options>,
 ) -> Response {
-    let Some(pod) = runtime.pod(&ObjectKey::new(namespace, &name)).filter(|pod| pod.is_bound(&container)) else {
+    let key = ObjectKey::new(namespace, &name);
+    let Some(pod) = runtime.pod(&key).filter(|pod| pod.is_bound(&container)) else {
         return stub::no_logs();
     };
     // While a container waits for its next start, its latest run is also its previous one.
@@ -52,9 +55,19 @@ pub async fn serve(
             stub::refuse(format!("previous terminated container {container:?} in pod {name:?} not found"))
         }
         Err(_) => {
-            stub::refuse(format!("container {container:?} in pod {name:?} is waiting to start: ContainerCreating"))
+            let reason = waiting_reason(&runtime, key, container.clone()).await;
+            let reason = reason.as_deref().unwrap_or("ContainerCreating");
+            stub::refuse(format!("container {container:?} in pod {name:?} is waiting to start: {reason}"))
         }
     }
+}
+
+async fn waiting_reason(runtime: &Runtime, pod: ObjectKey, container: String) -> Option<String> {
+    let read = move |view: &View| {
+        let status = view.get::<Pod>(&pod)?.container_statuses().find(|status| status.name == container)?;
+        status.state.as_ref()?.waiting.as_ref()?.reason.clone()
+    };
+    runtime.network().cache().read(read).await?
 }
 
 impl Options {

@@ -44,7 +44,8 @@ impl World {
             });
             let spec = json!({
                 "pod": pod, "address": address, "host": {"name": node}, "instance": "", "boot": uuid::Uuid::nil(),
-                "kubelet": "Running", "allocatable": {}, "ephemeral": [], "bindings": {}, "volumes": {}, "processes": {},
+                "kubelet": "Running", "allocatable": {}, "ephemeral": [],
+                "sourceVersions": {"secrets": {}, "configMaps": {}}, "bindings": {}, "volumes": {}, "processes": {},
                 "firewall": crate::model::network::Firewall::default(),
             });
             world.put::<Sandbox>(json!({"metadata": {"name": name}, "spec": spec})).put::<Pod>(pod);
