@@ -88,7 +88,7 @@ pub async fn a_pod_beyond_ones_sccs_cannot_be_entered_or_changed(cluster: &TestC
 }
 
 pub async fn an_ephemeral_container_must_fit_an_scc(cluster: &TestCluster) {
-    cluster.kubectl("-n shop create role debug --verb patch --resource pods/ephemeralcontainers");
+    cluster.kubectl("-n shop create role debug --verb get,patch --resource pods/ephemeralcontainers");
     cluster.kubectl("-n shop create rolebinding debug --role debug --serviceaccount shop:app");
     let debug = |context: Value| {
         let patch =

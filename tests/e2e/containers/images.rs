@@ -18,8 +18,8 @@ use super::{can_run_containers, start, until_container};
 use crate::harness::{Run, Sandbox, TestCluster, scenarios, until};
 
 const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
-/// It writes to its root, and finds a token and a hard link that were put behind an absolute symlink of the image.
-const SCRIPT: &str = "echo $GREETING $0 in $PWD >/new; read -r line </new; echo $line; test -s /run/secrets/*/*/token -a ! -e /usr/bin/env -a /run/linked -ef /run/keep";
+/// It writes to a folder that the image gives its user, and finds a token and a hard link that were put behind an absolute symlink of the image.
+const SCRIPT: &str = "echo $GREETING $0 in $PWD >/own/new; read -r line </own/new; echo $line; test -s /run/secrets/*/*/token -a ! -e /usr/bin/env -a /run/linked -ef /run/keep";
 
 scenarios! {
     each_kind_of_image:
@@ -68,6 +68,13 @@ impl Image {
         layer.append_link(&mut link, "var/run", "/run").unwrap();
         link.set_entry_type(tar::EntryType::Link);
         layer.append_link(&mut link, "var/run/linked", "/run/keep").unwrap();
+        let mut folder = tar::Header::new_gnu();
+        folder.set_entry_type(tar::EntryType::Directory);
+        folder.set_size(0);
+        folder.set_mode(0o755);
+        folder.set_uid(7);
+        folder.set_gid(7);
+        layer.append_data(&mut folder, "own", std::io::empty()).unwrap();
         let layer = layer.into_inner().unwrap();
         let config = json!({
             "os": "linux",
