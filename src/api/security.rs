@@ -18,7 +18,7 @@ pub const SELINUX_LEVEL: &str = "openshift.io/sa.scc.mcs";
 pub const ANY: &str = "*";
 pub const HOST_PATH: &str = "hostPath";
 
-/// The types of volume, as an SCC names them, but for [`HOST_PATH`].
+/// All types of volume except [`HOST_PATH`], as an SCC names them.
 const OTHER_VOLUMES: &str = "awsElasticBlockStore azureDisk azureFile cephFS cinder configMap csi downwardAPI emptyDir \
     ephemeral fc flexVolume flocker gcePersistentDisk gitRepo glusterfs image iscsi nfs persistentVolumeClaim \
     photonPersistentDisk portworxVolume projected quobyte rbd scaleIO secret storageOS vsphere";

@@ -214,7 +214,7 @@ fn serving_certificate(view: &View, service: &Service, authority: &dyn Authority
     let (certificate, private_key) = match authority.issue_for_service(service.id(), &names_of(service), expiry) {
         Ok(Some(issued)) => issued,
         Ok(None) => {
-            // Asking about a time that is still to come has the planner run again then.
+            // Asking the view about a future time makes the engine run this planner again at that time.
             view.has_reached(view.now() + KEY_RETRY);
             return Plan::idle();
         }
@@ -236,8 +236,8 @@ fn serving_certificate(view: &View, service: &Service, authority: &dyn Authority
     Plan::of(Effect::create(&secret))
 }
 
-/// Whether a Secret says that its certificate has time left. No timer is set for a day that is years away, since each
-/// start of the emulator asks again.
+/// Whether a Secret says that its certificate has time left. No timer is set, since the expiry is years away and each
+/// start of the emulator checks again.
 fn is_valid(view: &View, secret: &Secret) -> bool {
     let expiry = annotation(secret, EXPIRY).and_then(|(_, time)| time.parse::<Timestamp>().ok());
     expiry.is_some_and(|expiry| view.now() + LAST_HOUR < expiry)

@@ -52,7 +52,8 @@ const REST: Duration = Duration::from_secs(2);
 
 pub struct Emulator {
     pub client: Client,
-    /// The handle of the engine's cache, which the runtime has too, and the queries that come from it.
+    /// The handle through which the engine's cache is queried, and the queries that arrive through it. The container
+    /// runtime has a copy of the handle.
     pub cache: (Handle, Queries),
     pub hypervisor: Hypervisor,
     pub own_cluster: Option<OwnCluster>,

@@ -84,7 +84,7 @@ pub enum Place {
     Remote { folder: String, path: String },
     /// The files of an unpacked image.
     Image { id: String },
-    /// The volume is an image of which no files are at hand.
+    /// The volume is an image whose files have not been unpacked here.
     UnboundImage,
     /// The volume cannot be provided, since its content would come from a cloud or from a plugin that does not run
     /// here.

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::ContainerStatus;
 /// A container that runs nothing has the scheme of OpenShift's runtime.
 pub const SIMULATED: &str = "cri-o://";
 pub const REAL: &str = "fauxmetal://";
-/// The pods of a stored cluster may have this in place of [`REAL`].
+/// Pods that an earlier release started have this scheme in place of [`REAL`].
 const REAL_AS_STORED: &str = "bubblewrap://";
 
 /// Returns a container's ID without its scheme, if its latest run had a real process on a stub Node.

@@ -109,7 +109,8 @@ pub fn check_reference(image: &str) -> Result<(), String> {
     })
 }
 
-/// Follows the grammar of distribution/reference. Its checks come in the same order, so that the same one fails first.
+/// Follows the grammar of distribution/reference. The checks come in that library's order, so that a bad name gets the
+/// same error.
 fn parse_reference(image: &str) -> Result<(), String> {
     if image.len() == 64 && image.chars().all(is_lowercase_hex) {
         return Err(format!("invalid repository name ({image}), cannot specify 64-byte hexadecimal strings"));
@@ -132,7 +133,7 @@ fn parse_reference(image: &str) -> Result<(), String> {
     if !(path.split('/').all(is_path_component) && tag.is_none_or(is_tag) && digest.is_none_or(is_digest)) {
         return Err("invalid reference format".to_owned());
     }
-    // What looks like a domain and is none may still be the first part of the path.
+    // A prefix that is not a valid domain may still be the first part of the path.
     let start = match domain {
         _ if is_domain(domain) => prefix.len(),
         _ if is_path_component(domain) => domain.len() + 1,

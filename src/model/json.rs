@@ -44,8 +44,8 @@ pub fn decode_text<T: DeserializeOwned>(text: &str) -> Result<T, DecodeError> {
 }
 
 /// Finds the byte at which decoding fails, and so the value that it belongs to. The error's column may be off by one
-/// either way. But decoding reads from left to right, so the byte is the last of the shortest start of the text that
-/// fails for another cause than being cut off.
+/// either way. So the prefixes of the text that end near it are decoded, shortest first. The first whose error is not
+/// an unexpected end of input ends with the bad byte.
 fn locate(text: &str, error: &serde_json::Error, error_of: fn(&str) -> Option<serde_json::Error>) -> DecodeError {
     let mut starts = (error.column().saturating_sub(1)..=error.column() + 1).filter_map(|length| text.get(..length));
     let failing = starts.find(|start| error_of(start).is_some_and(|error| !error.is_eof()));

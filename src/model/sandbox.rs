@@ -41,7 +41,7 @@ pub struct SandboxSpec {
     pub address: Option<Ipv4Addr>,
     pub firewall: Firewall,
     pub kubelet: KubeletState,
-    /// It is what a container reads in place of a limit that it lacks.
+    /// The Node's allocatable resources, which a container reads in place of a limit that it lacks.
     pub allocatable: Allocatable,
     /// The binding of each bound container, by the container's name.
     pub bindings: BTreeMap<String, Binding>,

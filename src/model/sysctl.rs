@@ -20,7 +20,7 @@ pub fn is_safe(name: &str) -> bool {
     SAFE.contains(&name)
 }
 
-/// Whether a name is the one in `pattern`, or begins as a pattern that ends in `*` does.
+/// Whether a name matches `pattern`, in which a final `*` stands for any ending.
 pub fn matches(pattern: &str, name: &str) -> bool {
     pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start))
 }

@@ -11,7 +11,7 @@ use crate::api::meta::Meta;
 /// The user ID of a bound program that must not run as root. Such a program has no image to name its user, so it gets
 /// the ID that distroless images use.
 const NON_ROOT: i64 = 65532;
-/// The most that is read of a file of accounts.
+/// No more than this much of /etc/passwd or /etc/group is read.
 const MOST_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, PartialEq)]

@@ -24,7 +24,7 @@ use super::{logs::Recording, terminal::Terminal};
 const CHUNK_BYTES: usize = 16 << 10;
 /// How far an attached client may fall behind before it is cut off. The container never waits for it.
 const MOST_BYTES_BEHIND: usize = 16 << 20;
-/// The least that a chunk counts towards that limit, since even a short one takes memory to keep.
+/// Each chunk counts as at least this many bytes towards that limit, since even a short one takes memory.
 const SHORTEST_CHUNK_BYTES: usize = 64;
 
 /// The container's ends of its streams. The caller must close them once the container has its own copies, since the
@@ -33,7 +33,7 @@ pub struct Streams {
     pub input: OwnedFd,
     pub output: OwnedFd,
     pub errors: OwnedFd,
-    /// Whether all three are one terminal, which the container should take as its controlling one.
+    /// Whether all three streams are one terminal, which should become the container's controlling terminal.
     pub has_terminal: bool,
 }
 
@@ -73,7 +73,7 @@ enum Origin {
 /// The queue of output for one attached client.
 struct Client {
     queue: mpsc::UnboundedSender<io::Result<Chunk>>,
-    /// It has a permit for each byte that the queue may still take.
+    /// This semaphore has a permit for each byte that the queue may still take.
     room: Arc<Semaphore>,
 }
 

@@ -31,12 +31,12 @@ pub struct DataFolders {
 #[derive(Default)]
 struct State {
     folders: Table<DataFolder>,
-    /// The needs of each sandbox, by the sandbox's UID.
+    /// The folders that each sandbox needs, by the sandbox's UID.
     needs: BTreeMap<String, Needs>,
     being_removed: BTreeSet<Content>,
 }
 
-/// The folders that one sandbox has or may make, each with whether the sandbox uses it now.
+/// The folders that one sandbox has or may make. A folder's value is true while the sandbox uses it.
 type Needs = BTreeMap<Content, bool>;
 
 impl Row for DataFolder {

@@ -145,7 +145,7 @@ impl RunningContainer<'_> {
             headers.append(HeaderName::try_from(&header.name)?, header.value.parse()?);
         }
         headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(agent));
-        // A probe removes the default with an empty value.
+        // A probe can remove a default header by giving it an empty value.
         if headers.entry(header::ACCEPT).or_insert(HeaderValue::from_static("*/*")).is_empty() {
             headers.remove(header::ACCEPT);
         }

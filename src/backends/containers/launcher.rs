@@ -24,8 +24,8 @@ impl Launcher {
         Ok(Self(sender))
     }
 
-    /// Runs a command whose child [continues as its sibling](super::isolation::spawn), and returns once that sibling
-    /// runs the program.
+    /// Runs a command whose child [hands over to a sibling process](super::isolation::spawn), and returns once that
+    /// sibling runs the program.
     pub async fn run(&self, command: Command) -> io::Result<()> {
         let (reply, started) = oneshot::channel();
         self.0.send((command, reply)).map_err(|_| io::Error::other("the launcher has ended"))?;

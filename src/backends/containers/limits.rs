@@ -21,7 +21,7 @@ use crate::model::quantity;
 
 /// The most that a container may write outside its volumes, unless its limit on ephemeral storage is higher.
 const LAYER_BYTES: u64 = 1 << 30;
-/// A process is taken to fill no more than this much memory in a millisecond.
+/// A process is assumed to fill no more than this much memory in a millisecond.
 const FASTEST_GROWTH: u64 = 2 << 20;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -56,7 +56,7 @@ pub fn layer_bytes(container: &Container) -> u64 {
 pub struct MemoryGauge {
     /// How much of the kernel's figure for the container's peak may be due to other things than its own memory.
     foreign_bytes: u64,
-    /// The most of mapped files that one process was seen to have resident.
+    /// The most memory that mapped files were seen to take in any one process.
     file_bytes: u64,
 }
 
@@ -76,7 +76,7 @@ impl MemoryGauge {
             used += sum_of(&status, &["RssAnon:", "RssShmem:", "VmSwap:"]);
             self.file_bytes = self.file_bytes.max(sum_of(&status, &["RssFile:"]));
         }
-        // That sum counts a page once for each process that shares it. The exact figure is too dear to read every time.
+        // That sum counts a page once for each process that shares it. The exact figure is too slow to read every time.
         if used > limit && members.len() > 1 {
             let shares = members.iter().map(|member| read(member, "smaps_rollup"));
             used = shares.map(|shares| sum_of(&shares, &["Pss_Anon:", "Pss_Shmem:", "SwapPss:"])).sum();

@@ -47,7 +47,8 @@ pub struct Entry {
     pub is_folder: bool,
 }
 
-/// The entries of an image that make a difference to some ordinary user. The root folder is always root's own.
+/// The entries of an image that change what some ordinary user may read or write. The folder `/` always belongs to
+/// root.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Owners {
     version: u32,
@@ -56,12 +57,12 @@ pub struct Owners {
 }
 
 impl Entry {
-    /// The classes that may read this file, or enter this folder.
+    /// The classes of users that may read this file, or enter this folder.
     fn readers(self) -> u32 {
         (if self.is_folder { self.mode } else { self.mode >> 2 }) & EVERYONE
     }
 
-    /// The classes that may write this file, or create files in this folder.
+    /// The classes of users that may write this file, or create files in this folder.
     fn writers(self) -> u32 {
         (self.mode >> 1) & if self.is_folder { self.readers() } else { EVERYONE }
     }
@@ -81,7 +82,8 @@ impl Entry {
         self.uid == 0 && self.writers() & !OWNER == 0 && self.readers() | OWNER == EVERYONE
     }
 
-    /// Whether it is never the topmost entry that a user may write or may not read, because `folder` is so too.
+    /// Whether the record can leave this entry out: whoever may write it may also write `folder`, and whoever may not
+    /// read it may not enter `folder` either.
     fn adds_nothing_to(self, folder: Self) -> bool {
         (self.uid, self.gid) == (folder.uid, folder.gid)
             && self.writers() & !folder.writers() == 0
@@ -94,7 +96,7 @@ impl Owners {
     pub fn of(all: &BTreeMap<PathBuf, Entry>) -> Self {
         let matters = |(path, entry): &(&PathBuf, &Entry)| {
             let folder = path.parent().and_then(|folder| all.get(folder));
-            // JSON cannot hold a name that is not UTF-8, so such an entry counts as plain.
+            // JSON cannot hold a name that is not UTF-8, so such an entry is left out.
             !entry.is_plain() && folder.is_none_or(|it| !entry.adds_nothing_to(*it)) && path.to_str().is_some()
         };
         let entries = all.iter().filter(matters).map(|(path, entry)| (path.clone(), *entry)).collect();
@@ -125,8 +127,9 @@ impl Owners {
         }
     }
 
-    /// Makes up a record for an image that an earlier release has unpacked without one. Any user might be the owner, so
-    /// whatever one class may do is allowed to all. That release made every folder writable, so the top level will do.
+    /// Guesses a record for an image that an earlier release has unpacked without one. Any user might be the owner, so
+    /// whatever one class of users may do is allowed to all. That release made every folder writable, so only the top
+    /// level needs entries.
     fn guess(root: &Path) -> io::Result<Self> {
         let mut all = BTreeMap::new();
         for found in fs::read_dir(root)? {

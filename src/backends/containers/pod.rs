@@ -106,7 +106,7 @@ impl RunningPod {
         });
     }
 
-    /// Has the planners send an event, unless it is among the latest ones.
+    /// Records an event for the planners to send, unless the same one was recorded recently.
     pub(super) fn announce(&self, event: PodEvent) {
         self.report(|status| {
             if !status.events.contains(&event) {

@@ -98,7 +98,7 @@ impl Preparation<'_> {
 
         let with = |permission| attachments.iter().filter(move |it| it.permission == permission).map(|it| &it.target);
         let context = self.container.security_context.as_ref();
-        // Not even a container's root has any business with this machine's private files.
+        // This machine's private files are hidden even from a container that runs as root.
         if self.image_id().is_none() {
             machine_root::private_paths().iter().try_for_each(|path| files.add_mask(path))?;
         }
@@ -108,7 +108,7 @@ impl Preparation<'_> {
             let in_volumes = attachments.iter().flat_map(|it| &it.unreadable);
             access.unreadable.iter().chain(in_volumes).try_for_each(|path| files.add_mask(path))?;
             access.writable.extend(with(Permission::TheUser).cloned());
-            // A program's root needs no protection, since its folders are made without the right to write.
+            // A bound program's root folder needs no protection, since its folders are made without write permission.
             let is_protected = self.image_id().is_some() && !access.writable.iter().any(|it| it == Path::new("/"));
             let protected = with(Permission::OnlyRoot).cloned().chain(is_protected.then(|| "/".into()));
             write_rules = Some(WriteRules::new(&access.writable, &Vec::from_iter(protected))?);

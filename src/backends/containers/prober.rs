@@ -1,4 +1,4 @@
-//! Repeats one of a container's probes, and tells when its result has changed for good.
+//! Repeats one of a container's probes, and tells when its result has reached the probe's threshold.
 
 use std::time::Duration;
 
@@ -34,7 +34,7 @@ pub struct Prober<'a> {
     /// Until this time a readiness probe that has never passed is repeated quickly. Those extra probes are not
     /// reported, since a real kubelet would not have made them.
     quick_until: Instant,
-    /// When the next failure is one that a real kubelet would see.
+    /// Failures are reported from this time on, when a real kubelet would make its next probe.
     report_from: Instant,
 }
 

@@ -50,7 +50,7 @@ pub struct Profile {
     /// The process whose PID namespace the container joins, if it has none of its own.
     pub neighbour: Option<Arc<FirstProcess>>,
     pub privileges: Privileges,
-    /// The rules are `None` for root, who may write everywhere.
+    /// This is `None` for root, who may write everywhere.
     pub write_rules: Option<WriteRules>,
     pub filter: Filter,
 }
@@ -126,7 +126,8 @@ impl Process {
 
     pub fn kill(&self) {
         self.signal(Signal::KILL);
-        // The kernel kills the others along with process 1, but here that is not the container's own.
+        // The kernel kills a PID namespace's processes along with its process 1. A container that has joined another's
+        // namespace does not own that process, so its processes are killed one by one.
         if self.profile.neighbour.is_some() {
             self.members().flat_map(fs::File::open).for_each(|member| _ = pidfd_send_signal(member, Signal::KILL));
         }

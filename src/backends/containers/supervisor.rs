@@ -112,7 +112,7 @@ impl Supervisor {
             anyhow::Ok(if has_passed_limit { Exit::OutOfMemory } else { Exit::Code(end.code) })
         };
         let how = tokio::join!(biased; console.record(recording), life).1?;
-        // A container that fills the disk and exits at once is not let off because nobody looked in time.
+        // The disk is measured at the exit too, or a container could fill it and exit between two measurements.
         self.check_disk().await;
         Ok(ProcessExit { how, message: self.termination_message(container, how) })
     }
@@ -226,7 +226,7 @@ impl Supervisor {
             let is_restarted = pod.restart_policy() != RestartPolicy::Never || is_sidecar(container);
             let message = match pod.spec.as_ref().map_or(0, |spec| spec.containers.len()) {
                 _ if is_restarted => format!("Container {name} failed {kind} probe, will be restarted"),
-                // With its only container the whole pod ends.
+                // When a pod's only container ends, the whole pod does.
                 1 => format!("Stopping container {name}"),
                 _ => format!("Container {name} failed {kind} probe"),
             };

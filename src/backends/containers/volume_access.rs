@@ -98,7 +98,7 @@ fn added_by_fs_group(pod: &Pod, backing: &Backing) -> u32 {
     if backing.ownership == Ownership::FsGroup && pod.fs_group().is_some() { FOR_FS_GROUP } else { 0 }
 }
 
-/// A volume as one container's user finds it.
+/// A volume as the user of one container sees it.
 pub struct Mounted<'a> {
     pub pod: &'a Pod,
     pub backing: &'a Backing,

@@ -78,7 +78,7 @@ impl Action {
         }
     }
 
-    /// Takes the action. It is no error if its object has been deleted since `chaos` chose it.
+    /// Takes the action. It is not an error if its object has been deleted since `chaos` chose it.
     pub async fn perform(self, client: &Client) -> Result<()> {
         let machines = untyped_api::<Machine>(client, NAMESPACE);
         let configs = untyped_api::<MachineConfig>(client, "");

@@ -59,7 +59,7 @@ fn webhooks(options: &Options) -> Vec<Webhook> {
     let has_sccs = security::CONTROLLER.runs(options);
     let of_pods = pods::writes(pods::Running { has_sccs, has_service_ca: service_ca::CONTROLLER.runs(options) });
     let refusing = [of_pods, external_ips::webhook(), routes::webhook()].into_iter().chain(has_sccs.then(pods::exec));
-    // This one may be skipped, since an SCC allows the same volumes whether or not its list was rewritten.
+    // This webhook may fail open, since an SCC allows the same volumes whether or not its list was rewritten.
     let scc_defaults = Webhook::mutating("fauxmetal", "default.scc.security.openshift.io", |_, scc: &mut Scc| {
         scc.volumes = scc.allowed_volumes();
     });

@@ -79,7 +79,7 @@ fn admit(view: &View, request: &Request, pod: &mut Pod, running: Running) -> Res
 fn may_enter(view: &View, request: &Request) -> Result<(), Denial> {
     let name = &request.name;
     let key = ObjectKey::new(request.namespace.as_deref().unwrap_or_default(), name);
-    // The API server itself answers for a pod that does not exist.
+    // If the pod does not exist, the API server gives its own error.
     let Some(pod) = view.get::<Pod>(&key) else { return Ok(()) };
     let namespace = namespace_of(view, request)?;
     security::admit(view, &user_of(request), namespace, &mut pod.clone(), Changeable::Everything).map_err(|refusal| {

@@ -12,7 +12,7 @@ use crate::{
 };
 
 const TOKEN_VOLUME_PREFIX: &str = "kube-api-access-";
-/// The lifetime by which Kubernetes marks the token that it mounts unasked.
+/// Kubernetes gives this exact lifetime to the token that it mounts by default, which identifies that token.
 const TOKEN_SECONDS: i64 = 3607;
 const ENFORCED_LEVEL: &str = "pod-security.kubernetes.io/enforce";
 /// This label of a CSIDriver gives the Pod Security level that a namespace needs for its inline volumes.

@@ -73,7 +73,8 @@ pub const HEALTH_CHECK: Controller = Controller {
     why: Why::given(links::are_known).and_for_upstream(),
 };
 
-/// A check may name a remediation template of any kind. Only Metal3's is stated here, so users grant any other.
+/// A health check may name a remediation template of any kind. These rights cover only Metal3's, so users must grant
+/// the rights for any other.
 fn health_check_rights() -> Vec<Right> {
     vec![
         may::<MachineHealthCheck>(&[PatchStatus]),

@@ -91,8 +91,8 @@ fn remove_data_of_volumes(view: &View) -> Plan<Infallible> {
     if unused.is_empty() || is_any_unreadable(view, |it| it.object.kind.is::<PersistentVolume>()) {
         return Plan::idle();
     }
-    // A list is asked for under the time of the newest folder, and also vouches for all older ones. So a steady stream
-    // of deletions cannot keep the older folders waiting.
+    // A live list is requested for the time of the newest folder, and it is recent enough for all older folders too. So
+    // a steady stream of deletions cannot keep the older folders waiting.
     let times: BTreeSet<_> = unused.iter().map(|(since, _)| *since).collect();
     let list_for = |time| view.confirm_all::<PersistentVolume>("", time);
     let listed = times.iter().copied().rfind(|time| list_for(*time).is_none());

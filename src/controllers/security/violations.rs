@@ -127,7 +127,8 @@ impl Review<'_> {
             }
         }
         self.host_namespaces(path);
-        // OpenShift reports the ports of all containers under the path of each.
+        // OpenShift checks the ports of all containers once for each container, and reports them under that container's
+        // path.
         for other in containers(self.spec).filter(|_| !scc.allow_host_ports) {
             for port in other.ports.iter().flatten().filter_map(|port| port.host_port).filter(|port| *port > 0) {
                 self.invalid(

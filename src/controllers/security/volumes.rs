@@ -22,7 +22,8 @@ pub fn type_of(volume: &Volume) -> String {
     .to_owned()
 }
 
-/// Whether a volume has one of these types. The token's volume counts as a Secret too, which it once was.
+/// Whether a volume has one of these types. The volume of a service account's token also counts as a Secret, since
+/// Kubernetes once mounted it as one.
 pub fn is_among(types: &Words, volume: &Volume) -> bool {
     let is_token = volume.projected.as_ref().is_some_and(|it| it.sources.iter().flatten().all(belongs_to_token));
     types.allows(&type_of(volume)) || is_token && types.has("secret")

@@ -85,10 +85,10 @@ fn of_the_process() -> Vec<Grant> {
     }
     let real_machine_api = vec!["machine-api-controllers", "machine-api-operator"];
     chain!(
-        // It looks the cluster over before it serves it.
+        // `run` inspects the cluster before it serves it.
         on::<CustomResourceDefinition>(&["list"]),
         on::<Deployment>(&["get"]).into_iter().map(|grant| Grant { names: real_machine_api.clone(), ..grant }),
-        // It creates what makes the cluster look like OpenShift.
+        // `run` creates the objects that make the cluster look like OpenShift.
         on::<Namespace>(&["create"]),
         created_with_status::<ClusterVersion>(),
         created_with_status::<ClusterOperator>(),
@@ -96,7 +96,7 @@ fn of_the_process() -> Vec<Grant> {
         created_with_status::<FeatureGate>(),
         on::<MachineConfig>(&["get", "create"]),
         on::<MachineConfigPool>(&["get", "create"]),
-        // It takes part in the election, and sends the events of all controllers.
+        // `run` takes part in the leader election, and sends the events of all controllers.
         on::<Lease>(&["get", "create", "patch"])
             .into_iter()
             .map(|grant| Grant { namespace: Some(SETTINGS_NAMESPACE), ..grant }),

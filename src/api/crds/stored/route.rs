@@ -1,4 +1,4 @@
-//! The `spec` of a Route. OpenShift validates it in code, whose messages the rules here have.
+//! The `spec` of a Route. OpenShift validates it in code, and the rules here give the same messages.
 
 use crate::api::crds::schema::{Schema, list, number, number_or_text, object, one_of, text, texts};
 

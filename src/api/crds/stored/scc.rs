@@ -1,5 +1,5 @@
-//! The schema of a SecurityContextConstraints. OpenShift defaults and validates it in admission plugins, whose messages
-//! the rules here have.
+//! The schema of a SecurityContextConstraints. OpenShift defaults and validates it in admission plugins, and the rules
+//! here give the same messages.
 //!
 //! The API server accepts a rule only if its cost is bounded, so the lists that rules compare have generous limits.
 

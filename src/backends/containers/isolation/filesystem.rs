@@ -221,7 +221,7 @@ impl Scratch {
 }
 
 impl Step {
-    /// Takes hold of the step's source, while the child still sees this machine's files.
+    /// Opens the source of the step's mount, while the child still sees this machine's files.
     fn pick_up(&mut self) -> io::Result<()> {
         match self {
             Self::Bind { source, sub_paths, tree, .. } => {
@@ -274,7 +274,7 @@ fn prefixes(path: &Path) -> io::Result<Vec<CString>> {
 fn ensure_folder(path: &CStr, mode: Mode) -> io::Result<()> {
     if stat(path).is_err() {
         mkdir(path, mode)?;
-        // The umask has taken bits away.
+        // The mode is set again, since the umask has removed some of its bits.
         chmod(path, mode)?;
     }
     Ok(())

@@ -79,7 +79,8 @@ fn create_shared(network: &Namespace, settings: Settings) -> Result<Vec<OwnedFd>
     });
     let memory_folders: Vec<_> = memory_folders.collect::<io::Result<_>>()?;
     let files = sysctls.iter().map(|(name, value)| {
-        // The kernel refuses a range with groups that are not mapped. Every container's group is 0 to the network.
+        // The kernel refuses a range with groups that are not mapped. The network namespace sees every container's
+        // group as 0.
         let value = if name.ends_with("ping_group_range") { "0 0" } else { value };
         Ok((c_string(sysctl_file(name))?, value.to_owned()))
     });

@@ -24,8 +24,8 @@ const DEFAULT: CapabilitySet = CapabilitySet::CHOWN
 const WITHHELD: CapabilitySet = CapabilitySet::SYS_ADMIN;
 
 pub struct Privileges {
-    /// The IDs of the container's own user namespace. Root has none: it stays in the cluster's, which owns the pod's
-    /// network, so that its capabilities count there.
+    /// The IDs of the container's own user namespace. A root container has none and stays in the cluster's user
+    /// namespace. That namespace owns the pod's network, so root's capabilities apply to the network.
     ids: Option<IdMap>,
     capabilities: CapabilitySet,
     may_escalate: bool,

@@ -25,9 +25,9 @@ use tokio::{
 use super::watch_for_reading;
 use crate::backends::containers::namespaces::{receive_descriptor, send_descriptor, unshare};
 
-/// Goes on in a new process that has the same parent as the calling child, which exits. The new process joins the PID
-/// namespace of `neighbour`, or else is process 1 of its own. It sends a handle on itself over `to_emulator`, from which
-/// [`FirstProcess::receive`] takes it.
+/// Continues in a new process that has the same parent as the calling child. The calling child exits. The new process
+/// joins the PID namespace of `neighbour`, or else is process 1 of its own. It sends a handle on itself over
+/// `to_emulator`, from which [`FirstProcess::receive`] takes it.
 #[expect(unsafe_code, reason = "neither the standard library nor rustix can fork")]
 pub fn continue_as_sibling(neighbour: Option<&FirstProcess>, to_emulator: &UnixStream) -> io::Result<()> {
     match neighbour {
@@ -82,7 +82,8 @@ impl AsFd for FirstProcess {
 
 impl Drop for FirstProcess {
     fn drop(&mut self) {
-        // The signal fails if the process has been reaped already. Otherwise it must be, or it would stay as a zombie.
+        // The signal fails if the process has been reaped already. If it succeeds, the process must be reaped here, or
+        // it would stay as a zombie.
         if let (Ok(()), Ok(handle), Ok(runtime)) =
             (pidfd_send_signal(&*self, Signal::KILL), self.as_fd().try_clone_to_owned(), Handle::try_current())
         {

@@ -19,7 +19,7 @@ use tokio::io::Interest;
 use super::watch_for_reading;
 use crate::backends::containers::namespaces::{receive_descriptor, send_descriptor};
 
-/// The kernel's name for this program's architecture. A program of another has other numbers for its calls.
+/// The kernel's name for this program's architecture. Other architectures number their system calls differently.
 const ARCHITECTURE: u32 = if cfg!(target_arch = "aarch64") { 0xc000_00b7 } else { 0xc000_003e };
 /// The calls that the profile `RuntimeDefault` refuses, each with its error.
 const REFUSED: [(libc::c_long, libc::c_int); 5] = [
@@ -47,11 +47,12 @@ impl Filter {
         }
     }
 
-    /// Applies the filter to the calling child, and sends the emulator the descriptor on which its questions arrive.
+    /// Applies the filter to the calling child, and sends the emulator the descriptor on which the child's calls of
+    /// `getgroups` arrive.
     pub fn apply(&self, to_emulator: &UnixStream) -> io::Result<()> {
         self.refusing.as_ref().map(|program| install(program, 0)).transpose()?;
-        // A process can have only one listener, and WSL and some container runtimes have taken it. The container then
-        // sees only its primary group.
+        // A process can have only one seccomp listener, and under WSL and some container runtimes it has one already.
+        // The container then sees only its primary group.
         let listener = install(&self.asking, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER).ok().flatten();
         listener.map_or(Ok(()), |listener| send_descriptor(to_emulator, &listener))
     }
@@ -97,7 +98,8 @@ fn install(program: &[sock_filter], flags: libc::c_ulong) -> io::Result<Option<O
     }
 }
 
-/// Answers one call of `getgroups`. It fails with `WouldBlock` if none is waiting, and otherwise only if none can come.
+/// Answers one call of `getgroups`. It fails with `WouldBlock` if no call is waiting. Any other error means that no
+/// more calls can come.
 #[expect(unsafe_code, reason = "rustix has no calls for seccomp")]
 fn answer(listener: &OwnedFd, groups: &[u32]) -> io::Result<()> {
     let mut waiting = libc::pollfd { fd: listener.as_raw_fd(), events: libc::POLLIN, revents: 0 };

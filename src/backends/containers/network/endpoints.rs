@@ -100,7 +100,8 @@ pub fn address_of(endpoint: &Endpoint) -> Option<Ipv4Addr> {
     endpoint.addresses.first()?.parse().ok()
 }
 
-/// Whether an endpoint is ready. Under `publishNotReadyAddresses`, the controller that writes the slice calls all so.
+/// Whether an endpoint is ready. Under `publishNotReadyAddresses`, the controller that writes the slice marks every
+/// endpoint as ready.
 pub fn is_ready(endpoint: &Endpoint) -> bool {
     endpoint.conditions.as_ref().and_then(|it| it.ready) != Some(false)
 }

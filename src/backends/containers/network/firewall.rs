@@ -47,8 +47,8 @@ pub fn of(view: &View, pod: &Pod) -> Firewall {
     }
 }
 
-/// Lists what is open between an isolated pod and the other pods that really run. What is open to all is stated so,
-/// which spares the firewall a change whenever a pod comes or goes.
+/// Lists what is open between an isolated pod and the other pods that really run. A port that is open to everyone is
+/// listed without addresses, so that the firewall need not change whenever a pod comes or goes.
 fn openings(view: &View, isolation: &Isolation) -> Vec<Opening> {
     let to_all = isolation.open_ports(view, &Party::Anybody);
     let mut to_some = BTreeMap::<Ports, BTreeSet<Ipv4Addr>>::new();

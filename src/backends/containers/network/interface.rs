@@ -29,12 +29,13 @@ const SOCKETS_AT_ONCE: usize = 4;
 pub struct Interface {
     pub address: Ipv4Addr,
     pub(super) port: String,
-    /// What the kernel has been told. It is locked while it is being changed.
+    /// The bridge and the firewall that the kernel now has for this interface. The lock is held while they change.
     pub(super) applied: Mutex<(Attachment, Firewall)>,
     pub(super) is_partitioned: watch::Sender<bool>,
     /// Whether a partition or a policy keeps the pod's IPMI datagrams from the BMCs.
     pub(super) is_ipmi_cut: watch::Sender<bool>,
-    /// A copy of the firewall's field, which the API server's open connections watch.
+    /// The ports that the firewall opens to the API server. Its open connections watch this, and end when their port
+    /// closes.
     pub(super) open_to_api_server: watch::Sender<Option<BTreeSet<Ports>>>,
     pub(super) sockets: Sockets,
     /// For each Service with session affinity, the endpoint that the pod last used, and when.

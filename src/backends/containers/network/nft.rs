@@ -40,7 +40,7 @@ fn rules(link: &str, peer: &str, openings: Option<&[Opening]>) -> Vec<String> {
         format!("{link} lo accept"),
         // A connection to a Service is judged when the emulator passes it on to an endpoint.
         format!("ip {peer} {SERVICE_RANGE} accept"),
-        // Only replies pass unjudged, so a new policy also cuts the open connections that it does not allow.
+        // Only replies skip the rules, so a new policy also cuts the open connections that it does not allow.
         "ct direction reply accept".to_owned(),
         "ct state related accept".to_owned(),
     ];

@@ -74,8 +74,8 @@ struct Listeners {
     sockets: Sockets,
     dialler: Arc<Dialler>,
     open: BTreeMap<Destination, JoinHandle<()>>,
-    /// The ports that each Service and slice had a say in when it was last read. The cache no longer tells that once
-    /// the object has changed.
+    /// The ports that each Service and EndpointSlice affected when it was last read. They are kept here, since the
+    /// cache has only an object's newest version.
     concerned: BTreeMap<ObjectId, Vec<Destination>>,
 }
 

@@ -28,7 +28,7 @@ impl Obstacle {
         in_volumes.or_else(|| Self::in_image_name(container)).or_else(in_variables)
     }
 
-    /// Finds the one obstacle that also holds a container whose image is bound.
+    /// Checks the name of a container's image. An invalid name is the only obstacle that also applies to a bound image.
     pub fn in_image_name(container: &Container) -> Option<Self> {
         image::check_reference(container.image.as_deref()?).err().map(Self::ImageName)
     }

@@ -102,7 +102,8 @@ impl<'a> PodSync<'a> {
         Ending::of(self.pod.status.as_ref()).or_else(evicted).or_else(overdue)
     }
 
-    /// Says why the pod ends, which has its sandbox stop the real processes, and fails the pod once they have stopped.
+    /// Writes into the status why the pod ends, which makes its sandbox stop the real processes. Fails the pod once
+    /// they have stopped.
     fn end(&self, pod: &mut Pod, ending: &Ending) {
         let status = pod.status.get_or_insert_default();
         self.follow_processes(status);
@@ -113,7 +114,7 @@ impl<'a> PodSync<'a> {
         if !has_running_process(status) {
             return self.fail(pod, ending.reason(), ending.message());
         }
-        // A simulated container would keep a real sidecar waiting.
+        // Containers that run nothing are stopped at once, since a real sidecar would wait for them.
         let simulated = all_containers(status).filter(|container| container.generation().is_none());
         simulated.for_each(|container| container.stop(Exit::SIGKILL, self.view.now()));
         (status.reason, status.message) = (Some(ending.reason().to_owned()), Some(ending.message().to_owned()));
@@ -193,7 +194,7 @@ impl<'a> PodSync<'a> {
         for (spec, container) in self.ephemeral.iter().zip(status.ephemeral_container_statuses.iter_mut().flatten()) {
             self.follow_process(spec, container);
             self.start(spec, container);
-            // A kubelet reports neither of these for an ephemeral container.
+            // A kubelet never reports an ephemeral container as started or ready.
             (container.started, container.ready) = (None, false);
         }
 

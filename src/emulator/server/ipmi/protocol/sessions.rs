@@ -35,7 +35,7 @@ const ABOVE_PRIVILEGE_LIMIT: u8 = 0x81;
 const WRONG_LENGTH: u8 = 0xc7;
 const CHANNEL: u8 = 1;
 
-/// Privilege levels.
+/// The numbers of IPMI's privilege levels.
 const USER: u8 = 2;
 const OPERATOR: u8 = 3;
 const ADMINISTRATOR: u8 = 4;
@@ -182,7 +182,8 @@ impl Sessions {
         let request = Request::parse(&keys.open(datagram)?)?;
         (session.received, session.sent) = (Some(packet.sequence), session.sent.wrapping_add(1));
         let (client_id, sequence) = (session.client_id, session.sent);
-        // The login only sets a limit. A session starts as a user's, and the client then asks for the level it needs.
+        // The login only sets a limit. A session starts at the level User, and the client then asks for the level it
+        // needs.
         let privilege = session.privilege.unwrap_or(limit.min(USER));
         let call = Call { request, is_operator: privilege >= OPERATOR, keys, client_id, sequence, random };
         let completion = match (call.request.function, call.request.command) {
