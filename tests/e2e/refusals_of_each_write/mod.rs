@@ -9,7 +9,7 @@ mod own_cluster;
 mod table;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     time::{Duration, Instant},
 };
 
@@ -143,20 +143,27 @@ async fn each_is_retried_and_no_more_than_once_a_period(cluster: &TestCluster, r
     .await;
 
     let standing = refusals.iter().map(|refusal| refusal["target"]["resource"].as_str().unwrap()).counts();
-    let (started, before) = (Instant::now(), cluster.denied_writes());
-    let tries = eventually("each refused request has been retried", async || {
-        let since = |(resource, count): (String, usize)| (count - before.get(&resource).unwrap_or(&0), resource);
-        let tries: BTreeMap<_, _> =
-            cluster.denied_writes().into_iter().map(since).map(|(count, resource)| (resource, count)).collect();
-        ensure!(standing.iter().all(|(resource, count)| tries[*resource] >= *count), "{tries:?} of {standing:?}");
-        Ok(tries)
-    })
-    .await;
+    // On a busy machine the short pauses end later, so the last of them may still be to come.
+    until_each_is_retried(cluster, &standing).await;
+    let started = Instant::now();
+    let tries = until_each_is_retried(cluster, &standing).await;
     let periods = started.elapsed().div_duration_f64(RETRY_PERIOD).ceil() as usize;
     for (resource, tries) in tries {
         let most = standing.get(resource.as_str()).unwrap_or(&0) * periods;
         assert!(tries <= most, "{tries} writes to {resource} were denied in {:?}", started.elapsed());
     }
+}
+
+/// Returns how many writes to each resource were denied meanwhile.
+async fn until_each_is_retried(cluster: &TestCluster, standing: &HashMap<&str, usize>) -> BTreeMap<String, usize> {
+    let before = cluster.denied_writes();
+    eventually("each refused request has been retried", async || {
+        let mut tries = cluster.denied_writes();
+        tries.iter_mut().for_each(|(resource, count)| *count -= before.get(resource).unwrap_or(&0));
+        ensure!(standing.iter().all(|(resource, count)| tries[*resource] >= *count), "{tries:?} of {standing:?}");
+        Ok(tries)
+    })
+    .await
 }
 
 fn time(json: &Value) -> Timestamp {
