@@ -155,11 +155,11 @@ command-found-by-own-path:
   - Normal Started Started container main
 command-missing:
   status:
-    phase: Pending
+    phase: Failed
     conditions:
       ContainersReady: False (PodFailed)
       Initialized: "True"
-      PodReadyToStartContainers: "True"
+      PodReadyToStartContainers: "False"
       PodScheduled: "True"
       Ready: False (PodFailed)
     containers:
@@ -208,6 +208,39 @@ exec-streams:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Normal Created Created container: main"
   - Normal Started Started container main
+exec-surroundings:
+  commands:
+  - |
+    uid=1000(app) gid=1000(app) groups=29(audio),44(video),1000(app)
+    /srv
+    OWN=own
+    FROM_IMAGE=image
+    HOME=/home/app
+    HOSTNAME=demo
+    note
+    parent 0
+    exit status: 0
+  status:
+    phase: Running
+    conditions:
+      ContainersReady: "True"
+      Initialized: "True"
+      PodReadyToStartContainers: "True"
+      PodScheduled: "True"
+      Ready: "True"
+    containers:
+      main:
+        state: running
+        restartCount: 0
+        ready: true
+        started: true
+  logs:
+    main: |
+      idle
+  events:
+  - Normal Pulled Container image "localhost/entrypoint:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
 exit-code:
   status:
     phase: Failed
@@ -252,6 +285,69 @@ image-entrypoint-and-cmd:
   - Normal Pulled Container image "localhost/entrypoint:1" already present on machine
   - "Normal Created Created container: main"
   - Normal Started Started container main
+invalid-image-name:
+  status:
+    phase: Pending
+    conditions:
+      ContainersReady: "False (ContainersNotReady) containers with unready status: [main]"
+      Initialized: "True"
+      PodReadyToStartContainers: "True"
+      PodScheduled: "True"
+      Ready: "False (ContainersNotReady) containers with unready status: [main]"
+    containers:
+      main:
+        state: "waiting (InvalidImageName) Failed to apply default image tag \"quay.io/ACME/op::v1\": couldn't parse image name \"quay.io/ACME/op::v1\": invalid reference format: repository name (ACME/op) must be lowercase"
+        restartCount: 0
+        ready: false
+        started: false
+  events:
+  - "Warning InspectFailed Failed to apply default image tag \"quay.io/ACME/op::v1\": couldn't parse image name \"quay.io/ACME/op::v1\": invalid reference format: repository name (ACME/op) must be lowercase"
+  - "Warning Failed Error: InvalidImageName"
+log-options:
+  commands:
+  - |
+    1
+    2
+    exit status: 0
+  - |
+    <time> 1
+    exit status: 0
+  - |
+    stderr: Error from server (BadRequest): previous terminated container "main" in pod "demo" not found
+    exit status: 1
+  - |
+    1
+    2
+    3
+    4
+    5
+    no line breakexit status: 0
+  status:
+    phase: Succeeded
+    conditions:
+      ContainersReady: False (PodCompleted)
+      Initialized: True (PodCompleted)
+      PodReadyToStartContainers: "False"
+      PodScheduled: "True"
+      Ready: False (PodCompleted)
+    containers:
+      main:
+        state: terminated 0 (Completed)
+        restartCount: 0
+        ready: false
+        started: false
+  logs:
+    main: |-
+      1
+      2
+      3
+      4
+      5
+      no line break
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
 process-one:
   status:
     phase: Succeeded
@@ -271,6 +367,81 @@ process-one:
     main: |
       pid 1, parent 0, in /, umask 0022
       a signal without a handler is ignored
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
+stdin-is-empty:
+  status:
+    phase: Succeeded
+    conditions:
+      ContainersReady: False (PodCompleted)
+      Initialized: True (PodCompleted)
+      PodReadyToStartContainers: "False"
+      PodScheduled: "True"
+      Ready: False (PodCompleted)
+    containers:
+      main:
+        state: terminated 0 (Completed)
+        restartCount: 0
+        ready: false
+        started: false
+  logs:
+    main: |
+      cat ended with 0
+      test -t 0: no
+      test -t 1: no
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
+stdin-stays-open:
+  commands:
+  - |
+    still there
+    exit status: 0
+  status:
+    phase: Running
+    conditions:
+      ContainersReady: "True"
+      Initialized: "True"
+      PodReadyToStartContainers: "True"
+      PodScheduled: "True"
+      Ready: "True"
+    containers:
+      main:
+        state: running
+        restartCount: 0
+        ready: true
+        started: true
+  logs:
+    main: |
+      reading
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
+tty:
+  status:
+    phase: Succeeded
+    conditions:
+      ContainersReady: False (PodCompleted)
+      Initialized: True (PodCompleted)
+      PodReadyToStartContainers: "False"
+      PodScheduled: "True"
+      Ready: False (PodCompleted)
+    containers:
+      main:
+        state: terminated 0 (Completed)
+        restartCount: 0
+        ready: false
+        started: false
+  logs:
+    main: |
+      /dev/pts/0
+      test -t 0: ok
+      test -t 1: no
+      TERM=xterm
   events:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Normal Created Created container: main"

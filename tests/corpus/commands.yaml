@@ -29,6 +29,26 @@
 - name: command-missing
   container: {command: [no-such-program]}
   until: {event: Failed}
+  differs:
+    because: >-
+      CRI-O has its runtime, crun, look for the program when it creates the container, and containerd only when it starts it.
+      So the container never ends, and the pod stays Pending.
+    source: cri-o internal/oci/runtime_oci.go, CreateContainer; crun src/libcrun/container.c
+    stub:
+      status:
+        phase: Pending
+        conditions:
+          ContainersReady: &unready "False (ContainersNotReady) containers with unready status: [main]"
+          PodReadyToStartContainers: "True"
+          Ready: *unready
+        containers:
+          main:
+            state: |
+              waiting (CreateContainerError) container create failed: executable file `no-such-program` not found in $PATH: No such file or directory
+      events:
+        - Normal Pulled Container image "localhost/plain:1" already present on machine
+        - |
+          Warning Failed Error: container create failed: executable file `no-such-program` not found in $PATH: No such file or directory
 
 - name: working-dir-of-image
   script: pwd; cat from-image

@@ -65,9 +65,10 @@
   container: {livenessProbe: *fails-if-sick}
 
 - name: probe-has-its-own-grace
-  script: trap '' TERM; touch /tmp/sick; hang
+  script: trap : TERM; run=$(count run); echo run $run; [ $run != 1 ] || touch /tmp/sick; [ $run = 1 ] || idle; hang
   container: {livenessProbe: {<<: *fails-if-sick, terminationGracePeriodSeconds: 2}}
-  spec: {terminationGracePeriodSeconds: 3600}
+  spec: {restartPolicy: Always, terminationGracePeriodSeconds: 3600}
+  until: {restarts: 1}
 
 - name: startup-holds-other-probes
   script: idle

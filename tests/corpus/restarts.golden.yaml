@@ -27,6 +27,36 @@ always-restarts-a-success:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Normal Created Created container: main"
   - Normal Started Started container main
+changed-image-restarts:
+  status:
+    phase: Running
+    conditions:
+      ContainersReady: "True"
+      Initialized: "True"
+      PodReadyToStartContainers: "True"
+      PodScheduled: "True"
+      Ready: "True"
+    containers:
+      main:
+        state: running
+        lastState: terminated 0 (Completed)
+        restartCount: 1
+        ready: true
+        started: true
+  logs:
+    main: |
+      FROM_IMAGE=image
+      idle
+    main (previous): |
+      FROM_IMAGE=(unset)
+      idle
+      got SIGTERM
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
+  - Normal Killing Container main definition changed, will be restarted
+  - Normal Pulled Container image "localhost/entrypoint:1" already present on machine
 crash-loop:
   status:
     phase: Running
@@ -50,6 +80,70 @@ crash-loop:
   - "Normal Created Created container: main"
   - Normal Started Started container main
   - Warning BackOff Back-off restarting failed container main in pod demo_crash-loop(<uid of demo>)
+ephemeral-container:
+  status:
+    phase: Running
+    conditions:
+      ContainersReady: "True"
+      Initialized: "True"
+      PodReadyToStartContainers: "True"
+      PodScheduled: "True"
+      Ready: "True"
+    containers:
+      debugger:
+        state: terminated 3 (Error)
+        restartCount: 0
+        ready: false
+        started: null
+      main:
+        state: running
+        restartCount: 0
+        ready: true
+        started: true
+  logs:
+    debugger: |
+      pid 1 on demo
+      note
+    main: |
+      idle
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
+  - "Normal Created Created container: debugger"
+  - Normal Started Started container debugger
+ephemeral-container-with-target:
+  status:
+    phase: Running
+    conditions:
+      ContainersReady: "True"
+      Initialized: "True"
+      PodReadyToStartContainers: "True"
+      PodScheduled: "True"
+      Ready: "True"
+    containers:
+      debugger:
+        state: terminated 0 (Completed)
+        restartCount: 0
+        ready: false
+        started: null
+      main:
+        state: running
+        restartCount: 0
+        ready: true
+        started: true
+  logs:
+    debugger: |
+      test $$ = 1: no
+      grep -q idle /proc/1/cmdline: ok
+    main: |
+      idle
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
+  - "Normal Created Created container: debugger"
+  - Normal Started Started container debugger
 init-container-fails-the-pod:
   status:
     phase: Failed

@@ -53,7 +53,7 @@ devices:
       echo >/dev/full: No space left on device
       test -d /dev/pts: ok
       test -d /dev/mqueue: ok
-      test -e /dev/kmsg: 
+      test -e /dev/kmsg: no
   events:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Normal Created Created container: main"
@@ -102,8 +102,8 @@ dns-policy-default:
         started: false
   logs:
     main: |
-      grep -q cluster.local /etc/resolv.conf: 
-      grep -q 172.30.0.10 /etc/resolv.conf: 
+      grep -q cluster.local /etc/resolv.conf: no
+      grep -q 172.30.0.10 /etc/resolv.conf: no
   events:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Normal Created Created container: main"
@@ -532,31 +532,6 @@ termination-message:
   logs:
     main: |
       log line
-  events:
-  - Normal Pulled Container image "localhost/plain:1" already present on machine
-  - "Normal Created Created container: main"
-  - Normal Started Started container main
-termination-message-from-log:
-  status:
-    phase: Failed
-    conditions:
-      ContainersReady: False (PodFailed)
-      Initialized: "True"
-      PodReadyToStartContainers: "False"
-      PodScheduled: "True"
-      Ready: False (PodFailed)
-    containers:
-      main:
-        state: |
-          terminated 1 (Error) 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53 54 55 56 57 58 59 60 61 62 63 64 65 66 67 68 69 70 71 72 73 74 75 76 77 78 79 80 81 82 83 84 85 86 87 88 89 90 91 92 93 94 95 96 97 98 99 100 
-          last line
-        restartCount: 0
-        ready: false
-        started: false
-  logs:
-    main: |
-      1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53 54 55 56 57 58 59 60 61 62 63 64 65 66 67 68 69 70 71 72 73 74 75 76 77 78 79 80 81 82 83 84 85 86 87 88 89 90 91 92 93 94 95 96 97 98 99 100 
-      last line
   events:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Normal Created Created container: main"
