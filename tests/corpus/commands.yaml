@@ -67,7 +67,7 @@
   script: echo failing; exit 42
 
 - name: stdin-is-empty
-  script: cat; echo "cat ended with $?"; try 'test -t 0' 'test -t 1'
+  script: cat; echo "cat ended with $?"; tty; test -t 1 || echo stdout is no terminal
 
 - name: stdin-stays-open
   container: {command: [sh, -c, "echo reading; exec sh"], stdin: true}
@@ -75,18 +75,15 @@
   until: ready
 
 - name: tty
-  script: tty; try 'test -t 0' 'test -t 1'; show TERM
+  script: tty; test -t 1 && echo stdout is a terminal; show TERM
   container: {stdin: true, tty: true}
 
 - name: attach-with-stdin-once
-  script: echo reading; while read -r line; do echo "$line" >>/tmp/lines; done; idle
+  script: echo reading; tr a-z A-Z
   container: {stdin: true, stdinOnce: true}
   steps:
     - wait: {log: reading}
     - kubectl: {args: attach demo --stdin --quiet, input: "one\ntwo\n"}
-    - wait: {log: idle}
-    - exec: cat /tmp/lines
-  until: ready
 
 - name: exec-surroundings
   script: echo note >/tmp/note; idle

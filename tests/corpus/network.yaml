@@ -5,7 +5,7 @@
   init: [{name: server, restartPolicy: Always, script: "trap 'exit 0' TERM; serve; hang"}]
 
 - name: service-keeps-source-address
-  script: await 'wget -T 5 -qO- web'; wget -qO- web/cgi-bin/caller
+  script: await 'timeout 20 wget -qO- web.service-keeps-source-address.svc.cluster.local.'; wget -qO- web/cgi-bin/caller
   objects:
     - kind: Pod
       metadata: {name: server}
@@ -18,7 +18,9 @@
 
 - name: service-without-endpoints
   # Once the later Service answers, the Node knows the earlier one too. That answer also shows that a pod reaches itself.
-  script: serve; await 'wget -T 5 -qO- web'; try 'nc -w 30 empty 80 </dev/null' 'nc -w 30 127.0.0.1 81 </dev/null'
+  script: |
+    serve; await 'timeout 20 wget -qO- web.service-without-endpoints.svc.cluster.local.'
+    try 'nc -w 30 empty 80 </dev/null' 'nc -w 30 127.0.0.1 81 </dev/null'
   objects:
     - {kind: Service, metadata: {name: empty}, spec: {selector: {pod: nobody}, ports: [{port: 80}]}}
     - &web {kind: Service, metadata: {name: web}, spec: {selector: {pod: demo}, ports: [{name: http, port: 80, targetPort: 8080}]}}
@@ -39,13 +41,13 @@
 - name: dns-ptr
   script: |
     name=web.dns-ptr.svc.cluster.local.; await "resolves $name"
-    lookup ptr "$(lookup a $name | sed -n 's/^Address: //p')" | sed -n 's/.*name = //p'
+    name_of "$(lookup a $name | sed -n 's/^Address: //p')"
   objects: [*web]
 
 - name: dns-headless
   script: |
     name=db.dns-headless.svc.cluster.local.; await "resolves $name"
-    lookup a $name; lookup a first.$name; lookup a 192-0-2-2.$name; lookup srv _sql._tcp.$name; lookup ptr 192.0.2.1
+    lookup a $name; lookup a first.$name; lookup a 192-0-2-2.$name; lookup srv _sql._tcp.$name; name_of 192.0.2.1
   objects:
     - &headless {kind: Service, metadata: {name: db}, spec: {clusterIP: None, ports: [{name: sql, port: 5432}]}}
     - &slice

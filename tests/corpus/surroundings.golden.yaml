@@ -346,10 +346,10 @@ namespaces-of-two-containers:
   logs:
     other: |
       grep -qF $(readlink /proc/self/ns/ipc) /shared/main: ok
-      grep -qF $(readlink /proc/self/ns/mnt) /shared/main: 
+      grep -qF $(readlink /proc/self/ns/mnt) /shared/main: no
       grep -qF $(readlink /proc/self/ns/net) /shared/main: ok
-      grep -qF $(readlink /proc/self/ns/pid) /shared/main: 
-      test -e /tmp/own: 
+      grep -qF $(readlink /proc/self/ns/pid) /shared/main: no
+      test -e /tmp/own: no
   events:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Normal Created Created container: main"
@@ -404,16 +404,16 @@ resolv-conf:
   - Normal Started Started container main
 share-process-namespace:
   status:
-    phase: Failed
+    phase: Succeeded
     conditions:
-      ContainersReady: False (PodFailed)
-      Initialized: "True"
+      ContainersReady: False (PodCompleted)
+      Initialized: True (PodCompleted)
       PodReadyToStartContainers: "False"
       PodScheduled: "True"
-      Ready: False (PodFailed)
+      Ready: False (PodCompleted)
     containers:
       main:
-        state: terminated 138 (Error)
+        state: terminated 0 (Completed)
         restartCount: 0
         ready: false
         started: false
@@ -424,7 +424,7 @@ share-process-namespace:
         started: false
   logs:
     main: |
-      test $$ = 1: 
+      test $$ = 1: no
       got a signal
   events:
   - Normal Pulled Container image "localhost/plain:1" already present on machine

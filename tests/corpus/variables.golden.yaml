@@ -255,6 +255,35 @@ missing-secret-key:
   events:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Warning Failed Error: couldn't find key user in Secret missing-secret-key/login"
+no-service-links:
+  status:
+    phase: Succeeded
+    conditions:
+      ContainersReady: False (PodCompleted)
+      Initialized: True (PodCompleted)
+      PodReadyToStartContainers: "False"
+      PodScheduled: "True"
+      Ready: False (PodCompleted)
+    containers:
+      main:
+        state: terminated 0 (Completed)
+        restartCount: 0
+        ready: false
+        started: false
+  logs:
+    main: |
+      KUBERNETES_PORT=tcp://172.30.0.1:443
+      KUBERNETES_PORT_443_TCP=tcp://172.30.0.1:443
+      KUBERNETES_PORT_443_TCP_ADDR=172.30.0.1
+      KUBERNETES_PORT_443_TCP_PORT=443
+      KUBERNETES_PORT_443_TCP_PROTO=tcp
+      KUBERNETES_SERVICE_HOST=172.30.0.1
+      KUBERNETES_SERVICE_PORT=443
+      KUBERNETES_SERVICE_PORT_HTTPS=443
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
 optional-references:
   status:
     phase: Succeeded
@@ -335,6 +364,99 @@ resource-variables:
       REQUEST=1
       REQUESTED_MEMORY=2
       STORAGE=1024
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
+resources-of-another-container:
+  status:
+    phase: Succeeded
+    conditions:
+      ContainersReady: False (PodCompleted)
+      Initialized: True (PodCompleted)
+      PodReadyToStartContainers: "False"
+      PodScheduled: "True"
+      Ready: False (PodCompleted)
+    containers:
+      main:
+        state: terminated 0 (Completed)
+        restartCount: 0
+        ready: false
+        started: false
+      other:
+        state: terminated 0 (Completed)
+        restartCount: 0
+        ready: true
+        started: false
+  logs:
+    main: |
+      THEIRS=64
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: other"
+  - Normal Started Started container other
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
+service-links:
+  status:
+    phase: Succeeded
+    conditions:
+      ContainersReady: False (PodCompleted)
+      Initialized: True (PodCompleted)
+      PodReadyToStartContainers: "False"
+      PodScheduled: "True"
+      Ready: False (PodCompleted)
+    containers:
+      first:
+        state: terminated 0 (Completed)
+        restartCount: 0
+        ready: true
+        started: false
+      main:
+        state: terminated 0 (Completed)
+        restartCount: 0
+        ready: false
+        started: false
+  logs:
+    main: |
+      MY_DB_PORT=tcp://<ip of service my-db>:5432
+      MY_DB_PORT_5432_TCP=tcp://<ip of service my-db>:5432
+      MY_DB_PORT_5432_TCP_ADDR=<ip of service my-db>
+      MY_DB_PORT_5432_TCP_PORT=5432
+      MY_DB_PORT_5432_TCP_PROTO=tcp
+      MY_DB_PORT_8125_UDP=udp://<ip of service my-db>:8125
+      MY_DB_PORT_8125_UDP_ADDR=<ip of service my-db>
+      MY_DB_PORT_8125_UDP_PORT=8125
+      MY_DB_PORT_8125_UDP_PROTO=udp
+      MY_DB_SERVICE_HOST=<ip of service my-db>
+      MY_DB_SERVICE_PORT=5432
+      MY_DB_SERVICE_PORT_SQL_PORT=5432
+      MY_DB_SERVICE_PORT_STATS=8125
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: first"
+  - Normal Started Started container first
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
+unset-limits:
+  status:
+    phase: Succeeded
+    conditions:
+      ContainersReady: False (PodCompleted)
+      Initialized: True (PodCompleted)
+      PodReadyToStartContainers: "False"
+      PodScheduled: "True"
+      Ready: False (PodCompleted)
+    containers:
+      main:
+        state: terminated 0 (Completed)
+        restartCount: 0
+        ready: false
+        started: false
+  logs:
+    main: |
+      <allocatable cpu>, <allocatable memory>
+      REQUEST=0
   events:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Normal Created Created container: main"

@@ -84,3 +84,8 @@ lookup() {
 resolves() {
     lookup a "$1" | grep -q '^Address'
 }
+
+# Prints the name in an address's PTR record.
+name_of() {
+    lookup ptr "$(echo "$1" | awk -F . '{print $4 "." $3 "." $2 "." $1}').in-addr.arpa." | sed -n 's/.*name = //p'
+}
