@@ -65,7 +65,7 @@
   container: {livenessProbe: *fails-if-sick}
 
 - name: probe-has-its-own-grace
-  script: trap : TERM; run=$(count run); echo run $run; [ $run != 1 ] || touch /tmp/sick; [ $run = 1 ] || idle; hang
+  script: trap true TERM; run=$(count run); echo run $run; [ $run != 1 ] || touch /tmp/sick; [ $run = 1 ] || idle; hang
   container: {livenessProbe: {<<: *fails-if-sick, terminationGracePeriodSeconds: 2}}
   spec: {restartPolicy: Always, terminationGracePeriodSeconds: 3600}
   until: {restarts: 1}
