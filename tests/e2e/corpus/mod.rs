@@ -28,11 +28,13 @@ use self::{
     outcome::Outcome,
     rig::{Backend, Rig},
 };
-use crate::containers::can_run_containers;
+use crate::{containers::can_run_containers, harness::is_soak};
 
 /// At least this many cases must give the same outcome on both kinds of Node, with no stated difference.
 const LEAST_AGREEING: usize = 120;
 const CASES_AT_ONCE_ON_A_NODE: usize = 3;
+/// Without KVM a case costs a VM about eight seconds of a core, so only a soak run compares them all there.
+const SAMPLE_STEP: usize = 8;
 
 #[tokio::test]
 async fn on_a_stub() {
@@ -65,7 +67,8 @@ async fn run_corpus(backend: Backend, purpose: Purpose) {
     let all = case::read_all();
     let words = env::var("FAUXMETAL_TEST_CASES").ok();
     let is_chosen = |case: &&Case| words.as_ref().is_none_or(|words| words.split(',').any(|word| case.is_named(word)));
-    let chosen = all.iter().filter(is_chosen).collect_vec();
+    let is_sampled = !matches!(backend, Backend::Stub) && purpose == Purpose::Compare && words.is_none() && !is_soak();
+    let chosen = all.iter().filter(is_chosen).step_by(if is_sampled { SAMPLE_STEP } else { 1 }).collect_vec();
     assert!(!chosen.is_empty(), "FAUXMETAL_TEST_CASES names no topic and no case");
 
     let rig = Rig::up(backend, &busybox).await;

@@ -36,7 +36,7 @@ pub use denials::{Denials, Write};
 pub use golden::{assert_golden, without_ages};
 pub use holds::{HOLDS, Held, Hold};
 pub use machines::{condition, machine_set, patch};
-pub use prerequisites::{has_skipped, has_tools, rounds, skip, upstream_crds};
+pub use prerequisites::{has_skipped, has_tools, is_soak, rounds, skip, upstream_crds};
 pub use recorder::Recorder;
 pub use run::{Run, Running};
 pub use sandbox::Sandbox;

@@ -48,9 +48,13 @@ pub fn skip(what: &str, because: &str) {
     }
 }
 
+pub fn is_soak() -> bool {
+    env::var_os("FAUXMETAL_TEST_SOAK").is_some()
+}
+
 /// How often to repeat a test that looks for a rare race: `full` under `FAUXMETAL_TEST_SOAK`, and otherwise a fifth of that.
 pub fn rounds(full: usize) -> usize {
-    if env::var_os("FAUXMETAL_TEST_SOAK").is_some() { full } else { full / 5 }
+    if is_soak() { full } else { full / 5 }
 }
 
 pub fn has_skipped() -> bool {
