@@ -43,6 +43,31 @@ args-without-entrypoint:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Normal Created Created container: main"
   - Normal Started Started container main
+attach-with-stdin-once:
+  commands:
+  - |
+    exit status: 0
+  status:
+    phase: Succeeded
+    conditions:
+      ContainersReady: False (PodCompleted)
+      Initialized: True (PodCompleted)
+      PodReadyToStartContainers: "False"
+      PodScheduled: "True"
+      Ready: False (PodCompleted)
+    containers:
+      main:
+        state: terminated 0 (Completed)
+        restartCount: 0
+        ready: false
+        started: false
+  logs:
+    main: |
+      reading
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
 command-and-args:
   status:
     phase: Succeeded
@@ -389,8 +414,8 @@ stdin-is-empty:
   logs:
     main: |
       cat ended with 0
-      test -t 0: no
-      test -t 1: no
+      not a tty
+      stdout is no terminal
   events:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Normal Created Created container: main"
@@ -439,8 +464,7 @@ tty:
   logs:
     main: |
       /dev/pts/0
-      test -t 0: ok
-      test -t 1: no
+      stdout is a terminal
       TERM=xterm
   events:
   - Normal Pulled Container image "localhost/plain:1" already present on machine

@@ -75,15 +75,22 @@
   until: ready
 
 - name: tty
-  script: tty; test -t 1 && echo stdout is a terminal; show TERM
+  # CRI-O would keep a terminal's carriage returns in the log, and containerd drops them.
+  script: stty -onlcr; tty; test -t 1 && echo stdout is a terminal; show TERM
   container: {stdin: true, tty: true}
 
-- name: attach-with-stdin-once
-  script: echo reading; tr a-z A-Z
+- name: attach-passes-input
+  script: echo reading; read -r one; read -r two; echo "$two $one"
+  container: {stdin: true}
+  steps: [{wait: {log: reading}}, {kubectl: {args: attach demo --stdin --quiet, input: "one\ntwo\n"}}]
+  # containerd detaches at the end of the input, before or after the answer has come.
+  ignore: [/commands]
+
+- name: stdin-once-ends-with-attach
+  script: echo reading; cat; echo "cat ended with $?"
   container: {stdin: true, stdinOnce: true}
-  steps:
-    - wait: {log: reading}
-    - kubectl: {args: attach demo --stdin --quiet, input: "one\ntwo\n"}
+  steps: [{wait: {log: reading}}, {kubectl: {args: attach demo --stdin --quiet}}]
+  ignore: [/commands]
 
 - name: exec-surroundings
   script: echo note >/tmp/note; idle

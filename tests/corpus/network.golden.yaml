@@ -82,8 +82,7 @@ dns-headless:
       srv _sql._tcp.db.dns-headless.svc.cluster.local.:
       _sql._tcp.db.dns-headless.svc.cluster.local service = 0 50 5432 192-0-2-2.db.dns-headless.svc.cluster.local
       _sql._tcp.db.dns-headless.svc.cluster.local service = 0 50 5432 first.db.dns-headless.svc.cluster.local
-      ptr 192.0.2.1:
-      ** server can't find 192.0.2.1: NXDOMAIN
+      first.db.dns-headless.svc.cluster.local
   events:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Normal Created Created container: main"
@@ -150,6 +149,9 @@ dns-ptr:
         restartCount: 0
         ready: false
         started: false
+  logs:
+    main: |
+      web.dns-ptr.svc.cluster.local
   events:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Normal Created Created container: main"
@@ -228,6 +230,51 @@ dns-subdomain:
     main: |
       a first.group.dns-subdomain.svc.cluster.local.:
       Address: <ip of demo>
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
+service-keeps-source-address:
+  status:
+    phase: Succeeded
+    conditions:
+      ContainersReady: False (PodCompleted)
+      Initialized: True (PodCompleted)
+      PodReadyToStartContainers: "False"
+      PodScheduled: "True"
+      Ready: False (PodCompleted)
+    containers:
+      main:
+        state: terminated 0 (Completed)
+        restartCount: 0
+        ready: false
+        started: false
+  logs:
+    main: |
+      <ip of demo>
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
+service-without-endpoints:
+  status:
+    phase: Succeeded
+    conditions:
+      ContainersReady: False (PodCompleted)
+      Initialized: True (PodCompleted)
+      PodReadyToStartContainers: "False"
+      PodScheduled: "True"
+      Ready: False (PodCompleted)
+    containers:
+      main:
+        state: terminated 0 (Completed)
+        restartCount: 0
+        ready: false
+        started: false
+  logs:
+    main: |
+      nc -w 30 empty 80 </dev/null: Connection refused
+      nc -w 30 127.0.0.1 81 </dev/null: Connection refused
   events:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Normal Created Created container: main"

@@ -220,13 +220,16 @@ liveness-restarts:
     containers:
       main:
         state: running
+        lastState: terminated 0 (Completed)
         restartCount: 1
         ready: true
         started: true
   logs:
     main: |
       run 2
-    main (previous): "no log: ApiError: previous terminated container \"main\" in pod \"demo\" not found: BadRequest (Status { status: Some(Failure), code: 400, message: \"previous terminated container \\\"main\\\" in pod \\\"demo\\\" not found\", metadata: Some(ListMeta { continue_: None, remaining_item_count: None, resource_version: None, self_link: None }), reason: \"BadRequest\", details: None })"
+    main (previous): |
+      run 1
+      got SIGTERM
   events:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Normal Created Created container: main"
@@ -259,6 +262,35 @@ liveness-without-restart:
   - |
     Warning Unhealthy Liveness probe failed: sick
   - Normal Killing Stopping container main
+probe-has-its-own-grace:
+  status:
+    phase: Running
+    conditions:
+      ContainersReady: "True"
+      Initialized: "True"
+      PodReadyToStartContainers: "True"
+      PodScheduled: "True"
+      Ready: "True"
+    containers:
+      main:
+        state: running
+        lastState: terminated 137 (Error)
+        restartCount: 1
+        ready: true
+        started: true
+  logs:
+    main: |
+      run 2
+      idle
+    main (previous): |
+      run 1
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
+  - |
+    Warning Unhealthy Liveness probe failed: sick
+  - Normal Killing Container main failed liveness probe, will be restarted
 probe-misses-loopback-server:
   status:
     phase: Running

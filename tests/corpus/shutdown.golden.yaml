@@ -101,7 +101,6 @@ empty-dir-size-limit:
   - Normal Started Started container main
   - "Warning Evicted Usage of EmptyDir volume \"data\" exceeds the limit \"1Mi\". "
   - Normal Killing Stopping container main
-  - Warning ExceededGracePeriod Container runtime did not kill the pod within specified grace period.
 ephemeral-storage-limit:
   status:
     phase: "Failed (Evicted) Pod ephemeral local storage usage exceeds the total limit of containers 1Mi. "
@@ -118,7 +117,6 @@ ephemeral-storage-limit:
   - Normal Started Started container main
   - "Warning Evicted Pod ephemeral local storage usage exceeds the total limit of containers 1Mi. "
   - Normal Killing Stopping container main
-  - Warning ExceededGracePeriod Container runtime did not kill the pod within specified grace period.
 failure-on-sigterm:
   status:
     phase: Failed
