@@ -28,27 +28,19 @@
 
 - name: command-missing
   container: {command: [no-such-program]}
-  until: {event: Failed}
   differs:
     because: >-
-      CRI-O has its runtime, crun, look for the program when it creates the container, and containerd only when it starts it.
-      So the container never ends, and the pod stays Pending.
+      The message is the stub's own. Like containerd, a stub looks for the program when it starts the container.
+      CRI-O does so when it creates the container, so on OpenShift the pod stays Pending with CreateContainerError.
     source: cri-o internal/oci/runtime_oci.go, CreateContainer; crun src/libcrun/container.c
     stub:
       status:
-        phase: Pending
-        conditions:
-          ContainersReady: &unready "False (ContainersNotReady) containers with unready status: [main]"
-          PodReadyToStartContainers: "True"
-          Ready: *unready
         containers:
-          main:
-            state: |
-              waiting (CreateContainerError) container create failed: executable file `no-such-program` not found in $PATH: No such file or directory
+          main: {state: "terminated 128 (StartError) cannot run no-such-program: No such file or directory (os error 2)"}
       events:
         - Normal Pulled Container image "localhost/plain:1" already present on machine
-        - |
-          Warning Failed Error: container create failed: executable file `no-such-program` not found in $PATH: No such file or directory
+        - "Normal Created Created container: main"
+        - "Warning Failed Error: cannot run no-such-program: No such file or directory (os error 2)"
 
 - name: working-dir-of-image
   script: pwd; cat from-image
@@ -78,6 +70,10 @@
   # CRI-O would keep a terminal's carriage returns in the log, and containerd drops them.
   script: stty -onlcr; tty; test -t 1 && echo stdout is a terminal; show TERM
   container: {stdin: true, tty: true}
+  differs:
+    because: A stub's terminal is one of the machine's, and the container sees it only as its console.
+    source: src/backends/containers/process.rs
+    stub: {logs: {main: "/dev/console\nstdout is a terminal\nTERM=xterm\n"}}
 
 - name: attach-passes-input
   script: echo reading; read -r one; read -r two; echo "$two $one"

@@ -116,6 +116,17 @@
 - name: root-without-capabilities
   script: grep CapEff /proc/self/status; try 'httpd -p 80' 'touch /new' 'cat /home/app/private' 'touch /home/app/new'
   container: {securityContext: {capabilities: {drop: [ALL]}}}
+  differs:
+    because: Without root, a stub maps only one user into a container, so root owns every file there.
+    source: user_namespaces(7)
+    stub:
+      logs:
+        main: |
+          CapEff:	0000000000000000
+          httpd -p 80: Permission denied
+          touch /new: ok
+          cat /home/app/private: ok
+          touch /home/app/new: ok
 
 - name: default-capabilities
   script: grep CapEff /proc/self/status

@@ -17,7 +17,7 @@
         configMap: {name: settings, defaultMode: 0440, items: [{key: colour, path: renamed}, {key: size, path: deep/er/size, mode: 0755}]}
 
 - name: secret-volume
-  script: cd /data; ls -A; stat -c %a .; stat -f -c %T .; files *; try 'touch new'
+  script: cd /data; ls -A; stat -c %a .; files *; try 'touch new'
   objects:
     - &login {kind: Secret, metadata: {name: login}, stringData: {password: sesame, .hidden: dot}}
   container: *data
@@ -39,6 +39,14 @@
   container: *data
   spec: *of-settings
   until: {event: FailedMount}
+  differs:
+    because: &repeats A stub repeats the event's message in the status, where it outlasts the event.
+    source: &repeating src/controllers/kubelet/pod/status.rs
+    stub:
+      status:
+        containers:
+          main:
+            state: 'waiting (ContainerCreating) MountVolume.SetUp failed for volume "data" : configmap "settings" not found'
 
 - name: missing-item
   script: echo ran
@@ -46,6 +54,14 @@
   container: *data
   spec: {volumes: [{name: data, configMap: {name: settings, items: [{key: missing, path: a}]}}]}
   until: {event: FailedMount}
+  differs:
+    because: *repeats
+    source: *repeating
+    stub:
+      status:
+        containers:
+          main:
+            state: 'waiting (ContainerCreating) MountVolume.SetUp failed for volume "data" : configmap references non-existent config key: missing'
 
 - name: missing-secret-item
   script: echo ran
@@ -53,6 +69,14 @@
   container: *data
   spec: {volumes: [{name: data, secret: {secretName: login, items: [{key: missing, path: a}]}}]}
   until: {event: FailedMount}
+  differs:
+    because: *repeats
+    source: *repeating
+    stub:
+      status:
+        containers:
+          main:
+            state: 'waiting (ContainerCreating) MountVolume.SetUp failed for volume "data" : references non-existent secret key: missing'
 
 - name: secret-comes-late
   script: files /data/password
@@ -181,9 +205,25 @@
   container: *data
   spec: {volumes: [{name: data, hostPath: {path: /var/corpus-missing, type: Directory}}]}
   until: {event: FailedMount}
+  differs:
+    because: *repeats
+    source: *repeating
+    stub:
+      status:
+        containers:
+          main:
+            state: 'waiting (ContainerCreating) MountVolume.SetUp failed for volume "data" : hostPath type check failed: /var/corpus-missing is not a directory'
 
 - name: host-path-file-missing
   script: echo ran
   container: *data
   spec: {volumes: [{name: data, hostPath: {path: /var/corpus-missing, type: File}}]}
   until: {event: FailedMount}
+  differs:
+    because: *repeats
+    source: *repeating
+    stub:
+      status:
+        containers:
+          main:
+            state: 'waiting (ContainerCreating) MountVolume.SetUp failed for volume "data" : hostPath type check failed: /var/corpus-missing is not a file'

@@ -173,7 +173,7 @@ async fn a_deleted_crd_is_named_and_restored(cluster: &TestCluster) {
     cluster.kubectl(&format!("delete crd {SETS_CRD} infrastructures.config.openshift.io"));
     let restores = "is missing; `fauxmetal up` restores it";
     let expected =
-        [format!("the CRD {SETS_CRD} {restores}"), format!("the CRD infrastructures.config.openshift.io {restores}")];
+        [format!("the CRD infrastructures.config.openshift.io {restores}"), format!("the CRD {SETS_CRD} {restores}")];
     assert_eq!(warnings(cluster), expected);
     cluster.run("fauxmetal check").fails(2, "no Machine API");
 

@@ -138,9 +138,10 @@ fn stored_part(part: &VolumeProjection) -> Option<(ValueSource, Vec<KeyToPath>, 
 /// symlink `..data` at that folder.
 pub fn write(volume: &Path, files: &Files) -> io::Result<()> {
     fs::create_dir_all(volume)?;
-    let (prefix, open) =
-        (jiff::Timestamp::now().strftime("..%Y_%m_%d_%H_%M_%S.").to_string(), fs::Permissions::from_mode(0o755));
-    let version = tempfile::Builder::new().prefix(&prefix).permissions(open).tempdir_in(volume)?.keep();
+    let version =
+        volume.join(format!("..{}.{}", jiff::Timestamp::now().strftime("%Y_%m_%d_%H_%M_%S"), fastrand::u32(..)));
+    fs::create_dir(&version)?;
+    fs::set_permissions(&version, fs::Permissions::from_mode(0o755))?;
     for (path, (content, mode)) in files {
         let file = version.join(path);
         fs::create_dir_all(file.parent().unwrap_or(&version))?;

@@ -10,6 +10,8 @@ fromLoad:
   - 'no relationship found between node'
   # An eviction took the runtime more than ten seconds.
   - 'Container runtime did not kill the pod within specified grace period'
+  # A stub names each field that it ignores. That is not load, but no real kubelet has such an event.
+  - 'is not honoured on a stub Node'
 
 # A match of this that is an address, a UID, the Node's name or its allocatable is replaced by what it stands for.
 word: '\b([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d+([.-]\d+){3}|\d+ (bytes|millicores)|worker-\d+)\b'

@@ -20,6 +20,7 @@ use crate::{
     },
 };
 
+pub const CREATING: &str = "ContainerCreating";
 pub const MISCONFIGURED: &str = "CreateContainerConfigError";
 const BACKING_OFF: &str = "CrashLoopBackOff";
 /// After a run this long, the kubelet forgets the crashes before it.
@@ -61,6 +62,8 @@ pub trait ContainerExt {
     fn has_run(&self) -> bool;
     /// Whether the container waits because its variables or its user cannot be worked out.
     fn is_misconfigured(&self) -> bool;
+    /// Whether the container waits because its pod's volumes or network cannot be set up.
+    fn is_held_before_creation(&self) -> bool;
 }
 
 impl ContainerExt for ContainerStatus {
@@ -157,6 +160,11 @@ impl ContainerExt for ContainerStatus {
 
     fn is_misconfigured(&self) -> bool {
         self.state.as_ref().and_then(|state| state.waiting.as_ref()?.reason.as_deref()) == Some(MISCONFIGURED)
+    }
+
+    fn is_held_before_creation(&self) -> bool {
+        let waiting = self.state.as_ref().and_then(|state| state.waiting.as_ref());
+        waiting.is_some_and(|waiting| waiting.reason.as_deref() == Some(CREATING) && waiting.message.is_some())
     }
 }
 

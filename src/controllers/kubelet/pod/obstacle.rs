@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Container, Pod};
 
-use super::containers::MISCONFIGURED;
+use super::containers::{CREATING, MISCONFIGURED};
 use crate::{
     api::meta::Meta,
     backends::containers,
@@ -38,7 +38,7 @@ impl Obstacle {
         const NO_GATHER: &str =
             "fauxmetal: a pod on a stub Node runs nothing, so it gathers nothing; use `oc adm inspect`";
         match self {
-            Self::Volume(message) => ("ContainerCreating", Some(message)),
+            Self::Volume(message) => (CREATING, Some(message)),
             Self::ImageName(message) => ("InvalidImageName", Some(message)),
             Self::Environment(message) => (MISCONFIGURED, Some(message)),
             Self::MustGather => ("ErrImagePull", Some(NO_GATHER.to_owned())),

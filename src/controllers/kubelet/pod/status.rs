@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{Container, ContainerStatus, HostIP, Pod, PodIP,
 
 use super::{
     address, conditions,
-    containers::{ContainerExt, MISCONFIGURED, State},
+    containers::{CREATING, ContainerExt, MISCONFIGURED, State},
     ephemeral, events,
     obstacle::Obstacle,
     outcome::{Ending, final_phase, outcome},
@@ -28,7 +28,6 @@ use crate::{
     },
 };
 
-const CREATING: &str = "ContainerCreating";
 const INITIALIZING: &str = "PodInitializing";
 
 /// A crashing container's first back-off lasts this many `pod-start` delays, which is upstream's 10 s at the real pace.
@@ -90,7 +89,10 @@ impl<'a> PodSync<'a> {
             .or_else(|| self.terminate(status))
             .unwrap_or_else(|| if has_sandbox { self.run_containers(spec, status) } else { PodPhase::Pending });
         status.phase = Some(phase.to_string());
-        let has_sandbox = has_sandbox && !pod.is_finished();
+        // A kubelet sets up the sandbox only after the volumes.
+        let is_held = all_containers(status).any(|container| container.is_held_before_creation())
+            && !all_containers(status).any(|container| container.has_run());
+        let has_sandbox = has_sandbox && !is_held && !pod.is_finished();
         conditions::derive(pod, has_sandbox, self.view.now());
     }
 

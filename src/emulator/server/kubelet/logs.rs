@@ -50,16 +50,21 @@ pub async fn serve(
     let run = if options.previous && !is_between_runs { Run::Previous } else { Run::Latest };
     match pod.log(&container).read(run) {
         Ok((lines, follower)) => options.respond(lines, follower),
-        Err(error) if error.kind() != io::ErrorKind::NotFound => stub::refuse(format!("cannot read the log: {error}")),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => refuse(format!("cannot read the log: {error}")),
         Err(_) if options.previous => {
-            stub::refuse(format!("previous terminated container {container:?} in pod {name:?} not found"))
+            refuse(format!("previous terminated container {container:?} in pod {name:?} not found"))
         }
         Err(_) => {
             let reason = waiting_reason(&runtime, key, container.clone()).await;
             let reason = reason.as_deref().unwrap_or("ContainerCreating");
-            stub::refuse(format!("container {container:?} in pod {name:?} is waiting to start: {reason}"))
+            refuse(format!("container {container:?} in pod {name:?} is waiting to start: {reason}"))
         }
     }
+}
+
+/// The API server makes the body of this answer the message of its own error, so it is plain text.
+fn refuse(message: String) -> Response {
+    (http::StatusCode::BAD_REQUEST, message).into_response()
 }
 
 async fn waiting_reason(runtime: &Runtime, pod: ObjectKey, container: String) -> Option<String> {
