@@ -43,31 +43,6 @@ args-without-entrypoint:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Normal Created Created container: main"
   - Normal Started Started container main
-attach-with-stdin-once:
-  commands:
-  - |
-    exit status: 0
-  status:
-    phase: Succeeded
-    conditions:
-      ContainersReady: False (PodCompleted)
-      Initialized: True (PodCompleted)
-      PodReadyToStartContainers: "False"
-      PodScheduled: "True"
-      Ready: False (PodCompleted)
-    containers:
-      main:
-        state: terminated 0 (Completed)
-        restartCount: 0
-        ready: false
-        started: false
-  logs:
-    main: |
-      reading
-  events:
-  - Normal Pulled Container image "localhost/plain:1" already present on machine
-  - "Normal Created Created container: main"
-  - Normal Started Started container main
 command-and-args:
   status:
     phase: Succeeded
@@ -416,6 +391,29 @@ stdin-is-empty:
       cat ended with 0
       not a tty
       stdout is no terminal
+  events:
+  - Normal Pulled Container image "localhost/plain:1" already present on machine
+  - "Normal Created Created container: main"
+  - Normal Started Started container main
+stdin-once-ends-with-attach:
+  status:
+    phase: Succeeded
+    conditions:
+      ContainersReady: False (PodCompleted)
+      Initialized: True (PodCompleted)
+      PodReadyToStartContainers: "False"
+      PodScheduled: "True"
+      Ready: False (PodCompleted)
+    containers:
+      main:
+        state: terminated 0 (Completed)
+        restartCount: 0
+        ready: false
+        started: false
+  logs:
+    main: |
+      reading
+      cat ended with 0
   events:
   - Normal Pulled Container image "localhost/plain:1" already present on machine
   - "Normal Created Created container: main"

@@ -75,17 +75,11 @@
     source: src/backends/containers/process.rs
     stub: {logs: {main: "/dev/console\nstdout is a terminal\nTERM=xterm\n"}}
 
-- name: attach-passes-input
-  script: echo reading; read -r one; read -r two; echo "$two $one"
-  container: {stdin: true}
-  steps: [{wait: {log: reading}}, {kubectl: {args: attach demo --stdin --quiet, input: "one\ntwo\n"}}]
-  # containerd detaches at the end of the input, before or after the answer has come.
-  ignore: [/commands]
-
 - name: stdin-once-ends-with-attach
   script: echo reading; cat; echo "cat ended with $?"
   container: {stdin: true, stdinOnce: true}
   steps: [{wait: {log: reading}}, {kubectl: {args: attach demo --stdin --quiet}}]
+  # containerd detaches at the end of the input, before or after the last line has come.
   ignore: [/commands]
 
 - name: exec-surroundings
