@@ -9,7 +9,7 @@ use super::{folder::VmFolder, libvirt::Accelerator, record::VmRecord};
 
 /// These kernel arguments turn off what is slow to emulate. Without address randomization, QEMU translates a program's
 /// code once, and not each time the program starts.
-const TCG_TUNING: &str = "mitigations=off norandmaps init_on_alloc=0 no_timer_check tsc=reliable";
+const TCG_TUNING: &str = "mitigations=off norandmaps init_on_alloc=0 no_timer_check tsc=reliable highres=off";
 
 pub fn domain(folder: &VmFolder, record: &VmRecord, accelerator: Accelerator) -> String {
     let domain = &record.domain;
@@ -27,8 +27,8 @@ pub fn domain(folder: &VmFolder, record: &VmRecord, accelerator: Accelerator) ->
         ("memory", text(domain.spec.memory_mib)),
         ("cpus", text(domain.spec.cpus)),
         ("image", path(&record.image)),
-        // The cache of translated code is capped, since by default it grows to 1 GiB.
-        ("tcg", only_if(accelerator == Accelerator::Tcg, r#"<tcg><tb-cache unit="MiB">128</tb-cache></tcg>"#)),
+        // The cache of translated code would grow to 1 GiB. With much less than half of that, pods take far longer to start.
+        ("tcg", only_if(accelerator == Accelerator::Tcg, r#"<tcg><tb-cache unit="MiB">512</tb-cache></tcg>"#)),
         ("tuning", only_if(accelerator == Accelerator::Tcg, TCG_TUNING)),
         ("cpu", cpu(accelerator).to_owned()),
         ("seclabel", only_if(is_system(folder), &seclabel)),
