@@ -119,18 +119,29 @@ pub async fn injection_replaces_data_and_heeds_the_alpha_annotation_only_on_some
     let client = json!({"service": {"namespace": "shop", "name": "absent"}});
     let webhook = json!({"name": "a.example.test", "admissionReviewVersions": ["v1"], "sideEffects": "None", "clientConfig": client});
     for prefix in ["alpha", "beta"] {
-        let content = json!({"metadata": {"annotations": asking(prefix)}, "webhooks": [webhook]});
-        cluster.apply(
-            &object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", prefix, content).to_string(),
-        );
+        let (name, metadata) = (format!("things.{prefix}.example.test"), json!({"annotations": asking(prefix)}));
+        for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
+            let content = json!({"metadata": metadata, "webhooks": [webhook]});
+            cluster.apply(&object("admissionregistration.k8s.io/v1", kind, &name, content).to_string());
+        }
+        let spec = json!({
+            "group": format!("{prefix}.example.test"),
+            "names": {"plural": "things", "kind": "Thing"},
+            "scope": "Cluster",
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}],
+            "conversion": {"strategy": "Webhook", "webhook": {"clientConfig": client, "conversionReviewVersions": ["v1"]}},
+        });
+        let content = json!({"metadata": metadata, "spec": spec});
+        cluster.apply(&object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name, content).to_string());
     }
     let content = json!({"metadata": {"annotations": asking("alpha")}, "data": {"own": "dropped"}});
     cluster.apply(&object("v1", "ConfigMap", "alpha", content).to_string());
     let data = until_it_prints(cluster, "kubectl get configmap alpha -o jsonpath={.data}", "CERTIFICATE").await;
     assert!(!data.contains("dropped"), "{data}");
     // The emulator sees the two in order, so it has passed over the first once it has served the second.
-    let bundle_of =
-        |name: &str| format!("kubectl get validatingwebhookconfiguration {name} -o jsonpath={{..caBundle}}");
-    until_it_prints(cluster, &bundle_of("beta"), &BASE64_STANDARD.encode("-----BEGIN C")).await;
-    assert_eq!(cluster.run(&bundle_of("alpha")).success(), "");
+    for kind in ["validatingwebhookconfiguration", "mutatingwebhookconfiguration", "crd"] {
+        let bundle_of = |prefix| format!("kubectl get {kind} things.{prefix}.example.test -o jsonpath={{..caBundle}}");
+        until_it_prints(cluster, &bundle_of("beta"), &BASE64_STANDARD.encode("-----BEGIN C")).await;
+        assert_eq!(cluster.run(&bundle_of("alpha")).success(), "", "{kind}");
+    }
 }

@@ -24,6 +24,7 @@ scenarios! {
     exec_and_cp_work_with_input_exit_codes_and_a_terminal(&cluster);
     a_crash_is_backed_off_explained_and_in_the_timeline(&cluster).await;
     a_program_that_cannot_start_says_why(&cluster).await;
+    a_bound_image_with_an_invalid_tag_does_not_start(&cluster).await;
     a_job_waits_for_its_sidecar_and_then_stops_it(&cluster).await;
     a_pod_that_is_bound_late_runs_its_init_container(&cluster).await;
     a_rebinding_starts_unfinished_work_anew(&cluster).await;
@@ -141,6 +142,13 @@ async fn a_program_that_cannot_start_says_why(cluster: &TestCluster) {
     start(cluster, "broken", "", json!({"image": "broken"}), json!({"restartPolicy": "Never"})).await;
     let status = until_container(cluster, "broken", "/state/terminated/reason", "StartError").await;
     assert!(status["state"]["terminated"]["message"].as_str().unwrap().contains("No such file"), "{status}");
+}
+
+async fn a_bound_image_with_an_invalid_tag_does_not_start(cluster: &TestCluster) {
+    start(cluster, "misnamed", IDLE, json!({"image": "example.com/shell:-1"}), json!({})).await;
+    until_container(cluster, "misnamed", "/state/waiting/reason", "InvalidImageName").await;
+    assert!(cluster.until_event("misnamed", "InspectFailed").await[0].ends_with("invalid reference format"));
+    cluster.kubectl("delete pod misnamed");
 }
 
 async fn a_job_waits_for_its_sidecar_and_then_stops_it(cluster: &TestCluster) {
