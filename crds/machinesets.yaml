@@ -81,7 +81,7 @@ spec:
                 description: What a set makes its Machines from.
                 properties:
                   metadata:
-                    description: Metadata that one object holds for another.
+                    description: The labels and annotations that a MachineSet gives its Machines, or a Machine its Node.
                     properties:
                       annotations:
                         additionalProperties:

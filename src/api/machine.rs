@@ -67,7 +67,7 @@ fn node_ref_is_kept() -> Rule {
     .field_path(".status.nodeRef")
 }
 
-/// Metadata that one object holds for another.
+/// The labels and annotations that a MachineSet gives its Machines, or a Machine its Node.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TemplateMeta {

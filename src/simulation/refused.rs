@@ -21,7 +21,7 @@ use crate::{
 /// How long a teardown may go on after its host is released, since each finalizer is reported before it is overridden.
 const AFTER_RELEASE: Duration = Duration::from_secs(5);
 
-/// Returns the last refusal of a write that a deletion needs even when it is forced.
+/// Returns when the API server last refused a write without which even a forced deletion cannot finish.
 pub fn teardown(present: &Present, machine: &Machine) -> Option<Timestamp> {
     let hosts = present.cluster.all::<BareMetalHost>().map(|host| {
         present.last_refusal(host, &[Patch, PatchStatus]).filter(|_| is_or_was_just_held(present, host, machine))

@@ -1,9 +1,9 @@
 //! Removes the data that nothing owns any more: the disks of wiped hosts, and the folders of deleted pods and volumes.
 //!
-//! A folder is never removed while it is in use, nor because of an answer that is older than the folder. A pod's or a
-//! disk's folder was either there before the cache was filled, or was asked for by a planner that saw its owner in the
-//! cache. So if the cache lacks that owner, it is really gone. A volume's folder can gain a new owner at any time, so
-//! the volumes are listed live first.
+//! A folder is never removed while it is in use, or because a stale cache has not yet seen its owner. For a pod or a
+//! disk the cache can be trusted: either the folder existed before the cache was filled, or a planner created it after
+//! seeing its owner in the cache. So an owner that the cache lacks is really gone. A new PersistentVolume can adopt an
+//! existing folder at any time, so the volumes are listed from the API server before a volume's folder is removed.
 //!
 //! Whether a deleted PersistentVolume's data is removed depends on its last reclaim policy. So a volume with data gets
 //! a finalizer, which keeps the policy readable even if the volume is deleted while no emulator runs.
@@ -63,7 +63,7 @@ fn remove_if_unowned(view: &View, folder: &DataFolder) -> Plan<Infallible> {
                 view.count(&HOSTS_BY_DISK, instance) > 0
                     || is_any_unreadable(view, |it| it.object.kind.is::<BareMetalHost>())
             }
-            // A volume's folder outlasts its owners, unless `remove_data_of_volumes` removes it before they go.
+            // Only `remove_data_of_volumes` removes a volume's folder. One whose volumes are gone is kept on purpose.
             Content::Volume(_) => true,
         };
     Plan::of((!is_kept).then(|| Effect::delete_unchanged(folder)))
