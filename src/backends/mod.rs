@@ -1,4 +1,4 @@
-//! What really runs behind the objects: the containers of bound images, and libvirt's VMs.
+//! The backends that run real workloads on this machine: containers whose images are bound, and libvirt's VMs.
 //!
 //! Each backend appears to the engine as one more kind of object, so planners read and write it like API objects.
 

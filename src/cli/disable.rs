@@ -23,7 +23,7 @@ pub struct Disable {
 }
 
 impl Disable {
-    /// Returns None if the flag was not given.
+    /// Returns the controllers to disable, or `None` if the flag was not given.
     pub fn controllers(&self) -> Option<Disabled> {
         let is_given = |name: &Name| self.disabled.iter().any(|given| given.eq_ignore_ascii_case(name.as_str()));
         (!self.disabled.is_empty()).then(|| registry::names().into_iter().filter(is_given).collect())

@@ -69,7 +69,8 @@ pub async fn run(name: ClusterName, Command::Add(args): Command) -> Result<()> {
         bmc = bmc.or(Some(cluster.record()?.shape.bmc));
         cluster.ensure_running(Program::Emulator)?;
         if backend == Backend::Libvirt {
-            // Only running VMs cost memory, so there need be room for just one.
+            // A host's VM uses memory only while it runs, so this checks for room for one VM, however many hosts are
+            // added.
             vms::prepare(&cluster.next_vm_folder(None)?, 1, args.memory.map_or(DEFAULT_MEMORY_MIB, u64::from)).await?;
         }
     }

@@ -69,7 +69,8 @@ pub fn write(bytes: &[u8]) -> Result<()> {
     }
 }
 
-/// Prints a value, such as a name or a path. A script gets it exactly, and a terminal gets it escaped.
+/// Prints a value, such as a name or a path. Control characters are escaped if stdout is a terminal. Otherwise the
+/// value is printed unchanged, for scripts.
 pub fn line(value: impl Display) -> Result<()> {
     let exact = format!("{value}\n");
     write(if io::stdout().is_terminal() { text::keeping_lines(&exact) } else { exact }.as_bytes())

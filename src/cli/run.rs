@@ -109,7 +109,7 @@ fn parse_webhook_url(text: &str) -> Result<Url> {
 }
 
 fn parse_service(text: &str) -> Result<ObjectKey> {
-    // Each part must be a DNS label. So must a cluster's name, whose parser is reused here.
+    // The namespace and the name must each be a DNS label. `ClusterName` has the same rule, so its parser is reused.
     let label = |part: &str| Some(part.to_lowercase().parse::<ClusterName>().ok()?.to_string());
     let key = text.split_once('/').and_then(|(namespace, name)| Some(ObjectKey::new(label(namespace)?, label(name)?)));
     key.context("write it as NAMESPACE/NAME")

@@ -84,7 +84,7 @@ struct Objects {
     ignored: Vec<Ignored>,
 }
 
-/// A field that a stub Node does not honour, and the pods that really run and set it.
+/// A field of a pod's spec that stub Nodes ignore, and the pods that set it. Only pods with real processes are listed.
 #[derive(Serialize)]
 struct Ignored {
     field: &'static str,
@@ -113,7 +113,8 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
         let asking = async {
             let client = target.client().await?;
             status.warnings.extend(deleted_essentials(&client, &target).await?);
-            // This request fails if the Machine API is missing. A snapshot would just show no Machines.
+            // This request is made only so that a missing Machine CRD gives an error. The snapshot that `ask` takes
+            // would just show no Machines.
             untyped_api::<Machine>(&client, NAMESPACE).list_metadata(&ListParams::default().limit(1)).await?;
             ask(&client, target.ours()).await
         };

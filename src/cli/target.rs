@@ -40,7 +40,7 @@ pub struct SourceArgs {
 }
 
 impl SourceArgs {
-    /// Opens the dump or the cluster. Only a cluster also gives a `TargetCluster`.
+    /// Opens the dump that `--from` names, or else the cluster. The `TargetCluster` is `None` for a dump.
     pub async fn open(&self, name: ClusterName) -> Result<(Source, Option<TargetCluster>)> {
         match (&self.from, self.target.clone().resolve(name)) {
             (Some(path), _) => Ok((read_dump(path)?, None)),
@@ -54,7 +54,8 @@ impl SourceArgs {
 
 fn read_dump(path: &Path) -> Result<Source> {
     let mut watches = why::watches();
-    // Secrets are read only from the Machine API's namespace. Those elsewhere are large, and hold no BMC's credentials.
+    // Secrets are read only from the Machine API's namespace. Secrets in other namespaces are large, and hold no BMC
+    // credentials.
     watches.iter_mut().filter(|watch| watch.kind.is::<Secret>()).for_each(|watch| watch.namespace = Some(NAMESPACE));
     let dump = dump::read(path, &watches)?;
     dump.caveats.iter().for_each(|caveat| progress::note(&format!("warning: {}: {caveat}", path.display())));

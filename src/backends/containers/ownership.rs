@@ -1,7 +1,7 @@
 //! Who owns an image's files, and what an ordinary user may therefore do with them.
 //!
-//! On the disk every unpacked file belongs to the one real user, whom each container's user stands for. So the true
-//! owners and modes are kept in a record beside the image's folder.
+//! On disk, every unpacked file belongs to the user who runs fauxmetal, and each container's user is mapped to that
+//! same user. So the owners and modes that the image specifies are kept in a record beside the image's folder.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -29,7 +29,7 @@ pub struct User {
 }
 
 /// What a user other than root may do with an image's files. The paths are absolute inside the container and pass
-/// through no symlink. Each list holds only the topmost, which stand for everything below them.
+/// through no symlink. Each list holds only the topmost paths: a listed folder stands for everything below it.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Access {
     pub writable: Vec<PathBuf>,
@@ -52,7 +52,7 @@ pub struct Entry {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Owners {
     version: u32,
-    /// In this order, what a folder holds comes right after the folder.
+    /// The map is sorted by path, so a folder's contents come right after the folder.
     entries: BTreeMap<PathBuf, Entry>,
 }
 
@@ -77,7 +77,7 @@ impl Entry {
         }
     }
 
-    /// Whether only root may write it, and everyone may read it.
+    /// Whether only root may write this file or folder, and everyone may read it.
     fn is_plain(self) -> bool {
         self.uid == 0 && self.writers() & !OWNER == 0 && self.readers() | OWNER == EVERYONE
     }
@@ -145,7 +145,7 @@ impl Owners {
         Ok(Self::of(&all))
     }
 
-    /// Works out what `user` may do. The user must not be root, whom modes do not bind.
+    /// Works out what `user` may do. The user must not be root, since file modes do not restrict root.
     pub fn access(&self, user: &User) -> Access {
         let mut access = Access::default();
         let covers = |topmost: &[PathBuf], path: &Path| topmost.last().is_some_and(|last| path.starts_with(last));

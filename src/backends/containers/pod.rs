@@ -42,7 +42,7 @@ const SHARED_MEMORY_BYTES: u64 = 64 << 20;
 const MOST_EVENTS: usize = 32;
 
 pub struct RunningPod {
-    /// What the planners ask for. The channel closes when the sandbox is deleted.
+    /// The sandbox's desired state, as the planners last wrote it. The channel closes when the sandbox is deleted.
     pub spec: watch::Receiver<SandboxSpec>,
     pub(super) status: watch::Sender<SandboxStatus>,
     pub(super) folder: PathBuf,
@@ -130,7 +130,7 @@ impl RunningPod {
         })
     }
 
-    /// Makes a volume's folder, unless it exists, and checks that it is what the pod asks for.
+    /// Makes a volume's folder, unless it exists, and checks that a hostPath has the type that the pod asks for.
     pub(super) fn set_up_volume(&self, spec: &SandboxSpec, volume: &Volume) -> Result<()> {
         let path = self.volume_path(spec, &volume.name)?;
         ensure!(self.stays_inside(&path), "its path leads out of the volume");
@@ -181,7 +181,7 @@ impl RunningPod {
     }
 
     fn namespace_settings(&self, SandboxSpec { pod, allocatable, .. }: &SandboxSpec) -> Settings {
-        // A volume in memory can be no larger than what all of the pod's containers may use.
+        // An emptyDir in memory can be no larger than the sum of the containers' memory limits.
         let of_containers = pod.spec.iter().flat_map(|spec| &spec.containers).map(|it| limits::memory(pod, it));
         let of_pod = of_containers.reduce(|sum, next| Some(sum?.saturating_add(next?))).flatten();
         let most = of_pod.or(allocatable.get(limits::MEMORY).map(limits::bytes)).unwrap_or(SHARED_MEMORY_BYTES);

@@ -36,7 +36,7 @@ use crate::model::{
     sandbox::SandboxSpec,
 };
 
-/// The microseconds in which a cgroup's quota of CPU time is counted.
+/// The period of a cgroup's CPU quota, in microseconds.
 const CPU_PERIOD: i128 = 100_000;
 
 /// One container of a sandbox, about to be started.
@@ -54,7 +54,7 @@ struct Attachment {
     sub_path: PathBuf,
     target: PathBuf,
     permission: Permission,
-    /// The files in it that the container's user may not read.
+    /// The files in this mount that the container's user may not read.
     unreadable: Vec<PathBuf>,
 }
 
@@ -89,7 +89,7 @@ impl Preparation<'_> {
         }
         let mut files = self.root(&mut attachments)?;
         files.add_kernel_files(&self.write_limits()?, &self.pod.shared_memory())?;
-        // Sorting puts each mount before those that are inside it.
+        // Sorting by path puts each mount before the mounts that are nested in it.
         attachments.sort_by(|a, b| a.target.cmp(&b.target));
         for Attachment { source, sub_path, target, .. } in &attachments {
             files.add_mount(&Mount { source, sub_path, target })?;
@@ -108,7 +108,8 @@ impl Preparation<'_> {
             let in_volumes = attachments.iter().flat_map(|it| &it.unreadable);
             access.unreadable.iter().chain(in_volumes).try_for_each(|path| files.add_mask(path))?;
             access.writable.extend(with(Permission::TheUser).cloned());
-            // A bound program's root folder needs no protection, since its folders are made without write permission.
+            // Only an image's root folder needs a rule against writes. For a container that runs a program of this
+            // machine, the folders are created without write permission.
             let is_protected = self.image_id().is_some() && !access.writable.iter().any(|it| it == Path::new("/"));
             let protected = with(Permission::OnlyRoot).cloned().chain(is_protected.then(|| "/".into()));
             write_rules = Some(WriteRules::new(&access.writable, &Vec::from_iter(protected))?);
@@ -129,7 +130,7 @@ impl Preparation<'_> {
         Ok((profile, files))
     }
 
-    /// Finds the first process of the container that an ephemeral container is to look into.
+    /// For an ephemeral container with a `targetContainerName`, finds the first process of that target container.
     fn target(&self) -> Result<Option<Arc<FirstProcess>>> {
         let own = self.spec.processes.values().find(|process| process.container == self.container.name);
         let Some(name) = own.and_then(|own| own.target.as_ref()) else { return Ok(None) };
@@ -156,7 +157,8 @@ impl Preparation<'_> {
         profile.is_some_and(|it| it.type_ != "Unconfined") && own.is_none_or(|own| own.privileged != Some(true))
     }
 
-    /// Tells what the container's user may do in its root, if it is an ordinary user.
+    /// Returns which paths of the root filesystem the container's user may write, and which it may not read. The result
+    /// is meaningful only if that user is not root.
     fn access(&self) -> Result<Access> {
         Ok(match self.image_id() {
             Some(id) => {
@@ -167,7 +169,8 @@ impl Preparation<'_> {
         })
     }
 
-    /// Starts the filesystem with the image's files or this machine's.
+    /// Builds the base of the container's filesystem: from the image's files, or from this machine's files if the
+    /// container runs a program of this machine.
     fn root(&self, attachments: &mut Vec<Attachment>) -> Result<Filesystem> {
         let (scratch, size) = (self.pod.folder.join("overlay"), limits::layer_bytes(self.container));
         fs::create_dir_all(&scratch)?;
@@ -232,7 +235,8 @@ impl Preparation<'_> {
     /// Writes the files that a kubelet and CRI-O give a container, such as /etc/hosts.
     fn generated_files(&self, access: &Access) -> io::Result<Vec<Attachment>> {
         let (pod, account, name) = (&self.spec.pod, &self.invocation.account, &self.container.name);
-        // CRI-O leaves a file of accounts alone if the user may add the entry itself.
+        // CRI-O does not replace /etc/passwd or /etc/group if the container's user may write that file, since the
+        // container can then add its own entry.
         let is_closed = |file: &str| !access.writable.iter().any(|open| open == Path::new(file));
         let etc = [
             ("hosts", Some(name_files::hosts(pod))),

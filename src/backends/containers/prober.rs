@@ -34,7 +34,7 @@ pub struct Prober<'a> {
     /// Until this time a readiness probe that has never passed is repeated quickly. Those extra probes are not
     /// reported, since a real kubelet would not have made them.
     quick_until: Instant,
-    /// Failures are reported from this time on, when a real kubelet would make its next probe.
+    /// Failed probes are reported as events only from this time on, which hides the failures of the extra probes.
     report_from: Instant,
 }
 
@@ -82,7 +82,8 @@ impl<'a> Prober<'a> {
         }
     }
 
-    /// Returns whether the probe has passed, or `None` if it cannot be made, which counts neither way.
+    /// Returns whether the probe has passed, or `None` if it names an unknown port. That counts as neither a success
+    /// nor a failure.
     async fn probe_when_due(&mut self) -> Option<bool> {
         sleep_until(self.due).await;
         let _ = self.pod.spec.clone().wait_for(|spec| spec.kubelet != KubeletState::Down).await;

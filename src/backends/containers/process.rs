@@ -42,7 +42,7 @@ const JOINED: ThreadNameSpaceType = ThreadNameSpaceType::MOUNT
     .union(ThreadNameSpaceType::HOST_NAME_AND_NIS_DOMAIN_NAME)
     .union(ThreadNameSpaceType::INTER_PROCESS_COMMUNICATION);
 
-/// What holds for every process of one container.
+/// The settings that apply to every process of one container.
 pub struct Profile {
     pub invocation: Invocation,
     pub network: Namespace,
@@ -67,7 +67,8 @@ impl Process {
     /// Starts a container, and returns once its program runs.
     pub async fn start(profile: Profile, mut files: Filesystem, streams: Streams, launcher: &Launcher) -> Result<Self> {
         if streams.has_terminal {
-            // The terminal is one of this machine's, so programs find a name for it only through this mount.
+            // The terminal's device file is in this machine's /dev, which the container cannot see. Mounting it at
+            // /dev/console lets programs find a path for their terminal.
             let terminal = fs::read_link(format!("/proc/self/fd/{}", streams.input.as_raw_fd()))?;
             files.add_file(&terminal, "/dev/console".as_ref())?;
         }
@@ -144,12 +145,14 @@ impl Process {
         let own = self.profile.neighbour.is_some().then(|| device(self.root()));
         let entries = fs::read_dir(self.root().join("proc")).into_iter().flatten().flatten();
         let processes = entries.filter(|entry| entry.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit));
-        // Each container's root is a filesystem of its own, which tells its processes from the rest of the pod's.
+        // A shared PID namespace also shows other containers' processes. Each container's root is a separate
+        // filesystem, so the device number of a process's root tells which container it belongs to.
         processes.map(|entry| entry.path()).filter(move |it| own.is_none_or(|own| own == device(it.join("root"))))
     }
 
     /// Starts a command in the container, with its user, privileges, environment and working folder. `streams` sets the
-    /// command's standard streams. With `has_terminal` its input must be a terminal, which becomes its controlling one.
+    /// command's standard streams. With `has_terminal` its input must be a terminal, which becomes its controlling
+    /// terminal.
     ///
     /// No program of this machine is run to enter the container, so the container's variables affect only the command.
     pub fn execute(

@@ -1,7 +1,8 @@
 //! Copies bytes between two streams without losing any.
 //!
 //! Tokio's `copy` loses the bytes that it has read ahead when a later read fails, which happens at the end of a
-//! terminal's output. Tokio's `copy_bidirectional` also loses an answer when the other direction fails.
+//! terminal's output. Tokio's `copy_bidirectional` also loses the bytes on their way in one direction when the other
+//! direction fails.
 
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, copy_buf, split};
 

@@ -1,5 +1,5 @@
 //! Reads from the engine's cache which version of each Secret and ConfigMap a pod should have. The cache lacks their
-//! values, so the runtime fetches one whenever its version changes.
+//! values, so the runtime fetches a Secret or ConfigMap whenever its version changes.
 
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use kube::ResourceExt;

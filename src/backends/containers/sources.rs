@@ -25,7 +25,7 @@ pub enum ValueSource {
 #[derive(Default)]
 pub struct Data {
     pub values: BTreeMap<String, Vec<u8>>,
-    /// A ConfigMap's `binaryData`, which reaches volumes and not variables.
+    /// A ConfigMap's `binaryData`, which is used for volumes but not for environment variables.
     pub binary: BTreeMap<String, Vec<u8>>,
 }
 
@@ -82,7 +82,8 @@ impl Sources {
         }
     }
 
-    /// Has the next [`Self::refresh`] fetch each source that has another version by now, and each token that is due.
+    /// Marks as expired each Secret or ConfigMap whose version differs from `versions`, and each token that is due for
+    /// renewal. The next [`Self::refresh`] fetches them again.
     pub fn expire(&mut self, versions: &SourceVersions, now: Instant) {
         self.fresh.retain(|source, fresh| match (source, &*fresh) {
             (_, Fresh::Until(renewal)) => now < *renewal,

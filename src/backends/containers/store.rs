@@ -70,7 +70,7 @@ impl Runtime {
         named.max_by_key(|entry| entry.sandbox.spec.pod.created_at()).map(|entry| entry.pod.clone())
     }
 
-    /// Returns the runtime's stores: that of the sandboxes, and that of their folders of data.
+    /// Returns the runtime's two stores, which serve the kinds `Sandbox` and `DataFolder`.
     pub fn stores(&self) -> [Arc<dyn ExternalStore>; 2] {
         [Arc::new(self.clone()), self.0.data.clone()]
     }

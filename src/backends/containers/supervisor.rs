@@ -152,7 +152,8 @@ impl Supervisor {
         }
     }
 
-    /// Probes the container until it is asked to stop or is found dead, and then stops it.
+    /// Probes the container until the planner asks it to stop, or until its postStart hook, startup probe or liveness
+    /// probe fails. Then stops the container.
     async fn look_after(&self, target: &RunningContainer<'_>, spec: &SandboxSpec, stop_signal: Signal) {
         let asked = async {
             let (stop, name) = (self.until_stop(|_| true).await, &self.name);
@@ -197,8 +198,8 @@ impl Supervisor {
         let _ = self.pod.spec.clone().wait_for(is_free).await;
     }
 
-    /// Waits until the container is asked to stop in a way that `is_wanted` accepts. Whoever removes the container from
-    /// the spec also drops this supervisor.
+    /// Waits until the container is asked to stop in a way that `is_wanted` accepts. If the container is removed from
+    /// the spec instead, this never returns, and the pod's worker drops the supervisor.
     async fn until_stop(&self, is_wanted: impl Fn(&Stop) -> bool) -> Stop {
         let stop = |spec: &SandboxSpec| spec.processes.get(&self.id)?.stop.filter(&is_wanted);
         let found = self.pod.spec.clone().wait_for(|spec| stop(spec).is_some()).await.ok().and_then(|spec| stop(&spec));

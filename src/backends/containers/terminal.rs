@@ -30,7 +30,8 @@ impl Terminal {
         pipe::Sender::from_owned_fd_unchecked(self.0.try_clone()?)
     }
 
-    /// Returns what the program prints. A read fails, where a pipe would end, once the program's side is closed.
+    /// Returns a reader of the program's output. Once the program's side is closed, a read fails with an error, whereas
+    /// a real pipe would report the end of the file.
     pub fn screen(&self) -> io::Result<pipe::Receiver> {
         pipe::Receiver::from_owned_fd_unchecked(self.0.try_clone()?)
     }

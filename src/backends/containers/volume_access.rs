@@ -22,11 +22,12 @@ use crate::model::{
 const FOR_FS_GROUP: u32 = 0o2770;
 const WRITE: u32 = 0o2;
 const READ: u32 = 0o4;
-/// A stub's disk starts empty. A hostPath that must exist counts as there if it is in one of these trees of a real Node,
-/// whose content cannot be known.
+/// A stub Node's disk starts empty, but a real Node has files in these trees, and we cannot know which. So any hostPath
+/// in one of them is treated as existing.
 const SYSTEM_TREES: [&str; 10] =
     ["/dev", "/sys", "/proc", "/usr", "/lib", "/etc", "/boot", "/run", "/var/run", "/var/lib/kubelet"];
-/// These folders of a real Node count as there too.
+/// These folders exist on a real Node, so a hostPath that names one of them, or a parent of one, is treated as
+/// existing.
 const SYSTEM_FOLDERS: [&str; 11] = [
     "/",
     "/home",
@@ -81,7 +82,8 @@ fn check_host_path(on_node: &str, type_: HostPathType, path: &Path) -> Result<()
 
 fn first_mode(volume: &Volume, backing: &Backing) -> u32 {
     match &backing.place {
-        // A real kubelet keeps these on the disk, and the pod's other volumes in a tmpfs.
+        // A real kubelet keeps ConfigMap and emptyDir volumes on disk, and the pod's other volumes in a tmpfs, whose
+        // mode has the sticky bit.
         Place::Pod if volume.config_map.is_some() || volume.empty_dir.is_some() => 0o777,
         Place::Pod => 0o1777,
         Place::Disk { path, .. } if ["/tmp", "/var/tmp"].contains(&path.trim_end_matches('/')) => 0o1777,
@@ -115,7 +117,8 @@ impl Mounted<'_> {
         let files = WalkDir::new(volume).follow_links(true).into_iter().flatten().filter(|it| it.file_type().is_file());
         let closed = files.filter(|file| !self.allows(file.path(), READ));
         let closed = closed.filter_map(|file| Some(file.path().strip_prefix(volume).ok()?.to_owned()));
-        // A token is the only file that may belong to the user, and the kubelet then always lets it be read.
+        // Tokens are left out. When a kubelet makes a token private, it also gives the file to the pod's user or
+        // `fsGroup`, so the token stays readable.
         closed.filter(|file| !file.to_string_lossy().starts_with("..") && !projection.is_token(file)).collect()
     }
 

@@ -139,7 +139,7 @@ async fn keep_volumes(context: &RuntimeContext, pod: &RunningPod) {
         sources.expire(&spec.source_versions, Instant::now());
         if is_attended {
             let unmade = unmigrated.or_else(|| first_failure(&spec, |volume| pod.set_up_volume(&spec, volume)));
-            // Another pod may yet make a hostPath that is missing.
+            // A failed set-up is retried, since another pod may yet create a missing hostPath.
             has_failed |= unmade.is_some();
             let unwritten = write_volumes(context, pod, &spec, &mut sources, &mut written, &mut has_failed).await.err();
             let obstacle = unmade.or(unwritten);

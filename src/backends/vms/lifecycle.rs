@@ -40,7 +40,7 @@ pub struct Hypervisor {
     state: Mutex<State>,
 }
 
-/// What the hypervisor holds in memory.
+/// The hypervisor's in-memory state.
 #[derive(Default)]
 pub(super) struct State {
     pub records: Table<VmRecord>,
@@ -101,8 +101,8 @@ impl Hypervisor {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Runs `work` on the connection to libvirt, which is opened if need be. A failure closes the connection, since it
-    /// may be the cause.
+    /// Runs `work` on the connection to libvirt, which is opened if need be. A failure closes the connection, since a
+    /// broken connection may be the cause.
     fn with_libvirt<T>(&self, state: &mut State, work: impl FnOnce(&dyn Libvirt) -> Result<T>) -> Result<T> {
         let libvirt = state.libvirt.take().map_or_else(&self.connect, Ok)?;
         let result = work(&*libvirt)?;

@@ -17,7 +17,8 @@ const MOST_ADDRESSES: usize = 16_384;
 
 type Mac = [u8; 6];
 
-/// Serves the sockets in the folder `ports` for as long as this process lives.
+/// Starts the switch on a socket at `path`. For as long as this process lives, a thread forwards frames between the
+/// VMs' sockets in the folder `ports`.
 pub fn start(path: &Path, ports: &Path) -> io::Result<()> {
     fs::create_dir_all(ports)?;
     // An earlier emulator may have left its socket here.
@@ -45,8 +46,8 @@ struct Switch {
 }
 
 impl Switch {
-    /// Passes a frame on to its destination, or to all ports if that is unknown. Returns `None` if it cannot, as for a
-    /// datagram that is too short.
+    /// Forwards a frame to its destination's port, or to all ports if the destination is unknown. Returns `None` if the
+    /// frame is too short, or the ports cannot be listed.
     fn forward(&mut self, frame: &[u8], from: &Path) -> Option<()> {
         let (destination, rest) = frame.split_first_chunk::<6>()?;
         if self.learnt.len() >= MOST_ADDRESSES {

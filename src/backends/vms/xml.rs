@@ -27,7 +27,8 @@ pub fn domain(folder: &VmFolder, record: &VmRecord, accelerator: Accelerator) ->
         ("memory", text(domain.spec.memory_mib)),
         ("cpus", text(domain.spec.cpus)),
         ("image", path(&record.image)),
-        // The cache of translated code would grow to 1 GiB. With much less than half of that, pods take far longer to start.
+        // By default, QEMU's cache of translated code grows to 1 GiB. It is capped at 512 MiB to save memory. With a
+        // much smaller cache, pods take far longer to start.
         ("tcg", only_if(accelerator == Accelerator::Tcg, r#"<tcg><tb-cache unit="MiB">512</tb-cache></tcg>"#)),
         ("tuning", only_if(accelerator == Accelerator::Tcg, TCG_TUNING)),
         ("cpu", cpu(accelerator).to_owned()),
@@ -41,8 +42,8 @@ pub fn domain(folder: &VmFolder, record: &VmRecord, accelerator: Accelerator) ->
         ("kubelet-port", text(kubelet.port())),
         ("port", qemu_option(&folder.port(domain))),
         ("switch", qemu_option(&folder.switch_socket())),
-        // The MAC address is derived from the VM's slot number. The next VM in that slot gets the same IP addresses,
-        // and its neighbours' ARP caches still hold the old MAC address.
+        // The MAC address depends only on the VM's slot number. The next VM in that slot gets the same IP addresses, so
+        // it needs the same MAC address, which its neighbours' ARP caches still hold.
         ("mac", format!("52:54:00:fa:00:{:02x}", status.slot)),
     ];
     fill(include_str!("../../../libvirt/domain.xml"), &values)

@@ -51,7 +51,8 @@ fn scale(random: &mut Rng, targets: &Targets) -> Option<Vec<Action>> {
 /// Returns the actions that scale MachineSets back to their sizes in `sizes`, and removes those sets from `sizes`. A
 /// set that cannot be scaled yet stays in `sizes` for another call.
 ///
-/// Without this, `chaos` could leave a Machine with no host to go to, or a drain with no Node for its pods.
+/// Without restoring the sizes, `chaos` could leave a Machine with no host to go to, or a drain with no Node for its
+/// pods.
 pub fn restore(random: &mut Rng, targets: &Targets, sizes: &mut BTreeMap<String, u32>) -> Vec<Action> {
     let mut actions = Vec::new();
     sizes.retain(|name, size| {

@@ -70,8 +70,7 @@ pub async fn run(cluster: &Cluster, is_named: bool, args: Args) -> Result<()> {
     perform(Action::ClearFaults).await?;
 
     output::line(format!("{program} check"))?;
-    // The check waits longer than `--settle`, by the time that the cluster needs at its pace to finish the work that
-    // `chaos` has caused.
+    // The cluster needs time to finish the work that `chaos` has caused, so that time is added to `--settle`.
     let settle = args.check.settle.saturating_add(Targets::read(&client).await?.time_to_finish);
     let report =
         check::judge(&TargetCluster::Ours(cluster.clone()), &check::Options { settle, ..args.check.clone() }).await?;

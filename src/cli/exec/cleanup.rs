@@ -56,8 +56,8 @@ impl CleanupProcess {
         command
             .args(["exec-cleanup", "--name", cluster.name().as_str(), "--id", &mark.to_string()])
             .args(keep.then_some("--keep"));
-        // The cleanup process must survive a signal to `exec`'s process group, and the cleanup of an outer `exec` that
-        // runs this one.
+        // The cleanup process must survive a signal to `exec`'s process group, so it gets its own group. If this `exec`
+        // runs inside another, the empty variable keeps the outer `exec` from killing the cleanup process.
         command.process_group(0).env(EXEC_ID_VARIABLE, "");
         let process = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().context("cannot start a process")?;
         Ok(Self { process, cluster: cluster.clone(), descendants: Descendants { mark, command: None }, keep })

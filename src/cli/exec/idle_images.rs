@@ -1,5 +1,5 @@
-//! Tells the user of a failed command which images ran nothing. A test may have relied on what such an image does, and
-//! nothing else would hint at that.
+//! After a command has failed, tells the user which images were not bound, so that their containers ran no code. A test
+//! may have failed because it relied on such an image, and nothing else would hint at that cause.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,8 @@ use crate::{cluster::Cluster, diagnose::journal, model::etcd::GUARD_IMAGE};
 
 const MOST_NAMED: usize = 10;
 
-/// Returns the note, or `None` if every pod has really run. The journal also knows the pods that are gone.
+/// Returns a note that names the images that ran no code, or `None` if there are none or the journal is unreadable. The
+/// images are read from the journal, so that deleted pods count too.
 pub fn note(cluster: &Cluster) -> Option<String> {
     let history = journal::read(&cluster.journal()).ok()??;
     let states = history.pods.iter().flat_map(|life| &life.states);

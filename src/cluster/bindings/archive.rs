@@ -16,13 +16,14 @@ pub enum Format {
     Oci,
 }
 
-/// Docker writes both indexes nowadays. Its own comes first, since the OCI one may list platforms that were not saved.
+/// Each format's index file, in order of preference. `docker save` writes both files. Docker's format is preferred,
+/// since the OCI index may list platforms that were not saved.
 const INDEXES: [(&str, Format); 2] = [("manifest.json", Format::Docker), ("index.json", Format::Oci)];
 
 impl Format {
-    /// Lists the archive with `tar`, which knows every compression that skopeo does.
+    /// Detects an archive's format by listing its files with `tar`, which supports every compression that skopeo does.
     pub async fn of(archive: &Path) -> Result<Self> {
-        // The archive is named through standard input, since `tar` would take a colon in its path for a host's name.
+        // The archive is passed as standard input, since `tar` would take a colon in its path for a host's name.
         let mut list = Command::from(child::tool("tar"));
         let listed =
             list.args(["-tf", "/dev/stdin"]).stdin(File::open(archive)?).output().await.context("cannot run tar")?;

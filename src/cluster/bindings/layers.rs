@@ -22,7 +22,8 @@ use crate::backends::containers::{
 
 /// The most that an image may hold once it is unpacked.
 pub const MOST_BYTES: u64 = 8 << 30;
-/// The least that an entry counts towards the limit, since even an empty file takes room on the disk.
+/// Each entry counts as at least this many bytes towards the limit on an image's size, since even an empty file takes
+/// room on the disk.
 const ENTRY_BYTES: u64 = 4096;
 /// The file names by which an OCI layer deletes a file of the layers below, or hides a folder's earlier content.
 const WHITEOUT: &str = ".wh.";
@@ -54,12 +55,12 @@ pub fn unpack(layers: &[PathBuf], root: &Path, most_bytes: u64) -> Result<Owners
     Ok(Owners::of(&tree.entries))
 }
 
-/// The files that have been unpacked so far. A *place* is an absolute path inside the container, whose folders are no
-/// symlinks.
+/// The files that have been unpacked so far. A *place* is an absolute path inside the container, with no symlink among
+/// its parent folders.
 struct Tree {
     root: PathBuf,
     opened: File,
-    /// What the layers say of each file and folder, by its place.
+    /// The owner and the mode that the layers give each file and folder, by its place.
     entries: BTreeMap<PathBuf, Entry>,
 }
 
@@ -72,7 +73,7 @@ impl Tree {
             return Ok(());
         }
         ensure!(!path.components().any(|part| part == Component::ParentDir), "it is outside the image");
-        // An entry for the root itself is skipped, since a container's root is the runtime's.
+        // An entry for the root itself is skipped, since the runtime sets the owner and the mode of `/`.
         let Some((folder, name)) = path.parent().zip(path.file_name()) else { return Ok(()) };
         let place = self.make_folder(folder)?.join(name);
         let target = self.on_disk(&place);
@@ -175,7 +176,8 @@ mod tests {
     use crate::backends::containers::ownership::User;
 
     /// Unpacks layers that are given as lists of entry names. A name that ends in a slash is a read-only folder,
-    /// `NAME>TARGET` is a symlink, and `NAME=TARGET` is a hard link. A name that ends in `secret` is for UID 7 alone.
+    /// `NAME>TARGET` is a symlink, and `NAME=TARGET` is a hard link. A name that ends in `secret` is a file that only
+    /// UID 7 may read and write.
     fn unpacked(layers: &[&[&str]], most_bytes: u64) -> (Result<Owners>, Vec<String>) {
         let folder = tempfile::tempdir().unwrap();
         let world = folder.path().join("world");

@@ -29,8 +29,8 @@ use crate::{
     system::{child, durable},
 };
 
-/// The end of an unpacked image's ID, which says how it was unpacked. An image that an earlier release has unpacked
-/// has another ID, so it is unpacked afresh while containers still run from the old folder.
+/// The suffix of an unpacked image's ID, which is the version of the unpacked format. An image in an older format has a
+/// different ID, so binding it again unpacks it into a new folder, and running containers keep the old folder.
 const ID_SUFFIX: &str = "-v2";
 
 #[derive(Deserialize)]
@@ -77,7 +77,7 @@ pub async fn unpack(tools: &Tools, image: &ImageName, archive: Option<&Path>, im
         let layers: Vec<_> = manifest.layers.iter().map(|layer| skopeo.blobs().join(layer.name())).collect();
         let root = skopeo.work.path().join("root");
         let (owners, root) = spawn_blocking(move || (layers::unpack(&layers, &root, MOST_BYTES), root)).await?;
-        // The record comes first, so that a folder with its final name always has one.
+        // The record of owners is written before the folder gets its final name, so that no image lacks its record.
         durable::write(&Owners::file(images, &id), serde_json::to_vec(&owners?)?)?;
         durable::rename_folder(&root, &images.join(&id))?;
     }

@@ -25,8 +25,8 @@ pub struct Change {
 }
 
 impl Change {
-    /// Makes the writes. A dry run cannot foresee every refusal, such as a quota's, so a first install that fails is
-    /// undone.
+    /// Writes the bundle's objects. A write can fail although its dry run passed, for example because of a quota. A
+    /// first install is then undone, whereas an upgrade is left half done.
     pub async fn carry_out(&self, client: &Client) -> Result<()> {
         // The inventory first lists the objects of both versions, so that `uninstall` finds everything after an
         // interruption.

@@ -11,7 +11,8 @@ use crate::model::shorthand::string_map;
 const COMPONENT_PREFIX: &str = "operators.coreos.com/";
 const LONGEST_LABEL_NAME: usize = 63;
 
-/// These three labels can name only one owner, so on a shared object they name the owner that wrote last.
+/// These three labels identify a single ClusterServiceVersion. On an object that several packages share, they name the
+/// package that wrote it last.
 pub const CSV_NAME: &str = "olm.owner";
 const CSV_KIND: &str = "olm.owner.kind";
 const CSV_NAMESPACE: &str = "olm.owner.namespace";

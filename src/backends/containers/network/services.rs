@@ -1,5 +1,6 @@
-//! Stands in for kube-proxy. Every Service's address is a local one in the cluster's namespace. A port has a listener
-//! there only while it has an endpoint, so the kernel refuses a connection to any other.
+//! Stands in for kube-proxy. Every Service's IP address is a local address in the cluster's network namespace. A
+//! Service's port has a listener only while it has an endpoint, so the kernel refuses connections to a port without
+//! endpoints.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -32,19 +33,19 @@ use crate::{
 };
 
 const LARGEST_DATAGRAM: usize = 65_535;
-/// A UDP client keeps its endpoint until it has been silent for this long, as in the kernel's table of connections.
+/// A UDP client keeps its endpoint until it has been silent for this long, as with the kernel's conntrack table.
 const FLOW_TIMEOUT: Duration = Duration::from_secs(120);
 /// This many of a client's datagrams may wait to be passed on. Further ones are dropped.
 const FLOW_BACKLOG: usize = 256;
 
-/// What has changed among the Services and their slices.
+/// Which Services and EndpointSlices have changed: a single object, or possibly all of them after a relist.
 pub enum Changed {
     One(ObjectId),
     All,
 }
 
 impl Changed {
-    /// Returns `None` for a change of another kind.
+    /// Returns `None` if the change is to neither a Service nor an EndpointSlice.
     pub fn of(kind: &Kind, change: &Change) -> Option<Self> {
         (kind.is::<Service>() || kind.is::<EndpointSlice>()).then(|| match change {
             Change::Listed(_) => Self::All,
@@ -53,7 +54,8 @@ impl Changed {
     }
 }
 
-/// Opens the ports that should be open now, and then keeps following the `changes` in the background.
+/// Listens on each Service port that has an endpoint now. A background task then opens and closes ports as `changes`
+/// arrive.
 pub async fn serve(
     sockets: Sockets,
     dialler: Arc<Dialler>,
@@ -148,7 +150,8 @@ async fn accept(mut listener: TcpListener, service: SocketAddrV4, dialler: Arc<D
     }
 }
 
-/// Passes each client's datagrams to a flow of its own, which sends them all to the same endpoint.
+/// Relays a Service's UDP port. Each client gets its own task, called a flow, which sends all of that client's
+/// datagrams to the same endpoint.
 async fn receive(socket: UdpSocket, service: SocketAddrV4, dialler: Arc<Dialler>) {
     let (mut tasks, mut flows) = (JoinSet::new(), BTreeMap::<SocketAddrV4, mpsc::Sender<Vec<u8>>>::new());
     let (answers, mut answered) = mpsc::channel::<(SocketAddrV4, Vec<u8>)>(FLOW_BACKLOG);

@@ -43,11 +43,12 @@ pub fn watches() -> Vec<Watch> {
     ]
 }
 
-/// What pods may reach on this machine.
+/// The addresses of the servers on this machine that pods may reach.
 #[derive(Clone, Copy)]
 pub struct Endpoints {
     pub api_server: SocketAddr,
-    /// The loopback address of the Redfish service, as the hosts' specs have it. Pods reach it at the same address.
+    /// The loopback address of the Redfish service, as written in the BareMetalHosts' specs. Pods reach it at the same
+    /// address.
     pub bmc: SocketAddrV4,
 }
 
@@ -84,7 +85,8 @@ impl Network {
         &self.dialler.cache
     }
 
-    /// Receives a watch event. The cache has the change by the time that it answers the next query.
+    /// Passes a watch event on to the Services' listeners. They can then read the changed object from the cache, which
+    /// applies the change before it answers another query.
     pub fn observe(&self, kind: &Kind, change: &Change) {
         if let Some(listeners) = &*self.changes.lock().unwrap_or_else(PoisonError::into_inner)
             && let Some(changed) = Changed::of(kind, change)
@@ -98,7 +100,8 @@ impl Network {
         self.dialler.dial(Caller::ApiServer, to).await
     }
 
-    /// Returns the interface with this address, making it if need be. It lasts for as long as a pod holds it.
+    /// Returns the interface with this address, creating it if need be. The interface exists for as long as some pod
+    /// holds the returned `Arc`.
     pub(in crate::backends::containers) async fn interface(&self, address: Ipv4Addr) -> Result<Arc<Interface>> {
         if let Some(interface) = self.dialler.interface(address) {
             return Ok(interface);
@@ -131,7 +134,8 @@ impl Network {
         Ok(interface)
     }
 
-    /// Gives an interface its firewall. If `partitioned_node` is given, the interface reaches only that Node's others.
+    /// Gives an interface its firewall. If `partitioned_node` is given, the interface can reach only the other
+    /// interfaces on that Node.
     ///
     /// An interface whose firewall cannot be applied is cut off from everything, so that no policy goes unenforced.
     pub(in crate::backends::containers) async fn configure(

@@ -41,7 +41,8 @@ pub enum Record {
     Soa,
 }
 
-/// Returns all records of a name in lower case, or `None` if the name does not exist. A name may exist without records.
+/// Returns all records of `name`, which must be in lower case. Returns `None` if the name does not exist. A name may
+/// exist without records.
 pub fn records(view: &View, name: &str) -> Option<Vec<Record>> {
     if let Some(reversed) = name.strip_suffix(".in-addr.arpa") {
         return pointers(view, reversed.rsplit('.').join(".").parse().ok()?);
@@ -55,7 +56,7 @@ pub fn records(view: &View, name: &str) -> Option<Vec<Record>> {
         ["dns-version"] => Some(vec![Record::Txt(SPECIFICATION_VERSION)]),
         ["svc" | "pod"] => Some(Vec::new()),
         [namespace, "svc" | "pod"] => view.named::<Namespace>(namespace).map(|_| Vec::new()),
-        // OpenShift sets `pods insecure`, under which no pod need have the address.
+        // OpenShift sets CoreDNS's option `pods insecure`, so the name resolves even if no pod has that address.
         [dashed, namespace, "pod"] => {
             view.named::<Namespace>(namespace).and(Some(vec![Record::A(dashed.replace('-', ".").parse().ok()?)]))
         }
@@ -107,7 +108,7 @@ fn of_service(view: &View, key: &ObjectKey, part: Part) -> Option<Vec<Record>> {
     (!records.is_empty()).then(|| records.into_iter().unique().collect())
 }
 
-/// Returns a host's address and its ports, or nothing if it lacks the port that is asked for.
+/// Returns a host's SRV records and its A record. If `part` names a port that the host lacks, returns no records.
 fn of_host<'a>(host: &str, address: Ipv4Addr, ports: impl Iterator<Item = Port<'a>>, part: Part) -> Vec<Record> {
     let wanted = ports.filter(|(name, protocol, _)| match part {
         Part::Port(wanted, by) => *name == Some(wanted) && Protocol::of(*protocol).to_string() == by,
@@ -121,7 +122,7 @@ fn of_host<'a>(host: &str, address: Ipv4Addr, ports: impl Iterator<Item = Port<'
     records
 }
 
-/// Returns the names of an address. An endpoint has one only if it has a hostname.
+/// Returns the PTR records of an address. An endpoint's address has a PTR record only if the endpoint has a hostname.
 fn pointers(view: &View, address: Ipv4Addr) -> Option<Vec<Record>> {
     let dns = (address == DNS_ADDRESS).then(|| ObjectKey::new(DNS_NAMESPACE, DNS_SERVICE_NAME));
     if let Some(service) = dns.or_else(|| service_at(view, address).map(Meta::key)) {

@@ -55,7 +55,7 @@ pub enum Step {
         manifest: Manifest,
         uid: Option<String>,
     },
-    /// Leaves a shared object to its other owners.
+    /// Removes this package as an owner of a shared object, which stays for its other owners.
     Disown {
         object: Identity,
         metadata: MetadataChange,
@@ -208,8 +208,9 @@ fn has_same_metadata(one: &DynamicObject, other: &DynamicObject) -> bool {
     ones.eq(others) && one.annotations() == other.annotations()
 }
 
-/// The manifest, but with the existing object's values for the labels and annotations that both have. Bundles that ship
-/// the same role usually label it with their own names, and the values that came first stay.
+/// Returns a copy of the manifest in which each label and annotation keeps the value that it has on the existing
+/// object, if any. Bundles that ship the same role usually label it with their own names, so the first bundle's values
+/// win.
 fn deferring_to(existing: &DynamicObject, manifest: &Manifest) -> Manifest {
     let keep = |wanted: &mut BTreeMap<String, String>, present: &BTreeMap<String, String>| {
         for (key, value) in wanted.iter_mut().filter(|(key, _)| !owner::is_owner_label(key)) {

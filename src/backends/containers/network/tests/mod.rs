@@ -1,4 +1,4 @@
-//! The network's pure decisions, on snapshots.
+//! Tests of DNS, NetworkPolicies and routing. They run on snapshots of API objects, and open no socket.
 
 mod names;
 mod policies;
@@ -25,7 +25,8 @@ const DB: Ipv4Addr = Ipv4Addr::new(10, 128, 1, 2);
 const GUEST: Ipv4Addr = Ipv4Addr::new(10, 128, 2, 1);
 const AGENT: Ipv4Addr = Ipv4Addr::new(10, 64, 0, 7);
 
-/// A cluster with the pods `shop/web` and `shop/db`, `lab/guest`, and `lab/agent` on the network of `db`'s Node.
+/// A cluster with the pods `shop/web`, `shop/db`, `lab/guest` and `lab/agent`. The pod `agent` has `hostNetwork`, and
+/// runs on the same Node as `db`.
 struct World(Snapshot);
 
 impl World {
@@ -62,7 +63,7 @@ impl World {
         self.put::<NetworkPolicy>(json!({"metadata": ObjectKey::parse(key), "spec": spec}))
     }
 
-    /// Adds a Service of `shop`, whose port 80, named `http`, leads to port 5432 of these endpoints.
+    /// Adds a Service to the namespace `shop`. Its port 80, named `http`, leads to port 5432 of `endpoints`.
     fn service(&mut self, name: &str, mut spec: Value, endpoints: Value) -> &mut Self {
         spec["ports"] = json!([{"name": "http", "port": 80}]);
         self.put::<Service>(json!({"metadata": {"namespace": "shop", "name": name}, "spec": spec}));

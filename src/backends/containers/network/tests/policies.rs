@@ -25,7 +25,7 @@ impl World {
     }
 }
 
-/// Lists who reaches port 5432 of `web` under these ingress rules.
+/// Lists the clients that can reach port 5432 of the pod `web` under these ingress rules.
 fn callers(rules: Value) -> String {
     let mut world = World::new();
     world.policy("shop/in", json!({"podSelector": {"matchLabels": {"app": "web"}}, "ingress": rules}));
@@ -34,7 +34,7 @@ fn callers(rules: Value) -> String {
     pods.map(|(name, _)| *name).chain(api.ok().map(|()| "api")).join(" ")
 }
 
-/// Lists what `web` reaches under these egress rules, in a cluster with two masters.
+/// Lists the destinations that the pod `web` can reach under these egress rules, in a cluster with two masters.
 fn reached(rules: Value) -> String {
     let mut world = World::new();
     for last in [2, 3] {
@@ -147,7 +147,7 @@ fn any_rule() -> impl Strategy<Value = Value> {
         .prop_map(|(peers, ports)| json!({"from": peers, "to": peers, "ports": ports}))
 }
 
-/// Makes a policy's namespace and its spec.
+/// Generates a random NetworkPolicy, as its namespace and its spec.
 fn any_policy() -> impl Strategy<Value = (&'static str, Value)> {
     let selectors = vec![json!({}), json!({"matchLabels": {"app": "db"}})];
     let types = vec![json!(["Ingress"]), json!(["Egress"]), json!(["Ingress", "Egress"])];
