@@ -1,5 +1,5 @@
-//! What OpenShift's controllers and the hardware would do, as pure planners. Each controller has a [`descriptor`], and
-//! [`registry`] lists the descriptors.
+//! Emulates OpenShift's controllers and the hardware with planners, which are pure functions. Each controller has a
+//! [`descriptor`], and [`registry`] lists the descriptors.
 //!
 //! A controller does no I/O and reads no clock, and controllers meet only through API objects.
 

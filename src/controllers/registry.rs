@@ -86,7 +86,8 @@ pub fn crds() -> Vec<Crd> {
     CRDS.clone()
 }
 
-/// The further CRDs of a cluster that `up` has created. A user's own CRD for the same kind replaces ours.
+/// Returns the CRDs that a cluster created by `up` has in addition to `crds()`. A user's own CRD for the same kind
+/// replaces ours.
 pub fn own_cluster_crds() -> Vec<Crd> {
     static CRDS: LazyLock<Vec<Crd>> = LazyLock::new(|| {
         let everywhere = BTreeSet::from_iter(crds().into_iter().map(|crd| crd.name_any()));

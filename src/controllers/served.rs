@@ -1,4 +1,5 @@
-//! The controllers whose work is to answer the API server. Planners do no I/O, so `emulator::server` does that work.
+//! Describes the controllers that only answer HTTP requests from the API server. Planners do no I/O, so
+//! `emulator::server` serves those requests.
 
 use k8s_openapi::{
     api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
@@ -45,8 +46,8 @@ pub const PROJECTS: Controller = Controller {
     why: Why::NEVER_WAITS,
 };
 
-/// Returns the webhook that lets a user's CRD replace a preinstalled CRD of the same name. The registry limits it to
-/// the names of those CRDs, which only it knows.
+/// Returns the webhook that lets a user's CRD replace a preinstalled CRD of the same name. Only `controllers::registry`
+/// knows the preinstalled CRDs, so that module limits the webhook to their names.
 fn crd_replacement() -> Webhook {
     let webhook = Webhook::new::<CustomResourceDefinition>(
         "fauxmetal",

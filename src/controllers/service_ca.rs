@@ -45,7 +45,7 @@ pub const CONTROLLER: Controller = Controller {
     why: Why::given(has_run).reading_only(|| vec![Watch::of::<Service>(), trimmed::secrets()]),
 };
 
-/// The common name of the authority.
+/// The common name of the certificate authority that signs the serving certificates.
 pub const SIGNER: &str = "openshift-service-serving-signer";
 /// The ConfigMap that holds the authority's certificate in each namespace.
 pub const BUNDLE_NAME: &str = "openshift-service-ca.crt";
@@ -64,7 +64,7 @@ const INJECT: &str = "inject-cabundle";
 const LIFETIME: SignedDuration = SignedDuration::from_hours(2 * 365 * 24);
 /// A certificate is replaced when it has less than this time left.
 const LAST_HOUR: SignedDuration = SignedDuration::from_hours(1);
-/// How soon a planner asks again for a key that is being made.
+/// How long the planner waits before it asks again for a private key that is still being generated.
 const KEY_RETRY: SignedDuration = SignedDuration::from_millis(25);
 
 /// A CRD without its schemas, which would be slow to read and large to keep.
@@ -185,8 +185,9 @@ fn publish_bundle(view: &View, namespace: &Namespace, bundle: &str) -> Plan<Infa
     Plan::of(Effect::create(&map))
 }
 
-/// Keeps the TLS Secret that a Service's annotation asks for, and then marks the Service as served. A deleted Secret is
-/// replaced with a new certificate. The Service owns the Secret, so the garbage collector removes them together.
+/// Creates or renews the TLS Secret that a Service's annotation asks for, and then annotates the Service with the
+/// signer's name. A deleted Secret is replaced with a new certificate. The Service owns the Secret, so the garbage
+/// collector removes them together.
 fn serving_certificate(view: &View, service: &Service, authority: &dyn Authority) -> Plan<ForeignSecret> {
     let Some((prefix, name)) = annotation(service, SECRET_NAME).filter(|_| !service.is_deleting()) else {
         return Plan::idle();
@@ -236,8 +237,8 @@ fn serving_certificate(view: &View, service: &Service, authority: &dyn Authority
     Plan::of(Effect::create(&secret))
 }
 
-/// Whether a Secret says that its certificate has time left. No timer is set, since the expiry is years away and each
-/// start of the emulator checks again.
+/// Whether a Secret's expiry annotation is more than an hour away. No timer is set, since the expiry is years away and
+/// each start of the emulator checks again.
 fn is_valid(view: &View, secret: &Secret) -> bool {
     let expiry = annotation(secret, EXPIRY).and_then(|(_, time)| time.parse::<Timestamp>().ok());
     expiry.is_some_and(|expiry| view.now() + LAST_HOUR < expiry)

@@ -98,7 +98,8 @@ pub fn watches() -> Vec<Watch> {
     [hardware::watches(), drain::watches(), vec![Watch::of::<Infrastructure>()]].concat()
 }
 
-/// The planners of a Machine's lifecycle and deletion. They need an actuator, so their descriptor is with the providers.
+/// Returns the planners of a Machine's lifecycle and deletion. They need an actuator, so the `Controller` that runs
+/// them is defined in `controllers::provider`.
 pub fn planners(actuator: Arc<dyn Actuator>) -> Vec<Planner> {
     vec![
         Planner::for_each(move |view, machine| plan(view, &*actuator, machine)).reporting_as("machine-controller"),

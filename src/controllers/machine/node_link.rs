@@ -25,7 +25,7 @@ pub fn plan(view: &View, machine: &Machine) -> Plan<Infallible> {
 /// Writes the nodeRef, and a copy in the condition `NodeLinked`, from which a lost nodeRef is restored.
 fn store(view: &View, machine: &Machine, link: NodeLink) -> Option<Effect> {
     let (NodeLink { name, uid }, copy) = (link, NodeLink::of(machine));
-    // Someone else linked the Machine first, and a nodeRef is never renamed.
+    // Someone else has already set the nodeRef to another Node, and an existing nodeRef never changes its name.
     if copy.is_none() && machine.node_ref().is_some_and(|linked| linked.name != name) {
         return None;
     }

@@ -7,7 +7,8 @@ use crate::{
     engine::Effect,
 };
 
-/// Returns the write that makes `change` and mirrors the lifecycle hooks, or `None` if the status would not change.
+/// Returns the status write that applies `change` and sets the conditions `Drainable` and `Terminable` from the
+/// lifecycle hooks. Returns `None` if the status would not change.
 pub fn update(machine: &Machine, now: Timestamp, change: impl FnOnce(&mut MachineStatus)) -> Option<Effect> {
     Effect::patch_status(machine, |after| {
         let status = after.status.get_or_insert_default();

@@ -1,4 +1,4 @@
-//! Writes the objects that are generated from others, and restores them when someone changes them.
+//! Writes generated objects, such as a KubeletConfig's MachineConfig, and restores them when someone edits them.
 
 use kube::{ResourceExt, api::ObjectMeta};
 

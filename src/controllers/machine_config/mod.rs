@@ -1,4 +1,4 @@
-//! What a Node is configured with, and the drain and reboot that follow a change.
+//! Works out each Node's configuration, and drains and reboots the Node when that configuration changes.
 //!
 //! A [`profile`] becomes a KubeletConfig and MachineConfigs, and [`pool_settings`] become MachineConfigs. [`render`]
 //! merges a pool's MachineConfigs into one target config. The [`pool`] assigns that target to a few Nodes at a time,
@@ -61,7 +61,8 @@ pub const NODE_TUNING: Controller = Controller {
     why: Why::given(has_pools),
 };
 
-/// The debounce for a pool's counts. Each change costs a write, so it is as long as a lag of under a second allows.
+/// The debounce for the Node counts in a pool's status. A longer one saves writes, but the counts should lag by less
+/// than a second.
 const COUNT_DEBOUNCE: Duration = Duration::from_millis(750);
 /// The debounce for the planners that scan Nodes and seldom write.
 const SCAN_DEBOUNCE: Duration = Duration::from_millis(50);
@@ -70,7 +71,8 @@ fn has_pools(view: &View) -> bool {
     !view.may_lack::<MachineConfigPool>("")
 }
 
-/// Returns the watches. ContainerRuntimeConfigs are watched only in a cluster from `up`, since no other has their CRD.
+/// Returns the watches. ContainerRuntimeConfigs are watched only in a cluster that `fauxmetal up` created, since no
+/// other cluster has their CRD.
 fn watches(abilities: Abilities) -> Vec<Watch> {
     let mut own = vec![
         Watch::of::<MachineConfigPool>(),

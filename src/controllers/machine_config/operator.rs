@@ -1,4 +1,4 @@
-//! The ClusterOperator `machine-config` bars upgrades while a pool is degraded.
+//! Sets `Upgradeable` to false on the ClusterOperator `machine-config` while any pool is degraded.
 
 use std::convert::Infallible;
 

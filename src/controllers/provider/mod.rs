@@ -97,7 +97,8 @@ pub fn actuator() -> Arc<dyn Actuator> {
     Arc::new(ByMachine)
 }
 
-/// Hands each Machine to the provider of its instance, or else to the one that its providerSpec names.
+/// An actuator that delegates to the bare-metal or the libvirt actuator. It picks by the host or VM that the Machine
+/// already has, or else by the Machine's providerSpec.
 struct ByMachine;
 
 impl ByMachine {

@@ -42,7 +42,7 @@ pub const CONTROLLER: Controller = Controller {
 };
 
 const FINALIZER: &str = "fauxmetal.test/volume-data";
-/// Volumes that are deleted within this time share one live list.
+/// The debounce for removing volumes' data, so that a burst of deletions needs only one list from the API server.
 const LIST_PAUSE: Duration = Duration::from_millis(100);
 const UNREADABLE_RECHECK: Duration = Duration::from_secs(5);
 
@@ -80,7 +80,8 @@ fn keep_finalizer(view: &View, volume: &PersistentVolume) -> Plan<Infallible> {
     })
 }
 
-/// Removes the data that deleted volumes have given up, once a live list has shown that no other volume has it.
+/// Removes the folders of deleted volumes whose reclaim policy is `Delete`, once a live list has shown that no other
+/// volume uses them.
 fn remove_data_of_volumes(view: &View) -> Plan<Infallible> {
     let unused = view.find(&GOING_VOLUMES, &()).into_iter().filter_map(|volume| {
         let folder = unwanted_data(view, volume).filter(|folder| folder.spec.users == 0)?;
@@ -91,8 +92,9 @@ fn remove_data_of_volumes(view: &View) -> Plan<Infallible> {
     if unused.is_empty() || is_any_unreadable(view, |it| it.object.kind.is::<PersistentVolume>()) {
         return Plan::idle();
     }
-    // A live list is requested for the time of the newest folder, and it is recent enough for all older folders too. So
-    // a steady stream of deletions cannot keep the older folders waiting.
+    // A folder is removed only after a live list made since the folder became unused. A list is requested for the
+    // latest such time. Folders that an earlier list already covers are removed meanwhile, so a steady stream of
+    // deletions cannot keep them waiting.
     let times: BTreeSet<_> = unused.iter().map(|(since, _)| *since).collect();
     let list_for = |time| view.confirm_all::<PersistentVolume>("", time);
     let listed = times.iter().copied().rfind(|time| list_for(*time).is_none());

@@ -40,7 +40,8 @@ enum Step {
     RemoveData,
 }
 
-/// Returns what is done about the first of `volumes`. `users` is `None` if it has no folder.
+/// Returns the step that the planners take for the first of `volumes`. `users` counts the users of that volume's
+/// folder, and is `None` if there is no folder.
 fn step(volumes: &[PersistentVolume], users: Option<u32>) -> Option<Step> {
     let (mut cluster, volume) = (Snapshot::default(), &volumes[0]);
     volumes.iter().for_each(|volume| _ = cluster.put(volume.clone()));
@@ -103,7 +104,7 @@ fn the_folder_of_a_pod_or_a_disk_goes_once_it_has_neither_an_owner_nor_a_user() 
     }
 }
 
-/// Runs the planner that removes the data of volumes on the real core, which is what asks for live reads.
+/// Runs `remove_data_of_volumes` in the engine's real `Core`, because a `Snapshot` never asks for live reads.
 struct Bench {
     core: Core,
     now: Timestamp,

@@ -1,4 +1,5 @@
-//! Decides who may use an SCC: those whom it names, and those to whom RBAC grants the verb `use` on it.
+//! Decides whether an account may use an SCC. It may if the SCC lists the account or one of its groups, or if RBAC
+//! grants the account the verb `use` on the SCC.
 
 use k8s_openapi::{
     Resource,

@@ -1,4 +1,5 @@
-//! Admits a pod under the first SCC that it fits, of those that the requesting user or its service account may use.
+//! Admits a pod under the first SCC that allows it. Only SCCs that the requesting user or the pod's service account may
+//! use are tried.
 
 use std::slice;
 
@@ -22,7 +23,7 @@ use crate::{
 /// `ADMITTED_BY` is the pod annotation that names the admitting SCC. With `REQUIRED`, a pod asks for a particular SCC.
 const ADMITTED_BY: &str = "openshift.io/scc";
 const REQUIRED: &str = "openshift.io/required-scc";
-/// This pod annotation says whose right to the SCC counted: the service account's or the user's.
+/// This pod annotation says whether the service account or the requesting user had permission to use the admitting SCC.
 const SUBJECT_TYPE: &str = "security.openshift.io/validated-scc-subject-type";
 /// This namespace label, set to `true`, turns SCCs off there.
 const DISABLED: &str = "security.openshift.io/disable-securitycontextconstraints";
@@ -30,11 +31,11 @@ const DISABLED: &str = "security.openshift.io/disable-securitycontextconstraints
 const EXEMPT_NAMESPACES: [&str; 6] =
     ["default", "kube-public", "kube-system", "openshift", "openshift-infra", "openshift-node"];
 const RUN_LEVEL: &str = "openshift.io/run-level";
-/// The controller manager's rights are ignored when it creates a pod. Here it is an administrator, but on OpenShift its
-/// controllers have accounts of their own, which may use no SCC.
+/// The controller manager's rights are ignored when it creates a pod. In fauxmetal it is an administrator and could use
+/// every SCC. On OpenShift its controllers have accounts of their own, which may use no SCC.
 const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
 
-/// What an SCC may fill in, which depends on the request.
+/// The parts of a pod in which an SCC may set defaults. They depend on the kind of admission request.
 #[derive(Clone, Copy)]
 pub enum Changeable<'a> {
     /// The pod is new.
@@ -57,7 +58,7 @@ pub enum Refusal {
     NoSuchScc(String),
     #[error("invalid change of required security context constraint annotation: {REQUIRED}")]
     RequirementChanged,
-    /// One incomplete SCC refuses every pod, even of accounts that may not use it.
+    /// An SCC lacks a required field. That refuses the pod even if its accounts may not use that SCC.
     #[error("error creating provider for SCC {scc} in namespace {namespace}: {cause}")]
     IncompleteScc { scc: String, namespace: String, cause: &'static str },
     #[error("unable to validate against any security context constraint: {}", listed(.0))]
@@ -75,7 +76,7 @@ pub(super) fn is_exempt(namespace: &Namespace) -> bool {
     EXEMPT_NAMESPACES.contains(&namespace.short_name()) || matches!(namespace.label(RUN_LEVEL), Some("0" | "1"))
 }
 
-/// Gives the pod its SCC's defaults, or says why none admits it.
+/// Finds an SCC that admits the pod and applies that SCC's defaults, or returns why no SCC admits the pod.
 pub fn admit(
     view: &View,
     user: &Account,

@@ -22,9 +22,11 @@ use crate::{
 };
 
 const PREFIX: &str = "pod-security.kubernetes.io";
-/// This namespace label, set to `true` or `false`, overrides whether the namespace's level is kept up to date.
+/// This namespace label, set to `true` or `false`, overrides whether the namespace's Pod Security labels are kept up to
+/// date.
 const SYNC: &str = "security.openshift.io/scc.podSecurityLabelSync";
-/// This namespace annotation holds the last computed level. A label with a different value was set by a user.
+/// This namespace annotation holds the last computed Pod Security level. If the `audit` or `warn` label has a different
+/// value, a user has set that label.
 const SUFFICIENT: &str = "security.openshift.io/MinimallySufficientPodSecurityStandard";
 
 const BASELINE_CAPABILITIES: [&str; 13] = [

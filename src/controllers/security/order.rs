@@ -17,7 +17,7 @@ pub fn all<'a>(view: &View<'a>) -> Vec<&'a Scc> {
     view.all().into_iter().sorted_by_key(key).collect()
 }
 
-/// Returns a sort key that grows with what an SCC allows. Upstream adds up points to the same effect.
+/// Returns a sort key that is greater for a more permissive SCC. Upstream gets the same order by adding up a score.
 fn freedom(scc: &Scc) -> impl Ord + use<> {
     const HARMLESS_VOLUMES: [&str; 6] = ["secret", "configMap", "emptyDir", "downwardAPI", "projected", "none"];
     let volumes = scc.allowed_volumes();

@@ -1,4 +1,5 @@
-//! Gives each namespace a block of user IDs and an SELinux level. One planner does it, so no two get the same.
+//! Gives each namespace a block of user IDs and an SELinux level. One planner serves all namespaces, so no two
+//! namespaces get the same block.
 
 use std::{collections::BTreeSet, convert::Infallible};
 

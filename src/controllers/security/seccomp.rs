@@ -1,4 +1,5 @@
-//! Seccomp profiles. An SCC names them as the old pod annotations do, and OpenShift still reads and writes those.
+//! Converts and checks seccomp profiles. An SCC names a profile in the format of the deprecated seccomp annotations,
+//! such as `runtime/default`. OpenShift still reads and writes those annotations on pods.
 
 use k8s_openapi::api::core::v1::SeccompProfile;
 
@@ -31,7 +32,7 @@ pub fn profile_named(name: &str) -> Option<SeccompProfile> {
     Some(SeccompProfile { type_: type_.to_owned(), localhost_profile })
 }
 
-/// Says why an SCC with these profiles does not allow the named one.
+/// Returns an error message if the profile `name` is not among an SCC's `allowed` profiles.
 pub fn objection(allowed: &Words, name: &str) -> Option<String> {
     if allowed.allows(name) || DEFAULT.contains(&name) && DEFAULT.iter().any(|default| allowed.has(default)) {
         return None;

@@ -30,7 +30,7 @@ pub fn of(policy: &Policy, pod: &Pod) -> Vec<String> {
     review.found
 }
 
-/// What an SCC judges of a container of any sort.
+/// The fields that an SCC checks in a regular, init or ephemeral container.
 struct Container<'a> {
     path: String,
     name: &'a str,
@@ -184,7 +184,7 @@ impl Review<'_> {
         }
     }
 
-    /// Checks a seccomp profile. A violation names the annotation that once held the profile.
+    /// Checks a seccomp profile. As on OpenShift, a violation names the deprecated seccomp annotation, not the field.
     fn seccomp(&mut self, annotation: &str, profile: Option<&SeccompProfile>) {
         let allowed = &self.policy.scc.seccomp_profiles;
         let objection = profile.and_then(|profile| seccomp::objection(allowed, &seccomp::name_of(profile)));

@@ -9,7 +9,8 @@ use crate::api::security::Words;
 const BESIDE_TOKEN: [(&str, &str); 2] =
     [("kube-root-ca.crt", "ca.crt"), ("openshift-service-ca.crt", "service-ca.crt")];
 
-/// Returns a volume's type as an SCC names it. Most types are named as the volume's only field besides `name`.
+/// Returns a volume's type as an SCC names it. For most types that is the name of the volume's source field, such as
+/// `hostPath`.
 pub fn type_of(volume: &Volume) -> String {
     let fields = json!(volume);
     let field = fields.as_object().into_iter().flat_map(|fields| fields.keys()).find(|key| *key != "name");
@@ -22,8 +23,8 @@ pub fn type_of(volume: &Volume) -> String {
     .to_owned()
 }
 
-/// Whether a volume has one of these types. The volume of a service account's token also counts as a Secret, since
-/// Kubernetes once mounted it as one.
+/// Whether a volume has one of these types. The projected volume of a service account's token also counts as the type
+/// `secret`, since Kubernetes once mounted the token from a Secret.
 pub fn is_among(types: &Words, volume: &Volume) -> bool {
     let is_token = volume.projected.as_ref().is_some_and(|it| it.sources.iter().flatten().all(belongs_to_token));
     types.allows(&type_of(volume)) || is_token && types.has("secret")

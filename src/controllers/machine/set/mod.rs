@@ -145,7 +145,7 @@ impl<'a> Membership<'a> {
         let mut machine = Machine { metadata, spec: template.spec.clone(), status: None };
         // The label is added here, because the emulator's own writes skip the webhook that would add it.
         lifecycle::default_cluster_label(view, &mut machine);
-        // A set that does not select its own Machines would make them without end.
+        // If that label makes the selector miss the Machine, it is undone, or the set would create Machines for ever.
         if !self.selector.matches(machine.labels()) {
             machine.labels_mut().clone_from(&template.metadata.labels);
         }

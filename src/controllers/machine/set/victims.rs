@@ -13,7 +13,8 @@ enum Priority {
     Ordinary,
 }
 
-/// Sorts the Machines in the order of deletion. Ties go by name, so `Random` is as predictable as upstream's.
+/// Sorts the Machines in the order of deletion. Ties are broken by name, so even the policy `Random` is deterministic,
+/// as it is upstream.
 pub fn in_order<'a>(members: &[&'a Machine], policy: DeletePolicy) -> Vec<&'a Machine> {
     let by_policy = |machine: &Machine| match policy {
         DeletePolicy::Random => machine.node_ref().is_some().into(),

@@ -29,7 +29,7 @@ pub fn members<'a>(view: &View<'a>, pool: &MachineConfigPool) -> Vec<Member<'a>>
 }
 
 impl Member<'_> {
-    /// What keeps pods off the Node, if anything does.
+    /// Describes why the Node cannot take new pods, or returns `None` if it can.
     pub fn unhealthy_state(&self) -> Option<&'static str> {
         let conditions = [
             ("Ready", "True", "is not Ready"),

@@ -20,8 +20,8 @@ use crate::{
 };
 
 const ZONE: &str = "topology.kubernetes.io/zone";
-/// A rollout waits at most this long for the planners that generate MachineConfigs. Their writes may be refused for
-/// ever, or they may be switched off.
+/// A rollout waits at most this long for the planners that generate MachineConfigs. Without a limit it could wait for
+/// ever, since those planners may be disabled or their writes always refused.
 const GENERATOR_TIMEOUT: Duration = Duration::from_secs(10);
 const MOST_NAMED: usize = 5;
 
@@ -56,7 +56,8 @@ impl Explain for Wait {
 }
 
 pub fn plan(view: &View, pool: &MachineConfigPool) -> Plan<Wait> {
-    // The rollout waits until the status no longer says Updated, so that at any pace a watcher sees the pool Updating.
+    // The rollout starts only once the pool's condition `Updated` is no longer true, so that a client sees the pool
+    // `Updating` however fast the Nodes update.
     let Some(target) = pool.target().filter(|_| !pool.is_updated() && !pool.is_deleting()) else { return Plan::idle() };
     let members = members(view, pool);
     let behind = members.iter().filter(|member| member.config.desired != Some(target));

@@ -1,4 +1,4 @@
-//! Works out what a KubeletConfig or a ContainerRuntimeConfig asks for, and of which pools.
+//! Works out which MachineConfig spec a KubeletConfig or a ContainerRuntimeConfig generates, and for which pools.
 
 use itertools::Itertools;
 use kube::ResourceExt;

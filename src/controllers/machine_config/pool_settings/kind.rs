@@ -9,11 +9,11 @@ use crate::{
     engine::Object,
 };
 
-/// Settings for one program on the Nodes of some pools.
+/// An object that configures one program, the kubelet or the container runtime, on the Nodes of the pools it selects.
 pub trait PoolSettings: Object + HasStatus<Status = KubeletConfigStatus> {
     /// The text that follows the pool's name in the name of the generated MachineConfig.
     const NAME_MARK: &str;
-    /// What upstream's messages call the program.
+    /// The program's name in upstream's error messages, such as `kubelet`.
     const PROGRAM: &str;
 
     fn pool_selector(&self) -> Option<&LabelSelector>;

@@ -76,7 +76,7 @@ fn is_zero(value: &Value) -> bool {
     [Value::Null, json!(""), json!(0), json!([]), json!({})].contains(value)
 }
 
-/// Takes out of the configuration the system reservations that belong in the node sizing file, and returns them.
+/// Removes and returns the `systemReserved` entries that go into the node sizing file instead of the kubelet's config.
 fn take_system_reserved(configuration: &mut KubeletConfiguration) -> BTreeMap<String, String> {
     let is_sized = |resource: &String, _: &mut String| SYSTEM_RESERVED.iter().any(|(name, ..)| name == resource);
     configuration.system_reserved.iter_mut().flat_map(|reserved| reserved.extract_if(.., is_sized)).collect()

@@ -51,7 +51,8 @@ pub fn plan<K: PoolSettings>(view: &View, config: &K) -> Plan<Failure> {
     Plan { waiting: failure, ..writes.into_iter().chain(verdict).collect() }
 }
 
-/// Whether a pool must not be rendered yet, since this KubeletConfig selects it and would be missing from the result.
+/// Whether this KubeletConfig delays the rendering of a pool. It does if it selects the pool and has not yet been
+/// accepted, because the rendered MachineConfig would lack its settings.
 pub(super) fn holds_up(config: &KubeletConfig, pool: &MachineConfigPool) -> bool {
     let is_observed = config.status.as_ref().is_some_and(|it| it.observed_generation == config.metadata.generation);
     let is_accepted = is_observed && config.verdict().is_some_and(|verdict| verdict.type_ == SUCCESS);
@@ -85,8 +86,8 @@ fn wanted<K: PoolSettings>(view: &View, config: &K) -> Result<Option<Vec<Machine
     pools.into_iter().map(for_pool).try_collect().map(Some)
 }
 
-/// Plans the writes that make a config's MachineConfigs the wanted ones. Each MachineConfig's name is a finalizer on
-/// the config, from before the MachineConfig is created until after it is gone.
+/// Plans the writes that create, correct and delete a config's MachineConfigs until they match `wanted`. Each
+/// MachineConfig's name is a finalizer on the config, from before the MachineConfig is created until after it is gone.
 fn converge<K: PoolSettings>(view: &View, config: &K, wanted: Vec<MachineConfig>) -> Vec<Effect> {
     let names = wanted.iter().map(ResourceExt::name_any).collect_vec();
     let mut stale = view.find(&CONFIGS_BY_OWNER, &config.id().to_owned());

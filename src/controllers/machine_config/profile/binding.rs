@@ -1,4 +1,4 @@
-//! Finds a profile's pool, and makes sure that the pool would select what the profile generates.
+//! Finds a PerformanceProfile's pool, and checks that the pool would select the profile's generated MachineConfigs.
 
 use std::collections::BTreeMap;
 

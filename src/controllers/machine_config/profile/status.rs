@@ -17,8 +17,8 @@ use crate::{
 const FAILED_TUNINGS: Index<TunedProfile, ()> =
     Index::new("failed", |tuning| Vec::from_iter(failure(tuning).map(drop)));
 
-/// Why a profile is Degraded. If several causes hold, the one listed first is reported. It prints as
-/// the condition's message.
+/// Why a profile is Degraded. If several causes hold, the earliest variant is reported. The `Display` text is the
+/// condition's message.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Degraded {
     #[error(transparent)]

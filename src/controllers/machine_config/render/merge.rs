@@ -80,7 +80,7 @@ fn normal_form(mut config: Config) -> Value {
     json
 }
 
-/// Drops what is null or empty, and says whether anything is left.
+/// Recursively removes nulls, empty objects and empty arrays. Returns whether anything is left.
 fn prune(json: &mut Value) -> bool {
     match json {
         Value::Null => false,

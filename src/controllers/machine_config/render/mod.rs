@@ -1,4 +1,4 @@
-//! Merges the MachineConfigs that a pool selects, and makes the result its target.
+//! Merges the MachineConfigs that a pool selects into one rendered MachineConfig, which becomes the pool's target.
 //!
 //! A pool's target is set only to a rendered MachineConfig that already exists.
 
@@ -28,7 +28,7 @@ use crate::{
 
 const BY_RENDERED: Index<MachineConfig, bool> = Index::new("rendered", |config| vec![config.is_rendered()]);
 
-/// Why a pool's target does not follow its MachineConfigs.
+/// Why a pool's MachineConfigs are not being rendered into a new target config.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Wait {
     #[error("spec.machineConfigSelector is empty, so nothing is rendered")]
@@ -89,7 +89,7 @@ fn next_write(view: &View, pool: &MachineConfigPool) -> Result<Option<Effect>, R
     let spec = merge::all(&inputs)?;
     if let Some(current) = pool.target().and_then(|name| view.named::<MachineConfig>(name)) {
         // If the inputs still hash to the current target's name, any difference is a manual edit of the rendered
-        // MachineConfig. That edit is undone without this check.
+        // MachineConfig. Such an edit is always undone, so the check for unreconcilable changes is skipped.
         if current.short_name() != name(pool, &spec) {
             reconcilable::check(&current.spec, &spec).map_err(|cause| blame(current, &inputs, cause))?;
         }

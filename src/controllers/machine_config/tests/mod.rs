@@ -145,7 +145,7 @@ impl World {
         panic!("the planners do not come to rest");
     }
 
-    /// Adds a Node that has joined its pool, if it has one.
+    /// Adds a Node with these roles. If a pool selects the Node, the Node is annotated with that pool's config.
     fn node(&mut self, name: &str, roles: &[&str]) {
         let machine_id = InstanceId(Digest::of(&[&name])).to_string();
         let info = NodeSystemInfo { machine_id, architecture: "amd64".into(), ..NodeSystemInfo::default() };
@@ -184,7 +184,7 @@ impl World {
         self.get::<MachineConfig>(self.pool(pool).target().unwrap()).spec
     }
 
-    /// The message of a pool's condition, if that is true.
+    /// Returns the message of a pool's condition, or `None` unless the condition's status is `True`.
     fn says(&self, pool: &str, type_: &str) -> Option<String> {
         self.pool(pool).condition(type_).filter(|condition| condition.is_true())?.message.clone()
     }

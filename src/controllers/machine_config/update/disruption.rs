@@ -20,7 +20,7 @@ pub enum Disruption {
     Reboot,
 }
 
-/// The files that need no reboot. A path that ends in a slash stands for all that is under it.
+/// The files that can change without a reboot. A path that ends in a slash stands for every file in that directory.
 const MILD_FILES: [(&str, Disruption); 8] = [
     ("/var/lib/kubelet/config.json", Disruption::None),
     ("/etc/nmstate/openshift/", Disruption::None),

@@ -40,7 +40,8 @@ pub fn plan(view: &View, node: &Node) -> Plan<Wait> {
         return Plan::idle();
     }
     let Some(current) = config.current else { return Plan::of(adopt(view, node)) };
-    // A leaving Node is not updated, because its deletion has a drain of its own, which must wait for its hooks.
+    // A Node that is being deleted is not updated. The update would drain it without waiting for the Machine's preDrain
+    // hooks, and the deletion drains it anyway.
     if is_leaving(view, node) {
         return Plan::wait(Wait::Leaving);
     }
@@ -56,7 +57,7 @@ pub fn plan(view: &View, node: &Node) -> Plan<Wait> {
 }
 
 /// Whether a Node's Machine is being deleted or, if it has no Machine, the Node itself is. A deleted Node whose Machine
-/// stays does not count: a finalizer is keeping it.
+/// is not being deleted does not count, since a finalizer may keep such a Node in use.
 pub fn is_leaving(view: &View, node: &Node) -> bool {
     links::machine_of_node(view, node).map_or(node.is_deleting(), Machine::is_deleting)
 }

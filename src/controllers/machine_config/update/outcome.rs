@@ -20,7 +20,8 @@ pub(super) fn holds_cordon(node: &Node) -> bool {
 }
 
 pub(super) fn finish(view: &View, node: &Node, config: &str, event: Option<Event>) -> Plan<Wait> {
-    // The Machine is read live before the uncordon, since the cache may not show yet that it is being deleted.
+    // The Machine is read live before the uncordon, since a stale cache may hide that the Machine is being deleted, and
+    // then its Node must stay cordoned.
     let machine = links::machine_of_node(view, node).filter(|_| holds_cordon(node));
     if let Some(read) = machine.and_then(|it| view.confirm::<Machine>(&it.key(), &node.metadata.resource_version)) {
         return Plan::of(read);

@@ -27,8 +27,8 @@ struct Mirror {
     pull_from_mirror: String,
 }
 
-/// Whether every image name still leads to the same image: search registries are added only at the
-/// end, and mirrors only for digests.
+/// Whether every image name still resolves to the same image after a change to `registries.conf`. That holds if the
+/// change only appends search registries, or adds mirrors that are used only for pulls by digest.
 pub fn only_adds(old: &str, new: &str) -> bool {
     let (Ok(old), Ok(new)) = (toml::from_str::<Registries>(old), toml::from_str::<Registries>(new)) else {
         return false;

@@ -18,7 +18,8 @@ pub enum Wait {
     #[error("machineconfig.machineconfiguration.openshift.io {name:?} not found")]
     MissingConfig {
         name: String,
-        /// The desired config, set only if the current config is missing. Annotating it as current unblocks the Node.
+        /// The name of the desired config, set only if the missing config is the Node's current one. Writing this name
+        /// into the Node's `currentConfig` annotation unblocks the update.
         skip_to: Option<String>,
     },
     #[error("can't reconcile config {old} with {new}: {cause}")]

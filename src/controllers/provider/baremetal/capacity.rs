@@ -1,4 +1,5 @@
-//! Tells the cluster-autoscaler what a Node of a set would have, so that it can grow the set from zero.
+//! Annotates a MachineSet with its Nodes' CPUs, memory and architecture, so that the cluster-autoscaler can scale the
+//! set up from zero.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -21,7 +22,8 @@ pub fn planner() -> Planner {
     Planner::for_each(plan).debounced(DEBOUNCE)
 }
 
-/// The smallest CPU count and memory among a set's matching hosts. Claimed hosts count too, so scaling changes neither.
+/// The smallest CPU count and memory among a set's matching hosts. Claimed hosts are included, so that scaling the set
+/// does not change these values.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Capacity {

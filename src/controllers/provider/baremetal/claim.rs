@@ -46,8 +46,8 @@ pub(super) fn release(host: &mut BareMetalHost) {
 
 /// Returns the annotations by which a Machine names its host and the host's state.
 pub(super) fn annotations(host: &BareMetalHost) -> [(&'static str, String); 2] {
-    // An available host is reported as `provisioning`: it is about to be, and reporting both
-    // states would waste a write.
+    // An `available` host is about to be provisioned, unless it is paused, detached or in error. It is reported as
+    // `provisioning` at once, which saves a write to the Machine.
     let is_held_back = [keys::PAUSED, keys::DETACHED].iter().any(|key| host.annotation(key).is_some())
         || host.status.as_ref().is_some_and(|status| status.error_type.is_some());
     let state = match host.state() {

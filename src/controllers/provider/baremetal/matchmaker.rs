@@ -1,8 +1,8 @@
 //! Assigns hosts to Machines. One planner does it for all Machines, so no two Machines ever try for the same host.
 //!
-//! The choice is written on the Machine before the host is claimed. A claim can land after its sender has
-//! crashed or given up, and whoever tries next must try for that same host, or the Machine would get two.
-//! Only once the API server has denied the claim is another host chosen.
+//! The choice is written on the Machine before the host is claimed. The API server may apply a claim after the emulator
+//! has crashed or timed out, so a retry must claim the same host, or the Machine would get two hosts. Only once the API
+//! server has denied the claim is another host chosen.
 
 use std::{collections::BTreeSet, convert::Infallible};
 
@@ -46,8 +46,8 @@ fn is_free(host: &BareMetalHost) -> bool {
         && host.status.as_ref().is_some_and(|status| status.error_message.is_empty())
 }
 
-/// Whether a host has its own installation and no Machine. Such a host joins the cluster by itself, and a Machine that
-/// names it may take it over.
+/// Whether a host has no Machine, but has an image or a custom deploy, or is externally provisioned. Such a host joins
+/// the cluster by itself, and a Machine that names it may take it over.
 fn awaits_a_machine(host: &BareMetalHost) -> bool {
     let BareMetalHostSpec { image, custom_deploy, externally_provisioned, .. } = &host.spec;
     (image.is_some() || custom_deploy.is_some() || *externally_provisioned)
@@ -70,7 +70,8 @@ fn preference(host: &BareMetalHost) -> (bool, usize, &str) {
 
 /// Finds hosts for the Machines that lack one, starting with the Machine that has waited longest.
 pub fn plan(view: &View) -> Plan<Infallible> {
-    // Denials are looked up even when no Machine waits, so that the hosts which were passed over stay reported.
+    // Denied writes are looked up even when no Machine waits. The engine reports a denied claim only while a plan looks
+    // it up, and a host that was skipped for that reason should stay reported.
     let (denied_hosts, denied_machines) = (view.denied::<BareMetalHost>(), view.denied::<Machine>());
     let mut waiting = view.find(&PROVISIONING, &());
     waiting.retain(|machine| links::host_of_machine(view, machine).is_none());
@@ -87,7 +88,7 @@ pub fn plan(view: &View) -> Plan<Infallible> {
     claims.into_iter().chain(shortages).collect()
 }
 
-/// The hosts that are left while one plan goes through the waiting Machines.
+/// The working state of one plan, as it assigns free hosts to the waiting Machines one by one.
 struct Matching<'a> {
     view: &'a View<'a>,
     /// The free hosts, with the most preferred first.
@@ -95,7 +96,8 @@ struct Matching<'a> {
     denied_hosts: BTreeSet<&'a ObjectKey>,
     /// The hosts that earlier plans chose for a Machine, and that are not yet claimed.
     chosen: BTreeSet<ObjectKey>,
-    /// The providerSpecs that matched no host. A set's Machines share one, so a failed search is not repeated for each.
+    /// The providerSpecs that matched no host. A set's Machines share a providerSpec, so this list saves repeating a
+    /// failed search for each Machine.
     unmatched: Vec<&'a ProviderSpec>,
     /// The Machines that get no host, and whose status does not report that yet.
     short: Vec<&'a Machine>,
@@ -145,7 +147,8 @@ impl<'a> Matching<'a> {
     }
 }
 
-/// Records the choice of a host. The Machine would get these annotations after the claim anyway, so it adds no write.
+/// Records the chosen host in the Machine's annotations. This costs no extra write, since the Machine would get the
+/// same annotations after the claim anyway.
 fn choose(machine: &Machine, host: &BareMetalHost) -> Option<Effect> {
     Effect::patch(machine, |machine| {
         for (key, value) in claim::annotations(host) {

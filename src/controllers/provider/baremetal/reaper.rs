@@ -51,7 +51,8 @@ fn tidy(view: &View, host: &BareMetalHost) -> Plan<Blocker> {
             after.remove_annotation(keys::QUARANTINED);
         }
     });
-    // A released, externally provisioned host keeps its instance, so a host that is switched off also counts as vacant.
+    // A host that is switched off counts as vacant too, because an externally provisioned host is never wiped, and so
+    // keeps its instance ID after it is released.
     let is_vacant = Chassis::of(host).instance.is_none() || (!host.spec.online && !Chassis::of(host).is_on());
     let stranded_pods = if is_vacant { drain::sweep(view, host.short_name()) } else { Vec::new() };
     Plan::of(unmark).and_all(stranded_pods)
@@ -74,7 +75,8 @@ pub fn plan_node(view: &View, node: &Node) -> Plan<Infallible> {
     if let Some(read) = view.confirm::<BareMetalHost>(&host_key, node.id()) {
         return Plan::of(read);
     }
-    // There is no warning if the Machine is still there, as when the instance was removed before the two were linked.
+    // There is no warning if the Machine still exists, as when the instance was removed before the Machine and the Node
+    // were linked.
     let warning = had_machine
         .filter(|machine| view.get::<Machine>(machine).is_none())
         .map(|machine| Event::warning(node, "Reaped", format!("Machine {machine} went without deleting this Node")));

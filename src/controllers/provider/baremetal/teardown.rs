@@ -23,7 +23,8 @@ pub(super) fn plan(view: &View, host: &BareMetalHost) -> Plan<Blocker> {
         Some(blocker) => Plan::wait(blocker).and(withdraw),
         None if withdraw.is_some() => Plan::of(withdraw),
         None => {
-            // A deleted host that gave up on its power-off, or was detached, will never try again, so its power is cut.
+            // A host in the state `deleting` may still be on, if its power-off failed or it was detached. Nothing else
+            // will power it off, so its power is cut here.
             let stop = (host.state() == HostState::Deleting).then(|| cut_power(view, host)).flatten();
             stop.unwrap_or_else(|| Plan::of(Effect::patch(host, claim::release)))
         }
@@ -32,7 +33,7 @@ pub(super) fn plan(view: &View, host: &BareMetalHost) -> Plan<Blocker> {
 
 /// Cuts the power of a host that could not be cleaned, and releases it under quarantine.
 pub(super) fn quarantine(view: &View, host: &BareMetalHost, machine: &Machine) -> Plan<Blocker> {
-    // The host's spec is cleared first, or the host would be powered on again after the cut.
+    // The host's image and `spec.online` are cleared first, or the host would be powered on again after the power cut.
     Effect::patch(host, claim::withdraw).map(Plan::of).or_else(|| cut_power(view, host)).unwrap_or_else(|| {
         let cause = format!("not cleaned when Machine {} was forced out", machine.short_name());
         let write = Effect::patch(host, |host| {

@@ -79,7 +79,7 @@ impl Actuator for Libvirt {
                 ensure_name_is_free(view, machine.short_name(), instance).map(|()| Some(create))
             }
         };
-        // The last failure is still reported during a retry, or each try would be announced as a new one.
+        // The last failure stays reported during a retry. Otherwise each failed try would emit a new warning Event.
         let failure = step.clone().err().or_else(|| domain_of(view, machine)?.observed().failure);
         let warning = failure.as_ref().map(|cause| Event::warning(machine, "FailedCreate", cause));
         Ok(Plan::wait(failure.map_or(Pending::Booting, Pending::CannotBoot))
@@ -90,7 +90,8 @@ impl Actuator for Libvirt {
     fn remove(&self, view: &View, machine: &Machine) -> Plan<Blocker> {
         let deleted = Event::normal(machine, "Deleted", format!("Deleted Machine {}", machine.short_name()));
         let delete = domain_of(view, machine).map(|domain| Effect::delete(domain).announcing(deleted));
-        // `why` can see a refusal but not the VM, so the refusal counts even in a view without VMs.
+        // A refused deletion of the VM is reported even if the view cannot see VMs. The `why` command has such a view,
+        // since it reads only API objects.
         let mut refusals = view.refusals(&ObjectId::of(machine)).into_iter();
         let refused = refusals.find(|refused| refused.verb == Verb::Delete && refused.target.kind.is::<Domain>());
         match refused.filter(|_| delete.is_some() || !view.sees::<Domain>()) {

@@ -26,7 +26,8 @@ pub fn wants_host_off(machine: &Machine) -> bool {
     is_requested(machine) && machine.annotation(keys::POWERED_OFF_FOR_REMEDIATION).is_none()
 }
 
-/// Plans the next step of the power cycle. The Node is restored even if the request has been withdrawn.
+/// Plans the next step of the power cycle. The Node's labels and annotations are restored even if the annotation that
+/// asked for the power cycle has been removed.
 pub fn plan(view: &View, machine: &Machine) -> Plan<Wait> {
     let is_under_way = MARKS.iter().any(|key| machine.annotation(key).is_some()) || backup::exists(machine);
     if !is_under_way || !is_curable(machine) {

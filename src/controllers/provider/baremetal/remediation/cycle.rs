@@ -13,12 +13,12 @@ use crate::{
 
 const HARD_REBOOT: &str = r#"{"mode":"hard","force":false}"#;
 
-/// One Machine's power cycle, as a view shows it.
+/// The objects that the steps of one Machine's power cycle read and write.
 pub struct Cycle<'a> {
     view: &'a View<'a>,
     pub machine: &'a Machine,
     pub host: &'a BareMetalHost,
-    /// The reboot annotation that holds the host off.
+    /// The key of the reboot annotation that keeps the host powered off.
     hold: String,
 }
 
@@ -34,7 +34,7 @@ impl<'a> Cycle<'a> {
         (is_provisioned && machine.instance().is_some()).then_some(Self { view, machine, host, hold })
     }
 
-    /// Holds the host off, and then deletes its Node and that Node's pods.
+    /// Powers the host off and keeps it off, and then deletes its Node and that Node's pods.
     ///
     /// Deleting the Node lets its pods start elsewhere, so the host must be off first. The same version of the host
     /// must show both that it is off and the hold annotation that keeps it off.
@@ -44,8 +44,8 @@ impl<'a> Cycle<'a> {
             return Plan::wait(Wait::PowerOff(self.host.key())).and(hold);
         }
         let Some(node) = links::node_of_machine(self.view, self.machine) else {
-            // The pods are deleted here. A real host boots slowly enough for Kubernetes to collect
-            // them, but a stub does not.
+            // The deleted Node's pods are deleted here. A real host boots so slowly that Kubernetes garbage-collects
+            // them first, but a stub host would be back before that.
             return drain::sweep(self.view, self.host.short_name()).into_iter().collect();
         };
         match backup::save(node, holder).or_else(|| delete_node(node)) {
@@ -54,7 +54,8 @@ impl<'a> Cycle<'a> {
         }
     }
 
-    /// Returns the Node once the host is on again and has registered it. The Node need not be Ready.
+    /// Returns the new Node once the host is powered on again and its kubelet has registered. The Node need not be
+    /// Ready.
     pub fn returned_node(&self) -> Result<&'a Node, Wait> {
         if self.host.annotation(&self.hold).is_some() || !self.reads_on() {
             return Err(Wait::PowerOn(self.host.key()));
