@@ -86,7 +86,7 @@ impl ClusterBuilder {
         self
     }
 
-    /// Sets how long the emulated hardware takes.
+    /// Sets the speed of the emulated hardware's operations, such as provisioning a host.
     pub fn pace(mut self, pace: Pace) -> Self {
         self.options.settings.pace = Some(pace);
         self
@@ -122,8 +122,8 @@ impl ClusterBuilder {
         self
     }
 
-    /// Has the containers of an image really run, as `fauxmetal image bind IMAGE PATH` does.
-    /// `path` is a program of this machine, or an OCI or docker archive.
+    /// Makes containers with this image run as real processes, as `fauxmetal image bind IMAGE PATH` does. `path` is an
+    /// executable on this machine, or an OCI or docker archive.
     pub fn image(mut self, image: impl Into<String>, path: impl Into<PathBuf>) -> Self {
         self.images.push((image.into(), Some(path.into())));
         self
@@ -231,7 +231,7 @@ impl fmt::Debug for Cluster {
     }
 }
 
-/// What `unwrap` and a test's `?` print: the message and its causes.
+/// Prints the message and its causes, since `unwrap` and a test's `?` show an error through `Debug`.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:#}", self.0)

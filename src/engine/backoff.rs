@@ -11,7 +11,8 @@ use crate::{
 };
 
 const FIRST_DELAY: Duration = Duration::from_millis(25);
-/// The longest pause between retries of a refused request, and so the longest time until its acceptance is noticed.
+/// The longest pause between retries of a refused request. Once the server would accept the request, it is sent again
+/// within this time.
 const LONGEST_REFUSAL_DELAY: Duration = Duration::from_secs(5);
 const LONGEST_CONFLICT_DELAY: Duration = Duration::from_millis(800);
 /// This many conflicts are retried at once: a conflict only means that the cache was behind, and the object has been
@@ -35,7 +36,8 @@ pub(super) struct Failure {
 
 pub(super) struct Refused {
     pub refusal: Refusal,
-    /// The object that `refusal` is about. With a generated name, it differs from one try to the next.
+    /// The object that `refusal` is about. It can differ from `effect`'s target, since an object with a generated name
+    /// has a new name in each try.
     pub target: ObjectId,
     pub since: Timestamp,
     /// Whether the server has said no, as opposed to being busy or out of reach.

@@ -50,7 +50,7 @@ struct Buckets {
 pub(super) struct Updates {
     pub dependencies: Vec<Dependency>,
     pub added: Vec<ObjectId>,
-    /// Objects with a field that could not be decoded, whether or not they could be read without it.
+    /// Objects with a field that could not be decoded. This includes objects that were repaired and cached anyway.
     pub malformed: Vec<Malformed>,
     /// Cached objects that the latest list lacks. They may be deleted, or may have been created after the list was
     /// made.
@@ -80,7 +80,7 @@ pub(super) struct Store {
     indexes: RefCell<BTreeMap<&'static str, Buckets>>,
     /// The objects whose newest version could not be decoded, each with that resourceVersion and the error.
     unreadable: BTreeMap<ObjectKey, (u64, Malformed)>,
-    /// The watch has reported everything up to this version.
+    /// The watch has reported every change up to this resourceVersion.
     watched_to: u64,
     /// How many full lists the watch has delivered.
     pub lists: u64,
@@ -177,7 +177,7 @@ impl Store {
     /// Stores an object from a reply, unless the cache is ahead of it. Returns false if it could not be decoded.
     pub fn replied(&mut self, raw: &RawObject) -> bool {
         let watched = self.watch.namespace.is_none_or(|namespace| raw.key().namespace == namespace);
-        // An old reply must not bring back what the watch has since reported gone.
+        // An old reply must not bring back an object that the watch has since reported as deleted.
         let superseded = raw.version() <= self.watched_to && !self.entries.contains_key(&raw.key());
         !watched || superseded || self.insert_if_newer(raw)
     }
@@ -239,7 +239,8 @@ impl Store {
                 self.replace(key, Some(entry));
                 true
             }
-            // The last good version stays in the cache. If the object vanished, planners would clean up after it.
+            // The last good version stays in the cache. Otherwise planners would take the object for deleted, and would
+            // clean up after it.
             Err(error) => {
                 let malformed = malformed(error);
                 self.updates.malformed.push(malformed.clone());

@@ -65,7 +65,8 @@ pub struct Handle(mpsc::Sender<Query>);
 pub struct Queries(mpsc::Receiver<Query>);
 
 impl Handle {
-    /// Creates a handle ahead of its driver, so that the driver's own stores can have it.
+    /// Creates a handle ahead of its driver, so that the external stores that are passed to the driver can already hold
+    /// the handle.
     pub fn channel() -> (Self, Queries) {
         let (handle, queries) = mpsc::channel(INBOX);
         (Self(handle), Queries(queries))
@@ -114,7 +115,7 @@ impl Driver {
         self.rewriter = Rewriter::new(kinds, managed_fields);
     }
 
-    /// Shows `observer` all that the watches report, before the cache has it.
+    /// Calls `observer` with each change that a watch reports, before the change enters the cache.
     pub fn observe(&mut self, observer: impl FnMut(&Kind, &Change) + Send + 'static) {
         self.observers.push(Box::new(observer));
     }

@@ -1,4 +1,4 @@
-//! Kinds that are known only at run time, since a user's object names them.
+//! Kinds that are known only at run time, because a field of a user's object refers to them.
 //!
 //! A planner asks for such a kind by name. The engine looks up the kind's plural and watches the kind from then on.
 //! Other planners keep running meanwhile. If the server lacks the kind, the lookup counts as a refused request.
@@ -54,7 +54,7 @@ impl DynamicKind<'_> {
         serde_json::from_value((self.store.watch.encode)(self.store.get(key)?)?).ok()
     }
 
-    /// Creates the object as one of this kind, overwriting its own `apiVersion` and `kind`.
+    /// Returns the effect that creates the object, with its `apiVersion` and `kind` set to this kind's.
     pub fn create(&self, object: &DynamicObject) -> Effect {
         let kind = &self.store.watch.kind;
         let mut json = serde_json::json!(object);

@@ -55,7 +55,7 @@ pub enum Action {
     },
 }
 
-/// An action without its content.
+/// The type of an `Action`, without its payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "camelCase")]
 #[strum(serialize_all = "lowercase")]
@@ -185,7 +185,7 @@ impl Effect {
     pub(super) fn retry_key(&self) -> RetryKey {
         let ObjectId { kind, key } = &self.target;
         let name = match &self.action {
-            // An object with a generated name has another name in each try, so its prefix identifies it.
+            // An object with a generated name has another name in each try, so `generateName` identifies it.
             Action::Create(object) => object["metadata"]["generateName"].as_str().unwrap_or(&key.name),
             _ => &key.name,
         };

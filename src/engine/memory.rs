@@ -12,14 +12,14 @@ use super::{
     overdue::Overdue,
 };
 
-/// One task's memory. An entry is dropped by the first plan that no longer asks about it.
+/// One task's memory. An entry is dropped as soon as the task makes a plan that does not use the entry.
 #[derive(Default)]
 pub(super) struct Memory {
     pub first_seen: BTreeMap<u64, Timestamp>,
     /// The hashes that identify the live reads which have been done for this task.
     pub receipts: Vec<u64>,
     pub failures: BTreeMap<RetryKey, Failure>,
-    /// The fingerprints of the last plan's events.
+    /// The hashes of the last plan's events, so that the next plan does not send the same events again.
     pub events: Vec<u64>,
     /// The task's overdue requests. Unlike the other entries, each stays until it is answered.
     pub overdue: Overdue,

@@ -7,17 +7,18 @@
 //!
 //! - It runs again when anything that it read changes, or a time that it asked about comes.
 //! - It sees the result of each of its requests. After an unknown outcome the object is read live first.
-//! - It does not run while a request of its own is unanswered, unless that is overdue. Its plan is then carried out only
-//!   if it still asks for each overdue write, which is not sent twice.
+//! - It does not run while one of its requests is unanswered, unless the request is overdue (slow to be answered). A
+//!   plan made meanwhile is carried out only if it still asks for each overdue write. No such write is sent twice.
 //! - An object never goes back to an older version, and a deleted one never returns.
 //! - Its writes take effect only on the version that it saw.
-//! - It may plan any number of effects. They are sent in batches, in which a refused one takes no place.
+//! - It may plan any number of effects. They are sent in batches, and refused effects do not count towards a
+//!   batch's size.
 //! - A refused request is tried again with back-off, for as long as the planner asks for it. If the refusal lasts
 //!   it becomes a [`RefusedRequest`], which users see on the request's target and on the object that was planned.
 //!
 //! # What a planner cannot rely on
 //!
-//! - Other writers' changes arrive late, and in no order across kinds. [`View::confirm`] closes that gap.
+//! - Other writers' changes arrive late, and in no order across kinds. [`View::confirm`] asks for a live read.
 //! - Any effect of a plan may be put off or fail while the others succeed.
 
 mod backoff;

@@ -1,7 +1,7 @@
 //! Requests that the engine has stopped waiting for, such as those that a user's slow webhook holds up.
 //!
 //! An overdue write may still take effect. Its task is planned again meanwhile, but the new plan is carried out only if
-//! it still asks for the same write, and so stays right if the write does take effect.
+//! it still asks for the same write. Such a plan stays correct even if the overdue write does take effect.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -13,7 +13,7 @@ use super::{
 /// A request is overdue after this long. It then no longer blocks its task, nor counts among the requests in flight.
 pub(super) const OVERDUE_AFTER: Duration = Duration::from_secs(1);
 
-/// The overdue requests of one task, each under its retry key and its number.
+/// The overdue requests of one task, keyed by retry key and request number.
 #[derive(Default)]
 pub(super) struct Overdue(BTreeMap<(RetryKey, u64), Request>);
 

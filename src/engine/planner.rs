@@ -22,12 +22,12 @@ type Decide = dyn Fn(&View, &ObjectKey) -> Option<AnyPlan> + Send + Sync;
 pub struct Planner {
     /// The name of the controller that this is a part of, for logs and for the records of refused requests.
     pub controller: &'static str,
-    /// The source of its events, if that is not the controller's name.
+    /// The component that the planner's events name as their source. `None` means the controller's name.
     reporter: Option<&'static str>,
-    /// The kind whose objects it plans. A planner of the whole cluster has none.
+    /// The kind whose objects are planned one by one, or `None` if the planner runs once for the whole cluster.
     pub subject: Option<Kind>,
-    /// Whether the planner can ever wait, which means that its type of reason is not `Infallible`. `why` can learn
-    /// nothing from a planner that cannot.
+    /// Whether the planner can ever return a reason to wait, which means that the `W` of its `Plan<W>` is not
+    /// `Infallible`. Only such planners are of use to the command `why`.
     pub can_wait: bool,
     pub(super) debounce: Option<Duration>,
     pub(super) records_refusals: bool,
@@ -58,7 +58,7 @@ impl Planner {
         Self { controller, ..self }
     }
 
-    /// Names the source of its events, in place of the controller's name.
+    /// Sets the component that the planner's events name as their source. The default is the controller's name.
     pub fn reporting_as(self, reporter: &'static str) -> Self {
         Self { reporter: Some(reporter), ..self }
     }

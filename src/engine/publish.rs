@@ -7,8 +7,8 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use super::{effect::Effect, event::Event, plan::Plan, planner::Planner, refused::RefusalRecord, view::View};
 use crate::{api::meta::Meta, model::object::ObjectId};
 
-/// Returns the planners that publish refusals. If their own requests are refused, that is only logged, since publishing
-/// it would be refused in turn.
+/// Returns the planners that publish refusals. A refusal of their own requests is only logged, since the request to
+/// publish that refusal would be refused too.
 pub(super) fn planners() -> [Planner; 2] {
     [Planner::for_each(publish), Planner::for_each(withdraw)].map(Planner::without_refusal_records)
 }

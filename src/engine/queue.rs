@@ -1,4 +1,4 @@
-//! Decides which task is planned next, and wakes tasks when what they read changes or their alarm comes.
+//! Decides which task is planned next, and wakes a task when data that it read changes or its timer fires.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::dependency::Dependency;
 
-/// One planner's work on one object.
+/// Identifies a task, which is one planner's work on one object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct TaskId(pub u64);
 

@@ -18,7 +18,8 @@ use crate::model::json::DecodeError;
 pub struct RawObject {
     /// This holds only the fields that identify the object and tell whether it is being deleted.
     metadata: Box<ObjectMeta>,
-    /// The object's JSON without `managedFields`, which planners do not read and which is half of the text.
+    /// The object's JSON. `managedFields` is left out, since planners do not read it and it is half of the text. Only
+    /// `whole_if_finalized` puts it back.
     json: Box<str>,
     is_managed_by_updates_only: bool,
 }
@@ -64,8 +65,8 @@ impl RawObject {
             }
             None => json.into(),
         };
-        // A text search is enough. A false match, such as a manager named "Apply", only keeps the managedFields from
-        // being cleared.
+        // A text search is enough. A false match, such as a manager named "Apply", is harmless: `Rewriter` then keeps
+        // managedFields that it could have cleared.
         let is_managed_by_updates_only = head.managed_fields.is_some_and(|it| !it.get().contains(r#""Apply""#));
         Ok(Self { metadata: Box::new(metadata), json, is_managed_by_updates_only })
     }
@@ -80,7 +81,7 @@ impl RawObject {
         if self.metadata.finalizers.iter().all(Vec::is_empty) { self } else { Self { json: json.into(), ..self } }
     }
 
-    /// Decodes the object, skipping any bad field that [`repair`] can do without.
+    /// Decodes the object. [`repair`] fixes or drops bad fields where that is safe.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, DecodeError> {
         self.decode_repairing().map(|(object, _)| object)
     }

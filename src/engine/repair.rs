@@ -1,4 +1,4 @@
-//! Reads an object that the API server accepts and our types do not.
+//! Decodes an object that is valid for the API server but does not fit our Rust types.
 //!
 //! Schemas allow values that Rust's types cannot hold, such as a time in the last days of the year 9999. One such field
 //! must not keep a Machine from being deleted. A repair changes only our copy: patches hold only the fields that a
@@ -46,7 +46,8 @@ fn remove_nulls(value: &mut Value) {
 /// Fixes or removes the field that `error` names, and returns `None` if that is not safe.
 ///
 /// A status field can always be removed, since its controller rebuilds it. A spec field is removed only if the object
-/// is being deleted, since the spec could mean something else without it, as a host's spec does without its image.
+/// is being deleted, since removing it can change the spec's meaning. For example, a host without its image would be
+/// deprovisioned.
 fn repair(object: &mut Value, error: &DecodeError) -> Option<()> {
     let is_deleting = object["metadata"]["deletionTimestamp"].is_string();
     let Some((last, parents)) = error.path.split_last() else {

@@ -1,7 +1,7 @@
 //! Rewrites patches into requests that have the same result and cost the API server less.
 //!
-//! To apply a patch, the server encodes the object, merges, and decodes it again. Sending the whole object spares it
-//! that.
+//! To apply a patch, the server encodes the object, merges, and decodes it again. A PUT of the whole object spares the
+//! server that work.
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -109,7 +109,7 @@ impl Snapshot {
 
 #[cfg(test)]
 impl Effect {
-    /// The object as this create or patch leaves it.
+    /// Returns `object` as it would be after this create or patch.
     pub fn applied_to<K: Object>(&self, object: &K) -> K {
         let mut json = serde_json::to_value(object).unwrap();
         match &self.action {

@@ -46,7 +46,7 @@ pub struct Listing {
     pub version: Option<u64>,
 }
 
-/// Which of a kind's objects a list covers. Outside that coverage, an object that the list lacks may still exist.
+/// Which of a kind's objects a list covers. An object's absence from the list proves nothing outside that coverage.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Coverage {
     #[default]

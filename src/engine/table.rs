@@ -1,8 +1,8 @@
 //! The part of an API server that every [`ExternalStore`](super::ExternalStore) needs: objects with versions, a queue of
 //! their changes, and the preconditions of requests.
 //!
-//! A table only checks a write. Its store carries the write out, and then calls [`Table::put`] or [`Table::remove`], so
-//! a write that fails leaves the table as it was.
+//! A table only checks a write. The store that owns the table carries the write out, and then calls [`Table::put`] or
+//! [`Table::remove`], so a write that fails leaves the table as it was.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -43,7 +43,8 @@ pub enum Checked<R: Row> {
 
 pub struct Table<R> {
     rows: BTreeMap<String, R>,
-    /// The last resourceVersion that was given out. It is not saved, since no cache outlives this process either.
+    /// The last resourceVersion that was given out. It can restart from zero with the process, since the only cache
+    /// that holds these versions is in the same process.
     version: u64,
     /// The changes that the next poll reports. This is `None` before the first poll, which lists all objects instead.
     changes: Option<Vec<Change>>,
@@ -163,7 +164,7 @@ mod tests {
         node
     }
 
-    /// Answers a request as a store that has nothing to do for a write.
+    /// Answers a request like a minimal store, whose writes only update the table.
     fn answer(table: &mut Table<Node>, effect: &Effect) -> Outcome {
         match table.check(effect).unwrap() {
             Checked::Answered(outcome) => outcome,

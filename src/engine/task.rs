@@ -48,7 +48,7 @@ impl Task {
         Self { planner, key, memory, unanswered: 0, passed_over, recorded }
     }
 
-    /// Returns those of `events` that the last plan did not have.
+    /// Returns the events that the last plan did not have, and remembers all of `events` for the next call.
     pub fn new_events(&mut self, events: Vec<Event>) -> impl Iterator<Item = Event> + use<> {
         let sent = std::mem::replace(&mut self.memory.events, events.iter().map(fingerprint).collect());
         events.into_iter().filter(move |event| !sent.contains(&fingerprint(event)))

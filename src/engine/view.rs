@@ -42,8 +42,8 @@ pub struct View<'a> {
     reads: RefCell<Reads>,
 }
 
-/// A plan that was dropped because of an unreadable object is made again this often, since deleting an object that is
-/// not in the cache wakes no planner.
+/// How often a planner runs again while its plans are dropped because an object cannot be decoded. It has to poll,
+/// since that object is not in the cache, and so its deletion would wake no planner.
 const UNREADABLE_RECHECK: Duration = Duration::from_secs(5);
 
 /// What one plan depends on.
@@ -56,11 +56,12 @@ pub(super) struct Reads {
     pub alarm: Option<Timestamp>,
     pub first_seen: BTreeMap<u64, Timestamp>,
     pub receipts: Vec<u64>,
-    /// The kinds whose [denied](View::denied) objects were asked for.
+    /// The kinds for which the planner called [`denied`](View::denied).
     pub denied_kinds: Vec<Kind>,
     /// Whether a [batch](View::batch) was full, so that the plan may lack effects that are still wanted.
     pub is_partial: bool,
-    /// Whether the planner saw an object as absent that exists but cannot be decoded. Such a plan is not carried out.
+    /// Whether an object looked absent to the planner only because it cannot be decoded. Such a plan is not carried
+    /// out.
     pub is_unfounded: bool,
 }
 
@@ -250,7 +251,7 @@ impl<'a> View<'a> {
         Some(&self.memory?.failures.get(&effect.retry_key())?.refused.as_ref()?.refusal)
     }
 
-    /// Returns the lasting refusals, of all planners, whose target or waiter is this object.
+    /// Returns the requests of any planner that keep being refused, and that target this object or hold it up.
     pub fn refusals(&self, object: &ObjectId) -> Vec<&'a RefusedRequest> {
         self.find(&refused::BY_OBJECT, object).into_iter().map(|record| &record.spec).collect()
     }

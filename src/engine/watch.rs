@@ -35,7 +35,7 @@ pub struct Watch {
     /// The namespace that is watched, or `None` for all namespaces.
     pub namespace: Option<&'static str>,
     pub(super) decode: Arc<Decoder>,
-    /// Turns what `decode` made back into JSON, for a planner that does not know the type.
+    /// Turns a decoded object back into JSON, for a planner that does not know the object's Rust type.
     pub(super) encode: fn(&dyn Any) -> Option<Value>,
     pub(super) is_discovered: bool,
     /// The type that `decode` makes.

@@ -1,4 +1,4 @@
-//! What Redfish and IPMI share: a host's credentials, and the way in which a request changes its BMC.
+//! The code that Redfish and IPMI share: reading a host's BMC credentials, and writing a request's changes to the host.
 
 use std::time::Duration;
 

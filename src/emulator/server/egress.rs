@@ -92,7 +92,7 @@ impl Destinations {
         Ok(response)
     }
 
-    /// Connects to the request's target, and starts a task that takes the connection over once it has been answered.
+    /// Connects to the request's target, and starts a task that serves the tunnel once the `CONNECT` has been answered.
     async fn open_tunnel(self, request: Request<Incoming>) -> Result<()> {
         ensure!(request.method() == Method::CONNECT, "only CONNECT is served");
         let target = request.uri().authority().context("the request names no target")?.clone();

@@ -38,7 +38,7 @@ const MAX_UNANSWERED: usize = 512;
 /// A request whose last attempt hung is retried only while fewer than this many requests are unanswered. That leaves
 /// room for new work.
 const MAX_UNANSWERED_FOR_RETRIES: usize = 128;
-/// A debounced planner's pause grows by this much for each object that it read.
+/// A debounced planner pauses after each plan. The pause grows by this much for each object that the plan read.
 const PAUSE_PER_OBJECT: Duration = Duration::from_micros(20);
 const READ_BACK_RETRY: Duration = Duration::from_millis(250);
 
@@ -142,8 +142,9 @@ impl Core {
         std::mem::take(&mut self.outputs)
     }
 
-    /// Returns the target of an unanswered request, if the reply will show that object as it is stored. A dry run gives
-    /// `None`, since its reply combines the stored resourceVersion with content that was never stored.
+    /// Returns the target of an unanswered request, so that the caller can remember the reply as that object's stored
+    /// state. A dry run gives `None`, since its reply combines the stored resourceVersion with content that was never
+    /// stored.
     pub fn stored_target_of(&self, request: u64) -> Option<&ObjectId> {
         let Effect { target, action, .. } = &self.pending.get(&request)?.effect;
         (!matches!(action, Action::DryRun(_))).then_some(target)
@@ -265,8 +266,8 @@ impl Core {
         self.serial
     }
 
-    /// Marks a request as overdue, so that its task and all others go on without the answer. Only other writes to its
-    /// target still wait.
+    /// Marks a request as overdue, so that planning goes on without the answer, even for the request's own task. Only
+    /// other writes to the same object still wait for the answer.
     fn stop_waiting_for(&mut self, number: u64, now: Timestamp) {
         self.in_flight.remove(&number);
         let Some(sent) = self.pending.get_mut(&number) else { return };
@@ -310,8 +311,8 @@ impl Core {
             }
             is_outdated
         } else if is_outdated && !sent.effect.is_write() {
-            // The outdated read is not recorded as done, so a planner will ask for it again. A read of the engine's own
-            // has no planner, and is repeated here.
+            // The outdated read is not recorded as done, so a planner will ask for it again. If the engine itself made
+            // the read, no planner will ask again, so the read is repeated here.
             sent.task.is_none()
         } else {
             self.record(&mut sent, &outcome, now);

@@ -1,4 +1,5 @@
-//! Checks that a webhook's caller is the API server. The port is open to every user of this machine, and to pods.
+//! Checks that a webhook's caller is the API server. The check is needed because every user of this machine, and every
+//! pod, can reach the webhooks' port.
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use axum::{
 use axum_extra::headers::{Authorization, HeaderMapExt, authorization::Bearer};
 use subtle::ConstantTimeEq;
 
-/// This is sent with status 403, because the API server hides a 401's body from its user.
+/// The reply to a caller without the token. Its status is 403, because the API server hides a 401's body from its user.
 const REFUSAL: &str = "fauxmetal's webhooks answer only the cluster's API server, and this request lacks its token; \
                        if it comes from that server, restart the cluster with `fauxmetal stop` and `fauxmetal up`\n";
 

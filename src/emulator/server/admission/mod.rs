@@ -44,7 +44,8 @@ const CACHE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Which webhooks are served, and to whom.
 pub struct Webhooks {
     served: Vec<Webhook>,
-    /// The token that callers must send. It is `None` if `up` did not make the cluster, whose API server then has none.
+    /// The token that callers must send. It is `None` for a cluster that `fauxmetal up` did not make, since that
+    /// cluster's API server has no token to send.
     token: Option<Token>,
 }
 

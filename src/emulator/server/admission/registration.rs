@@ -31,7 +31,7 @@ use crate::{
     model::shorthand::strings,
 };
 
-/// A webhook's timeout, and so the longest that a frozen emulator holds up a write, for each webhook.
+/// A webhook's usual timeout. If the emulator is frozen, each webhook that matches a write delays it by this long.
 const TIMEOUT_SECONDS: i32 = 3;
 /// The timeout of mandatory webhooks and of those with side effects, which may themselves wait for the API server.
 const LONG_TIMEOUT_SECONDS: i32 = 10;
@@ -181,8 +181,8 @@ impl Registration {
     }
 
     /// A match condition that skips the webhook for the controllers' own writes, since a call costs the API server
-    /// about as much as the write. It checks the field manager as well as the user name, because the same user is used
-    /// by commands such as `up --apply`, and by tests that hand `run` their own kubeconfig.
+    /// about as much as the write. It checks the field manager as well as the user name, because other writers act as
+    /// the same user: commands such as `up --apply`, and tests that share their kubeconfig with `fauxmetal run`.
     fn is_not_a_controller(&self) -> MatchCondition {
         let expression = format!(
             "request.userInfo.username != {} || !has(request.options.fieldManager) \

@@ -53,7 +53,7 @@ const ASSETS: [(&str, &str, &str); 6] = [
     ("/dashboard/timeline.css", STYLE, html::STYLE),
 ];
 
-/// How long to wait for the API server. It is less than the page waits for the emulator's answer.
+/// How long to wait for the API server. It is shorter than the page's own timeout for the emulator's answer.
 const API_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// An error's status and its text, which the page shows as it is.
@@ -109,7 +109,7 @@ async fn overview(
     let (cache, stopping) = (&dashboard.cache, || (StatusCode::SERVICE_UNAVAILABLE, "it is stopping".to_owned()));
     let turn = dashboard.cache_throttle.turn().await;
     let (turn, snapshot) = cache.read(|view| turn.spend(|| Snapshot::take(view))).await.ok_or_else(stopping)?;
-    // Suggested commands get `--name` only in a cluster from `up`, which is the only kind that has a journal.
+    // Suggested commands get `--name` only if `fauxmetal up` made the cluster. Only those clusters have a journal.
     let name = snapshot.cluster.clone().filter(|name| dashboard.journal.is_some() && name != DEFAULT_CLUSTER_NAME);
     let addressing =
         Addressing { flags: name.into_iter().flat_map(|name| ["--name".to_owned(), name]).collect(), kubeconfig: None };

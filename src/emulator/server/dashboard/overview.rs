@@ -21,7 +21,7 @@ const MOST_ROWS: usize = 20;
 const MOST_FAULTS: usize = 10;
 /// The most waiting objects that are explained. Each explanation runs a few planners on the engine's thread.
 const MOST_WAITS: usize = 12;
-/// If more objects than this have the same state and stored reason, one of them is shown for all.
+/// If more objects than this have the same state and note, the list of waits shows only one of them.
 const MOST_ALIKE: usize = 3;
 
 #[derive(Serialize)]
@@ -61,12 +61,12 @@ struct Count {
 struct Wait {
     state: String,
     tone: Tone,
-    /// How many other objects with the same state and stored reason this one stands for.
+    /// How many other objects have the same state and note, and are left out in favour of this object.
     alike: usize,
     why: Answer,
 }
 
-/// An overview whose waits the planners have yet to explain.
+/// An overview that still lacks the reasons why its objects are waiting. `explained` gets them from the planners.
 pub struct Unexplained {
     cluster: Option<String>,
     tables: Vec<Table>,
@@ -82,7 +82,7 @@ struct Candidate {
     alike: usize,
 }
 
-/// Words that must all be found, in any letter case.
+/// The user's search words. A row matches if it contains all of them, in any letter case.
 struct Filter(Vec<String>);
 
 impl Overview {
@@ -169,8 +169,8 @@ fn urgency<'a>(row: &'a Row, counts: &[Count]) -> impl Ord + use<'a> {
     (row.tone, row.deleted_at.unwrap_or(Timestamp::MAX), crowd, stem, row.name.len(), &row.name)
 }
 
-/// Picks the objects to explain, and leaves out any that another object's answer covers. A Machine's answer covers its
-/// host and its Node, and a set that is merely busy is covered by its Machines.
+/// Picks the objects whose waits are explained. A host or Node is left out if its Machine is picked, since the
+/// Machine's explanation covers it. A MachineSet that is merely busy is left out, since its Machines explain its wait.
 fn candidates(kinds: &[Listing]) -> Excerpt<Candidate> {
     let is_unsettled = |row: &&Row| row.tone < Tone::Fine;
     let machines = kinds.iter().filter(|listing| listing.kind == Some(SubjectKind::Machine)).flat_map(|it| &it.rows);

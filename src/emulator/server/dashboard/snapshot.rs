@@ -54,7 +54,7 @@ pub struct Row {
     pub cells: Vec<String>,
     /// What is wrong, as recorded on the object itself.
     pub note: String,
-    /// The Machine that a host or a Node serves.
+    /// In the row of a host or a Node, the name of its Machine.
     #[serde(skip)]
     pub machine: Option<String>,
     #[serde(skip)]

@@ -7,7 +7,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-/// Each piece of work is followed by a pause this many times as long.
+/// After each turn, the dashboard pauses for this many times as long as the turn's work took.
 const PAUSE_FACTOR: u32 = 19;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 /// The pause is capped, because work also seems to take long if the computer was suspended in the middle of it.

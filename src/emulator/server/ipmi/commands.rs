@@ -24,7 +24,8 @@ const INVALID_DATA: u8 = 0xcc;
 const LACKS_PRIVILEGE: u8 = 0xd4;
 const NOT_IN_THIS_STATE: u8 = 0xd5;
 
-/// The reset for each number of the command Chassis Control: off, on, cycle, reset, interrupt, soft off.
+/// The reset types, indexed by the argument of IPMI's Chassis Control command: off, on, cycle, reset, interrupt, soft
+/// off.
 const RESETS: [ResetType; 6] = {
     use ResetType::*;
     [ForceOff, On, ForceRestart, ForceRestart, Nmi, GracefulShutdown]
@@ -32,7 +33,7 @@ const RESETS: [ResetType; 6] = {
 const POWER_CYCLE: u8 = 2;
 const HARD_RESET: u8 = 3;
 
-/// The boot option that holds the device, and the bits of its first byte.
+/// The number of the boot option that selects the boot device, followed by the flag bits of that option's first byte.
 const BOOT_FLAGS: u8 = 5;
 const IS_VALID: u8 = 0x80;
 const IS_PERSISTENT: u8 = 0x40;
@@ -54,7 +55,8 @@ pub fn run(view: &View, host: &BareMetalHost, request: &Request, is_operator: bo
         }
         (CHASSIS, GET_BOOT_OPTION, _) => Err(UNSUPPORTED_OPTION),
         (CHASSIS, CONTROL | SET_BOOT_OPTION, _) if !is_operator => Err(LACKS_PRIVILEGE),
-        // Unlike a restart by Redfish, these do not switch on a host that is off (IPMI 2.0, section 28.3).
+        // Unlike a restart by Redfish, a power cycle or hard reset does not switch on a host that is off (IPMI 2.0,
+        // section 28.3).
         (CHASSIS, CONTROL, [POWER_CYCLE | HARD_RESET]) if bmc::present_boot(view, host).is_none() => {
             Err(NOT_IN_THIS_STATE)
         }

@@ -44,7 +44,7 @@ pub async fn serve(
     let Some(pod) = runtime.pod(&key).filter(|pod| pod.is_bound(&container)) else {
         return stub::no_logs();
     };
-    // While a container waits for its next start, its latest run is also its previous one.
+    // While a container waits to be restarted, `--previous` means its latest run, which has just ended.
     let is_between_runs =
         pod.process(&container).is_none() && pod.spec.borrow().pod.restart_policy() != RestartPolicy::Never;
     let run = if options.previous && !is_between_runs { Run::Previous } else { Run::Latest };
@@ -62,7 +62,7 @@ pub async fn serve(
     }
 }
 
-/// The API server makes the body of this answer the message of its own error, so it is plain text.
+/// Refuses a request in plain text, since the API server uses the response's body as its own error message.
 fn refuse(message: String) -> Response {
     (http::StatusCode::BAD_REQUEST, message).into_response()
 }

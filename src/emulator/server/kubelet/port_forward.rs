@@ -94,7 +94,7 @@ fn over_websocket(request: Request, interface: Arc<Interface>, ports: Vec<u16>) 
                 errors.send(&port.to_le_bytes()).await;
                 let Some(mut connection) = connect(&interface, port, &mut errors).await else { return };
                 let (from_pod, to_pod) = connection.split();
-                // The client cannot end one direction alone, so the connection is over when the pod has ended its own.
+                // A WebSocket client cannot half-close a channel, so the connection ends when the pod stops sending.
                 beside(relay::one_way(input, to_pod), relay::one_way(from_pod, output)).await;
             }
         });

@@ -32,7 +32,7 @@ pub struct Client {
     pub input: Option<DuplexStream>,
     pub output: Option<Writer>,
     pub errors: Option<Writer>,
-    /// A client has this stream if, and only if, it has asked for a terminal.
+    /// The stream of terminal sizes. A client has it if, and only if, the client has asked for a terminal.
     pub sizes: Option<DuplexStream>,
 }
 
@@ -75,7 +75,7 @@ pub fn serve<F: Future<Output = Outcome> + Send + 'static>(
     }
 }
 
-/// Waits until the client has opened all its streams, and returns them and the one for the result.
+/// Waits until the client has opened all its streams, and returns the standard streams and the result stream.
 async fn spdy_streams(
     asked: Asked,
     mut opened: mpsc::UnboundedReceiver<spdy::Stream>,

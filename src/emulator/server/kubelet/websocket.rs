@@ -1,6 +1,6 @@
 //! The kubelet's WebSocket protocols, in which each message begins with the number of its channel.
 //!
-//! There is no `v5.channel.k8s.io` here, as on a real kubelet: the API server translates it to SPDY.
+//! Like a real kubelet, this one does not serve `v5.channel.k8s.io`: the API server translates that protocol to SPDY.
 
 use std::{
     collections::HashMap,
@@ -78,7 +78,8 @@ impl Protocol {
     }
 }
 
-/// The channels of one connection, from which a session takes those that it uses. Data for any other is discarded.
+/// The channels of one connection. A session opens the channels that it needs, and data for any other channel is
+/// discarded.
 pub struct Channels {
     pub protocol: Protocol,
     incoming: HashMap<u8, DuplexStream>,
@@ -86,7 +87,7 @@ pub struct Channels {
 }
 
 impl Channels {
-    /// Returns what the client sends on a channel. It ends only when the client closes the whole connection.
+    /// Returns a stream of the client's data on a channel. The stream ends only when the whole connection is closed.
     pub fn reader(&mut self, channel: u8) -> DuplexStream {
         let (ours, theirs) = duplex(BUFFER_BYTES);
         self.incoming.insert(channel, ours);
@@ -98,8 +99,8 @@ impl Channels {
     }
 }
 
-/// Sends each write as one message. All channels share one queue, since clients take a command's result for the end of
-/// its output.
+/// Sends each write as one message. All channels share one queue, so that a command's result cannot overtake its
+/// output. Clients stop reading once they have the result.
 pub struct Writer {
     protocol: Protocol,
     channel: u8,
@@ -184,14 +185,15 @@ async fn exchange(
     incoming: HashMap<u8, DuplexStream>,
 ) -> tungstenite::Result<()> {
     let (mut sink, mut stream) = socket.split();
-    // If sending fails, what the client has sent before is still read.
+    // If sending fails, `receive` goes on, so that data which the client has already sent is not lost.
     tokio::select! {
         result = receive(protocol, &mut stream, incoming) => return result,
         Ok(()) = send(queue, &mut sink) => {}
     }
     if let Ok(mut socket) = sink.reunite(stream) {
-        // Python's client may notice the last messages only when the connection ends, so its answer is not awaited.
-        // The rest of its data is still read, since the API server would drop our output if its own write failed.
+        // Python's client may notice the last messages only when the connection ends, so we shut down our side without
+        // waiting for the client's Close frame. We still read to the end, since the API server would drop our output if
+        // one of its writes to us failed.
         socket.get_mut().shutdown().await?;
         tokio::io::copy(socket.get_mut(), &mut tokio::io::sink()).await?;
     }
@@ -214,7 +216,7 @@ async fn receive(
     while let Some(message) = messages.next().await {
         let message = message?;
         if message.is_close() {
-            // One more read sends the answer that the client waits for.
+            // Reading once more makes tungstenite send the Close frame that the client waits for.
             messages.next().await;
             break;
         }

@@ -23,14 +23,15 @@ use crate::{
 };
 
 const PHASE_BUCKETS: [f64; 13] = [5., 10., 20., 30., 60., 90., 120., 180., 240., 300., 360., 480., 600.];
-/// The reasons of `DeletionBlocked` that are the provider's own failures.
+/// The reasons of the condition `DeletionBlocked` that count as a failure to delete the Machine's instance.
 const TEARDOWN_FAILURES: [&str; 2] = ["HostError", "HostFault"];
 
 #[derive(Clone, Default)]
 pub struct Counters(Arc<Mutex<Counts>>);
 
 struct Counts {
-    /// What was last seen of each Machine, by UID. An entry is removed with its Machine, so the series do not pile up.
+    /// Each Machine's last seen state and its failure counts, by UID. An entry is removed with its Machine, so that
+    /// time series of deleted Machines do not pile up.
     machines: HashMap<String, Seen>,
     phases: Family<Labels, Histogram>,
     blocked: Family<Labels, Counter>,
@@ -89,7 +90,7 @@ impl Tracked {
 }
 
 impl Counters {
-    /// Takes in what a watch reports.
+    /// Updates the counters from a change that a watch has reported.
     pub fn watched(&self, kind: &Kind, change: &Change, now: Timestamp) {
         let mut counts = self.counts();
         match change {

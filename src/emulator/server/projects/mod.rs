@@ -1,7 +1,7 @@
 //! OpenShift's projects, as an aggregated API. A project is a namespace under another name.
 //!
-//! The API server has authenticated each request before it comes here through the egress socket. It lets every user
-//! read and delete projects, so those two rights are checked here.
+//! The API server has authenticated each request before it comes here through the egress socket. Its RBAC rules let
+//! every user read and delete projects, so this module itself checks who may do either.
 
 mod failure;
 pub mod registration;

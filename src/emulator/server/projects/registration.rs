@@ -3,8 +3,8 @@
 //! An APIService whose server is gone breaks discovery, and so blocks the deletion of every namespace. A killed or
 //! frozen emulator cannot remove the APIService itself. So the APIService is owned by an empty ClusterRole, whose key
 //! in etcd is attached to a lease. When the emulator stops renewing the lease, etcd deletes the role, and the garbage
-//! collector deletes the APIService. Attaching the APIService's own key would not do, since each write of its status
-//! would detach the key from the lease.
+//! collector deletes the APIService. Attaching the APIService's own key to the lease would not work, since each write
+//! of its status would detach the key from the lease.
 
 use std::{convert::Infallible, path::Path, time::Duration};
 

@@ -26,14 +26,15 @@ impl User {
         self.may(client, "get", ("", "namespaces"), project, self.groups.clone()).await
     }
 
-    /// Whether the user may delete this project. The group of all users does not count, since its right only serves to
-    /// bring the request here.
+    /// Whether the user may delete this project. The group `system:authenticated` is ignored: it may delete every
+    /// project, but only so that the API server forwards each request to us.
     pub async fn may_delete(&self, client: &Client, project: &str) -> kube::Result<bool> {
         let groups = self.groups.iter().filter(|group| *group != "system:authenticated").cloned().collect();
         self.may(client, "delete", ("project.openshift.io", "projects"), project, groups).await
     }
 
-    /// Asks the API server about a right to the project, or to its namespace, within that namespace.
+    /// Asks the API server whether the user may apply `verb` to the `resource` named `project`. The question is scoped
+    /// to the project's namespace, so that RoleBindings there count.
     async fn may(
         &self,
         client: &Client,

@@ -37,7 +37,7 @@ impl Login {
     /// The hosts that this login gives access to. If hosts in different namespaces share a name, only one is kept,
     /// since a Redfish system's URL has no namespace.
     pub fn hosts<'a>(&self, view: &View<'a>) -> Vec<&'a BareMetalHost> {
-        // The index goes by a short hash, so each Secret that it finds is compared in full.
+        // The index is keyed by a 64-bit hash, which can collide, so each Secret's login is compared in full.
         let secrets = view.find(&SECRETS_BY_LOGIN, self).into_iter().filter(|it| Self::of(it) == Some(*self));
         let hosts = secrets.flat_map(|secret| view.find(&HOSTS_BY_SECRET, &secret.key()));
         hosts.unique_by(|host| host.short_name()).collect()

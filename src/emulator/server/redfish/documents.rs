@@ -126,7 +126,7 @@ pub fn manager(host: &BareMetalHost) -> Value {
     document(of(host, Part::Manager), "Manager", "v1_3_1", host.short_name(), properties)
 }
 
-/// The name and MAC address of each NIC. Before inspection, only the one to boot from is known.
+/// The name and MAC address of each NIC. Before inspection, only the boot NIC is known.
 fn known_nics(host: &BareMetalHost) -> Vec<(&str, &str)> {
     match details(host) {
         Some(details) => details.nics.iter().map(|nic| (&*nic.name, &*nic.mac)).collect(),

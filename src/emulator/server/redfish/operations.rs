@@ -1,4 +1,4 @@
-//! The requests that change what a BMC holds.
+//! The requests that change a BMC's state: resets, boot overrides and virtual media.
 
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Map, Value};
@@ -11,7 +11,8 @@ use crate::{
     model::bmc::{BmcState, BootPersistence, BootTarget, Drive, Firmware, Medium, ResetType},
 };
 
-/// The longest URL that is accepted. URLs are stored on the host, whose annotations have a size limit.
+/// The longest URL that is accepted. URLs are stored in an annotation of the BareMetalHost, and annotations have a size
+/// limit.
 const LONGEST_URL: usize = 4096;
 
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
@@ -63,7 +64,7 @@ pub fn set_boot(view: &View, host: &BareMetalHost, state: &mut BmcState, body: &
     Ok(())
 }
 
-/// Inserts a virtual medium. The image's credentials are dropped, since it is never fetched.
+/// Inserts a virtual medium. The credentials for the image are dropped, since the image is never fetched.
 pub fn insert(state: &mut BmcState, drive: Drive, body: &[u8]) -> Result<(), Error> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]

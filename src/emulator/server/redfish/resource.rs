@@ -17,7 +17,7 @@ pub enum Resource<'a> {
     Root,
     /// OData's list of the schemas, in XML.
     Metadata,
-    /// OData's list of what the root links to.
+    /// OData's list of the service's top-level resources.
     ServiceDocument,
     SessionService,
     Sessions,

@@ -23,7 +23,7 @@ pub struct Session {
     last_used: Timestamp,
 }
 
-/// The open sessions, the one that has been idle longest first.
+/// The open sessions, ordered from the least to the most recently used.
 #[derive(Default)]
 pub struct Sessions(VecDeque<Session>);
 

@@ -10,7 +10,7 @@ use subtle::ConstantTimeEq;
 use super::packet::{MESSAGE, PROTECTED, Packet};
 
 const BLOCK: usize = 16;
-/// The last byte before a signature.
+/// The Next Header field of a packet's trailer, which is the last byte before the signature.
 const NEXT_HEADER: u8 = 0x07;
 
 #[derive(Clone, Copy, Debug)]

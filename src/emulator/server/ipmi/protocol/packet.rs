@@ -69,7 +69,7 @@ impl<'a> Packet<'a> {
         Some([&RMCP[..], &header, self.payload].concat())
     }
 
-    /// A datagram without its RMCP header, which a signature does not cover.
+    /// Returns the datagram without its RMCP header, since signatures do not cover that header.
     pub fn without_rmcp(datagram: &[u8]) -> &[u8] {
         datagram.get(RMCP.len()..).unwrap_or_default()
     }
@@ -81,7 +81,7 @@ pub struct Request {
     pub function: u8,
     pub command: u8,
     pub data: Vec<u8>,
-    /// The addresses and numbers that the response repeats.
+    /// The header bytes that the response repeats: both addresses, the network function and the sequence number.
     header: [u8; 4],
 }
 

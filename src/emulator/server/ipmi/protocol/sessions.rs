@@ -10,7 +10,8 @@ use super::{
 };
 
 /// How many sessions are kept. Clients that die leave their sessions open, so the oldest is ended to make room.
-/// Logged-in sessions have a separate limit, or anyone could end them by opening sessions without a password.
+/// Logged-in sessions are counted separately. Otherwise anyone could push them out by starting logins, which needs no
+/// password.
 const MOST_SESSIONS: usize = 32;
 
 /// The payload types of the key exchange's requests. Each response's type is its request's type plus one.
@@ -182,8 +183,8 @@ impl Sessions {
         let request = Request::parse(&keys.open(datagram)?)?;
         (session.received, session.sent) = (Some(packet.sequence), session.sent.wrapping_add(1));
         let (client_id, sequence) = (session.client_id, session.sent);
-        // The login only sets a limit. A session starts at the level User, and the client then asks for the level it
-        // needs.
+        // The login only sets the highest privilege level allowed. A session starts at the level User, and the client
+        // then asks for the level it needs.
         let privilege = session.privilege.unwrap_or(limit.min(USER));
         let call = Call { request, is_operator: privilege >= OPERATOR, keys, client_id, sequence, random };
         let completion = match (call.request.function, call.request.command) {

@@ -21,7 +21,7 @@ fn message(function: u8, command: u8, data: &[u8]) -> Vec<u8> {
     [&head[..], &[checksum(&head)], &body, &[checksum(&body)]].concat()
 }
 
-/// Goes through the key exchange. Gives the last status, the session's ID, and the keys that the client arrives at.
+/// Goes through the key exchange. Returns the last reply's status, the session's ID, and the client's keys.
 fn log_in(sessions: &mut Sessions, suite: Suite, password: &[u8]) -> (u8, u32, Keys) {
     let mut ask = |type_, parts: &[&[u8]]| match sessions.receive(&frame(type_, &parts.concat()), &account(), [9; 16]) {
         Some(Received::Reply(reply)) => Packet::parse(&reply).unwrap().payload.to_vec(),

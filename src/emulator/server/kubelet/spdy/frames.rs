@@ -38,7 +38,7 @@ static DICTIONARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
     words.chain(TEXT.bytes()).collect()
 });
 
-/// A stream that the client has opened. Dropping it ends the server's half.
+/// A stream that the client has opened. Dropping it tells the client that the server will send no more.
 pub struct Stream {
     headers: HashMap<String, String>,
     pub io: DuplexStream,
@@ -70,7 +70,7 @@ async fn read(
 ) -> io::Result<()> {
     let (mut headers, mut inputs) = (HeaderCodec::new()?, HashMap::<u32, WriteHalf<DuplexStream>>::new());
     loop {
-        // A data frame begins with its stream's ID, where a control frame has its type.
+        // The first four bytes are the stream's ID in a data frame, and the frame's type in a control frame.
         let (kind, flags_and_length) = (reader.read_u32().await?, reader.read_u32().await?);
         let mut body = vec![0; flags_and_length as usize & 0xff_ffff];
         reader.read_exact(&mut body).await?;
