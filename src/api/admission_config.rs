@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::partial::resource;
 
-/// The name of the one object of each of these kinds.
+/// Each kind in this module has only one object, which has this name.
 pub const SINGLETON: &str = "cluster";
 /// The namespace annotation that overrides the cluster's default node selector, also when it is empty.
 pub const PROJECT_NODE_SELECTOR: &str = "openshift.io/node-selector";

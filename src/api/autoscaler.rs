@@ -11,7 +11,7 @@ use super::{duration, meta::Meta};
 pub const CLUSTER_AUTOSCALER_NAME: &str = "default";
 /// The name of the autoscaler's program, container, service account and ClusterOperator.
 pub const AUTOSCALER: &str = "cluster-autoscaler";
-/// The image of the autoscaler's pod. Nothing is scaled until a user binds it to the real program.
+/// The image of the autoscaler's pod. Nothing is scaled until a user binds this image to the real autoscaler's binary.
 pub const AUTOSCALER_IMAGE: &str = "fauxmetal.test/cluster-autoscaler";
 
 const GO_DURATION: &str = r"^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$";

@@ -8,7 +8,7 @@ pub const MACHINE_ROLE: &str = "machine.openshift.io/cluster-api-machine-role";
 pub const MACHINE_TYPE: &str = "machine.openshift.io/cluster-api-machine-type";
 /// Machine label: by convention the name of its set.
 pub const MACHINE_SET: &str = "machine.openshift.io/cluster-api-machineset";
-/// Machine annotations: with any value but the empty one, scale-down takes this Machine first.
+/// Machine annotations: if either has a non-empty value, a scale-down deletes this Machine first.
 pub const DELETE_MACHINE: [&str; 2] =
     ["machine.openshift.io/delete-machine", "machine.openshift.io/cluster-api-delete-machine"];
 /// Machine annotation: its presence skips the drain.
@@ -28,7 +28,8 @@ pub const MACHINE_FINALIZER: &str = "machine.machine.openshift.io";
 pub const INTERRUPTIBLE: &str = "machine.openshift.io/interruptible-instance";
 /// Health check annotation: its presence freezes the check.
 pub const HEALTH_CHECK_PAUSED: &str = "cluster.x-k8s.io/paused";
-/// Health check annotation: `external-baremetal` has unhealthy Machines power-cycled, and not deleted.
+/// Health check annotation: with the value `external-baremetal`, unhealthy Machines are power-cycled instead of
+/// deleted.
 pub const REMEDIATION_STRATEGY: &str = "machine.openshift.io/remediation-strategy";
 /// Machine annotation: its presence asks for a power cycle.
 pub const EXTERNAL_REMEDIATION: &str = "host.metal3.io/external-remediation";
@@ -64,7 +65,7 @@ pub const CAPACITY_MEMORY: [&str; 2] =
 pub const CAPACITY_LABELS: &str = "capacity.cluster-autoscaler.kubernetes.io/labels";
 /// MachineSet annotation: the capacity that fauxmetal last wrote, so that it can tell its own values from a user's.
 pub const DETECTED_CAPACITY: &str = "fauxmetal.test/detected-capacity";
-/// MachineSet annotations: the least and the most replicas that the cluster-autoscaler gives it.
+/// MachineSet annotations: the minimum and maximum number of replicas that the cluster-autoscaler may set.
 pub(crate) const AUTOSCALER_LIMITS: [&str; 2] = [
     "machine.openshift.io/cluster-api-autoscaler-node-group-min-size",
     "machine.openshift.io/cluster-api-autoscaler-node-group-max-size",
@@ -90,7 +91,7 @@ pub const LEGACY_NODE_FINALIZER: &str = "metal3.io/capbm";
 
 /// MachineConfig label: by convention the name of the pool that it is for.
 pub const CONFIG_ROLE: &str = "machineconfiguration.openshift.io/role";
-/// MachineConfig annotation: a controller made it.
+/// MachineConfig annotation: the version of the controller that generated this config.
 pub const GENERATED_BY: &str = "machineconfiguration.openshift.io/generated-by-controller-version";
 /// KubeletConfig annotation: the suffix that keeps the names of its MachineConfigs apart from those of other
 /// KubeletConfigs.
@@ -113,20 +114,21 @@ pub const POST_CONFIG_ACTION: &str = "machineconfiguration.openshift.io/post-con
 pub const CONTROL_PLANE_TOPOLOGY: &str = "machineconfiguration.openshift.io/controlPlaneTopology";
 /// Node annotation: an update has cordoned the Node, and so may uncordon it.
 pub const CORDONED_FOR_UPDATE: &str = "fauxmetal.test/cordoned-for-update";
-/// Node annotation: the rendered MachineConfig that takes effect at the next boot, and the IDs of the boot before it.
+/// Node annotation: the rendered MachineConfig that takes effect at the next boot, and the IDs of the boot that must
+/// end first.
 pub const PENDING_CONFIG: &str = "fauxmetal.test/pending-config";
 /// Node taint: the Node's pool has a new config, and the Node's update has not begun.
 pub const UPDATE_TAINT: &str = "UpdateInProgress";
 /// PerformanceProfile annotation: `true` stops writes to the objects that it generates.
 pub const PAUSE_PROFILE: &str = "performance.openshift.io/pause-reconcile";
-/// PerformanceProfile annotation: JSON that its KubeletConfig starts from.
+/// PerformanceProfile annotation: JSON with the base settings of the KubeletConfig that is generated from the profile.
 pub const PROFILE_KUBELET_CONFIG: &str = "kubeletconfig.experimental";
 /// PerformanceProfile finalizer.
 pub const PROFILE_FINALIZER: &str = "foreground-deletion";
 
-/// Pod annotation: how long after their start its containers become ready.
+/// Pod annotation: how long the pod's containers take to become ready after they start.
 pub const READY_AFTER: &str = "fauxmetal.test/ready-after";
-/// Pod annotation: how long after their start its containers exit.
+/// Pod annotation: how long the pod's containers run before they exit.
 pub const RUN_FOR: &str = "fauxmetal.test/run-for";
 /// Pod annotation: the code with which its containers exit after [`RUN_FOR`].
 pub const EXIT_CODE: &str = "fauxmetal.test/exit-code";

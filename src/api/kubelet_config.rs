@@ -67,7 +67,7 @@ impl KubeletConfig {
         self.status.as_ref()?.conditions.last()
     }
 
-    /// The newest condition's message, if that is a failure.
+    /// The newest condition's message, if that condition has the type `Failure`.
     pub fn failure(&self) -> Option<&str> {
         self.verdict().filter(|verdict| verdict.type_ == kubelet_config_condition::FAILURE)?.message.as_deref()
     }

@@ -217,7 +217,7 @@ impl Machine {
         self.status.as_ref()?.conditions.get(type_)
     }
 
-    /// Whether either annotation asks scale-down to take this Machine first.
+    /// Whether one of the `DELETE_MACHINE` annotations asks a scale-down to delete this Machine first.
     pub fn is_marked_for_deletion(&self) -> bool {
         keys::DELETE_MACHINE.iter().any(|key| self.annotation(key).is_some_and(|value| !value.is_empty()))
     }

@@ -72,7 +72,8 @@ impl KernelType {
 }
 
 impl MachineConfig {
-    /// Whether this is the merged config of a pool, which is never merged into another.
+    /// Whether this config is the result of merging a pool's MachineConfigs. Such a config is never an input of a
+    /// merge.
     pub fn is_rendered(&self) -> bool {
         self.controller().is_some_and(|owner| owner.kind == "MachineConfigPool")
     }

@@ -1,4 +1,4 @@
-//! What all objects have: a key, and metadata.
+//! The key that names an object, and helpers for any object's metadata.
 
 use std::fmt;
 

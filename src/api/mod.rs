@@ -48,7 +48,8 @@ pub use provider_spec::*;
 pub use remediation::*;
 pub use tuned::*;
 
-// This name is for users of the crate. Our own code asks the registry, since `api` may not depend on controllers.
+// This re-export is for users of the crate. Our own code calls `registry::crds` directly, since `api` may not depend on
+// controllers.
 pub use crate::controllers::registry::crds;
 
 /// The fields of an object that fauxmetal has no use for, kept as they came.

@@ -1,6 +1,6 @@
 //! Declares a kind whose CRD is written by hand, and whose Rust type has only the fields that fauxmetal reads.
 
-/// Makes a struct with a field `metadata` a resource of version `v1`.
+/// Implements the traits of a Kubernetes resource, at version `v1`, for a struct that has a `metadata` field.
 macro_rules! resource {
     ($type:ty, $group:literal, $kind:literal, $plural:literal, $scope:ident) => {
         impl k8s_openapi::Resource for $type {

@@ -126,7 +126,7 @@ impl MachineConfigPool {
         Some(self.spec.configuration.name.as_str()).filter(|name| !name.is_empty())
     }
 
-    /// Whether the status is about the present spec, and says that every Node is updated and ready.
+    /// Whether the status has observed the pool's current generation, and says that every Node is updated and ready.
     pub fn is_updated(&self) -> bool {
         self.current_status().is_some_and(|status| status.conditions.is_true(pool_condition::UPDATED))
     }

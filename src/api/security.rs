@@ -44,7 +44,7 @@ pub struct Scc {
     pub allowed_capabilities: Words,
     pub default_add_capabilities: Words,
     pub required_drop_capabilities: Words,
-    /// To learn which types are allowed, use [`Self::allowed_volumes`].
+    /// This list alone does not decide which volume types are allowed. For that, use [`Self::allowed_volumes`].
     pub volumes: Words,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_flex_volumes: Option<Vec<FlexDriver>>,

@@ -150,7 +150,7 @@ fn tuned() -> Schema {
     ])
 }
 
-/// The additions for a ClusterVersion. Any name of a capability is accepted, since those change with each release.
+/// The additions for a ClusterVersion. Any capability name is accepted, since the names change with each release.
 fn cluster_version() -> Schema {
     let capabilities = texts(&["baselineCapabilitySet"]).and("additionalEnabledCapabilities", list(text()));
     let update = texts(&["image", "version"]).and("architecture", one_of(&["Multi", ""])).and("force", flag());

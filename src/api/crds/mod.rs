@@ -1,5 +1,5 @@
-//! How CRDs are built beyond what their types derive, and how ours are told from a user's. Each controller's descriptor
-//! lists its own CRDs.
+//! Builds the CRDs and schema parts that cannot be derived from Rust types, and tells the CRDs that fauxmetal installed
+//! from a user's. Each controller's descriptor lists its own CRDs.
 
 mod closed;
 pub(crate) mod owner;

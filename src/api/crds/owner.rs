@@ -53,8 +53,8 @@ pub fn annotated(mut crd: CustomResourceDefinition) -> CustomResourceDefinition 
     crd
 }
 
-/// Computes a digest that is the same for a spec that we send and for what the API server stores of it. Digests are
-/// kept in clusters, so the way of computing them must not change.
+/// Computes a digest of a CRD's spec, which is the same before and after the API server has stored the CRD. Existing
+/// clusters hold these digests in annotations, so the way of computing them must not change.
 fn spec_digest(crd: &CustomResourceDefinition) -> String {
     let mut spec = crd.spec.clone();
     // These two fields are left out, since the API server fills them in.

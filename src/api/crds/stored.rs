@@ -52,7 +52,8 @@ fn define() -> Vec<CustomResourceDefinition> {
     ]
 }
 
-/// The schema of a kind that requires this `spec`. Its status accepts any field, since no manifest holds one.
+/// The schema of a kind that requires this `spec`. The `status` accepts any field, since manifests have no status to
+/// validate.
 fn with_spec(spec: Schema) -> Schema {
     object([("spec", spec), ("status", any_object())]).requiring(&["spec"])
 }

@@ -1,4 +1,4 @@
-//! What is installed on a host and how. The spec asks for it, and the status records it.
+//! The types that describe a host's image and how it is installed. Both the host's spec and its status use them.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -127,7 +127,7 @@ impl BareMetalHost {
         self.status.as_ref().map(|status| status.provisioning.state).unwrap_or_default()
     }
 
-    /// What the host's Machine and Node have as `spec.providerID`.
+    /// The `spec.providerID` of the host's Machine and Node.
     pub fn provider_id(&self) -> String {
         format!("{PROVIDER_ID_PREFIX}{}/{}", self.key(), self.id())
     }

@@ -19,7 +19,8 @@ pub struct Account {
     pub user: User,
     /// The value for HOME, if neither the image nor the container sets it.
     pub home: String,
-    /// The new content of /etc/passwd, if the user had no entry there. CRI-O adds none if the user may write the file.
+    /// The new content of /etc/passwd, if the user had no entry there. As in CRI-O, this content is not used if the
+    /// user may write the file itself.
     pub passwd: Option<String>,
     /// The new content of /etc/group, if the primary group had no entry there.
     pub group: Option<String>,
@@ -47,8 +48,9 @@ struct GroupEntry<'a> {
 impl Account {
     /// Works out a container's account.
     ///
-    /// `image_user` is the image's USER, or `None` for a bound program. `passwd` and `group` are the texts of the
-    /// root's files. `home_variable` is the HOME that the image or the container sets, and is empty if neither does.
+    /// `image_user` is the image's USER, or `None` for a bound program. `passwd` and `group` are the contents of the
+    /// container's /etc/passwd and /etc/group. `home_variable` is the HOME that the image or the container sets, and is
+    /// empty if neither does.
     pub fn of(
         pod: &Pod,
         container: &Container,
@@ -100,7 +102,8 @@ impl Account {
     }
 }
 
-/// Picks the user as the kubelet does. It learns only the part of USER before the colon, so the group has no effect.
+/// Picks the user as the kubelet does. The kubelet sees only the part of the image's USER before the colon, so a group
+/// after the colon has no effect.
 fn ask<'a>(pod: &Pod, container: &Container, image_user: Option<&'a str>) -> Result<Asked<'a>, String> {
     let (own, shared) = (container.security_context.as_ref(), shared_context(pod));
     let is_root_forbidden = own.and_then(|it| it.run_as_non_root).or(shared.run_as_non_root) == Some(true);

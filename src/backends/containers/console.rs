@@ -43,7 +43,7 @@ pub struct Console {
     /// This is `None` if the container has no input, or once `stdinOnce` has closed it.
     input: Mutex<Option<Arc<pipe::Sender>>>,
     terminal: Option<Terminal>,
-    /// [`Self::record`] takes the output, so that all clients are let go when it ends or is dropped.
+    /// [`Self::record`] takes this value, so that all clients are detached when that future ends or is dropped.
     output: Mutex<Option<Output>>,
     clients: Weak<Mutex<Vec<Client>>>,
 }
@@ -126,8 +126,9 @@ impl Console {
 
     /// Copies the output to the log and to the attached clients, and returns when it ends.
     ///
-    /// Stdout and stderr are read in the order in which they get data. That order is known only while this is being
-    /// polled, so start it before the container. Lines that both streams get between two reads come stream by stream.
+    /// Stdout and stderr are read in the order in which they get data. That order is known only while this future is
+    /// being polled, so start polling it before the container starts. If both streams get lines between two reads, the
+    /// lines are grouped by stream, not interleaved.
     pub async fn record(&self, recording: Recording<'_>) {
         let Some(Output { pipes, clients }) = lock(&self.output).take() else { return };
         let mut logs = [recording.lines(), recording.lines()];
@@ -203,7 +204,8 @@ impl Console {
     }
 }
 
-/// A client's turn at the container's input. Under `stdinOnce`, the input is closed when the first turn ends.
+/// A guard that lasts while a client may write to the container's input. Under `stdinOnce`, dropping the first such
+/// guard closes the input.
 struct Turn<'a>(&'a Console);
 
 impl Drop for Turn<'_> {

@@ -36,7 +36,7 @@ struct State {
     being_removed: BTreeSet<Content>,
 }
 
-/// The folders that one sandbox has or may make. A folder's value is true while the sandbox uses it.
+/// Maps each folder that one sandbox has or may create to whether the sandbox is using that folder now.
 type Needs = BTreeMap<Content, bool>;
 
 impl Row for DataFolder {
@@ -48,8 +48,9 @@ impl Row for DataFolder {
 }
 
 impl DataFolders {
-    /// Finds the folders that earlier emulators have left. This must happen before the engine starts, so that its first
-    /// lists are newer than these folders.
+    /// Finds the folders that earlier emulators have left. This must happen before the engine starts, so that the
+    /// engine lists the folders' owners after the folders were found. Otherwise a stale cache could make a folder look
+    /// unowned.
     pub(super) fn open(folder: Folder) -> Self {
         let mut state = State::default();
         let add = |content| state.folders.put(new_folder(content)).map(drop);

@@ -35,8 +35,8 @@ fn keyed_source(variable: &EnvVar) -> Option<(ValueSource, &String, Option<bool>
     })
 }
 
-/// Returns the variables that the pod's spec sets, over the `links` to Services and without the image's own. An error
-/// has the real kubelet's wording.
+/// Returns the variables for Services in `links`, plus the variables that the pod's spec sets, which override them. The
+/// image's variables are not included. An error has the real kubelet's wording.
 pub fn of(
     pod: &Pod,
     container: &Container,
@@ -80,7 +80,8 @@ fn missing_key(pod: &Pod, source: &ValueSource, key: &str) -> String {
     format!("couldn't find key {key} in {kind} {}", pod.key().sibling(name))
 }
 
-/// Replaces each `$(NAME)` that is defined, and each `$$` outside such brackets by `$`.
+/// Replaces each `$(NAME)` with the variable's value, if the variable is defined. Outside such a reference, `$$`
+/// becomes `$`.
 pub fn expand(text: &str, environment: &Environment) -> String {
     expand_with(text, |name| environment.get(name).cloned())
 }
@@ -132,7 +133,7 @@ pub fn pod_field(pod: &Pod, path: &str) -> String {
 }
 
 /// Returns a container's resource request or limit, in units of the field's divisor and rounded up. An unset limit
-/// gives the pod's, or else what the Node has to allocate. An unset request gives 0.
+/// falls back to the pod's limit, and then to the Node's allocatable amount. An unset request gives 0.
 pub fn resource_field(
     pod: &Pod,
     allocatable: &Allocatable,

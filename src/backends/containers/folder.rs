@@ -83,8 +83,8 @@ fn subfolders(parent: &Path) -> io::Result<Vec<String>> {
     Ok(entries.iter().filter(|it| it.path().is_dir()).flat_map(|it| it.file_name().into_string()).collect())
 }
 
-/// Removes a folder and all in it, even what a container has made read-only. A folder that does not exist counts as
-/// removed.
+/// Removes a folder and its contents, even subfolders that a container has made read-only. A folder that does not exist
+/// counts as removed.
 pub fn remove_tree(root: &Path) -> io::Result<()> {
     match fs::remove_dir_all(root) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),

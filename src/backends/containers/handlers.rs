@@ -65,7 +65,7 @@ impl RunningContainer<'_> {
         let limit = Duration::from_secs(seconds.into());
         match probe {
             Probe { exec: Some(exec), .. } => {
-                // Only the values that stand in the spec itself are expanded in a probe's command.
+                // In a probe's command, `$(NAME)` expands only to a literal `value` of `env`, never to a `valueFrom`.
                 let values = self
                     .container
                     .env
@@ -107,7 +107,7 @@ impl RunningContainer<'_> {
     pub async fn run_hook(&self, hook: &LifecycleHandler) -> Result<()> {
         match hook {
             LifecycleHandler { exec: Some(exec), .. } => self.run(exec.command.as_deref().unwrap_or_default()).await?,
-            // A hook passes whatever the answer's status is.
+            // An HTTP hook succeeds regardless of the response's status code.
             LifecycleHandler { http_get: Some(get), .. } => _ = self.get(get, HOOK_AGENT).await?,
             LifecycleHandler { sleep: Some(it), .. } => sleep(Duration::from_secs(it.seconds.unsigned_abs())).await,
             _ => {}

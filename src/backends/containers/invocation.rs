@@ -117,7 +117,8 @@ fn signal(text: &str) -> Option<Signal> {
             .map(|it| it.1)
             .or(name.parse().ok())?,
     };
-    // SAFETY: the number is not 0, and the signal is only sent to other programs, so this one's C library is not upset.
+    // SAFETY: the number is not 0, and the signal is only sent to other programs, so it cannot interfere with the
+    // signals that this process's C library reserves.
     (1..=64).contains(&number).then(|| unsafe { Signal::from_raw_unchecked(number) })
 }
 

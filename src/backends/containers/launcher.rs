@@ -16,7 +16,7 @@ impl Launcher {
         thread::Builder::new().name("launcher".to_owned()).spawn(move || {
             for (mut command, reply) in requests {
                 let started = command.status().map(drop);
-                // The command holds the container's ends of its pipes.
+                // The command holds the container's ends of the pipes, so it is dropped to close them before the reply.
                 drop(command);
                 let _ = reply.send(started);
             }

@@ -1,7 +1,7 @@
 //! Holds a container to its limits on memory and on disk.
 //!
-//! A cgroup cannot be counted on without root, so the use is measured. The nearer a container is to its limit, the
-//! sooner it is measured again.
+//! Without root a cgroup may not be available, so each container's usage is polled instead. The nearer a container is
+//! to its limit, the sooner it is measured again.
 
 use std::{
     fs,
@@ -19,7 +19,7 @@ use walkdir::WalkDir;
 use super::{isolation::spawn::End, process::Process};
 use crate::model::quantity;
 
-/// The most that a container may write outside its volumes, unless its limit on ephemeral storage is higher.
+/// The most that a container may write outside its volumes. Its limit on ephemeral storage, if any, is added to this.
 const LAYER_BYTES: u64 = 1 << 30;
 /// A process is assumed to fill no more than this much memory in a millisecond.
 const FASTEST_GROWTH: u64 = 2 << 20;
@@ -46,15 +46,16 @@ pub fn memory(pod: &Pod, container: &Container) -> Option<u64> {
     limit(container.resources.as_ref(), MEMORY).or_else(of_pod).map(bytes)
 }
 
-/// Returns the size of a container's writable layer. It has room past the container's limit, since a real container is
-/// evicted for passing that, and is not refused the write.
+/// Returns the size of a container's writable layer. The layer is larger than the container's limit on ephemeral
+/// storage, since on a real Node a write past that limit succeeds and the pod is then evicted.
 pub fn layer_bytes(container: &Container) -> u64 {
     LAYER_BYTES.saturating_add(limit(container.resources.as_ref(), STORAGE).map_or(0, bytes))
 }
 
 /// Measures the memory of one run of a container.
 pub struct MemoryGauge {
-    /// How much of the kernel's figure for the container's peak may be due to other things than its own memory.
+    /// The emulator's resident memory when the container started. The kernel's figure for the container's peak may
+    /// include this much that the container never used.
     foreign_bytes: u64,
     /// The most memory that mapped files were seen to take in any one process.
     file_bytes: u64,
@@ -67,8 +68,8 @@ impl MemoryGauge {
         Self { foreign_bytes: sum_of(&status, &["VmRSS:"]), file_bytes: 0 }
     }
 
-    /// Returns how long the container can be left alone, or `None` if it has passed the limit. Cached files do not
-    /// count, since a real kernel would drop them before it killed anything.
+    /// Measures the container's memory, and returns how long to wait before measuring again, or `None` if it has passed
+    /// the limit. Cached files do not count, since a real kernel would drop them before it killed anything.
     pub fn measure(&mut self, process: &Process, limit: u64) -> Option<Duration> {
         let read = |member: &PathBuf, file| fs::read_to_string(member.join(file)).unwrap_or_default();
         let (members, mut used) = (Vec::from_iter(process.members()), 0);

@@ -1,4 +1,4 @@
-//! A container's output: in files for `logs`, and as it comes for `logs -f`.
+//! Stores a container's output in files for `oc logs`, and streams new output to `oc logs -f`.
 
 use std::{
     fs::{self, File},

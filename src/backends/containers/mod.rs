@@ -1,9 +1,10 @@
-//! The container runtime: it runs the pods on stubs whose images are bound, without root.
+//! The container runtime: without root, it runs those pods on stub Nodes whose images a user has bound to a program or
+//! a real image.
 //!
 //! The kubelet's planners decide what is to run and write it into a [`Sandbox`](crate::model::sandbox::Sandbox), which
 //! the [`store`] keeps. Each sandbox has a [`worker`] that sets up its [`network`] and [`volumes`], and each of its
-//! containers a [`supervisor`] that starts its [`process`], [probes](handlers) it and stops it. What comes of that goes
-//! back into the sandbox's status.
+//! containers a [`supervisor`] that starts its [`process`], [probes](handlers) it and stops it. The results go back
+//! into the sandbox's status.
 //!
 //! The [`data`] stays in the cluster's folder until a planner deletes it. Nothing else outlives the emulator:
 //! only its file descriptors keep the namespaces alive, and the kernel kills the containers when it ends.

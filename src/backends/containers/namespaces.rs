@@ -102,7 +102,8 @@ impl Namespace {
     }
 }
 
-/// What a child does between fork and exec. It is given a function that sends a descriptor to the emulator.
+/// A closure that a child process runs between fork and exec. It is given a function that sends a descriptor to the
+/// emulator.
 pub trait Work: Fn(&dyn Fn(OwnedFd) -> io::Result<()>) -> io::Result<()> + Send + Sync + 'static {}
 
 impl<F: Fn(&dyn Fn(OwnedFd) -> io::Result<()>) -> io::Result<()> + Send + Sync + 'static> Work for F {}

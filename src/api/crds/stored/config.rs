@@ -6,7 +6,7 @@ use crate::api::crds::schema::{
     Schema, flag, label_selector, list, map, number, object, one_of, text, texts, tls_profile,
 };
 
-/// The names of the platforms. The first is empty.
+/// The platform names, separated by spaces. The leading space makes the empty string a valid name too.
 const PLATFORMS: &str = " AWS Azure BareMetal GCP Libvirt OpenStack None VSphere oVirt IBMCloud KubeVirt EquinixMetal \
     PowerVS AlibabaCloud Nutanix External";
 const PORT: &str = "([0-9]{1,4}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])";

@@ -78,7 +78,8 @@ fn tls() -> Schema {
         )
 }
 
-/// The changes to the headers of requests (`req`) or of responses (`res`). A value may use some of HAProxy's syntax.
+/// The schema of a list of changes to the headers of requests (`req`) or of responses (`res`). A value may use some of
+/// HAProxy's syntax.
 fn headers(direction: &str) -> Schema {
     let sample = format!(
         r"(\{{[-+]?[QXE](,[-+]?[QXE])*\}})?\[({direction}\.hdr\([0-9A-Za-z-]+\)|ssl_c_der)(,(lower|base64))*\]"

@@ -1,7 +1,8 @@
 //! The schema of a SecurityContextConstraints. OpenShift defaults and validates it in admission plugins, and the rules
 //! here give the same messages.
 //!
-//! The API server accepts a rule only if its cost is bounded, so the lists that rules compare have generous limits.
+//! The API server accepts a CEL rule only if its cost is bounded, so each list that a rule reads has a generous
+//! `maxItems`.
 
 use serde_json::json;
 

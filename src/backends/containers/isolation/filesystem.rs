@@ -1,7 +1,7 @@
 //! A container's filesystem: a root with a writable layer in memory, and the steps that mount everything else into it.
 //!
-//! The sources of all mounts are picked up first, and are attached after the change of root. So no symlink of an image
-//! or a volume can lead a mount point out of the container.
+//! The sources of all mounts are opened before `pivot_root`, and are attached after it. So no symlink of an image or a
+//! volume can lead a mount point out of the container.
 
 use std::{
     ffi::{CStr, CString},
@@ -91,7 +91,8 @@ enum Step {
 
 impl Filesystem {
     /// Starts a filesystem whose root has the files of `image`, or none, under a writable layer of `layer_bytes`.
-    /// `scratch` is an empty folder, in which only the container sees anything.
+    /// `scratch` is an empty folder on which the layer is mounted. Only the container's mount namespace sees that
+    /// mount.
     pub fn new(scratch: &Path, image: Option<&Path>, layer_bytes: u64, folder_mode: u32) -> io::Result<Self> {
         let overlay_options = image.map(|image| {
             let lower = image.to_string_lossy().replace('\\', r"\\").replace(',', r"\,").replace(':', r"\:");
@@ -162,8 +163,8 @@ impl Filesystem {
         Ok(())
     }
 
-    /// Returns the path in the container that each step is about, in the order of the numbers that [`Self::enter`]
-    /// reports.
+    /// Returns each step's target path in the container. The number that [`Self::enter`] reports for a failed step is
+    /// an index into this list.
     pub fn targets(&self) -> Vec<String> {
         let targets = self.steps.iter().map(|step| match step {
             Step::Memory { target, .. } => *target,
@@ -214,7 +215,7 @@ impl Scratch {
         }
         mount(c"proc", c"proc", c"proc", inert | MountFlags::NOEXEC, None)?;
         // The kernel refuses a new sysfs if a part of the present one is hidden, as it is inside Docker. The container
-        // then sees this machine's, with this machine's network interfaces.
+        // then sees this machine's sysfs, with this machine's network interfaces.
         let sysfs = mount(c"sysfs", c"sys", c"sysfs", inert | MountFlags::NOEXEC | MountFlags::RDONLY, None);
         Ok(sysfs.or_else(|_| mount_bind_recursive(c"/sys", c"sys"))?)
     }
@@ -307,7 +308,7 @@ fn attach(tree: &OwnedFd, target: &CStr) -> Result<(), Errno> {
     move_mount(tree, c"", CWD, target, flags)
 }
 
-/// Makes a mount read-only and leaves its other flags alone, which a rootless process may not change.
+/// Makes a mount read-only. Its other flags are left alone, since a rootless process may not change them.
 #[expect(unsafe_code, reason = "rustix has no call for it")]
 pub(super) fn make_read_only(target: &CStr, is_recursive: bool) -> io::Result<()> {
     let attributes = libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, attr_clr: 0, propagation: 0, userns_fd: 0 };

@@ -19,8 +19,8 @@ const SHARED: [&str; 7] = ["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/
 /// folder's entries by symlinks, those symlinks point here.
 const WHOLE: &str = "/.host";
 
-/// The files in /etc that only their owner may read, if that owner runs the cluster. Any user of a container could read
-/// them, since the kernel sees every such user as that owner.
+/// The files in /etc that belong to the user who runs the cluster and are not world-readable. Unless they are masked,
+/// any user in a container can read them, since the kernel maps every container's user to the files' owner.
 static PRIVATE: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     let is_private = |file: &fs::Metadata| file.uid() == geteuid().as_raw() && file.mode() & 0o004 == 0;
     let found = WalkDir::new("/etc").into_iter().flatten().filter(|it| it.metadata().is_ok_and(|it| is_private(&it)));

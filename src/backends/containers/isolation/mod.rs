@@ -1,7 +1,7 @@
 //! Turns a process into a container, without root: its namespaces, its filesystem and its privileges.
 //!
-//! A rootless container runs as the one real user, who owns all of its files. So what a real kernel derives from owners
-//! and groups is arranged here in other ways, by [`write_rules`] and [`system_calls`].
+//! A rootless container runs as the one real user, who owns all of its files. So file permissions and group membership
+//! cannot work as on a real Node, and are imitated by [`write_rules`] and [`system_calls`].
 //!
 //! Most of this runs in a child between fork and exec. Each type therefore prepares its paths beforehand, and its
 //! methods for the child only make system calls.
@@ -26,7 +26,7 @@ fn c_string(text: impl AsRef<OsStr>) -> io::Result<CString> {
     CString::new(text.as_ref().as_bytes()).map_err(|_| io::Error::other("a path of the container holds a NUL byte"))
 }
 
-/// Has the async runtime tell when a descriptor is ready to be read.
+/// Registers a file descriptor with tokio, so that a task can wait until it is readable.
 #[expect(unsafe_code, reason = "tokio cannot know that the descriptor stays open")]
 fn watch_for_reading(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
     // SAFETY: an `OwnedFd` stays open and keeps its number for as long as it exists.

@@ -79,8 +79,8 @@ fn create_shared(network: &Namespace, settings: Settings) -> Result<Vec<OwnedFd>
     });
     let memory_folders: Vec<_> = memory_folders.collect::<io::Result<_>>()?;
     let files = sysctls.iter().map(|(name, value)| {
-        // The kernel refuses a range with groups that are not mapped. The network namespace sees every container's
-        // group as 0.
+        // The kernel refuses a `ping_group_range` with unmapped groups. The network namespace sees every container's
+        // group as 0, so the range `0 0` covers all containers.
         let value = if name.ends_with("ping_group_range") { "0 0" } else { value };
         Ok((c_string(sysctl_file(name))?, value.to_owned()))
     });
@@ -102,7 +102,8 @@ fn create_shared(network: &Namespace, settings: Settings) -> Result<Vec<OwnedFd>
     made.with_context(|| format!("cannot make the pod's namespaces{with}"))
 }
 
-/// A sysctl's name has dots or slashes between its parts. In the first form, a slash stands for a dot within a part.
+/// Returns a sysctl's path in /proc/sys. The parts of its name are separated by either dots or slashes. If they are
+/// separated by dots, a slash stands for a dot within a part.
 fn sysctl_file(name: &str) -> String {
     let has_dots = name.chars().find(|it| ['.', '/'].contains(it)) == Some('.');
     let parts = name.split('.').map(|part| part.replace('/', "."));

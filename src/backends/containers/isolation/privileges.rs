@@ -20,7 +20,7 @@ const DEFAULT: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::SETPCAP)
     .union(CapabilitySet::NET_BIND_SERVICE)
     .union(CapabilitySet::KILL);
-/// With this capability a container could make this machine's /usr writable, so none gets it.
+/// With this capability a container could make this machine's /usr writable, so no container gets it.
 const WITHHELD: CapabilitySet = CapabilitySet::SYS_ADMIN;
 
 pub struct Privileges {
@@ -49,7 +49,8 @@ impl Privileges {
         self.ids.as_ref().map_or(Ok(()), IdMap::enter_new_namespace)
     }
 
-    /// Drops every other capability of the calling child. Only root keeps any through the exec.
+    /// Drops each capability of the calling child that the container is not granted. Only a root container keeps the
+    /// granted capabilities across the exec.
     pub fn restrict(&self) -> io::Result<()> {
         let others = (0..u64::BITS).map(|number| CapabilitySet::from_bits_retain(1 << number));
         for other in others.filter(|it| !self.capabilities.contains(*it)) {
@@ -65,7 +66,8 @@ impl Privileges {
     }
 }
 
-/// Applies a container's lists to the default as CRI-O does: `ALL` first, then each addition, then each removal.
+/// Applies a container's `add` and `drop` lists to the default capabilities as CRI-O does: `ALL` first, then each
+/// addition, then each removal.
 fn capabilities(context: Option<&SecurityContext>) -> CapabilitySet {
     let lists = context.and_then(|context| context.capabilities.clone()).unwrap_or_default();
     let [added, dropped] = [lists.add, lists.drop].map(Option::unwrap_or_default);

@@ -53,7 +53,7 @@ pub struct FirstProcess(AsyncFd<OwnedFd>);
 pub struct End {
     /// The exit code, or 128 plus the number of the signal that killed it.
     pub code: u8,
-    /// The most memory that it, or one of the descendants that it has waited for, has had resident.
+    /// The peak resident memory of the process or of any one descendant that it has reaped, whichever is largest.
     pub peak_bytes: u64,
 }
 

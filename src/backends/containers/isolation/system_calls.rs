@@ -1,7 +1,8 @@
 //! The seccomp filter of a container's processes.
 //!
 //! It refuses the calls that CRI-O's default profile refuses and that a process could otherwise make. It also hands
-//! `getgroups` to the emulator, which answers with the container's groups: without root, a process can be given only one.
+//! `getgroups` to the emulator, which answers with the container's groups: without root, a process can be given only
+//! one real group.
 
 use std::{
     collections::BTreeSet,
@@ -57,7 +58,8 @@ impl Filter {
         listener.map_or(Ok(()), |listener| send_descriptor(to_emulator, &listener))
     }
 
-    /// Takes the descriptor that [`Self::apply`] has sent, and answers on it until its last process has ended.
+    /// Takes the descriptor that [`Self::apply`] has sent, and answers the `getgroups` calls on it until every process
+    /// that has the filter has ended.
     pub fn answer_in_background(&self, from_child: &UnixStream) -> io::Result<()> {
         let Some(listener) = receive_descriptor(from_child)? else { return Ok(()) };
         let (listener, groups) = (watch_for_reading(listener)?, self.groups.clone());

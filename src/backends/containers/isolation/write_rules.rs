@@ -1,9 +1,9 @@
-//! Keeps an ordinary user from writing what belongs to root on a real Node.
+//! Keeps a container's non-root user from writing to files that would belong to root on a real Node.
 //!
-//! Landlock refuses such a write with the real error, `Permission denied`. But it also hides `/proc/1/fd` from a process
-//! that did not inherit the very same rules, and hooks often write to the log through that. So a command that joins a
-//! container later sees root's files on read-only mounts instead. The container's own program does too, on a kernel
-//! without Landlock.
+//! Landlock refuses such a write with the real error, `Permission denied`. But it also hides `/proc/1/fd` from a
+//! process that did not inherit the very same rules, and hooks often write to the log through that path. So a command
+//! that joins a container later sees root's files on read-only mounts instead. On a kernel without Landlock, the
+//! container's own program gets read-only mounts too.
 
 use std::{
     ffi::CString,
@@ -56,12 +56,14 @@ impl WriteRules {
                 allow(&mut ruleset, place.as_fd())?;
             }
         }
-        // A terminal is a file of this machine, which `/dev/stdout` leads to. This fails for a pipe, which needs no rule.
+        // If stdout is a terminal, `/dev/stdout` leads to a file outside the container, which needs its own rule.
+        // Adding the rule fails if stdout is a pipe, but a pipe needs no rule.
         let _ = allow(&mut ruleset, rustix::stdio::stdout());
         Ok(ruleset.no_new_privs(false).restrict_self().map(drop).map_err(|_| Errno::PERM)?)
     }
 
-    /// Applies the rules to the calling child, which has joined the container's mounts, in a copy of those mounts.
+    /// Applies the rules to the calling child by making mounts read-only. The child must have joined the container's
+    /// mount namespace. It moves into a copy of that namespace, so that no other process is affected.
     pub fn apply_to_command(&self) -> io::Result<()> {
         unshare(UnshareFlags::NEWNS)?;
         for path in &self.writable {

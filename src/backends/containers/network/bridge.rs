@@ -16,7 +16,7 @@ use crate::{
 
 const BRIDGE: &str = "br0";
 
-/// What a pod's port is joined to.
+/// The bridge, if any, to which a pod's veth port is attached.
 #[derive(Clone, Default, PartialEq)]
 pub enum Attachment {
     #[default]

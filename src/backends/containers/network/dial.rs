@@ -45,8 +45,9 @@ impl Ends {
         Self::default().or_partition(origin.is_partitioned.subscribe()).or_partition(server.is_partitioned.subscribe())
     }
 
-    /// Ends the connection when a pod is partitioned, since the connection may not pass through the bridge. It also ends
-    /// when the pod is gone, since a socket would keep that pod's namespace alive.
+    /// Ends the connection when a pod is partitioned. Taking the pod off the bridge is not enough, since some
+    /// connections bypass the bridge. The connection also ends when the pod is gone, since an open socket would keep
+    /// that pod's namespace alive.
     fn or_partition(mut self, mut is_partitioned: watch::Receiver<bool>) -> Self {
         self.0.push(Box::pin(async move { drop(is_partitioned.wait_for(|it| *it).await) }));
         self
@@ -133,7 +134,8 @@ impl Dialler {
         self.try_candidates(caller, to, |it| self.connect_udp(caller, it)).await
     }
 
-    /// Tries a destination's candidates in a random order, or first the one that the caller is to stay with.
+    /// Tries a destination's candidates in a random order. Under session affinity, the endpoint that the caller last
+    /// used comes first.
     async fn try_candidates<T, F: Future<Output = Result<T>>>(
         &self,
         caller: Caller,
@@ -150,7 +152,8 @@ impl Dialler {
         let mut failure = anyhow!("it has no ready endpoint");
         for candidate in candidates {
             let address = candidate.address;
-            // No other endpoint is tried after a denial. That would hide a policy which breaks a share of the connections.
+            // No other endpoint is tried after a denial, since a retry would hide a NetworkPolicy that blocks only some
+            // of the endpoints.
             if let Some(denial) = &candidate.denial {
                 failure = anyhow!("{denial} for a connection from {caller} to {address}");
                 break;
@@ -209,7 +212,7 @@ impl Dialler {
     /// Returns the interface to connect from and the one to connect to, or `None` if no pod really runs at `to`.
     ///
     /// A pod's connection starts in its own namespace, so the server sees its address and both firewalls apply. The API
-    /// server has no namespace, so its connections start in the server's.
+    /// server has no namespace, so its connections start in the destination pod's namespace.
     fn interfaces_between(&self, caller: Caller, to: SocketAddrV4) -> Result<Option<[Arc<Interface>; 2]>> {
         let Some(server) = self.interface(*to.ip()) else { return Ok(None) };
         ensure!(

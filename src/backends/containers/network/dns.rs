@@ -125,7 +125,7 @@ fn resolve(view: &View, mut name: String, type_: QTYPE, reply: &mut Packet<'stat
             }
             break;
         };
-        // The ports share a weight of 100 equally.
+        // The SRV records share a total weight of 100 equally.
         let ports = records.iter().filter(|it| matches!(it, Record::Srv { .. })).count();
         let weight = (100 / ports.clamp(1, 100)) as u16;
         if let [alias @ Record::Cname(target)] = &records[..]
@@ -143,7 +143,7 @@ fn resolve(view: &View, mut name: String, type_: QTYPE, reply: &mut Packet<'stat
         reply.additional_records.extend(hosts.unique().map(|(host, address)| encode(host, &Record::A(address), 0)));
         break;
     }
-    // The zone's own record tells a resolver for how long it may remember that there is no answer.
+    // The zone's SOA record tells a resolver for how long it may remember that there is no answer.
     if reply.answers.is_empty() && is_in_zone {
         reply.name_servers.push(encode(CLUSTER_DOMAIN, &Record::Soa, 0));
     }
@@ -170,7 +170,8 @@ fn encode(owner: &str, record: &Record, weight: u16) -> ResourceRecord<'static> 
     ResourceRecord::new(name(owner), CLASS::IN, TTL_SECONDS, data)
 }
 
-/// Encodes as much of a reply as fits. If it lacks answers it says so, and the client asks again over TCP.
+/// Encodes as much of a reply as fits. If answers had to be dropped, the reply is marked as truncated, and the client
+/// asks again over TCP.
 fn encode_within(mut reply: Packet, size: usize) -> Option<Vec<u8>> {
     loop {
         let bytes = reply.build_bytes_vec_compressed().ok()?;

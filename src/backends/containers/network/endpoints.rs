@@ -29,7 +29,7 @@ pub struct Frontend<'a> {
 }
 
 impl<'a> Frontend<'a> {
-    /// Lists a Service's ports, but for those at which the emulator itself answers as the API server or as DNS.
+    /// Lists a Service's ports, except the ports at which the emulator itself answers as the API server or as DNS.
     pub fn all_of(service: &'a Service) -> impl Iterator<Item = Self> + use<'a> {
         service.spec.iter().flat_map(|spec| spec.ports.iter().flatten()).filter_map(move |port| {
             let address = SocketAddrV4::new(cluster_address(service)?, port.port.try_into().ok()?);
@@ -43,7 +43,7 @@ impl<'a> Frontend<'a> {
     }
 
     /// Returns the endpoints that get new connections: the ready ones or, if there are none, those that are terminating
-    /// and still serve. `node` is the client's, which matters under `internalTrafficPolicy: Local`.
+    /// and still serve. `node` is the client's Node, which matters under `internalTrafficPolicy: Local`.
     pub fn endpoints(&self, view: &View, node: Option<&str>) -> Vec<SocketAddrV4> {
         let policy = self.service.spec.as_ref().and_then(|spec| spec.internal_traffic_policy.as_deref());
         let only_on = node.filter(|_| policy == Some("Local"));

@@ -25,7 +25,8 @@ use crate::{
     },
 };
 
-/// Policies are written for the ports of real BMCs, whichever ports ours have.
+/// NetworkPolicies are checked against the standard ports of real BMCs, not the ports on which the emulated BMCs
+/// listen.
 const REDFISH_PORT: u16 = 443;
 const IPMI_PORT: u16 = 623;
 

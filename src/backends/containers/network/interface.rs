@@ -34,8 +34,8 @@ pub struct Interface {
     pub(super) is_partitioned: watch::Sender<bool>,
     /// Whether a partition or a policy keeps the pod's IPMI datagrams from the BMCs.
     pub(super) is_ipmi_cut: watch::Sender<bool>,
-    /// The ports that the firewall opens to the API server. Its open connections watch this, and end when their port
-    /// closes.
+    /// The ports that the firewall opens to the API server. The API server's open connections watch this value, and end
+    /// when their port closes.
     pub(super) open_to_api_server: watch::Sender<Option<BTreeSet<Ports>>>,
     pub(super) sockets: Sockets,
     /// For each Service with session affinity, the endpoint that the pod last used, and when.
@@ -49,7 +49,7 @@ impl Interface {
         &self.sockets.namespace
     }
 
-    /// Connects from inside the pod, so this also reaches what listens only on its loopback address.
+    /// Connects from inside the pod, so this also reaches a server that listens only on the pod's loopback address.
     pub async fn connect(&self, to: SocketAddrV4) -> io::Result<TcpStream> {
         let stream = self.sockets.tcp().await?.connect(to.into()).await?;
         stream.set_nodelay(true)?;

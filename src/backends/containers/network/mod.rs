@@ -1,7 +1,7 @@
 //! The network of the pods that really run.
 //!
 //! Each pod has a namespace of its own, joined by a veth pair to a bridge in the cluster's namespace. No route leads
-//! out of there. The emulator stands in for everything that is not another pod: it answers at every
+//! out of the cluster's namespace. The emulator stands in for everything that is not another pod: it answers at every
 //! [Service's](services) address and as the [name server](dns), and [dials](dial) the real destination itself.
 //!
 //! Nothing here lists or watches. Each decision is a pure function of the engine's cache: a Service's [`endpoints`],

@@ -1,7 +1,7 @@
 //! The ends of a connection, as NetworkPolicies see them.
 //!
-//! The API server and DNS are not pods here. Stand-ins give them the namespaces, labels and ports that they have on
-//! OpenShift, so that a policy which works here works there.
+//! In fauxmetal, the API server and DNS do not run as pods. Stand-in `Pod` objects give them the namespaces, labels and
+//! ports that they have on OpenShift, so that a policy which works here works there.
 
 use std::{net::Ipv4Addr, slice, sync::LazyLock};
 
@@ -55,9 +55,10 @@ pub enum Party<'a> {
     Host { address: Ipv4Addr, pods: Vec<&'a Pod> },
     /// An address that no pod has.
     Other(Ipv4Addr),
-    /// A BMC. Its address here says nothing about the one that it would really have, so every `ipBlock` matches it.
+    /// A BMC. An emulated BMC's address is unrelated to a real BMC's address, so every `ipBlock` matches it.
     Bmc,
-    /// A party that no peer matches. Whatever is allowed to it is allowed to all.
+    /// A party that matches no `from` or `to` entry of any rule. A port that is open to it is therefore open to
+    /// everyone.
     Anybody,
 }
 

@@ -98,7 +98,7 @@ struct Rule<'a> {
 }
 
 impl<'a> Isolation<'a> {
-    /// Returns `None` if no policy limits the party in this direction. None ever limits a pod on its host's network.
+    /// Returns `None` if no policy limits the party in this direction. A `hostNetwork` pod is never limited.
     pub fn of(view: &View<'a>, party: &Party<'a>, direction: Direction) -> Option<Self> {
         let Party::Pod { pod, .. } = *party else { return None };
         let policies = view.find(&BY_NAMESPACE, &pod.key().namespace).into_iter().filter_map(|policy| {
@@ -172,7 +172,8 @@ impl<'a> Isolation<'a> {
     }
 }
 
-/// Whether a policy limits this direction. One that names no types limits ingress, and egress if it has such a rule.
+/// Whether a policy limits this direction. A policy without `policyTypes` limits ingress, and also egress if it has an
+/// egress rule.
 fn governs(spec: &NetworkPolicySpec, direction: Direction) -> bool {
     match (spec.policy_types.as_deref().unwrap_or_default(), direction) {
         ([], Direction::Ingress) => true,
@@ -186,7 +187,8 @@ fn selects(selector: &LabelSelector, labels: &BTreeMap<String, String>) -> bool 
     Selector::parse(selector).is_ok_and(|selector| selector.matches(labels))
 }
 
-/// Returns a namespace's labels. The namespaces of the stand-ins need not exist, and have OpenShift's labels anyway.
+/// Returns a namespace's labels. The namespaces of the API server, DNS and the host network get OpenShift's labels even
+/// if they do not exist in this cluster.
 fn namespace_labels(view: &View, name: &str) -> BTreeMap<String, String> {
     let mut labels = view.named::<Namespace>(name).map(|namespace| namespace.labels().clone()).unwrap_or_default();
     labels.insert(NAME_LABEL.to_owned(), name.to_owned());

@@ -47,7 +47,8 @@ impl fmt::Display for Caller {
 pub struct Route {
     /// The Service that was dialled, or `None` if the connection is addressed to its only candidate.
     pub service: Option<ObjectKey>,
-    /// For how long the caller keeps the candidate that it has used.
+    /// The timeout of the Service's session affinity, during which the caller stays with the endpoint that it last
+    /// used.
     pub affinity: Option<Duration>,
     pub candidates: Vec<Candidate>,
 }
@@ -58,7 +59,7 @@ pub struct Candidate {
     pub denial: Option<Denial>,
 }
 
-/// Who has an address.
+/// The owner of an IP address that a connection leads to.
 #[derive(Debug, PartialEq)]
 pub enum Holder {
     /// A pod on a stub, with the image of its first container.
@@ -69,7 +70,7 @@ pub enum Holder {
     VmPod(ObjectKey),
     /// The address belongs to the emulated cluster, and no pod has it.
     Nobody,
-    /// A program on this machine or beyond, to which a user has written an endpoint by hand.
+    /// A program on this machine or beyond, whose address a user has put into an EndpointSlice by hand.
     Outsider,
 }
 
