@@ -1,4 +1,4 @@
-//! Runs `check` on a cluster, adding what only this machine knows: its journal, its VMs and its flags.
+//! Runs `check` on a cluster. For a cluster from `up`, it also uses the journal, VMs and flags in the cluster's folder.
 
 use std::time::Duration;
 
@@ -54,7 +54,7 @@ pub async fn run(
     Ok(report)
 }
 
-/// Gives each finding about a waiting Machine the answer that `why` has for it.
+/// Adds the `why` command's explanation to each finding about a waiting Machine.
 async fn explain_machines(source: &Source, mut findings: Vec<&mut Finding>) -> kube::Result<()> {
     findings.retain(|finding| finding.waiting_machine().is_some());
     if findings.is_empty() {

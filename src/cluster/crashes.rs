@@ -16,7 +16,7 @@ use crate::{
     model::{container_id, pod::PodExt},
 };
 
-/// How many lines of a log are read. They are enough to reach back past a dump of Go's stacks.
+/// How many lines of a log are read. They are enough to include the panic message that comes before a Go stack dump.
 const LOG_LINES: i64 = 2000;
 /// How long to wait for a log, since a Node that is down does not answer.
 const LOG_TIMEOUT: Duration = Duration::from_secs(5);
@@ -24,7 +24,7 @@ const LOGS_AT_ONCE: usize = 16;
 /// `why` reads no more logs than this, so that it stays quick in a cluster where everything crashes.
 const MOST_LOGS: usize = 64;
 
-/// Finds the crashing containers that `check` would report if it did not wait.
+/// Finds the containers that `check` would report as crashing right now, without waiting for the cluster to settle.
 pub async fn read(source: &Source, ours: Option<&Cluster>) -> Result<Vec<Finding>> {
     let mut findings = check::crashing_containers(source, ours.map(Cluster::journal).as_deref()).await?;
     add_last_lines(source, findings.iter_mut().collect()).await?;
@@ -51,8 +51,8 @@ pub async fn add_last_lines(source: &Source, mut findings: Vec<&mut Finding>) ->
     Ok(())
 }
 
-/// Gives each failed container of a live cluster that has left no termination message the last line of its log as one,
-/// so that `why` can tell what it died of.
+/// Fills in missing termination messages in the snapshot of a live cluster, so that `why` can tell why a container
+/// failed. In each pod, the first failed container without a message gets the last line of its log.
 pub async fn add_last_words(source: &Source, snapshot: &mut Snapshot) {
     let Source::Cluster(client) = source else { return };
     let view = snapshot.view(source.now());

@@ -12,13 +12,13 @@ use super::objects::create::create_namespace;
 use crate::model::settings::SETTINGS_NAMESPACE;
 
 const LEASE: &str = "leader";
-/// How long the Lease lasts, and so how long a dead leader is waited for. It is well within the 30 s in which a forced
-/// deletion must end.
+/// How long the Lease lasts, and so how long a standby waits after the leader has died. It is short, because a forced
+/// Machine deletion must finish within 30 s even if the leader changes.
 const LEASE_SECONDS: u64 = 10;
 /// How many seconds before it expires the Lease is renewed.
 const GRACE_SECONDS: u64 = 7;
-/// How long a leader keeps acting without seeing its Lease renewed. Even with the delay in seeing a renewal added, this
-/// is shorter than the Lease's duration.
+/// How long a leader keeps acting without seeing its Lease renewed. A renewal is seen a little late, but even so the
+/// leader stops before its Lease expires.
 const RENEWAL_DEADLINE: Duration = Duration::from_secs(8);
 const RETRY: Duration = Duration::from_secs(1);
 

@@ -86,7 +86,7 @@ impl Cluster {
         Ok(())
     }
 
-    /// A client that does not depend on what the user has done to their kubeconfig.
+    /// Returns a client that uses the emulator's kubeconfig, since the user may have changed their own.
     pub async fn client(&self) -> Result<Client> {
         self.ensure_running(Program::KubeApiserver)?;
         self.ensure_running(Program::Etcd)?;
@@ -106,7 +106,7 @@ impl Cluster {
         Ok(folder)
     }
 
-    /// What the user would add to a command to choose this cluster.
+    /// Returns the command-line arguments that select this cluster. The default cluster needs none.
     pub fn flags(&self) -> Vec<&str> {
         match self.name.as_str() {
             ClusterName::DEFAULT => Vec::new(),

@@ -9,7 +9,7 @@ use std::{
 use itertools::Itertools;
 
 const LINES: usize = 15;
-/// How much of a log's end is read. It is enough to reach back past a dump of Go's stacks.
+/// How much of a log's end is read. It is enough to include the panic message that comes before a Go stack dump.
 const BYTES: u64 = 256 * 1024;
 
 /// The last lines of a log file, indented.

@@ -1,4 +1,4 @@
-//! Running the emulator against a cluster: one that `up` has created, or any that has the CRDs.
+//! Runs the emulator against a cluster that `up` has created, or against any other cluster that has the CRDs.
 
 use std::{
     fs, future,
@@ -111,7 +111,7 @@ impl Serve {
         })
     }
 
-    /// Runs the emulator until `stop` completes. All state is in the API server, so there is no work to finish first.
+    /// Runs the emulator until `stop` completes. It needs no graceful shutdown, since all state is in the API server.
     pub async fn until(self, stop: impl Future<Output = ()>) -> Result<()> {
         let mut election = None;
         let result = tokio::select! {

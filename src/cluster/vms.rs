@@ -1,4 +1,4 @@
-//! What the commands that create, stop and remove a cluster do with its VMs.
+//! Prepares, shuts down and removes a cluster's VMs, for the commands `up`, `stop` and `down`.
 
 use std::{
     env,

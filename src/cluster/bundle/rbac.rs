@@ -47,7 +47,8 @@ fn rules_by_account(permissions: &[Permission]) -> impl Iterator<Item = (&String
     grouped.map(|(account, permissions)| (account, permissions.iter().flat_map(|it| it.rules.clone()).collect()))
 }
 
-/// The bindings that let a Deployment's server ask the API server who its callers are, and what they may do.
+/// Returns the role bindings that let a Deployment's pods delegate the authentication and authorization of their
+/// callers to the API server.
 pub fn delegation(service: &str, namespace: &str, account: &str) -> [Value; 2] {
     let (reader, account) = (named_in("kube-system", format!("{service}-auth-reader")), account_in(namespace, account));
     [

@@ -64,7 +64,8 @@ pub struct Bundle {
     pub(super) manifests: Vec<Manifest>,
 }
 
-/// What a user has named as a bundle. A folder is read at once, so that its mistakes are found before anything starts.
+/// The folder, image archive or registry image that a user has named as a bundle. A folder is read at once, so that
+/// mistakes in it are found before the cluster starts.
 #[derive(Clone, Debug)]
 pub enum BundleSource {
     Folder(Box<Bundle>),
@@ -75,7 +76,7 @@ pub enum BundleSource {
 impl BundleSource {
     pub fn parse(path: &Path) -> Result<Self> {
         let text = path.to_string_lossy();
-        // This is how container tools tell a registry's host from a folder.
+        // As in container tools, the first part names a registry if it is `localhost` or contains a dot or a colon.
         let names_a_host = text
             .split_once('/')
             .is_some_and(|(host, _)| host == "localhost" || (host.contains(['.', ':']) && !host.starts_with('.')));

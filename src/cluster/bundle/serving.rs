@@ -140,7 +140,7 @@ impl Serving<'_> {
     }
 }
 
-/// Mounts the certificate in every container, in place of what the operator's own manifests mount there.
+/// Mounts the certificate in every container, replacing any volume or mount that has the same name or path.
 fn mount_certificate(pod: &mut PodSpec, secret: &str) {
     for (name, folder, stem) in MOUNTS {
         let items = ["crt", "key"].map(|ending| KeyToPath {

@@ -52,7 +52,8 @@ impl Store {
         Ok(existing.into_iter().unique_by(|it| it.object.uid()).collect())
     }
 
-    /// Reads the object that has each manifest's name, and tries the manifest in a dry run. Nothing is written.
+    /// For each manifest, reads the existing object of the same name, and applies the manifest as a dry run. Nothing is
+    /// written.
     pub async fn survey(
         &mut self,
         manifests: &[Manifest],
@@ -77,7 +78,8 @@ impl Store {
     }
 
     async fn dry_run(&mut self, mut manifest: Manifest, manager: &str, new_namespace: Option<&str>) -> Result<DryRun> {
-        // Even a dry run needs its namespace to exist. If the namespace is yet to be created, fauxmetal's own is used.
+        // Even a dry run needs its namespace to exist. If the namespace is yet to be created, the dry run uses
+        // fauxmetal's own namespace instead.
         if new_namespace.is_some() && manifest.object.metadata.namespace.as_deref() == new_namespace {
             manifest.object.metadata.namespace = Some(SETTINGS_NAMESPACE.to_owned());
         }

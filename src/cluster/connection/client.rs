@@ -1,4 +1,4 @@
-//! Kubernetes clients. Each is made here, so that each request has a deadline.
+//! Builds Kubernetes clients. Every client is built here, so that every request has a deadline.
 
 use std::{env, fs, net::IpAddr, path::Path};
 
@@ -42,7 +42,7 @@ pub async fn connect_patiently(kubeconfig: &Path) -> Result<Client> {
 }
 
 /// Returns a client and the URL of its API server. Without a kubeconfig it uses this pod's service account. It never
-/// uses `~/.kube/config`, which may name a cluster that matters.
+/// uses `~/.kube/config`, which may point to a production cluster.
 pub async fn connect_or_in_cluster(kubeconfig: Option<&Path>) -> Result<(Client, String)> {
     if let Some(kubeconfig) = kubeconfig {
         return Ok((connect(kubeconfig).await?, api_url(kubeconfig).await?));
@@ -120,7 +120,7 @@ fn unusable(kubeconfig: &Path) -> String {
     format!("cannot use the kubeconfig {}", kubeconfig.display())
 }
 
-/// Whether a URL's host is this machine, which a proxy could not reach for us.
+/// Whether a URL's host is a loopback address. Requests to such a host must bypass any proxy.
 pub fn is_loopback(host: &str) -> bool {
     let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
     host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())

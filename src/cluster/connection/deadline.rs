@@ -35,7 +35,7 @@ pub struct Deadlines {
     /// The limit for writes is longer than the API server's own, so that the server's error comes first and names a
     /// webhook that hangs.
     write: Duration,
-    /// How long one request of a watch lasts.
+    /// The longest that one watch request lasts before the server ends it and the caller must resume the watch.
     watch: Duration,
     pub download: Duration,
 }
@@ -64,9 +64,9 @@ impl Deadlines {
         Ok(Self { read: limit, write: limit, watch: limit, download: limit })
     }
 
-    /// A client whose requests all have these deadlines. `server` is how its errors name the API server.
+    /// Builds a client whose requests all have these deadlines. `server` is the API server's name in error messages.
     pub fn client(self, mut config: Config, server: &str) -> kube::Result<Client> {
-        // A request's own deadline covers connecting too, and its error says more.
+        // No connect timeout is needed: a request's deadline covers connecting too, and gives a more helpful error.
         config.connect_timeout = None;
         let limit_silence = layer_fn(|inner| Limited { inner, deadlines: self, server: server.into() });
         Ok(ClientBuilder::try_from(config)?.with_layer(&limit_silence).build())

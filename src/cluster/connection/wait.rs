@@ -57,8 +57,8 @@ pub enum Readiness {
     Done,
 }
 
-/// Watches a namespace, or all if its name is empty, until `total` objects are done. Gives up if `stall_timeout` passes
-/// without one more getting done.
+/// Watches objects until `readiness` has reported `total` of them as done. An empty `namespace` means all namespaces.
+/// Fails if no further object becomes done within `stall_timeout`.
 pub async fn until_all<K: Object>(
     client: &Client,
     namespace: &str,

@@ -1,7 +1,8 @@
 //! The API server's admission configuration: OpenShift's Pod Security levels, and its token for the emulator's
 //! webhooks.
 //!
-//! The API server reads only one such file. So if the user's arguments name their own, its content is merged into ours.
+//! The API server reads only one such file. So if the user's arguments name another file, its content is merged into
+//! ours.
 
 use std::{
     fs,

@@ -1,8 +1,7 @@
 //! A cache of the etcd entries that every new cluster begins with: the CRDs, and Kubernetes' own roles and priority
 //! classes. Copying them into etcd is much quicker than having the API server validate and write each.
 //!
-//! Namespaces, ConfigMaps, Services and leases are not among them, since they hold a cluster's identity, keys and
-//! ports.
+//! Namespaces, ConfigMaps, Services and leases are not cached, since they hold a cluster's identity, keys and ports.
 
 use std::{
     fs,
@@ -52,8 +51,8 @@ struct Saved {
 }
 
 impl BootstrapCache {
-    /// Returns the cache for a new cluster, or `None` if it cannot be used. That is so when the user has given the API
-    /// server arguments, which may change what it stores, or how.
+    /// Returns the cache for a new cluster, or `None` if it cannot be used. It cannot be used if the user passes extra
+    /// arguments to the API server, since those may change what the server stores, or how.
     pub fn of(folder: &Path, binaries: &Binaries, flags: &Flags) -> Option<Self> {
         flags.apiserver_args.is_empty().then_some(())?;
         let program = binaries.path(&Program::KubeApiserver.to_string()).metadata().ok()?;
@@ -73,8 +72,8 @@ impl BootstrapCache {
         self.etcd.write_all(&saved.entries).await.map(|()| true)
     }
 
-    /// Saves the entries in the cache. Call it before anything but the API server and the CRDs' installation has
-    /// written to etcd.
+    /// Saves the entries in the cache. Call this right after the CRDs are installed, before any other client has
+    /// written to the cluster.
     pub async fn save(&self) -> Result<()> {
         let mut entries = Vec::new();
         for folder in FOLDERS {

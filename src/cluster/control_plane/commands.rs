@@ -25,7 +25,8 @@ use crate::{
 pub const ETCD_SOCKET: &str = "etcd.sock:0";
 const ETCD_PEER_SOCKET: &str = "etcd-peer.sock:0";
 
-/// The variable by which an `exec` finds the processes that must end with it. An empty value exempts a process.
+/// `fauxmetal exec` marks its command's processes with this environment variable, so that it can find and kill them
+/// when it ends. An empty value exempts a process.
 pub const EXEC_ID_VARIABLE: &str = "FAUXMETAL_EXEC";
 
 pub fn command(
@@ -61,7 +62,8 @@ pub fn command(
             let egress = cluster.folder.join(EGRESS_FILE);
             fs::write(&egress, egress_configuration()).with_context(|| format!("cannot write {}", egress.display()))?;
             let admission = admission::configure(&cluster.folder, ports, &flags.apiserver_args)?;
-            // etcd maps its file into memory, and reuses the room of old versions only once they are compacted.
+            // Frequent compaction saves memory: etcd maps its database into memory, and reuses the space of old
+            // revisions only once they are compacted.
             let lean = Vec::from_iter(flags.lean.then(|| "--etcd-compaction-interval=30s".into()));
             control_plane([api_server(ports), lean, flags.apiserver_args.clone(), vec![admission]].concat())
         }
@@ -144,7 +146,7 @@ fn api_server(ports: Ports) -> Vec<String> {
         "--disable-admission-plugins=TaintNodesByCondition".into(),
         // Priority and fairness is off, because one user has the whole cluster.
         "--enable-priority-and-fairness=false".into(),
-        // Streaming lists need a newer etcd. OpenShift has image volumes on.
+        // `WatchList` is off because it needs a newer etcd. `ImageVolume` is on, as in OpenShift.
         "--feature-gates=WatchList=false,ImageVolume=true".into(),
     ]
 }
@@ -168,16 +170,18 @@ fn controller_manager() -> Vec<String> {
         "--kube-api-burst=2000".into(),
         // The API server has streaming lists turned off, and would refuse each attempt.
         "--feature-gates=WatchListClient=false".into(),
-        // The TTL controller would annotate every Node, for the sake of caches that stubs do not have.
+        // The TTL controller is off. It would annotate every Node with a TTL for the kubelet's caches, which simulated
+        // kubelets do not have.
         "--controllers=*,-ttl-controller".into(),
         format!("--root-ca-file={}", pki::AUTHORITY.cert),
         format!("--service-account-private-key-file={}", pki::TOKEN_SIGNING_KEY),
         format!("--cluster-signing-cert-file={}", pki::AUTHORITY.cert),
         format!("--cluster-signing-key-file={}", pki::AUTHORITY.key),
-        // An empty path keeps the controller manager from creating this folder. It would do so under /usr by default,
-        // and again while the cluster is being removed.
+        // An empty path keeps the controller manager from creating a plugin folder. The default folder is under `/usr`,
+        // and one in the cluster's folder would be recreated while the cluster is being removed.
         "--flex-volume-plugin-dir=".into(),
-        // Stubs rarely renew their Leases, so the grace period is long. The emulator says when a Node is lost.
+        // Simulated Nodes rarely renew their Leases, so the grace period is long. The emulator detects lost Nodes
+        // itself.
         "--node-monitor-grace-period=12h".into(),
         // A lost Node is tainted at once, however many are lost together.
         "--node-monitor-period=1s".into(),

@@ -1,4 +1,4 @@
-//! What the user has chosen for the control plane's programs. A cluster remembers it.
+//! The flags of `up` that configure a cluster's programs. They are saved in the cluster's record for later runs.
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};

@@ -1,7 +1,7 @@
 //! Ending the processes of a cluster whose files were removed while it ran.
 //!
-//! Their pid files are gone. But each process still has its pid file open as standard input, and `/proc` shows that
-//! file's former path.
+//! The pid files of these processes are gone. But each process still has its pid file open as standard input, and
+//! `/proc` shows that file's former path.
 
 use std::{
     env, fs, io,

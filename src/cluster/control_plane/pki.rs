@@ -70,7 +70,8 @@ pub const HOST_FROM_GUEST: &str = "10.0.2.2";
 pub const COREDNS_USER: &str = "system:coredns";
 
 const LOOPBACK_NAMES: [&str; 2] = ["127.0.0.1", "localhost"];
-/// The names by which pods and VMs know the API server: its Service's, and this machine's address under QEMU.
+/// The names by which pods and VMs reach the API server: its Service's DNS names, and this machine's address as seen
+/// from a QEMU guest.
 const IN_CLUSTER_NAMES: [&str; 5] = [
     "kubernetes",
     "kubernetes.default",
@@ -123,7 +124,7 @@ pub fn create(folder: &Path, name: &ClusterName, api_url: &str) -> Result<()> {
     Ok(())
 }
 
-/// Creates the certificate authorities that are missing because an earlier release created the cluster.
+/// Creates the certificate authorities for Services and for the front proxy, unless the cluster already has them.
 pub fn create_missing_authorities(folder: &Path, name: &ClusterName) -> Result<()> {
     if !SERVICE_AUTHORITY.exist(folder) {
         SERVICE_AUTHORITY.save(folder, &Authority::new(service_ca::SIGNER, name)?.pem())?;
@@ -180,7 +181,7 @@ pub fn node_files(folder: &Path, api_port: u16, domain: &Domain) -> Result<Crede
 }
 
 /// Makes a P-256 key. The API server verifies the client's certificate at every request, and with rcgen's default
-/// curve, P-384, that is a sixth of its work.
+/// curve, P-384, that verification is a sixth of the server's work.
 fn new_key() -> Result<KeyPair> {
     Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
 }

@@ -23,7 +23,8 @@ pub struct Ports {
 /// A reservation that keeps any other `up` on this machine from choosing the same ports before this cluster listens on
 /// them.
 ///
-/// It is a UDP socket on the first port's number. Only one process can bind that, and TCP servers are not affected.
+/// The reservation is a UDP socket bound to the API port's number. Only one process can bind that UDP port, and the TCP
+/// port of the same number stays free.
 pub struct Claim(#[expect(dead_code, reason = "closing the socket ends the claim")] UdpSocket);
 
 impl Ports {

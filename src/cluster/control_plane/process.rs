@@ -39,7 +39,8 @@ impl Program {
     }
 }
 
-/// When the emulator runs inside a test, its pid file holds these words and then the test's pid.
+/// When the emulator runs as a task inside a test's process, its pid file holds this prefix and then that process's
+/// pid.
 const TASK_OF: &str = "task of ";
 
 /// One program of one cluster, running or not.

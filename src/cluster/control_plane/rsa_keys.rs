@@ -23,7 +23,8 @@ struct State {
 }
 
 impl RsaKeys {
-    /// Returns the owner's key. If there is none yet, it starts on one and returns `None`.
+    /// Returns the owner's key. If no key is ready yet, this makes sure that one is being generated, and returns
+    /// `None`.
     pub fn of(&self, owner: &str) -> Result<Option<PrivateKey>> {
         let mut state = self.state();
         if !state.ready.contains_key(owner) {

@@ -1,4 +1,4 @@
-//! Where clusters and cached programs are kept, and the names of a cluster's files. `pki` names the keys.
+//! Where clusters and cached programs are kept, and the names of a cluster's files. Key files are named in `pki`.
 
 use std::{
     env,

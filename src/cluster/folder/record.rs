@@ -1,4 +1,4 @@
-//! What a cluster remembers outside its API server.
+//! A cluster's record: the file in its folder that stores its shape, ports and flags between commands.
 
 use std::{
     collections::BTreeSet,

@@ -35,8 +35,8 @@ use crate::{
     model::{Settings, settings::SETTINGS_NAMESPACE},
 };
 
-/// How often Nodes renew their Leases. The period is long, because these are an idle cluster's only writes. The
-/// controller manager's grace period is far longer still.
+/// How often Nodes renew their Leases. The period is long to keep an idle cluster quiet, since renewals are its only
+/// writes. The controller manager's grace period is far longer still.
 const LEASE_PERIOD: Duration = Duration::from_mins(10);
 
 /// Starts a cluster's programs, both for the first `up` and for later ones.
@@ -102,22 +102,23 @@ impl<'a> Launcher<'a> {
         };
         self.supervise(Program::KubeApiserver, serving).await?;
         if let Some(cache) = cache.filter(|_| !is_restored) {
-            // A cache that cannot be written only costs the next cluster some time.
+            // An error is ignored: without the cache, the next new cluster merely starts more slowly.
             let _ = cache.save().await;
         }
         self.start(Program::KubeScheduler).map(|()| client)
     }
 
-    /// Starts the controller manager once the API server is ready, since it would otherwise back off for a second. Call
-    /// this after the CRDs are installed, because its garbage collector looks for new kinds only every 30 s.
+    /// Starts the controller manager once the API server is ready. If started earlier, it would back off for a second.
+    /// Call this after the CRDs are installed, because the garbage collector looks for new kinds only every 30 s.
     pub async fn controller_manager(&self, client: &Client) -> Result<()> {
         self.supervise(Program::KubeApiserver, passes(client, "/readyz")).await?;
         self.start(Program::KubeControllerManager)
     }
 
     /// Checks that the controller manager works, by deleting a service account and waiting until it is recreated. The
-    /// controller manager has no health port. It reads the files that its arguments name only while it starts its
-    /// controllers, and no controller works before all have started.
+    /// controller manager has no health port. A bad file in its arguments makes it fail only while it starts its
+    /// controllers. No controller works before all have started, so one working controller shows that the arguments are
+    /// good.
     pub async fn prove_controller_manager(&self, client: &Client) -> Result<()> {
         let remade = async {
             create::create_namespace(client, SETTINGS_NAMESPACE).await?;

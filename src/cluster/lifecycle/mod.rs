@@ -1,6 +1,6 @@
 //! `up`, `stop` and `down`, as methods of [`Cluster`](super::Cluster).
 //!
-//! Each holds the lock on the cluster's folder, and an `up` that fails leaves the programs as it found them.
+//! Each command holds the lock on the cluster's folder. An `up` that fails leaves the programs as it found them.
 
 pub mod damage;
 pub mod disk;

@@ -22,7 +22,8 @@ use crate::{
     },
 };
 
-/// What the user asked of `up`. What they left out stays as it is, or gets its default.
+/// The options of one `up`. An option that is left out keeps its value in an existing cluster, and gets its default in
+/// a new one.
 #[derive(Clone, Debug, Default)]
 pub struct UpOptions {
     pub shape: ShapeRequest,

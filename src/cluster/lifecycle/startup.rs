@@ -89,8 +89,8 @@ impl Cluster {
         let error = tokio::select! {
             result = work => match result {
                 Ok(()) => return Ok(()),
-                // The cluster is left running, because only then can the deletion go on, and the user remove what
-                // blocks it.
+                // An essential CRD or namespace is still being deleted. The cluster is left running, so that the
+                // deletion can go on and the user can remove whatever blocks it.
                 Err(error) if error.is::<StillTerminating>() => bail!(
                     "{error}. The cluster is running: `{}` shows what is waiting; then run `{}` again",
                     self.command_line("status"),
@@ -241,8 +241,8 @@ impl Cluster {
         }
         let deleted = launcher.supervise(Program::KubeScheduler, essentials::deleted(&client)).await?;
         if deleted.iter().any(|it| it.is_terminating) {
-            // The settings are written early, so that a new deletion deadline applies to this deletion too. If this
-            // write fails, the second write below reports the error.
+            // The settings are written early, so that a new deletion deadline also applies to the Machines in a
+            // terminating namespace or CRD. If this write fails, the second write below reports the error.
             let _ = options.settings.write(&client, launcher.default_settings()).await;
             launcher.emulator().await?;
             launcher.supervise(Program::Emulator, essentials::until_none_is_terminating(&client)).await?;

@@ -1,4 +1,4 @@
-//! Which of the manifests' kinds a cluster serves, and where.
+//! Uses API discovery to find whether a cluster serves a manifest's kind, and at which endpoint.
 
 use std::collections::HashMap;
 

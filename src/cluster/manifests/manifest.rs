@@ -15,7 +15,7 @@ pub struct Manifest {
     pub object: DynamicObject,
 }
 
-/// What tells one object from another. The API version is no part of it, since every version shows the same object.
+/// The fields that identify an object. The API version is left out, since every version shows the same object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Identity {
     pub group: String,
@@ -25,7 +25,7 @@ pub struct Identity {
     pub name: String,
 }
 
-/// Objects are applied by stage, and within a stage as they were written.
+/// Objects are applied in the order of these stages. Within a stage, they keep the order that they have in the files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Namespace,

@@ -6,8 +6,8 @@
 //! | Bundles' inventories in version 1, and their objects without owner labels | [`inventories`] | In the same `up`, and again in `install` and `uninstall` |
 //! | A volume's data in the folder of its pod | `backends::containers::migration` | When the runtime takes up the pod |
 //!
-//! The last one must run in the runtime. Only a pod's spec tells which volume a folder belongs to, and the files must
-//! move before any container of that pod starts and mounts the volume.
+//! The migration of volume data must run in the container runtime. Only a pod's spec tells which volume a folder
+//! belongs to, and the files must move before any container of that pod starts and mounts the volume.
 //!
 //! Two more things need no migration, since every `up` brings them up to date: `objects::crds::install` upgrades the
 //! CRDs, and `pki::create_missing_authorities` adds certificate authorities.

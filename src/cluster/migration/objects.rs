@@ -49,7 +49,8 @@ pub async fn begin(client: &Client) -> Result<()> {
     }
 }
 
-/// Lists the objects that `oc adm inspect` collects in each ClusterOperator, which the first release did not.
+/// Adds `status.relatedObjects` to each ClusterOperator that lacks it, as those of the first release do.
+/// `oc adm inspect` collects the objects that this field lists.
 async fn add_related_objects(client: &Client) -> Result<()> {
     let operators = untyped_api::<ClusterOperator>(client, "");
     for name in OPERATORS {
@@ -71,8 +72,8 @@ pub async fn finish(client: &Client) -> Result<()> {
     until_masters_have_joined(client).await
 }
 
-/// Waits for the ready masters to become etcd members, so that etcd's hook holds up even the user's first deletion of a
-/// master.
+/// Waits for the ready masters to become etcd members, so that etcd's lifecycle hook already protects the first master
+/// that the user deletes.
 async fn until_masters_have_joined(client: &Client) -> Result<()> {
     let masters = Api::<Node>::all(client.clone()).list(&ListParams::default().labels(keys::ROLE_MASTER)).await?;
     let joining = masters.iter().filter(|node| node.is_ready() && !node.is_cordoned()).count();

@@ -17,7 +17,7 @@ use serde_json::json;
 use super::create::create;
 use crate::{api::crds::owner, cluster::connection::wait, controllers::registry};
 
-/// The names of those of our CRDs that the cluster lacks.
+/// Returns the names of the CRDs that the emulator needs and the cluster lacks.
 pub async fn missing(client: &Client) -> Result<Vec<String>> {
     let definitions = Api::<CustomResourceDefinition>::all(client.clone());
     let present = definitions.list_metadata(&ListParams::default()).await.context("cannot list the cluster's CRDs")?;
@@ -42,7 +42,7 @@ pub async fn install(client: &Client) -> Result<()> {
 }
 
 /// Gives up our ownership of a CRD's spec, so that a server-side apply of the user's own CRD meets no conflict. We keep
-/// one annotation, because an object with no field manager at all would conflict too.
+/// owning one annotation, because an apply to an object with no field manager at all would conflict too.
 async fn disown_spec(client: &Client, name: &str) -> Result<()> {
     let fields = json!({"f:metadata": {"f:annotations": {format!("f:{}", owner::DIGEST_ANNOTATION): {}}}});
     let manager = ManagedFieldsEntry {

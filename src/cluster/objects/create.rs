@@ -63,7 +63,7 @@ pub async fn delete<K: Object>(client: &Client, namespace: &str, name: &str) -> 
     deleted.with_context(|| format!("cannot delete {} {name}", K::kind(&())))
 }
 
-/// Counts a write as done if its object does not exist.
+/// Turns a "not found" reply into success.
 pub fn unless_gone<T>(reply: kube::Result<T>) -> kube::Result<()> {
     match reply {
         Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),

@@ -33,7 +33,7 @@ const DELETION_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Deleted {
     kind: &'static str,
     name: String,
-    /// Whether it is still there, waiting for the objects in it to go.
+    /// Whether the CRD or namespace still exists, and is waiting for its objects to be deleted.
     pub is_terminating: bool,
 }
 

@@ -24,7 +24,7 @@ use crate::{
     },
 };
 
-/// Creates these objects, unless the cluster already has its list of members, which is written last.
+/// Creates the etcd operator's objects. The list of members is written last, so nothing is done if that list exists.
 pub async fn create_missing(client: &Client, masters: u16) -> Result<()> {
     if membership(client).await?.is_some() {
         return Ok(());

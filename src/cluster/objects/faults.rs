@@ -13,7 +13,7 @@ use crate::{
     engine::{Kind, RawObject},
 };
 
-/// Creates a Fault, and gives its name once it is in force.
+/// Creates a Fault, waits until the emulator has put it into effect, and returns its name.
 pub async fn inject(client: &Client, spec: FaultSpec) -> Result<String> {
     let prefix = format!("{}-{}-", spec.type_, spec.target.name.replace(['/', '.'], "-"));
     let metadata = ObjectMeta { generate_name: Some(prefix.chars().take(200).collect()), ..ObjectMeta::default() };

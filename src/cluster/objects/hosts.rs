@@ -82,13 +82,13 @@ impl HostTemplate {
         host
     }
 
-    /// The ports that the new hosts' BMCs may take, or `None` unless they are to speak IPMI.
+    /// Returns the UDP ports that are free for the new hosts' BMCs, or `None` if those BMCs do not use IPMI.
     pub(super) async fn ipmi_ports(&self, client: &Client) -> Result<Option<IpmiPorts>> {
         if self.bmc == BmcProtocol::Ipmi { IpmiPorts::unused_in(client).await.map(Some) } else { Ok(None) }
     }
 }
 
-/// Adds `count` hosts, numbered on from the last `worker-N`, and gives their names in order.
+/// Adds `count` hosts named `worker-N`, numbered after the highest existing one, and returns their names in order.
 pub async fn add(client: &Client, template: &HostTemplate, count: usize, settings: &Settings) -> Result<Vec<String>> {
     let hosts = Api::<BareMetalHost>::namespaced(client.clone(), NAMESPACE);
     let existing = hosts.list_metadata(&ListParams::default()).await.context("cannot list the hosts")?.items;
@@ -143,8 +143,8 @@ pub(super) async fn create_with_secret(
     Ok(create(client, &secret).await? && create(client, &host).await?)
 }
 
-/// Waits until each of these hosts is available or has got past that state, since a waiting Machine claims an available
-/// host at once.
+/// Waits until each of these hosts is available. Later states count too, since a waiting Machine may claim a host as
+/// soon as it is available.
 pub async fn until_available(client: &Client, names: &[String], settings: &Settings) -> Result<()> {
     let names: BTreeSet<_> = names.iter().map(String::as_str).collect();
     let judge = |host: &BareMetalHost| match host.state() {

@@ -43,7 +43,7 @@ pub async fn create_hosts_and_masters(
         hosts::create_with_secret(client, host, ports.as_ref()).await?;
         create(client, &machine).await.map(drop)
     });
-    // The workers' hosts are added after the masters' hosts, so that they avoid the IPMI ports which those have taken.
+    // The masters' hosts are created first, so that the workers' hosts can avoid the IPMI ports that are then in use.
     tokio::try_join!(create_user_data(client), masters)?;
     hosts::add(client, &template, shape.worker_hosts(), settings).await.map(drop)
 }

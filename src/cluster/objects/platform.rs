@@ -1,4 +1,4 @@
-//! The other objects of an installed OpenShift that `oc` and operators rely on: a PriorityClass and a namespace.
+//! Creates a PriorityClass and a namespace that OpenShift comes with, and that `oc` and operators rely on.
 
 use anyhow::Result;
 use k8s_openapi::api::scheduling::v1::PriorityClass;

@@ -29,7 +29,7 @@ pub async fn create_missing(client: &Client) -> Result<()> {
     Ok(())
 }
 
-/// Has the API server refuse a custom pool that would leave its Nodes without the workers' base configs.
+/// Creates the admission policy that refuses a custom pool whose selector does not match the workers' MachineConfigs.
 pub async fn create_policy(client: &Client) -> Result<()> {
     let (selector, role) = ("object.spec.machineConfigSelector", keys::CONFIG_ROLE);
     let by_label = format!(

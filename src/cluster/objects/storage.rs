@@ -15,7 +15,8 @@ use crate::{
 
 const IS_DEFAULT: &str = "storageclass.kubernetes.io/is-default-class";
 
-/// Creates the driver and its classes, leaving alone those that exist. A default class of the user's stays the default.
+/// Creates the driver and its classes, leaving alone those that exist. If the cluster already has a default
+/// StorageClass, that class stays the default.
 pub async fn create_missing(client: &Client) -> Result<()> {
     let spec = CSIDriverSpec { attach_required: Some(true), ..CSIDriverSpec::default() };
     create(client, &CSIDriver { metadata: named(DRIVER), spec }).await?;

@@ -23,8 +23,8 @@ pub struct Webhook {
     pub service: ObjectKey,
 }
 
-/// Lists the webhooks that can never answer, because all pods of their Service are on stubs and have no bound image, so
-/// that nothing really runs.
+/// Lists the webhooks that can never answer, because all pods of their Service are only simulated: they are on stub
+/// Nodes, and none of their images is bound to a real program.
 pub async fn on_stubs(client: &Client) -> Result<Vec<Webhook>> {
     let webhooks = behind_services(client).await?;
     if webhooks.is_empty() {

@@ -1,4 +1,5 @@
-//! Holds a Service's `externalIPs` to the cluster's policy, as the plugin ExternalIPRanger does.
+//! Checks a Service's `externalIPs` against the cluster's policy, as OpenShift's admission plugin ExternalIPRanger
+//! does.
 
 use std::net::IpAddr;
 
@@ -14,7 +15,8 @@ use crate::{
     engine::View,
 };
 
-/// Selects the Services that have such addresses, unless their writer has the right that overrides the policy.
+/// This CEL condition selects the Services that set `externalIPs`, unless the requesting user has the RBAC permission
+/// that overrides the policy.
 const IS_JUDGED: &str = "has(object.spec.externalIPs) && !authorizer.group('network.openshift.io')\
     .resource('service').subresource('externalips').check('create').allowed()";
 

@@ -1,7 +1,7 @@
 //! The admission plugins that OpenShift compiles into its API servers, served as webhooks.
 //!
-//! A plugin is here only if it changes objects or reads others. The rest need no emulator: they are policies in
-//! `cluster/objects/policies.yaml`, rules of the CRDs, or Kubernetes' own plugins.
+//! A plugin is here only if it mutates the object, or must read other objects. The other plugins need no emulator: they
+//! are policies in `cluster/objects/policies.yaml`, rules of the CRDs, or Kubernetes' own plugins.
 
 mod external_ips;
 mod node_selector;
@@ -50,8 +50,9 @@ fn watches() -> Vec<Watch> {
     ]
 }
 
-/// Returns the webhooks, but only while the controller runs, since they are all that it does. SCCs apply only while
-/// `security` runs, because no pod fits one in a namespace without a range of IDs.
+/// Returns the webhooks. They are all that this controller does, so there are none if it is disabled. SCCs are enforced
+/// only while the `security` controller runs: it gives each namespace the range of user IDs without which no SCC would
+/// admit a pod.
 fn webhooks(options: &Options) -> Vec<Webhook> {
     if !CONTROLLER.runs(options) {
         return Vec::new();
@@ -59,7 +60,7 @@ fn webhooks(options: &Options) -> Vec<Webhook> {
     let has_sccs = security::CONTROLLER.runs(options);
     let of_pods = pods::writes(pods::Running { has_sccs, has_service_ca: service_ca::CONTROLLER.runs(options) });
     let refusing = [of_pods, external_ips::webhook(), routes::webhook()].into_iter().chain(has_sccs.then(pods::exec));
-    // This webhook may fail open, since an SCC allows the same volumes whether or not its list was rewritten.
+    // This webhook may fail open. It only normalizes an SCC's `volumes`, which does not change what the SCC allows.
     let scc_defaults = Webhook::mutating("fauxmetal", "default.scc.security.openshift.io", |_, scc: &mut Scc| {
         scc.volumes = scc.allowed_volumes();
     });

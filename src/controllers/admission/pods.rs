@@ -1,4 +1,5 @@
-//! Runs the plugins that judge pods, in OpenShift's order. They share one webhook, since each call costs a pod time.
+//! Runs the plugins that judge pods, in OpenShift's order. They share one webhook, since each webhook call slows down
+//! the creation of a pod.
 
 use std::fmt::Display;
 
@@ -14,8 +15,8 @@ use crate::{
     engine::View,
 };
 
-/// Selects new pods, new ephemeral containers, and updates of pods that an SCC admitted. An update of only finalizers
-/// or owners is left out, as upstream leaves it out, so garbage is collected while the emulator is down.
+/// Selects new pods, new ephemeral containers, and updates of pods that an SCC admitted. As in OpenShift, an update of
+/// only finalizers or owner references is not selected, so garbage collection works even while the emulator is down.
 const IS_JUDGED: &str = "request.operation == 'CREATE' || has(request.subResource) \
     || oldObject.metadata.?annotations[?'openshift.io/scc'].hasValue() && (object.spec != oldObject.spec \
     || object.metadata.?labels != oldObject.metadata.?labels \
@@ -37,7 +38,8 @@ pub fn writes(running: Running) -> Webhook {
     }
 }
 
-/// Returns the webhook that lets a user into a pod only if they could have created it. Administrators always could.
+/// Returns the webhook that allows `exec` and `attach` only if the user's SCCs would admit the pod. Members of
+/// `system:masters` are exempt.
 pub fn exec() -> Webhook {
     let decide = Handler::Decide(Box::new(|view, request| may_enter(view, request).map(|()| Default::default())));
     Webhook {

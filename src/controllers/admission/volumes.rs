@@ -15,16 +15,19 @@ const TOKEN_VOLUME_PREFIX: &str = "kube-api-access-";
 /// Kubernetes gives this exact lifetime to the token that it mounts by default, which identifies that token.
 const TOKEN_SECONDS: i64 = 3607;
 const ENFORCED_LEVEL: &str = "pod-security.kubernetes.io/enforce";
-/// This label of a CSIDriver gives the Pod Security level that a namespace needs for its inline volumes.
+/// This CSIDriver label gives the Pod Security level that a namespace needs in order to use the driver's inline
+/// volumes.
 const DRIVER_LEVEL: &str = "security.openshift.io/csi-ephemeral-volume-profile";
 
 /// Adds the service CA's certificate to the volume of the service account's token, as OpenShift's plugin ServiceAccount
-/// does. If nothing publishes that certificate it is optional, so that the pod does not wait for ever.
+/// does. If no controller publishes the certificate's ConfigMap, the projection is marked optional, so that the pod
+/// does not wait for ever.
 pub fn project_service_ca(pod: &mut Pod, is_published: bool) {
     let volumes = pod.spec.iter_mut().flat_map(|spec| spec.volumes.iter_mut().flatten());
     let named = volumes.filter(|volume| volume.name.starts_with(TOKEN_VOLUME_PREFIX));
     for sources in named.filter_map(|volume| volume.projected.as_mut()?.sources.as_mut()) {
-        // Kubernetes projects three things. A volume with more is the user's own, or has the certificate already.
+        // Kubernetes' default token volume has three sources. Any other volume is the user's own, or has the
+        // certificate already.
         let [VolumeProjection { service_account_token: Some(token), .. }, _, _] = &sources[..] else { continue };
         if token.expiration_seconds == Some(TOKEN_SECONDS) {
             let item = KeyToPath { key: BUNDLE_KEY.to_owned(), path: BUNDLE_KEY.to_owned(), mode: None };
@@ -47,7 +50,8 @@ pub fn fill_in_change_policies(namespace: &Namespace, pod: &mut Pod) {
 }
 
 /// Refuses an inline CSI volume whose driver needs a higher Pod Security level than the namespace enforces, as the
-/// plugin CSIInlineVolumeSecurity does. Without labels, a driver needs the highest and a namespace has the lowest.
+/// plugin CSIInlineVolumeSecurity does. A driver without a label needs `privileged`, and a namespace without a label
+/// counts as `restricted`.
 pub fn check_inline(view: &View, namespace: &Namespace, pod: &Pod) -> Result<(), String> {
     let enforced = namespace.label(ENFORCED_LEVEL).and_then(|it| it.parse().ok()).unwrap_or(Level::Restricted);
     let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());

@@ -1,4 +1,5 @@
-//! Does to a new pod what the plugin ManagementCPUsOverride does in a cluster without workload partitioning.
+//! Removes a new pod's workload annotations, as OpenShift's plugin ManagementCPUsOverride does in a cluster without
+//! workload partitioning.
 
 use k8s_openapi::api::core::v1::Pod;
 

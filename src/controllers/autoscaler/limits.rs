@@ -91,7 +91,7 @@ pub fn plan(view: &View, autoscaler: &MachineAutoscaler) -> Plan<Wait> {
     }
 }
 
-/// Finds the MachineSet to scale. An error comes with the reason for the event that reports it.
+/// Finds the MachineSet to scale. An error includes the `reason` string for the Event that reports it.
 fn usable_target<'a>(view: &View<'a>, autoscaler: &MachineAutoscaler) -> Result<&'a MachineSet, (&'static str, Wait)> {
     let complaints = autoscaler.complaints();
     if !complaints.is_empty() {

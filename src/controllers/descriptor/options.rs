@@ -69,15 +69,16 @@ impl Abilities {
     }
 }
 
-/// The runtime that runs the real programs to which images are bound. Without a runtime, no image counts as bound.
+/// The runtime that really runs a container whose image the user has bound to a program. Without a runtime, all image
+/// bindings are ignored.
 #[derive(Clone, Copy, Debug)]
 pub struct ContainerRuntime {
     /// When the runtime started. Its containers end when it does, so no running container is older than this.
     pub started: Timestamp,
 }
 
-/// The certificate authority that signs the certificates of Services. A new private key is the only part of a plan that
-/// is not determined by the view. That is harmless, since a key that is not stored is simply dropped.
+/// The certificate authority that signs the certificates of Services. Planners are otherwise pure functions, but a new
+/// private key is random. That is harmless, since a key is simply dropped if its plan is not carried out.
 pub trait Authority: Send + Sync {
     /// Returns the authority's own certificate, in PEM.
     fn certificate(&self) -> &str;
@@ -86,9 +87,10 @@ pub trait Authority: Send + Sync {
     /// its private key, both in PEM.
     fn issue(&self, names: &[String]) -> anyhow::Result<(String, String)>;
 
-    /// Issues a certificate with an RSA key, as service-ca does. Such a key takes too long to make for a planner to
-    /// wait, so this returns `None` until the key is ready. The Service keeps that key until [`Self::forget_key`], so a
-    /// refused write is retried at once. The default is for authorities that have no real keys.
+    /// Issues a certificate with an RSA key, as service-ca does. An RSA key is slow to generate and a planner must not
+    /// block, so this returns `None` until the key is ready. The key is cached for the Service until
+    /// [`Self::forget_key`], so retrying a refused write needs no new key. The default implementation is for
+    /// authorities that have no real keys.
     fn issue_for_service(
         &self,
         _uid: &str,

@@ -1,7 +1,7 @@
 //! Defines a right: the requests that a controller may send for one kind.
 //!
-//! Rights are exact. The simulation fails on a request that its controller has no right to, and each write among them
-//! has an end-to-end test that denies it.
+//! Tests keep the rights exact. The simulation fails if a controller sends a request without the right to it, and for
+//! each right to write, an end-to-end test denies that write.
 
 use crate::engine::{Kind, Object, Verb};
 #[cfg(test)]
@@ -29,7 +29,7 @@ impl Right {
 
 #[cfg(test)]
 impl Right {
-    /// Returns the right that it takes to keep a watch.
+    /// Returns the right that is needed to list and watch the objects of `watch`.
     pub fn to_keep(watch: Watch) -> Self {
         Self { kind: watch.kind, verbs: &[Verb::List], namespace: watch.namespace }
     }

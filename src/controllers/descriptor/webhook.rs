@@ -52,8 +52,8 @@ pub struct Webhook {
     pub kind: Kind,
     pub is_mutating: bool,
     pub operations: &'static [&'static str],
-    /// The suffixes of the kind's resource for which the webhook is called, such as `/exec`. The object itself has the
-    /// empty one.
+    /// The subresources for which the webhook is called, such as `/exec`. The empty string stands for the object
+    /// itself.
     pub endpoints: &'static [&'static str],
     /// A CEL expression. The API server calls the webhook only for the requests of which it is true.
     pub condition: Option<&'static str>,

@@ -1,11 +1,12 @@
 //! When `why` may ask a controller's planners what they wait for.
 //!
-//! A planner assumes that an object which is missing from its view has been deleted. So `why` must not ask a planner if
-//! it could not list a kind that the planner's answer depends on.
+//! A planner assumes that an object which is missing from its view has been deleted. So `why` must not ask a planner
+//! unless it has listed every kind that the planner reads.
 
 use crate::engine::{View, Watch};
 
-/// How `why` treats one controller. Its refused requests are always shown, since the engine publishes them.
+/// How `why` treats one controller. The controller's refused requests are shown regardless, since `why` reads them from
+/// records that the engine publishes.
 pub struct Why {
     /// Whether `why` asks the controller's planners when the emulator runs the cluster.
     pub if_emulated: fn(&View) -> bool,

@@ -40,7 +40,8 @@ use crate::{
 const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 /// A finalizer that the Job controller takes off at once.
 const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
-/// The grace period for pods on an unreachable Node. No kubelet will stop them, so they are not awaited after it.
+/// The grace period for pods on an unreachable Node. No kubelet will stop them, so the drain stops waiting for them
+/// once this period is over.
 const UNREACHABLE_GRACE_SECONDS: u32 = 1;
 
 const PODS_BY_NODE: Index<Pod, String> =
@@ -145,7 +146,7 @@ fn mark_unschedulable(node: &mut Node) {
     DrainList::remove(node);
 }
 
-/// Evicts the pods of a cordoned Node. The plan is done once those that the drain has [listed](list) are gone.
+/// Evicts the pods of a cordoned Node. The plan is done once all the pods that the drain has [listed](list) are gone.
 pub fn evict(view: &View, node: &Node, purpose: &DrainPurpose) -> Plan<Holdout> {
     // The pods are listed live, because a pod that was bound just before the cordon may not have reached the cache.
     let read = view.confirm_selected::<Pod>(format!("spec.nodeName={}", node.short_name()), (node.id(), purpose));
@@ -179,7 +180,8 @@ fn evict_each(view: &View, pods: Vec<&Pod>, grace: Option<u32>) -> Plan<Holdout>
     plan
 }
 
-/// Lists, for reports, each pod that would block the drain of this Node's deletion even if no other pod were evicted.
+/// Lists the pods that would block this Node's drain if its Machine were deleted. Each pod is judged alone, as if no
+/// other pod used up its budget. This is only for reports.
 pub fn holdouts(view: &View, node: &Node) -> Vec<Holdout> {
     let grace = short_grace(node);
     let holdout = |pod: &Pod| {
@@ -195,8 +197,8 @@ pub fn holdouts(view: &View, node: &Node) -> Vec<Holdout> {
     listed(view, node, &DrainPurpose::Deletion).pods.into_iter().filter_map(holdout).collect()
 }
 
-/// Deletes the pods that are still bound to a Node that is gone. Kubernetes would leave them for most
-/// of a minute, and for good if a new Node took the name first.
+/// Deletes the pods that are still bound to a Node that is gone. Kubernetes would delete them only after most of a
+/// minute, and never if a new Node took the same name before then.
 pub fn sweep(view: &View, node_name: &str) -> Vec<Effect> {
     if view.named::<Node>(node_name).is_some() {
         return Vec::new();

@@ -162,7 +162,7 @@ fn the_list_is_stored_before_the_first_eviction_and_only_if_there_is_one() {
 fn a_drain_is_over_once_the_pods_that_it_listed_are_gone() {
     let mut world = Snapshot::default();
     let node = with_list(0, world.put(tolerant("a")).put(pod("db-0", json!({}))), node("True"));
-    // The second replacement has its predecessor's name, and is bound without the scheduler.
+    // Both pods are replaced on the cordoned Node. The new `db-0` reuses its name, and is bound without the scheduler.
     world.put(tolerant("b")).put(pod("db-0", json!({"metadata": {"uid": "successor"}})));
     assert_eq!(targets(plan_after(0, &world, &node)), ["a"]);
     world.remove(&tolerant("a")).put(budget("db", 0, json!({})));

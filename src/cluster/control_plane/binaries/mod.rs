@@ -1,6 +1,6 @@
 //! Finds the control plane's programs, in a folder that the user names or in a cache that is filled once.
 //!
-//! A download counts only once it is whole, so an interrupted one is never used.
+//! A download enters the cache only once it is complete, so an interrupted download is never used.
 
 mod conda;
 mod releases;
@@ -83,8 +83,8 @@ impl Binaries {
             return Ok(binaries);
         }
 
-        // A download goes to `.partial`, which is renamed only once it is complete. So anything at either path is
-        // damaged, or was left by a command that was killed.
+        // A download goes to `.partial`, which is renamed only once it is complete. Programs are missing, so an
+        // existing release folder is damaged, and an existing `.partial` was left by a killed command.
         for stale in [&cache.join(".partial"), &binaries.0] {
             if stale.exists() {
                 fs::remove_dir_all(stale).with_context(|| format!("cannot remove {}", stale.display()))?;

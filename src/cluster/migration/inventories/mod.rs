@@ -79,9 +79,9 @@ fn plan(outdated: &[InventoryV1], objects: &[Listed], crds: &[CustomResourceDefi
     Migration { marks: marks.collect(), inventories }
 }
 
-/// Whether `install` created this object. An object that is older than every inventory that lists it existed before the
-/// install, even if `install` then wrote to it. A Namespace never counts, since deleting it would delete the user's
-/// objects too.
+/// Whether `install` created this object. If the object is older than all the inventories that list it, then it existed
+/// before the install and does not count, even if `install` later wrote to it. A Namespace never counts, since deleting
+/// it would delete the user's objects too.
 fn was_made_by_install(Listed { identity, object }: &Listed, outdated: &[InventoryV1]) -> bool {
     let listing = outdated.iter().filter(|old| lists(old, identity)).collect_vec();
     let is_marked_already = listing.iter().any(|old| owner_of(old, None).owns(object));
@@ -96,8 +96,8 @@ fn owner_of(old: &InventoryV1, csv: Option<&String>) -> Owner {
 
 fn adopt(old: &InventoryV1, made: &[&Listed], crds: &[CustomResourceDefinition]) -> Inventory {
     let objects = made.iter().filter(|it| lists(old, &it.identity)).collect_vec();
-    // The ClusterServiceVersion that most objects name is taken as the package's. A shared object may name another
-    // package's, but most objects are not shared.
+    // Each object has a label that names a ClusterServiceVersion. The most common name is taken as this package's,
+    // because only the few shared objects may name that of another package.
     let names = objects.iter().filter_map(|it| it.object.labels().get(owner::CSV_NAME)).counts();
     let owner = owner_of(old, names.into_iter().max_by_key(|&(name, count)| (count, name)).map(|(name, _)| name));
 
@@ -138,7 +138,8 @@ fn was_applied(metadata: &ObjectMeta) -> bool {
     metadata.managed_fields.iter().flatten().any(is_of_install)
 }
 
-/// Whether an earlier release's `install` may have written these fields. It used the field manager of `up --apply`.
+/// Whether an earlier release's `install` may have written these fields. That release used the same field manager for
+/// `install` as for `up --apply`.
 fn is_of_install(entry: &ManagedFieldsEntry) -> bool {
     entry.manager.as_deref() == Some(FIELD_MANAGER)
 }
