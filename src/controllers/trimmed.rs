@@ -1,4 +1,4 @@
-//! The watches of kinds that are large, and of which the cache keeps only a part.
+//! Watches for kinds with large objects. Each watch trims its objects, so that the cache keeps only a part of them.
 //!
 //! The cache holds one form of each object, so every controller that reads such a kind takes its watch from here.
 
@@ -11,10 +11,11 @@ use crate::{api::meta::Meta, engine::Watch, model::settings::SETTINGS_NAMESPACE}
 
 /// The key under which a ConfigMap holds the certificate of the authority for Services.
 pub const BUNDLE_KEY: &str = "service-ca.crt";
-/// The name of kind's network DaemonSet. It shows that the tool `kind` made the cluster, and gives the pod network.
+/// The name of the network DaemonSet that the tool `kind` installs. Its presence shows that `kind` made the cluster,
+/// and its spec holds the pod subnet.
 pub const KINDNET: &str = "kindnet";
 
-/// Keeps the keys of each ConfigMap, which pods wait for, and only those values that a planner reads.
+/// Watches ConfigMaps, and empties the values that no planner reads. All keys are kept, since a pod may wait for a key.
 pub fn config_maps() -> Watch {
     Watch::trimmed(|map: &mut ConfigMap| {
         if map.key().namespace != SETTINGS_NAMESPACE {
@@ -25,7 +26,8 @@ pub fn config_maps() -> Watch {
     })
 }
 
-/// Keeps the keys of each Secret, which pods wait for, and only the values that can be a BMC's credentials.
+/// Watches Secrets, and empties all values except `username` and `password`, which may be a BMC's credentials. All keys
+/// are kept, since a pod may wait for a key.
 pub fn secrets() -> Watch {
     Watch::trimmed(|secret: &mut Secret| {
         let entries = secret.data.iter_mut().flatten();

@@ -1,8 +1,7 @@
-//! What is wrong with a cluster, and what has happened in it: `why`, `check`, the timeline, and the dumps that they
-//! read.
+//! The tools that diagnose a cluster: `why`, `check` and the timeline, and the journal and the dumps that they read.
 //!
-//! `why` asks the controllers' own planners. The journal, the rules and the timeline import no controller, since a
-//! judge that shared their code would share their mistakes.
+//! `why` asks the controllers' own planners. The journal, the rules and the timeline import no controller, since they
+//! could not detect a controller's bug if they shared its code.
 
 pub mod check;
 pub mod dump;

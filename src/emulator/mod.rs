@@ -40,20 +40,20 @@ use crate::{
     engine::{Driver, ExternalStore, Handle, Kind, ManagedFields, Queries},
 };
 
-/// How often an interrupted journal is tried again.
+/// How often the emulator retries writing to the journal after a write has failed.
 const JOURNAL_RETRY: Duration = Duration::from_secs(1);
 
-/// How often the journal is synced to disk, and so the most of it that a power cut can lose. Syncing after each line
+/// How often the journal is synced to disk. A power cut loses at most this much of the journal. Syncing after each line
 /// would hold up the controllers.
 const JOURNAL_SYNC: Duration = Duration::from_secs(1);
 
-/// How long nothing must have changed for a burst of work to be over.
+/// A burst of work counts as over once no object other than a Lease has changed for this long.
 const REST: Duration = Duration::from_secs(2);
 
 pub struct Emulator {
     pub client: Client,
-    /// The handle through which the engine's cache is queried, and the queries that arrive through it. The container
-    /// runtime has a copy of the handle.
+    /// The two ends of the channel for querying the engine's cache: `Handle` sends queries, and the engine receives
+    /// them from `Queries`. The container runtime has a clone of the handle.
     pub cache: (Handle, Queries),
     pub hypervisor: Hypervisor,
     pub own_cluster: Option<OwnCluster>,
@@ -177,20 +177,21 @@ async fn keep_syncing(journal: Option<PathBuf>) -> Infallible {
         tokio::time::sleep(JOURNAL_SYNC).await;
         let (journal, modified) = (journal.clone(), journal.metadata().and_then(|file| file.modified()).ok());
         if modified != synced {
-            // A failure needs no report here, since the journal's next write fails too, and `status` names that.
+            // A failed sync needs no report here, since the journal's next write fails too, and `fauxmetal status`
+            // reports the failed write.
             let outcome = tokio::task::spawn_blocking(move || File::open(journal)?.sync_all()).await;
             synced = modified.filter(|_| matches!(outcome, Ok(Ok(()))));
         }
     }
 }
 
-/// Makes the API server collect garbage after each burst of work. A lean API server seldom collects by itself, and so
-/// would keep the memory for minutes.
+/// Makes the API server run Go's garbage collector after each burst of work. When tuned to be lean (`is_lean`), the API
+/// server seldom collects by itself, and so would keep the freed memory for minutes.
 async fn shrink_api_server_at_rest(client: Client, activity: &Notify) -> Infallible {
     loop {
         activity.notified().await;
         while tokio::time::timeout(REST, activity.notified()).await.is_ok() {}
-        // It takes several collections, since Go keeps as much memory as the collection before last found in use.
+        // One collection is not enough, since Go keeps as much memory as was in use at the previous collection.
         for _ in 0..3 {
             if let Ok(collect) = http::Request::get("/debug/pprof/heap?gc=1").body(Vec::new()) {
                 let _ = client.send(collect.map(Into::into)).await;

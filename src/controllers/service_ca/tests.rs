@@ -53,7 +53,7 @@ fn service(change: Value) -> Service {
     object(json!({"metadata": metadata}), change)
 }
 
-/// The Service's Secret, with a certificate for these names that is followed by the authority's.
+/// Builds the Service's Secret. Its chain holds a certificate for `names`, and then the authority's certificate.
 fn secret(names: &str, change: Value) -> Secret {
     let chain = ByteString(format!("{names}\nauthority").into_bytes());
     let key = ByteString(b"key".to_vec());

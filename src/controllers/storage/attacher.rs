@@ -1,4 +1,4 @@
-//! Carries out the VolumeAttachments that the controller manager makes and deletes.
+//! Attaches and detaches volumes as the controller manager creates and deletes their VolumeAttachments.
 
 use std::convert::Infallible;
 
@@ -98,13 +98,13 @@ pub fn plan(view: &View, attachment: &VolumeAttachment) -> Plan<Wait> {
     failure.map_or_else(Plan::idle, Plan::wait).and(write)
 }
 
-/// Lets a deleted volume go once it is attached nowhere.
+/// Removes the attacher's finalizer from a volume that is being deleted, once the volume has no attachments.
 pub fn plan_volume(view: &View, volume: &PersistentVolume) -> Plan<Infallible> {
     let is_free = volume.is_deleting() && volumes::attachments_of(view, volume).is_empty();
     Plan::of(is_free.then(|| Effect::patch(volume, |it| it.remove_finalizer(FINALIZER))).flatten())
 }
 
-/// The name of a Fault that is on the attachment's claim or on its Node.
+/// Returns the name of a Fault of this type that targets the attachment's claim, its Node, or that Node's host.
 fn fault_on(view: &View, attachment: &VolumeAttachment, type_: FaultType) -> Option<String> {
     let claim = volumes::volume_of_attachment(view, attachment).and_then(VolumeExt::claim);
     let on_host = || {

@@ -1,5 +1,5 @@
-//! The CSI driver of `up --storage`, with its sidecars. Kubernetes' own controllers bind claims and decide what is attached
-//! where. The kubelet's part is in `kubelet::volumes`.
+//! Emulates the CSI driver that `up --storage` enables, and its sidecars. Kubernetes' own controllers bind claims and
+//! decide which volume is attached to which Node. The kubelet's part is in `kubelet::volumes`.
 
 mod attacher;
 mod provisioner;

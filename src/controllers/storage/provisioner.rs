@@ -1,4 +1,4 @@
-//! Makes a volume for each claim that asks the driver for one, grows it, and deletes it when it is released.
+//! Provisions a volume for each of the driver's claims, expands the volume on request, and deletes it once released.
 
 use std::convert::Infallible;
 

@@ -1,4 +1,4 @@
-//! Registers the driver on each stub's Node. A VM's real kubelet has no such driver.
+//! Registers the CSI driver on each Node that has a simulated kubelet. A VM's real kubelet has no such driver.
 
 use std::convert::Infallible;
 
@@ -21,7 +21,8 @@ pub fn plan(view: &View, node: &Node) -> Plan<Infallible> {
     if !view.settings().has_storage || node.instance().is_none() || node.is_vm() || node.is_deleting() {
         return Plan::idle();
     }
-    // An earlier Node of this name may have left a CSINode. It gets the new owner, so that it is not garbage-collected.
+    // An earlier Node of this name may have left a CSINode. The current Node becomes its owner, so that the CSINode is
+    // not garbage-collected.
     let register = |registry: &mut CSINode| {
         registry.metadata.owner_references = Some(Vec::from_iter(node.owner_ref(&())));
         if registry.spec.drivers.iter().all(|driver| driver.name != DRIVER) {

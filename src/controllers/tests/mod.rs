@@ -1,4 +1,4 @@
-//! Generates the files that follow from the descriptors, and fails if one is stale. `UPDATE_EXPECT=1` rewrites them.
+//! Checks that the files generated from the controllers' descriptors are up to date. `UPDATE_EXPECT=1` rewrites them.
 
 mod rbac;
 mod summary;

@@ -22,8 +22,9 @@ use crate::{
     model::{node::LEASE_NAMESPACE, settings::SETTINGS_NAMESPACE},
 };
 
-/// The namespaces that exist when the manifest is applied, and so can hold a Role. Rights within any other go in the
-/// ClusterRole. A Role there would also be deleted with its namespace, and leave Machines `Deleting`.
+/// The namespaces that exist when the manifest is applied, and so can hold a Role. Rights in any other namespace go in
+/// the ClusterRole. A Role in such a namespace would also be deleted with the namespace, and the emulator would then
+/// lack the rights to finish deleting the Machines in it.
 const ROLE_NAMESPACES: [&str; 2] = [SETTINGS_NAMESPACE, LEASE_NAMESPACE];
 
 const HEADER: &str = "\
@@ -41,7 +42,7 @@ pub struct Grant {
     /// The namespace of the Role that grants it, or `None` for the ClusterRole.
     namespace: Option<&'static str>,
     group: String,
-    /// The objects to which it is limited, or none for all objects.
+    /// The rule's `resourceNames`. An empty list means all objects.
     names: Vec<&'static str>,
     pub resource: String,
     pub verb: &'static str,
@@ -75,7 +76,8 @@ pub fn grants(right: Right) -> Vec<Grant> {
     needed.map(|(_, subresource, verb)| Grant { namespace, ..Grant::new(&right.kind, subresource, verb) }).collect()
 }
 
-/// What `run` does outside any controller. `cluster::serve` has the code.
+/// Returns the grants that `fauxmetal run` needs for its own requests, outside any controller. `cluster::serve` makes
+/// those requests.
 fn of_the_process() -> Vec<Grant> {
     fn on<K: Object>(verbs: &[&'static str]) -> Vec<Grant> {
         verbs.iter().map(|&verb| Grant::new(&Kind::of::<K>(), "", verb)).collect()

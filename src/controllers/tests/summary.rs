@@ -1,7 +1,8 @@
-//! Summarizes what the controllers do in each kind of cluster, so that a review sees what a change to a descriptor costs.
+//! Summarizes what the controllers watch, write and install in each kind of cluster. The summary is a golden file, so
+//! its diff shows a reviewer the effects of a change to a controller's descriptor.
 //!
 //! If one controller forgets to limit a watch to a namespace or to trim its objects, the shared watch widens, which
-//! costs memory and needs more rights. The end-to-end test that denies each write reads its writes from the summary.
+//! costs memory and needs more rights. An end-to-end test also reads the summary, to deny each listed write in turn.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -47,7 +48,7 @@ impl Summary {
         }
     }
 
-    /// Returns what this summary has and `known` lacks.
+    /// Returns the entries that are in this summary but not in `known`.
     fn beyond(&self, known: &Self) -> Self {
         let writes =
             self.writes.iter().map(|(name, writes)| (*name, writes - known.writes.get(name).unwrap_or(&Lines::new())));

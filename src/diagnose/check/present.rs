@@ -60,7 +60,7 @@ impl Present {
         of_machines.into_iter().chain(others).chain(pools.coverage.clone()).collect()
     }
 
-    /// A history in which each object has its present state and no other.
+    /// Returns a history that holds only each object's present state, and nothing from the journal.
     pub fn alone(&self) -> History {
         let mut history = History::default();
         self.conclude(&mut history);
@@ -81,7 +81,8 @@ impl Present {
     }
 }
 
-/// Reads which images are bound to programs that really run. A cluster that fauxmetal did not make has no bindings.
+/// Reads the bindings, which map container images to real programs to run. A cluster that fauxmetal did not make has no
+/// bindings.
 async fn read_bindings(source: &Source) -> kube::Result<Bindings> {
     let maps = source.list(&Watch::of::<ConfigMap>().within(SETTINGS_NAMESPACE)).await?.items;
     let map = maps.iter().find(|map| map.key() == Bindings::key()).and_then(|map| map.decode().ok());

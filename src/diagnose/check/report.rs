@@ -16,7 +16,7 @@ use crate::{
 
 const CLASS: &str = "fauxmetal.check";
 
-/// Which findings fail a check.
+/// The options that decide which findings fail a check.
 #[derive(Clone, Copy)]
 pub struct Terms<'a> {
     pub allowed: &'a [RuleName],
@@ -151,7 +151,7 @@ impl Report {
         }
     }
 
-    /// Lets the caller add what the rules cannot know, such as the answer of `why`.
+    /// Lets the caller add details to the findings that the rules cannot supply, such as the explanation from `why`.
     pub fn findings_mut(&mut self) -> Vec<&mut Finding> {
         self.findings.iter_mut().map(|verdict| &mut verdict.finding).collect()
     }

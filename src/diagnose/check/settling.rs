@@ -1,4 +1,4 @@
-//! Work that is under way, and may change the verdict.
+//! Finds the work that is still under way in the cluster, and so may yet change the result of the check.
 
 use itertools::Itertools;
 

@@ -32,8 +32,8 @@ pub struct Collector<'a> {
     watches: &'a [Watch],
     kinds: BTreeMap<Kind, Gathered>,
     bytes: usize,
-    /// The times in the `timestamp` files, by the file's depth in the folders. The deepest file is used, since its time
-    /// comes from the cluster's clock, while the outer file's comes from the computer that ran oc.
+    /// The times in the `timestamp` files, keyed by each file's depth in the folder tree. The deepest file is used,
+    /// since its time comes from the cluster's clock. The outer file's time comes from the computer that ran oc.
     stamps: BTreeMap<usize, Timestamp>,
     newest_object: Option<Timestamp>,
     is_whole: bool,
@@ -113,8 +113,8 @@ impl<'a> Collector<'a> {
 
     fn keep(&mut self, kind: &Kind, mut object: Value) -> Result<ObjectKey> {
         ensure!(object["metadata"]["name"].is_string(), "it holds something that is no object of Kubernetes");
-        // `apiVersion` and `kind` are overwritten, since a list's items may lack them. That is safe for an object of an
-        // older API version, which also has the fields that we read.
+        // `apiVersion` and `kind` are overwritten, since a list's items may lack them. Doing so is safe even for an
+        // object of an older API version, because older versions also have the fields that we read.
         (object["apiVersion"], object["kind"]) = ((*kind.api_version).into(), (*kind.name).into());
         self.newest_object = self.newest_object.max(document::newest_time(&object));
         let object = for_report(kind, &object.to_string())?;

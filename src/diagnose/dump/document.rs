@@ -9,7 +9,8 @@ use serde_json::{Deserializer, Value};
 
 use crate::{api::Phase, system::yaml};
 
-/// The fields whose times are always in the past. `deletionTimestamp` is left out, since a pod's may be in the future.
+/// The fields whose times are always in the past. `deletionTimestamp` is left out, since on a pod it may be in the
+/// future.
 const PAST_TIMES: [&str; 6] =
     ["creationTimestamp", "lastTransitionTime", "lastHeartbeatTime", "lastUpdated", "lastTimestamp", "renewTime"];
 
@@ -52,7 +53,8 @@ impl Document {
         let mut document = Self { objects: Vec::new(), is_cut_off: false, is_of_kubernetes: false };
         let has_whole_lines = text.ends_with(['\n', '}']);
         for mut value in yaml::documents(text)? {
-            // oc sorts the keys, so a list's kind comes after its items, and a list without one is cut off.
+            // oc sorts the keys, so a list's `kind` comes after its `items`. A list without `kind` must have been cut
+            // off.
             let (has_kind, items) = (value["kind"].is_string(), value.get_mut("items").map(Value::take));
             document.is_cut_off = !has_kind || (items.is_none() && !has_whole_lines);
             match items {
@@ -71,8 +73,8 @@ fn has_api_version(object: &Value) -> bool {
     object["apiVersion"].is_string()
 }
 
-/// Whether this is a Machine with a valid phase. The phase is the last field that we read of a Machine, so the Machine
-/// is usable even if the text ends there.
+/// Whether this is a Machine with a valid phase. Of the fields that we read, oc prints the phase last, so such a
+/// Machine is usable even if the text is cut off after its phase.
 fn is_whole_machine(object: &Value) -> bool {
     object["kind"] == "Machine"
         && Phase::deserialize(&object["status"]["phase"]).is_ok_and(|phase| phase != Phase::Unrecognized)

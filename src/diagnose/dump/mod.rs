@@ -1,7 +1,7 @@
 //! Reads a must-gather, the folder of `oc adm inspect`, or a file from `oc get`.
 //!
-//! [`files`] streams a folder or an archive, [`layout`] tells from a path what a file holds, [`document`] parses those
-//! that are wanted, and [`collector`] keeps their objects and what is known to be complete.
+//! [`files`] streams a folder or an archive, [`layout`] tells from a file's path which objects it holds, [`document`]
+//! parses the wanted files, and [`collector`] keeps their objects and tracks which kinds were gathered in full.
 //!
 //! A missing object proves nothing unless its kind is known to have been gathered in full.
 

@@ -26,11 +26,11 @@ pub struct Container {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Stage {
-    /// It is yet to be started, or to be started again.
+    /// The container is waiting to be started or restarted.
     #[default]
     Waiting,
     RunningSince(Timestamp),
-    /// It has ended, and its policy does not start it again.
+    /// The container has ended, and its restart policy does not restart it.
     Done,
 }
 
@@ -38,7 +38,7 @@ pub enum Stage {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct End {
-    /// Which run it was. The first is 1.
+    /// The number of the run. The container's first run is 1, and each restart adds 1.
     pub run: u32,
     pub exit_code: i32,
     pub reason: String,
@@ -67,7 +67,8 @@ impl Status {
 
 impl Container {
     /// Summarizes a container's status. Returns `None` if the container has never been started, or is a CRI-O container
-    /// that has neither failed nor been restarted. Otherwise every simulated pod would make the journal grow.
+    /// that has neither failed nor been restarted. Simulated containers report CRI-O, and recording them all would make
+    /// the journal grow with every simulated pod.
     pub fn of(status: &Status, policy: RestartPolicy) -> Option<Self> {
         let Status { name, restart_count, image, id, state, last_state } = status;
         let ended = state.terminated.as_ref().or(last_state.terminated.as_ref());

@@ -118,7 +118,7 @@ digest!(Pod {
     running: bool,
     finished: bool,
     terminating: bool,
-    /// Whether it is a mirror pod or a DaemonSet's, which a drain leaves alone.
+    /// Whether the pod is a mirror pod or belongs to a DaemonSet. A drain does not evict such pods.
     pinned: bool,
     /// The restarts of all its containers together.
     restarts: u32,
@@ -126,7 +126,7 @@ digest!(Pod {
     claims: Vec<String>,
     /// The containers that may run a real process. Containers that are known to be only simulated are left out.
     containers: Vec<Container>,
-    /// The images of the containers that CRI-O has started. On a stub Node, those are the ones that run nothing.
+    /// The images of the containers that CRI-O has started. On a stub Node, these containers are only simulated.
     cri_o_images: Vec<String>,
 });
 

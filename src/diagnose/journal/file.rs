@@ -52,7 +52,7 @@ impl JournalFile {
     pub fn append(&mut self, lines: &[u8]) -> io::Result<()> {
         let result = self.write(lines);
         if result.is_err() {
-            // This removes a partly written line. If that fails too, the next write tries again first.
+            // This removes a partly written line. If the truncation fails too, the next write begins by retrying it.
             let _ = self.file.set_len(self.length);
         }
         if self.is_interrupted != result.is_err() {

@@ -56,7 +56,7 @@ pub enum Entry {
     ClusterOperator(Observation<Etcd>),
 }
 
-/// What a watch reported. A whole list goes on one line, so that a crash cannot leave only a part of the list.
+/// One report from a watch. A whole list goes on one line, so that a crash cannot leave only a part of the list.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Observation<D> {
@@ -98,7 +98,7 @@ pub fn files(path: &Path) -> [PathBuf; 2] {
     [previous_file(path), path.to_owned()]
 }
 
-/// A digest that has its variant in [`Entry`].
+/// A digest that the journal can store, because [`Entry`] has a variant for its kind.
 pub trait Journaled: Digest {
     fn entry(observation: Observation<Self>) -> Entry;
 }

@@ -1,8 +1,8 @@
 //! The states that each object went through, each with the range of resourceVersions in which it is known to have held.
 //!
-//! Events of different kinds are ordered by resourceVersion, which one etcd counts for all kinds. The order of the
-//! journal's lines would not do, since each kind's watch has its own lag. Within a gap in the journal, [`Life::at`]
-//! returns `None`, and a rule then reports nothing.
+//! Events of different kinds are ordered by resourceVersion, which works because etcd has one counter for all kinds.
+//! The order of the journal's lines would not do, since each kind's watch has its own lag. Within a gap in the journal,
+//! [`Life::at`] returns `None`, and a rule then reports nothing.
 
 use std::collections::{HashMap, HashSet};
 
@@ -36,7 +36,7 @@ pub struct History {
     listed: Option<HashSet<&'static str>>,
 }
 
-/// A time in which changes may have gone unseen.
+/// A period in which the journal may have missed changes.
 pub struct Gap {
     pub ended: Timestamp,
     pub cause: GapCause,
@@ -98,7 +98,7 @@ impl History {
     }
 }
 
-/// When something was seen.
+/// The time at which an object's state was seen, and its place among the journal's gaps.
 #[derive(Clone, Copy)]
 pub struct Moment {
     pub at: Timestamp,
@@ -126,8 +126,8 @@ pub struct Life<D> {
 pub struct State<D> {
     pub digest: D,
     pub is_gone: bool,
-    /// Whether the watch reported the change itself, so that it happened at `from` and directly followed the state
-    /// before. Otherwise a later list found it.
+    /// Whether a watch event reported this state. If so, the state began exactly at `from`, and no state before it was
+    /// missed. If not, the state was only found later, in a list.
     pub is_witnessed: bool,
     pub seen: Moment,
     /// The state is known to have held from this resourceVersion up to and including `until`.
@@ -140,7 +140,7 @@ impl<D: Digest> Lives<D> {
         self.lives.iter()
     }
 
-    /// The objects that were there at the end.
+    /// The objects that still exist at the end of the history, each with its latest digest.
     pub fn surviving(&self) -> impl Iterator<Item = (&Life<D>, &D)> {
         self.iter().filter(|life| !life.last().is_gone).map(|life| (life, &life.last().digest))
     }
@@ -177,7 +177,8 @@ impl<D: Digest> Lives<D> {
         self.reconcile(records, version, seen, is_same) == 0
     }
 
-    /// Updates the history to match a list of all objects, and returns how many objects that changed.
+    /// Updates the history to match a list of all objects. Returns the number of objects that were new, changed or
+    /// gone.
     fn reconcile(
         &mut self,
         mut records: Vec<JournalRecord<D>>,
@@ -251,12 +252,13 @@ impl<D> Life<D> {
         (version <= state.until && !state.is_gone).then_some(&state.digest)
     }
 
-    /// Each change that was seen to happen: the digest before it, and the state after.
+    /// Each change that a watch event reported, as the digest before the change and the state after it.
     pub fn changes(&self) -> impl Iterator<Item = (&D, &State<D>)> {
         self.states.array_windows().filter(|[_, after]| after.is_witnessed).map(|[old, new]| (&old.digest, new))
     }
 
-    /// The earliest resourceVersion at which `holds` may have become true, or `None` if it was never seen to be.
+    /// The earliest resourceVersion at which `holds` may have become true, or `None` if it is true of no recorded
+    /// state.
     pub fn earliest(&self, holds: impl Fn(&D) -> bool) -> Option<u64> {
         let index = self.states.iter().position(|state| holds(&state.digest))?;
         Some(match &self.states[..=index] {

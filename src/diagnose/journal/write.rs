@@ -122,7 +122,7 @@ impl Journal {
         }
     }
 
-    /// Marks a gap, and lists every object as it is after that gap.
+    /// Writes a line that marks a gap, followed by the current state of every object.
     fn start_recording(&mut self) {
         let entry = Entry::Emulator { started: env!("CARGO_PKG_VERSION").to_owned(), resumed: self.has_started };
         self.append(&[json_line(&Line { at: now(), entry }), self.list_all(Observation::Listed)].concat());

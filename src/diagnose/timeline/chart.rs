@@ -19,7 +19,7 @@ use crate::{
     },
 };
 
-/// What `assets/timeline.js` draws.
+/// The data from which `assets/timeline.js` draws the timeline.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Chart {
@@ -65,7 +65,8 @@ impl Chart {
                 .is_none_or(|it| [MachineSet::KIND, Fault::KIND, Claim::KIND, Etcd::KIND].contains(&&*it.kind));
             match tenants.behind(&event) {
                 Some(machine) => remarks.entry(&machine.uid).or_default().push(event.into()),
-                // The events of hosts without a Machine would crowd out the rest, so they show only if the user asked.
+                // The events of hosts without a Machine would crowd out the rest, so they are shown only if the user
+                // named an object to focus on.
                 None if is_shared || focus.is_some() => cluster.push(event.into()),
                 None => {}
             }
@@ -139,8 +140,8 @@ impl<'a> Tenants<'a> {
         match &*object.kind {
             Machine::KIND => self.history.machines.get(&object.uid),
             Host::KIND => {
-                // The host's previous state is searched too, so that a release is shown with the Machine that had the
-                // host.
+                // The host's previous state is searched too, since a host that was just released no longer names its
+                // Machine, and the release belongs in that Machine's lane.
                 let states = self.history.hosts.get(&object.uid)?.states.iter().rev();
                 let mut latest = states.skip_while(|state| state.from > version).take(2);
                 latest.find_map(|state| self.claimant(&state.digest, version))

@@ -51,7 +51,8 @@ pub struct Story<'a> {
     pub faults: &'a Lives<Fault>,
 }
 
-/// When the first state for which `holds` is true was seen, looking only from resourceVersion `version` on.
+/// Returns when the object was first seen in a state that satisfies `holds`. States that began before the
+/// resourceVersion `version` are ignored.
 fn when<D>(life: Option<&Life<D>>, version: u64, holds: impl Fn(&State<D>) -> bool) -> Option<Timestamp> {
     Some(life?.states.iter().find(|state| state.from >= version && holds(state))?.seen.at)
 }
@@ -111,8 +112,8 @@ impl Story<'_> {
         self.episode("Deletion", Tone::Leaving, deleted.seen.at, &ends, gone)
     }
 
-    /// Builds an episode from each step's name and end. A step whose end was not seen is left out if a later step's end
-    /// was seen. Otherwise it is the last step, and lasts until `end`.
+    /// Builds an episode from `ends`, which has each step's name and end time. A step with no known end is left out if
+    /// a later step has one. Otherwise it becomes the episode's last step, and lasts until `end`.
     fn episode(
         &self,
         title: &'static str,

@@ -71,7 +71,7 @@ pub struct Span {
 impl Timeline {
     pub fn of(history: &History, focus: Option<&Focus>) -> Result<Self, NotInJournal> {
         let scope = focus.map_or(Ok(Scope::Everything), |focus| focus.scope(history))?;
-        // Pods come and go all the time, so a pod is shown only when it restarts or its Node is drained.
+        // Pods come and go all the time, so a pod is shown only when it restarts or while its Node is cordoned.
         let nodes = history.nodes.iter().into_group_map_by(|node| node.key.name.as_str());
         let is_pod_shown = |life: &Life<Pod>, state: &State<Pod>| {
             let before = life.states.iter().rfind(|before| before.from < state.from);
@@ -104,8 +104,8 @@ impl Timeline {
         events.extend(history.gaps.iter().enumerate().take(last).skip(first).map(Event::gap));
         events.sort_by_key(|event| event.order);
 
-        // This makes the times agree with the events' order. A watch may lag, so an event may have been seen after a
-        // later event, and then it gets that event's time.
+        // This makes the times agree with the events' order. Because a watch may lag, an event may have been seen later
+        // than the event that follows it. The earlier event then takes the time of the following event.
         let mut latest = Timestamp::MAX;
         for event in events.iter_mut().rev() {
             latest = latest.min(event.at);

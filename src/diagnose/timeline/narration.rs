@@ -11,7 +11,7 @@ use crate::{
 };
 
 pub trait Narrated: Digest + Default {
-    /// The word for an object's first appearance; empty if that is not worth a line.
+    /// The word for an object's first appearance. It is empty if the timeline should not mention that appearance.
     const FIRST_SEEN: &str;
 
     /// The object's phase or state, whose duration the timeline shows. It is empty if the object has none.

@@ -29,7 +29,7 @@ pub struct Answer {
     forced_at: Option<Timestamp>,
     reason: Option<&'static str>,
     steps: Vec<Line>,
-    /// What will hold up the object once the present wait is over.
+    /// The blockers that will hold up the object once the present wait is over.
     later: Vec<PrintedReason>,
     /// The best command for the present wait: a fix if there is one, else a risky override, else a diagnostic command.
     release: Option<String>,
@@ -58,7 +58,7 @@ struct PrintedReason {
     remedies: Vec<String>,
 }
 
-/// The commands that a user can run about some reasons.
+/// The commands that are suggested to the user: safe fixes (`cures`), diagnostics (`probes`) and risky `overrides`.
 #[derive(Clone, Debug, Default, Serialize)]
 pub(super) struct Remedies {
     cures: Vec<String>,

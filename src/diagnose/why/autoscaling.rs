@@ -29,7 +29,7 @@ pub fn machine_autoscaler(view: &View, autoscaler: &MachineAutoscaler) -> Explan
     with_cluster_autoscaler(view, explanation)
 }
 
-/// Adds what the set's MachineAutoscaler waits for, if it has one.
+/// Adds the reasons for which the set's MachineAutoscaler waits, if the set has a MachineAutoscaler.
 pub fn of_set(view: &View, set: &MachineSet, mut explanation: Explanation) -> Explanation {
     if let Some(owner) = autoscaler::owner_of(view, set) {
         explanation.add_waits_of(&ObjectId::of(owner), machine_autoscaler(view, owner).into_waits());
@@ -37,7 +37,7 @@ pub fn of_set(view: &View, set: &MachineSet, mut explanation: Explanation) -> Ex
     explanation
 }
 
-/// Adds what the autoscaler waits for, if the pod has no Node.
+/// Adds the reasons for which the ClusterAutoscaler waits, if the pod is unschedulable.
 pub fn of_pod(view: &View, explanation: Explanation) -> Explanation {
     let has_no_room = explanation.waits().any(|wait| wait.code == Code::Unschedulable);
     if has_no_room { with_cluster_autoscaler(view, explanation) } else { explanation }

@@ -1,5 +1,5 @@
-//! Follows a wait to its root: from a budget to the pod that is not healthy, from a pod to its Node, from a Node to its
-//! host.
+//! Follows a wait to its root cause: from a PodDisruptionBudget to its unhealthy pod, from a pod to its Node, and from
+//! a Node to its host.
 
 use itertools::Itertools;
 use k8s_openapi::{
@@ -23,8 +23,8 @@ use crate::{
     },
 };
 
-/// Adds the deeper causes to a reason for which `subject` waits. Each step leads to a kind that is further down the
-/// chain, so the recursion ends.
+/// Adds the deeper causes to a reason for which `subject` waits. The recursion ends, because each step moves forward in
+/// the order budget, pod, Node, host.
 pub fn follow(view: &View, subject: &ObjectId, reason: Reason) -> Reason {
     let root = reason.root_cause();
     let owner =

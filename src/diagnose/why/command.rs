@@ -11,7 +11,7 @@ use crate::{
     model::{reason::Remedy, text},
 };
 
-/// What a command needs so that it reaches the cluster that was asked about.
+/// The arguments that a suggested command needs in order to reach the cluster that the user asked about.
 #[derive(Clone, Debug, Default)]
 pub struct Addressing {
     /// The flags to add to fauxmetal's own commands.
@@ -106,7 +106,7 @@ fn printable(patch: &serde_json::Value) -> String {
     text::printable_json(&patch.to_string())
 }
 
-/// The kind's plural with its group, since `machines` alone may also mean those of Cluster API.
+/// The kind's plural with its API group, since `machines` alone may also mean Cluster API's Machines.
 pub(super) fn resource(kind: &Kind) -> String {
     match kind.api_version.split_once('/') {
         Some((group, _)) => format!("{}.{group}", kind.plural),

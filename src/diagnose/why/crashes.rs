@@ -1,4 +1,4 @@
-//! What in a pod's spec has made a container crash, as far as the way in which it ended shows that.
+//! Finds the setting in a pod's spec that made a container crash, if the termination reason or message points to one.
 
 use k8s_openapi::api::core::v1::{Container, ContainerStateTerminated, Pod};
 
@@ -7,7 +7,7 @@ use crate::model::{
     reason::{Code, Reason},
 };
 
-/// The sysctl with the first port on which any user may listen, and its default.
+/// The name and the default value of the sysctl that sets the lowest port on which any user may listen.
 const FIRST_OPEN_PORT: (&str, i32) = ("net.ipv4.ip_unprivileged_port_start", 1024);
 
 pub fn cause(pod: &Pod, container: &str, end: &ContainerStateTerminated) -> Option<Reason> {
@@ -17,7 +17,7 @@ pub fn cause(pod: &Pod, container: &str, end: &ContainerStateTerminated) -> Opti
         let message = format!("container {} was killed for memory, and its limit is {}", container.name, limit.0);
         return Some(Reason::new(Code::MemoryLimit, message));
     }
-    // These are the words of the C library and of Go for EACCES.
+    // Both the C library and Go describe the error EACCES as "permission denied".
     end.message.as_ref().filter(|said| said.to_lowercase().contains("permission denied"))?;
     let own = container.security_context.as_ref().and_then(|context| context.run_as_user);
     let user = own.or_else(|| pod.security_context()?.run_as_user).filter(|user| *user != 0)?;

@@ -96,7 +96,8 @@ struct Stages<'a> {
 }
 
 impl Stages<'_> {
-    /// What holds up a stage. If the stage is not under way, only blockers that will not pass by themselves count.
+    /// Lists the blockers of a stage of the deletion. If the stage is not under way, only blockers that will not clear
+    /// by themselves are listed.
     fn holds(&self, stage: Stage, plan: &Plan<Blocker>, is_under_way: bool) -> Vec<Reason> {
         let machine = self.machine;
         match (stage, plan.waiting.as_ref().filter(|blocker| is_under_way || blocker.work_in_progress().is_none())) {
@@ -143,11 +144,12 @@ impl Stages<'_> {
             && !(view.sees::<Pod>() && view.sees::<PodDisruptionBudget>() && view.sees::<Node>())
     }
 
-    /// Lists what holds up the drain. The pod that the drain itself reports comes first, followed by one pod for each
-    /// other disruption budget or finalizer.
+    /// Lists the reasons why the drain is blocked. `first`, the pod that the drain itself reports, comes first. It is
+    /// followed by one pod for each other disruption budget, and by each other pod that a finalizer holds.
     fn drain(&self, first: Option<&Holdout>, is_under_way: bool) -> Vec<Reason> {
         let (view, is_partial) = (self.view, self.may_have_unknown_pods());
-        // If pods or budgets are unknown, a pod that is not terminating may be held by a budget that we cannot see.
+        // If some pods or budgets are unknown, `Stopping` is trusted only for a pod that is already terminating. Any
+        // other pod may in fact be held by a budget that we cannot see.
         let is_certain = |it: &&Holdout| {
             !is_partial
                 || !matches!(it.cause, Cause::Stopping { .. })
@@ -203,7 +205,8 @@ impl Stages<'_> {
         holds::finalizers(node, Code::NodeFinalizer, &foreign)
     }
 
-    /// Why the instance is still there, for a Machine whose host was not gathered or whose instance is in a cloud.
+    /// Explains why a Machine's instance has not been removed, when we cannot see the instance: its host is missing
+    /// from the dump or cannot be listed, or the instance is in a cloud.
     fn unknown_instance(&self) -> Option<Reason> {
         let Self { view, machine, is_emulated, .. } = *self;
         machine.has_finalizer(keys::MACHINE_FINALIZER).then_some(())?;

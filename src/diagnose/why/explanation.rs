@@ -96,7 +96,7 @@ impl Explanation {
     }
 }
 
-/// The reason of an object that waits for `other`, which in turn waits for `cause`.
+/// Makes a reason which says that an object waits for `other`, and that `other` in turn waits because of `cause`.
 pub(super) fn dependency(other: &ObjectId, cause: Reason) -> Reason {
     Reason::new(Code::Dependency, format!("{}: {}", title(other), cause.message))
         .naming([other.clone()])

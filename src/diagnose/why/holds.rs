@@ -1,4 +1,5 @@
-//! Makes a reason for each lifecycle hook or finalizer, with who added it and the command that removes only it.
+//! Makes a reason for each lifecycle hook or finalizer. The reason says who added the hook or finalizer, and offers a
+//! command that removes just that entry.
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -68,7 +69,7 @@ pub fn finalizers<K: Object>(object: &K, code: Code, names: &[String]) -> Vec<Re
     object.finalizers().iter().enumerate().rev().filter(|(_, name)| names.contains(name)).map(reason).collect()
 }
 
-/// Names the field manager that has written a field, if the object's managedFields tell.
+/// Returns ", placed by" and the name of the field's manager, or an empty string if `managedFields` names no manager.
 fn placed_by(object: &impl Object, field: &[&str]) -> String {
     let has_it = |fields: &Value| field.iter().try_fold(fields, |fields, name| fields.get(name)).is_some();
     let mut entries =

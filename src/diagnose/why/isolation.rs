@@ -1,7 +1,7 @@
 //! Names the NetworkPolicies that cut a pod off from the API server, from DNS or from the caller of its webhook.
 //!
-//! This speaks only of pods that really run. No policy has an effect on any other pod of a stub, and a real cluster
-//! has further rules that are not read here.
+//! Only pods that run a real process under fauxmetal are checked. Policies have no effect on simulated pods, and a real
+//! cluster has further network rules that are not read here.
 
 use itertools::{Itertools, chain};
 use k8s_openapi::{
@@ -40,7 +40,7 @@ pub fn watches() -> Vec<Watch> {
     ]
 }
 
-/// What a pod is cut off from.
+/// A connection that NetworkPolicies deny to a pod.
 enum Loss<'a> {
     ApiServer,
     Dns,
@@ -51,8 +51,8 @@ pub fn of_pod(view: &View, pod: &Pod) -> Vec<Reason> {
     losses(view, pod).iter().map(reason).collect()
 }
 
-/// Lists the pods that are cut off, with their reasons. A pod that may connect to nothing at all, and loses only DNS by
-/// that, is taken to be isolated on purpose.
+/// Lists the pods that are cut off, with their reasons. A pod is left out if all its egress is denied and DNS is the
+/// only connection that it misses, since such a pod is probably isolated on purpose.
 pub fn all(view: &View) -> Vec<(ObjectId, Reason)> {
     let of_each = view.all::<Pod>().into_iter().flat_map(|pod| match &losses(view, pod)[..] {
         [(Loss::Dns, Denial { is_total: true, .. })] => Vec::new(),
@@ -62,7 +62,8 @@ pub fn all(view: &View) -> Vec<(ObjectId, Reason)> {
 }
 
 fn losses<'a>(view: &View<'a>, pod: &'a Pod) -> Vec<(Loss<'a>, Denial)> {
-    // A policy or a label that was not read could allow what the others deny.
+    // Nothing is reported unless all policies, Namespaces and Nodes are known, since an unseen policy or label could
+    // allow a connection that seems to be denied.
     let is_known = || view.sees::<NetworkPolicy>() && view.sees::<Namespace>() && view.sees::<Node>();
     let own = if has_real_container(pod) && !pod.is_deleting() && is_known() { Party::of(view, pod) } else { None };
     let Some(own) = own else { return Vec::new() };
@@ -90,7 +91,7 @@ fn reason((loss, denial): &(Loss, Denial)) -> Reason {
     Reason::new(Code::CutOffByPolicy, message).naming(policies).with_remedy(edit)
 }
 
-/// Whether a pod seems meant to call the API server: it has a service account of its own, and mounts that one's token.
+/// Whether a pod seems meant to call the API server: it has a service account other than `default`, and mounts a token.
 fn is_api_client(pod: &Pod) -> bool {
     let Some(spec) = &pod.spec else { return false };
     let mut sources = spec.volumes.iter().flatten().filter_map(|it| it.projected.as_ref()?.sources.as_ref()).flatten();
@@ -102,7 +103,7 @@ fn uses_cluster_dns(pod: &Pod) -> bool {
     !matches!(pod.spec.as_ref().and_then(|spec| spec.dns_policy.as_deref()), Some("Default" | "None"))
 }
 
-/// Lists the name and the Service of each admission webhook that is behind one.
+/// Lists the name and the Service of each admission webhook that is called through a Service, and not by URL.
 fn webhooks<'a>(view: &View<'a>) -> impl Iterator<Item = (&'a str, &'a ServiceReference)> {
     let mutating = view.all::<MutatingWebhookConfiguration>().into_iter().flat_map(|it| it.webhooks.iter().flatten());
     let validating =

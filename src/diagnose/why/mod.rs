@@ -1,8 +1,9 @@
 //! The command `why`, which explains what objects are waiting for. It only reads, and needs no running emulator.
 //!
 //! [`reasons`] asks the planners about one object, or asks [`upstream`] in a cluster with the real controllers.
-//! [`objects`], [`deletion`] and similar modules add the objects that it waits for, and [`causes`] follows each wait to
-//! its root cause. The result is an [`Explanation`], which only [`Answer`] and [`Survey`] turn into output.
+//! [`objects`], [`deletion`] and similar modules add the other objects that this object waits for, and [`causes`]
+//! follows each wait to its root cause. The result is an [`Explanation`], which only [`Answer`] and [`Survey`] turn
+//! into output.
 
 mod answer;
 mod autoscaling;
@@ -64,14 +65,14 @@ pub struct Waiting {
 
 /// The kinds that explanations read.
 pub fn watches() -> Vec<Watch> {
-    // Only fauxmetal's own ConfigMaps are read. The others are not needed, since a pod's status names a missing one.
+    // Only fauxmetal's own ConfigMaps are read. If a pod waits for any other ConfigMap, the pod's status says so.
     let narrow = |watch: Watch| if watch.kind.is::<ConfigMap>() { watch.within(SETTINGS_NAMESPACE) } else { watch };
     let of_planners = registry::watches_for_why().into_iter().map(narrow);
     of_planners.chain([Watch::of::<Event>().within(NAMESPACE)]).collect()
 }
 
-/// Lists the objects that `why` reads. Events are listed only if they are needed, because pods are unknown or the real
-/// controllers run. An emulated cluster may have very many events.
+/// Lists the objects that `why` reads. An emulated cluster may have very many Events, so Events are listed only if some
+/// pods are unknown or the cluster runs OpenShift's real controllers.
 pub async fn snapshot(source: &Source) -> kube::Result<Snapshot> {
     let watches = Watch::merge(chain(watches(), isolation::watches()));
     let without_events = watches.iter().filter(|watch| !watch.kind.is::<Event>()).cloned().collect_vec();

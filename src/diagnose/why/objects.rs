@@ -131,8 +131,8 @@ fn node_reasons(view: &View, node: &Node) -> Vec<Reason> {
 /// Explains an object of a kind that waits for no other object. Returns `None` if there is no such object.
 pub fn other(view: &View, object: ObjectId) -> Option<Explanation> {
     let waits = reasons::of(view, &object);
-    // A missing object gives `None` only if it has no reasons to wait. A refused request may be about an object that
-    // has yet to be created, or whose kind `why` does not read.
+    // An object that cannot be found is still explained if it has reasons to wait. That happens when a refused request
+    // is about an object that has yet to be created, or whose kind `why` does not read.
     if waits.is_empty() {
         view.uid_of(&object)?;
     }

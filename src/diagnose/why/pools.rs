@@ -86,20 +86,21 @@ pub fn profile(view: &View, profile: &PerformanceProfile) -> Explanation {
     explanation.add_waits(waits);
     explanation.entries.extend(ways.into_iter().flatten().map(Entry::Next));
 
-    // The pool's waits are added, since the user cares about its rollout even though the condition `Available` ignores
-    // it.
+    // The pool's reasons to wait are added, since the user cares whether the profile has reached the pool's Nodes. The
+    // profile's condition `Available` does not show that.
     if let Some(binding) = Binding::of(view, profile).ok().filter(|_| !profile.is_deleting()) {
         explanation.add_waits_of(&ObjectId::of(binding.pool), pool(view, binding.pool).into_waits());
     }
     explanation
 }
 
-/// Describes the two ways to give a profile's config a label that the pool selects, and gives the patch for the first.
+/// Describes the two ways to get the profile's MachineConfig a role label that the pool selects. Also returns a patch
+/// for the first way, which sets `spec.machineConfigLabel`.
 fn label_cures(profile: &PerformanceProfile, pool: &MachineConfigPool) -> Option<([String; 2], Remedy)> {
     let selector = narrowing(pool.spec.machine_config_selector.as_ref())?;
     let expressions = pool.spec.machine_config_selector.iter().flat_map(|it| it.match_expressions.iter().flatten());
     let listed = expressions.flat_map(|it| it.values.iter().flatten()).map(String::as_str);
-    // The pool's own roles are tried first, because the role `worker` would tune every worker.
+    // The role `worker` is tried last, because it would apply the profile to every worker Node.
     let mut roles =
         [pool.short_name()].into_iter().chain(listed).filter(|role| *role != WORKER_POOL).chain([WORKER_POOL]);
     let role = roles.find(|role| selector.matches(&[(keys::CONFIG_ROLE.to_owned(), (*role).to_owned())].into()))?;

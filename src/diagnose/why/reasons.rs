@@ -17,7 +17,7 @@ use crate::{
     model::reason::{Code, Reason, Remedy},
 };
 
-/// Each controller, with those of its planners that can wait.
+/// Each controller, paired with its planners that can return a reason to wait.
 static PLANNERS: LazyLock<Vec<(&Controller, Vec<Planner>)>> = LazyLock::new(|| {
     let options = Options::new(Abilities::OWN_CLUSTER);
     let waiting = |controller: &Controller| -> Vec<Planner> {
@@ -26,7 +26,8 @@ static PLANNERS: LazyLock<Vec<(&Controller, Vec<Planner>)>> = LazyLock::new(|| {
     registry::CONTROLLERS.iter().map(|controller| (controller, waiting(controller))).collect()
 });
 
-/// The planners whose answers apply to this cluster, emulated or real. Each controller's descriptor decides that.
+/// The planners that `why` may ask about this cluster. Each controller's descriptor says whether its planners apply to
+/// an emulated cluster, and whether they apply to a real one.
 fn planners<'a>(view: &'a View) -> impl Iterator<Item = &'static Planner> + 'a {
     let is_emulated = upstream::is_emulated(view);
     let speaks = move |why: &Why| if is_emulated { (why.if_emulated)(view) } else { (why.if_real)(view) };
@@ -35,7 +36,7 @@ fn planners<'a>(view: &'a View) -> impl Iterator<Item = &'static Planner> + 'a {
 
 /// Lists an object's reasons to wait. Refused requests come first, since they may block work that a planner describes.
 ///
-/// The refused requests are those about the object itself, and about each object that its planners say it waits for.
+/// A refused request is listed if it is about the object itself, or about another object that this object waits for.
 pub fn of(view: &View, object: &ObjectId) -> Vec<Reason> {
     let mut waits: Vec<_> = planners(view).filter_map(|planner| view.wait(planner, object)).collect();
     if !upstream::is_emulated(view) || (object.kind.is::<BareMetalHost>() && view.may_lack::<Secret>(NAMESPACE)) {

@@ -109,7 +109,8 @@ fn stranded(view: &View, claim: &ObjectKey, volume: &PersistentVolume) -> Option
     let may_return =
         |machine: &&Machine| !machine.is_deleting() && machine.node_ref().is_some_and(|node| node.name == home);
     let is_lost = view.named::<Node>(home).is_some() || (view.sees::<Machine>() && !view.all().iter().any(may_return));
-    // Deleting the claim helps, because the workload then makes a new one and fills it from its other replicas.
+    // Deleting the claim helps, because the workload then creates a new claim and restores the data from its other
+    // replicas.
     let delete = if is_lost {
         Remedy::Delete(claim)
     } else {
@@ -145,7 +146,7 @@ fn attaching(view: &View, claim: &ObjectKey, volume: &PersistentVolume, node: &s
     })
 }
 
-/// What keeps a volume from being attached, or from being detached.
+/// Explains why a volume has not yet been attached to the attachment's Node, or cannot be detached from it.
 fn of_attachment(view: &View, attachment: &VolumeAttachment) -> Option<Reason> {
     if let Some(ours) = reasons::of(view, &ObjectId::of(attachment)).into_iter().next() {
         return Some(ours);

@@ -19,7 +19,7 @@ use crate::{
     },
 };
 
-/// The answer about a whole cluster. Its fields are those of `why -o json` without a name.
+/// The answer about a whole cluster. Its fields are the output of `why -o json` when no object is named.
 #[derive(Serialize)]
 pub struct Survey {
     causes: Vec<Group>,

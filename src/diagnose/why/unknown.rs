@@ -1,5 +1,5 @@
-//! The reasons for what `why` cannot tell, because objects were not gathered or may not be listed. An object that
-//! cannot be seen may still exist.
+//! Makes the reasons that `why` gives when it lacks objects, because a dump does not include them or the user may not
+//! list them. An object that cannot be seen may still exist.
 
 use super::command::resource;
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
     model::reason::{Code, Reason, Remedy},
 };
 
-/// Says that objects of a kind are unknown, and how to get them. `namespace` is empty for a kind that has none.
+/// Says that objects of a kind are unknown, and how to get them. `namespace` is empty for a cluster-scoped kind.
 pub fn objects(view: &View, kind: &Kind, namespace: &str) -> Reason {
     let place = if namespace.is_empty() { String::new() } else { format!(" of namespace {namespace}") };
     let inspect = match namespace {
@@ -22,7 +22,7 @@ pub fn objects(view: &View, kind: &Kind, namespace: &str) -> Reason {
     described(view, kind, &place, inspect)
 }
 
-/// Like [`objects`], for when nothing tells which namespace matters.
+/// Like [`objects`], for when we do not know which namespace holds the missing objects.
 pub fn in_some_namespace(view: &View, kind: &Kind) -> Reason {
     described(view, kind, " of some namespaces", Remedy::Inspect { namespace: None, resource: "namespaces".to_owned() })
 }

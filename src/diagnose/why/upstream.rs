@@ -38,7 +38,7 @@ pub fn reasons(view: &View, ObjectId { kind, key }: &ObjectId) -> Vec<Reason> {
     }
 }
 
-/// Why upstream's controller does nothing for a Machine, not even delete it.
+/// Explains why OpenShift's real Machine controller ignores a Machine, and so will not even finish its deletion.
 pub fn unreconciled(view: &View, machine: &Machine) -> Option<Reason> {
     let reason = |lack: &str| {
         Reason::new(Code::MachineNotReconciled, format!("the Machine controller passes it over, since {lack}"))
@@ -67,7 +67,7 @@ pub fn last_event<'a>(view: &View<'a>, object: &impl Meta, reason: &str) -> Opti
     events.max_by_key(|it| it.last_timestamp.as_ref().map_or(it.created_at(), |time| time.0))?.message.as_deref()
 }
 
-/// The namespace of the first pod that a message of upstream's drain names.
+/// Extracts the namespace of the first pod that is named in an error message from OpenShift's real drain.
 pub fn namespace_in(message: &str) -> Option<&str> {
     let after = [r#"" -n ""#, r#"" in namespace ""#].into_iter().find_map(|mark| message.split_once(mark))?.1;
     Some(after.split_once('"')?.0)

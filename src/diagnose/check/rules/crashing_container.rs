@@ -1,4 +1,4 @@
-//! A container that really runs is in a crash loop or was killed for memory, and no injected fault is the cause.
+//! A container with a real process is in a crash loop or was OOM-killed, and no injected fault is the cause.
 //!
 //! A container in a crash loop is running most of the time. So it counts as recovered only once its current run has
 //! lasted longer than its previous run.
@@ -21,14 +21,14 @@ use crate::{
     },
 };
 
-/// This many crashes in a row count as a loop, even while the container runs.
+/// This many crashes in a row count as a crash loop, even if the container is running at the moment.
 const LOOP: u32 = 3;
 /// After a run this long, a kubelet forgets the crashes before it.
 const LONG_RUN: Duration = Duration::from_mins(10);
 /// A container has recovered once its current run has lasted twice as long as its previous run, plus this margin.
 const RECOVERY_MARGIN: Duration = Duration::from_secs(5);
-/// How long a new container is watched for a first crash. Up to a second of this may be lost, since its start time is
-/// in whole seconds.
+/// How long the check watches a new container for a first crash. The watch may be up to a second shorter, since the
+/// container's start time is rounded down to whole seconds.
 const FIRST_WATCH: Duration = Duration::from_secs(3);
 /// How long a new pod is given to start its containers.
 const START_WATCH: Duration = Duration::from_secs(10);
@@ -89,7 +89,7 @@ fn finding(pod: &Life<Pod>, container: &Container, end: &End, message: String) -
     Finding { container: Some(container.name.clone()), ..finding }
 }
 
-/// A container that really runs, and that its kubelet would start again.
+/// A container that is not simulated, and is running or is due to be started again by its kubelet.
 struct LiveContainer<'a> {
     pod: &'a Life<Pod>,
     container: &'a Container,
@@ -139,7 +139,8 @@ impl<'a> LiveContainer<'a> {
         if self.age().is_some_and(|age| age >= recovery) {
             return None;
         }
-        // The count comes from the runs' numbers, so it is right even if the journal missed the end of a run.
+        // The crashes are counted by subtracting run numbers, which come from the restart count. So the result is right
+        // even if the journal missed the end of a run.
         let states = evidence.history.pods.get(&self.pod.uid).into_iter().flat_map(|life| &life.states);
         let earlier = states.flat_map(|state| &state.digest.containers).filter(|it| it.name == self.container.name);
         let ends = earlier.filter_map(|it| it.last_end.as_ref()).chain([last]).dedup();
@@ -151,8 +152,8 @@ impl<'a> LiveContainer<'a> {
         (in_a_row > 0).then_some(Crashes { in_a_row, last })
     }
 
-    /// Whether a run ended through no fault of the program: the kubelet found the container gone, its image was bound
-    /// anew, or its host was cut off from the network.
+    /// Whether a run ended through no fault of the program: the kubelet found the container gone, the user bound its
+    /// image to a program again, or its host was cut off from the network.
     fn is_injected(&self, end: &End, Evidence { history, bindings, .. }: &Evidence) -> bool {
         let was_rebound = bindings.find(&self.container.image).is_some_and(|binding| end.started < binding.bound_at);
         end.is_lost() || was_rebound || was_cut_off(history, &self.pod.last().digest.node, end)

@@ -40,8 +40,8 @@ pub fn judge(Evidence { history, .. }: &Evidence) -> Vec<Finding> {
     doubled.collect()
 }
 
-/// Whether a pod must still have been running at `version`. That is so if its host has stayed on without a reboot, and
-/// the pod either still has the status running, or was removed by force while its Node stayed not Ready.
+/// Whether a pod must still have been running at the resourceVersion `version`. That is so if its host has stayed on
+/// without a reboot, and the pod either is still `Running`, or was removed by force while its Node stayed not Ready.
 fn runs_on(pod: &Life<Pod>, node: &Life<Node>, host: &Life<Host>, version: u64) -> bool {
     let known = pod.states.iter().take_while(|state| state.from <= version).collect_vec();
     let Some(started) = known.iter().rposition(|state| state.digest.running) else { return false };

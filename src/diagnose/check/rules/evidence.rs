@@ -1,4 +1,4 @@
-//! All that a rule may look at.
+//! The input of the rules: the cluster's history and its current state.
 
 use crate::{
     diagnose::{

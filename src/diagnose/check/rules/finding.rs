@@ -1,4 +1,4 @@
-//! What a rule reports.
+//! A finding, which is one violation that a rule reports.
 
 use itertools::Itertools;
 use jiff::Timestamp;

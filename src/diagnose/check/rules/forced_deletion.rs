@@ -8,7 +8,7 @@ use super::{
 pub fn judge(evidence: &Evidence) -> Vec<Finding> {
     let forced = evidence.history.machines.iter().filter_map(|life| {
         let first = life.states.iter().find(|state| state.digest.forced.is_some())?;
-        // The last message is taken, since it grows with each blocker that is overridden.
+        // The latest `DeletionForced` message is used, since each blocker that is overridden is added to the message.
         let overridden = life.states.iter().rev().find_map(|state| state.digest.forced.as_ref())?;
         let message = format!("the deletion of Machine {} was forced. {overridden}", life.key.name);
         Some(Finding::new(RuleName::ForcedDeletion, first.seen.at, [life.subject()], message))

@@ -12,7 +12,8 @@ pub fn judge(Evidence { history, present, .. }: &Evidence) -> Vec<Finding> {
     let existing: HashSet<_> = present.machines.iter().map(|life| &life.key).collect();
     let ever_seen: HashSet<_> = history.machines.iter().map(|life| &life.key).collect();
     // The emulator annotates a claimed host with the Machine's UID once the Machine exists. So in an emulated cluster,
-    // a claim without that UID may be for a Machine that has yet to be created, so it proves no leak.
+    // a host without that UID may be reserved for a future Machine. Such a host counts as leaked only if a Machine of
+    // that name was seen before.
     let stamps_claims =
         history.since.is_some() || present.hosts.surviving().any(|(_, host)| host.consumer_uid.is_some());
 

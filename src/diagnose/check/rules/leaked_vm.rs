@@ -1,4 +1,4 @@
-//! A VM or its disk still exists after its Machine or host is gone, or after its host stopped holding that instance.
+//! A VM or its disk still exists after its Machine or host is gone, or after its host was wiped or provisioned again.
 
 use super::{
     evidence::Evidence,
@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Finds leaks from the records that fauxmetal keeps of its VMs. A record is removed only after the VM and its disk, so
-/// checking the record covers both.
+/// a leaked VM and a leaked disk both leave a record.
 pub fn judge(Evidence { present, vms, .. }: &Evidence) -> Vec<Finding> {
     let cause = |vm: &Domain| {
         let (owner, name) = (&vm.spec.owner, &vm.spec.owner.name);

@@ -103,7 +103,8 @@ pub struct Rule {
     /// The evidence without which the rule is not run. A rule that concludes from the absence of an object needs every
     /// object of that kind.
     needs: &'static [Need],
-    /// The other kinds that the rule judges. It passes only if all of their objects are known.
+    /// The kinds that the rule judges, besides any in `needs`. The rule runs even if some of their objects are unknown,
+    /// but then it cannot pass.
     kinds: &'static [&'static str],
     judge: fn(&Evidence) -> Vec<Finding>,
 }
@@ -122,7 +123,8 @@ impl Rule {
         Self { needs, ..self }
     }
 
-    /// The first piece of missing evidence, if any. It keeps the rule from passing even when it finds nothing.
+    /// Returns the first piece of missing evidence, if any. A rule that lacks evidence cannot pass, even with no
+    /// findings.
     pub fn lack(&self, evidence: &Evidence) -> Option<Need> {
         let of_kinds = self.kinds.iter().map(|kind| Need::All(kind));
         self.needs.iter().copied().chain(of_kinds).find(|need| !need.is_met(evidence))

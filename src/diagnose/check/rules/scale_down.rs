@@ -20,8 +20,8 @@ pub struct Victim<'a> {
     pub set: &'a Life<MachineSet>,
     pub machine: &'a Life<Machine>,
     pub deletion: &'a State<Machine>,
-    /// The set's Machines that had a delete annotation before the replicas were lowered. It is empty unless deleting
-    /// only these would have been enough, so that this victim could have stayed.
+    /// The set's Machines that had a delete annotation before the replicas were lowered. The list is empty if there
+    /// were too few of them for the scale-down, since the set then had to delete an unannotated Machine anyway.
     pub passed_over: Vec<&'a Life<Machine>>,
 }
 
@@ -116,8 +116,9 @@ impl<'a> Tally<'a> {
         }
     }
 
-    /// The Machines that had a delete annotation before the replicas were lowered, if deleting only these is enough.
-    /// Otherwise it is empty: an unannotated Machine must go too, and may go first, since deletions land in any order.
+    /// Returns the Machines that had a delete annotation before the replicas were lowered, if there are enough of them
+    /// for the scale-down. Otherwise it returns none: an unannotated Machine must be deleted too, and may be deleted
+    /// first, since the requests can arrive in any order.
     fn passed_over(&self, decrease: u64) -> Vec<&'a Life<Machine>> {
         let marked = self.marked.values().filter(|(since, _)| *since < decrease);
         let marked = marked.map(|(_, machine)| *machine).collect_vec();

@@ -24,7 +24,7 @@ fn claim(machine: &Machine) -> Option<&str> {
     machine.host.as_deref().filter(|_| is_using)
 }
 
-/// Finds each `consumerRef` that went straight from a Machine that was using the host to another Machine.
+/// Finds each host whose `consumerRef` was changed to another Machine while the first Machine was still using the host.
 fn taken_over(history: &History) -> Vec<Finding> {
     let changes = history.hosts.iter().flat_map(|host| host.changes().map(move |change| (host, change)));
     let takeovers = changes.filter_map(|(host, (before, after))| {

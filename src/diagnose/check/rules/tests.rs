@@ -180,7 +180,7 @@ fn with_evidence<'a, T>(
     read(&evidence)
 }
 
-/// Adds the rest of the deletion of Machine `a`, from the end of its drain.
+/// Adds the steps of Machine `a`'s deletion that follow its drain. `last` is the Machine's final state.
 fn torn_down(story: Story, last: Machine) -> Story {
     let story = story.put("a", last.clone()).put("a", withdrawn("a")).put("a", Host::default());
     story.remove("a", node("a")).remove("a", last)
@@ -258,7 +258,7 @@ fn a_victim_is_wrong_only_if_an_annotation_came_before_the_decrease() {
 
     take(Story::new().put("set", set(2)).put("a", marked("a")), "b").assert(WrongVictim, false);
     take(annotated().put("set", set(2)).put("a", machine("a")), "b").assert(WrongVictim, false);
-    // Two Machines must go, and their deletions land in any order.
+    // There is no finding, because two Machines must be deleted, and the unannotated one may be deleted first.
     take(annotated().put("set", set(1)), "b").assert(WrongVictim, false);
     // The first decrease chose the victim, before the others were annotated.
     let twice = Story::new().put("set", set(2)).put("a", marked("a")).put("c", marked("c")).put("set", set(1));
@@ -453,7 +453,7 @@ fn a_kill_for_memory_is_remembered() {
     assert_eq!(on_a_ready_node().put("pod", killed()).remove("pod", pod()).fired(), [CrashingContainer]);
 }
 
-/// Compares the report on a story, in each of its forms, with the golden files of this name.
+/// Compares the report on a story, as text, JUnit XML and JSON, with the golden files called `name`.
 fn assert_report(name: &str, story: &Story, terms: Terms) {
     let report = with_evidence(story.lines.iter(), &story.known, |evidence| {
         Report::new(judge(evidence), terms, evidence, true, Vec::new())

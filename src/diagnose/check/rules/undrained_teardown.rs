@@ -61,8 +61,8 @@ fn is_teardown(machine: &Machine, before: &Host, after: &Host) -> bool {
     is_asked && machine.deleted_at.is_some() && machine.finalizer && !after.deleting
 }
 
-/// The resourceVersion by which a pod must have been bound for the drain to have seen it for certain. A drain last
-/// lists the pods after the deletion and the cordon, and some time before it reports that it has finished.
+/// Returns the resourceVersion up to which the drain is sure to have seen every pod that was bound to the Node. The
+/// drain's last list of pods comes after both the Machine's deletion and the cordon, and before `Drained` is set.
 fn cutoff(machine: &Life<Machine>, node: &Life<Node>, teardown: u64) -> u64 {
     let began = machine.earliest(|machine| machine.deleted_at.is_some()).max(node.earliest(|node| node.cordoned));
     let finished = machine.earliest(|machine| machine.drained);

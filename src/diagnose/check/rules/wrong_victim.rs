@@ -12,8 +12,8 @@ use crate::{
     diagnose::journal::{digest::Machine, history::Life},
 };
 
-/// An annotated Machine does not count as left if its deletion is seen at most this long after the unannotated
-/// victim's. The set may have sent both deletions together, and they can land in either order.
+/// An annotated Machine does not count as kept if its deletion is seen at most this long after the unannotated
+/// Machine's. The set may have sent both delete requests together, and they can arrive in either order.
 const ONE_BATCH: Duration = Duration::from_secs(2);
 
 pub fn judge(evidence: &Evidence) -> Vec<Finding> {
