@@ -19,17 +19,17 @@ pub struct Backing {
     pub ownership: Ownership,
 }
 
-/// Whom a volume's files belong to on a real Node.
+/// The owner that a volume's files would have on a real Node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ownership {
     Root,
-    /// They belong to root, and to the pod's `fsGroup` if it has one.
+    /// The files belong to root, and their group is the pod's `fsGroup` if the pod has one.
     FsGroup,
-    /// An NFS server decides who may write. It is taken to let everybody.
+    /// The volume is on an NFS server, which decides who may write. fauxmetal assumes that everybody may.
     Server,
 }
 
-/// What a hostPath must be. The variants are named as the API names them.
+/// The type of file that a hostPath volume requires at its path. The variants have the API's names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::EnumString)]
 pub enum HostPathType {
     #[default]
@@ -44,12 +44,13 @@ pub enum HostPathType {
 }
 
 impl HostPathType {
-    /// Whether it is anything but a folder. An empty file stands in for a socket or a device.
+    /// Whether this type is anything other than a directory. Sockets and devices count as files, since an empty file
+    /// stands in for them.
     pub fn is_file(self) -> bool {
         !matches!(self, Self::Unchecked | Self::DirectoryOrCreate | Self::Directory)
     }
 
-    /// The real kubelet's word for it.
+    /// The real kubelet's name for this type of file, as used in its messages.
     pub fn noun(self) -> &'static str {
         match self {
             Self::Unchecked | Self::DirectoryOrCreate | Self::Directory => "directory",

@@ -1,5 +1,5 @@
-//! What a host's BMC has been told over Redfish or IPMI. It lives in an annotation of the host, so it survives a
-//! restart.
+//! The settings and requests that a host's BMC has received over Redfish or IPMI. They are stored in an annotation of
+//! the host, so they survive a restart of the emulator.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +26,8 @@ pub struct BmcState {
 pub const SERVES_IPMI: &str = "fauxmetal.test/ipmi";
 pub const IPMI_ADDRESS: &str = "ipmi://127.0.0.1:";
 
-/// The UDP port of a host that `--bmc ipmi` has made. Other hosts give `None`, whatever their address.
+/// Returns the IPMI port of a host that was created with `--bmc ipmi`. Returns `None` for any other host, even if its
+/// BMC address is an IPMI address.
 pub fn ipmi_port(host: &BareMetalHost) -> Option<u16> {
     host.annotation(SERVES_IPMI)?;
     host.spec.bmc.address.strip_prefix(IPMI_ADDRESS)?.parse().ok()
@@ -117,7 +118,7 @@ pub enum Drive {
     Floppy,
 }
 
-/// What is in a virtual drive. The image is never fetched.
+/// The disk image in one of the BMC's virtual drives. The image is never fetched.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Medium {

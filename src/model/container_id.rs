@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::ContainerStatus;
 
-/// A container that runs nothing has the scheme of OpenShift's runtime.
+/// The ID prefix of a simulated container, which has no process. It is the prefix of CRI-O, OpenShift's runtime.
 pub const SIMULATED: &str = "cri-o://";
 pub const REAL: &str = "fauxmetal://";
 /// Pods that an earlier release started have this scheme in place of [`REAL`].

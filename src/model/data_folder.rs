@@ -17,9 +17,9 @@ pub struct DataFolderSpec {
 /// What a folder holds. Each variant has the folder's name on disk.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Content {
-    /// The logs and own volumes of the pod with this UID.
+    /// The logs of the pod with this UID, and its volumes that are removed with it, such as an `emptyDir`.
     Pod(String),
-    /// The disk of the stub with this instance ID.
+    /// The disk of the stub host (a host without a VM) that has this instance ID.
     Disk(String),
     /// The data of a [remote](super::backing::Place::Remote) volume.
     Volume(String),

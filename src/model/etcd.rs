@@ -23,7 +23,7 @@ pub const HOOK_NAME: &str = "EtcdQuorumOperator";
 const FORMAT_VERSION: u32 = 1;
 const KEY: &str = "membership";
 
-/// The preDrain hook that holds a master's deletion until it is no longer a member of etcd.
+/// The preDrain hook that blocks a master's deletion until the master is no longer a member of etcd.
 pub fn hook() -> LifecycleHook {
     LifecycleHook { name: HOOK_NAME.to_owned(), owner: "clusteroperator/etcd".to_owned() }
 }

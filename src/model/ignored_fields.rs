@@ -1,6 +1,6 @@
 //! The fields of a pod that a stub Node cannot honour for a container that really runs.
 //!
-//! This one list gives the Warning on the pod, the lines in `status`, and the manual's table.
+//! The Warning event on the pod, the lines in `fauxmetal status` and the table in the manual all come from this list.
 
 use std::fmt;
 
@@ -12,7 +12,7 @@ pub const EVENT_REASON: &str = "FieldIgnored";
 
 pub struct Field {
     pub path: &'static str,
-    /// What happens in place of what the field asks for.
+    /// Describes what happens instead of the behaviour that the field asks for.
     pub instead: &'static str,
     is_set: fn(&Place) -> bool,
 }
@@ -74,7 +74,7 @@ const FIELDS: &[Field] = &[
     }),
 ];
 
-/// Lists the fields that are set for any of the pod's containers that `really_runs` accepts.
+/// Lists the ignored fields that the pod sets. Only containers for which `really_runs` returns true are considered.
 pub fn of(pod: &Pod, really_runs: impl Fn(&Container) -> bool) -> impl Iterator<Item = &'static Field> {
     let places = pod.containers().filter(|container| really_runs(container)).filter_map(|container| {
         let (shared, own) = (pod.security_context().cloned(), container.security_context.clone());

@@ -64,7 +64,8 @@ impl ImageName {
         host.is_some_and(|host| host == "localhost" || host.parse().is_ok_and(|it: Ipv4Addr| it.is_loopback()))
     }
 
-    /// The name under which a registry is asked for the image. A digest decides alone, so a tag beside it is left out.
+    /// Returns the name to use when pulling the image. If the name has both a tag and a digest, the tag is dropped,
+    /// since the digest alone identifies the image.
     pub fn for_pulling(&self) -> String {
         match Parts::of(&self.0) {
             Parts { tag: Some(tag), digest: Some(_), .. } => self.0.replacen(&format!(":{tag}@"), "@", 1),
@@ -101,8 +102,8 @@ impl fmt::Display for ImageName {
     }
 }
 
-/// Checks an image's name as a kubelet does. The error is the message of `InvalidImageName`. A valid name costs no
-/// allocation.
+/// Validates an image's name as a kubelet does. The error is the message that a kubelet reports with the reason
+/// `InvalidImageName`. Nothing is allocated for a valid name.
 pub fn check_reference(image: &str) -> Result<(), String> {
     parse_reference(image).map_err(|cause| {
         format!("Failed to apply default image tag {image:?}: couldn't parse image name {image:?}: {cause}")
@@ -217,7 +218,7 @@ pub enum ImageSource {
     Image {
         /// The archive that the image came from, or `None` if it was pulled.
         path: Option<PathBuf>,
-        /// The name of its root filesystem in the cluster's folder of images.
+        /// The name of the image's unpacked root filesystem in the cluster's folder of images.
         id: String,
         config: ImageConfig,
     },

@@ -1,8 +1,8 @@
 //! Decodes JSON into typed objects, and names the field that causes a failure.
 //!
-//! A type's decoding is compiled anew for each deserializer, and for a type like `Pod` that is a lot of code.
-//! kube and the cache decode text, so everything here does too. Use this for large types, in place of `from_value` or
-//! `serde_path_to_error`.
+//! A type's `Deserialize` code is compiled again for each deserializer, and for a type like `Pod` that is a lot of
+//! code. kube and the cache already decode from text, so this module does too and shares their code. Use it for large
+//! types, in place of `from_value` or `serde_path_to_error`.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -11,7 +11,7 @@ use serde_json::{Value, value::RawValue};
 
 #[derive(Debug, thiserror::Error)]
 pub struct DecodeError {
-    /// The way from the root to the bad value, or to the object that lacks a field.
+    /// The path from the document's root to the invalid value, or to the object that lacks a field.
     pub path: Vec<Segment>,
     cause: String,
 }
@@ -43,9 +43,9 @@ pub fn decode_text<T: DeserializeOwned>(text: &str) -> Result<T, DecodeError> {
     serde_json::from_str(text).map_err(|error| locate(text, &error, |start| serde_json::from_str::<T>(start).err()))
 }
 
-/// Finds the byte at which decoding fails, and so the value that it belongs to. The error's column may be off by one
-/// either way. So the prefixes of the text that end near it are decoded, shortest first. The first whose error is not
-/// an unexpected end of input ends with the bad byte.
+/// Finds the path of the value at which decoding fails. The column in `error` may be off by one in either direction, so
+/// this decodes the prefixes of `text` that end near that column, shortest first. The first prefix that fails for a
+/// reason other than an unexpected end of input ends with the invalid byte.
 fn locate(text: &str, error: &serde_json::Error, error_of: fn(&str) -> Option<serde_json::Error>) -> DecodeError {
     let mut starts = (error.column().saturating_sub(1)..=error.column() + 1).filter_map(|length| text.get(..length));
     let failing = starts.find(|start| error_of(start).is_some_and(|error| !error.is_eof()));

@@ -71,7 +71,7 @@ impl Ports {
     }
 }
 
-/// What the NetworkPolicies mean for one pod's packets. The default lets everything pass.
+/// The traffic that NetworkPolicies allow to and from one pod. The default allows all traffic.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Firewall {
@@ -81,7 +81,7 @@ pub struct Firewall {
     pub egress: Option<Vec<Opening>>,
     /// The ports that the API server may call, or `None` if no policy limits them.
     pub open_to_api_server: Option<BTreeSet<Ports>>,
-    /// The ports of Services that lead only to endpoints which this pod may not reach.
+    /// The Service ports that are blocked for this pod, because it may not reach any of their endpoints.
     pub closed_services: BTreeSet<Destination>,
     pub blocks_redfish: bool,
     pub blocks_ipmi: bool,

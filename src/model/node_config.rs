@@ -54,12 +54,12 @@ impl<'a> NodeConfig<'a> {
     }
 }
 
-/// A config that is written to disk and waits for a reboot. It records the boot that the reboot must end, so that the
-/// Node reboots only once.
+/// A config that has been written to the Node's disk and takes effect at the next reboot. The IDs of the boot before
+/// that reboot are recorded, so that the Node is rebooted only once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PendingConfig<'a> {
     pub config: &'a str,
-    /// The ID of the boot that must end, as the Node reports it.
+    /// The ID of the boot before the reboot, as the Node reports it.
     pub node_boot: Uuid,
     /// The ID of the same boot, as the host's `Chassis` records it. The two IDs can differ, since a VM's kernel picks
     /// its own boot ID.
@@ -83,7 +83,7 @@ impl fmt::Display for PendingConfig<'_> {
     }
 }
 
-/// Sets the first config annotations of a Node, which counts as running `config` already and needs no update.
+/// Sets the config annotations of a new Node. They say that the Node already runs `config`, so it needs no update.
 pub fn join(node: &mut Node, config: &str, infrastructure: Option<&Infrastructure>) {
     node.annotate(keys::DESIRED_CONFIG, config);
     if let Some(status) = infrastructure.and_then(|infrastructure| infrastructure.status.as_ref()) {

@@ -65,8 +65,8 @@ impl Kind {
     }
 }
 
-/// The API of a kind, for requests whose answers need no fields of `K`. An `Api<K>` would do too, but each of its
-/// methods is compiled anew for each kind, along with a decoder of that kind.
+/// Returns an untyped `Api` for the kind `K`, for callers that read no field of `K` from the response. This saves
+/// compiling the methods of `Api<K>`, and a decoder of `K`, for every kind.
 pub fn untyped_api<K: Object>(client: &Client, namespace: &str) -> Api<DynamicObject> {
     Kind::of::<K>().api(client, namespace)
 }

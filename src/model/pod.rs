@@ -16,7 +16,7 @@ pub enum PodPhase {
     Failed,
 }
 
-/// When a container that has exited is started again.
+/// The policy that decides whether a container is restarted after it exits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
 pub enum RestartPolicy {
     #[default]
@@ -37,14 +37,15 @@ pub trait PodExt {
     /// Whether the pod's grace period is over and only finalizers hold it, so that deleting it again would change
     /// nothing.
     ///
-    /// A pod whose grace period is over and that has no finalizer does need deleting again. The API server first ends
-    /// the grace period and then removes the pod, and it stops between those steps if its client disconnects.
+    /// A pod whose grace period is over and that has no finalizer does need deleting again. The API server deletes a
+    /// pod in two steps: it ends the grace period, and then removes the pod. If the client disconnects in between, the
+    /// pod stays.
     fn awaits_finalizers(&self) -> bool;
     fn tolerates(&self, taint: &Taint) -> bool;
     fn uses_host_network(&self) -> bool;
     /// The pod's containers, init containers first and without ephemeral ones.
     fn containers(&self) -> impl Iterator<Item = &Container>;
-    /// The statuses of those containers.
+    /// The statuses of the pod's containers, including init containers but not ephemeral ones.
     fn container_statuses(&self) -> impl Iterator<Item = &ContainerStatus>;
     fn volumes(&self) -> impl Iterator<Item = &Volume>;
     fn security_context(&self) -> Option<&PodSecurityContext>;

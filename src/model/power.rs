@@ -1,4 +1,4 @@
-//! What is physically true of a host, as opposed to what its BMC last reported.
+//! The true state of a host's power and disk, which may differ from the state that its BMC last reported.
 //!
 //! A stub host has no VM behind it and exists only in the API server. So this state is stored in a condition of the
 //! host, which upstream's schema accepts too.
@@ -76,7 +76,7 @@ impl Chassis {
         status.conditions.put(condition);
     }
 
-    /// Returns the chassis after it has entered `boot`, or has been switched off if that is `None`.
+    /// Returns this state with `boot` as the current boot, or with the power off if `boot` is `None`.
     #[must_use]
     pub fn switched(self, boot: Option<Boot>, now: Timestamp) -> Self {
         if boot == self.boot { self } else { Self { boot, since: whole_milliseconds(now), ..self } }

@@ -28,7 +28,7 @@ impl Kinds for TargetKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference<K> {
     pub kind: Option<K>,
-    /// The object's name, which is `NAMESPACE/NAME` for a kind that [needs that](Kinds::needs_namespace).
+    /// The object's name. It has the form `NAMESPACE/NAME` if `Kinds::needs_namespace` is true of the kind.
     pub name: String,
 }
 

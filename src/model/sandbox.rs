@@ -19,7 +19,7 @@ use uuid::Uuid;
 use super::{backing::Backing, image::Binding, network::Firewall, pod::PodExt};
 use crate::api::meta::ObjectKey;
 
-/// What a Node has for its pods, by the resource's name.
+/// A Node's allocatable resources, by resource name.
 pub type Allocatable = BTreeMap<String, Quantity>;
 
 /// What is to run for one pod. A sandbox's name is its pod's UID.
@@ -85,8 +85,8 @@ pub struct Stop {
     pub grace_seconds: u64,
     /// Whether the container stops so that it can start again with another image or binding.
     pub is_outdated: bool,
-    /// Whether this is a sidecar that other containers still rely on. Its preStop hook runs at once, and it gets its
-    /// signal when they have ended, or when the grace period has.
+    /// Whether this is a sidecar that other containers still rely on. Its preStop hook runs at once, but its stop
+    /// signal is delayed until those containers have exited or the grace period is over.
     pub is_still_needed: bool,
 }
 
@@ -95,7 +95,7 @@ pub struct Stop {
 pub struct SandboxStatus {
     /// The containers whose network and volumes are set up.
     pub prepared: BTreeSet<String>,
-    /// What keeps the network or the volumes from being set up.
+    /// The error that keeps the pod's network or volumes from being set up.
     pub obstacle: Option<PodEvent>,
     /// Why a container cannot be started, by the container's name.
     pub config_errors: BTreeMap<String, String>,
@@ -131,7 +131,7 @@ pub enum Exit {
     Code(u8),
     /// The container has passed its limit on memory.
     OutOfMemory,
-    /// The container was running when the power went, or when the emulator ended.
+    /// The container was running when its host lost power, or when the emulator exited.
     Lost,
     /// The container's program could not be started.
     NotStarted,

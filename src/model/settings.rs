@@ -11,7 +11,8 @@ use crate::api::{
     meta::ObjectKey,
 };
 
-/// The namespace of the settings. It is fauxmetal's own, so that they survive the deletion of the Machine API's.
+/// The namespace of the settings' ConfigMap. It is fauxmetal's own namespace, so that the settings survive if the
+/// Machine API's namespace is deleted.
 pub const SETTINGS_NAMESPACE: &str = "fauxmetal";
 pub const SETTINGS_NAME: &str = "settings";
 const FORMAT_VERSION: &str = "1";
@@ -59,8 +60,8 @@ impl Pace {
             Step::Provision => (0, 500, 360_000),
             Step::Deprovision => (0, 500, 180_000),
             Step::Power => (0, 100, 10_000),
-            // This delay is long at every pace. A fence agent polls the BMC until it reads Off, and must read that
-            // before the host controller powers the host on again.
+            // This delay is long at every pace. A fence agent powers a host off and then polls the BMC, and it must see
+            // the state Off before the host controller notices and powers the host on again.
             Step::PowerPoll => (10_000, 10_000, 60_000),
             Step::Boot => (0, 300, 240_000),
             Step::PodStart | Step::PodStop => (0, 100, 2_000),

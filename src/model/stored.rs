@@ -55,7 +55,7 @@ impl DrainOutcome {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DrainList {
     pub at: Timestamp,
-    /// The pods are listed by UID, since a StatefulSet's replacement has the name of the pod that was evicted.
+    /// The pods are listed by UID, since a StatefulSet gives a replacement pod the same name as the evicted pod.
     pub pods: BTreeSet<String>,
 }
 
@@ -163,8 +163,8 @@ impl Blocked {
     }
 }
 
-/// A copy of the nodeRef, in the condition `NodeLinked`. Upstream's CRD lets anyone clear the nodeRef,
-/// and the copy brings it back even when the Node is gone.
+/// A copy of a Machine's nodeRef, in the Machine's condition `NodeLinked`. Upstream's CRD lets anyone clear the
+/// nodeRef, and the controller then restores it from this copy, even if the Node is gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NodeLink<'a> {
     pub name: &'a str,

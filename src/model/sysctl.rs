@@ -1,6 +1,6 @@
 //! Which kernel settings a pod may ask for.
 
-/// The sysctls that cannot affect another pod. SCCs and kubelets allow these without being told to.
+/// The sysctls that cannot affect another pod. SCCs and kubelets allow them by default.
 const SAFE: [&str; 12] = [
     "kernel.shm_rmid_forced",
     "net.ipv4.ip_local_port_range",

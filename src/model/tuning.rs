@@ -11,7 +11,8 @@ use crate::api::{KernelType, KubeletConfiguration, MachineConfigSpec};
 pub const KUBELET_CONF: &str = "/etc/kubernetes/kubelet.conf";
 pub const NODE_SIZING_ENV: &str = "/etc/node-sizing-enabled.env";
 pub const AUTO_SIZING: &str = "NODE_SIZING_ENABLED";
-/// The resources that are reserved in [`NODE_SIZING_ENV`], each with its variable and its default.
+/// The resources that the file [`NODE_SIZING_ENV`] reserves for the system. Each entry has the resource's name, its
+/// variable in that file, and its default amount.
 pub const SYSTEM_RESERVED: [(&str, &str, &str); 3] = [
     ("memory", "SYSTEM_RESERVED_MEMORY", "1Gi"),
     ("cpu", "SYSTEM_RESERVED_CPU", "500m"),

@@ -10,8 +10,8 @@ use crate::{
     model::settings::Pace,
 };
 
-/// Something that a user does, or that happens to the emulator. It is plain data, and does nothing where it
-/// does not apply.
+/// Something that a user does, or that happens to the emulator. An action is plain data. Performing it does nothing if
+/// the cluster has no object that it applies to.
 pub trait Action: fmt::Debug {
     fn perform(&self, world: &mut World);
 }
@@ -44,7 +44,8 @@ pub struct ActionGroup {
     /// How often this group's actions are chosen, compared with other groups'. Each scenario picks one
     /// of these weights.
     pub weights: [usize; 4],
-    /// Undoes whatever this group's actions did that keeps the cluster from converging, such as adding a hook.
+    /// Removes any obstacle that this group's actions have added, such as a lifecycle hook, so that the cluster can
+    /// converge.
     pub release_holds: fn(&mut World),
 }
 

@@ -15,7 +15,7 @@ pub struct Delivered(BTreeMap<Kind, OfKind>);
 
 #[derive(Clone, Default)]
 struct OfKind {
-    /// Every write up to this resourceVersion has been reported.
+    /// Every write to this kind up to this resourceVersion has reached the emulator.
     complete_to: u64,
     /// The objects that replies have shown at a version later than `complete_to`, each with that version.
     ahead: BTreeMap<ObjectKey, u64>,
@@ -24,7 +24,7 @@ struct OfKind {
 }
 
 impl Delivered {
-    /// The resourceVersion as of which the emulator has been told about this object.
+    /// Returns the resourceVersion up to which the emulator has been told of this object's changes.
     pub fn version_of(&self, kind: &Kind, key: &ObjectKey) -> u64 {
         self.0.get(kind).map_or(0, |of_kind| of_kind.ahead.get(key).copied().unwrap_or(of_kind.complete_to))
     }

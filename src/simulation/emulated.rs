@@ -1,4 +1,5 @@
-//! The emulator of a cluster from `up`, without its listeners.
+//! Builds the emulator that the simulation runs. It has the controllers of a cluster started by `fauxmetal up`, but
+//! none of the network servers.
 
 use std::{
     collections::BTreeMap,
@@ -36,8 +37,8 @@ pub fn watches() -> Vec<Watch> {
     registry::watches(Abilities::OWN_CLUSTER)
 }
 
-/// Says what is wrong if a controller's descriptor does not allow one of its requests. A request without a controller is
-/// the engine's own, which may only read an object again.
+/// Returns an error message if the rights in a controller's descriptor do not allow `request`. If `controller` is
+/// `None`, the request comes from the engine itself, which may only read objects.
 pub fn missing_right(controller: Option<&str>, request: &Effect) -> Option<String> {
     static RIGHTS: LazyLock<BTreeMap<&str, Vec<Right>>> = LazyLock::new(|| {
         registry::CONTROLLERS.iter().map(|it| (it.name.as_str(), it.all_rights(Abilities::OWN_CLUSTER))).collect()

@@ -45,7 +45,7 @@ pub enum Actor {
     /// A controller of Kubernetes itself.
     Kubernetes,
     Emulator {
-        /// What had reached the emulator when it sent the request.
+        /// The resourceVersions that had reached the emulator when it sent the request.
         delivered: Rc<Delivered>,
         /// Whether the emulator had crashed, or given up on the request, by the time that the request landed.
         is_abandoned: bool,
@@ -149,7 +149,8 @@ impl<'a> ClusterState<'a> {
         Self { version, delivered: None, ..self }
     }
 
-    /// Returns what the emulator had been told when it asked for this write, or `None` for anybody else's write.
+    /// Returns the cluster as the emulator knew it when it requested `write`, or `None` if another actor made the
+    /// write.
     pub fn seen_before(self, write: &'a Write) -> Option<Self> {
         let Actor::Emulator { delivered, .. } = &write.actor else { return None };
         Some(Self { version: write.version - 1, delivered: Some(delivered), ..self })

@@ -52,7 +52,7 @@ pub struct Request {
     pub effect: Effect,
     /// The engine's number for the request, or `None` if nobody awaits the reply any more.
     pub number: Option<u64>,
-    /// What had reached the emulator when it sent this.
+    /// The resourceVersions that had reached the emulator when it sent this request.
     pub delivered: Rc<Delivered>,
     pub failure: Option<RequestFailure>,
 }
@@ -68,11 +68,11 @@ struct ReplyContent {
     /// The objects that the reply shows, or `None` if it shows every object of the kind.
     objects: Option<Vec<ObjectId>>,
     version: u64,
-    /// How often the kind's watch had listed when the request was sent.
+    /// How many times the kind's watch had listed the kind before the request was sent.
     lists: u64,
 }
 
-/// One watch. It may be late, and is never out of order.
+/// The event stream of one watch. Its events may arrive late, but never out of order.
 struct Stream {
     watch: Watch,
     lag_ms: u64,
@@ -145,7 +145,7 @@ impl Network {
         });
     }
 
-    /// Each open watch that is chosen drops what it had yet to report, and lists its kind again.
+    /// Makes each open watch that `is_chosen` accepts drop its pending events and list its kind again.
     pub fn relist(&mut self, mut is_chosen: impl FnMut(&Watch) -> bool, server: &ApiServer, now: Timestamp) {
         for index in 0..self.streams.len() {
             let Stream { watch, pending, .. } = &mut self.streams[index];

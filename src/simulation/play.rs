@@ -69,11 +69,11 @@ fn convergence_rules() -> impl Iterator<Item = &'static StateRule> {
     rules::ALL.iter().flat_map(|set| set.once_converged)
 }
 
-/// Checks that one object's refused writes never stop another's progress. The cluster must converge while the denials
-/// stand, except for what a rule finds to be waiting for a refused write.
+/// Checks that refused writes to one object never stop the progress of unrelated objects. The cluster must converge
+/// while the denials are in force. The rules excuse only objects that are waiting for a refused write.
 ///
-/// The retries never end, and simulating them takes time. So this stops as soon as the writes have
-/// paused and the rules hold.
+/// The emulator retries refused writes for ever, and simulating the retries takes time. So this function returns as
+/// soon as successful writes have paused and the rules hold.
 fn expect_progress_around_the_denials(world: &mut World) {
     let mut last_write = world.now;
     while world.violation.is_none() {
@@ -100,7 +100,8 @@ fn expect_convergence(world: &mut World) {
     }
 }
 
-/// Restarts the emulator in a converged cluster, and fails if it writes. A write is work that was overlooked before.
+/// Restarts the emulator in a converged cluster, and fails if it then writes anything but Leases. Such a write would
+/// show that the emulator had overlooked some work before the restart.
 fn expect_a_restart_to_write_nothing(world: &mut World) {
     let converged_at = world.cluster().version;
     world.kill_emulator(Duration::ZERO);

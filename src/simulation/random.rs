@@ -14,8 +14,8 @@ pub trait RngExt {
     /// Picks an object's index, favouring the oldest few objects, so that several actions often hit the same object.
     fn nth(&mut self) -> Nth;
 
-    /// Picks a duration up to one of these limits in milliseconds, so that short and long ones are
-    /// about equally likely.
+    /// Picks one of `limits`, which are in milliseconds, and then a duration up to that limit. The two steps make short
+    /// and long durations about equally likely.
     fn duration<const N: usize>(&mut self, limits: [u64; N]) -> Duration;
 }
 

@@ -18,7 +18,8 @@ use crate::{
     model::node::NodeExt,
 };
 
-/// How long a teardown may go on after its host is released, since each finalizer is reported before it is overridden.
+/// How long a Machine's deletion may go on after its host is released. That takes time because each finalizer that
+/// blocks the deletion is first reported and only then overridden.
 const AFTER_RELEASE: Duration = Duration::from_secs(5);
 
 /// Returns when the API server last refused a write without which even a forced deletion cannot finish.
@@ -27,8 +28,8 @@ pub fn teardown(present: &Present, machine: &Machine) -> Option<Timestamp> {
         present.last_refusal(host, &[Patch, PatchStatus]).filter(|_| is_or_was_just_held(present, host, machine))
     });
     let node = node_of(present.cluster, machine);
-    // A Node's leftover pods are deleted after the Node. So refusals count both for those pods and for the Node's
-    // removal.
+    // If the Node is gone, its leftover pods may remain, since they are deleted after it. Two kinds of refusal delay
+    // that: a refusal to delete those pods, and an earlier refusal to remove the Node.
     let gone = machine.node_ref().filter(|_| node.is_none()).map(|link| &*link.name);
     let left_pods = gone.and_then(|name| pods_on(present, name, &[Delete]));
     let removal = gone
@@ -45,8 +46,8 @@ fn is_or_was_just_held(present: &Present, host: &BareMetalHost, machine: &Machin
     is_held(host) || recent.any(|write| write.before().is_some_and(is_held))
 }
 
-/// Returns the last refusal of a write that an ordinary deletion or a power cycle needs: for the teardown, the drain,
-/// or the Node's registration.
+/// Returns when the API server last refused a write that the Machine's ordinary deletion or power cycle needs. Those
+/// are the writes for the teardown, the drain and the Node's registration.
 pub fn drain_and_teardown(present: &Present, machine: &Machine) -> Option<Timestamp> {
     let drain = node_of(present.cluster, machine).and_then(|node| drain(present, node));
     let mut hosts = hosts_of(present.cluster, machine);
@@ -54,14 +55,15 @@ pub fn drain_and_teardown(present: &Present, machine: &Machine) -> Option<Timest
     teardown(present, machine).max(drain).max(registration)
 }
 
-/// Returns the last refusal of a write that a Node's update needs: for its annotations, the drain, or the reboot.
+/// Returns when the API server last refused a write that a Node's config update needs. Those are the writes for the
+/// Node's annotations, its drain and its reboot.
 pub fn update(present: &Present, node: &Node) -> Option<Timestamp> {
     let reboot = present.last_refusal_by_name::<BareMetalHost>(node.short_name(), &[PatchStatus]);
     present.last_refusal(node, &[Patch]).max(drain(present, node)).max(reboot)
 }
 
-/// Returns the last refusal of a write that a drain needs: to evict and stop the pods, or to mark the Node as
-/// unreachable where no kubelet stops them.
+/// Returns when the API server last refused a write that a cordoned Node's drain needs. Those writes evict and stop the
+/// pods, or mark the Node as unreachable if its kubelet cannot stop them.
 fn drain(present: &Present, node: &Node) -> Option<Timestamp> {
     let marking = present.last_refusal(node, &[PatchStatus]);
     pods_on(present, node.short_name(), &[Evict, PatchStatus, Delete]).max(marking).filter(|_| node.is_cordoned())

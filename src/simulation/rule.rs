@@ -43,7 +43,7 @@ pub struct EmulatorWrite<'a> {
     write: &'a Write,
     /// The true state just before the write.
     pub cluster: ClusterState<'a>,
-    /// What watches and replies had told the emulator when it sent the request.
+    /// The cluster as the emulator knew it from watches and replies when it sent the request.
     pub seen: ClusterState<'a>,
 }
 
@@ -77,7 +77,7 @@ impl Deref for EmulatorWrite<'_> {
     }
 }
 
-/// What a rule about the cluster's state is given: the cluster, the writes that were refused, and the clock.
+/// The input of a `StateRule`: the cluster's present state, the writes that were refused, and the clock.
 pub struct Present<'a> {
     pub cluster: ClusterState<'a>,
     pub denials: &'a Denials,
@@ -87,12 +87,14 @@ pub struct Present<'a> {
 }
 
 impl Present<'_> {
-    /// Whether the emulator has had `limit` of undisturbed time since `start`.
+    /// Whether more than `limit` has passed since `start`. If the emulator was down or the network in trouble after
+    /// `start`, the time counts from the end of that disturbance.
     pub fn is_overdue(&self, start: Timestamp, limit: Duration) -> bool {
         self.now > start.max(self.undisturbed_from) + limit
     }
 
-    /// Works like [`Self::is_overdue`], but the time starts again with the retry that follows a refusal.
+    /// Works like [`Self::is_overdue`], but if a write was refused at the time `refusal`, then `limit` must also have
+    /// passed since the retry of that write was due.
     pub fn is_overdue_after(&self, start: Timestamp, refusal: Option<Timestamp>, limit: Duration) -> bool {
         self.is_overdue(start, limit) && refusal.is_none_or(|at| self.is_overdue(at, RETRY_PERIOD + limit))
     }
@@ -114,7 +116,7 @@ impl Present<'_> {
         self.still_holds(self.last_refusal(object, verbs))
     }
 
-    /// Whether the creation of an object whose name starts like this is being refused.
+    /// Whether the API server is still refusing to create some `K` whose name starts with `prefix`.
     pub fn is_creation_refused<K: Object>(&self, prefix: &str) -> bool {
         self.still_holds(self.denials.last_refusal(&Kind::of::<K>(), |name| name.starts_with(prefix), &[Verb::Create]))
     }

@@ -93,7 +93,7 @@ impl Scenario {
         }
     }
 
-    /// The text that parses to this scenario.
+    /// Returns the value of `FAUXMETAL_SIM_REPLAY` that replays this scenario: the seed and the numbers of the steps.
     pub fn replay_key(&self) -> String {
         format!("{}:{}", self.seed, self.steps.iter().map(|step| step.number).format(","))
     }

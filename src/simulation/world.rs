@@ -43,7 +43,7 @@ impl fmt::Display for Violation {
     }
 }
 
-/// A crash of the emulator that comes after some more of its writes.
+/// A scheduled crash of the emulator, which happens once the emulator has made `after_writes` more writes.
 #[derive(Clone, Copy, Debug)]
 pub struct Crash {
     pub after_writes: u8,
@@ -155,8 +155,8 @@ impl World {
         self.run_until_time_or(end, |_| false);
     }
 
-    /// Runs until just after the write that makes the condition true. An earlier step may keep it from ever being true,
-    /// so this gives up after the time that a new host needs to register its Node.
+    /// Runs the simulation until just after the write that makes `condition` true. An earlier step of the scenario may
+    /// have made the condition impossible, so this gives up after the time that a new host needs to register its Node.
     pub fn run_until_true(&mut self, condition: impl Fn(ClusterState) -> bool) {
         let pace = self.cluster().settings().pace;
         let limit = if pace == Pace::Real { Duration::from_mins(18) } else { Duration::from_secs(10) };

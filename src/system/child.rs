@@ -102,8 +102,8 @@ pub fn end_with_thread(command: &mut Command) {
     before_exec(command, || Ok(set_parent_process_death_signal(Some(Signal::KILL))?));
 }
 
-/// Has the kernel remove the calling child's own children as soon as they end, so that none stays as a zombie. The
-/// setting outlasts an exec.
+/// Makes the kernel reap the calling process's children as soon as they exit, so that none stays as a zombie. Call this
+/// between fork and exec: the setting survives the exec.
 #[expect(unsafe_code, reason = "rustix has no stable call for it")]
 pub fn reap_children_unseen() {
     // SAFETY: ignoring a signal installs no handler.
@@ -131,9 +131,9 @@ pub fn forbid_removals(command: &mut Command) {
     });
 }
 
-/// Forks a second time, and runs the program in the grandchild. A process that enters a PID namespace stays outside it,
-/// and only its children are inside. The intermediate child closes all descriptors, blocks every signal but SIGKILL,
-/// and exits with the code that a shell would report for the program.
+/// Forks a second time, and runs the program in the grandchild. This is needed for a PID namespace, since joining one
+/// puts only the caller's future children into it. The intermediate child closes all descriptors, blocks every signal
+/// but SIGKILL, and exits with the code that a shell would report for the program.
 #[expect(unsafe_code, reason = "neither the standard library nor rustix can fork")]
 pub fn fork_again(command: &mut Command) {
     before_exec(command, || {

@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 use crate::api::duration;
 
-/// A call fails once etcd has been silent for this long. Unless it is frozen, etcd gives up on a request by itself
-/// within seconds.
+/// A call fails once etcd has been silent for this long. Only a frozen etcd reaches this limit, since a running etcd
+/// times out its own requests within seconds.
 const DEADLINE: Duration = Duration::from_secs(30);
 
 pub struct Etcd {

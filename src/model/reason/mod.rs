@@ -59,12 +59,13 @@ pub enum Remedy {
         workload: ObjectId,
         replicas: i32,
     },
-    /// Gathers the resources that a dump lacks with `oc adm inspect`, so that the report can be made again with them.
+    /// Runs `oc adm inspect` to gather resources that are missing from a dump, so that the report can be run again with
+    /// them.
     Inspect {
         namespace: Option<&'static str>,
         resource: String,
     },
-    /// A remedy that ends a wait by giving up the protection that the wait provides.
+    /// A risky remedy, which ends a wait by bypassing the safeguard that causes the wait.
     Override {
         remedy: Box<Self>,
         /// What could go wrong. It is printed after the words "Override, which risks".
@@ -156,7 +157,7 @@ impl Reason {
         self
     }
 
-    /// Names a Fault, and offers to delete it.
+    /// Adds a Fault to the objects that this reason names, and adds deleting that Fault as a remedy.
     #[must_use]
     pub fn blaming_fault(self, name: &str) -> Self {
         let fault = ObjectId::named::<Fault>(name);
@@ -179,7 +180,7 @@ impl Remedy {
         Self::Override { remedy: Box::new(self), risk }
     }
 
-    /// What an override risks, or `None` for a safe remedy.
+    /// Returns the risk of an `Override`, or `None` for any other remedy.
     pub fn risk(&self) -> Option<&'static str> {
         if let Self::Override { risk, .. } = self { Some(risk) } else { None }
     }

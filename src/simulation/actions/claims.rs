@@ -20,7 +20,8 @@ pub const GROUP: ActionGroup =
 #[derive(Debug)]
 enum ForeignClaim {
     Claim(Nth),
-    /// A set grows by two, and the other controller takes an available host at about the time that the new Machines do.
+    /// A MachineSet is scaled up by two, and the other controller claims an available host at about the same time as
+    /// the new Machines claim theirs.
     Race {
         set: Nth,
         after_ms: u64,

@@ -52,7 +52,7 @@ fn generate(rng: &mut Rng) -> Rc<dyn Action> {
 impl Action for Deletion {
     fn perform(&self, world: &mut World) {
         let hook = || vec![LifecycleHook { name: "backup".into(), owner: "operator".into() }];
-        // Only living Machines are edited, since the webhook refuses a new hook on a Machine that is being deleted.
+        // Machines that are being deleted are not edited, since the webhook refuses a new hook on such a Machine.
         let mut edit = |nth, change: &dyn Fn(&mut Machine)| world.edit(nth, is_alive, change);
         match *self {
             Self::AddPreDrainHook(nth) => edit(nth, &|machine| machine.spec.lifecycle_hooks.pre_drain = hook()),

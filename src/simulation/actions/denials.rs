@@ -23,8 +23,8 @@ use crate::{
     },
 };
 
-/// The zero weights leave half of the scenarios without denials, which would often keep other actions from taking
-/// effect.
+/// Two of the four weights are zero, so that half of the scenarios choose no action from this group. Denials would
+/// otherwise too often keep other actions from taking effect.
 pub const GROUP: ActionGroup = ActionGroup { weights: [0, 0, 3, 6], ..ActionGroup::new(generate) };
 
 const WRITE_VERBS: [Verb; 5] = [Verb::Create, Verb::Patch, Verb::PatchStatus, Verb::Delete, Verb::Evict];
@@ -40,7 +40,8 @@ enum Deny {
     WholeKind { kind: KindChoice, verbs: Vec<Verb> },
     /// Denies the creation of a set's Machines.
     Quota(Nth),
-    /// Adds a set, and hosts that the emulator is forbidden to claim. Then adds another Machine and a claimable host.
+    /// Adds a MachineSet, and hosts that the emulator cannot claim because its patches to them are denied. Then adds a
+    /// Machine outside the set, and a host that can be claimed.
     Claims { hosts: usize, selects_them: bool },
     /// Adds a set and scales it down, but denies the deletion of its annotated Machines.
     Victims { annotated: usize, others: usize, replicas_left: i32 },
@@ -73,7 +74,8 @@ fn generate(rng: &mut Rng) -> Rc<dyn Action> {
     })
 }
 
-/// Chooses a denial that refuses a whole batch of a planner's writes, with other work queued behind them.
+/// Chooses a denial that refuses every write in one of a planner's batches, while the planner has more writes waiting
+/// behind that batch.
 pub fn a_whole_batch(rng: &mut Rng) -> Rc<dyn Action> {
     Rc::new(match rng.u8(0..3) {
         0 => Deny::Victims { annotated: 8, others: 2, replicas_left: 0 },
@@ -146,7 +148,8 @@ fn deny_claims(world: &mut World, count: usize, selects_them: bool) {
     for name in &names {
         hosts::add(world, name, |host| drop(host.labels_mut().insert(RACK.into(), SET.into())));
     }
-    // A host needs patches to become available, so the denial comes after that.
+    // The emulator must patch a host to make it available, so patches are denied only once all these hosts are
+    // available.
     world.run_until_true(|cluster| {
         names
             .iter()

@@ -17,7 +17,7 @@ pub const GROUP: ActionGroup = ActionGroup::new(generate);
 enum Disruption {
     Network(NetworkTrouble),
     Crash(Crash),
-    /// Some watches list their kind again. The seed chooses which, among those that are open by then.
+    /// Some of the open watches list their kind again. `seed` decides which watches do.
     Relist {
         seed: u64,
     },

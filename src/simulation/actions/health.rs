@@ -21,8 +21,8 @@ use crate::{
 
 pub const GROUP: ActionGroup = ActionGroup {
     set_up,
-    // Checks and remediations are deleted, or the cluster might never converge: a check keeps replacing a Machine that
-    // has no host, and a remediation is retried until it is deleted.
+    // Health checks and remediations are deleted, or the cluster might never converge: a health check keeps replacing a
+    // Machine that has no host, and a remediation is retried until it is deleted.
     release_holds: |world| {
         world.delete_all::<MachineHealthCheck>();
         world.delete_all::<Metal3Remediation>();

@@ -95,8 +95,9 @@ fn set_up(world: &mut World, initial: &InitialCluster) {
 }
 
 fn release_holds(world: &mut World) {
-    // The budget of etcd's guard pods normally stays, since the cluster must converge with it. It is deleted only under
-    // denials, which may keep a guard from running.
+    // The disruption budget of etcd's guard pods normally stays, since the cluster must converge in spite of it. It is
+    // deleted only while writes are denied: a denial may keep a guard pod from running, and the budget would then block
+    // drains for ever.
     let is_hold =
         |budget: &&PodDisruptionBudget| budget.key().namespace == SHOP || !world.server.denials.standing.is_empty();
     let deletes: Vec<_> = world.cluster().all().filter(is_hold).map(Effect::delete).collect();

@@ -53,7 +53,7 @@ pub struct Denials {
 }
 
 impl Denials {
-    /// Whether a write is refused. If so, that is recorded.
+    /// Returns whether a denial covers this write. If one does, the time of the refusal is recorded.
     pub fn refuse(&mut self, verb: Verb, target: &ObjectId, now: Timestamp) -> bool {
         let is_denied = self.standing.iter().any(|denial| denial.covers(verb, target));
         if is_denied {
@@ -62,7 +62,7 @@ impl Denials {
         is_denied
     }
 
-    /// The last time that one of these verbs was refused on an object of this kind whose name fits.
+    /// Returns when one of `verbs` was last refused on any object of this kind whose name satisfies `fits`.
     pub fn last_refusal(&self, kind: &Kind, fits: impl Fn(&str) -> bool, verbs: &[Verb]) -> Option<Timestamp> {
         let refusals = self.last_refused.iter();
         let matching =

@@ -30,7 +30,7 @@ pub struct ApiServer {
     pub denials: Denials,
 }
 
-/// What all writes of one request share.
+/// The context that is common to all writes made for one request.
 #[derive(Clone, Copy)]
 struct Request<'a> {
     target: &'a ObjectId,

@@ -1,4 +1,4 @@
-//! Tests that the simulated API server has those behaviours of the real one that the rules rely on.
+//! Tests that the simulated API server behaves like the real API server wherever the simulation's rules depend on it.
 
 use super::*;
 use crate::{

@@ -87,7 +87,8 @@ fn the_instance_goes_before_the_node(write: &EmulatorWrite) -> Option<String> {
 fn the_finalizer_goes_last(write: &EmulatorWrite) -> Option<String> {
     let is_held = |machine: &&Machine| machine.has_finalizer(keys::MACHINE_FINALIZER);
     let machine = write.before().filter(is_held).filter(|_| write.after().filter(is_held).is_none())?;
-    // With the deadline `never`, it is enough to have asked for the Node's deletion, as in upstream.
+    // If the deletion deadline is `never`, the Machine may go as soon as its Node's deletion is requested, as in
+    // upstream. With any other deadline, the Node must be gone first.
     let is_awaited = |node: &Node| is_alive(node) || deadline(write.cluster, machine).is_some();
     let is_stranded = |cluster: ClusterState, pod: &Pod| {
         machine.node_ref().is_some_and(|link| link.name == node_name(pod))

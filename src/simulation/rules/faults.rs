@@ -30,7 +30,7 @@ pub const RULES: RuleSet = RuleSet {
 /// A Node must show a fault within this time, which is more than the `node-lost` delay of the slowest pace.
 const TIME_TO_NOTICE: Duration = Duration::from_secs(70);
 
-/// Something that a host or its kubelet achieves, and that some fault prevents.
+/// An operation of a host or its kubelet that at least one type of fault prevents.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Progress {
     BmcLogin,
@@ -144,11 +144,13 @@ fn a_node_does_not_stay_ready_under_a_fault(present: &Present) -> Option<String>
             let mut hosts = cluster.all::<BareMetalHost>().filter(|host| affects(cluster, fault, host));
             let node = hosts.find_map(|host| {
                 let node = cluster.named::<Node>(host.short_name()).filter(|node| node.is_ready())?;
-                // A set's fault reaches a host only once the set has adopted its Machine.
+                // A fault on a MachineSet affects a host only once the set has adopted the host's Machine. So the time
+                // limit counts from the last write to that Machine.
                 let machine_changed =
                     consumer_of(cluster, host).and_then(|machine| cluster.writes_to(machine).next_back());
                 let affected_from = machine_changed.map_or(since, |write| write.at).max(Chassis::of(host).since);
-                // A loss of power shows on the Node only once it is stored on the host.
+                // A power loss shows on the Node only after it is written to the host's status, so a refusal of that
+                // write excuses the delay too.
                 let power = present.last_refusal(host, &[Verb::PatchStatus]).filter(|_| fault.spec.type_ == PowerLoss);
                 let refusal = present.last_refusal(node, &[Verb::PatchStatus]).max(power);
                 (Chassis::of(host).instance == node.instance()
@@ -175,7 +177,8 @@ fn targets(cluster: ClusterState, fault: &Fault, host: &BareMetalHost) -> bool {
     }
 }
 
-/// Whether a boot has ended a kubelet fault. The first boot of a Machine that comes up under the fault does not end it.
+/// Whether the host's current boot ends this kubelet fault. If the fault targets a Machine or a MachineSet, the first
+/// boot of a new instance does not end it.
 fn is_cured_by_a_boot(fault: &Fault, host: &BareMetalHost) -> bool {
     if !matches!(fault.spec.type_, FaultType::KubeletDown | FaultType::KubeletUnhealthy) || fault.spec.persistent {
         return false;

@@ -72,7 +72,8 @@ fn no_remediation_is_left_half_done(present: &Present) -> Option<String> {
     let can_finish = |machine: &Machine| hosts_of(cluster, machine).any(|host| has_credentials(cluster, host));
     let is_refused = |machine: &Machine| present.still_holds(refused::drain_and_teardown(present, machine));
     let is_marked = |machine: &Machine| machine.annotations().keys().any(|key| key.contains("remediation"));
-    // A remediation must end once the Node is back. The rules for Nodes judge whether a Node may be missing.
+    // A remediation counts as unfinished only if the Machine's Node exists again. If the Node is missing, the rules in
+    // `nodes.rs` judge whether that is allowed.
     let is_unfinished = |machine: &&Machine| {
         is_marked(machine) && can_finish(machine) && !is_refused(machine) && node_of(cluster, machine).is_some()
     };

@@ -61,7 +61,7 @@ fn hosts_are_clean_or_in_service(present: &Present) -> Option<String> {
             && host.status.as_ref().is_some_and(|status| status.powered_on == is_claimed && status.error_type.is_none())
             && host.annotation(keys::QUARANTINED).is_none()
     };
-    // A host without its Secret stays where it is, and must say why.
+    // A host whose BMC Secret is missing may stay in its current state, but must report a registration error.
     let cannot_log_in = |host: &BareMetalHost| {
         let error = host.status.as_ref().and_then(|status| status.error_type);
         !has_credentials(cluster, host) && error == Some(HostErrorType::Registration)

@@ -91,8 +91,8 @@ fn every_master_of_a_healthy_cluster_votes(present: &Present) -> Option<String> 
         .then(|| format!("{} is no voter of {membership:?}", machine.short_name()))
 }
 
-/// Checks that a running guard pod is deleted only once etcd has released its master. Unlike an eviction, a deletion
-/// bypasses the guards' disruption budget.
+/// Checks that a running etcd guard pod is deleted only after its master's Machine is being deleted and has lost etcd's
+/// preDrain hook. Unlike an eviction, a deletion bypasses the guards' disruption budget.
 fn a_running_guard_is_deleted_only_with_its_master(write: &EmulatorWrite) -> Option<String> {
     let is_running_guard = |pod: &&Pod| is_guard(pod) && is_alive(*pod) && !pod.is_finished();
     let guard = write.before().filter(is_running_guard).filter(|_| write.verb == Verb::Delete)?;

@@ -88,8 +88,9 @@ fn every_node_has_its_machine(present: &Present) -> Option<String> {
         host.and_then(|host| consumer_of(present.cluster, host))
             .is_some_and(|machine| !is_valid(machine) && machine.instance().is_none())
     };
-    // A Node may stay unlinked if writes to its Machine's status, which holds the link, are refused. A Node without a
-    // Machine may stay if its deletion is refused, or the cleaning of its host, which comes before the deletion.
+    // A Node may stay unlinked if writes to its Machine's status, which holds the nodeRef, are refused. A Node without
+    // a Machine may remain if its deletion is refused. It may also remain if writes to its host are refused, since the
+    // host is cleaned before the Node is deleted.
     let is_refused = |node: &Node| {
         let host = present.cluster.local::<BareMetalHost>(node.short_name());
         let patches = [Verb::Patch, Verb::PatchStatus];
@@ -116,7 +117,8 @@ fn a_running_instance_has_its_node(present: &Present) -> Option<String> {
     let was_removed_by_a_user = |host: &BareMetalHost, boot: Boot| {
         let writes = || cluster.writes_to_key::<Node>(&ObjectKey::cluster(host.short_name()));
         let last = writes().next_back().and_then(Write::before::<Node>).filter(|node| node.boot_id() == Some(boot.id));
-        // A user removed the Node by deleting it, or by taking off a finalizer that had kept it into this boot.
+        // A user can remove the Node in two ways: by deleting it, or by removing the last finalizer from a Node that
+        // was already being deleted.
         let removes = |write: &Write| write.verb == Verb::Delete || write.after.is_none();
         last.is_some_and(|last| {
             writes()

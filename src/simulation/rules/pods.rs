@@ -65,8 +65,8 @@ fn control_plane_nodes_are_cordoned_one_at_a_time(write: &EmulatorWrite) -> Opti
     last_machine_of(write, node).filter(|machine| !is_forced(machine))?;
     let counts = |other: &&Node| {
         let cordon = write.cluster.writes_to(*other).rfind(|write| cordoned(write).is_some());
-        // Users and forced deletions cordon a master without waiting their turn, so such a cordon counts only once the
-        // emulator has seen it.
+        // Users and forced deletions cordon a master even while another master is cordoned. The emulator cannot foresee
+        // such a cordon, so it counts against the emulator only once the emulator has seen it.
         let took_its_turn = cordon.is_some_and(|write| !write.is_by_user())
             && last_machine_of(write, other).is_some_and(|machine| !is_forced(machine));
         took_its_turn || write.is_true_and_seen(|cluster| same_object(cluster, *other).is_some_and(Node::is_cordoned))
@@ -91,7 +91,7 @@ fn pods_leave_a_node_by_eviction_after_the_cordon(write: &EmulatorWrite) -> Opti
         {
             "evicted"
         }
-        // The rules for members judge the deletion of a guard.
+        // The deletion of an etcd guard pod is checked by the rules in `members.rs`.
         Verb::Delete if is_guard(pod) => return None,
         Verb::Delete if write.cluster.named::<Node>(name).is_some_and(is_older_than_pod) => "deleted",
         _ => return None,
@@ -107,7 +107,8 @@ fn the_drain_comes_before_the_instance(write: &EmulatorWrite) -> Option<String> 
     // A Node that has only just registered is exempt if the emulator has not seen it. Unseen pods on a known Node are
     // not exempt, since a drain ends by listing the pods from the API server.
     let node = node_of(write.cluster, machine).filter(|node| same_object(write.seen, *node).is_some())?;
-    // The drain does not wait for terminating pods that no kubelet will finish.
+    // A drain does not wait for terminating pods on an unreachable Node, since no kubelet will stop them. So find out
+    // whether the emulator saw the Node as unreachable when the drain ended.
     let drained = |machine: &Machine| machine.condition(DRAINED).cloned();
     let ends_drain = |write: &&Write| write.update().is_some_and(|(before, after)| drained(before) != drained(after));
     let end_of_drain =
@@ -125,7 +126,8 @@ fn a_drain_evicts_no_replacement(write: &EmulatorWrite) -> Option<String> {
     let pod = write.before::<Pod>().filter(|pod| write.verb == Verb::Evict && is_tolerant(pod))?;
     let node = write.cluster.named::<Node>(node_name(pod))?;
     let began = start_of_drain(write.cluster, node);
-    // An eviction by an earlier drain may land during this one.
+    // An eviction that an earlier drain sent may reach the API server during the current drain, and must not count as
+    // the current drain's first eviction.
     let is_of_this_drain = |earlier: &&Write| {
         earlier.verb == Verb::Evict
             && earlier.before::<Pod>().is_some_and(|pod| node_name(pod) == node.short_name())
@@ -165,7 +167,8 @@ fn pods_run_and_none_is_stranded(present: &Present) -> Option<String> {
     let is_right = |pod: &Pod| match cluster.named::<Node>(node_name(pod)) {
         Some(node) if node.is_ready() => is_pod_ready(pod) && is_alive(pod),
         Some(_) => !is_pod_ready(pod),
-        // Where a user has deleted the Node or its host, Kubernetes collects the pods in its own time.
+        // If a user has deleted the Node or its host, its pods may remain, since Kubernetes' pod garbage collector is
+        // responsible for them.
         None => cluster.local::<BareMetalHost>(node_name(pod)).is_none_or(|host| host.consuming_machine().is_some()),
     };
     // A pod is also excused if writes to its Node's status are refused, since that status may then be out of date.

@@ -1,5 +1,5 @@
-//! Checks that each namespace has IDs of its own and the right Pod Security level, and that whatever asks for a
-//! certificate gets it.
+//! Checks that each namespace has its own range of user IDs and the right Pod Security level, and that every object
+//! that asks for a certificate gets one.
 
 use k8s_openapi::api::{
     admissionregistration::v1::ValidatingWebhookConfiguration,

@@ -124,15 +124,16 @@ fn has_had_instance(machine: &Machine) -> bool {
     machine.provider_id().is_some() || !machine.addresses().is_empty()
 }
 
-/// The free hosts that match this Machine. Only a refused claim could keep it from getting one.
+/// Returns the free hosts that this Machine could claim. If there are any, the Machine must get a host, unless the API
+/// server refuses the claim.
 fn free_hosts_for<'a>(present: &Present<'a>, machine: &Machine) -> impl Iterator<Item = &'a BareMetalHost> {
     let cluster = present.cluster;
     let selector =
         machine.spec.provider_spec.value.as_ref().and_then(|spec| spec["hostSelector"]["matchLabels"].as_object());
     cluster.all::<BareMetalHost>().filter(move |host| {
         let name = host.short_name();
-        // A new host is unusable while an old Node has its name. A deleted host's Node stays as long as its Failed
-        // Machine.
+        // A new host cannot be used while the Node of a deleted host with the same name still exists. That Node remains
+        // until its `Failed` Machine is deleted.
         let is_name_taken = cluster.named::<Node>(name).is_some()
             || present.still_holds(refused::pods_on(present, name, &[Verb::Delete]));
         host.state() == HostState::Available

@@ -1,5 +1,5 @@
-//! Checks that a pod runs only on a volume that is attached and listed as in use, and that nothing
-//! stays attached which no pod needs.
+//! Checks that a pod runs only while its volume is attached and listed as in use, and that a volume is detached once no
+//! pod needs it.
 
 use k8s_openapi::api::{
     core::v1::{Node, PersistentVolume, Pod},
