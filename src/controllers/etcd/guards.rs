@@ -39,7 +39,8 @@ pub fn plan_pod(view: &View, node: &Node) -> Plan<Infallible> {
         None if node.is_cordoned() || node.is_deleting() || has_left => None,
         None => Some(Effect::create(&guard(key, node)).on_behalf_of(node)),
         Some(pod) if pod.is_deleting() => None,
-        // The pod is deleted, not evicted: if this member is dead, its budget has no disruption left and would refuse.
+        // The pod is deleted, not evicted: if this etcd member is dead, the guards' PodDisruptionBudget allows no more
+        // disruptions, so an eviction would be refused.
         Some(pod) if has_left && node.is_cordoned() => {
             let message = format!("successfully removed the guard pod {} of a master that is being deleted", key.name);
             Some(Effect::delete(pod).announcing(Event::normal(node, "QuorumGuardRemoved", message)))

@@ -51,8 +51,8 @@ fn next_to_leave<'r, 'a>(roster: &'r Roster<'a>) -> Option<&'r Seat<'a>> {
         .or_else(|| first(&|seat| seat.is_deleting() && roster.unhealthy().is_empty() && voters > desired))
 }
 
-/// Picks the next master to join. etcd takes no new member while another is unhealthy. The Machine must already have
-/// the preDrain hook, so that a deletion cannot take the new member's host away.
+/// Picks the next master to join etcd, which takes no new member while a voting member is unhealthy. The master's
+/// Machine must already have the preDrain hook, so that deleting the Machine cannot wipe a host that is still a member.
 fn next_to_join<'a>(view: &View<'a>, roster: &Roster) -> Option<(Member, &'a Machine)> {
     let is_eligible = |machine: &&Machine| {
         !machine.is_deleting()

@@ -1,4 +1,4 @@
-//! Tests how masters join and leave etcd, what their hook waits for, and their guards.
+//! Tests how masters join and leave etcd, what their preDrain hook waits for, and how their guard pods are managed.
 
 use jiff::Timestamp;
 use k8s_openapi::api::{

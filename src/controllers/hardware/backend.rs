@@ -25,7 +25,8 @@ pub trait Hardware {
     /// Gives the server a command, and says how far it has got. `since` is when the command was first given.
     fn run(&self, view: &View, host: &BareMetalHost, command: Command, since: Timestamp) -> Response;
 
-    /// The size that inspection finds, unless the host's annotations or hardware details give another.
+    /// Returns the CPUs, memory and disk that inspection reports, unless the host's annotations or hardware details
+    /// override them.
     fn default_size(&self) -> Size;
 
     /// Whether the server runs a real kubelet, in which case no kubelet is simulated for it.
@@ -91,8 +92,8 @@ pub enum Response {
     Failed(Failure),
 }
 
-/// How far a command has got. Unlike a `Response`, it includes the write that stores the new power and boot state on
-/// the host, so it suits callers that do not write the host's status themselves.
+/// How far a command has got, for callers that do not write the host's status themselves. Unlike a `Response`, its
+/// effects include the write that stores the new power and boot state on the host.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress {
     /// The command has been carried out, and its result is stored on the host.

@@ -1,4 +1,4 @@
-//! Emulates a host's BMC: carries out the reset that it has accepted, and clears a one-time boot override after use.
+//! Emulates a host's BMC: carries out accepted reset requests, and clears a one-time boot override after use.
 
 use super::{
     backend::{Command, Failure, Progress, Response},
@@ -56,8 +56,8 @@ pub fn override_boot(view: &View, host: &BareMetalHost, state: &mut BmcState, bo
     state.boot = BootOverride { set_during, ..boot };
 }
 
-/// Returns the reset to carry out, or `None` if the BMC accepts the request but does nothing. A restart switches on a
-/// host that is off.
+/// Returns the reset to carry out, or `None` if the BMC accepts the request but does nothing. If the host is off, a
+/// restart request becomes a power-on.
 fn accept(view: &View, host: &BareMetalHost, type_: ResetType) -> Result<Option<Reset>, Failure> {
     let during = present_boot(view, host);
     let type_ = if during.is_none() && command(type_) == Some(Command::Reboot) { ResetType::On } else { type_ };
@@ -71,7 +71,7 @@ fn accept(view: &View, host: &BareMetalHost, type_: ResetType) -> Result<Option<
     }
 }
 
-/// Translates a reset into a hardware command. A non-maskable interrupt has none, since the host survives it.
+/// Translates a reset into a hardware command. A non-maskable interrupt needs no command, since the host keeps running.
 fn command(type_: ResetType) -> Option<Command> {
     match type_ {
         ResetType::On | ResetType::ForceOn => Some(Command::PowerOn),

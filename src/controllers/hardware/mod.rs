@@ -1,6 +1,6 @@
 //! Emulates the server behind a host or a Node: its power, its disk and its boots.
 //!
-//! Planners get a [`Hardware`] here and ask it. Only this module knows which kinds of server there are.
+//! Planners reach a server only through the trait [`Hardware`]. Only this module knows which kinds of server exist.
 
 mod backend;
 pub mod bmc;

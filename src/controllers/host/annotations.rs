@@ -46,7 +46,8 @@ pub enum DeleteAction {
     Delay,
 }
 
-/// The options in an annotation, if the host has it. An empty or unreadable value gives the defaults.
+/// Parses the JSON options in an annotation, or returns `None` if the host lacks the annotation. An empty or unreadable
+/// value gives the default options.
 pub(super) fn options<T: DeserializeOwned + Default>(draft: &mut Draft, key: &str) -> Option<T> {
     match draft.host.annotation(key)?.trim() {
         "" => Some(T::default()),
@@ -60,7 +61,8 @@ pub(super) fn restore_status(draft: &mut Draft) -> Flow {
         return draft.remove_annotation(keys::HOST_STATUS);
     }
     draft.status = parse::<BareMetalHostStatus>(json).map_err(|cause| complain(draft, keys::HOST_STATUS, cause))?;
-    // The restored status describes another host's instance and boot, so the condition that holds them is dropped.
+    // The restored status was saved from another host object. Its `Powered` condition describes that host's instance
+    // and boot, so the condition is dropped.
     draft.status.conditions.remove(POWERED);
     draft.status.last_updated = Some(draft.view.now());
     Err(Stop::Yield)

@@ -28,7 +28,7 @@ pub enum Problem {
     Lacks(&'static str),
 }
 
-/// The version of the Secret that a host would log in with.
+/// Returns the name and resourceVersion of the host's BMC Secret, or why the Secret cannot be used.
 pub fn current(view: &View, host: &BareMetalHost) -> Result<CredentialsStatus, Problem> {
     let key = secret_key(host).ok_or(Problem::Unnamed)?;
     let Some(secret) = view.get::<Secret>(&key) else { return Err(Problem::Missing(key)) };

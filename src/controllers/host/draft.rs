@@ -1,4 +1,4 @@
-//! Collects all that one plan changes in a host's status, so that it goes out as a single write.
+//! Collects all of one plan's changes to a host's status, so that they go out as a single write.
 
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ impl From<Wait> for Stop {
     }
 }
 
-/// The result of a step; `?` ends the plan there.
+/// The result of one step of a plan. An `Err` ends the plan at that step.
 pub type Flow<T = ()> = Result<T, Stop>;
 
 pub struct Draft<'a> {
@@ -142,7 +142,8 @@ impl Draft<'_> {
 
     /// Gives the hardware a command, and lets the plan continue only once the command is done.
     ///
-    /// A lasting failure is recorded once per retry delay, but the end of its cause is noticed at once.
+    /// A lasting failure is recorded only once per retry delay. The command is still tried on every plan, so it goes
+    /// ahead as soon as the cause of the failure is gone.
     pub fn run(&mut self, command: Command) -> Flow {
         match self.ask(command) {
             Response::Done(chassis) => {
@@ -208,8 +209,8 @@ impl Draft<'_> {
         self.view.has_elapsed(self.status.last_updated.unwrap_or_default(), first * 2u32.pow(doublings))
     }
 
-    /// Clears the error of work that has finished or been given up. A registration error stays until
-    /// registration clears it.
+    /// Clears the host's error after an operation has finished or been given up. A registration error is kept, because
+    /// only a successful registration may clear it.
     pub fn clear_work_error(&mut self) {
         if !self.has_error(HostErrorType::Registration) {
             self.clear_error();

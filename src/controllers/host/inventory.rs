@@ -21,7 +21,8 @@ pub fn is_inspection_disabled(host: &BareMetalHost) -> bool {
     host.annotation(keys::INSPECT) == Some("disabled") || host.spec.inspection_mode == Some(InspectionMode::Disabled)
 }
 
-/// Fills in the hardware details. Size annotations override the details already known, which override the defaults.
+/// Fills in the hardware details. The CPU count and memory size come from the host's annotations, or else from the
+/// existing details, or else from the defaults.
 pub fn take(draft: &mut Draft) -> Result<(), String> {
     let size = |key| {
         let value = draft.host.annotation(key)?;

@@ -24,7 +24,7 @@ pub fn is_requested(host: &BareMetalHost) -> bool {
     host.requested_image().is_some() || requested_deploy(host).is_some()
 }
 
-/// Whether the spec requests no provisioning, or no longer requests the image or custom deploy in the status.
+/// Whether the spec asks for no provisioning at all, or for a different image or custom deploy than the status records.
 pub fn is_withdrawn(draft: &Draft) -> bool {
     let (host, recorded) = (draft.host, &draft.status.provisioning);
     let image = recorded.image.as_ref().map(|image| &image.url).filter(|url| !url.is_empty());
@@ -34,7 +34,7 @@ pub fn is_withdrawn(draft: &Draft) -> bool {
         || (deploy.is_some() && deploy != requested_deploy(host))
 }
 
-/// Resets the count of provisioning failures once the spec no longer repeats the request that failed.
+/// Resets the count of provisioning failures once the spec no longer asks for the image that failed.
 pub fn forget_old_failures(draft: &mut Draft) {
     if draft.status.provisioning_fail_count > 0 && !is_repeat(draft) {
         draft.status.provisioning_fail_count = 0;
@@ -102,7 +102,8 @@ pub fn wipe(draft: &mut Draft) -> Flow {
     draft.run(Command::Wipe)?;
     let recorded = &mut draft.status.provisioning;
     (recorded.image, recorded.custom_deploy) = (None, None);
-    // Root device hints that came from the spec stay recorded, or the host would have to be prepared again.
+    // Root device hints that came from the spec stay in the status. Otherwise the two would differ, and the host would
+    // go through `preparing` again.
     recorded.root_device_hints.take_if(|_| draft.host.spec.root_device_hints.is_none());
     forget_old_failures(draft);
     clear_error_unless_retrying(draft);
@@ -139,7 +140,7 @@ fn root_device_hints(draft: &Draft) -> RootDeviceHints {
     draft.host.spec.root_device_hints.clone().unwrap_or_else(default)
 }
 
-/// Clears the error, but keeps the error count while a failing deploy is being retried, so that the count grows.
+/// Clears the error. While a failed deploy is being retried, the error count is kept, so that it grows with each try.
 fn clear_error_unless_retrying(draft: &mut Draft) {
     let count = draft.status.error_count;
     draft.clear_work_error();
@@ -156,7 +157,7 @@ fn is_repeat(draft: &Draft) -> bool {
         && inventory::is_stored_as(&host.requested_image(), &draft.status.last_attempted_image)
 }
 
-/// Says why the last deploy would fail again, if it would.
+/// Returns the failure that provisioning would hit if it were tried again now, or `None` if it would not fail.
 fn lasting_failure(draft: &Draft) -> Option<Failure> {
     let kind = HostErrorType::Provisioning;
     image_complaint(draft.host).map(|complaint| Failure::new(kind, complaint)).or_else(|| {
@@ -171,8 +172,8 @@ fn image_complaint(host: &BareMetalHost) -> Option<String> {
     host.requested_image().map(Image::validate)?.err().map(|cause| format!("Image provisioning failed: {cause}"))
 }
 
-/// Returns the ID of the instance to install. It stays the same throughout one deploy, and differs for the next,
-/// because provisioning or deprovisioning has started again in between.
+/// Returns the ID of the instance to install. The ID is a hash of the times at which provisioning and deprovisioning
+/// last started, so it stays the same throughout one deploy and differs for the next.
 fn next_instance(draft: &Draft) -> InstanceId {
     let history = &draft.status.operation_history;
     let [provisioned, wiped] = [history.provision, history.deprovision].map(|span| span.start.unwrap_or_default());

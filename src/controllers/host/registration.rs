@@ -27,7 +27,8 @@ pub fn ensure(draft: &mut Draft) -> Flow {
         _ if has_departing_machine(draft) => return Ok(()),
         Err(complaint) => return Err(draft.fail("RegistrationError", failure(complaint))),
         Ok((_, Err(problem))) => {
-            // A Secret that was applied together with its host may still be on its way to the cache.
+            // A Secret that was created together with its host may not be in the cache yet, so it is read live before
+            // it is reported as missing.
             if let (Problem::Missing(key), false) = (&problem, draft.has_error(HostErrorType::Registration)) {
                 draft.send(view.confirm::<Secret>(key, "missing"))?;
             }
@@ -74,8 +75,8 @@ fn is_being_torn_down(draft: &Draft) -> bool {
         }
 }
 
-/// Whether an externally provisioned host is being powered off because its Machine is leaving. Such a host's teardown
-/// is only a power-off, so the Machine's deletion is the only sign of it.
+/// Whether an externally provisioned host is being powered off because its Machine is being deleted or is gone. Such a
+/// host's teardown is only a power-off, so only the Machine shows that a teardown is under way.
 fn has_departing_machine(draft: &Draft) -> bool {
     draft.state() == HostState::ExternallyProvisioned
         && !draft.host.spec.online

@@ -15,7 +15,7 @@ use crate::{
 /// A host that is being deleted gives up on a step that has failed more often than this.
 const MOST_ERRORS_BEFORE_DELETE: u32 = 3;
 
-/// Takes the next step for the host's state. Of the arms for one state, the first that matches applies.
+/// Takes the next step for the host's state. Where a state has several match arms, their order sets the priority.
 pub fn handle(draft: &mut Draft) -> Flow {
     let (host, spec) = (draft.host, &draft.host.spec);
     let has_bmc = !spec.bmc.address.is_empty() || !spec.bmc.credentials_name.is_empty();

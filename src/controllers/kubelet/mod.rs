@@ -40,7 +40,8 @@ use crate::{
 pub const KUBELET: Controller = Controller {
     name: Name::new("kubelet"),
     needs: Needs::AnyCluster,
-    // Pods really run only in a cluster from `up`, so no other has a network to serve.
+    // Pods run real processes only in a cluster from `fauxmetal up`, so only that cluster needs the watches for pod
+    // networking.
     watches: |abilities| if abilities.is_own_cluster { [watches(), network::watches()].concat() } else { watches() },
     planners,
     webhooks: |_| Vec::new(),

@@ -18,12 +18,14 @@ use crate::{
     model::{node::NodeExt, settings::Step, stored::Drained},
 };
 
-/// A Node that is about to be deleted is not marked `Unknown` for this long. Then it is, whatever delay is configured.
+/// If a Node's instance is gone and the Node is about to be deleted, the monitor waits at least this long before it
+/// marks the Node `Unknown`.
 const DELETION_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn plan(view: &View, node: &Node) -> Plan<Silence> {
     let Some(silence) = hardware::of_node(node).and_then(|it| it.silence(view, node)) else { return Plan::idle() };
-    // The silence is timed as a whole, since its cause can change while it lasts, as in a reboot.
+    // The timer is keyed by the Node, not by the cause of the silence, so it keeps running when the cause changes. In a
+    // reboot, for example, `PoweredOff` becomes `Booting`.
     let noticed = view.first_seen(node.id());
     let since = match silence {
         Silence::PoweredOff { since } | Silence::Booting { since } => since.min(noticed),

@@ -189,8 +189,8 @@ impl Start<'_> {
             }),
             status: None,
         };
-        // The Machine may be deleted before it is linked to the Node. This annotation then shows
-        // who left the Node behind.
+        // The Machine may be deleted before it is linked to the Node. This annotation then shows which Machine left the
+        // Node behind.
         if let Some(claim) = Claim::on(self.host).filter(|claim| claim.uid.is_some()) {
             node.annotate(keys::NODE_MACHINE, claim.machine);
         }

@@ -62,7 +62,8 @@ fn max_pods(tuning: &Tuning, cpus: u32) -> u32 {
     tuning.kubelet.max_pods.unwrap_or(DEFAULT_MAX_PODS).min(by_cores.unwrap_or(u32::MAX))
 }
 
-/// Returns the bytes of huge pages for each page size. As in the kernel, a request that is too large gets what fits.
+/// Returns the bytes of huge pages for each page size. As in the kernel, a request that is too large gets only as many
+/// pages as fit in memory.
 fn huge_pages(tuning: &Tuning, mut room: u64) -> BTreeMap<u64, u64> {
     let mut pages = BTreeMap::from(USUAL_PAGE_SIZES.map(|kib| (kib << 10, 0)));
     for (kib, count) in tuning.huge_pages.iter().rev() {

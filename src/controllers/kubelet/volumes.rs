@@ -32,7 +32,8 @@ const CLAIMING_ON_NODE: Index<Pod, String> = Index::new("claiming on node", |pod
     pod.node_name().filter(|_| is_claiming).map(str::to_owned).into_iter().collect()
 });
 
-/// Tells the controller manager and the scheduler what a Node can do with volumes.
+/// Sets the annotation that lets the controller manager attach volumes to the Node. If the cluster has storage, also
+/// sets the instance label, which the scheduler uses to place pods with volumes.
 pub fn announce(view: &View, node: &mut Node) {
     node.annotate(CONTROLLER_MANAGED, true);
     if let Some(instance) = node.instance().filter(|_| view.settings().has_storage) {
@@ -49,7 +50,7 @@ pub fn plan(view: &View, node: &Node) -> Plan<Infallible> {
     Plan::of(Effect::patch(node, |node| announce(view, node)).or_else(report))
 }
 
-/// Why a pod's volumes are not there yet, in the kubelet's words.
+/// Returns the kubelet's message for why a pod's volumes cannot be mounted yet, or `None` if they can.
 pub fn obstacle(view: &View, node: &Node, pod: &Pod) -> Option<String> {
     let attached = node.status.iter().flat_map(|status| status.volumes_attached.iter().flatten());
     let is_attached = |name: &String| is_in_use(node, name) && attached.clone().any(|it| it.name == *name);
@@ -61,8 +62,9 @@ pub fn obstacle(view: &View, node: &Node, pod: &Pod) -> Option<String> {
     })
 }
 
-/// Whether a finished pod has a volume that the Node still lists as in use, and that no other pod needs. The pod is
-/// kept until the volume is unlisted, so that the drain cannot finish and the host cannot be removed any earlier.
+/// Whether a finished pod has a volume that the Node still lists as in use, and that no other pod needs. Such a pod is
+/// kept until the volume leaves `status.volumesInUse`, so that a drain cannot finish, and the host cannot be removed,
+/// while the volume is in use.
 pub fn is_unmounting(view: &View, node: &Node, pod: &Pod) -> bool {
     let mut listed = names_of(view, pod).filter(|name| is_in_use(node, name)).peekable();
     listed.peek().is_some() && !needed_on(view, node).is_superset(&listed.collect())

@@ -1,4 +1,4 @@
-//! Which Machine, host and Node belong together. Every planner and explanation asks here.
+//! Finds which Machine, host and Node belong together. All planners and the `why` command use these lookups.
 //!
 //! ```text
 //! Machine ── the host's consumerRef, and the claimant's UID ── host
@@ -6,7 +6,8 @@
 //! host    ── the Node's providerID, and the instance ID ── Node
 //! ```
 //!
-//! Upstream links by name, providerID and IP, which all tenants of a host share. The instance ID tells them apart.
+//! Upstream links by name, providerID and IP, but these stay the same when a host is provisioned again. The instance ID
+//! tells one installation on a host from the next.
 
 pub mod volumes;
 
@@ -71,7 +72,8 @@ impl<'a> Claim<'a> {
     }
 }
 
-/// Returns the host that this Machine has claimed. If by mistake there are several, returns the host that it has used.
+/// Returns the host that this Machine has claimed. If by mistake there are several, prefers the host that the Machine's
+/// annotation names.
 pub fn host_of_machine<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a BareMetalHost> {
     let holds = |claim: Claim| claim.is_by(machine) && (!claim.is_broken || machine.is_deleting());
     let mut hosts = view.find(&HOSTS_BY_CLAIM, &machine.key());

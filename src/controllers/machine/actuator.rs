@@ -21,12 +21,12 @@ pub trait Actuator: Send + Sync {
     /// Plans the next step of removing the Machine's instance. This must work for any Machine, however malformed.
     fn remove(&self, view: &View, machine: &Machine) -> Plan<Blocker>;
 
-    /// Replaces [`Self::remove`] after the deletion's deadline: stops the instance, and releases
-    /// what cannot be cleaned.
+    /// Replaces [`Self::remove`] after the deletion's deadline. A bare-metal Machine's host is powered off and
+    /// released without being cleaned. A libvirt Machine's VM is not waited for.
     fn abandon(&self, view: &View, machine: &Machine) -> Plan<Blocker>;
 }
 
-/// What a provider has for a Machine.
+/// A provider's report on a Machine's instance.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Observed {
     pub existence: Existence,

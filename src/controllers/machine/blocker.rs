@@ -18,8 +18,8 @@ use crate::{
 /// A blocker is reported on the Machine only after this long, since a shorter wait is not worth a write.
 const REPORT_DELAY: Duration = Duration::from_secs(1);
 const QUEUED_REPORT_DELAY: Duration = Duration::from_secs(8);
-/// How long work that is under way may go on past the deadline. Only the drain and the instance's removal use this
-/// grace, which keeps a forced deletion within its limit of 30 seconds.
+/// How long work that is under way may go on past the deadline. Only the cordon, the drain and the instance's removal
+/// get this extra time, so a forced deletion still stays within its limit of 30 seconds.
 const FORCE_GRACE: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -89,8 +89,8 @@ impl Blocker {
         }
     }
 
-    /// How long this blocker must have lasted before the deadline overrides it, so that a Machine that is merely late
-    /// is deleted in the ordinary way. Returns `None` if the blocker cannot be overridden.
+    /// How long this blocker must have lasted before the deadline overrides it, or `None` if it cannot be overridden.
+    /// Work that is under way gets extra time, so that a deletion that is merely slow is not forced.
     pub(super) fn force_grace(&self) -> Option<Duration> {
         match self {
             Self::Refused(_) => None,

@@ -81,7 +81,8 @@ fn create(view: &View, actuator: &dyn Actuator, machine: &Machine, observed: &Ob
                 status.error_reason = Some(error_reason::INVALID_CONFIGURATION.to_owned());
                 status.error_message = Some(message.clone());
             }
-            // The error is left as it is, because the planner that assigns hosts reports a shortage of hosts.
+            // The error in the status is left alone, because the planner that assigns hosts uses it to report a
+            // shortage.
             Ok(Some(Pending::NoHost { .. })) => {}
             _ => status::clear_error(status),
         }

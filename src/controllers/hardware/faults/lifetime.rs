@@ -21,7 +21,8 @@ use crate::{
 };
 
 pub fn planner() -> Planner {
-    // The planner is debounced, since a fault on a MachineSet scans the whole set until it is in force.
+    // The planner is debounced, since each plan for a fault on a MachineSet scans the whole set until the fault is in
+    // force.
     Planner::for_each(plan).debounced(Duration::ZERO)
 }
 
@@ -45,7 +46,7 @@ impl Explain for Wait {
 }
 
 fn plan(view: &View, fault: &Fault) -> Plan<Wait> {
-    // The finalizer lets whoever deletes a fault know that the emulator has seen it end.
+    // The finalizer keeps a deleted Fault until the emulator has seen the deletion, so a client can wait for that.
     if fault.is_deleting() {
         return Plan::of(Effect::patch(fault, |fault| fault.remove_finalizer(keys::FAULT_FINALIZER)));
     }
@@ -73,7 +74,8 @@ fn plan(view: &View, fault: &Fault) -> Plan<Wait> {
     plan.and(Effect::patch_status(fault, |fault| fault.status = Some(status)))
 }
 
-/// Whether a reboot has ended the fault. No reboot ends a fault on a MachineSet, which also covers future Machines.
+/// Whether a reboot has ended the fault. A fault on a MachineSet never ends this way, because it must also apply to the
+/// set's future Machines.
 fn has_ended_with_a_boot(view: &View, fault: &Fault) -> bool {
     fault.spec.ends_at_next_boot()
         && fault.spec.target.kind != TargetKind::MachineSet

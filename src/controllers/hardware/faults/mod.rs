@@ -1,6 +1,6 @@
 //! Tracks which hosts each Fault is on, and how long it lasts.
 //!
-//! Nothing here carries out a fault's effect. That is left to the planner that looks the fault up.
+//! This module only finds faults. Each planner that looks up a fault applies the fault's effect itself.
 
 mod lifetime;
 mod targets;

@@ -20,7 +20,7 @@ pub fn active<'a>(view: &View<'a>, host: &BareMetalHost, type_: FaultType) -> Op
     on(view, host).into_iter().find(|fault| fault.spec.type_ == type_)
 }
 
-/// The faults that are on a host, whether they name it, its Node, its Machine or that Machine's set.
+/// Returns the faults on a host. A fault may target the host itself, its Node, its Machine or that Machine's set.
 pub fn on<'a>(view: &View<'a>, host: &BareMetalHost) -> Vec<&'a Fault> {
     let targets = direct_targets(host).into_iter().chain(set_target(view, host));
     let faults = targets.flat_map(|target| view.find(&BY_TARGET, &target));
@@ -49,8 +49,8 @@ pub(super) fn hosts_of<'a>(view: &View<'a>, target: &FaultTarget) -> Vec<&'a Bar
     machines.flat_map(|machine| hosts_of(view, &FaultTarget::new(TargetKind::Machine, machine.short_name()))).collect()
 }
 
-/// Lists the targets by which a fault can name this host. A Node has its host's name, and a host names its Machine
-/// until it is released.
+/// Lists the fault targets that refer to this host: the host itself, its Node, which has the same name, and the Machine
+/// in its `consumerRef`.
 fn direct_targets(host: &BareMetalHost) -> Vec<FaultTarget> {
     let by_name = [TargetKind::Host, TargetKind::Node].map(|kind| FaultTarget::new(kind, host.short_name()));
     let machine = consumer(host).map(|machine| FaultTarget::new(TargetKind::Machine, machine.name));
@@ -58,7 +58,8 @@ fn direct_targets(host: &BareMetalHost) -> Vec<FaultTarget> {
 }
 
 fn set_target(view: &View, host: &BareMetalHost) -> Option<FaultTarget> {
-    // Reading the Machine would wake the caller at each of its changes, so it is read only if some set has a fault.
+    // Reading the Machine makes the calling planner run again whenever the Machine changes. So the Machine is read only
+    // if some MachineSet has a fault.
     let machine = consumer(host).filter(|_| view.count(&BY_TARGET_KIND, &TargetKind::MachineSet) > 0)?;
     Some(FaultTarget::new(TargetKind::MachineSet, set_of(view.get(&machine)?)?))
 }

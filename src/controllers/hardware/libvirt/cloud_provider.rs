@@ -20,7 +20,7 @@ use crate::{
 /// A kubelet with an external cloud provider registers with this taint.
 const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 
-/// Returns the planner. It belongs to the controller `kubelet`, so that `--disable` switches both off together.
+/// Returns the planner. It belongs to the controller `kubelet`, so `--disable kubelet` switches it off too.
 pub fn planner() -> Planner {
     Planner::for_each(plan)
 }

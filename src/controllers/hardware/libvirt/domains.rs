@@ -33,7 +33,8 @@ pub fn domain_of_node<'a>(view: &View<'a>, node: &Node) -> Option<&'a Domain> {
     view.named(&node.instance()?.to_string())
 }
 
-/// Whether a host's instance is a VM, or its next instance will be. Asking for a VM does not change a running instance.
+/// Whether the host's current instance is a VM, or the host has no instance and asks for a VM. Asking for a VM does not
+/// turn an installed stub into one.
 pub fn runs(view: &View, host: &BareMetalHost) -> bool {
     let is_open = !view.sees::<Domain>() || Chassis::of(host).instance.is_none();
     domain_of(view, host).is_some() || (is_open && host.asks_for_vm())

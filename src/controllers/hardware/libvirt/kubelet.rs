@@ -23,7 +23,8 @@ use crate::{
     },
 };
 
-/// This is upstream's `--node-monitor-grace-period`. No pace shortens it, since a real kubelet runs in real time.
+/// How long a kubelet may go without a heartbeat, like upstream's `--node-monitor-grace-period`. The pace setting does
+/// not shorten this period, since a real kubelet runs in real time.
 const GRACE: Duration = Duration::from_secs(50);
 
 pub(super) fn mode(view: &View, host: &BareMetalHost, instance: InstanceId) -> KubeletMode {

@@ -1,7 +1,8 @@
 //! Implements [`Hardware`] for a host whose instance is a VM.
 //!
-//! The BMC, the delays and the faults that block a command are the same as a stub's. A command goes to the [`Domain`]
-//! only when a stub would have finished it, and is done when the domain shows the result.
+//! The BMC, the delays and the faults that block a command are the same as a stub's. So each command first runs as it
+//! would on a stub. Once that is done, the command goes to the [`Domain`], and is complete when the domain's status
+//! shows the result.
 
 pub(super) mod cloud_provider;
 mod domains;
@@ -145,8 +146,8 @@ fn next_write(
     }
 }
 
-/// Powers the VM off, and deletes it once the host's status shows the power as off. A host that had no VM but was still
-/// recorded as on would be mistaken for a running stub.
+/// Powers the VM off, and deletes it once the host's status shows the power as off. If the VM were deleted earlier, the
+/// host would be recorded as on without a VM, and would be mistaken for a running stub.
 fn remove(view: &View, host: &BareMetalHost, domain: &Domain) -> NextWrite {
     if domain.has_power() {
         return order(view, domain, PowerAction::CutPower);
@@ -161,7 +162,8 @@ fn create(view: &View, host: &BareMetalHost, instance: InstanceId) -> NextWrite 
     spec.kubelet = kubelet::mode(view, host, instance);
     if let Some(hardware) = host.status.as_ref().and_then(|status| status.hardware.as_ref()) {
         (spec.cpus, spec.memory_mib) = (hardware.cpu.count, hardware.ram_mebibytes);
-        // Only an address on the cluster's network will do: traffic for any other would leave through the guests' NAT.
+        // The VM's address must be in the cluster's network, 10.64.0.0/10. Traffic to any other address would leave
+        // through the VMs' NAT.
         let is_on_cluster_network = |ip: &Ipv4Addr| matches!(ip.octets(), [10, 64..128, ..]);
         spec.address = hardware.nics.iter().filter_map(|nic| nic.ip.parse().ok()).find(is_on_cluster_network);
     }

@@ -101,7 +101,7 @@ impl World {
         world
     }
 
-    /// Makes these steps take a second, and all others no time.
+    /// Makes these steps and the retry delay take a second, and all other steps take no time.
     fn slow(&mut self, steps: &[Step]) -> &mut Self {
         let delays = steps.iter().chain([&Step::Retry]).map(|step| (*step, SECOND)).collect();
         self.cluster.put(Settings { pace: Pace::Instant, delays, ..Settings::default() }.to_config_map());

@@ -23,7 +23,8 @@ const NEW_ON_NODE: Index<Pod, String> = Index::new("new on node", |pod| {
     pod.node_name().filter(|_| is_new).map(str::to_owned).into_iter().collect()
 });
 
-/// Admits or rejects each new pod on the Node. It gives no reason to wait: the pod's lifecycle planner does that.
+/// Admits or rejects each new pod on the Node. This planner reports no reason to wait, because the pod's lifecycle
+/// planner reports why a pod waits.
 pub fn plan(view: &View, node: &Node, config: Config) -> Plan<Infallible> {
     let new = view.find(&NEW_ON_NODE, &node.short_name().to_owned());
     if new.is_empty() {
@@ -39,7 +40,8 @@ pub fn plan(view: &View, node: &Node, config: Config) -> Plan<Infallible> {
     let decide = |pod| {
         let sync = PodSync::new(view, kubelet, pod, config);
         match forbidden_sysctl(view, node, pod).or_else(|| room.objection_to(pod)) {
-            // The scheduler may know of a change to the Node that the cache does not, so the Node is read live first.
+            // The scheduler may have seen a newer Node than the cache has, so the Node is read live before the pod is
+            // rejected.
             Some(rejection) => view.confirm::<Node>(&node.key(), pod.id()).or_else(|| reject(&sync, pod, &rejection)),
             None => {
                 room.take(pod);

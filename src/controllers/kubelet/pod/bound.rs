@@ -37,7 +37,7 @@ fn bound_at(pod: &Pod) -> Timestamp {
     scheduled.and_then(|scheduled| scheduled.last_transition_time.as_ref()).map_or(pod.created_at(), |time| time.0)
 }
 
-/// Returns when the kubelet's instance was installed. An instance that came with its host is as old as the host.
+/// Returns when the kubelet's instance was installed. If the host was never provisioned, its creation time is used.
 fn installed_at(kubelet: &Kubelet) -> Timestamp {
     let provisioned = kubelet.host.status.as_ref().and_then(|status| status.operation_history.provision.start);
     whole_seconds(provisioned.unwrap_or(kubelet.host.created_at())).min(kubelet.node.created_at())

@@ -23,15 +23,16 @@ use crate::{
 pub const CREATING: &str = "ContainerCreating";
 pub const MISCONFIGURED: &str = "CreateContainerConfigError";
 const BACKING_OFF: &str = "CrashLoopBackOff";
-/// After a run this long, the kubelet forgets the crashes before it.
+/// Once a container has run this long, its earlier crashes no longer lengthen its back-off.
 const LONG_RUN: Duration = Duration::from_mins(10);
 
-/// Identifies one binding of an image to a program, during one run of the container runtime. It is a part of a
-/// container's ID, which shows that the container is outdated once its image is rebound or the emulator restarts.
+/// Identifies one binding of an image to a program, during one run of the container runtime. The generation changes
+/// when the image is rebound or the emulator restarts. Each real container's ID includes its generation, so an outdated
+/// container can be recognized.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Generation(pub u64);
 
-/// What a container is doing, as far as its next step depends on it.
+/// A container's state, reduced to the facts that decide its next step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     Waiting,
@@ -56,11 +57,11 @@ pub trait ContainerExt {
     fn hold(&mut self, reason: &str, message: Option<String>);
     /// Ends the container, if it is running.
     fn stop(&mut self, exit: Exit, now: Timestamp);
-    /// Makes the container wait for another start, and keeps how it ended as its last state.
+    /// Makes the container wait for another start, and moves its terminated state to `lastState`.
     fn requeue(&mut self, reason: &str);
     fn back_off(&mut self, message: String);
     fn has_run(&self) -> bool;
-    /// Whether the container waits because its variables or its user cannot be worked out.
+    /// Whether the container waits because its environment variables or the user to run as cannot be resolved.
     fn is_misconfigured(&self) -> bool;
     /// Whether the container waits because its pod's volumes or network cannot be set up.
     fn is_held_before_creation(&self) -> bool;

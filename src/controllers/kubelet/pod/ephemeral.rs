@@ -1,4 +1,4 @@
-//! Lets the kubelet treat an ephemeral container, as `kubectl debug` adds one, like any other that is never restarted.
+//! Lets the kubelet treat the ephemeral containers that `kubectl debug` adds as ordinary containers that never restart.
 
 use k8s_openapi::api::core::v1::{Container, ContainerStatus, EphemeralContainer, Pod};
 
@@ -6,7 +6,7 @@ fn declared(pod: &Pod) -> impl Iterator<Item = &EphemeralContainer> {
     pod.spec.iter().flat_map(|spec| spec.ephemeral_containers.iter().flatten())
 }
 
-/// Returns the ephemeral containers with all the fields that the API server allows them.
+/// Converts the pod's ephemeral containers to `Container`s, keeping every field that the API server allows them to set.
 pub fn specs(pod: &Pod) -> Vec<Container> {
     let converted = declared(pod).cloned().map(|it| Container {
         name: it.name,
@@ -33,7 +33,7 @@ pub fn statuses(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
     pod.status.iter().flat_map(|status| status.ephemeral_container_statuses.iter().flatten())
 }
 
-/// Returns the container whose processes an ephemeral container is to see.
+/// Returns the name of the container whose process namespace this ephemeral container shares.
 pub fn target_of(pod: &Pod, name: &str) -> Option<String> {
     declared(pod).find(|it| it.name == name)?.target_container_name.clone()
 }

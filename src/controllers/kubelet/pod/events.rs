@@ -39,13 +39,14 @@ fn of_processes(pod: &Pod, processes: &Processes) -> Vec<Event> {
         is_warning: matches!(ending, Ending::Evicted { .. }),
         ..Event::normal(pod, ending.reason(), ending.message())
     });
-    // A real kubelet finds these errors after it has pulled the image, once it is the container's turn.
+    // A real kubelet finds a container's configuration error only after pulling its image, so a `Pulled` event comes
+    // before each error.
     let misconfigured = pod.containers().zip(pod.container_statuses()).filter(|(_, status)| status.is_misconfigured());
     let misconfigured = misconfigured.filter_map(|(spec, _)| Some((spec, status.config_errors.get(&spec.name)?)));
     let misconfigured = misconfigured.flat_map(|(spec, error)| {
         [event(&PodEvent::pulled(spec)), Event::warning(pod, "Failed", format!("Error: {error}"))]
     });
-    // A real kubelet restarts a container at once after its first crash.
+    // A container's first crash sends no `BackOff` event, because a real kubelet restarts the container at once.
     let crashing = pod.container_statuses().filter(|it| matches!(it.current(), State::BackingOff { .. }));
     let crashing = crashing.filter(|it| it.generation().is_some() && it.earlier_crashes() > 0).map(|it| {
         Event::warning(

@@ -92,7 +92,7 @@ impl<'a> Amounts<'a> {
     }
 }
 
-/// A Node, and what its pods have taken of it.
+/// A Node, with the resources and host ports that its pods already use.
 pub struct Room<'a> {
     node: &'a Node,
     allocatable: Amounts<'a>,
@@ -132,7 +132,7 @@ impl<'a> Room<'a> {
     }
 
     fn shortage(&self, requests: &Amounts) -> Option<Rejection> {
-        // An extended resource that the Node does not list is ignored, since it may be a cluster-wide one.
+        // An extended resource that the Node does not list is ignored, since the resource may be managed cluster-wide.
         let counts = |name: &&str| !resources::is_extended(name) || self.allocatable.0.contains_key(name);
         let resource =
             ["pods", "cpu", "memory"].into_iter().chain(requests.0.keys().copied()).filter(counts).find(|name| {

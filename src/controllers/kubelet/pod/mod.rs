@@ -1,9 +1,9 @@
 //! Runs the pods of a stub Node, so that their status changes as it would under a real kubelet.
 //!
-//! [`admission`] admits a pod, and [`lifecycle`] takes it from there; [`status`] works out what they write. A
-//! container follows its pod's [`script`], unless its image is bound to a program. Then it has a real process:
-//! [`sandbox`] asks the container runtime for it as soon as the status calls the container running, and [`processes`]
-//! reads back what became of it.
+//! [`admission`] admits a pod, [`lifecycle`] handles it from then on, and [`status`] computes the pod status that both
+//! write. A container is simulated according to its pod's [`script`], unless its image is bound to a program. A
+//! container with a bound image has a real process: [`sandbox`] asks the container runtime to start the process as soon
+//! as the status shows the container as running, and [`processes`] reads back the process's state.
 
 mod address;
 pub mod admission;

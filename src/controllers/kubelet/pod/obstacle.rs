@@ -28,7 +28,8 @@ impl Obstacle {
         in_volumes.or_else(|| Self::in_image_name(container)).or_else(in_variables)
     }
 
-    /// Checks the name of a container's image. An invalid name is the only obstacle that also applies to a bound image.
+    /// Checks the name of a container's image. This is the only check here that also applies to a container with a real
+    /// process.
     pub fn in_image_name(container: &Container) -> Option<Self> {
         image::check_reference(container.image.as_deref()?).err().map(Self::ImageName)
     }

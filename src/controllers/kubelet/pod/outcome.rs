@@ -8,8 +8,8 @@ use crate::model::pod::PodPhase;
 const DEADLINE_EXCEEDED: &str = "DeadlineExceeded";
 const EVICTED: &str = "Evicted";
 
-/// Why a kubelet ends a pod that nobody has deleted. It is written to the pod's status first, and the pod fails once
-/// its containers have stopped.
+/// Why a kubelet ends a pod that nobody has deleted. This reason is written to the pod's status first, and the pod
+/// fails once its containers have stopped.
 #[derive(Clone)]
 pub enum Ending {
     DeadlineExceeded,
@@ -39,13 +39,13 @@ impl Ending {
         }
     }
 
-    /// The grace period, if it is not the pod's own.
+    /// Returns the grace period that replaces the pod's own, if there is one. An evicted pod gets one second.
     pub fn grace_seconds(&self) -> Option<u64> {
         matches!(self, Self::Evicted { .. }).then_some(1)
     }
 }
 
-/// The phase in which the pod ends, once its sidecars have stopped.
+/// Returns the phase that the pod will end in once its sidecars have stopped, or `None` while its work is not over.
 pub fn final_phase(status: &PodStatus) -> Option<PodPhase> {
     outcome(status).or_else(|| has_failed_init(status).then_some(PodPhase::Failed))
 }

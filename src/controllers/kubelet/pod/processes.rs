@@ -52,7 +52,7 @@ impl<'a> Processes<'a> {
         self.sandbox?.status.as_ref()
     }
 
-    /// Returns the status of a container's process, or `None` until the runtime has taken it on.
+    /// Returns the status of a container's process, or `None` until the container runtime has reported on that process.
     pub fn process(&self, container: &ContainerStatus) -> Option<&'a ProcessStatus> {
         self.status()?.processes.get(container.container_id.as_ref()?)
     }
@@ -63,8 +63,8 @@ impl<'a> Processes<'a> {
         is_running && self.process(container).is_none_or(|process| !process.is_launched)
     }
 
-    /// Whether the runtime has been asked to run this container's process. If the container is outdated and the runtime
-    /// has not been asked yet, it never will be.
+    /// Whether the sandbox's spec asks the runtime to run this container's process. A container of an outdated
+    /// generation is never added to that spec, so its process will never start unless it is already listed.
     pub fn is_asked_for(&self, container: &ContainerStatus) -> bool {
         self.sandbox
             .zip(container.container_id.as_ref())

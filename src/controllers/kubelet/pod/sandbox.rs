@@ -1,5 +1,5 @@
-//! Tells the container runtime what to run. This is derived from the pod's status, so no recovery
-//! is needed after a crash.
+//! Writes each pod's `Sandbox`, which tells the container runtime what to run. The sandbox is derived from the pod's
+//! status, so no recovery is needed after the emulator crashes.
 
 use std::{collections::BTreeMap, convert::Infallible};
 
@@ -55,7 +55,8 @@ pub fn plan(view: &View, sandbox: &Sandbox, config: Config) -> Plan<Infallible> 
     let change = |change: &dyn Fn(&mut SandboxSpec)| {
         Plan::of(Effect::patch(sandbox, |sandbox| {
             change(&mut sandbox.spec);
-            // Policies are not the kubelet's work, so they take effect while it is down too.
+            // NetworkPolicies are not enforced by the kubelet, so the firewall is updated even while the kubelet is
+            // down.
             if sandbox.spec.kubelet != KubeletState::Running {
                 sandbox.spec.firewall = firewall::of(view, pod.unwrap_or(&sandbox.spec.pod));
             }
@@ -88,7 +89,8 @@ fn wanted(view: &View, kubelet: &Kubelet, pod: &Pod, processes: &Processes) -> S
     let wanted = running.iter().filter_map(|container| {
         let spec = specs().find(|spec| spec.name == container.name)?;
         let is_current = Some(container.generation()?) == processes.generation(spec);
-        // Init containers are listed first, so each sidecar outlives the main containers and the sidecars after it.
+        // Containers stop from the end of `running`, which lists sidecars before the main containers. So each sidecar
+        // outlives the main containers and the sidecars that started after it.
         let is_still_needed = is_over && is_sidecar(spec) && running.last() != Some(container);
         let stop = Stop { grace_seconds, is_outdated: !is_over, is_still_needed };
         let process = ProcessSpec {

@@ -10,7 +10,7 @@ use crate::api::{
     meta::Meta,
 };
 
-/// What a pod's containers do.
+/// How a pod's simulated containers behave: when they become ready, when and how they exit, and how fast they stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Script {
     pub ready_after: Duration,
@@ -31,8 +31,8 @@ impl Script {
             exit_code: reader.read(keys::EXIT_CODE, exit_code).unwrap_or_default(),
             stop_after: reader.read(keys::STOP_AFTER, str::parse),
         };
-        // `oc debug` would wait for ever, so its pod fails at once. `oc` then prints the log, which
-        // says that nothing runs.
+        // `oc debug` would wait for ever on a simulated pod, so its pod fails at once. `oc` then prints the pod's log,
+        // which explains that the pod runs no real process.
         if pod.annotation("debug.openshift.io/source-container").is_some() {
             (script.run_for, script.exit_code) = (Limit::After(Duration::ZERO), 1);
         }

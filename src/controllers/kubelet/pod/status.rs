@@ -77,8 +77,8 @@ impl<'a> PodSync<'a> {
             return self.end(pod, &ending);
         }
         let has_sandbox = all_containers(status).any(|container| container.has_run())
-            // A pod with a bound image skips the simulated delay: its real sandbox takes time, and
-            // needs the address first.
+            // A pod with a bound image skips the simulated start delay. Its real sandbox takes time to create, and
+            // creating it cannot begin until the pod has an IP address.
             || (!self.pod.is_deleting() && (self.processes.is_any_bound(self.pod) || self.has_lasted("admitted", admitted_at, self.start_delay)));
         if has_sandbox {
             status.pod_ip = address::of_pod(self.view, self.pod, self.kubelet.node);
@@ -109,14 +109,14 @@ impl<'a> PodSync<'a> {
     fn end(&self, pod: &mut Pod, ending: &Ending) {
         let status = pod.status.get_or_insert_default();
         self.follow_processes(status);
-        // A process of an earlier boot is gone, although no runtime will say so.
+        // A process that started before the host's last boot is gone, but the runtime will never report its exit.
         all_containers(status)
             .filter(|it| it.predates(&self.kubelet))
             .for_each(|it| it.stop(Exit::Lost, self.view.now()));
         if !has_running_process(status) {
             return self.fail(pod, ending.reason(), ending.message());
         }
-        // Containers that run nothing are stopped at once, since a real sidecar would wait for them.
+        // Simulated containers are stopped at once, since a real sidecar is not stopped until they have stopped.
         let simulated = all_containers(status).filter(|container| container.generation().is_none());
         simulated.for_each(|container| container.stop(Exit::SIGKILL, self.view.now()));
         (status.reason, status.message) = (Some(ending.reason().to_owned()), Some(ending.message().to_owned()));
@@ -133,8 +133,8 @@ impl<'a> PodSync<'a> {
         }
     }
 
-    /// Queues the containers of an earlier boot for another start. If they may not restart, returns the
-    /// pod's final phase.
+    /// Queues the containers for another start if the host has rebooted since they started. If they may not restart,
+    /// returns the pod's final phase.
     fn recover_from_reboot(&self, status: &mut PodStatus) -> Option<PodPhase> {
         let restartable = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
         if !restartable.into_iter().any(|container| container.predates(&self.kubelet)) {
@@ -370,8 +370,9 @@ impl<'a> PodSync<'a> {
         first.saturating_mul(2_u32.saturating_pow(container.earlier_crashes())).min(LONGEST_BACKOFF)
     }
 
-    /// Whether `wait` has passed since a stored time. Stored times are cut to whole seconds, so the wait counts from
-    /// when `what` was first seen, but from no later than a second after `since`.
+    /// Whether `wait` has passed since the stored time `since`. Stored times are truncated to whole seconds, so the
+    /// wait counts instead from when this planner first saw the key `what`, or from a second after `since` if that is
+    /// earlier.
     fn has_lasted(&self, what: impl Hash, since: Timestamp, wait: Duration) -> bool {
         let start = self.view.first_seen((self.pod.id(), what)).min(duration::after(since, Duration::from_secs(1)));
         self.view.has_elapsed(start, wait)

@@ -9,7 +9,7 @@ use crate::{
 };
 
 impl World {
-    /// Binds a pod with one container, and whatever `patch` adds, to the Node.
+    /// Adds a pod with one container that is bound to the Node. `patch` is merged into the pod first.
     pub(super) fn add_pod(&mut self, name: &str, patch: Value) {
         let mut pod = json!({
             "metadata": {"name": name, "namespace": "shop"},

@@ -1,6 +1,7 @@
 //! Cordons the control-plane Nodes of deleting Machines, one at a time.
 //!
-//! One planner cordons them all, because two Machines that each checked for themselves could both find the way clear.
+//! One planner cordons them all. If each Machine's planner checked for itself, two could both see no cordoned Node, and
+//! cordon theirs at the same time.
 
 use std::convert::Infallible;
 

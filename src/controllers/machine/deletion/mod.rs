@@ -30,7 +30,7 @@ use crate::{
     },
 };
 
-/// How long a drain waits for the rest of a scale-down to be cordoned.
+/// The longest that a drain waits for its MachineSet to delete the other Machines of a scale-down.
 const SIBLINGS_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub fn plan(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Plan<Blocker> {
@@ -40,13 +40,14 @@ pub fn plan(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Plan<Blo
     let deletion = Deletion::new(view, actuator, machine, links::node_of_machine(view, machine));
     let Some((stage, plan)) = deletion.stages().find(|(_, plan)| !plan.is_done()) else { return Plan::idle() };
 
-    // The clock runs for the whole stage, so that the deadline also applies to a series of short-lived blockers. It
-    // restarts with the emulator, since the awaited work could not go on while the emulator was down.
+    // This timer runs for the whole stage, so that the deadline also applies to a series of short-lived blockers. The
+    // timer restarts when the emulator does, since the awaited work could not go on while the emulator was down.
     let since = view.first_seen(stage);
-    // This second clock also restarts when a refusal ends, since the work could not start while
-    // its request was refused.
+    // This second timer also restarts when the API server stops refusing the stage's request, since the work could not
+    // start before then.
     let working_since = view.first_seen((stage, matches!(plan.waiting, Some(Blocker::Refused(_)))));
-    // During a scale-down, listing the pods is delayed along with evicting them, so the list includes late arrivals.
+    // During a scale-down, the drain waits for the set to delete its other Machines. Recording the list of pods to
+    // evict waits too, so that the list includes pods that arrive in the meantime.
     let would_drain = matches!(plan.waiting, Some(Blocker::Pod(_))) && plan.effects.iter().any(Effect::is_write);
     if would_drain && has_siblings_to_follow(view, machine) && !view.has_elapsed(since, SIBLINGS_TIMEOUT) {
         return Plan { events: plan.events, ..Plan::idle() };
@@ -86,14 +87,15 @@ fn begin(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Option<Effe
     Effect::patch(machine, |machine| machine.annotate(keys::INSTANCE, instance))
 }
 
-/// Sends a write of [`begin`], and reports it as the blocker if it is refused. No stage covers these writes.
+/// Sends a write of [`begin`], and reports it as the blocker if the API server refuses it. These writes come before the
+/// first stage, so no stage would report the refusal.
 fn name_refusal(view: &View, machine: &Machine, write: Effect) -> Plan<Blocker> {
     let mut refusals = view.refusals(&write.target).into_iter();
     let refused = refusals.find(|refused| refused.target == write.target && refused.verb == write.action.verb());
     let Some(blocker) = refused.map(|refused| Blocker::Refused(Box::new(refused.clone()))) else {
         return Plan::of(write);
     };
-    // If the refused write is a status write, the report is left out, because it would be refused too.
+    // The blocker is reported by a status write. So if status writes are being refused, the report is left out.
     let report = publish(view, machine, Some(&blocker)).filter(|report| report.action.verb() != write.action.verb());
     Plan::wait(blocker).and(write).and(report)
 }

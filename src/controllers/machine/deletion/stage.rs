@@ -1,4 +1,4 @@
-//! Plans the stages of a deletion, in their order: drain the Node, remove the instance, the Node and the finalizer.
+//! Plans the stages of a deletion in order: drain the Node, remove the instance, delete the Node, drop the finalizer.
 
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
@@ -85,10 +85,11 @@ impl<'a> Deletion<'a> {
         self.forced.stages.contains(&stage)
     }
 
-    /// Makes a refused request the blocker if it is the real cause of the wait. The request may be the stage's own, or
-    /// that of the planner whose work the stage waits for.
+    /// Makes a refused request the blocker if it is the real cause of the wait. The request may come from the stage
+    /// itself, or from another planner whose work the stage waits for.
     fn blame_refusals(&self, mut plan: Plan<Blocker>) -> Plan<Blocker> {
-        // Refused evictions and instance removals keep their own blockers, because the deadline can override those.
+        // A refused eviction or instance removal keeps its own blocker, because the deadline can override that blocker
+        // but never overrides `Blocker::Refused`.
         if matches!(plan.waiting, Some(Blocker::InstanceNotRemoved(_))) || plan.is_done() {
             return plan;
         }
@@ -140,7 +141,8 @@ impl<'a> Deletion<'a> {
         match self.drain {
             Drain::Over => Plan::idle(),
             Drain::Skipped => self.finish_drain(Skipped, [self.drain_event("DrainSkipped", Skipped)]),
-            // Recording the drain as skipped makes it due again, for as long as the instance exists.
+            // The drain is recorded as skipped, because `Deletion::new` retries a skipped drain if the Machine has a
+            // Node and its instance still exists.
             Drain::Outdated => self.finish_drain(Skipped, []),
             Drain::NodeIsGone => self.finish_drain(Finished, [succeeded]).reporting(self.drain_proceeds()),
             Drain::Due(node) => {
@@ -162,8 +164,8 @@ impl<'a> Deletion<'a> {
 
     fn remove_node(&self, forced: bool) -> Plan<Blocker> {
         let Some(node) = self.node else {
-            // Leftover pods are deleted only while the Machine has its finalizer. After that, a new
-            // Node may have the name.
+            // The pods of the deleted Node are removed only while the Machine still has its finalizer. After that, a
+            // new Node may have the same name, and the pods could be its own.
             let name = links::node_ref(self.machine).filter(|_| self.machine.has_finalizer(keys::MACHINE_FINALIZER));
             return name.into_iter().flat_map(|node| drain::sweep(self.view, node.name)).collect();
         };

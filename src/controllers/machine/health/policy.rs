@@ -93,8 +93,8 @@ impl<'a> Policy<'a> {
         self.selector.matches(machine.labels())
     }
 
-    /// Returns the Machines that the check selects. It reads only those with a label that the selector needs, so the
-    /// default check, which every cluster has and which selects nothing, costs nothing.
+    /// Returns the Machines that the check selects. Only Machines with a label key that the selector requires are read.
+    /// This makes the default check free: every cluster has it, and it selects no Machine.
     pub fn machines<'v>(&self, view: &View<'v>) -> Vec<&'v Machine> {
         let selector = &self.spec.selector;
         let requirements = selector.match_expressions.iter().flatten();

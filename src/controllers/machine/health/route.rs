@@ -75,8 +75,8 @@ impl CheckedMachine<'_> {
         })
     }
 
-    /// Reads the Node live before a remediation if the cache lacks it. The cache may only be late, and a missing Node
-    /// makes a Machine unhealthy with no timeout.
+    /// Returns a live read of the Machine's Node in place of `remedy` if the cache lacks that Node. A missing Node
+    /// makes a Machine unhealthy at once, so a stale cache could otherwise get a healthy Machine remediated.
     fn after_confirming_node(&self, view: &View, remedy: Effect) -> Effect {
         let missing = links::node_ref(self.machine).filter(|_| links::node_by_ref(view, self.machine).is_none());
         missing.and_then(|link| view.confirm::<Node>(&ObjectKey::cluster(link.name), link.uid)).unwrap_or(remedy)

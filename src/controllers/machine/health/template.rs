@@ -42,7 +42,7 @@ impl TemplateError {
     }
 }
 
-/// What a template holds for each request.
+/// The template's `spec.template`, which is copied into each remediation request.
 #[derive(Deserialize)]
 struct Content {
     #[serde(default)]
@@ -54,12 +54,13 @@ struct Content {
 /// A remediation template, and the existing request objects of the kind that it creates.
 pub struct Template<'a> {
     requests: DynamicKind<'a>,
-    /// The request that the template gives, still without its Machine's name and owner reference.
+    /// The request object built from the template, still without its Machine's name and owner reference.
     pub blank: Result<DynamicObject, TemplateError>,
 }
 
 impl<'a> Template<'a> {
-    /// Looks up the template. Until its kind and the requests' kind can both be read, `Err` holds the plan to run.
+    /// Looks up the template. `Err` holds the plan to run instead if the reference is invalid, or if the template's
+    /// kind or the requests' kind has not been discovered yet.
     pub fn find(view: &'a View<'a>, reference: &ObjectReference) -> Result<Self, Box<Plan<TemplateError>>> {
         let [api_version, kind, name] =
             [&reference.api_version, &reference.kind, &reference.name].map(|part| part.as_deref().unwrap_or_default());
@@ -88,7 +89,7 @@ impl<'a> Template<'a> {
         Ok(Self { requests, blank: template.and_then(|template| blank_request(&template, &group_kind)) })
     }
 
-    /// Asks for a Machine's remediation, unless that has been done.
+    /// Returns the write that creates a Machine's remediation request, unless that request exists already.
     pub fn request(&self, machine: &Machine) -> Option<Effect> {
         let mut request = self.blank.as_ref().ok().filter(|_| self.requests.get(&machine.key()).is_none())?.clone();
         (request.metadata.namespace, request.metadata.name) = (machine.namespace(), Some(machine.name_any()));
