@@ -108,8 +108,8 @@ impl Preparation<'_> {
             let in_volumes = attachments.iter().flat_map(|it| &it.unreadable);
             access.unreadable.iter().chain(in_volumes).try_for_each(|path| files.add_mask(path))?;
             access.writable.extend(with(Permission::TheUser).cloned());
-            // Only an image's root folder needs a rule against writes. For a container that runs a program of this
-            // machine, the folders are created without write permission.
+            // `/` needs protection from this user's writes only if the container has an image. Without an image,
+            // `Self::root` already creates the root filesystem's folders with mode 0555 for a non-root user.
             let is_protected = self.image_id().is_some() && !access.writable.iter().any(|it| it == Path::new("/"));
             let protected = with(Permission::OnlyRoot).cloned().chain(is_protected.then(|| "/".into()));
             write_rules = Some(WriteRules::new(&access.writable, &Vec::from_iter(protected))?);
