@@ -456,7 +456,6 @@ secret-volume:
       .hidden
       password
       1777
-      tmpfs
       password 400 [sesame]
       touch new: Read-only file system
   events:
