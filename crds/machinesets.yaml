@@ -81,7 +81,9 @@ spec:
                 description: What a set makes its Machines from.
                 properties:
                   metadata:
-                    description: The labels and annotations that a MachineSet gives its Machines, or a Machine its Node.
+                    description: >-
+                      The labels and annotations that a MachineSet gives its Machines, or a Machine
+                      its Node.
                     properties:
                       annotations:
                         additionalProperties:
