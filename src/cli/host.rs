@@ -68,6 +68,7 @@ pub async fn run(name: ClusterName, Command::Add(args): Command) -> Result<()> {
     if let TargetCluster::Ours(cluster) = &target {
         bmc = bmc.or(Some(cluster.record()?.shape.bmc));
         cluster.ensure_running(Program::Emulator)?;
+        cluster.make_room_for_hosts(args.count.into()).await?;
         if backend == Backend::Libvirt {
             // A host's VM uses memory only while it runs, so this checks for room for one VM, however many hosts are
             // added.

@@ -16,7 +16,7 @@ use tokio::sync::Notify;
 use super::{
     bindings,
     connection::client,
-    control_plane::{commands::ETCD_SOCKET, pki, ports::loopback},
+    control_plane::{commands::ETCD_SOCKET, pki, ports::loopback, static_token},
     election::Election,
     folder::{
         name::ClusterName,
@@ -125,7 +125,7 @@ impl Serve {
     }
 
     async fn run(self, election: &mut Option<Election>) -> Result<()> {
-        let (client, api_url) = client::connect_or_in_cluster(self.kubeconfig.as_deref()).await?;
+        let (client, api_url) = self.connect().await?;
         ensure_servable(&client).await.with_context(|| format!("cannot serve the cluster at {api_url}"))?;
         let emulator = self.emulator(&client).await?;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), api = api_url, "starting");
@@ -155,6 +155,16 @@ impl Serve {
             result = emulator.run(won.notified(), ready) => result,
             result = campaign => result,
         }
+    }
+
+    /// Returns the emulator's client, and the URL of its API server.
+    async fn connect(&self) -> Result<(Client, String)> {
+        if let Some((folder, kubeconfig)) = self.origin.folder().zip(self.kubeconfig.as_deref())
+            && let Some(token) = static_token::of_emulator(folder, &ClusterRecord::load(folder)?.flags)?
+        {
+            return client::connect_with_token(kubeconfig, &token);
+        }
+        client::connect_or_in_cluster(self.kubeconfig.as_deref()).await
     }
 
     async fn emulator(&self, client: &Client) -> Result<Emulator> {

@@ -1,6 +1,7 @@
 //! The running emulator: the controllers on the engine, and the server beside them.
 
 pub mod server;
+mod shrink;
 
 use std::{
     convert::Infallible,
@@ -16,10 +17,11 @@ use futures::{
     future::{self, OptionFuture},
 };
 use jiff::Timestamp;
-use k8s_openapi::api::{coordination::v1::Lease, core::v1::Node};
+use k8s_openapi::api::core::v1::Node;
 use kube::Client;
 use tokio::sync::Notify;
 
+use self::shrink::Activity;
 use crate::{
     api::{BareMetalHost, Machine},
     backends::{
@@ -46,9 +48,6 @@ const JOURNAL_RETRY: Duration = Duration::from_secs(1);
 /// How often the journal is synced to disk. A power cut loses at most this much of the journal. Syncing after each line
 /// would hold up the controllers.
 const JOURNAL_SYNC: Duration = Duration::from_secs(1);
-
-/// A burst of work counts as over once no object other than a Lease has changed for this long.
-const REST: Duration = Duration::from_secs(2);
 
 pub struct Emulator {
     pub client: Client,
@@ -100,14 +99,9 @@ impl Emulator {
                 if is_lean { ManagedFields::Clear } else { ManagedFields::Keep },
             );
         }
-        let activity = Arc::new(Notify::new());
-        if is_lean {
-            let activity = activity.clone();
-            driver.observe(move |kind, _| {
-                if !kind.is::<Lease>() {
-                    activity.notify_one();
-                }
-            });
+        let activity = options.abilities.is_own_cluster.then(Activity::default);
+        if let Some(activity) = activity.clone() {
+            driver.observe(move |kind, _| activity.observe(kind));
         }
         let mut journal = self.journal.as_deref().and_then(|path| {
             Journal::open(path).inspect_err(|error| tracing::error!("going on without a journal: {error:#}")).ok()
@@ -142,7 +136,7 @@ impl Emulator {
             }
         });
 
-        let shrinking = shrink_api_server_at_rest(self.client.clone(), &activity);
+        let shrinking = OptionFuture::from(activity.map(|it| it.shrink_api_server_at_rest(self.client.clone())));
         let announce = async { cache.read(|_| ()).await.map_or(Ok(()), |()| ready()) };
         let syncing = keep_syncing(self.journal.clone());
         let webhooks = Webhooks::new(options, token);
@@ -153,7 +147,7 @@ impl Emulator {
             never = elected.then(|()| driver.run()) => match never {},
             never = keep_resuming(journal) => match never {},
             never = syncing => match never {},
-            never = shrinking => match never {},
+            Some(never) = shrinking => match never {},
             result = serve => result.map(drop),
         }
     }
@@ -181,21 +175,6 @@ async fn keep_syncing(journal: Option<PathBuf>) -> Infallible {
             // reports the failed write.
             let outcome = tokio::task::spawn_blocking(move || File::open(journal)?.sync_all()).await;
             synced = modified.filter(|_| matches!(outcome, Ok(Ok(()))));
-        }
-    }
-}
-
-/// Makes the API server run Go's garbage collector after each burst of work. When tuned to be lean (`is_lean`), the API
-/// server seldom collects by itself, and so would keep the freed memory for minutes.
-async fn shrink_api_server_at_rest(client: Client, activity: &Notify) -> Infallible {
-    loop {
-        activity.notified().await;
-        while tokio::time::timeout(REST, activity.notified()).await.is_ok() {}
-        // One collection is not enough, since Go keeps as much memory as was in use at the previous collection.
-        for _ in 0..3 {
-            if let Ok(collect) = http::Request::get("/debug/pprof/heap?gc=1").body(Vec::new()) {
-                let _ = client.send(collect.map(Into::into)).await;
-            }
         }
     }
 }

@@ -11,6 +11,12 @@ use crate::{
     },
 };
 
+/// A debounced planner's rest grows by this much for each object that its plan has read.
+const PAUSE_PER_OBJECT: Duration = Duration::from_micros(20);
+/// A planner that counts takes one more pause for each this many objects, up to [`MOST_PAUSES`].
+const OBJECTS_PER_PAUSE: u32 = 64;
+const MOST_PAUSES: u32 = 4;
+
 /// The controller name of the planners that cannot be disabled, such as the engine's own.
 pub const ENGINE: &str = "fauxmetal";
 
@@ -29,9 +35,23 @@ pub struct Planner {
     /// Whether the planner can ever return a reason to wait, which means that the `W` of its `Plan<W>` is not
     /// `Infallible`. Only such planners are of use to the command `why`.
     pub can_wait: bool,
-    pub(super) debounce: Option<Duration>,
+    pub(super) debounce: Option<Debounce>,
     pub(super) records_refusals: bool,
     decide: Box<Decide>,
+}
+
+/// How a planner rests between its plans.
+#[derive(Clone, Copy)]
+pub(super) struct Debounce {
+    pause: Duration,
+    most_pauses: u32,
+}
+
+impl Debounce {
+    /// Returns the length of the rest after a plan that has read this many objects.
+    pub fn rest_after(self, objects: u32) -> Duration {
+        self.pause * (1 + objects / OBJECTS_PER_PAUSE).min(self.most_pauses) + PAUSE_PER_OBJECT * objects
+    }
 }
 
 impl Planner {
@@ -70,7 +90,13 @@ impl Planner {
     /// Makes the planner rest after each plan, so that a burst of changes costs only one plan. The rest is `pause` plus
     /// some time for each object that was read. Use it for a planner that scans many objects.
     pub fn debounced(self, pause: Duration) -> Self {
-        Self { debounce: Some(pause), ..self }
+        Self { debounce: Some(Debounce { pause, most_pauses: 1 }), ..self }
+    }
+
+    /// Like [`Self::debounced`], for a planner that writes counts of many objects. While those objects keep changing, it
+    /// would write after every pause, so it takes several pauses at once if there are many.
+    pub fn counting(self, pause: Duration) -> Self {
+        Self { debounce: Some(Debounce { pause, most_pauses: MOST_PAUSES }), ..self }
     }
 
     pub(super) fn without_refusal_records(self) -> Self {
@@ -85,4 +111,19 @@ impl Planner {
 
 fn erase<W: Explain + 'static>(plan: Plan<W>) -> AnyPlan {
     plan.map_wait(|reason| Box::new(reason) as Box<dyn Explain>)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_planner_that_counts_takes_several_pauses() {
+        let rests = |most_pauses| {
+            let debounce = Debounce { pause: Duration::from_millis(100), most_pauses };
+            [0, 100, 1000].map(|objects| debounce.rest_after(objects).as_millis())
+        };
+        assert_eq!(rests(1), [100, 102, 120]);
+        assert_eq!(rests(MOST_PAUSES), [100, 202, 420]);
+    }
 }

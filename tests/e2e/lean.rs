@@ -1,11 +1,11 @@
-//! `up --lean`, and the cached objects that a new cluster begins with.
+//! `up --lean`, the tuning of every cluster, and the cached objects that a new cluster begins with.
 
 use std::fs;
 
 use fauxmetal::api::Machine;
 use itertools::Itertools;
 use kube::ResourceExt;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{Recorder, TestCluster, scenarios};
 
@@ -15,6 +15,8 @@ scenarios! {
     every_phase_and_event_appears(&cluster).await;
     server_side_apply_has_its_conflicts(&cluster).await;
     the_flag_is_remembered_and_can_be_ended(&cluster).await;
+    the_api_server_gets_more_memory_once_it_is_outgrown(&cluster);
+    the_users_own_file_of_tokens_locks_nobody_out(&cluster).await;
     another_cluster_from_the_cache_has_its_own_keys_and_identity(&cluster).await;
 }
 
@@ -61,6 +63,34 @@ async fn the_flag_is_remembered_and_can_be_ended(cluster: &TestCluster) {
     cluster.scale("worker", 1).await;
     cluster.fauxmetal("up --lean=false");
     assert_ne!(new_worker(cluster, 2).await.managed_fields(), []);
+}
+
+fn the_api_server_gets_more_memory_once_it_is_outgrown(cluster: &TestCluster) {
+    let api_server = || cluster.pid("kube-apiserver").unwrap().as_raw_nonzero();
+    let first = api_server();
+    cluster.fauxmetal("host add");
+    assert_eq!(api_server(), first);
+
+    // Lowering the recorded limit is much quicker than adding a thousand hosts.
+    let path = cluster.home().join("clusters/fauxmetal/fauxmetal.json");
+    for command in ["host add", "up"] {
+        let (before, mut record) = (api_server(), serde_json::from_slice::<Value>(&fs::read(&path).unwrap()).unwrap());
+        record["memoryLimit"]["mebibytes"] = 1000.into();
+        fs::write(&path, record.to_string()).unwrap();
+        cluster.fauxmetal(command);
+        assert_ne!(api_server(), before, "{command}");
+        assert!(fs::read_to_string(format!("/proc/{}/environ", api_server())).unwrap().contains("GOMEMLIMIT=1500MiB"));
+    }
+}
+
+async fn the_users_own_file_of_tokens_locks_nobody_out(cluster: &TestCluster) {
+    let tokens = cluster.file("tokens.csv");
+    fs::write(&tokens, "secret,alice,1\n").unwrap();
+    cluster.fauxmetal(&format!("up --apiserver-arg=--token-auth-file={}", tokens.display()));
+    let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "spec": {"token": "secret"}});
+    let user = cluster.pipe(&review.to_string(), "kubectl create -f - -o jsonpath={.status.user.username}");
+    assert_eq!(user.success(), "alice");
+    assert_eq!(cluster.scale("worker", 3).await.len(), 3);
 }
 
 async fn another_cluster_from_the_cache_has_its_own_keys_and_identity(first: &TestCluster) {

@@ -6,7 +6,7 @@ use anyhow::{bail, ensure};
 use crate::harness::{TestCluster, eventually, until};
 
 const MACHINES: usize = 20;
-const WRITES_PER_MACHINE: usize = 26;
+const WRITES_PER_MACHINE: usize = 25;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_round_trip_is_frugal_and_an_idle_cluster_writes_only_leases() {
@@ -18,7 +18,7 @@ async fn a_round_trip_is_frugal_and_an_idle_cluster_writes_only_leases() {
     round_trip.retain(|resource, _| resource != "events" && resource != "leases");
     let total: usize = round_trip.values().sum();
     eprintln!("{} writes per Machine: {round_trip:?}", total as f64 / MACHINES as f64);
-    assert!((20 * MACHINES..=WRITES_PER_MACHINE * MACHINES).contains(&total), "{total} writes: {round_trip:?}");
+    assert!((19 * MACHINES..=WRITES_PER_MACHINE * MACHINES).contains(&total), "{total} writes: {round_trip:?}");
 
     cluster.scale("worker", 1).await;
     until(&cluster.machine_sets(), "worker", "is available", |set| {

@@ -7,7 +7,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 use itertools::Itertools;
-use kube::{Client, Config, config::Kubeconfig};
+use kube::{
+    Client, Config,
+    config::{AuthInfo, Kubeconfig},
+};
 use rustls::{
     NamedGroup,
     pki_types::{CertificateDer, pem::PemObject},
@@ -39,6 +42,14 @@ pub async fn connect_patiently(kubeconfig: &Path) -> Result<Client> {
     let mut config = config(kubeconfig)?;
     config.default_retry = true;
     build(config, Deadlines::from_env()?).with_context(|| unusable(kubeconfig))
+}
+
+/// Like [`connect`], but the client signs in with this token, and not as the kubeconfig's user.
+pub fn connect_with_token(kubeconfig: &Path, token: &str) -> Result<(Client, String)> {
+    let mut config = config(kubeconfig)?;
+    config.auth_info = AuthInfo { token: Some(token.into()), ..AuthInfo::default() };
+    let url = url_of(&config);
+    Ok((build(config, Deadlines::from_env()?).with_context(|| unusable(kubeconfig))?, url))
 }
 
 /// Returns a client and the URL of its API server. Without a kubeconfig it uses this pod's service account. It never

@@ -3,14 +3,18 @@
 use std::{
     env,
     fs::{self, Permissions},
+    num::NonZero,
     os::unix::fs::PermissionsExt,
     process::Command,
+    thread,
 };
 
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::{admission, binaries::Binaries, flags::Flags, pki, ports::Ports, process::Program};
+use super::{
+    admission, binaries::Binaries, flags::Flags, go_runtime, pki, ports::Ports, process::Program, static_token,
+};
 use crate::{
     cluster::{
         folder::paths::{EGRESS_FILE, ETCD_FOLDER},
@@ -40,11 +44,13 @@ pub fn command(
     // may have loosened that mode.
     fs::set_permissions(&cluster.folder, Permissions::from_mode(0o700))
         .with_context(|| format!("cannot close {} to other users", cluster.folder.display()))?;
+    let cores = thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN);
     let control_plane = |arguments: Vec<String>| {
         let mut command = Command::new(binaries.path(&program.to_string()));
         // The user's proxies and ETCD_* variables are not meant for these programs.
         command.args(arguments).env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
-        let tuning = go_tuning(program, flags.lean).iter();
+        // The user's own variables overrule the tuning.
+        let tuning = go_runtime::variables(program, flags.memory_limit, cores);
         command.envs(tuning.map(|(name, value)| (name, env::var_os(name).unwrap_or_else(|| value.into()))));
         command
     };
@@ -65,7 +71,8 @@ pub fn command(
             // Frequent compaction saves memory: etcd maps its database into memory, and reuses the space of old
             // revisions only once they are compacted.
             let lean = Vec::from_iter(flags.lean.then(|| "--etcd-compaction-interval=30s".into()));
-            control_plane([api_server(ports), lean, flags.apiserver_args.clone(), vec![admission]].concat())
+            let tokens = Vec::from_iter(static_token::configure(&cluster.folder, flags)?);
+            control_plane([api_server(ports), lean, tokens, flags.apiserver_args.clone(), vec![admission]].concat())
         }
         Program::KubeControllerManager => {
             control_plane([controller_manager(), flags.controller_manager_args.clone()].concat())
@@ -80,16 +87,6 @@ pub fn command(
     };
     command.current_dir(&cluster.folder);
     Ok(command)
-}
-
-/// Settings for Go's garbage collector, whose default spends much of these programs' CPU time on a small heap. The
-/// user's own variables overrule them.
-fn go_tuning(program: Program, is_lean: bool) -> &'static [(&'static str, &'static str)] {
-    match (program, is_lean) {
-        (_, false) => &[("GOGC", "200"), ("GOMEMLIMIT", "off")],
-        (Program::KubeApiserver, true) => &[("GOGC", "600"), ("GOMEMLIMIT", "1400MiB")],
-        (_, true) => &[("GOGC", "100"), ("GOMEMLIMIT", "off")],
-    }
 }
 
 fn etcd() -> Vec<String> {

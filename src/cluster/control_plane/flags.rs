@@ -4,8 +4,10 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
-use super::{binaries::Binaries, process::Program};
+use super::{binaries::Binaries, go_runtime::MemoryLimit, process::Program};
 use crate::system::child;
+
+pub const TOKEN_FILE_FLAG: &str = "--token-auth-file";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -18,6 +20,8 @@ pub struct Flags {
     pub storage: bool,
     pub apiserver_args: Vec<String>,
     pub controller_manager_args: Vec<String>,
+    /// This is no flag of its own. It follows from the number of hosts.
+    pub memory_limit: MemoryLimit,
 }
 
 /// The flags that were given to one `up` command. A flag that was left out keeps the cluster's current value.
@@ -39,6 +43,7 @@ impl FlagsChange {
             storage: storage || old.storage,
             apiserver_args: apiserver_args.unwrap_or_else(|| old.apiserver_args.clone()),
             controller_manager_args: controller_manager_args.unwrap_or_else(|| old.controller_manager_args.clone()),
+            memory_limit: old.memory_limit,
         }
     }
 
@@ -64,16 +69,18 @@ impl FlagsChange {
 }
 
 impl Flags {
+    /// Whether the user gives the API server a file of tokens.
+    pub fn has_token_file(&self) -> bool {
+        self.apiserver_args.iter().any(|argument| argument.starts_with(TOKEN_FILE_FLAG))
+    }
+
     /// Returns the programs that must be restarted when the flags change from these to `new`.
     pub fn outdated_by(&self, new: &Self) -> Vec<Program> {
         let is_lean_changed = self.lean != new.lean;
         let changes = [
             (Program::KubeApiserver, is_lean_changed || self.apiserver_args != new.apiserver_args),
-            (
-                Program::KubeControllerManager,
-                is_lean_changed || self.controller_manager_args != new.controller_manager_args,
-            ),
-            (Program::Emulator, is_lean_changed),
+            (Program::KubeControllerManager, self.controller_manager_args != new.controller_manager_args),
+            (Program::Emulator, is_lean_changed || self.has_token_file() != new.has_token_file()),
         ];
         changes.into_iter().filter(|(_, has_changed)| *has_changed).map(|(program, _)| program).collect()
     }

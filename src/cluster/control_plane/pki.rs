@@ -67,6 +67,9 @@ pub const IRREPLACEABLE_FILES: [&str; 13] = [
 
 /// QEMU's name for this machine's loopback address.
 pub const HOST_FROM_GUEST: &str = "10.0.2.2";
+pub const EMULATOR_USER: &str = "system:fauxmetal";
+/// The group whose members the API server neither restricts nor throttles.
+pub const ADMINISTRATORS: &str = "system:masters";
 pub const COREDNS_USER: &str = "system:coredns";
 
 const LOOPBACK_NAMES: [&str; 2] = ["127.0.0.1", "localhost"];
@@ -115,7 +118,7 @@ pub fn create(folder: &Path, name: &ClusterName, api_url: &str) -> Result<()> {
 
     for (file, user) in [
         (USER_KUBECONFIG, "system:admin"),
-        (EMULATOR_KUBECONFIG, "system:fauxmetal"),
+        (EMULATOR_KUBECONFIG, EMULATOR_USER),
         (CONTROLLER_MANAGER_KUBECONFIG, "system:kube-controller-manager"),
         (SCHEDULER_KUBECONFIG, "system:kube-scheduler"),
     ] {
@@ -143,12 +146,21 @@ pub fn service_authority(folder: &Path) -> Result<impl descriptor::Authority + u
     Ok(ServiceAuthority { authority, keys: RsaKeys::default() })
 }
 
-/// The token that the API server sends to the emulator's webhooks. It is derived from a key that every cluster has, so
-/// it needs no file that could be lost.
+/// The token that the API server sends to the emulator's webhooks.
 pub fn webhook_token(folder: &Path) -> Result<String> {
+    derive_token(folder, "admission webhooks")
+}
+
+/// The token that the emulator sends to the API server.
+pub fn emulator_token(folder: &Path) -> Result<String> {
+    derive_token(folder, "emulator")
+}
+
+/// Derives a token from a key that every cluster has, so that the token needs no file that could be lost.
+fn derive_token(folder: &Path, purpose: &str) -> Result<String> {
     let key =
         fs::read(folder.join(KUBELET_CLIENT.key)).with_context(|| format!("cannot read {}", KUBELET_CLIENT.key))?;
-    Ok(hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), b"admission webhooks")))
+    Ok(hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), purpose.as_bytes())))
 }
 
 /// Issues the user a new kubeconfig if theirs is gone.
@@ -220,9 +232,8 @@ impl Authority {
         self.issue(subject(name, addresses)?, ExtendedKeyUsagePurpose::ServerAuth)
     }
 
-    /// A client in `system:masters`, which the API server neither restricts nor throttles.
     fn administrator(&self, user: &str) -> Result<Pem> {
-        self.client(user, Some("system:masters"))
+        self.client(user, Some(ADMINISTRATORS))
     }
 
     fn client(&self, user: &str, group: Option<&str>) -> Result<Pem> {

@@ -44,6 +44,10 @@ impl Shape {
         usize::from(self.masters) + usize::from(self.workers)
     }
 
+    pub fn hosts(self) -> usize {
+        usize::from(self.masters) + self.worker_hosts()
+    }
+
     pub fn worker_hosts(self) -> usize {
         usize::from(self.workers) + usize::from(self.spare_hosts)
     }
@@ -69,7 +73,7 @@ impl ShapeRequest {
             backend: self.backend.unwrap_or_default(),
             bmc: self.bmc.unwrap_or_default(),
         };
-        let hosts = usize::from(shape.masters) + shape.worker_hosts();
+        let hosts = shape.hosts();
         ensure!(
             hosts <= MAX_MACHINES,
             "masters, workers and spares make {hosts} hosts, and a cluster holds at most {MAX_MACHINES}"

@@ -4,6 +4,7 @@
 
 pub mod damage;
 pub mod disk;
+mod growth;
 pub mod launch;
 pub mod options;
 pub mod rollback;

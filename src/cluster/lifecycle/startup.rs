@@ -11,7 +11,10 @@ use super::{disk, launch::Launcher, options::UpOptions, rollback::Rollback};
 use crate::{
     cluster::{
         bundle::{Bundle, InstallOptions},
-        control_plane::{binaries::Binaries, bootstrap::BootstrapCache, orphans, pki, ports::Ports, process::Program},
+        control_plane::{
+            binaries::Binaries, bootstrap::BootstrapCache, flags::Flags, go_runtime::MemoryLimit, orphans, pki,
+            ports::Ports, process::Program,
+        },
         folder::{home::Home, lock::FolderLock, paths::ETCD_FOLDER, record::ClusterRecord, shape::Backend},
         local::Cluster,
         migration,
@@ -123,7 +126,8 @@ impl Cluster {
         }
         let binaries = Binaries::obtain(options.bin_dir.as_deref()).await?;
         options.flags.ensure_understood(&binaries).await?;
-        let flags = options.flags.applied_to(&Default::default());
+        let memory_limit = MemoryLimit::for_hosts(shape.hosts());
+        let flags = options.flags.applied_to(&Flags { memory_limit, ..Flags::default() });
 
         let others = Home::of(self).clusters()?;
         let reserved: Vec<_> = others.iter().filter_map(|other| Some(other.record().ok()?.ports)).collect();
@@ -253,6 +257,7 @@ impl Cluster {
             options.settings.write(&client, launcher.default_settings()).await
         };
         launcher.supervise(Program::KubeScheduler, prepare).await?;
+        self.raise_memory_limit(&client, &mut record, 0).await?;
         launcher.emulator_without(&options.disabled, &mut record).await?;
         if is_outdated {
             launcher.supervise(Program::Emulator, migration::objects::finish(&client)).await?;

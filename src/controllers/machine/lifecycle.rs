@@ -63,6 +63,12 @@ pub fn has_identity(machine: &Machine) -> bool {
     machine.provider_id().is_some() || !machine.addresses().is_empty()
 }
 
+/// Whether the Machine lacks only the link to its Node to be `Running`.
+pub fn lacks_only_its_node(machine: &Machine) -> bool {
+    let exists = machine.status.as_ref().is_some_and(|status| status.conditions.is_true(INSTANCE_EXISTS));
+    machine.phase() == Some(Phase::Provisioned) && exists && !machine.is_deleting() && validate(machine).is_ok()
+}
+
 fn cannot_tell(view: &View, machine: &Machine, cause: &str) -> Plan<Pending> {
     let condition = Condition::new(INSTANCE_EXISTS, ConditionStatus::Unknown)
         .with_reason("ErrorCheckingProvider")

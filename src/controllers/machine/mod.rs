@@ -40,6 +40,9 @@ use crate::{
 /// A MachineSet's status is debounced by this long, so that a burst of changes to its counts causes one write.
 const SET_STATUS_DEBOUNCE: Duration = Duration::from_millis(100);
 
+/// The name of the controller that runs [`planners`].
+pub const LIFECYCLE: Name = Name::new("machine");
+
 pub const SET: Controller = Controller {
     name: Name::new("machineset"),
     needs: Needs::AnyCluster,
@@ -55,7 +58,10 @@ pub const NODE_LINK: Controller = Controller {
     name: Name::new("nodelink"),
     needs: Needs::AnyCluster,
     watches: |_| links::watches(),
-    planners: |_| vec![Planner::for_each(node_link::plan)],
+    planners: |options| {
+        let may_set_phase = !options.disabled.contains(LIFECYCLE);
+        vec![Planner::for_each(move |view, machine| node_link::plan(view, machine, may_set_phase))]
+    },
     webhooks: |_| Vec::new(),
     crds: |_| Vec::new(),
     rights: |_| vec![may::<Machine>(&[PatchStatus]), may::<Node>(&[Patch])],
@@ -89,7 +95,7 @@ fn set_planners() -> Vec<Planner> {
     const REPORTER: &str = "machineset_controller";
     vec![
         Planner::for_each(set::scale).reporting_as(REPORTER).debounced(Duration::ZERO),
-        Planner::for_each(set::count).reporting_as(REPORTER).debounced(SET_STATUS_DEBOUNCE),
+        Planner::for_each(set::count).reporting_as(REPORTER).counting(SET_STATUS_DEBOUNCE),
     ]
 }
 

@@ -5,9 +5,10 @@ use std::convert::Infallible;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
+use super::lifecycle;
 use crate::{
     api::{
-        Machine, NodeRef, keys,
+        Machine, NodeRef, Phase, keys,
         meta::{Meta, whole_seconds},
     },
     controllers::links,
@@ -15,15 +16,18 @@ use crate::{
     model::{node::add_taint, stored::NodeLink},
 };
 
-pub fn plan(view: &View, machine: &Machine) -> Plan<Infallible> {
+/// With `may_set_phase`, the write that links a Machine also makes it `Running`, which saves the Machine's controller
+/// a write. That is allowed only if that controller is ours.
+pub fn plan(view: &View, machine: &Machine, may_set_phase: bool) -> Plan<Infallible> {
     let node = links::node_of_machine(view, machine);
     let link = node.map(|node| NodeLink { name: node.short_name(), uid: node.id() }).or_else(|| NodeLink::of(machine));
     let sync = node.filter(|node| !node.is_deleting()).and_then(|node| sync(machine, node));
-    Plan::of(link.and_then(|link| store(view, machine, link))).and(sync)
+    let starts_running = may_set_phase && node.is_some() && lifecycle::lacks_only_its_node(machine);
+    Plan::of(link.and_then(|link| store(view, machine, link, starts_running))).and(sync)
 }
 
 /// Writes the nodeRef, and a copy in the condition `NodeLinked`, from which a lost nodeRef is restored.
-fn store(view: &View, machine: &Machine, link: NodeLink) -> Option<Effect> {
+fn store(view: &View, machine: &Machine, link: NodeLink, starts_running: bool) -> Option<Effect> {
     let (NodeLink { name, uid }, copy) = (link, NodeLink::of(machine));
     // Someone else has already set the nodeRef to another Node, and an existing nodeRef never changes its name.
     if copy.is_none() && machine.node_ref().is_some_and(|linked| linked.name != name) {
@@ -35,6 +39,9 @@ fn store(view: &View, machine: &Machine, link: NodeLink) -> Option<Effect> {
             let (kind, name, uid) = ("Node".to_owned(), name.to_owned(), uid.to_owned());
             status.node_ref = Some(NodeRef { kind, name, uid, ..NodeRef::default() });
             status.last_updated = Some(whole_seconds(view.now()).into());
+            if starts_running {
+                status.phase = Some(Phase::Running);
+            }
         }
         if copy != Some(link) {
             status.conditions.set(link.condition(), view.now());

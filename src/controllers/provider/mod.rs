@@ -31,7 +31,7 @@ use crate::{
 };
 
 pub const MACHINE: Controller = Controller {
-    name: Name::new("machine"),
+    name: machine::LIFECYCLE,
     needs: Needs::AnyCluster,
     watches: |_| machine::watches(),
     planners: |_| chain!(machine::planners(actuator()), baremetal::planners(), libvirt::planners()).collect(),

@@ -38,8 +38,6 @@ const MAX_UNANSWERED: usize = 512;
 /// A request whose last attempt hung is retried only while fewer than this many requests are unanswered. That leaves
 /// room for new work.
 const MAX_UNANSWERED_FOR_RETRIES: usize = 128;
-/// A debounced planner pauses after each plan. The pause grows by this much for each object that the plan read.
-const PAUSE_PER_OBJECT: Duration = Duration::from_micros(20);
 const READ_BACK_RETRY: Duration = Duration::from_millis(250);
 
 /// Something that the driver reports to the core: a change from a watch, or the outcome of a request.
@@ -219,7 +217,7 @@ impl Core {
         };
         let due = task.select(plan.effects, &mut reads, now, may_retry_hanging, takes_turn);
         task.unanswered = due.len();
-        let pause = planner.debounce.map(|pause| pause + PAUSE_PER_OBJECT * reads.objects);
+        let pause = planner.debounce.map(|debounce| debounce.rest_after(reads.objects));
         self.queue.sleep(id, reads.dependencies, reads.alarm, pause.map_or(Timestamp::MIN, |pause| after(now, pause)));
         for effect in due {
             self.send(Some(id), effect, now);

@@ -1,0 +1,44 @@
+//! Has the API server collect its garbage after each burst of work. It is tuned to collect seldom, and so would keep
+//! the memory for minutes.
+
+use std::{convert::Infallible, time::Duration};
+
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::Client;
+use tokio::{sync::watch, time::timeout};
+
+use crate::model::object::Kind;
+
+/// A burst of work is over once nothing has changed for this long.
+const REST: Duration = Duration::from_secs(2);
+/// Fewer changes than this leave too little garbage to be worth a collection.
+const BURST: u64 = 200;
+
+/// Counts the changes in the cluster.
+#[derive(Clone, Default)]
+pub struct Activity(watch::Sender<u64>);
+
+impl Activity {
+    pub fn observe(&self, kind: &Kind) {
+        // Leases are renewed even at rest.
+        if !kind.is::<Lease>() {
+            self.0.send_modify(|changes| *changes += 1);
+        }
+    }
+
+    /// Runs until it is dropped. The API server's start counts as the first burst.
+    pub async fn shrink_api_server_at_rest(self, client: Client) -> Infallible {
+        let mut changes = self.0.subscribe();
+        loop {
+            while timeout(REST, changes.changed()).await.is_ok() {}
+            let collected_at = *changes.borrow();
+            // One collection is not enough, since Go keeps as much memory as was in use at the previous collection.
+            for _ in 0..3 {
+                if let Ok(collect) = http::Request::get("/debug/pprof/heap?gc=1").body(Vec::new()) {
+                    let _ = client.send(collect.map(Into::into)).await;
+                }
+            }
+            let _ = changes.wait_for(|changes| *changes >= collected_at + BURST).await;
+        }
+    }
+}
