@@ -32,6 +32,7 @@ const EXAMPLES: &[&str] = &[
     "check --allow forced-deletion --junit check.xml",
     "timeline worker-x7k2p",
     "timeline --html timeline.html",
+    "timeline --from artifacts.zip",
     "exec -- make e2e",
     "exec --pace instant --artifacts out -- pytest",
     "exec --image controller=bin/manager -- make deploy e2e",

@@ -129,7 +129,7 @@ async fn dispatch(Cli { name, command }: Cli, is_named: bool) -> Result<()> {
         Command::Fault(args) => fault::run(name, args).await,
         Command::Why(args) => why::run(name, args).await,
         Command::Check(args) => check::run(name, args).await,
-        Command::Timeline(args) => timeline::run(&cluster()?, args),
+        Command::Timeline(args) => timeline::run(name, args),
         Command::Exec(args) => exec::run(is_named.then_some(name), args).await,
         Command::ExecCleanup(args) => exec::cleanup::run(&cluster()?, args).await,
         Command::Chaos(args) => chaos::run(&cluster()?, is_named, args).await,

@@ -80,19 +80,25 @@ pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
     Page::table(rows.iter().cloned()).to_string()
 }
 
-/// Prints an error, and gives the exit code that goes with it.
+/// Prints an error unless its reason has been printed already, and gives the exit code that goes with it.
 pub fn report(error: &anyhow::Error) -> ExitCode {
-    if error.is::<ReaderGone>() {
-        return ExitCode::SUCCESS;
+    if !(error.is::<ReaderGone>() || error.is::<Exit>() || error.is::<CheckFailed>()) {
+        progress::note(&error_text(error));
     }
-    if let Some(Exit(code)) = error.downcast_ref() {
-        return *code;
+    exit_code(error)
+}
+
+pub fn exit_code(error: &anyhow::Error) -> ExitCode {
+    match error.downcast_ref() {
+        Some(Exit(code)) => *code,
+        None if error.is::<ReaderGone>() => ExitCode::SUCCESS,
+        None if error.is::<CheckFailed>() => ExitCode::from(CHECK_FAILED),
+        None => ExitCode::from(COULD_NOT_RUN),
     }
-    if error.is::<CheckFailed>() {
-        return ExitCode::from(CHECK_FAILED);
-    }
-    progress::note(&format!("error: {}", hanging(&describe(error))));
-    ExitCode::from(COULD_NOT_RUN)
+}
+
+pub fn error_text(error: &anyhow::Error) -> String {
+    format!("error: {}", hanging(&describe(error)))
 }
 
 /// Indents every line but the first, so that text which an error quotes cannot be mistaken for a separate message.

@@ -97,7 +97,11 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
         let (source, _) = args.source.open(name).await?;
         let (from, gathered_at, objects) =
             (Some(path.clone()), Some(source.now()), Some(objects(&source, None).await?));
-        return args.output.print(&Status { from, gathered_at, objects, ..Status::default() });
+        // Only artifacts are sure to have all the kinds that tell whether a webhook can answer.
+        let has_all =
+            source.saved_run().and_then(|run| run.index.as_ref()).is_some_and(|it| it.contents.has_every_kind);
+        let warnings = if has_all { mute_webhooks(&source).await? } else { Vec::new() };
+        return args.output.print(&Status { from, gathered_at, objects, warnings, ..Status::default() });
     }
     let target = args.source.target.clone().resolve(name)?;
     let mut status = match &target {
@@ -180,14 +184,12 @@ async fn ask(client: &Client, ours: Option<&Cluster>) -> Result<(Objects, Vec<St
             rules.join("; ")
         )
     });
-    let mute = webhooks::on_stubs(client).await?.into_iter().map(|webhooks::Webhook { name, service }| {
-        format!(
-            "the webhook {name} cannot answer: the pods of Service {service} are all on stubs, which run no code \
-             unless `fauxmetal image bind` gives them some; do that, give it the URL of a local process, or delete it"
-        )
-    });
+    let source = Source::Cluster(client.clone());
+    Ok((objects(&source, ours).await?, replaced.chain(mute_webhooks(&source).await?).collect()))
+}
 
-    Ok((objects(&Source::Cluster(client.clone()), ours).await?, replaced.chain(mute).collect()))
+async fn mute_webhooks(source: &Source) -> Result<Vec<String>> {
+    Ok(webhooks::on_stubs(source).await?.iter().map(ToString::to_string).collect())
 }
 
 async fn objects(source: &Source, ours: Option<&Cluster>) -> Result<Objects> {

@@ -34,7 +34,7 @@ pub struct TargetArgs {
 pub struct SourceArgs {
     #[command(flatten)]
     pub target: TargetArgs,
-    /// Read a must-gather or `oc adm inspect` folder, its archive, or a file saved from `oc get`, in place of a cluster
+    /// Read a must-gather, the artifacts of `exec`, or files from `oc get` or `oc adm inspect`, in place of a cluster
     #[arg(long, value_name = "PATH", conflicts_with = "kubeconfig")]
     pub from: Option<PathBuf>,
 }

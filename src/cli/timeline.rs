@@ -10,11 +10,13 @@ use jiff::Timestamp;
 
 use super::output::{self, Output};
 use crate::{
-    cluster::{Cluster, progress},
+    cluster::{Cluster, ClusterName, Home, progress},
     diagnose::{
+        dump,
         journal::{self, history::History},
-        timeline::{Chart, Focus, NotInJournal, Timeline, html},
+        timeline::{Chart, Focus, Timeline, html},
     },
+    model::text,
 };
 
 #[derive(Debug, clap::Args)]
@@ -25,41 +27,60 @@ pub struct Args {
     /// Draw it, as one HTML file that needs nothing else; - is stdout
     #[arg(long, value_name = "FILE", conflicts_with = "output")]
     html: Option<PathBuf>,
+    /// Read the artifacts of `exec`, as a folder or an archive, in place of a cluster
+    #[arg(long, value_name = "PATH")]
+    from: Option<PathBuf>,
     #[command(flatten)]
     output: Output,
 }
 
-pub fn run(cluster: &Cluster, args: Args) -> Result<()> {
-    let focus = args.object.as_ref();
-    let Some(file) = args.html else { return args.output.print(&read(cluster, focus)?) };
+/// A history, and where it comes from.
+struct Recorded {
+    history: History,
+    cluster: String,
+    /// The time up to which steps that still last are drawn.
+    end: Timestamp,
+    /// The command that shows the whole timeline.
+    command: String,
+}
+
+pub fn run(name: ClusterName, args: Args) -> Result<()> {
+    let Recorded { history, cluster, end, command } = match &args.from {
+        Some(path) => of_artifacts(path)?,
+        None => of_cluster(&Home::from_env()?.cluster(name))?,
+    };
+    let (focus, no_timeline) = (args.object.as_ref(), || format!("no timeline (`{command}` shows all)"));
+    let Some(file) = args.html else {
+        return args.output.print(&Timeline::of(&history, focus).with_context(no_timeline)?);
+    };
+    let page = html::page(&cluster, &Chart::of(&history, focus).with_context(no_timeline)?, end)?;
     if file == Path::new("-") {
-        return output::line(page(cluster, focus)?);
+        return output::line(page);
     }
-    write_html(cluster, focus, &file)?;
+    fs::write(&file, page)
+        .with_context(|| format!("cannot write {}; name a file in a folder that you can write to", file.display()))?;
     progress::note(&format!("The timeline is in {}.", file.display()));
     Ok(())
 }
 
-pub fn read(cluster: &Cluster, focus: Option<&Focus>) -> Result<Timeline> {
-    from_journal(cluster, |history| Timeline::of(history, focus))
-}
-
-pub fn write_html(cluster: &Cluster, focus: Option<&Focus>, file: &Path) -> Result<()> {
-    fs::write(file, page(cluster, focus)?)
-        .with_context(|| format!("cannot write {}; name a file in a folder that you can write to", file.display()))
-}
-
-fn page(cluster: &Cluster, focus: Option<&Focus>) -> Result<String> {
-    let chart = from_journal(cluster, |history| Chart::of(history, focus))?;
-    Ok(html::page(cluster.name().as_str(), &chart, Timestamp::now())?)
-}
-
-/// Runs `tell` on the history in the cluster's journal. It reads only that file, so the cluster need not be running.
-fn from_journal<T>(cluster: &Cluster, tell: impl FnOnce(&History) -> Result<T, NotInJournal>) -> Result<T> {
+/// Reads the cluster's journal. That is only a file, so the cluster need not be running.
+fn of_cluster(cluster: &Cluster) -> Result<Recorded> {
     cluster.ensure_exists()?;
     let history = journal::read(&cluster.journal())?.with_context(|| {
         let (stop, up) = (cluster.command_line("stop"), cluster.command_line("up"));
         format!("cluster {} has no journal; `{stop}` and then `{up}` begin one", cluster.name())
     })?;
-    tell(&history).with_context(|| format!("no timeline (`{}` shows all)", cluster.command_line("timeline")))
+    let command = cluster.command_line("timeline");
+    Ok(Recorded { history, cluster: cluster.name().to_string(), end: Timestamp::now(), command })
+}
+
+fn of_artifacts(path: &Path) -> Result<Recorded> {
+    let (run, name) = (dump::read_run(path)?, path.to_string_lossy());
+    let history = journal::read_copy(&run.journal)?;
+    let history = history.with_context(|| format!("{name} has no journal, since the run ended before it began"))?;
+    let (cluster, end) = match run.index {
+        Some(index) => (index.cluster, index.captured_at),
+        None => (name.to_string(), Timeline::of(&history, None)?.events.last().map(|it| it.at).unwrap_or_default()),
+    };
+    Ok(Recorded { history, cluster, end, command: format!("fauxmetal timeline --from {}", text::shell_word(&name)) })
 }

@@ -9,11 +9,13 @@ use super::{
 };
 use crate::{
     api::{duration, meta::whole_seconds},
-    cluster::{Cluster, ClusterName, crashes},
+    cluster::{ClusterName, crashes},
     diagnose::{
         journal,
         why::{self, Addressing, Answer, Subject, SubjectKind},
     },
+    engine::Source,
+    model::text,
 };
 
 #[derive(Debug, clap::Args)]
@@ -28,6 +30,7 @@ pub struct Args {
 }
 
 pub async fn run(name: ClusterName, Args { subject, source, output }: Args) -> Result<()> {
+    let from = source.from.clone().unwrap_or_default();
     let (source, target) = source.open(name).await?;
     let addressing = target.as_ref().map(TargetCluster::addressing).unwrap_or_default();
     let mut snapshot = why::snapshot(&source).await.context("cannot read the cluster")?;
@@ -49,9 +52,13 @@ pub async fn run(name: ClusterName, Args { subject, source, output }: Args) -> R
             anyhow!("cannot tell of {subject}: {}{}", unknown.message, String::from_iter(ask))
         }
         _ if subject.kind != SubjectKind::Machine => anyhow!("there is no {subject}"),
-        (None, Some(TargetCluster::Ours(cluster))) if let Some(went) = went_at(cluster, &subject.name) => {
-            let ago = duration::format(duration::between(whole_seconds(went), whole_seconds(Timestamp::now())));
-            let timeline = cluster.command_line(&format!("timeline machine/{}", subject.name));
+        (None, target) if let Some(went) = went_at(&source, target.as_ref(), &subject.name) => {
+            let ago = duration::format(duration::between(whole_seconds(went), whole_seconds(source.now())));
+            let timeline = format!("timeline machine/{}", subject.name);
+            let timeline = match target.as_ref().and_then(TargetCluster::ours) {
+                Some(cluster) => cluster.command_line(&timeline),
+                None => format!("fauxmetal {timeline} --from {}", text::shell_word(&from.to_string_lossy())),
+            };
             anyhow!("there is no {subject} any more: it went {ago} ago, at {went:.0}. `{timeline}` tells how")
         }
         _ => anyhow!("there is no {subject}; for another kind, say which, as in host/{}", subject.name),
@@ -59,8 +66,11 @@ pub async fn run(name: ClusterName, Args { subject, source, output }: Args) -> R
     output.print(&Answer::new(&explanation, &addressing))
 }
 
-fn went_at(cluster: &Cluster, machine: &str) -> Option<Timestamp> {
-    let history = journal::read(&cluster.journal()).ok()??;
+fn went_at(source: &Source, target: Option<&TargetCluster>, machine: &str) -> Option<Timestamp> {
+    let history = match source.saved_run() {
+        Some(run) => journal::read_copy(&run.journal).ok()??,
+        None => journal::read(&target?.ours()?.journal()).ok()??,
+    };
     let ends = history.machines.iter().filter(|life| life.key.name == machine).map(|life| life.last());
     ends.filter(|end| end.is_gone).map(|end| end.seen.at).max()
 }

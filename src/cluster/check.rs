@@ -26,7 +26,7 @@ pub struct CheckOptions<'a> {
 }
 
 /// Waits for the cluster to settle, and judges it. `ours` is given for a cluster from `up`, whose journal and VMs are
-/// judged too.
+/// judged too. The artifacts of a run bring those themselves.
 pub async fn run(
     source: &Source,
     ours: Option<&Cluster>,
@@ -34,9 +34,12 @@ pub async fn run(
 ) -> Result<Report> {
     let journal = ours.map(Cluster::journal);
     let is_recording = ours.is_some_and(|cluster| cluster.process(Program::Emulator).is_running());
-    let is_strict = is_strict || ours.map(Cluster::record).transpose()?.is_some_and(|record| record.flags.strict);
+    let index = source.saved_run().and_then(|run| run.index.as_ref());
+    let is_strict = is_strict
+        || index.is_some_and(|index| index.strict)
+        || ours.map(Cluster::record).transpose()?.is_some_and(|record| record.flags.strict);
     let settle = if matches!(source, Source::Dump(_)) { Duration::ZERO } else { settle };
-    let vms = &|| ours.map(Cluster::vms).transpose();
+    let vms = &|| index.map_or_else(|| ours.map(Cluster::vms).transpose(), |index| Ok(index.vms.clone()));
     let check = Check { source, journal: journal.as_deref(), is_recording, vms, settle, allowed, is_strict };
     let on_wait = |work: &str| {
         progress::note(&format!("Waiting up to {}: {}", duration::format(settle), text::one_line(work)));

@@ -1,25 +1,19 @@
 //! Finds the containers that crash, and the last lines of their logs.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Node, Pod};
-use kube::{Api, Client, api::LogParams};
-use tokio::time::timeout;
 
 use super::{local::Cluster, log};
 use crate::{
     api::{keys, meta::Meta},
     diagnose::check::{self, Finding},
     engine::{Snapshot, Source, Watch},
-    model::{container_id, pod::PodExt},
+    model::{artifacts::LogName, container_id, pod::PodExt},
 };
 
 /// How many lines of a log are read. They are enough to include the panic message that comes before a Go stack dump.
 const LOG_LINES: i64 = 2000;
-/// How long to wait for a log, since a Node that is down does not answer.
-const LOG_TIMEOUT: Duration = Duration::from_secs(5);
 const LOGS_AT_ONCE: usize = 16;
 /// `why` reads no more logs than this, so that it stays quick in a cluster where everything crashes.
 const MOST_LOGS: usize = 64;
@@ -51,10 +45,9 @@ pub async fn add_last_lines(source: &Source, mut findings: Vec<&mut Finding>) ->
     Ok(())
 }
 
-/// Fills in missing termination messages in the snapshot of a live cluster, so that `why` can tell why a container
+/// Fills in missing termination messages in the snapshot, so that `why` can tell why a container
 /// failed. In each pod, the first failed container without a message gets the last line of its log.
 pub async fn add_last_words(source: &Source, snapshot: &mut Snapshot) {
-    let Source::Cluster(client) = source else { return };
     let view = snapshot.view(source.now());
     let is_on_stub = |pod: &Pod| {
         pod.node_name()
@@ -70,7 +63,7 @@ pub async fn add_last_words(source: &Source, snapshot: &mut Snapshot) {
     }
     let completed = silent.into_iter().take(MOST_LOGS).map(async |(mut pod, name)| {
         let is_previous = status_of(&pod, &name)?.state.as_ref()?.terminated.is_none();
-        let log = read_log(client, &pod, &name, is_previous).await?;
+        let log = log_of_last_end(source, &pod, &name).await?;
         let status = pod.status.as_mut()?;
         let mut containers = status.init_container_statuses.iter_mut().chain(&mut status.container_statuses).flatten();
         let container = containers.find(|it| it.name == name)?;
@@ -92,25 +85,25 @@ fn status_of<'a>(pod: &'a Pod, name: &str) -> Option<&'a ContainerStatus> {
 }
 
 async fn last_words(source: &Source, pod: &Pod, name: &str) -> Option<String> {
-    let ContainerStatus { state, last_state, .. } = status_of(pod, name)?;
-    let [present, earlier] = [state, last_state].map(|state| state.as_ref()?.terminated.as_ref());
-    let logged = match source {
-        Source::Cluster(client) => read_log(client, pod, name, present.is_none()).await,
-        Source::Dump(_) => None,
-    };
-    logged.filter(|log| !log.trim().is_empty()).or_else(|| present.or(earlier)?.message.clone())
+    let logged = log_of_last_end(source, pod, name).await;
+    logged.filter(|log| !log.trim().is_empty()).or_else(|| end_of(status_of(pod, name)?)?.message.clone())
 }
 
-async fn read_log(client: &Client, pod: &Pod, container: &str, previous: bool) -> Option<String> {
-    let pods = Api::<Pod>::namespaced(client.clone(), &pod.key().namespace);
-    let container = Some(container.to_owned());
-    let params = LogParams { container, previous, tail_lines: Some(LOG_LINES), ..LogParams::default() };
-    // The log is read as a stream, because it need not be UTF-8, which `Api::logs` requires.
-    let read = async {
-        let mut bytes = Vec::new();
-        let log = pods.log_stream(pod.short_name(), &params).await.ok()?;
-        futures::io::copy_buf(log, &mut bytes).await.ok()?;
-        Some(String::from_utf8_lossy(&bytes).into_owned())
-    };
-    timeout(LOG_TIMEOUT, read).await.ok()?
+/// Reads the end of the log of the container's last run that has ended.
+async fn log_of_last_end(source: &Source, pod: &Pod, container: &str) -> Option<String> {
+    let state = status_of(pod, container)?.state.as_ref()?;
+    let name = |is_previous| LogName { pod: pod.key(), container: container.to_owned(), is_previous };
+    match source {
+        Source::Cluster(client) => {
+            let log = log::of_container(client, &name(state.terminated.is_none()), Some(LOG_LINES)).await.ok()?;
+            Some(String::from_utf8_lossy(&log).into_owned())
+        }
+        // The logs were saved a moment after the pod. If the container was started again in between, its latest log may
+        // still be empty, and the one that we want has become the previous one.
+        Source::Dump(dump) => {
+            let logs = &dump.run.as_ref()?.logs;
+            let latest = logs.get(&name(false)).filter(|log| state.running.is_none() && !log.is_empty());
+            latest.or(logs.get(&name(true))).cloned()
+        }
+    }
 }

@@ -86,6 +86,11 @@ impl Cluster {
         Ok(())
     }
 
+    /// Whether the API server and its etcd are running.
+    pub fn has_api_server(&self) -> bool {
+        [Program::KubeApiserver, Program::Etcd].iter().all(|program| self.process(*program).is_running())
+    }
+
     /// Returns a client that uses the emulator's kubeconfig, since the user may have changed their own.
     pub async fn client(&self) -> Result<Client> {
         self.ensure_running(Program::KubeApiserver)?;
@@ -95,8 +100,11 @@ impl Cluster {
 
     /// Creates a folder with links to this program and to the cluster's kubectl, and returns it for use in `PATH`.
     pub async fn link_tools(&self) -> Result<PathBuf> {
-        let kubectl = Binaries::obtain(self.record()?.bin_dir.as_deref()).await?.path("kubectl");
         let folder = self.folder.join("bin");
+        if folder.is_dir() {
+            return Ok(folder);
+        }
+        let kubectl = Binaries::obtain(self.record()?.bin_dir.as_deref()).await?.path("kubectl");
         let link = || {
             fs::create_dir(&folder)?;
             symlink(kubectl, folder.join("kubectl"))?;

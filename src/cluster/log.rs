@@ -1,13 +1,22 @@
-//! Reads the end of a log, for an error message or a finding.
+//! Reads a log or its end, for an error message, a finding or the artifacts.
 
 use std::{
     fs::File,
     io::{self, Read, Seek, SeekFrom},
     path::Path,
+    time::Duration,
 };
 
+use anyhow::{Context, Result};
 use itertools::Itertools;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, Client, api::LogParams};
+use tokio::time::timeout;
 
+use crate::model::artifacts::LogName;
+
+/// How long to wait for a container's log, since a Node that is down does not answer.
+const KUBELET_TIMEOUT: Duration = Duration::from_secs(5);
 const LINES: usize = 15;
 /// How much of a log's end is read. It is enough to include the panic message that comes before a Go stack dump.
 const BYTES: u64 = 256 * 1024;
@@ -26,6 +35,20 @@ pub fn tail(path: &Path) -> String {
         Ok(bytes) => last_lines(&String::from_utf8_lossy(&bytes)).map(|line| format!("  {line}")).join("\n"),
         Err(error) => format!("  ({error})"),
     }
+}
+
+/// Asks the kubelet for a container's log, or for only this many of its last lines.
+pub async fn of_container(client: &Client, name: &LogName, tail_lines: Option<i64>) -> Result<Vec<u8>> {
+    let pods = Api::<Pod>::namespaced(client.clone(), &name.pod.namespace);
+    let container = Some(name.container.clone());
+    let params = LogParams { container, previous: name.is_previous, tail_lines, ..LogParams::default() };
+    // The log is read as a stream, because it need not be UTF-8, which `Api::logs` requires.
+    let read = async {
+        let mut bytes = Vec::new();
+        futures::io::copy_buf(pods.log_stream(&name.pod.name, &params).await?, &mut bytes).await?;
+        Ok(bytes)
+    };
+    timeout(KUBELET_TIMEOUT, read).await.context("its Node does not answer")?
 }
 
 pub fn last_lines(log: &str) -> impl Iterator<Item = &str> {

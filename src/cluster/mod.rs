@@ -9,6 +9,7 @@ pub mod connection;
 pub mod control_plane;
 pub mod crashes;
 mod election;
+pub mod evidence;
 mod folder;
 pub mod guest_image;
 mod lifecycle;

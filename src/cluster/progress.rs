@@ -13,6 +13,16 @@ pub fn note(message: &str) {
     let _ = writeln!(io::stderr(), "{}", text::keeping_lines(message));
 }
 
+/// Turns the failure of a task that the command can do without, such as "save the journal", into a warning.
+pub fn warn_unless<T>(task: &str, result: anyhow::Result<T>) -> Option<T> {
+    let warn = |error: &anyhow::Error| {
+        // kube's errors show their cause as a debug dump, so only that cause is given.
+        let cause = if error.is::<kube::Error>() { error.root_cause().to_string() } else { format!("{error:#}") };
+        note(&text::one_line(format_args!("warning: cannot {task}: {cause}")));
+    };
+    result.inspect_err(warn).ok()
+}
+
 /// Shows a spinner for a step of unknown length, until the returned value is dropped.
 pub fn step(message: impl Into<String>) -> ProgressBar {
     show(ProgressBar::new_spinner(), "{spinner} {msg}", message.into())

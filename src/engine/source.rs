@@ -17,7 +17,7 @@ use serde_json::value::RawValue;
 use super::{raw::RawObject, watch::Watch};
 use crate::{
     api::{Machine, meta::Meta},
-    model::object::Kind,
+    model::{artifacts::SavedRun, object::Kind},
 };
 
 const PAGE: u32 = 2000;
@@ -36,6 +36,8 @@ pub struct Dump {
     pub kinds: BTreeMap<Kind, Listing>,
     /// Warnings for whoever reads a report on the dump, such as which files could not be read.
     pub caveats: Vec<String>,
+    /// The journal and the logs, if the dump is the artifacts of a run.
+    pub run: Option<SavedRun>,
 }
 
 #[derive(Clone, Default)]
@@ -76,6 +78,11 @@ impl Source {
             Self::Cluster(_) => Timestamp::now(),
             Self::Dump(dump) => dump.at,
         }
+    }
+
+    /// The journal and the logs that came with the objects, if these are the artifacts of a run.
+    pub fn saved_run(&self) -> Option<&SavedRun> {
+        if let Self::Dump(dump) = self { dump.run.as_ref() } else { None }
     }
 
     pub async fn list(&self, watch: &Watch) -> kube::Result<Listing> {

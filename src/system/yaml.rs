@@ -4,11 +4,12 @@
 
 use std::io::Read;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytes;
 use serde_json::Value;
+use serde_saphyr::UserMessageFormatter;
 
-const MAX_FILE_MIB: u64 = 64;
+pub const MAX_FILE_MIB: u64 = 64;
 
 /// Decodes a file in UTF-8, or in UTF-16 with a byte-order mark.
 pub fn text(file: impl Read) -> Result<String> {
@@ -30,5 +31,7 @@ pub fn documents(text: &str) -> Result<Vec<Value>> {
         // since they could expand a small file into a huge one.
         budget: serde_saphyr::budget! { max_documents: usize::MAX, max_nodes: usize::MAX, max_events: usize::MAX },
     };
-    Ok(serde_saphyr::from_multiple_with_options(text, options)?)
+    // The parser's own messages are for programmers, and advise on its options.
+    serde_saphyr::from_multiple_with_options(text, options)
+        .map_err(|error| anyhow!(error.render_with_formatter(&UserMessageFormatter)))
 }

@@ -122,6 +122,14 @@ async fn a_webhook_on_stubs_is_warned_of(cluster: &TestCluster) {
         Ok(())
     })
     .await;
+
+    let mut eleven = webhook.clone();
+    eleven["webhooks"] = (0..11).map(|_| webhook["webhooks"][0].clone()).collect();
+    (1..11).for_each(|number| eleven["webhooks"][number]["name"] = format!("check{number}.example.test").into());
+    cluster.apply(&eleven.to_string());
+    let status = cluster.status();
+    let [warning] = &status["warnings"].as_array().unwrap()[..] else { panic!("{status:#}") };
+    assert!(warning.as_str().unwrap().starts_with("the webhooks check.example.test and 10 more cannot answer"));
 }
 
 const NEEDS_THE_OTHER_FILE: &str = "

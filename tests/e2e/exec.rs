@@ -84,11 +84,13 @@ async fn sigkill_leaves_no_process() {
     let sandbox = Sandbox::new();
     // Processes that are hard to track: an orphan with a session of its own and no environment, and a child with an empty environment.
     let script = "(env -i setsid sleep 600 &); exec env -i /bin/sh -c 'sleep 600 & echo started; wait'";
-    let exec = start(&sandbox, EMPTY, script);
+    let exec = start(&sandbox, &format!("{EMPTY} --artifacts out"), script);
     until_it_says(&exec, "started").await;
     assert_eq!(sandbox.processes().len(), 10, "exec, its keeper, the cluster's five and the command's three");
     exec.signal(Signal::KILL);
     until_nothing_is_left(&sandbox).await;
+    let status = sandbox.run(&format!("fauxmetal status -o json --from '{}/out'", sandbox.home().display()));
+    assert_eq!(status.json::<Value>()["machines"], serde_json::json!({}), "the keeper has saved the artifacts");
 
     let exec = start(&sandbox, EMPTY, "true");
     eventually("the API server is starting", async || {

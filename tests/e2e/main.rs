@@ -9,6 +9,7 @@ mod harness;
 mod accidents;
 mod admission;
 mod admission_plugins;
+mod artifacts;
 mod autoscaler;
 mod bundles;
 mod chaos;

@@ -16,7 +16,7 @@ use crate::{
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+pub fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     page.split(&format!("```{language}\n")).skip(1).map(|rest| rest.split("```").next().unwrap()).collect()
 }
 
@@ -26,7 +26,6 @@ fn code_in_column(page: &str, column: usize) -> impl Iterator<Item = &str> {
     cells.flat_map(|cell| cell.split('`').skip(1).step_by(2))
 }
 
-/// Each line of output that the page shows must be printed, in that order. `…` stands for any text.
 #[test]
 fn the_tutorial_runs_to_its_end() {
     if !can_run_containers() {
@@ -35,6 +34,11 @@ fn the_tutorial_runs_to_its_end() {
     let (page, sandbox) = (include_str!("../../docs/start/tutorial.md"), Sandbox::new());
     let mut shell = sandbox.command("bash -euo pipefail -c");
     let printed = Run::of(shell.arg(blocks(page, "sh").concat()).current_dir(sandbox.file(""))).success();
+    assert_prints_what_it_shows(page, &printed);
+}
+
+/// Each line of output that the page shows must be printed, in that order. `…` stands for any text.
+pub fn assert_prints_what_it_shows(page: &str, printed: &str) {
     let mut lines = printed.lines();
     for shown in blocks(page, "text").into_iter().flat_map(str::lines) {
         let is_it = |line: &str| shown.split('…').try_fold(line, |rest, part| Some(rest.split_once(part)?.1)).is_some();

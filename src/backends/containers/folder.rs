@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
+use super::logs::Log;
 use crate::model::data_folder::Content;
 
 #[derive(Clone, Debug)]
@@ -16,6 +17,8 @@ pub struct Folder(PathBuf);
 
 impl Folder {
     pub const NAME: &str = "containers";
+    /// The folder within a pod's that has a folder for each of its containers.
+    pub(super) const OF_CONTAINERS: &str = "containers";
 
     /// Returns the runtime's folder in a cluster's folder. The path is made absolute, since containers are started from
     /// another working directory.
@@ -36,6 +39,12 @@ impl Folder {
     /// restarts.
     pub(super) fn pods(&self) -> PathBuf {
         self.0.join("pods")
+    }
+
+    /// The stored log of each container of the pod with this UID, by the container's name.
+    pub fn logs_of(&self, pod: &str) -> io::Result<Vec<(String, Log)>> {
+        let parent = self.pods().join(pod).join(Self::OF_CONTAINERS);
+        Ok(subfolders(&parent)?.into_iter().map(|name| (name.clone(), Log::new(parent.join(name)))).collect())
     }
 
     /// The folder with the data of a volume that every Node can mount.

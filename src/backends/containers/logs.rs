@@ -103,6 +103,11 @@ impl Log {
         Ok((stored.iter().flat_map(|stored| decode(whole_lines(stored))).collect(), follower))
     }
 
+    /// Returns a run's output so far as the container wrote it, or `None` if there has been no such run.
+    pub fn text(&self, run: Run) -> io::Result<Option<Vec<u8>>> {
+        Ok(if_it_exists(self.read(run))?.map(|(lines, _)| lines.into_iter().flat_map(|line| line.text).collect()))
+    }
+
     fn lock(&self) -> MutexGuard<'_, Option<Writer>> {
         self.writer.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -91,7 +91,7 @@ impl RunningPod {
 
     /// The folder with a container's logs and the files that are generated for it.
     pub(super) fn container_folder(&self, container: &str) -> PathBuf {
-        self.folder.join("containers").join(container)
+        self.folder.join(Folder::OF_CONTAINERS).join(container)
     }
 
     pub(super) fn processes(&self) -> MutexGuard<'_, Processes> {

@@ -1,9 +1,9 @@
-//! The process that cleans up after an `exec` that was killed.
+//! The process that saves the artifacts and cleans up after an `exec` that was killed.
 //!
 //! It reads a pipe whose other end only `exec` holds, so it sees the end of input however `exec` ends. Each line on the
 //! pipe is the pid of the user's command, or is empty once that command has ended.
 
-use std::{env, io, process::Stdio};
+use std::{env, future, io, path::PathBuf, process::Stdio};
 
 use anyhow::{Context, Result};
 use rustix::process::Pid;
@@ -14,7 +14,7 @@ use tokio::{
 
 use super::descendants::Descendants;
 use crate::{
-    cluster::{Cluster, EXEC_ID_VARIABLE},
+    cluster::{Cluster, EXEC_ID_VARIABLE, evidence::Artifacts},
     system::child::{self, Mark},
 };
 
@@ -24,21 +24,28 @@ pub struct Args {
     id: u64,
     #[arg(long)]
     keep: bool,
+    #[arg(long, allow_hyphen_values = true)]
+    artifacts: Option<PathBuf>,
 }
 
 /// The main function of the cleanup process. It waits until `exec` has ended, and then cleans up.
 pub async fn run(cluster: &Cluster, args: Args) -> Result<()> {
     let last_line = io::stdin().lines().map_while(Result::ok).last();
     let command = last_line.and_then(|line| Pid::from_raw(line.parse().ok()?));
-    clean_up(cluster, &mut Descendants { mark: Mark(args.id), command }, args.keep).await
+    let killed = Descendants { mark: Mark(args.id), command }.kill().await;
+    if let Some(artifacts) = args.artifacts.map(Artifacts::prepared).filter(|_| cluster.exists()) {
+        artifacts.save_summary("fauxmetal was killed.\n");
+        artifacts.save(cluster, future::pending()).await;
+    }
+    remove_unless_kept(cluster, args.keep).await.and(killed)
 }
 
-async fn clean_up(cluster: &Cluster, descendants: &mut Descendants, keep: bool) -> Result<()> {
-    let killed = descendants.kill().await;
-    if !keep {
+async fn remove_unless_kept(cluster: &Cluster, keep: bool) -> Result<()> {
+    // A set-up that has failed before there was a cluster leaves only an empty folder, which is not worth keeping.
+    if !(keep && cluster.exists()) {
         cluster.down().await?;
     }
-    killed
+    Ok(())
 }
 
 /// The cleanup process, as `exec` sees it.
@@ -50,12 +57,13 @@ pub struct CleanupProcess {
 }
 
 impl CleanupProcess {
-    pub fn start(cluster: &Cluster, keep: bool) -> Result<Self> {
+    pub fn start(cluster: &Cluster, keep: bool, artifacts: Option<&Artifacts>) -> Result<Self> {
         let mark = Mark::random();
         let mut command = Command::from(child::tool(env::current_exe().context("cannot find this program")?));
         command
             .args(["exec-cleanup", "--name", cluster.name().as_str(), "--id", &mark.to_string()])
-            .args(keep.then_some("--keep"));
+            .args(keep.then_some("--keep"))
+            .args(artifacts.into_iter().flat_map(|it| ["--artifacts".as_ref(), it.folder().as_os_str()]));
         // The cleanup process must survive a signal to `exec`'s process group, so it gets its own group. If this `exec`
         // runs inside another, the empty variable keeps the outer `exec` from killing the cleanup process.
         command.process_group(0).env(EXEC_ID_VARIABLE, "");
@@ -92,13 +100,10 @@ impl CleanupProcess {
 
     /// Cleans up in this process, and then ends the cleanup process, which is no longer needed.
     pub async fn clean_up(mut self) -> Result<()> {
-        let result = clean_up(&self.cluster, &mut self.descendants, self.keep).await;
-        self.cancel().await;
-        result
-    }
-
-    pub async fn cancel(mut self) {
+        let killed = self.descendants.kill().await;
+        let removed = remove_unless_kept(&self.cluster, self.keep).await;
         // Killing fails only if the process has ended already.
         let _ = self.process.kill().await;
+        removed.and(killed)
     }
 }

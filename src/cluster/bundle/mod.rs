@@ -22,8 +22,11 @@ use itertools::Itertools;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Api, Client, ResourceExt};
 
-pub use self::read::{Bundle, BundleSource};
 use self::{change::Change, inventory::Inventory, owner::Owner, plan::Packages, store::Store};
+pub use self::{
+    read::{Bundle, BundleSource},
+    rollout::CrashLoop,
+};
 use super::{
     bindings::{self, BindRequest},
     control_plane::pki,
@@ -75,7 +78,7 @@ impl Cluster {
             ));
         }
         for deployment in &bundle.spec.install.spec.deployments {
-            rollout::until_available(&client, namespace, &deployment.name, options.timeout).await?;
+            rollout::until_available(self, &client, namespace, &deployment.name, options.timeout).await?;
         }
         progress::note(&format!("{} is installed in namespace {namespace}.", bundle.name));
         Ok(())

@@ -1,4 +1,4 @@
-//! Waiting until an operator's Deployments are available, and saying what they wait for.
+//! Waiting until an operator's Deployments are available, and saying what they wait for or why they crash.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::api::{
-    apps::v1::Deployment,
+    apps::v1::{Deployment, ReplicaSet},
     core::v1::{Pod, Service},
     discovery::v1::EndpointSlice,
 };
@@ -15,23 +15,58 @@ use tokio::time::{Instant, sleep};
 
 use super::serving::service_name;
 use crate::{
-    api::{duration, meta::Meta},
-    cluster::progress,
-    diagnose::why,
+    api::{
+        duration,
+        meta::{Meta, ObjectKey},
+    },
+    cluster::{crashes, local::Cluster, progress},
+    diagnose::{check::Finding, why},
     engine::{Snapshot, Source, Watch},
-    model::object::untyped_api,
+    model::{container_id, object::untyped_api, pod::PodExt},
 };
 
 /// If a rollout takes longer than this, the user is told what it waits for.
 const QUIET_TIME: Duration = Duration::from_secs(15);
+/// The wait ends once a container has been restarted this often and has crashed again.
+const MOST_RESTARTS: i32 = 2;
+/// An operator may crash for this long in any case. At a fast pace, its first restarts take only a moment, and what it
+/// lacks may still be on its way.
+const CRASH_TIME: Duration = Duration::from_secs(5);
+/// A container without a readiness probe is ready as soon as it starts, so it must run this long to show that it does not
+/// crash at once. Its start time is rounded down to whole seconds, so the wait may be up to a second shorter.
+const UNPROBED_TIME: Duration = Duration::from_secs(2);
+/// The annotation by which a Deployment and its newest ReplicaSet are matched.
+const REVISION: &str = "deployment.kubernetes.io/revision";
 
-pub async fn until_available(client: &Client, namespace: &str, name: &str, timeout: Duration) -> Result<()> {
+/// A Deployment will not become available, because one of its containers keeps crashing.
+#[derive(Debug, thiserror::Error)]
+#[error("Deployment {deployment} does not start: {}\n{}", finding.message, finding.details().to_string().trim_end())]
+pub struct CrashLoop {
+    deployment: ObjectKey,
+    finding: Finding,
+}
+
+pub async fn until_available(
+    cluster: &Cluster,
+    client: &Client,
+    namespace: &str,
+    name: &str,
+    timeout: Duration,
+) -> Result<()> {
     let _step = progress::step(format!("Waiting until Deployment {namespace}/{name} is available"));
     let (started, mut has_spoken) = (Instant::now(), false);
     loop {
         let deployment = Api::<Deployment>::namespaced(client.clone(), namespace).get(name).await?;
-        if is_rolled_out(&deployment) && is_reachable(client, namespace, &service_name(name)).await? {
+        if is_rolled_out(&deployment)
+            && newest_pods(client, &deployment).await?.iter().all(has_lasted)
+            && is_reachable(client, namespace, &service_name(name)).await?
+        {
             return Ok(());
+        }
+        if started.elapsed() >= CRASH_TIME.min(timeout)
+            && let Some(finding) = crash_loop(cluster, client, &deployment).await?
+        {
+            bail!(CrashLoop { deployment: deployment.key(), finding });
         }
         if started.elapsed() >= timeout {
             let (waited, waits) = (duration::format(timeout), waits(client, &deployment).await?);
@@ -55,6 +90,57 @@ fn is_rolled_out(Deployment { metadata, spec, status }: &Deployment) -> bool {
         (spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1), status.clone().unwrap_or_default());
     let counts = [status.replicas, status.updated_replicas, status.available_replicas];
     status.observed_generation >= metadata.generation && counts.iter().all(|count| count.unwrap_or_default() == wanted)
+}
+
+/// Lists the pods of the Deployment's present template. The pods of an earlier one may crash, since an upgrade may be
+/// meant to cure just that.
+async fn newest_pods(client: &Client, deployment: &Deployment) -> Result<Vec<Pod>> {
+    let (namespace, all) = (deployment.key().namespace, ListParams::default());
+    if deployment.status.as_ref().and_then(|status| status.observed_generation) < deployment.metadata.generation {
+        return Ok(Vec::new());
+    }
+    let sets = untyped_api::<ReplicaSet>(client, &namespace).list(&all).await?.items;
+    let Some(newest) = sets
+        .iter()
+        .find(|set| is_controlled_by(*set, deployment) && set.annotation(REVISION) == deployment.annotation(REVISION))
+    else {
+        return Ok(Vec::new());
+    };
+    let mut pods = Api::<Pod>::namespaced(client.clone(), &namespace).list(&all).await?.items;
+    pods.retain(|pod| is_controlled_by(pod, newest) && !pod.is_deleting());
+    Ok(pods)
+}
+
+fn is_controlled_by(object: &impl Meta, owner: &impl Meta) -> bool {
+    object.controller().is_some_and(|controller| controller.uid == owner.id())
+}
+
+/// Whether each real container of a pod has a readiness probe to vouch for it, or has run for a while.
+fn has_lasted(pod: &Pod) -> bool {
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    containers.filter(|container| container.readiness_probe.is_none()).all(|container| {
+        let status = pod.container_statuses().find(|status| status.name == container.name);
+        status.filter(|status| container_id::of_process(status).is_some()).is_none_or(|status| {
+            let since = status.state.as_ref().and_then(|state| state.running.as_ref()?.started_at.as_ref());
+            since.is_some_and(|since| duration::between(since.0, Timestamp::now()) >= UNPROBED_TIME)
+        })
+    })
+}
+
+/// Finds a container of the Deployment that is in a crash loop, as `check` judges it, and has had its chances.
+async fn crash_loop(cluster: &Cluster, client: &Client, deployment: &Deployment) -> Result<Option<Finding>> {
+    let mut suspects = newest_pods(client, deployment).await?;
+    suspects.retain(|pod| {
+        pod.container_statuses()
+            .any(|it| it.restart_count >= MOST_RESTARTS && it.state.iter().all(|it| it.running.is_none()))
+    });
+    if suspects.is_empty() {
+        return Ok(None);
+    }
+    let findings = crashes::read(&Source::Cluster(client.clone()), Some(cluster)).await?;
+    Ok(findings
+        .into_iter()
+        .find(|finding| finding.objects.iter().any(|it| suspects.iter().any(|pod| pod.id() == it.uid))))
 }
 
 /// Whether the Service, if it exists, has a ready endpoint. Endpoints become ready a moment after their pods, and until

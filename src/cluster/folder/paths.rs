@@ -22,6 +22,11 @@ pub fn clusters() -> Result<PathBuf> {
     Ok(folder("FAUXMETAL_HOME", Xdg::state_dir)?.join("clusters"))
 }
 
+/// The folder that has the artifacts of each failed run that was given no folder for them.
+pub fn failed_runs() -> Result<PathBuf> {
+    Ok(folder("FAUXMETAL_HOME", Xdg::state_dir)?.join("failed"))
+}
+
 /// The folder for whatever can be fetched or built again.
 pub fn cache() -> Result<PathBuf> {
     folder("FAUXMETAL_CACHE", |xdg| Some(xdg.cache_dir()))

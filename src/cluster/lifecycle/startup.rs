@@ -43,8 +43,20 @@ pub struct Reservation<'a> {
 impl Reservation<'_> {
     /// Brings the reserved cluster up, as [`Cluster::up`] does.
     pub async fn up(self, options: &UpOptions, interrupt: impl Future<Output = ()>) -> Result<()> {
-        self.cluster.up_locked(self.lock, options, interrupt).await
+        self.cluster.up_locked(self.lock, options, interrupt, OnFailure::Undo).await
     }
+
+    /// Like [`Self::up`], but a failure leaves the cluster running as far as it got, for the caller to examine and
+    /// remove.
+    pub async fn up_or_leave(self, options: &UpOptions, interrupt: impl Future<Output = ()>) -> Result<()> {
+        self.cluster.up_locked(self.lock, options, interrupt, OnFailure::Leave).await
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum OnFailure {
+    Undo,
+    Leave,
 }
 
 impl Cluster {
@@ -69,7 +81,7 @@ impl Cluster {
             lock = self.lock() => lock?,
             () = &mut interrupt => bail!("interrupted"),
         };
-        self.up_locked(lock, options, interrupt).await
+        self.up_locked(lock, options, interrupt, OnFailure::Undo).await
     }
 
     async fn up_locked(
@@ -77,6 +89,7 @@ impl Cluster {
         _lock: FolderLock,
         options: &UpOptions,
         interrupt: impl Future<Output = ()>,
+        on_failure: OnFailure,
     ) -> Result<()> {
         orphans::kill_unreachable(&self.folder).await?;
         let is_new = !(self.has_lost_its_record() || self.exists() && self.record()?.installed);
@@ -102,8 +115,14 @@ impl Cluster {
                 // If the disk has filled up meanwhile, that is the cause of whatever went wrong.
                 Err(error) => disk::ensure_free(&self.folder, disk::RUNNING_CLUSTER).err().unwrap_or(error),
             },
-            () = interrupt => anyhow!("interrupted; what this command had started is stopped"),
+            () = interrupt => match on_failure {
+                OnFailure::Undo => anyhow!("interrupted; what this command had started is stopped"),
+                OnFailure::Leave => anyhow!("interrupted during the set-up"),
+            },
         };
+        if on_failure == OnFailure::Leave {
+            return Err(error);
+        }
         let undone = if is_new { self.remove().await } else { rollback.undo().await };
         if let Err(error) = undone {
             progress::note(&format!("warning: {error:#}"));
@@ -178,9 +197,12 @@ impl Cluster {
         // Controllers are disabled only now, so that the user's replacement for one takes over a fully installed
         // cluster.
         launcher.emulator_without(&options.disabled, &mut record).await?;
-        launcher.supervise(Program::Emulator, self.add_the_users_own(&client, options, &mut record)).await?;
+        // The cluster counts as installed whatever becomes of the user's own objects. If it is kept after one of them
+        // has failed, the next `up` must not create it afresh.
         durable::sync_path(&self.folder.join(ETCD_FOLDER)).context("cannot write the cluster's folder to the disk")?;
         record.installed = true;
+        record.save(&self.folder)?;
+        launcher.supervise(Program::Emulator, self.add_the_users_own(&client, options, &mut record)).await?;
         record.save(&self.folder)
     }
 

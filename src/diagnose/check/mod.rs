@@ -66,7 +66,7 @@ impl Check<'_> {
             if let Some(work) = in_flight.first().filter(|_| has_time) {
                 tell(&work.phrase);
             } else {
-                let history = &mut read_history(self.journal)?;
+                let history = &mut read_history(self.source, self.journal)?;
                 let is_current = now.conclude(history) || history.since.is_none();
                 let vms = (self.vms)()?;
                 let ignored = &IgnoredObjects::read(self.source).await.context(UNLISTED)?;
@@ -101,7 +101,7 @@ impl Check<'_> {
 
 /// Runs only the rule `crashing-container`, on the pods that exist now, without waiting for the cluster to settle.
 pub async fn crashing_containers(source: &Source, journal: Option<&Path>) -> Result<Vec<Finding>> {
-    let (now, history) = (read_present(source).await?, &mut read_history(journal)?);
+    let (now, history) = (read_present(source).await?, &mut read_history(source, journal)?);
     now.conclude(history);
     let (present, known, ignored) = (&now.alone(), &now.knowledge(), &IgnoredObjects::default());
     let Present { pools, bindings, .. } = &now;
@@ -115,8 +115,11 @@ async fn read_present(source: &Source) -> Result<Present> {
     timeout(LIST_TIMEOUT, Present::read(source)).await.context("the API server does not answer")?.context(UNLISTED)
 }
 
-/// Reads the journal's history, which is empty if there is no journal.
-fn read_history(journal: Option<&Path>) -> Result<History> {
+/// Reads the journal's history, which is empty if there is no journal. The artifacts of a run bring their own.
+fn read_history(source: &Source, journal: Option<&Path>) -> Result<History> {
+    if let Some(run) = source.saved_run() {
+        return Ok(journal::read_copy(&run.journal)?.unwrap_or_default());
+    }
     let journal = journal.filter(|path| journal::files(path).iter().any(|file| file.exists()));
     Ok(journal.map(journal::read).transpose()?.flatten().unwrap_or_default())
 }

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::{
     document::{self, Document},
+    files,
     layout::Place,
 };
 use crate::system::yaml;
@@ -75,6 +76,23 @@ impl<'a> Collector<'a> {
             self.kinds.entry(kind.clone()).or_default().is_damaged = true;
             self.caveat(format!("cannot read all of {}: {error:#}", path.display()));
         }
+        self.ensure_room()
+    }
+
+    /// Reads a file of a folder or an archive that may have been saved from `oc get`. One that holds something else is
+    /// passed over, and one that cannot be read adds a caveat.
+    pub fn loose_file(&mut self, path: &Path, file: Result<impl Read>) -> Result<()> {
+        let read = file.and_then(files::text).and_then(|text| match text.content.contains("apiVersion") {
+            true => self.saved_text(path, &text),
+            false => Ok(()),
+        });
+        if let Err(error) = read {
+            self.breaks_off(format!("{}: {error:#}", path.display()));
+        }
+        self.ensure_room()
+    }
+
+    fn ensure_room(&self) -> Result<()> {
         ensure!(self.bytes <= MAX_TOTAL_MIB << 20, "its objects take more than {MAX_TOTAL_MIB} MiB");
         Ok(())
     }
@@ -82,10 +100,10 @@ impl<'a> Collector<'a> {
     fn gathered_file(&mut self, kind: &Kind, place: &Place, file: impl Read) -> Result<()> {
         let text = yaml::text(file)?;
         self.bytes += text.len();
-        let Document { objects, is_cut_off, .. } = Document::parse(&text)?;
+        let Document { objects, is_cut_off, flaw, .. } = Document::parse(&text)?;
         let is_cut_off = is_cut_off || !text.ends_with('\n');
         objects.into_iter().try_for_each(|object| self.keep(kind, object).map(drop))?;
-        ensure!(!is_cut_off, "it is cut off");
+        ensure!(!is_cut_off, flaw.unwrap_or_else(|| "it is cut off".to_owned()));
         self.kinds.entry(kind.clone()).or_default().listed.extend(place.is_list.then(|| place.namespace.to_owned()));
         Ok(())
     }
@@ -93,12 +111,19 @@ impl<'a> Collector<'a> {
     /// Reads a file that was saved from `oc get`. If the file has any object of a kind in a namespace, it is assumed to
     /// have every object of that kind in that namespace.
     pub fn saved_file(&mut self, path: &Path, file: impl Read) -> Result<()> {
-        let parsed = yaml::text(file).and_then(|text| Document::parse(&text));
-        let Document { objects, is_cut_off, is_of_kubernetes } =
-            parsed.context("it is no folder, .tar, .tar.gz, .tar.xz or .zip, and no YAML or JSON")?;
+        const NO_DUMP: &str = "it is no folder, .tar, .tar.gz, .tar.xz or .zip, and no YAML or JSON";
+        let text = files::text(file).context(NO_DUMP)?;
+        let read = self.saved_text(path, &text);
+        if text.content.contains("apiVersion") { read } else { read.context(NO_DUMP) }
+    }
+
+    fn saved_text(&mut self, path: &Path, text: &files::Text) -> Result<()> {
+        self.bytes += text.content.len();
+        let Document { objects, is_cut_off, flaw, is_of_kubernetes } = Document::parse(&text.content)?;
+        let is_cut_off = is_cut_off || text.is_cut_off;
         if is_cut_off {
             ensure!(is_of_kubernetes, "it holds no object of Kubernetes");
-            self.breaks_off(path.display());
+            self.breaks_off(format!("{}{}", path.display(), flaw.map(|flaw| format!(": {flaw}")).unwrap_or_default()));
         }
         for object in objects {
             let named = (object["apiVersion"].as_str().map(group_of), object["kind"].as_str());
@@ -164,10 +189,10 @@ impl<'a> Collector<'a> {
             };
             (kind, Listing { items: gathered.objects.into_values().collect(), coverage, version: None })
         });
-        Ok(Dump { at, kinds: kinds.collect(), caveats: self.caveats })
+        Ok(Dump { at, kinds: kinds.collect(), caveats: self.caveats, run: None })
     }
 }
 
-fn group_of(api_version: &str) -> &str {
+pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }

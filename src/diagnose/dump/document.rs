@@ -1,12 +1,11 @@
 //! Parses the objects and the times in one file of a dump.
 
-use std::iter;
-
-use anyhow::Result;
+use anyhow::{Result, bail};
 use jiff::Timestamp;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use serde_json::{Deserializer, Value};
 
+use super::outputs;
 use crate::{api::Phase, system::yaml};
 
 /// The fields whose times are always in the past. `deletionTimestamp` is left out, since on a pod it may be in the
@@ -14,57 +13,131 @@ use crate::{api::Phase, system::yaml};
 const PAST_TIMES: [&str; 6] =
     ["creationTimestamp", "lastTransitionTime", "lastHeartbeatTime", "lastUpdated", "lastTimestamp", "renewTime"];
 
+#[derive(Default)]
 pub struct Document {
-    /// The complete objects. If the text is cut off in the middle of an object, that object is left out.
+    /// The complete objects. An object that is cut off or damaged is left out.
     pub objects: Vec<Value>,
+    /// Whether any part of the text is missing or could not be read.
     pub is_cut_off: bool,
+    /// The first syntax error, with its line.
+    pub flaw: Option<String>,
     /// Whether the text begins like oc's output, even if it holds no complete object.
     pub is_of_kubernetes: bool,
 }
 
 impl Document {
-    /// Parses YAML or JSON. If the text is cut off, the objects before the cut are kept.
+    /// Parses any sequence of outputs in YAML and JSON, each of them an object, a list or an array. Of one that is cut
+    /// off or damaged, the complete objects are kept. It fails only if a syntax error leaves no object at all.
     pub fn parse(text: &str) -> Result<Self> {
-        let mut document = match Self::parse_yaml(text) {
-            Ok(document) => document,
-            Err(error) => return Self::before_the_cut(text).ok_or(error),
-        };
-        // The last object is dropped if it may lack fields, since YAML that is cut off often still parses.
-        if document.is_cut_off {
-            document.objects.pop_if(|last| !is_whole_machine(last));
+        let (mut document, mut rest) = (Self::default(), text);
+        while !rest.trim_start().is_empty() {
+            rest = rest.trim_start_matches(['\u{feff}', '\r', '\n']);
+            let before = &text[..text.len() - rest.len()];
+            // Compact JSON may have many values on one line, so the line is measured only if it is not JSON.
+            let line = || rest.split_inclusive('\n').next().unwrap_or_default();
+            let is_json = rest.trim_start().starts_with(['{', '[']);
+            let length = match is_json.then(|| first_json(rest)) {
+                Some(Ok((value, length))) => {
+                    document.add(value, true);
+                    length
+                }
+                _ if outputs::is_chatter(line()) => line().len(),
+                Some(Err(_)) => document.add_broken_json(rest, before),
+                None => document.add_yaml(&rest[..outputs::yaml_length(rest)], before),
+            };
+            rest = &rest[length..];
         }
-        Ok(document)
+        match &document.flaw {
+            Some(flaw) if document.objects.is_empty() => bail!("{flaw}"),
+            _ => Ok(document),
+        }
     }
 
-    /// Recovers the complete objects from a text that does not parse because it is cut off.
-    fn before_the_cut(text: &str) -> Option<Self> {
-        let objects = match serde_json::from_str::<IgnoredAny>(text) {
-            Err(error) if error.is_eof() => whole_json_items(text)?,
-            _ => {
-                let last_object = text.rfind("\n- ").max(text.rfind("\n---"))?;
-                Self::parse_yaml(&text[..=last_object]).ok()?.objects
+    /// Adds the objects of one output. If it is not known to be whole, its last object may lack fields.
+    fn add(&mut self, mut output: Value, is_whole: bool) {
+        let mut objects = match output.get_mut("items").map(Value::take) {
+            Some(Value::Array(mut items)) => {
+                items.iter_mut().for_each(|item| inherit_kind(item, &output));
+                items
             }
+            Some(_) => Vec::new(),
+            None if let Value::Array(items) = output => items,
+            None => vec![output],
         };
-        objects.iter().any(has_api_version).then_some(Self { objects, is_cut_off: true, is_of_kubernetes: true })
+        self.is_of_kubernetes |= objects.iter().any(has_api_version);
+        if !is_whole {
+            self.is_cut_off = true;
+            objects.pop_if(|last| !is_whole_machine(last));
+        }
+        self.objects.extend(objects);
     }
 
-    /// Parses YAML, and so JSON too, which is a subset of it.
-    fn parse_yaml(text: &str) -> Result<Self> {
-        let mut document = Self { objects: Vec::new(), is_cut_off: false, is_of_kubernetes: false };
-        let has_whole_lines = text.ends_with(['\n', '}']);
-        for mut value in yaml::documents(text)? {
-            // oc sorts the keys, so a list's `kind` comes after its `items`. A list without `kind` must have been cut
-            // off.
-            let (has_kind, items) = (value["kind"].is_string(), value.get_mut("items").map(Value::take));
-            document.is_cut_off = !has_kind || (items.is_none() && !has_whole_lines);
-            match items {
-                Some(Value::Array(items)) => document.objects.extend(items),
-                Some(_) => {}
-                None => document.objects.push(value),
+    /// Adds an output in YAML, and returns its length. `before` is all of the file's text that precedes it.
+    fn add_yaml(&mut self, output: &str, before: &str) -> usize {
+        match yaml::documents(output) {
+            Ok(values) => {
+                for value in values.into_iter().filter(|value| !value.is_null()) {
+                    // YAML that is cut off often still parses. But oc sorts the keys, so a list's `kind` comes after
+                    // its `items`, and oc ends every line.
+                    let (has_kind, has_whole_lines) = (value["kind"].is_string(), output.ends_with(['\n', '}']));
+                    let is_whole = if value.get("items").is_some() {
+                        has_kind
+                    } else {
+                        has_whole_lines && (has_kind || value.is_array())
+                    };
+                    self.add(value, is_whole);
+                }
+            }
+            Err(_) => {
+                self.note_flaw(before, |padding| yaml::documents(&(padding + output)).err());
+                for (item, is_followed) in outputs::yaml_items(output) {
+                    yaml::documents(item).into_iter().flatten().for_each(|item| self.add(item, is_followed));
+                }
             }
         }
-        document.is_of_kubernetes = document.objects.iter().any(has_api_version);
-        Ok(document)
+        output.len()
+    }
+
+    /// Adds what can be read of the first output in `text`, which begins like JSON and is not. Returns its length.
+    fn add_broken_json(&mut self, text: &str, before: &str) -> usize {
+        // YAML's flow style begins like JSON.
+        let output = &text[..outputs::json_length(text)];
+        if yaml::documents(output).is_ok() {
+            return self.add_yaml(output, before);
+        }
+        self.note_flaw(before, |padding| first_json(&(padding + text)).err());
+        let items = if output.trim_start().starts_with('[') { Some(0) } else { output.find(r#""items":"#) };
+        let Some((_, mut rest)) = items.and_then(|start| text[start..].split_once('[')) else { return output.len() };
+        while let Ok((item, length)) = first_json(rest) {
+            self.add(item, true);
+            rest = rest[length..].trim_start().trim_start_matches(',');
+        }
+        text.len() - rest.len() + outputs::json_length(rest)
+    }
+
+    /// Notes that an output does not parse. A parser counts lines from where it starts, so for the first flaw it is run
+    /// again, behind an empty line for each line that precedes the output.
+    fn note_flaw(&mut self, before: &str, parse: impl FnOnce(String) -> Option<anyhow::Error>) {
+        self.is_cut_off = true;
+        if self.flaw.is_none() {
+            self.flaw = parse("\n".repeat(before.matches('\n').count())).map(|error| error.to_string());
+        }
+    }
+}
+
+/// Parses the JSON value with which a text begins, and gives its length.
+fn first_json(text: &str) -> Result<(Value, usize)> {
+    let mut values = Deserializer::from_str(text).into_iter();
+    let Some(value) = values.next() else { bail!("it ends too early") };
+    Ok((value?, values.byte_offset()))
+}
+
+/// Gives an item its kind if it comes from a typed list such as `PodList`, whose items the API server sends without one.
+fn inherit_kind(item: &mut Value, list: &Value) {
+    let kind = list["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).filter(|kind| !kind.is_empty());
+    if let (Some(kind), Some(fields)) = (kind, item.as_object_mut()) {
+        fields.entry("kind").or_insert_with(|| kind.into());
+        fields.entry("apiVersion").or_insert_with(|| list["apiVersion"].clone());
     }
 }
 
@@ -78,17 +151,6 @@ fn has_api_version(object: &Value) -> bool {
 fn is_whole_machine(object: &Value) -> bool {
     object["kind"] == "Machine"
         && Phase::deserialize(&object["status"]["phase"]).is_ok_and(|phase| phase != Phase::Unrecognized)
-}
-
-fn whole_json_items(text: &str) -> Option<Vec<Value>> {
-    let mut rest = text.split_once(r#""items":"#)?.1.trim_start().strip_prefix('[')?;
-    let items = iter::from_fn(|| {
-        let mut values = Deserializer::from_str(rest).into_iter();
-        let item = values.next()?.ok()?;
-        rest = rest[values.byte_offset()..].trim_start().trim_start_matches(',');
-        Some(item)
-    });
-    Some(items.collect())
 }
 
 pub fn newest_time(value: &Value) -> Option<Timestamp> {

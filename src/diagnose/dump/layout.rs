@@ -1,7 +1,11 @@
 //! Works out which objects a file holds from its path, in the folder layout of `oc adm inspect`. A must-gather contains
 //! several such folders, at any depth.
 
-use std::path::Path;
+use std::{
+    collections::HashSet,
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Place<'a> {
@@ -30,4 +34,26 @@ impl<'a> Place<'a> {
         };
         Some(Self { namespace, group: if group == "core" { "" } else { group }, plural, is_list })
     }
+}
+
+/// Picks the files that someone may have saved from `oc get`. Those inside a gathered folder are left out, since it has
+/// many other files in YAML and JSON.
+pub fn loose_files(paths: &[PathBuf]) -> HashSet<&Path> {
+    let gathered: HashSet<_> = paths.iter().filter_map(|path| gathered_folder(path)).collect();
+    let is_loose = |path: &&Path| {
+        let name = path.file_name().map(OsStr::to_string_lossy).unwrap_or_default().to_lowercase();
+        let has_objects = match name.trim_end_matches(".gz").trim_end_matches(".xz").rsplit_once('.') {
+            Some((_, ending)) => ["yaml", "yml", "json", "jsonl", "ndjson", "txt", "out"].contains(&ending),
+            // Beside a must-gather, a file without an ending is its own, such as `timestamp`.
+            None => gathered.is_empty(),
+        };
+        has_objects && !name.starts_with('.') && !path.ancestors().any(|folder| gathered.contains(folder))
+    };
+    paths.iter().map(PathBuf::as_path).filter(is_loose).collect()
+}
+
+/// The folder that `oc adm inspect` has filled, if the file is one of its files of objects.
+fn gathered_folder(path: &Path) -> Option<&Path> {
+    Place::of(path)?;
+    path.ancestors().find(|it| it.ends_with("namespaces") || it.ends_with("cluster-scoped-resources"))?.parent()
 }

@@ -4,7 +4,10 @@
 //! The order of the journal's lines would not do, since each kind's watch has its own lag. Within a gap in the journal,
 //! [`Life::at`] returns `None`, and a rule then reports nothing.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 
@@ -12,7 +15,11 @@ use super::{
     Entry, JournalRecord, Observation,
     digest::{Attachment, Claim, Digest, Etcd, Fault, Host, Machine, MachineSet, Node, Pod},
 };
-use crate::api::meta::ObjectKey;
+use crate::api::{duration, meta::ObjectKey};
+
+/// Watches that list again within this time of each other have lost their place for the same reason. Each backs off by
+/// itself while the API server is away, so they come back one by one.
+const SAME_OUTAGE: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct History {
@@ -34,6 +41,8 @@ pub struct History {
     pub foreign_deletions: HashSet<String>,
     /// The kinds that the running emulator has listed so far, or `None` before the journal's first line.
     listed: Option<HashSet<&'static str>>,
+    /// The kinds that were listed again after the last gap in which a watch lost its place.
+    relisted: HashSet<&'static str>,
 }
 
 /// A period in which the journal may have missed changes.
@@ -48,6 +57,8 @@ pub enum GapCause {
     JournalUnwritable,
     /// The watch on this kind could not go on from where it was, and the kind was listed again.
     WatchExpired(&'static str),
+    /// The same has happened to the watches on several kinds at about the same time.
+    WatchesExpired,
 }
 
 impl History {
@@ -80,10 +91,27 @@ impl History {
         self.is_truncated |= self.listed.is_none() && matches!(seen, Observation::Carried(_));
         let is_first = self.listed.get_or_insert_default().insert(D::KIND);
         if !is_first && matches!(seen, Observation::Listed(_)) {
-            self.gaps.push(Gap { ended: at, cause: GapCause::WatchExpired(D::KIND) });
+            self.note_relist(at, D::KIND);
         }
         let gaps = self.gaps.len();
         lives(self).observe(Moment { at, gaps }, seen);
+    }
+
+    /// Adds a gap for a watch that has lost its place, unless the last gap is of the same outage.
+    fn note_relist(&mut self, at: Timestamp, kind: &'static str) {
+        let of_same_outage = self.gaps.last_mut().filter(|gap| {
+            matches!(gap.cause, GapCause::WatchExpired(_) | GapCause::WatchesExpired)
+                && duration::between(gap.ended, at) < SAME_OUTAGE
+                && !self.relisted.contains(kind)
+        });
+        match of_same_outage {
+            Some(gap) => gap.cause = GapCause::WatchesExpired,
+            None => {
+                self.gaps.push(Gap { ended: at, cause: GapCause::WatchExpired(kind) });
+                self.relisted.clear();
+            }
+        }
+        self.relisted.insert(kind);
     }
 
     /// The entries that a new journal file must begin with, so that it can be judged without the previous file.

@@ -18,6 +18,6 @@ pub use self::format::Journaled;
 pub use self::{
     file::is_interrupted,
     format::{Entry, JournalRecord, Observation, files},
-    read::{is_readable, read},
+    read::{is_readable, read, read_copy},
     write::Journal,
 };

@@ -3,10 +3,11 @@
 use std::{
     fs::File,
     io::{self, BufRead, BufReader},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::format::{FORMAT_VERSION, Header, Line, files};
@@ -15,12 +16,21 @@ use crate::diagnose::journal::history::History;
 /// Reads both files of a journal into a history. Returns `None` if there is no journal.
 pub fn read(path: &Path) -> Result<Option<History>> {
     let [older, newer] = files(path);
-    // The newer file is opened first. A rotation between the two opens then gives the same file twice, which the next
-    // line handles. In the other order, a rotation could make us skip a file.
+    // The newer file is opened first. A rotation between the two opens then gives the same file twice, which `replay`
+    // handles. In the other order, a rotation could make us skip a file.
     let (current, previous) = (Part::open(&newer)?, Part::open(&older)?);
-    let current = current.filter(|current| previous.as_ref().is_none_or(|previous| previous.header != current.header));
+    replay(previous.into_iter().chain(current))
+}
+
+/// Reads a copy of a journal's files, each with its path and the older first. Returns `None` if they hold no journal.
+pub fn read_copy(files: &[(PathBuf, Vec<u8>)]) -> Result<Option<History>> {
+    let parts: Vec<_> = files.iter().map(|(path, bytes)| Part::new(path, bytes.as_slice())).try_collect()?;
+    replay(parts.into_iter().flatten())
+}
+
+fn replay<'a, R: BufRead>(parts: impl Iterator<Item = Part<'a, R>>) -> Result<Option<History>> {
     let mut history = None;
-    for part in previous.into_iter().chain(current) {
+    for part in parts.dedup_by(|one, next| one.header == next.header) {
         let created = part.header.created;
         part.replay(history.get_or_insert_with(|| History::since(created)))?;
     }
@@ -33,22 +43,27 @@ pub fn is_readable(path: &Path) -> Result<bool> {
 }
 
 /// One of the journal's files, whose header has been read.
-struct Part<'a> {
+struct Part<'a, R> {
     path: &'a Path,
     header: Header,
-    lines: BufReader<File>,
+    lines: R,
 }
 
-impl<'a> Part<'a> {
+impl<'a> Part<'a, BufReader<File>> {
     fn open(path: &'a Path) -> Result<Option<Self>> {
+        match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            file => Self::new(path, BufReader::new(file.with_context(|| unreadable(path))?)),
+        }
+    }
+}
+
+impl<'a, R: BufRead> Part<'a, R> {
+    fn new(path: &'a Path, mut lines: R) -> Result<Option<Self>> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
         }
-        let mut lines = match File::open(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            file => BufReader::new(file.with_context(|| unreadable(path))?),
-        };
         let Some(line) = whole_line(&mut lines).with_context(|| unreadable(path))? else { return Ok(None) };
         let Versioned { version } = serde_json::from_slice(&line).with_context(|| damaged(path, 1))?;
         ensure!(

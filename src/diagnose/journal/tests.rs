@@ -72,6 +72,20 @@ fn a_torn_line_is_passed_over_and_a_restart_is_a_gap() {
 }
 
 #[test]
+fn one_restart_of_the_api_server_is_one_gap() {
+    let (_folder, path) = journal_path();
+    let mut journal = Journal::open(&path).unwrap();
+    let kinds = [Kind::of::<core::Node>(), Kind::of::<core::Pod>(), Kind::of::<core::PersistentVolumeClaim>()];
+    // The first lists are those of the emulator's start.
+    for restarts in 0..3 {
+        kinds.iter().for_each(|kind| journal.observe(kind, &Change::Listed(Vec::new())));
+        let timeline = Timeline::of(&read(&path).unwrap().unwrap(), None).unwrap();
+        let messages = Vec::from_iter(timeline.events.into_iter().map(|event| event.message));
+        assert_eq!(messages, vec!["gap: the watches lost their place, as when the API server restarts"; restarts]);
+    }
+}
+
+#[test]
 fn rotation_caps_the_size_and_keeps_the_state_of_quiet_objects() {
     let (_folder, path) = journal_path();
     let mut journal = Journal::with_limit(&path, 2_000).unwrap();

@@ -155,6 +155,7 @@ impl Event {
             GapCause::EmulatorDown => "gap: the emulator was down".to_owned(),
             GapCause::JournalUnwritable => "gap: the journal could not be written".to_owned(),
             GapCause::WatchExpired(kind) => format!("gap: the watch on {kind}s lost its place"),
+            GapCause::WatchesExpired => "gap: the watches lost their place, as when the API server restarts".to_owned(),
         };
         let order = (index + 1, 0);
         Self {

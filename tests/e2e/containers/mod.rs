@@ -10,6 +10,7 @@ mod inheritance;
 mod kubelet;
 mod network;
 mod operator;
+mod red_job;
 mod storage;
 mod streams;
 

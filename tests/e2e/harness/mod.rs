@@ -26,9 +26,9 @@ mod writes;
 
 pub use self::http::{http_builder, http_client};
 pub use answers::root_cause;
-pub use archive::docker_archive;
 #[cfg(feature = "libvirt")]
 pub use archive::tar_of;
+pub use archive::{docker_archive, zip_folder};
 pub use bare::BareCluster;
 pub use browser::{Browser, WIDTHS};
 pub use cluster::TestCluster;

@@ -1,11 +1,11 @@
-//! After a command has failed, tells the user which images were not bound, so that their containers ran no code. A test
-//! may have failed because it relied on such an image, and nothing else would hint at that cause.
+//! Names the images that were not bound, so that their containers ran no code. A test may have failed because it relied
+//! on such an image, and nothing else would hint at that cause.
 
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use crate::{cluster::Cluster, diagnose::journal, model::etcd::GUARD_IMAGE};
+use crate::{cluster::local::Cluster, diagnose::journal, model::etcd::GUARD_IMAGE};
 
 const MOST_NAMED: usize = 10;
 

@@ -1,0 +1,108 @@
+//! A throw-away cluster and the commands that run against it. Neither outlives this process, however it ends.
+
+use std::{env, ffi::OsString, path, process::ExitStatus, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use futures::FutureExt;
+use tokio::{process::Command, time::sleep};
+
+use super::{
+    cleanup::CleanupProcess,
+    signals::{self, Signals},
+};
+use crate::cluster::{Cluster, ClusterName, Home, UpOptions, evidence::Artifacts};
+
+/// How long the evidence may still take after a signal. A CI service that cancels a job sends several signals in a row,
+/// and the later ones must not cost the evidence of the first.
+const EVIDENCE_GRACE: Duration = Duration::from_secs(5);
+
+pub struct Session {
+    cluster: Cluster,
+    cleanup: CleanupProcess,
+    signals: Signals,
+}
+
+impl Session {
+    /// Creates a cluster, under a random name if none is given. Fails only if the name is taken, or nothing can begin.
+    ///
+    /// Otherwise it returns how the set-up went. If that has failed, the cluster stays as far as it got, so that
+    /// evidence can be taken from it. The caller must [`end`](Self::end) the session either way. If this process is
+    /// killed first, the evidence goes into `artifacts`.
+    pub async fn start(
+        name: Option<ClusterName>,
+        options: &UpOptions,
+        keep: bool,
+        artifacts: Option<&Artifacts>,
+    ) -> Result<(Self, Result<()>)> {
+        let cluster = Home::from_env()?.cluster(name.unwrap_or_else(|| ClusterName::random("exec")));
+        let cluster = if keep { cluster } else { cluster.throwaway() };
+        let mut signals = Signals::listen()?;
+
+        // The cleanup process starts after the name is reserved, and before there is anything to leave behind.
+        let reservation = cluster.reserve()?;
+        let cleanup = CleanupProcess::start(&cluster, keep, artifacts)?;
+        let set_up = reservation.up_or_leave(options, signals.next().map(drop)).await;
+        Ok((Self { cluster, cleanup, signals }, set_up))
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn was_interrupted(&self) -> bool {
+        self.signals.any_received()
+    }
+
+    /// Waits for the next signal that asks this process to end.
+    pub async fn interrupt(&mut self) {
+        self.signals.next().await;
+    }
+
+    /// Waits until a user who has sent a signal has waited long enough for the evidence.
+    pub async fn out_of_patience(&mut self) {
+        self.interrupt().await;
+        sleep(EVIDENCE_GRACE).await;
+    }
+
+    /// Runs a command against the cluster until it ends, and passes signals on to it.
+    pub async fn run(&mut self, words: &[OsString]) -> Result<ExitStatus> {
+        let [program, arguments @ ..] = words else { bail!("name a command after --") };
+        let mut command = Command::new(program);
+        command.args(arguments).envs(environment(&self.cluster).await?);
+        let spawned = self.cleanup.spawn(&mut command).await;
+        let mut child = spawned.with_context(|| format!("cannot run {}", program.display()))?;
+        loop {
+            tokio::select! {
+                status = child.wait() => {
+                    self.cleanup.forget_command().await;
+                    return Ok(status?);
+                }
+                signal = self.signals.next() => if !signals::reaches_the_command_anyway(signal) {
+                    self.cleanup.descendants().signal(signal);
+                },
+            }
+        }
+    }
+
+    /// Kills all that the commands have started, and removes the cluster unless it is to be kept.
+    pub async fn end(self) -> Result<()> {
+        self.cleanup.clean_up().await
+    }
+}
+
+async fn environment(cluster: &Cluster) -> Result<Vec<(&'static str, OsString)>> {
+    let inherited = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+    let folders = [cluster.link_tools().await?].into_iter().chain(env::split_paths(&inherited));
+    let mut variables = vec![
+        ("KUBECONFIG", cluster.kubeconfig().into()),
+        ("FAUXMETAL_NAME", cluster.name().as_str().into()),
+        ("PATH", env::join_paths(folders).context("cannot put the cluster's folder on PATH")?),
+    ];
+    // These paths are made absolute, so that they mean the same after a `cd`.
+    for variable in ["FAUXMETAL_HOME", "FAUXMETAL_CACHE"] {
+        if let Some(folder) = env::var_os(variable).filter(|folder| !folder.is_empty()) {
+            variables.push((variable, path::absolute(folder)?.into()));
+        }
+    }
+    Ok(variables)
+}

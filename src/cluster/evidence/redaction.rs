@@ -1,0 +1,83 @@
+//! Takes out of an object what must not reach a CI service's storage, and what is large and tells nothing about a run.
+
+use serde_json::Value;
+
+const MASK: &str = "xxxxx";
+/// The annotation in which `kubectl apply` keeps a copy of the object, with all that is masked here.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// The start of every kind of private key in PEM ends in this.
+const PRIVATE_KEY: &str = "PRIVATE KEY-----";
+
+pub fn redact(object: &mut Value) {
+    if let Some(metadata) = object["metadata"].as_object_mut() {
+        // `why` reads the managed fields to tell who has placed a finalizer or a hook.
+        if !metadata.contains_key("finalizers") {
+            metadata.remove("managedFields");
+        }
+    }
+    if object["kind"] == "CustomResourceDefinition" {
+        let versions = object.pointer_mut("/spec/versions").and_then(Value::as_array_mut).into_iter().flatten();
+        versions.filter_map(Value::as_object_mut).for_each(|version| _ = version.remove("schema"));
+    }
+    mask_secrets(object);
+}
+
+/// Masks private keys, as in a Route, and Secrets inside other objects, as in a template or in a ConfigMap of
+/// manifests.
+fn mask_secrets(value: &mut Value) {
+    match value {
+        Value::String(text) if text.contains(PRIVATE_KEY) || holds_secret(text) => *value = MASK.into(),
+        Value::Array(items) => items.iter_mut().for_each(mask_secrets),
+        Value::Object(fields) => {
+            fields.remove(LAST_APPLIED);
+            if fields.get("kind").is_some_and(|kind| kind == "Secret") {
+                fields.retain(|name, _| !["data", "stringData"].contains(&name.as_str()));
+                // Other tools than kubectl keep their copy of an object in an annotation too.
+                fields.get_mut("metadata").and_then(Value::as_object_mut).and_then(|it| it.remove("annotations"));
+            }
+            fields.values_mut().for_each(mask_secrets);
+        }
+        _ => {}
+    }
+}
+
+/// Whether a text seems to hold a Secret's manifest with its values, in YAML or JSON.
+fn holds_secret(text: &str) -> bool {
+    text.contains("Secret") && {
+        let bare = text.replace(['"', '\'', '\\', ' '], "").replace("metadata:", "");
+        bare.contains("kind:Secret") && (bare.contains("data:") || bare.contains("stringData:"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn no_secret_is_left_wherever_it_is_carried() {
+        let metadata = json!({"name": "a", "annotations": {"example.com/copy": "swordfish"}});
+        let secret = json!({"kind": "Secret", "metadata": metadata, "stringData": {"key": "swordfish"}});
+        let mut object = json!({
+            "kind": "Template",
+            "metadata": {"annotations": {LAST_APPLIED: "swordfish", "copy": secret.to_string(), "note": "kept"}},
+            "objects": [secret],
+            "manifest": "kind: Secret\ndata:\n  key: swordfish\n",
+            "tls": {"key": "-----BEGIN EC PRIVATE KEY-----\nswordfish", "certificate": "kept"},
+            "ref": {"kind": "Secret", "name": "kept"},
+            "message": "Secret a is missing",
+        });
+        redact(&mut object);
+        let expected = json!({
+            "kind": "Template",
+            "metadata": {"annotations": {"copy": MASK, "note": "kept"}},
+            "objects": [{"kind": "Secret", "metadata": {"name": "a"}}],
+            "manifest": MASK,
+            "tls": {"key": MASK, "certificate": "kept"},
+            "ref": {"kind": "Secret", "name": "kept"},
+            "message": "Secret a is missing",
+        });
+        assert_eq!(object, expected);
+    }
+}
