@@ -27,7 +27,7 @@ const EXAMPLES: &[&str] = &[
     "why worker-x7k2p",
     "why --from must-gather.tar.gz",
     "why pool/worker --kubeconfig ~/.kube/config",
-    "why pod/shop/db-0",
+    "why deploy/web -n shop",
     "check",
     "check --allow forced-deletion --junit check.xml",
     "timeline worker-x7k2p",

@@ -15,7 +15,7 @@ use super::{
     target::{SourceArgs, TargetCluster},
 };
 use crate::{
-    api::{BareMetalHost, HostState, Machine, NAMESPACE, meta::Meta},
+    api::{BareMetalHost, Fault, HostState, Machine, NAMESPACE, meta::Meta},
     cluster::{
         Cluster, ClusterName, ClusterRecord, Program,
         connection::client,
@@ -78,6 +78,9 @@ struct Objects {
     machines: Counts,
     hosts: Counts,
     nodes: Counts,
+    /// The fields of this summary that may leave objects out, since not all objects of their kind are known.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    partial: Vec<&'static str>,
     faults: Faults,
     waiting: Vec<why::Waiting>,
     crashing: Vec<Finding>,
@@ -208,11 +211,22 @@ async fn objects(source: &Source, ours: Option<&Cluster>) -> Result<Objects> {
             let ready = if node.is_ready() { "Ready" } else { "NotReady" };
             if node.is_cordoned() { format!("{ready},SchedulingDisabled") } else { ready.to_owned() }
         }),
+        partial: partial(view),
         faults: Faults::of(view.all(), view.now()),
         waiting: why::waiting_in(view),
         crashing,
         ignored: ignored(view),
     })
+}
+
+fn partial(view: &View) -> Vec<&'static str> {
+    let fields = [
+        ("machines", view.sees::<Machine>()),
+        ("hosts", view.sees::<BareMetalHost>()),
+        ("nodes", view.sees::<Node>()),
+        ("faults", view.sees::<Fault>()),
+    ];
+    fields.into_iter().filter(|(_, is_whole)| !is_whole).map(|(field, _)| field).collect()
 }
 
 fn ignored(view: &View) -> Vec<Ignored> {
@@ -242,10 +256,13 @@ fn count<K: Object>(view: &View, state: impl Fn(&K) -> String) -> Counts {
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let counted = |counts: &Counts| match counts {
+        let counted = |counts: &Counts, is_partial: bool| match counts {
             None => "not known".to_owned(),
             Some(counts) if counts.is_empty() => "none".to_owned(),
-            Some(counts) => counts.iter().map(|(state, count)| format!("{count} {state}")).join(", "),
+            Some(counts) => {
+                let counts = counts.iter().map(|(state, count)| format!("{count} {state}"));
+                counts.chain(is_partial.then(|| "and any that were not gathered".to_owned())).join(", ")
+            }
         };
         let is_live = self.from.is_none();
         let objects = self.objects.as_ref();
@@ -258,9 +275,9 @@ impl fmt::Display for Status {
             ("Dashboard", self.urls.dashboard.clone()),
             ("Metrics", self.urls.metrics.clone()),
             ("Redfish", self.urls.redfish.clone()),
-            ("Machines", objects.map(|objects| counted(&objects.machines))),
-            ("Hosts", objects.map(|objects| counted(&objects.hosts))),
-            ("Nodes", objects.map(|objects| counted(&objects.nodes))),
+            ("Machines", objects.map(|it| counted(&it.machines, it.partial.contains(&"machines")))),
+            ("Hosts", objects.map(|it| counted(&it.hosts, it.partial.contains(&"hosts")))),
+            ("Nodes", objects.map(|it| counted(&it.nodes, it.partial.contains(&"nodes")))),
         ];
         let facts = facts.into_iter().filter_map(|(label, value)| Some([label.to_owned(), value?]));
         let mut page = Page::table(facts);
@@ -276,8 +293,9 @@ impl fmt::Display for Status {
         page.section("Processes", Page::table(processes));
         page.section("Applied", self.applied.iter().map(|path| path.display()).collect());
         page.section("Faults", objects.iter().flat_map(|objects| objects.faults.lines()).collect());
-        let waiting = objects.iter().flat_map(|objects| &objects.waiting);
-        page.section("Waiting", waiting.map(|it| format!("{} {}: {}", it.kind, it.name, it.reason)).collect());
+        let mut waiting = Page::default();
+        objects.iter().flat_map(|objects| &objects.waiting).for_each(|wait| waiting.append(wait.page()));
+        page.section("Waiting", waiting);
         let mut crashing = Page::default();
         for finding in objects.iter().flat_map(|objects| &objects.crashing) {
             crashing.line(&finding.message);

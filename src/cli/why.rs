@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::{duration, meta::whole_seconds},
-    cluster::{ClusterName, crashes},
+    cluster::ClusterName,
     diagnose::{
         journal,
         why::{self, Addressing, Answer, Subject, SubjectKind},
@@ -20,49 +20,50 @@ use crate::{
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A Machine's name, KIND/NAME of a machineset, host, node, pool and so on, or pod/NAMESPACE/NAME [default: all that waits]
+    /// A Machine's name, or KIND/NAME of a host, node, pool, deployment, pod, namespace and so on [default: all that waits]
     #[arg(value_name = "[KIND/]NAME")]
     subject: Option<Subject>,
+    /// Its namespace, if several have that name
+    #[arg(short, long, requires = "subject")]
+    namespace: Option<String>,
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
     output: Output,
 }
 
-pub async fn run(name: ClusterName, Args { subject, source, output }: Args) -> Result<()> {
+pub async fn run(name: ClusterName, Args { subject, namespace, source, output }: Args) -> Result<()> {
+    let subject = subject.map(|subject| subject.within(namespace)).transpose()?;
     let from = source.from.clone().unwrap_or_default();
     let (source, target) = source.open(name).await?;
     let addressing = target.as_ref().map(TargetCluster::addressing).unwrap_or_default();
-    let mut snapshot = why::snapshot(&source).await.context("cannot read the cluster")?;
-    crashes::add_last_words(&source, &mut snapshot).await;
+    let snapshot = why::snapshot(&source).await.context("cannot read the cluster")?;
     let view = snapshot.view(source.now());
     let Some(subject) = subject else { return output.print(&why::survey(&view, &addressing)) };
 
-    let mut explanation = why::why_in(&view, &subject);
-    if explanation.is_none() && subject.kind == SubjectKind::Machine {
-        explanation = why::machine_elsewhere(&source, &subject.name).await;
-    }
-    let explanation = explanation.ok_or_else(|| match (why::unknown_in(&view, &subject), &target) {
-        (Some(unknown), _) => {
-            let ask = unknown
-                .remedies
-                .iter()
-                .filter_map(|it| Addressing::default().line(it))
-                .map(|it| format!("; ask for `{it}`"));
-            anyhow!("cannot tell of {subject}: {}{}", unknown.message, String::from_iter(ask))
-        }
-        _ if subject.kind != SubjectKind::Machine => anyhow!("there is no {subject}"),
-        (None, target) if let Some(went) = went_at(&source, target.as_ref(), &subject.name) => {
-            let ago = duration::format(duration::between(whole_seconds(went), whole_seconds(source.now())));
-            let timeline = format!("timeline machine/{}", subject.name);
-            let timeline = match target.as_ref().and_then(TargetCluster::ours) {
-                Some(cluster) => cluster.command_line(&timeline),
-                None => format!("fauxmetal {timeline} --from {}", text::shell_word(&from.to_string_lossy())),
-            };
-            anyhow!("there is no {subject} any more: it went {ago} ago, at {went:.0}. `{timeline}` tells how")
-        }
-        _ => anyhow!("there is no {subject}; for another kind, say which, as in host/{}", subject.name),
-    })?;
+    let subject = subject.located(&view)?;
+    let explanation =
+        why::why_in(&view, &subject).ok_or_else(|| match (why::unknown_in(&view, &subject), &target) {
+            (Some(unknown), _) => {
+                let ask = unknown
+                    .remedies
+                    .iter()
+                    .filter_map(|it| Addressing::default().line(it))
+                    .map(|it| format!("; ask for `{it}`"));
+                anyhow!("cannot tell of {subject}: {}{}", unknown.message, String::from_iter(ask))
+            }
+            _ if subject.kind != SubjectKind::Machine => anyhow!("there is no {subject}"),
+            (None, target) if let Some(went) = went_at(&source, target.as_ref(), &subject.name) => {
+                let ago = duration::format(duration::between(whole_seconds(went), whole_seconds(source.now())));
+                let timeline = format!("timeline machine/{}", subject.name);
+                let timeline = match target.as_ref().and_then(TargetCluster::ours) {
+                    Some(cluster) => cluster.command_line(&timeline),
+                    None => format!("fauxmetal {timeline} --from {}", text::shell_word(&from.to_string_lossy())),
+                };
+                anyhow!("there is no {subject} any more: it went {ago} ago, at {went:.0}. `{timeline}` tells how")
+            }
+            _ => anyhow!("there is no {subject}; for another kind, say which, as in host/{}", subject.name),
+        })?;
     output.print(&Answer::new(&explanation, &addressing))
 }
 

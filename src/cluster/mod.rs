@@ -14,7 +14,6 @@ mod folder;
 pub mod guest_image;
 mod lifecycle;
 mod local;
-mod log;
 mod manifests;
 mod migration;
 pub mod objects;

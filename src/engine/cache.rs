@@ -9,12 +9,13 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     hash::Hash,
     mem,
+    sync::Arc,
 };
 
 use super::{
     dependency::{Dependency, fingerprint},
+    known::Coverage,
     raw::RawObject,
-    source::Coverage,
     watch::{Change, Decoded, Watch},
 };
 use crate::{
@@ -66,6 +67,7 @@ pub struct Malformed {
     pub cause: String,
 }
 
+#[derive(Clone)]
 struct Entry {
     uid: String,
     version: u64,
@@ -99,6 +101,12 @@ impl Store {
 
     pub fn iter(&self) -> impl Iterator<Item = (&ObjectKey, &dyn Any)> {
         self.entries.iter().filter_map(|(key, entry)| Some((key, entry.object.as_deref()? as &dyn Any)))
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> Vec<&dyn Any> {
+        let from_first = self.entries.range(ObjectKey::new(namespace, "")..);
+        let entries = from_first.take_while(|(key, _)| key.namespace == namespace);
+        entries.filter_map(|(_, entry)| Some(entry.object.as_deref()? as &dyn Any)).collect()
     }
 
     pub fn len(&self) -> usize {
@@ -297,6 +305,28 @@ impl Cache {
         }
     }
 
+    /// Returns a cache that shares this cache's present objects. It builds its own indexes.
+    pub fn copy(&self) -> Self {
+        let copy = |store: &Store| Store {
+            entries: store.entries.clone(),
+            unreadable: store.unreadable.clone(),
+            lists: store.lists,
+            ..Store::new(store.watch.clone())
+        };
+        let stores = self.stores.iter().map(|(kind, store)| (kind.clone(), copy(store))).collect();
+        Self { stores, coverage: self.coverage.clone(), ..Self::default() }
+    }
+
+    pub fn retain(&mut self, is_wanted: impl Fn(&Kind) -> bool) {
+        self.stores.retain(|kind, _| is_wanted(kind));
+    }
+
+    /// Adds the kinds of `other`, in place of the same kinds here.
+    pub fn absorb(&mut self, other: Self) {
+        self.stores.extend(other.stores);
+        self.coverage.extend(other.coverage);
+    }
+
     pub fn store(&self, kind: &Kind) -> Option<&Store> {
         self.stores.get(kind)
     }
@@ -342,7 +372,7 @@ impl Cache {
     pub fn put<K: Object>(&mut self, object: K) {
         let store = self.add_unwatched::<K>();
         let (key, uid) = (object.key(), object.id().to_owned());
-        store.replace(key, Some(Entry { uid, version: 0, object: Some(Box::new(object)) }));
+        store.replace(key, Some(Entry { uid, version: 0, object: Some(Arc::new(object)) }));
     }
 
     pub fn remove(&mut self, id: &ObjectId) {

@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::{
     cache::Cache,
+    known::Coverage,
     planner::Planner,
     raw::RawObject,
     refused::RefusalRecord,
@@ -15,6 +16,7 @@ use super::{
 use crate::model::{
     object::{Kind, ObjectId},
     reason::Reason,
+    settings::SETTINGS_NAMESPACE,
 };
 #[cfg(test)]
 use {
@@ -43,6 +45,15 @@ impl Snapshot {
         Ok(snapshot)
     }
 
+    /// Lists those of the kinds that the snapshot lacks, or holds only a part of.
+    pub async fn complete(&mut self, source: &Source, watches: &[Watch]) -> kube::Result<()> {
+        let mut lacking = watches.to_vec();
+        lacking.retain(|watch| !self.cache.store(&watch.kind).is_some_and(|store| store.watch.covers(watch)));
+        let listed = Self::take(source, &lacking).await?;
+        self.cache.absorb(listed.cache);
+        Ok(())
+    }
+
     pub fn of(watches: &[Watch], lists: impl IntoIterator<Item = (Kind, Vec<RawObject>)>) -> Self {
         let mut cache = Cache::new(watches);
         for (kind, objects) in lists {
@@ -50,15 +61,31 @@ impl Snapshot {
                 store.watched(Change::Listed(objects));
             }
         }
-        let maps = View::new(&cache, None, Timestamp::MIN).all::<ConfigMap>();
+        Self::with_published_refusals(cache)
+    }
+
+    fn with_published_refusals(mut cache: Cache) -> Self {
+        let maps = View::new(&cache, None, Timestamp::MIN).all_in::<ConfigMap>(SETTINGS_NAMESPACE);
         let published: Vec<_> = maps.into_iter().filter_map(RefusalRecord::from_config_map).collect();
         published.into_iter().for_each(|record| cache.put(record));
         Self { cache }
     }
 
+    /// Drops every kind but these and the records of refusals.
+    pub fn keep_only(&mut self, watches: &[Watch]) {
+        self.cache.retain(|kind| kind.is::<RefusalRecord>() || watches.iter().any(|watch| watch.kind == *kind));
+    }
+
     /// Adds an object, or replaces the one with its key.
     pub fn put<K: crate::model::object::Object>(&mut self, object: K) -> &mut Self {
         self.cache.put(object);
+        self
+    }
+
+    /// Sets how much of a kind the snapshot is known to have.
+    pub fn cover<K: crate::model::object::Object>(&mut self, coverage: Coverage) -> &mut Self {
+        self.cache.add_unwatched::<K>();
+        self.cache.coverage.insert(Kind::of::<K>(), coverage);
         self
     }
 
@@ -68,7 +95,13 @@ impl Snapshot {
 }
 
 impl View<'_> {
+    /// Keeps the objects as they are now, so that they can be studied without holding up the engine.
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot::with_published_refusals(self.cache.copy())
+    }
+
     /// Returns each object for which a planner is waiting, with the reason.
+    #[cfg(test)]
     pub fn waits(&self, planner: &Planner) -> Vec<(ObjectId, Reason)> {
         let Some(kind) = &planner.subject else { return Vec::new() };
         let ids = self.keys(kind).map(|key| ObjectId { kind: kind.clone(), key: key.clone() });

@@ -1,9 +1,6 @@
 //! Where a report gets its objects: from a live cluster, or from a saved dump such as a must-gather.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -14,7 +11,7 @@ use kube::{
 };
 use serde_json::value::RawValue;
 
-use super::{raw::RawObject, watch::Watch};
+use super::{known::Coverage, raw::RawObject, watch::Watch};
 use crate::{
     api::{Machine, meta::Meta},
     model::{artifacts::SavedRun, object::Kind},
@@ -48,29 +45,6 @@ pub struct Listing {
     pub version: Option<u64>,
 }
 
-/// Which of a kind's objects a list covers. An object's absence from the list proves nothing outside that coverage.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Coverage {
-    #[default]
-    Everywhere,
-    /// The cluster does not have the kind.
-    NotServed,
-    Namespaces(BTreeSet<String>),
-    NotGathered,
-    /// Listing the kind is not allowed, and this is the API server's message.
-    Forbidden(String),
-}
-
-impl Coverage {
-    pub fn is_complete(&self) -> bool {
-        matches!(self, Self::Everywhere | Self::NotServed)
-    }
-
-    pub fn includes(&self, namespace: &str) -> bool {
-        self.is_complete() || matches!(self, Self::Namespaces(gathered) if gathered.contains(namespace))
-    }
-}
-
 impl Source {
     /// The time from which ages count: the present for a cluster, and for a dump the time when it was gathered.
     pub fn now(&self) -> Timestamp {
@@ -92,6 +66,9 @@ impl Source {
                 let mut listing =
                     dump.kinds.get(&watch.kind).cloned().unwrap_or_else(|| lacking(Coverage::NotGathered));
                 listing.items.retain(|object| watch.namespace.is_none_or(|only| object.key().namespace == only));
+                if watch.namespace.is_some_and(|only| listing.coverage.includes(only)) {
+                    listing.coverage = Coverage::Everywhere;
+                }
                 Ok(listing)
             }
             Self::Cluster(client) => match list_in_pages(client, watch).await {
@@ -106,6 +83,7 @@ impl Source {
 async fn list_in_pages(client: &Client, watch: &Watch) -> kube::Result<Listing> {
     let request = Request::new(watch.api(client.clone()).resource_url());
     let (mut listing, mut page) = (Listing::default(), ListParams::default().limit(PAGE));
+    page.field_selector = watch.fields.map(String::from);
     loop {
         let list: ObjectList<Box<RawValue>> =
             client.request(request.list(&page).map_err(kube::Error::BuildRequest)?).await?;

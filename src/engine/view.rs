@@ -1,29 +1,32 @@
 //! All that a planner can see.
 
 use std::{
+    any::{Any, TypeId},
     cell::RefCell,
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     hash::Hash,
+    rc::Rc,
     time::Duration,
 };
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::{ClusterResourceScope, api::core::v1::ConfigMap};
 
 use super::{
     cache::{Cache, Index, Malformed},
     dependency::{Dependency, fingerprint},
     effect::{Action, Effect, Verb},
+    known::{Coverage, Gap, Lookup, Unknown},
     memory::Memory,
     refused::{self, RefusalRecord, RefusedRequest},
     request::Refusal,
-    source::Coverage,
 };
 use crate::{
     api::{duration::after, meta::ObjectKey},
     model::{
         Settings,
         object::{Kind, Object, ObjectId},
+        settings::SETTINGS_NAMESPACE,
     },
 };
 
@@ -40,7 +43,14 @@ pub struct View<'a> {
     pub(super) memory: Option<&'a Memory>,
     now: Timestamp,
     reads: RefCell<Reads>,
+    /// The gaps that reads have met since the innermost [`trace`](Self::trace) began.
+    unknown: RefCell<Unknown>,
+    /// The results of [`once`](Self::once), by the fingerprint of their type and key.
+    results: RefCell<HashMap<u64, Remembered>>,
 }
+
+/// A result, and the gaps that it rests on.
+type Remembered = (Rc<dyn Any>, Unknown);
 
 /// How often a planner runs again while its plans are dropped because an object cannot be decoded. It has to poll,
 /// since that object is not in the cache, and so its deletion would wake no planner.
@@ -74,17 +84,93 @@ impl Reads {
 impl<'a> View<'a> {
     /// Creates a view. Without a `memory`, as in `why`, the view is read-only: it never asks for a live read.
     pub(super) fn new(cache: &'a Cache, memory: Option<&'a Memory>, now: Timestamp) -> Self {
-        Self { cache, memory, now, reads: RefCell::default() }
+        Self { cache, memory, now, reads: RefCell::default(), unknown: RefCell::default(), results: RefCell::default() }
     }
 
     pub(super) fn into_reads(self) -> Reads {
         self.reads.into_inner()
     }
 
+    /// Gets an object. If it is unknown, this returns `None` and records the gap.
     pub fn get<K: Object>(&self, key: &ObjectKey) -> Option<&'a K> {
+        match self.lookup(key) {
+            Lookup::Known(object) => return Some(object),
+            Lookup::Absent => {}
+            Lookup::Unknown(gap) => self.rest_on(gap),
+        }
+        None
+    }
+
+    /// Works like [`Self::get`], but leaves it to the caller what to make of an unknown object.
+    pub fn lookup<K: Object>(&self, key: &ObjectKey) -> Lookup<'a, K> {
         let kind = Kind::of::<K>();
         self.depend_on(Dependency::object(&kind, key), 1);
-        self.cache.store(&kind)?.get(key)?.downcast_ref()
+        match self.cache.store(&kind).and_then(|store| store.get(key)?.downcast_ref()) {
+            Some(object) => Lookup::Known(object),
+            None => self.gap::<K>(Some(&key.namespace)).map_or(Lookup::Absent, Lookup::Unknown),
+        }
+    }
+
+    /// Returns the result of `read`, and the gaps that it rests on. An enclosing trace does not get those gaps.
+    pub fn trace<T>(&self, read: impl FnOnce() -> T) -> (T, Unknown) {
+        let outer = self.unknown.take();
+        let result = read();
+        (result, self.unknown.replace(outer))
+    }
+
+    /// Returns the result of `read` only if it rests on no gap.
+    pub fn known<T>(&self, read: impl FnOnce() -> T) -> Result<T, Unknown> {
+        let (result, unknown) = self.trace(read);
+        if unknown.is_empty() { Ok(result) } else { Err(unknown) }
+    }
+
+    /// Runs `read` and forgets its gaps. Use it only if nothing is concluded from what `read` does not find.
+    pub fn among_known<T>(&self, read: impl FnOnce() -> T) -> T {
+        self.trace(read).0
+    }
+
+    /// Records that the result of the present trace rests on these gaps too.
+    pub fn rest_on(&self, unknown: impl Into<Unknown>) {
+        self.unknown.borrow_mut().add(unknown);
+    }
+
+    /// Works out a result only the first time that this view is asked for its type and `key`. A report uses it for a
+    /// scan that many objects would otherwise repeat.
+    pub fn once<T: 'static>(&self, key: impl Hash, work_out: impl FnOnce() -> T) -> Rc<T> {
+        let key = fingerprint((TypeId::of::<T>(), key));
+        let earlier = self.results.borrow().get(&key).cloned();
+        let earlier = earlier.and_then(|(result, unknown)| Some((result.downcast::<T>().ok()?, unknown)));
+        let (result, unknown) = earlier.unwrap_or_else(|| self.trace(|| Rc::new(work_out())));
+        self.results.borrow_mut().insert(key, (result.clone(), unknown.clone()));
+        self.rest_on(unknown);
+        result
+    }
+
+    /// How many objects have been read through this view, which is the measure of a report's work.
+    #[cfg(test)]
+    pub fn objects_read(&self) -> u32 {
+        self.reads.borrow().objects
+    }
+
+    /// Returns the gap that a search of one namespace, or of all, would meet. Only a kind and namespace that a snapshot
+    /// tried to list can have a gap, since a live cluster would not have shown the others either.
+    fn gap<K: Object>(&self, namespace: Option<&str>) -> Option<Gap> {
+        let kind = Kind::of::<K>();
+        let coverage = self.cache.coverage.get(&kind)?;
+        let namespace = match (namespace, self.cache.store(&kind)?.watch.namespace) {
+            _ if TypeId::of::<K::Scope>() == TypeId::of::<ClusterResourceScope>() => Some(""),
+            (Some(asked), Some(listed)) if asked != listed => return None,
+            (asked, listed) => asked.or(listed),
+        };
+        let is_covered = namespace.map_or(coverage.is_complete(), |namespace| coverage.includes(namespace));
+        (!is_covered).then(|| Gap { kind, namespace: namespace.map(str::to_owned) })
+    }
+
+    /// Records that the result rests on having seen every `K` of one namespace, or of all.
+    fn searched<K: Object>(&self, namespace: Option<&str>) {
+        if let Some(gap) = self.gap::<K>(namespace) {
+            self.rest_on(gap);
+        }
     }
 
     /// Whether every object of a kind is cached. A snapshot lacks the kinds that an
@@ -92,11 +178,6 @@ impl<'a> View<'a> {
     /// list.
     pub fn sees<K: Object>(&self) -> bool {
         self.coverage(&Kind::of::<K>()).is_complete()
-    }
-
-    /// Whether this is a snapshot that tried to list the kind, and may have missed some of its objects in `namespace`.
-    pub fn may_lack<K: Object>(&self, namespace: &str) -> bool {
-        self.cache.coverage.get(&Kind::of::<K>()).is_some_and(|coverage| !coverage.includes(namespace))
     }
 
     pub fn coverage(&self, kind: &Kind) -> &'a Coverage {
@@ -117,6 +198,17 @@ impl<'a> View<'a> {
         let objects = self.cache.store(&kind).into_iter().flat_map(|store| store.iter());
         let objects: Vec<_> = objects.filter_map(|(_, object)| object.downcast_ref()).collect();
         self.depend_on(Dependency::kind(&kind), objects.len());
+        self.searched::<K>(None);
+        objects
+    }
+
+    /// Works like [`Self::all`] for one namespace, and so does not rest on the objects of any other.
+    pub fn all_in<K: Object>(&self, namespace: &str) -> Vec<&'a K> {
+        let kind = Kind::of::<K>();
+        let objects = self.cache.store(&kind).into_iter().flat_map(|store| store.in_namespace(namespace));
+        let objects: Vec<_> = objects.filter_map(|object| object.downcast_ref()).collect();
+        self.depend_on(Dependency::kind(&kind), objects.len());
+        self.searched::<K>(Some(namespace));
         objects
     }
 
@@ -124,11 +216,32 @@ impl<'a> View<'a> {
     pub fn total<K: Object>(&self) -> usize {
         let kind = Kind::of::<K>();
         self.depend_on(Dependency::kind(&kind), 0);
+        self.searched::<K>(None);
         self.cache.store(&kind).map_or(0, |store| store.len())
     }
 
     /// The objects that have `value` in an index, sorted by key.
     pub fn find<K: Object, V: Hash + 'static>(&self, index: &Index<K, V>, value: &V) -> Vec<&'a K> {
+        self.searched::<K>(None);
+        self.bucket(index, value)
+    }
+
+    /// Works like [`Self::find`], for a value that only the objects of one namespace can have.
+    pub fn find_in<K: Object, V: Hash + 'static>(&self, namespace: &str, index: &Index<K, V>, value: &V) -> Vec<&'a K> {
+        self.searched::<K>(Some(namespace));
+        self.bucket(index, value)
+    }
+
+    /// Works like [`Self::find`], for a value that only one object has. Finding it rests on no other object.
+    pub fn find_one<K: Object, V: Hash + 'static>(&self, index: &Index<K, V>, value: &V) -> Option<&'a K> {
+        let found = self.bucket(index, value).first().copied();
+        if found.is_none() {
+            self.searched::<K>(None);
+        }
+        found
+    }
+
+    fn bucket<K: Object, V: Hash + 'static>(&self, index: &Index<K, V>, value: &V) -> Vec<&'a K> {
         let (kind, value) = (Kind::of::<K>(), fingerprint(value));
         let objects = self.cache.store(&kind).map_or_else(Vec::new, |store| {
             store.bucket(index, value, |keys| keys.iter().filter_map(|key| store.get(key)?.downcast_ref()).collect())
@@ -141,6 +254,7 @@ impl<'a> View<'a> {
     pub fn count<K: Object, V: Hash + 'static>(&self, index: &Index<K, V>, value: &V) -> usize {
         let (kind, value) = (Kind::of::<K>(), fingerprint(value));
         self.depend_on(Dependency::bucket(&kind, index.name, value), 1);
+        self.searched::<K>(None);
         self.cache.store(&kind).map_or(0, |store| store.bucket(index, value, |keys| keys.len()))
     }
 
@@ -253,6 +367,8 @@ impl<'a> View<'a> {
 
     /// Returns the requests of any planner that keep being refused, and that target this object or hold it up.
     pub fn refusals(&self, object: &ObjectId) -> Vec<&'a RefusedRequest> {
+        // A snapshot has its records of refusals from these ConfigMaps.
+        self.searched::<ConfigMap>(Some(SETTINGS_NAMESPACE));
         self.find(&refused::BY_OBJECT, object).into_iter().map(|record| &record.spec).collect()
     }
 
@@ -271,7 +387,8 @@ impl<'a> View<'a> {
         store.get(&object.key).and(store.identity(&object.key)).map(|(uid, _)| uid.to_owned())
     }
 
-    pub(super) fn keys(&self, kind: &Kind) -> impl Iterator<Item = &'a ObjectKey> {
+    /// The keys of the objects of a kind that were read. It is for reports, and wakes no planner.
+    pub fn keys(&self, kind: &Kind) -> impl Iterator<Item = &'a ObjectKey> + use<'a> {
         self.cache.store(kind).into_iter().flat_map(|store| store.iter()).map(|(key, _)| key)
     }
 

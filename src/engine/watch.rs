@@ -24,8 +24,8 @@ pub enum Change {
     Deleted(RawObject),
 }
 
-/// A decoded object of some kind.
-pub(super) type Decoded = Box<dyn Any + Send + Sync>;
+/// A decoded object of some kind. It is shared, so that a snapshot of a running cache copies no objects.
+pub(super) type Decoded = Arc<dyn Any + Send + Sync>;
 type Decoder = dyn Fn(&RawObject) -> Result<(Decoded, Option<DecodeError>), DecodeError> + Send + Sync;
 
 /// A kind that is kept in the cache.
@@ -34,6 +34,8 @@ pub struct Watch {
     pub kind: Kind,
     /// The namespace that is watched, or `None` for all namespaces.
     pub namespace: Option<&'static str>,
+    /// A field selector that narrows the list which a report makes of a live cluster.
+    pub(super) fields: Option<&'static str>,
     pub(super) decode: Arc<Decoder>,
     /// Turns a decoded object back into JSON, for a planner that does not know the object's Rust type.
     pub(super) encode: fn(&dyn Any) -> Option<Value>,
@@ -61,12 +63,13 @@ impl Watch {
         let decode = move |raw: &RawObject| {
             let (mut object, repaired) = raw.decode_repairing::<K>()?;
             trim(&mut object);
-            Ok((Box::new(object) as Decoded, repaired))
+            Ok((Arc::new(object) as Decoded, repaired))
         };
         let encode = |object: &dyn Any| serde_json::to_value(object.downcast_ref::<K>()?).ok();
         Self {
             kind: Kind::of::<K>(),
             namespace: None,
+            fields: None,
             decode: Arc::new(decode),
             encode,
             is_discovered: false,
@@ -76,11 +79,12 @@ impl Watch {
     }
 
     pub(super) fn discovered(kind: Kind, namespace: &'static str) -> Self {
-        let decode = |raw: &RawObject| Ok((Box::new(raw.decode::<Value>()?) as Decoded, None));
+        let decode = |raw: &RawObject| Ok((Arc::new(raw.decode::<Value>()?) as Decoded, None));
         let encode = |object: &dyn Any| object.downcast_ref::<Value>().cloned();
         Self {
             kind,
             namespace: Some(namespace),
+            fields: None,
             decode: Arc::new(decode),
             encode,
             is_discovered: true,
@@ -91,6 +95,11 @@ impl Watch {
 
     pub fn within(self, namespace: &'static str) -> Self {
         Self { namespace: Some(namespace), ..self }
+    }
+
+    /// Has a report ask the API server for only the objects with these fields. A dump still gives all that it has.
+    pub fn listing_only(self, fields: &'static str) -> Self {
+        Self { fields: Some(fields), ..self }
     }
 
     #[cfg(test)]
@@ -120,9 +129,20 @@ impl Watch {
         if self.namespace != other.namespace {
             self.namespace = None;
         }
+        if self.fields != other.fields {
+            self.fields = None;
+        }
         if other.trim.is_none() {
             (self.decode, self.trim) = (other.decode, None);
         }
+    }
+
+    /// Whether this watch caches everything that `other` would.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        self.object_type == other.object_type
+            && (self.namespace.is_none() || self.namespace == other.namespace)
+            && (self.fields.is_none() || self.fields == other.fields)
+            && (self.trim.is_none() || self.trim == other.trim)
     }
 
     pub fn api(&self, client: Client) -> Api<RawObject> {
@@ -151,6 +171,13 @@ mod tests {
         assert_eq!(merge(without_status().within("a"), without_status().within("b")), (None, true));
         assert_eq!(merge(without_status().within("a"), Watch::of::<Pod>()), (None, false));
         assert_eq!(merge(Watch::of::<Pod>(), without_status().within("a")), (None, false));
+    }
+
+    #[test]
+    fn a_watch_covers_only_those_that_are_at_most_as_wide() {
+        let (whole, narrow) = (Watch::of::<Pod>(), Watch::of::<Pod>().within("a"));
+        assert!(whole.covers(&narrow) && whole.covers(&without_status()) && narrow.covers(&narrow));
+        assert!(!narrow.covers(&whole) && !without_status().covers(&whole) && !whole.covers(&Watch::of::<Node>()));
     }
 
     #[test]

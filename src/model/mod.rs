@@ -3,6 +3,7 @@
 //!
 //! Nothing here does I/O. Whatever is stored has a format version, and is encoded and decoded beside its type.
 
+pub mod amounts;
 pub mod artifacts;
 pub mod backing;
 pub mod bmc;

@@ -32,6 +32,8 @@ pub trait PodExt {
     fn phase(&self) -> PodPhase;
     fn condition(&self, type_: &str) -> Option<&PodCondition>;
     fn restart_policy(&self) -> RestartPolicy;
+    /// The name of the ServiceAccount that the pod runs as.
+    fn service_account(&self) -> &str;
     /// When a kubelet admitted the pod.
     fn admitted_at(&self) -> Option<Timestamp>;
     /// Whether the pod's grace period is over and only finalizers hold it, so that deleting it again would change
@@ -78,6 +80,11 @@ impl PodExt for Pod {
 
     fn restart_policy(&self) -> RestartPolicy {
         self.spec.as_ref().and_then(|spec| spec.restart_policy.as_ref()?.parse().ok()).unwrap_or_default()
+    }
+
+    fn service_account(&self) -> &str {
+        let named = self.spec.as_ref().and_then(|spec| spec.service_account_name.as_deref());
+        named.filter(|name| !name.is_empty()).unwrap_or("default")
     }
 
     fn admitted_at(&self) -> Option<Timestamp> {

@@ -13,6 +13,11 @@ pub trait Kinds: FromStr {
     fn needs_namespace(&self) -> bool {
         false
     }
+
+    /// Whether an object of this kind may be named so.
+    fn takes_namespace(&self) -> bool {
+        self.needs_namespace()
+    }
 }
 
 impl Kinds for TargetKind {
@@ -28,7 +33,7 @@ impl Kinds for TargetKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference<K> {
     pub kind: Option<K>,
-    /// The object's name. It has the form `NAMESPACE/NAME` if `Kinds::needs_namespace` is true of the kind.
+    /// The object's name. It may have the form `NAMESPACE/NAME` if `Kinds::takes_namespace` is true of the kind.
     pub name: String,
 }
 
@@ -50,9 +55,11 @@ impl<K: Kinds> FromStr for Reference<K> {
         let (kind, name) = text.split_once('/').map_or((None, text), |(kind, name)| (Some(kind), name));
         let (typed, kind) = (kind.unwrap_or_default(), kind.map(parse_kind::<K>).transpose()?);
         let parts = match name.split_once('/') {
-            _ if !kind.as_ref().is_some_and(K::needs_namespace) => vec![name],
-            Some((namespace, name)) => vec![namespace, name],
-            None => return Err(ReferenceError::NoNamespace { kind: typed.to_owned(), name: name.to_owned() }),
+            Some((namespace, name)) if kind.as_ref().is_some_and(K::takes_namespace) => vec![namespace, name],
+            None if kind.as_ref().is_some_and(K::needs_namespace) => {
+                return Err(ReferenceError::NoNamespace { kind: typed.to_owned(), name: name.to_owned() });
+            }
+            _ => vec![name],
         };
         let is_name =
             |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
@@ -88,6 +95,7 @@ mod tests {
     #[test]
     fn the_error_names_the_part_that_is_wrong() {
         assert_eq!(read("pod/a").unwrap_err(), r#"the kind "pod" is not machine, machineset, host, node or pvc"#);
+        assert_eq!(read("pvc/db").unwrap_err(), "name its namespace too, as in pvc/default/db");
         for name in ["", "a/b", "a,b=c", "a b"] {
             assert_eq!(read(&format!("node/{name}")).unwrap_err(), format!("{name:?} is not the name of an object"));
         }

@@ -10,6 +10,7 @@ mod actions;
 mod api_server;
 mod attach_detach;
 mod delivered;
+mod dumps;
 mod emulated;
 mod history;
 mod kubernetes;
@@ -52,10 +53,7 @@ fn the_guarantees_hold_in_every_scenario() {
         assert_eq!(world.violation, None);
         return;
     }
-    let seeds = env::var(SEEDS).map_or(QUICK_SEEDS, |text| {
-        let bounds = text.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
-        bounds.filter(|seeds| !seeds.is_empty()).unwrap_or_else(|| panic!("{SEEDS}={text} is no range like 0..1000"))
-    });
+    let seeds = seeds_or(QUICK_SEEDS);
     let failures = failing_seeds(seeds.clone());
     let mut summary = String::new();
     for (rule, seeds) in &failures {
@@ -69,6 +67,13 @@ fn the_guarantees_hold_in_every_scenario() {
         writeln!(summary, "{violation}\n  seeds: {seeds}\n  {REPLAY}={key}").unwrap();
     }
     assert!(failures.is_empty(), "of the seeds {seeds:?}, some broke a rule:\n{summary}");
+}
+
+fn seeds_or(default: Range<u64>) -> Range<u64> {
+    env::var(SEEDS).map_or(default, |text| {
+        let bounds = text.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
+        bounds.filter(|seeds| !seeds.is_empty()).unwrap_or_else(|| panic!("{SEEDS}={text} is no range like 0..1000"))
+    })
 }
 
 /// The seeds that fail, grouped by the rule that they break.

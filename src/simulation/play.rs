@@ -31,7 +31,8 @@ pub fn play(scenario: &Scenario) -> World {
     world
 }
 
-fn run(world: &mut World, Scenario { seed, initial, steps }: &Scenario) {
+/// Sets up the scenario's cluster and takes its steps. Whatever they hold is still held afterwards.
+pub fn take_steps(world: &mut World, Scenario { seed, initial, steps }: &Scenario) {
     let (pace, deletion_deadline) = (initial.pace, initial.deadline);
     let has_storage = initial.databases > 0;
     let settings = Settings {
@@ -51,7 +52,10 @@ fn run(world: &mut World, Scenario { seed, initial, steps }: &Scenario) {
         step.action.perform(world);
         world.run_until(world.now + step.then_wait);
     }
+}
 
+fn run(world: &mut World, scenario: &Scenario) {
+    take_steps(world, scenario);
     world.crash = None;
     world.run_until(world.undisturbed_from());
     world.note("every hold is released".into());

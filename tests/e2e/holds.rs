@@ -16,6 +16,7 @@ scenarios! {
         let all = hold_all(&cluster, "released").await;
     }
     a_dump_gives_the_same_cause_for_each_hold(&cluster, &all).await;
+    a_part_of_a_dump_invents_nothing(&cluster, &all).await;
     each_hold_ends_with_its_release_and_no_other_does(&cluster, &all).await;
     each_hold_is_forced_at_the_deadline(&cluster).await;
     a_cordoned_master_holds_the_others(&cluster).await;
@@ -51,6 +52,13 @@ async fn a_dump_gives_the_same_cause_for_each_hold(cluster: &TestCluster, all: &
         assert_eq!((dumped_cause, &dumped["release"]), (live_cause, &live["release"]), "{hold:?}");
     }
     cluster.restart();
+}
+
+async fn a_part_of_a_dump_invents_nothing(cluster: &TestCluster, all: &[Held]) {
+    for held in all {
+        cluster.until_blocked(&held.name, held.reason).await;
+    }
+    cluster.assert_parts_of_a_dump_agree(&Vec::from_iter(all.iter().map(|held| held.name.as_str())));
 }
 
 async fn each_hold_ends_with_its_release_and_no_other_does(cluster: &TestCluster, all: &[Held]) {

@@ -22,6 +22,7 @@ scenarios! {
     a_saved_list_is_read_as_people_save_it(&cluster, &database);
     one_known_machine_fails_the_check_and_too_little_is_no_pass(&cluster, &database);
     dumps_are_read(&cluster, &database);
+    a_part_of_a_dump_invents_nothing(&cluster, &database);
     the_cure_ends_the_wait_and_costs_no_replica(&cluster, &database).await;
     every_visible_blocker_is_listed_and_each_override_removes_one(&cluster).await;
     unsettled_work_fails_the_check(&cluster).await;
@@ -210,6 +211,11 @@ fn a_cut_off_file_is_named_and_the_rest_is_read(cluster: &TestCluster, dump: &Pa
     fs::write(&pods, &text[..text.len() / 2]).unwrap();
     let status = cluster.run(&format!("fauxmetal status {}", from(dump)));
     assert!(status.stderr.contains("shop/core/pods.yaml") && status.stdout.contains("1 Deleting"), "{status:?}");
+}
+
+fn a_part_of_a_dump_invents_nothing(cluster: &TestCluster, Database { stuck, node, .. }: &Database) {
+    let node = format!("node/{node}");
+    cluster.assert_parts_of_a_dump_agree(&[stuck, &node, "pod/shop/db-0", "pvc/shop/data-db-0", "machineset/worker"]);
 }
 
 async fn the_cure_ends_the_wait_and_costs_no_replica(cluster: &TestCluster, database: &Database) {

@@ -21,7 +21,7 @@ use crate::{
     },
     cluster::{crashes, local::Cluster, progress},
     diagnose::{check::Finding, why},
-    engine::{Snapshot, Source, Watch},
+    engine::Source,
     model::{container_id, object::untyped_api, pod::PodExt},
 };
 
@@ -155,7 +155,7 @@ async fn is_reachable(client: &Client, namespace: &str, service: &str) -> Result
 }
 
 async fn waits(client: &Client, deployment: &Deployment) -> Result<String> {
-    let snapshot = Snapshot::take(&Source::Cluster(client.clone()), &[Watch::of::<Pod>()]).await?;
+    let snapshot = why::snapshot(&Source::Cluster(client.clone())).await?;
     let waits = why::deployment_waits(&snapshot.view(Timestamp::now()), deployment);
     let lines = waits.iter().map(|reason| format!("\n  {}", reason.message)).join("");
     Ok(if lines.is_empty() { " its pods are being replaced".to_owned() } else { lines })

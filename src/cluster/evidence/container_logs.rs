@@ -11,9 +11,10 @@ use kube::Client;
 use crate::{
     api::meta::{Meta, ObjectKey},
     backends::containers::{Folder, logs::Run},
-    cluster::{local::Cluster, log, progress::warn_unless},
+    cluster::{local::Cluster, progress::warn_unless},
     diagnose::journal::history::History,
     model::{artifacts::LogName, container_id, pod::PodExt},
+    system::log,
 };
 
 const LOGS_AT_ONCE: usize = 16;

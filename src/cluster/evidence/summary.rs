@@ -8,13 +8,14 @@ use tokio::time::timeout;
 
 use super::idle_images;
 use crate::{
-    cluster::{control_plane::process::Program, crashes, local::Cluster, log, progress::warn_unless},
+    cluster::{control_plane::process::Program, crashes, local::Cluster, progress::warn_unless},
     diagnose::{
         check::Finding,
         why::{self, Addressing},
     },
     engine::Source,
     model::text::Page,
+    system::log,
 };
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
@@ -48,8 +49,7 @@ impl Summary {
 
     async fn ask(&mut self, cluster: &Cluster, addressing: &Addressing) -> Result<()> {
         let source = Source::Cluster(cluster.client().await?);
-        let mut snapshot = why::snapshot(&source).await?;
-        crashes::add_last_words(&source, &mut snapshot).await;
+        let snapshot = why::snapshot(&source).await?;
         self.survey = Some(why::survey(&snapshot.view(source.now()), addressing).to_string());
         self.crashing = crashes::read(&source, Some(cluster)).await?;
         Ok(())

@@ -26,13 +26,13 @@ use crate::{
         },
         folder::{paths, record::ClusterRecord},
         local::Cluster,
-        log,
         objects::{crds, create},
         progress,
         serve::Serve,
     },
     controllers::descriptor::Disabled,
     model::{Settings, settings::SETTINGS_NAMESPACE},
+    system::log,
 };
 
 /// How often Nodes renew their Leases. The period is long to keep an idle cluster quiet, since renewals are its only

@@ -83,7 +83,6 @@ pub fn plan(view: &View, autoscaler: &ClusterAutoscaler) -> Plan<Wait> {
 fn runs_nothing(view: &View, deployment: &Deployment) -> bool {
     let bindings = view.get::<ConfigMap>(&Bindings::key()).and_then(|map| Bindings::read(map).ok());
     container(&mut deployment.clone()).is_some_and(|container| container.image.as_deref() == Some(AUTOSCALER_IMAGE))
-        && !view.may_lack::<ConfigMap>(&Bindings::key().namespace)
         && bindings.is_none_or(|bindings| bindings.find(AUTOSCALER_IMAGE).is_none())
 }
 

@@ -71,7 +71,6 @@ pub fn plan(view: &View, autoscaler: &MachineAutoscaler) -> Plan<Wait> {
     }
     let set = match usable_target(view, autoscaler) {
         Ok(set) => set,
-        Err((_, Wait::Missing(_))) if view.may_lack::<MachineSet>(&autoscaler.key().namespace) => return Plan::idle(),
         Err((reason, wait)) => return Plan::wait(wait.clone()).reporting(Event::warning(autoscaler, reason, wait)),
     };
     let updated = format!("Updated MachineAutoscaler target: {}", set.key());
@@ -86,7 +85,6 @@ pub fn plan(view: &View, autoscaler: &MachineAutoscaler) -> Plan<Wait> {
         });
     match view.named::<ClusterAutoscaler>(CLUSTER_AUTOSCALER_NAME) {
         Some(_) => Plan::of(write),
-        None if view.may_lack::<ClusterAutoscaler>("") => Plan::of(write),
         None => Plan::wait(Wait::NoClusterAutoscaler).and(write),
     }
 }

@@ -37,7 +37,7 @@ pub const CONTROLLER: Controller = Controller {
     webhooks: |_| webhooks(),
     crds: |_| vec![ClusterAutoscaler::crd(), MachineAutoscaler::crd()],
     rights: |_| rights(),
-    why: Why::given(|_| true).and_for_upstream(),
+    why: Why::IF_EMULATED.and_for_upstream(),
 };
 
 fn watches() -> Vec<Watch> {

@@ -1,7 +1,7 @@
 //! When `why` may ask a controller's planners what they wait for.
 //!
-//! A planner assumes that an object which is missing from its view has been deleted. So `why` must not ask a planner
-//! unless it has listed every kind that the planner reads.
+//! A planner assumes that an object which is missing from its view has been deleted. It needs no guard against a dump
+//! that lacks objects, since the view records each such read, and `why` does not repeat what rests on one.
 
 use crate::engine::{View, Watch};
 
@@ -20,9 +20,12 @@ impl Why {
     /// For a controller whose planners never wait. `why` lists no objects for it.
     pub const NEVER_WAITS: Self = Self::given(|_| false).reading_only(Vec::new);
 
-    /// Has `why` ask the planners only about an emulated cluster, and only if `has_enough` accepts the view.
-    pub const fn given(has_enough: fn(&View) -> bool) -> Self {
-        Self { if_emulated: has_enough, if_real: |_| false, reads: None }
+    /// Has `why` ask the planners only about an emulated cluster.
+    pub const IF_EMULATED: Self = Self::given(|_| true);
+
+    /// Like [`Self::IF_EMULATED`], for a controller that `is_running` in only some such clusters.
+    pub const fn given(is_running: fn(&View) -> bool) -> Self {
+        Self { if_emulated: is_running, if_real: |_| false, reads: None }
     }
 
     /// Has `why` ask the planners about real clusters too. Use it if they wait for the same things as upstream does.

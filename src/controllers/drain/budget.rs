@@ -66,7 +66,8 @@ impl Allowances {
         if pod.is_deleting() || pod.is_finished() || pod.phase() == PodPhase::Pending {
             return Ok(());
         }
-        let mut budgets = view.find(&BUDGETS_BY_NAMESPACE, &pod.key().namespace);
+        let namespace = pod.key().namespace;
+        let mut budgets = view.find_in(&namespace, &BUDGETS_BY_NAMESPACE, &namespace);
         budgets.retain(|budget| selects(budget, pod));
         let budget = match budgets[..] {
             [] => return Ok(()),

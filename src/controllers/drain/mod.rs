@@ -27,7 +27,7 @@ use crate::{
         meta::{Meta, ObjectKey},
     },
     controllers::trimmed,
-    engine::{Effect, Index, Plan, RefusedRequest, Verb, View, Watch},
+    engine::{Effect, Index, Lookup, Plan, RefusedRequest, Verb, View, Watch},
     model::{
         node::{NodeExt, UNSCHEDULABLE_TAINT, add_taint, remove_taint},
         object::ObjectId,
@@ -234,8 +234,7 @@ fn is_awaited(view: &View, pod: &Pod, short_grace: Option<u32>) -> bool {
 
 fn is_live_daemon(view: &View, pod: &Pod) -> bool {
     let owner = pod.controller().filter(|owner| owner.kind == "DaemonSet" && owner.api_version == "apps/v1");
-    let may_exist =
-        |key: ObjectKey| view.get::<DaemonSet>(&key).is_some() || view.may_lack::<DaemonSet>(&key.namespace);
+    let may_exist = |key: ObjectKey| !matches!(view.lookup::<DaemonSet>(&key), Lookup::Absent);
     !pod.is_finished() && owner.is_some_and(|owner| may_exist(pod.key().sibling(&owner.name)))
 }
 

@@ -19,7 +19,7 @@ use crate::{
     api::{ClusterOperator, Machine},
     controllers::{
         descriptor::{Controller, Name, Needs, Right, Why, may},
-        drain, hardware, links, trimmed,
+        drain, hardware, trimmed,
     },
     engine::{
         Planner,
@@ -36,7 +36,7 @@ pub const CONTROLLER: Controller = Controller {
     webhooks: |_| Vec::new(),
     crds: |_| Vec::new(),
     rights: |_| rights(),
-    why: Why::given(links::are_known),
+    why: Why::IF_EMULATED,
 };
 
 fn watches() -> Vec<Watch> {

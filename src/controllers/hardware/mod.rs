@@ -40,7 +40,7 @@ pub const BMC: Controller = Controller {
     webhooks: |_| Vec::new(),
     crds: |_| Vec::new(),
     rights: |_| vec![may::<BareMetalHost>(&[Patch, PatchStatus])],
-    why: Why::given(links::are_known),
+    why: Why::IF_EMULATED,
 };
 
 pub const FAULT: Controller = Controller {
@@ -51,7 +51,7 @@ pub const FAULT: Controller = Controller {
     webhooks: |_| Vec::new(),
     crds: |_| vec![Fault::crd()],
     rights: |_| vec![may::<Fault>(&[Patch, PatchStatus, Delete])],
-    why: Why::given(links::are_known),
+    why: Why::IF_EMULATED,
 };
 
 pub const LIBVIRT: Controller = Controller {
@@ -62,7 +62,7 @@ pub const LIBVIRT: Controller = Controller {
     webhooks: |_| Vec::new(),
     crds: |_| Vec::new(),
     rights: |_| vec![may::<BareMetalHost>(&[Read]), may::<Machine>(&[Read])],
-    why: Why::given(links::are_known),
+    why: Why::IF_EMULATED,
 };
 
 /// Returns the watches that a [`Hardware`] needs, including the watch of Faults.

@@ -8,10 +8,10 @@ use kube::{Resource, ResourceExt};
 use super::admission;
 use crate::{
     api::{
-        BareMetalHost, CredentialsStatus, keys,
+        BareMetalHost, CredentialsStatus, HostErrorType, keys,
         meta::{Meta, ObjectKey},
     },
-    engine::{Effect, Index, Plan, View},
+    engine::{Effect, Index, Lookup, Plan, View},
 };
 
 const BY_SECRET: Index<BareMetalHost, ObjectKey> =
@@ -31,7 +31,18 @@ pub enum Problem {
 /// Returns the name and resourceVersion of the host's BMC Secret, or why the Secret cannot be used.
 pub fn current(view: &View, host: &BareMetalHost) -> Result<CredentialsStatus, Problem> {
     let key = secret_key(host).ok_or(Problem::Unnamed)?;
-    let Some(secret) = view.get::<Secret>(&key) else { return Err(Problem::Missing(key)) };
+    let secret = match view.lookup::<Secret>(&key) {
+        Lookup::Known(secret) => secret,
+        Lookup::Absent => return Err(Problem::Missing(key)),
+        // Dumps often leave Secrets out. The host's status then vouches for its Secret, unless registration fails.
+        Lookup::Unknown(gap) => {
+            let status = host.status.clone().unwrap_or_default();
+            if status.error_type == Some(HostErrorType::Registration) {
+                view.rest_on(gap);
+            }
+            return Ok(status.good_credentials);
+        }
+    };
     for field in ["username", "password"] {
         let value = secret.data.as_ref().and_then(|data| data.get(field));
         value.filter(|value| !value.0.trim_ascii().is_empty()).ok_or(Problem::Lacks(field))?;

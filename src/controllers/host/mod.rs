@@ -25,7 +25,7 @@ use self::{
     wait::Wait,
 };
 use crate::{
-    api::{BareMetalHost, NAMESPACE, keys, meta::Meta},
+    api::{BareMetalHost, keys, meta::Meta},
     controllers::{
         descriptor::{Controller, Name, Needs, Why, may},
         hardware, trimmed,
@@ -45,7 +45,7 @@ pub const CONTROLLER: Controller = Controller {
     webhooks: |_| vec![webhook::webhook()],
     crds: |_| vec![BareMetalHost::crd()],
     rights: |_| vec![may::<BareMetalHost>(&[Patch, PatchStatus]), may::<Secret>(&[Patch])],
-    why: Why::given(|view| !view.may_lack::<Secret>(NAMESPACE)),
+    why: Why::IF_EMULATED,
 };
 
 const REPORTER: &str = "metal3-baremetal-controller";

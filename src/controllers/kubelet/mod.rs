@@ -27,7 +27,7 @@ use crate::{
     backends::containers::network,
     controllers::{
         descriptor::{Controller, Name, Needs, Options, Right, Why, may},
-        hardware, links, trimmed,
+        hardware, trimmed,
     },
     engine::{
         Planner,
@@ -47,7 +47,7 @@ pub const KUBELET: Controller = Controller {
     webhooks: |_| Vec::new(),
     crds: |_| Vec::new(),
     rights: |_| rights(),
-    why: Why::given(links::are_known).reading_only(watches),
+    why: Why::IF_EMULATED.reading_only(watches),
 };
 
 pub const NODE_MONITOR: Controller = Controller {
@@ -58,7 +58,7 @@ pub const NODE_MONITOR: Controller = Controller {
     webhooks: |_| Vec::new(),
     crds: |_| Vec::new(),
     rights: |_| vec![may::<Node>(&[PatchStatus]), may::<Pod>(&[PatchStatus])],
-    why: Why::given(links::are_known),
+    why: Why::IF_EMULATED,
 };
 
 fn watches() -> Vec<Watch> {

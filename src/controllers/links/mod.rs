@@ -39,11 +39,6 @@ pub fn watches() -> Vec<Watch> {
     vec![Watch::of::<Machine>().within(NAMESPACE), Watch::of::<BareMetalHost>(), Watch::of::<Node>()]
 }
 
-/// Whether the view has all Machines, hosts and Nodes, so that a link which is not found really does not exist.
-pub fn are_known(view: &View) -> bool {
-    !(view.may_lack::<Machine>(NAMESPACE) || view.may_lack::<BareMetalHost>(NAMESPACE) || view.may_lack::<Node>(""))
-}
-
 /// A Machine's hold on a host.
 pub struct Claim<'a> {
     pub machine: ObjectKey,
@@ -113,7 +108,7 @@ pub fn machine_of_node<'a>(view: &View<'a>, node: &Node) -> Option<&'a Machine> 
 }
 
 pub fn machine_of_instance<'a>(view: &View<'a>, instance: InstanceId) -> Option<&'a Machine> {
-    view.find(&MACHINES_BY_INSTANCE, &instance).into_iter().next()
+    view.find_one(&MACHINES_BY_INSTANCE, &instance)
 }
 
 /// The Machine that a Node was registered for or linked to, which may be gone.
@@ -138,7 +133,7 @@ pub fn last_host_of_node(node: &Node) -> Option<ObjectKey> {
 }
 
 pub fn node_of_instance<'a>(view: &View<'a>, instance: InstanceId) -> Option<&'a Node> {
-    view.find(&NODES_BY_INSTANCE, &instance).into_iter().next()
+    view.find_one(&NODES_BY_INSTANCE, &instance)
 }
 
 #[cfg(test)]

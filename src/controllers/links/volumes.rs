@@ -33,5 +33,5 @@ pub fn attachments_of<'a>(view: &View<'a>, volume: &PersistentVolume) -> Vec<&'a
 
 /// Returns the unfinished pods that use this claim.
 pub fn users_of<'a>(view: &View<'a>, claim: &ObjectKey) -> Vec<&'a Pod> {
-    view.find(&PODS_BY_CLAIM, claim)
+    view.find_in(&claim.namespace, &PODS_BY_CLAIM, claim)
 }

@@ -51,7 +51,7 @@ pub const SET: Controller = Controller {
     webhooks: |_| Vec::new(),
     crds: |_| vec![MachineSet::crd()],
     rights: |_| vec![may::<Machine>(&[Create, Patch, Delete]), may::<MachineSet>(&[PatchStatus])],
-    why: Why::given(links::are_known).and_for_upstream(),
+    why: Why::IF_EMULATED.and_for_upstream(),
 };
 
 pub const NODE_LINK: Controller = Controller {
@@ -65,7 +65,7 @@ pub const NODE_LINK: Controller = Controller {
     webhooks: |_| Vec::new(),
     crds: |_| Vec::new(),
     rights: |_| vec![may::<Machine>(&[PatchStatus]), may::<Node>(&[Patch])],
-    why: Why::given(links::are_known),
+    why: Why::IF_EMULATED,
 };
 
 pub const HEALTH_CHECK: Controller = Controller {
@@ -76,7 +76,7 @@ pub const HEALTH_CHECK: Controller = Controller {
     webhooks: |_| Vec::new(),
     crds: |_| vec![MachineHealthCheck::crd()],
     rights: |_| health_check_rights(),
-    why: Why::given(links::are_known).and_for_upstream(),
+    why: Why::IF_EMULATED.and_for_upstream(),
 };
 
 /// A health check may name a remediation template of any kind. These rights cover only Metal3's, so users must grant

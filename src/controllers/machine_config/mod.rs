@@ -35,7 +35,7 @@ use crate::{
     engine::{
         Planner,
         Verb::{Create, Delete, Evict, Patch, PatchStatus, Read},
-        View, Watch,
+        Watch,
     },
 };
 
@@ -47,7 +47,7 @@ pub const MACHINE_CONFIG: Controller = Controller {
     webhooks: |_| Vec::new(),
     crds,
     rights,
-    why: Why::given(has_pools),
+    why: Why::IF_EMULATED,
 };
 
 pub const NODE_TUNING: Controller = Controller {
@@ -58,7 +58,7 @@ pub const NODE_TUNING: Controller = Controller {
     webhooks: |_| vec![webhook::webhook()],
     crds: |_| vec![PerformanceProfile::crd(), Tuned::crd(), TunedProfile::crd()],
     rights: |_| tuning_rights(),
-    why: Why::given(has_pools),
+    why: Why::IF_EMULATED,
 };
 
 /// The debounce for the Node counts in a pool's status. A longer one saves writes, but the counts should lag by less
@@ -66,10 +66,6 @@ pub const NODE_TUNING: Controller = Controller {
 const COUNT_DEBOUNCE: Duration = Duration::from_millis(750);
 /// The debounce for the planners that scan Nodes and seldom write.
 const SCAN_DEBOUNCE: Duration = Duration::from_millis(50);
-
-fn has_pools(view: &View) -> bool {
-    !view.may_lack::<MachineConfigPool>("")
-}
 
 /// Returns the watches. ContainerRuntimeConfigs are watched only in a cluster that `fauxmetal up` created, since no
 /// other cluster has their CRD.

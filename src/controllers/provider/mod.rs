@@ -38,7 +38,7 @@ pub const MACHINE: Controller = Controller {
     webhooks: |_| machine::webhooks::all(),
     crds: |_| vec![Machine::crd()],
     rights: |_| machine_rights(),
-    why: Why::given(links::are_known),
+    why: Why::IF_EMULATED,
 };
 
 pub const REMEDIATION: Controller = Controller {
@@ -49,7 +49,7 @@ pub const REMEDIATION: Controller = Controller {
     webhooks: |_| baremetal::remediation::webhooks::all(),
     crds: |_| [Metal3Remediation::crd(), Metal3RemediationTemplate::crd()].map(with_older_version).into(),
     rights: |_| remediation_rights(),
-    why: Why::given(links::are_known),
+    why: Why::IF_EMULATED,
 };
 
 pub const CAPACITY: Controller = Controller {
@@ -60,7 +60,7 @@ pub const CAPACITY: Controller = Controller {
     webhooks: |_| Vec::new(),
     crds: |_| Vec::new(),
     rights: |_| vec![may::<MachineSet>(&[Patch])],
-    why: Why::given(links::are_known),
+    why: Why::IF_EMULATED,
 };
 
 pub const AUTOSCALE_TO_HOSTS: Controller = Controller {
@@ -71,7 +71,7 @@ pub const AUTOSCALE_TO_HOSTS: Controller = Controller {
     webhooks: |_| Vec::new(),
     crds: |_| Vec::new(),
     rights: |_| vec![may::<MachineSet>(&[Patch])],
-    why: Why::given(links::are_known),
+    why: Why::IF_EMULATED,
 };
 
 fn machine_rights() -> Vec<Right> {
@@ -97,14 +97,18 @@ pub fn actuator() -> Arc<dyn Actuator> {
     Arc::new(ByMachine)
 }
 
+/// Whether a Machine's instance is a VM with no host.
+pub fn has_own_vm(view: &View, machine: &Machine) -> bool {
+    libvirt::serves(view, machine) && links::host_of_machine(view, machine).is_none()
+}
+
 /// An actuator that delegates to the bare-metal or the libvirt actuator. It picks by the host or VM that the Machine
 /// already has, or else by the Machine's providerSpec.
 struct ByMachine;
 
 impl ByMachine {
     fn pick(view: &View, machine: &Machine) -> &'static dyn Actuator {
-        let is_vm = libvirt::serves(view, machine) && links::host_of_machine(view, machine).is_none();
-        if is_vm { &libvirt::Libvirt } else { &baremetal::BareMetal }
+        if has_own_vm(view, machine) { &libvirt::Libvirt } else { &baremetal::BareMetal }
     }
 }
 

@@ -53,8 +53,10 @@ pub(super) struct Access<'a> {
 impl<'a> Access<'a> {
     pub fn of(view: &View<'a>, accounts: &'a [Account], namespace: &str) -> Self {
         let everywhere = view.all::<ClusterRoleBinding>().into_iter().map(|it| (&it.subjects, &it.role_ref));
-        let here =
-            view.find(&BINDINGS_BY_NAMESPACE, &namespace.to_owned()).into_iter().map(|it| (&it.subjects, &it.role_ref));
+        let here = view
+            .find_in(namespace, &BINDINGS_BY_NAMESPACE, &namespace.to_owned())
+            .into_iter()
+            .map(|it| (&it.subjects, &it.role_ref));
         let is_ours = |subject: &Subject| accounts.iter().any(|account| account.is(subject, namespace));
         let rules_of = |RoleRef { kind, name, .. }: &RoleRef| match kind.as_str() {
             Role::KIND => view.get::<Role>(&ObjectKey::new(namespace, name))?.rules.as_ref(),

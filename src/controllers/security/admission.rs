@@ -33,7 +33,7 @@ const EXEMPT_NAMESPACES: [&str; 6] =
 const RUN_LEVEL: &str = "openshift.io/run-level";
 /// The controller manager's rights are ignored when it creates a pod. In fauxmetal it is an administrator and could use
 /// every SCC. On OpenShift its controllers have accounts of their own, which may use no SCC.
-const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
+pub(super) const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
 
 /// The parts of a pod in which an SCC may set defaults. They depend on the kind of admission request.
 #[derive(Clone, Copy)]
@@ -127,7 +127,7 @@ pub fn admit(
 }
 
 /// Returns the SCCs to try, in order. For a stored pod, the one that admitted it comes first.
-fn policies_for<'a>(
+pub(super) fn policies_for<'a>(
     view: &View<'a>,
     namespace: &Namespace,
     pod: &Pod,
@@ -156,7 +156,7 @@ fn policies_for<'a>(
 }
 
 /// Returns the pod with an SCC's defaults, or its violations of that SCC.
-fn confine(policy: &Policy, pod: &Pod) -> Result<Pod, Vec<String>> {
+pub(super) fn confine(policy: &Policy, pod: &Pod) -> Result<Pod, Vec<String>> {
     let mut confined = pod.clone();
     defaults::fill_in(policy, &mut confined);
     let violations = violations::of(policy, &confined);

@@ -5,6 +5,7 @@ mod access;
 mod admission;
 mod defaults;
 mod labels;
+mod misfit;
 mod order;
 mod policy;
 mod ranges;
@@ -22,6 +23,7 @@ pub use self::{
     access::Account,
     admission::{Changeable, Refusal, admit},
     labels::Level,
+    misfit::{Misfit, misfit},
 };
 use crate::{
     api::security::Scc,

@@ -18,7 +18,7 @@ pub fn all<'a>(view: &View<'a>) -> Vec<&'a Scc> {
 }
 
 /// Returns a sort key that is greater for a more permissive SCC. Upstream gets the same order by adding up a score.
-fn freedom(scc: &Scc) -> impl Ord + use<> {
+pub(super) fn freedom(scc: &Scc) -> impl Ord + use<> {
     const HARMLESS_VOLUMES: [&str; 6] = ["secret", "configMap", "emptyDir", "downwardAPI", "projected", "none"];
     let volumes = scc.allowed_volumes();
     let has_other_volumes = volumes.as_slice().iter().any(|type_| !HARMLESS_VOLUMES.contains(&type_.as_str()));

@@ -30,7 +30,7 @@ pub const CONTROLLER: Controller = Controller {
     webhooks: |_| Vec::new(),
     crds: |_| Vec::new(),
     rights: |_| rights(),
-    why: Why::given(|_| true),
+    why: Why::IF_EMULATED,
 };
 
 fn watches() -> Vec<Watch> {

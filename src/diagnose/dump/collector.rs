@@ -9,17 +9,19 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Namespace;
 use serde_json::Value;
 
 use super::{
     document::{self, Document},
     files,
     layout::Place,
+    references,
 };
 use crate::system::yaml;
 use crate::{
     api::{
-        BareMetalHost,
+        BareMetalHost, ClusterOperator,
         meta::{Meta, ObjectKey},
     },
     engine::{Coverage, Dump, Kind, Listing, RawObject, Watch, for_report},
@@ -48,6 +50,18 @@ struct Gathered {
     listed: BTreeSet<String>,
     /// Whether a file of this kind could not be read.
     is_damaged: bool,
+    origin: Origin,
+}
+
+/// Where a kind's objects came from. Of several origins the last variant counts, since it proves the most.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Origin {
+    /// `oc get`, which may have been given names or a selector.
+    #[default]
+    Saved,
+    /// `oc adm inspect`, with a file for each object. It writes those both for a named object and for a whole kind.
+    InspectedOneByOne,
+    InspectedAsList,
 }
 
 impl<'a> Collector<'a> {
@@ -104,12 +118,15 @@ impl<'a> Collector<'a> {
         let is_cut_off = is_cut_off || !text.ends_with('\n');
         objects.into_iter().try_for_each(|object| self.keep(kind, object).map(drop))?;
         ensure!(!is_cut_off, flaw.unwrap_or_else(|| "it is cut off".to_owned()));
-        self.kinds.entry(kind.clone()).or_default().listed.extend(place.is_list.then(|| place.namespace.to_owned()));
+        let gathered = self.kinds.entry(kind.clone()).or_default();
+        gathered.listed.extend(place.is_list.then(|| place.namespace.to_owned()));
+        let origin = if place.is_list { Origin::InspectedAsList } else { Origin::InspectedOneByOne };
+        gathered.origin = gathered.origin.max(origin);
         Ok(())
     }
 
     /// Reads a file that was saved from `oc get`. If the file has any object of a kind in a namespace, it is assumed to
-    /// have every object of that kind in that namespace.
+    /// have every object of that kind in that namespace, unless [`references`] show otherwise.
     pub fn saved_file(&mut self, path: &Path, file: impl Read) -> Result<()> {
         const NO_DUMP: &str = "it is no folder, .tar, .tar.gz, .tar.xz or .zip, and no YAML or JSON";
         let text = files::text(file).context(NO_DUMP)?;
@@ -171,25 +188,49 @@ impl<'a> Collector<'a> {
         if stamp.is_none() {
             self.caveat(format!("it does not say when it was made, so ages count from the newest time in it, {at}"));
         }
-        let kinds = self.kinds.into_iter().map(|(kind, gathered)| {
-            let is_of_workloads =
-                self.watches.iter().any(|it| it.kind == kind && it.namespace.is_none() && !kind.is::<BareMetalHost>())
-                    && gathered
-                        .listed
-                        .iter()
-                        .cloned()
-                        .chain(gathered.objects.keys().map(|it| it.namespace.clone()))
-                        .any(|it| !it.is_empty());
-            let coverage = match () {
-                // Only the listed namespaces count as known, since the dump does not say which other namespaces
-                // existed.
-                () if is_of_workloads => Coverage::Namespaces(gathered.listed),
-                () if !gathered.listed.is_empty() || (self.is_whole && !gathered.is_damaged) => Coverage::Everywhere,
-                () => Coverage::NotGathered,
-            };
+        let unproven = self.kinds_without_proof();
+        let listing = |(kind, gathered): (Kind, Gathered)| {
+            let only = self.watches.iter().find(|watch| watch.kind == kind).and_then(|watch| watch.namespace);
+            let coverage = gathered.coverage(&kind, only, self.is_whole);
             (kind, Listing { items: gathered.objects.into_values().collect(), coverage, version: None })
-        });
-        Ok(Dump { at, kinds: kinds.collect(), caveats: self.caveats, run: None })
+        };
+        let mut kinds: BTreeMap<_, _> = self.kinds.into_iter().map(listing).collect();
+        for kind in references::kinds_with_missing_objects(&kinds).into_iter().filter(|kind| unproven.contains(kind)) {
+            kinds.entry(kind).and_modify(|listing| listing.coverage = Coverage::NotGathered);
+        }
+        Ok(Dump { at, kinds, caveats: self.caveats, run: None })
+    }
+
+    /// Lists the kinds for which nothing proves that all objects were asked for. A list proves it. So does an inspected
+    /// ClusterOperator, as in a must-gather, because operators relate whole kinds.
+    fn kinds_without_proof(&self) -> BTreeSet<Kind> {
+        let operators = self.kinds.get(&Kind::of::<ClusterOperator>());
+        let has_operators = operators.is_some_and(|it| it.origin != Origin::Saved);
+        let proof = if has_operators { Origin::InspectedOneByOne } else { Origin::InspectedAsList };
+        self.kinds.iter().filter(|(_, gathered)| gathered.origin < proof).map(|(kind, _)| kind.clone()).collect()
+    }
+}
+
+impl Gathered {
+    /// `only` is the one namespace in which the kind was looked for, if any.
+    fn coverage(&self, kind: &Kind, only: Option<&str>, is_dump_whole: bool) -> Coverage {
+        let is_intact = is_dump_whole && !self.is_damaged;
+        let mut namespaces = self.listed.iter().chain(self.objects.keys().map(|key| &key.namespace));
+        match only {
+            Some(only) if self.listed.contains(only) || (is_intact && namespaces.any(|it| it == only)) => {
+                Coverage::Namespaces([only.to_owned()].into())
+            }
+            Some(_) => Coverage::NotGathered,
+            // Inspecting a namespace gathers its own object, which says nothing of the other namespaces.
+            None if kind.is::<Namespace>() && self.listed.is_empty() => Coverage::NotGathered,
+            // Only the listed namespaces count as known, since the dump does not say which other namespaces existed.
+            // Hosts are the exception, as the Machine API takes them from one namespace.
+            None if !kind.is::<BareMetalHost>() && namespaces.any(|it| !it.is_empty()) => {
+                Coverage::Namespaces(self.listed.clone())
+            }
+            None if !self.listed.is_empty() || is_intact => Coverage::Everywhere,
+            None => Coverage::NotGathered,
+        }
     }
 }
 

@@ -27,6 +27,7 @@ impl<'a> Place<'a> {
             [.., name] if name.starts_with("._") => return None,
             [.., "cluster-scoped-resources", group, plural] => ("", group, plural, true),
             [.., "cluster-scoped-resources", group, plural, _] => ("", group, plural, false),
+            [.., "namespaces", namespace, name] if name == namespace => ("", "core", "namespaces", false),
             [.., "namespaces", namespace, "pods", _, _] => (namespace, "core", "pods", false),
             [.., "namespaces", namespace, group, plural] => (namespace, group, plural, true),
             [.., "namespaces", namespace, group, plural, _] => (namespace, group, plural, false),

@@ -12,6 +12,7 @@ mod document;
 mod files;
 mod layout;
 mod outputs;
+mod references;
 #[cfg(test)]
 mod saving_tests;
 #[cfg(test)]

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 
 use super::read;
 use crate::{
-    api::Machine,
+    api::{ClusterOperator, Machine, NAMESPACE},
     engine::{Coverage, Dump, Kind, Watch},
 };
 
@@ -90,6 +90,27 @@ fn an_archive_that_breaks_off_is_read_as_far_as_it_goes() {
     let dump = dump(&path);
     let nodes = &dump.kinds[&Kind::of::<Node>()];
     assert!(nodes.items.len() == 1 && !nodes.coverage.is_complete() && dump.caveats[0].contains("cut off"));
+}
+
+#[test]
+fn a_missing_machine_is_gone_only_if_all_were_asked_for() {
+    let node =
+        "kind: Node\nmetadata: {name: b, annotations: {machine.openshift.io/machine: openshift-machine-api/b}}\n";
+    let machine = "kind: Machine\nmetadata: {name: a, namespace: openshift-machine-api}\nspec: {}\n";
+    let files = [
+        ("namespaces/openshift-machine-api/machine.openshift.io/machines/a.yaml", machine),
+        ("cluster-scoped-resources/core/nodes/b.yaml", node),
+        (
+            "cluster-scoped-resources/config.openshift.io/clusteroperators/a.yaml",
+            "kind: ClusterOperator\nmetadata: {name: a}\n",
+        ),
+    ];
+    let watches = [Watch::of::<Machine>().within(NAMESPACE), Watch::of::<Node>(), Watch::of::<ClusterOperator>()];
+    let has_all_machines = |count| {
+        let dump = read(folder(&files[..count]).path(), &watches).unwrap();
+        dump.kinds[&Kind::of::<Machine>()].coverage.includes(NAMESPACE)
+    };
+    assert_eq!([1, 2, 3].map(has_all_machines), [true, false, true]);
 }
 
 #[test]

@@ -74,6 +74,8 @@ digest!(Machine {
     drain_excluded: bool,
     drained: bool,
     blocked: Option<String>,
+    /// The reason's code, of which `blocked` is the message.
+    blocked_by: Option<String>,
     forced: Option<String>,
     error: Option<String>,
 });
@@ -177,6 +179,7 @@ impl Metadata {
 struct Condition {
     r#type: String,
     status: String,
+    reason: String,
     message: String,
 }
 
@@ -209,10 +212,8 @@ impl Digest for Machine {
     fn of(object: &RawObject) -> Option<Self> {
         part!(Status { phase: Option<Phase>, node_ref: ObjectReference, conditions: Vec<Condition>, error_message: Option<String> });
         let PartialObject { metadata, status, .. } = read_partly::<Nothing, Status>(object)?;
-        let message = |type_| {
-            let holds = status.conditions.iter().find(|it| it.r#type == type_ && it.status == "True");
-            holds.map(|condition| condition.message.clone())
-        };
+        let holding = |type_| status.conditions.iter().find(|it| it.r#type == type_ && it.status == "True");
+        let message = |type_| holding(type_).map(|condition| condition.message.clone());
         Some(Self {
             phase: status.phase,
             owner: metadata.controller().map(|owner| owner.uid.clone()),
@@ -224,6 +225,7 @@ impl Digest for Machine {
             drain_excluded: metadata.annotations.contains_key(keys::EXCLUDE_NODE_DRAINING),
             drained: message(machine_condition::DRAINED).is_some(),
             blocked: message(machine_condition::DELETION_BLOCKED),
+            blocked_by: holding(machine_condition::DELETION_BLOCKED).map(|condition| condition.reason.clone()),
             forced: message(machine_condition::DELETION_FORCED),
             node: status.node_ref.name.filter(|name| !name.is_empty()),
             error: status.error_message,

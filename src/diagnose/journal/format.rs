@@ -41,6 +41,8 @@ pub enum Entry {
         #[serde(default, skip_serializing_if = "Not::not")]
         resumed: bool,
     },
+    /// The emulator has ended in good order. One that is killed writes no such line.
+    Stopped,
     /// Someone other than the emulator deleted a Machine. This is recorded only while the emulator scales the sets.
     ForeignDeletion {
         uid: String,

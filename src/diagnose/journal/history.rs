@@ -10,6 +10,7 @@ use std::{
 };
 
 use jiff::Timestamp;
+use serde::Serialize;
 
 use super::{
     Entry, JournalRecord, Observation,
@@ -28,6 +29,7 @@ pub struct History {
     /// Whether earlier lines were dropped to keep the journal within its size limit.
     pub is_truncated: bool,
     pub gaps: Vec<Gap>,
+    pub stops: Vec<Stop>,
     pub sets: Lives<MachineSet>,
     pub machines: Lives<Machine>,
     pub hosts: Lives<Host>,
@@ -43,6 +45,25 @@ pub struct History {
     listed: Option<HashSet<&'static str>>,
     /// The kinds that were listed again after the last gap in which a watch lost its place.
     relisted: HashSet<&'static str>,
+    /// The time of the latest line.
+    latest: Option<Timestamp>,
+}
+
+/// A period in which no emulator is known to have run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stop {
+    pub from: Timestamp,
+    /// When the next emulator started, or `None` if none has.
+    pub until: Option<Timestamp>,
+    pub kind: StopKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StopKind {
+    Stopped,
+    /// The emulator did not record its end. The period begins with its last line, though it may have run on for a while.
+    Unrecorded,
 }
 
 /// A period in which the journal may have missed changes.
@@ -67,8 +88,13 @@ impl History {
     }
 
     pub fn apply(&mut self, at: Timestamp, entry: Entry) {
+        let previous_line = self.latest.replace(at);
         match entry {
+            Entry::Stopped => self.stops.push(Stop { from: at, until: None, kind: StopKind::Stopped }),
             Entry::Emulator { resumed, .. } => {
+                if !resumed {
+                    self.end_stop(previous_line, at);
+                }
                 if self.listed.replace(HashSet::new()).is_some() {
                     let cause = if resumed { GapCause::JournalUnwritable } else { GapCause::EmulatorDown };
                     self.gaps.push(Gap { ended: at, cause });
@@ -84,6 +110,16 @@ impl History {
             Entry::PersistentVolumeClaim(seen) => self.observe(at, seen, |history| &mut history.claims),
             Entry::VolumeAttachment(seen) => self.observe(at, seen, |history| &mut history.attachments),
             Entry::ClusterOperator(seen) => self.observe(at, seen, |history| &mut history.etcd),
+        }
+    }
+
+    /// Notes that an emulator has started, which ends the stop that began with the line before.
+    fn end_stop(&mut self, previous_line: Option<Timestamp>, at: Timestamp) {
+        match self.stops.last_mut().filter(|stop| stop.until.is_none()) {
+            Some(stop) => stop.until = Some(at),
+            None => {
+                self.stops.extend(previous_line.map(|from| Stop { from, until: Some(at), kind: StopKind::Unrecorded }))
+            }
         }
     }
 

@@ -13,7 +13,7 @@ use super::*;
 use crate::{
     diagnose::{
         check::rules::{self, Evidence, RuleName},
-        journal::history::{GapCause, History},
+        journal::history::{GapCause, History, StopKind},
         timeline::Timeline,
     },
     engine::{Change, Kind, RawObject},
@@ -72,17 +72,14 @@ fn a_torn_line_is_passed_over_and_a_restart_is_a_gap() {
 }
 
 #[test]
-fn one_restart_of_the_api_server_is_one_gap() {
+fn a_stop_is_recorded_unless_the_emulator_is_killed() {
     let (_folder, path) = journal_path();
-    let mut journal = Journal::open(&path).unwrap();
-    let kinds = [Kind::of::<core::Node>(), Kind::of::<core::Pod>(), Kind::of::<core::PersistentVolumeClaim>()];
-    // The first lists are those of the emulator's start.
-    for restarts in 0..3 {
-        kinds.iter().for_each(|kind| journal.observe(kind, &Change::Listed(Vec::new())));
-        let timeline = Timeline::of(&read(&path).unwrap().unwrap(), None).unwrap();
-        let messages = Vec::from_iter(timeline.events.into_iter().map(|event| event.message));
-        assert_eq!(messages, vec!["gap: the watches lost their place, as when the API server restarts"; restarts]);
-    }
+    let stops = || Vec::from_iter(read(&path).unwrap().unwrap().stops.iter().map(|it| (it.kind, it.until.is_some())));
+    drop(Journal::open(&path).unwrap());
+    assert_eq!(stops(), [(StopKind::Stopped, false)]);
+    let _killed = Journal::open(&path).unwrap();
+    let _running = Journal::open(&path).unwrap();
+    assert_eq!(stops(), [(StopKind::Stopped, true), (StopKind::Unrecorded, true)]);
 }
 
 #[test]

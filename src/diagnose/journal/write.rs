@@ -194,6 +194,15 @@ impl Journal {
     }
 }
 
+/// Records when the emulator ends. A cluster at rest writes no lines, so the last line would not tell.
+impl Drop for Journal {
+    fn drop(&mut self) {
+        if !self.file.is_interrupted() {
+            self.append(&json_line(&Line { at: now(), entry: Entry::Stopped }));
+        }
+    }
+}
+
 fn as_json<D: Digest>(record: &JournalRecord<D>) -> JsonRecord {
     JournalRecord {
         namespace: record.namespace.clone(),

@@ -9,10 +9,12 @@ use serde::Serialize;
 
 use super::{
     Event, Focus, NotInJournal, Span, Timeline,
-    episodes::{Episode, Story, Tone},
+    episodes::{Episode, Story},
+    focus::tenancy,
+    steps::Tone,
 };
 use crate::{
-    api::Phase,
+    api::{Phase, meta::ObjectKey},
     diagnose::journal::{
         digest::{Attachment, Claim, Digest, Etcd, Fault, Host, Machine, MachineSet, Node, Pod},
         history::{History, Life},
@@ -35,6 +37,7 @@ struct Lane {
     uid: String,
     name: String,
     host: Option<String>,
+    node: Option<String>,
     /// The Machine's phase, or `gone`.
     state: String,
     /// The tone (the colour) of the worst step that is still in progress.
@@ -78,9 +81,9 @@ impl Chart {
 }
 
 impl Lane {
-    fn of(story @ Story { machine, host, .. }: &Story, remarks: Vec<Remark>) -> Self {
+    fn of(story @ Story { machine, nodes, .. }: &Story, remarks: Vec<Remark>) -> Self {
         let (last, episodes) = (machine.last(), story.episodes());
-        let lasting = episodes.iter().flat_map(|episode| &episode.steps).filter(|step| step.until.is_none());
+        let lasting = episodes.iter().flat_map(|episode| &episode.steps).filter(|step| step.period.until.is_none());
         let phase = last.digest.deleted_at.map(|_| Phase::Deleting).or(last.digest.phase);
         let (state, tone) = match phase {
             _ if last.is_gone => ("gone".to_owned(), Tone::Idle),
@@ -89,9 +92,15 @@ impl Lane {
                 lasting.map(|step| step.tone).min().unwrap_or(Tone::Fine),
             ),
         };
-        let host = host.map(|host| host.key.name.clone());
-        Self { uid: machine.uid.clone(), name: machine.key.name.clone(), host, state, tone, episodes, remarks }
+        let host = host_of(machine).map(|host| ObjectKey::parse(host).name);
+        let node = nodes.last().map(|node| node.key.name.clone());
+        Self { uid: machine.uid.clone(), name: machine.key.name.clone(), host, node, state, tone, episodes, remarks }
     }
+}
+
+/// The last host that the Machine has had, as `namespace/name`.
+fn host_of(machine: &Life<Machine>) -> Option<&String> {
+    machine.states.iter().rev().find_map(|state| state.digest.host.as_ref())
 }
 
 impl From<Event> for Remark {
@@ -124,15 +133,11 @@ impl<'a> Tenants<'a> {
     }
 
     fn story(&'a self, machine: &'a Life<Machine>) -> Story<'a> {
-        let (key, instance) = (Some(machine.key.to_string()), machine.last().digest.instance.as_ref());
-        let namesakes = machine.states.iter().rev().find_map(|state| self.hosts.get(state.digest.host.as_ref()?));
-        let host = namesakes
-            .into_iter()
-            .flatten()
-            .copied()
-            .rfind(|host| host.states.iter().any(|it| it.digest.consumer == key));
+        let namesakes = host_of(machine).and_then(|host| self.hosts.get(host)).into_iter().flatten();
+        let tenancy = namesakes.rev().find_map(|host| tenancy(machine, host)).unwrap_or_default();
+        let instance = machine.last().digest.instance.as_ref();
         let nodes = instance.and(self.nodes_by_instance.get(&instance)).map_or(&[][..], Vec::as_slice);
-        Story { machine, host, nodes, faults: &self.history.faults }
+        Story { history: self.history, machine, tenancy, nodes }
     }
 
     fn behind(&self, event: &Event) -> Option<&'a Life<Machine>> {

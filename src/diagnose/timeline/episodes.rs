@@ -5,72 +5,84 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::{
+    clock::{Clock, Period},
+    steps::{Spell, Step, Tone},
+};
 use crate::{
-    api::{HostState, Phase},
+    api::{FaultTarget, FaultType, HostState, Phase, TargetKind},
     diagnose::journal::{
         digest::{Fault, Host, Machine, Node},
-        history::{Life, Lives, State},
+        history::{History, Life, State},
     },
 };
 
-/// How a state is coloured. The tones that most need attention sort first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Tone {
-    Failed,
-    Held,
-    Leaving,
-    Busy,
-    Fine,
-    Idle,
-}
+/// The faults that can keep a Node from being Ready.
+const OUTAGE_FAULTS: [FaultType; 5] = [
+    FaultType::PowerLoss,
+    FaultType::KubeletDown,
+    FaultType::KubeletUnhealthy,
+    FaultType::NetworkPartition,
+    FaultType::NeverJoins,
+];
 
 #[derive(Debug, Serialize)]
 pub struct Episode {
-    title: &'static str,
+    pub title: &'static str,
     /// There is at least one step, and each begins when the one before it ends.
     pub steps: Vec<Step>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct Step {
-    name: &'static str,
-    pub from: Timestamp,
-    /// When the step ended, or `None` while it lasts.
-    pub until: Option<Timestamp>,
-    pub tone: Tone,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    note: Option<String>,
-}
-
 /// A Machine, with the host and the Nodes that it has had.
 pub struct Story<'a> {
+    pub history: &'a History,
     pub machine: &'a Life<Machine>,
-    pub host: Option<&'a Life<Host>>,
+    /// The host's states from this Machine's claim to its release. Those of other tenants are not this Machine's steps.
+    pub tenancy: &'a [State<Host>],
+    /// Its Nodes, the earliest first. A Node that is deleted comes back as another object.
     pub nodes: &'a [&'a Life<Node>],
-    pub faults: &'a Lives<Fault>,
 }
 
-/// Returns when the object was first seen in a state that satisfies `holds`. States that began before the
-/// resourceVersion `version` are ignored.
-fn when<D>(life: Option<&Life<D>>, version: u64, holds: impl Fn(&State<D>) -> bool) -> Option<Timestamp> {
-    Some(life?.states.iter().find(|state| state.from >= version && holds(state))?.seen.at)
+/// Returns when the first state that satisfies `holds` was seen. States that began before the resourceVersion `version`
+/// are ignored.
+fn when<D>(states: &[State<D>], version: u64, holds: impl Fn(&State<D>) -> bool) -> Option<Timestamp> {
+    Some(states.iter().find(|state| state.from >= version && holds(state))?.seen.at)
+}
+
+/// Divides states into the periods in which `aspect` stayed the same. The last period lasts until `end`.
+fn periods<'s, D: 's, T: PartialEq>(
+    states: impl IntoIterator<Item = &'s State<D>>,
+    end: Option<Timestamp>,
+    aspect: impl Fn(&'s State<D>) -> T,
+) -> Vec<(T, Period)> {
+    let turns =
+        states.into_iter().map(|state| (aspect(state), state.seen.at)).dedup_by(|a, b| a.0 == b.0).collect_vec();
+    let ends = turns.iter().skip(1).map(|(_, at)| Some(*at)).chain([end]).collect_vec();
+    turns.into_iter().zip(ends).map(|((aspect, from), until)| (aspect, Period { from, until })).collect()
 }
 
 impl Story<'_> {
     /// All of the Machine's episodes, the earliest first.
     pub fn episodes(&self) -> Vec<Episode> {
-        let of_nodes = self.nodes.iter().flat_map(|node| self.outages(node).into_iter().chain(self.updates(node)));
-        let all = [self.start(), self.failure(), self.deletion()].into_iter().flatten().chain(of_nodes);
-        all.sorted_by_key(|episode| episode.steps[0].from).collect()
+        let once = [self.start(), self.failure(), self.deletion()].into_iter().flatten();
+        let all = once.chain(self.outages()).chain(self.updates());
+        all.sorted_by_key(|episode| episode.steps[0].period.from).collect()
     }
 
     fn deleted(&self) -> Option<&State<Machine>> {
         self.machine.states.iter().find(|state| state.is_gone || state.digest.deleted_at.is_some())
     }
 
+    fn failed(&self) -> Option<&State<Machine>> {
+        self.machine.states.iter().find(|state| state.digest.phase == Some(Phase::Failed))
+    }
+
+    fn step(&self, name: &'static str, period: Period, tone: Tone, spells: Vec<Spell>) -> Step {
+        Step::new(name, period, tone, spells, Clock(&self.history.stops))
+    }
+
     fn start(&self) -> Option<Episode> {
-        let (machine, born) = (Some(self.machine), &self.machine.states[0]);
+        let (machine, born) = (&self.machine.states, &self.machine.states[0]);
         let is_over = |it: &State<Machine>| {
             matches!(it.digest.phase, Some(Phase::Running | Phase::Failed))
                 || it.digest.deleted_at.is_some()
@@ -80,33 +92,37 @@ impl Story<'_> {
             |it: &State<Host>| matches!(it.digest.state, HostState::Provisioned | HostState::ExternallyProvisioned);
         let ends = [
             ("finding a host", when(machine, 0, |it| it.digest.host.is_some() || it.digest.instance.is_some())),
-            ("provisioning", when(self.host, born.from, is_installed)),
+            ("provisioning", when(self.tenancy, born.from, is_installed)),
             ("booting and joining", when(machine, 0, |it| it.digest.phase == Some(Phase::Running))),
         ];
         self.episode("Start", Tone::Busy, born.seen.at, &ends, when(machine, 0, is_over)).filter(|_| !is_over(born))
     }
 
     fn failure(&self) -> Option<Episode> {
-        let failed = self.machine.states.iter().find(|state| state.digest.phase == Some(Phase::Failed))?;
-        let (from, until) = (failed.seen.at, self.deleted().map(|state| state.seen.at));
-        let step = Step { name: "Failed", from, until, tone: Tone::Failed, note: failed.digest.error.clone() };
-        Some(Episode { title: "Failure", steps: vec![step] })
+        let failed = self.failed()?;
+        let period = Period { from: failed.seen.at, until: self.deleted().map(|state| state.seen.at) };
+        let error = failed.digest.error.clone().map(|error| Spell::new(error, period));
+        Some(Episode {
+            title: "Failure",
+            steps: vec![self.step("Failed", period, Tone::Failed, Vec::from_iter(error))],
+        })
     }
 
     fn deletion(&self) -> Option<Episode> {
-        let (machine, node, deleted) = (Some(self.machine), self.nodes.last().copied(), self.deleted()?);
+        let (machine, node, deleted) = (&self.machine.states, self.nodes.last().copied(), self.deleted()?);
+        let of_node = node.map_or(&[][..], |node| &node.states);
         let is_released = |it: &State<Host>| it.is_gone || it.digest.consumer != Some(self.machine.key.to_string());
         let gone = when(machine, 0, |it| it.is_gone);
         let ends = [
             (
                 "before the drain",
-                when(node, deleted.from, |it| it.digest.cordoned)
+                when(of_node, deleted.from, |it| it.digest.cordoned)
                     .or(node.and_then(|it| it.at(deleted.from)).filter(|it| it.cordoned).map(|_| deleted.seen.at)),
             ),
             ("draining", when(machine, 0, |it| it.digest.drained)),
-            ("before the teardown", when(self.host, deleted.from, |it| !it.digest.image && !it.digest.online)),
-            ("deprovisioning", when(self.host, deleted.from, is_released)),
-            ("removing the Node", when(node, deleted.from, |it| it.is_gone)),
+            ("before the teardown", when(self.tenancy, deleted.from, |it| !it.digest.image && !it.digest.online)),
+            ("deprovisioning", when(self.tenancy, deleted.from, is_released)),
+            ("removing the Node", when(of_node, deleted.from, |it| it.is_gone)),
             ("finalizers", gone),
         ];
         self.episode("Deletion", Tone::Leaving, deleted.seen.at, &ends, gone)
@@ -129,86 +145,103 @@ impl Story<'_> {
         for (name, until) in done.chain(ends.get(reached).map(|(name, _)| (*name, end))) {
             // The watches of two kinds may report out of order, and a step must not end before it begins.
             let until = until.map(|until| until.max(from));
-            steps.push(self.with_blocker(Step { name, from, until, tone, note: None }));
+            steps.push(self.blockable_step(name, Period { from, until }, tone));
             from = until.unwrap_or(from);
         }
         (!steps.is_empty()).then_some(Episode { title, steps })
     }
 
-    /// Adds to a step the worst blocker or error that the Machine reported during the step. The latest wins a tie.
-    fn with_blocker(&self, step: Step) -> Step {
-        let states = &self.machine.states;
-        let is_within = |at| step.from <= at && step.until.is_none_or(|until| at < until);
-        let said = (0..states.len()).filter(|place| is_within(states[*place].seen.at)).filter_map(|place| {
-            let (now, before) = (&states[place].digest, place.checked_sub(1).map(|before| &states[before].digest));
-            let new = |field: fn(&Machine) -> &Option<String>| {
-                field(now).clone().filter(|_| before.is_none_or(|before| field(before) != field(now)))
-            };
-            let forced = new(|it| &it.forced).map(|said| (Tone::Failed, format!("forced: {said}")));
-            forced.or_else(|| {
-                new(|it| &it.blocked)
-                    .or_else(|| new(|it| &it.error))
-                    .map(|said| (Tone::Held, format!("blocked: {said}")))
+    /// Builds a step with the blockers and errors that the Machine reported during it. One that was reported before the
+    /// step is left out, since the Machine withdraws a report only a moment after the next step has begun.
+    fn blockable_step(&self, name: &'static str, period: Period, tone: Tone) -> Step {
+        let spells = self.blockers().chain(self.overrides()).filter(|it| period.contains(it.period.from)).collect_vec();
+        let tone = spells.iter().map(|it| if it.is_forced { Tone::Failed } else { Tone::Held }).min().unwrap_or(tone);
+        self.step(name, period, tone, spells)
+    }
+
+    fn blockers(&self) -> impl Iterator<Item = Spell> {
+        let reports = periods(&self.machine.states, None, |state| report(&state.digest).filter(|_| !state.is_gone));
+        reports.into_iter().filter_map(|(report, period)| {
+            let (cause, message) = report?;
+            Some(Spell { cause: cause.clone(), note: format!("blocked: {message}"), period, is_forced: false })
+        })
+    }
+
+    /// Each override by the deadline. It takes no time, and belongs to the cause that it overrode.
+    fn overrides(&self) -> impl Iterator<Item = Spell> {
+        self.machine.states.array_windows().filter_map(|[before, state]| {
+            let message = state.digest.forced.as_ref().filter(|_| before.digest.forced != state.digest.forced)?;
+            Some(Spell {
+                cause: report(&before.digest).map_or(message, |(cause, _)| cause).clone(),
+                note: format!("forced: {message}"),
+                period: Period { from: state.seen.at, until: Some(state.seen.at) },
+                is_forced: true,
             })
-        });
-        match said.rev().min_by_key(|(tone, _)| *tone) {
-            Some((tone, note)) => Step { tone, note: Some(note), ..step },
-            None => step,
-        }
+        })
     }
 
-    fn outages(&self, node: &Life<Node>) -> Vec<Episode> {
-        let is_down = |it: &Node| it.ready.as_deref().is_some_and(|ready| ready != "True") && !it.updating;
-        let outages = self.spans(node, is_down).into_iter().map(|(began, until)| {
-            let names = [
-                format!("node/{}", node.key.name),
-                format!("host/{}", node.key.name),
-                format!("machine/{}", self.machine.key.name),
-            ];
-            let faults = self
-                .faults
-                .iter()
-                .filter_map(|fault| fault.at(began.from))
-                .filter(|fault| names.contains(&fault.target));
-            let note = Some(faults.map(|fault| &fault.effect).join(", ")).filter(|note| !note.is_empty());
-            Episode {
-                title: "Outage",
-                steps: vec![Step { name: "Node not Ready", from: began.seen.at, until, tone: Tone::Failed, note }],
-            }
+    /// An outage lasts until a Node of the Machine is Ready again. Deleting the Node does not end it.
+    fn outages(&self) -> Vec<Episode> {
+        let troubles = self.node_periods(|State { is_gone, digest: node, .. }| match node.ready.as_deref() {
+            _ if *is_gone => Some("Node gone"),
+            Some("True") => None,
+            _ => (!node.updating).then_some("Node not Ready"),
         });
-        outages.collect()
+        let step = |&(name, period): &(Option<&'static str>, Period)| {
+            Some(self.step(name?, period, Tone::Failed, self.faults_during(period)))
+        };
+        let outages = troubles.split(|(trouble, _)| trouble.is_none()).filter(|steps| !steps.is_empty());
+        outages.map(|steps| Episode { title: "Outage", steps: steps.iter().filter_map(step).collect() }).collect()
     }
 
-    fn updates(&self, node: &Life<Node>) -> Vec<Episode> {
-        let updates = self.spans(node, |it| it.updating).into_iter().map(|(began, until)| {
-            let note = began.digest.config.clone();
-            Episode {
+    /// The faults that can have caused an outage: those on the Machine, its set, its host or its Node.
+    fn faults_during(&self, outage: Period) -> Vec<Spell> {
+        let set = self.machine.last().digest.owner.as_ref().and_then(|uid| self.history.sets.get(uid));
+        let node = self.nodes.last().map(|node| &node.key.name);
+        let names = [
+            (TargetKind::Machine, Some(&self.machine.key.name)),
+            (TargetKind::MachineSet, set.map(|set| &set.key.name)),
+            (TargetKind::Host, node),
+            (TargetKind::Node, node),
+        ];
+        let targets = names.map(|(kind, name)| name.map(|name| FaultTarget::new(kind, name).to_string()));
+        let spell = |fault: &Life<Fault>| {
+            let (first, last) = (&fault.states[0], fault.last());
+            let Fault { effect, target, .. } = &last.digest;
+            let period = outage.overlap(Period { from: first.seen.at, until: last.is_gone.then_some(last.seen.at) })?;
+            let is_cause = targets.iter().flatten().contains(target)
+                && effect.parse().is_ok_and(|type_| OUTAGE_FAULTS.contains(&type_));
+            is_cause.then(|| Spell::new(format!("{effect} on {target}"), period))
+        };
+        self.history.faults.iter().filter_map(spell).collect()
+    }
+
+    fn updates(&self) -> Vec<Episode> {
+        let configs =
+            self.node_periods(|state| (state.digest.updating && !state.is_gone).then_some(&state.digest.config));
+        let update = |(config, period): (Option<&Option<String>>, Period)| {
+            let config = Vec::from_iter(config?.clone().map(|config| Spell::new(config, period)));
+            Some(Episode {
                 title: "Update",
-                steps: vec![Step {
-                    name: "draining and rebooting",
-                    from: began.seen.at,
-                    until,
-                    tone: Tone::Busy,
-                    note,
-                }],
-            }
-        });
-        updates.collect()
+                steps: vec![self.step("draining and rebooting", period, Tone::Busy, config)],
+            })
+        };
+        configs.into_iter().filter_map(update).collect()
     }
 
-    /// Finds each period in which `holds` was true of a Node, and returns the period's first state and end time. Only
-    /// the time from when the Node was first Ready until its Machine's deletion counts.
-    fn spans<'n>(
-        &self,
-        node: &'n Life<Node>,
-        holds: impl Fn(&Node) -> bool,
-    ) -> Vec<(&'n State<Node>, Option<Timestamp>)> {
-        let deleted = self.deleted();
-        let states = node.states.iter().skip_while(|state| state.digest.ready.as_deref() != Some("True"));
-        let states = states.take_while(|state| deleted.is_none_or(|deleted| state.from < deleted.from));
-        let is_so = |state: &State<Node>| !state.is_gone && holds(&state.digest);
-        let turns = states.dedup_by(|a, b| is_so(a) == is_so(b)).collect_vec();
-        let ends = turns.iter().skip(1).map(|next| Some(next.seen.at)).chain([deleted.map(|state| state.seen.at)]);
-        turns.iter().copied().zip(ends).filter(|(state, _)| is_so(state)).collect()
+    /// Divides the time of the Machine's Nodes into the periods in which `aspect` stayed the same. Only the time from
+    /// when a Node was first Ready until the Machine failed or was deleted counts.
+    fn node_periods<'s, T: PartialEq>(&'s self, aspect: impl Fn(&'s State<Node>) -> T) -> Vec<(T, Period)> {
+        let end = self.failed().or(self.deleted());
+        let states = self.nodes.iter().flat_map(|node| &node.states);
+        let states = states.skip_while(|state| state.digest.ready.as_deref() != Some("True"));
+        let states = states.take_while(|state| end.is_none_or(|end| state.from < end.from));
+        periods(states, end.map(|state| state.seen.at), aspect)
     }
+}
+
+/// What a Machine says holds it up: the cause's code, or else its message, and then the message.
+fn report(machine: &Machine) -> Option<(&String, &String)> {
+    let message = machine.blocked.as_ref().or(machine.error.as_ref())?;
+    Some((machine.blocked_by.as_ref().unwrap_or(message), message))
 }

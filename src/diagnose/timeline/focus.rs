@@ -8,7 +8,7 @@ use crate::{
     api::{FaultTarget, TargetKind},
     diagnose::journal::{
         digest::{Digest, Host, Machine},
-        history::{History, Life, Lives},
+        history::{History, Life, Lives, State},
     },
     model::reference::{Kinds, Reference},
 };
@@ -81,7 +81,7 @@ impl Focus {
             objects.push((&machine.uid, ALWAYS));
             targets.push((FaultTarget::new(TargetKind::Machine, &self.name), ALWAYS));
             for host in history.hosts.iter() {
-                if let Some(tenancy) = tenancy(machine, host) {
+                if let Some(tenancy) = tenancy_versions(machine, host) {
                     objects.push((&host.uid, tenancy.clone()));
                     let kinds = [TargetKind::Host, TargetKind::Node];
                     targets.extend(kinds.map(|kind| (FaultTarget::new(kind, &host.key.name), tenancy.clone())));
@@ -137,13 +137,21 @@ impl Focus {
     }
 }
 
-/// The resourceVersions from a Machine's claim on a host to its release.
-fn tenancy(machine: &Life<Machine>, host: &Life<Host>) -> Option<Versions> {
-    let key = machine.key.to_string();
-    let is_claimed = |index: &usize| {
-        let host = &host.states[*index].digest;
-        host.consumer.as_ref() == Some(&key) && host.consumer_uid.as_ref().is_none_or(|uid| *uid == machine.uid)
-    };
-    let (first, last) = ((0..host.states.len()).find(is_claimed)?, (0..host.states.len()).rfind(is_claimed)?);
-    Some(host.states[first].from..=host.states.get(last + 1).map_or(u64::MAX, |release| release.from))
+/// A host's states from a Machine's claim on it up to and including its release, or `None` if there was no claim.
+pub(super) fn tenancy<'a>(machine: &Life<Machine>, host: &'a Life<Host>) -> Option<&'a [State<Host>]> {
+    let is_claimed = |state: &State<Host>| is_tenant(machine, &state.digest);
+    let (first, last) = (host.states.iter().position(is_claimed)?, host.states.iter().rposition(is_claimed)?);
+    Some(&host.states[first..host.states.len().min(last + 2)])
+}
+
+/// The resourceVersions of a [`tenancy`].
+fn tenancy_versions(machine: &Life<Machine>, host: &Life<Host>) -> Option<Versions> {
+    let states = tenancy(machine, host)?;
+    let release = states.last().filter(|state| !is_tenant(machine, &state.digest));
+    Some(states.first()?.from..=release.map_or(u64::MAX, |release| release.from))
+}
+
+fn is_tenant(machine: &Life<Machine>, host: &Host) -> bool {
+    host.consumer_uid.as_ref().is_none_or(|uid| *uid == machine.uid)
+        && host.consumer.as_ref().is_some_and(|key| *key == machine.key.to_string())
 }

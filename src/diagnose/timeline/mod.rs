@@ -3,10 +3,14 @@
 //! It reads only the journal, so it also works on a cluster that is stopped.
 
 mod chart;
+mod clock;
 mod episodes;
 mod focus;
 pub mod html;
 mod narration;
+mod steps;
+#[cfg(test)]
+mod tests;
 
 use std::{fmt, time::Duration};
 
@@ -16,8 +20,8 @@ use serde::Serialize;
 
 pub use self::{
     chart::Chart,
-    episodes::Tone,
     focus::{Focus, NotInJournal},
+    steps::Tone,
 };
 use self::{focus::Scope, narration::Narrated};
 use super::journal::{

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     engine::ObjectId,
     model::{
-        reason::{Code, Reason, Remedy},
+        reason::{Code, Reason},
         text::Page,
     },
 };
@@ -106,8 +106,7 @@ impl Remedies {
         for reason in reasons {
             let offered = reason.chain().collect_vec().into_iter().rev().flat_map(|link| &link.remedies);
             let (overrides, safe): (Vec<_>, Vec<_>) = offered.partition(|remedy| remedy.risk().is_some());
-            let (probes, cures): (Vec<_>, Vec<_>) =
-                safe.into_iter().partition(|it| matches!(it, Remedy::ReadLog { .. } | Remedy::Inspect { .. }));
+            let (probes, cures): (Vec<_>, Vec<_>) = safe.into_iter().partition(|it| it.is_probe());
             remedies.cures.extend(cures.first().and_then(|cure| addressing.line(cure)));
             remedies.probes.extend(probes.into_iter().filter_map(|probe| addressing.line(probe)));
             remedies.overrides.extend(

@@ -1,7 +1,7 @@
 //! Explains why autoscaling does not happen. A set waits for its MachineAutoscaler, which waits for the
 //! ClusterAutoscaler. An unschedulable pod waits for the ClusterAutoscaler too.
 
-use super::{explanation::Explanation, pods::deployment_waits, reasons};
+use super::{explanation::Explanation, reasons, workloads::deployment_waits};
 use crate::{
     api::{
         MachineSet,
@@ -14,8 +14,13 @@ use crate::{
 
 pub fn cluster_autoscaler(view: &View, autoscaler: &ClusterAutoscaler) -> Explanation {
     let id = ObjectId::of(autoscaler);
-    let mut waits = reasons::of(view, &id);
-    waits.extend(view.get(&autoscaler::deployment_key()).into_iter().flat_map(|it| deployment_waits(view, it)));
+    let (waits, unknown) = view.trace(|| {
+        let of_pods = view.get(&autoscaler::deployment_key()).map(|it| deployment_waits(view, it));
+        [reasons::exhaustive(view, &id), of_pods.unwrap_or_default()].concat()
+    });
+    if waits.is_empty() {
+        view.rest_on(unknown);
+    }
     let mut explanation = Explanation::new(id, if waits.is_empty() { "is running" } else { "is not scaling" });
     explanation.add_waits(waits);
     explanation
@@ -31,21 +36,22 @@ pub fn machine_autoscaler(view: &View, autoscaler: &MachineAutoscaler) -> Explan
 
 /// Adds the reasons for which the set's MachineAutoscaler waits, if the set has a MachineAutoscaler.
 pub fn of_set(view: &View, set: &MachineSet, mut explanation: Explanation) -> Explanation {
-    if let Some(owner) = autoscaler::owner_of(view, set) {
+    if let Some(owner) = view.among_known(|| autoscaler::owner_of(view, set)) {
         explanation.add_waits_of(&ObjectId::of(owner), machine_autoscaler(view, owner).into_waits());
     }
     explanation
 }
 
-/// Adds the reasons for which the ClusterAutoscaler waits, if the pod is unschedulable.
+/// Adds the reasons for which the ClusterAutoscaler waits, if a pod, or one of a workload, is unschedulable.
 pub fn of_pod(view: &View, explanation: Explanation) -> Explanation {
-    let has_no_room = explanation.waits().any(|wait| wait.code == Code::Unschedulable);
+    let has_no_room = explanation.waits().any(|wait| wait.root_cause().code == Code::Unschedulable);
     if has_no_room { with_cluster_autoscaler(view, explanation) } else { explanation }
 }
 
 fn with_cluster_autoscaler(view: &View, mut explanation: Explanation) -> Explanation {
-    if let Some(autoscaler) = view.named::<ClusterAutoscaler>(CLUSTER_AUTOSCALER_NAME) {
-        explanation.add_waits_of(&ObjectId::of(autoscaler), cluster_autoscaler(view, autoscaler).into_waits());
+    if let Some(autoscaler) = view.among_known(|| Some(cluster_autoscaler(view, view.named(CLUSTER_AUTOSCALER_NAME)?)))
+    {
+        explanation.add_waits_of(&autoscaler.subject.clone(), autoscaler.into_waits());
     }
     explanation
 }

@@ -1,6 +1,8 @@
 //! Follows a wait to its root cause: from a PodDisruptionBudget to its unhealthy pod, from a pod to its Node, and from
 //! a Node to its host.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 use k8s_openapi::{
     api::{
@@ -11,7 +13,11 @@ use k8s_openapi::{
     apimachinery::pkg::util::intstr::IntOrString,
 };
 
-use super::{explanation::dependency, pods, reasons, unknown};
+use super::{
+    explanation::{Explanation, dependency},
+    pods, reasons, responsible, risks, unknown, upstream,
+    workloads::workload_of,
+};
 use crate::{
     api::{BareMetalHost, Machine, MachineSet, meta::Meta},
     controllers::{drain, links},
@@ -23,14 +29,22 @@ use crate::{
     },
 };
 
-/// Adds the deeper causes to a reason for which `subject` waits. The recursion ends, because each step moves forward in
-/// the order budget, pod, Node, host.
+/// Adds the deeper causes to a reason for which `subject` waits, and marks the remedies that are risky. The recursion
+/// ends, because each step moves forward in the order budget, pod, Node, host, controller.
 pub fn follow(view: &View, subject: &ObjectId, reason: Reason) -> Reason {
+    // A cause that is not found is merely left out, so no gap makes the reason false.
+    view.among_known(|| {
+        let deeper = deeper_cause(view, subject, &reason);
+        risks::mark(view, reason.rooted_in(deeper))
+    })
+}
+
+fn deeper_cause(view: &View, subject: &ObjectId, reason: &Reason) -> Option<Reason> {
     let root = reason.root_cause();
     let owner =
         reason.chain().filter(|link| link.code == Code::Dependency).filter_map(|link| link.objects.first()).last();
     let about = root.objects.iter().chain(owner).chain([subject]).collect_vec();
-    let deeper = match root.code {
+    match root.code {
         Code::DisruptionBudget => of_budget(view, root),
         Code::PodStopping
         | Code::NodeSilent
@@ -45,9 +59,9 @@ pub fn follow(view: &View, subject: &ObjectId, reason: Reason) -> Reason {
                 _ => of_host(view, node),
             }),
         },
-        _ => None,
-    };
-    reason.rooted_in(deeper)
+        _ if upstream::is_emulated(view) => None,
+        code => responsible::behind(view, code, about.first()?),
+    }
 }
 
 fn first<'a, K: Object>(view: &View<'a>, ids: &[&ObjectId]) -> Option<&'a K> {
@@ -62,31 +76,48 @@ fn of_node(view: &View, node: &Node) -> Option<Reason> {
 
 fn of_host(view: &View, node: &Node) -> Option<Reason> {
     let host = view.get::<BareMetalHost>(&links::last_host_of_node(node)?)?;
-    let cause = reasons::of_host(view, host).into_iter().find(|cause| !cause.remedies.is_empty())?;
+    let cause =
+        reasons::of_host(view, host).into_iter().find(|cause| cause.remedies.iter().any(|it| !it.is_probe()))?;
     Some(dependency(&ObjectId::of(host), cause))
+}
+
+/// What is known of the pods under one budget. Every Machine may wait for the same budget, so it is worked out once.
+struct Census {
+    members: usize,
+    by_workload: HashMap<ObjectId, usize>,
+    /// The unhealthy pod that is least likely to recover by itself.
+    worst: Option<Explanation>,
+}
+
+impl Census {
+    fn of(view: &View, budget: &PodDisruptionBudget) -> Self {
+        let mut members = view.all_in::<Pod>(&budget.key().namespace);
+        members.retain(|pod| drain::selects(budget, pod) && !pod.is_finished());
+        let unhealthy = members.iter().filter(|pod| !pod.is_ready() || pod.is_deleting());
+        let may_recover = |it: &Explanation| it.waits().next().is_none_or(|wait| wait.code == Code::PodStopping);
+        Self {
+            members: members.len(),
+            by_workload: members.iter().filter_map(|pod| workload_of(pod)).counts(),
+            worst: unhealthy.map(|pod| pods::pod(view, pod)).min_by_key(may_recover),
+        }
+    }
 }
 
 fn of_budget(view: &View, hold: &Reason) -> Option<Reason> {
     // The reason names more objects if the pod is under two budgets, and then there is no deeper cause.
     let [held, budget] = &hold.objects[..] else { return None };
     let budget = view.get::<PodDisruptionBudget>(&budget.key)?;
-    let namespace = budget.key().namespace;
-    if view.may_lack::<Pod>(&namespace) {
-        return Some(unknown::objects(view, &held.kind, &namespace));
-    }
-    let is_member = |pod: &&Pod| pod.key().namespace == namespace && drain::selects(budget, pod) && !pod.is_finished();
-    let members = view.all::<Pod>().into_iter().filter(is_member).collect_vec();
-    let unhealthy = members.iter().filter(|pod| !pod.is_ready() || pod.is_deleting()).map(|pod| pods::pod(view, pod));
-    let Some(worst) = unhealthy.min_by_key(|it| it.waits().next().is_none_or(|wait| wait.code == Code::PodStopping))
-    else {
-        return too_tight(budget, &members, view.get(&held.key)?);
+    let census = match view.known(|| view.once(budget.key(), || Census::of(view, budget))) {
+        Ok(census) => census,
+        Err(unknown) => return Some(unknown::missing(view, &unknown)),
     };
+    let Some(worst) = &census.worst else { return too_tight(budget, &census, view.get(&held.key)?) };
     let cause = worst.waits().next().map(|cause| match cause.code {
         Code::Unschedulable => cause.clone().with_remedy(one_more_node(view, &worst.subject, held)),
         _ => follow(view, &worst.subject, cause.clone()),
     });
     let unhealthy = Reason::new(Code::PodUnhealthy, format!("pod {} {}", worst.subject.key, worst.state));
-    Some(unhealthy.naming([worst.subject]).since(worst.since).rooted_in(cause))
+    Some(unhealthy.naming([worst.subject.clone()]).since(worst.since).rooted_in(cause))
 }
 
 /// Suggests one more Machine in the set that runs `sibling`, which is another replica of the pending pod. The pending
@@ -102,30 +133,19 @@ fn one_more_node(view: &View, pending: &ObjectId, sibling: &ObjectId) -> Option<
 
 /// Explains a budget that allows no eviction although all of its pods are healthy. Returns `None` if the budget has
 /// room, and only waits for the last eviction to finish.
-fn too_tight(budget: &PodDisruptionBudget, members: &[&Pod], held: &Pod) -> Option<Reason> {
+fn too_tight(budget: &PodDisruptionBudget, census: &Census, held: &Pod) -> Option<Reason> {
     let status = budget.status.as_ref().filter(|status| status.current_healthy <= status.desired_healthy)?;
-    let (name, count, expected) = (budget.key(), members.len(), status.expected_pods);
+    let (name, count, expected) = (budget.key(), census.members, status.expected_pods);
     let reason = |message| Reason::new(Code::BudgetTooTight, message).naming([ObjectId::of(budget)]);
     if usize::try_from(expected).is_ok_and(|expected| expected > count) {
         return Some(reason(format!("PodDisruptionBudget {name} expects {expected} pods, and there are {count}")));
     }
     let needs_a_number = matches!(budget.spec.as_ref()?.min_available, Some(IntOrString::Int(_)));
-    let grow = workload_of(held).filter(|_| needs_a_number).map(|workload| {
-        let own = members.iter().filter(|pod| workload_of(pod).as_ref() == Some(&workload)).count();
+    let can_scale = |it: &ObjectId| it.kind.is::<Deployment>() || it.kind.is::<StatefulSet>();
+    let grow = workload_of(held).filter(|it| needs_a_number && can_scale(it)).map(|workload| {
+        let own = census.by_workload.get(&workload).copied().unwrap_or_default();
         let short = status.desired_healthy - status.current_healthy + 1;
         Remedy::Scale { workload, replicas: i32::try_from(own).unwrap_or(i32::MAX).saturating_add(short) }
     });
     Some(reason(format!("all pods of PodDisruptionBudget {name} are healthy, and it needs them all")).with_remedy(grow))
-}
-
-fn workload_of(pod: &Pod) -> Option<ObjectId> {
-    let owner = pod.controller().filter(|owner| owner.api_version == "apps/v1")?;
-    match owner.kind.as_str() {
-        "StatefulSet" => Some(ObjectId::keyed::<StatefulSet>(&pod.key().sibling(&owner.name))),
-        "ReplicaSet" => {
-            let deployment = owner.name.strip_suffix(pod.label("pod-template-hash")?)?.strip_suffix('-')?;
-            Some(ObjectId::keyed::<Deployment>(&pod.key().sibling(deployment)))
-        }
-        _ => None,
-    }
 }

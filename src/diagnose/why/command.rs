@@ -50,11 +50,29 @@ impl Addressing {
             Remedy::ReadLog { pod: ObjectId { key, .. }, container } => {
                 self.client("kubectl", &key.namespace, &["logs", &key.name, "-c", container])
             }
+            Remedy::Describe(object) => on("describe", object, &[]),
+            Remedy::ListFinalizers { namespace, resource } => {
+                let columns = "custom-columns=NAME:.metadata.name,FINALIZERS:.metadata.finalizers";
+                self.client("kubectl", namespace, &["get", resource, "-o", columns])
+            }
+            Remedy::RemoveAllFinalizers { namespace, resource } => {
+                let patch = printable(&json!({"metadata": {"finalizers": null}}));
+                let names = join(&self.client("kubectl", namespace, &["get", resource, "-o", "name"]))?;
+                let start = join(&self.client("kubectl", namespace, &["patch", "--type", "merge", "-p", &patch]))?;
+                return Some(format!("{start} $({names})"));
+            }
+            Remedy::CreateAccount(key) => {
+                self.client("kubectl", &key.namespace, &["create", "serviceaccount", &key.name])
+            }
+            Remedy::GrantScc { scc, account } => {
+                self.client("oc", &account.namespace, &["adm", "policy", "add-scc-to-user", scc, "-z", &account.name])
+            }
             Remedy::Uncordon { node } => self.client("kubectl", "", &["uncordon", node]),
             Remedy::Taint { node, taint } => self.client("kubectl", "", &["taint", "nodes", node, taint]),
             Remedy::Inspect { namespace, resource } => {
                 self.client("oc", namespace.unwrap_or_default(), &["adm", "inspect", resource])
             }
+            Remedy::ApproveCertificate { request } => self.client("kubectl", "", &["certificate", "approve", request]),
             Remedy::AddHost { labels } => {
                 let labels = labels.iter().flat_map(|(key, value)| ["--label".to_owned(), format!("{key}={value}")]);
                 self.fauxmetal(&["host", "add"], labels)

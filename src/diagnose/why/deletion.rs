@@ -10,11 +10,13 @@ use serde_json::json;
 
 use super::{
     explanation::{Entry, Explanation, MOST_LISTED, dependency, span},
-    holds, reasons, unknown, upstream,
+    holds, masters, reasons,
+    responsible::{self, MACHINE_API},
+    unknown, upstream,
 };
 use crate::{
     api::{
-        BareMetalHost, Machine, NAMESPACE, keys,
+        Machine, keys,
         machine_condition::{DELETION_BLOCKED, DRAINED},
         meta::Meta,
     },
@@ -27,7 +29,7 @@ use crate::{
         },
         provider,
     },
-    engine::{Kind, ObjectId, Plan, View},
+    engine::{ObjectId, Plan, Unknown, View},
     model::{
         Settings,
         etcd::HOOK_NAME,
@@ -40,24 +42,50 @@ use crate::{
 /// Explains what holds up a Machine's deletion. Steps that the emulator has simply not taken yet are skipped, so the
 /// answer is the same while the emulator is stopped.
 pub fn explain(view: &View, machine: &Machine) -> Explanation {
-    let (node, actuator, id) = (node_of(view, machine), provider::actuator(), ObjectId::of(machine));
+    // Each stage's reasons are checked against the gaps that its plan met. Whatever else is said needs no object to be
+    // absent.
+    view.among_known(|| explain_stages(view, machine))
+}
+
+fn explain_stages(view: &View, machine: &Machine) -> Explanation {
+    let (actuator, id) = (provider::actuator(), ObjectId::of(machine));
+    let (node, unknown_node) = view.trace(|| node_of(view, machine));
     let refusals = view.refusals(&id).into_iter().map(|refused| refused.reason()).collect_vec();
     let stages = Stages { view, machine, node, is_emulated: upstream::is_emulated(view) };
-    let passed_over = upstream::unreconciled(view, machine).filter(|_| !stages.is_emulated);
+    let passed_over = match stages.is_emulated {
+        true => None,
+        false => upstream::unreconciled(view, machine).or_else(|| responsible::outage(view, MACHINE_API, None)),
+    };
 
     // Only the first waiting stage can have work in progress, and only if the controller is not ignoring the Machine
     // and no request is being refused.
     let is_halted = passed_over.is_some() || !refusals.is_empty();
     let (mut waits, mut later, mut ahead) = (Vec::from_iter(passed_over), Vec::new(), Vec::new());
-    for (stage, plan) in Deletion::new(view, &*actuator, machine, node).stages() {
+    let deletion = Deletion::new(view, &*actuator, machine, node);
+    let (mut plans, mut unknown_at_all) = (deletion.stages(), Unknown::default());
+    while let (Some((stage, plan)), mut unknown) = view.trace(|| plans.next()) {
+        if matches!(stage, Stage::Drain | Stage::Node) {
+            unknown.add(unknown_node.clone());
+        }
         let is_reached = waits.is_empty();
-        let holds = stages.holds(stage, &plan, is_reached && !is_halted);
+        let holds = stages.holds(stage, &plan, &unknown, is_reached && !is_halted);
+        let holds = holds.into_iter().filter_map(|hold| unknown::stated(view, hold, &unknown)).collect_vec();
         if is_reached && !holds.is_empty() {
-            (waits, ahead) = (holds, Vec::new());
+            // An earlier stage may only have seemed to be done.
+            let doubts = if unknown::lacks_links(&unknown_at_all) { &unknown_at_all } else { &Unknown::default() };
+            let in_doubt = |hold: Reason| match hold.root_cause().code {
+                Code::NotKnown => hold,
+                _ => unknown::qualified(view, hold, doubts),
+            };
+            (waits, ahead) = (holds.into_iter().map(in_doubt).collect(), Vec::new());
         } else {
             later.extend(holds);
             ahead.extend(describe(view, machine, node, stage).filter(|_| !plan.is_done()));
         }
+        unknown_at_all.add(unknown);
+    }
+    if waits.is_empty() && !unknown_at_all.is_empty() {
+        waits.push(unknown::missing(view, &unknown_at_all));
     }
     let named = Blocked::of(machine);
     let waits = waits.into_iter().map(|reason| {
@@ -98,17 +126,17 @@ struct Stages<'a> {
 impl Stages<'_> {
     /// Lists the blockers of a stage of the deletion. If the stage is not under way, only blockers that will not clear
     /// by themselves are listed.
-    fn holds(&self, stage: Stage, plan: &Plan<Blocker>, is_under_way: bool) -> Vec<Reason> {
+    fn holds(&self, stage: Stage, plan: &Plan<Blocker>, unknown: &Unknown, is_under_way: bool) -> Vec<Reason> {
         let machine = self.machine;
         match (stage, plan.waiting.as_ref().filter(|blocker| is_under_way || blocker.work_in_progress().is_none())) {
             (_, Some(Blocker::PreDrainHooks(_))) => self.pre_drain_hooks(),
             (_, Some(Blocker::PreTerminateHooks(_))) => holds::pre_terminate_hooks(machine),
             (_, Some(Blocker::MachineFinalizers(names))) => holds::finalizers(machine, Code::MachineFinalizer, names),
             (_, Some(gate @ Blocker::ControlPlaneGate { other: Some(other), .. })) => vec![self.gate(gate, other)],
-            (Stage::Drain, Some(Blocker::Pod(first))) => self.drain(Some(first), is_under_way),
-            (Stage::Drain, None) if !plan.is_done() || self.may_have_unknown_pods() => self.drain(None, is_under_way),
+            (Stage::Drain, Some(Blocker::Pod(first))) => self.drain(Some(first), unknown, is_under_way),
+            (Stage::Drain, None) if !plan.is_done() => self.drain(None, unknown, is_under_way),
             (Stage::Node, None | Some(Blocker::NodeFinalizers { .. })) => self.node_finalizers(),
-            (Stage::Instance, None) if is_under_way && plan.is_done() => Vec::from_iter(self.unknown_instance()),
+            (Stage::Instance, None) if is_under_way && plan.is_done() => Vec::from_iter(self.unknown_instance(unknown)),
             (_, blocker) => {
                 Vec::from_iter(blocker.map(|blocker| self.of_host(blocker.explain(&ObjectId::of(machine)))))
             }
@@ -116,11 +144,25 @@ impl Stages<'_> {
     }
 
     fn pre_drain_hooks(&self) -> Vec<Reason> {
-        let of_etcd = reasons::of(self.view, &ObjectId::of(self.machine));
-        let of_etcd =
-            of_etcd.into_iter().find(|reason| [Code::EtcdMemberNeeded, Code::EtcdUnhealthy].contains(&reason.code));
         let hooks = self.machine.spec.lifecycle_hooks.pre_drain.iter().rev().zip(holds::pre_drain_hooks(self.machine));
-        hooks.map(|(hook, reason)| reason.rooted_in(of_etcd.clone().filter(|_| hook.name == HOOK_NAME))).collect()
+        hooks.map(|(hook, reason)| reason.rooted_in((hook.name == HOOK_NAME).then(|| self.etcd()).flatten())).collect()
+    }
+
+    /// Explains why the Machine's member has not left etcd.
+    fn etcd(&self) -> Option<Reason> {
+        let Self { view, machine, .. } = *self;
+        if self.is_emulated {
+            let (waits, unknown) = reasons::traced(view, &ObjectId::of(machine));
+            let planned = waits.into_iter().find(|it| [Code::EtcdMemberNeeded, Code::EtcdUnhealthy].contains(&it.code));
+            let inferred = || unknown::qualified(view, masters::departure(view, machine), &unknown);
+            return planned.or_else(|| (!unknown.is_empty()).then(inferred));
+        }
+        let reason = masters::departure(view, machine);
+        let successor = masters::successor(view).filter(|_| reason.code == Code::EtcdMemberNeeded).map(ObjectId::of);
+        Some(
+            reason
+                .rooted_in(successor.and_then(|id| Some(dependency(&id, reasons::of(view, &id).into_iter().next()?)))),
+        )
     }
 
     /// Explains why a master's drain waits for the Node `other`. If `other` is cordoned because its own Machine is
@@ -135,19 +177,11 @@ impl Stages<'_> {
         Reason { remedies: Vec::new(), ..reason }.rooted_in(cause.map(|cause| dependency(&ObjectId::of(ahead), cause)))
     }
 
-    fn may_have_unknown_pods(&self) -> bool {
-        let Self { view, machine, .. } = *self;
-        let is_due =
-            machine.node_ref().is_some() && Drained::of(machine).is_none() && !machine.is_excluded_from_drain();
-        is_due
-            && !Forced::of(machine).stages.contains(&Stage::Drain)
-            && !(view.sees::<Pod>() && view.sees::<PodDisruptionBudget>() && view.sees::<Node>())
-    }
-
     /// Lists the reasons why the drain is blocked. `first`, the pod that the drain itself reports, comes first. It is
     /// followed by one pod for each other disruption budget, and by each other pod that a finalizer holds.
-    fn drain(&self, first: Option<&Holdout>, is_under_way: bool) -> Vec<Reason> {
-        let (view, is_partial) = (self.view, self.may_have_unknown_pods());
+    fn drain(&self, first: Option<&Holdout>, unknown: &Unknown, is_under_way: bool) -> Vec<Reason> {
+        let is_due = Drained::of(self.machine).is_none() && !self.machine.is_excluded_from_drain();
+        let (view, is_partial) = (self.view, is_due && self.machine.node_ref().is_some() && !unknown.is_empty());
         // If some pods or budgets are unknown, `Stopping` is trusted only for a pod that is already terminating. Any
         // other pod may in fact be held by a budget that we cannot see.
         let is_certain = |it: &&Holdout| {
@@ -155,7 +189,6 @@ impl Stages<'_> {
                 || !matches!(it.cause, Cause::Stopping { .. })
                 || view.get::<Pod>(&it.pod).is_some_and(Meta::is_deleting)
         };
-        let is_due = Drained::of(self.machine).is_none() && !self.machine.is_excluded_from_drain();
         let others = self.node.filter(|_| is_due).map(|node| drain::holdouts(view, node)).unwrap_or_default();
         let holdouts = first.filter(is_certain).into_iter().chain(&others).unique_by(|it| match &it.cause {
             Cause::Budget(hold) => (hold.budgets(), None),
@@ -167,11 +200,11 @@ impl Stages<'_> {
                 _ => vec![holdout.explain(&ObjectId::of(self.machine))],
             });
         let holds = holds.collect_vec();
-        if holds.is_empty() && is_partial && is_under_way { vec![self.recorded_drain()] } else { holds }
+        if holds.is_empty() && is_partial && is_under_way { vec![self.recorded_drain(unknown)] } else { holds }
     }
 
     /// Explains a drain from the Machine's conditions and events, for when the Node's pods are not all known.
-    fn recorded_drain(&self) -> Reason {
+    fn recorded_drain(&self, unknown: &Unknown) -> Reason {
         let Self { view, machine, .. } = *self;
         let said = |type_, is_true| {
             machine.condition(type_).filter(|it| it.is_true() == is_true).and_then(|it| it.message.as_deref())
@@ -181,16 +214,13 @@ impl Stages<'_> {
             Some(said) => format!("the drain is not finished; its controller last said: {said}"),
             None => "the drain is not finished".to_owned(),
         };
-        let (pods, budgets) = (Kind::of::<Pod>(), Kind::of::<PodDisruptionBudget>());
-        let missing = match errors.into_iter().flatten().find_map(upstream::namespace_in) {
-            _ if !view.sees::<Node>() && self.node.is_none() => unknown::objects(view, &Kind::of::<Node>(), ""),
-            Some(namespace) if view.may_lack::<Pod>(namespace) => unknown::objects(view, &pods, namespace),
-            Some(namespace) if view.may_lack::<PodDisruptionBudget>(namespace) => {
-                unknown::objects(view, &budgets, namespace)
-            }
-            _ => unknown::in_some_namespace(view, if view.sees::<Pod>() { &budgets } else { &pods }),
-        };
-        Reason::new(Code::DrainUnfinished, message).rooted_in(missing)
+        // If the controller's error names a namespace, that one alone is worth gathering.
+        let in_named = errors.into_iter().flatten().find_map(upstream::namespace_in).and_then(|namespace| {
+            let pods = view.known(|| view.all_in::<Pod>(namespace).len());
+            pods.and_then(|_| view.known(|| view.all_in::<PodDisruptionBudget>(namespace).len())).err()
+        });
+        let missing = in_named.as_ref().filter(|_| self.node.is_some()).unwrap_or(unknown);
+        Reason::new(Code::DrainUnfinished, message).rooted_in(unknown::missing(view, missing))
     }
 
     /// The finalizers on the Node that hold up the deletion. It is empty in a real cluster and with the deadline
@@ -207,7 +237,7 @@ impl Stages<'_> {
 
     /// Explains why a Machine's instance has not been removed, when we cannot see the instance: its host is missing
     /// from the dump or cannot be listed, or the instance is in a cloud.
-    fn unknown_instance(&self) -> Option<Reason> {
+    fn unknown_instance(&self, unknown: &Unknown) -> Option<Reason> {
         let Self { view, machine, is_emulated, .. } = *self;
         machine.has_finalizer(keys::MACHINE_FINALIZER).then_some(())?;
         let said =
@@ -215,10 +245,7 @@ impl Stages<'_> {
         let reason =
             Reason::new(Code::InstanceNotRemoved, format!("its controller has yet to see the instance go{said}"));
         match links::chosen_host(machine) {
-            Some(_) if view.may_lack::<BareMetalHost>(NAMESPACE) => {
-                Some(reason.rooted_in(unknown::objects(view, &Kind::of::<BareMetalHost>(), NAMESPACE)))
-            }
-            Some(_) => None,
+            Some(_) => (!unknown.is_empty()).then(|| reason.rooted_in(unknown::missing(view, unknown))),
             None => (!is_emulated).then_some(reason),
         }
     }

@@ -3,7 +3,10 @@
 use std::{fmt, time::Duration};
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use k8s_openapi::api::{
+    core::v1::{PersistentVolumeClaim, Pod},
+    storage::v1::VolumeAttachment,
+};
 
 use crate::{
     api::{BareMetalHost, MachineConfigPool, duration},
@@ -38,7 +41,7 @@ pub enum Entry {
 }
 
 impl Explanation {
-    pub(super) fn new(subject: ObjectId, state: impl fmt::Display) -> Self {
+    pub fn new(subject: ObjectId, state: impl fmt::Display) -> Self {
         Self {
             subject,
             state: state.to_string(),
@@ -51,7 +54,7 @@ impl Explanation {
     }
 
     /// Adds reasons to wait. A refused request that is the root cause of several reasons is listed only once.
-    pub(super) fn add_waits(&mut self, reasons: impl IntoIterator<Item = Reason>) {
+    pub fn add_waits(&mut self, reasons: impl IntoIterator<Item = Reason>) {
         let mut unlisted = 0;
         for reason in reasons {
             let root = reason.root_cause();
@@ -94,6 +97,13 @@ impl Explanation {
         self.later = self.later.into_iter().map(change).collect();
         self
     }
+
+    /// Drops each wait that is also given as the cause of another wait, so that no sentence is printed twice.
+    pub(super) fn without_repeats(mut self) -> Self {
+        let causes: Vec<_> = self.waits().flat_map(|wait| wait.chain().skip(1)).cloned().collect();
+        self.entries.retain(|entry| !matches!(entry, Entry::Waiting(wait) if causes.contains(wait)));
+        self
+    }
 }
 
 /// Makes a reason which says that an object waits for `other`, and that `other` in turn waits because of `cause`.
@@ -103,12 +113,16 @@ pub(super) fn dependency(other: &ObjectId, cause: Reason) -> Reason {
         .caused_by(cause)
 }
 
-pub(super) fn title(ObjectId { kind, key }: &ObjectId) -> String {
+/// How a sentence names an object, such as "host worker-1".
+pub fn title(ObjectId { kind, key }: &ObjectId) -> String {
     match kind {
         _ if kind.is::<BareMetalHost>() => format!("host {}", key.name),
         _ if kind.is::<MachineConfigPool>() => format!("pool {}", key.name),
         _ if kind.is::<Pod>() => format!("pod {key}"),
         _ if kind.is::<PersistentVolumeClaim>() => format!("claim {key}"),
+        // An attachment's name is a hash of 64 digits, so it is shortened.
+        _ if kind.is::<VolumeAttachment>() => format!("attachment {:.12}", key.name),
+        _ if ["apps/v1", "batch/v1"].contains(&&*kind.api_version) => format!("{} {key}", kind.name),
         _ => format!("{} {}", kind.name, key.name),
     }
 }

@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
+use super::risks::QUORUM;
 use crate::{
     api::{LifecycleHook, Machine, meta::Meta},
     engine::{Object, ObjectId},
@@ -35,7 +36,7 @@ fn hooks(machine: &Machine, code: Code, (list, hooks): (&str, &[LifecycleHook]),
             machine,
             &["f:spec", "f:lifecycleHooks", &format!("f:{list}"), &format!("k:{}", json!({"name": name}))],
         );
-        let risk = if name == HOOK_NAME { "etcd's quorum" } else { "whatever its owner has yet to do" };
+        let risk = if name == HOOK_NAME { QUORUM } else { "whatever its owner has yet to do" };
         let remove = Remedy::RemoveEntry {
             object: ObjectId::of(machine),
             path: format!("/spec/lifecycleHooks/{list}/{place}"),

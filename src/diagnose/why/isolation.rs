@@ -7,7 +7,7 @@ use itertools::{Itertools, chain};
 use k8s_openapi::{
     api::{
         admissionregistration::v1::{MutatingWebhookConfiguration, ServiceReference, ValidatingWebhookConfiguration},
-        core::v1::{Namespace, Node, Pod, Service},
+        core::v1::{Namespace, Pod, Service},
         networking::v1::NetworkPolicy,
     },
     apimachinery::pkg::util::intstr::IntOrString,
@@ -62,10 +62,12 @@ pub fn all(view: &View) -> Vec<(ObjectId, Reason)> {
 }
 
 fn losses<'a>(view: &View<'a>, pod: &'a Pod) -> Vec<(Loss<'a>, Denial)> {
-    // Nothing is reported unless all policies, Namespaces and Nodes are known, since an unseen policy or label could
-    // allow a connection that seems to be denied.
-    let is_known = || view.sees::<NetworkPolicy>() && view.sees::<Namespace>() && view.sees::<Node>();
-    let own = if has_real_container(pod) && !pod.is_deleting() && is_known() { Party::of(view, pod) } else { None };
+    // A policy or a label that was not read could allow a connection that seems to be denied.
+    view.known(|| denials(view, pod)).unwrap_or_default()
+}
+
+fn denials<'a>(view: &View<'a>, pod: &'a Pod) -> Vec<(Loss<'a>, Denial)> {
+    let own = if has_real_container(pod) && !pod.is_deleting() { Party::of(view, pod) } else { None };
     let Some(own) = own else { return Vec::new() };
     let api_server = is_api_client(pod).then(|| (Loss::ApiServer, policy::check_api_server(view, &own)));
     let dns = uses_cluster_dns(pod).then(|| (Loss::Dns, policy::check_dns(view, &own, Protocol::Udp)));

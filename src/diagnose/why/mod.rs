@@ -4,6 +4,9 @@
 //! [`objects`], [`deletion`] and similar modules add the other objects that this object waits for, and [`causes`]
 //! follows each wait to its root cause. The result is an [`Explanation`], which only [`Answer`] and [`Survey`] turn
 //! into output.
+//!
+//! Nothing that is said may rest on objects that were not read. Each explanation is made under a trace of the view, and
+//! [`unknown`] withdraws whatever rests on a gap. Code that wants to keep more traces its own parts.
 
 mod answer;
 mod autoscaling;
@@ -14,139 +17,181 @@ mod deletion;
 mod explanation;
 mod holds;
 mod isolation;
+mod joining;
+pub mod last_words;
+mod masters;
+mod membership;
 mod objects;
 mod pods;
 mod pools;
 mod reasons;
+mod responsible;
+mod risks;
 mod storage;
 mod subject;
 mod survey;
+#[cfg(test)]
+pub mod tests;
 mod unknown;
+mod unserved;
 mod upstream;
+mod waiting;
+mod workloads;
 
 use itertools::{Itertools, chain};
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, Event, Node, Pod};
-use serde::Serialize;
+use k8s_openapi::api::{
+    certificates::v1::CertificateSigningRequest,
+    core::v1::{ConfigMap, Event, Node, Pod},
+};
 
 pub use self::{
     answer::Answer,
     command::Addressing,
-    explanation::Explanation,
-    pods::deployment_waits,
+    explanation::{Explanation, title},
     subject::{Subject, SubjectKind},
     survey::{Survey, root_statement},
+    waiting::Waiting,
+    workloads::deployment_waits,
 };
 use crate::{
     api::{
-        BareMetalHost, Machine, MachineConfigPool, NAMESPACE,
+        BareMetalHost, Fault, Machine, MachineConfigPool, NAMESPACE, Phase,
         meta::{Meta, ObjectKey},
     },
-    controllers::registry,
-    engine::{ObjectId, Snapshot, Source, View, Watch},
-    model::{
-        node::NodeExt,
-        pod::PodExt,
-        reason::{Code, Reason},
-        settings::SETTINGS_NAMESPACE,
-    },
+    controllers::{provider, registry},
+    engine::{Coverage, Gap, ObjectId, Snapshot, Source, View, Watch},
+    model::{node::NodeExt, pod::PodExt, reason::Reason, settings::SETTINGS_NAMESPACE},
 };
 
-/// An object that is waiting.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Waiting {
-    pub kind: String,
-    pub name: String,
-    pub reason: String,
-    pub code: Code,
-    pub objects: Vec<ObjectId>,
-    pub since: Option<Timestamp>,
+/// Every kind that explanations may read.
+pub fn watches() -> Vec<Watch> {
+    Watch::merge(chain!(usual_watches(), [machine_events()], workloads::admission_watches()))
 }
 
-/// The kinds that explanations read.
-pub fn watches() -> Vec<Watch> {
+/// The kinds that explanations read in any cluster.
+fn usual_watches() -> Vec<Watch> {
     // Only fauxmetal's own ConfigMaps are read. If a pod waits for any other ConfigMap, the pod's status says so.
     let narrow = |watch: Watch| if watch.kind.is::<ConfigMap>() { watch.within(SETTINGS_NAMESPACE) } else { watch };
     let of_planners = registry::watches_for_why().into_iter().map(narrow);
-    of_planners.chain([Watch::of::<Event>().within(NAMESPACE)]).collect()
+    Watch::merge(chain!(
+        of_planners,
+        isolation::watches(),
+        workloads::watches(),
+        [Watch::of::<CertificateSigningRequest>()]
+    ))
 }
 
-/// Lists the objects that `why` reads. An emulated cluster may have very many Events, so Events are listed only if some
-/// pods are unknown or the cluster runs OpenShift's real controllers.
+fn machine_events() -> Watch {
+    Watch::of::<Event>().within(NAMESPACE)
+}
+
+/// Lists the objects that `why` reads.
 pub async fn snapshot(source: &Source) -> kube::Result<Snapshot> {
-    let watches = Watch::merge(chain(watches(), isolation::watches()));
-    let without_events = watches.iter().filter(|watch| !watch.kind.is::<Event>()).cloned().collect_vec();
-    let snapshot = Snapshot::take(source, &without_events).await?;
-    let is_enough = {
-        let view = snapshot.view(source.now());
-        upstream::is_emulated(&view) && view.sees::<Pod>()
-    };
-    if is_enough { Ok(snapshot) } else { Snapshot::take(source, &watches).await }
+    let mut snapshot = Snapshot::default();
+    complete(&mut snapshot, source).await?;
+    Ok(snapshot)
 }
 
-/// Lists every waiting object, with its direct reason rather than the root cause.
+/// Gives a snapshot what `why` reads, and nothing else. Every report goes through here, so all of them answer from the
+/// same objects, even one that starts from the emulator's cache.
+pub async fn complete(snapshot: &mut Snapshot, source: &Source) -> kube::Result<()> {
+    snapshot.keep_only(&watches());
+    snapshot.complete(source, &usual_watches()).await?;
+    let (is_emulated, further) = {
+        let view = snapshot.view(source.now());
+        (upstream::is_emulated(&view), further_watches(&view))
+    };
+    snapshot.complete(source, &further).await?;
+    if !is_emulated {
+        // Only fauxmetal's own Faults and ConfigMaps are read, so a real cluster's dump misses none.
+        snapshot.cover::<Fault>(Coverage::NotServed).cover::<ConfigMap>(Coverage::NotServed);
+    }
+    unserved::add(snapshot, source).await?;
+    last_words::add(snapshot, source).await;
+    Ok(())
+}
+
+/// The kinds that may have very many objects, as far as this cluster's waits need them.
+fn further_watches(view: &View) -> Vec<Watch> {
+    let events = (!upstream::is_emulated(view) || !view.sees::<Pod>()).then(machine_events);
+    // Only an event tells why a Machine's own VM does not start.
+    let may_await_vm = |it: &Machine| it.phase() == Some(Phase::Provisioning) && provider::has_own_vm(view, it);
+    let failures = view.all().into_iter().any(may_await_vm).then(|| workloads::failed_creations().within(NAMESPACE));
+    let admission = workloads::any_lacks_pods(view).then(workloads::admission_watches);
+    Watch::merge(chain!(events, failures, admission.unwrap_or_default()))
+}
+
+/// Lists each wait of each waiting object.
 pub fn waiting_in(view: &View) -> Vec<Waiting> {
-    // A real cluster's deletions are explained separately, since no planner reports on them.
-    let deleting =
-        view.all::<Machine>().into_iter().filter(|machine| machine.is_deleting() && !upstream::is_emulated(view));
-    let deleting = deleting
-        .filter_map(|it| Some((ObjectId::of(it), deletion::explain(view, it).into_waits().into_iter().next()?)));
-    // Duplicates are dropped, since a refused request may also be reported as a deletion's blocker.
-    let waits = reasons::all(view)
-        .chain(deleting)
-        .chain(isolation::all(view))
-        .unique_by(|(object, reason)| (object.clone(), reason.root_cause().message.clone()));
-    let waiting = waits.map(|(ObjectId { kind, key }, reason)| Waiting {
-        kind: kind.name.into_owned(),
-        name: key.name,
-        reason: reason.message,
-        code: reason.code,
-        objects: reason.objects,
-        since: reason.since,
-    });
-    waiting.collect()
+    explain_waiting(view).iter().flat_map(Waiting::all_of).collect()
 }
 
 /// Explains every waiting object, grouped by root cause.
 pub fn survey(view: &View, addressing: &Addressing) -> Survey {
+    let unread = view.known(|| {
+        let of_machines = view.total::<Machine>() + view.total::<BareMetalHost>() + view.total::<Node>();
+        of_machines + view.total::<MachineConfigPool>() + view.total::<Pod>()
+    });
+    let missing = unread.err().map(|unknown| unknown::missing(view, &unknown));
+    Survey::new(&explain_waiting(view), missing, addressing)
+}
+
+/// Explains every waiting object. The survey, `status` and the dashboard all show exactly these.
+pub fn explain_waiting(view: &View) -> Vec<Explanation> {
     let is_troubled =
         |it: &&Machine| it.is_deleting() || deletion::node_of(view, it).is_none_or(|node| !node.is_ready());
     let machines = view.all::<Machine>().into_iter().filter(is_troubled).map(ObjectId::of);
     let pods = view.all::<Pod>().into_iter().filter(|pod| !pod.is_ready() && !pod.is_finished()).map(ObjectId::of);
     let pools = view.all::<MachineConfigPool>().into_iter().filter(|pool| !pool.is_updated()).map(ObjectId::of);
     let with_reasons = chain(reasons::all(view), isolation::all(view)).map(|(object, _)| object);
-    let troubled = chain!(machines, with_reasons, pools, pods).unique();
-    Survey::new(&troubled.filter_map(|object| explain(view, &object)).collect_vec(), addressing)
+    let troubled =
+        chain!(machines, with_reasons, pools, pods, storage::all(view), workloads::troubled(view), unserved::all(view))
+            .unique();
+    troubled.filter_map(|object| explain(view, &object)).filter(|it| it.waits().next().is_some()).collect()
 }
 
 /// Explains one object. Returns `None` if there is no such object.
 pub fn why_in(view: &View, Subject { kind, namespace, name }: &Subject) -> Option<Explanation> {
     let at = |namespace: &str| ObjectId { kind: kind.kind(), key: ObjectKey::new(namespace, name) };
-    let hosts = || view.all::<BareMetalHost>().into_iter().filter(|_| *kind == SubjectKind::Host);
-    let elsewhere = || hosts().find(|host| host.short_name() == name).map(ObjectId::of);
+    let elsewhere = || {
+        let objects = match kind {
+            SubjectKind::Host => view.all::<BareMetalHost>().into_iter().map(ObjectId::of).collect(),
+            SubjectKind::Machine => unserved::all(view),
+            _ => Vec::new(),
+        };
+        objects.into_iter().find(|object| object.key.name == *name && namespace.is_none())
+    };
     let usual = [namespace.as_deref().unwrap_or(NAMESPACE), ""].map(at);
     usual.iter().find_map(|object| explain(view, object)).or_else(|| explain(view, &elsewhere()?))
 }
 
 /// Explains why it is unknown whether the object exists. Returns `None` if its kind and namespace were listed in full.
 pub fn unknown_in(view: &View, Subject { kind, namespace, .. }: &Subject) -> Option<Reason> {
+    if namespace.is_none() && kind.is_in_any_namespace() {
+        let gap = Gap { kind: kind.kind(), namespace: None };
+        return (!view.coverage(&gap.kind).is_complete()).then(|| unknown::missing(view, &gap.into()));
+    }
     let namespace = namespace.as_deref().unwrap_or(if kind.is_cluster_scoped() { "" } else { NAMESPACE });
-    (!view.coverage(&kind.kind()).includes(namespace)).then(|| unknown::objects(view, &kind.kind(), namespace))
+    let gap = Gap { kind: kind.kind(), namespace: Some(namespace.to_owned()) };
+    (!view.coverage(&gap.kind).includes(namespace)).then(|| unknown::missing(view, &gap.into()))
 }
 
-/// Explains a Machine of this name outside the Machine API's namespace. Returns `None` if there is no such Machine, or
-/// if the user may not list other namespaces.
-pub async fn machine_elsewhere(source: &Source, name: &str) -> Option<Explanation> {
-    let machines = source.list(&Watch::of::<Machine>()).await.ok()?.items;
-    Some(objects::machine_elsewhere(&machines.iter().find(|it| it.short_name() == name)?.decode().ok()?))
+fn explain(view: &View, object: &ObjectId) -> Option<Explanation> {
+    let (explanation, unknown) = view.trace(|| by_kind(view, object));
+    Some(
+        unknown::vetted(view, explanation?, &unknown)
+            .map_waits(|reason| causes::follow(view, object, reason))
+            .without_repeats(),
+    )
 }
 
-fn explain(view: &View, object @ ObjectId { kind, key }: &ObjectId) -> Option<Explanation> {
+fn by_kind(view: &View, object @ ObjectId { kind, key }: &ObjectId) -> Option<Explanation> {
     // An undecodable object is handled first, since the cache may hold an older version of it, which would mislead.
     if let Some(unreadable) = view.unreadable().find(|it| it.object == *object) {
         return Some(objects::unreadable(unreadable));
     }
     let explanation = match kind.name.parse().ok().filter(|known: &SubjectKind| known.kind() == *kind) {
+        Some(SubjectKind::Machine) if key.namespace != NAMESPACE => unserved::explain(view, key)?,
         Some(SubjectKind::Machine) => objects::machine(view, view.get(key)?),
         Some(SubjectKind::MachineSet) => {
             view.get(key).map(|set| autoscaling::of_set(view, set, objects::machine_set(view, set)))?
@@ -160,7 +205,9 @@ fn explain(view: &View, object @ ObjectId { kind, key }: &ObjectId) -> Option<Ex
         Some(SubjectKind::Profile) => pools::profile(view, view.get(key)?),
         Some(SubjectKind::ClusterAutoscaler) => autoscaling::cluster_autoscaler(view, view.get(key)?),
         Some(SubjectKind::MachineAutoscaler) => autoscaling::machine_autoscaler(view, view.get(key)?),
+        Some(SubjectKind::Namespace) if let Some(namespace) = view.get(key) => workloads::namespace(view, namespace),
+        _ if let Some(workload) = workloads::explain(view, object) => autoscaling::of_pod(view, workload),
         _ => objects::other(view, object.clone())?,
     };
-    Some(explanation.map_waits(|reason| causes::follow(view, object, reason)))
+    Some(explanation)
 }

@@ -6,12 +6,15 @@ use k8s_openapi::api::core::v1::Node;
 use super::{
     deletion,
     explanation::{Explanation, MOST_LISTED, dependency, span},
-    holds, reasons,
+    reasons, unknown, upstream,
 };
 use crate::{
-    api::{BareMetalHost, HostState, Machine, MachineSet, NAMESPACE, Phase, keys, meta::Meta},
-    controllers::{drain, links, machine::set::Membership},
-    engine::{Malformed, ObjectId, View},
+    api::{
+        BareMetalHost, HostState, Machine, MachineSet, Phase, keys,
+        meta::{Meta, ObjectKey},
+    },
+    controllers::{drain, links, machine::set::Membership, provider},
+    engine::{Lookup, Malformed, ObjectId, View},
     model::{
         node::NodeExt,
         reason::{Code, Reason, Remedy},
@@ -25,16 +28,26 @@ pub fn machine(view: &View, machine: &Machine) -> Explanation {
     let phase = machine.phase().map_or("new".to_owned(), |phase| phase.to_string());
     let state = format!("is {phase}, {} after its creation", span(machine.created_at(), view.now()));
     let mut explanation = Explanation::new(ObjectId::of(machine), state);
-    explanation.add_waits(reasons::of(view, &ObjectId::of(machine)));
+    let changed = machine.status.as_ref().and_then(|status| status.last_updated.as_ref());
+    // These two reasons are written into the Machine's status, so they began with its last update.
+    explanation.add_waits(reasons::of(view, &ObjectId::of(machine)).into_iter().map(|wait| match wait.code {
+        Code::MachineFailed | Code::NoHost if wait.since.is_none() => wait.since(changed.map(|time| time.0)),
+        Code::InstanceStarting if let Some(said) = failure_to_start_vm(view, machine) => {
+            Reason::new(Code::InstanceFailed, format!("a try to start its VM has failed: {said}"))
+        }
+        _ => wait,
+    }));
 
-    let held = links::host_of_machine(view, machine);
+    let held = view.among_known(|| links::host_of_machine(view, machine));
     if let Some(held) = held {
         explanation.add_waits_of(&ObjectId::of(held), host(view, held).into_waits());
     }
-    match (deletion::node_of(view, machine), machine.node_ref()) {
+    let node = view.among_known(|| deletion::node_of(view, machine));
+    let is_absent = |name: &str| matches!(view.lookup::<Node>(&ObjectKey::cluster(name)), Lookup::Absent);
+    match (node, machine.node_ref()) {
         _ if machine.phase() == Some(Phase::Failed) => {}
         (Some(node), _) => explanation.add_waits_of(&ObjectId::of(node), node_reasons(view, node)),
-        (None, Some(linked)) if links::node_by_ref(view, machine).is_none() && !view.may_lack::<Node>("") => {
+        (None, Some(linked)) if is_absent(&linked.name) => {
             let reboot = held.map(|host| Remedy::Annotate {
                 object: ObjectId::of(host),
                 key: keys::REBOOT,
@@ -47,35 +60,32 @@ pub fn machine(view: &View, machine: &Machine) -> Explanation {
         (None, _) => {}
     }
     // A Running Machine whose Node is not Ready has been waiting since the Node's condition changed.
-    let node =
-        deletion::node_of(view, machine).filter(|node| !node.is_ready() && machine.phase() == Some(Phase::Running));
-    let changed = machine.status.as_ref().and_then(|status| status.last_updated.as_ref());
+    let node = node.filter(|node| !node.is_ready() && machine.phase() == Some(Phase::Running));
     let since = node.and_then(|node| node.condition("Ready")?.last_transition_time.as_ref()).or(changed);
     explanation.since = Some(since.map_or(machine.created_at(), |time| time.0));
     explanation
 }
 
-pub fn machine_elsewhere(machine: &Machine) -> Explanation {
-    let id = ObjectId::of(machine);
-    let ours = holds::finalizers(machine, Code::MachineFinalizer, &[keys::MACHINE_FINALIZER.to_owned()]);
-    let release = ours.into_iter().flat_map(|it| it.remedies).next().filter(|_| machine.is_deleting());
-    let mut explanation = Explanation::new(id.clone(), format!("is in the namespace {}", id.key.namespace));
-    explanation.since = machine.deleted_at().or(Some(machine.created_at()));
-    let message = format!("the Machine API serves only {NAMESPACE}, so nothing is done for it");
-    explanation.add_waits([Reason::new(Code::NamespaceNotServed, message).with_remedy(release)]);
-    explanation
+/// The planner of a Machine that has a VM of its own sees that VM fail. A report cannot see VMs, and has only the event.
+fn failure_to_start_vm<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a str> {
+    view.among_known(|| {
+        (upstream::is_emulated(view) && provider::has_own_vm(view, machine)).then_some(())?;
+        upstream::last_event(view, machine, "FailedCreate")
+    })
 }
 
 pub fn machine_set(view: &View, set: &MachineSet) -> Explanation {
-    let members = Membership::of(view, set).map(|membership| membership.members).unwrap_or_default();
+    let (members, mut unknown) = view.trace(|| Membership::of(view, set).map(|it| it.members).unwrap_or_default());
     let has_surplus = usize::try_from(set.spec.replicas).is_ok_and(|wanted| members.len() > wanted);
     let is_ready = |machine: &Machine| {
         machine.phase() == Some(Phase::Running) && deletion::node_of(view, machine).is_none_or(Node::is_ready)
     };
-    let (ready, mut behind): (Vec<_>, Vec<_>) = members.iter().partition(|machine| is_ready(machine));
+    let ((ready, mut behind), unknown_nodes) =
+        view.trace(|| members.iter().copied().partition::<Vec<_>, _>(|machine| is_ready(machine)));
+    unknown.add(unknown_nodes);
     let is_leaving =
         |machine: &&Machine| machine.is_deleting() && machine.controller().is_some_and(|owner| owner.uid == set.id());
-    behind.extend(view.all::<Machine>().into_iter().filter(is_leaving));
+    behind.extend(view.among_known(|| view.all::<Machine>()).into_iter().filter(is_leaving));
 
     let state = match has_surplus {
         true => format!("has {} Machines, and should have {}", members.len(), set.spec.replicas),
@@ -88,7 +98,7 @@ pub fn machine_set(view: &View, set: &MachineSet) -> Explanation {
         explanation.add_waits_of(&member.subject.clone(), member.into_waits());
     }
     explanation.add_count(behind.len().saturating_sub(MOST_LISTED), "Machines");
-    explanation
+    unknown::with_doubtful_state(view, explanation, &unknown)
 }
 
 pub fn host(view: &View, host: &BareMetalHost) -> Explanation {
@@ -98,7 +108,11 @@ pub fn host(view: &View, host: &BareMetalHost) -> Explanation {
     let claim = host
         .consuming_machine()
         .map_or("unclaimed".to_owned(), |machine| format!("claimed by Machine {}", machine.name));
-    let mut explanation = Explanation::new(ObjectId::of(host), format!("is {state}, powered {power} and {claim}"));
+    let state = match status {
+        Some(_) => format!("is {state}, powered {power} and {claim}"),
+        None => format!("has no status, and is {claim}"),
+    };
+    let mut explanation = Explanation::new(ObjectId::of(host), state);
     explanation.since = status.and_then(|status| status.last_updated);
     explanation.add_waits(reasons::of_host(view, host));
     explanation
@@ -112,7 +126,7 @@ pub fn node(view: &View, node: &Node) -> Explanation {
     explanation.since =
         node.condition("Ready").and_then(|ready| ready.last_transition_time.as_ref()).map(|time| time.0);
     explanation.add_waits(node_reasons(view, node));
-    if let Some(owner) = deletion::machine_of(view, node).map(|owner| machine(view, owner)) {
+    if let Some(owner) = view.among_known(|| deletion::machine_of(view, node)).map(|owner| machine(view, owner)) {
         explanation.forced_at = owner.forced_at;
         explanation.later.extend(owner.later.iter().map(|cause| dependency(&owner.subject, cause.clone())));
         let is_this_nodes = |wait: &Reason| wait.code == Code::Dependency && wait.objects.contains(&id);
@@ -123,14 +137,16 @@ pub fn node(view: &View, node: &Node) -> Explanation {
 
 /// Lists a Node's reasons to wait. Refused writes to its pods are included, since the Node's kubelet makes them.
 fn node_reasons(view: &View, node: &Node) -> Vec<Reason> {
-    let pods = drain::pods_on(view, node.short_name()).into_iter();
-    let of_pods = pods.flat_map(|pod| view.refusals(&ObjectId::of(pod))).map(|refused| refused.reason());
+    let of_pods: Vec<_> = view.among_known(|| {
+        let pods = drain::pods_on(view, node.short_name()).into_iter();
+        pods.flat_map(|pod| view.refusals(&ObjectId::of(pod))).map(|refused| refused.reason()).collect()
+    });
     reasons::of(view, &ObjectId::of(node)).into_iter().chain(of_pods).collect()
 }
 
 /// Explains an object of a kind that waits for no other object. Returns `None` if there is no such object.
 pub fn other(view: &View, object: ObjectId) -> Option<Explanation> {
-    let waits = reasons::of(view, &object);
+    let waits = reasons::exhaustive(view, &object);
     // An object that cannot be found is still explained if it has reasons to wait. That happens when a refused request
     // is about an object that has yet to be created, or whose kind `why` does not read.
     if waits.is_empty() {

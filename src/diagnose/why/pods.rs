@@ -1,18 +1,11 @@
 //! Why a pod is not running and ready. The answer comes from the pod's status, so it works under any kubelet.
 
-use k8s_openapi::api::{
-    apps::v1::Deployment,
-    core::v1::{ContainerStateTerminated, ContainerStatus, Node, Pod},
-};
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Node, Pod};
 use kube::ResourceExt;
 
-use super::{
-    crashes,
-    explanation::{Explanation, dependency},
-    holds, isolation, reasons, storage,
-};
+use super::{crashes, explanation::Explanation, holds, isolation, reasons, storage, unknown};
 use crate::{
-    api::{meta::Meta, selector::Selector},
+    api::meta::Meta,
     engine::{ObjectId, View},
     model::{
         node::NodeExt,
@@ -32,10 +25,11 @@ pub fn pod(view: &View, pod: &Pod) -> Explanation {
     let mut explanation = Explanation::new(id.clone(), state + &place);
     let changed = pod.condition("Ready").and_then(|ready| Some(ready.last_transition_time.as_ref()?.0));
     explanation.since = changed.or(Some(pod.created_at()));
-    explanation.add_waits(reasons::of(view, &id));
+    let (planned, mut unplanned) = reasons::traced(view, &id);
+    explanation.add_waits(planned);
 
     // If a volume is not ready, only that is reported. The scheduler and the kubelet would say the same less clearly.
-    let of_volumes = storage::of_pod(view, pod);
+    let (of_volumes, unknown_volumes) = view.trace(|| storage::of_pod(view, pod));
     if !of_volumes.is_empty() {
         explanation.add_waits(of_volumes);
         return explanation;
@@ -43,36 +37,21 @@ pub fn pod(view: &View, pod: &Pod) -> Explanation {
     if pod.awaits_finalizers() {
         explanation.add_waits(holds::finalizers(pod, Code::PodFinalizer, pod.finalizers()));
     }
-    let silent =
-        pod.node_name().and_then(|name| view.named::<Node>(name)).filter(|node| !node.is_ready() && !pod.is_finished());
+    let node = pod.node_name().and_then(|name| view.among_known(|| view.named::<Node>(name)));
+    let silent = node.filter(|node| !node.is_ready() && !pod.is_finished());
     if let Some(node) = silent.filter(|_| explanation.waits().next().is_none()) {
-        let message = format!("its Node {} is not Ready", node.short_name());
-        explanation.add_waits([Reason::new(Code::NodeSilent, message).naming([ObjectId::of(node)])]);
+        unplanned.add(unknown_volumes.clone());
+        let reason = Reason::new(Code::NodeSilent, format!("its Node {} is not Ready", node.short_name()));
+        explanation.add_waits([unknown::qualified(view, reason.naming([ObjectId::of(node)]), &unplanned)]);
     }
     let unscheduled = pod.condition("PodScheduled").filter(|scheduled| scheduled.status != "True");
-    explanation.add_waits(
-        unscheduled.map(|it| Reason::new(Code::Unschedulable, it.message.as_deref().unwrap_or("it has no Node yet"))),
-    );
+    let unscheduled =
+        unscheduled.map(|it| Reason::new(Code::Unschedulable, it.message.as_deref().unwrap_or("it has no Node yet")));
     let containers = pod.container_statuses().filter(|_| !pod.is_deleting());
-    explanation.add_waits(containers.filter_map(|container| container_reason(pod, container)));
+    let of_status = unscheduled.into_iter().chain(containers.filter_map(|container| container_reason(pod, container)));
+    explanation.add_waits(of_status.map(|reason| unknown::qualified(view, reason, &unknown_volumes)));
     explanation.add_waits(isolation::of_pod(view, pod));
     explanation
-}
-
-/// Why a Deployment's pods cannot be created, or are not ready.
-pub fn deployment_waits(view: &View, deployment: &Deployment) -> Vec<Reason> {
-    let mut conditions = deployment.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    let refusal =
-        conditions.find(|it| it.type_ == "ReplicaFailure" && it.status == "True").and_then(|it| it.message.as_ref());
-    let selector = deployment.spec.as_ref().and_then(|spec| Selector::parse(&spec.selector).ok());
-    let is_member = |it: &&Pod| {
-        it.namespace() == deployment.namespace()
-            && selector.as_ref().is_some_and(|selector| selector.matches(it.labels()))
-    };
-    let members = view.all::<Pod>().into_iter().filter(is_member).map(|member| pod(view, member));
-    let of_members =
-        members.flat_map(|it| Vec::from_iter(it.waits().map(|cause| dependency(&it.subject, cause.clone()))));
-    refusal.map(|message| Reason::new(Code::PodsRefused, message)).into_iter().chain(of_members).collect()
 }
 
 fn container_reason(pod: &Pod, container: &ContainerStatus) -> Option<Reason> {

@@ -7,10 +7,15 @@ use serde_json::json;
 use super::{
     deletion,
     explanation::{Entry, Explanation, MOST_LISTED, dependency},
-    objects, reasons, upstream,
+    objects, reasons, unknown, upstream,
 };
 use crate::{
-    api::{MachineConfigPool, PerformanceProfile, WORKER_POOL, keys, meta::Meta, narrowing, pool_condition::UPDATED},
+    api::{
+        MachineConfigPool, PerformanceProfile, WORKER_POOL, keys,
+        meta::Meta,
+        narrowing,
+        pool_condition::{UPDATED, UPDATING},
+    },
     controllers::machine_config::{
         pool::{Member, members},
         profile::{
@@ -26,7 +31,7 @@ use crate::{
 };
 
 pub fn pool(view: &View, pool: &MachineConfigPool) -> Explanation {
-    let (members, target) = (members(view, pool), pool.target());
+    let ((members, unknown), target) = (view.trace(|| members(view, pool)), pool.target());
     let ready = members.iter().filter(|it| it.is_healthy() && target.is_some_and(|target| it.is_updated_to(target)));
     let state = match target {
         Some(target) => format!("has {} of {} Nodes ready on {target}", ready.count(), members.len()),
@@ -34,14 +39,20 @@ pub fn pool(view: &View, pool: &MachineConfigPool) -> Explanation {
     };
     let mut explanation = Explanation::new(ObjectId::of(pool), state);
     explanation.since = pool.condition(UPDATED).map(|updated| updated.last_transition_time);
-    explanation.add_waits(reasons::of(view, &ObjectId::of(pool)));
+    // A pause holds a pool from when the pool is both behind and no longer `Updating`.
+    let paused = pool.condition(UPDATING).filter(|it| !it.is_true()).map(|it| it.last_transition_time);
+    let paused = paused.zip(explanation.since).map(|(paused, behind)| paused.max(behind));
+    let dated = |wait: Reason| if wait.code == Code::PoolPaused { wait.since(paused) } else { wait };
+    explanation.add_waits(reasons::of(view, &ObjectId::of(pool)).into_iter().map(dated));
 
-    let troubled = members.iter().filter(|member| member.is_unavailable() || member.config.is_failing()).collect_vec();
+    // If some pools are unknown, a Node that seems to be a member may belong to one of those.
+    let is_sure = unknown.gaps().all(|gap| !gap.kind.is::<MachineConfigPool>());
+    let troubled = members.iter().filter(|it| is_sure && (it.is_unavailable() || it.config.is_failing())).collect_vec();
     for member in troubled.iter().take(MOST_LISTED) {
         explanation.add_waits(member_reasons(view, member));
     }
     explanation.add_count(troubled.len().saturating_sub(MOST_LISTED), "Nodes");
-    explanation
+    unknown::with_doubtful_state(view, explanation, &unknown)
 }
 
 fn member_reasons(view: &View, member @ Member { node, config }: &Member) -> Vec<Reason> {
@@ -50,21 +61,26 @@ fn member_reasons(view: &View, member @ Member { node, config }: &Member) -> Vec
     if !waits.is_empty() {
         return waits.into_iter().map(|cause| dependency(&id, cause)).collect();
     }
-    if deletion::machine_of(view, node).is_some_and(Meta::is_deleting) {
+    let (owner, mut unknown) = view.trace(|| deletion::machine_of(view, node));
+    unknown.add(reasons::traced(view, &id).1);
+    if owner.is_some_and(Meta::is_deleting) {
         return Vec::new();
     }
     let foreign = (node.instance().is_none() && upstream::is_emulated(view))
         .then_some("is not fauxmetal's, so nothing updates it");
     let state = foreign.or(member.unhealthy_state()).unwrap_or("is being updated");
     let uncordon = (node.is_cordoned() && config.is_settled()).then(|| Remedy::Uncordon { node: name.to_owned() });
-    vec![Reason::new(Code::NodeUnavailable, format!("Node {name} {state}")).naming([id]).with_remedy(uncordon)]
+    let reason = Reason::new(Code::NodeUnavailable, format!("Node {name} {state}")).naming([id]).with_remedy(uncordon);
+    vec![unknown::qualified(view, reason, &unknown)]
 }
 
 pub fn profile(view: &View, profile: &PerformanceProfile) -> Explanation {
-    let (id, waiting) = (ObjectId::of(profile), profile::plan(view, profile).waiting);
+    // If the planner lacks objects, the state is the one that the profile's controller has recorded.
+    let (id, waiting) = (ObjectId::of(profile), view.known(|| profile::plan(view, profile).waiting).ok().flatten());
     let state = match &waiting {
         _ if profile.is_deleting() => "is being deleted",
-        None if profile.condition("Degraded").is_none_or(|degraded| !degraded.is_true()) => "is Available",
+        None if profile.condition("Degraded").is_none() => "has no status",
+        None if profile.condition("Degraded").is_some_and(|degraded| !degraded.is_true()) => "is Available",
         _ => "is Degraded",
     };
     let mut explanation = Explanation::new(id.clone(), state);
@@ -88,7 +104,9 @@ pub fn profile(view: &View, profile: &PerformanceProfile) -> Explanation {
 
     // The pool's reasons to wait are added, since the user cares whether the profile has reached the pool's Nodes. The
     // profile's condition `Available` does not show that.
-    if let Some(binding) = Binding::of(view, profile).ok().filter(|_| !profile.is_deleting()) {
+    if let Some(binding) =
+        view.known(|| Binding::of(view, profile).ok()).ok().flatten().filter(|_| !profile.is_deleting())
+    {
         explanation.add_waits_of(&ObjectId::of(binding.pool), pool(view, binding.pool).into_waits());
     }
     explanation

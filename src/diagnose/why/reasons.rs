@@ -2,18 +2,17 @@
 
 use std::sync::LazyLock;
 
-use itertools::chain;
-use k8s_openapi::api::core::v1::{Node, Secret};
+use itertools::{Itertools, chain};
 
-use super::upstream;
+use super::{membership, unknown, upstream};
 use crate::{
-    api::{BareMetalHost, Fault, Machine, MachineConfigPool, NAMESPACE, keys, meta::Meta},
+    api::{BareMetalHost, Fault, keys, meta::Meta},
     controllers::{
         descriptor::{Abilities, Controller, Options, Why},
         hardware::faults,
         registry,
     },
-    engine::{Malformed, Object, ObjectId, Planner, View},
+    engine::{Kind, Malformed, ObjectId, Planner, Unknown, View},
     model::reason::{Code, Reason, Remedy},
 };
 
@@ -26,26 +25,62 @@ static PLANNERS: LazyLock<Vec<(&Controller, Vec<Planner>)>> = LazyLock::new(|| {
     registry::CONTROLLERS.iter().map(|controller| (controller, waiting(controller))).collect()
 });
 
-/// The planners that `why` may ask about this cluster. Each controller's descriptor says whether its planners apply to
-/// an emulated cluster, and whether they apply to a real one.
-fn planners<'a>(view: &'a View) -> impl Iterator<Item = &'static Planner> + 'a {
+/// The planners that `why` may ask about this kind of object. Each controller's descriptor says whether its planners
+/// apply to an emulated cluster, and whether they apply to a real one.
+fn planners(view: &View, kind: &Kind) -> Vec<&'static Planner> {
     let is_emulated = upstream::is_emulated(view);
-    let speaks = move |why: &Why| if is_emulated { (why.if_emulated)(view) } else { (why.if_real)(view) };
-    PLANNERS.iter().filter(move |(controller, _)| speaks(&controller.why)).flat_map(|(_, planners)| planners)
+    let speaks =
+        |why: &Why| view.among_known(|| if is_emulated { (why.if_emulated)(view) } else { (why.if_real)(view) });
+    let all = PLANNERS.iter().flat_map(|(controller, own)| own.iter().map(move |planner| (controller, planner)));
+    let of_kind = all.filter(|(controller, planner)| planner.subject.as_ref() == Some(kind) && speaks(&controller.why));
+    of_kind.map(|(_, planner)| planner).collect()
 }
 
 /// Lists an object's reasons to wait. Refused requests come first, since they may block work that a planner describes.
 ///
 /// A refused request is listed if it is about the object itself, or about another object that this object waits for.
+/// An empty list does not show that there is no reason: use [`exhaustive`] to conclude that.
 pub fn of(view: &View, object: &ObjectId) -> Vec<Reason> {
-    let mut waits: Vec<_> = planners(view).filter_map(|planner| view.wait(planner, object)).collect();
-    if !upstream::is_emulated(view) || (object.kind.is::<BareMetalHost>() && view.may_lack::<Secret>(NAMESPACE)) {
-        waits.extend(upstream::reasons(view, object));
+    traced(view, object).0
+}
+
+/// Works like [`of`], for a caller that concludes something from an empty list. That conclusion then rests on the
+/// objects that the planners could not see.
+pub fn exhaustive(view: &View, object: &ObjectId) -> Vec<Reason> {
+    let (waits, unknown) = traced(view, object);
+    if waits.is_empty() {
+        view.rest_on(unknown);
     }
+    waits
+}
+
+/// Works like [`of`], and also returns the gaps for which there may be more reasons.
+pub fn traced(view: &View, object: &ObjectId) -> (Vec<Reason>, Unknown) {
+    let (waits, unknown) = without_refusals(view, object);
     let awaited = waits.iter().flat_map(Reason::chain).flat_map(|reason| &reason.objects);
     let of_awaited = awaited.flat_map(|other| view.refusals(other).into_iter().filter(move |it| it.target == *other));
-    let refusals: Vec<_> = view.refusals(object).into_iter().chain(of_awaited).map(|it| it.reason()).collect();
-    [refusals, waits].concat()
+    let refusals: Vec<_> =
+        view.among_known(|| view.refusals(object).into_iter().chain(of_awaited).map(|it| it.reason()).collect());
+    ([refusals, waits].concat(), unknown)
+}
+
+fn without_refusals(view: &View, object: &ObjectId) -> (Vec<Reason>, Unknown) {
+    let (mut waits, mut doubts) = (Vec::new(), Unknown::default());
+    for planner in planners(view, &object.kind) {
+        let (wait, unknown) = view.trace(|| view.wait(planner, object));
+        match wait.filter(|_| !unknown::lacks_links(&unknown)).and_then(|wait| unknown::stated(view, wait, &unknown)) {
+            Some(wait) => waits.push(wait),
+            None => doubts.add(unknown),
+        }
+    }
+    if !upstream::is_emulated(view) {
+        waits.extend(upstream::reasons(view, object));
+    } else if waits.is_empty() && !doubts.is_empty() {
+        // The planners could not tell, but the object's own status may still show that it waits.
+        waits.extend(upstream::reasons(view, object).into_iter().map(|it| unknown::qualified(view, it, &doubts)));
+    }
+    waits.extend(view.known(|| membership::reasons(view, object)).unwrap_or_default());
+    (waits, doubts)
 }
 
 /// Lists a host's reasons as [`of`] does, and adds its quarantine and each Fault on it that no planner has named.
@@ -55,29 +90,25 @@ pub fn of_host(view: &View, host: &BareMetalHost) -> Vec<Reason> {
     let quarantine = quarantine
         .map(|cause| Reason::new(Code::HostQuarantined, format!("it is quarantined until it is clean: {cause}")));
     let is_named = |fault: &Fault| waits.iter().any(|wait| wait.objects.contains(&ObjectId::of(fault)));
-    let unnamed = faults::on(view, host).into_iter().filter(|fault| !is_named(fault)).map(|fault| {
-        let message = format!("Fault {} ({}) is in force", fault.short_name(), fault.spec.type_);
-        Reason::new(Code::FaultInForce, message).since(fault.since()).blaming_fault(fault.short_name())
-    });
+    let unnamed =
+        view.among_known(|| faults::on(view, host)).into_iter().filter(|fault| !is_named(fault)).map(|fault| {
+            let message = format!("Fault {} ({}) is in force", fault.short_name(), fault.spec.type_);
+            Reason::new(Code::FaultInForce, message).since(fault.since()).blaming_fault(fault.short_name())
+        });
     chain!(waits.clone(), quarantine, unnamed).collect()
 }
 
 /// Each reason in the cluster, with the object that waits.
 pub fn all<'a>(view: &'a View) -> impl Iterator<Item = (ObjectId, Reason)> + 'a {
-    fn ids<K: Object>(view: &View) -> Vec<ObjectId> {
-        view.all::<K>().into_iter().map(ObjectId::of).collect()
-    }
     let unreadable = view.unreadable().map(|it| (it.object.clone(), unreadable(it)));
     let refusals =
         view.all_refusals().into_iter().map(|it| (it.waiter.as_ref().unwrap_or(&it.target).clone(), it.reason()));
-    let real = (!upstream::is_emulated(view)).then(|| {
-        [ids::<Machine>(view), ids::<BareMetalHost>(view), ids::<Node>(view), ids::<MachineConfigPool>(view)].concat()
-    });
-    let real = real
-        .into_iter()
-        .flatten()
-        .flat_map(|id| upstream::reasons(view, &id).into_iter().map(move |reason| (id.clone(), reason)));
-    chain!(unreadable, refusals, planners(view).flat_map(|planner| view.waits(planner)), real)
+    let planned = PLANNERS.iter().flat_map(|(_, planners)| planners).filter_map(|planner| planner.subject.clone());
+    let objects = chain(planned, upstream::kinds())
+        .unique()
+        .flat_map(|kind| view.keys(&kind).map(move |key| ObjectId { kind: kind.clone(), key: key.clone() }));
+    let waits = objects.flat_map(|id| without_refusals(view, &id).0.into_iter().map(move |wait| (id.clone(), wait)));
+    chain!(unreadable, refusals, waits)
 }
 
 pub fn unreadable(Malformed { object, cause, .. }: &Malformed) -> Reason {

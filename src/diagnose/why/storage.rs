@@ -1,19 +1,19 @@
 //! Why a claim has no volume, or why a pod cannot use its claim's volume.
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use k8s_openapi::api::{
     core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
     storage::v1::{StorageClass, VolumeAttachment},
 };
 
-use super::{explanation::Explanation, reasons, unknown};
+use super::{explanation::Explanation, reasons, unknown, upstream};
 use crate::{
     api::{
         Machine,
         meta::{Meta, ObjectKey},
     },
     controllers::links::volumes,
-    engine::{Kind, ObjectId, View},
+    engine::{ObjectId, View},
     model::{
         node::NodeExt,
         pod::{PodExt, PodPhase},
@@ -22,25 +22,34 @@ use crate::{
     },
 };
 
+/// Lists every claim and attachment. Their own status does not show whether they wait, since the cause may be a Node.
+pub fn all(view: &View) -> Vec<ObjectId> {
+    let claims = view.all::<PersistentVolumeClaim>().into_iter().map(ObjectId::of);
+    claims.chain(view.all::<VolumeAttachment>().into_iter().map(ObjectId::of)).collect()
+}
+
 pub fn claim(view: &View, claim: &PersistentVolumeClaim) -> Explanation {
     let (id, key) = (ObjectId::of(claim), claim.key());
     let Some(volume) = volumes::volume_of_claim(view, &key) else {
         let mut explanation = Explanation { since: Some(claim.created_at()), ..Explanation::new(id, "is not bound") };
-        explanation.add_waits(unbound(view, claim));
+        explanation.add_waits(unknown::checked(view, || unbound(view, claim)));
         return explanation;
     };
-    let attachments = volumes::attachments_of(view, volume);
+    let (attachments, unknown) = view.trace(|| volumes::attachments_of(view, volume));
     let nodes = attachments.iter().filter(|it| is_attached(it)).map(|it| &it.spec.node_name).join(", ");
-    let place = if nodes.is_empty() { "no Node".to_owned() } else { format!("Node {nodes}") };
-    let mut explanation = Explanation::new(
-        id.clone(),
-        format!("is bound to volume {}, which is attached to {place}", volume.short_name()),
+    let place = match nodes.as_str() {
+        _ if !unknown.is_empty() => format!(", and {}", unknown::missing(view, &unknown).message),
+        "" => ", which is attached to no Node".to_owned(),
+        nodes => format!(", which is attached to Node {nodes}"),
+    };
+    let mut explanation = Explanation::new(id.clone(), format!("is bound to volume {}{place}", volume.short_name()));
+    let users = view.among_known(|| volumes::users_of(view, &key)).into_iter().filter_map(|pod| pod.node_name());
+    let waits = chain!(
+        reasons::of(view, &id),
+        unknown::checked(view, || stranded(view, &key, volume)),
+        users.flat_map(|node| unknown::checked(view, || attaching(view, &key, volume, node))),
+        attachments.into_iter().flat_map(|it| unknown::checked(view, || of_attachment(view, it))),
     );
-    let of_users =
-        volumes::users_of(view, &key).into_iter().filter_map(|pod| attaching(view, &key, volume, pod.node_name()?));
-    let of_attachments = attachments.into_iter().filter_map(|it| of_attachment(view, it));
-    let waits =
-        reasons::of(view, &id).into_iter().chain(stranded(view, &key, volume)).chain(of_users).chain(of_attachments);
     explanation.add_waits(waits.unique_by(|wait| wait.root_cause().message.clone()).collect_vec());
     explanation
 }
@@ -49,44 +58,42 @@ pub fn attachment(view: &View, attachment: &VolumeAttachment) -> Explanation {
     let state = if is_attached(attachment) { "is attached to" } else { "is not attached to" };
     let mut explanation =
         Explanation::new(ObjectId::of(attachment), format!("{state} Node {}", attachment.spec.node_name));
-    explanation.add_waits(of_attachment(view, attachment));
+    explanation.add_waits(unknown::checked(view, || of_attachment(view, attachment)));
     explanation
 }
 
-/// The reasons why a pending pod's volumes are not ready.
+/// The reasons why a pending pod's volumes are not ready. That it has no other rests on the gaps that this records.
 pub fn of_pod(view: &View, pod: &Pod) -> Vec<Reason> {
-    let is_waiting = pod.phase() == PodPhase::Pending
-        && !pod.is_deleting()
-        && !view.may_lack::<PersistentVolumeClaim>(&pod.key().namespace);
-    let of_claim = |(_, key): (&str, ObjectKey)| {
-        let id = ObjectId::keyed::<PersistentVolumeClaim>(&key);
-        let Some(claim) = view.get::<PersistentVolumeClaim>(&key) else {
+    let of_claim = |key: &ObjectKey| {
+        let id = ObjectId::keyed::<PersistentVolumeClaim>(key);
+        let Some(claim) = view.get::<PersistentVolumeClaim>(key) else {
             return Some(
                 Reason::new(Code::ClaimMissing, format!("its claim {} does not exist", key.name)).naming([id]),
             );
         };
-        match volumes::volume_of_claim(view, &key) {
-            Some(volume) => stranded(view, &key, volume).or_else(|| attaching(view, &key, volume, pod.node_name()?)),
-            None if claim.spec.as_ref().is_some_and(|it| it.volume_name.is_some())
-                && !view.sees::<PersistentVolume>() =>
-            {
-                Some(unknown::objects(view, &Kind::of::<PersistentVolume>(), "")).filter(|_| pod.node_name().is_none())
-            }
+        match volumes::volume_of_claim(view, key) {
+            Some(volume) => stranded(view, key, volume).or_else(|| attaching(view, key, volume, pod.node_name()?)),
             None => unbound(view, claim).into_iter().next().map(|cause| {
                 let message = format!("its claim {} is not bound: {}", key.name, cause.message);
                 Reason::new(Code::ClaimUnbound, message).naming([id]).caused_by(cause)
             }),
         }
     };
-    claims_of(pod).filter(|_| is_waiting).filter_map(of_claim).collect()
+    let stated = |(_, key): (&str, ObjectKey)| {
+        let (reason, unknown) = view.trace(|| of_claim(&key));
+        let reason = reason.and_then(|reason| unknown::stated(view, reason, &unknown));
+        view.rest_on(unknown);
+        reason
+    };
+    claims_of(pod).filter(|_| pod.phase() == PodPhase::Pending && !pod.is_deleting()).filter_map(stated).collect()
 }
 
 /// Explains why a claim is not bound. The result is empty if the claim merely waits for its first pod.
 fn unbound(view: &View, claim: &PersistentVolumeClaim) -> Vec<Reason> {
-    let waits = reasons::of(view, &ObjectId::of(claim));
+    let waits = reasons::exhaustive(view, &ObjectId::of(claim));
     let spec = claim.spec.clone().unwrap_or_default();
     let message = match spec.storage_class_name.as_deref().filter(|name| !name.is_empty()) {
-        _ if !waits.is_empty() || spec.volume_name.is_some() || !view.sees::<StorageClass>() => return waits,
+        _ if !waits.is_empty() || spec.volume_name.is_some() => return waits,
         None => "it has no StorageClass, and no free volume fits it".to_owned(),
         Some(name) => match view.named::<StorageClass>(name) {
             None => format!("there is no StorageClass {name}, and no free volume fits it"),
@@ -98,8 +105,9 @@ fn unbound(view: &View, claim: &PersistentVolumeClaim) -> Vec<Reason> {
 }
 
 fn stranded(view: &View, claim: &ObjectKey, volume: &PersistentVolume) -> Option<Reason> {
-    let home = volume.home().filter(|_| view.sees::<Node>())?;
-    if view.all::<Node>().into_iter().any(|node| volume.is_reachable_from(node)) {
+    let home = volume.home()?;
+    let is_at_home = view.named::<Node>(home).is_some_and(|node| volume.is_reachable_from(node));
+    if is_at_home || view.all::<Node>().into_iter().any(|node| volume.is_reachable_from(node)) {
         return None;
     }
     let fate = if view.named::<Node>(home).is_some() { "has been installed anew" } else { "is gone" };
@@ -108,7 +116,9 @@ fn stranded(view: &View, claim: &ObjectKey, volume: &PersistentVolume) -> Option
     let objects = [claim.clone(), ObjectId::of(volume), ObjectId::named::<Node>(home)];
     let may_return =
         |machine: &&Machine| !machine.is_deleting() && machine.node_ref().is_some_and(|node| node.name == home);
-    let is_lost = view.named::<Node>(home).is_some() || (view.sees::<Machine>() && !view.all().iter().any(may_return));
+    // Only in an emulated cluster is it certain that a Node's disks went with its Machine, or with a new installation.
+    let is_lost = upstream::is_emulated(view)
+        && (view.named::<Node>(home).is_some() || view.known(|| view.all().iter().any(may_return)) == Ok(false));
     // Deleting the claim helps, because the workload then creates a new claim and restores the data from its other
     // replicas.
     let delete = if is_lost {
@@ -148,7 +158,7 @@ fn attaching(view: &View, claim: &ObjectKey, volume: &PersistentVolume, node: &s
 
 /// Explains why a volume has not yet been attached to the attachment's Node, or cannot be detached from it.
 fn of_attachment(view: &View, attachment: &VolumeAttachment) -> Option<Reason> {
-    if let Some(ours) = reasons::of(view, &ObjectId::of(attachment)).into_iter().next() {
+    if let Some(ours) = reasons::exhaustive(view, &ObjectId::of(attachment)).into_iter().next() {
         return Some(ours);
     }
     let (status, driver, name) =
@@ -167,9 +177,7 @@ fn of_attachment(view: &View, attachment: &VolumeAttachment) -> Option<Reason> {
     let reason =
         |state| Reason::new(Code::NodeSilent, format!("Node {name} {state}")).naming([ObjectId::named::<Node>(name)]);
     match view.named::<Node>(name) {
-        None if view.sees::<Node>() => {
-            Some(reason("is gone without having given it up, so Kubernetes waits six minutes"))
-        }
+        None => Some(reason("is gone without having given it up, so Kubernetes waits six minutes")),
         Some(node) if !node.is_ready() => Some(reason("is not Ready, so it cannot give the volume up").with_remedy(
             Remedy::Taint { node: name.clone(), taint: OUT_OF_SERVICE }.risking("two writers, unless its host is off"),
         )),

@@ -4,12 +4,15 @@ use std::{fmt, str::FromStr};
 
 use itertools::Itertools;
 use k8s_openapi::api::{
-    core::v1::{Node, PersistentVolumeClaim, Pod},
+    apps::v1::{DaemonSet, Deployment, StatefulSet},
+    batch::v1::Job,
+    core::v1::{Namespace, Node, PersistentVolumeClaim, Pod},
     storage::v1::VolumeAttachment,
 };
 
 use crate::{
     api,
+    engine::View,
     model::{
         object::Kind,
         reference::{Kinds, Reference, ReferenceError},
@@ -57,6 +60,17 @@ pub enum SubjectKind {
     Claim,
     #[strum(to_string = "VolumeAttachment", serialize = "volumeattachments")]
     Attachment,
+    #[strum(to_string = "Deployment", serialize = "deployments", serialize = "deploy")]
+    Deployment,
+    #[strum(to_string = "StatefulSet", serialize = "statefulsets", serialize = "sts")]
+    StatefulSet,
+    #[strum(to_string = "DaemonSet", serialize = "daemonsets", serialize = "ds")]
+    DaemonSet,
+    #[strum(to_string = "Job", serialize = "jobs")]
+    Job,
+    #[strum(to_string = "Namespace", serialize = "namespaces", serialize = "ns")]
+    #[strum(serialize = "project", serialize = "projects")]
+    Namespace,
 }
 
 impl SubjectKind {
@@ -64,8 +78,21 @@ impl SubjectKind {
         use SubjectKind::*;
         matches!(
             self,
-            Node | Pool | Profile | KubeletConfig | ContainerRuntimeConfig | Fault | ClusterAutoscaler | Attachment
+            Node | Pool
+                | Profile
+                | KubeletConfig
+                | ContainerRuntimeConfig
+                | Fault
+                | ClusterAutoscaler
+                | Attachment
+                | Namespace
         )
+    }
+
+    /// Whether users keep objects of this kind in namespaces of their own.
+    pub(super) fn is_in_any_namespace(self) -> bool {
+        use SubjectKind::*;
+        matches!(self, Pod | Claim | Deployment | StatefulSet | DaemonSet | Job)
     }
 
     pub fn kind(self) -> Kind {
@@ -84,6 +111,11 @@ impl SubjectKind {
             Self::ContainerRuntimeConfig => Kind::of::<api::container_runtime_config::ContainerRuntimeConfig>(),
             Self::Claim => Kind::of::<PersistentVolumeClaim>(),
             Self::Attachment => Kind::of::<VolumeAttachment>(),
+            Self::Deployment => Kind::of::<Deployment>(),
+            Self::StatefulSet => Kind::of::<StatefulSet>(),
+            Self::DaemonSet => Kind::of::<DaemonSet>(),
+            Self::Job => Kind::of::<Job>(),
+            Self::Namespace => Kind::of::<Namespace>(),
             Self::Pod => Kind::of::<Pod>(),
             Self::Fault => Kind::of::<api::Fault>(),
         }
@@ -92,17 +124,18 @@ impl SubjectKind {
 
 impl Kinds for SubjectKind {
     const CHOICES: &str = "machine, machineset, host, node, pool, profile, kubeletconfig, containerruntimeconfig, \
-         healthcheck, remediation, clusterautoscaler, machineautoscaler, fault, pod, pvc or volumeattachment";
+         healthcheck, remediation, clusterautoscaler, machineautoscaler, fault, pod, deployment, statefulset, \
+         daemonset, job, namespace, pvc or volumeattachment";
 
-    fn needs_namespace(&self) -> bool {
-        matches!(self, Self::Pod | Self::Claim)
+    fn takes_namespace(&self) -> bool {
+        self.is_in_any_namespace()
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Subject {
     pub kind: SubjectKind,
-    /// The namespace, which is given only for a pod or a claim.
+    /// The namespace, if the user has given one.
     pub namespace: Option<String>,
     pub name: String,
 }
@@ -113,6 +146,36 @@ impl Subject {
         let (namespace, name) = name.split_once('/').map_or((None, name), |(space, name)| (Some(space.into()), name));
         Self { kind, namespace, name: name.to_owned() }
     }
+
+    /// Applies the flag `--namespace`. As in kubectl, it means nothing for a cluster-scoped kind.
+    pub fn within(self, namespace: Option<String>) -> Result<Self, NamespaceError> {
+        match (&self.namespace, namespace.filter(|_| !self.kind.is_cluster_scoped())) {
+            (Some(own), Some(flag)) if *own != flag => Err(NamespaceError::Contradicted { subject: self, flag }),
+            (Some(_), _) => Ok(self),
+            (None, namespace) => Ok(Self { namespace, ..self }),
+        }
+    }
+
+    /// Fills in the namespace of a pod, claim or workload that was named without one, if just one namespace has it.
+    pub fn located(self, view: &View) -> Result<Self, NamespaceError> {
+        if self.namespace.is_some() || !self.kind.is_in_any_namespace() {
+            return Ok(self);
+        }
+        let namesakes = view.keys(&self.kind.kind()).filter(|key| key.name == self.name);
+        let namespaces = namesakes.map(|key| key.namespace.clone()).collect_vec();
+        match &namespaces[..] {
+            [] | [_] => Ok(Self { namespace: namespaces.into_iter().next(), ..self }),
+            _ => Err(NamespaceError::Ambiguous { subject: self, namespaces }),
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NamespaceError {
+    #[error("{subject} is not in the namespace {flag}, which -n names")]
+    Contradicted { subject: Subject, flag: String },
+    #[error("there is a {subject} in each of the namespaces {}; choose one with -n", .namespaces.join(", "))]
+    Ambiguous { subject: Subject, namespaces: Vec<String> },
 }
 
 impl FromStr for Subject {
@@ -140,11 +203,31 @@ mod tests {
             assert_eq!(text.parse(), Ok(Subject::new(SubjectKind::Machine, "x")));
         }
         assert_eq!("BMH/a.b".parse(), Ok(Subject::new(SubjectKind::Host, "a.b")));
-        let other_kind = ReferenceError::Kind { given: "job".into(), choices: SubjectKind::CHOICES };
-        assert_eq!("job/x".parse::<Subject>(), Err(other_kind));
+        let other_kind = ReferenceError::Kind { given: "cronjob".into(), choices: SubjectKind::CHOICES };
+        assert_eq!("cronjob/x".parse::<Subject>(), Err(other_kind));
         assert_eq!("Pods/Shop/db".parse::<Subject>().unwrap().to_string(), "Pod shop/db");
-        assert!("pvc/db".parse::<Subject>().unwrap_err().to_string().ends_with("as in pvc/default/db"));
+        for (text, read) in [
+            ("deploy/x", "Deployment x"),
+            ("deployments.apps/shop/x", "Deployment shop/x"),
+            ("STS/x", "StatefulSet x"),
+            ("ds/x", "DaemonSet x"),
+            ("job.batch/x", "Job x"),
+            ("ns/x", "Namespace x"),
+            ("pvc/db", "PersistentVolumeClaim db"),
+        ] {
+            assert_eq!(text.parse::<Subject>().unwrap().to_string(), read);
+        }
         assert_eq!("node/a/b".parse::<Subject>(), Err(ReferenceError::Name("a/b".into())));
+    }
+
+    #[test]
+    fn the_flag_gives_a_namespace_and_may_not_contradict_the_name() {
+        let in_shop = |text: &str| {
+            let subject = text.parse::<Subject>().unwrap().within(Some("shop".to_owned()));
+            subject.map_or_else(|error| error.to_string(), |subject| subject.to_string())
+        };
+        assert_eq!(["ds/x", "ds/shop/x", "node/x"].map(in_shop), ["DaemonSet shop/x", "DaemonSet shop/x", "Node x"]);
+        assert_eq!(in_shop("ds/bank/x"), "DaemonSet bank/x is not in the namespace shop, which -n names");
     }
 
     #[test]

@@ -23,6 +23,16 @@ use crate::{
 #[derive(Serialize)]
 pub struct Survey {
     causes: Vec<Group>,
+    /// What was not read. It is given only if there is no cause, since that would otherwise say that nothing waits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unknown: Option<Unread>,
+}
+
+#[derive(Serialize)]
+struct Unread {
+    message: String,
+    #[serde(flatten)]
+    remedies: Remedies,
 }
 
 #[derive(Serialize)]
@@ -44,7 +54,7 @@ struct Waiter {
 }
 
 impl Survey {
-    pub(super) fn new(explanations: &[Explanation], addressing: &Addressing) -> Self {
+    pub(super) fn new(explanations: &[Explanation], missing: Option<Reason>, addressing: &Addressing) -> Self {
         let waits = explanations
             .iter()
             .flat_map(|it| it.waits().map(move |wait| (root_statement(&it.subject, wait), (it, wait))));
@@ -62,7 +72,9 @@ impl Survey {
                     .collect(),
             }
         });
-        Self { causes: causes.sorted_by_key(|group| (Reverse(group.waiting.len()), group.message.clone())).collect() }
+        let causes = causes.sorted_by_key(|group| (Reverse(group.waiting.len()), group.message.clone())).collect_vec();
+        let unread = |it: Reason| Unread { remedies: Remedies::of([&it], addressing), message: it.message };
+        Self { unknown: missing.filter(|_| causes.is_empty()).map(unread), causes }
     }
 }
 
@@ -78,7 +90,12 @@ pub fn root_statement(subject: &ObjectId, wait: &Reason) -> String {
             | Code::PreDrainHook
             | Code::PreTerminateHook
     );
-    let is_of_other = |link: &&Reason| matches!(link.code, Code::Dependency | Code::PodUnhealthy);
+    let is_of_other = |link: &&Reason| {
+        matches!(
+            link.code,
+            Code::Dependency | Code::PodUnhealthy | Code::ClaimUnbound | Code::VolumeAttaching | Code::ControllerDown
+        )
+    };
     let owner = wait.chain().filter(is_of_other).filter_map(|link| link.objects.first()).last().unwrap_or(subject);
     if is_shared || !root.objects.is_empty() {
         root.message.clone()
@@ -89,6 +106,11 @@ pub fn root_statement(subject: &ObjectId, wait: &Reason) -> String {
 
 impl fmt::Display for Survey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(Unread { message, remedies }) = &self.unknown {
+            let mut page = Page::from_iter([format!("Nothing that was read is waiting, but {message}.")]);
+            page.append(remedies.page());
+            return page.fmt(f);
+        }
         if self.causes.is_empty() {
             return writeln!(f, "Nothing is waiting.");
         }

@@ -1,37 +1,146 @@
-//! Makes the reasons that `why` gives when it lacks objects, because a dump does not include them or the user may not
-//! list them. An object that cannot be seen may still exist.
+//! Decides what `why` may say when it lacks objects, because a dump does not include them or the user may not list
+//! them. An object that cannot be seen may still exist.
+//!
+//! The view traces which unread objects a reason rests on. Such a reason is dropped, unless its [`Basis`] shows that it
+//! is true anyway. So a new code is never stated falsely, and needs an entry here only to be stated more often.
 
-use super::command::resource;
+use itertools::Itertools;
+use k8s_openapi::api::core::v1::Node;
+
+use super::{
+    command::resource,
+    explanation::{Entry, Explanation},
+};
 use crate::{
-    api::NAMESPACE,
-    engine::{Coverage, Kind, View},
+    api::{BareMetalHost, Fault, Machine, NAMESPACE},
+    engine::{Coverage, Gap, Unknown, View},
     model::reason::{Code, Reason, Remedy},
 };
 
-/// Says that objects of a kind are unknown, and how to get them. `namespace` is empty for a cluster-scoped kind.
-pub fn objects(view: &View, kind: &Kind, namespace: &str) -> Reason {
-    let place = if namespace.is_empty() { String::new() } else { format!(" of namespace {namespace}") };
-    let inspect = match namespace {
-        "" => Remedy::Inspect { namespace: None, resource: resource(kind) },
-        // Inspecting a namespace gathers only Kubernetes' own kinds, so any other kind must be named.
-        NAMESPACE if kind.api_version.contains(".io/") => {
-            Remedy::Inspect { namespace: Some(NAMESPACE), resource: resource(kind) }
-        }
-        _ => Remedy::Inspect { namespace: None, resource: format!("ns/{namespace}") },
-    };
-    described(view, kind, &place, inspect)
+/// How many gaps one sentence names. The commands that gather them are all offered.
+const MOST_NAMED: usize = 3;
+
+/// What makes a reason true.
+#[derive(PartialEq)]
+enum Basis {
+    /// Objects that were read prove it, and no other object could take its place.
+    Conclusive,
+    /// Objects that were read prove it, but others may hold a cause that would be named in its place.
+    Provisional,
+    /// It may follow from an object's absence.
+    Absence,
 }
 
-/// Like [`objects`], for when we do not know which namespace holds the missing objects.
-pub fn in_some_namespace(view: &View, kind: &Kind) -> Reason {
-    described(view, kind, " of some namespaces", Remedy::Inspect { namespace: None, resource: "namespaces".to_owned() })
-}
-
-fn described(view: &View, kind: &Kind, place: &str, inspect: Remedy) -> Reason {
-    match view.coverage(kind) {
-        Coverage::Forbidden(refusal) => {
-            Reason::new(Code::NotKnown, format!("the {} are not known: {refusal}", kind.plural))
+impl Basis {
+    fn of(reason: &Reason) -> Self {
+        use Code::*;
+        let root = reason.root_cause();
+        match root.code {
+            code if code.is_refusal() || root.objects.iter().any(|it| it.kind.is::<Fault>()) => Self::Conclusive,
+            NotKnown | More | Unreadable | InvalidSpec | MachineFailed | MachineNotReconciled => Self::Conclusive,
+            PreDrainHook | PreTerminateHook | PodFinalizer | NodeFinalizer | MachineFinalizer => Self::Conclusive,
+            HostPaused | HostDetached | HostUnmanaged | HostQuarantined | HealthCheckPaused => Self::Conclusive,
+            DisruptionBudget | PoolPaused | KubeletConfigPending | CertificatePending => Self::Conclusive,
+            Unschedulable | ContainerWaiting | ContainerCrashing | ContainerFailed => Self::Conclusive,
+            ContainerNotReady | MemoryLimit | OrdinaryUser | PodsRefused | NodeNotReady => Self::Conclusive,
+            ControlPlaneGate | PodStopping | EtcdMemberNeeded | InstanceNotRemoved => Self::Provisional,
+            HostBusy | HostError | HostHeldOff | HostDeprovisioning | HostPoweringOff => Self::Provisional,
+            HostNotProvisioned | HostPoweredOff | HostBooting | InstanceStarting => Self::Provisional,
+            NodeUnavailable | UpdateDraining | Rebooting | AwaitingController => Self::Provisional,
+            VolumeAttaching | VolumeAttachedElsewhere | AttachFailed | VolumeDetaching => Self::Provisional,
+            _ => Self::Absence,
         }
-        _ => Reason::new(Code::NotKnown, format!("the {}{place} were not gathered", kind.plural)).with_remedy(inspect),
     }
+}
+
+/// Returns the reasons that `find` gives, as far as they can be stated. Those that cannot are replaced with one reason,
+/// which says what is missing.
+pub fn checked<I: IntoIterator<Item = Reason>>(view: &View, find: impl FnOnce() -> I) -> Vec<Reason> {
+    let (found, unknown) = view.trace(|| Vec::from_iter(find()));
+    let count = found.len();
+    let mut reasons = found.into_iter().filter_map(|reason| stated(view, reason, &unknown)).collect_vec();
+    reasons.extend((reasons.len() < count).then(|| missing(view, &unknown)));
+    reasons
+}
+
+/// Returns a reason that rests on `unknown` in the form in which it may be stated, or `None` if it may be false.
+pub fn stated(view: &View, reason: Reason, unknown: &Unknown) -> Option<Reason> {
+    match Basis::of(&reason) {
+        Basis::Conclusive => Some(reason),
+        Basis::Absence if !lacks_only_faults(unknown) => None,
+        _ => Some(qualified(view, reason, unknown)),
+    }
+}
+
+/// A Fault can add a cause, but no reason follows from there being none.
+fn lacks_only_faults(unknown: &Unknown) -> bool {
+    unknown.gaps().all(|gap| gap.kind.is::<Fault>())
+}
+
+/// Whether a Machine, host or Node is missing. Planners take that for a broken link and then do other work than the
+/// real ones do, so even their true reasons may be beside the point.
+pub fn lacks_links(unknown: &Unknown) -> bool {
+    unknown.gaps().any(|Gap { kind, .. }| kind.is::<Machine>() || kind.is::<BareMetalHost>() || kind.is::<Node>())
+}
+
+/// Makes a true reason say which objects might have told more. It loses its cures, which those objects could show to be
+/// wrong.
+pub fn qualified(view: &View, mut reason: Reason, unknown: &Unknown) -> Reason {
+    if unknown.is_empty() || reason.code == Code::NotKnown {
+        return reason;
+    }
+    let Reason { message, remedies, .. } = missing(view, unknown);
+    reason.message = format!("{} ({message})", reason.message);
+    reason.remedies.retain(|remedy| remedy.is_probe() || remedy.risk().is_some());
+    reason.remedies.extend(remedies);
+    reason.cause = reason.cause.map(|cause| Box::new(qualified(view, *cause, unknown)));
+    reason
+}
+
+/// Withdraws an explanation's state, which may hold a count, if that rests on `unknown`.
+pub fn with_doubtful_state(view: &View, mut explanation: Explanation, unknown: &Unknown) -> Explanation {
+    if !unknown.is_empty() {
+        "cannot be judged in full".clone_into(&mut explanation.state);
+        explanation.add_waits([missing(view, unknown)]);
+    }
+    explanation
+}
+
+/// Withdraws all of an explanation that may be false. `unknown` has the gaps that none of its parts has accounted for.
+pub fn vetted(view: &View, mut explanation: Explanation, unknown: &Unknown) -> Explanation {
+    let is_true = |reason: &Reason| lacks_only_faults(unknown) || Basis::of(reason) != Basis::Absence;
+    explanation.entries.retain(|entry| !matches!(entry, Entry::Waiting(reason) if !is_true(reason)));
+    explanation.later.retain(is_true);
+    with_doubtful_state(view, explanation, unknown)
+}
+
+/// Says which objects are unknown, and how to get them.
+pub fn missing(view: &View, unknown: &Unknown) -> Reason {
+    let message = unknown.gaps().map(|gap| describe(view, gap)).unique().take(MOST_NAMED).join("; ");
+    let gatherable = unknown.gaps().filter(|gap| !matches!(view.coverage(&gap.kind), Coverage::Forbidden(_)));
+    gatherable.map(inspection).fold(Reason::new(Code::NotKnown, message), Reason::with_remedy)
+}
+
+fn describe(view: &View, Gap { kind, namespace }: &Gap) -> String {
+    let (objects, namespace) = (&kind.plural, namespace.as_deref());
+    match (view.coverage(kind), namespace) {
+        (Coverage::Forbidden(refusal), _) => format!("the {objects} are not known: {refusal}"),
+        (Coverage::Namespaces(_), None) => format!("the {objects} of some namespaces were not gathered"),
+        (Coverage::NotGathered, _) if view.keys(kind).next().is_some() => {
+            format!("some {objects} may not have been gathered")
+        }
+        (_, None | Some("")) => format!("the {objects} were not gathered"),
+        (_, Some(namespace)) => format!("the {objects} of namespace {namespace} were not gathered"),
+    }
+}
+
+fn inspection(Gap { kind, namespace }: &Gap) -> Remedy {
+    let (namespace, resource) = match namespace.as_deref().or(kind.is::<BareMetalHost>().then_some(NAMESPACE)) {
+        None => (None, "namespaces".to_owned()),
+        Some("") => (None, resource(kind)),
+        // Inspecting a namespace gathers only Kubernetes' own kinds, so any other kind must be named.
+        Some(NAMESPACE) if kind.api_version.contains(".io/") => (Some(NAMESPACE), resource(kind)),
+        Some(namespace) => (None, format!("ns/{namespace}")),
+    };
+    Remedy::Inspect { namespace, resource }
 }

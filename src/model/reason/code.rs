@@ -162,6 +162,8 @@ pub enum Code {
     TargetChanging,
     /// As many Nodes are unavailable as the pool allows.
     MaxUnavailable,
+    /// A Node is in no pool, or not in one that selects it.
+    NotInPool,
     /// A Node is not Ready, is cordoned, or is being deleted or updated.
     NodeUnavailable,
     /// A rendered MachineConfig that the update needs does not exist.
@@ -180,14 +182,38 @@ pub enum Code {
     RemovingComponents,
 
     /// The autoscaler's image is not bound, so nothing scales.
-    #[strum(message = "An autoscaler or a Deployment")]
+    #[strum(message = "An autoscaler")]
     ImageNotBound,
     /// A MachineAutoscaler's target is missing, is no MachineSet, or has another one.
     ScaleTargetUnusable,
     /// There is no ClusterAutoscaler to do the scaling.
     NoClusterAutoscaler,
-    /// The API server refuses a Deployment's pods.
+
+    /// The API server refuses its pods.
+    #[strum(message = "A workload or a namespace")]
     PodsRefused,
+    /// Their ServiceAccount is missing.
+    AccountMissing,
+    /// No SCC admits them.
+    NoScc,
+    /// A ResourceQuota refuses them.
+    OverQuota,
+    /// A LimitRange refuses them.
+    OutsideLimitRange,
+    /// A webhook cannot be called.
+    WebhookUnreachable,
+    /// They are not created yet.
+    PodsMissing,
+    /// It is paused or suspended.
+    WorkloadPaused,
+    /// The Job has failed.
+    JobFailed,
+    /// A finalizer holds it or its content.
+    Finalizer,
+    /// An aggregated API is down.
+    ApiUnavailable,
+    /// It is not empty yet.
+    ContentRemains,
 
     /// The cluster was started without `--storage`.
     #[strum(message = "A claim or its volume")]
@@ -224,6 +250,14 @@ pub enum Code {
     MachineNotReconciled,
     /// The real controller has yet to see the instance go.
     InstanceNotRemoved,
+    /// A real controller has yet to act.
+    AwaitingController,
+    /// A real controller is not running.
+    ControllerDown,
+    /// A kubelet's certificate request is not approved.
+    CertificatePending,
+    /// A Node nearly matches the Machine.
+    NodeNotLinked,
     /// The drain is not finished, and its pods are not known.
     DrainUnfinished,
     /// The objects that would tell were not gathered, or you may not list them.

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 pub use self::code::Code;
 use super::object::ObjectId;
-use crate::api::Fault;
+use crate::api::{Fault, meta::ObjectKey};
 
 /// A planner's reason to wait. It prints as a sentence about the waiting object.
 pub trait Explain: fmt::Display {
@@ -92,8 +92,29 @@ pub enum Remedy {
         pod: ObjectId,
         container: String,
     },
+    /// Shows an object with its events.
+    Describe(ObjectId),
+    /// Shows the finalizers of each object of a resource, such as `widgets.example.com`, in a namespace.
+    ListFinalizers {
+        namespace: String,
+        resource: String,
+    },
+    /// Removes every finalizer from each object of a resource in a namespace.
+    RemoveAllFinalizers {
+        namespace: String,
+        resource: String,
+    },
+    CreateAccount(ObjectKey),
+    /// Lets a ServiceAccount use an SCC.
+    GrantScc {
+        scc: String,
+        account: ObjectKey,
+    },
     Uncordon {
         node: String,
+    },
+    ApproveCertificate {
+        request: String,
     },
     AddHost {
         labels: BTreeMap<String, String>,
@@ -178,6 +199,11 @@ impl Remedy {
     #[must_use]
     pub fn risking(self, risk: &'static str) -> Self {
         Self::Override { remedy: Box::new(self), risk }
+    }
+
+    /// Whether it only shows something, and changes nothing.
+    pub fn is_probe(&self) -> bool {
+        matches!(self, Self::ReadLog { .. } | Self::Inspect { .. } | Self::Describe(_) | Self::ListFinalizers { .. })
     }
 
     /// Returns the risk of an `Override`, or `None` for any other remedy.

@@ -1,5 +1,7 @@
 //! The dashboard and the HTML timeline, as a browser shows them.
 
+mod cards;
+mod lanes;
 mod reading;
 
 use anyhow::ensure;
@@ -10,8 +12,8 @@ use reqwest::{StatusCode, header};
 use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 
-use self::reading::*;
-use crate::harness::{Browser, TestCluster, eventually, http_client, machine_set, patch, scenarios};
+use self::{cards::*, lanes::*, reading::*};
+use crate::harness::{Browser, TestCluster, WIDTHS, eventually, http_client, machine_set, patch, scenarios};
 
 /// Unless it is escaped, this ends a script element, opens a comment and adds an element.
 const MARKUP: &str = r#"</script><!--<script><b id="injected">&amp;</b>"#;
@@ -37,6 +39,7 @@ scenarios! {
     markup_stays_text(&cluster, &browser).await;
     a_waiting_state_shows_its_own_age(&cluster, &browser).await;
     many_machines_are_grouped_paged_and_filtered(&cluster, &browser).await;
+    the_last_page_keeps_the_focus_on_its_button(&browser).await;
     machines_that_are_down_for_different_causes_stay_apart(&cluster, &browser).await;
     a_filter_finds_each_word_that_is_shown(&cluster, &browser).await;
     nothing_is_cut_off_or_overlaps(&browser).await;
@@ -44,6 +47,29 @@ scenarios! {
     the_console_has_no_errors(&browser).await;
     an_outage_is_shown_until_the_emulator_is_back(&cluster, &browser).await;
     the_timeline_file_works_without_the_emulator(&cluster, browser).await;
+}
+
+scenarios! {
+    it_shows_whys_answers_and_the_journals_times:
+    {
+        let Some(browser) = Browser::start().await else { return };
+        let cluster = TestCluster::up("--masters 0 --workers 2 --spare-hosts 0 --storage").await;
+        browser.open(cluster.status()["urls"]["dashboard"].as_str().unwrap()).await;
+    }
+    one_event_is_not_plural(&browser).await;
+    a_claim_on_a_dead_node_has_the_cause_that_why_gives(&cluster, &browser).await;
+    every_state_and_reason_can_be_read_on_a_laptop(&browser).await;
+    a_filter_finds_what_belongs_to_a_node(&cluster, &browser).await;
+    a_failing_attachment_is_told_by_its_claim_and_pod(&cluster, &browser).await;
+    the_console_has_no_errors(&browser).await;
+    { let lane = a_held_drain(&cluster).await; }
+    a_stop_is_marked_and_left_out_of_its_step(&cluster, &browser, &lane).await;
+    a_step_names_the_cause_that_lasted_longest(&cluster, &browser, &lane).await;
+    a_successor_is_not_given_the_last_tenants_steps(&cluster, &browser).await;
+    a_sets_fault_is_the_cause_of_an_outage(&cluster, &browser).await;
+    a_card_says_each_sentence_once(&cluster, &browser).await;
+    deleting_the_node_does_not_end_its_outage(&cluster, &browser).await;
+    an_age_is_that_of_the_words_beside_it(&cluster, browser).await;
 }
 
 async fn the_console_has_no_errors(browser: &Browser) {
@@ -192,6 +218,11 @@ async fn an_outage_is_shown_until_the_emulator_is_back(cluster: &TestCluster, br
     let emulator = cluster.pid("emulator").unwrap();
     kill_process(emulator, Signal::STOP).unwrap();
     browser.until_shown("#outage", &["The emulator is unreachable"]).await;
+    for width in WIDTHS {
+        browser.resize(width).await;
+        let is_in_sight = "scrollTo(0, 1e6); return document.getElementById('outage').getBoundingClientRect().top >= 0";
+        assert!(browser.run::<bool>(is_in_sight, &[]).await, "the banner scrolls away at {width} px");
+    }
     kill_process(emulator, Signal::CONT).unwrap();
     until_rows(browser, "#outage", 0).await;
 

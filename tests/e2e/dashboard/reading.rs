@@ -15,6 +15,12 @@ fn lane(machine: &str) -> String {
     format!("[...document.querySelectorAll('.lane')].find((it) => it.querySelector('.label').innerText == '{machine}')")
 }
 
+/// Types a filter, and waits for the cards and rows. The server filters those, so they come later than the lanes.
+pub async fn filter_by(browser: &Browser, filter: &str) {
+    browser.fill("#filter", filter).await;
+    browser.until_shown("#attention[aria-busy=false]", &[]).await;
+}
+
 pub async fn each_step_of_a_deletion_has_its_length(cluster: &TestCluster, browser: &Browser) {
     let node = cluster.lone_machine("slow").await;
     cluster.ready_pod("slow", &node, json!({})).await;
@@ -55,10 +61,20 @@ pub async fn a_waiting_state_shows_its_own_age(cluster: &TestCluster, browser: &
     .await;
     cluster.kubectl(&format!("delete bmh {host}"));
     until(&cluster.machines(), LONG_NAME, "has failed", |it| it.phase() == Some(Phase::Failed)).await;
-    browser.until_shown("#waits h3", &[LONG_NAME, "Failed · "]).await;
+    browser.until_shown("#waits h3", &[LONG_NAME, "Failed"]).await;
+    browser.until_shown(&format!("#wait-Machine-{LONG_NAME} dd.waiting"), &[" · "]).await;
     let since: Timestamp =
         browser.run("return document.querySelector(`#wait-Machine-${arguments[0]} time`).dateTime", &[LONG_NAME]).await;
     assert!(since.as_second() > born.as_second() + 1, "{since}");
+}
+
+pub async fn the_last_page_keeps_the_focus_on_its_button(browser: &Browser) {
+    for _ in 0..2 {
+        browser.click("#turn-Older").await;
+        browser.until_shown(".pager:has(#turn-Older[aria-disabled=true])", &["21–37 of 37 Machines"]).await;
+        assert_eq!(browser.run::<String>("return document.activeElement.id", &[]).await, "turn-Older");
+    }
+    browser.click("#turn-Newer").await;
 }
 
 /// They are older than the crowd, and their lanes are on the first page all the same.
@@ -88,13 +104,12 @@ pub async fn a_filter_finds_each_word_that_is_shown(cluster: &TestCluster, brows
     let cases =
         [("blocked", "hooked"), ("not ready", "down-3"), ("kubelet-down", "down-1"), ("machine/down-2", "down-2")];
     for (filter, machine) in cases {
-        browser.fill("#filter", filter).await;
+        filter_by(browser, filter).await;
         browser.until_shown(".lane .label", &[machine]).await;
         browser.until_shown("#waits h3", &[machine]).await;
         assert!(!browser.texts(".lane .label").await.concat().contains("master-0"), "{filter}");
     }
-    browser.fill("#filter", "").await;
-    // The server filters the waits, so they come back later than the lanes.
+    filter_by(browser, "").await;
     browser.until_shown("#waits h3", &["hooked"]).await;
 }
 

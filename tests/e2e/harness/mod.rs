@@ -16,6 +16,7 @@ mod golden;
 mod holds;
 mod http;
 mod machines;
+mod parts;
 mod prerequisites;
 mod recorder;
 mod run;

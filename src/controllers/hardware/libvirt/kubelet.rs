@@ -20,6 +20,7 @@ use crate::{
     model::{
         domain::{Domain, KubeletMode},
         node::{LEASE_NAMESPACE, NodeExt},
+        power::Chassis,
     },
 };
 
@@ -43,7 +44,7 @@ pub(super) fn mode(view: &View, host: &BareMetalHost, instance: InstanceId) -> K
 
 pub(super) fn silence(view: &View, node: &Node) -> Option<Silence> {
     if !view.sees::<Domain>() {
-        return None;
+        return reported_silence(view, node);
     }
     let Some(domain) = domain_of_node(view, node) else { return Some(Silence::InstanceGone) };
     let (heard, booted_at) = (last_heard(view, node), domain.observed().booted_at);
@@ -58,6 +59,18 @@ pub(super) fn silence(view: &View, node: &Node) -> Option<Silence> {
         // computer is suspended.
         view.has_elapsed(view.first_seen(heard), GRACE).then_some(Silence::LeaseExpired)
     }
+}
+
+/// Tells from API objects why a VM's Node has been marked `Unknown`. A report needs this, since it cannot see VMs.
+fn reported_silence(view: &View, node: &Node) -> Option<Silence> {
+    node.is_unreachable().then_some(())?;
+    let host = links::host_of_node(view, node).zip(node.instance());
+    Some(match host.map(|(host, instance)| (Chassis::of(host), mode(view, host, instance))) {
+        Some((Chassis { boot: None, since, .. }, _)) => Silence::PoweredOff { since },
+        Some((_, KubeletMode::Down)) => Silence::Down,
+        Some((Chassis { boot: Some(boot), since, .. }, _)) if !boot.registered => Silence::Booting { since },
+        _ => Silence::LeaseExpired,
+    })
 }
 
 pub(super) fn last_heard(view: &View, node: &Node) -> Timestamp {

@@ -1,22 +1,16 @@
 //! Decides whether a pod may run on a Node. The scheduler checks the same, but a pod can be bound without it.
 
-use std::collections::BTreeMap;
-
-use k8s_openapi::{
-    api::core::v1::{
-        ContainerPort, Node, NodeSelectorRequirement, NodeSelectorTerm, Pod, PodSpec, ResourceRequirements, Taint,
-    },
-    apimachinery::pkg::api::resource::Quantity,
-};
+use k8s_openapi::api::core::v1::{ContainerPort, Node, NodeSelectorRequirement, NodeSelectorTerm, Pod, PodSpec, Taint};
 
 use crate::{
     api::meta::Meta,
     controllers::kubelet::{registration, resources},
     engine::View,
     model::{
+        amounts::Amounts,
         node::NodeExt,
         pod::{PodExt, is_sidecar},
-        quantity, sysctl,
+        sysctl,
     },
 };
 
@@ -61,37 +55,6 @@ impl Rejection {
     }
 }
 
-/// An amount of each resource, in thousandths of its unit.
-#[derive(Clone, Default)]
-struct Amounts<'a>(BTreeMap<&'a str, i128>);
-
-impl<'a> Amounts<'a> {
-    fn of(list: Option<&'a BTreeMap<String, Quantity>>) -> Self {
-        // The API server has checked the syntax, so an amount that cannot be parsed must be too large.
-        let millis = |amount: &Quantity| quantity::parse_millis(&amount.0).unwrap_or(i128::MAX);
-        Self(list.into_iter().flatten().map(|(name, amount)| (name.as_str(), millis(amount))).collect())
-    }
-
-    fn requested(resources: Option<&'a ResourceRequirements>) -> Self {
-        Self::of(resources.and_then(|resources| resources.requests.as_ref()))
-    }
-
-    fn get(&self, resource: &str) -> i128 {
-        self.0.get(resource).copied().unwrap_or_default()
-    }
-
-    fn combine(mut self, other: &Self, operation: fn(i128, i128) -> i128) -> Self {
-        for (resource, amount) in &other.0 {
-            self.0.insert(resource, operation(self.get(resource), *amount));
-        }
-        self
-    }
-
-    fn plus(self, other: &Self) -> Self {
-        self.combine(other, i128::saturating_add)
-    }
-}
-
 /// A Node, with the resources and host ports that its pods already use.
 pub struct Room<'a> {
     node: &'a Node,
@@ -108,7 +71,7 @@ impl<'a> Room<'a> {
 
     pub fn take(&mut self, pod: &'a Pod) {
         if let Some(spec) = &pod.spec {
-            self.used = std::mem::take(&mut self.used).plus(&requests(spec));
+            self.used = std::mem::take(&mut self.used).plus(&Amounts::of_pod(spec, Amounts::requested));
             self.ports.extend(host_ports(spec));
         }
     }
@@ -120,7 +83,7 @@ impl<'a> Room<'a> {
         let repels = |taint: &Taint| taint.effect == "NoExecute" && !pod.tolerates(taint);
         if spec.os.as_ref().is_some_and(|os| os.name != "linux") {
             Some(Rejection::PodOs)
-        } else if let Some(shortage) = self.shortage(&requests(spec)) {
+        } else if let Some(shortage) = self.shortage(&Amounts::of_pod(spec, Amounts::requested)) {
             Some(shortage)
         } else if !selects(spec, self.node) {
             Some(Rejection::NodeAffinity)
@@ -133,12 +96,14 @@ impl<'a> Room<'a> {
 
     fn shortage(&self, requests: &Amounts) -> Option<Rejection> {
         // An extended resource that the Node does not list is ignored, since the resource may be managed cluster-wide.
-        let counts = |name: &&str| !resources::is_extended(name) || self.allocatable.0.contains_key(name);
+        let counts = |name: &&str| !resources::is_extended(name) || self.allocatable.stated(name).is_some();
         let resource =
-            ["pods", "cpu", "memory"].into_iter().chain(requests.0.keys().copied()).filter(counts).find(|name| {
-                requests.get(name) > 0
-                    && requests.get(name).saturating_add(self.used.get(name)) > self.allocatable.get(name)
-            })?;
+            ["pods", "cpu", "memory"].into_iter().chain(requests.iter().map(|(name, _)| name)).filter(counts).find(
+                |name| {
+                    requests.get(name) > 0
+                        && requests.get(name).saturating_add(self.used.get(name)) > self.allocatable.get(name)
+                },
+            )?;
         let unit = if resource == "cpu" { 1 } else { 1000 };
         let [requested, used, capacity] = [requests, &self.used, &self.allocatable].map(|of| of.get(resource) / unit);
         Some(Rejection::OutOf { resource: resource.to_owned(), requested, used, capacity })
@@ -153,25 +118,6 @@ pub fn forbidden_sysctl(view: &View, node: &Node, pod: &Pod) -> Option<Rejection
     };
     let mut names = pod.security_context()?.sysctls.iter().flatten().map(|it| it.name.replace('/', "."));
     names.find(|name| !sysctl::is_safe(name) && !is_allowed(name)).map(Rejection::Sysctl)
-}
-
-/// Returns the most of each resource that a pod needs at any one time.
-fn requests(spec: &PodSpec) -> Amounts<'_> {
-    let (mut running, mut peak) = (Amounts::default(), Amounts::default());
-    for container in spec.init_containers.iter().flatten() {
-        let with_it = running.clone().plus(&Amounts::requested(container.resources.as_ref()));
-        peak = peak.combine(&with_it, i128::max);
-        if is_sidecar(container) {
-            running = with_it;
-        }
-    }
-    for container in &spec.containers {
-        running = running.plus(&Amounts::requested(container.resources.as_ref()));
-    }
-    let mut needs = peak.combine(&running, i128::max);
-    needs.0.extend(Amounts::requested(spec.resources.as_ref()).0);
-    needs.0.insert("pods", 1000);
-    needs.plus(&Amounts::of(spec.overhead.as_ref()))
 }
 
 fn host_ports(spec: &PodSpec) -> impl Iterator<Item = &ContainerPort> {

@@ -125,8 +125,9 @@ fn remediate(view: &View, check: &MachineHealthCheck, targets: &[CheckedMachine]
     };
     let template = match Template::find(view, reference) {
         Ok(template) => template,
-        Err(plan) => {
+        Err(mut plan) => {
             let is_known = plan.waiting.is_some();
+            plan.waiting = plan.waiting.take().or_else(|| TemplateError::recorded(check));
             return (plan.map_wait(Wait::Template), is_known);
         }
     };

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::{
     api::{
-        Condition, Extra, Machine, NAMESPACE,
+        Condition, Extra, Machine, MachineHealthCheck, NAMESPACE,
         health_check_condition::{REQUEST_AVAILABLE, TEMPLATE_AVAILABLE},
         keys,
         meta::{Meta, ObjectKey},
@@ -30,11 +30,23 @@ pub enum TemplateError {
     Unreadable(String),
     #[error("the API server refused a remediation request: {0}")]
     Refused(Refusal),
+    /// The condition that an earlier plan has written, which stands until the template's kind has been discovered.
+    #[error("{}", .0.message.as_deref().unwrap_or_default())]
+    Recorded(Box<Condition>),
 }
 
 impl TemplateError {
+    /// The error that a check's status holds. A report cannot discover kinds, so this is all that it can tell.
+    pub fn recorded(check: &MachineHealthCheck) -> Option<Self> {
+        let conditions = &check.status.as_ref()?.conditions;
+        let mut recorded =
+            [TEMPLATE_AVAILABLE, REQUEST_AVAILABLE].into_iter().filter_map(|type_| conditions.get(type_));
+        recorded.find(|it| !it.is_true()).map(|it| Self::Recorded(Box::new(it.clone())))
+    }
+
     pub fn condition(&self) -> Condition {
         let (type_, reason) = match self {
+            Self::Recorded(condition) => return *condition.clone(),
             Self::Refused(_) => (REQUEST_AVAILABLE, "ExternalRemediationRequestCreationFailed"),
             _ => (TEMPLATE_AVAILABLE, "ExternalRemediationTemplateNotFound"),
         };

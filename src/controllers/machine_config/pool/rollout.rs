@@ -56,13 +56,22 @@ impl Explain for Wait {
 }
 
 pub fn plan(view: &View, pool: &MachineConfigPool) -> Plan<Wait> {
+    plan_for(view, pool, |node| node.instance().is_some())
+}
+
+/// Returns what holds up the rollout if upstream's controller runs it. That controller updates every Node of the pool,
+/// and not only fauxmetal's.
+pub fn wait_under_upstream(view: &View, pool: &MachineConfigPool) -> Option<Wait> {
+    plan_for(view, pool, |_| true).waiting.filter(|wait| *wait != Wait::TargetChanging)
+}
+
+fn plan_for(view: &View, pool: &MachineConfigPool, is_updatable: fn(&Node) -> bool) -> Plan<Wait> {
     // The rollout starts only once the pool's condition `Updated` is no longer true, so that a client sees the pool
     // `Updating` however fast the Nodes update.
     let Some(target) = pool.target().filter(|_| !pool.is_updated() && !pool.is_deleting()) else { return Plan::idle() };
     let members = members(view, pool);
     let behind = members.iter().filter(|member| member.config.desired != Some(target));
-    let mut behind =
-        behind.filter(|member| member.config.current.is_some() && member.node.instance().is_some()).collect_vec();
+    let mut behind = behind.filter(|member| member.config.current.is_some() && is_updatable(member.node)).collect_vec();
     if behind.is_empty() {
         return Plan::idle();
     }

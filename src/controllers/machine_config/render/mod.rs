@@ -58,16 +58,23 @@ impl Explain for Wait {
     }
 }
 
+/// Returns what keeps a pool from being rendered, whatever its MachineConfigs hold.
+pub fn obstacle(view: &View, pool: &MachineConfigPool) -> Option<Wait> {
+    if pool.spec.machine_config_selector.as_ref().is_some_and(status::is_empty) {
+        return Some(Wait::SelectingAll);
+    }
+    let config = view.all::<KubeletConfig>().into_iter().find(|config| pool_settings::holds_up(config, pool))?;
+    Some(Wait::KubeletConfig { name: config.name_any(), failure: config.failure().map(Into::into) })
+}
+
 pub fn plan(view: &View, pool: &MachineConfigPool) -> Plan<Wait> {
     if pool.is_deleting() {
         return Plan::idle();
     }
-    if pool.spec.machine_config_selector.as_ref().is_some_and(status::is_empty) {
+    if let Some(wait) = obstacle(view, pool) {
         let message = "This machineconfigpool is selecting all machineconfigs. A non-empty selector is required.";
-        return Plan::wait(Wait::SelectingAll).reporting(Event::warning(pool, "SelectingAll", message));
-    }
-    if let Some(config) = view.all::<KubeletConfig>().into_iter().find(|config| pool_settings::holds_up(config, pool)) {
-        return Plan::wait(Wait::KubeletConfig { name: config.name_any(), failure: config.failure().map(Into::into) });
+        let warning = (wait == Wait::SelectingAll).then(|| Event::warning(pool, "SelectingAll", message));
+        return Plan::wait(wait).reporting(warning);
     }
     let fail = |error: RenderError| {
         let report = status::report_render(pool, Some(&error), view.now());

@@ -49,6 +49,7 @@ function assimilate(old, next) {
 }
 
 export const number = (count) => count.toLocaleString("en");
+const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /** Formats a duration in Go's style, such as `3m10s`. */
 export function duration(milliseconds) {

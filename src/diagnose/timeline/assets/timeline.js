@@ -8,16 +8,25 @@ const LANES_A_PAGE = 20;
 const [MOST_EPISODES, MOST_REMARKS] = [5, 200];
 /** The sort order of lanes by their tone. Lanes that most need attention come first. */
 const RANKS = { failed: 0, held: 1 };
+/** The words for each kind of time that is left out of a step. */
+const PAUSES = { stopped: "stopped", unrecorded: "not recorded" };
+
+/** The milliseconds of a Length (see clock.rs) at the time `now`. */
+const measure = ({ milliseconds, growingSince }, now) => milliseconds + (growingSince ? Math.max(0, now - Date.parse(growingSince)) : 0);
+const sum = (lengths) => lengths.reduce((total, length) => total + length, 0);
 
 function readLane(lane) {
   const steps = lane.episodes.flatMap((episode) => episode.steps);
-  const told = [...lane.episodes.map((it) => it.title), ...steps.flatMap((step) => [step.name, step.note])];
+  // A step's name is also given without its spaces, so that `NotReady` finds "Node not Ready".
+  const ofStep = ({ name, causes = [] }) => [name, name.replaceAll(" ", ""), ...causes.map((cause) => cause.note)];
+  const told = [...lane.episodes.map((it) => it.title), ...steps.flatMap(ofStep)];
+  const names = [`machine/${lane.name}`, lane.host && `host/${lane.host}`, lane.node && `node/${lane.node}`];
   return {
     ...lane,
     // Among held lanes, a blocked deletion comes first: it is rarer and more urgent than a Machine that has no host.
     rank: (RANKS[lane.tone] ?? 3) + (lane.tone === "held" && lane.state !== "Deleting" ? 1 : 0),
     changed: Date.parse(lane.remarks.at(-1)?.at ?? 0),
-    words: [`machine/${lane.name}`, lane.host && `host/${lane.host}`, lane.state, ...told].join(" ").toLowerCase(),
+    words: [...names, lane.state, ...told].join(" ").toLowerCase(),
   };
 }
 
@@ -36,6 +45,7 @@ export class Timeline {
     [this.#root, this.#now, this.#endLabel] = [root, now, endLabel];
     root.addEventListener("click", (event) => {
       const [turn, summary] = [event.target.closest("[data-turn]"), event.target.closest("summary")];
+      if (turn?.ariaDisabled === "true") return;
       if (turn) {
         this.#page += Number(turn.dataset.turn);
         this.#opened.clear();
@@ -85,7 +95,7 @@ export class Timeline {
       element(
         "footer",
         {},
-        element("span", {}, "Each bar is divided as its time was. Select a name for its events.", limit),
+        element("span", {}, "A bar shows how the time was spent. Select a name for its events.", limit),
         matching.length > LANES_A_PAGE && drawPager(first, last, matching.length),
       ),
     );
@@ -98,27 +108,47 @@ export class Timeline {
       { id: `lane-${uid}`, "data-uid": uid },
       element("span", { class: "label" }, name),
       state && element("span", { class: `state ${tone}` }, state),
-      element("span", { class: "aside" }, host ? `host ${host}` : !state && `${number(remarks.length)} events`),
+      element("span", { class: "aside" }, host ? `host ${host}` : !state && counted(remarks.length, "event")),
     );
     const omitted = episodes.length - MOST_EPISODES;
     return element(
       "section",
       { id: `of-${uid}`, class: "lane", "data-state": state ?? "" },
       element("details", isOpen ? { open: "" } : {}, summary, isOpen && drawRemarks(remarks)),
-      omitted > 0 && element("p", { class: "empty" }, `${number(omitted)} earlier episodes are among its events.`),
+      omitted > 0 && element("p", { class: "empty" }, `Its events include ${counted(omitted, "earlier episode")}.`),
       episodes.slice(-MOST_EPISODES).map((episode) => drawEpisode(episode, this.#now())),
     );
   }
 }
 
+/** Names the cause that lasted longest, any that lasted just as long, and any that the deadline overrode. */
+function drawCauses({ causes = [] }, now) {
+  const longest = Math.max(...causes.map((cause) => measure(cause.length, now)));
+  const named = causes.filter((cause) => cause.isForced || measure(cause.length, now) === longest);
+  return named.length > 0 && element("span", { class: "note" }, named.map((cause) => cause.note).join("; "));
+}
+
+function drawPauses({ pauses = [] }, now) {
+  const told = Object.entries(PAUSES).flatMap(([kind, words]) => {
+    const lengths = pauses.filter((pause) => pause.kind === kind).map((pause) => measure(pause.length, now));
+    return lengths.length ? `${brief(sum(lengths))} ${words}` : [];
+  });
+  return told.length > 0 && element("span", { class: "paused" }, `not counted: ${told.join(", ")}`);
+}
+
 function drawEpisode({ title, steps }, now) {
-  const lengths = steps.map(({ from, until }) => Math.max(0, (until ? Date.parse(until) : now) - Date.parse(from)));
-  const total = lengths.reduce((sum, length) => sum + length);
+  const lengths = steps.map((step) => measure(step.length, now));
+  const total = sum(lengths);
   const longest = steps.length > 1 ? lengths.indexOf(Math.max(...lengths)) : -1;
   const soFar = (step) => (step.until ? "" : " so far");
   const classes = (step, place) => `${step.tone}${place === longest ? " longest" : ""}`;
   const drawShare = (step, place) => {
-    const share = element("span", { class: `stretch ${classes(step, place)}` });
+    const drawMark = ({ after }) => {
+      const mark = element("span", { class: "pause" });
+      mark.style.left = `${(100 * after) / (lengths[place] || 1)}%`;
+      return mark;
+    };
+    const share = element("span", { class: `stretch ${classes(step, place)}` }, step.pauses?.map(drawMark));
     share.style.flexGrow = total ? lengths[place] / total : 1;
     return share;
   };
@@ -127,7 +157,8 @@ function drawEpisode({ title, steps }, now) {
       "li",
       { class: `step ${classes(step, place)}` },
       element("span", { class: "state" }, `${step.name} ${brief(lengths[place])}${soFar(step)}${place === longest ? " (longest)" : ""}`),
-      step.note && element("span", { class: "note" }, step.note),
+      drawCauses(step, now),
+      drawPauses(step, now),
     );
   return element(
     "div",
@@ -139,8 +170,9 @@ function drawEpisode({ title, steps }, now) {
 }
 
 function drawPager(first, last, total) {
+  // A button that is truly disabled loses the focus, so these only say that they are.
   const turn = (label, by, isPossible) =>
-    element("button", { type: "button", id: `turn-${label}`, "data-turn": by, ...(isPossible ? {} : { disabled: "" }) }, label);
+    element("button", { type: "button", id: `turn-${label}`, "data-turn": by, "aria-disabled": !isPossible }, label);
   const range = `${number(first + 1)}–${number(last)} of ${number(total)} Machines`;
   return element("span", { class: "pager" }, range, turn("Newer", -1, first > 0), turn("Older", 1, last < total));
 }
@@ -155,6 +187,6 @@ function drawRemarks(remarks) {
       object,
       ended ? `${message} (after ${brief(ended.milliseconds)} ${ended.state})` : message,
     );
-  const hint = [`${number(omitted)} earlier events are in `, element("code", {}, "fauxmetal timeline")];
+  const hint = [element("code", {}, "fauxmetal timeline"), ` has ${counted(omitted, "earlier event")}`];
   return element("ol", { class: "remarks" }, omitted > 0 && row("", "", "", hint), shown.map(drawRemark));
 }

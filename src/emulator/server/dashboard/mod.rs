@@ -2,9 +2,11 @@
 //!
 //! It only reads, and does nothing between requests.
 
+mod cards;
+mod filter;
 mod guard;
 mod overview;
-mod snapshot;
+mod rows;
 mod throttle;
 
 use std::{
@@ -26,20 +28,20 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
+use jiff::Timestamp;
 use kube::Client;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::timeout;
+use tokio::{task::spawn_blocking, time::timeout};
 
-use self::{overview::Overview, snapshot::Snapshot, throttle::Throttle};
+use self::{overview::Overview, throttle::Throttle};
 use crate::{
-    api::DEFAULT_CLUSTER_NAME,
     diagnose::{
         journal,
         timeline::{Chart, html},
-        why::Addressing,
+        why,
     },
-    engine::Handle,
+    engine::{Handle, Source},
 };
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
@@ -55,6 +57,8 @@ const ASSETS: [(&str, &str, &str); 6] = [
 
 /// How long to wait for the API server. It is shorter than the page's own timeout for the emulator's answer.
 const API_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long to wait for the kinds that `why` reads and the cache lacks.
+const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An error's status and its text, which the page shows as it is.
 type Failure = (StatusCode, String);
@@ -100,23 +104,23 @@ struct Wanted {
     filter: String,
 }
 
-/// Serves the overview. The engine's thread only copies rows and explains a few objects, and the sorting and filtering
-/// happen here.
+/// Serves the overview. The engine's thread only hands over its objects, and `why` is asked about them on another.
 async fn overview(
     State(dashboard): State<Arc<Dashboard>>,
     Query(Wanted { filter }): Query<Wanted>,
 ) -> Result<Json<Overview>, Failure> {
-    let (cache, stopping) = (&dashboard.cache, || (StatusCode::SERVICE_UNAVAILABLE, "it is stopping".to_owned()));
+    let stopping = || (StatusCode::SERVICE_UNAVAILABLE, "it is stopping".to_owned());
     let turn = dashboard.cache_throttle.turn().await;
-    let (turn, snapshot) = cache.read(|view| turn.spend(|| Snapshot::take(view))).await.ok_or_else(stopping)?;
-    // Suggested commands get `--name` only if `fauxmetal up` made the cluster. Only those clusters have a journal.
-    let name = snapshot.cluster.clone().filter(|name| dashboard.journal.is_some() && name != DEFAULT_CLUSTER_NAME);
-    let addressing =
-        Addressing { flags: name.into_iter().flat_map(|name| ["--name".to_owned(), name]).collect(), kubeconfig: None };
-    let unexplained = Overview::unexplained(snapshot, &filter);
-    let (_, overview) =
-        cache.read(move |view| turn.spend(|| unexplained.explained(view, &addressing))).await.ok_or_else(stopping)?;
-    Ok(Json(overview))
+    let mut snapshot = dashboard.cache.read(|view| view.snapshot()).await.ok_or_else(stopping)?;
+    // The kinds that only `why` reads are listed now rather than watched, so that they cost nothing while nobody looks.
+    // If the API server does not answer, the cached kinds are shown, and the page says that it is out of date.
+    let source = Source::Cluster(dashboard.client.clone());
+    let _ = timeout(LIST_TIMEOUT, why::complete(&mut snapshot, &source)).await;
+    // Only a cluster from `up` has a journal.
+    let is_from_up = dashboard.journal.is_some();
+    let describe = move || Overview::of(&snapshot.view(Timestamp::now()), &filter, is_from_up);
+    let overview = spawn_blocking(|| turn.end_after(describe)).await;
+    overview.map(Json).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
 }
 
 /// Serves the chart, reading the journal only if it has changed since the page last asked.
@@ -134,7 +138,7 @@ async fn timeline(State(dashboard): State<Arc<Dashboard>>, headers: HeaderMap) -
         let Some(history) = journal::read(&path)? else { return Ok(None) };
         Ok(Some(Json(Chart::of(&history, None)?).into_response()))
     };
-    let chart = tokio::task::spawn_blocking(|| turn.spend(draw).1).await.map_err(anyhow::Error::from).flatten();
+    let chart = spawn_blocking(|| turn.end_after(draw)).await.map_err(anyhow::Error::from).flatten();
     let chart = chart.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}")))?;
     Ok(([(ETAG, etag)], chart.ok_or_else(absent)?).into_response())
 }

@@ -7,7 +7,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-/// After each turn, the dashboard pauses for this many times as long as the turn's work took.
+/// After each turn, the dashboard pauses for this many times as long as the turn took.
 const PAUSE_FACTOR: u32 = 19;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 /// The pause is capped, because work also seems to take long if the computer was suspended in the middle of it.
@@ -19,7 +19,7 @@ pub struct Throttle(Arc<Mutex<Instant>>);
 /// One request's turn to work. Dropping the turn starts the pause, so even an abandoned request is followed by a pause.
 pub struct Turn {
     next: OwnedMutexGuard<Instant>,
-    spent: Duration,
+    began: Instant,
 }
 
 impl Throttle {
@@ -30,22 +30,19 @@ impl Throttle {
     pub async fn turn(&self) -> Turn {
         let next = self.0.clone().lock_owned().await;
         sleep_until(*next).await;
-        Turn { next, spent: Duration::ZERO }
+        Turn { next, began: Instant::now() }
     }
 }
 
 impl Turn {
-    pub fn spend<T>(mut self, work: impl FnOnce() -> T) -> (Self, T) {
-        let start = Instant::now();
-        let result = work();
-        self.spent += start.elapsed();
-        (self, result)
+    pub fn end_after<T>(self, work: impl FnOnce() -> T) -> T {
+        work()
     }
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        *self.next = Instant::now() + (self.spent * PAUSE_FACTOR).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        *self.next = Instant::now() + (self.began.elapsed() * PAUSE_FACTOR).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
     }
 }
 
@@ -56,7 +53,7 @@ mod tests {
     #[tokio::test]
     async fn the_next_turn_waits_in_proportion_to_the_work() {
         let (throttle, work, start) = (Throttle::new(), Duration::from_millis(5), Instant::now());
-        drop(throttle.turn().await.spend(|| std::thread::sleep(work)));
+        throttle.turn().await.end_after(|| std::thread::sleep(work));
         assert!(*throttle.0.lock().await >= start + work * (1 + PAUSE_FACTOR));
     }
 }

@@ -48,23 +48,31 @@ function drawCommand(term, command, risk) {
   ];
 }
 
-function drawStep({ state: term, message, because = [] }) {
-  const line = (word, text) => [element("dt", {}, word), element("dd", { class: word }, text)];
-  return [line(term, message), ...because.map((cause) => line("because", cause))].flat();
+const drawLine = (word, ...text) => [element("dt", {}, word), element("dd", { class: word }, text)];
+
+/** A time stands only beside the words that it is the time of. */
+const age = (time) => time && muted(" · ", since(time));
+
+function drawStep({ state: word, message, since: began, because = [] }) {
+  return [drawLine(word, message, age(began)), ...because.map((cause) => drawLine("because", cause))].flat();
 }
 
-function drawWait({ state: word, tone, alike, why }) {
+function drawAffected({ shown, more }) {
+  return shown.length > 0 && drawLine("affects", shown.join(", "), more > 0 && ` and ${number(more)} more`);
+}
+
+function drawWait({ title, state: word, since: began, tone, alike, affected, why }) {
   const deadline = why.forcedAt && (Date.parse(why.forcedAt) <= now() ? "past its deadline" : ["forced in ", until(why.forcedAt)]);
   const isNext = (step) => step.state === "next";
   const later = why.later.map((step) => ({ ...step, state: "later" }));
   return element(
     "article",
-    { id: `wait-${why.kind}-${why.name}`, class: tone },
+    { id: `wait-${title.replace(" ", "-")}`, class: tone },
     element(
       "h3",
       {},
-      `${why.kind} ${why.name}`,
-      muted(word, ...(why.since ? [" · ", since(why.since)] : [])),
+      title[0].toUpperCase() + title.slice(1),
+      muted(word, age(began)),
       alike > 0 && element("span", { class: "alike" }, `and ${number(alike)} more like it`),
       deadline && element("span", { class: "deadline" }, deadline),
     ),
@@ -72,6 +80,7 @@ function drawWait({ state: word, tone, alike, why }) {
       "dl",
       {},
       [...why.steps.filter((step) => !isNext(step)), ...later, ...why.steps.filter(isNext)].map(drawStep),
+      drawAffected(affected),
       why.cures.map((command) => drawCommand("release", command)),
       why.probes.map((command) => drawCommand("look", command)),
       why.overrides.map(({ command, risk }) => drawCommand("override", command, risk)),
@@ -110,7 +119,7 @@ function drawTable({ title, columns, rows: { shown, more }, isFiltered }) {
       "tr",
       {},
       [row.name, state(row.tone, row.state), ...row.cells].map((cell) => element("td", {}, cell)),
-      hasNotes && element("td", { class: "note", title: row.note }, row.note),
+      hasNotes && element("td", { class: "note" }, row.note),
     );
   const table = element(
     "table",
@@ -145,23 +154,29 @@ function showLink(silent) {
   document.body.classList.toggle("stale", Boolean(silent));
 }
 
-const ask = (path, headers, timeout = TIMEOUT) => fetch(`dashboard/${path}`, { headers, signal: AbortSignal.timeout(timeout) });
+const ask = (path, headers, signal = AbortSignal.timeout(TIMEOUT)) => fetch(`dashboard/${path}`, { headers, signal });
 
 async function refreshLink() {
-  const health = await ask("health.json", {}, HEALTH_TIMEOUT)
+  const health = await ask("health.json", {}, AbortSignal.timeout(HEALTH_TIMEOUT))
     .then((answer) => answer.json())
     .catch(() => undefined);
   showLink(health ? !health.apiServer && "The API server" : "The emulator");
 }
 
+/** Ends the request for the overview when the filter changes, so that the answer to an earlier filter is never drawn. */
+let outdated;
+
 async function refreshOverview() {
   const wanted = filter.value.trim();
-  const overview = await ask(`overview.json?${new URLSearchParams({ filter: wanted })}`)
+  outdated = new AbortController();
+  const signal = AbortSignal.any([outdated.signal, AbortSignal.timeout(TIMEOUT)]);
+  const overview = await ask(`overview.json?${new URLSearchParams({ filter: wanted })}`, {}, signal)
     .then((answer) => (answer.ok ? answer.json() : undefined))
     .catch(() => undefined);
   if (!overview) return;
   skew = Date.parse(overview.now) - Date.now();
   shown = { ...overview, isFiltered: wanted !== "" };
+  byId("attention").ariaBusy = false;
   draw();
 }
 
@@ -210,5 +225,7 @@ byId("waits").addEventListener("click", async ({ target }) => {
 filter.addEventListener("input", () => {
   history.replaceState(null, "", filter.value ? `?${new URLSearchParams({ filter: filter.value })}` : location.pathname);
   timeline.narrow(filter.value);
+  byId("attention").ariaBusy = true;
+  outdated?.abort();
   hurry();
 });

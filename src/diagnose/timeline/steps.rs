@@ -1,0 +1,85 @@
+//! A step of an episode: how long it took, and what held it up for how long.
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::clock::{Clock, Length, Pause, Period};
+
+/// How a state is coloured. The tones that most need attention sort first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tone {
+    Failed,
+    Held,
+    Leaving,
+    Busy,
+    Fine,
+    Idle,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Step {
+    pub name: &'static str,
+    #[serde(flatten)]
+    pub period: Period,
+    pub tone: Tone,
+    pub length: Length,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pauses: Vec<Pause>,
+    /// The page names the longest of these. It cannot be picked here, since the present cause is still growing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<Cause>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cause {
+    pub note: String,
+    pub length: Length,
+    /// Whether the deadline overrode it. The page then names it however short it was.
+    pub is_forced: bool,
+}
+
+/// A period for which one thing was said to hold a step up.
+#[derive(Clone)]
+pub struct Spell {
+    /// What the spells of one cause have in common. Their notes may differ, as a budget's counts do.
+    pub cause: String,
+    pub note: String,
+    pub period: Period,
+    pub is_forced: bool,
+}
+
+impl Step {
+    pub fn new(name: &'static str, period: Period, tone: Tone, spells: Vec<Spell>, clock: Clock) -> Self {
+        let length_of = |spell: &Spell| spell.period.overlap(period).map(|it| clock.length(it)).unwrap_or_default();
+        let causes = spells.iter().map(|spell| &spell.cause).unique().filter_map(|cause| {
+            let spells = || spells.iter().filter(move |spell| spell.cause == *cause);
+            // A cause is told in the words of its override, else in its present words, else in those that stood longest.
+            let telling = spells().max_by_key(|spell| {
+                let length = length_of(spell);
+                (spell.is_forced, length.growing_since, length.milliseconds)
+            })?;
+            Some(Cause {
+                note: telling.note.clone(),
+                length: spells().map(length_of).sum(),
+                is_forced: telling.is_forced,
+            })
+        });
+        Self {
+            name,
+            period,
+            tone,
+            length: clock.length(period),
+            pauses: clock.pauses(period),
+            causes: causes.collect(),
+        }
+    }
+}
+
+impl Spell {
+    /// A spell whose note is all that is known of its cause.
+    pub fn new(note: String, period: Period) -> Self {
+        Self { cause: note.clone(), note, period, is_forced: false }
+    }
+}

@@ -1,0 +1,133 @@
+//! Tells apart an object that is known, one that is absent, and one that is unknown.
+//!
+//! A running cache has every object, but a snapshot lacks what a dump leaves out or its user may not list. Whenever a
+//! read of a [`View`](super::View) could have found such an object, the view records a [`Gap`]. So a report learns from
+//! [`View::trace`](super::View::trace) whether a result rests on objects that were not read, and the code that makes
+//! the result needs no checks of its own.
+
+use std::collections::BTreeSet;
+
+use crate::model::object::Kind;
+
+/// Which of a kind's objects a list covers. An object's absence from the list proves nothing outside that coverage.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Coverage {
+    #[default]
+    Everywhere,
+    /// The cluster does not have the kind.
+    NotServed,
+    Namespaces(BTreeSet<String>),
+    /// The list may have some objects, but is not known to have all those of any namespace.
+    NotGathered,
+    /// Listing the kind is not allowed, and this is the API server's message.
+    Forbidden(String),
+}
+
+impl Coverage {
+    pub fn is_complete(&self) -> bool {
+        matches!(self, Self::Everywhere | Self::NotServed)
+    }
+
+    pub fn includes(&self, namespace: &str) -> bool {
+        self.is_complete() || matches!(self, Self::Namespaces(gathered) if gathered.contains(namespace))
+    }
+}
+
+/// What a view can tell of one object.
+pub enum Lookup<'a, K> {
+    Known(&'a K),
+    /// The object does not exist.
+    Absent,
+    /// The object may exist among those that were not read.
+    Unknown(Gap),
+}
+
+/// Objects that were asked for, and may exist although the view lacks them.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Gap {
+    pub kind: Kind,
+    /// Their namespace, which is empty for a cluster-scoped kind. It is `None` if they may be in any namespace.
+    pub namespace: Option<String>,
+}
+
+/// The gaps that a result rests on.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Unknown(BTreeSet<Gap>);
+
+impl Unknown {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn gaps(&self) -> impl Iterator<Item = &Gap> {
+        self.0.iter()
+    }
+
+    pub fn add(&mut self, other: impl Into<Self>) {
+        self.0.extend(other.into().0);
+    }
+}
+
+impl From<Gap> for Unknown {
+    fn from(gap: Gap) -> Self {
+        Self([gap].into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+    use jiff::Timestamp;
+    use k8s_openapi::api::core::v1::{Node, Pod};
+    use serde_json::{from_value, json};
+
+    use super::*;
+    use crate::{api::meta::ObjectKey, engine::Snapshot};
+
+    /// A snapshot with the one pod of the namespace `shop`, and no word of other namespaces or of Nodes.
+    fn partial() -> Snapshot {
+        let mut snapshot = Snapshot::default();
+        snapshot.put(from_value::<Pod>(json!({"metadata": {"namespace": "shop", "name": "db"}})).unwrap());
+        snapshot.cover::<Pod>(Coverage::Namespaces(["shop".to_owned()].into())).cover::<Node>(Coverage::NotGathered);
+        snapshot
+    }
+
+    fn places(unknown: &Unknown) -> Vec<(&str, Option<&str>)> {
+        unknown.gaps().map(|gap| (&*gap.kind.name, gap.namespace.as_deref())).collect_vec()
+    }
+
+    #[test]
+    fn an_object_is_absent_only_where_all_were_read() {
+        let snapshot = partial();
+        let view = snapshot.view(Timestamp::UNIX_EPOCH);
+        let pod = |key| view.lookup::<Pod>(&ObjectKey::parse(key));
+        assert!(matches!(pod("shop/db"), Lookup::Known(_)));
+        assert!(matches!(pod("shop/web"), Lookup::Absent));
+        assert!(matches!(pod("bank/db"), Lookup::Unknown(_)));
+    }
+
+    #[test]
+    fn a_trace_has_the_gaps_of_its_own_reads_and_not_those_of_an_inner_trace() {
+        let snapshot = partial();
+        let view = snapshot.view(Timestamp::UNIX_EPOCH);
+        let (inner, outer) = view.trace(|| {
+            view.get::<Pod>(&ObjectKey::parse("bank/db"));
+            let ((), inner) = view.trace(|| _ = (view.all::<Pod>(), view.all::<Node>()));
+            assert_eq!(view.all_in::<Pod>("shop").len(), 1);
+            inner
+        });
+        assert_eq!(places(&inner), [("Node", Some("")), ("Pod", None)]);
+        assert_eq!(places(&outer), [("Pod", Some("bank"))]);
+    }
+
+    #[test]
+    fn a_remembered_result_brings_its_gaps_each_time() {
+        let snapshot = partial();
+        let view = snapshot.view(Timestamp::UNIX_EPOCH);
+        for _ in 0..2 {
+            let (count, unknown) = view.trace(|| view.once("pods", || view.all::<Pod>().len()));
+            assert_eq!((*count, places(&unknown)), (1, vec![("Pod", None)]));
+        }
+        assert_eq!(view.objects_read(), 1);
+    }
+}

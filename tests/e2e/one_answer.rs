@@ -1,0 +1,218 @@
+//! For every reason code, `why`, `status`, the dashboard and `why --from` a dump give the same root cause.
+//!
+//! One cluster goes through the stages in `tests/stuck/`. After each, the reports are compared on all that waits, and
+//! the dashboard on each object that the stage names.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    fs, iter,
+};
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::harness::{TestCluster, eventually, http_client, root_cause, without_ages};
+
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stuck");
+const STAGES: [&str; 4] = ["1-held.sh", "2-slow.sh", "3-still.sh", "4-upstream.sh"];
+/// These codes say that the pods were not read. An emulator cannot run without reading them, so no dashboard is asked.
+const FOR_UNREAD_PODS: [&str; 2] = ["DrainUnfinished", "NotKnown"];
+
+/// An object that a stage has left waiting.
+#[derive(Debug)]
+struct Case {
+    kind: String,
+    name: String,
+    /// The codes that one of its waits passes through, with the root cause last.
+    codes: Vec<String>,
+}
+
+/// One root cause of one object.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Root {
+    kind: String,
+    name: String,
+    code: String,
+    message: String,
+}
+
+#[test]
+fn every_code_has_a_case() {
+    // A unit test holds that this list is that of the enum `Code`.
+    let manual = include_str!("../../docs/reference/reasons.md").split_once("## Codes").unwrap().1;
+    let codes = manual.lines().filter_map(|line| Some(line.strip_prefix("- `")?.split_once('`')?.0.to_owned()));
+    let scripts = STAGES.map(|stage| fs::read_to_string(format!("{FOLDER}/{stage}")).unwrap()).concat();
+    let with_case = cases_in(&scripts).into_iter().flat_map(|case| case.codes).chain(FOR_UNREAD_PODS.map(String::from));
+    let (codes, with_case) = (BTreeSet::from_iter(codes), BTreeSet::from_iter(with_case));
+    assert_eq!(codes.symmetric_difference(&with_case).join(" "), "", "each code needs a line `waits` in {FOLDER}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn all_reports_give_the_same_root_cause() {
+    let cluster = TestCluster::up("--masters 3 --workers 0 --spare-hosts 42 --storage --deletion-deadline 10h").await;
+    let dashboard = cluster.status()["urls"]["dashboard"].as_str().unwrap().to_owned();
+    for stage in STAGES {
+        let cases = cases_in(&cluster.run(&format!("bash '{FOLDER}/{stage}'")).success());
+        let roots = eventually(&format!("`why` and `status` agree on {stage}"), async || {
+            let roots = by_status(&cluster, "");
+            let stuck_otherwise = cases.iter().filter(|case| !case.is_among(&roots));
+            let found = stuck_otherwise.map(|case| format!("{case:?} has {:?}", case.own(&roots).collect_vec()));
+            let found = found.collect_vec();
+            ensure!(found.is_empty(), "{}", found.join("\n"));
+            compare(&roots, &by_why(&cluster, ""))?;
+            Ok(roots)
+        })
+        .await;
+        eventually(&format!("a dump of {stage} agrees"), async || {
+            compare(&by_why(&cluster, &format!("--from '{}'", save(&cluster, stage))), &by_why(&cluster, ""))
+        })
+        .await;
+        let mut pages = Dashboard { url: &dashboard, by_filter: HashMap::new() };
+        let mut disagreements = Vec::new();
+        for case in &cases {
+            disagreements.extend(pages.compare(case, &roots).await.err().map(|error| format!("{case:?}: {error:#}")));
+        }
+        assert!(disagreements.is_empty(), "the dashboard disagrees on {stage}:\n{}", disagreements.join("\n"));
+        if stage == STAGES[0] {
+            without_pods_all_say_so(&cluster).await;
+        }
+    }
+}
+
+/// Asks about the Machine `tight`, whose drain a budget holds, as a user who may not list pods and in a dump without any.
+async fn without_pods_all_say_so(cluster: &TestCluster) {
+    let kinds = "machines,baremetalhosts,nodes";
+    cluster.kubectl(&format!("create clusterrole reader --verb get,list --resource {kinds},crds,configmaps"));
+    cluster.kubectl("create clusterrolebinding reader --clusterrole reader --user reader");
+    let mut kubeconfig: Value = serde_json::from_slice(&fs::read(cluster.file("kubeconfig")).unwrap()).unwrap();
+    kubeconfig["users"][0]["user"]["as"] = json!("reader");
+    fs::write(cluster.file("reader"), kubeconfig.to_string()).unwrap();
+    fs::write(cluster.file("podless.json"), cluster.kubectl(&format!("get {kinds} -o json"))).unwrap();
+
+    for (flag, file) in [("--kubeconfig", "reader"), ("--from", "podless.json")] {
+        let source = format!("{flag} '{}'", cluster.file(file).display());
+        let answer = cluster.until_caused_by(&format!("tight {source}"), "NotKnown").await;
+        assert_eq!(chains(&answer)[0].iter().map(|link| text(&link["code"])).collect_vec(), FOR_UNREAD_PODS);
+        let (by_why, by_status) = (by_why(cluster, &source), by_status(cluster, &source));
+        compare(&by_why, &by_status).unwrap();
+        let message = text(&root_cause(&answer)["message"]);
+        assert!(by_why.iter().any(|root| root.name == "tight" && root.message == message), "{by_why:#?}");
+    }
+}
+
+/// Reads each line of the form `waits KIND NAME CODE...`.
+fn cases_in(text: &str) -> Vec<Case> {
+    let case = |line: &str| {
+        let mut words = line.strip_prefix("waits ")?.split(' ').map(String::from);
+        Some(Case { kind: words.next()?, name: words.next()?, codes: words.collect() })
+    };
+    text.lines().filter_map(case).collect()
+}
+
+impl Case {
+    fn own<'a>(&'a self, roots: &'a BTreeSet<Root>) -> impl Iterator<Item = &'a Root> {
+        roots.iter().filter(|root| root.kind == self.kind && root.name == self.name)
+    }
+
+    /// `More` only counts the waits that are left out, so it is no root cause, and only the dashboard's card can show it.
+    fn is_among(&self, roots: &BTreeSet<Root>) -> bool {
+        self.own(roots).any(|root| self.codes.last().is_some_and(|code| *code == root.code || code == "More"))
+    }
+}
+
+impl Root {
+    fn new(object: &Value, cause: &Value) -> Self {
+        // Only the API server knows who placed a hook or a finalizer. The emulator's cache and the artifacts leave it out.
+        let message = text(&cause["message"]);
+        let message = without_ages(message.split(", placed by ").next().unwrap());
+        Self { kind: text(&object["kind"]), name: text(&object["name"]), code: text(&cause["code"]), message }
+    }
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_else(|| panic!("{value} is no string")).to_owned()
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("{value} is no list"))
+}
+
+fn by_why(cluster: &TestCluster, source: &str) -> BTreeSet<Root> {
+    let survey = cluster.why(source);
+    let causes = items(&survey["causes"]).iter();
+    causes.flat_map(|cause| items(&cause["waiting"]).iter().map(move |object| Root::new(object, cause))).collect()
+}
+
+fn by_status(cluster: &TestCluster, source: &str) -> BTreeSet<Root> {
+    let status: Value = cluster.run(&format!("fauxmetal status -o json {source}")).json();
+    let roots = items(&status["waiting"]).iter().map(|wait| Root::new(wait, &wait["rootCause"]));
+    roots.filter(|root| root.code != "More").collect()
+}
+
+fn compare(one: &BTreeSet<Root>, other: &BTreeSet<Root>) -> Result<()> {
+    let [only_one, only_other] = [one.difference(other), other.difference(one)].map(|mut only| {
+        only.by_ref().map(|Root { kind, name, code, message }| format!("  {kind} {name}: {code}: {message}")).join("\n")
+    });
+    ensure!(one == other, "only the first has\n{only_one}\nand only the second has\n{only_other}");
+    Ok(())
+}
+
+/// Saves the artifacts of the running cluster, as the process that cleans up after `exec --keep` does.
+fn save(cluster: &TestCluster, stage: &str) -> String {
+    let folder = cluster.file(stage).with_extension("");
+    fs::create_dir_all(folder.join("logs")).unwrap();
+    cluster.fauxmetal(&format!("exec-cleanup --id {} --keep --artifacts '{}'", fastrand::u64(..), folder.display()));
+    folder.display().to_string()
+}
+
+/// Each wait of an answer, followed from the wait itself to its root cause.
+fn chains(answer: &Value) -> Vec<Vec<&Value>> {
+    let waits = items(&answer["steps"]).iter().filter(|step| step["state"] == "waiting");
+    waits
+        .map(|wait| iter::successors(Some(wait), |link| Some(&link["cause"]).filter(|it| !it.is_null())).collect())
+        .collect()
+}
+
+struct Dashboard<'a> {
+    url: &'a str,
+    by_filter: HashMap<String, Value>,
+}
+
+impl Dashboard<'_> {
+    async fn compare(&mut self, case: &Case, roots: &BTreeSet<Root>) -> Result<()> {
+        let answer = self.answer(case).await.context("it has no card")?;
+        let chains = chains(&answer);
+        let has_codes =
+            |chain: &Vec<&Value>| case.codes.iter().all(|code| chain.iter().any(|link| link["code"] == *code));
+        ensure!(chains.iter().any(has_codes), "no wait has these codes: {}", answer["steps"]);
+
+        // The survey may put the name of an object before a root cause, so that the sentence stands alone.
+        let shown = chains.iter().map(|chain| Root::new(&answer, chain.last().unwrap()));
+        let shown = shown.filter(|root| root.code != "More").collect_vec();
+        let surveyed = case.own(roots).collect_vec();
+        let is_same =
+            |shown: &Root, surveyed: &Root| shown.code == surveyed.code && surveyed.message.ends_with(&shown.message);
+        let is_all_surveyed = shown.iter().all(|shown| surveyed.iter().any(|surveyed| is_same(shown, surveyed)));
+        let is_all_shown = surveyed.iter().all(|surveyed| shown.iter().any(|shown| is_same(shown, surveyed)));
+        ensure!(is_all_surveyed && is_all_shown, "it shows {shown:?}, and `why` gives {surveyed:?}");
+        Ok(())
+    }
+
+    /// Finds the answer on an object's card. A page has few cards and the dashboard rests after each, so the filter is
+    /// narrowed only if no earlier page has the card.
+    async fn answer(&mut self, Case { kind, name, .. }: &Case) -> Option<Value> {
+        for filter in [format!("{kind}/"), format!("{kind}/{}", &name[..1]), format!("{kind}/{name}")] {
+            if !self.by_filter.contains_key(&filter) {
+                let url = format!("{}dashboard/overview.json?filter={filter}", self.url);
+                let page = http_client().get(url).send().await.unwrap().json().await.unwrap();
+                self.by_filter.insert(filter, page);
+            }
+            let mut cards = self.by_filter.values().flat_map(|page| items(&page["waits"]["shown"]));
+            if let Some(card) = cards.find(|card| card["why"]["kind"] == *kind && card["why"]["name"] == *name) {
+                return Some(card["why"].clone());
+            }
+        }
+        None
+    }
+}
