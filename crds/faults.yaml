@@ -32,7 +32,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Something that is wrong with emulated hosts. Deleting it ends it.
+        description: Something that is wrong with emulated hosts or bound pods. Deleting it ends it.
         properties:
           spec:
             description: What is wrong, and with what.
@@ -46,17 +46,19 @@ spec:
                 description: Makes `kubelet-down` and `kubelet-unhealthy` outlast boots.
                 type: boolean
               target:
-                description: The object whose hosts are affected. It need not exist yet.
+                description: The object whose hosts or pods are affected. It need not exist yet.
                 properties:
                   kind:
                     description: >-
-                      BareMetalHost (or host), Node, Machine, MachineSet or PersistentVolumeClaim (or
-                      pvc), in any letter case.
+                      BareMetalHost (or host), Node, Machine, MachineSet, PersistentVolumeClaim (or
+                      pvc), Pod or ServiceAccount (or sa), in any letter case.
                     pattern: >-
-                      ^(?i)((baremetal)?hosts?|bmh|bmhost|nodes?|no|machines?|machinesets?|(persistentvolume)?claims?|pvc)$
+                      ^(?i)((baremetal)?hosts?|bmh|bmhost|nodes?|no|machines?|machinesets?|(persistentvolume)?claims?|pvc|pods?|po|serviceaccounts?|sa)$
                     type: string
                   name:
-                    description: For a claim, `NAMESPACE/NAME`.
+                    description: >-
+                      For a claim, a pod or a service account, `NAMESPACE/NAME`. The pod `all` stands
+                      for every pod.
                     minLength: 1
                     type: string
                 required:
@@ -79,6 +81,9 @@ spec:
                 - network-partition
                 - attach-error
                 - detach-hang
+                - api-outage
+                - api-errors
+                - stale-watch
                 type: string
             required:
             - target

@@ -1,19 +1,28 @@
 //! The public handle with which a Rust integration test starts, uses and checks a cluster.
 
-use std::{fmt, path::PathBuf, thread};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    thread,
+};
 
 use anyhow::{Context, anyhow};
 use clap::ValueEnum;
 use futures::FutureExt;
 use itertools::Itertools;
 use kube::Client;
-use tokio::{runtime::Runtime, sync::oneshot, task::LocalSet};
+use tokio::{
+    runtime::Runtime,
+    sync::{mpsc, oneshot},
+    task::LocalSet,
+};
 
 use crate::{
     api::{
         FaultSpec,
         duration::{self, Limit},
     },
+    backends::containers::beside,
     cluster::{
         self, ClusterName, Home, Manifests, UpOptions,
         bindings::BindRequest,
@@ -22,6 +31,7 @@ use crate::{
         connection::client,
         objects::faults,
         progress,
+        snapshot::SnapshotName,
     },
     diagnose::check::RuleName,
     engine::Source,
@@ -49,7 +59,7 @@ use crate::{
 pub struct Cluster {
     local: cluster::Cluster,
     client: Client,
-    _thread: ClusterThread,
+    thread: ClusterThread,
 }
 
 /// What a [`Cluster`] starts with. The defaults are those of `fauxmetal up`.
@@ -141,6 +151,13 @@ impl ClusterBuilder {
         self
     }
 
+    /// Starts in the state that [`Cluster::export_snapshot`] or `fauxmetal snapshot save --output` has written to a
+    /// file. The cluster has that snapshot too, and its numbers of Machines and hosts.
+    pub fn from_snapshot(mut self, file: impl Into<PathBuf>) -> Self {
+        self.options.from_snapshot = Some(file.into());
+        self
+    }
+
     /// Starts the cluster, and returns once every Machine is `Running`. It must be called within a tokio runtime.
     pub async fn start(self) -> Result<Cluster, Error> {
         let start = async {
@@ -155,7 +172,7 @@ impl ClusterBuilder {
             let local = Home::from_env()?.cluster(ClusterName::random("test")).throwaway().embedded();
             let (thread, started) = ClusterThread::start(local.clone(), options)?;
             started.await.context("the cluster's thread has panicked")??;
-            Ok(Cluster { client: local.client().await?, local, _thread: thread })
+            Ok(Cluster { client: local.client().await?, local, thread })
         };
         start.await.map_err(Error)
     }
@@ -199,6 +216,32 @@ impl Cluster {
         faults::end(&self.client, &named).await.map_err(Error)
     }
 
+    /// Waits until the cluster has settled, and saves its state. This replaces a snapshot of the same name.
+    pub async fn save_snapshot(&self, name: &str) -> Result<(), Error> {
+        let save = async { self.local.save_snapshot(&name.parse()?, duration::parse(check::DEFAULT_SETTLE)?).await };
+        save.await.map_err(Error)
+    }
+
+    /// Brings the cluster back to a saved state. Clients and their watches stay valid.
+    pub async fn restore_snapshot(&self, name: &str) -> Result<(), Error> {
+        async { self.thread.restore(name.parse()?).await }.await.map_err(Error)
+    }
+
+    /// The names of the cluster's snapshots, in alphabetical order.
+    pub fn snapshots(&self) -> Result<Vec<String>, Error> {
+        Ok(self.local.snapshots().map_err(Error)?.iter().map(|snapshot| snapshot.name.to_string()).collect())
+    }
+
+    /// Deletes a snapshot. Those that are left go with the cluster.
+    pub async fn delete_snapshot(&self, name: &str) -> Result<(), Error> {
+        async { self.local.delete_snapshot(&name.parse()?).await }.await.map_err(Error)
+    }
+
+    /// Writes a saved snapshot to a file for [`ClusterBuilder::from_snapshot`]. It holds the cluster's Secrets and keys.
+    pub fn export_snapshot(&self, name: &str, file: impl AsRef<Path>) -> Result<(), Error> {
+        name.parse().and_then(|name| self.local.export_snapshot(&name, file.as_ref())).map_err(Error)
+    }
+
     /// As `fauxmetal check`: waits for work in flight, and fails with the findings if the history breaks a rule.
     pub async fn check(&self) -> Result<(), Error> {
         self.check_allowing(&[]).await
@@ -216,7 +259,7 @@ impl Cluster {
             let report = check::run(
                 &Source::Cluster(self.client.clone()),
                 Some(&self.local),
-                CheckOptions { settle, allowed: &allowed, is_strict: false },
+                CheckOptions { settle, allowed: &allowed, is_strict: false, is_since_restore: false },
             )
             .await?;
             if report.passed { Ok(()) } else { Err(anyhow!("{report}")) }
@@ -240,7 +283,10 @@ impl fmt::Debug for Error {
 
 /// The thread that runs a cluster. It has its own tokio runtime, so that the emulator keeps working while a test
 /// blocks.
-struct ClusterThread(Option<(oneshot::Sender<()>, thread::JoinHandle<()>)>);
+struct ClusterThread {
+    running: Option<(oneshot::Sender<()>, thread::JoinHandle<()>)>,
+    restores: mpsc::UnboundedSender<(SnapshotName, oneshot::Sender<anyhow::Result<()>>)>,
+}
 
 impl ClusterThread {
     /// Starts the thread. The receiver that is returned with it tells whether the cluster has come up.
@@ -249,13 +295,19 @@ impl ClusterThread {
         options: UpOptions,
     ) -> anyhow::Result<(Self, oneshot::Receiver<anyhow::Result<()>>)> {
         let ((report, started), (keep_running, dropped)) = (oneshot::channel(), oneshot::channel());
+        let (restores, mut asked) = mpsc::unbounded_channel::<(_, oneshot::Sender<_>)>();
         let run_cluster = async move || {
             let dropped = dropped.map(drop).shared();
             let outcome = async { cluster.reserve()?.up(&options, dropped.clone()).await }.await;
             let is_up = outcome.is_ok();
             let _ = report.send(outcome);
             if is_up {
-                dropped.await;
+                let serve = async {
+                    while let Some((name, answer)) = asked.recv().await {
+                        let _ = answer.send(cluster.restore_snapshot(&name).await);
+                    }
+                };
+                beside(serve, dropped).await;
                 if let Err(error) = cluster.down().await {
                     progress::note(&format!("warning: cannot remove cluster {}: {error:#}", cluster.name()));
                 }
@@ -265,13 +317,21 @@ impl ClusterThread {
         let thread = thread::Builder::new().name("fauxmetal".to_owned()).stack_size(8 << 20);
         let thread =
             thread.spawn(move || LocalSet::new().block_on(&runtime, run_cluster())).context("cannot start a thread")?;
-        Ok((Self(Some((keep_running, thread))), started))
+        Ok((Self { running: Some((keep_running, thread)), restores }, started))
+    }
+
+    /// Restores a snapshot on this thread, since the programs that a restore starts end with the thread that starts them.
+    async fn restore(&self, name: SnapshotName) -> anyhow::Result<()> {
+        let (answer, answered) = oneshot::channel();
+        // If the thread has ended, `answer` is dropped, and the next line reports that.
+        let _ = self.restores.send((name, answer));
+        answered.await.context("the cluster's thread has panicked")?
     }
 }
 
 impl Drop for ClusterThread {
     fn drop(&mut self) {
-        if let Some((keep_running, thread)) = self.0.take() {
+        if let Some((keep_running, thread)) = self.running.take() {
             drop(keep_running);
             // A panic of the thread is ignored: it has already been printed, and the cluster's processes have ended
             // with the thread.

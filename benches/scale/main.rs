@@ -10,10 +10,13 @@ mod harness;
 
 mod containers;
 mod dumps;
+mod explore;
 mod floor;
+mod proxy;
 mod report;
 mod round_trip;
 mod scenarios;
+mod snapshots;
 mod usage;
 mod variant;
 mod volumes;
@@ -35,6 +38,12 @@ struct Args {
     /// The sizes of the round trips
     #[arg(long, value_delimiter = ',', default_value = "1,10,100,1000")]
     sizes: Vec<usize>,
+    /// The Nodes of `restore-among`
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u16).range(10..))]
+    nodes: u16,
+    /// The rounds of `restore-rounds`
+    #[arg(long, default_value_t = 200)]
+    rounds: usize,
     /// Another build of fauxmetal, such as the last release, to measure beside this one
     #[arg(long, value_name = "PROGRAM", value_parser = |path: &str| fs::canonicalize(path))]
     baseline: Option<PathBuf>,
@@ -62,10 +71,22 @@ enum Scenario {
     Release,
     /// How soon a bound pod's process runs, and the memory of 50
     Containers,
+    /// The time that the proxy adds to a bound pod's read and write
+    Proxy,
     /// 100 and 1,000 pods with a claim each: their start, and their drain
     Volumes,
     /// `why --from` on a must-gather of 100 MB, and on one with ten times the logs
     Dumps,
+    /// A restore after a scale-down, without and with a bound operator, beside `up`
+    Restore,
+    /// A restore of 10 Nodes among 1,000, beside one of the default cluster
+    RestoreAmong,
+    /// 200 rounds of `chaos` and a restore, with the memory and disk that they leave
+    RestoreRounds,
+    /// 500 trials of `explore` on a sound operator, and what one costs
+    Trials,
+    /// Five planted flaws, each found by `explore` and replayed ten times
+    Flaws,
     /// 1,000 Nodes: a small scale-down during the scale-up, and then at rest
     Thousand,
     /// 5,000 Nodes at rest for ten minutes, and then one scale-down
@@ -94,8 +115,18 @@ async fn main() {
                 }
             }
             Scenario::Containers => containers::measure(&mut report).await,
+            Scenario::Proxy => {
+                for variant in variants.iter().filter(|variant| !matches!(variant, Variant::Lean)) {
+                    proxy::measure(&mut report, variant, args.runs).await;
+                }
+            }
             Scenario::Volumes => volumes::measure(&mut report, args.runs).await,
             Scenario::Dumps => dumps::measure(&mut report, args.runs).await,
+            Scenario::Restore => snapshots::beside_up(&mut report, args.runs).await,
+            Scenario::RestoreAmong => snapshots::among(&mut report, args.nodes.into(), args.runs).await,
+            Scenario::RestoreRounds => snapshots::rounds(&mut report, args.rounds).await,
+            Scenario::Trials => explore::sound(&mut report),
+            Scenario::Flaws => explore::flaws(&mut report),
             Scenario::Thousand => {
                 for variant in &variants {
                     scenarios::thousand(&mut report, variant).await;

@@ -15,7 +15,7 @@ use super::{is_default, schemas};
     group = "fauxmetal.test",
     version = "v1alpha1",
     kind = "Fault",
-    doc = "Something that is wrong with emulated hosts. Deleting it ends it.",
+    doc = "Something that is wrong with emulated hosts or bound pods. Deleting it ends it.",
     status = "FaultStatus",
     derive = "PartialEq",
     printcolumn(name = "Type", type_ = "string", json_path = ".spec.type"),
@@ -48,6 +48,32 @@ impl FaultSpec {
     pub(crate) fn ends_at_next_boot(&self) -> bool {
         matches!(self.type_, FaultType::KubeletDown | FaultType::KubeletUnhealthy) && !self.persistent
     }
+
+    /// Says why this type of fault cannot have this target, if it cannot.
+    pub(crate) fn misfit(&self) -> Option<Misfit> {
+        let (type_, FaultTarget { kind, name }) = (self.type_, &self.target);
+        let names_pods = matches!(kind, TargetKind::Pod | TargetKind::ServiceAccount);
+        match kind {
+            _ if type_.is_of_pods() && !names_pods => Some(Misfit::NotOnPods(type_)),
+            TargetKind::Claim if !type_.is_of_volumes() => Some(Misfit::OnClaim(type_)),
+            _ if !names_pods => None,
+            _ if !type_.is_of_pods() => Some(Misfit::OnPods(type_)),
+            _ => (!name.contains('/') && self.target != FaultTarget::all_pods()).then_some(Misfit::NoNamespace),
+        }
+    }
+}
+
+/// Why a type of fault and a target do not go together.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Misfit {
+    #[error("{0} meets pods; name pod/NAMESPACE/NAME, sa/NAMESPACE/NAME or pod/all")]
+    NotOnPods(FaultType),
+    #[error("{0} meets hosts; a pod can have api-outage, api-errors or stale-watch")]
+    OnPods(FaultType),
+    #[error("{0} meets hosts; a claim can have attach-error or detach-hang")]
+    OnClaim(FaultType),
+    #[error("the target's name must have the form NAMESPACE/NAME")]
+    NoNamespace,
 }
 
 /// What goes wrong.
@@ -85,6 +111,9 @@ pub enum FaultType {
     NetworkPartition,
     AttachError,
     DetachHang,
+    ApiOutage,
+    ApiErrors,
+    StaleWatch,
 }
 
 impl FaultType {
@@ -92,21 +121,26 @@ impl FaultType {
     pub(crate) fn is_of_volumes(self) -> bool {
         matches!(self, Self::AttachError | Self::DetachHang)
     }
+
+    /// Whether this type of fault affects the requests that bound pods make to the API server.
+    pub(crate) fn is_of_pods(self) -> bool {
+        matches!(self, Self::ApiOutage | Self::ApiErrors | Self::StaleWatch)
+    }
 }
 
-/// The object whose hosts are affected. It need not exist yet.
+/// The object whose hosts or pods are affected. It need not exist yet.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct FaultTarget {
-    /// BareMetalHost (or host), Node, Machine, MachineSet or PersistentVolumeClaim (or pvc), in any letter case.
+    /// BareMetalHost (or host), Node, Machine, MachineSet, PersistentVolumeClaim (or pvc), Pod or ServiceAccount (or sa), in any letter case.
     #[schemars(
         with = "String",
         pattern(
-            r"^(?i)((baremetal)?hosts?|bmh|bmhost|nodes?|no|machines?|machinesets?|(persistentvolume)?claims?|pvc)$"
+            r"^(?i)((baremetal)?hosts?|bmh|bmhost|nodes?|no|machines?|machinesets?|(persistentvolume)?claims?|pvc|pods?|po|serviceaccounts?|sa)$"
         )
     )]
     pub kind: TargetKind,
-    /// For a claim, `NAMESPACE/NAME`.
+    /// For a claim, a pod or a service account, `NAMESPACE/NAME`. The pod `all` stands for every pod.
     #[schemars(length(min = 1))]
     pub name: String,
 }
@@ -114,6 +148,11 @@ pub struct FaultTarget {
 impl FaultTarget {
     pub fn new(kind: TargetKind, name: impl Into<String>) -> Self {
         Self { kind, name: name.into() }
+    }
+
+    /// Every bound pod, present or future.
+    pub fn all_pods() -> Self {
+        Self::new(TargetKind::Pod, "all")
     }
 }
 
@@ -126,6 +165,8 @@ impl fmt::Display for FaultTarget {
             TargetKind::Machine => "machine",
             TargetKind::MachineSet => "machineset",
             TargetKind::Claim => "pvc",
+            TargetKind::Pod => "pod",
+            TargetKind::ServiceAccount => "sa",
         };
         write!(f, "{kind}/{}", self.name)
     }
@@ -150,6 +191,10 @@ pub enum TargetKind {
     #[strum(serialize = "pvc", serialize = "claim", serialize = "claims")]
     #[strum(serialize = "persistentvolumeclaim", serialize = "persistentvolumeclaims")]
     Claim,
+    #[strum(serialize = "pod", serialize = "pods", serialize = "po")]
+    Pod,
+    #[strum(serialize = "sa", serialize = "serviceaccount", serialize = "serviceaccounts")]
+    ServiceAccount,
 }
 
 impl<'de> Deserialize<'de> for TargetKind {

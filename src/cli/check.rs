@@ -25,6 +25,9 @@ pub struct Args {
     /// Also fail on warnings. A cluster from `up --strict` is always checked so
     #[arg(long)]
     strict: bool,
+    /// Judge only what has happened since the latest `snapshot restore`
+    #[arg(long)]
+    since_restore: bool,
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
@@ -48,10 +51,10 @@ pub struct Options {
 
 pub async fn run(name: ClusterName, args: Args) -> Result<()> {
     let (source, target) = args.source.open(name).await?;
-    let report =
-        check::run(&source, target.as_ref().and_then(TargetCluster::ours), args.options.with(args.strict)).await?;
+    let options = CheckOptions { is_since_restore: args.since_restore, ..args.options.with(args.strict) };
+    let report = check::run(&source, target.as_ref().and_then(TargetCluster::ours), options).await?;
     let printed = args.output.print(&report);
-    args.options.write_junit(&report)?;
+    args.options.write_junit(|| report.junit())?;
     // A failed verdict takes priority over a printing error, so that a closed stdout cannot turn a failure into a
     // success.
     verdict(&report).and(printed)
@@ -73,13 +76,13 @@ pub fn verdict(report: &Report) -> Result<()> {
 
 impl Options {
     fn with(&self, is_strict: bool) -> CheckOptions<'_> {
-        CheckOptions { settle: self.settle, allowed: &self.allow, is_strict }
+        CheckOptions { settle: self.settle, allowed: &self.allow, is_strict, is_since_restore: false }
     }
 
     /// Writes the file that `--junit` names, if it names one.
-    pub fn write_junit(&self, report: &Report) -> Result<()> {
+    pub fn write_junit(&self, xml: impl FnOnce() -> Result<String>) -> Result<()> {
         let Some(path) = &self.junit else { return Ok(()) };
-        let xml = report.junit()?;
+        let xml = xml()?;
         let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, xml));
         written.with_context(|| format!("cannot write {}", path.display()))
     }

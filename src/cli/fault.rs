@@ -5,7 +5,7 @@ use std::{fmt, iter, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, ServiceAccount};
 use kube::{
     Api, Client, ResourceExt,
     api::{DynamicObject, ListParams},
@@ -23,8 +23,10 @@ use crate::{
         meta::{Meta, ObjectKey},
     },
     cluster::{ClusterName, Program, objects::faults},
+    controllers::kubelet::has_real_container,
     model::{
         object::untyped_api,
+        pod::PodExt,
         reference::{Kinds, Reference, ReferenceError},
         text::Page,
     },
@@ -52,7 +54,7 @@ struct AddArgs {
     #[arg(value_name = "TYPE", ignore_case = true)]
     #[arg(value_parser = PossibleValuesParser::new(FaultType::VARIANTS).try_map(|name| name.parse::<FaultType>()))]
     type_: FaultType,
-    /// host/NAME, node/NAME, machine/NAME or machineset/NAME; for attach-error and detach-hang also pvc/NAMESPACE/NAME
+    /// host/NAME, node/NAME, machine/NAME or machineset/NAME; for attach-error and detach-hang also pvc/NAMESPACE/NAME; for api-outage, api-errors and stale-watch, pod/NAMESPACE/NAME, sa/NAMESPACE/NAME or pod/all
     #[arg(value_parser = parse_target)]
     target: FaultTarget,
     /// End the fault after this long
@@ -86,8 +88,17 @@ struct ClearArgs {
 }
 
 fn parse_target(text: &str) -> Result<FaultTarget> {
-    let Reference { kind, name } = text.parse()?;
+    let Reference { kind, name } = match text.parse() {
+        Err(ReferenceError::NoNamespace { kind, name }) if is_all_pods(&kind, &name) => {
+            return Ok(FaultTarget::all_pods());
+        }
+        reference => reference?,
+    };
     Ok(FaultTarget::new(kind.context("write host/NAME, node/NAME, machine/NAME or machineset/NAME")?, name))
+}
+
+fn is_all_pods(kind: &str, name: &str) -> bool {
+    kind.parse().is_ok_and(|kind| FaultTarget::new(kind, name.to_ascii_lowercase()) == FaultTarget::all_pods())
 }
 
 #[derive(strum::EnumString)]
@@ -123,8 +134,6 @@ async fn connect_to_emulated(cluster: TargetArgs, name: ClusterName) -> Result<C
 }
 
 async fn add(client: &Client, args: AddArgs) -> Result<()> {
-    let fits = args.target.kind != TargetKind::Claim || args.type_.is_of_volumes();
-    ensure!(fits, "{} meets hosts; a claim can have attach-error or detach-hang", args.type_);
     ensure_exists(client, &args.target).await?;
     let spec = FaultSpec {
         duration: args.duration.map(duration::format),
@@ -137,16 +146,25 @@ async fn add(client: &Client, args: AddArgs) -> Result<()> {
 async fn ensure_exists(client: &Client, target: &FaultTarget) -> Result<()> {
     let named = ListParams::default().fields(&format!("metadata.name={}", target.name));
     let count = async |api: Api<DynamicObject>| api.list_metadata(&named).await.map(|list| list.items.len());
+    let ObjectKey { namespace, name } = ObjectKey::parse(&target.name);
+    let count_one = async |api: Api<DynamicObject>| api.get_metadata_opt(&name).await.map(|found| found.iter().len());
     let (found, listing) = match target.kind {
         // A Node is looked up by its host, which has the same name, because a fault may name a Node that has yet to
         // join.
         TargetKind::Host | TargetKind::Node => (count(untyped_api::<BareMetalHost>(client, "")).await, "bmh"),
         TargetKind::Machine => (count(untyped_api::<Machine>(client, NAMESPACE)).await, "machines"),
         TargetKind::MachineSet => (count(untyped_api::<MachineSet>(client, NAMESPACE)).await, "machinesets"),
-        TargetKind::Claim => {
-            let ObjectKey { namespace, name } = ObjectKey::parse(&target.name);
-            let claims = untyped_api::<PersistentVolumeClaim>(client, &namespace);
-            (claims.get_metadata_opt(&name).await.map(|claim| claim.iter().len()), "pvc")
+        TargetKind::Claim => (count_one(untyped_api::<PersistentVolumeClaim>(client, &namespace)).await, "pvc"),
+        TargetKind::ServiceAccount => (count_one(untyped_api::<ServiceAccount>(client, &namespace)).await, "sa"),
+        TargetKind::Pod if *target == FaultTarget::all_pods() => return Ok(()),
+        TargetKind::Pod => {
+            let pod = Api::<Pod>::namespaced(client.clone(), &namespace).get_opt(&name).await;
+            let is_unbound = matches!(&pod, Ok(Some(pod)) if pod.is_ready() && !has_real_container(pod));
+            ensure!(
+                !is_unbound,
+                "{target} runs no bound image, so no fault can meet its requests; see `fauxmetal image bind`"
+            );
+            (pod.map(|pod| pod.iter().len()), "pods")
         }
     };
     let found = found.with_context(|| format!("cannot look for {target}"))?;
@@ -241,6 +259,8 @@ mod tests {
             ("baremetalhost.metal3.io/a.b", "host/a.b"),
             ("no/a\r", "node/a"),
             ("Machines/a", "machine/a"),
+            ("Pods/ALL", "pod/all"),
+            ("serviceaccount/a/b", "sa/a/b"),
             ("machineset.machine.openshift.io/a", "machineset/a"),
         ] {
             assert_eq!(parse_target(text).unwrap().to_string(), target);
@@ -251,7 +271,8 @@ mod tests {
     fn a_bad_target_is_told_what_is_wrong() {
         for (text, complaint) in [
             ("worker-0", "write host/NAME, node/NAME, machine/NAME or machineset/NAME"),
-            ("pod/a", r#"the kind "pod" is not machine, machineset, host, node or pvc"#),
+            ("job/a", r#"the kind "job" is not machine, machineset, host, node, pvc, pod or sa"#),
+            ("sa/all", "name its namespace too, as in sa/default/all"),
             ("host/", r#""" is not the name of an object"#),
             ("host/a/b", r#""a/b" is not the name of an object"#),
             ("host/a,b=c", r#""a,b=c" is not the name of an object"#),

@@ -9,6 +9,7 @@ mod crds;
 mod disable;
 mod down;
 mod exec;
+mod explore;
 mod fault;
 mod fetch;
 mod help;
@@ -22,6 +23,7 @@ mod logs;
 mod output;
 mod run;
 mod signals;
+mod snapshot;
 mod status;
 mod stop;
 mod target;
@@ -68,6 +70,9 @@ enum Command {
     Host(host::Command),
     /// Inject, list and clear faults
     Fault(fault::Args),
+    /// Save the cluster's state, and bring it back in a moment
+    #[command(subcommand)]
+    Snapshot(snapshot::Command),
     /// Say what an object is waiting for, and what would release it
     Why(why::Args),
     /// Wait for work in flight, then judge the cluster's history and present state
@@ -79,6 +84,8 @@ enum Command {
     /// Clean up after an `exec` that was killed
     #[command(hide = true)]
     ExecCleanup(exec::cleanup::Args),
+    /// Run a test many times while disturbing its operator, to find the bugs that it misses
+    Explore(explore::Args),
     /// Scale, delete and inject faults at random, then check the cluster
     Chaos(chaos::Args),
     /// Have containers on stubs really run, or build and load images for VMs
@@ -127,11 +134,13 @@ async fn dispatch(Cli { name, command }: Cli, is_named: bool) -> Result<()> {
         Command::Kubectl(args) => kubectl::run(&cluster()?, args).await,
         Command::Host(command) => host::run(name, command).await,
         Command::Fault(args) => fault::run(name, args).await,
+        Command::Snapshot(command) => snapshot::run(&cluster()?, command).await,
         Command::Why(args) => why::run(name, args).await,
         Command::Check(args) => check::run(name, args).await,
         Command::Timeline(args) => timeline::run(name, args),
         Command::Exec(args) => exec::run(is_named.then_some(name), args).await,
         Command::ExecCleanup(args) => exec::cleanup::run(&cluster()?, args).await,
+        Command::Explore(args) => explore::run(is_named.then_some(name), args).await,
         Command::Chaos(args) => chaos::run(&cluster()?, is_named, args).await,
         Command::Image(command) => image::run(name, command).await,
         Command::Install(args) => install::run(&cluster()?, args).await,

@@ -14,6 +14,7 @@ use crate::{
     diagnose::{
         dump,
         journal::{self, history::History},
+        requests,
         timeline::{Chart, Focus, Timeline, html},
     },
     model::text,
@@ -66,10 +67,11 @@ pub fn run(name: ClusterName, args: Args) -> Result<()> {
 /// Reads the cluster's journal. That is only a file, so the cluster need not be running.
 fn of_cluster(cluster: &Cluster) -> Result<Recorded> {
     cluster.ensure_exists()?;
-    let history = journal::read(&cluster.journal())?.with_context(|| {
+    let mut history = journal::read(&cluster.journal())?.with_context(|| {
         let (stop, up) = (cluster.command_line("stop"), cluster.command_line("up"));
         format!("cluster {} has no journal; `{stop}` and then `{up}` begin one", cluster.name())
     })?;
+    history.requests = requests::read(&cluster.requests())?;
     let command = cluster.command_line("timeline");
     Ok(Recorded { history, cluster: cluster.name().to_string(), end: Timestamp::now(), command })
 }
@@ -77,7 +79,8 @@ fn of_cluster(cluster: &Cluster) -> Result<Recorded> {
 fn of_artifacts(path: &Path) -> Result<Recorded> {
     let (run, name) = (dump::read_run(path)?, path.to_string_lossy());
     let history = journal::read_copy(&run.journal)?;
-    let history = history.with_context(|| format!("{name} has no journal, since the run ended before it began"))?;
+    let mut history = history.with_context(|| format!("{name} has no journal, since the run ended before it began"))?;
+    history.requests = requests::read_copy(&run.requests)?;
     let (cluster, end) = match run.index {
         Some(index) => (index.cluster, index.captured_at),
         None => (name.to_string(), Timeline::of(&history, None)?.events.last().map(|it| it.at).unwrap_or_default()),

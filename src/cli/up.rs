@@ -25,6 +25,9 @@ use crate::{
 // No flag has a default here, because leaving one out keeps an existing cluster's value.
 #[derive(Debug, clap::Args)]
 pub struct Args {
+    /// Start a new cluster in the state that `snapshot save --output` has written to this file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["masters", "workers", "spare_hosts", "backend", "bmc"])]
+    from_snapshot: Option<PathBuf>,
     /// Control-plane Machines [default: 3]
     #[arg(long, value_name = "N")]
     masters: Option<u16>,
@@ -116,6 +119,7 @@ impl Args {
             images: self.image.iter().map(|text| BindRequest::parse(text)).collect::<Result<_>>()?,
             manifests: Manifests::read(&self.apply)?,
             libvirt_uri: self.libvirt_uri,
+            from_snapshot: self.from_snapshot,
             bin_dir: self.binaries.bin_dir.map(path::absolute).transpose().context("cannot use --bin-dir")?,
         })
     }

@@ -23,6 +23,8 @@ pub struct CheckOptions<'a> {
     pub allowed: &'a [RuleName],
     /// Whether warnings fail the check too. They always do on a cluster from `up --strict`.
     pub is_strict: bool,
+    /// Whether to judge only what has happened since the latest restore, as for one test of many.
+    pub is_since_restore: bool,
 }
 
 /// Waits for the cluster to settle, and judges it. `ours` is given for a cluster from `up`, whose journal and VMs are
@@ -30,8 +32,9 @@ pub struct CheckOptions<'a> {
 pub async fn run(
     source: &Source,
     ours: Option<&Cluster>,
-    CheckOptions { settle, allowed, is_strict }: CheckOptions<'_>,
+    CheckOptions { settle, allowed, is_strict, is_since_restore }: CheckOptions<'_>,
 ) -> Result<Report> {
+    ours.map_or(Ok(()), Cluster::ensure_no_restore_is_unfinished)?;
     let journal = ours.map(Cluster::journal);
     let is_recording = ours.is_some_and(|cluster| cluster.process(Program::Emulator).is_running());
     let index = source.saved_run().and_then(|run| run.index.as_ref());
@@ -40,7 +43,8 @@ pub async fn run(
         || ours.map(Cluster::record).transpose()?.is_some_and(|record| record.flags.strict);
     let settle = if matches!(source, Source::Dump(_)) { Duration::ZERO } else { settle };
     let vms = &|| index.map_or_else(|| ours.map(Cluster::vms).transpose(), |index| Ok(index.vms.clone()));
-    let check = Check { source, journal: journal.as_deref(), is_recording, vms, settle, allowed, is_strict };
+    let check =
+        Check { source, journal: journal.as_deref(), is_recording, vms, settle, allowed, is_strict, is_since_restore };
     let on_wait = |work: &str| {
         progress::note(&format!("Waiting up to {}: {}", duration::format(settle), text::one_line(work)));
     };

@@ -67,6 +67,11 @@ impl Cluster {
         self.folder.join(paths::JOURNAL_FILE)
     }
 
+    /// The file in which the emulator records the requests of bound pods.
+    pub fn requests(&self) -> PathBuf {
+        self.folder.join(paths::REQUESTS_FILE)
+    }
+
     pub fn process(&self, program: Program) -> Process {
         Process::new(&self.folder, program)
     }

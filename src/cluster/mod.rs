@@ -18,7 +18,9 @@ mod manifests;
 mod migration;
 pub mod objects;
 pub mod progress;
+pub mod proxy;
 mod serve;
+pub mod snapshot;
 pub mod vms;
 
 pub use control_plane::commands::EXEC_ID_VARIABLE;

@@ -20,7 +20,7 @@ use super::{
     election::Election,
     folder::{
         name::ClusterName,
-        paths::{EMULATOR_READY_FILE, JOURNAL_FILE},
+        paths::{EMULATOR_READY_FILE, JOURNAL_FILE, REQUESTS_FILE, RESTORING_FILE},
         record::ClusterRecord,
     },
     objects::{crds, identity, pools},
@@ -35,6 +35,7 @@ use crate::{
     controllers::descriptor::{Abilities, ContainerRuntime, Disabled, Options},
     emulator::{
         Emulator, OwnCluster,
+        control::Control,
         server::{
             self, Certificate, Server,
             admission::{
@@ -43,6 +44,7 @@ use crate::{
             },
             egress::Egress,
             projects::registration::Registrar,
+            proxy::{self, Proxy},
         },
     },
     engine::Handle,
@@ -233,9 +235,14 @@ fn own_cluster(folder: &Path, client: &Client, cache: &Handle) -> Result<OwnClus
     let network = Arc::new(Network::new(client.clone(), cache.clone(), tools, endpoints));
     let runtime = Runtime::new(client.clone(), containers::Folder::of_cluster(folder)?, network);
     let egress = Egress::bind(folder, runtime.clone())?;
+    let [api_server, front_proxy] =
+        [pki::API_SERVER, pki::FRONT_PROXY].map(|it| [it.cert, it.key].map(|file| folder.join(file)));
+    let keys = proxy::KeyFiles { authority: folder.join(pki::AUTHORITY.cert), api_server, front_proxy };
+    let proxy = Proxy::bind(folder, runtime.clone(), endpoints.api_server, keys, folder.join(REQUESTS_FILE))?;
     let projects = Registrar::new(client.clone(), folder, ETCD_SOCKET)?;
     let webhook_token = Token(pki::webhook_token(folder)?.into());
-    Ok(OwnCluster { runtime, egress, projects, webhook_token, is_lean: flags.lean })
+    let control = Control::bind(folder, folder.join(RESTORING_FILE).exists())?;
+    Ok(OwnCluster { runtime, egress, control, proxy, projects, webhook_token, is_lean: flags.lean })
 }
 
 async fn own_user(client: &Client) -> Result<String> {

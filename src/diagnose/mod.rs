@@ -5,6 +5,8 @@
 
 pub mod check;
 pub mod dump;
+pub mod explore;
 pub mod journal;
+pub mod requests;
 pub mod timeline;
 pub mod why;

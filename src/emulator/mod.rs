@@ -1,5 +1,6 @@
 //! The running emulator: the controllers on the engine, and the server beside them.
 
+pub mod control;
 pub mod server;
 mod shrink;
 
@@ -21,14 +22,20 @@ use k8s_openapi::api::core::v1::Node;
 use kube::Client;
 use tokio::sync::Notify;
 
-use self::shrink::Activity;
+use self::{
+    control::{Control, Steered},
+    shrink::Activity,
+};
 use crate::{
     api::{BareMetalHost, Machine},
     backends::{
         containers::{Runtime, beside},
         vms::Hypervisor,
     },
-    controllers::{descriptor::Options, machine, registry, served},
+    controllers::{
+        descriptor::{ContainerRuntime, Options},
+        machine, registry, served,
+    },
     diagnose::journal::Journal,
     emulator::server::{
         Server,
@@ -38,6 +45,7 @@ use crate::{
         ipmi,
         metrics::Counters,
         projects::registration::Registrar,
+        proxy::Proxy,
     },
     engine::{Driver, ExternalStore, Handle, Kind, ManagedFields, Queries},
 };
@@ -68,6 +76,8 @@ pub struct Emulator {
 pub struct OwnCluster {
     pub runtime: Runtime,
     pub egress: Egress,
+    pub control: Control,
+    pub proxy: Proxy,
     pub projects: Registrar,
     pub webhook_token: Token,
     pub is_lean: bool,
@@ -78,13 +88,19 @@ impl Emulator {
     /// called once they have caught up with the cluster.
     pub async fn run(self, elected: impl Future<Output = ()>, ready: impl FnOnce() -> Result<()>) -> Result<()> {
         let options = &self.options;
-        let mut planners = registry::planners(options);
-        planners.extend(self.webhooks.map(|registration| registration.planner(options)));
+        let planners_under = |options: &Options| {
+            let mut planners = registry::planners(options);
+            planners.extend(self.webhooks.clone().map(|registration| registration.planner(options)));
+            planners
+        };
+        let (planners, mut control) = (planners_under(options), None);
         let (mut stores, mut egress) = (vec![Arc::new(self.hypervisor) as Arc<dyn ExternalStore>], None);
         let (mut token, mut projects, mut runtime, mut is_lean) = (None, None, None, false);
+        let mut proxy = None;
         if let Some(own) = self.own_cluster {
+            proxy = Some(own.proxy.serve(self.client.clone()));
             stores.extend(own.runtime.stores());
-            runtime = Some(own.runtime);
+            (runtime, control) = (Some(own.runtime), Some(own.control));
             (egress, token, is_lean) = (Some(own.egress), Some(own.webhook_token), own.is_lean);
             projects = served::PROJECTS.runs(options).then(|| own.projects.run());
         }
@@ -109,6 +125,10 @@ impl Emulator {
         if let Some(journal) = journal.as_mut().filter(|_| machine::SET.runs(options)) {
             journal.attribute_deletions();
         }
+        if control.as_ref().is_some_and(|control| control.is_rewound) {
+            driver.hold();
+            journal.iter_mut().for_each(|journal| journal.end_stretch(0));
+        }
         let journal = journal.map(|journal| Arc::new(Mutex::new(journal)));
         if let Some((of_requests, of_changes)) = journal.clone().zip(journal.clone()) {
             driver.observe_requests(move |request| {
@@ -123,6 +143,20 @@ impl Emulator {
         driver.observe(move |kind, change| changes.watched(kind, change, Timestamp::now()));
         driver.observe_events(move |event| events.announced(event));
 
+        let controlling = control.zip(runtime.clone()).map(|(control, runtime)| {
+            control.serve(Steered {
+                engine: cache.clone(),
+                runtime,
+                runtime_started: options.container_runtime.map(|runtime| runtime.started).unwrap_or_default(),
+                journal: journal.clone(),
+                planners: |started| {
+                    planners_under(&Options {
+                        container_runtime: Some(ContainerRuntime { started }),
+                        ..options.clone()
+                    })
+                },
+            })
+        });
         let ipmi_ports = runtime.as_ref().map(|runtime| runtime.network().ipmi_ports.clone()).unwrap_or_default();
         if let Some(runtime) = runtime {
             driver.observe(move |kind, change| runtime.network().observe(kind, change));
@@ -141,8 +175,10 @@ impl Emulator {
         let syncing = keep_syncing(self.journal.clone());
         let webhooks = Webhooks::new(options, token);
         let server = self.server.serve(cache.clone(), self.client, counters, self.journal, egress, webhooks);
-        let serve =
-            beside(future::join(OptionFuture::from(projects), ipmi), async { tokio::try_join!(server, announce) });
+        let proxy = OptionFuture::from(proxy).map(Option::transpose);
+        let serve = beside(future::join3(OptionFuture::from(projects), OptionFuture::from(controlling), ipmi), async {
+            tokio::try_join!(server, proxy, announce)
+        });
         tokio::select! {
             never = elected.then(|()| driver.run()) => match never {},
             never = keep_resuming(journal) => match never {},

@@ -117,6 +117,11 @@ impl Store {
         self.unreadable.values().map(|(_, malformed)| malformed)
     }
 
+    /// Whether the watch has reported every change up to this resourceVersion.
+    pub fn is_watched_to(&self, version: u64) -> bool {
+        self.watched_to >= version
+    }
+
     /// Returns the UID and resourceVersion of the cached object or tombstone with this key.
     pub fn identity(&self, key: &ObjectKey) -> Option<(&str, u64)> {
         self.entries.get(key).map(|entry| (entry.uid.as_str(), entry.version))
@@ -331,6 +336,10 @@ impl Cache {
         self.stores.get(kind)
     }
 
+    pub fn stores(&self) -> impl Iterator<Item = &Store> {
+        self.stores.values()
+    }
+
     pub fn store_mut(&mut self, kind: &Kind) -> Option<&mut Store> {
         self.stores.get_mut(kind)
     }
@@ -366,6 +375,12 @@ impl Cache {
     /// Returns the store of a kind that no watch reports, and creates the store if it is missing.
     pub fn add_unwatched<K: Object>(&mut self) -> &mut Store {
         self.stores.entry(Kind::of::<K>()).or_insert_with(|| Store { lists: 1, ..Store::new(Watch::of::<K>()) })
+    }
+
+    /// Empties the store of a kind that no watch reports.
+    pub fn clear_unwatched<K: Object>(&mut self) {
+        self.stores.remove(&Kind::of::<K>());
+        self.add_unwatched::<K>();
     }
 
     /// Stores an object that no watch reports, whatever its version.

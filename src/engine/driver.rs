@@ -39,7 +39,11 @@ const SUSPENSION: Duration = Duration::from_secs(4);
 const WATCH_RETRY: Duration = Duration::from_millis(500);
 const WATCH_CACHE_RETRY: Duration = Duration::from_millis(50);
 
-type Query = Box<dyn FnOnce(&View) + Send>;
+enum Query {
+    Call(Box<dyn FnOnce(&mut Core) + Send>),
+    DropAllWork,
+}
+
 type Observer = Box<dyn FnMut(&Kind, &Change) + Send>;
 type RequestObserver = Box<dyn FnMut(&Effect) + Send>;
 type EventObserver = Box<dyn FnMut(&event::Event) + Send>;
@@ -57,7 +61,7 @@ pub struct Driver {
     queries: mpsc::Receiver<Query>,
 }
 
-/// Reads the cache of a running [`Driver`].
+/// Reads the cache of a running [`Driver`], or steers its core.
 #[derive(Clone)]
 pub struct Handle(mpsc::Sender<Query>);
 
@@ -74,11 +78,29 @@ impl Handle {
 
     /// Runs `read` on the cache, once every kind has been listed. Returns `None` if the driver has stopped.
     pub async fn read<T: Send + 'static>(&self, read: impl FnOnce(&View) -> T + Send + 'static) -> Option<T> {
+        self.steer(|core| read(&core.view(Timestamp::now()))).await.ok()
+    }
+
+    /// Runs `call` on the core, between two of its steps and once every kind has been listed.
+    pub async fn steer<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&mut Core) -> T + Send + 'static,
+    ) -> Result<T, Stopped> {
         let (answer, answered) = oneshot::channel();
-        self.0.send(Box::new(move |view| _ = answer.send(read(view)))).await.ok()?;
-        answered.await.ok()
+        self.0.send(Query::Call(Box::new(move |core| _ = answer.send(call(core))))).await.map_err(|_| Stopped)?;
+        answered.await.map_err(|_| Stopped)
+    }
+
+    /// Makes the core [forget](Core::forget) its work, and cancels its requests and the events that are not sent yet.
+    pub async fn drop_all_work(&self) -> Result<(), Stopped> {
+        self.0.send(Query::DropAllWork).await.map_err(|_| Stopped)?;
+        self.steer(|_| ()).await
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("the emulator is stopping")]
+pub struct Stopped;
 
 impl Driver {
     pub fn new(
@@ -130,12 +152,15 @@ impl Driver {
         self.event_observers.push(Box::new(observer));
     }
 
+    /// Starts with a core that is [held](Core::set_held).
+    pub fn hold(&mut self) {
+        self.core.set_held(true);
+    }
+
     /// Runs until it is dropped, which ends its watches and requests.
     pub async fn run(mut self) -> std::convert::Infallible {
         let (inbox, mut inputs) = mpsc::channel(INBOX);
-        let (outbox, outgoing) = mpsc::channel(EVENT_BACKLOG);
-        let mut tasks = JoinSet::new();
-        tasks.spawn(send_events(self.client.clone(), outgoing));
+        let (mut tasks, (mut sending, mut outbox)) = (JoinSet::new(), start_sending(self.client.clone()));
         for store in &self.stores {
             tasks.spawn(external::follow(store.clone(), inbox.clone()));
         }
@@ -151,9 +176,15 @@ impl Driver {
             tokio::select! {
                 _ = inputs.recv_many(&mut batch, INBOX) => {}
                 () = tokio::time::sleep(until_alarm.min(LONGEST_SLEEP)) => {}
-                Some(query) = self.queries.recv(), if self.core.is_synced() => query(&self.core.view(Timestamp::now())),
+                Some(query) = self.queries.recv(), if self.core.is_synced() => match query {
+                    Query::Call(call) => call(&mut self.core),
+                    Query::DropAllWork => {
+                        self.core.forget();
+                        (sending, outbox) = start_sending(self.client.clone());
+                    }
+                },
             }
-            while let Some(ended) = tasks.try_join_next() {
+            while let Some(ended) = tasks.try_join_next().or_else(|| sending.try_join_next()) {
                 // A panic in a spawned task is passed on. Otherwise its request would never be answered, and the
                 // planner would silently stall for ever.
                 if let Err(error) = ended {
@@ -184,7 +215,7 @@ impl Driver {
                         self.request_observers.iter_mut().for_each(|observe| observe(&effect));
                         let replacement = self.rewriter.replacement(&effect);
                         let (router, inbox) = (router.clone(), inbox.clone());
-                        tasks.spawn(async move {
+                        sending.spawn(async move {
                             _ = inbox.send(Input::Answered(number, router.send(effect, replacement).await)).await
                         });
                     }
@@ -199,6 +230,13 @@ impl Driver {
             }
         }
     }
+}
+
+/// Returns a set for the tasks that send requests, and the queue of events, which its first task sends.
+fn start_sending(client: Client) -> (JoinSet<()>, mpsc::Sender<OutgoingEvent>) {
+    let ((outbox, outgoing), mut sending) = (mpsc::channel(EVENT_BACKLOG), JoinSet::new());
+    sending.spawn(send_events(client, outgoing));
+    (sending, outbox)
 }
 
 async fn follow(client: Client, watch: Watch, inbox: mpsc::Sender<Input>) {

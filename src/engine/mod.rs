@@ -49,6 +49,7 @@ mod task;
 mod view;
 mod watch;
 
+pub use self::core::{Core, Delay, StoreWrite};
 pub use cache::{Index, Malformed};
 pub use driver::{Driver, Handle, Queries};
 pub use dynamic::{Discovery, DynamicKind};
@@ -73,7 +74,7 @@ pub use watch::{Change, Watch};
 /// For the simulation, which drives the core in the driver's place.
 #[cfg(test)]
 pub use self::{
-    core::{Core, Input, Output},
+    core::{Input, Output},
     effect::Part,
     event::OutgoingEvent,
 };

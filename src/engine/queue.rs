@@ -62,6 +62,10 @@ impl Queue {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.ready.is_empty()
+    }
+
     pub fn pop(&mut self) -> Option<TaskId> {
         let task = self.ready.pop_front()?;
         self.slots.entry(task).and_modify(|slot| slot.is_queued = false);

@@ -18,6 +18,8 @@ pub const INDEX_FILE: &str = "artifacts.json";
 pub const OBJECTS_FILE: &str = "objects.yaml";
 /// The journal's two files, the older first.
 pub const JOURNAL_FILES: [&str; 2] = ["journal.jsonl.1", "journal.jsonl"];
+/// The two files of the bound pods' requests, the older first.
+pub const REQUEST_FILES: [&str; 2] = ["requests.jsonl.1", "requests.jsonl"];
 pub const POD_LOGS_FOLDER: &str = "logs/pods";
 
 const FORMAT_VERSION: u32 = 1;
@@ -158,6 +160,8 @@ pub struct SavedRun {
     pub index: Option<Index>,
     /// The path and the content of each of the journal's files, the older first.
     pub journal: Vec<(PathBuf, Vec<u8>)>,
+    /// The same for the files of the bound pods' requests.
+    pub requests: Vec<(PathBuf, Vec<u8>)>,
     /// The end of each container's log.
     pub logs: BTreeMap<LogName, String>,
 }

@@ -224,6 +224,12 @@ pub enum ImageSource {
     },
 }
 
+impl ImageSource {
+    pub fn image_id(&self) -> Option<&str> {
+        if let Self::Image { id, .. } = self { Some(id) } else { None }
+    }
+}
+
 /// The part of an image's configuration that says how to run it, under OCI's names.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]

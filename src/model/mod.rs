@@ -4,12 +4,14 @@
 //! Nothing here does I/O. Whatever is stored has a format version, and is encoded and decoded beside its type.
 
 pub mod amounts;
+pub mod api_request;
 pub mod artifacts;
 pub mod backing;
 pub mod bmc;
 pub mod container_id;
 pub mod cpu_set;
 pub mod data_folder;
+pub mod disturbance;
 pub mod domain;
 pub mod etcd;
 pub mod ignition;

@@ -21,10 +21,10 @@ pub trait Kinds: FromStr {
 }
 
 impl Kinds for TargetKind {
-    const CHOICES: &str = "machine, machineset, host, node or pvc";
+    const CHOICES: &str = "machine, machineset, host, node, pvc, pod or sa";
 
     fn needs_namespace(&self) -> bool {
-        *self == Self::Claim
+        matches!(self, Self::Claim | Self::Pod | Self::ServiceAccount)
     }
 }
 
@@ -94,8 +94,11 @@ mod tests {
 
     #[test]
     fn the_error_names_the_part_that_is_wrong() {
-        assert_eq!(read("pod/a").unwrap_err(), r#"the kind "pod" is not machine, machineset, host, node or pvc"#);
         assert_eq!(read("pvc/db").unwrap_err(), "name its namespace too, as in pvc/default/db");
+        assert_eq!(
+            read("job/a").unwrap_err(),
+            r#"the kind "job" is not machine, machineset, host, node, pvc, pod or sa"#
+        );
         for name in ["", "a/b", "a,b=c", "a b"] {
             assert_eq!(read(&format!("node/{name}")).unwrap_err(), format!("{name:?} is not the name of an object"));
         }

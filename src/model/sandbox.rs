@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{backing::Backing, image::Binding, network::Firewall, pod::PodExt};
-use crate::api::meta::ObjectKey;
+use crate::api::{FaultType, meta::ObjectKey};
 
 /// A Node's allocatable resources, by resource name.
 pub type Allocatable = BTreeMap<String, Quantity>;
@@ -40,6 +40,8 @@ pub struct SandboxSpec {
     /// The pod's address. It is `None` once the pod has finished, and only its logs are kept.
     pub address: Option<Ipv4Addr>,
     pub firewall: Firewall,
+    /// The faults that the proxy applies to the pod's requests to the API server.
+    pub api_faults: BTreeSet<FaultType>,
     pub kubelet: KubeletState,
     /// The Node's allocatable resources, which a container reads in place of a limit that it lacks.
     pub allocatable: Allocatable,

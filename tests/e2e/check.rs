@@ -100,7 +100,7 @@ fn bad_arguments_are_refused(cluster: &TestCluster) {
     cluster.run("fauxmetal check --allow everything").fails(2, "stuck-deleting");
     cluster.run("fauxmetal check --settle soon").fails(2, "not a duration");
     cluster.run("fauxmetal timeline machine/nobody").fails(2, "nothing about machine/nobody");
-    cluster.run("fauxmetal timeline secret/x").fails(2, "is not machine, machineset, host, node, pool or pvc");
+    cluster.run("fauxmetal timeline secret/x").fails(2, "is not machine, machineset, host, node, pool, pod or pvc");
     cluster.fauxmetal("check --allow leaked-vm --allow Stale-Pool-Count,unselected-machine-config");
 }
 

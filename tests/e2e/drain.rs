@@ -14,14 +14,21 @@ use crate::harness::{Recorder, TestCluster, condition, gone, machine_set, patch,
 
 scenarios! {
     a_node_is_drained_before_it_goes:
-    { let cluster = TestCluster::up("--masters 3 --spare-hosts 3 --pace fast --deletion-deadline never").await; }
+    {
+        let cluster = TestCluster::up("--masters 3 --spare-hosts 3 --pace fast --deletion-deadline never").await;
+        cluster.fauxmetal("snapshot save clean");
+    }
     a_budget_is_never_broken(&cluster).await;
     oc_drains_and_uncordons(&cluster).await;
+    { cluster.check_and_restore("clean"); }
     each_kind_of_pod_is_treated_as_upstream_treats_it(&cluster).await;
+    { cluster.check_and_restore("clean"); }
     pods_that_tolerate_the_cordon_are_evicted_once_across_a_crash(&cluster).await;
+    { cluster.check_and_restore("clean"); }
     a_pod_that_outlasts_its_grace_period_is_killed(&cluster).await;
     the_pods_of_a_dead_node_are_not_awaited(&cluster).await;
     an_excluded_machine_is_not_drained(&cluster).await;
+    { cluster.check_and_restore("clean"); }
     the_guards_budget_holds_the_drain_of_a_second_master(&cluster).await;
     masters_go_one_at_a_time(&cluster).await;
 }
@@ -52,7 +59,6 @@ async fn oc_drains_and_uncordons(cluster: &TestCluster) {
     cluster.oc("-n shop rollout status deployment web --timeout=90s");
     cluster.oc(&format!("adm uncordon {node}"));
     until(&cluster.nodes(), &node, "is untainted", |node| json!(node.spec)["taints"].is_null()).await;
-    cluster.kubectl("-n shop delete deployment web");
 }
 
 async fn each_kind_of_pod_is_treated_as_upstream_treats_it(cluster: &TestCluster) {
@@ -118,7 +124,6 @@ async fn each_kind_of_pod_is_treated_as_upstream_treats_it(cluster: &TestCluster
     cluster.until_removed("mixed", &node).await;
     assert_eq!(cluster.lone_machine("next").await, node);
     assert_eq!(cluster.kubectl("get pods -o name"), "");
-    cluster.kubectl("delete machine next");
 }
 
 /// A Deployment of three pods that tolerate every taint, and have no other Node than this one. Gives their names.
@@ -168,8 +173,6 @@ async fn pods_that_tolerate_the_cordon_are_evicted_once_across_a_crash(cluster: 
 
     pods.until_deleted(held).await;
     assert_eq!(evicted(&pods), listed);
-    cluster.kubectl("delete deployment/tolerant pdb/tolerant machineset/tolerant --cascade=foreground");
-    cluster.fauxmetal("check");
 }
 
 async fn a_pod_that_outlasts_its_grace_period_is_killed(cluster: &TestCluster) {

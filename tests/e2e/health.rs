@@ -9,17 +9,24 @@ use crate::harness::{Recorder, TestCluster, eventually, gone, scenarios, until};
 
 scenarios! {
     remediation_heals_the_set_or_holds_back:
-    { let cluster = TestCluster::up("--spare-hosts 3").await; }
+    {
+        let cluster = TestCluster::up("--spare-hosts 3").await;
+        cluster.fauxmetal("snapshot save clean");
+    }
     the_termination_handler_is_installed(&cluster);
     the_health_check_example_passes(&cluster);
-    { cluster.scale("worker", 3).await; }
+    {
+        cluster.check_and_restore("clean");
+        cluster.scale("worker", 3).await;
+    }
     an_unfenced_node_stays_and_counts_against_the_limit(&cluster).await;
     a_deletion_ends_a_remediation_by_annotation(&cluster).await;
     a_deletion_ends_a_remediation_by_metal3_template(&cluster).await;
     a_paused_check_does_nothing(&cluster).await;
+    { cluster.check_and_restore("clean"); }
     a_node_that_a_user_deleted_is_found_by_its_node_ref(&cluster).await;
     {
-        cluster.scale("worker", 2).await;
+        cluster.check_and_restore("clean");
         cluster.fauxmetal("up --pace fast");
     }
     a_dead_kubelets_machine_is_replaced(&cluster).await;
@@ -45,9 +52,6 @@ fn the_termination_handler_is_installed(cluster: &TestCluster) {
 
 fn the_health_check_example_passes(cluster: &TestCluster) {
     cluster.example("health-check.sh");
-    cluster.kubectl("delete mhc workers");
-    // Later checks have the same name.
-    cluster.kubectl("delete events --field-selector involvedObject.name=workers");
 }
 
 async fn a_deletion_ends_a_remediation_by_annotation(cluster: &TestCluster) {
@@ -317,7 +321,6 @@ async fn a_paused_check_does_nothing(cluster: &TestCluster) {
     cluster.kubectl(&format!("annotate mhc workers {}-", keys::HEALTH_CHECK_PAUSED));
     gone(&cluster.machines(), &machine).await;
     until_healthy(cluster).await;
-    cluster.kubectl("delete mhc workers");
 }
 
 /// Bugzilla 1866719. Only a Node that is still terminating has anything left to save.

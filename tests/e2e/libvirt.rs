@@ -219,6 +219,7 @@ async fn a_vm_whose_machine_went_while_the_emulator_was_down_is_found_and_reaped
     cluster.apply(&machine.to_string());
     until(&cluster.machines(), "lone", "is Provisioned", |machine| machine.phase() == Some(Phase::Provisioned)).await;
 
+    cluster.run("fauxmetal snapshot save clean").fails(2, "has VMs, and a snapshot cannot hold their memory and disks");
     cluster.kill("emulator").await;
     cluster.kubectl("patch machine lone --type=merge -p '{\"metadata\":{\"finalizers\":null}}'");
     cluster.kubectl("delete machine lone");

@@ -59,6 +59,7 @@ mod refusals_of_each_write;
 mod root_causes;
 mod scale_down;
 mod schemas;
+mod snapshots;
 mod stored_kinds;
 mod text;
 mod under_upstreams_crds;

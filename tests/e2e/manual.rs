@@ -3,6 +3,7 @@
 use std::{
     collections::HashSet,
     process::{Command, Stdio},
+    time::Duration,
 };
 
 use expect_test::expect_file;
@@ -10,7 +11,7 @@ use itertools::Itertools;
 
 use crate::{
     containers::can_run_containers,
-    harness::{Run, Sandbox, TestCluster, has_tools},
+    harness::{Run, Running, Sandbox, TestCluster, has_tools},
     messages,
 };
 
@@ -37,6 +38,19 @@ fn the_tutorial_runs_to_its_end() {
     assert_prints_what_it_shows(page, &printed);
 }
 
+#[test]
+fn the_guide_to_explore_finds_a_bug_and_then_none() {
+    if !can_run_containers() || !has_tools("the guide to explore", &["patch"], &[]) {
+        return;
+    }
+    // The command before the first heading is for the reader's own operator.
+    let (_, page) = include_str!("../../docs/guides/explore.md").split_once("\n## ").unwrap();
+    let sandbox = Sandbox::new();
+    let mut shell = sandbox.command("bash -euo pipefail -c");
+    shell.arg(blocks(page, "sh").concat()).current_dir(ROOT).env("TMPDIR", sandbox.file(""));
+    assert_prints_what_it_shows(page, &Running::start(&mut shell).finish_within(Duration::from_mins(15)).success());
+}
+
 /// Each line of output that the page shows must be printed, in that order. `…` stands for any text.
 pub fn assert_prints_what_it_shows(page: &str, printed: &str) {
     let mut lines = printed.lines();
@@ -48,7 +62,7 @@ pub fn assert_prints_what_it_shows(page: &str, printed: &str) {
 
 pub fn the_commands_of_the_glossary_and_of_troubleshooting_work(cluster: &TestCluster) {
     let (glossary, troubleshooting) =
-        (include_str!("../../docs/start/glossary.md"), include_str!("../../docs/start/troubleshooting.md"));
+        (include_str!("../../docs/start/tutorial.md"), include_str!("../../docs/start/troubleshooting.md"));
     if !cluster.has_oc_for("the manual's commands") || !can_run_containers() {
         return;
     }
@@ -164,6 +178,6 @@ fn bash_completes_commands_and_values() {
         );
         Run::of(Sandbox::new().command("bash -c").arg(script)).success()
     };
-    assert_eq!(complete("fauxmetal ex"), "exec\n");
+    assert_eq!(complete("fauxmetal ex"), "exec explore\n");
     assert_eq!(complete("fauxmetal up --pace i"), "instant\n");
 }

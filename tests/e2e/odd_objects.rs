@@ -8,11 +8,16 @@ use crate::harness::{Recorder, TestCluster, gone, patch, scenarios, until};
 
 scenarios! {
     odd_states:
-    { let cluster = TestCluster::up("--workers 1 --spare-hosts 3").await; }
+    {
+        let cluster = TestCluster::up("--workers 1 --spare-hosts 3").await;
+        cluster.fauxmetal("snapshot save clean");
+    }
     a_machine_with_a_time_past_ours_is_deleted(&cluster).await;
     an_unreadable_object_is_named_and_fails_the_check(&cluster).await;
     the_node_of_a_deleted_host_is_lost_while_a_hook_holds_its_machine(&cluster).await;
+    { cluster.check_and_restore("clean"); }
     a_host_whose_consumer_was_removed_is_cleaned(&cluster).await;
+    { cluster.check_and_restore("clean"); }
     a_machine_in_another_namespace_is_reported(&cluster);
     a_host_gets_its_time_after_the_laptop_wakes(&cluster).await;
 }

@@ -54,26 +54,31 @@ async fn all_reports_give_the_same_root_cause() {
     let dashboard = cluster.status()["urls"]["dashboard"].as_str().unwrap().to_owned();
     for stage in STAGES {
         let cases = cases_in(&cluster.run(&format!("bash '{FOLDER}/{stage}'")).success());
-        let roots = eventually(&format!("`why` and `status` agree on {stage}"), async || {
+        eventually(&format!("`why` and `status` agree on {stage}"), async || {
             let roots = by_status(&cluster, "");
             let stuck_otherwise = cases.iter().filter(|case| !case.is_among(&roots));
             let found = stuck_otherwise.map(|case| format!("{case:?} has {:?}", case.own(&roots).collect_vec()));
             let found = found.collect_vec();
             ensure!(found.is_empty(), "{}", found.join("\n"));
-            compare(&roots, &by_why(&cluster, ""))?;
-            Ok(roots)
+            compare(&roots, &by_why(&cluster, ""))
         })
         .await;
         eventually(&format!("a dump of {stage} agrees"), async || {
-            compare(&by_why(&cluster, &format!("--from '{}'", save(&cluster, stage))), &by_why(&cluster, ""))
+            let dump = cluster.save_artifacts(stage.trim_end_matches(".sh"));
+            compare(&by_why(&cluster, &format!("--from '{}'", dump.display())), &by_why(&cluster, ""))
         })
         .await;
-        let mut pages = Dashboard { url: &dashboard, by_filter: HashMap::new() };
-        let mut disagreements = Vec::new();
-        for case in &cases {
-            disagreements.extend(pages.compare(case, &roots).await.err().map(|error| format!("{case:?}: {error:#}")));
-        }
-        assert!(disagreements.is_empty(), "the dashboard disagrees on {stage}:\n{}", disagreements.join("\n"));
+        // The scheduler may reword a message meanwhile, so each try asks `why` anew.
+        eventually(&format!("the dashboard agrees on {stage}"), async || {
+            let (roots, mut disagreements) = (by_why(&cluster, ""), Vec::new());
+            let mut pages = Dashboard { url: &dashboard, by_filter: HashMap::new() };
+            for case in &cases {
+                disagreements.extend(pages.compare(case, &roots).await.err().map(|it| format!("{case:?}: {it:#}")));
+            }
+            ensure!(disagreements.is_empty(), "{}", disagreements.join("\n"));
+            Ok(())
+        })
+        .await;
         if stage == STAGES[0] {
             without_pods_all_say_so(&cluster).await;
         }
@@ -156,14 +161,6 @@ fn compare(one: &BTreeSet<Root>, other: &BTreeSet<Root>) -> Result<()> {
     });
     ensure!(one == other, "only the first has\n{only_one}\nand only the second has\n{only_other}");
     Ok(())
-}
-
-/// Saves the artifacts of the running cluster, as the process that cleans up after `exec --keep` does.
-fn save(cluster: &TestCluster, stage: &str) -> String {
-    let folder = cluster.file(stage).with_extension("");
-    fs::create_dir_all(folder.join("logs")).unwrap();
-    cluster.fauxmetal(&format!("exec-cleanup --id {} --keep --artifacts '{}'", fastrand::u64(..), folder.display()));
-    folder.display().to_string()
 }
 
 /// Each wait of an answer, followed from the wait itself to its root cause.

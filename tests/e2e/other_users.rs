@@ -58,7 +58,7 @@ enum Access {
     Stub,
     /// Another scenario follows the links from here.
     Redfish,
-    /// It is not there, since only the egress socket serves it.
+    /// It is not there, since only a socket in the cluster's folder serves it.
     Absent,
 }
 
@@ -87,10 +87,11 @@ const ROUTES: &[(&str, Access)] = &[
     ("/redfish/{*path}", Access::Redfish),
 ];
 
-/// The files whose routes only the egress socket serves, each with one of those and what the ports do with it.
-const BEHIND_EGRESS: [(&str, (&str, Access)); 2] = [
+/// The files whose routes only a socket in the cluster's folder serves, each with one of those and what the ports do with it.
+const BEHIND_SOCKETS: [(&str, (&str, Access)); 3] = [
     ("kubelet/mod.rs", ("/containerLogs/openshift-etcd/etcd-guard-master-0/guard", Access::Stub)),
     ("projects/mod.rs", ("/apis/project.openshift.io/v1/projects/default", Access::Absent)),
+    ("proxy/control.rs", ("/trace", Access::Absent)),
 ];
 
 /// What Redfish's specification leaves open, so that a client can find out how to log in.
@@ -213,7 +214,7 @@ async fn ipmi_addresses(cluster: &TestCluster) -> Vec<String> {
     hosts.iter().map(|host| host.spec.bmc.address.strip_prefix("ipmi://").unwrap().to_owned()).collect()
 }
 
-const SOCKETS: [&str; 3] = ["egress.sock", "etcd-peer.sock:0", "etcd.sock:0"];
+const SOCKETS: [&str; 4] = ["egress.sock", "etcd-peer.sock:0", "etcd.sock:0", "proxy.sock"];
 
 async fn each_listener_is_known(cluster: &TestCluster, stranger: &Stranger) {
     let tcp = [&stranger.api, &stranger.https, &stranger.http].map(|url| format!("tcp {}", url.authority()));
@@ -252,7 +253,7 @@ fn routes_in_source() -> BTreeSet<String> {
     let files = WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src/emulator/server")).into_iter();
     let files =
         files.map(|entry| entry.unwrap().into_path()).filter(|file| file.extension().is_some_and(|it| it == "rs"));
-    let files = files.filter(|file| BEHIND_EGRESS.iter().all(|(name, _)| !file.ends_with(name)));
+    let files = files.filter(|file| BEHIND_SOCKETS.iter().all(|(name, _)| !file.ends_with(name)));
     let adds_routes =
         |source: &String| [".route(", ".route_service(", ".nest("].iter().any(|call| source.contains(call));
     let paths = |source: String| {
@@ -263,7 +264,7 @@ fn routes_in_source() -> BTreeSet<String> {
 
 async fn no_other_route_writes_or_shows_a_secret(stranger: &Stranger) {
     assert_eq!(routes_in_source(), ROUTES.iter().map(|(path, _)| path.to_string()).collect());
-    for (path, access) in ROUTES.iter().chain(BEHIND_EGRESS.iter().map(|(_, route)| route)) {
+    for (path, access) in ROUTES.iter().chain(BEHIND_SOCKETS.iter().map(|(_, route)| route)) {
         let path = path.replace(['{', '*', '}'], "");
         for (port, method) in [Port::Https, Port::Http].into_iter().cartesian_product(METHODS) {
             let request = stranger.client.request(method.clone(), stranger.url(port, &path));
@@ -384,7 +385,7 @@ async fn the_folder_and_its_sockets_are_closed(cluster: &TestCluster) {
             .map(|error| error.map(|it| it.kind()))
             .collect_vec()
     });
-    assert_eq!(as_nobody.join().unwrap(), [Some(ErrorKind::PermissionDenied); 7]);
+    assert_eq!(as_nobody.join().unwrap(), [Some(ErrorKind::PermissionDenied); 8]);
 }
 
 async fn the_token_goes_to_no_webhook_of_the_user_whose_own_credentials_still_count(cluster: &TestCluster) {

@@ -11,13 +11,17 @@ use crate::harness::{Recorder, TestCluster, condition, gone, machine_set, scenar
 
 scenarios! {
     annotated_scale_down_works_with_oc:
-    { let cluster = TestCluster::up("--masters 3 --spare-hosts 4").await; }
+    {
+        let cluster = TestCluster::up("--masters 3 --spare-hosts 4").await;
+        cluster.fauxmetal("snapshot save clean");
+    }
     the_scale_down_example_passes(&cluster);
     a_released_host_can_be_deleted_at_once(&cluster).await;
     a_watcher_sees_every_step_in_order(&cluster).await;
     each_annotation_wins_under_each_policy(&cluster).await;
     an_annotation_just_before_the_scaling_counts(&cluster).await;
     machines_without_a_host_go_first(&cluster).await;
+    { cluster.check_and_restore("clean"); }
     scaling_honours_current_replicas(&cluster).await;
 }
 
@@ -144,9 +148,9 @@ async fn machines_without_a_host_go_first(cluster: &TestCluster) {
 
 async fn scaling_honours_current_replicas(cluster: &TestCluster) {
     cluster
-        .run("oc scale machineset worker --current-replicas=2 --replicas=1")
-        .fails(1, "Expected replicas to be 2, was 5");
-    cluster.oc("scale machineset worker --current-replicas=5 --replicas=1");
+        .run("oc scale machineset worker --current-replicas=5 --replicas=1")
+        .fails(1, "Expected replicas to be 5, was 2");
+    cluster.oc("scale machineset worker --current-replicas=2 --replicas=1");
     cluster.until_running("worker", 1).await;
     cluster.apply(&machine_set("copied", 1).to_string());
     cluster.until_running("copied", 1).await;

@@ -52,12 +52,25 @@ impl DataFolders {
     /// engine lists the folders' owners after the folders were found. Otherwise a stale cache could make a folder look
     /// unowned.
     pub(super) fn open(folder: Folder) -> Self {
-        let mut state = State::default();
-        let add = |content| state.folders.put(new_folder(content)).map(drop);
-        if let Err(error) = folder.contents().and_then(|found| found.into_iter().try_for_each(add)) {
+        let store = Self { folder, state: Mutex::default() };
+        if let Err(error) = store.find() {
             tracing::warn!("old data of pods will not be removed: {error:#}");
         }
-        Self { folder, state: Mutex::new(state) }
+        store
+    }
+
+    /// Makes the objects match the folders on the disk. No folder may be in use.
+    pub(super) fn find(&self) -> Result<()> {
+        let (mut found, folders) = (BTreeSet::from_iter(self.folder.contents()?), &mut self.lock().folders);
+        let gone = Vec::from_iter(folders.rows().filter(|known| !found.remove(&known.spec.content)).cloned());
+        gone.into_iter().try_for_each(|folder| folders.remove(folder))?;
+        found.into_iter().try_for_each(|content| folders.put(new_folder(content)).map(drop))
+    }
+
+    /// Whether a sandbox still needs any folder, or one is being removed.
+    pub(super) fn is_in_use(&self) -> bool {
+        let state = self.lock();
+        !state.needs.is_empty() || !state.being_removed.is_empty()
     }
 
     /// Records which folders a sandbox needs. If this fails, the sandbox must not start a process.

@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
+use super::copy::copy_tree;
 use super::logs::Log;
 use crate::model::data_folder::Content;
 
@@ -73,6 +74,30 @@ impl Folder {
         }
     }
 
+    /// Copies the data of all pods, disks and volumes into the folder `copy`, which does not exist yet.
+    pub fn save_data(&self, copy: &Path) -> Result<()> {
+        copy_data(self, &Self(copy.to_owned()))
+    }
+
+    /// Replaces that data with what [`Self::save_data`] has put into `copy`. No container may be running.
+    pub fn restore_data(&self, copy: &Path) -> Result<()> {
+        for folder in self.data() {
+            remove_tree(&folder).with_context(|| format!("cannot remove {}", folder.display()))?;
+        }
+        copy_data(&Self(copy.to_owned()), self)
+    }
+
+    /// Whether a container can have made a symlink at this path, which is relative to a copy of the data. The runtime
+    /// would follow a symlink anywhere else.
+    pub fn is_writable_by_containers(path: &Path) -> bool {
+        let parts = Vec::from_iter(path.iter().map(|part| part.to_str().unwrap_or_default()));
+        matches!(parts[..], ["volumes" | "disks", _, _, ..] | ["pods", _, "volumes", _, _, ..])
+    }
+
+    fn data(&self) -> [PathBuf; 3] {
+        [self.pods(), self.disks(), self.volumes()]
+    }
+
     /// Lists the folders of all pods, disks and volumes.
     pub(super) fn contents(&self) -> Result<Vec<Content>> {
         let list = |parent: PathBuf, content: fn(String) -> Content| {
@@ -82,6 +107,12 @@ impl Folder {
         let (pods, disks) = (list(self.pods(), Content::Pod)?, list(self.disks(), Content::Disk)?);
         Ok([pods, disks, list(self.volumes(), Content::Volume)?].concat())
     }
+}
+
+fn copy_data(from: &Folder, to: &Folder) -> Result<()> {
+    fs::create_dir_all(&to.0).with_context(|| format!("cannot make {}", to.0.display()))?;
+    let mut pairs = from.data().into_iter().zip(to.data()).filter(|(from, _)| from.exists());
+    pairs.try_for_each(|(from, to)| copy_tree(&from, &to))
 }
 
 fn subfolders(parent: &Path) -> io::Result<Vec<String>> {

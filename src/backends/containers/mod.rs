@@ -11,8 +11,10 @@
 
 pub mod account;
 mod beside;
+mod caller;
 pub mod confined;
 pub mod console;
+mod copy;
 mod data;
 mod environment;
 mod folder;
@@ -46,6 +48,7 @@ mod worker;
 
 pub use self::{
     beside::beside,
+    caller::Caller,
     folder::{Folder, remove_tree},
     namespaces::ensure_permitted,
     process::Process,

@@ -130,8 +130,12 @@ impl Process {
         // The kernel kills a PID namespace's processes along with its process 1. A container that has joined another's
         // namespace does not own that process, so its processes are killed one by one.
         if self.profile.neighbour.is_some() {
-            self.members().flat_map(fs::File::open).for_each(|member| _ = pidfd_send_signal(member, Signal::KILL));
+            self.signal_all(Signal::KILL);
         }
+    }
+
+    pub(super) fn signal_all(&self, signal: Signal) {
+        self.members().flat_map(fs::File::open).for_each(|member| _ = pidfd_send_signal(member, signal));
     }
 
     /// A path by which the emulator reaches the container's root.

@@ -1,11 +1,16 @@
 //! Keeps the sandboxes, and answers the engine's requests for them.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    cmp::Reverse,
+    net::Ipv4Addr,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use anyhow::Result;
 use futures::future::BoxFuture;
+use itertools::Itertools;
 use kube::Client;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::sync::watch;
 
 use super::{
@@ -70,9 +75,39 @@ impl Runtime {
         named.max_by_key(|entry| entry.sandbox.spec.pod.created_at()).map(|entry| entry.pod.clone())
     }
 
+    /// Lists the pods that have an address, the newest first.
+    pub(super) fn pods_at(&self, address: Ipv4Addr) -> Vec<Arc<RunningPod>> {
+        let state = self.lock();
+        let found = state.entries.rows().filter(|entry| entry.sandbox.spec.address == Some(address));
+        found.sorted_by_key(|entry| Reverse(entry.sandbox.spec.pod.created_at())).map(|it| it.pod.clone()).collect()
+    }
+
     /// Returns the runtime's two stores, which serve the kinds `Sandbox` and `DataFolder`.
     pub fn stores(&self) -> [Arc<dyn ExternalStore>; 2] {
         [Arc::new(self.clone()), self.0.data.clone()]
+    }
+
+    /// Stops or continues every process of every container.
+    pub fn set_frozen(&self, is_frozen: bool) {
+        let signal = if is_frozen { Signal::STOP } else { Signal::CONT };
+        for entry in self.lock().entries.rows() {
+            entry.pod.processes().values().for_each(|(process, _)| process.signal_all(signal));
+        }
+    }
+
+    /// Deletes every sandbox, which kills its containers. They are gone once [`Self::is_using_data`] is false.
+    pub fn remove_sandboxes(&self) -> Result<()> {
+        let entries = &mut self.lock().entries;
+        Vec::from_iter(entries.rows().cloned()).into_iter().try_for_each(|entry| entries.remove(entry))
+    }
+
+    pub fn is_using_data(&self) -> bool {
+        self.0.data.is_in_use()
+    }
+
+    /// Learns which data folders there are, after a restore has replaced them.
+    pub fn find_data(&self) -> Result<()> {
+        self.0.data.find()
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

@@ -66,6 +66,7 @@ impl Supervisor {
     /// Runs the container to its end, and reports how it ended. Dropping this future kills the container.
     pub async fn run(self) {
         self.pod.report(|status| _ = status.processes.insert(self.id.clone(), ProcessStatus::default()));
+        self.until_set_up().await;
         let exit = self.run_to_end().await.unwrap_or_else(|error| {
             self.announce(EventReason::Failed, format!("Error: {error:#}"));
             ProcessExit { how: Exit::NotStarted, message: Some(format!("{error:#}")) }
@@ -73,6 +74,16 @@ impl Supervisor {
         self.report(|status| {
             *status = ProcessStatus { is_launched: true, exit: Some(exit), ..ProcessStatus::default() }
         });
+    }
+
+    /// Waits until the worker has tried to set up the pod's network and volumes. Planners wait for that before they ask
+    /// for a container, but a restored pod's sandbox is created with its containers in it.
+    async fn until_set_up(&self) {
+        let mut status = self.pod.status.subscribe();
+        tokio::select! {
+            _ = status.wait_for(|status| status.prepared.contains(&self.name) || status.obstacle.is_some()) => {}
+            _ = self.until_stop(|_| true) => {}
+        }
     }
 
     async fn run_to_end(&self) -> Result<ProcessExit> {

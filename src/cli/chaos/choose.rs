@@ -114,7 +114,7 @@ fn inject_fault(random: &mut Rng, targets: &Targets) -> Option<Vec<Action>> {
         TargetKind::Node => any_node(random, targets)?,
         TargetKind::Machine => random.choice(&targets.machines)?.name.clone(),
         TargetKind::MachineSet => random.choice(&targets.sets)?.name.clone(),
-        TargetKind::Claim => return None,
+        TargetKind::Claim | TargetKind::Pod | TargetKind::ServiceAccount => return None,
     };
     Some(vec![Action::Inject { type_, target: FaultTarget::new(kind, name), duration }])
 }
@@ -131,7 +131,7 @@ fn fault_types(targets: &Targets) -> Vec<FaultType> {
         // These are the only faults that cannot hold up a deletion.
         return vec![FaultType::NeverJoins, FaultType::InspectionError, FaultType::ProvisionError];
     }
-    FaultType::VARIANTS.iter().copied().filter(|type_| !type_.is_of_volumes()).collect()
+    FaultType::VARIANTS.iter().copied().filter(|type_| !type_.is_of_volumes() && !type_.is_of_pods()).collect()
 }
 
 /// Picks a Machine that can be deleted without losing data.

@@ -76,6 +76,6 @@ pub async fn run(cluster: &Cluster, is_named: bool, args: Args) -> Result<()> {
         check::judge(&TargetCluster::Ours(cluster.clone()), &check::Options { settle, ..args.check.clone() }).await?;
     // The report goes to stderr, so that stdout stays a script.
     progress::note(report.to_string().trim_end());
-    args.check.write_junit(&report)?;
+    args.check.write_junit(|| report.junit())?;
     check::verdict(&report)
 }

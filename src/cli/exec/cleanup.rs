@@ -98,6 +98,13 @@ impl CleanupProcess {
         }
     }
 
+    /// Kills all that the commands have started so far.
+    pub async fn kill_descendants(&mut self) -> Result<()> {
+        let killed = self.descendants.kill().await;
+        self.forget_command().await;
+        killed
+    }
+
     /// Cleans up in this process, and then ends the cleanup process, which is no longer needed.
     pub async fn clean_up(mut self) -> Result<()> {
         let killed = self.descendants.kill().await;

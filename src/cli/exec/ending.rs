@@ -40,7 +40,7 @@ pub async fn conclude(
     let cluster = session.cluster().clone();
     // A failed run leaves its evidence even if nobody has asked, since it may not fail in the same way again.
     let has_failed_on_cluster = !failures.is_empty() && cluster.exists();
-    let in_home = || warn_unless("save the artifacts", Artifacts::in_home(&cluster));
+    let in_home = || warn_unless("save the artifacts", Artifacts::in_home(cluster.name().as_str()));
     let artifacts = artifacts.or_else(|| has_failed_on_cluster.then(in_home).flatten());
 
     let mut summary = Summary::default();

@@ -4,7 +4,7 @@
 
 pub mod cleanup;
 mod descendants;
-mod ending;
+pub mod ending;
 pub mod session;
 mod signals;
 
@@ -81,6 +81,6 @@ async fn check_cluster(cluster: &Cluster, options: &check::Options, artifacts: O
     if let Some(artifacts) = artifacts {
         artifacts.save_junit(&report);
     }
-    options.write_junit(&report)?;
+    options.write_junit(|| report.junit())?;
     check::verdict(&report)
 }

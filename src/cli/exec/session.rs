@@ -1,10 +1,21 @@
 //! A throw-away cluster and the commands that run against it. Neither outlives this process, however it ends.
 
-use std::{env, ffi::OsString, path, process::ExitStatus, time::Duration};
+use std::{
+    env,
+    ffi::OsString,
+    fs::File,
+    path,
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail};
 use futures::FutureExt;
-use tokio::{process::Command, time::sleep};
+use rustix::process::Signal;
+use tokio::{
+    process::{Child, Command},
+    time::sleep,
+};
 
 use super::{
     cleanup::CleanupProcess,
@@ -66,11 +77,7 @@ impl Session {
 
     /// Runs a command against the cluster until it ends, and passes signals on to it.
     pub async fn run(&mut self, words: &[OsString]) -> Result<ExitStatus> {
-        let [program, arguments @ ..] = words else { bail!("name a command after --") };
-        let mut command = Command::new(program);
-        command.args(arguments).envs(environment(&self.cluster).await?);
-        let spawned = self.cleanup.spawn(&mut command).await;
-        let mut child = spawned.with_context(|| format!("cannot run {}", program.display()))?;
+        let mut child = self.spawn(words, None).await?;
         loop {
             tokio::select! {
                 status = child.wait() => {
@@ -82,6 +89,31 @@ impl Session {
                 },
             }
         }
+    }
+
+    /// Starts a command against the cluster. If its `output` goes to a file, it gets no input. Once it has ended, call
+    /// [`Self::forget_command`].
+    pub async fn spawn(&mut self, words: &[OsString], output: Option<File>) -> Result<Child> {
+        let [program, arguments @ ..] = words else { bail!("name a command after --") };
+        let mut command = Command::new(program);
+        command.args(arguments).envs(environment(&self.cluster).await?);
+        if let Some(output) = output {
+            command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+        }
+        self.cleanup.spawn(&mut command).await.with_context(|| format!("cannot run {}", program.display()))
+    }
+
+    pub async fn forget_command(&mut self) {
+        self.cleanup.forget_command().await;
+    }
+
+    /// Signals all that the commands have started.
+    pub fn signal_commands(&self, signal: Signal) {
+        self.cleanup.descendants().signal(signal);
+    }
+
+    pub async fn kill_commands(&mut self) -> Result<()> {
+        self.cleanup.kill_descendants().await
     }
 
     /// Kills all that the commands have started, and removes the cluster unless it is to be kept.

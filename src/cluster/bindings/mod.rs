@@ -42,18 +42,23 @@ impl Cluster {
         let (client, tools) = (self.client().await?, tools()?);
         binaries::obtain_tool(&tools, Tool::Ip).await?;
         let (_lock, mut bindings) = self.lock_bindings(&client).await?;
-        let images = Folder::of_cluster(&self.folder)?.images();
-        for BindRequest { image, origin } in requests {
-            let source = match origin {
-                Origin::Program(path) => Ok(ImageSource::Program { path: path.clone() }),
-                Origin::Archive(path) => pull::unpack(&tools, image, Some(path), &images).await,
-                Origin::Registry => pull::unpack(&tools, image, None, &images).await,
-            };
-            let source = source.with_context(|| format!("cannot bind {image}"))?;
+        for request @ BindRequest { image, .. } in requests {
+            let source = self.image_source(request).await?;
             bindings.remove(image);
             bindings.bindings.push(Binding { image: image.clone(), bound_at: Timestamp::now(), source });
         }
         put(&client, &bindings.to_config_map()).await
+    }
+
+    /// Returns what a request binds its image to. An archive or a registry's image is unpacked for that.
+    pub(super) async fn image_source(&self, BindRequest { image, origin }: &BindRequest) -> Result<ImageSource> {
+        let (tools, images) = (tools()?, Folder::of_cluster(&self.folder)?.images());
+        let source = match origin {
+            Origin::Program(path) => Ok(ImageSource::Program { path: path.clone() }),
+            Origin::Archive(path) => pull::unpack(&tools, image, Some(path), &images).await,
+            Origin::Registry => pull::unpack(&tools, image, None, &images).await,
+        };
+        source.with_context(|| format!("cannot bind {image}"))
     }
 
     /// Unbinds an image. The containers that ran it are restarted as simulated containers, with no real process.
@@ -64,20 +69,18 @@ impl Cluster {
         put(&client, &bindings.to_config_map()).await
     }
 
-    /// Locks and reads the bindings. It also removes the unpacked images that are no longer bound. The command that
-    /// unbound them could not remove them, because their containers were still running.
+    /// Locks and reads the bindings. It also removes the unpacked images that neither they nor a snapshot need.
+    /// The command that unbound them could not remove them, because their containers were still running.
     async fn lock_bindings(&self, client: &Client) -> Result<(FolderLock, Bindings)> {
         let images = Folder::of_cluster(&self.folder)?.images();
         let lock =
             FolderLock::acquire(&images, "Waiting for another fauxmetal command, which is binding an image").await?;
         let bindings = read(client).await?;
+        let mut needed = self.images_of_snapshots()?;
+        needed.extend(bindings.bindings.iter().filter_map(|binding| binding.source.image_id().map(str::to_owned)));
         for entry in fs::read_dir(&images)? {
             let path = entry?.path();
-            let needs_it = |binding: &Binding| match &binding.source {
-                ImageSource::Image { id, .. } => path == images.join(id) || path == Owners::file(&images, id),
-                ImageSource::Program { .. } => false,
-            };
-            if !bindings.bindings.iter().any(needs_it) {
+            if !needed.iter().any(|id| path == images.join(id) || path == Owners::file(&images, id)) {
                 let removed = if path.is_dir() { remove_tree(&path) } else { fs::remove_file(&path) };
                 removed.with_context(|| format!("cannot remove {}", path.display()))?;
             }

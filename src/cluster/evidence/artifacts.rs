@@ -26,9 +26,10 @@ use crate::{
     diagnose::{
         check::Report,
         journal::{self, history::History},
+        requests,
         timeline::{Chart, Timeline, html},
     },
-    model::artifacts::{INDEX_FILE, Index, JOURNAL_FILES, OBJECTS_FILE, POD_LOGS_FOLDER},
+    model::artifacts::{INDEX_FILE, Index, JOURNAL_FILES, OBJECTS_FILE, POD_LOGS_FOLDER, REQUEST_FILES},
 };
 
 const JUNIT_FILE: &str = "junit.xml";
@@ -64,7 +65,7 @@ impl Artifacts {
     }
 
     /// Prepares a folder in the user's home, for a run that failed and was given none. The oldest of them are removed.
-    pub fn in_home(cluster: &Cluster) -> Result<Self> {
+    pub fn in_home(name: &str) -> Result<Self> {
         let parent = paths::failed_runs()?;
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&parent);
         made.with_context(|| format!("cannot write to {}", parent.display()))?;
@@ -72,7 +73,7 @@ impl Artifacts {
             // This may fail because another run is removing the same folder.
             let _ = fs::remove_dir_all(old);
         }
-        Self::prepare(parent.join(cluster.name().as_str()))
+        Self::prepare(parent.join(name))
     }
 
     pub fn folder(&self) -> &Path {
@@ -88,7 +89,7 @@ impl Artifacts {
         warn_unless("save the summary", self.write(SUMMARY_FILE, text));
     }
 
-    /// Saves the objects, the journal, the timeline and all logs. Once `give_up` is ready, it asks the API server no
+    /// Saves the objects, the journal, the pods' requests, the timeline and all logs. Once `give_up` is ready, it asks the API server no
     /// more, and saves what it has.
     pub async fn save(&self, cluster: &Cluster, give_up: impl Future<Output = ()>) {
         let _step = progress::step("Saving the artifacts");
@@ -109,9 +110,12 @@ impl Artifacts {
         // The files are read after the objects, so that the journal and the logs reach at least as far as they do.
         let at = Timestamp::now();
         warn_unless("save the objects", self.save_objects(cluster, &objects, at));
-        warn_unless("save the journal", self.copy_journal(cluster));
-        let history = warn_unless("read the journal", journal::read(&self.path(JOURNAL_FILES[1]))).flatten();
-        if let Some(history) = &history {
+        warn_unless("save the journal", self.copy_both_files(&cluster.journal(), JOURNAL_FILES));
+        warn_unless("save the pods' requests", self.copy_both_files(&cluster.requests(), REQUEST_FILES));
+        let mut history = warn_unless("read the journal", journal::read(&self.path(JOURNAL_FILES[1]))).flatten();
+        if let Some(history) = &mut history {
+            let requests = requests::read(&self.path(REQUEST_FILES[1]));
+            history.requests = warn_unless("read the pods' requests", requests).unwrap_or_default();
             warn_unless("save the timeline", self.save_timeline(cluster, history, at));
         }
         container_logs::save_from_stubs(cluster, &objects.pods(), history.as_ref(), &self.folder);
@@ -129,9 +133,9 @@ impl Artifacts {
         self.write(OBJECTS_FILE, objects.to_yaml()?)
     }
 
-    fn copy_journal(&self, cluster: &Cluster) -> Result<()> {
-        let originals = journal::files(&cluster.journal());
-        originals.iter().zip(JOURNAL_FILES).try_for_each(|(original, name)| self.copy_if_it_exists(original, name))
+    /// Copies a log and the file that it has set aside before.
+    fn copy_both_files(&self, log: &Path, names: [&str; 2]) -> Result<()> {
+        journal::files(log).iter().zip(names).try_for_each(|(original, name)| self.copy_if_it_exists(original, name))
     }
 
     fn save_timeline(&self, cluster: &Cluster, history: &History, end: Timestamp) -> Result<()> {
@@ -154,8 +158,8 @@ impl Artifacts {
                 unless_missing(fs::remove_dir_all(self.path(folder)))?;
             }
         }
-        let files =
-            chain([INDEX_FILE, OBJECTS_FILE, JUNIT_FILE, SUMMARY_FILE, TIMELINE_TEXT, TIMELINE_PAGE], JOURNAL_FILES);
+        let reports = [INDEX_FILE, OBJECTS_FILE, JUNIT_FILE, SUMMARY_FILE, TIMELINE_TEXT, TIMELINE_PAGE];
+        let files = chain!(reports, JOURNAL_FILES, REQUEST_FILES);
         let mut files = chain(files.map(String::from), Program::VARIANTS.iter().copied().map(log_of));
         files.try_for_each(|file| unless_missing(fs::remove_file(self.path(&file))))
     }

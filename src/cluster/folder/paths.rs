@@ -15,6 +15,10 @@ pub const VMS_FOLDER: &str = "vms";
 pub const EGRESS_FILE: &str = "egress.json";
 pub const ADMISSION_FILE: &str = "admission.json";
 pub const JOURNAL_FILE: &str = "journal.jsonl";
+pub const SNAPSHOTS_FOLDER: &str = "snapshots";
+/// This file names the snapshot of a restore that has begun and not ended.
+pub const RESTORING_FILE: &str = "restoring";
+pub const REQUESTS_FILE: &str = "requests.jsonl";
 pub const EMULATOR_READY_FILE: &str = "emulator.ready";
 
 /// The folder that has a folder for each cluster.

@@ -54,13 +54,19 @@ impl ClusterRecord {
         let read = || {
             let text = fs::read(&path)?;
             let Versioned { version } = serde_json::from_slice(&text)?;
-            ensure!(
-                version <= FORMAT_VERSION,
-                "it has format {version}, and this release reads up to {FORMAT_VERSION}"
-            );
-            Ok(serde_json::from_slice(&text)?)
+            ensure_readable(version)?;
+            anyhow::Ok(serde_json::from_slice(&text)?)
         };
         read().with_context(|| path.display().to_string())
+    }
+
+    pub fn ensure_readable(&self) -> Result<()> {
+        ensure_readable(self.version)
+    }
+
+    /// The record of a new cluster that starts from a snapshot of this one.
+    pub fn of_copy(&self, ports: Ports, bin_dir: Option<PathBuf>) -> Self {
+        Self { ports, bin_dir, applied: BTreeSet::new(), installed: false, ..self.clone() }
     }
 
     pub fn save(&self, folder: &Path) -> Result<()> {
@@ -75,4 +81,9 @@ impl ClusterRecord {
     pub fn mark_as_migrated(&mut self) {
         self.version = FORMAT_VERSION;
     }
+}
+
+fn ensure_readable(version: u32) -> Result<()> {
+    ensure!(version <= FORMAT_VERSION, "it has format {version}, and this release reads up to {FORMAT_VERSION}");
+    Ok(())
 }

@@ -68,6 +68,11 @@ impl<'a> Launcher<'a> {
         self.controller_manager(&client).await.map(|()| client)
     }
 
+    pub async fn etcd(&self) -> Result<()> {
+        self.start_without(Program::Etcd, commands::ETCD_SOCKET)?;
+        self.supervise(Program::Etcd, self.cluster.prove_store()).await
+    }
+
     /// Starts all of the control plane but the controller manager, and returns once objects can be written. `cache` is
     /// given only for a new cluster, whose empty etcd it fills.
     pub async fn api_server(&self, cache: Option<BootstrapCache>) -> Result<Client> {
@@ -77,8 +82,7 @@ impl<'a> Launcher<'a> {
         pki::create_missing_authorities(&self.cluster.folder, &self.cluster.name)?;
 
         // etcd starts first, because an API server that finds no etcd backs off for a second.
-        self.start_without(Program::Etcd, commands::ETCD_SOCKET)?;
-        self.supervise(Program::Etcd, self.cluster.prove_store()).await?;
+        self.etcd().await?;
         let is_restored = match &cache {
             Some(cache) => self.supervise(Program::Etcd, cache.restore()).await.context("cannot fill etcd")?,
             None => false,
@@ -115,17 +119,10 @@ impl<'a> Launcher<'a> {
         self.start(Program::KubeControllerManager)
     }
 
-    /// Checks that the controller manager works, by deleting a service account and waiting until it is recreated. The
-    /// controller manager has no health port. A bad file in its arguments makes it fail only while it starts its
-    /// controllers. No controller works before all have started, so one working controller shows that the arguments are
-    /// good.
+    /// Checks that the controller manager works. A bad file in its arguments makes it fail only while it starts its
+    /// controllers.
     pub async fn prove_controller_manager(&self, client: &Client) -> Result<()> {
-        let remade = async {
-            create::create_namespace(client, SETTINGS_NAMESPACE).await?;
-            create::delete::<ServiceAccount>(client, SETTINGS_NAMESPACE, "default").await?;
-            create::until_pods_are_admitted(client, SETTINGS_NAMESPACE).await
-        };
-        self.supervise(Program::KubeControllerManager, remade).await
+        self.supervise(Program::KubeControllerManager, until_controller_manager_works(client)).await
     }
 
     pub async fn emulator(&self) -> Result<()> {
@@ -154,7 +151,8 @@ impl<'a> Launcher<'a> {
         self.start(program)
     }
 
-    fn start(&self, program: Program) -> Result<()> {
+    /// Starts a program unless it is running, and does not wait for it.
+    pub fn start(&self, program: Program) -> Result<()> {
         self.started.lock().unwrap_or_else(PoisonError::into_inner).insert(program);
         let process = self.cluster.process(program);
         if process.is_running() {
@@ -207,6 +205,14 @@ impl<'a> Launcher<'a> {
             Err(other) => other,
         })
     }
+}
+
+/// Deletes a service account and waits until it is recreated, since the controller manager has no health port. No
+/// controller works before all have started.
+pub async fn until_controller_manager_works(client: &Client) -> Result<()> {
+    create::create_namespace(client, SETTINGS_NAMESPACE).await?;
+    create::delete::<ServiceAccount>(client, SETTINGS_NAMESPACE, "default").await?;
+    create::until_pods_are_admitted(client, SETTINGS_NAMESPACE).await
 }
 
 async fn passes(client: &Client, probe: &str) -> Result<()> {

@@ -36,6 +36,8 @@ pub struct UpOptions {
     pub bundles: Vec<BundleSource>,
     pub bin_dir: Option<PathBuf>,
     pub libvirt_uri: Option<String>,
+    /// A file from `snapshot save --output`, from which a new cluster starts.
+    pub from_snapshot: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default)]

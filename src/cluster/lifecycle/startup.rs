@@ -12,8 +12,13 @@ use crate::{
     cluster::{
         bundle::{Bundle, InstallOptions},
         control_plane::{
-            binaries::Binaries, bootstrap::BootstrapCache, flags::Flags, go_runtime::MemoryLimit, orphans, pki,
-            ports::Ports, process::Program,
+            binaries::Binaries,
+            bootstrap::BootstrapCache,
+            flags::Flags,
+            go_runtime::MemoryLimit,
+            orphans, pki,
+            ports::{Claim, Ports},
+            process::Program,
         },
         folder::{home::Home, lock::FolderLock, paths::ETCD_FOLDER, record::ClusterRecord, shape::Backend},
         local::Cluster,
@@ -23,7 +28,9 @@ use crate::{
             essentials::{self, StillTerminating},
             etcd, health_check, identity, inventory, network, platform, pools, settings, stock, storage,
         },
-        progress, vms,
+        progress,
+        snapshot::Archive,
+        vms,
     },
     controllers::served,
     diagnose::journal,
@@ -94,13 +101,23 @@ impl Cluster {
         orphans::kill_unreachable(&self.folder).await?;
         let is_new = !(self.has_lost_its_record() || self.exists() && self.record()?.installed);
         if !is_new {
+            ensure!(
+                options.from_snapshot.is_none(),
+                "cluster {} exists, and --from-snapshot starts a new one; choose another --name, or remove it with `{}`",
+                self.name,
+                self.command_line("down")
+            );
             self.ensure_nothing_is_lost()?;
             disk::ensure_free(&self.folder, disk::RUNNING_CLUSTER)?;
         }
         let mut rollback = Rollback::begin(self);
 
         let work = async {
-            if is_new { self.create(options).await } else { self.resume_until_stable(&mut rollback, options).await }
+            match &options.from_snapshot {
+                Some(file) => self.create_from(&Archive::open(file)?, &mut rollback, options).await,
+                None if is_new => self.create(options).await,
+                None => self.resume_until_stable(&mut rollback, options).await,
+            }
         };
         let error = tokio::select! {
             result = work => match result {
@@ -132,13 +149,7 @@ impl Cluster {
 
     async fn create(&self, options: &UpOptions) -> Result<()> {
         let shape = options.shape.complete()?;
-        self.clear().await?;
-        ensure!(
-            fs::read_dir(&self.folder)?.next().is_none(),
-            "{} holds files that are not a cluster's; move them, or choose another --name",
-            self.folder.display()
-        );
-        disk::ensure_free(&self.folder, disk::NEW_CLUSTER)?;
+        self.empty_folder().await?;
         let vm_folder = self.next_vm_folder(options.libvirt_uri.as_deref())?;
         if shape.backend == Backend::Libvirt {
             vms::prepare(&vm_folder, shape.workers.into(), DEFAULT_MEMORY_MIB).await?;
@@ -148,9 +159,7 @@ impl Cluster {
         let memory_limit = MemoryLimit::for_hosts(shape.hosts());
         let flags = options.flags.applied_to(&Flags { memory_limit, ..Flags::default() });
 
-        let others = Home::of(self).clusters()?;
-        let reserved: Vec<_> = others.iter().filter_map(|other| Some(other.record().ok()?.ports)).collect();
-        let (ports, _claim) = Ports::choose(&reserved)?;
+        let (ports, _claim) = self.choose_ports()?;
         let mut record = ClusterRecord::new(shape, ports, options.bin_dir.clone(), flags.clone());
         record.save(&self.folder)?;
         vm_folder.save()?;
@@ -197,12 +206,51 @@ impl Cluster {
         // Controllers are disabled only now, so that the user's replacement for one takes over a fully installed
         // cluster.
         launcher.emulator_without(&options.disabled, &mut record).await?;
-        // The cluster counts as installed whatever becomes of the user's own objects. If it is kept after one of them
-        // has failed, the next `up` must not create it afresh.
+        // The cluster is whole now. If the user's own objects fail and it is kept, a later `up` must not start afresh.
+        self.mark_as_installed(&mut record)?;
+        launcher.supervise(Program::Emulator, self.add_the_users_own(&client, options, &mut record)).await?;
+        record.save(&self.folder)
+    }
+
+    /// Makes a cluster whose restore of the archive's snapshot has begun, and starts it as any such cluster is started.
+    async fn create_from(&self, archive: &Archive, rollback: &mut Rollback<'_>, options: &UpOptions) -> Result<()> {
+        let (rebound, images): (Vec<_>, _) = options.images.iter().cloned().partition(|it| archive.binds(&it.image));
+        archive.ensure_programs_exist(&rebound)?;
+        self.empty_folder().await?;
+        let binaries = Binaries::obtain(options.bin_dir.as_deref()).await?;
+        let (ports, _claim) = self.choose_ports()?;
+        let mut record = archive.record().of_copy(ports, options.bin_dir.clone());
+        record.flags = options.flags.applied_to(&record.flags);
+        record.save(&self.folder)?;
+        self.unpack_snapshot(archive, ports, &rebound).await?;
+
+        let launcher = Launcher::new(self, binaries, ports, record.flags.clone());
+        launcher.etcd().await?;
+        launcher.supervise(Program::Etcd, self.fill_store(archive.name())).await?;
+        self.resume(record, rollback, &UpOptions { images, ..options.clone() }).await?;
+        self.mark_as_installed(&mut self.record()?)
+    }
+
+    /// Removes what an earlier, unfinished `up` has left, and makes sure that a new cluster has room.
+    async fn empty_folder(&self) -> Result<()> {
+        self.clear().await?;
+        ensure!(
+            fs::read_dir(&self.folder)?.next().is_none(),
+            "{} holds files that are not a cluster's; move them, or choose another --name",
+            self.folder.display()
+        );
+        disk::ensure_free(&self.folder, disk::NEW_CLUSTER)
+    }
+
+    fn choose_ports(&self) -> Result<(Ports, Claim)> {
+        let others = Home::of(self).clusters()?;
+        let reserved: Vec<_> = others.iter().filter_map(|other| Some(other.record().ok()?.ports)).collect();
+        Ports::choose(&reserved)
+    }
+
+    fn mark_as_installed(&self, record: &mut ClusterRecord) -> Result<()> {
         durable::sync_path(&self.folder.join(ETCD_FOLDER)).context("cannot write the cluster's folder to the disk")?;
         record.installed = true;
-        record.save(&self.folder)?;
-        launcher.supervise(Program::Emulator, self.add_the_users_own(&client, options, &mut record)).await?;
         record.save(&self.folder)
     }
 
@@ -251,6 +299,7 @@ impl Cluster {
         rollback.end_for_trial(&record.flags.outdated_by(&flags)).await?;
 
         let launcher = Launcher::new(self, binaries, ports, flags);
+        self.finish_restore(&launcher).await?;
         let client = launcher.control_plane().await?;
         if record.flags.controller_manager_args != launcher.flags.controller_manager_args {
             launcher.prove_controller_manager(&client).await?;

@@ -15,6 +15,7 @@ use crate::{
 
 /// Creates a Fault, waits until the emulator has put it into effect, and returns its name.
 pub async fn inject(client: &Client, spec: FaultSpec) -> Result<String> {
+    spec.misfit().map_or(Ok(()), Err)?;
     let prefix = format!("{}-{}-", spec.type_, spec.target.name.replace(['/', '.'], "-"));
     let metadata = ObjectMeta { generate_name: Some(prefix.chars().take(200).collect()), ..ObjectMeta::default() };
     let faults = Api::<Fault>::all(client.clone());

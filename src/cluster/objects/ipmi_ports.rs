@@ -24,11 +24,18 @@ pub struct IpmiPorts(Mutex<Vec<u16>>);
 
 impl IpmiPorts {
     pub async fn unused_in(client: &Client) -> Result<Self> {
+        Ok(Self::other_than(&Self::used_in(client).await?))
+    }
+
+    pub async fn used_in(client: &Client) -> Result<BTreeSet<u16>> {
         let hosts = Kind::of::<BareMetalHost>().api::<RawObject>(client, "").list(&ListParams::default()).await?;
-        let used: BTreeSet<_> = hosts.iter().filter_map(|host| ipmi_port(&host.decode_strictly().ok()?)).collect();
+        Ok(hosts.iter().filter_map(|host| ipmi_port(&host.decode_strictly().ok()?)).collect())
+    }
+
+    pub fn other_than(used: &BTreeSet<u16>) -> Self {
         let mut unused = Vec::from_iter(RANGE.filter(|port| !used.contains(port)));
         fastrand::shuffle(&mut unused);
-        Ok(Self(Mutex::new(unused)))
+        Self(Mutex::new(unused))
     }
 
     pub fn take(&self) -> Result<u16> {

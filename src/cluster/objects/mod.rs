@@ -11,7 +11,7 @@ pub(super) mod health_check;
 pub mod hosts;
 pub mod identity;
 pub(super) mod inventory;
-mod ipmi_ports;
+pub(super) mod ipmi_ports;
 pub(super) mod network;
 pub(super) mod platform;
 pub mod pools;

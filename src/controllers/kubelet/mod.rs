@@ -23,7 +23,7 @@ use k8s_openapi::api::{
 use self::config::Config;
 pub use self::pod::has_real_container;
 use crate::{
-    api::{BareMetalHost, Infrastructure, KubeletConfig, MachineConfig, MachineConfigPool},
+    api::{BareMetalHost, ClusterOperator, Infrastructure, KubeletConfig, MachineConfig, MachineConfigPool},
     backends::containers::network,
     controllers::{
         descriptor::{Controller, Name, Needs, Options, Right, Why, may},
@@ -40,9 +40,10 @@ use crate::{
 pub const KUBELET: Controller = Controller {
     name: Name::new("kubelet"),
     needs: Needs::AnyCluster,
-    // Pods run real processes only in a cluster from `fauxmetal up`, so only that cluster needs the watches for pod
-    // networking.
-    watches: |abilities| if abilities.is_own_cluster { [watches(), network::watches()].concat() } else { watches() },
+    // Pods run real processes only in a cluster from `fauxmetal up`, so only that cluster needs the watches for them.
+    watches: |abilities| {
+        if abilities.is_own_cluster { [watches(), watches_for_bound_pods()].concat() } else { watches() }
+    },
     planners,
     webhooks: |_| Vec::new(),
     crds: |_| Vec::new(),
@@ -78,6 +79,10 @@ fn watches() -> Vec<Watch> {
         trimmed::daemon_sets(),
     ];
     [hardware::watches(), for_pods, for_nodes].concat()
+}
+
+fn watches_for_bound_pods() -> Vec<Watch> {
+    [network::watches(), vec![Watch::of::<ClusterOperator>()]].concat()
 }
 
 fn planners(options: &Options) -> Vec<Planner> {

@@ -47,6 +47,8 @@ pub struct Check<'a> {
     pub allowed: &'a [RuleName],
     /// Whether warnings fail the check too.
     pub is_strict: bool,
+    /// Whether the stretches of the journal before the latest restore are left out.
+    pub is_since_restore: bool,
 }
 
 impl Check<'_> {
@@ -67,6 +69,9 @@ impl Check<'_> {
                 tell(&work.phrase);
             } else {
                 let history = &mut read_history(self.source, self.journal)?;
+                if self.is_since_restore {
+                    history.earlier.clear();
+                }
                 let is_current = now.conclude(history) || history.since.is_none();
                 let vms = (self.vms)()?;
                 let ignored = &IgnoredObjects::read(self.source).await.context(UNLISTED)?;
@@ -97,6 +102,17 @@ impl Check<'_> {
             sleep(pause.min(self.settle.saturating_sub(started.elapsed()).max(SHORTEST_PAUSE))).await;
         }
     }
+}
+
+/// Describes the work that is under way, but for the deletions that have been reported as blocked.
+pub async fn unblocked_work(source: &Source) -> Result<Vec<String>> {
+    let now = read_present(source).await?;
+    let present = &now.alone();
+    let is_blocked = |uid: &str| present.machines.get(uid).is_some_and(|it| it.last().digest.blocked.is_some());
+    let consumer_of = |host: &str| present.hosts.get(host)?.last().digest.consumer_uid.as_deref();
+    let work = settling::in_flight(present, &now.pools, &now.knowledge()).into_iter();
+    let unblocked = work.filter(|it| !is_blocked(consumer_of(&it.object.uid).unwrap_or(&it.object.uid)));
+    Ok(unblocked.map(|work| work.phrase).collect())
 }
 
 /// Runs only the rule `crashing-container`, on the pods that exist now, without waiting for the cluster to settle.

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::rules::{Evidence, Finding, Need, RULES, RuleName, Severity};
 use crate::{
-    api::meta::whole_milliseconds,
+    api::{is_default, meta::whole_milliseconds},
     diagnose::journal::digest::{Digest, Machine},
     model::text::{self, Page},
 };
@@ -77,6 +77,8 @@ enum Outcome {
 struct Coverage {
     since: Timestamp,
     gaps: usize,
+    #[serde(skip_serializing_if = "is_default")]
+    restores: usize,
     truncated: bool,
     /// Whether the journal is up to date with the cluster's current state.
     current: bool,
@@ -126,10 +128,11 @@ impl Report {
             RuleOutcome { name: rule.name, outcome: found.map_or(unfound, Verdict::outcome), lack }
         });
         let rules = rules.collect_vec();
-        let journal = history.since.map(|since| Coverage {
+        let journal = history.stretches().find_map(|stretch| stretch.since).map(|since| Coverage {
             since: whole_milliseconds(since),
-            gaps: history.gaps.len(),
-            truncated: history.is_truncated,
+            gaps: history.stretches().map(|stretch| stretch.gaps.len()).sum(),
+            restores: history.earlier.len(),
+            truncated: history.stretches().any(|stretch| stretch.is_truncated),
             current: is_current,
         });
         let has_failed = findings.iter().any(|verdict| verdict.outcome() == Outcome::Failed);
@@ -154,6 +157,11 @@ impl Report {
     /// Lets the caller add details to the findings that the rules cannot supply, such as the explanation from `why`.
     pub fn findings_mut(&mut self) -> Vec<&mut Finding> {
         self.findings.iter_mut().map(|verdict| &mut verdict.finding).collect()
+    }
+
+    /// The findings that fail the check.
+    pub fn failures(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|verdict| verdict.outcome() == Outcome::Failed).map(|verdict| &verdict.finding)
     }
 
     /// The report as JUnit XML, with one test case for each rule.
@@ -201,12 +209,16 @@ fn notes(journal: Option<&Coverage>, rules: &[RuleOutcome], in_flight: &[String]
     let mut notes = Vec::new();
     match journal {
         None => notes.push("There is no journal, so only the present state was judged.".to_owned()),
-        Some(Coverage { since, gaps, truncated, current }) => {
+        Some(Coverage { since, gaps, restores, truncated, current }) => {
             if *truncated {
                 notes.push(format!("The journal reached its size limit, and holds nothing from before {since}."));
             }
             if *gaps > 0 {
                 notes.push(format!("The journal has {}; nothing is inferred across one.", counted(*gaps, "gap")));
+            }
+            if *restores > 0 {
+                let restores = counted(*restores, "restore");
+                notes.push(format!("The journal has {restores}; each stretch between them is judged by itself."));
             }
             if !current {
                 notes.push("The journal ends before the present; what led from there to here was not seen.".to_owned());

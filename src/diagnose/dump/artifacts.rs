@@ -19,7 +19,7 @@ use super::{
 use crate::{
     engine::{Coverage, Dump, Kind, Listing, RawObject, Watch, for_report},
     model::{
-        artifacts::{Contents, INDEX_FILE, Index, JOURNAL_FILES, LogName, OBJECTS_FILE, SavedRun},
+        artifacts::{Contents, INDEX_FILE, Index, JOURNAL_FILES, LogName, OBJECTS_FILE, REQUEST_FILES, SavedRun},
         text,
     },
     system::yaml,
@@ -84,6 +84,7 @@ fn read_files(tree: &Tree, folder: &Path) -> Result<(SavedRun, Vec<u8>)> {
                 INDEX_FILE => run.index = Some(Index::decode(&yaml::text(file?)?)?),
                 OBJECTS_FILE => objects = bytes_of(file?)?,
                 name if JOURNAL_FILES.contains(&name) => run.journal.push((path.to_owned(), bytes_of(file?)?)),
+                name if REQUEST_FILES.contains(&name) => run.requests.push((path.to_owned(), bytes_of(file?)?)),
                 _ if let Some(log) = LogName::of_path(name) => _ = run.logs.insert(log, end_of(&bytes_of(file?)?)),
                 _ => {}
             }
@@ -95,6 +96,7 @@ fn read_files(tree: &Tree, folder: &Path) -> Result<(SavedRun, Vec<u8>)> {
         return Err(cause).context("it is cut off or damaged; download it again");
     }
     run.journal.sort_by_key(|(path, _)| JOURNAL_FILES.iter().position(|name| path.ends_with(name)));
+    run.requests.sort_by_key(|(path, _)| REQUEST_FILES.iter().position(|name| path.ends_with(name)));
     Ok((run, objects))
 }
 

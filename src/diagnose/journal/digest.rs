@@ -116,6 +116,8 @@ digest!(Node {
 });
 
 digest!(Pod {
+    /// The name of its service account. It is recorded only beside `containers`, whose ends a fault on it can excuse.
+    account: Option<String>,
     node: String,
     running: bool,
     finished: bool,
@@ -336,7 +338,7 @@ impl Digest for Pod {
             source.map(|it| it.claim_name).or(ephemeral.map(|_| format!("{}-{name}", object.short_name())))
         };
         part!(Init { name: String, restart_policy: String });
-        part!(Spec { node_name: Option<String>, volumes: Vec<Volume>, restart_policy: String, init_containers: Vec<Init> });
+        part!(Spec { node_name: Option<String>, volumes: Vec<Volume>, restart_policy: String, init_containers: Vec<Init>, service_account_name: Option<String> });
         part!(Status { phase: String, init_container_statuses: Vec<container::Status>, container_statuses: Vec<container::Status> });
         let PartialObject { metadata, spec, status } = read_partly::<Spec, Status>(object)?;
         let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
@@ -349,8 +351,10 @@ impl Digest for Pod {
         let is_scripted =
             |it: &Container| it.runtime == container::CRI_O && metadata.annotations.contains_key(keys::RUN_FOR);
         let digests = containers.clone().filter_map(|status| Container::of(status, policy(&status.name)));
+        let digests = Vec::from_iter(digests.filter(|container| !is_scripted(container)));
         Some(Self {
-            containers: digests.filter(|container| !is_scripted(container)).collect(),
+            account: spec.service_account_name.filter(|_| !digests.is_empty()),
+            containers: digests,
             cri_o_images: containers.clone().filter_map(container::Status::image_under_cri_o).collect(),
             restarts: containers.fold(0, |sum, container| container.restart_count.saturating_add(sum)),
             node: spec.node_name?,

@@ -43,6 +43,10 @@ pub enum Entry {
     },
     /// The emulator has ended in good order. One that is killed writes no such line.
     Stopped,
+    /// The cluster was restored to this snapshot. A new stretch begins here, with a list of each kind.
+    Restore {
+        snapshot: String,
+    },
     /// Someone other than the emulator deleted a Machine. This is recorded only while the emulator scales the sets.
     ForeignDeletion {
         uid: String,

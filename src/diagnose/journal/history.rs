@@ -16,16 +16,25 @@ use super::{
     Entry, JournalRecord, Observation,
     digest::{Attachment, Claim, Digest, Etcd, Fault, Host, Machine, MachineSet, Node, Pod},
 };
-use crate::api::{duration, meta::ObjectKey};
+use crate::{
+    api::{duration, meta::ObjectKey},
+    model::api_request::ApiRequest,
+};
 
 /// Watches that list again within this time of each other have lost their place for the same reason. Each backs off by
 /// itself while the API server is away, so they come back one by one.
 const SAME_OUTAGE: Duration = Duration::from_mins(1);
 
+/// One stretch of the journal: all that has happened since the latest restore, or else since the journal began.
 #[derive(Default)]
 pub struct History {
-    /// When the journal begins, or `None` if there is no journal.
+    /// When the stretch begins, or `None` if there is no journal.
     pub since: Option<Timestamp>,
+    /// The snapshot whose restore began the stretch.
+    pub restored: Option<String>,
+    /// The stretches before this one, the oldest first. A restore brings deleted objects back, so no object's life goes
+    /// on from one stretch into the next.
+    pub earlier: Vec<History>,
     /// Whether earlier lines were dropped to keep the journal within its size limit.
     pub is_truncated: bool,
     pub gaps: Vec<Gap>,
@@ -35,6 +44,8 @@ pub struct History {
     pub hosts: Lives<Host>,
     pub nodes: Lives<Node>,
     pub pods: Lives<Pod>,
+    /// The requests of bound pods. They have a log of their own, which only the timeline needs, so its callers add them.
+    pub requests: Vec<ApiRequest>,
     pub faults: Lives<Fault>,
     pub claims: Lives<Claim>,
     pub attachments: Lives<Attachment>,
@@ -87,6 +98,11 @@ impl History {
         Self { since: Some(start), ..Self::default() }
     }
 
+    /// All stretches, the oldest first and this one last.
+    pub fn stretches(&self) -> impl Iterator<Item = &Self> {
+        self.earlier.iter().chain([self])
+    }
+
     pub fn apply(&mut self, at: Timestamp, entry: Entry) {
         let previous_line = self.latest.replace(at);
         match entry {
@@ -99,6 +115,12 @@ impl History {
                     let cause = if resumed { GapCause::JournalUnwritable } else { GapCause::EmulatorDown };
                     self.gaps.push(Gap { ended: at, cause });
                 }
+            }
+            Entry::Restore { snapshot } => {
+                let next = Self { restored: Some(snapshot), listed: Some(HashSet::new()), ..Self::since(at) };
+                let mut ended = std::mem::replace(self, next);
+                self.earlier = std::mem::take(&mut ended.earlier);
+                self.earlier.push(ended);
             }
             Entry::ForeignDeletion { uid } => _ = self.foreign_deletions.insert(uid),
             Entry::MachineSet(seen) => self.observe(at, seen, |history| &mut history.sets),

@@ -150,3 +150,24 @@ fn a_journal_of_version_1_is_read() {
     expect_file!["../../../tests/golden/timeline/everything.txt"].assert_eq(&timeline(None));
     expect_file!["../../../tests/golden/timeline/one-machine.txt"].assert_eq(&timeline(Some(&machine)));
 }
+
+#[test]
+fn a_restores_own_writes_are_in_no_stretch() {
+    let (_folder, path) = journal_path();
+    let mut journal = Journal::open(&path).unwrap();
+    see(&mut journal, Change::Listed(vec![node("a", 1, false), node("b", 2, false)]));
+    see(&mut journal, Change::Deleted(node("a", 3, false)));
+    journal.end_stretch(4);
+    see(&mut journal, Change::Applied(node("b", 4, true)));
+    see(&mut journal, Change::Applied(node("a", 5, false)));
+    see(&mut journal, Change::Applied(node("b", 6, false)));
+    journal.begin_stretch("clean");
+    see(&mut journal, Change::Applied(node("a", 7, true)));
+
+    let history = read(&path).unwrap().unwrap();
+    let stretches = history.stretches().map(|stretch| {
+        let versions = |uid| Vec::from_iter(stretch.nodes.get(uid).unwrap().states.iter().map(|state| state.from));
+        (stretch.restored.as_deref(), stretch.gaps.len(), versions("a"), versions("b"))
+    });
+    assert_eq!(Vec::from_iter(stretches), [(None, 0, vec![1, 3], vec![2, 4]), (Some("clean"), 0, vec![5, 7], vec![6])]);
+}

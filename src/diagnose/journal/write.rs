@@ -42,6 +42,10 @@ pub struct Journal {
     /// The UIDs of the Machines whose deletion the emulator requested or has already seen. It is `None` if the emulator
     /// does not scale the sets.
     deletions: Option<HashSet<String>>,
+    /// While a restore is under way, this is the last resourceVersion before it. Later changes are not recorded.
+    stretch_end: Option<u64>,
+    /// The snapshot of a restore that has ended, until its mark has been written.
+    unmarked_restore: Option<String>,
 }
 
 impl Journal {
@@ -54,8 +58,16 @@ impl Journal {
         // This fails for a journal from a newer release of fauxmetal, which must be left unchanged.
         is_readable(path)?;
         let file = JournalFile::open(path)?;
-        let mut journal =
-            Self { file, limit, rotate_at: limit, objects: BTreeMap::new(), has_started: false, deletions: None };
+        let mut journal = Self {
+            file,
+            limit,
+            rotate_at: limit,
+            objects: BTreeMap::new(),
+            has_started: false,
+            deletions: None,
+            stretch_end: None,
+            unmarked_restore: None,
+        };
         journal.start_recording();
         Ok(journal)
     }
@@ -95,19 +107,46 @@ impl Journal {
         }
     }
 
+    /// Stops recording the changes after this resourceVersion, which are the work of a restore.
+    pub fn end_stretch(&mut self, version: u64) {
+        self.stretch_end.get_or_insert(version);
+    }
+
+    /// Marks the end of a restore, and records every object as it is now.
+    pub fn begin_stretch(&mut self, snapshot: &str) {
+        self.unmarked_restore = Some(snapshot.to_owned());
+        self.stretch_end = None;
+        self.start_recording();
+        self.rotate_if_full();
+    }
+
+    fn is_part_of_restore(&self, change: &Change) -> bool {
+        self.stretch_end.is_some_and(|end| match change {
+            Change::Listed(_) => true,
+            Change::Applied(object) | Change::Deleted(object) => object.version() > end,
+        })
+    }
+
     fn attribute(&mut self, change: &Change) {
+        let is_recorded = !self.file.is_interrupted() && !self.is_part_of_restore(change);
         let Some(deletions) = &mut self.deletions else { return };
         let is_deleting = |machine: &&RawObject| machine.meta().deletion_grace_period_seconds.is_some();
         let foreign = match change {
             Change::Listed(machines) => {
                 return deletions.extend(machines.iter().filter(is_deleting).map(|it| it.id().to_owned()));
             }
-            Change::Applied(machine) => {
-                Some(machine).filter(is_deleting).filter(|it| deletions.insert(it.id().to_owned()))
+            Change::Applied(machine) if is_deleting(&machine) => {
+                Some(machine).filter(|it| deletions.insert(it.id().to_owned()))
             }
+            Change::Applied(machine) if self.stretch_end.is_some() => {
+                // A restore can take a Machine's deletion back.
+                deletions.remove(machine.id());
+                None
+            }
+            Change::Applied(_) => None,
             Change::Deleted(machine) => Some(machine).filter(|it| !deletions.remove(it.id())),
         };
-        if let Some(machine) = foreign.filter(|_| !self.file.is_interrupted()) {
+        if let Some(machine) = foreign.filter(|_| is_recorded) {
             self.append(&json_line(&Line {
                 at: now(),
                 entry: Entry::ForeignDeletion { uid: machine.id().to_owned() },
@@ -117,16 +156,21 @@ impl Journal {
 
     /// Tries to start recording again, if a failed write has interrupted the journal.
     pub fn resume(&mut self) {
-        if self.file.is_interrupted() {
+        if self.file.is_interrupted() && self.stretch_end.is_none() {
             self.start_recording();
         }
     }
 
-    /// Writes a line that marks a gap, followed by the current state of every object.
+    /// Writes a line that marks a gap or a restore, followed by the current state of every object.
     fn start_recording(&mut self) {
-        let entry = Entry::Emulator { started: env!("CARGO_PKG_VERSION").to_owned(), resumed: self.has_started };
+        let entry = match self.unmarked_restore.clone() {
+            Some(snapshot) => Entry::Restore { snapshot },
+            None => Entry::Emulator { started: env!("CARGO_PKG_VERSION").to_owned(), resumed: self.has_started },
+        };
         self.append(&[json_line(&Line { at: now(), entry }), self.list_all(Observation::Listed)].concat());
-        self.has_started |= !self.file.is_interrupted();
+        if !self.file.is_interrupted() {
+            (self.has_started, self.unmarked_restore) = (true, None);
+        }
     }
 
     fn record<D: Journaled>(&mut self, change: &Change) {
@@ -150,7 +194,9 @@ impl Journal {
                 Some(Observation::Listed(records))
             }
         };
-        if let Some(observation) = observation.filter(|_| !self.file.is_interrupted()) {
+        if let Some(observation) =
+            observation.filter(|_| !self.file.is_interrupted() && !self.is_part_of_restore(change))
+        {
             self.append(&json_line(&Line { at: now(), entry: D::entry(observation) }));
             self.rotate_if_full();
         }

@@ -67,6 +67,7 @@ impl Chart {
                 .as_ref()
                 .is_none_or(|it| [MachineSet::KIND, Fault::KIND, Claim::KIND, Etcd::KIND].contains(&&*it.kind));
             match tenants.behind(&event) {
+                _ if event.is_request => cluster.push(event.into()),
                 Some(machine) => remarks.entry(&machine.uid).or_default().push(event.into()),
                 // The events of hosts without a Machine would crowd out the rest, so they are shown only if the user
                 // named an object to focus on.

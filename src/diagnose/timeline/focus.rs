@@ -5,12 +5,15 @@ use std::{collections::HashMap, fmt, ops::RangeInclusive, str::FromStr};
 use itertools::Itertools;
 
 use crate::{
-    api::{FaultTarget, TargetKind},
+    api::{FaultTarget, TargetKind, meta::ObjectKey},
     diagnose::journal::{
         digest::{Digest, Host, Machine},
         history::{History, Life, Lives, State},
     },
-    model::reference::{Kinds, Reference},
+    model::{
+        api_request::ApiRequest,
+        reference::{Kinds, Reference},
+    },
 };
 
 /// The name that the user asked about. Without a kind, it stands for every object of that name.
@@ -28,16 +31,19 @@ impl FromStr for FocusKind {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.strip_suffix('s').unwrap_or(text) {
             "pool" | "mcp" | "machineconfigpool" => Ok(Self::Pool),
-            _ => text.parse().map(Self::Target),
+            _ => match text.parse()? {
+                TargetKind::ServiceAccount => Err(strum::ParseError::VariantNotFound),
+                kind => Ok(Self::Target(kind)),
+            },
         }
     }
 }
 
 impl Kinds for FocusKind {
-    const CHOICES: &str = "machine, machineset, host, node, pool or pvc";
+    const CHOICES: &str = "machine, machineset, host, node, pool, pod or pvc";
 
     fn needs_namespace(&self) -> bool {
-        *self == Self::Target(TargetKind::Claim)
+        matches!(self, Self::Target(kind) if kind.needs_namespace())
     }
 }
 
@@ -108,16 +114,21 @@ impl Focus {
                 .filter(|node| node.states.iter().any(|it| it.digest.config.as_ref().is_some_and(is_its)));
             objects.extend(nodes.map(|node| (&node.uid, ALWAYS)));
         }
-        for claim in history.claims.iter().filter(|claim| claim.key.to_string() == self.name) {
+        for claim in
+            history.claims.iter().filter(|claim| self.admits(TargetKind::Claim) && claim.key.to_string() == self.name)
+        {
             let volume = claim.last().digest.volume.as_ref();
             let attachments = history.attachments.iter().filter(|it| Some(&it.last().digest.volume) == volume);
             objects.extend(attachments.map(|it| &it.uid).chain([&claim.uid]).map(|uid| (uid, ALWAYS)));
         }
+        let pods = history.pods.iter().filter(|pod| self.admits(TargetKind::Pod) && pod.key.to_string() == self.name);
+        objects.extend(pods.map(|pod| (&pod.uid, ALWAYS)));
         if objects.is_empty() {
             return Err(NotInJournal(self.clone()));
         }
 
-        let kinds = [TargetKind::MachineSet, TargetKind::Host, TargetKind::Node, TargetKind::Claim].into_iter();
+        let kinds = [TargetKind::MachineSet, TargetKind::Host, TargetKind::Node, TargetKind::Claim, TargetKind::Pod]
+            .into_iter();
         targets
             .extend(kinds.filter(|kind| self.admits(*kind)).map(|kind| (FaultTarget::new(kind, &self.name), ALWAYS)));
         for (target, versions) in targets {
@@ -126,6 +137,14 @@ impl Focus {
         }
         let objects = objects.into_iter().map(|(uid, versions)| (uid.as_str(), versions));
         Ok(Scope::Objects(objects.into_group_map()))
+    }
+
+    /// Whether a request is the pod's own, or is for an object of the name, as a Node's remediation is.
+    pub(super) fn concerns(&self, ApiRequest { pod, target, .. }: &ApiRequest) -> bool {
+        match self.kind {
+            Some(FocusKind::Target(TargetKind::Pod)) => pod.to_string() == self.name,
+            _ => target.name.as_ref() == Some(&ObjectKey::parse(&self.name).name),
+        }
     }
 
     fn admits(&self, kind: TargetKind) -> bool {

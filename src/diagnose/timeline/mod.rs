@@ -5,9 +5,11 @@
 mod chart;
 mod clock;
 mod episodes;
+mod event;
 mod focus;
 pub mod html;
 mod narration;
+mod requests;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -20,14 +22,14 @@ use serde::Serialize;
 
 pub use self::{
     chart::Chart,
+    event::Event,
     focus::{Focus, NotInJournal},
     steps::Tone,
 };
-use self::{focus::Scope, narration::Narrated};
+use self::{event::Span, focus::Scope, narration::Narrated};
 use super::journal::{
-    digest::{Attachment, Claim, Digest, Node, Pod},
-    history::{Gap, GapCause, History, Life, Lives, State},
-    subject::Subject,
+    digest::{Node, Pod},
+    history::{History, Life, Lives, State},
 };
 use crate::{
     api::{duration, meta::whole_milliseconds},
@@ -42,38 +44,24 @@ pub struct Timeline {
     pub events: Vec<Event>,
 }
 
-/// A change to an object, or a gap.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Event {
-    pub at: Timestamp,
-    /// The object that changed, or `None` for a gap.
-    #[serde(flatten)]
-    pub object: Option<Subject>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub resource_version: Option<u64>,
-    pub message: String,
-    /// The phase or state that the object is in afterwards.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub state: Option<String>,
-    /// The object's previous state and its duration, if this change ended a state whose start was seen.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ended: Option<Span>,
-    /// Whether the change itself was seen. It is false for a gap, and for a change that was found afterwards.
-    pub witnessed: bool,
-    /// The sort key: how many gaps came before, and then the resourceVersion.
-    #[serde(skip)]
-    order: (usize, u64),
-}
-
-#[derive(Serialize)]
-pub struct Span {
-    pub state: String,
-    pub milliseconds: u64,
-}
-
 impl Timeline {
+    /// Tells each stretch of the history in turn. With a focus, it tells those in which the object was seen.
     pub fn of(history: &History, focus: Option<&Focus>) -> Result<Self, NotInJournal> {
+        let earlier = history.earlier.iter().flat_map(|stretch| Self::of_stretch(stretch, focus));
+        let earlier = earlier.reduce(Self::followed_by);
+        let all = match (earlier, Self::of_stretch(history, focus)) {
+            (Some(earlier), last) => last.into_iter().fold(earlier, Self::followed_by),
+            (None, last) => last?,
+        };
+        Ok(Self { events: requests::add_to(all.events, history, focus), ..all })
+    }
+
+    fn followed_by(mut self, next: Self) -> Self {
+        self.events.extend(next.events);
+        self
+    }
+
+    fn of_stretch(history: &History, focus: Option<&Focus>) -> Result<Self, NotInJournal> {
         let scope = focus.map_or(Ok(Scope::Everything), |focus| focus.scope(history))?;
         // Pods come and go all the time, so a pod is shown only when it restarts or while its Node is cordoned.
         let nodes = history.nodes.iter().into_group_map_by(|node| node.key.name.as_str());
@@ -81,7 +69,8 @@ impl Timeline {
             let before = life.states.iter().rfind(|before| before.from < state.from);
             let has_restarted = before.is_some_and(|before| before.digest.restarts < state.digest.restarts);
             let is_it = |node: &&Life<Node>| {
-                node.at(state.from).is_some_and(|it| it.cordoned || has_restarted) && scope.has(&node.uid, state.from)
+                node.at(state.from).is_some_and(|it| it.cordoned || has_restarted)
+                    && [&node.uid, &life.uid].iter().any(|uid| scope.has(uid, state.from))
             };
             nodes.get(state.digest.node.as_str()).is_some_and(|nodes| nodes.iter().any(is_it))
         };
@@ -115,6 +104,11 @@ impl Timeline {
             latest = latest.min(event.at);
             event.at = latest;
         }
+        if let Some((snapshot, at)) = history.restored.as_ref().zip(history.since) {
+            // What a restore has brought back was told before the save.
+            events.retain(|event| event.witnessed || event.order.0 > 0);
+            events.insert(0, Event::of_journal(at, format!("restored to snapshot {snapshot}"), 0));
+        }
         Ok(Self { since: history.since.map(whole_milliseconds), truncated: history.is_truncated, events })
     }
 }
@@ -144,6 +138,7 @@ fn events_of<D: Narrated>(lives: &Lives<D>, is_shown: impl Fn(&Life<D>, &State<D
                     state: Some(label).filter(|label| !label.is_empty()),
                     ended: ended.filter(|span| !span.state.is_empty()),
                     witnessed: state.is_witnessed,
+                    is_request: false,
                     order: (state.seen.gaps, state.from),
                 });
             }
@@ -151,40 +146,6 @@ fn events_of<D: Narrated>(lives: &Lives<D>, is_shown: impl Fn(&Life<D>, &State<D
         }
     }
     events
-}
-
-impl Event {
-    fn gap((index, gap): (usize, &Gap)) -> Self {
-        let message = match gap.cause {
-            GapCause::EmulatorDown => "gap: the emulator was down".to_owned(),
-            GapCause::JournalUnwritable => "gap: the journal could not be written".to_owned(),
-            GapCause::WatchExpired(kind) => format!("gap: the watch on {kind}s lost its place"),
-            GapCause::WatchesExpired => "gap: the watches lost their place, as when the API server restarts".to_owned(),
-        };
-        let order = (index + 1, 0);
-        Self {
-            at: gap.ended,
-            object: None,
-            resource_version: None,
-            message,
-            state: None,
-            ended: None,
-            witnessed: false,
-            order,
-        }
-    }
-
-    fn object_name(&self) -> String {
-        match &self.object {
-            None => "--".to_owned(),
-            Some(Subject { kind, name, .. }) if kind == "BareMetalHost" => format!("host/{name}"),
-            Some(Subject { kind, namespace, name, .. }) if kind == "Pod" => format!("pod/{namespace}/{name}"),
-            Some(Subject { kind, namespace, name, .. }) if kind == Claim::KIND => format!("pvc/{namespace}/{name}"),
-            // An attachment's name is a hash of 64 digits, so it is shortened.
-            Some(Subject { kind, name, .. }) if kind == Attachment::KIND => format!("attachment/{name:.12}"),
-            Some(Subject { kind, name, .. }) => format!("{}/{name}", kind.to_lowercase()),
-        }
-    }
 }
 
 /// Formats a duration only as exactly as a reader cares for: `40ms`, `1.5s`, `3m10s`.

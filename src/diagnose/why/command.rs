@@ -70,7 +70,7 @@ impl Addressing {
             Remedy::Uncordon { node } => self.client("kubectl", "", &["uncordon", node]),
             Remedy::Taint { node, taint } => self.client("kubectl", "", &["taint", "nodes", node, taint]),
             Remedy::Inspect { namespace, resource } => {
-                self.client("oc", namespace.unwrap_or_default(), &["adm", "inspect", resource])
+                self.client("oc", namespace.as_deref().unwrap_or_default(), &["adm", "inspect", resource])
             }
             Remedy::ApproveCertificate { request } => self.client("kubectl", "", &["certificate", "approve", request]),
             Remedy::AddHost { labels } => {

@@ -1,4 +1,5 @@
-//! Names the NetworkPolicies that cut a pod off from the API server, from DNS or from the caller of its webhook.
+//! Names the NetworkPolicies that cut a pod off from the API server, from DNS or from the caller of its webhook, and the
+//! faults between it and the API server.
 //!
 //! Only pods that run a real process under fauxmetal are checked. Policies have no effect on simulated pods, and a real
 //! cluster has further network rules that are not read here.
@@ -14,15 +15,20 @@ use k8s_openapi::{
 };
 
 use crate::{
-    api::meta::{Meta, ObjectKey},
+    api::{
+        ClusterOperator, FaultType,
+        meta::{Meta, ObjectKey},
+    },
     backends::containers::network::{
         party::{API_NAMESPACE, API_PORT, DNS_NAMESPACE, DNS_PORT, HOST_NAMESPACE_LABEL, Party, named_port},
         policy::{self, Denial},
     },
-    controllers::kubelet::has_real_container,
+    controllers::{hardware::faults, kubelet::has_real_container},
     engine::{ObjectId, View, Watch},
     model::{
+        etcd::ETCD_OPERATOR,
         network::Protocol,
+        pod::PodExt,
         reason::{Code, Reason, Remedy},
     },
 };
@@ -48,7 +54,7 @@ enum Loss<'a> {
 }
 
 pub fn of_pod(view: &View, pod: &Pod) -> Vec<Reason> {
-    losses(view, pod).iter().map(reason).collect()
+    losses(view, pod).iter().map(reason).chain(api_faults(view, pod)).collect()
 }
 
 /// Lists the pods that are cut off, with their reasons. A pod is left out if all its egress is denied and DNS is the
@@ -58,7 +64,31 @@ pub fn all(view: &View) -> Vec<(ObjectId, Reason)> {
         [(Loss::Dns, Denial { is_total: true, .. })] => Vec::new(),
         losses => losses.iter().map(|loss| (ObjectId::of(pod), reason(loss))).collect(),
     });
-    of_each.collect()
+    let clients = view.all::<Pod>().into_iter().filter(|pod| is_api_client(pod));
+    let of_faults = clients.flat_map(|pod| api_faults(view, pod).into_iter().map(|reason| (ObjectId::of(pod), reason)));
+    of_each.chain(of_faults).collect()
+}
+
+fn api_faults(view: &View, pod: &Pod) -> Vec<Reason> {
+    if !has_real_container(pod) || pod.is_finished() {
+        return Vec::new();
+    }
+    let of_faults = faults::on_pod(view, pod).into_iter().map(|fault| {
+        let (name, type_) = (fault.short_name(), fault.spec.type_);
+        let effect = match type_ {
+            FaultType::ApiErrors => "fails half of its requests to the API server",
+            FaultType::StaleWatch => "holds back the events of its watches",
+            _ => "cuts it off from the API server",
+        };
+        Reason::new(Code::FaultInForce, format!("Fault {name} ({type_}) {effect}"))
+            .since(fault.since())
+            .blaming_fault(name)
+    });
+    let of_quorum = faults::has_lost_quorum(view).then(|| {
+        Reason::new(Code::EtcdUnhealthy, "etcd has lost its quorum, so pods cannot reach the API server")
+            .naming([ObjectId::named::<ClusterOperator>(ETCD_OPERATOR)])
+    });
+    of_faults.chain(of_quorum).collect()
 }
 
 fn losses<'a>(view: &View<'a>, pod: &'a Pod) -> Vec<(Loss<'a>, Denial)> {

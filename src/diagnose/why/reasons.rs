@@ -85,7 +85,7 @@ fn without_refusals(view: &View, object: &ObjectId) -> (Vec<Reason>, Unknown) {
 
 /// Lists a host's reasons as [`of`] does, and adds its quarantine and each Fault on it that no planner has named.
 pub fn of_host(view: &View, host: &BareMetalHost) -> Vec<Reason> {
-    let waits = of(view, &ObjectId::of(host));
+    let (waits, doubts) = traced(view, &ObjectId::of(host));
     let quarantine = host.annotation(keys::QUARANTINED);
     let quarantine = quarantine
         .map(|cause| Reason::new(Code::HostQuarantined, format!("it is quarantined until it is clean: {cause}")));
@@ -93,7 +93,9 @@ pub fn of_host(view: &View, host: &BareMetalHost) -> Vec<Reason> {
     let unnamed =
         view.among_known(|| faults::on(view, host)).into_iter().filter(|fault| !is_named(fault)).map(|fault| {
             let message = format!("Fault {} ({}) is in force", fault.short_name(), fault.spec.type_);
-            Reason::new(Code::FaultInForce, message).since(fault.since()).blaming_fault(fault.short_name())
+            // A planner that had seen more might have said what the Fault holds up.
+            let reason = unknown::qualified(view, Reason::new(Code::FaultInForce, message), &doubts);
+            reason.since(fault.since()).blaming_fault(fault.short_name())
         });
     chain!(waits.clone(), quarantine, unnamed).collect()
 }

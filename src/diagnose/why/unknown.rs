@@ -5,7 +5,10 @@
 //! is true anyway. So a new code is never stated falsely, and needs an entry here only to be stated more often.
 
 use itertools::Itertools;
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::{
+    core::v1::{LimitRange, Node, ResourceQuota, ServiceAccount},
+    rbac::v1::{Role, RoleBinding},
+};
 
 use super::{
     command::resource,
@@ -13,7 +16,7 @@ use super::{
 };
 use crate::{
     api::{BareMetalHost, Fault, Machine, NAMESPACE},
-    engine::{Coverage, Gap, Unknown, View},
+    engine::{Coverage, Gap, Kind, Unknown, View},
     model::reason::{Code, Reason, Remedy},
 };
 
@@ -138,9 +141,19 @@ fn inspection(Gap { kind, namespace }: &Gap) -> Remedy {
     let (namespace, resource) = match namespace.as_deref().or(kind.is::<BareMetalHost>().then_some(NAMESPACE)) {
         None => (None, "namespaces".to_owned()),
         Some("") => (None, resource(kind)),
-        // Inspecting a namespace gathers only Kubernetes' own kinds, so any other kind must be named.
-        Some(NAMESPACE) if kind.api_version.contains(".io/") => (Some(NAMESPACE), resource(kind)),
+        Some(namespace) if !comes_with_its_namespace(kind) => (Some(namespace.to_owned()), resource(kind)),
         Some(namespace) => (None, format!("ns/{namespace}")),
     };
     Remedy::Inspect { namespace, resource }
+}
+
+/// Inspecting a namespace gathers Kubernetes' own kinds, except those that decide what is admitted.
+fn comes_with_its_namespace(kind: &Kind) -> bool {
+    let is_of_admission = kind.is::<LimitRange>()
+        || kind.is::<ResourceQuota>()
+        || kind.is::<ServiceAccount>()
+        || kind.is::<Role>()
+        || kind.is::<RoleBinding>();
+    let is_custom = kind.api_version.contains(".io/") && !kind.api_version.contains(".k8s.io/");
+    !is_of_admission && !is_custom
 }

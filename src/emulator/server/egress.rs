@@ -5,9 +5,7 @@
 
 use std::{
     convert::Infallible,
-    fs::{self, File},
     net::{SocketAddr, SocketAddrV4},
-    os::fd::AsRawFd,
     path::Path,
 };
 
@@ -24,7 +22,7 @@ use kube::Client;
 use tokio::net::UnixListener;
 use tokio_rustls::TlsAcceptor;
 
-use super::{kubelet, projects};
+use super::{kubelet, private_socket, projects};
 use crate::backends::containers::{Runtime, network::Dialled};
 
 pub const SOCKET: &str = "egress.sock";
@@ -47,17 +45,7 @@ struct Destinations {
 
 impl Egress {
     pub fn bind(folder: &Path, runtime: Runtime) -> Result<Self> {
-        let bind = || {
-            // The last emulator may have left its socket behind.
-            let _ = fs::remove_file(folder.join(SOCKET));
-            // The socket is bound through `/proc/self/fd`, since the folder's own path may be too long for a socket.
-            let opened = File::open(folder)?;
-            UnixListener::bind(format!("/proc/self/fd/{}/{SOCKET}", opened.as_raw_fd()))
-        };
-        Ok(Self {
-            listener: bind().with_context(|| format!("cannot listen on {}", folder.join(SOCKET).display()))?,
-            runtime,
-        })
+        Ok(Self { listener: private_socket::bind(folder, SOCKET)?, runtime })
     }
 
     pub(super) async fn serve(mut self, client: Client, kubelet: SocketAddr, tls: TlsAcceptor) -> ! {

@@ -8,7 +8,9 @@ mod health;
 pub mod ipmi;
 mod kubelet;
 pub mod metrics;
+mod private_socket;
 pub mod projects;
+pub mod proxy;
 mod redfish;
 
 use std::{

@@ -2,6 +2,8 @@
 //!
 //! The core does no I/O and reads no clock, so the driver and the simulation can both run it.
 
+mod rewind;
+
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
     time::Duration,
@@ -9,6 +11,7 @@ use std::{
 
 use jiff::Timestamp;
 
+pub use self::rewind::{Delay, StoreWrite};
 use super::{
     cache::{Cache, Malformed},
     effect::{Action, Effect},
@@ -90,6 +93,8 @@ pub struct Core {
     retries: VecDeque<(Timestamp, PendingRequest)>,
     serial: u64,
     outputs: Vec<Output>,
+    /// Whether planning is stopped, as it is while a snapshot is saved or restored.
+    is_held: bool,
 }
 
 impl Core {
@@ -98,8 +103,20 @@ impl Core {
         let (queue, tasks, task_ids, pending, in_flight, writing, retries, outputs) = Default::default();
         let mut cache = Cache::new(watches);
         cache.add_unwatched::<RefusalRecord>();
-        let mut core =
-            Self { planners, cache, queue, tasks, task_ids, pending, in_flight, writing, retries, serial: 0, outputs };
+        let mut core = Self {
+            planners,
+            cache,
+            queue,
+            tasks,
+            task_ids,
+            pending,
+            in_flight,
+            writing,
+            retries,
+            serial: 0,
+            outputs,
+            is_held: false,
+        };
         core.start_tasks(None, &ObjectKey::default(), Timestamp::UNIX_EPOCH);
         core
     }
@@ -131,6 +148,7 @@ impl Core {
         }
         self.queue.wake_due(now);
         while self.is_synced()
+            && !self.is_held
             && self.in_flight.len() < MAX_IN_FLIGHT
             && self.pending.len() < MAX_UNANSWERED
             && let Some(task) = self.queue.pop()

@@ -439,3 +439,27 @@ fn a_server_that_answers_nothing_is_not_flooded() {
     bench.run_until(600_000);
     assert_eq!(bench.hanging.len(), MAX_UNANSWERED);
 }
+
+#[test]
+fn a_rewound_core_forgets_its_back_offs_and_takes_over_the_delays_that_it_is_given() {
+    fn mark_after_a_second(view: &View, map: &ConfigMap) -> Plan<Infallible> {
+        if view.has_elapsed(view.first_seen("wait"), Duration::from_secs(1)) { mark(view, map) } else { Plan::idle() }
+    }
+    let (mut core, _) = start(&[mark_after_a_second]);
+    let mut delays = core.delays();
+    let outputs = core.step(None, at(1000));
+    assert!(answer(&mut core, &outputs, Outcome::Refused(Refusal("no".into())), at(1001)).is_empty());
+
+    core.forget();
+    let key = ObjectKey::cluster("a");
+    let write = StoreWrite { group: String::new(), kind: "ConfigMap".into(), key, version: 2, is_deletion: false };
+    assert!(!core.has_seen(&write) && core.has_seen(&StoreWrite { kind: "Secret".into(), ..write.clone() }));
+    assert!(core.step(watched(Change::Applied(raw("a", 2, json!({})))), at(1002)).is_empty());
+    assert!(core.has_seen(&write));
+
+    delays[0].since = at(10);
+    core.begin_again(vec![Planner::for_each(mark_after_a_second)], delays, at(1003));
+    assert!(core.step(None, at(1003)).is_empty());
+    assert_eq!(core.next_alarm(), Some(at(1010)));
+    only_request(&core.step(None, at(1010)));
+}

@@ -24,7 +24,7 @@ pub enum Code {
     Dependency,
     /// More objects wait than are listed.
     More,
-    /// A Fault is on its host.
+    /// A Fault is on its host, or on the pod's requests.
     FaultInForce,
     /// The cluster has as many hosts or Machines as it can hold.
     LimitReached,
@@ -96,7 +96,7 @@ pub enum Code {
     HostQuarantined,
     /// The host controller has yet to notice a reset by the BMC.
     PowerPoll,
-    /// A host has yet to show a new Fault.
+    /// A host or pod has yet to show a new Fault.
     FaultNotInForce,
 
     /// The host is off.
@@ -236,7 +236,7 @@ pub enum Code {
     /// The master stays a member until another has joined.
     #[strum(message = "A member of etcd")]
     EtcdMemberNeeded,
-    /// No member can leave while others are unhealthy.
+    /// Unhealthy members keep another from leaving, or pods from the API server.
     EtcdUnhealthy,
 
     /// A budget counts on a pod that is not ready; the cause says why.

@@ -62,7 +62,7 @@ pub enum Remedy {
     /// Runs `oc adm inspect` to gather resources that are missing from a dump, so that the report can be run again with
     /// them.
     Inspect {
-        namespace: Option<&'static str>,
+        namespace: Option<String>,
         resource: String,
     },
     /// A risky remedy, which ends a wait by bypassing the safeguard that causes the wait.

@@ -1,4 +1,4 @@
-//! Users inject and clear faults of every type, on every kind of target.
+//! Users inject and clear faults of every type, on every kind of target, except those of bound pods.
 
 use std::rc::Rc;
 
@@ -35,7 +35,7 @@ enum Injection {
 
 fn generate(rng: &mut Rng) -> Rc<dyn Action> {
     use TargetKind::*;
-    let type_ = *rng.choice(FaultType::VARIANTS).unwrap();
+    let type_ = *rng.choice(Vec::from_iter(FaultType::VARIANTS.iter().filter(|it| !it.is_of_pods()))).unwrap();
     Rc::new(match rng.u8(0..6) {
         0 => Injection::Clear(rng.nth()),
         1..3 => Injection::AddAndProvoke(type_, rng.nth()),
@@ -66,6 +66,7 @@ impl Action for Injection {
                     TargetKind::Machine => name_of::<Machine>(world, nth),
                     TargetKind::MachineSet => name_of::<MachineSet>(world, nth),
                     TargetKind::Claim => world.select::<PersistentVolumeClaim>(nth, any).map(|it| it.key().to_string()),
+                    TargetKind::Pod | TargetKind::ServiceAccount => None,
                 };
                 let Some(target) = name.map(|name| FaultTarget::new(kind, name)) else { return };
                 let spec =
@@ -103,5 +104,6 @@ fn add_and_provoke(world: &mut World, type_: FaultType, nth: Nth) {
         PowerLoss | KubeletDown | KubeletUnhealthy | NetworkPartition | BmcUnreachable | PowerOffIgnored => {
             world.edit(nth, |it: &BareMetalHost| it.id() == host.id(), |host| host.annotate(keys::REBOOT, ""));
         }
+        ApiOutage | ApiErrors | StaleWatch => unreachable!("the simulation binds no image"),
     }
 }

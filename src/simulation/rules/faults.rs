@@ -64,6 +64,8 @@ fn prevented_by(fault: FaultType) -> &'static [Progress] {
         FaultType::PowerOffIgnored => &[PowerOff, Reboot],
         // The rules in `volumes.rs` check these faults.
         FaultType::AttachError | FaultType::DetachHang => &[],
+        // These meet only the requests of bound pods.
+        FaultType::ApiOutage | FaultType::ApiErrors | FaultType::StaleWatch => &[],
     }
 }
 
@@ -170,7 +172,7 @@ fn targets(cluster: ClusterState, fault: &Fault, host: &BareMetalHost) -> bool {
     match fault.spec.target.kind {
         TargetKind::Host | TargetKind::Node => host.short_name() == name,
         TargetKind::Machine => host.consuming_machine().is_some_and(|machine| machine.name == *name),
-        TargetKind::Claim => false,
+        TargetKind::Claim | TargetKind::Pod | TargetKind::ServiceAccount => false,
         TargetKind::MachineSet => {
             consumer_of(cluster, host).and_then(Meta::controller).is_some_and(|set| set.name == *name)
         }

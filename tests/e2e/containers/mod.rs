@@ -3,6 +3,7 @@
 mod bundles;
 mod confinement;
 mod crashes;
+mod explore;
 mod fate;
 mod fencing;
 mod images;
@@ -10,7 +11,9 @@ mod inheritance;
 mod kubelet;
 mod network;
 mod operator;
+mod proxy;
 mod red_job;
+mod snapshots;
 mod storage;
 mod streams;
 

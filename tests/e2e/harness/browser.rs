@@ -93,6 +93,8 @@ impl Browser {
 
     /// As a user does, which a script's click is not.
     pub async fn click(&self, selector: &str) {
+        // The driver would take an element below the sticky header for one that is in sight.
+        self.run::<()>("document.querySelector(arguments[0]).scrollIntoView({block: 'center'})", &[selector]).await;
         let found: Value = self.post("/element", json!({"using": "css selector", "value": selector})).await.unwrap();
         let id = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
         self.post::<()>(&format!("/element/{id}/click"), json!({})).await.unwrap();

@@ -38,7 +38,16 @@ impl TestCluster {
     pub async fn up_in(sandbox: Sandbox, flags: &str) -> Self {
         let defaults = DEFAULTS.iter().filter(|(flag, _)| !flags.contains(flag));
         let defaults = defaults.map(|(flag, value)| format!("{flag} {value}")).join(" ");
-        sandbox.run(&format!("fauxmetal up {defaults} {flags}")).success();
+        Self::up_with_just(sandbox, &format!("{defaults} {flags}")).await
+    }
+
+    /// Starts a cluster from a file of `snapshot save --output`.
+    pub async fn from_snapshot(file: &Path, flags: &str) -> Self {
+        Self::up_with_just(Sandbox::new(), &format!("--from-snapshot '{}' {flags}", file.display())).await
+    }
+
+    async fn up_with_just(sandbox: Sandbox, flags: &str) -> Self {
+        sandbox.run(&format!("fauxmetal up {flags}")).success();
 
         let path = sandbox.run("fauxmetal kubeconfig").success();
         let mut kubeconfig = Kubeconfig::read_from(path.trim_end()).unwrap();

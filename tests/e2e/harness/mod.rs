@@ -22,14 +22,14 @@ mod recorder;
 mod run;
 mod sandbox;
 mod scenarios;
+mod shutdown_operator;
+mod state;
 mod wait;
 mod writes;
 
 pub use self::http::{http_builder, http_client};
 pub use answers::root_cause;
-#[cfg(feature = "libvirt")]
-pub use archive::tar_of;
-pub use archive::{docker_archive, zip_folder};
+pub use archive::{docker_archive, tar_of, zip_folder};
 pub use bare::BareCluster;
 pub use browser::{Browser, WIDTHS};
 pub use cluster::TestCluster;
@@ -42,6 +42,8 @@ pub use recorder::Recorder;
 pub use run::{Run, Running};
 pub use sandbox::Sandbox;
 pub(crate) use scenarios::scenarios;
+pub use shutdown_operator::ShutdownOperator;
+pub use state::State;
 #[cfg(feature = "libvirt")]
 pub use wait::expect_slow_progress;
 pub use wait::{eventually, gone, until, until_it_prints};

@@ -29,7 +29,7 @@ impl TestCluster {
     /// then be one that the whole dump gives too, or say what is missing.
     pub fn assert_parts_of_a_dump_agree(&self, subjects: &[&str]) {
         let (lists, rng) = (self.lists(), &mut Rng::with_seed(1));
-        let whole = self.statements(&self.save("whole", lists.iter()), subjects);
+        let whole = self.statements(&self.write_dump("whole", lists.iter()), subjects);
         assert!(whole.iter().any(|it| it.contains("is still Deleting")), "{whole:#?}");
 
         for round in 0..ROUNDS {
@@ -37,10 +37,19 @@ impl TestCluster {
             let omitted = names.filter(|_| rng.u8(..4) == 0).collect_vec();
             let is_kept = |list: &&List| !chain([&list.kind], &list.namespace).any(|name| omitted.contains(&name));
             let asked = rng.choose_multiple(subjects.iter().copied(), 2);
-            let part = self.statements(&self.save(&format!("part-{round}"), lists.iter().filter(is_kept)), &asked);
+            let part =
+                self.statements(&self.write_dump(&format!("part-{round}"), lists.iter().filter(is_kept)), &asked);
             let invented = part.difference(&whole).filter(|it| !it.contains("gathered") && !it.contains("not known"));
             assert_eq!(invented.collect_vec(), [""; 0], "without {omitted:?}; the whole dump says {whole:#?}");
         }
+    }
+
+    /// Saves the artifacts of the running cluster, as the process that cleans up after `exec --keep` does.
+    pub fn save_artifacts(&self, name: &str) -> PathBuf {
+        let folder = self.file(name);
+        fs::create_dir_all(folder.join("logs")).unwrap();
+        self.fauxmetal(&format!("exec-cleanup --id {} --keep --artifacts '{}'", fastrand::u64(..), folder.display()));
+        folder
     }
 
     fn lists(&self) -> Vec<List> {
@@ -64,7 +73,7 @@ impl TestCluster {
         lists.collect()
     }
 
-    fn save<'a>(&self, name: &str, lists: impl Iterator<Item = &'a List>) -> PathBuf {
+    fn write_dump<'a>(&self, name: &str, lists: impl Iterator<Item = &'a List>) -> PathBuf {
         let folder = self.file(name);
         for List { path, text, .. } in lists {
             fs::create_dir_all(folder.join(path).parent().unwrap()).unwrap();
@@ -89,10 +98,16 @@ impl TestCluster {
     }
 }
 
+/// These reasons repeat what a controller has recorded, and their cause is what is missing.
+fn is_quote(reason: &Value) -> bool {
+    match reason["code"].as_str() {
+        Some("Dependency") => is_quote(&reason["cause"]) || reason["rootCause"]["code"] == "NotKnown",
+        code => matches!(code, Some("DrainUnfinished" | "InstanceNotRemoved")),
+    }
+}
+
 fn collect(value: &Value, into: &mut BTreeSet<String>) {
-    // These two quote what a controller has recorded, and their cause is what is missing.
-    let is_quote = value["code"] == "DrainUnfinished" || value["code"] == "InstanceNotRemoved";
-    if is_quote || value["state"] == "next" {
+    if is_quote(value) || value["state"] == "next" {
         return;
     }
     let is_whole = |counts: &str| value["partial"].as_array().is_none_or(|partial| !partial.contains(&json!(counts)));

@@ -99,13 +99,18 @@ impl Running {
     }
 
     /// Waits until it has ended.
-    pub fn finish(mut self) -> Run {
+    pub fn finish(self) -> Run {
+        self.finish_within(3 * timeout())
+    }
+
+    /// Waits until it has ended, and takes it for hung after this long.
+    pub fn finish_within(mut self, limit: Duration) -> Run {
         let started = Instant::now();
         let status = loop {
             if let Some(status) = self.child.try_wait().unwrap() {
                 break status;
             }
-            assert!(started.elapsed() < 3 * timeout(), "`{}` hangs:\n{}", self.command, self.stderr());
+            assert!(started.elapsed() < limit, "`{}` hangs:\n{}", self.command, self.stderr());
             sleep((started.elapsed() / 100).clamp(Duration::from_millis(5), Duration::from_millis(50)));
         };
         Run { command: self.command.clone(), code: status.code(), stdout: self.stdout(), stderr: self.stderr() }

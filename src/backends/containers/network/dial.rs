@@ -120,7 +120,7 @@ impl Dialler {
     }
 
     pub async fn dial(&self, caller: Caller, address: SocketAddrV4) -> Result<Dialled> {
-        // A pod that may not reach the API server does not get this far, because its firewall drops the connection.
+        // Only the API server itself dials this address here. The connections of pods go to the proxy.
         if *address.ip() == API_ADDRESS {
             return Dialled::directly(self.api_server).await;
         }

@@ -29,7 +29,7 @@ use super::{
 use crate::{
     api::meta::Meta,
     engine::{Change, Kind, ObjectId, View},
-    model::network::{API_SERVICE, Destination, Protocol},
+    model::network::{Destination, Protocol},
 };
 
 const LARGEST_DATAGRAM: usize = 65_535;
@@ -56,12 +56,7 @@ impl Changed {
 
 /// Listens on each Service port that has an endpoint now. A background task then opens and closes ports as `changes`
 /// arrive.
-pub async fn serve(
-    sockets: Sockets,
-    dialler: Arc<Dialler>,
-    mut changes: mpsc::UnboundedReceiver<Changed>,
-) -> io::Result<()> {
-    tokio::spawn(accept(sockets.listen(API_SERVICE).await?, API_SERVICE, dialler.clone()));
+pub async fn serve(sockets: Sockets, dialler: Arc<Dialler>, mut changes: mpsc::UnboundedReceiver<Changed>) {
     let mut listeners = Listeners { sockets, dialler, open: BTreeMap::new(), concerned: BTreeMap::new() };
     listeners.follow(Changed::All).await;
     tokio::spawn(async move {
@@ -69,7 +64,6 @@ pub async fn serve(
             listeners.follow(changed).await;
         }
     });
-    Ok(())
 }
 
 struct Listeners {

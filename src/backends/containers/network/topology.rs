@@ -13,7 +13,10 @@ use k8s_openapi::api::{
     networking::v1::NetworkPolicy,
 };
 use kube::Client;
-use tokio::sync::{Mutex, OnceCell, mpsc, watch};
+use tokio::{
+    net::TcpListener,
+    sync::{Mutex, OnceCell, mpsc, watch},
+};
 
 use super::{
     bmcs,
@@ -28,7 +31,7 @@ use super::{
 use crate::{
     backends::containers::tools::Tools,
     engine::{Change, Handle, Kind, Watch},
-    model::network::Firewall,
+    model::network::{API_SERVICE, Firewall},
 };
 
 /// The kinds that the network reads from the cache.
@@ -59,6 +62,8 @@ pub struct Network {
     pub ipmi_ports: watch::Sender<BTreeSet<u16>>,
     dialler: Arc<Dialler>,
     bridge: OnceCell<Bridge>,
+    /// The listener at the API server's address, from the time that the network is made until the proxy takes it.
+    api_listener: watch::Sender<Option<TcpListener>>,
     /// Tells the Services' listeners of changes. It is `None` until the first pod needs the network.
     changes: std::sync::Mutex<Option<mpsc::UnboundedSender<Changed>>>,
     /// How many bridge ports have been made. The lock also keeps two pods that share an address from each making an
@@ -75,6 +80,7 @@ impl Network {
             ipmi_ports: watch::Sender::default(),
             dialler,
             bridge: OnceCell::new(),
+            api_listener: watch::Sender::default(),
             changes: Default::default(),
             ports: Mutex::default(),
         }
@@ -92,6 +98,17 @@ impl Network {
             && let Some(changed) = Changed::of(kind, change)
         {
             let _ = listeners.send(changed);
+        }
+    }
+
+    /// Waits until a pod needs the network, and hands over the listener at which pods call the API server. A pod that may
+    /// not reach the API server never gets there, because its firewall drops the connection.
+    pub async fn api_listener(&self) -> TcpListener {
+        loop {
+            drop(self.api_listener.subscribe().wait_for(Option::is_some).await);
+            if let Some(listener) = self.api_listener.send_replace(None) {
+                return listener;
+            }
         }
     }
 
@@ -176,7 +193,8 @@ impl Network {
             let (sockets, (sender, changes)) = (Sockets::new(bridge.namespace.clone()), mpsc::unbounded_channel());
             *self.changes.lock().unwrap_or_else(PoisonError::into_inner) = Some(sender);
             dns::serve(&sockets, self.cache()).await?;
-            services::serve(sockets, self.dialler.clone(), changes).await?;
+            self.api_listener.send_replace(Some(sockets.listen(API_SERVICE).await?));
+            services::serve(sockets, self.dialler.clone(), changes).await;
             Ok(bridge)
         };
         self.bridge.get_or_try_init(create).await

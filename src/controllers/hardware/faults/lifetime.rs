@@ -2,10 +2,15 @@
 
 use std::time::Duration;
 
-use super::targets::{hosts_of, is_cured};
+use k8s_openapi::api::core::v1::Pod;
+
+use super::{
+    pods::first_outdated,
+    targets::{hosts_of, is_cured},
+};
 use crate::{
     api::{
-        BareMetalHost, Fault, FaultStatus, FaultType, TargetKind,
+        BareMetalHost, Fault, FaultStatus, FaultType, Misfit, TargetKind,
         duration::{self, DurationError},
         keys,
         meta::{Meta, ObjectKey, whole_milliseconds},
@@ -30,6 +35,10 @@ pub fn planner() -> Planner {
 enum Wait {
     #[error("host {} has yet to show the fault", .0.name)]
     Host(ObjectKey),
+    #[error("pod {0} has yet to show the fault")]
+    Pod(ObjectKey),
+    #[error(transparent)]
+    Misfit(Misfit),
     #[error("the fault lasts until it is deleted, since spec.duration cannot be read: {0}")]
     BadDuration(DurationError),
 }
@@ -40,7 +49,10 @@ impl Explain for Wait {
             Self::Host(host) => {
                 Reason::new(Code::FaultNotInForce, self).naming([ObjectId::keyed::<BareMetalHost>(host)])
             }
-            Self::BadDuration(_) => Reason::new(Code::InvalidSpec, self).with_remedy(Remedy::Edit(fault.clone())),
+            Self::Pod(pod) => Reason::new(Code::FaultNotInForce, self).naming([ObjectId::keyed::<Pod>(pod)]),
+            Self::BadDuration(_) | Self::Misfit(_) => {
+                Reason::new(Code::InvalidSpec, self).with_remedy(Remedy::Edit(fault.clone()))
+            }
         }
     }
 }
@@ -48,7 +60,8 @@ impl Explain for Wait {
 fn plan(view: &View, fault: &Fault) -> Plan<Wait> {
     // The finalizer keeps a deleted Fault until the emulator has seen the deletion, so a client can wait for that.
     if fault.is_deleting() {
-        return Plan::of(Effect::patch(fault, |fault| fault.remove_finalizer(keys::FAULT_FINALIZER)));
+        let release = Effect::patch(fault, |fault| fault.remove_finalizer(keys::FAULT_FINALIZER));
+        return Plan::of(release.filter(|_| first_outdated(view, fault).is_none()));
     }
     if let Some(write) = Effect::patch(fault, |fault| fault.add_finalizer(keys::FAULT_FINALIZER)) {
         return Plan::of(write);
@@ -61,10 +74,10 @@ fn plan(view: &View, fault: &Fault) -> Plan<Wait> {
         return Plan::of(Effect::delete(fault));
     }
 
-    let unaffected = if fault.is_in_force() { None } else { first_unaffected(view, fault) };
-    let status = FaultStatus { since: Some(since), in_force: unaffected.is_none() };
-    let plan = match (unaffected, duration) {
-        (Some(host), _) => Plan::wait(Wait::Host(host.key())),
+    let obstacle = if fault.is_in_force() { None } else { obstacle(view, fault) };
+    let status = FaultStatus { since: Some(since), in_force: obstacle.is_none() };
+    let plan = match (obstacle, duration) {
+        (Some(wait), _) => Plan::wait(wait),
         (None, Some(Err(error))) => {
             let wait = Wait::BadDuration(error);
             Plan::wait(wait.clone()).reporting(Event::warning(fault, "InvalidDuration", wait))
@@ -72,6 +85,14 @@ fn plan(view: &View, fault: &Fault) -> Plan<Wait> {
         (None, _) => Plan::idle(),
     };
     plan.and(Effect::patch_status(fault, |fault| fault.status = Some(status)))
+}
+
+/// Says what keeps a fault from being in force.
+fn obstacle(view: &View, fault: &Fault) -> Option<Wait> {
+    let misfit = fault.spec.misfit().map(Wait::Misfit);
+    misfit
+        .or_else(|| first_unaffected(view, fault).map(|host| Wait::Host(host.key())))
+        .or_else(|| first_outdated(view, fault).map(Wait::Pod))
 }
 
 /// Whether a reboot has ended the fault. A fault on a MachineSet never ends this way, because it must also apply to the

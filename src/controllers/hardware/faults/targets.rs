@@ -23,8 +23,8 @@ pub fn active<'a>(view: &View<'a>, host: &BareMetalHost, type_: FaultType) -> Op
 /// Returns the faults on a host. A fault may target the host itself, its Node, its Machine or that Machine's set.
 pub fn on<'a>(view: &View<'a>, host: &BareMetalHost) -> Vec<&'a Fault> {
     let targets = direct_targets(host).into_iter().chain(set_target(view, host));
-    let faults = targets.flat_map(|target| view.find(&BY_TARGET, &target));
-    faults.filter(|fault| !fault.is_deleting() && !is_cured(fault, host)).collect()
+    let faults = targets.flat_map(|target| all_naming(view, &target));
+    faults.filter(|fault| !fault.spec.type_.is_of_pods() && !is_cured(fault, host)).collect()
 }
 
 pub fn on_claim<'a>(view: &View<'a>, claim: &ObjectKey, type_: FaultType) -> Option<&'a Fault> {
@@ -37,7 +37,11 @@ pub fn naming_node<'a>(view: &View<'a>, node: &str, type_: FaultType) -> Option<
 }
 
 fn naming<'a>(view: &View<'a>, target: &FaultTarget, type_: FaultType) -> Option<&'a Fault> {
-    view.find(&BY_TARGET, target).into_iter().find(|fault| fault.spec.type_ == type_ && !fault.is_deleting())
+    all_naming(view, target).into_iter().find(|fault| fault.spec.type_ == type_)
+}
+
+pub(super) fn all_naming<'a>(view: &View<'a>, target: &FaultTarget) -> Vec<&'a Fault> {
+    view.find(&BY_TARGET, target).into_iter().filter(|fault| !fault.is_deleting()).collect()
 }
 
 /// Returns the hosts that a fault's target currently refers to.

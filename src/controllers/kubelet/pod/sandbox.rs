@@ -55,10 +55,11 @@ pub fn plan(view: &View, sandbox: &Sandbox, config: Config) -> Plan<Infallible> 
     let change = |change: &dyn Fn(&mut SandboxSpec)| {
         Plan::of(Effect::patch(sandbox, |sandbox| {
             change(&mut sandbox.spec);
-            // NetworkPolicies are not enforced by the kubelet, so the firewall is updated even while the kubelet is
-            // down.
+            // Neither NetworkPolicies nor the API server's faults are the kubelet's work, so they are updated even while
+            // it is down.
             if sandbox.spec.kubelet != KubeletState::Running {
                 sandbox.spec.firewall = firewall::of(view, pod.unwrap_or(&sandbox.spec.pod));
+                sandbox.spec.api_faults = faults::of_api(view, &sandbox.spec.pod);
             }
         }))
     };
@@ -119,6 +120,7 @@ fn wanted(view: &View, kubelet: &Kubelet, pod: &Pod, processes: &Processes) -> S
             status: Some(PodStatus { pod_ip, host_ip, ..PodStatus::default() }),
         },
         firewall: firewall::of(view, pod),
+        api_faults: faults::of_api(view, pod),
         ephemeral: ephemeral.clone(),
         host: kubelet.host.key(),
         instance: kubelet.instance.to_string(),

@@ -153,32 +153,37 @@ impl<'a> LiveContainer<'a> {
     }
 
     /// Whether a run ended through no fault of the program: the kubelet found the container gone, the user bound its
-    /// image to a program again, or its host was cut off from the network.
+    /// image to a program again, or it was cut off from the API server.
     fn is_injected(&self, end: &End, Evidence { history, bindings, .. }: &Evidence) -> bool {
         let was_rebound = bindings.find(&self.container.image).is_some_and(|binding| end.started < binding.bound_at);
-        end.is_lost() || was_rebound || was_cut_off(history, &self.pod.last().digest.node, end)
+        end.is_lost() || was_rebound || was_cut_off(history, self.pod, end)
     }
 }
 
-/// Whether a `NetworkPartition` fault was on the container's own host during a run. That is the only fault that affects
-/// a process without killing it. Faults on other hosts are ignored, since an operator must cope with them.
-fn was_cut_off(history: &History, node: &str, run: &End) -> bool {
-    let partitions = history.faults.iter().filter(|fault| {
+/// Whether a fault kept the pod from the API server during a run, which makes an operator lose its lease and exit. Faults
+/// on other hosts and pods are ignored, since an operator must cope with them.
+fn was_cut_off(history: &History, pod: &Life<Pod>, run: &End) -> bool {
+    let cuts = history.faults.iter().filter(|fault| {
         let (first, last) = (&fault.states[0], fault.last());
-        last.digest.effect == FaultType::NetworkPartition.to_string()
-            && first.seen.at < duration::after(run.finished, Duration::from_secs(1))
+        matches!(
+            last.digest.effect.parse(),
+            Ok(FaultType::NetworkPartition | FaultType::ApiOutage | FaultType::ApiErrors)
+        ) && first.seen.at < duration::after(run.finished, Duration::from_secs(1))
             && (!last.is_gone || last.seen.at >= run.started)
     });
-    partitions.map(|fault| &fault.last().digest.target).any(|target| targets_for(history, node).contains(target))
+    cuts.map(|fault| &fault.last().digest.target).any(|target| targets_for(history, pod).contains(target))
 }
 
-/// Lists every target that a Fault could name to affect this Node's host, such as the Node's Machine or MachineSet.
-fn targets_for(history: &History, node: &str) -> Vec<String> {
+/// Lists every target that a Fault could name to affect this pod or its host, such as the host's Machine or MachineSet.
+fn targets_for(history: &History, pod: &Life<Pod>) -> Vec<String> {
+    let (node, account) = (&*pod.last().digest.node, pod.last().digest.account.as_ref());
+    let account = account.map(|name| FaultTarget::new(TargetKind::ServiceAccount, pod.key.sibling(name).to_string()));
+    let of_pod = chain([FaultTarget::new(TargetKind::Pod, pod.key.to_string()), FaultTarget::all_pods()], account);
     let machines = history.machines.surviving().filter(|(_, machine)| machine.node.as_deref() == Some(node));
     let of_machines = machines.flat_map(|(life, machine)| {
         let set = machine.owner.as_ref().and_then(|owner| history.sets.get(owner));
         chain([(TargetKind::Machine, &*life.key.name)], set.map(|set| (TargetKind::MachineSet, &*set.key.name)))
     });
     let targets = chain([(TargetKind::Host, node), (TargetKind::Node, node)], of_machines);
-    targets.map(|(kind, name)| FaultTarget::new(kind, name).to_string()).collect()
+    targets.map(|(kind, name)| FaultTarget::new(kind, name)).chain(of_pod).map(|target| target.to_string()).collect()
 }

@@ -131,9 +131,19 @@ impl Rule {
     }
 }
 
-/// Runs every rule that has the evidence it needs, and returns the findings, the earliest first.
+/// Runs every rule that has the evidence it needs on each stretch of the history, and returns the findings, the earliest
+/// first.
 pub fn judge(evidence: &Evidence) -> Vec<Finding> {
-    let able = RULES.iter().filter(|rule| rule.needs.iter().all(|need| need.is_met(evidence)));
-    let findings = able.flat_map(|rule| (rule.judge)(evidence));
+    // A stretch that a restore has ended has no present, so only what happened in it is judged.
+    let (present, pools, ignored) = &Default::default();
+    let ended = evidence.history.earlier.iter();
+    let of_ended =
+        ended.flat_map(|history| judge_stretch(&Evidence { history, present, pools, ignored, vms: None, ..*evidence }));
+    let findings = judge_stretch(evidence).into_iter().chain(of_ended);
     findings.unique_by(Finding::identity).sorted_by_key(|finding| finding.at).collect()
+}
+
+fn judge_stretch(evidence: &Evidence) -> Vec<Finding> {
+    let able = RULES.iter().filter(|rule| rule.needs.iter().all(|need| need.is_met(evidence)));
+    able.flat_map(|rule| (rule.judge)(evidence)).collect()
 }

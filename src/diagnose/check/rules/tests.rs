@@ -441,6 +441,9 @@ fn only_the_crashes_since_an_injected_end_count() {
         ("network-partition", "machineset/set", false),
         ("network-partition", "node/b", true),
         ("deprovision-hang", "node/a", true),
+        ("api-outage", "pod/all", false),
+        ("api-errors", "pod/shop/other", true),
+        ("stale-watch", "pod/all", true),
     ] {
         let fault = Fault { effect: effect.into(), target: target.into(), in_force: true };
         on_a_ready_node().put("fault", fault).put("pod", crashed(3, "Error", None)).assert(CrashingContainer, fires);

@@ -86,8 +86,10 @@ fn statements(cluster: &Cluster, view: &View) -> Vec<Statement> {
     let of_why = objects.filter_map(|object| explain(view, &object)).flat_map(|it| of_explanation(&it));
     let of_status = waiting_in(view).into_iter().map(|it| {
         let statement = Statement::new(&format!("{} {}", it.kind, it.name), &it.reason);
+        // The links behind a `Dependency` are judged in the answer of `why`.
+        let ends_unknown = it.code == Code::Dependency && it.root_cause.code == Code::NotKnown;
         Statement {
-            says_what_is_missing: statement.says_what_is_missing || quotes_its_controller(it.code),
+            says_what_is_missing: statement.says_what_is_missing || quotes_its_controller(it.code) || ends_unknown,
             ..statement
         }
     });
@@ -109,14 +111,15 @@ fn of_explanation(explanation: &Explanation) -> Vec<Statement> {
         Entry::Next(_) | Entry::Waiting(_) => Vec::new(),
     });
     let links = chain(explanation.waits(), &explanation.later).flat_map(Reason::chain).collect_vec();
-    // A `Dependency` only puts an object's name before its cause, which is the next link.
-    let reasons = links.iter().filter(|link| link.code != Code::Dependency).map(|link| {
+    let reasons = links.iter().map(|link| {
+        // A `Dependency` only puts an object's name before its cause, which is judged as the next link.
+        let is_judged_later = link.code == Code::Dependency;
         let ends_unknown = link.root_cause().code == Code::NotKnown;
         let is_quote = ends_unknown && link.chain().any(|it| quotes_its_controller(it.code));
         let statement = say(&link.message);
         Statement {
             code: Some(link.code),
-            says_what_is_missing: statement.says_what_is_missing || is_quote,
+            says_what_is_missing: statement.says_what_is_missing || is_quote || is_judged_later,
             ..statement
         }
     });

@@ -76,11 +76,8 @@ pub fn of(view: &View, workload: &Workload, members: &[&Pod], lacking: i32) -> V
             .since(workload.since)
             .with_remedy(Remedy::Describe(id.clone()))
     });
-    let unread = (!unread.is_empty()).then(|| unknown::missing(view, &unread)).map(|unknown| match said {
-        Some(said) => Reason { message: format!("{}; its controller last said: {said}", unknown.message), ..unknown },
-        None => unknown,
-    });
-    Vec::from_iter(unread.or(quoted))
+    let quoted = quoted.map(|reason| unknown::qualified(view, reason, &unread));
+    Vec::from_iter(quoted.or_else(|| (!unread.is_empty()).then(|| unknown::missing(view, &unread))))
 }
 
 /// The message of the workload's last failure to create a pod, unless it has created one since.

@@ -101,7 +101,7 @@ fn the_controllers_record_is_quoted_if_no_object_explains_it_and_an_unread_kind_
     let event = in_shop("Event", "e", "{reason: FailedCreate, message: not today, involvedObject: {uid: web}}");
     let objects = [web("StatefulSet", "{}"), event];
     assert!(answer("sts/web", &objects, "").contains("waiting  its pods are refused: not today\n"));
-    let unread = "the resourcequotas of namespace shop were not gathered; its controller last said: not today\n";
+    let unread = "its pods are refused: not today (the resourcequotas of namespace shop were not gathered)\n";
     assert!(answer("sts/web", &objects, "ResourceQuota").contains(unread));
     assert!(answer("sts/web", &objects, "Event").contains("waiting  the events of namespace shop were not gathered\n"));
     assert!(!answer("sts/web", &objects, "ServiceAccount").contains("does not exist"));

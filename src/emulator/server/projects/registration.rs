@@ -37,6 +37,9 @@ use crate::{
 /// The host name that the API server asks the egress socket for. It is never looked up in DNS.
 pub const HOST: &str = "projects.fauxmetal.test";
 pub const API_SERVICE: &str = "v1.project.openshift.io";
+pub const API_SERVICE_KEY: &str = "/registry/apiregistration.k8s.io/apiservices/v1.project.openshift.io";
+/// The key in etcd of each ClusterRole that owns the APIService begins with this.
+pub const OWNER_KEYS: &str = "/registry/clusterroles/fauxmetal:projects-";
 const SERVICE: &str = "projects";
 const LEASE_LIFE: Duration = Duration::from_secs(8);
 const RENEWAL: Duration = Duration::from_secs(2);
@@ -67,8 +70,7 @@ impl Registrar {
         let lease = self.etcd.grant(LEASE_LIFE).await?;
         let owner = self.create_owner(&lease).await?;
         self.register(&owner).await?;
-        let registered = format!("/registry/apiregistration.k8s.io/apiservices/{API_SERVICE}");
-        while self.etcd.has(&key_of(&owner)).await? && self.etcd.has(&registered).await? {
+        while self.etcd.has(&key_of(&owner)).await? && self.etcd.has(API_SERVICE_KEY).await? {
             self.etcd.renew(&lease).await?;
             sleep(RENEWAL).await;
         }

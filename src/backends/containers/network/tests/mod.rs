@@ -47,7 +47,7 @@ impl World {
                 "pod": pod, "address": address, "host": {"name": node}, "instance": "", "boot": uuid::Uuid::nil(),
                 "kubelet": "Running", "allocatable": {}, "ephemeral": [],
                 "sourceVersions": {"secrets": {}, "configMaps": {}}, "bindings": {}, "volumes": {}, "processes": {},
-                "firewall": crate::model::network::Firewall::default(),
+                "firewall": crate::model::network::Firewall::default(), "apiFaults": [],
             });
             world.put::<Sandbox>(json!({"metadata": {"name": name}, "spec": spec})).put::<Pod>(pod);
         }

@@ -1,5 +1,7 @@
 //! A client of the cluster's real etcd, through its JSON gateway, for the few things that the API server cannot do.
 
+mod bulk;
+
 use std::{
     fs::File,
     os::fd::AsRawFd,
@@ -9,9 +11,10 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
+pub use self::bulk::{KeyRange, KeyValue};
 use crate::api::duration;
 
 /// A call fails once etcd has been silent for this long. Only a frozen etcd reaches this limit, since a running etcd
@@ -111,6 +114,10 @@ impl Etcd {
     }
 
     async fn call(&self, method: &str, request: Value) -> Result<Value> {
+        self.call_for(method, request).await
+    }
+
+    async fn call_for<T: DeserializeOwned>(&self, method: &str, request: Value) -> Result<T> {
         let request = self.client.post(format!("http://localhost/v3/{method}")).json(&request);
         let answer = async { request.send().await?.error_for_status()?.json().await };
         answer.await.map_err(|error| match error.is_timeout() {

@@ -1,0 +1,80 @@
+//! Whether `explore` finds what is there and nothing else, and what a trial costs.
+
+use serde::Deserialize;
+
+use crate::{
+    harness::{Run, ShutdownOperator},
+    report::Report,
+};
+
+const SOUND_TRIALS: usize = 500;
+const REPLAYS: usize = 10;
+
+#[derive(Deserialize)]
+struct Exploration {
+    findings: Vec<Finding>,
+    trials: Vec<Trial>,
+}
+
+#[derive(Deserialize)]
+struct Finding {
+    trials: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Trial {
+    outcome: String,
+    seconds: f64,
+    test_seconds: f64,
+    operator_start_seconds: f64,
+}
+
+impl Exploration {
+    /// The harness's own way to run a program would take a whole exploration for a hang.
+    fn of(operator: &ShutdownOperator, flags: &str) -> Self {
+        let output = operator.under(&format!("explore --settle 5s -o json {flags}")).output().unwrap();
+        assert!(matches!(output.status.code(), Some(0 | 1)), "{}", String::from_utf8_lossy(&output.stderr));
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
+    fn has_found(&self, id: &str) -> bool {
+        self.findings.iter().flat_map(|finding| &finding.trials).any(|found| found == id)
+    }
+}
+
+/// Explores the sound operator until 500 trials have fired.
+pub fn sound(report: &mut Report) {
+    let (operator, mut trials, mut findings) = (ShutdownOperator::sound(), Vec::<Trial>::new(), 0);
+    while trials.iter().filter(|trial| trial.outcome != "never-fired").count() < SOUND_TRIALS {
+        let exploration = Exploration::of(&operator, "");
+        findings += exploration.findings.len();
+        trials.extend(exploration.trials);
+    }
+    for trial in trials.iter().filter(|trial| trial.outcome == "passed") {
+        let own = trial.seconds - trial.test_seconds - trial.operator_start_seconds;
+        let parts = [("test, s", trial.test_seconds), ("operator's start, s", trial.operator_start_seconds)];
+        report.add("a trial", [parts[0], parts[1], ("beyond those, s", own)]);
+    }
+    let counted = |outcome| (outcome, trials.iter().filter(|trial| trial.outcome == outcome).count() as f64);
+    report.add("the sound operator's trials", ["passed", "failed", "unconfirmed", "never-fired"].map(counted));
+    assert_eq!(findings, 0, "the sound operator has findings");
+}
+
+/// Each flaw passes `exec`, is found by a whole exploration, and is found again by each replay.
+pub fn flaws(report: &mut Report) {
+    for id in ShutdownOperator::TRIALS {
+        let (flaw, _) = id.split_once('-').unwrap();
+        let operator = ShutdownOperator::with_flaw(flaw);
+        Run::of(&mut operator.under("exec")).success();
+        let whole = Exploration::of(&operator, "");
+        assert!(whole.has_found(id), "{id} has found nothing");
+        let repeated = (0..REPLAYS).filter(|_| Exploration::of(&operator, &format!("--replay {id}")).has_found(id));
+        let counts = [
+            ("trials", whole.trials.len()),
+            ("findings", whole.findings.len()),
+            ("replays of 10 that find it", repeated.count()),
+        ];
+        report.add(&format!("the flaw {flaw}"), counts.map(|(measure, count)| (measure, count as f64)));
+    }
+}

@@ -1,0 +1,123 @@
+//! How soon a restore is done, each time beside what it takes the place of.
+
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::core::v1::ServiceAccount;
+use kube::api::DeleteParams;
+use walkdir::WalkDir;
+
+use crate::{
+    harness::{TestCluster, until},
+    report::Report,
+    round_trip::{scale, until_quiet},
+    usage::Meter,
+    variant::Variant,
+};
+
+const DEFAULT_SHAPE: &str = "--masters 3 --workers 2 --spare-hosts 10";
+const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/operator");
+
+/// A restore after a scale-down, beside a warm `up`; and the same with an operator, beside `up` and `install`.
+pub async fn beside_up(report: &mut Report, runs: usize) {
+    // So that the programs and the first objects are in the cache.
+    drop(TestCluster::up("").await);
+    let operator = format!("--image 'controller={EXAMPLE}/manager.py' --install '{EXAMPLE}/bundle'");
+    for _ in 0..runs {
+        for (scenario, flags) in [("restore", ""), ("restore, bound operator", &operator)] {
+            let start = Instant::now();
+            let cluster = TestCluster::up(&format!("{DEFAULT_SHAPE} {flags}")).await;
+            let up = start.elapsed().as_secs_f64();
+            cluster.fauxmetal("snapshot save clean");
+            let Times { restore, controller_manager } = after_scaling_to(&cluster, 1).await;
+            let figures = [
+                ("seconds", restore),
+                (if flags.is_empty() { "up, seconds" } else { "up and install, seconds" }, up),
+                ("share of that", restore / up),
+                ("until the controller manager acts, seconds", controller_manager),
+            ];
+            report.add(scenario, figures);
+        }
+    }
+}
+
+/// A restore of ten Nodes among many, beside one of the default cluster.
+pub async fn among(report: &mut Report, nodes: usize, runs: usize) {
+    let (small, large) = (TestCluster::up(DEFAULT_SHAPE).await, Variant::Plain.with_hosts(nodes).await);
+    scale(&large, "worker", nodes).await;
+    until_quiet(&large).await;
+    small.fauxmetal("snapshot save clean");
+    let (scenario, start) = (&format!("restore among {nodes}"), Instant::now());
+    large.fauxmetal("snapshot save clean");
+    report.add(scenario, [("save, seconds", start.elapsed().as_secs_f64())]);
+    for _ in 0..runs {
+        let (of_small, of_large) = (after_scaling_to(&small, 1).await, after_scaling_to(&large, nodes - 10).await);
+        let figures = [
+            ("seconds", of_large.restore),
+            ("default cluster, seconds", of_small.restore),
+            ("times that", of_large.restore / of_small.restore),
+            ("until the controller manager acts, seconds", of_large.controller_manager),
+        ];
+        report.add(scenario, figures);
+    }
+}
+
+/// Seconds from the start of a restore.
+struct Times {
+    restore: f64,
+    /// A restore starts the controller manager anew, and does not wait for it.
+    controller_manager: f64,
+}
+
+async fn after_scaling_to(cluster: &TestCluster, replicas: usize) -> Times {
+    scale(cluster, "worker", replicas).await;
+    until_quiet(cluster).await;
+    let start = Instant::now();
+    cluster.restore("clean");
+    let restore = start.elapsed().as_secs_f64();
+    let accounts = cluster.api::<ServiceAccount>();
+    accounts.delete("default", &DeleteParams::default()).await.unwrap();
+    until(&accounts, "default", "is made again", |_| true).await;
+    let controller_manager = start.elapsed().as_secs_f64();
+    until_quiet(cluster).await;
+    cluster.fauxmetal("check");
+    Times { restore, controller_manager }
+}
+
+/// Rounds of `chaos` and a restore. Each must end in the saved state, with a clean `check`.
+pub async fn rounds(report: &mut Report, rounds: usize) {
+    let cluster = TestCluster::up("--masters 3 --workers 3 --spare-hosts 3 --storage").await;
+    cluster.apply(include_str!("../../examples/database.yaml"));
+    cluster.kubectl("create deployment web --image app --replicas 6");
+    let (saved, scenario) = (cluster.save("clean").await, &format!("{rounds} rounds of chaos"));
+    for round in 1..=rounds {
+        // `chaos` ends with a check of the whole journal, which takes in each earlier restore.
+        cluster.fauxmetal(&format!("chaos --seed {round} --duration 1s --settle 2m"));
+        let start = Instant::now();
+        cluster.restore("clean");
+        report.add(scenario, [("restore, seconds", start.elapsed().as_secs_f64())]);
+        saved.assert_is_that_of(&cluster).await;
+        cluster.fauxmetal("check --since-restore");
+        if round == rounds || round == rounds / 2 || round == rounds / 4 {
+            tokio::time::sleep(Duration::from_secs(3)).await;
+            saved.assert_is_that_of(&cluster).await;
+            report.add(&format!("{scenario}, at {round}"), usage(&cluster));
+        }
+    }
+    cluster.fauxmetal("check");
+}
+
+fn usage(cluster: &TestCluster) -> [(&'static str, f64); 5] {
+    let mib_on_disk = |is_counted: fn(&str) -> bool| {
+        let files = WalkDir::new(cluster.home()).into_iter().flatten();
+        let counted = files.filter(|file| is_counted(&file.path().to_string_lossy()));
+        counted.flat_map(|file| file.metadata()).map(|file| file.len()).sum::<u64>() as f64 / f64::from(1 << 20)
+    };
+    let meter = Meter::start(cluster);
+    [
+        ("emulator, MiB", meter.emulator.resident_mib()),
+        ("control plane, MiB", meter.control_plane.resident_mib()),
+        ("on the disk, MiB", mib_on_disk(|_| true)),
+        ("of that etcd, MiB", mib_on_disk(|path| path.contains("/etcd/"))),
+        ("of that the journal and logs, MiB", mib_on_disk(|path| path.contains(".jsonl") || path.ends_with(".log"))),
+    ]
+}

@@ -1,0 +1,146 @@
+//! One cluster on which runs take turns, and the snapshot that each of them starts from.
+
+use std::{
+    collections::BTreeSet,
+    ffi::OsString,
+    fs::{self, File},
+    io,
+    os::fd::AsFd,
+    path::PathBuf,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use jiff::Timestamp;
+use kube::Client;
+use tokio::time::{Instant, sleep};
+
+use super::{kinds::Kinds, operator, plan::Plan};
+use crate::{
+    api::duration,
+    cli::exec::session::Session,
+    cluster::{Cluster, bindings, connection::wait, progress, proxy::Proxy, snapshot::SnapshotName},
+    diagnose::explore::last_activity,
+    model::api_request::{Resource, Role},
+    system::log,
+};
+
+/// The pause between two looks at a trace.
+pub const PAUSE: Duration = Duration::from_millis(25);
+/// How long an operator of which nothing is known yet must be silent to count as at rest.
+pub const FIRST_QUIET: Duration = Duration::from_secs(2);
+
+/// The kinds that the pods of each role watch.
+pub type Watched = BTreeSet<(Role, Resource)>;
+
+pub struct Rig<'a> {
+    /// Which of the jobs this is, counting from 0.
+    pub place: usize,
+    pub session: &'a mut Session,
+    pub plan: &'a Plan,
+    pub client: Client,
+    pub proxy: Proxy,
+    pub kinds: Kinds,
+    /// What the bound pods were watching when the cluster was saved.
+    watched: Watched,
+}
+
+fn snapshot() -> Result<SnapshotName> {
+    "explore".parse()
+}
+
+/// Runs `--setup`, waits until the bound pods are ready and at rest, and saves the cluster.
+pub async fn set_up(session: &mut Session, plan: &Plan) -> Result<Watched> {
+    let cluster = session.cluster().clone();
+    let client = cluster.client().await?;
+    if let Some(setup) = &plan.setup {
+        // Its output goes to stderr, because stdout is reserved for the report.
+        let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
+        let mut child = session.spawn(&[OsString::from("sh"), "-c".into(), setup.clone()], Some(stderr)).await?;
+        let status = child.wait().await?;
+        session.forget_command().await;
+        session.kill_commands().await?;
+        ensure!(status.success(), "--setup failed ({status})");
+    }
+
+    let _step = progress::step("Waiting until the bound pods are ready and at rest");
+    let (proxy, bindings) = (cluster.proxy()?, bindings::read(&client).await?);
+    proxy.begin(None).await?;
+    loop {
+        wait::until("the bound pods are ready", async || {
+            let unready = operator::unready_pods(&client, &bindings).await?;
+            ensure!(unready.is_empty(), "{} is not", unready.iter().map(|pod| format!("pod {pod}")).join(", "));
+            Ok(())
+        })
+        .await?;
+        let (began, started) = (Timestamp::now(), Instant::now());
+        let watched = loop {
+            sleep(FIRST_QUIET / 10).await;
+            let trace = proxy.trace(0).await?;
+            let last = last_activity(&trace.requests, began, &[]).map_or(began, |request| request.at);
+            if duration::between(last, Timestamp::now()) >= FIRST_QUIET || started.elapsed() >= plan.check.settle {
+                break trace.watched;
+            }
+        };
+        // A Deployment may have made its pods only meanwhile.
+        if operator::unready_pods(&client, &bindings).await?.is_empty() {
+            cluster.save_snapshot(&snapshot()?, plan.check.settle).await?;
+            return Ok(watched);
+        }
+    }
+}
+
+/// Writes the snapshot to a file, which goes with the cluster.
+pub fn export(cluster: &Cluster) -> Result<PathBuf> {
+    let file = cluster.folder.join("explore.snapshot");
+    cluster.export_snapshot(&snapshot()?, &file)?;
+    Ok(file)
+}
+
+impl<'a> Rig<'a> {
+    pub async fn new(place: usize, session: &'a mut Session, plan: &'a Plan, watched: Watched) -> Result<Self> {
+        let (client, proxy) = (session.cluster().client().await?, session.cluster().proxy()?);
+        Ok(Self { place, kinds: Kinds::new(client.clone()), session, plan, client, proxy, watched })
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        self.session.cluster()
+    }
+
+    /// Brings the cluster back to the snapshot, and ends all that the last test has left running.
+    pub async fn restore(&mut self) -> Result<()> {
+        self.session.kill_commands().await?;
+        self.cluster().restore_snapshot(&snapshot()?).await
+    }
+
+    /// Waits until the operator has started again. Otherwise the test's first steps would reach it in a list in one
+    /// run, and as events in the next.
+    pub async fn until_watching(&self) -> Result<()> {
+        self.proxy.begin(None).await?;
+        let (started, mut grown_at, mut seen) = (Instant::now(), Instant::now(), 0);
+        loop {
+            let watched = self.proxy.trace(usize::MAX).await?.watched;
+            if watched.len() > seen {
+                (grown_at, seen) = (Instant::now(), watched.len());
+            }
+            // An operator may open a watch only when it first needs it, so some may be missing for good.
+            let has_begun = self.watched.iter().all(|(role, _)| watched.iter().any(|(other, _)| other == role));
+            let is_done = watched.is_superset(&self.watched) || (has_begun && grown_at.elapsed() >= FIRST_QUIET);
+            if is_done || started.elapsed() >= self.plan.check.settle {
+                return Ok(());
+            }
+            sleep(PAUSE).await;
+        }
+    }
+
+    /// The file that takes the test's output.
+    pub fn output_file(&self) -> PathBuf {
+        self.cluster().folder.join("command.log")
+    }
+
+    pub fn last_output(&self) -> Result<Vec<String>> {
+        let output = fs::read(self.output_file()).context("cannot read the command's output")?;
+        Ok(log::last_lines(&String::from_utf8_lossy(&output)).map(String::from).collect())
+    }
+}

@@ -1,0 +1,204 @@
+//! One run of the test, from the restore until the operator is at rest, with or without a disturbance.
+
+use std::{fs::File, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use itertools::chain;
+use jiff::Timestamp;
+use rustix::process::Signal;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::{
+    operator,
+    rig::{PAUSE, Rig},
+};
+use crate::{
+    api::duration,
+    cluster::{
+        check::{self, CheckOptions},
+        progress::warn_unless,
+    },
+    diagnose::{
+        explore::{End, Strike, Symptom, Times, last_activity},
+        journal,
+    },
+    engine::Source,
+    model::{
+        api_request::ApiRequest,
+        disturbance::{Action, Disturbance, Trace, Trigger},
+    },
+};
+
+pub struct Run<'r, 'a> {
+    rig: &'r mut Rig<'a>,
+    began: Timestamp,
+    /// What the disturbance will do, until it fires.
+    armed: Option<Action>,
+    /// What it has done, until the operator has caught up.
+    strike: Option<Strike>,
+    /// When the test or the disturbance ended, whichever was later.
+    calm_since: Timestamp,
+    failure: Option<Symptom>,
+    pub trace: Trace,
+    pub times: Times,
+}
+
+impl<'r, 'a> Run<'r, 'a> {
+    /// Restores the cluster, arms the disturbance, and runs the test until it ends or has had its time.
+    pub async fn test(
+        rig: &'r mut Rig<'a>,
+        disturbance: Option<&Disturbance>,
+        limit: Option<Duration>,
+    ) -> Result<Self> {
+        rig.restore().await?;
+        rig.until_watching().await?;
+        rig.proxy.begin(disturbance).await?;
+
+        let (began, armed) = (Timestamp::now(), disturbance.map(|it| it.action.clone()));
+        let mut run = Self {
+            rig,
+            began,
+            armed,
+            strike: None,
+            calm_since: began,
+            failure: None,
+            trace: Trace::default(),
+            times: Times::default(),
+        };
+        run.failure = run.run_command(limit.unwrap_or(Duration::from_hours(24))).await?;
+        run.calm_since = Timestamp::now();
+        run.times.test = duration::between(began, run.calm_since);
+        Ok(run)
+    }
+
+    async fn run_command(&mut self, limit: Duration) -> Result<Option<Symptom>> {
+        let output = File::create(self.rig.output_file()).context("cannot save the command's output")?;
+        let mut child = self.rig.session.spawn(&self.rig.plan.command, Some(output)).await?;
+        let mut deadline = Instant::now() + limit;
+        loop {
+            tokio::select! {
+                status = child.wait() => {
+                    self.rig.session.forget_command().await;
+                    let status = status?;
+                    return Ok((!status.success()).then(|| Symptom::CommandFailed(status.to_string())));
+                }
+                fired = self.rig.proxy.until_fired(), if self.armed.is_some() => {
+                    self.follow_up(&fired?).await?;
+                    deadline = Instant::now() + self.strike.iter().map(Strike::hold).sum::<Duration>() + limit;
+                }
+                () = sleep_until(deadline) => {
+                    self.rig.session.kill_commands().await?;
+                    return Ok(Some(Symptom::CommandHung(limit)));
+                }
+            }
+        }
+    }
+
+    /// Does what must follow at once when the disturbance has fired.
+    async fn follow_up(&mut self, fired: &ApiRequest) -> Result<()> {
+        let Some(action) = self.armed.take() else { return Ok(()) };
+        let (at, mut was_leader) = (Timestamp::now(), false);
+        match action {
+            Action::Kill => {
+                // While the pod's webhooks are down, the API server refuses the test's writes, which is no fault of the
+                // operator's. So the test is paused, and that cannot wait until we know whether there are any.
+                self.rig.session.signal_commands(Signal::STOP);
+                was_leader = operator::end_leadership(&self.rig.client, &fired.pod).await?;
+                self.until_webhooks_are_back(fired).await?;
+                self.rig.session.signal_commands(Signal::CONT);
+            }
+            Action::Fail { status: 409 } => {
+                warn_unless("write the object of a conflict", self.rig.kinds.touch(&fired.target).await);
+            }
+            _ => {}
+        }
+        self.strike = Some(Strike { action, at, was_leader });
+        Ok(())
+    }
+
+    /// Waits until the disturbance is over, and the operator has had the chance to learn what it has missed.
+    async fn until_caught_up(&mut self, strike: &Strike) -> Result<()> {
+        let mut over_at = Instant::now();
+        while self.trace.is_holding || !(strike.is_overcome_in(&self.trace) || over_at.elapsed() >= self.settle()) {
+            if self.trace.is_holding {
+                over_at = Instant::now();
+            }
+            sleep(PAUSE).await;
+            self.follow_trace().await?;
+        }
+        self.calm_since = Timestamp::now();
+        Ok(())
+    }
+
+    async fn until_webhooks_are_back(&self, ApiRequest { pod, at, .. }: &ApiRequest) -> Result<()> {
+        let (client, started) = (&self.rig.client, Instant::now());
+        if operator::webhook_endpoints(client, pod).await?.is_empty() {
+            return Ok(());
+        }
+        while started.elapsed() < self.settle() {
+            let is_ready = operator::is_ready_again(client, pod, *at).await?;
+            if is_ready && !operator::webhook_endpoints(client, pod).await?.contains(&false) {
+                break;
+            }
+            sleep(PAUSE * 4).await;
+        }
+        Ok(())
+    }
+
+    async fn follow_trace(&mut self) -> Result<()> {
+        let mut news = self.rig.proxy.trace(self.trace.requests.len()).await?;
+        ensure!(!news.is_cut_short, "the bound pods make too many requests to record; explore a shorter test");
+        self.trace.requests.append(&mut news.requests);
+        self.trace = Trace { requests: std::mem::take(&mut self.trace.requests), ..news };
+        Ok(())
+    }
+
+    fn settle(&self) -> Duration {
+        self.rig.plan.check.settle
+    }
+
+    /// The time since the test and the disturbance have both ended.
+    pub fn calm_time(&self) -> Duration {
+        duration::between(self.calm_since, Timestamp::now())
+    }
+
+    /// Waits until the bound pods have been `quiet` for that long. If they go on for longer than `--settle`, it returns
+    /// their last request.
+    pub async fn until_rest(&mut self, quiet: Duration, habits: &[Trigger]) -> Result<Option<ApiRequest>> {
+        loop {
+            self.follow_trace().await?;
+            if let Some(fired) = self.trace.fired.clone() {
+                self.follow_up(&fired).await?;
+            }
+            if let Some(strike) = self.strike.take() {
+                self.until_caught_up(&strike).await?;
+            }
+            let last = last_activity(&self.trace.requests, self.calm_since, habits);
+            let last_at = last.map_or(self.calm_since, |request| request.at);
+            if duration::between(last_at, Timestamp::now()) >= quiet {
+                return Ok(None);
+            }
+            if duration::between(self.calm_since, last_at) > self.settle() {
+                return Ok(last.cloned());
+            }
+            sleep(PAUSE).await;
+        }
+    }
+
+    /// Checks the cluster, waiting up to `settle` for work in flight. Returns what is wrong in itself, and the end.
+    pub async fn look(&mut self, settle: Duration) -> Result<(Vec<Symptom>, End)> {
+        let (cluster, client) = (self.rig.cluster().clone(), self.rig.client.clone());
+        let options =
+            CheckOptions { settle, allowed: &self.rig.plan.check.allow, is_strict: false, is_since_restore: true };
+        let report = check::run(&Source::Cluster(client.clone()), Some(&cluster), options).await?;
+        let broken = report.failures().map(|it| Symptom::BrokenRule { rule: it.rule, message: it.message.clone() });
+
+        let (panics, mut end) =
+            tokio::try_join!(operator::panics(&client, self.began), self.rig.kinds.read_end(&self.trace.requests))?;
+        let history = journal::read(&cluster.journal())?.context("the cluster has no journal")?;
+        // The journal's stretch begins when the restore lets the containers start.
+        self.times.operator_start = duration::between(history.since.unwrap_or(self.began), self.began);
+        end.add_effects(&history, self.began, &self.trace.requests);
+        Ok((chain!(panics, self.failure.clone(), broken).collect(), end))
+    }
+}

@@ -1,0 +1,52 @@
+//! The client by which `explore` traces and disturbs the requests of bound pods.
+//!
+//! A trace lives in the emulator's memory, so it ends with the emulator.
+
+use std::{fs::File, os::fd::AsRawFd};
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+
+use super::local::Cluster;
+use crate::model::{
+    api_request::ApiRequest,
+    disturbance::{Disturbance, SOCKET, Trace},
+};
+
+pub struct Proxy {
+    client: reqwest::Client,
+    /// The socket is reached through this descriptor of its folder, since its full path may be too long for a socket
+    /// address.
+    _folder: File,
+}
+
+impl Cluster {
+    pub fn proxy(&self) -> Result<Proxy> {
+        let folder = File::open(&self.folder).with_context(|| format!("cannot open {}", self.folder.display()))?;
+        let socket = format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd());
+        let client = reqwest::Client::builder().unix_socket(socket).tls_certs_only([]).build()?;
+        Ok(Proxy { client, _folder: folder })
+    }
+}
+
+impl Proxy {
+    /// Begins a new trace, in place of any earlier one and its disturbance.
+    pub async fn begin(&self, disturbance: Option<&Disturbance>) -> Result<()> {
+        send(self.client.put("http://proxy/trace").json(&disturbance)).await
+    }
+
+    /// Returns the trace so far without its first `skipped` requests, so that a caller can follow it.
+    pub async fn trace(&self, skipped: usize) -> Result<Trace> {
+        send(self.client.get(format!("http://proxy/trace/{skipped}"))).await
+    }
+
+    /// Waits until the disturbance has fired, which may be never.
+    pub async fn until_fired(&self) -> Result<ApiRequest> {
+        send(self.client.get("http://proxy/fired")).await
+    }
+}
+
+async fn send<T: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<T> {
+    let answer = async { request.send().await?.error_for_status()?.json().await };
+    answer.await.context("the emulator's proxy does not answer")
+}

@@ -1,0 +1,220 @@
+//! Finds the writes that make etcd match a snapshot, without reading the values that have not changed.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use anyhow::Result;
+use itertools::Itertools;
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{
+    credentials,
+    identity::Identity,
+    name::SnapshotName,
+    objects::{Entry, Objects},
+    registry::{self, API_SERVICES, CRDS, EVENTS, IP_ADDRESSES, NAMESPACES, NODE_LEASES},
+};
+use crate::system::etcd::{Etcd, KeyRange, KeyValue};
+
+/// Deleted keys are looked for by counting the keys in ranges that have this many saved ones each.
+const KEYS_PER_RANGE: usize = 128;
+
+/// A revision at which etcd matched a snapshot, so that only later writes need be compared with it.
+///
+/// It is kept in etcd, where the API server does not look, since it is true only of that very store.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Baseline {
+    pub snapshot: Uuid,
+    pub revision: u64,
+    /// The keys that did not match even then.
+    pub differing: Vec<String>,
+}
+
+impl Baseline {
+    /// Without a stored baseline, every key counts as written since.
+    pub async fn load(etcd: &Etcd, name: &SnapshotName, snapshot: Uuid, revision: u64) -> Result<Self> {
+        let stored = etcd.read_keys([Self::key(name).as_str()].into_iter(), revision).await?;
+        let mut stored = stored.iter().flat_map(|entry| serde_json::from_slice::<Self>(&entry.value));
+        Ok(stored.find(|it| it.snapshot == snapshot).unwrap_or(Self { snapshot, revision: 0, differing: Vec::new() }))
+    }
+
+    pub async fn store(&self, etcd: &Etcd, name: &SnapshotName) -> Result<()> {
+        let entry = KeyValue { key: Self::key(name), value: serde_json::to_vec(self)?, ..KeyValue::default() };
+        etcd.store(&[entry], None).await.map(drop)
+    }
+
+    fn key(name: &SnapshotName) -> String {
+        format!("/fauxmetal/snapshots/{name}")
+    }
+}
+
+/// The order of a restore's writes. The API server's own controllers are not held, and in this order they find nothing
+/// to repair: they would make a Service's IPAddress again, or a CRD's APIService. Watchers hear of each object of a CRD
+/// while its kind is served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    DeleteObjects,
+    DeleteDefinitions,
+    DeleteDerived,
+    PutDefinitions,
+    PutObjects,
+    PutDerived,
+}
+
+impl Phase {
+    fn of(key: &str, [definitions, objects, derived]: [Self; 3]) -> Self {
+        match key {
+            _ if key.starts_with(CRDS) || key.starts_with(NAMESPACES) => definitions,
+            _ if key.starts_with(IP_ADDRESSES) || key.starts_with(API_SERVICES) => derived,
+            _ => objects,
+        }
+    }
+
+    pub fn is_deletion(self) -> bool {
+        self < Self::PutDefinitions
+    }
+}
+
+/// The entries to delete or to put, by phase. An entry to delete has the value that it has now, unless it is an Event.
+#[derive(Debug, Default, PartialEq)]
+pub struct Difference(pub BTreeMap<Phase, Vec<KeyValue>>);
+
+impl Difference {
+    /// Compares etcd at `revision` with the saved objects, whose running timestamps are moved by `shift`.
+    pub async fn find(
+        etcd: &Etcd,
+        saved: &Objects,
+        shift: SignedDuration,
+        baseline: &Baseline,
+        revision: u64,
+    ) -> Result<Self> {
+        let (everything, left_out) = (registry::everything(), registry::left_out());
+        let (written, left_out) = tokio::try_join!(
+            etcd.keys_written(&everything, baseline.revision, revision),
+            etcd.keys_in(&left_out, revision)
+        )?;
+        let unsaved = written.iter().chain(&left_out).map(String::as_str).filter(|key| saved.get(key).is_none());
+        let deleted = deleted_keys(etcd, saved, unsaved.collect(), revision).await?;
+
+        // These entries must be compared even if nobody has written them. `written` is sorted.
+        let moving = saved.entries.iter().filter(|entry| {
+            entry.is_waiting || entry.secret.as_ref().is_some_and(|secret| written.binary_search(secret).is_ok())
+        });
+        let moving = moving.map(|entry| &entry.key);
+        let suspects = written.iter().chain(&baseline.differing).chain(moving).map(String::as_str).chain(deleted);
+        let suspects: BTreeSet<_> = suspects.filter(|key| registry::is_saved(key)).collect();
+        // New Events are many, and their values are of no use.
+        let (new_events, suspects): (Vec<_>, Vec<_>) =
+            suspects.into_iter().partition(|key| key.starts_with(EVENTS) && saved.get(key).is_none());
+
+        let mut difference = Self::default();
+        new_events.into_iter().for_each(|key| difference.delete(KeyValue { key: key.into(), ..KeyValue::default() }));
+        let secrets = suspects.iter().filter_map(|key| saved.get(key)?.secret.as_deref());
+        let present = etcd.read_keys(suspects.iter().copied().chain(secrets).unique(), revision).await?;
+        let revisions: HashMap<_, _> = present.iter().map(|entry| (entry.key.clone(), entry.revision)).collect();
+        let wanted = |entry: &Entry| {
+            let mut wanted = saved.read(entry, shift)?;
+            if let Some(version) = entry.secret.as_ref().and_then(|secret| revisions.get(secret)) {
+                wanted.value = credentials::with_version(wanted.value, *version)?;
+            }
+            anyhow::Ok(wanted)
+        };
+        let mut present: HashMap<_, _> = present.into_iter().map(|entry| (entry.key.clone(), entry)).collect();
+        for key in suspects {
+            difference.compare(present.remove(key), saved.get(key).map(wanted).transpose()?);
+        }
+        Ok(difference)
+    }
+
+    fn compare(&mut self, present: Option<KeyValue>, saved: Option<KeyValue>) {
+        let uid = |entry: &KeyValue| Identity::of(&entry.value).map(|identity| identity.uid);
+        match (present, saved) {
+            (Some(present), Some(saved)) if present.value == saved.value => {}
+            // A Node's lease is a heartbeat. An older one would only have to be renewed at once.
+            (Some(present), Some(saved)) if uid(&present) == uid(&saved) && saved.key.starts_with(NODE_LEASES) => {}
+            (Some(present), Some(saved)) if uid(&present) == uid(&saved) => self.put(saved),
+            // An object that was made anew under its name is deleted first, since no watcher expects a UID to change.
+            (present, saved) => {
+                present.into_iter().for_each(|present| self.delete(present));
+                saved.into_iter().for_each(|saved| self.put(saved));
+            }
+        }
+    }
+
+    fn delete(&mut self, entry: KeyValue) {
+        let phase = Phase::of(&entry.key, [Phase::DeleteDefinitions, Phase::DeleteObjects, Phase::DeleteDerived]);
+        self.0.entry(phase).or_default().push(entry);
+    }
+
+    fn put(&mut self, entry: KeyValue) {
+        let phase = Phase::of(&entry.key, [Phase::PutDefinitions, Phase::PutObjects, Phase::PutDerived]);
+        self.0.entry(phase).or_default().push(entry);
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.values().flatten().map(|entry| entry.key.as_str())
+    }
+}
+
+/// Finds the saved keys that etcd lacks, given all keys that it has besides the saved ones. etcd's history cannot tell
+/// them, since it is compacted every few minutes.
+async fn deleted_keys<'a>(
+    etcd: &Etcd,
+    saved: &'a Objects,
+    unsaved: BTreeSet<&str>,
+    revision: u64,
+) -> Result<Vec<&'a str>> {
+    let groups = saved.entries.chunks(KEYS_PER_RANGE).collect_vec();
+    let ranges: Vec<KeyRange> =
+        groups.iter().map(|it| it[0].key.clone()..format!("{}\0", it[it.len() - 1].key)).collect();
+    let counts = etcd.count_each(&ranges, revision).await?;
+    let short = itertools::izip!(groups, ranges, counts).filter(|(group, range, count)| {
+        let others = unsaved.range(range.start.as_str()..range.end.as_str()).count();
+        usize::try_from(*count) != Ok(group.len() + others)
+    });
+    let (groups, ranges): (Vec<_>, Vec<_>) = short.map(|(group, range, _)| (group, range)).unzip();
+    let present = BTreeSet::from_iter(etcd.keys_in(&ranges, revision).await?);
+    Ok(groups.into_iter().flatten().map(|entry| entry.key.as_str()).filter(|key| !present.contains(*key)).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{Phase::*, *};
+
+    fn entry(key: &str, uid: &str, size: u32) -> KeyValue {
+        let object = json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"uid": uid}, "size": size});
+        KeyValue { key: key.into(), value: object.to_string().into(), ..KeyValue::default() }
+    }
+
+    fn phases(key: &str, present: Option<(&str, u32)>, saved: Option<(&str, u32)>) -> Vec<Phase> {
+        let mut difference = Difference::default();
+        let [present, saved] = [present, saved].map(|state| state.map(|(uid, size)| entry(key, uid, size)));
+        difference.compare(present.clone(), saved.clone());
+        for (phase, entries) in &difference.0 {
+            assert_eq!(entries.first(), if phase.is_deletion() { &present } else { &saved }.as_ref());
+        }
+        difference.0.into_keys().collect()
+    }
+
+    #[test]
+    fn only_an_object_with_another_uid_is_deleted_before_it_is_put_back() {
+        let (key, saved) = ("/registry/pods/shop/db-0", Some(("old", 1)));
+        assert_eq!(phases(key, saved, saved), []);
+        assert_eq!(phases(key, None, None), []);
+        assert_eq!(phases(key, Some(("old", 2)), saved), [PutObjects]);
+        assert_eq!(phases(key, None, saved), [PutObjects]);
+        assert_eq!(phases(key, saved, None), [DeleteObjects]);
+        assert_eq!(phases(key, Some(("new", 1)), saved), [DeleteObjects, PutObjects]);
+        assert_eq!(phases(&format!("{CRDS}a"), Some(("new", 1)), saved), [DeleteDefinitions, PutDefinitions]);
+    }
+
+    #[test]
+    fn a_nodes_lease_stays_renewed() {
+        let (key, saved) = (&format!("{NODE_LEASES}worker-0"), Some(("old", 1)));
+        assert_eq!(phases(key, Some(("old", 2)), saved), []);
+        assert_eq!(phases(key, Some(("new", 2)), saved), [DeleteObjects, PutObjects]);
+    }
+}

@@ -1,0 +1,130 @@
+//! `snapshot restore`: writes a snapshot's objects straight into etcd, beneath an API server that keeps running.
+//!
+//! No controller may act on a cluster that is half restored, or on what it remembers of the time after the save.
+//!
+//! - The emulator is held, forgets all but its cache, and goes on once that cache has caught up. Its containers are
+//!   killed, and started anew.
+//! - The controller manager and the scheduler are killed, and started anew. Pausing them would not do: they would go on
+//!   with work that they had begun, such as emptying a namespace. The garbage collector also remembers which UIDs are
+//!   gone, and the attach-detach controller where each volume is.
+//! - The API server's own controllers cannot be held, so the result is compared again until nobody else has written.
+//!
+//! A file names the snapshot from before the first change until after the last. Every step can be repeated, so whoever
+//! finds that file finishes the restore by doing it again.
+
+use std::{fs, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    clock,
+    name::SnapshotName,
+    rewrite::Rewriter,
+    shelf::{DATA_FOLDER, Snapshot},
+};
+use crate::{
+    backends::containers::Folder,
+    cluster::{
+        connection::wait::STALL_TIMEOUT,
+        control_plane::{binaries::Binaries, process::Program},
+        folder::paths::RESTORING_FILE,
+        lifecycle::launch::Launcher,
+        local::Cluster,
+        progress,
+    },
+    emulator::control::Remote,
+    system::durable,
+};
+
+const RESTARTED: [Program; 2] = [Program::KubeControllerManager, Program::KubeScheduler];
+const SHORTEST_PAUSE: Duration = Duration::from_millis(3);
+/// The controller manager is started once the bound pods are ready again, so that it never sees them unready and takes
+/// them out of their Services. After this time it is started anyway, since a pod may be waiting for its work.
+const HEAD_START: Duration = Duration::from_secs(15);
+
+impl Cluster {
+    /// Returns once the cluster is as it was saved, and each bound container that was ready is ready again or has ended.
+    /// The journal begins a new stretch.
+    ///
+    /// For an embedded cluster, this must be called on the cluster's own thread.
+    pub async fn restore_snapshot(&self, name: &SnapshotName) -> Result<()> {
+        self.ensure_exists()?;
+        let _lock = self.lock().await?;
+        let (snapshot, record) = (self.open_snapshot(name)?, self.record()?);
+        self.ensure_has_no_vms()?;
+        self.ensure_running(Program::Etcd).and(self.ensure_running(Program::KubeApiserver))?;
+        let binaries = Binaries::obtain(record.bin_dir.as_deref()).await?;
+        self.restore_with(&Launcher::new(self, binaries, record.ports, record.flags), &snapshot).await
+    }
+
+    /// Finishes a restore that was interrupted, if there is one. The caller holds the lock.
+    pub(in crate::cluster) async fn finish_restore(&self, launcher: &Launcher<'_>) -> Result<()> {
+        let Some(name) = self.unfinished_restore()? else { return Ok(()) };
+        let snapshot = self.open_snapshot(&name)?;
+        launcher.api_server(None).await?;
+        let _step = progress::step(format!("Restoring snapshot {name}"));
+        self.restore_with(launcher, &snapshot).await
+    }
+
+    pub(super) fn begin_restore(&self, name: &SnapshotName) -> Result<()> {
+        durable::write(&self.folder.join(RESTORING_FILE), name.to_string())
+    }
+
+    async fn restore_with(&self, launcher: &Launcher<'_>, snapshot: &Snapshot) -> Result<()> {
+        let name = &snapshot.manifest.name;
+        self.begin_restore(name)?;
+        let mut emulator = self.rewind(launcher, snapshot).await.with_context(|| {
+            let again = self.command_line("snapshot restore");
+            format!("cannot restore snapshot {name}, so the cluster stands still until `{again}` succeeds")
+        })?;
+        let marker = self.folder.join(RESTORING_FILE);
+        // The removal must reach the disk, or the `up` after a power cut would undo all that has happened since.
+        let removed = fs::remove_file(&marker).and_then(|()| fs::File::open(&self.folder)?.sync_all());
+        removed.with_context(|| format!("cannot remove {}", marker.display()))?;
+
+        let waited = starting_pods_after(&mut emulator, HEAD_START).await;
+        RESTARTED.into_iter().try_for_each(|program| launcher.start(program))?;
+        if !waited?.is_empty() {
+            let pods = starting_pods_after(&mut emulator, STALL_TIMEOUT).await?;
+            ensure!(pods.is_empty(), "snapshot {name} is restored, but these pods do not become ready: {pods}");
+        }
+        Ok(())
+    }
+
+    /// Puts everything back, and lets the emulator go on.
+    async fn rewind(&self, launcher: &Launcher<'_>, snapshot: &Snapshot) -> Result<Remote> {
+        if !self.process(Program::Emulator).is_running() {
+            // An emulator does not start without its CRDs, which this installs.
+            launcher.api_server(None).await?;
+            launcher.emulator().await?;
+        }
+        let (etcd, client) = (self.etcd()?, self.client().await?);
+        let [manager, scheduler] = RESTARTED.map(|program| self.process(program));
+        let ((mut emulator, _), (), ()) = tokio::try_join!(self.hold_emulator(), manager.kill(), scheduler.kill())?;
+        emulator.rewind(etcd.revision().await?).await?;
+        Folder::of_cluster(&self.folder)?.restore_data(&snapshot.contents.join(DATA_FOLDER))?;
+
+        let shift = clock::shift_between(snapshot.manifest.saved_at, Timestamp::now());
+        Rewriter { etcd: &etcd, client: &client, emulator: &mut emulator, snapshot, shift }.run().await?;
+
+        let mut memory = snapshot.manifest.memory.clone();
+        memory.delays.iter_mut().for_each(|delay| delay.since = delay.since.checked_add(shift).unwrap_or(delay.since));
+        emulator.resume(snapshot.manifest.name.to_string(), memory).await?;
+        Ok(emulator)
+    }
+}
+
+/// Waits up to `limit` for the bound pods to be ready again, and names those that are not.
+async fn starting_pods_after(emulator: &mut Remote, limit: Duration) -> Result<String> {
+    let started = Instant::now();
+    loop {
+        let pods = emulator.starting_pods().await?;
+        if pods.is_empty() || started.elapsed() > limit {
+            return Ok(pods.iter().join(", "));
+        }
+        sleep(SHORTEST_PAUSE.max(started.elapsed() / 50)).await;
+    }
+}

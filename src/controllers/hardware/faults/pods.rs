@@ -1,0 +1,52 @@
+//! Finds what stands between a bound pod and the API server.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::Pod;
+
+use super::targets::all_naming;
+use crate::{
+    api::{
+        ClusterOperator, Fault, FaultTarget, FaultType, TargetKind,
+        meta::{Meta, ObjectKey},
+    },
+    engine::View,
+    model::{
+        etcd::{ETCD_OPERATOR, NO_QUORUM},
+        pod::PodExt,
+        sandbox::Sandbox,
+    },
+};
+
+/// Returns the faults on a pod. A fault may target the pod itself, its service account or all pods.
+pub fn on_pod<'a>(view: &View<'a>, pod: &Pod) -> Vec<&'a Fault> {
+    let faults = targets(pod).into_iter().flat_map(|target| all_naming(view, &target));
+    faults.filter(|fault| fault.spec.type_.is_of_pods()).collect()
+}
+
+/// Returns the types of fault that the proxy applies to a pod. Without etcd's quorum, every pod has an outage.
+pub fn of_api(view: &View, pod: &Pod) -> BTreeSet<FaultType> {
+    let outage = has_lost_quorum(view).then_some(FaultType::ApiOutage);
+    on_pod(view, pod).into_iter().map(|fault| fault.spec.type_).chain(outage).collect()
+}
+
+pub fn has_lost_quorum(view: &View) -> bool {
+    let status = view.named::<ClusterOperator>(ETCD_OPERATOR).and_then(|operator| operator.status.as_ref());
+    status.and_then(|status| status.conditions.get("Available")?.reason.as_deref()) == Some(NO_QUORUM)
+}
+
+/// Finds a pod whose sandbox does not show yet that the fault has begun or ended.
+pub(super) fn first_outdated(view: &View, fault: &Fault) -> Option<ObjectKey> {
+    let sandboxes = if fault.spec.type_.is_of_pods() { view.all::<Sandbox>() } else { Vec::new() };
+    let mut concerned = sandboxes.into_iter().filter(|it| targets(&it.spec.pod).contains(&fault.spec.target));
+    concerned.find(|it| it.spec.api_faults != of_api(view, &it.spec.pod)).map(|it| it.spec.pod.key())
+}
+
+fn targets(pod: &Pod) -> [FaultTarget; 3] {
+    let account = pod.key().sibling(pod.service_account());
+    [
+        FaultTarget::new(TargetKind::Pod, pod.key().to_string()),
+        FaultTarget::new(TargetKind::ServiceAccount, account.to_string()),
+        FaultTarget::all_pods(),
+    ]
+}

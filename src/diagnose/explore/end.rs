@@ -1,0 +1,176 @@
+//! How a run has ended, as a flat list of facts that can be compared with those of another run.
+
+use std::{collections::BTreeSet, fmt, net::IpAddr};
+
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+
+use super::{
+    effects::{self, Effect},
+    roles::without_ids,
+};
+use crate::{
+    api::meta::ObjectKey,
+    diagnose::journal::history::History,
+    model::{api_request::ApiRequest, settings::SETTINGS_NAMESPACE},
+};
+
+/// The fields that say how an object came to be as it is, at any depth. A sound operator may take another way there.
+const INCIDENTAL: [&str; 6] =
+    ["creationTimestamp", "generation", "managedFields", "observedGeneration", "resourceVersion", "uid"];
+/// This annotation repeats a whole object, and so would show a Secret's content.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+#[derive(Clone, Debug, Default)]
+pub struct End {
+    /// The kinds whose objects were read.
+    pub(super) kinds: BTreeSet<String>,
+    /// A fact stands here once for each value that it has. Objects and effects are counted that way too.
+    pub(super) facts: Vec<(Fact, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Fact {
+    pub kind: String,
+    pub object: String,
+    pub aspect: Aspect,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Aspect {
+    Existence,
+    Effect(Effect),
+    Field(String),
+    /// The status of the condition at this path. `False` counts as no status, since many controllers add a condition
+    /// only when they first need it.
+    Condition(String),
+    /// The reason of the condition at this path.
+    Reason(String),
+}
+
+impl End {
+    /// The annotation that `explore` puts on an object to cause a real conflict. It is no part of an end.
+    pub const CONFLICT_ANNOTATION: &str = "fauxmetal.test/conflict";
+
+    /// Adds all objects of a kind. The emulator's own records are left out.
+    pub fn add_objects(&mut self, kind: &str, objects: impl IntoIterator<Item = Value>) {
+        self.kinds.insert(kind.to_owned());
+        for mut object in objects {
+            let mut take = |field| {
+                let taken = object.get_mut("metadata")?.as_object_mut()?.remove(field)?;
+                taken.as_str().map(String::from)
+            };
+            let (namespace, name) = (take("namespace").unwrap_or_default(), take("name").unwrap_or_default());
+            let name = take("generateName").map_or(name, |prefix| format!("{prefix}*"));
+            if namespace == SETTINGS_NAMESPACE {
+                continue;
+            }
+            let mut aspects = vec![(Aspect::Existence, String::new())];
+            flatten(&comparable(kind, object), "", &mut aspects);
+            let key = ObjectKey::new(namespace, name);
+            self.facts.extend(aspects.into_iter().map(|(aspect, value)| (Fact::new(kind, &key, aspect), value)));
+        }
+    }
+
+    /// Adds what has happened since a time and may have left no trace in the objects, such as a power cycle.
+    pub fn add_effects(&mut self, history: &History, since: Timestamp, requests: &[ApiRequest]) {
+        let effects = effects::in_history(history, since).into_iter().chain(effects::of_requests(requests));
+        let facts = effects.map(|(kind, key, effect)| Fact::new(kind, &key, Aspect::Effect(effect)));
+        self.facts.extend(facts.map(|fact| (fact, String::new())));
+    }
+}
+
+impl Fact {
+    fn new(kind: &str, key: &ObjectKey, aspect: Aspect) -> Self {
+        Self { kind: kind.to_owned(), object: key.to_string(), aspect }
+    }
+}
+
+impl Aspect {
+    /// The path of the field or condition, if the aspect is a part of an object.
+    pub fn path(&self) -> Option<&str> {
+        match self {
+            Self::Field(path) | Self::Condition(path) | Self::Reason(path) => Some(path),
+            Self::Existence | Self::Effect(_) => None,
+        }
+    }
+
+    pub(super) fn with_path(&self, change: impl Fn(&str) -> String) -> Self {
+        match self {
+            Self::Field(path) => Self::Field(change(path)),
+            Self::Condition(path) => Self::Condition(change(path)),
+            Self::Reason(path) => Self::Reason(change(path)),
+            Self::Existence | Self::Effect(_) => self.clone(),
+        }
+    }
+}
+
+impl fmt::Display for Aspect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Existence => f.write_str("count"),
+            Self::Effect(effect) => effect.fmt(f),
+            Self::Field(path) | Self::Condition(path) => f.write_str(path),
+            Self::Reason(path) => write!(f, "{path}.reason"),
+        }
+    }
+}
+
+/// Removes what must not be compared of certain kinds: a Secret's content, and where and how often a pod has run.
+fn comparable(kind: &str, mut object: Value) -> Value {
+    let mut retain = |pointer, is_kept: fn(&str) -> bool| {
+        if let Some(Value::Object(fields)) = object.pointer_mut(pointer) {
+            fields.retain(|name, _| is_kept(name));
+        }
+    };
+    retain("/metadata/annotations", |key| key != LAST_APPLIED && key != End::CONFLICT_ANNOTATION);
+    if kind == "Pod" {
+        retain("/spec", |field| field != "nodeName");
+        retain("/status", |field| field == "phase");
+    }
+    if let ("Secret", Some(Value::Object(data))) = (kind, object.get_mut("data")) {
+        data.values_mut().for_each(|content| *content = Value::from("secret"));
+    }
+    object
+}
+
+/// Lists the leaves of a value. The order of a list does not count, and an item that has a name is found by it.
+fn flatten(value: &Value, path: &str, aspects: &mut Vec<(Aspect, String)>) {
+    match value {
+        Value::Null => {}
+        Value::Object(fields) => {
+            // A message in a status is prose, which tells of the way to the end as well.
+            let is_prose = |name: &str| name == "message" && path.starts_with("status");
+            for (name, field) in fields.iter().filter(|(name, _)| !INCIDENTAL.contains(&&***name) && !is_prose(name)) {
+                flatten(field, &format!("{path}{}{name}", if path.is_empty() { "" } else { "." }), aspects);
+            }
+        }
+        Value::Array(items) => items.iter().for_each(|item| match item.as_object() {
+            Some(fields) => flatten_item(item, fields, path, aspects),
+            None => flatten(item, path, aspects),
+        }),
+        Value::String(text) => aspects.push((Aspect::Field(path.to_owned()), describe(text))),
+        Value::Bool(_) | Value::Number(_) => aspects.push((Aspect::Field(path.to_owned()), value.to_string())),
+    }
+}
+
+fn flatten_item(item: &Value, fields: &Map<String, Value>, list: &str, aspects: &mut Vec<(Aspect, String)>) {
+    let text = |field: &str| fields.get(field)?.as_str();
+    let Some((type_, status)) = text("type").zip(text("status")) else {
+        return flatten(item, &format!("{list}[{}]", text("name").or(text("key")).unwrap_or_default()), aspects);
+    };
+    let path = format!("{list}[{type_}]");
+    aspects.extend((status != "False").then(|| (Aspect::Condition(path.clone()), status.to_owned())));
+    aspects.extend(text("reason").map(|reason| (Aspect::Reason(path), reason.to_owned())));
+}
+
+/// Of a time or an address, it matters only that there is one.
+fn describe(text: &str) -> String {
+    if text.parse::<Timestamp>().is_ok() {
+        "a time".to_owned()
+    } else if text.parse::<IpAddr>().is_ok() {
+        "an address".to_owned()
+    } else {
+        format!("{:?}", without_ids(text))
+    }
+}

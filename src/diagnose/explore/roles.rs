@@ -1,0 +1,106 @@
+//! Replaces the parts of names that change from run to run with `*`, so that an object is known by its role.
+//!
+//! The Machine `worker-x7k2p` has the role `worker-*`, in every run and on every cluster.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use uuid::{Uuid, fmt::Hyphenated};
+
+use crate::model::api_request::mask_generated;
+
+/// Replaces each UID and each generated suffix. These can be told by their look alone.
+pub fn without_ids(text: &str) -> String {
+    let (mut result, mut rest) = (String::new(), text);
+    while let Some(piece) = pieces(rest).next() {
+        let uid = rest.get(..Hyphenated::LENGTH).filter(|start| Uuid::try_parse(start).is_ok());
+        result.push_str(if uid.is_some() { "*" } else { piece });
+        rest = &rest[uid.unwrap_or(piece).len()..];
+    }
+    mask_generated(&result)
+}
+
+/// What several runs have shown about which words of their names are random, such as those that a test makes up.
+#[derive(Debug)]
+pub struct Roles {
+    /// The pieces of names that every run had.
+    fixed: BTreeSet<String>,
+    /// The roles that every run had a name for.
+    known: BTreeSet<String>,
+}
+
+impl Roles {
+    /// Learns from the names that each run has used.
+    pub fn learn(runs: impl IntoIterator<Item = impl IntoIterator<Item = impl AsRef<str>>>) -> Self {
+        let runs = runs.into_iter().map(|names| names.into_iter().map(|it| without_ids(it.as_ref())).collect_vec());
+        let runs = runs.collect_vec();
+        let pieces_of = |names: &Vec<String>| names.iter().flat_map(|name| pieces(name)).map(String::from).collect();
+        let fixed = common(runs.iter().map(pieces_of));
+        let known = common(runs.iter().map(|names| names.iter().map(|name| pattern(name, &fixed)).collect()));
+        Self { fixed, known }
+    }
+
+    /// The role of a name. A name that is unlike those of the runs keeps its words, so that a report can show it.
+    pub fn of(&self, name: &str) -> String {
+        let name = without_ids(name);
+        Some(pattern(&name, &self.fixed)).filter(|role| self.known.contains(role)).unwrap_or(name)
+    }
+}
+
+fn pattern(name: &str, fixed: &BTreeSet<String>) -> String {
+    let is_random = |piece: &str| piece.starts_with(char::is_alphanumeric) && !fixed.contains(piece);
+    pieces(name).map(|piece| if is_random(piece) { "*" } else { piece }).collect()
+}
+
+/// Splits a text into its words and the single characters between them.
+fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let word = text.find(|c: char| !c.is_alphanumeric()).unwrap_or(text.len());
+        let piece;
+        (piece, text) = text.split_at(word.max(text.chars().next()?.len_utf8()));
+        Some(piece)
+    })
+}
+
+fn common(sets: impl Iterator<Item = BTreeSet<String>>) -> BTreeSet<String> {
+    sets.reduce(|common, set| &common & &set).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn uids_and_generated_suffixes_are_told_by_their_look() {
+        let uid = "0b1c9a52-7d0e-4f6a-9c3b-5e8d2f1a4b67";
+        for (text, role) in [
+            ("worker-x7k2p", "worker-*"),
+            ("openshift-machine-api/worker-x7k2p-fence", "openshift-machine-api/worker-*-fence"),
+            (&format!("reboot.metal3.io/é-{uid}"), "reboot.metal3.io/é-*"),
+            ("worker-0", "worker-0"),
+            ("etcd-guard", "etcd-guard"),
+            ("https", "https"),
+        ] {
+            assert_eq!(without_ids(text), role);
+        }
+    }
+
+    #[test]
+    fn a_word_that_a_test_makes_up_is_learned_and_a_stranger_keeps_its_name() {
+        let roles = Roles::learn([["e2e-a81f", "worker-0"], ["e2e-07be", "worker-0"]]);
+        let names = ["e2e-c3d4", "worker-0", "worker-1", "e2e-c3d4-backup"].map(|name| roles.of(name));
+        assert_eq!(names, ["e2e-*", "worker-0", "worker-1", "e2e-c3d4-backup"]);
+    }
+
+    proptest! {
+        #![proptest_config(super::super::fixtures::seeded())]
+
+        #[test]
+        fn splitting_loses_nothing_and_a_role_is_its_own_role(text in "\\PC{0,12}(-[b-d2é]{4,6}){0,2}") {
+            prop_assert_eq!(String::from_iter(pieces(&text)), text.clone());
+            prop_assert_eq!(without_ids(&without_ids(&text)), without_ids(&text));
+        }
+    }
+}

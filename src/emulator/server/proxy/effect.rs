@@ -1,0 +1,114 @@
+//! Finds out what a traced write does, by reading its object as the emulator before and after.
+//!
+//! The answer to a write does not tell: it has no old version, and looks the same if nothing changed.
+
+use kube::Client;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use super::{fields, wire::Head};
+use crate::model::api_request::{ApiRequest, Change, Target, Verb};
+
+/// The object of a write that has yet to be sent.
+pub struct Before<'a> {
+    client: &'a Client,
+    collection: String,
+    /// The object's name, encoded for a URL.
+    name: Option<String>,
+    /// The object if it exists. For the deletion of a collection, it is the first that the request selects.
+    object: Option<Value>,
+}
+
+impl<'a> Before<'a> {
+    pub async fn read(client: &'a Client, collection: String, request: &ApiRequest, query: &str) -> Self {
+        let name = request.target.name.as_ref().map(|name| utf8_percent_encode(name, NON_ALPHANUMERIC).to_string());
+        let mut before = Self { client, collection, name, object: None };
+        before.object = match request.verb {
+            Verb::DeleteCollection => before.first_listed(query).await.flatten(),
+            _ => before.present().await,
+        };
+        before
+    }
+
+    /// Completes the target with the object's kind and `generateName`.
+    pub fn describe(&self, target: &mut Target) {
+        if let Some(object) = self.object.as_ref().filter(|_| self.name.is_some()) {
+            target.kind = object["kind"].as_str().map(Into::into);
+            target.generate_name = object["metadata"]["generateName"].as_str().map(Into::into);
+        }
+    }
+
+    /// Returns what the write would do, if that takes no dry run to tell.
+    pub fn foreseen(&self, request: &ApiRequest) -> Option<Option<Change>> {
+        match (request.verb, request.target.subresource.as_deref()) {
+            (Verb::Delete | Verb::DeleteCollection, _) | (Verb::Create, Some("eviction")) => {
+                Some((self.object.is_some() && !self.is_deleting()).then_some(Change::Deleted))
+            }
+            (Verb::Create, None) => Some(self.object.is_none().then_some(Change::Created)),
+            _ => None,
+        }
+    }
+
+    /// Returns the change that turns the object into the result of a dry run.
+    pub fn change_to(&self, result: &Value) -> Option<Change> {
+        fields::change(self.object.as_ref(), result)
+    }
+
+    /// Returns what the write with this body has done, now that it has succeeded with this answer.
+    pub async fn change(&self, request: &ApiRequest, body: &[u8], answer: Option<&Head>) -> Option<Change> {
+        let version = answer.and_then(|head| head.metadata.resource_version.as_deref());
+        if request.verb == Verb::Create && request.target.subresource.is_none() {
+            // A review is answered and never stored, so it has no version.
+            return version.map(|_| Change::Created);
+        }
+        if let Some(deletion) = self.foreseen(request) {
+            return deletion;
+        }
+        if version.is_some() && version == self.metadata("resourceVersion").and_then(Value::as_str) {
+            // The write that removes the last finalizer keeps the old version too.
+            let has_ended = self.is_deleting() && self.present().await.is_none();
+            return has_ended.then(|| Change::Updated(["metadata.finalizers".to_owned()].into()));
+        }
+        // Other writers react within milliseconds, so the versions on either side of this write are compared where the
+        // server has them.
+        if let Some(version) = version.and_then(|version| version.parse::<u64>().ok())
+            && let (Some(old), Some(Some(new))) = tokio::join!(self.at(version.saturating_sub(1)), self.at(version))
+        {
+            // A patch that changes nothing is answered with the version of whoever wrote last.
+            let is_idle = request.verb == Verb::Patch && old.as_ref().is_some_and(|old| fields::holds(old, body));
+            return fields::change(old.as_ref(), &new).filter(|_| !is_idle);
+        }
+        self.change_to(&self.present().await?)
+    }
+
+    fn metadata(&self, field: &str) -> Option<&Value> {
+        self.object.as_ref()?["metadata"].get(field)
+    }
+
+    fn is_deleting(&self) -> bool {
+        self.metadata("deletionTimestamp").is_some()
+    }
+
+    async fn present(&self) -> Option<Value> {
+        self.get(format!("{}/{}", self.collection, self.name.as_ref()?)).await
+    }
+
+    /// Returns the object as it was at a version, if it existed then, or `None` if the server cannot tell.
+    async fn at(&self, version: u64) -> Option<Option<Value>> {
+        let name = self.name.as_ref()?;
+        self.first_listed(&format!(
+            "fieldSelector=metadata.name%3D{name}&resourceVersionMatch=Exact&resourceVersion={version}"
+        ))
+        .await
+    }
+
+    async fn first_listed(&self, query: &str) -> Option<Option<Value>> {
+        let mut list = self.get(format!("{}?{query}", self.collection)).await?;
+        Some(list.pointer_mut("/items/0").map(Value::take))
+    }
+
+    async fn get(&self, url: String) -> Option<Value> {
+        let text = self.client.request_text(http::Request::get(url).body(Vec::new()).ok()?).await.ok()?;
+        serde_json::from_str(&text).ok()
+    }
+}

@@ -1,0 +1,108 @@
+//! The proxy through which bound pods reach the API server. It records each request, and applies the pods' faults and the
+//! disturbances of `explore`.
+//!
+//! It does only what a real server or network may: it never drops or reorders the events within a watch, and never
+//! answers a read with old data. Each request goes on under the pod's own credentials.
+//!
+//! [`route`], [`wire`], [`fields`] and [`tracer`] decide, and do no I/O.
+
+mod control;
+mod effect;
+mod exchange;
+mod fields;
+mod recorder;
+mod route;
+mod tls;
+mod tracer;
+mod watch;
+mod wire;
+
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::Result;
+use axum::serve::Listener;
+use hyper::service::service_fn;
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    server::conn::auto,
+};
+use kube::Client;
+use tokio::net::{TcpStream, UnixListener};
+
+pub use self::tls::KeyFiles;
+use self::{exchange::Connection, recorder::Recorder, tls::Tls};
+use super::private_socket;
+use crate::{
+    api::FaultType,
+    backends::containers::{Caller, Runtime, beside},
+    model::disturbance::SOCKET,
+};
+
+/// These are the API server's own limits on the streams of a connection, and on the headers of a request.
+const MOST_STREAMS: u32 = 1000;
+const MOST_HEADER_BYTES: u32 = 1 << 20;
+
+pub struct Proxy {
+    control: UnixListener,
+    runtime: Runtime,
+    api_server: SocketAddr,
+    keys: KeyFiles,
+    recorder: Arc<Recorder>,
+}
+
+impl Proxy {
+    /// Listens for `explore` in `folder`. The requests will be recorded in the file `log`.
+    pub fn bind(folder: &Path, runtime: Runtime, api_server: SocketAddr, keys: KeyFiles, log: PathBuf) -> Result<Self> {
+        Ok(Self {
+            control: private_socket::bind(folder, SOCKET)?,
+            runtime,
+            api_server,
+            keys,
+            recorder: Recorder::new(log).into(),
+        })
+    }
+
+    /// Runs until it is dropped. It reads and writes no file before the first bound pod starts.
+    pub async fn serve(self, client: Client) -> Result<()> {
+        let control = axum::serve(self.control, control::routes(self.recorder.clone())).into_future();
+        beside(control, async {
+            let mut listener = self.runtime.network().api_listener().await;
+            let tls = Arc::new(Tls::load(&self.keys, self.api_server)?);
+            loop {
+                let (stream, SocketAddr::V4(from)) = Listener::accept(&mut listener).await else { continue };
+                let (runtime, recorder) = (self.runtime.clone(), self.recorder.clone());
+                let (tls, client) = (tls.clone(), client.clone());
+                tokio::spawn(async move {
+                    let Some(caller) = Caller::at(&runtime, from).await.map(Arc::new) else { return };
+                    tokio::select! {
+                        biased;
+                        () = caller.until_it_has(FaultType::ApiOutage) => {}
+                        _ = serve_connection(stream, caller.clone(), tls, recorder, client) => {}
+                    }
+                });
+            }
+        })
+        .await
+    }
+}
+
+async fn serve_connection(
+    stream: TcpStream,
+    caller: Arc<Caller>,
+    tls: Arc<Tls>,
+    recorder: Arc<Recorder>,
+    client: Client,
+) -> Result<(), axum::BoxError> {
+    stream.set_nodelay(true)?;
+    let (stream, upstream) = tls.accept(stream).await?;
+    let connection = Arc::new(Connection { caller, upstream, recorder, client });
+    let mut server = auto::Builder::new(TokioExecutor::new());
+    server.http1().title_case_headers(true);
+    server.http2().max_concurrent_streams(MOST_STREAMS).max_header_list_size(MOST_HEADER_BYTES);
+    let answer = service_fn(move |request| connection.clone().answer(request));
+    server.serve_connection_with_upgrades(TokioIo::new(stream), answer).await
+}

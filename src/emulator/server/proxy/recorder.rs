@@ -1,0 +1,53 @@
+//! Gives each request to the log and to the tracer, which all connections share.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use tokio::sync;
+
+use super::tracer::Tracer;
+use crate::{
+    diagnose::requests::RequestLog,
+    model::{
+        api_request::{ApiRequest, Verb},
+        disturbance::Action,
+    },
+};
+
+pub struct Recorder {
+    log: Mutex<RequestLog>,
+    pub tracer: sync::watch::Sender<Tracer>,
+}
+
+impl Recorder {
+    pub fn new(log: PathBuf) -> Self {
+        Self { log: Mutex::new(RequestLog::at(log)), tracer: sync::watch::Sender::default() }
+    }
+
+    /// Records a request that is over, or an event. Returns the disturbance's action, if it fires here.
+    pub fn record(self: &Arc<Self>, mut request: ApiRequest) -> Option<Action> {
+        let action = self.change(|tracer| tracer.record(&mut request));
+        if request.verb != Verb::Event {
+            self.log.lock().unwrap_or_else(PoisonError::into_inner).append(&request);
+        }
+        if let Some(Action::HoldWatch { duration, .. } | Action::MissEvents { duration, .. }) = action {
+            tokio::spawn(self.clone().end_hold_after(duration, request));
+        }
+        action
+    }
+
+    async fn end_hold_after(self: Arc<Self>, duration: Duration, fired: ApiRequest) {
+        tokio::time::sleep(duration).await;
+        self.change(|tracer| tracer.end_hold(&fired));
+    }
+
+    /// Changes the tracer, and wakes whatever waits for it.
+    pub fn change<T: Default>(&self, change: impl FnOnce(&mut Tracer) -> T) -> T {
+        let mut result = T::default();
+        self.tracer.send_modify(|tracer| result = change(tracer));
+        result
+    }
+}

@@ -1,0 +1,108 @@
+//! Lets the core stand by while the API server's objects are put back to an earlier state, and then begin afresh.
+//!
+//! The cache follows its watches all along, so nothing is listed again.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Core;
+use crate::{
+    api::meta::ObjectKey,
+    engine::{planner::Planner, publish, refused::RefusalRecord},
+    model::object::Kind,
+};
+
+/// The start of a delay that no object stores, as [`View::first_seen`](crate::engine::View::first_seen) gave it.
+///
+/// Another build of this program may number its planners differently. A planner then ignores the delay, since it never
+/// asks for that fingerprint.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Delay {
+    planner: usize,
+    object: ObjectKey,
+    fingerprint: u64,
+    pub since: Timestamp,
+}
+
+/// A write that has gone straight to the API server's store.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoreWrite {
+    pub group: String,
+    pub kind: String,
+    pub key: ObjectKey,
+    pub version: u64,
+    pub is_deletion: bool,
+}
+
+impl Core {
+    /// Stops or resumes planning.
+    pub fn set_held(&mut self, is_held: bool) {
+        self.is_held = is_held;
+    }
+
+    /// Whether any request is unanswered, and not yet overdue.
+    pub fn is_sending(&self) -> bool {
+        !self.in_flight.is_empty()
+    }
+
+    /// Whether every planner has acted on all that is in the cache.
+    pub fn is_idle(&self) -> bool {
+        !self.is_sending() && self.queue.is_empty()
+    }
+
+    pub fn delays(&self) -> Vec<Delay> {
+        let of_tasks = self.tasks.values().flat_map(|task| {
+            task.memory.first_seen.iter().map(|(&fingerprint, &since)| Delay {
+                planner: task.planner,
+                object: task.key.clone(),
+                fingerprint,
+                since,
+            })
+        });
+        of_tasks.collect()
+    }
+
+    /// Holds the core, and drops all that it knows besides the cache: its tasks with their timers and back-offs, its
+    /// refusals, and its unanswered requests, whose answers it will ignore.
+    pub fn forget(&mut self) {
+        self.is_held = true;
+        (self.queue, self.tasks, self.task_ids, self.pending, self.in_flight, self.writing, self.retries) =
+            Default::default();
+        self.cache.overdue_writes.clear();
+        self.cache.clear_unwatched::<RefusalRecord>();
+    }
+
+    /// Whether the cache shows a write, or does not hold such objects. A kind that was discovered at run time is not
+    /// waited for, since its watch ends without notice if its CRD is removed.
+    pub fn has_seen(&self, write: &StoreWrite) -> bool {
+        let is_its_kind = |kind: &Kind| kind.name == write.kind && kind.api_resource().group == write.group;
+        let mut stores = self.cache.stores().filter(|store| is_its_kind(&store.watch.kind));
+        stores.all(|store| {
+            store.watch.is_discovered
+                || store.watch.namespace.is_some_and(|namespace| namespace != write.key.namespace)
+                || store.is_watched_to(write.version)
+                // A watch that had to list again never reports the deletion's resourceVersion.
+                || (write.is_deletion && store.identity(&write.key).is_none())
+        })
+    }
+
+    /// Plans every object anew, as a core that has just listed them would, but with these delays already running.
+    pub fn begin_again(&mut self, planners: Vec<Planner>, delays: Vec<Delay>, now: Timestamp) {
+        self.forget();
+        self.planners = planners.into_iter().chain(publish::planners()).collect();
+        self.start_tasks(None, &ObjectKey::default(), now);
+        let cached = self
+            .cache
+            .stores()
+            .map(|store| (store.watch.kind.clone(), Vec::from_iter(store.iter().map(|(key, _)| key.clone()))));
+        for (kind, keys) in Vec::from_iter(cached) {
+            keys.iter().for_each(|key| self.start_tasks(Some(&kind), key, now));
+        }
+        for Delay { planner, object, fingerprint, since } in delays {
+            if let Some(task) = self.task_ids.get(&(planner, object)).and_then(|id| self.tasks.get_mut(id)) {
+                task.memory.first_seen.insert(fingerprint, since);
+            }
+        }
+        self.is_held = false;
+    }
+}

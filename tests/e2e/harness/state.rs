@@ -1,0 +1,93 @@
+//! Every object of a cluster as its API server gives it, to tell whether the cluster is as it was.
+
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
+use itertools::Itertools;
+use kube::{
+    Api, Discovery, ResourceExt,
+    api::{DynamicObject, ListParams},
+    discovery::verbs,
+};
+use serde_json::{Value, json};
+
+use super::TestCluster;
+
+/// Events and Leases are written as time passes, and the API server makes the other two up when asked.
+const PASSING_KINDS: [&str; 4] = ["Event", "Lease", "ComponentStatus", "Project"];
+
+/// The objects by `KIND NAMESPACE/NAME`, without their resourceVersions or those of hosts' Secrets.
+#[derive(Clone)]
+pub struct State(pub BTreeMap<String, Value>);
+
+impl State {
+    pub async fn of(cluster: &TestCluster) -> Self {
+        // Projects are served only while the emulator runs, and their registration belongs to that run.
+        let discovery = Discovery::new(cluster.client.clone()).exclude(&["project.openshift.io"]).run().await.unwrap();
+        let kinds = discovery.groups().flat_map(|group| group.resources_by_stability());
+        let kinds =
+            kinds.filter(|(kind, can)| can.supports_operation(verbs::LIST) && !PASSING_KINDS.contains(&&*kind.kind));
+        let lists = kinds.map(|(kind, _)| async move {
+            let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &kind);
+            let objects = api.list(&ListParams::default()).await.unwrap().into_iter().map(|mut object| {
+                object.metadata.resource_version = None;
+                for credentials in ["/status/goodCredentials", "/status/triedCredentials"] {
+                    object.data.pointer_mut(&format!("{credentials}/credentialsVersion")).map(Value::take);
+                }
+                (
+                    format!("{} {}/{}", kind.kind, object.namespace().unwrap_or_default(), object.name_any()),
+                    json!(object),
+                )
+            });
+            objects.collect_vec()
+        });
+        let is_registration =
+            |name: &str| name.contains("/fauxmetal:projects-") || name.ends_with("/v1.project.openshift.io");
+        Self(join_all(lists).await.into_iter().flatten().filter(|(name, _)| !is_registration(name)).collect())
+    }
+
+    /// Names each object that is new, gone or changed, and says how.
+    pub fn differences(&self, now: &Self) -> Vec<String> {
+        let names = self.0.keys().merge(now.0.keys()).dedup();
+        let differences = names.filter_map(|name| match (self.0.get(name), now.0.get(name)) {
+            (Some(old), Some(new)) => (old != new).then(|| format!("{name}: {}", json_patch::diff(old, new))),
+            (old, _) => Some(format!("{name} is {}", if old.is_some() { "gone" } else { "new" })),
+        });
+        differences.collect()
+    }
+
+    pub async fn assert_is_that_of(&self, cluster: &TestCluster) {
+        let differences = self.differences(&Self::of(cluster).await);
+        assert!(differences.is_empty(), "the cluster is not as it was:\n{}", differences.join("\n"));
+    }
+}
+
+impl TestCluster {
+    /// Saves a snapshot, and gives the state that it holds.
+    pub async fn save(&self, snapshot: &str) -> State {
+        self.fauxmetal(&format!("snapshot save {snapshot}"));
+        State::of(self).await
+    }
+
+    #[track_caller]
+    pub fn restore(&self, snapshot: &str) {
+        self.fauxmetal(&format!("snapshot restore {snapshot}"));
+    }
+
+    /// Ends a scenario: judges what it has done and left, and gives the next one the saved cluster.
+    #[track_caller]
+    pub fn check_and_restore(&self, snapshot: &str) {
+        self.fauxmetal("check");
+        self.restore(snapshot);
+    }
+
+    /// Waits until the controller manager and the scheduler are at work, by a pod that leaves nothing behind.
+    pub async fn until_controllers_work(&self) {
+        let probe = json!({"apiVersion": "v1", "kind": "ReplicationController", "metadata": {"name": "probe"}, "spec": {
+            "template": {"metadata": {"labels": {"app": "probe"}}, "spec": {"containers": [{"name": "main", "image": "app"}]}},
+        }});
+        self.apply(&probe.to_string());
+        self.kubectl("wait rc probe --for=jsonpath={.status.readyReplicas}=1 --timeout=90s");
+        self.kubectl("delete rc probe --cascade=foreground");
+    }
+}
