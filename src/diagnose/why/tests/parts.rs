@@ -87,9 +87,9 @@ fn statements(cluster: &Cluster, view: &View) -> Vec<Statement> {
     let of_status = waiting_in(view).into_iter().map(|it| {
         let statement = Statement::new(&format!("{} {}", it.kind, it.name), &it.reason);
         // The links behind a `Dependency` are judged in the answer of `why`.
-        let ends_unknown = it.code == Code::Dependency && it.root_cause.code == Code::NotKnown;
+        let is_judged = it.code == Code::Dependency;
         Statement {
-            says_what_is_missing: statement.says_what_is_missing || quotes_its_controller(it.code) || ends_unknown,
+            says_what_is_missing: statement.says_what_is_missing || quotes_its_controller(it.code) || is_judged,
             ..statement
         }
     });
@@ -104,8 +104,8 @@ fn quotes_its_controller(code: Code) -> bool {
 fn of_explanation(explanation: &Explanation) -> Vec<Statement> {
     let subject = format!("{} {}", explanation.subject.kind.name, explanation.subject.key.name);
     let say = |text: &str| Statement::new(&subject, text);
-    let is_withdrawn =
-        explanation.state == "cannot be judged in full" && explanation.waits().any(|it| it.code == Code::NotKnown);
+    let is_withdrawn = explanation.state == "cannot be judged in full"
+        && explanation.waits().any(|it| it.root_cause().code == Code::NotKnown);
     let steps = explanation.entries.iter().flat_map(|entry| match entry {
         Entry::Done(text) | Entry::Forced(text) => vec![say(text)],
         Entry::Next(_) | Entry::Waiting(_) => Vec::new(),
