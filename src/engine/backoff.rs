@@ -1,4 +1,4 @@
-//! The failed requests of one task, and when each is tried again.
+//! The failed requests of one task (one planner's work on one object), and when each request is tried again.
 
 use std::time::Duration;
 

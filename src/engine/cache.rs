@@ -71,7 +71,8 @@ pub struct Malformed {
 struct Entry {
     uid: String,
     version: u64,
-    /// This is `None` for a tombstone: the object is known to be gone, and its watch has yet to say so.
+    /// The object, or `None` for a *tombstone*: an entry for an object that is known to be gone, while its watch has
+    /// yet to report the deletion.
     object: Option<Decoded>,
 }
 
@@ -326,7 +327,7 @@ impl Cache {
         self.stores.retain(|kind, _| is_wanted(kind));
     }
 
-    /// Adds the kinds of `other`, in place of the same kinds here.
+    /// Takes over the stores of `other`. Each replaces this cache's store of the same kind, if there is one.
     pub fn absorb(&mut self, other: Self) {
         self.stores.extend(other.stores);
         self.coverage.extend(other.coverage);

@@ -61,7 +61,7 @@ pub struct Driver {
     queries: mpsc::Receiver<Query>,
 }
 
-/// Reads the cache of a running [`Driver`], or steers its core.
+/// A handle through which other tasks read the cache of a running [`Driver`], or call methods of its core.
 #[derive(Clone)]
 pub struct Handle(mpsc::Sender<Query>);
 
@@ -152,7 +152,7 @@ impl Driver {
         self.event_observers.push(Box::new(observer));
     }
 
-    /// Starts with a core that is [held](Core::set_held).
+    /// Makes the driver start with planning [stopped](Core::set_held).
     pub fn hold(&mut self) {
         self.core.set_held(true);
     }
@@ -232,7 +232,8 @@ impl Driver {
     }
 }
 
-/// Returns a set for the tasks that send requests, and the queue of events, which its first task sends.
+/// Returns the `JoinSet` for the tokio tasks that send requests, and the queue for events. The set starts with one
+/// task, which sends the events from that queue.
 fn start_sending(client: Client) -> (JoinSet<()>, mpsc::Sender<OutgoingEvent>) {
     let ((outbox, outgoing), mut sending) = (mpsc::channel(EVENT_BACKLOG), JoinSet::new());
     sending.spawn(send_events(client, outgoing));

@@ -17,7 +17,7 @@ pub struct Effect {
     /// The object that the request is for. For a list, its name is empty.
     pub target: ObjectId,
     pub action: Action,
-    /// These events are sent once the request has succeeded.
+    /// The events to send once the request has succeeded.
     pub events: Vec<Event>,
     /// The object whose progress depends on the request. `None` means the object that was being planned.
     pub waiter: Option<ObjectId>,

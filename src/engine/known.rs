@@ -1,9 +1,10 @@
 //! Tells apart an object that is known, one that is absent, and one that is unknown.
 //!
-//! A running cache has every object, but a snapshot lacks what a dump leaves out or its user may not list. Whenever a
-//! read of a [`View`](super::View) could have found such an object, the view records a [`Gap`]. So a report learns from
-//! [`View::trace`](super::View::trace) whether a result rests on objects that were not read, and the code that makes
-//! the result needs no checks of its own.
+//! A running engine's cache has every object, but a snapshot lacks the objects that a dump leaves out or that the user
+//! may not list. Whenever a read of a [`View`](super::View) could have found such an object, the view records a
+//! [`Gap`], and the result of the read is said to *rest on* that gap. So a report such as `why` learns from
+//! [`View::trace`](super::View::trace) whether a result depends on objects that were not read, and the code that
+//! computes the result needs no checks of its own.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +18,7 @@ pub enum Coverage {
     /// The cluster does not have the kind.
     NotServed,
     Namespaces(BTreeSet<String>),
-    /// The list may have some objects, but is not known to have all those of any namespace.
+    /// The list may have some objects, but is not known to be complete for any namespace.
     NotGathered,
     /// Listing the kind is not allowed, and this is the API server's message.
     Forbidden(String),
@@ -42,15 +43,16 @@ pub enum Lookup<'a, K> {
     Unknown(Gap),
 }
 
-/// Objects that were asked for, and may exist although the view lacks them.
+/// A kind and a namespace that a read has searched, and in which objects may exist that the view lacks.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Gap {
     pub kind: Kind,
-    /// Their namespace, which is empty for a cluster-scoped kind. It is `None` if they may be in any namespace.
+    /// The namespace that was searched, which is empty for a cluster-scoped kind. It is `None` if the missing objects
+    /// may be in any namespace.
     pub namespace: Option<String>,
 }
 
-/// The gaps that a result rests on.
+/// The gaps that a result rests on: the objects that were not read, and that could have changed the result.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Unknown(BTreeSet<Gap>);
 
@@ -84,7 +86,8 @@ mod tests {
     use super::*;
     use crate::{api::meta::ObjectKey, engine::Snapshot};
 
-    /// A snapshot with the one pod of the namespace `shop`, and no word of other namespaces or of Nodes.
+    /// A snapshot with the one pod of the namespace `shop`, in which the pods of other namespaces and all Nodes are
+    /// unknown.
     fn partial() -> Snapshot {
         let mut snapshot = Snapshot::default();
         snapshot.put(from_value::<Pod>(json!({"metadata": {"namespace": "shop", "name": "db"}})).unwrap());

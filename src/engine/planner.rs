@@ -11,9 +11,10 @@ use crate::{
     },
 };
 
-/// A debounced planner's rest grows by this much for each object that its plan has read.
+/// A debounced planner's rest between two plans grows by this much for each object that its plan has read.
 const PAUSE_PER_OBJECT: Duration = Duration::from_micros(20);
-/// A planner that counts takes one more pause for each this many objects, up to [`MOST_PAUSES`].
+/// A [counting](Planner::counting) planner's rest grows by one `pause` each time that its plan has read this many more
+/// objects, up to [`MOST_PAUSES`] in all.
 const OBJECTS_PER_PAUSE: u32 = 64;
 const MOST_PAUSES: u32 = 4;
 
@@ -40,7 +41,7 @@ pub struct Planner {
     decide: Box<Decide>,
 }
 
-/// How a planner rests between its plans.
+/// How long a planner rests between two plans, so that a burst of changes costs only one plan.
 #[derive(Clone, Copy)]
 pub(super) struct Debounce {
     pause: Duration,
@@ -93,8 +94,9 @@ impl Planner {
         Self { debounce: Some(Debounce { pause, most_pauses: 1 }), ..self }
     }
 
-    /// Like [`Self::debounced`], for a planner that writes counts of many objects. While those objects keep changing, it
-    /// would write after every pause, so it takes several pauses at once if there are many.
+    /// Like [`Self::debounced`], for a planner that writes counts of many objects, such as a MachineSet's status. While
+    /// those objects keep changing, the planner would write after every `pause`. So if it has read many objects, it
+    /// rests for several times `pause`.
     pub fn counting(self, pause: Duration) -> Self {
         Self { debounce: Some(Debounce { pause, most_pauses: MOST_PAUSES }), ..self }
     }

@@ -16,7 +16,7 @@ use crate::model::json::DecodeError;
 /// An object as the API server sent it. Only its metadata is parsed up front, so a malformed object cannot end a watch.
 #[derive(Clone, Debug)]
 pub struct RawObject {
-    /// This holds only the fields that identify the object and tell whether it is being deleted.
+    /// The metadata, with only the fields that identify the object and tell whether it is being deleted.
     metadata: Box<ObjectMeta>,
     /// The object's JSON. `managedFields` is left out, since planners do not read it and it is half of the text. Only
     /// `whole_if_finalized` puts it back.

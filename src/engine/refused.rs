@@ -31,7 +31,8 @@ const LONGEST_MESSAGE: usize = 2000;
 pub(super) const BY_OBJECT: Index<RefusalRecord, ObjectId> =
     Index::new("object", |record| record.spec.objects().cloned().collect());
 
-/// No API server serves the kind `RefusalRecord`. It exists so that the cache can index it and wake its readers.
+/// A request that keeps being refused. It is the spec of the kind `RefusalRecord`, which no API server serves. The kind
+/// exists so that the cache can index the records and wake the planners that read them.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[kube(group = "fauxmetal.test", version = "v1alpha1", kind = "RefusalRecord", schema = "disabled")]
 #[kube(derive = "PartialEq")]

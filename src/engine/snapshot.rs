@@ -1,4 +1,5 @@
-//! The cluster at one moment, for asking planners what they would do without doing it.
+//! A copy of the cluster's objects at one moment, for asking planners what they would do without doing it. It has
+//! nothing to do with the snapshots of `fauxmetal snapshot`.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -71,7 +72,7 @@ impl Snapshot {
         Self { cache }
     }
 
-    /// Drops every kind but these and the records of refusals.
+    /// Drops every kind that is not in `watches`. The records of refused requests are always kept.
     pub fn keep_only(&mut self, watches: &[Watch]) {
         self.cache.retain(|kind| kind.is::<RefusalRecord>() || watches.iter().any(|watch| watch.kind == *kind));
     }
@@ -95,7 +96,7 @@ impl Snapshot {
 }
 
 impl View<'_> {
-    /// Keeps the objects as they are now, so that they can be studied without holding up the engine.
+    /// Returns a snapshot of the cached objects, so that they can be studied without holding up the engine.
     pub fn snapshot(&self) -> Snapshot {
         Snapshot::with_published_refusals(self.cache.copy())
     }

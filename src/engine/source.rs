@@ -1,4 +1,5 @@
-//! Where a report gets its objects: from a live cluster, or from a saved dump such as a must-gather.
+//! Where a report such as `why` or `check` gets its objects: from a live cluster, or from a saved dump such as a
+//! must-gather.
 
 use std::{collections::BTreeMap, sync::Arc};
 

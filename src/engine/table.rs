@@ -1,5 +1,5 @@
-//! The part of an API server that every [`ExternalStore`](super::ExternalStore) needs: objects with versions, a queue of
-//! their changes, and the preconditions of requests.
+//! The part of an API server that every [`ExternalStore`](super::ExternalStore) needs: objects with versions, a queue
+//! of their changes, and the preconditions of requests.
 //!
 //! A table only checks a write. The store that owns the table carries the write out, and then calls [`Table::put`] or
 //! [`Table::remove`], so a write that fails leaves the table as it was.

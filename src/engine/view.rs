@@ -1,4 +1,5 @@
-//! All that a planner can see.
+//! The [`View`], which is a planner's only input. It records every read, so that the planner runs again when the result
+//! would change.
 
 use std::{
     any::{Any, TypeId},
@@ -43,13 +44,13 @@ pub struct View<'a> {
     pub(super) memory: Option<&'a Memory>,
     now: Timestamp,
     reads: RefCell<Reads>,
-    /// The gaps that reads have met since the innermost [`trace`](Self::trace) began.
+    /// The [`Gap`]s that reads have recorded since the innermost [`trace`](Self::trace) began.
     unknown: RefCell<Unknown>,
     /// The results of [`once`](Self::once), by the fingerprint of their type and key.
     results: RefCell<HashMap<u64, Remembered>>,
 }
 
-/// A result, and the gaps that it rests on.
+/// A result of [`View::once`], and the gaps that were recorded while it was computed.
 type Remembered = (Rc<dyn Any>, Unknown);
 
 /// How often a planner runs again while its plans are dropped because an object cannot be decoded. It has to poll,
@@ -91,7 +92,8 @@ impl<'a> View<'a> {
         self.reads.into_inner()
     }
 
-    /// Gets an object. If it is unknown, this returns `None` and records the gap.
+    /// Gets an object. If the object may be among those that a snapshot could not read, this returns `None` and records
+    /// a [`Gap`].
     pub fn get<K: Object>(&self, key: &ObjectKey) -> Option<&'a K> {
         match self.lookup(key) {
             Lookup::Known(object) => return Some(object),
@@ -101,7 +103,8 @@ impl<'a> View<'a> {
         None
     }
 
-    /// Works like [`Self::get`], but leaves it to the caller what to make of an unknown object.
+    /// Works like [`Self::get`], but records no gap. The result tells the caller whether a missing object is absent or
+    /// unknown.
     pub fn lookup<K: Object>(&self, key: &ObjectKey) -> Lookup<'a, K> {
         let kind = Kind::of::<K>();
         self.depend_on(Dependency::object(&kind, key), 1);
@@ -111,31 +114,35 @@ impl<'a> View<'a> {
         }
     }
 
-    /// Returns the result of `read`, and the gaps that it rests on. An enclosing trace does not get those gaps.
+    /// Runs `read`, and returns its result with the gaps that it recorded: the unread objects that could have changed
+    /// the result. An enclosing trace does not get those gaps.
     pub fn trace<T>(&self, read: impl FnOnce() -> T) -> (T, Unknown) {
         let outer = self.unknown.take();
         let result = read();
         (result, self.unknown.replace(outer))
     }
 
-    /// Returns the result of `read` only if it rests on no gap.
+    /// Runs `read`, and returns its result if no unread object could have changed it. Otherwise the gaps are returned
+    /// as the error.
     pub fn known<T>(&self, read: impl FnOnce() -> T) -> Result<T, Unknown> {
         let (result, unknown) = self.trace(read);
         if unknown.is_empty() { Ok(result) } else { Err(unknown) }
     }
 
-    /// Runs `read` and forgets its gaps. Use it only if nothing is concluded from what `read` does not find.
+    /// Runs `read`, and discards the gaps that it recorded. Use this only if nothing is concluded from an object that
+    /// `read` does not find.
     pub fn among_known<T>(&self, read: impl FnOnce() -> T) -> T {
         self.trace(read).0
     }
 
-    /// Records that the result of the present trace rests on these gaps too.
+    /// Adds gaps to the innermost [`trace`](Self::trace), to record that its result depends on those unread objects
+    /// too.
     pub fn rest_on(&self, unknown: impl Into<Unknown>) {
         self.unknown.borrow_mut().add(unknown);
     }
 
-    /// Works out a result only the first time that this view is asked for its type and `key`. A report uses it for a
-    /// scan that many objects would otherwise repeat.
+    /// Calls `work_out` only the first time that this view is asked for the type `T` and this `key`, and returns the
+    /// remembered result after that. A report uses this for a scan that it would otherwise repeat for many objects.
     pub fn once<T: 'static>(&self, key: impl Hash, work_out: impl FnOnce() -> T) -> Rc<T> {
         let key = fingerprint((TypeId::of::<T>(), key));
         let earlier = self.results.borrow().get(&key).cloned();
@@ -152,8 +159,8 @@ impl<'a> View<'a> {
         self.reads.borrow().objects
     }
 
-    /// Returns the gap that a search of one namespace, or of all, would meet. Only a kind and namespace that a snapshot
-    /// tried to list can have a gap, since a live cluster would not have shown the others either.
+    /// Returns the gap that a search for `K` in one namespace, or in all, would record. A kind or a namespace that the
+    /// snapshot never tried to list has no gap, since the snapshot of a live cluster would lack it too.
     fn gap<K: Object>(&self, namespace: Option<&str>) -> Option<Gap> {
         let kind = Kind::of::<K>();
         let coverage = self.cache.coverage.get(&kind)?;
@@ -166,7 +173,8 @@ impl<'a> View<'a> {
         (!is_covered).then(|| Gap { kind, namespace: namespace.map(str::to_owned) })
     }
 
-    /// Records that the result rests on having seen every `K` of one namespace, or of all.
+    /// Notes a search of every `K` in one namespace, or in all. If the snapshot may lack some of them, a gap is
+    /// recorded.
     fn searched<K: Object>(&self, namespace: Option<&str>) {
         if let Some(gap) = self.gap::<K>(namespace) {
             self.rest_on(gap);
@@ -202,7 +210,7 @@ impl<'a> View<'a> {
         objects
     }
 
-    /// Works like [`Self::all`] for one namespace, and so does not rest on the objects of any other.
+    /// Works like [`Self::all`] for one namespace, and so records no gap for other namespaces.
     pub fn all_in<K: Object>(&self, namespace: &str) -> Vec<&'a K> {
         let kind = Kind::of::<K>();
         let objects = self.cache.store(&kind).into_iter().flat_map(|store| store.in_namespace(namespace));
@@ -232,7 +240,8 @@ impl<'a> View<'a> {
         self.bucket(index, value)
     }
 
-    /// Works like [`Self::find`], for a value that only one object has. Finding it rests on no other object.
+    /// Works like [`Self::find`], for a value that only one object has. If that object is found, no gap is recorded,
+    /// since unread objects cannot change the result.
     pub fn find_one<K: Object, V: Hash + 'static>(&self, index: &Index<K, V>, value: &V) -> Option<&'a K> {
         let found = self.bucket(index, value).first().copied();
         if found.is_none() {
@@ -367,7 +376,8 @@ impl<'a> View<'a> {
 
     /// Returns the requests of any planner that keep being refused, and that target this object or hold it up.
     pub fn refusals(&self, object: &ObjectId) -> Vec<&'a RefusedRequest> {
-        // A snapshot has its records of refusals from these ConfigMaps.
+        // A snapshot gets its records of refusals from the ConfigMaps in this namespace, so unread ConfigMaps could
+        // hide a refusal.
         self.searched::<ConfigMap>(Some(SETTINGS_NAMESPACE));
         self.find(&refused::BY_OBJECT, object).into_iter().map(|record| &record.spec).collect()
     }

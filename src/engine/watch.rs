@@ -34,7 +34,7 @@ pub struct Watch {
     pub kind: Kind,
     /// The namespace that is watched, or `None` for all namespaces.
     pub namespace: Option<&'static str>,
-    /// A field selector that narrows the list which a report makes of a live cluster.
+    /// A field selector that applies only when a report such as `why` lists the kind from a live cluster.
     pub(super) fields: Option<&'static str>,
     pub(super) decode: Arc<Decoder>,
     /// Turns a decoded object back into JSON, for a planner that does not know the object's Rust type.
@@ -97,7 +97,8 @@ impl Watch {
         Self { namespace: Some(namespace), ..self }
     }
 
-    /// Has a report ask the API server for only the objects with these fields. A dump still gives all that it has.
+    /// Makes a report list only the objects that the field selector `fields` picks. That applies to a live cluster: a
+    /// dump still gives all of its objects.
     pub fn listing_only(self, fields: &'static str) -> Self {
         Self { fields: Some(fields), ..self }
     }

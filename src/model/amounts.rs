@@ -28,8 +28,9 @@ impl<'a> Amounts<'a> {
         Self::of(resources.and_then(|resources| resources.limits.as_ref()))
     }
 
-    /// The most that a pod takes at any one time, given that init containers run in turn and sidecars keep running.
-    /// `side` is [`Self::requested`] or [`Self::limited`]. The pod itself counts as one of the resource `pods`.
+    /// Returns the most that a pod takes at any one time, given that init containers run in turn and sidecars keep
+    /// running. `side` chooses between requests and limits, and is [`Self::requested`] or [`Self::limited`]. The result
+    /// also has one unit of the resource `pods`, for the pod itself.
     pub fn of_pod(spec: &'a PodSpec, side: fn(Option<&'a ResourceRequirements>) -> Self) -> Self {
         let (mut running, mut peak) = (Self::default(), Self::default());
         for container in spec.init_containers.iter().flatten() {

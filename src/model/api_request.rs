@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::meta::ObjectKey;
 
-/// Kubernetes makes up names from these characters, which spell no word.
+/// The characters from which Kubernetes generates the random part of a name.
 const GENERATED_CHARACTERS: &str = "bcdfghjklmnpqrstvwxz2456789";
 const GENERATED_LENGTH: usize = 5;
 /// The API server cuts a `generateName` to this length.
@@ -30,8 +30,9 @@ pub struct ApiRequest {
     /// The HTTP status of the answer, or `None` if nothing answered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
-    /// What a write did to its object, or what an event reported. Finding that out takes further requests, so it is known
-    /// only in a [`Trace`](super::disturbance::Trace). There, `None` means that the request changed nothing.
+    /// What a write did to its object, or what a watch event reported. Finding that out takes further requests, so this
+    /// is filled in only in a [`Trace`](super::disturbance::Trace), which `explore` asks for. In a trace, `None` means
+    /// that the request changed nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub change: Option<Change>,
     /// Whether a fault or a disturbance has interfered with the request.
@@ -39,7 +40,7 @@ pub struct ApiRequest {
     pub is_disturbed: bool,
 }
 
-/// The verbs as RBAC has them, and `Event`.
+/// The verb of a request as RBAC names it, or `Event` for an event of a watch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -54,7 +55,7 @@ pub enum Verb {
     DeleteCollection,
     /// A stream or a tunnel, as for `exec`, `portforward` and `proxy`.
     Connect,
-    /// This is no request, but one event that a watch brought to the pod. Only a trace has these.
+    /// One event that a watch delivered to the pod. It is not a request, and is recorded only in a trace for `explore`.
     Event,
 }
 
@@ -69,7 +70,7 @@ impl Verb {
 pub struct Resource {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub group: String,
-    /// For a URL that names no kind, such as `/version`, this is the path.
+    /// The kind's plural name. For a URL that names no kind, such as `/version`, this is the URL's path.
     pub plural: String,
 }
 
@@ -100,10 +101,10 @@ pub struct Target {
     /// The kind's name, such as `Machine`. It is known for the writes and events of a trace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<String>,
-    /// This is empty for a cluster-scoped object, and for a list or a watch of all namespaces.
+    /// The namespace. It is empty for a cluster-scoped object, and for a list or a watch of all namespaces.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub namespace: String,
-    /// This is `None` for a collection.
+    /// The object's name, or `None` for a collection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// The object's `metadata.generateName`. It is known for creations, and for the writes and events of a trace.
@@ -114,7 +115,7 @@ pub struct Target {
 }
 
 impl Target {
-    /// Returns the object's role, or `None` for a collection.
+    /// Returns the object's [`Role`], or `None` for a collection.
     pub fn role(&self) -> Option<Role> {
         let generated = self.generate_name.as_deref().filter(|prefix| !prefix.is_empty());
         match generated.map(|prefix| prefix.get(..LONGEST_PREFIX).unwrap_or(prefix)) {
@@ -153,7 +154,8 @@ impl fmt::Display for Role {
     }
 }
 
-/// Replaces each word that follows a hyphen, and looks like a random suffix or the hash of a pod template, with `*`.
+/// Replaces the generated words of a name with `*`. A word counts as generated if it follows a hyphen, and looks like a
+/// random suffix or the hash of a pod template.
 pub fn mask_generated(text: &str) -> String {
     let masked = text.split('-').enumerate().map(|(index, part)| {
         let (word, rest) = part.split_at(part.find(|it: char| !it.is_ascii_alphanumeric()).unwrap_or(part.len()));
@@ -169,15 +171,15 @@ pub fn mask_generated(text: &str) -> String {
 pub enum Change {
     Created,
     /// The paths of the fields that changed, such as `metadata.finalizers` or `status.conditions[Ready].status`, with
-    /// generated names masked. The API server's own bookkeeping is left out, and so is a time that only replaces
-    /// another. So the set may be empty, and for an event it always is.
+    /// generated names masked. Fields that the API server maintains, such as `resourceVersion`, are left out, and so is
+    /// a timestamp that only replaces another timestamp. So the set may be empty, and for a watch event it always is.
     Updated(BTreeSet<String>),
     /// A request has begun the object's deletion or eviction, or an event reports that it is gone.
     Deleted,
 }
 
 impl Change {
-    /// Whether this is the same sort of change as `other`, and changes at least its fields.
+    /// Whether this is the same sort of change as `other`, and changes at least the fields that `other` changes.
     pub fn covers(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Updated(own), Self::Updated(others)) => own.is_superset(others),

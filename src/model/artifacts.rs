@@ -1,4 +1,5 @@
-//! The format of a run's artifacts: the names of their files, and the index that says what they vouch for.
+//! The format of the artifacts that `exec` and `explore` save from a run: the names of the files, and the index that
+//! says which kinds were saved in full.
 
 use std::{
     collections::BTreeMap,
@@ -24,14 +25,15 @@ pub const POD_LOGS_FOLDER: &str = "logs/pods";
 
 const FORMAT_VERSION: u32 = 1;
 
-/// When the artifacts were captured, which kinds they hold in full, and what `check` needs that is no API object.
+/// The index of the artifacts: when they were captured, which kinds they hold in full, and what `check` needs besides
+/// API objects.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Index {
     version: u32,
     pub cluster: String,
     pub captured_at: Timestamp,
-    /// Whether the cluster's warnings fail its check.
+    /// Whether the cluster was strict, so that a warning fails `check`.
     pub strict: bool,
     /// The cluster's VMs, or `None` if their records could not be read.
     pub vms: Option<Vec<Domain>>,
@@ -39,7 +41,7 @@ pub struct Index {
     pub contents: Contents,
 }
 
-/// What the API server has answered.
+/// What could be listed from the API server when the artifacts were saved.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Contents {
@@ -56,7 +58,7 @@ pub struct Contents {
 pub struct ListedKind {
     #[serde(flatten)]
     pub kind: Kind,
-    /// The version of the list, which places it in the journal's history.
+    /// The resourceVersion of the list, which tells where in the journal's history the list was made.
     pub resource_version: Option<u64>,
     /// How many objects there were. It lets a reader notice a file that has lost some.
     pub count: usize,
@@ -133,7 +135,7 @@ impl SecretOutline {
 pub struct LogName {
     pub pod: ObjectKey,
     pub container: String,
-    /// Whether this is the run before the last one that began.
+    /// Whether this is the log of the container's previous run, as with `oc logs --previous`.
     pub is_previous: bool,
 }
 
@@ -156,11 +158,11 @@ impl LogName {
 /// What artifacts hold besides their objects, once they have been read.
 #[derive(Default)]
 pub struct SavedRun {
-    /// The artifacts of early releases have no index.
+    /// The index, or `None` for the artifacts of an early release, which have none.
     pub index: Option<Index>,
     /// The path and the content of each of the journal's files, the older first.
     pub journal: Vec<(PathBuf, Vec<u8>)>,
-    /// The same for the files of the bound pods' requests.
+    /// The path and the content of each file of the bound pods' requests, the older first.
     pub requests: Vec<(PathBuf, Vec<u8>)>,
     /// The end of each container's log.
     pub logs: BTreeMap<LogName, String>,

@@ -22,7 +22,8 @@ pub struct BmcState {
     pub reset: Option<Reset>,
 }
 
-/// Host annotation: the emulator answers IPMI at the loopback port in the host's BMC address.
+/// The annotation that marks a host for which the emulator answers IPMI, at the loopback port in the host's BMC
+/// address.
 pub const SERVES_IPMI: &str = "fauxmetal.test/ipmi";
 pub const IPMI_ADDRESS: &str = "ipmi://127.0.0.1:";
 

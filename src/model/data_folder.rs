@@ -1,7 +1,7 @@
 //! The folders in which pods that really run keep their data, as planners see them.
 //!
-//! No API server stores the kind `DataFolder`. The container runtime has one object for each folder that exists, or that
-//! a sandbox is about to make. Deleting the object removes the folder.
+//! No API server stores the kind `DataFolder`. The container runtime has one object for each folder that exists, or
+//! that a sandbox is about to make. Deleting the object removes the folder.
 
 use kube::CustomResource;
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ pub struct DataFolderSpec {
     pub users: u32,
 }
 
-/// What a folder holds. Each variant has the folder's name on disk.
+/// What a folder holds. The string in each variant is the folder's name on disk.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Content {
     /// The logs of the pod with this UID, and its volumes that are removed with it, such as an `emptyDir`.

@@ -1,4 +1,5 @@
-//! What `explore` and the proxy tell each other: one disturbance to arm, and the trace of what the pods then did.
+//! The messages between `explore` and the proxy through which bound pods reach the API server. `explore` sends one
+//! disturbance for the proxy to apply, and gets back a trace of the pods' requests.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -9,7 +10,8 @@ use super::api_request::{ApiRequest, Change, Resource, Role, Verb};
 /// The proxy's socket in the cluster's private folder.
 pub const SOCKET: &str = "proxy.sock";
 
-/// One thing that the proxy does once, at one request or event.
+/// A single act of interference by the proxy. It *fires* once, at the request or watch event that the trigger
+/// describes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Disturbance {
     pub trigger: Trigger,
@@ -19,35 +21,35 @@ pub struct Disturbance {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Action {
-    /// Forwards the write, awaits its answer, and kills the container without relaying it. The kubelet restarts the
-    /// container as usual, and the proxy leaves its Lease alone.
+    /// Forwards the write, awaits the answer, and kills the container without relaying that answer. The kubelet
+    /// restarts the container as usual. The proxy does not release a Lease that the container holds.
     Kill,
     /// Answers the write with this HTTP status, 409 or 500, without forwarding it.
     Fail { status: u16 },
     /// Forwards the write, and cuts the request off without relaying its answer.
     LoseAnswer,
-    /// Holds the pod's watches of a resource for a while, and then delivers their events in order. The hold begins before
-    /// the trigger's own event.
+    /// Holds back the events of the pod's watches of a resource for `duration`, and then delivers them in order. The
+    /// event that the triggering write causes is held back too.
     HoldWatch { resource: Resource, duration: Duration },
-    /// Holds the watches likewise, and then ends them with 410 `Expired` in place of their events.
+    /// Holds back the events as `HoldWatch` does, but then drops them, and ends the watches with 410 `Expired`.
     MissEvents { resource: Resource, duration: Duration },
 }
 
-/// Names a write that has an effect, or with [`Verb::Event`] an event of a watch. Only [`Action::HoldWatch`] and
-/// [`Action::MissEvents`] fire at an event.
+/// Describes the request at which a disturbance fires: a write that changes something or, with [`Verb::Event`], an
+/// event of a watch. Only [`Action::HoldWatch`] and [`Action::MissEvents`] fire at an event.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Trigger {
-    /// The role of the pod, which its replicas and successors share.
+    /// The [`Role`] of the pod that makes the request. The pod's replicas and successors have the same role.
     pub pod: Role,
     pub verb: Verb,
     pub resource: Resource,
     pub subresource: Option<String>,
-    /// The role of the object, or `None` for any object.
+    /// The [`Role`] of the request's object, or `None` for any object.
     pub object: Option<Role>,
     /// The request's change must [cover](Change::covers) this one.
     pub change: Change,
-    /// Which of the trace's [matching](Self::matches) requests fires it, counting from 1.
+    /// Which of the trace's [matching](Self::matches) requests fires the disturbance, counting from 1.
     pub occurrence: usize,
 }
 
@@ -69,7 +71,7 @@ impl Trigger {
         self.may_match(request) && request.change.as_ref().is_some_and(|change| change.covers(&self.change))
     }
 
-    /// Whether a request matches as far as can be told before its change is known.
+    /// Whether a request matches in everything but its change, which is not known until the request has been answered.
     pub fn may_match(&self, request: &ApiRequest) -> bool {
         let target = &request.target;
         (self.verb, &self.resource, &self.subresource) == (request.verb, &target.resource, &target.subresource)
@@ -84,10 +86,11 @@ impl Trigger {
 pub struct Trace {
     /// The requests, in the order in which they were answered, and the events of watches.
     pub requests: Vec<ApiRequest>,
-    /// Each resource that a pod of each role has watched, also by a watch that is older than the trace.
+    /// Each resource that a pod has watched, with the pod's role. Watches that were opened before the trace began count
+    /// too.
     pub watched: BTreeSet<(Role, Resource)>,
-    /// The request or event at which the disturbance fired, if it has. If it failed a write, the change is the one that
-    /// the write would have made.
+    /// The request or event at which the disturbance fired, if it has. If the disturbance failed a write, the request's
+    /// `change` is the change that the write would have made.
     pub fired: Option<ApiRequest>,
     /// Whether the disturbance is still holding watches.
     pub is_holding: bool,

@@ -28,17 +28,17 @@ pub const DISK_BYTES: u64 = 16 << 30;
 /// occupy that port on every address.
 const KUBELET_PORT: u16 = 10350;
 
-/// What a VM is made of. Its name is its instance's ID.
+/// The desired state of a VM. The `Domain`'s name is the ID of the instance that the VM runs.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[kube(group = "fauxmetal.test", version = "v1alpha1", kind = "Domain", schema = "disabled")]
 #[kube(status = "DomainStatus", derive = "PartialEq")]
 #[serde(rename_all = "camelCase")]
 pub struct DomainSpec {
     pub owner: Owner,
-    /// The name under which its kubelet registers.
+    /// The name of the Node that the VM's kubelet registers.
     pub node: String,
     pub provider_id: Option<String>,
-    /// The address of the VM's host, if that is on the cluster's network.
+    /// The address of the VM's host, if that address is on the cluster's network.
     pub address: Option<Ipv4Addr>,
     pub cpus: u32,
     pub memory_mib: u64,

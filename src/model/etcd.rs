@@ -39,7 +39,7 @@ pub struct Membership {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Member {
-    /// A member has the name of its Node.
+    /// The member's name, which is also the name of its Node.
     pub name: String,
     pub host: ObjectKey,
     pub instance: String,

@@ -110,8 +110,8 @@ pub fn check_reference(image: &str) -> Result<(), String> {
     })
 }
 
-/// Follows the grammar of distribution/reference. The checks come in that library's order, so that a bad name gets the
-/// same error.
+/// Validates an image's name by the grammar of the Go library distribution/reference. The checks come in that library's
+/// order, so that a bad name gets the same error.
 fn parse_reference(image: &str) -> Result<(), String> {
     if image.len() == 64 && image.chars().all(is_lowercase_hex) {
         return Err(format!("invalid repository name ({image}), cannot specify 64-byte hexadecimal strings"));

@@ -30,8 +30,8 @@ impl<'a> NodeConfig<'a> {
             current: read(keys::CURRENT_CONFIG),
             desired: read(keys::DESIRED_CONFIG),
             state: read(keys::CONFIG_STATE).and_then(|state| state.parse().ok()),
-            // The pending config counts only if the post-config action is set too. Otherwise it is a leftover that
-            // remediation has copied from an earlier Node.
+            // The pending config counts only if the annotation `POST_CONFIG_ACTION` is set too. Otherwise it is a
+            // leftover that remediation has copied from an earlier Node.
             pending: read(keys::POST_CONFIG_ACTION).and(read(keys::PENDING_CONFIG)).and_then(PendingConfig::parse),
         }
     }

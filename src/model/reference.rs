@@ -14,7 +14,7 @@ pub trait Kinds: FromStr {
         false
     }
 
-    /// Whether an object of this kind may be named so.
+    /// Whether an object of this kind may be named `NAMESPACE/NAME`.
     fn takes_namespace(&self) -> bool {
         self.needs_namespace()
     }

@@ -1,4 +1,6 @@
-//! The processes of a pod whose images are bound, as planners see them.
+//! The kind `Sandbox`, through which planners tell the container runtime what to run for a pod, and learn what is
+//! running. A pod has a sandbox if one of its images is *bound*, which means that a user has given that image a program
+//! or a real image to run.
 //!
 //! No API server stores the kind `Sandbox`. The container runtime keeps these objects in memory, and the engine caches
 //! and writes them like API objects.
@@ -22,39 +24,46 @@ use crate::api::{FaultType, meta::ObjectKey};
 /// A Node's allocatable resources, by resource name.
 pub type Allocatable = BTreeMap<String, Quantity>;
 
-/// What is to run for one pod. A sandbox's name is its pod's UID.
+/// What the container runtime should run for one pod. The sandbox's name is the pod's UID.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[kube(group = "fauxmetal.test", version = "v1alpha1", kind = "Sandbox", schema = "disabled")]
 #[kube(status = "SandboxStatus", derive = "PartialEq")]
 #[serde(rename_all = "camelCase")]
 pub struct SandboxSpec {
-    /// A copy of the pod, whose status is cut down to its addresses.
+    /// A copy of the pod. Its status holds only the pod's IP address and the host's.
     pub pod: Pod,
     /// The pod's ephemeral containers.
     pub ephemeral: Vec<Container>,
     pub host: ObjectKey,
-    /// The instance whose disk holds its hostPath and local volumes.
+    /// The ID of the *instance*, which is one Machine's use of the host from installation to wipe. The pod's hostPath
+    /// and local volumes are on that instance's disk.
     pub instance: String,
-    /// The boot of the host that its processes belong to.
+    /// The ID of the host's boot during which the pod's processes run. The processes are killed when that boot ends.
     pub boot: Uuid,
-    /// The pod's address. It is `None` once the pod has finished, and only its logs are kept.
+    /// The pod's IP address, or `None` once the pod has finished. The sandbox of a finished pod stays, so that the
+    /// pod's logs can still be read.
     pub address: Option<Ipv4Addr>,
     pub firewall: Firewall,
-    /// The faults that the proxy applies to the pod's requests to the API server.
+    /// The types of fault that affect the pod's requests to the API server. The emulator's proxy, through which those
+    /// requests pass, applies them.
     pub api_faults: BTreeSet<FaultType>,
     pub kubelet: KubeletState,
-    /// The Node's allocatable resources, which a container reads in place of a limit that it lacks.
+    /// The Node's allocatable resources. If a container asks the downward API for a resource limit that is not set, it
+    /// gets the allocatable amount instead.
     pub allocatable: Allocatable,
-    /// The binding of each bound container, by the container's name.
+    /// The program or image that really runs for each container, by the container's name. A container whose image is
+    /// not bound has no entry.
     pub bindings: BTreeMap<String, Binding>,
-    /// Where each volume's data is, by the pod's name for the volume. A claim that is not bound has no entry.
+    /// Where each volume's data is stored, by the volume's name in the pod's spec. A volume whose claim has no
+    /// PersistentVolume yet has no entry.
     pub volumes: BTreeMap<String, Backing>,
     pub source_versions: SourceVersions,
     /// The processes that should run, by the container's ID. A process that is not listed is killed.
     pub processes: BTreeMap<String, ProcessSpec>,
 }
 
-/// The resourceVersions of the Secrets and ConfigMaps that a pod uses, by name. One that does not exist has no entry.
+/// The resourceVersions of the Secrets and ConfigMaps that a pod uses, by name. A Secret or ConfigMap that does not
+/// exist has no entry.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SourceVersions {
@@ -75,9 +84,9 @@ pub enum KubeletState {
 #[serde(rename_all = "camelCase")]
 pub struct ProcessSpec {
     pub container: String,
-    /// The container whose PID namespace this one joins.
+    /// For an ephemeral container, the name of the container whose PID namespace it joins.
     pub target: Option<String>,
-    /// If this is set, the process is asked to stop.
+    /// The request to stop the process, or `None` while the process should keep running.
     pub stop: Option<Stop>,
 }
 
@@ -95,7 +104,7 @@ pub struct Stop {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SandboxStatus {
-    /// The containers whose network and volumes are set up.
+    /// The names of the containers that can start, because the pod's network and volumes are set up.
     pub prepared: BTreeSet<String>,
     /// The error that keeps the pod's network or volumes from being set up.
     pub obstacle: Option<PodEvent>,
@@ -103,9 +112,9 @@ pub struct SandboxStatus {
     pub config_errors: BTreeMap<String, String>,
     /// The state of each process, by the container's ID.
     pub processes: BTreeMap<String, ProcessStatus>,
-    /// The latest things that have happened to the containers, oldest first.
+    /// The latest events about the pod's containers, oldest first.
     pub events: Vec<PodEvent>,
-    /// The kubelet's message, if the pod has passed a limit on its use of the disk.
+    /// The message with which the pod is to be evicted, if it has exceeded a limit on its use of the disk.
     pub eviction: Option<String>,
 }
 
@@ -131,7 +140,7 @@ pub struct ProcessExit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exit {
     Code(u8),
-    /// The container has passed its limit on memory.
+    /// The container was killed for exceeding its memory limit.
     OutOfMemory,
     /// The container was running when its host lost power, or when the emulator exited.
     Lost,
@@ -152,7 +161,7 @@ pub struct PodEvent {
     pub message: String,
 }
 
-/// The variants are named as the real kubelet names its events' reasons.
+/// The reason of an event on a pod. The variants have the same names as the real kubelet's reasons.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 pub enum EventReason {
     Pulled,

@@ -48,7 +48,7 @@ pub fn cluster_role(name: &str, rules: Vec<PolicyRule>) -> ClusterRole {
     ClusterRole { metadata: named(name), rules: Some(rules), aggregation_rule: None }
 }
 
-/// A subject of the kind `User`, `Group` or `ServiceAccount`. The API server fills in its group.
+/// An RBAC subject of the kind `User`, `Group` or `ServiceAccount`. The API server fills in the subject's `apiGroup`.
 pub fn subject(kind: &str, name: &str) -> Subject {
     Subject { kind: kind.into(), name: name.into(), ..Subject::default() }
 }

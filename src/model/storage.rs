@@ -15,10 +15,10 @@ use crate::api::{
 pub const DRIVER: &str = "csi.fauxmetal.test";
 pub const DEFAULT_CLASS: &str = "fauxmetal";
 pub const LOCAL_CLASS: &str = "fauxmetal-local";
-/// StorageClass parameter: `true` ties each volume to the Node of its first pod.
+/// The StorageClass parameter that, if `true`, ties each volume to the Node of its first pod.
 pub const LOCAL_PARAMETER: &str = "local";
-/// Node label: the ID of the Node's instance. Local volumes select this label and not the Node's name, since a
-/// reprovisioned host gets a Node with the same name but without the data.
+/// The Node label that holds the ID of the Node's instance. Local volumes select this label and not the Node's name,
+/// since a reprovisioned host gets a Node with the same name but without the data.
 pub const INSTANCE_LABEL: &str = "topology.csi.fauxmetal.test/instance";
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 /// With this taint Kubernetes takes a Node's pods and volumes away without waiting for its kubelet.
@@ -44,7 +44,7 @@ pub trait VolumeExt {
     fn handle(&self) -> Option<(&str, &str)>;
     fn claim(&self) -> Option<ObjectKey>;
     fn phase(&self) -> &str;
-    /// Whether its reclaim policy is `Delete`.
+    /// Whether the volume's reclaim policy is `Delete`.
     fn is_deleted_on_release(&self) -> bool;
     /// The terms of the volume's node affinity, or `None` if any Node can use the volume.
     fn affinity(&self) -> Option<&[NodeSelectorTerm]>;

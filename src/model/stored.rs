@@ -21,8 +21,8 @@ use crate::api::{
 /// How a Machine's drain ended, in the condition `Drained`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Drained {
-    /// This is `None` if another controller wrote the condition with an unknown message. The drain still counts as
-    /// done.
+    /// Whether the drain finished or was skipped. It is `None` if another controller wrote the condition with an
+    /// unknown message, and the drain then still counts as done.
     pub outcome: Option<DrainOutcome>,
     pub at: Timestamp,
 }
@@ -55,7 +55,8 @@ impl DrainOutcome {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DrainList {
     pub at: Timestamp,
-    /// The pods are listed by UID, since a StatefulSet gives a replacement pod the same name as the evicted pod.
+    /// The pods' UIDs. Names would not do, since a StatefulSet gives a replacement pod the same name as the evicted
+    /// pod.
     pub pods: BTreeSet<String>,
 }
 

@@ -1,4 +1,4 @@
-//! The pod and the container at the far end of a connection to the API server.
+//! Finds the pod and the container that have opened a connection to the API server's proxy.
 
 use std::{fs, net::SocketAddrV4, path::PathBuf, sync::Arc};
 
@@ -24,7 +24,7 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// Returns `None` if no pod has the address any more.
+    /// Finds the pod whose connection comes from `from`. Returns `None` if no pod has that address any more.
     pub async fn at(runtime: &Runtime, from: SocketAddrV4) -> Option<Self> {
         let (mut pods, port) = (runtime.pods_at(*from.ip()), from.port());
         // The `hostNetwork` pods of a Node share an address, so only the socket tells them apart.
@@ -55,7 +55,8 @@ impl Caller {
         drop(self.pod.spec.clone().wait_for(|spec| !spec.api_faults.contains(&fault)).await);
     }
 
-    /// Kills the container that has the connection, or all of the pod's containers if none is seen to have it.
+    /// Kills the container that owns the connection's socket, or all of the pod's containers if the owner cannot be
+    /// found.
     pub fn kill(&self) {
         let holder = container_with_socket(&self.pod, self.port);
         holder.map_or_else(|| containers(&self.pod), |holder| vec![holder]).iter().for_each(|it| it.kill());
@@ -78,7 +79,8 @@ fn container_with_socket(pod: &RunningPod, port: u16) -> Option<Arc<Process>> {
     })
 }
 
-/// Finds the socket that leads from a port to the API server's, in a table like `/proc/net/tcp`.
+/// Returns the inode of the socket that connects the local `port` to the API server's port, from a table like
+/// `/proc/net/tcp`.
 fn inode_in(table: &str, port: u16) -> Option<&str> {
     let [local, remote] = [port, API_SERVICE.port()].map(|port| format!(":{port:04X}"));
     table.lines().find_map(|line| match line.split_whitespace().collect_vec()[..] {

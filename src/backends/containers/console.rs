@@ -24,7 +24,7 @@ use super::{logs::Recording, terminal::Terminal};
 const CHUNK_BYTES: usize = 16 << 10;
 /// How far an attached client may fall behind before it is cut off. The container never waits for it.
 const MOST_BYTES_BEHIND: usize = 16 << 20;
-/// Each chunk counts as at least this many bytes towards that limit, since even a short one takes memory.
+/// Each chunk counts as at least this many bytes towards `MOST_BYTES_BEHIND`, since even a short one takes memory.
 const SHORTEST_CHUNK_BYTES: usize = 64;
 
 /// The container's ends of its streams. The caller must close them once the container has its own copies, since the
@@ -40,7 +40,8 @@ pub struct Streams {
 /// The emulator's ends of the streams of one run of a container.
 pub struct Console {
     input_kind: InputKind,
-    /// This is `None` if the container has no input, or once `stdinOnce` has closed it.
+    /// The pipe to the container's input. It is `None` if the container has no input, or once `stdinOnce` has closed
+    /// the input.
     input: Mutex<Option<Arc<pipe::Sender>>>,
     terminal: Option<Terminal>,
     /// [`Self::record`] takes this value, so that all clients are detached when that future ends or is dropped.

@@ -59,7 +59,7 @@ impl DataFolders {
         store
     }
 
-    /// Makes the objects match the folders on the disk. No folder may be in use.
+    /// Makes the `DataFolder` objects match the folders on the disk. Call this only while no folder is in use.
     pub(super) fn find(&self) -> Result<()> {
         let (mut found, folders) = (BTreeSet::from_iter(self.folder.contents()?), &mut self.lock().folders);
         let gone = Vec::from_iter(folders.rows().filter(|known| !found.remove(&known.spec.content)).cloned());

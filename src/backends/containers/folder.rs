@@ -18,7 +18,7 @@ pub struct Folder(PathBuf);
 
 impl Folder {
     pub const NAME: &str = "containers";
-    /// The folder within a pod's that has a folder for each of its containers.
+    /// The name of the subfolder of a pod's folder that has a folder for each container.
     pub(super) const OF_CONTAINERS: &str = "containers";
 
     /// Returns the runtime's folder in a cluster's folder. The path is made absolute, since containers are started from
@@ -79,7 +79,8 @@ impl Folder {
         copy_data(self, &Self(copy.to_owned()))
     }
 
-    /// Replaces that data with what [`Self::save_data`] has put into `copy`. No container may be running.
+    /// Replaces the data of all pods, disks and volumes with what [`Self::save_data`] has put into `copy`. No container
+    /// may be running.
     pub fn restore_data(&self, copy: &Path) -> Result<()> {
         for folder in self.data() {
             remove_tree(&folder).with_context(|| format!("cannot remove {}", folder.display()))?;
@@ -87,8 +88,8 @@ impl Folder {
         copy_data(&Self(copy.to_owned()), self)
     }
 
-    /// Whether a container can have made a symlink at this path, which is relative to a copy of the data. The runtime
-    /// would follow a symlink anywhere else.
+    /// Whether a path is inside a volume or a disk, where a container can have made a symlink. The path is relative to
+    /// a copy of the data. A symlink anywhere else is unsafe, since the runtime would follow it.
     pub fn is_writable_by_containers(path: &Path) -> bool {
         let parts = Vec::from_iter(path.iter().map(|part| part.to_str().unwrap_or_default()));
         matches!(parts[..], ["volumes" | "disks", _, _, ..] | ["pods", _, "volumes", _, _, ..])

@@ -59,7 +59,8 @@ pub struct RunningContainer<'a> {
 }
 
 impl RunningContainer<'_> {
-    /// Makes one probe. A probe that passes may still have a warning. Errors and warnings have the real kubelet's wording.
+    /// Makes one probe. A probe that passes may still have a warning. Errors and warnings have the real kubelet's
+    /// wording.
     pub async fn probe(&self, probe: &Probe) -> Result<Option<String>> {
         let seconds = probe.timeout_seconds.unwrap_or(1).unsigned_abs();
         let limit = Duration::from_secs(seconds.into());

@@ -1,4 +1,4 @@
-//! What a container runs, and as whom: the pod's spec laid over the image's configuration.
+//! What a container runs, and as whom: the image's configuration, overridden by the pod's spec.
 
 use std::path::Path;
 
@@ -89,7 +89,7 @@ impl Invocation {
     }
 }
 
-/// Lays a container's `command` and `args` over its image's.
+/// Returns a container's command line: the image's entrypoint and arguments, overridden by `command` and `args`.
 fn arguments(source: &ImageSource, command: Option<Vec<String>>, args: Option<Vec<String>>) -> Vec<String> {
     match source {
         ImageSource::Program { path } => {

@@ -1,4 +1,4 @@
-//! Holds a container to its limits on memory and on disk.
+//! Enforces a container's limits on memory and on disk.
 //!
 //! Without root a cgroup may not be available, so each container's usage is polled instead. The nearer a container is
 //! to its limit, the sooner it is measured again.

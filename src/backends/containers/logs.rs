@@ -27,7 +27,7 @@ const MOST_FILES_BEHIND: usize = 64;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Line {
     pub at: Timestamp,
-    /// The text ends in its line break, unless it is a piece of a longer line.
+    /// The line's text. It ends in a line break, unless it is a piece of a longer line.
     pub text: Vec<u8>,
 }
 

@@ -6,8 +6,8 @@
 //! containers a [`supervisor`] that starts its [`process`], [probes](handlers) it and stops it. The results go back
 //! into the sandbox's status.
 //!
-//! The [`data`] stays in the cluster's folder until a planner deletes it. Nothing else outlives the emulator:
-//! only its file descriptors keep the namespaces alive, and the kernel kills the containers when it ends.
+//! The [`data`] of pods and volumes stays in the cluster's folder until a planner deletes it. Nothing else outlives the
+//! emulator: only its file descriptors keep the namespaces alive, and the kernel kills the containers when it ends.
 
 pub mod account;
 mod beside;

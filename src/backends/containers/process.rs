@@ -50,7 +50,7 @@ pub struct Profile {
     /// The process whose PID namespace the container joins, if it has none of its own.
     pub neighbour: Option<Arc<FirstProcess>>,
     pub privileges: Privileges,
-    /// This is `None` for root, who may write everywhere.
+    /// The limits on where the container's user may write, or `None` for root, who may write everywhere.
     pub write_rules: Option<WriteRules>,
     pub filter: Filter,
 }

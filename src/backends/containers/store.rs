@@ -75,7 +75,7 @@ impl Runtime {
         named.max_by_key(|entry| entry.sandbox.spec.pod.created_at()).map(|entry| entry.pod.clone())
     }
 
-    /// Lists the pods that have an address, the newest first.
+    /// Lists the pods that have this address, the newest first.
     pub(super) fn pods_at(&self, address: Ipv4Addr) -> Vec<Arc<RunningPod>> {
         let state = self.lock();
         let found = state.entries.rows().filter(|entry| entry.sandbox.spec.address == Some(address));
@@ -95,7 +95,8 @@ impl Runtime {
         }
     }
 
-    /// Deletes every sandbox, which kills its containers. They are gone once [`Self::is_using_data`] is false.
+    /// Deletes every sandbox, which kills its containers. The containers are gone once [`Self::is_using_data`] is
+    /// false.
     pub fn remove_sandboxes(&self) -> Result<()> {
         let entries = &mut self.lock().entries;
         Vec::from_iter(entries.rows().cloned()).into_iter().try_for_each(|entry| entries.remove(entry))
@@ -105,7 +106,7 @@ impl Runtime {
         self.0.data.is_in_use()
     }
 
-    /// Learns which data folders there are, after a restore has replaced them.
+    /// Scans the disk for data folders again, after the restore of a snapshot has replaced them.
     pub fn find_data(&self) -> Result<()> {
         self.0.data.find()
     }

@@ -1,5 +1,5 @@
-//! One run of one container: its start, hooks, probes and limits, and its end. Whether it runs again is the planner's
-//! decision.
+//! Supervises one run of one container: its start, hooks, probes and limits, and its end. Whether the container runs
+//! again is the planner's decision.
 
 use std::{fs, future, io::Read, sync::Arc, time::Duration};
 
@@ -76,8 +76,9 @@ impl Supervisor {
         });
     }
 
-    /// Waits until the worker has tried to set up the pod's network and volumes. Planners wait for that before they ask
-    /// for a container, but a restored pod's sandbox is created with its containers in it.
+    /// Waits until the worker has tried to set up the pod's network and volumes. Planners normally ask for a container
+    /// only after that set-up. But after the restore of a snapshot, a sandbox lists its containers from the moment that
+    /// it is created.
     async fn until_set_up(&self) {
         let mut status = self.pod.status.subscribe();
         tokio::select! {
@@ -128,7 +129,7 @@ impl Supervisor {
         Ok(ProcessExit { how, message: self.termination_message(container, how) })
     }
 
-    /// The limit is read anew each time, since a pod can be resized while it runs.
+    /// Returns the container's memory limit. It is read anew each time, since a pod can be resized while it runs.
     fn memory_limit(&self) -> Option<u64> {
         let spec = self.pod.spec.borrow();
         limits::memory(&spec.pod, spec.bound(&self.name)?.0)
@@ -270,7 +271,8 @@ impl Supervisor {
         beside(readiness, liveness).await
     }
 
-    /// A hook's output may hold secrets. So, as with a real kubelet, it goes to the log and not into the event.
+    /// Reports a failed hook. A hook's output may hold secrets, so the output goes to the emulator's log and not into
+    /// the event, as with a real kubelet.
     fn report_failed_hook(&self, reason: EventReason, hook: &str, error: &anyhow::Error) {
         tracing::warn!(
             pod = self.pod.spec.borrow().pod.metadata.name,

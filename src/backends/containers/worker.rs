@@ -1,4 +1,4 @@
-//! One sandbox from its creation to its removal: its network, its volumes and the supervisors of its containers.
+//! Runs one sandbox from its creation to its removal: its network, its volumes and the supervisors of its containers.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -73,7 +73,8 @@ struct PendingRequest {
     lists: u64,
     /// Whether the request itself is over, and the engine is now reading the target to learn the request's effect.
     is_reading_back: bool,
-    /// The request's number in its task's list of overdue requests, or `None` if it is not overdue.
+    /// The request's number in its task's list of overdue requests, or `None` if it is not overdue. A request is
+    /// *overdue* once it has been unanswered for so long that planning goes on without it.
     overdue_as: Option<u64>,
 }
 

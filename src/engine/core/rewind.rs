@@ -1,6 +1,6 @@
-//! Lets the core stand by while the API server's objects are put back to an earlier state, and then begin afresh.
+//! Pauses the core while a snapshot is saved or restored, and makes it begin afresh after a restore.
 //!
-//! The cache follows its watches all along, so nothing is listed again.
+//! The cache keeps following its watches during a restore, so nothing has to be listed again.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,10 +12,11 @@ use crate::{
     model::object::Kind,
 };
 
-/// The start of a delay that no object stores, as [`View::first_seen`](crate::engine::View::first_seen) gave it.
+/// The start of a delay that only the engine remembers, as [`View::first_seen`](crate::engine::View::first_seen)
+/// returned it. A snapshot saves these, so that the delays go on after a restore.
 ///
-/// Another build of this program may number its planners differently. A planner then ignores the delay, since it never
-/// asks for that fingerprint.
+/// Another build of this program may number its planners differently, so a saved delay may reach the wrong planner.
+/// That is harmless, since that planner never asks for a delay with this fingerprint.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Delay {
     planner: usize,
@@ -24,7 +25,7 @@ pub struct Delay {
     pub since: Timestamp,
 }
 
-/// A write that has gone straight to the API server's store.
+/// A write that a restore has made directly to etcd, bypassing the API server.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StoreWrite {
     pub group: String,
@@ -62,8 +63,8 @@ impl Core {
         of_tasks.collect()
     }
 
-    /// Holds the core, and drops all that it knows besides the cache: its tasks with their timers and back-offs, its
-    /// refusals, and its unanswered requests, whose answers it will ignore.
+    /// Stops planning, and drops everything but the cache: the tasks with their timers and back-offs, the records of
+    /// refusals, and the unanswered requests, whose answers will be ignored.
     pub fn forget(&mut self) {
         self.is_held = true;
         (self.queue, self.tasks, self.task_ids, self.pending, self.in_flight, self.writing, self.retries) =
@@ -72,8 +73,9 @@ impl Core {
         self.cache.clear_unwatched::<RefusalRecord>();
     }
 
-    /// Whether the cache shows a write, or does not hold such objects. A kind that was discovered at run time is not
-    /// waited for, since its watch ends without notice if its CRD is removed.
+    /// Whether the cache has caught up with a write. That is also true if the cache does not watch the written object.
+    /// A kind that was discovered at run time always counts as caught up, since its watch ends without notice if its
+    /// CRD is removed.
     pub fn has_seen(&self, write: &StoreWrite) -> bool {
         let is_its_kind = |kind: &Kind| kind.name == write.kind && kind.api_resource().group == write.group;
         let mut stores = self.cache.stores().filter(|store| is_its_kind(&store.watch.kind));

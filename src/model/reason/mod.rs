@@ -201,7 +201,7 @@ impl Remedy {
         Self::Override { remedy: Box::new(self), risk }
     }
 
-    /// Whether it only shows something, and changes nothing.
+    /// Whether the remedy only shows something, and changes nothing.
     pub fn is_probe(&self) -> bool {
         matches!(self, Self::ReadLog { .. } | Self::Inspect { .. } | Self::Describe(_) | Self::ListFinalizers { .. })
     }

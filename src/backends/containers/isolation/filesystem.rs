@@ -177,8 +177,8 @@ impl Filesystem {
         targets.map(|target| target.to_string_lossy().into_owned()).collect()
     }
 
-    /// Builds the filesystem in a new mount namespace, and makes it the root of the calling child. `failed` is given the
-    /// number of the step that fails, if one does.
+    /// Builds the filesystem in a new mount namespace, and makes it the root of the calling child. `failed` is given
+    /// the number of the step that fails, if one does.
     pub fn enter(&mut self, failed: &dyn Fn(usize)) -> io::Result<()> {
         unshare(UnshareFlags::NEWNS)?;
         self.scratch.fill(self.folder_mode)?;
@@ -186,7 +186,7 @@ impl Filesystem {
             step.pick_up().inspect_err(|_| failed(number))?;
         }
         chdir(c"root")?;
-        // The old root ends up on top of the new one, from where it is detached.
+        // This stacks the old root on top of the new one, and the next call unmounts the old root.
         pivot_root(c".", c".")?;
         unmount(c".", UnmountFlags::DETACH)?;
         chdir(c"/")?;

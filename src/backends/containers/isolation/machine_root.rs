@@ -1,4 +1,5 @@
-//! The root of a bound program, which has no image: this machine's programs, libraries and configuration, read-only.
+//! Builds the root filesystem for a container that runs a bound program, and so has no image. The container sees this
+//! machine's programs, libraries and configuration, read-only.
 
 use std::{
     fs, io,

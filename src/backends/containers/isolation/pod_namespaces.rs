@@ -88,7 +88,7 @@ fn create_shared(network: &Namespace, settings: Settings) -> Result<Vec<OwnedFd>
     let made = network.descriptors_from_inside(move |send| {
         unshare(UnshareFlags::NEWIPC | UnshareFlags::NEWUTS | UnshareFlags::NEWNS)?;
         write_hostname(&hostname)?;
-        // With this, no mount of a container shows anywhere else, and `pivot_root` is allowed.
+        // With this propagation, a container's mounts show nowhere else, and `pivot_root` is allowed.
         mount_change(c"/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
         for (path, options) in &memory_folders {
             mount(c"tmpfs", &**path, c"tmpfs", MountFlags::NOSUID | MountFlags::NODEV, &**options)?;

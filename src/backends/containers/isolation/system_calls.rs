@@ -90,7 +90,8 @@ fn program(verdicts: &[(libc::c_long, u32)]) -> Vec<sock_filter> {
 #[expect(unsafe_code, reason = "rustix has no call for seccomp")]
 fn install(program: &[sock_filter], flags: libc::c_ulong) -> io::Result<Option<OwnedFd>> {
     let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
-    // Without this flag, older kernels would slow the process down to guard it against speculation.
+    // Without this flag, older kernels would slow the process down with mitigations against speculative execution
+    // attacks.
     let flags = flags | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     // SAFETY: the kernel only reads `program`, and a positive result is a new descriptor that nothing else owns.
     match unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) } {

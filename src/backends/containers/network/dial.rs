@@ -120,7 +120,8 @@ impl Dialler {
     }
 
     pub async fn dial(&self, caller: Caller, address: SocketAddrV4) -> Result<Dialled> {
-        // Only the API server itself dials this address here. The connections of pods go to the proxy.
+        // If the destination is the API server's address, the caller is the API server itself. A pod's connection to
+        // that address goes to the proxy, and never gets here.
         if *address.ip() == API_ADDRESS {
             return Dialled::directly(self.api_server).await;
         }

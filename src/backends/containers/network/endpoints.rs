@@ -83,7 +83,7 @@ pub fn service_at<'a>(view: &View<'a>, address: Ipv4Addr) -> Option<&'a Service>
     view.find(&BY_ADDRESS, &address).pop()
 }
 
-/// Returns `None` for a headless or an ExternalName Service.
+/// Returns a Service's cluster IP, or `None` for a headless or an ExternalName Service.
 pub fn cluster_address(service: &Service) -> Option<Ipv4Addr> {
     service.spec.as_ref()?.cluster_ip.as_ref()?.parse().ok()
 }

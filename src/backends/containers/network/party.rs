@@ -72,7 +72,7 @@ impl<'a> Party<'a> {
         }
     }
 
-    /// Returns `None` if the pod has no address yet, or has finished.
+    /// Returns the party that a pod is, or `None` if the pod has no address yet or has finished.
     pub fn of(view: &View<'a>, pod: &'a Pod) -> Option<Self> {
         let address = address_of(pod)?;
         Some(if uses_host_network(pod) { Self::at(view, address) } else { Self::Pod { address, pod } })

@@ -98,7 +98,8 @@ struct Rule<'a> {
 }
 
 impl<'a> Isolation<'a> {
-    /// Returns `None` if no policy limits the party in this direction. A `hostNetwork` pod is never limited.
+    /// Finds the policies that limit a party in one direction, or returns `None` if there are none. A `hostNetwork` pod
+    /// is never limited.
     pub fn of(view: &View<'a>, party: &Party<'a>, direction: Direction) -> Option<Self> {
         let Party::Pod { pod, .. } = *party else { return None };
         let policies = view.find(&BY_NAMESPACE, &pod.key().namespace).into_iter().filter_map(|policy| {
@@ -110,7 +111,8 @@ impl<'a> Isolation<'a> {
         (!policies.is_empty()).then_some(Self { pod, direction, policies })
     }
 
-    /// Returns the ports that are open between the pod and `peer`: the pod's own for ingress, and the peer's for egress.
+    /// Returns the ports that are open between the pod and `peer`: the pod's own for ingress, and the peer's for
+    /// egress.
     pub fn open_ports(&self, view: &View, peer: &Party) -> BTreeSet<Ports> {
         let is_always_allowed = match peer {
             Party::Pod { pod, .. } => pod.key() == self.pod.key(),

@@ -101,8 +101,8 @@ impl Network {
         }
     }
 
-    /// Waits until a pod needs the network, and hands over the listener at which pods call the API server. A pod that may
-    /// not reach the API server never gets there, because its firewall drops the connection.
+    /// Waits until a pod needs the network, and hands over the listener at which pods call the API server. A pod that
+    /// may not reach the API server never gets to this listener, because its firewall drops the connection.
     pub async fn api_listener(&self) -> TcpListener {
         loop {
             drop(self.api_listener.subscribe().wait_for(Option::is_some).await);
