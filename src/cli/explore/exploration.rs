@@ -1,6 +1,7 @@
-//! The course of an exploration: undisturbed runs first, and then trials until the budget is spent.
+//! Runs an exploration: first the undisturbed runs, and then trials until the time of `--budget` is spent.
 //!
-//! The jobs are futures of one task, so they share their state in cells, which no borrow holds across an `await`.
+//! The parallel jobs are futures within one task, so they share their state in cells. No borrow of a cell is held
+//! across an `await`.
 
 use std::{
     cell::{Cell, RefCell},
@@ -37,9 +38,10 @@ use crate::{
 };
 
 const UNDISTURBED_RUNS: usize = 3;
-/// A failure is reported once it has come twice, in at most this many runs. A race need not be lost every time.
+/// How many times a trial is run at most. A failure is reported only once it has happened twice, and a failure that
+/// depends on a race may not happen in every run.
 const MOST_TRIES: usize = 3;
-/// The pause before an end that is not right yet is read again.
+/// The pause before a trial's end state is read again, while that state is still wrong.
 const LOOK_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Exploration<'a> {
@@ -47,11 +49,11 @@ pub struct Exploration<'a> {
     baseline: RefCell<Baseline>,
     queue: RefCell<VecDeque<Trial>>,
     report: RefCell<Report>,
-    /// The place of the rig on which the exploration has failed.
+    /// The index of the rig on which the exploration has failed, if it has.
     troubled: Cell<Option<usize>>,
 }
 
-/// The request at which a trial has fired, and what has gone wrong after it.
+/// The request at which a trial's disturbance has fired, and what has gone wrong afterwards.
 struct Fired {
     request: ApiRequest,
     symptoms: Vec<Symptom>,
@@ -68,7 +70,8 @@ impl<'a> Exploration<'a> {
     }
 
     pub async fn run(&self, mut rigs: Vec<Rig<'_>>) -> Result<()> {
-        // Every cluster has its share of these runs, so that what differs between clusters is masked too.
+        // The undisturbed runs are spread over all clusters, so that whatever differs between clusters is left out of
+        // the comparison too.
         let share = UNDISTURBED_RUNS.div_ceil(rigs.len());
         let bar = progress::count("Running the test undisturbed", share * rigs.len());
         self.on_each(&mut rigs, async |rig| {
@@ -130,7 +133,8 @@ impl<'a> Exploration<'a> {
         }
     }
 
-    /// Adds a run to the baseline. Its end is read no sooner than `patience` after the test.
+    /// Runs the test undisturbed, and adds the run to the baseline. The end state is read no sooner than `patience`
+    /// after the test has ended.
     async fn run_undisturbed(&self, rig: &mut Rig<'_>, patience: Duration) -> Result<()> {
         let (quiet, known) = self.terms();
         let mut run = Run::test(rig, None, None).await?;
@@ -156,7 +160,8 @@ impl<'a> Exploration<'a> {
         Ok(())
     }
 
-    /// How long the operator must be silent to count as at rest, and the writes that do not break its silence.
+    /// Returns how long the operator must be silent to count as at rest, and the habitual writes that are ignored in
+    /// judging that silence.
     fn terms(&self) -> (Duration, Vec<Trigger>) {
         let baseline = self.baseline.borrow();
         (baseline.quiet_time(), baseline.habits())
@@ -176,8 +181,8 @@ impl<'a> Exploration<'a> {
         Ok(())
     }
 
-    /// Runs a trial as often as it takes to know its outcome, and adds a failure to the report's findings. Of a
-    /// failure that does not recur, it returns the first symptom.
+    /// Runs a trial as often as it takes to know its outcome, and adds a confirmed failure to the report's findings. If
+    /// a failure does not recur, its first symptom is returned with the outcome.
     async fn decide(&self, rig: &mut Rig<'_>, trial: &Trial, times: &mut Times) -> Result<(Outcome, Option<Symptom>)> {
         let Some(Fired { mut symptoms, .. }) = self.try_once(rig, trial, times).await? else {
             return Ok((Outcome::NeverFired, None));
@@ -189,8 +194,9 @@ impl<'a> Exploration<'a> {
             return Ok((Outcome::Failed, None));
         }
         if symptoms.iter().all(Symptom::is_relative) {
-            // The trial was watched for longer than the undisturbed runs, which may also have agreed by chance. One more
-            // of them, watched for as long, masks what is only late or random.
+            // The symptoms may be false alarms: the trial was watched for longer than the undisturbed runs, and those
+            // runs may have agreed with each other by chance. One more undisturbed run, watched for just as long,
+            // teaches the baseline which differences are only late or random.
             self.run_undisturbed(rig, self.plan.check.settle).await?;
         }
         for _ in 1..MOST_TRIES {
@@ -206,9 +212,9 @@ impl<'a> Exploration<'a> {
         Ok((Outcome::Unconfirmed, symptoms.into_iter().next()))
     }
 
-    /// Runs a trial once. Returns `None` if it has not fired.
+    /// Runs a trial once. Returns `None` if its disturbance has not fired.
     ///
-    /// An end that is wrong may yet come right, so it is read again until `--settle` has passed.
+    /// The operator may still correct a wrong end state, so the state is read again until `--settle` has passed.
     async fn try_once(&self, rig: &mut Rig<'_>, trial: &Trial, times: &mut Times) -> Result<Option<Fired>> {
         let (settle, (quiet, habits)) = (self.plan.check.settle, self.terms());
         let limit = Duration::from_secs(self.baseline.borrow().longest_test_time().as_secs() * 2 + 2) + settle;
@@ -228,7 +234,7 @@ impl<'a> Exploration<'a> {
         }
     }
 
-    /// Makes a finding of the failure that the rig's cluster has just had, and saves its artifacts.
+    /// Makes a finding from the trial that has just failed on this rig, and saves the finding's artifacts.
     async fn document(&self, rig: &Rig<'_>, trial: &Trial, Fired { request, symptoms }: Fired) -> Result<Finding> {
         let has_command_failed = symptoms.iter().any(Symptom::is_of_the_command);
         let mut finding = Finding::new(trial, request, symptoms);

@@ -1,4 +1,5 @@
-//! The kinds whose objects make up the end of a run: those that the operator writes, and those that it acts through.
+//! Tracks the kinds whose objects make up a run's end state: the kinds that the operator writes, and Machines, hosts,
+//! Nodes and the other kinds that its writes may affect.
 
 use std::collections::BTreeMap;
 
@@ -51,8 +52,8 @@ impl Kinds {
         Ok(end)
     }
 
-    /// Changes an object in a way that means nothing. After a real conflict, a watch reports the other write, and many
-    /// sound operators rely on that.
+    /// Gives an object a meaningless annotation, so that the operator's watch reports a change. A real conflict is
+    /// always followed by such an event for the competing write, and many correct operators rely on that event.
     pub async fn touch(&mut self, target: &Target) -> Result<()> {
         let (Some(kind), Some(name)) = (self.find(&target.resource).await?, &target.name) else { return Ok(()) };
         let change = json!({"metadata": {"annotations": {End::CONFLICT_ANNOTATION: Uuid::new_v4()}}});
@@ -63,7 +64,8 @@ impl Kinds {
         }
     }
 
-    /// Returns `None` for a resource that is no longer served, or whose objects cannot be listed.
+    /// Looks up the kind of a resource. Returns `None` if the resource is no longer served, or if its objects cannot be
+    /// listed.
     async fn find(&mut self, resource: &Resource) -> Result<Option<Kind>> {
         if !self.known.contains_key(resource) {
             let served = match discovery::group(&self.client, &resource.group).await {

@@ -1,6 +1,7 @@
 //! `fauxmetal explore`: runs a test again and again, and disturbs the operator in one way each time.
 //!
-//! This folder does the running, on clusters that are set up as `exec`'s is. `diagnose::explore` makes the decisions.
+//! This module runs the test, on clusters that are set up as for `exec`. `diagnose::explore` makes the decisions, and
+//! its documentation defines the terms, such as *trial* and *end state*.
 
 mod exploration;
 mod kinds;
@@ -23,7 +24,7 @@ use super::{
 };
 use crate::cluster::{ClusterName, UpOptions, evidence::Artifacts};
 
-/// Each job has a control plane of its own, which takes most of a gigabyte.
+/// The upper limit of `--jobs`. Each job has a control plane of its own, which takes most of a gigabyte.
 const MOST_JOBS: usize = 64;
 
 #[derive(Debug, clap::Args)]
@@ -73,7 +74,7 @@ pub async fn run(name: Option<ClusterName>, Args { plan, jobs, keep, output, up 
     let written = plan.check.write_junit(|| report.junit(error.as_deref()));
     let printed = if report.is_empty() { Ok(()) } else { output.print(&report) };
 
-    // If a cluster has made the exploration fail, the artifacts are taken from that one.
+    // If the exploration has failed on one of the clusters, the artifacts are taken from that cluster.
     let mut ends = Vec::new();
     let (mut failure, troubled) = (explored.err(), troubled.unwrap_or_default());
     for (place, session) in sessions.into_iter().enumerate() {
@@ -86,7 +87,8 @@ pub async fn run(name: Option<ClusterName>, Args { plan, jobs, keep, output, up 
     ended.and(written).and(printed)
 }
 
-/// Saves the first session's cluster once its operator is ready, and starts a session from that for each further job.
+/// Makes a rig for each job. The first session's cluster is saved as a snapshot once its operator is ready, and the
+/// cluster of each further job starts from that snapshot.
 async fn prepare_rigs<'a>(
     sessions: &'a mut Vec<Session>,
     plan: &'a Plan,

@@ -1,4 +1,5 @@
-//! What `explore` asks the cluster about the bound pods: whether they are ready, lead, serve webhooks or have panicked.
+//! What `explore` asks the cluster about the bound pods: whether they are ready, hold a leader's Lease, serve webhooks
+//! or have panicked.
 
 use anyhow::Result;
 use itertools::{Itertools, chain};
@@ -32,8 +33,8 @@ pub async fn unready_pods(client: &Client, bindings: &Bindings) -> Result<Vec<Ob
     Ok(pods.filter(|pod| !pod.is_ready() && !pod.is_finished()).map(|pod| pod.key()).collect())
 }
 
-/// Deletes the Leases that a pod holds under its own name, so that its successor need not wait them out. Returns
-/// whether there was one.
+/// Deletes the Leases that a pod holds under its own name, so that the next leader need not wait until they expire.
+/// Returns whether the pod held any.
 pub async fn end_leadership(client: &Client, pod: &ObjectKey) -> Result<bool> {
     let of_operators = ListParams::default().fields("metadata.namespace!=kube-node-lease");
     let is_held = |lease: &Lease| {
@@ -65,7 +66,8 @@ pub async fn webhook_endpoints(client: &Client, pod: &ObjectKey) -> Result<Vec<b
     Ok(of_pod.map(|endpoint| endpoint.conditions.and_then(|it| it.ready).unwrap_or_default()).collect())
 }
 
-/// Whether a pod is ready, with a container that has been started again since a time.
+/// Whether a pod is ready after one of its containers was restarted at or after `since`. A pod that is gone counts as
+/// ready.
 pub async fn is_ready_again(client: &Client, pod: &ObjectKey, since: Timestamp) -> Result<bool> {
     let Some(pod) = Api::<Pod>::namespaced(client.clone(), &pod.namespace).get_opt(&pod.name).await? else {
         return Ok(true);
@@ -73,7 +75,8 @@ pub async fn is_ready_again(client: &Client, pod: &ObjectKey, since: Timestamp) 
     Ok(pod.is_ready() && pod.container_statuses().any(|it| exit_code_since(&it.last_state, since).is_some()))
 }
 
-/// Searches the logs of the containers that really run, and those of their runs that have ended since a time.
+/// Finds panics in the logs of the containers that really run. The log of a container's previous run is searched too,
+/// if that run ended at or after `since`.
 pub async fn panics(client: &Client, since: Timestamp) -> Result<Vec<Symptom>> {
     let mut panics = Vec::new();
     for pod in pods(client).await? {
@@ -83,7 +86,8 @@ pub async fn panics(client: &Client, since: Timestamp) -> Result<Vec<Symptom>> {
                 let name = LogName { pod: pod.key(), container: container.name.clone(), is_previous };
                 // A pod that has just gone, or whose host is off, has no log to read.
                 let log = log::of_container(client, &name, None).await.unwrap_or_default();
-                // A code above 128 tells of a signal, such as ours, and not of the program's own failure.
+                // An exit code above 128 means that a signal ended the program, as in a trial that kills it. That is
+                // not the program's own failure.
                 let has_failed = code.is_some_and(|code| (1..128).contains(&code));
                 let line = panic_in(&String::from_utf8_lossy(&log), has_failed).map(String::from);
                 panics.extend(line.map(|line| Symptom::Panic { pod: pod.key(), line }));

@@ -1,4 +1,4 @@
-//! The command that repeats one trial.
+//! Builds the command line that repeats one trial.
 
 use std::ffi::OsString;
 
@@ -15,7 +15,7 @@ pub fn parse_id(text: &str) -> Result<String> {
     Ok(text.trim().to_lowercase())
 }
 
-/// Rewrites this program's `arguments`, of which the last are the user's `command`, to run only one trial.
+/// Rewrites this program's `arguments`, which end in the user's `command`, so that they run only the trial `id`.
 pub fn command_line(arguments: impl IntoIterator<Item = OsString>, command: &[OsString], id: &str) -> String {
     let arguments = arguments.into_iter().map(|word| word.to_string_lossy().into_owned()).collect_vec();
     let (own, command) = arguments.split_at(arguments.len().saturating_sub(command.len()));

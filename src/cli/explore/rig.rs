@@ -1,4 +1,4 @@
-//! One cluster on which runs take turns, and the snapshot that each of them starts from.
+//! A *rig* is the cluster of one job, on which the test is run again and again. Each run starts from the same snapshot.
 
 use std::{
     collections::BTreeSet,
@@ -26,16 +26,16 @@ use crate::{
     system::log,
 };
 
-/// The pause between two looks at a trace.
+/// The pause between two polls of the proxy's trace.
 pub const PAUSE: Duration = Duration::from_millis(25);
-/// How long an operator of which nothing is known yet must be silent to count as at rest.
+/// How long the operator must be silent to count as at rest, before any run has shown how long its pauses are.
 pub const FIRST_QUIET: Duration = Duration::from_secs(2);
 
-/// The kinds that the pods of each role watch.
+/// The resources that the bound pods watch, each with the [`Role`] of the watching pod.
 pub type Watched = BTreeSet<(Role, Resource)>;
 
 pub struct Rig<'a> {
-    /// Which of the jobs this is, counting from 0.
+    /// The index of this rig's job, counting from 0.
     pub place: usize,
     pub session: &'a mut Session,
     pub plan: &'a Plan,
@@ -55,7 +55,7 @@ pub async fn set_up(session: &mut Session, plan: &Plan) -> Result<Watched> {
     let cluster = session.cluster().clone();
     let client = cluster.client().await?;
     if let Some(setup) = &plan.setup {
-        // Its output goes to stderr, because stdout is reserved for the report.
+        // The output of `--setup` goes to stderr, because stdout is reserved for the report.
         let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
         let mut child = session.spawn(&[OsString::from("sh"), "-c".into(), setup.clone()], Some(stderr)).await?;
         let status = child.wait().await?;
@@ -83,7 +83,7 @@ pub async fn set_up(session: &mut Session, plan: &Plan) -> Result<Watched> {
                 break trace.watched;
             }
         };
-        // A Deployment may have made its pods only meanwhile.
+        // Readiness is checked again, since a Deployment may have created its pods only during the wait above.
         if operator::unready_pods(&client, &bindings).await?.is_empty() {
             cluster.save_snapshot(&snapshot()?, plan.check.settle).await?;
             return Ok(watched);
@@ -91,7 +91,7 @@ pub async fn set_up(session: &mut Session, plan: &Plan) -> Result<Watched> {
     }
 }
 
-/// Writes the snapshot to a file, which goes with the cluster.
+/// Exports the snapshot to a file in the cluster's folder, so that the file is removed with the cluster.
 pub fn export(cluster: &Cluster) -> Result<PathBuf> {
     let file = cluster.folder.join("explore.snapshot");
     cluster.export_snapshot(&snapshot()?, &file)?;
@@ -108,14 +108,14 @@ impl<'a> Rig<'a> {
         self.session.cluster()
     }
 
-    /// Brings the cluster back to the snapshot, and ends all that the last test has left running.
+    /// Kills every process that the last test has left running, and restores the cluster to the snapshot.
     pub async fn restore(&mut self) -> Result<()> {
         self.session.kill_commands().await?;
         self.cluster().restore_snapshot(&snapshot()?).await
     }
 
-    /// Waits until the operator has started again. Otherwise the test's first steps would reach it in a list in one
-    /// run, and as events in the next.
+    /// Waits until the restarted operator has opened its watches. Otherwise it would learn of the test's first steps
+    /// from its initial list in one run, and from watch events in another.
     pub async fn until_watching(&self) -> Result<()> {
         self.proxy.begin(None).await?;
         let (started, mut grown_at, mut seen) = (Instant::now(), Instant::now(), 0);
@@ -124,7 +124,8 @@ impl<'a> Rig<'a> {
             if watched.len() > seen {
                 (grown_at, seen) = (Instant::now(), watched.len());
             }
-            // An operator may open a watch only when it first needs it, so some may be missing for good.
+            // An operator may open a watch only when it first needs it, so some of the expected watches may never be
+            // opened during this wait.
             let has_begun = self.watched.iter().all(|(role, _)| watched.iter().any(|(other, _)| other == role));
             let is_done = watched.is_superset(&self.watched) || (has_begun && grown_at.elapsed() >= FIRST_QUIET);
             if is_done || started.elapsed() >= self.plan.check.settle {

@@ -32,9 +32,10 @@ use crate::{
 pub struct Run<'r, 'a> {
     rig: &'r mut Rig<'a>,
     began: Timestamp,
-    /// What the disturbance will do, until it fires.
+    /// The action of the disturbance that has yet to fire. It is `None` once the disturbance has fired, or if there is
+    /// none.
     armed: Option<Action>,
-    /// What it has done, until the operator has caught up.
+    /// The disturbance that has fired. It is kept until the wait for the operator to recover begins.
     strike: Option<Strike>,
     /// When the test or the disturbance ended, whichever was later.
     calm_since: Timestamp,
@@ -44,7 +45,7 @@ pub struct Run<'r, 'a> {
 }
 
 impl<'r, 'a> Run<'r, 'a> {
-    /// Restores the cluster, arms the disturbance, and runs the test until it ends or has had its time.
+    /// Restores the cluster, arms the disturbance, and runs the test until it ends or `limit` has passed.
     pub async fn test(
         rig: &'r mut Rig<'a>,
         disturbance: Option<&Disturbance>,
@@ -94,14 +95,16 @@ impl<'r, 'a> Run<'r, 'a> {
         }
     }
 
-    /// Does what must follow at once when the disturbance has fired.
+    /// Takes the steps that must immediately follow the firing of the disturbance, such as freeing a killed pod's
+    /// Lease.
     async fn follow_up(&mut self, fired: &ApiRequest) -> Result<()> {
         let Some(action) = self.armed.take() else { return Ok(()) };
         let (at, mut was_leader) = (Timestamp::now(), false);
         match action {
             Action::Kill => {
-                // While the pod's webhooks are down, the API server refuses the test's writes, which is no fault of the
-                // operator's. So the test is paused, and that cannot wait until we know whether there are any.
+                // While the pod's webhooks are down, the API server refuses the test's writes, which is not the
+                // operator's fault. So the test is paused. That is done first, since finding out whether the pod serves
+                // any webhook takes too long.
                 self.rig.session.signal_commands(Signal::STOP);
                 was_leader = operator::end_leadership(&self.rig.client, &fired.pod).await?;
                 self.until_webhooks_are_back(fired).await?;
@@ -162,8 +165,8 @@ impl<'r, 'a> Run<'r, 'a> {
         duration::between(self.calm_since, Timestamp::now())
     }
 
-    /// Waits until the bound pods have been `quiet` for that long. If they go on for longer than `--settle`, it returns
-    /// their last request.
+    /// Waits until the bound pods have been silent for the time `quiet`, and then returns `None`. If they stay active
+    /// for longer than `--settle`, their last request is returned.
     pub async fn until_rest(&mut self, quiet: Duration, habits: &[Trigger]) -> Result<Option<ApiRequest>> {
         loop {
             self.follow_trace().await?;
@@ -185,7 +188,8 @@ impl<'r, 'a> Run<'r, 'a> {
         }
     }
 
-    /// Checks the cluster, waiting up to `settle` for work in flight. Returns what is wrong in itself, and the end.
+    /// Checks the cluster, waiting up to `settle` for work in flight. Returns the symptoms that need no comparison with
+    /// other runs, such as panics and broken rules, and the run's end state.
     pub async fn look(&mut self, settle: Duration) -> Result<(Vec<Symptom>, End)> {
         let (cluster, client) = (self.rig.cluster().clone(), self.rig.client.clone());
         let options =
@@ -196,7 +200,7 @@ impl<'r, 'a> Run<'r, 'a> {
         let (panics, mut end) =
             tokio::try_join!(operator::panics(&client, self.began), self.rig.kinds.read_end(&self.trace.requests))?;
         let history = journal::read(&cluster.journal())?.context("the cluster has no journal")?;
-        // The journal's stretch begins when the restore lets the containers start.
+        // `history.since` is when the restore let the containers start, so the operator's start is timed from then.
         self.times.operator_start = duration::between(history.since.unwrap_or(self.began), self.began);
         end.add_effects(&history, self.began, &self.trace.requests);
         Ok((chain!(panics, self.failure.clone(), broken).collect(), end))

@@ -23,7 +23,8 @@ pub struct UndisturbedRun {
     pub trace: Trace,
     pub end: End,
     pub test_time: Duration,
-    /// What was wrong although the test and the check passed, such as a recovered panic. No trial is blamed for it.
+    /// The symptoms that the run had although the test and the check passed, such as a recovered panic. No trial is
+    /// blamed for these.
     pub symptoms: Vec<Symptom>,
     /// The writes that went on for as long as the run was watched.
     pub habits: Vec<Trigger>,
@@ -49,13 +50,13 @@ impl Baseline {
         self.runs.is_empty()
     }
 
-    /// The trials that disturb the chosen pods, the likeliest to find something first.
+    /// Returns the trials that disturb the chosen pods. Those that are likeliest to find a bug come first.
     pub fn trials(&self, pods: &[PodChoice]) -> Vec<Trial> {
         trial::derive(&self.traces(), pods)
     }
 
-    /// The trials whose IDs begin with one of these texts. A whole ID also finds a trial that [`Self::trials`] has
-    /// dropped in favour of its like, since an earlier exploration may have kept this one.
+    /// Returns the trials whose IDs begin with one of `starts`. A whole ID also finds a trial that [`Self::trials`] has
+    /// dropped in favour of a similar one, since an earlier exploration may have run and reported the dropped trial.
     pub fn trials_named(&self, starts: &[String], pods: &[PodChoice]) -> Vec<Trial> {
         let begun = self.trials(pods).into_iter().filter(|it| starts.iter().any(|start| it.id.starts_with(start)));
         let named = trial::all(&self.traces(), pods).filter(|trial| starts.contains(&trial.id));
@@ -86,13 +87,15 @@ impl Baseline {
         self.runs.iter().map(|run| run.test_time).max().unwrap_or_default()
     }
 
-    /// How long the operator must be silent to count as at rest. That is longer than it has paused in mid-work.
+    /// How long the operator must be silent to count as at rest. The time follows from the longest pause that the
+    /// operator made between two steps of its work.
     pub fn quiet_time(&self) -> Duration {
         let pause = self.runs.iter().map(|run| longest_pause(&run.trace.requests)).max().unwrap_or_default();
         pause.mul_f32(1.25).clamp(SHORTEST_QUIET, LONGEST_QUIET)
     }
 
-    /// Returns those of a trial's symptoms that are not usual, and the ways in which its end differs.
+    /// Returns the symptoms of a trial that the undisturbed runs did not have, and the ways in which the trial's end
+    /// state differs from theirs.
     pub fn judge(&self, kind: TrialKind, symptoms: &[Symptom], end: &End) -> Vec<Symptom> {
         let (usual, habits) = (self.runs.iter().map(|run| signs(&run.symptoms)).concat(), self.habits());
         let is_usual = |symptom: &Symptom| match symptom {
@@ -101,9 +104,11 @@ impl Baseline {
         };
         let mut differences = self.expected.differences(end);
         differences.retain(|difference| !self.ignored.iter().any(|ignored| ignored.covers(&difference.fact)));
-        // An operator that never saw a passing state is right not to have acted on it.
+        // If the trial hid a short-lived state from the operator, the operator is right not to have acted on that
+        // state.
         differences.retain(|difference| !(kind == TrialKind::Miss && difference.is_skipped_effect()));
-        // What the operator writes itself comes before what merely follows from that, such as a cordon's taint.
+        // Differences in fields that the operator writes itself are listed before their consequences, such as the taint
+        // that follows a cordon.
         let written = self.written_fields();
         differences.sort_by_key(|it| it.fact.aspect.path().is_some_and(|path| !written.contains(path)));
         let unusual = symptoms.iter().filter(|symptom| !is_usual(symptom)).cloned();

@@ -1,4 +1,5 @@
-//! Compares the end of a trial with the ends of the undisturbed runs. What differs among those is masked.
+//! Compares the end state of a trial with those of the undisturbed runs. A value that differs among the undisturbed
+//! runs themselves is not compared.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,7 +24,7 @@ pub struct Expected {
     roles: Roles,
     /// The kinds that every run has read.
     kinds: BTreeSet<String>,
-    /// A fact that is missing here had no value in any run.
+    /// What is expected of each fact. A fact without an entry had no value in any run.
     facts: BTreeMap<Fact, Expectation>,
 }
 
@@ -59,7 +60,8 @@ impl Expected {
         Self { facts: facts.collect(), kinds: kinds.unwrap_or_default(), roles }
     }
 
-    /// Lists how an end differs. Of an object that is missing or new, it gives that alone and not each field.
+    /// Lists how an end state differs from the expected one. An object that is missing or new gives one difference, and
+    /// not one for each field.
     pub fn differences(&self, end: &End) -> Vec<Difference> {
         let found = by_role(end, &self.roles);
         let compare = |fact: &Fact| Difference {
@@ -101,9 +103,10 @@ impl Difference {
     fn counts(&self) -> bool {
         match (&self.expected, &self.fact.aspect) {
             (Expectation::Anything, _) => false,
-            // A condition that only one side has is judged by its status alone.
+            // If a condition exists only in the trial or only in the undisturbed runs, its reason is ignored and only
+            // its status is compared.
             (expected, Aspect::Reason(_)) if expected.count() != self.found.len() => false,
-            // An operator that comes late may find that an object is no longer needed.
+            // Fewer creations are accepted, since a delayed operator may find that an object is no longer needed.
             (_, Aspect::Effect(Effect::Creation)) if self.is_skipped_effect() => false,
             (Expectation::Exactly(values), _) => *values != self.found,
             (Expectation::AnyValues(count), _) => *count != self.found.len(),

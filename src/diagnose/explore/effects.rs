@@ -1,4 +1,5 @@
-//! Counts what a run has done on the way. A host that was fenced twice ends just like one that was fenced once.
+//! Counts the effects that a run has had along the way, such as power-offs. The final objects do not show them: a host
+//! that was fenced twice ends just like one that was fenced once.
 
 use itertools::chain;
 use jiff::Timestamp;
@@ -14,12 +15,12 @@ use crate::{
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
 pub enum Effect {
-    /// A reboot counts as a power-off too.
+    /// A host was powered off or rebooted.
     #[strum(to_string = "power-offs")]
     PowerOff,
     #[strum(to_string = "wipes")]
     Wipe,
-    /// A Machine, Node or pod has gone, as by an eviction.
+    /// A Machine, Node or pod has been removed, for example by an eviction.
     #[strum(to_string = "removals")]
     Removal,
     /// A bound pod has created an object.

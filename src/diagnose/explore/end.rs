@@ -1,4 +1,4 @@
-//! How a run has ended, as a flat list of facts that can be compared with those of another run.
+//! The end state of a run, as a flat list of facts that can be compared with those of another run.
 
 use std::{collections::BTreeSet, fmt, net::IpAddr};
 
@@ -15,7 +15,8 @@ use crate::{
     model::{api_request::ApiRequest, settings::SETTINGS_NAMESPACE},
 };
 
-/// The fields that say how an object came to be as it is, at any depth. A sound operator may take another way there.
+/// The fields that are never compared, at any depth. They record an object's history, and a correct operator may reach
+/// the same state by other steps.
 const INCIDENTAL: [&str; 6] =
     ["creationTimestamp", "generation", "managedFields", "observedGeneration", "resourceVersion", "uid"];
 /// This annotation repeats a whole object, and so would show a Secret's content.
@@ -25,7 +26,8 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub struct End {
     /// The kinds whose objects were read.
     pub(super) kinds: BTreeSet<String>,
-    /// A fact stands here once for each value that it has. Objects and effects are counted that way too.
+    /// Each fact with its value. A fact with several values has an entry for each. An object's existence and each
+    /// occurrence of an effect are entries with an empty value, so that they can be counted.
     pub(super) facts: Vec<(Fact, String)>,
 }
 
@@ -49,7 +51,7 @@ pub enum Aspect {
 }
 
 impl End {
-    /// The annotation that `explore` puts on an object to cause a real conflict. It is no part of an end.
+    /// The annotation that `explore` puts on an object to cause a real conflict. It is left out of an end state.
     pub const CONFLICT_ANNOTATION: &str = "fauxmetal.test/conflict";
 
     /// Adds all objects of a kind. The emulator's own records are left out.
@@ -72,7 +74,8 @@ impl End {
         }
     }
 
-    /// Adds what has happened since a time and may have left no trace in the objects, such as a power cycle.
+    /// Adds the effects that have happened at or after `since`, such as a power cycle. The final objects may not show
+    /// them.
     pub fn add_effects(&mut self, history: &History, since: Timestamp, requests: &[ApiRequest]) {
         let effects = effects::in_history(history, since).into_iter().chain(effects::of_requests(requests));
         let facts = effects.map(|(kind, key, effect)| Fact::new(kind, &key, Aspect::Effect(effect)));
@@ -116,7 +119,7 @@ impl fmt::Display for Aspect {
     }
 }
 
-/// Removes what must not be compared of certain kinds: a Secret's content, and where and how often a pod has run.
+/// Removes the fields that must not be compared: a Secret's content, and where and how often a pod has run.
 fn comparable(kind: &str, mut object: Value) -> Value {
     let mut retain = |pointer, is_kept: fn(&str) -> bool| {
         if let Some(Value::Object(fields)) = object.pointer_mut(pointer) {
@@ -134,12 +137,14 @@ fn comparable(kind: &str, mut object: Value) -> Value {
     object
 }
 
-/// Lists the leaves of a value. The order of a list does not count, and an item that has a name is found by it.
+/// Adds the scalar fields of a value to `aspects`, each with its path. The order of a list is ignored, and an item that
+/// has a name is identified by that name.
 fn flatten(value: &Value, path: &str, aspects: &mut Vec<(Aspect, String)>) {
     match value {
         Value::Null => {}
         Value::Object(fields) => {
-            // A message in a status is prose, which tells of the way to the end as well.
+            // A status message is not compared, since it is free text and may depend on the steps that led to this
+            // state.
             let is_prose = |name: &str| name == "message" && path.starts_with("status");
             for (name, field) in fields.iter().filter(|(name, _)| !INCIDENTAL.contains(&&***name) && !is_prose(name)) {
                 flatten(field, &format!("{path}{}{name}", if path.is_empty() { "" } else { "." }), aspects);
@@ -164,7 +169,7 @@ fn flatten_item(item: &Value, fields: &Map<String, Value>, list: &str, aspects: 
     aspects.extend(text("reason").map(|reason| (Aspect::Reason(path), reason.to_owned())));
 }
 
-/// Of a time or an address, it matters only that there is one.
+/// Returns the form in which a string is compared. All times count as equal, and so do all IP addresses.
 fn describe(text: &str) -> String {
     if text.parse::<Timestamp>().is_ok() {
         "a time".to_owned()

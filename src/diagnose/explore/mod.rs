@@ -1,6 +1,26 @@
 //! The decisions of `explore`: which trials to run, when an operator is at rest, and whether a run has gone wrong.
 //!
-//! All of them are pure functions over what was recorded. `cli::explore` does the running.
+//! All decisions are pure functions over what was recorded. `cli::explore` runs the test.
+//!
+//! These terms are used in both modules:
+//!
+//! - A *run* is one execution of the user's test, on a cluster that has just been restored to a snapshot.
+//!
+//! - A *disturbance* is one act of interference by the proxy, such as failing a write. It *fires* at the request that
+//!   its *trigger* describes.
+//!
+//! - A *trial* runs the test with one disturbance. The *baseline* is what the undisturbed runs have shown.
+//!
+//! - A *trace* is the proxy's record of the bound pods' requests and watch events in one run.
+//!
+//! - *Work* is a write that changes something, other than an Event or a leader's renewal. The operator is *at rest*
+//!   once it has done no work for a while. A *habit* is a write that it repeats for ever, even undisturbed.
+//!
+//! - A run's *end state* is its objects once the operator is at rest, and counts of effects such as power-offs.
+//!
+//! - A *symptom* is one thing that went wrong in a run, such as a panic or a difference from the baseline.
+//!
+//! - A *role* is a name with `*` for each part that changes from run to run.
 
 mod baseline;
 mod comparison;

@@ -35,10 +35,10 @@ pub enum Outcome {
     Passed,
     #[strum(to_string = "failed")]
     Failed,
-    /// It failed once, and not in that way again.
+    /// The trial failed once, and did not fail in the same way again.
     #[strum(to_string = "failed only once")]
     Unconfirmed,
-    /// The request that it waited for never came, so it has shown nothing.
+    /// The request that would trigger the disturbance never came, so the trial has tested nothing.
     #[strum(to_string = "never fired")]
     NeverFired,
 }
@@ -51,7 +51,8 @@ struct TrialResult {
     /// What went wrong in a trial that failed only once.
     #[serde(skip_serializing_if = "Option::is_none")]
     once: Option<String>,
-    /// The time that all its runs took together, and the parts of that which were not ours.
+    /// The time that all runs of the trial took together, and how much of that time the test and the operator's start
+    /// took.
     #[serde(flatten)]
     times: Times,
 }
@@ -69,7 +70,7 @@ pub struct Times {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Finding {
-    /// The IDs of the trials that failed in this way. The other fields tell of the first.
+    /// The IDs of the trials that failed in this way. The other fields describe the first of these trials.
     trials: Vec<String>,
     did: String,
     request: ApiRequest,
@@ -100,8 +101,8 @@ impl Finding {
         }
     }
 
-    /// Whether a failure has this finding's cause. It has if it ends the same, or begins at the same write and ends
-    /// partly the same.
+    /// Whether a failed trial has the same cause as this finding. That is assumed if it has the same symptoms, or if it
+    /// has the same trigger and shares at least one symptom.
     fn explains(&self, trigger: &Trigger, symptoms: &HashSet<Sign>) -> bool {
         let own = signs(&self.wrong);
         own == *symptoms || (self.trigger == *trigger && !own.is_disjoint(symptoms))
@@ -167,7 +168,8 @@ impl Report {
         self.trials.iter().any(|trial| trial.outcome != Outcome::NeverFired)
     }
 
-    /// The report as JUnit XML, with one test case for each trial that was run. `error` is what ended it early.
+    /// The report as JUnit XML, with one test case for each trial that was run. `error` is the error that ended the
+    /// exploration early, if any.
     pub fn junit(&self, error: Option<&str>) -> anyhow::Result<String> {
         let mut suite = TestSuite::new("fauxmetal explore");
         let mut add = |name: &str, status, time| {

@@ -1,4 +1,5 @@
-//! Tells when an operator has come to rest. Nothing shows that for sure, since one of its timers may be running.
+//! Tells when an operator has come to rest. This is only an estimate, since a silent operator may be waiting for one of
+//! its own timers.
 
 use std::time::Duration;
 
@@ -26,8 +27,9 @@ pub fn is_work(request: &ApiRequest) -> bool {
     has_effect && request.verb.is_write() && !request.target.resource.is_bookkeeping()
 }
 
-/// Returns the last request since a time which shows that a pod is not at rest. That is work, unless it is one of the
-/// `habits`, or a pod's first request of its sort, as while it starts. Polling again is no such sign.
+/// Returns the last request at or after `since` which shows that a pod is not at rest. Two sorts of request show that:
+/// [work](is_work) that is not one of the `habits`, and a pod's first read of a resource with a given verb, as while
+/// the pod starts. A repeated read is only polling, and does not count.
 pub fn last_activity<'a>(requests: &'a [ApiRequest], since: Timestamp, habits: &[Trigger]) -> Option<&'a ApiRequest> {
     let requests = requests.iter().filter(|request| request.at >= since && request.verb != Verb::Event);
     let reads =
@@ -37,7 +39,8 @@ pub fn last_activity<'a>(requests: &'a [ApiRequest], since: Timestamp, habits: &
     firsts.chain(work).max_by_key(|request| request.at)
 }
 
-/// Describes the work since a time, for an operator that never stops.
+/// Returns a trigger for each distinct write that has done work at or after `since`. For an operator that never comes
+/// to rest, these writes are its habits.
 pub fn habits(requests: &[ApiRequest], since: Timestamp) -> Vec<Trigger> {
     requests.iter().filter(|request| request.at >= since && is_work(request)).filter_map(Trigger::of).unique().collect()
 }
@@ -51,7 +54,7 @@ pub struct Strike {
 }
 
 impl Strike {
-    /// How long it holds a watch.
+    /// How long the disturbance holds back a watch's events. It is zero for a disturbance that affects no watch.
     pub fn hold(&self) -> Duration {
         match self.action {
             Action::HoldWatch { duration, .. } | Action::MissEvents { duration, .. } => duration,
@@ -59,7 +62,8 @@ impl Strike {
         }
     }
 
-    /// Whether the operator can know again how things are. Until then, its silence is not rest.
+    /// Whether the trace shows that the operator has recovered from the disturbance, for example by listing objects
+    /// again after a restart. Until then, its silence does not mean that it is at rest.
     pub fn is_overcome_in(&self, trace: &Trace) -> bool {
         let role = trace.fired.as_ref().map(|fired| Role::of(&fired.pod));
         let mut later = trace.requests.iter().filter(|it| it.at >= self.at && Some(Role::of(&it.pod)) == role);
@@ -76,7 +80,8 @@ impl Strike {
     }
 }
 
-/// The longest silence that the pods have ended by themselves and not for an event, as after a timer or a fence agent.
+/// Returns the longest pause after which a pod made a request without being prompted by a watch event, for example when
+/// its timer fired or its fence agent returned.
 pub fn longest_pause(requests: &[ApiRequest]) -> Duration {
     let signs = requests.iter().filter(|it| it.verb != Verb::Watch && !it.target.resource.is_bookkeeping());
     let pauses = signs.tuple_windows().filter(|(_, next)| next.verb != Verb::Event);

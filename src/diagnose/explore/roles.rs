@@ -9,7 +9,8 @@ use uuid::{Uuid, fmt::Hyphenated};
 
 use crate::model::api_request::mask_generated;
 
-/// Replaces each UID and each generated suffix. These can be told by their look alone.
+/// Replaces each UID and each generated suffix with `*`. Their form gives them away, so no comparison of runs is
+/// needed.
 pub fn without_ids(text: &str) -> String {
     let (mut result, mut rest) = (String::new(), text);
     while let Some(piece) = pieces(rest).next() {
@@ -20,7 +21,7 @@ pub fn without_ids(text: &str) -> String {
     mask_generated(&result)
 }
 
-/// What several runs have shown about which words of their names are random, such as those that a test makes up.
+/// Tells which words of a name are random, such as those that a test makes up, by comparing the names of several runs.
 #[derive(Debug)]
 pub struct Roles {
     /// The pieces of names that every run had.
@@ -40,7 +41,8 @@ impl Roles {
         Self { fixed, known }
     }
 
-    /// The role of a name. A name that is unlike those of the runs keeps its words, so that a report can show it.
+    /// Returns the role of a name. If the result would not be a role that every run had, the name keeps its words, so
+    /// that a report can show them.
     pub fn of(&self, name: &str) -> String {
         let name = without_ids(name);
         Some(pattern(&name, &self.fixed)).filter(|role| self.known.contains(role)).unwrap_or(name)

@@ -15,14 +15,14 @@ pub enum Symptom {
         pod: ObjectKey,
         line: String,
     },
-    /// The text says how the command ended, such as `exit status: 1`.
+    /// The test command has failed. The text says how it ended, such as `exit status: 1`.
     CommandFailed(String),
     CommandHung(Duration),
     BrokenRule {
         rule: RuleName,
         message: String,
     },
-    /// The operator was still working when the time was up, last with this request.
+    /// The operator was still working when the time was up, and this was its last request.
     Restless(Box<ApiRequest>),
     Differs(Difference),
 }
@@ -52,12 +52,12 @@ impl Symptom {
         self.sign() == Sign::Command
     }
 
-    /// Whether waiting cannot mend this.
+    /// Whether the symptom is permanent, so that waiting for the operator cannot make it go away.
     pub fn is_final(&self) -> bool {
         matches!(self.sign(), Sign::Command | Sign::Panic(_))
     }
 
-    /// Whether this is wrong only because the undisturbed runs were otherwise.
+    /// Whether this counts as a symptom only by comparison with the undisturbed runs.
     pub fn is_relative(&self) -> bool {
         matches!(self, Self::Restless(_) | Self::Differs(_))
     }
@@ -87,8 +87,8 @@ pub fn recurring(mut symptoms: Vec<Symptom>, earlier: &[Symptom]) -> Vec<Symptom
     symptoms
 }
 
-/// Finds the line of a log that tells of a panic in Go or Rust, also of one that was recovered. Python prints a
-/// traceback for handled errors as well, so that counts only if the program `has_failed`.
+/// Finds the line of a log that reports a panic in Go or Rust, even a panic that was recovered. Python prints a
+/// traceback for handled errors too, so a traceback counts only if the program `has_failed`.
 pub fn panic_in(log: &str, has_failed: bool) -> Option<&str> {
     let is_panic = |line: &&str| {
         ["panic: ", "fatal error: "].iter().any(|start| line.starts_with(start))

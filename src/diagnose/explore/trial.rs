@@ -1,4 +1,4 @@
-//! Derives trials from the requests of the undisturbed runs, and puts the likeliest first.
+//! Derives trials from the requests of the undisturbed runs, and puts first those that are likeliest to find a bug.
 
 use std::{
     cmp::Reverse,
@@ -22,7 +22,8 @@ use crate::{
 const MOST_REPEATS: usize = 4;
 /// A write that comes this soon after a request or an event is taken for its consequence.
 const SOON: Duration = Duration::from_secs(2);
-/// A watch is held until the run's last write, within these bounds. The lower one outlasts a requeue after a second.
+/// The shortest and the longest time for which a trial holds back a watch. Within these bounds, the hold lasts until
+/// the time of the undisturbed run's last write. The shortest hold outlasts an operator's requeue after one second.
 const HOLDS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(5));
 /// A request's description names no more fields than this.
 const MOST_FIELDS: usize = 6;
@@ -40,11 +41,11 @@ pub enum TrialKind {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trial {
-    /// The kind and a hash of the trigger, which is the same on every cluster.
+    /// The trial's kind and a hash of its trigger. The ID is the same on every cluster.
     pub id: String,
     pub kind: TrialKind,
     pub disturbance: Disturbance,
-    /// A request of an undisturbed run at which it would have fired.
+    /// A request of an undisturbed run at which the disturbance would have fired.
     pub example: ApiRequest,
 }
 
@@ -124,18 +125,19 @@ impl PodChoice {
 /// A trial, with what decides whether and when it is run.
 struct Candidate {
     trial: Trial,
-    /// Whether the operator was in the middle of something, which is where most bugs are.
+    /// Whether the trial interrupts the operator in the middle of a task, which is where most bugs are.
     is_promising: bool,
-    /// The run and the place in its trace of each request at which the trial would have fired.
+    /// Each request at which the trial would have fired, as the index of a run and an index into that run's trace.
     firings: Vec<(usize, usize)>,
 }
 
-/// Derives the trials, the likeliest first. No choice of pods stands for all of them.
+/// Derives the trials, and puts first those that are likeliest to find a bug. An empty `pods` chooses every pod.
 pub fn derive(traces: &[&Trace], pods: &[PodChoice]) -> Vec<Trial> {
     let mut candidates = candidates(traces, pods);
     candidates.sort_by_key(|candidate| Reverse(candidate.firings.len()));
 
-    // One write may change more fields in one run than in another. The trigger that fires in most runs stands for both.
+    // The same write may change more fields in one run than in another, which gives it two triggers. Only the trigger
+    // that fires in more runs is kept.
     let mut covered = HashSet::new();
     candidates.retain(|it| it.firings.iter().filter(|place| covered.insert((it.trial.kind, **place))).count() > 0);
 
@@ -146,14 +148,14 @@ pub fn derive(traces: &[&Trace], pods: &[PodChoice]) -> Vec<Trial> {
         (repeat < MOST_REPEATS).then_some(((may_not_fire, repeat, !is_promising), trial))
     });
 
-    // The kinds take turns, so that even a short budget tries each.
+    // The kinds of trial take turns, so that even a short `--budget` tries each kind.
     let mut turns = Counter::default();
     let ranked = ranked.sorted_by_key(|(rank, _)| *rank);
     let taking_turns = ranked.map(|((may_not_fire, ..), trial)| ((may_not_fire, turns.next(trial.kind)), trial));
     taking_turns.sorted_by_key(|(turn, trial)| (*turn, trial.kind)).map(|(_, trial)| trial).collect()
 }
 
-/// Every trial that any run suggests, of which [`derive`] keeps a part.
+/// Returns every trial that any run suggests, including those that [`derive`] drops.
 pub fn all(traces: &[&Trace], pods: &[PodChoice]) -> impl Iterator<Item = Trial> + use<> {
     candidates(traces, pods).into_iter().map(|candidate| candidate.trial)
 }
@@ -188,14 +190,16 @@ fn candidates(traces: &[&Trace], pods: &[PodChoice]) -> Vec<Candidate> {
     found.into_iter().unique_by(|candidate| candidate.trial.id.clone()).collect()
 }
 
-/// The kinds of trial that make sense at one place of a trace, each with whether it is promising there.
+/// Returns the kinds of trial that make sense at the request with the index `place`, each with whether it is
+/// [promising](Candidate::is_promising) there.
 fn kinds_at(trace: &Trace, place: usize) -> Vec<(TrialKind, bool)> {
     let request = &trace.requests[place];
     let later = trace.requests[place + 1..].iter().filter(|it| it.pod == request.pod);
     let later = later.take_while(|it| duration::between(request.at, it.at) <= SOON);
     let mut later = later.filter(|it| is_work(it) || is_news(it));
     if is_news(request) {
-        // A new list shows no trace of a deleted object. Any other event matters only if the operator has acted on it.
+        // A missed deletion is always worth a trial, since the operator's next list will not mention the object. Any
+        // other event is worth one only if the operator has acted on it.
         let (is_deletion, is_answered) = (request.change == Some(Change::Deleted), later.next().is_some_and(is_work));
         let is_promising = is_deletion && is_answered;
         return Vec::from_iter((is_deletion || is_answered).then_some((TrialKind::Miss, is_promising)));
@@ -247,7 +251,7 @@ impl<K> Default for Counter<K> {
 }
 
 impl<K: Eq + std::hash::Hash> Counter<K> {
-    /// Returns how often it has been called with this key before.
+    /// Counts one more use of the key, and returns the number of earlier uses.
     fn next(&mut self, key: K) -> usize {
         *self.0.entry(key).and_modify(|count| *count += 1).or_default()
     }

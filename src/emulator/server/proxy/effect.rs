@@ -1,6 +1,7 @@
-//! Finds out what a traced write does, by reading its object as the emulator before and after.
+//! Finds out what a traced write changes, by reading its object before and after the write with the emulator's own
+//! client.
 //!
-//! The answer to a write does not tell: it has no old version, and looks the same if nothing changed.
+//! The API server's answer to a write is not enough: it lacks the old version, and looks the same if nothing changed.
 
 use kube::Client;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -9,13 +10,13 @@ use serde_json::Value;
 use super::{fields, wire::Head};
 use crate::model::api_request::{ApiRequest, Change, Target, Verb};
 
-/// The object of a write that has yet to be sent.
+/// The state of a write's target before the write is sent.
 pub struct Before<'a> {
     client: &'a Client,
     collection: String,
     /// The object's name, encoded for a URL.
     name: Option<String>,
-    /// The object if it exists. For the deletion of a collection, it is the first that the request selects.
+    /// The object, if it exists. For the deletion of a collection, this is the first object that the request selects.
     object: Option<Value>,
 }
 
@@ -38,7 +39,8 @@ impl<'a> Before<'a> {
         }
     }
 
-    /// Returns what the write would do, if that takes no dry run to tell.
+    /// Predicts what the write would change. The outer `None` means that only a dry run can tell, and the inner `None`
+    /// means that nothing would change.
     pub fn foreseen(&self, request: &ApiRequest) -> Option<Option<Change>> {
         match (request.verb, request.target.subresource.as_deref()) {
             (Verb::Delete | Verb::DeleteCollection, _) | (Verb::Create, Some("eviction")) => {
@@ -58,19 +60,21 @@ impl<'a> Before<'a> {
     pub async fn change(&self, request: &ApiRequest, body: &[u8], answer: Option<&Head>) -> Option<Change> {
         let version = answer.and_then(|head| head.metadata.resource_version.as_deref());
         if request.verb == Verb::Create && request.target.subresource.is_none() {
-            // A review is answered and never stored, so it has no version.
+            // A review, such as a TokenReview, is answered but never stored. It has no resourceVersion, and changes
+            // nothing.
             return version.map(|_| Change::Created);
         }
         if let Some(deletion) = self.foreseen(request) {
             return deletion;
         }
         if version.is_some() && version == self.metadata("resourceVersion").and_then(Value::as_str) {
-            // The write that removes the last finalizer keeps the old version too.
+            // An unchanged resourceVersion usually means that nothing changed. The exception is the write that removes
+            // a deleting object's last finalizer, after which the object is gone.
             let has_ended = self.is_deleting() && self.present().await.is_none();
             return has_ended.then(|| Change::Updated(["metadata.finalizers".to_owned()].into()));
         }
-        // Other writers react within milliseconds, so the versions on either side of this write are compared where the
-        // server has them.
+        // Other writers react within milliseconds, so a plain read could include their changes. The exact versions
+        // before and after this write are compared instead, if the API server still has them.
         if let Some(version) = version.and_then(|version| version.parse::<u64>().ok())
             && let (Some(old), Some(Some(new))) = tokio::join!(self.at(version.saturating_sub(1)), self.at(version))
         {
@@ -93,7 +97,8 @@ impl<'a> Before<'a> {
         self.get(format!("{}/{}", self.collection, self.name.as_ref()?)).await
     }
 
-    /// Returns the object as it was at a version, if it existed then, or `None` if the server cannot tell.
+    /// Returns the object as it was at a resourceVersion. The outer `None` means that the server cannot tell, and the
+    /// inner `None` means that the object did not exist then.
     async fn at(&self, version: u64) -> Option<Option<Value>> {
         let name = self.name.as_ref()?;
         self.first_listed(&format!(

@@ -1,4 +1,5 @@
-//! One request of a pod, and its answer. An error here cuts the request off, as a broken network would.
+//! Passes one request of a pod to the API server, and the answer back. An error here cuts the request off, as a broken
+//! network would.
 
 use std::{future, sync::Arc};
 
@@ -31,7 +32,8 @@ use crate::{
     },
 };
 
-/// This is far more than the 3 MiB that the API server takes, so that the refusal of a large write is its own.
+/// The largest body of a write that the proxy reads. It is far above the API server's limit of 3 MiB, so that a write
+/// that is too large gets the API server's own refusal.
 const LARGEST_WRITE: usize = 32 << 20;
 
 pub struct Connection {
@@ -42,7 +44,7 @@ pub struct Connection {
     pub client: Client,
 }
 
-/// Records a request when it is dropped, so that one which its client gives up is recorded too.
+/// A guard that records its request on drop, so that a request is recorded even if the client gives up on it.
 struct Entry<'a> {
     request: ApiRequest,
     recorder: &'a Arc<Recorder>,
@@ -67,7 +69,7 @@ impl Connection {
             to_bytes(request.into_body(), LARGEST_WRITE).await?;
             self.fail(record, StatusCode::INTERNAL_SERVER_ERROR)
         } else if let Some(collection) = collection.filter(|_| is_traced) {
-            // A task of its own finishes the write's record even if the client gives up.
+            // The write is traced in a task of its own, so that its record is finished even if the client gives up.
             let answer = tokio::spawn(self.trace(request, record, collection)).await??;
             let Some(answer) = answer else { return future::pending().await };
             answer
@@ -91,7 +93,7 @@ impl Connection {
             (Verb::Watch, StatusCode::OK, _) => {
                 Ok(watch::relay(answer, record.clone(), self.caller.clone(), self.recorder.clone()))
             }
-            // The URL of a creation has no name, so it is taken from the answer.
+            // The URL of a creation has no name, so the name is taken from the answer.
             (Verb::Create, StatusCode::CREATED, _) if record.target.name.is_none() => {
                 let answer = read_whole(answer).await?;
                 Head::of(answer.body()).into_iter().for_each(|head| head.describe(&mut record.target));
@@ -101,8 +103,9 @@ impl Connection {
         }
     }
 
-    /// Forwards a write, finds out what it did, and disturbs it if it is the trigger. Returns `None` if that has killed
-    /// the client, whose processes must not learn of the write even in the moment that they take to die.
+    /// Forwards a write, finds out what it changed, and applies the disturbance if the write is its trigger. Returns
+    /// `None` if the disturbance has killed the client. No answer may be sent then, since the client's processes could
+    /// still read it in the moment that they take to die.
     async fn trace(
         self: Arc<Self>,
         request: Request<Body>,
@@ -123,7 +126,8 @@ impl Connection {
             let change = match (before.foreseen(&record), record.target.subresource.as_deref()) {
                 (Some(change), _) => change,
                 (None, None | Some("status")) => self.dry_run(&before, parts.clone(), body.clone()).await,
-                // Another subresource does not answer with its object, and always changes the same fields.
+                // A dry run is of no use for other subresources, since their answer is not the object. A write to one
+                // always changes the same fields, so the trigger's change is assumed.
                 (None, Some(_)) => Some(wanted),
             };
             if let Some(status) = self.recorder.change(|it| it.fail(&ApiRequest { change, ..record.clone() })) {

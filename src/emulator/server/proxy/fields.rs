@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use crate::model::api_request::{Change, mask_generated};
 
-/// These change with every write, or depend on how the object was read.
+/// The fields that are not compared, because they change with every write or depend on how the object was read.
 const BOOKKEEPING: [&str; 5] =
     ["apiVersion", "kind", "metadata.generation", "metadata.managedFields", "metadata.resourceVersion"];
 
-/// Returns `None` if only the API server's bookkeeping differs.
+/// Returns the change from `old` to `new`, or `None` if they differ only in the `BOOKKEEPING` fields.
 pub fn change(old: Option<&Value>, new: &Value) -> Option<Change> {
     let Some(old) = old else { return Some(Change::Created) };
     let mut paths = BTreeSet::new();
@@ -26,7 +26,8 @@ pub fn holds(object: &Value, body: &[u8]) -> bool {
     change(Some(object), &patched).is_none()
 }
 
-/// Adds the paths of the differences to `paths`, and returns whether there is any, with a path or without.
+/// Adds the paths of the differences to `paths`, and returns whether anything differs. A time that replaces another
+/// time counts as a difference, but adds no path.
 fn compare(path: &str, old: &Value, new: &Value, paths: &mut BTreeSet<String>) -> bool {
     if old == new || BOOKKEEPING.contains(&path) {
         return false;
@@ -41,7 +42,8 @@ fn compare(path: &str, old: &Value, new: &Value, paths: &mut BTreeSet<String>) -
             differing.count() > 0
         }
         None => {
-            // Times have whole seconds, so whether a write changes one is a matter of chance.
+            // A changed time adds no path. Times are in whole seconds, so whether a write changes one is a matter of
+            // chance.
             if !(is_time(old) && is_time(new)) {
                 paths.insert(mask_generated(path));
             }

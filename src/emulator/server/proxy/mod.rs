@@ -1,10 +1,10 @@
-//! The proxy through which bound pods reach the API server. It records each request, and applies the pods' faults and the
-//! disturbances of `explore`.
+//! The proxy through which bound pods reach the API server. It records each request, and applies the pods' faults and
+//! the disturbances of `explore`.
 //!
-//! It does only what a real server or network may: it never drops or reorders the events within a watch, and never
-//! answers a read with old data. Each request goes on under the pod's own credentials.
+//! The proxy does only what a real server or network may: it never drops or reorders the events within a watch, and
+//! never answers a read with old data. Each request goes on under the pod's own credentials.
 //!
-//! [`route`], [`wire`], [`fields`] and [`tracer`] decide, and do no I/O.
+//! The modules [`route`], [`wire`], [`fields`] and [`tracer`] hold the decisions, and do no I/O.
 
 mod control;
 mod effect;

@@ -27,7 +27,7 @@ impl Recorder {
         Self { log: Mutex::new(RequestLog::at(log)), tracer: sync::watch::Sender::default() }
     }
 
-    /// Records a request that is over, or an event. Returns the disturbance's action, if it fires here.
+    /// Records a finished request or a watch event. Returns the disturbance's action if this request or event fires it.
     pub fn record(self: &Arc<Self>, mut request: ApiRequest) -> Option<Action> {
         let action = self.change(|tracer| tracer.record(&mut request));
         if request.verb != Verb::Event {

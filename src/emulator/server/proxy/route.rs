@@ -7,7 +7,7 @@ use url::form_urlencoded;
 
 use crate::model::api_request::{Resource, Target, Verb};
 
-/// No name is longer, so a longer part of a path is cut before it is recorded.
+/// The longest name that Kubernetes allows. A longer segment of a path is cut to this length before it is recorded.
 const LONGEST_NAME: usize = 253;
 const CONNECTING_SUBRESOURCES: [&str; 4] = ["attach", "exec", "portforward", "proxy"];
 

@@ -1,7 +1,9 @@
-//! Ends a pod's TLS with the API server's own certificate, and sends its requests on as the same user.
+//! Terminates a pod's TLS connection with the API server's own certificate, and forwards the pod's requests as the same
+//! user.
 //!
-//! A token is a header, and passes through. A client certificate cannot, so the proxy verifies it and names its user in
-//! headers, which the API server believes on a connection that has the front proxy's certificate.
+//! A token is a header, and passes through the proxy. A client certificate cannot pass through, so the proxy verifies
+//! it and names its user in `X-Remote-*` headers. The API server trusts those headers on a connection that has the
+//! front proxy's certificate.
 
 use std::{
     net::SocketAddr,
@@ -33,7 +35,8 @@ use rustls::{
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
-/// The API server closes a connection that has been idle for 90 s. Closing it earlier keeps a request from meeting that.
+/// How long the proxy keeps an idle connection to the API server. The server closes such a connection after 90 s, and
+/// closing it earlier ensures that no request is sent just as the server closes it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const IDENTITY_PREFIX: &str = "x-remote-";
 
@@ -44,7 +47,8 @@ pub struct KeyFiles {
     pub front_proxy: [PathBuf; 2],
 }
 
-/// Connections to the API server. They speak HTTP/1.1, so that each watch has its own, and holding one stalls no other.
+/// A pool of connections to the API server. They speak HTTP/1.1, so that each watch has a connection of its own, and
+/// holding back one watch stalls no other.
 type Pool = Client<HttpsConnector<HttpConnector>, Body>;
 
 pub struct Tls {
@@ -55,7 +59,7 @@ pub struct Tls {
     as_front_proxy: Pool,
 }
 
-/// The way to the API server for the requests of one connection.
+/// Forwards the requests of one of a pod's connections to the API server.
 pub struct Upstream {
     tls: Arc<Tls>,
     user: Option<CertifiedUser>,
@@ -99,7 +103,8 @@ impl Tls {
         Ok((stream, Upstream { tls: self, user }))
     }
 
-    /// Returns `None` unless the cluster's authority has issued the certificate.
+    /// Returns the user that a client certificate names, or `None` unless the cluster's authority has issued the
+    /// certificate.
     fn user_of(&self, chain: &[CertificateDer]) -> Option<CertifiedUser> {
         let (own, intermediates) = chain.split_first()?;
         self.verifier.verify_client_cert(own, intermediates, UnixTime::now()).ok()?;
@@ -126,7 +131,8 @@ impl Upstream {
         let pool = match self.user.as_ref().filter(|user| jiff::Timestamp::now().as_second() <= user.expiry) {
             None => &self.tls.without_certificate,
             Some(user) => {
-                // The API server would believe the pod's own headers too, so they must not reach it.
+                // On this connection, the API server would also trust identity headers that the pod has set itself, so
+                // those are removed.
                 let headers = request.headers_mut();
                 let claimed = headers.keys().filter(|name| name.as_str().starts_with(IDENTITY_PREFIX));
                 claimed.cloned().collect_vec().into_iter().for_each(|name| _ = headers.remove(name));
@@ -150,8 +156,8 @@ fn pool(tls: ClientConfig) -> Pool {
     Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT).build(connector)
 }
 
-/// Lets a handshake succeed with any certificate whose key the client has, or with none, as the API server does. A client
-/// with a stranger's certificate may still have a good token, and otherwise gets 401.
+/// Lets a handshake succeed with any certificate whose key the client has, or with none, as the API server does. A
+/// client whose certificate is from an unknown authority may still have a valid token, and otherwise gets 401.
 #[derive(Debug)]
 struct AnyCertificate(Arc<dyn ClientCertVerifier>);
 

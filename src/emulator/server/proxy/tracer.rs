@@ -1,4 +1,4 @@
-//! Keeps the trace for `explore`, and decides when its disturbance fires and which watches it holds.
+//! Keeps the trace for `explore`, and decides when its disturbance fires and which watches the disturbance holds back.
 
 use std::collections::BTreeMap;
 
@@ -14,19 +14,19 @@ const MOST_REQUESTS: usize = 100_000;
 
 #[derive(Default)]
 pub struct Tracer {
-    /// This is `None` until a trace is begun.
+    /// The current trace, or `None` until one is begun.
     trace: Option<Trace>,
     disturbance: Option<Disturbance>,
     /// How many requests of the trace have matched the trigger.
     matched: usize,
-    /// The pod of each write under way that may yet fire a hold. A write's event can overtake its answer, so these pods'
-    /// watches are held already.
+    /// The pod of each unanswered write that may turn out to trigger the holding back of a watch. A write's watch event
+    /// can arrive before the write's answer, so these pods' watches are held back already.
     undecided: Vec<ObjectKey>,
     /// How many watches of each resource the pods of each role have open.
     watches: BTreeMap<(Role, Resource), usize>,
 }
 
-/// What becomes of the events that are held.
+/// What finally happens to the watch events that are held back.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hold {
     Delay,
@@ -64,21 +64,24 @@ impl Tracer {
         self.watches.retain(|_, count| *count > 0);
     }
 
-    /// If this write may be the one to fail, returns the change that the trigger asks for.
+    /// If the disturbance may have to fail this write, returns the change that the write must make to match the
+    /// trigger.
     pub fn may_fail(&self, write: &ApiRequest) -> Option<Change> {
         let Disturbance { trigger, action } = self.armed_for(write)?;
         (matches!(action, Action::Fail { .. }) && self.matched + 1 == trigger.occurrence)
             .then(|| trigger.change.clone())
     }
 
-    /// Fires if this write, which has the change that it would make, is the one to fail. Returns the status to answer.
+    /// Fires the disturbance if it is to fail this write, and returns the HTTP status to answer with. `write.change`
+    /// must be the change that the write would make.
     pub fn fail(&mut self, write: &ApiRequest) -> Option<u16> {
         let Action::Fail { status } = *self.due_at(write)? else { return None };
         self.trace.as_mut()?.fired = Some(ApiRequest { status: Some(status), is_disturbed: true, ..write.clone() });
         Some(status)
     }
 
-    /// Holds the pod's watches if this write may fire a hold. If it returns true, [`Self::decide`] must follow.
+    /// Holds back the pod's watches for now, if this write may trigger a disturbance that holds them back. If this
+    /// returns true, the caller must later call [`Self::decide`].
     pub fn await_decision(&mut self, write: &ApiRequest) -> bool {
         let may_hold = self.armed_for(write).is_some_and(|it| hold_of(&it.action).is_some());
         self.undecided.extend(may_hold.then(|| write.pod.clone()));
@@ -91,7 +94,8 @@ impl Tracer {
         }
     }
 
-    /// Adds a request that is over, or an event. If the disturbance fires at it, this marks it and returns the action.
+    /// Adds a finished request or a watch event to the trace. If it fires the disturbance, it is marked as disturbed,
+    /// and the disturbance's action is returned.
     pub fn record(&mut self, request: &mut ApiRequest) -> Option<Action> {
         let action = self.due_at(request).cloned().filter(|action| match action {
             Action::Fail { .. } => false,

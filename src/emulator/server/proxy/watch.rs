@@ -1,4 +1,4 @@
-//! Relays a watch event by event, so that it can be held or ended between two of them.
+//! Relays a watch event by event, so that the watch can be held back or ended between two events.
 //!
 //! While a watch is held nothing more is read from the server, which therefore sees only a slow client.
 
@@ -24,7 +24,7 @@ struct Watch {
     recorder: Arc<Recorder>,
     framing: Framing,
     body: Incoming,
-    /// What has arrived and has not been delivered.
+    /// The bytes that have arrived from the API server, and have not been delivered to the pod yet.
     arrived: Bytes,
     has_expired: bool,
 }
@@ -62,7 +62,7 @@ impl Watch {
         Ok(Some(if self.has_expired { self.framing.expiry().into() } else { event }))
     }
 
-    /// Reads the next event. If the stream ends within one, that part is passed on as it is.
+    /// Reads the next event. If the stream ends in the middle of an event, the incomplete event is passed on as it is.
     async fn read(&mut self) -> hyper::Result<Option<Bytes>> {
         loop {
             if let Some(length) = self.framing.first_length(&self.arrived) {

@@ -1,4 +1,5 @@
-//! Reads and writes the little of the API's bodies that the proxy needs, in JSON and in protobuf.
+//! Reads and writes the few parts of the API's request and response bodies that the proxy needs, in JSON and in
+//! protobuf.
 
 use std::iter;
 
@@ -7,7 +8,8 @@ use serde_json::{Value, json};
 
 use crate::model::api_request::{Change, Target};
 
-/// An object in protobuf has this prefix, and then a `runtime.Unknown` with its type (1) and the object itself (2).
+/// The prefix of an object in protobuf. A `runtime.Unknown` follows, with the object's type in field 1 and the object
+/// itself in field 2.
 const MAGIC: &[u8] = b"k8s\0";
 const VARINT: u64 = 0;
 const LENGTH_DELIMITED: u64 = 2;
@@ -31,7 +33,7 @@ pub struct Names {
 }
 
 impl Head {
-    /// Returns `None` for a Status, and for a body that cannot be read.
+    /// Reads an object's kind and names from a body. Returns `None` for a Status, and for a body that cannot be read.
     pub fn of(body: &[u8]) -> Option<Self> {
         let head = match body.strip_prefix(MAGIC) {
             None => serde_json::from_slice(body).ok()?,
@@ -63,7 +65,7 @@ impl Head {
 pub enum Framing {
     /// Each event is a line.
     Json,
-    /// Each event follows its length, in four bytes.
+    /// Each event is preceded by its length, in four bytes.
     Protobuf,
     Other,
 }
@@ -110,7 +112,8 @@ impl Framing {
         }
     }
 
-    /// Returns the event with which a server ends a watch that has fallen too far behind, so that the client lists again.
+    /// Returns the event with which a server ends a watch that has fallen too far behind, so that the client lists
+    /// again.
     pub fn expiry(self) -> Vec<u8> {
         match self {
             Self::Json | Self::Other => {
