@@ -1,7 +1,7 @@
 //! The log of the requests that bound pods make to the API server.
 //!
 //! Each line is JSON: a [`Header`], which gives the format of the lines after it, or an [`ApiRequest`]. A full file is
-//! set aside and replaces the one before it, so the log holds the latest requests in a bounded space.
+//! rotated and replaces the previous full file, so the log holds the latest requests in a bounded space.
 
 use std::{
     fs::{self, File},
@@ -36,7 +36,8 @@ impl RequestLog {
         Self { path, largest_file: LARGEST_FILE, open: None, is_failing: false }
     }
 
-    /// Appends without a buffer, so that a reader has the line at once. A failure loses the line, and stops no request.
+    /// Appends a request without buffering, so that a reader sees the line at once. If the write fails, the line is
+    /// lost, and the pod's request is not affected.
     pub fn append(&mut self, request: &ApiRequest) {
         let written = self.write(request);
         if let Some(error) = written.as_ref().err().filter(|_| !self.is_failing) {
@@ -84,7 +85,7 @@ pub fn read(path: &Path) -> Result<Vec<ApiRequest>> {
     read_copy(&contents.collect::<Result<Vec<_>>>()?)
 }
 
-/// Does the same with the path and the content of each file, the older first.
+/// Works like [`read`] on a copy of the log, which is given as the path and the content of each file, the older first.
 pub fn read_copy(files: &[(PathBuf, Vec<u8>)]) -> Result<Vec<ApiRequest>> {
     let mut requests = Vec::new();
     for (path, bytes) in files {

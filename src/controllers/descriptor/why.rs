@@ -1,7 +1,8 @@
 //! When `why` may ask a controller's planners what they wait for.
 //!
-//! A planner assumes that an object which is missing from its view has been deleted. It needs no guard against a dump
-//! that lacks objects, since the view records each such read, and `why` does not repeat what rests on one.
+//! A planner assumes that an object which is missing from its view has been deleted. In a dump, the object may only
+//! have been left out. Planners need no guard against that: the view records each such read, and `why` does not state a
+//! reason that depends on one.
 
 use crate::engine::{View, Watch};
 
@@ -20,10 +21,10 @@ impl Why {
     /// For a controller whose planners never wait. `why` lists no objects for it.
     pub const NEVER_WAITS: Self = Self::given(|_| false).reading_only(Vec::new);
 
-    /// Has `why` ask the planners only about an emulated cluster.
+    /// Lets `why` ask the planners only about an emulated cluster.
     pub const IF_EMULATED: Self = Self::given(|_| true);
 
-    /// Like [`Self::IF_EMULATED`], for a controller that `is_running` in only some such clusters.
+    /// Like [`Self::IF_EMULATED`], for a controller that runs in only some emulated clusters. `is_running` tells which.
     pub const fn given(is_running: fn(&View) -> bool) -> Self {
         Self { if_emulated: is_running, if_real: |_| false, reads: None }
     }

@@ -34,7 +34,8 @@ pub fn current(view: &View, host: &BareMetalHost) -> Result<CredentialsStatus, P
     let secret = match view.lookup::<Secret>(&key) {
         Lookup::Known(secret) => secret,
         Lookup::Absent => return Err(Problem::Missing(key)),
-        // Dumps often leave Secrets out. The host's status then vouches for its Secret, unless registration fails.
+        // Dumps often leave Secrets out, so the good credentials in the host's status are used instead. If the host has
+        // a registration error, the Secret may be the cause, so the result is marked as depending on it.
         Lookup::Unknown(gap) => {
             let status = host.status.clone().unwrap_or_default();
             if status.error_type == Some(HostErrorType::Registration) {

@@ -16,8 +16,8 @@ use crate::{
     model::{node::add_taint, stored::NodeLink},
 };
 
-/// With `may_set_phase`, the write that links a Machine also makes it `Running`, which saves the Machine's controller
-/// a write. That is allowed only if that controller is ours.
+/// Links a Machine to its Node. With `may_set_phase`, the same write also sets the phase `Running`, which saves the
+/// lifecycle controller a write. The caller may allow that only if fauxmetal runs that controller.
 pub fn plan(view: &View, machine: &Machine, may_set_phase: bool) -> Plan<Infallible> {
     let node = links::node_of_machine(view, machine);
     let link = node.map(|node| NodeLink { name: node.short_name(), uid: node.id() }).or_else(|| NodeLink::of(machine));

@@ -97,7 +97,7 @@ pub fn actuator() -> Arc<dyn Actuator> {
     Arc::new(ByMachine)
 }
 
-/// Whether a Machine's instance is a VM with no host.
+/// Whether a Machine runs on a VM of its own, without a BareMetalHost.
 pub fn has_own_vm(view: &View, machine: &Machine) -> bool {
     libvirt::serves(view, machine) && links::host_of_machine(view, machine).is_none()
 }

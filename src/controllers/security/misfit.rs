@@ -15,7 +15,7 @@ use crate::{
 };
 
 pub struct Misfit<'a> {
-    /// What is wrong with the pod under the usable SCC that it comes closest to fitting.
+    /// The objections of the SCC that the pod comes closest to fitting, among those that its service account may use.
     pub objections: Vec<String>,
     /// The most restrictive SCC that would admit the pod, if its service account were allowed to use it.
     pub admitting: Option<&'a Scc>,
@@ -23,8 +23,8 @@ pub struct Misfit<'a> {
 
 /// Judges a pod that Kubernetes' controllers would create. Returns `None` if an SCC admits it.
 ///
-/// It also returns `None` if the account may use no SCC at all. Every account may use `restricted-v2`, so the view must
-/// then be of a cluster without SCCs, or of a dump that has only some of the roles.
+/// It also returns `None` if the pod's service account may use no SCC at all. Every account may normally use
+/// `restricted-v2`, so in that case either the cluster has no SCCs, or the dump lacks some of the RBAC roles.
 pub fn misfit<'a>(view: &View<'a>, namespace: &Namespace, pod: &Pod) -> Option<Misfit<'a>> {
     let creator = Account { name: CONTROLLER_MANAGER.to_owned(), groups: Vec::new() };
     let verdict = admission::admit(view, &creator, namespace, &mut pod.clone(), Changeable::Everything);

@@ -47,7 +47,7 @@ pub struct Check<'a> {
     pub allowed: &'a [RuleName],
     /// Whether warnings fail the check too.
     pub is_strict: bool,
-    /// Whether the stretches of the journal before the latest restore are left out.
+    /// Whether the part of the journal before the latest restore of a snapshot is left out.
     pub is_since_restore: bool,
 }
 
@@ -104,7 +104,7 @@ impl Check<'_> {
     }
 }
 
-/// Describes the work that is under way, but for the deletions that have been reported as blocked.
+/// Describes the work that is under way, except for the deletions that have been reported as blocked.
 pub async fn unblocked_work(source: &Source) -> Result<Vec<String>> {
     let now = read_present(source).await?;
     let present = &now.alone();
@@ -131,7 +131,8 @@ async fn read_present(source: &Source) -> Result<Present> {
     timeout(LIST_TIMEOUT, Present::read(source)).await.context("the API server does not answer")?.context(UNLISTED)
 }
 
-/// Reads the journal's history, which is empty if there is no journal. The artifacts of a run bring their own.
+/// Reads the journal's history, which is empty if there is no journal. If `source` is the artifacts of a run, their
+/// copy of the journal is read.
 fn read_history(source: &Source, journal: Option<&Path>) -> Result<History> {
     if let Some(run) = source.saved_run() {
         return Ok(journal::read_copy(&run.journal)?.unwrap_or_default());

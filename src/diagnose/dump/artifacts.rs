@@ -46,7 +46,7 @@ pub fn folder_among(paths: &[PathBuf]) -> Result<Option<&Path>> {
     }
 }
 
-/// Reads everything but the objects.
+/// Reads everything in the artifacts except the API objects.
 pub fn read_run(tree: &Tree, folder: &Path) -> Result<SavedRun> {
     Ok(read_files(tree, folder)?.0)
 }
@@ -74,7 +74,7 @@ pub fn read(tree: &Tree, folder: &Path, watches: &[Watch]) -> Result<Dump> {
     Ok(Dump { at, kinds, caveats, run: Some(run) })
 }
 
-/// Returns the run, and the content of its file of objects.
+/// Reads the artifacts' files. Returns the saved run, and the unparsed content of the file of objects.
 fn read_files(tree: &Tree, folder: &Path) -> Result<(SavedRun, Vec<u8>)> {
     let (mut run, mut objects) = (SavedRun::default(), Vec::new());
     let troubles = tree.visit(|path, file| {
@@ -119,7 +119,8 @@ fn as_indexed(objects: &[Value], contents: &Contents, watches: &[Watch]) -> Resu
 
     let by_kind = objects.iter().into_group_map_by(|object| name_of_object(object));
     for listed in &contents.listed {
-        // A kind may have been saved in another version than the one that we ask for, and has the same fields there.
+        // A kind may have been saved in another API version than the one that we watch. Its objects are filed under the
+        // watched version, whose fields are taken to be the same.
         let watched = watches.iter().map(|watch| &watch.kind).find(|kind| name_of(kind) == name_of(&listed.kind));
         let kind = watched.unwrap_or(&listed.kind);
         let items = raw(kind, by_kind.get(&name_of(kind)).into_iter().flatten().copied())?;
@@ -133,8 +134,8 @@ fn as_indexed(objects: &[Value], contents: &Contents, watches: &[Watch]) -> Resu
     Ok(kinds)
 }
 
-/// Sorts the objects of artifacts that have no index. Each kind was listed in all namespaces at once, so one object
-/// vouches for its kind. A kind without objects may have been empty, or may have failed.
+/// Sorts the objects into kinds, for artifacts that have no index. Each kind was listed in all namespaces at once, so a
+/// kind that has any object is known in full. A kind without objects is unknown, since listing it may have failed.
 fn as_found(objects: &[Value], is_cut_off: bool, watches: &[Watch]) -> Result<BTreeMap<Kind, Listing>> {
     let by_kind = objects.iter().into_group_map_by(|object| name_of_object(object));
     let coverage = if is_cut_off { Coverage::NotGathered } else { Coverage::Everywhere };

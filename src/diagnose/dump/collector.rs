@@ -53,13 +53,15 @@ struct Gathered {
     origin: Origin,
 }
 
-/// Where a kind's objects came from. Of several origins the last variant counts, since it proves the most.
+/// Where a kind's objects came from. The variants are ordered by how well they prove that the kind is complete, and a
+/// kind with several origins counts as having the greatest.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Origin {
-    /// `oc get`, which may have been given names or a selector.
+    /// The output of `oc get`, which may have been limited by names or a selector.
     #[default]
     Saved,
-    /// `oc adm inspect`, with a file for each object. It writes those both for a named object and for a whole kind.
+    /// The output of `oc adm inspect`, with a file for each object. The command writes such files both for a single
+    /// named object and for a whole kind.
     InspectedOneByOne,
     InspectedAsList,
 }
@@ -93,8 +95,8 @@ impl<'a> Collector<'a> {
         self.ensure_room()
     }
 
-    /// Reads a file of a folder or an archive that may have been saved from `oc get`. One that holds something else is
-    /// passed over, and one that cannot be read adds a caveat.
+    /// Reads a file that may hold the output of `oc get`, and that was found in a folder or an archive. A file with
+    /// other content is skipped, and a file that cannot be read adds a caveat.
     pub fn loose_file(&mut self, path: &Path, file: Result<impl Read>) -> Result<()> {
         let read = file.and_then(files::text).and_then(|text| match text.content.contains("apiVersion") {
             true => self.saved_text(path, &text),
@@ -201,8 +203,9 @@ impl<'a> Collector<'a> {
         Ok(Dump { at, kinds, caveats: self.caveats, run: None })
     }
 
-    /// Lists the kinds for which nothing proves that all objects were asked for. A list proves it. So does an inspected
-    /// ClusterOperator, as in a must-gather, because operators relate whole kinds.
+    /// Lists the kinds for which nothing proves that all objects were gathered. A list from `oc adm inspect` is such a
+    /// proof. Files of single objects are a proof too if ClusterOperators were inspected, as in a must-gather, because
+    /// an operator's `relatedObjects` name whole kinds.
     fn kinds_without_proof(&self) -> BTreeSet<Kind> {
         let operators = self.kinds.get(&Kind::of::<ClusterOperator>());
         let has_operators = operators.is_some_and(|it| it.origin != Origin::Saved);
@@ -212,7 +215,7 @@ impl<'a> Collector<'a> {
 }
 
 impl Gathered {
-    /// `only` is the one namespace in which the kind was looked for, if any.
+    /// Works out how much of the kind is known. If `only` is given, the kind was looked for in that namespace alone.
     fn coverage(&self, kind: &Kind, only: Option<&str>, is_dump_whole: bool) -> Coverage {
         let is_intact = is_dump_whole && !self.is_damaged;
         let mut namespaces = self.listed.iter().chain(self.objects.keys().map(|key| &key.namespace));
@@ -221,7 +224,7 @@ impl Gathered {
                 Coverage::Namespaces([only.to_owned()].into())
             }
             Some(_) => Coverage::NotGathered,
-            // Inspecting a namespace gathers its own object, which says nothing of the other namespaces.
+            // Inspecting a namespace gathers that one Namespace object, which says nothing about the other namespaces.
             None if kind.is::<Namespace>() && self.listed.is_empty() => Coverage::NotGathered,
             // Only the listed namespaces count as known, since the dump does not say which other namespaces existed.
             // Hosts are the exception, as the Machine API takes them from one namespace.

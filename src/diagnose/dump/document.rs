@@ -26,14 +26,16 @@ pub struct Document {
 }
 
 impl Document {
-    /// Parses any sequence of outputs in YAML and JSON, each of them an object, a list or an array. Of one that is cut
-    /// off or damaged, the complete objects are kept. It fails only if a syntax error leaves no object at all.
+    /// Parses the concatenated outputs of any number of commands. Each output is an object, a list or an array, in YAML
+    /// or JSON. If an output is cut off or damaged, its complete objects are kept. Parsing fails only if a syntax error
+    /// leaves no object at all.
     pub fn parse(text: &str) -> Result<Self> {
         let (mut document, mut rest) = (Self::default(), text);
         while !rest.trim_start().is_empty() {
             rest = rest.trim_start_matches(['\u{feff}', '\r', '\n']);
             let before = &text[..text.len() - rest.len()];
-            // Compact JSON may have many values on one line, so the line is measured only if it is not JSON.
+            // The end of the line is looked for only when needed. Compact JSON may have many values on one long line,
+            // and scanning that line for each value would be slow.
             let line = || rest.split_inclusive('\n').next().unwrap_or_default();
             let is_json = rest.trim_start().starts_with(['{', '[']);
             let length = match is_json.then(|| first_json(rest)) {
@@ -53,7 +55,7 @@ impl Document {
         }
     }
 
-    /// Adds the objects of one output. If it is not known to be whole, its last object may lack fields.
+    /// Adds the objects of one output. Unless `is_whole`, the last object may lack fields, and is usually dropped.
     fn add(&mut self, mut output: Value, is_whole: bool) {
         let mut objects = match output.get_mut("items").map(Value::take) {
             Some(Value::Array(mut items)) => {
@@ -77,8 +79,8 @@ impl Document {
         match yaml::documents(output) {
             Ok(values) => {
                 for value in values.into_iter().filter(|value| !value.is_null()) {
-                    // YAML that is cut off often still parses. But oc sorts the keys, so a list's `kind` comes after
-                    // its `items`, and oc ends every line.
+                    // YAML that is cut off often still parses, so two signs tell whether it is whole. oc sorts the
+                    // keys, so a whole list has its `kind` after its `items`. And oc ends every line with a line break.
                     let (has_kind, has_whole_lines) = (value["kind"].is_string(), output.ends_with(['\n', '}']));
                     let is_whole = if value.get("items").is_some() {
                         has_kind
@@ -98,7 +100,8 @@ impl Document {
         output.len()
     }
 
-    /// Adds what can be read of the first output in `text`, which begins like JSON and is not. Returns its length.
+    /// Adds what can be read of the first output in `text`, which begins like JSON but does not parse as JSON. Returns
+    /// that output's length.
     fn add_broken_json(&mut self, text: &str, before: &str) -> usize {
         // YAML's flow style begins like JSON.
         let output = &text[..outputs::json_length(text)];
@@ -115,8 +118,8 @@ impl Document {
         text.len() - rest.len() + outputs::json_length(rest)
     }
 
-    /// Notes that an output does not parse. A parser counts lines from where it starts, so for the first flaw it is run
-    /// again, behind an empty line for each line that precedes the output.
+    /// Notes that an output does not parse. The first error is reported with its line in the whole file. To get that
+    /// line number, `parse` runs again on the output, padded with an empty line for each line in `before`.
     fn note_flaw(&mut self, before: &str, parse: impl FnOnce(String) -> Option<anyhow::Error>) {
         self.is_cut_off = true;
         if self.flaw.is_none() {
@@ -132,7 +135,8 @@ fn first_json(text: &str) -> Result<(Value, usize)> {
     Ok((value?, values.byte_offset()))
 }
 
-/// Gives an item its kind if it comes from a typed list such as `PodList`, whose items the API server sends without one.
+/// Gives an item its kind if it comes from a typed list such as `PodList`, whose items the API server sends without
+/// one.
 fn inherit_kind(item: &mut Value, list: &Value) {
     let kind = list["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).filter(|kind| !kind.is_empty());
     if let (Some(kind), Some(fields)) = (kind, item.as_object_mut()) {

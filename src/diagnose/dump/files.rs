@@ -33,7 +33,7 @@ pub enum Trouble {
     BrokeOff(io::Error),
 }
 
-/// Is given each file's path, and the file if it could be opened.
+/// A callback that is given each file's path, and a reader of the file or the error from opening it.
 pub trait Visitor: FnMut(&Path, Result<&mut dyn Read>) -> Result<()> {}
 
 impl<F: FnMut(&Path, Result<&mut dyn Read>) -> Result<()>> Visitor for F {}
@@ -100,7 +100,7 @@ fn offer(path: &Path, opened: Result<impl Read, impl Into<anyhow::Error>>, visit
     }
 }
 
-/// Undoes gzip or xz, which a file's first bytes give away whatever its name.
+/// Decompresses a file if its first bytes show that it is gzip or xz, whatever its name.
 fn decompressed<'a>(file: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
     let mut file = BufReader::new(file);
     Ok(match file.fill_buf()? {
@@ -118,7 +118,7 @@ pub struct Text {
     pub is_cut_off: bool,
 }
 
-/// Decodes a file that may be compressed, as far as it goes.
+/// Decodes the text of a file that may be compressed. If the file is cut off, the text up to that point is returned.
 pub fn text(file: impl Read) -> Result<Text> {
     let mut bytes = Vec::new();
     let is_cut_off = match decompressed(file)?.take((yaml::MAX_FILE_MIB << 20) + 1).read_to_end(&mut bytes) {
@@ -133,7 +133,7 @@ pub fn text(file: impl Read) -> Result<Text> {
     }
     let mut content = yaml::text(bytes.as_slice())?;
     if is_cut_off {
-        // Without its last line break, the last object does not pass for a whole one.
+        // The final line break is removed, so that the parser does not take the last object for a whole one.
         content.truncate(content.trim_end().len());
     }
     Ok(Text { content, is_cut_off })

@@ -37,15 +37,16 @@ impl<'a> Place<'a> {
     }
 }
 
-/// Picks the files that someone may have saved from `oc get`. Those inside a gathered folder are left out, since it has
-/// many other files in YAML and JSON.
+/// Picks the files that someone may have saved from `oc get`. Files inside a folder from `oc adm inspect` are left out,
+/// since such a folder has many other files in YAML and JSON.
 pub fn loose_files(paths: &[PathBuf]) -> HashSet<&Path> {
     let gathered: HashSet<_> = paths.iter().filter_map(|path| gathered_folder(path)).collect();
     let is_loose = |path: &&Path| {
         let name = path.file_name().map(OsStr::to_string_lossy).unwrap_or_default().to_lowercase();
         let has_objects = match name.trim_end_matches(".gz").trim_end_matches(".xz").rsplit_once('.') {
             Some((_, ending)) => ["yaml", "yml", "json", "jsonl", "ndjson", "txt", "out"].contains(&ending),
-            // Beside a must-gather, a file without an ending is its own, such as `timestamp`.
+            // Next to a must-gather, a file without an extension belongs to the must-gather itself, as `timestamp`
+            // does.
             None => gathered.is_empty(),
         };
         has_objects && !name.starts_with('.') && !path.ancestors().any(|folder| gathered.contains(folder))
@@ -53,7 +54,7 @@ pub fn loose_files(paths: &[PathBuf]) -> HashSet<&Path> {
     paths.iter().map(PathBuf::as_path).filter(is_loose).collect()
 }
 
-/// The folder that `oc adm inspect` has filled, if the file is one of its files of objects.
+/// If the path is a file of objects from `oc adm inspect`, returns the folder that the command has filled.
 fn gathered_folder(path: &Path) -> Option<&Path> {
     Place::of(path)?;
     path.ancestors().find(|it| it.ends_with("namespaces") || it.ends_with("cluster-scoped-resources"))?.parent()

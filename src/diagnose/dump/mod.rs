@@ -2,7 +2,7 @@
 //!
 //! [`files`] streams a folder or an archive, [`layout`] tells from a file's path which objects it holds, [`document`]
 //! parses the wanted files, and [`collector`] keeps their objects and tracks which kinds were gathered in full.
-//! [`artifacts`] need no such tracking, since their index says so.
+//! [`artifacts`] reads the artifacts of a run, whose index already says which kinds are complete.
 //!
 //! A missing object proves nothing unless its kind is known to have been gathered in full.
 
@@ -61,8 +61,8 @@ fn read_file(path: &Path, watches: &[Watch]) -> Result<Dump> {
     collector.finish()
 }
 
-/// Reads a folder or an archive. A gathered file's path tells what it holds, so one pass reads all of those. What any
-/// other file is depends on the files around it, so those take a second pass.
+/// Reads a folder or an archive. The first pass reads the files from `oc adm inspect`, whose paths tell what they hold.
+/// Other files take a second pass, since whether to read them depends on the files around them.
 fn read_tree(tree: &Tree, watches: &[Watch]) -> Result<Dump> {
     let (mut collector, mut paths) = (Collector::new(watches), Vec::new());
     let troubles = tree.visit(|path, file| {

@@ -6,7 +6,8 @@ pub fn yaml_length(text: &str) -> usize {
     let (mut first_key, mut has_version) = (None, false);
     length_until(text, |line| {
         let key = top_key(line);
-        // Appended outputs have nothing between them, so the sign of a new one is that its first key comes again.
+        // Appended outputs have nothing between them, so a new output is recognized when the first key or `apiVersion`
+        // comes again.
         let is_repeated = key.is_some() && key == first_key || key == Some("apiVersion") && has_version;
         first_key = first_key.or(key);
         has_version |= key == Some("apiVersion");
@@ -14,7 +15,7 @@ pub fn yaml_length(text: &str) -> usize {
     })
 }
 
-/// The length of the JSON output with which a text begins, for one that does not parse.
+/// The length of the JSON output with which a text begins. This is meant for an output that does not parse.
 pub fn json_length(text: &str) -> usize {
     length_until(text, |line| top_key(line) == Some("apiVersion") || begins_document(line))
 }
@@ -37,7 +38,8 @@ pub fn yaml_items(list: &str) -> Vec<(&str, bool)> {
     found
 }
 
-/// Whether this is a whole line of a terminal and not of an object, such as a prompt or "No resources found".
+/// Whether this is a complete line of terminal noise, such as a prompt or "No resources found", and not part of an
+/// object.
 pub fn is_chatter(line: &str) -> bool {
     let is_json =
         line.starts_with('{') || line.strip_prefix('[').is_some_and(|it| !it.starts_with(char::is_alphabetic));
@@ -49,12 +51,13 @@ fn begins_document(line: &str) -> bool {
     line.starts_with("---") || line.starts_with(['{', '[', '\u{feff}']) || is_chatter(line)
 }
 
-/// The key of a line that is not indented.
+/// Returns the YAML key with which a line begins, unless the line is indented.
 fn top_key(line: &str) -> Option<&str> {
     line.split_once(':').map(|(key, _)| key).filter(|key| !key.is_empty() && !key.contains(char::is_whitespace))
 }
 
-/// The length of the text before the first line that `is_end` accepts. It sees the first line, but cannot end there.
+/// The length of the text before the first line that `is_end` accepts. `is_end` is called for the text's own first line
+/// too, but its answer for that line is ignored.
 fn length_until<'a>(text: &'a str, mut is_end: impl FnMut(&'a str) -> bool) -> usize {
     let lines = text.split_inclusive('\n').enumerate();
     lines.take_while(|(number, line)| !is_end(line) || *number == 0).map(|(_, line)| line.len()).sum()

@@ -1,8 +1,8 @@
 //! Finds the kinds of which a dump may hold only a selection, although nothing in it is damaged.
 //!
-//! `oc get machine/a nodes` and `oc get machines,nodes` give files of the same form. A reference to an object that is
-//! not in such a file may show a leak, or only that the object was not asked for. So it shows neither, and the kind
-//! counts as not known in full.
+//! `oc get machine/a nodes` and `oc get machines,nodes` give files of the same form. If an object refers to another
+//! that is not in such a file, the other may really be gone, or may just not have been asked for. So nothing is
+//! concluded, and the missing object's kind counts as not known in full.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -23,7 +23,7 @@ pub fn kinds_with_missing_objects(kinds: &BTreeMap<Kind, Listing>) -> Vec<Kind> 
     let (machines, sets, hosts) = (all::<Machine>(kinds), all::<MachineSet>(kinds), all::<BareMetalHost>(kinds));
     let (nodes, pools, claims) =
         (all::<Node>(kinds), all::<MachineConfigPool>(kinds), all::<PersistentVolumeClaim>(kinds));
-    // A Machine's Node and host may rightly go before it does.
+    // Deleting Machines are left out, since their Nodes and hosts may rightly be gone already.
     let staying = machines.iter().filter(|machine| !machine.is_deleting());
     let configs = nodes.iter().map(NodeConfig::of).flat_map(|config| [config.current, config.desired]).flatten();
     let desired = nodes.iter().filter_map(|node| NodeConfig::of(node).desired);

@@ -1,4 +1,4 @@
-//! The ways in which people save what `oc get` prints, and in which a run's artifacts may arrive.
+//! Tests the ways in which people save what `oc get` prints, and the forms in which a run's artifacts may arrive.
 
 use std::{fs, io::Write};
 

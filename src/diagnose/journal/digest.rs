@@ -74,7 +74,7 @@ digest!(Machine {
     drain_excluded: bool,
     drained: bool,
     blocked: Option<String>,
-    /// The reason's code, of which `blocked` is the message.
+    /// The code of the reason that blocks the deletion. `blocked` has the same reason's message.
     blocked_by: Option<String>,
     forced: Option<String>,
     error: Option<String>,
@@ -116,7 +116,8 @@ digest!(Node {
 });
 
 digest!(Pod {
-    /// The name of its service account. It is recorded only beside `containers`, whose ends a fault on it can excuse.
+    /// The name of the pod's service account, since a fault on that account can excuse a container's exit. It is
+    /// recorded only for a pod that has `containers`.
     account: Option<String>,
     node: String,
     running: bool,

@@ -41,9 +41,9 @@ pub enum Entry {
         #[serde(default, skip_serializing_if = "Not::not")]
         resumed: bool,
     },
-    /// The emulator has ended in good order. One that is killed writes no such line.
+    /// The emulator has shut down cleanly. An emulator that is killed writes no such line.
     Stopped,
-    /// The cluster was restored to this snapshot. A new stretch begins here, with a list of each kind.
+    /// The cluster was restored to this snapshot. The history starts afresh here, and a full list of each kind follows.
     Restore {
         snapshot: String,
     },

@@ -21,11 +21,12 @@ use crate::{
     model::api_request::ApiRequest,
 };
 
-/// Watches that list again within this time of each other have lost their place for the same reason. Each backs off by
-/// itself while the API server is away, so they come back one by one.
+/// Watches that list their kinds again within this time of each other are taken to have been broken by the same outage.
+/// Each watch has its own back-off while the API server is away, so they come back one by one.
 const SAME_OUTAGE: Duration = Duration::from_mins(1);
 
-/// One stretch of the journal: all that has happened since the latest restore, or else since the journal began.
+/// The history of one *stretch* of the journal. A stretch begins with the journal or with the restore of a snapshot,
+/// and lasts until the next restore.
 #[derive(Default)]
 pub struct History {
     /// When the stretch begins, or `None` if there is no journal.
@@ -44,7 +45,8 @@ pub struct History {
     pub hosts: Lives<Host>,
     pub nodes: Lives<Node>,
     pub pods: Lives<Pod>,
-    /// The requests of bound pods. They have a log of their own, which only the timeline needs, so its callers add them.
+    /// The requests of bound pods. They are in a log of their own, and not in the journal. Only the timeline needs
+    /// them, so the code that builds a timeline fills this field in.
     pub requests: Vec<ApiRequest>,
     pub faults: Lives<Fault>,
     pub claims: Lives<Claim>,
@@ -54,7 +56,7 @@ pub struct History {
     pub foreign_deletions: HashSet<String>,
     /// The kinds that the running emulator has listed so far, or `None` before the journal's first line.
     listed: Option<HashSet<&'static str>>,
-    /// The kinds that were listed again after the last gap in which a watch lost its place.
+    /// The kinds whose watches have expired and listed again in the latest outage.
     relisted: HashSet<&'static str>,
     /// The time of the latest line.
     latest: Option<Timestamp>,
@@ -73,7 +75,8 @@ pub struct Stop {
 #[serde(rename_all = "lowercase")]
 pub enum StopKind {
     Stopped,
-    /// The emulator did not record its end. The period begins with its last line, though it may have run on for a while.
+    /// The emulator did not record its end. The period begins at the last line that it wrote, though it may have run on
+    /// for a while.
     Unrecorded,
 }
 
@@ -89,7 +92,7 @@ pub enum GapCause {
     JournalUnwritable,
     /// The watch on this kind could not go on from where it was, and the kind was listed again.
     WatchExpired(&'static str),
-    /// The same has happened to the watches on several kinds at about the same time.
+    /// The watches on several kinds expired at about the same time, and those kinds were listed again.
     WatchesExpired,
 }
 
@@ -135,7 +138,8 @@ impl History {
         }
     }
 
-    /// Notes that an emulator has started, which ends the stop that began with the line before.
+    /// Notes that an emulator has started at `at`, which ends the open stop. If no stop was recorded, one is added that
+    /// begins at the journal's previous line.
     fn end_stop(&mut self, previous_line: Option<Timestamp>, at: Timestamp) {
         match self.stops.last_mut().filter(|stop| stop.until.is_none()) {
             Some(stop) => stop.until = Some(at),
@@ -155,7 +159,8 @@ impl History {
         lives(self).observe(Moment { at, gaps }, seen);
     }
 
-    /// Adds a gap for a watch that has lost its place, unless the last gap is of the same outage.
+    /// Adds a gap for a watch that has expired and listed its kind again, unless the last gap belongs to the same
+    /// outage.
     fn note_relist(&mut self, at: Timestamp, kind: &'static str) {
         let of_same_outage = self.gaps.last_mut().filter(|gap| {
             matches!(gap.cause, GapCause::WatchExpired(_) | GapCause::WatchesExpired)

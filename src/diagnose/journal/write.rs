@@ -44,7 +44,7 @@ pub struct Journal {
     deletions: Option<HashSet<String>>,
     /// While a restore is under way, this is the last resourceVersion before it. Later changes are not recorded.
     stretch_end: Option<u64>,
-    /// The snapshot of a restore that has ended, until its mark has been written.
+    /// The name of a snapshot that has been restored, while the journal's `Restore` line for it has yet to be written.
     unmarked_restore: Option<String>,
 }
 
@@ -139,7 +139,7 @@ impl Journal {
                 Some(machine).filter(|it| deletions.insert(it.id().to_owned()))
             }
             Change::Applied(machine) if self.stretch_end.is_some() => {
-                // A restore can take a Machine's deletion back.
+                // A restore can undo a Machine's deletion.
                 deletions.remove(machine.id());
                 None
             }
@@ -240,7 +240,8 @@ impl Journal {
     }
 }
 
-/// Records when the emulator ends. A cluster at rest writes no lines, so the last line would not tell.
+/// Records when the emulator ends. The time of the last ordinary line would not tell, since a cluster at rest writes no
+/// lines.
 impl Drop for Journal {
     fn drop(&mut self) {
         if !self.file.is_interrupted() {

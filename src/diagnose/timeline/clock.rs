@@ -17,8 +17,8 @@ pub struct Period {
     pub until: Option<Timestamp>,
 }
 
-/// A length of time that may still be growing. The page adds the time since `growing_since`, so that it need not read
-/// the journal again to count on.
+/// A length of time that may still be growing. The HTML page adds the time since `growing_since`, so that it can keep
+/// counting without reading the journal again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Length {
@@ -27,7 +27,7 @@ pub struct Length {
     pub growing_since: Option<Timestamp>,
 }
 
-/// A stop within a period.
+/// A time within a period for which the emulator was stopped.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Pause {
     /// How many milliseconds of the period had been counted when the stop began.
@@ -36,7 +36,7 @@ pub struct Pause {
     pub length: Length,
 }
 
-/// Holds the journal's stops, the earliest first.
+/// Measures periods without the times for which the emulator was stopped. It holds those stops, the earliest first.
 #[derive(Clone, Copy)]
 pub struct Clock<'a>(pub &'a [Stop]);
 

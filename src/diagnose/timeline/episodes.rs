@@ -37,9 +37,10 @@ pub struct Episode {
 pub struct Story<'a> {
     pub history: &'a History,
     pub machine: &'a Life<Machine>,
-    /// The host's states from this Machine's claim to its release. Those of other tenants are not this Machine's steps.
+    /// The host's states from this Machine's claim to its release. The states from other Machines' use of the host are
+    /// left out.
     pub tenancy: &'a [State<Host>],
-    /// Its Nodes, the earliest first. A Node that is deleted comes back as another object.
+    /// The Machine's Nodes, the earliest first. There may be several, since a deleted Node comes back as a new object.
     pub nodes: &'a [&'a Life<Node>],
 }
 
@@ -151,8 +152,9 @@ impl Story<'_> {
         (!steps.is_empty()).then_some(Episode { title, steps })
     }
 
-    /// Builds a step with the blockers and errors that the Machine reported during it. One that was reported before the
-    /// step is left out, since the Machine withdraws a report only a moment after the next step has begun.
+    /// Builds a step with the blockers and errors that the Machine reported during it. A blocker that was reported
+    /// before the step is left out: it belongs to the previous step, and stays on the Machine for a moment after this
+    /// step has begun.
     fn blockable_step(&self, name: &'static str, period: Period, tone: Tone) -> Step {
         let spells = self.blockers().chain(self.overrides()).filter(|it| period.contains(it.period.from)).collect_vec();
         let tone = spells.iter().map(|it| if it.is_forced { Tone::Failed } else { Tone::Held }).min().unwrap_or(tone);
@@ -167,7 +169,8 @@ impl Story<'_> {
         })
     }
 
-    /// Each override by the deadline. It takes no time, and belongs to the cause that it overrode.
+    /// Returns a spell for each time that the deletion's deadline overrode a blocker. Such a spell has no length, and
+    /// has the same cause as that blocker.
     fn overrides(&self) -> impl Iterator<Item = Spell> {
         self.machine.states.array_windows().filter_map(|[before, state]| {
             let message = state.digest.forced.as_ref().filter(|_| before.digest.forced != state.digest.forced)?;
@@ -180,7 +183,8 @@ impl Story<'_> {
         })
     }
 
-    /// An outage lasts until a Node of the Machine is Ready again. Deleting the Node does not end it.
+    /// Returns an episode for each outage. An outage lasts until a Node of the Machine is Ready again, so deleting the
+    /// Node does not end it.
     fn outages(&self) -> Vec<Episode> {
         let troubles = self.node_periods(|State { is_gone, digest: node, .. }| match node.ready.as_deref() {
             _ if *is_gone => Some("Node gone"),
@@ -240,7 +244,8 @@ impl Story<'_> {
     }
 }
 
-/// What a Machine says holds it up: the cause's code, or else its message, and then the message.
+/// Returns the blocker or error that a Machine reports, as a key that identifies the cause and the message. The key is
+/// the reason's code, or the message itself if there is no code.
 fn report(machine: &Machine) -> Option<(&String, &String)> {
     let message = machine.blocked.as_ref().or(machine.error.as_ref())?;
     Some((machine.blocked_by.as_ref().unwrap_or(message), message))

@@ -28,7 +28,7 @@ pub struct Event {
     pub ended: Option<Span>,
     /// Whether the change itself was seen. It is false for a gap, and for a change that was found afterwards.
     pub witnessed: bool,
-    /// Whether this tells a request that the object, a bound pod, has made to the API server.
+    /// Whether the event is a request to the API server. `object` is then the bound pod that made the request.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_request: bool,
     /// The sort key: how many gaps came before, and then the resourceVersion.

@@ -139,7 +139,8 @@ impl Focus {
         Ok(Scope::Objects(objects.into_group_map()))
     }
 
-    /// Whether a request is the pod's own, or is for an object of the name, as a Node's remediation is.
+    /// Whether a request belongs in the focused timeline. For a pod, the requests that the pod made do. For any other
+    /// object, the requests for an object of the same name do, such as those for a Node's remediation.
     pub(super) fn concerns(&self, ApiRequest { pod, target, .. }: &ApiRequest) -> bool {
         match self.kind {
             Some(FocusKind::Target(TargetKind::Pod)) => pod.to_string() == self.name,

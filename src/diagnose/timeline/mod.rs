@@ -45,7 +45,8 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    /// Tells each stretch of the history in turn. With a focus, it tells those in which the object was seen.
+    /// Builds the timeline from each stretch of the history in turn. Restores of snapshots separate the stretches. With
+    /// a focus, only the stretches in which the focused object was seen are included.
     pub fn of(history: &History, focus: Option<&Focus>) -> Result<Self, NotInJournal> {
         let earlier = history.earlier.iter().flat_map(|stretch| Self::of_stretch(stretch, focus));
         let earlier = earlier.reduce(Self::followed_by);
@@ -105,7 +106,8 @@ impl Timeline {
             event.at = latest;
         }
         if let Some((snapshot, at)) = history.restored.as_ref().zip(history.since) {
-            // What a restore has brought back was told before the save.
+            // The objects that the restore has brought back get no events, since their history was shown before the
+            // snapshot was saved.
             events.retain(|event| event.witnessed || event.order.0 > 0);
             events.insert(0, Event::of_journal(at, format!("restored to snapshot {snapshot}"), 0));
         }

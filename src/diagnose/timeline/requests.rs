@@ -1,4 +1,5 @@
-//! Tells those requests of bound pods that explain what happened: their writes, and whatever failed.
+//! Adds to the timeline the requests of bound pods that explain what happened: their writes, and any request that
+//! failed.
 
 use std::collections::HashMap;
 
@@ -16,7 +17,7 @@ use crate::{
 };
 
 /// Puts the requests among the events, by their times. An operator may repeat a request many times a second, so repeats
-/// with no event between them are told once.
+/// with no event between them become one line with a count.
 pub(super) fn add_to(events: Vec<Event>, history: &History, focus: Option<&Focus>) -> Vec<Event> {
     let shown = history.requests.iter().filter(|it| is_telling(it) && focus.is_none_or(|focus| focus.concerns(it)));
     let mut shown = shown.sorted_by_key(|request| request.at).peekable();

@@ -26,7 +26,8 @@ pub struct Step {
     pub length: Length,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pauses: Vec<Pause>,
-    /// The page names the longest of these. It cannot be picked here, since the present cause is still growing.
+    /// What held the step up. The HTML page names the longest cause, which cannot be picked here, since a current cause
+    /// is still growing.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub causes: Vec<Cause>,
 }
@@ -36,14 +37,15 @@ pub struct Step {
 pub struct Cause {
     pub note: String,
     pub length: Length,
-    /// Whether the deadline overrode it. The page then names it however short it was.
+    /// Whether the deletion's deadline overrode this cause. The page then names the cause, however short it was.
     pub is_forced: bool,
 }
 
-/// A period for which one thing was said to hold a step up.
+/// A period during which one cause was reported as holding a step up.
 #[derive(Clone)]
 pub struct Spell {
-    /// What the spells of one cause have in common. Their notes may differ, as a budget's counts do.
+    /// The key that groups the spells of one cause. Their notes may differ, for example in a disruption budget's counts
+    /// of pods.
     pub cause: String,
     pub note: String,
     pub period: Period,
@@ -55,7 +57,8 @@ impl Step {
         let length_of = |spell: &Spell| spell.period.overlap(period).map(|it| clock.length(it)).unwrap_or_default();
         let causes = spells.iter().map(|spell| &spell.cause).unique().filter_map(|cause| {
             let spells = || spells.iter().filter(move |spell| spell.cause == *cause);
-            // A cause is told in the words of its override, else in its present words, else in those that stood longest.
+            // A cause takes the note of its forced spell if it has one, else that of its current spell, else that of
+            // its longest spell.
             let telling = spells().max_by_key(|spell| {
                 let length = length_of(spell);
                 (spell.is_forced, length.growing_since, length.milliseconds)
@@ -78,7 +81,7 @@ impl Step {
 }
 
 impl Spell {
-    /// A spell whose note is all that is known of its cause.
+    /// Makes a spell whose note also serves as the key of its cause.
     pub fn new(note: String, period: Period) -> Self {
         Self { cause: note.clone(), note, period, is_forced: false }
     }

@@ -42,7 +42,8 @@ pub fn of_set(view: &View, set: &MachineSet, mut explanation: Explanation) -> Ex
     explanation
 }
 
-/// Adds the reasons for which the ClusterAutoscaler waits, if a pod, or one of a workload, is unschedulable.
+/// Adds the reasons for which the ClusterAutoscaler waits, if the explained pod, or a pod of the explained workload, is
+/// unschedulable.
 pub fn of_pod(view: &View, explanation: Explanation) -> Explanation {
     let has_no_room = explanation.waits().any(|wait| wait.root_cause().code == Code::Unschedulable);
     if has_no_room { with_cluster_autoscaler(view, explanation) } else { explanation }

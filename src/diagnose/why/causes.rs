@@ -32,7 +32,7 @@ use crate::{
 /// Adds the deeper causes to a reason for which `subject` waits, and marks the remedies that are risky. The recursion
 /// ends, because each step moves forward in the order budget, pod, Node, host, controller.
 pub fn follow(view: &View, subject: &ObjectId, reason: Reason) -> Reason {
-    // A cause that is not found is merely left out, so no gap makes the reason false.
+    // Unread objects can be ignored here: a deeper cause that is not found is only left out, and the reason stays true.
     view.among_known(|| {
         let deeper = deeper_cause(view, subject, &reason);
         risks::mark(view, reason.rooted_in(deeper))
@@ -81,7 +81,8 @@ fn of_host(view: &View, node: &Node) -> Option<Reason> {
     Some(dependency(&ObjectId::of(host), cause))
 }
 
-/// What is known of the pods under one budget. Every Machine may wait for the same budget, so it is worked out once.
+/// What is known of the pods under one budget. Every Machine may wait for the same budget, so the census is taken only
+/// once.
 struct Census {
     members: usize,
     by_workload: HashMap<ObjectId, usize>,

@@ -42,8 +42,8 @@ use crate::{
 /// Explains what holds up a Machine's deletion. Steps that the emulator has simply not taken yet are skipped, so the
 /// answer is the same while the emulator is stopped.
 pub fn explain(view: &View, machine: &Machine) -> Explanation {
-    // Each stage's reasons are checked against the gaps that its plan met. Whatever else is said needs no object to be
-    // absent.
+    // Unread objects can be ignored at this level. `explain_stages` checks each stage's reasons against the objects
+    // that the stage's plan could not see, and nothing else that it says depends on an object being absent.
     view.among_known(|| explain_stages(view, machine))
 }
 
@@ -71,7 +71,8 @@ fn explain_stages(view: &View, machine: &Machine) -> Explanation {
         let holds = stages.holds(stage, &plan, &unknown, is_reached && !is_halted);
         let holds = holds.into_iter().filter_map(|hold| unknown::stated(view, hold, &unknown)).collect_vec();
         if is_reached && !holds.is_empty() {
-            // An earlier stage may only have seemed to be done.
+            // If a Machine, host or Node was not read, an earlier stage may only have seemed to be done, so this
+            // stage's reasons are marked as uncertain.
             let doubts = if unknown::lacks_links(&unknown_at_all) { &unknown_at_all } else { &Unknown::default() };
             let in_doubt = |hold: Reason| match hold.root_cause().code {
                 Code::NotKnown => hold,
@@ -148,7 +149,7 @@ impl Stages<'_> {
         hooks.map(|(hook, reason)| reason.rooted_in((hook.name == HOOK_NAME).then(|| self.etcd()).flatten())).collect()
     }
 
-    /// Explains why the Machine's member has not left etcd.
+    /// Explains why the Machine is still a member of etcd.
     fn etcd(&self) -> Option<Reason> {
         let Self { view, machine, .. } = *self;
         if self.is_emulated {
@@ -214,7 +215,7 @@ impl Stages<'_> {
             Some(said) => format!("the drain is not finished; its controller last said: {said}"),
             None => "the drain is not finished".to_owned(),
         };
-        // If the controller's error names a namespace, that one alone is worth gathering.
+        // If the controller's error names a namespace, the user is asked to gather only that namespace.
         let in_named = errors.into_iter().flatten().find_map(upstream::namespace_in).and_then(|namespace| {
             let pods = view.known(|| view.all_in::<Pod>(namespace).len());
             pods.and_then(|_| view.known(|| view.all_in::<PodDisruptionBudget>(namespace).len())).err()

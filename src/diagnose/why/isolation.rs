@@ -1,5 +1,5 @@
-//! Names the NetworkPolicies that cut a pod off from the API server, from DNS or from the caller of its webhook, and the
-//! faults between it and the API server.
+//! Names the NetworkPolicies that cut a pod off from the API server, from DNS or from the caller of its webhook, and
+//! the faults between it and the API server.
 //!
 //! Only pods that run a real process under fauxmetal are checked. Policies have no effect on simulated pods, and a real
 //! cluster has further network rules that are not read here.

@@ -1,5 +1,5 @@
-//! Why a real cluster's Machine has no Node, or a kubelet has no certificate. A Node may be there and not match, or the
-//! kubelet may wait for someone to approve its certificate request.
+//! Explains why a real cluster's Machine has no Node, or why a kubelet has no certificate. The Node may exist and not
+//! match the Machine, or the kubelet may be waiting for someone to approve its certificate request.
 
 use itertools::{Itertools, chain};
 use jiff::SignedDuration;
@@ -23,7 +23,8 @@ use crate::{
 const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
 const SERVING_SIGNER: &str = "kubernetes.io/kubelet-serving";
 const NODE_USER_PREFIX: &str = "system:node:";
-/// The machine approver passes over a new kubelet's request that comes later than this after its Machine.
+/// OpenShift's machine approver ignores a new kubelet's certificate request if it comes more than this long after the
+/// Machine was created.
 const APPROVAL_WINDOW: SignedDuration = SignedDuration::from_hours(2);
 const INTERNAL_IP: &str = "InternalIP";
 
@@ -62,7 +63,8 @@ pub fn of_machine(view: &View, machine: &Machine) -> Reason {
     }
 }
 
-/// Finds the request for a client certificate that a registered Node's kubelet waits for, as after its last one expired.
+/// Finds the request for a client certificate that a registered Node's kubelet waits for, for example after its last
+/// certificate has expired.
 pub fn client_request(view: &View, node: &Node) -> Option<Reason> {
     view.among_known(|| pending(view, &[node.short_name().to_owned()], CLIENT_SIGNER)).map(|it| unapproved(it, ""))
 }
@@ -72,7 +74,8 @@ pub fn serving_request(view: &View, node: &Node) -> Option<Reason> {
     Some(unapproved(request, "; it is for the certificate that serves logs and exec"))
 }
 
-/// The forms in which a name or an address is compared. Hosts and Nodes often disagree on a name's case and domain.
+/// Returns the forms in which a name or an address is compared: in lower case, and for a name also without its domain.
+/// Hosts and Nodes often disagree on a name's case and domain.
 fn clues(text: &str) -> Vec<String> {
     let text = text.to_lowercase();
     let is_name = text.starts_with(char::is_alphabetic) && !text.contains(':');
@@ -92,7 +95,8 @@ fn is_free(view: &View, node: &Node, except: Option<&Machine>) -> bool {
         && view.among_known(|| view.count(&MACHINES_BY_NODE, &node.short_name().to_owned())) == 0
 }
 
-/// Finds a Node of the Machine's role that came after the Machine and has no Machine, though nothing else ties the two.
+/// Finds a Node that may be this Machine's, although no name or address ties the two: it has the Machine's role, was
+/// created after the Machine, and belongs to no Machine.
 fn stranger<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a Node> {
     let is_master = masters::is_master(machine);
     let newest_free = || {
@@ -103,7 +107,8 @@ fn stranger<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a Node> {
     view.get::<Node>((*key).as_ref()?).filter(|node| node.created_at() >= machine.created_at())
 }
 
-/// Upstream links by an equal providerID, or else by the Node's first InternalIP. It never compares names.
+/// Explains why a Node is not linked to a Machine. Upstream links them by an equal providerID, or else by the Node's
+/// first InternalIP, and never compares names.
 fn not_linked(machine: &Machine, node: &Node, verdict: &str) -> Reason {
     let (own, first) = (internal_ips(machine.addresses()), internal_ips(addresses(node)).first().copied());
     let start = format!("Node {} {verdict}", node.short_name());
@@ -122,8 +127,8 @@ fn not_linked(machine: &Machine, node: &Node, verdict: &str) -> Reason {
         .since(node.created_at())
 }
 
-/// Finds the newest request without a verdict from a kubelet of one of these names. A kubelet asks anew when it tires
-/// of waiting, and then takes only that answer.
+/// Finds the newest certificate request that is neither approved nor denied, from a kubelet with one of these names. A
+/// kubelet that has waited too long makes a new request, and then ignores its older ones.
 fn pending<'a>(view: &View<'a>, names: &[String], signer: &str) -> Option<&'a CertificateSigningRequest> {
     let requests = names.iter().flat_map(|name| view.find(&PENDING_BY_CLUE, name));
     requests.filter(|request| request.spec.signer_name == signer).max_by_key(|request| request.created_at())

@@ -1,4 +1,4 @@
-//! Why etcd's hook holds a deleting master, when etcd's own list of members is not at hand. The answer is worked out
+//! Why etcd's hook holds a deleting master, when etcd's own list of members is not available. The answer is worked out
 //! from the masters' Machines and Nodes, by the rules of upstream's etcd operator.
 
 use itertools::Itertools;
@@ -25,7 +25,7 @@ pub fn is_master(machine: &Machine) -> bool {
     matches!(machine.label(keys::MACHINE_ROLE), Some("master" | "arbiter"))
 }
 
-/// Explains why this Machine's member has not left etcd.
+/// Explains why this Machine is still a member of etcd.
 pub fn departure(view: &View, machine: &Machine) -> Reason {
     let (reason, unknown) =
         view.trace(|| {
@@ -51,7 +51,7 @@ pub fn departure(view: &View, machine: &Machine) -> Reason {
     unknown::qualified(view, reason, &unknown)
 }
 
-/// Finds a master that is on its way to take a leaving one's place.
+/// Finds a new master that is still being provisioned, and so could replace the deleting one.
 pub fn successor<'a>(view: &View<'a>) -> Option<&'a Machine> {
     let is_coming = |it: &&Machine| !it.is_deleting() && it.node_ref().is_none() && it.phase() != Some(Phase::Failed);
     view.among_known(|| view.find(&MASTERS, &())).into_iter().find(is_coming)

@@ -1,5 +1,5 @@
-//! Finds the Nodes that a pool's config will never reach: those in no pool, and those that a custom pool selects in
-//! vain. No controller reports either, in an emulated cluster or in a real one.
+//! Finds the Nodes that a pool's config will never reach: those in no pool, and those that a custom pool selects but
+//! does not own. No controller reports either, in an emulated cluster or in a real one.
 
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::Node;

@@ -5,8 +5,9 @@
 //! follows each wait to its root cause. The result is an [`Explanation`], which only [`Answer`] and [`Survey`] turn
 //! into output.
 //!
-//! Nothing that is said may rest on objects that were not read. Each explanation is made under a trace of the view, and
-//! [`unknown`] withdraws whatever rests on a gap. Code that wants to keep more traces its own parts.
+//! No statement may depend on objects that were not read, such as those that a dump lacks. Each explanation is made
+//! inside [`View::trace`], which records such objects as *gaps*, and [`unknown`] withdraws whatever depends on a gap.
+//! To keep the other parts of an explanation, trace the doubtful part separately.
 
 mod answer;
 mod autoscaling;
@@ -92,8 +93,8 @@ pub async fn snapshot(source: &Source) -> kube::Result<Snapshot> {
     Ok(snapshot)
 }
 
-/// Gives a snapshot what `why` reads, and nothing else. Every report goes through here, so all of them answer from the
-/// same objects, even one that starts from the emulator's cache.
+/// Makes a snapshot hold the kinds that `why` reads, and no others. Every report calls this, so all reports answer from
+/// the same objects, even a report that starts from the emulator's cache.
 pub async fn complete(snapshot: &mut Snapshot, source: &Source) -> kube::Result<()> {
     snapshot.keep_only(&watches());
     snapshot.complete(source, &usual_watches()).await?;
@@ -103,7 +104,8 @@ pub async fn complete(snapshot: &mut Snapshot, source: &Source) -> kube::Result<
     };
     snapshot.complete(source, &further).await?;
     if !is_emulated {
-        // Only fauxmetal's own Faults and ConfigMaps are read, so a real cluster's dump misses none.
+        // Only fauxmetal's own Faults and ConfigMaps are read. A real cluster has none, so they must not count as
+        // missing from its dump.
         snapshot.cover::<Fault>(Coverage::NotServed).cover::<ConfigMap>(Coverage::NotServed);
     }
     unserved::add(snapshot, source).await?;
@@ -111,7 +113,8 @@ pub async fn complete(snapshot: &mut Snapshot, source: &Source) -> kube::Result<
     Ok(())
 }
 
-/// The kinds that may have very many objects, as far as this cluster's waits need them.
+/// Returns the watches for the kinds that may have very many objects, such as Events. Each is included only if
+/// explaining this cluster's waits needs it.
 fn further_watches(view: &View) -> Vec<Watch> {
     let events = (!upstream::is_emulated(view) || !view.sees::<Pod>()).then(machine_events);
     // Only an event tells why a Machine's own VM does not start.

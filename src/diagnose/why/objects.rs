@@ -66,7 +66,8 @@ pub fn machine(view: &View, machine: &Machine) -> Explanation {
     explanation
 }
 
-/// The planner of a Machine that has a VM of its own sees that VM fail. A report cannot see VMs, and has only the event.
+/// Returns the error with which a Machine's own VM has failed to start. Unlike the Machine's planner, `why` cannot see
+/// VMs, so it reads the error from the event `FailedCreate`.
 fn failure_to_start_vm<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a str> {
     view.among_known(|| {
         (upstream::is_emulated(view) && provider::has_own_vm(view, machine)).then_some(())?;

@@ -39,7 +39,8 @@ pub fn pool(view: &View, pool: &MachineConfigPool) -> Explanation {
     };
     let mut explanation = Explanation::new(ObjectId::of(pool), state);
     explanation.since = pool.condition(UPDATED).map(|updated| updated.last_transition_time);
-    // A pause holds a pool from when the pool is both behind and no longer `Updating`.
+    // The wait for a paused pool began once the pool was both out of date and no longer `Updating`, so the later of
+    // those two times is used.
     let paused = pool.condition(UPDATING).filter(|it| !it.is_true()).map(|it| it.last_transition_time);
     let paused = paused.zip(explanation.since).map(|(paused, behind)| paused.max(behind));
     let dated = |wait: Reason| if wait.code == Code::PoolPaused { wait.since(paused) } else { wait };
@@ -75,7 +76,8 @@ fn member_reasons(view: &View, member @ Member { node, config }: &Member) -> Vec
 }
 
 pub fn profile(view: &View, profile: &PerformanceProfile) -> Explanation {
-    // If the planner lacks objects, the state is the one that the profile's controller has recorded.
+    // If the planner needs objects that were not read, its answer is dropped, and the state is taken from the profile's
+    // own conditions.
     let (id, waiting) = (ObjectId::of(profile), view.known(|| profile::plan(view, profile).waiting).ok().flatten());
     let state = match &waiting {
         _ if profile.is_deleting() => "is being deleted",

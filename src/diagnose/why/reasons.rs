@@ -44,8 +44,8 @@ pub fn of(view: &View, object: &ObjectId) -> Vec<Reason> {
     traced(view, object).0
 }
 
-/// Works like [`of`], for a caller that concludes something from an empty list. That conclusion then rests on the
-/// objects that the planners could not see.
+/// Works like [`of`], for a caller that concludes something from an empty list. If the list is empty, the view records
+/// that the conclusion depends on the objects that the planners could not see.
 pub fn exhaustive(view: &View, object: &ObjectId) -> Vec<Reason> {
     let (waits, unknown) = traced(view, object);
     if waits.is_empty() {
@@ -54,7 +54,7 @@ pub fn exhaustive(view: &View, object: &ObjectId) -> Vec<Reason> {
     waits
 }
 
-/// Works like [`of`], and also returns the gaps for which there may be more reasons.
+/// Works like [`of`], and also returns which objects were not read, and might have given more reasons.
 pub fn traced(view: &View, object: &ObjectId) -> (Vec<Reason>, Unknown) {
     let (waits, unknown) = without_refusals(view, object);
     let awaited = waits.iter().flat_map(Reason::chain).flat_map(|reason| &reason.objects);
@@ -93,7 +93,7 @@ pub fn of_host(view: &View, host: &BareMetalHost) -> Vec<Reason> {
     let unnamed =
         view.among_known(|| faults::on(view, host)).into_iter().filter(|fault| !is_named(fault)).map(|fault| {
             let message = format!("Fault {} ({}) is in force", fault.short_name(), fault.spec.type_);
-            // A planner that had seen more might have said what the Fault holds up.
+            // With the objects that were not read, a planner might have said what the Fault holds up.
             let reason = unknown::qualified(view, Reason::new(Code::FaultInForce, message), &doubts);
             reason.since(fault.since()).blaming_fault(fault.short_name())
         });

@@ -30,20 +30,22 @@ pub struct Workload {
 }
 
 pub const MACHINE_API: Workload = Workload { namespace: NAMESPACE, name: "machine-api-controllers" };
-/// This runs Ironic. Before the host controller got a Deployment of its own, it ran here too.
+/// The Deployment that runs Ironic, which provisions hosts. In older releases of OpenShift, it runs the host controller
+/// too.
 const METAL3: Workload = Workload { namespace: NAMESPACE, name: "metal3" };
 const HOST_CONTROLLER: Workload = Workload { namespace: NAMESPACE, name: "metal3-baremetal-operator" };
 const APPROVER: Workload = Workload { namespace: "openshift-cluster-machine-approver", name: "machine-approver" };
 const ETCD: Workload = Workload { namespace: "openshift-etcd-operator", name: "etcd-operator" };
 const TUNING: Workload = Workload { namespace: TUNING_NAMESPACE, name: "cluster-node-tuning-operator" };
 const CONFIG_CONTROLLER: Workload = Workload { namespace: CONFIG_NAMESPACE, name: "machine-config-controller" };
-/// A new Node fetches its Ignition config from this.
+/// The DaemonSet from which a new Node fetches its Ignition config.
 const CONFIG_SERVER: Workload = Workload { namespace: CONFIG_NAMESPACE, name: "machine-config-server" };
 const CONFIG_DAEMON: Workload = Workload { namespace: CONFIG_NAMESPACE, name: "machine-config-daemon" };
 const AUTOSCALER_OPERATOR: Workload = Workload { namespace: NAMESPACE, name: "cluster-autoscaler-operator" };
 
-/// Indexes pods by their workload, on its own and with their Node. The workload is told from the pod's name, which has
-/// one more word for a DaemonSet and two for a Deployment. Unlike labels, these names are the same in every release.
+/// Indexes each pod twice: by its workload alone, and by its workload and its Node. The workload's name is the pod's
+/// name without its last word for a DaemonSet, or without its last two words for a Deployment. Names are used because,
+/// unlike labels, they are the same in every release.
 const PODS_BY_WORKLOAD: Index<Pod, (ObjectKey, Option<String>)> = Index::new("upstream's workload", |pod| {
     let stems = pod.short_name().rmatch_indices('-').take(2).map(|(end, _)| &pod.short_name()[..end]);
     let workloads = stems.filter(|_| !pod.is_finished()).map(|stem| pod.key().sibling(stem));
@@ -77,7 +79,8 @@ pub fn behind(view: &View, code: Code, object: &ObjectId) -> Option<Reason> {
     };
     let node_of = |workload: &Workload| Some(&*object.key.name).filter(|_| workload.name == CONFIG_DAEMON.name);
     let (down, unknown) = view.trace(|| workloads.iter().find_map(|it| outage(view, *it, node_of(it))));
-    // Any other wait has a likelier cause than its controller, so it does not send the user to gather the pods.
+    // The user is asked to gather the controller's pods only for `AwaitingController`. Any other wait has a likelier
+    // cause than a stopped controller.
     down.or_else(|| (code == Code::AwaitingController && !unknown.is_empty()).then(|| unknown::missing(view, &unknown)))
 }
 

@@ -33,7 +33,8 @@ pub fn mark(view: &View, mut reason: Reason) -> Reason {
 }
 
 fn risk(view: &View, remedy: &Remedy) -> Option<&'static str> {
-    // A remedy is safe only if that is known. An object that was not read may be the one that it would harm.
+    // If the check for harm needs an object that was not read, the remedy counts as harmful, since it may harm that
+    // very object.
     let may = |harm: &dyn Fn() -> bool| view.known(harm).unwrap_or(true);
     match remedy {
         Remedy::Delete(object) if object.kind.is::<Machine>() => match view.get::<Machine>(&object.key)? {
@@ -52,12 +53,13 @@ fn risk(view: &View, remedy: &Remedy) -> Option<&'static str> {
     }
 }
 
-/// Whether deleting a Machine would wipe a local volume. A real host that has run a Node may hold data in other ways too.
+/// Whether deleting a Machine would wipe a local volume. In a real cluster, any Machine with a Node counts, since its
+/// host may hold data in other ways too.
 fn has_data(view: &View, machine: &Machine) -> bool {
     machine.node_ref().is_some_and(|node| !upstream::is_emulated(view) || view.count(&VOLUMES_BY_NODE, &node.name) > 0)
 }
 
-/// Whether a Node is cordoned for an update or a deletion. Its cordon is what keeps a second master from going down.
+/// Whether a Node is cordoned for an update or a deletion. Such a cordon is what keeps a second master from going down.
 fn is_going_down(view: &View, node: &Node) -> bool {
     let config = NodeConfig::of(node);
     config.current != config.desired

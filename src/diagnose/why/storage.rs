@@ -62,7 +62,8 @@ pub fn attachment(view: &View, attachment: &VolumeAttachment) -> Explanation {
     explanation
 }
 
-/// The reasons why a pending pod's volumes are not ready. That it has no other rests on the gaps that this records.
+/// Lists the reasons why a pending pod's volumes are not ready. The view records any objects that were needed and not
+/// read, since they could hide further reasons.
 pub fn of_pod(view: &View, pod: &Pod) -> Vec<Reason> {
     let of_claim = |key: &ObjectKey| {
         let id = ObjectId::keyed::<PersistentVolumeClaim>(key);

@@ -23,7 +23,8 @@ use crate::{
 #[derive(Serialize)]
 pub struct Survey {
     causes: Vec<Group>,
-    /// What was not read. It is given only if there is no cause, since that would otherwise say that nothing waits.
+    /// The objects that were not read. They are given only if `causes` is empty, which would otherwise suggest that
+    /// nothing waits.
     #[serde(skip_serializing_if = "Option::is_none")]
     unknown: Option<Unread>,
 }

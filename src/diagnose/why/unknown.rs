@@ -1,8 +1,9 @@
 //! Decides what `why` may say when it lacks objects, because a dump does not include them or the user may not list
 //! them. An object that cannot be seen may still exist.
 //!
-//! The view traces which unread objects a reason rests on. Such a reason is dropped, unless its [`Basis`] shows that it
-//! is true anyway. So a new code is never stated falsely, and needs an entry here only to be stated more often.
+//! The view records which unread objects a reason depends on, as *gaps*. Such a reason is dropped, unless its [`Basis`]
+//! shows that it is true anyway. So a newly added [`Code`] is safe by default, and needs an entry in `Basis::of` only
+//! if its reasons should be stated despite gaps.
 
 use itertools::Itertools;
 use k8s_openapi::api::{
@@ -20,17 +21,17 @@ use crate::{
     model::reason::{Code, Reason, Remedy},
 };
 
-/// How many gaps one sentence names. The commands that gather them are all offered.
+/// The most gaps that one message names. The remedies still offer a command to gather every gap.
 const MOST_NAMED: usize = 3;
 
 /// What makes a reason true.
 #[derive(PartialEq)]
 enum Basis {
-    /// Objects that were read prove it, and no other object could take its place.
+    /// Objects that were read prove the reason, and no unread object could change it.
     Conclusive,
-    /// Objects that were read prove it, but others may hold a cause that would be named in its place.
+    /// Objects that were read prove the reason, but unread objects may hold a cause that would be named instead.
     Provisional,
-    /// It may follow from an object's absence.
+    /// The reason may follow from an object's absence, and so may be false if that object was only not read.
     Absence,
 }
 
@@ -66,7 +67,8 @@ pub fn checked<I: IntoIterator<Item = Reason>>(view: &View, find: impl FnOnce() 
     reasons
 }
 
-/// Returns a reason that rests on `unknown` in the form in which it may be stated, or `None` if it may be false.
+/// Takes a reason that was worked out without the objects in `unknown`. Returns it in the form in which it may be
+/// stated, or `None` if it may be false.
 pub fn stated(view: &View, reason: Reason, unknown: &Unknown) -> Option<Reason> {
     match Basis::of(&reason) {
         Basis::Conclusive => Some(reason),
@@ -75,19 +77,20 @@ pub fn stated(view: &View, reason: Reason, unknown: &Unknown) -> Option<Reason> 
     }
 }
 
-/// A Fault can add a cause, but no reason follows from there being none.
+/// Whether the only unread objects are Faults. That makes no reason false: a Fault can add a cause, but no reason
+/// follows from the absence of Faults.
 fn lacks_only_faults(unknown: &Unknown) -> bool {
     unknown.gaps().all(|gap| gap.kind.is::<Fault>())
 }
 
-/// Whether a Machine, host or Node is missing. Planners take that for a broken link and then do other work than the
-/// real ones do, so even their true reasons may be beside the point.
+/// Whether any Machines, hosts or Nodes were not read. Planners take such an object for deleted, and then plan other
+/// work than the cluster's controllers are doing. So even the planners' true reasons may be beside the point.
 pub fn lacks_links(unknown: &Unknown) -> bool {
     unknown.gaps().any(|Gap { kind, .. }| kind.is::<Machine>() || kind.is::<BareMetalHost>() || kind.is::<Node>())
 }
 
-/// Makes a true reason say which objects might have told more. It loses its cures, which those objects could show to be
-/// wrong.
+/// Adds to a true reason which unread objects might have told more, and how to gather them. The reason loses its cures,
+/// since those objects could show them to be wrong.
 pub fn qualified(view: &View, mut reason: Reason, unknown: &Unknown) -> Reason {
     if unknown.is_empty() || reason.code == Code::NotKnown {
         return reason;
@@ -100,7 +103,8 @@ pub fn qualified(view: &View, mut reason: Reason, unknown: &Unknown) -> Reason {
     reason
 }
 
-/// Withdraws an explanation's state, which may hold a count, if that rests on `unknown`.
+/// Unless `unknown` is empty, replaces an explanation's state with "cannot be judged in full", and says what is
+/// missing. The state may hold a count, which unread objects would make wrong.
 pub fn with_doubtful_state(view: &View, mut explanation: Explanation, unknown: &Unknown) -> Explanation {
     if !unknown.is_empty() {
         "cannot be judged in full".clone_into(&mut explanation.state);
@@ -109,7 +113,8 @@ pub fn with_doubtful_state(view: &View, mut explanation: Explanation, unknown: &
     explanation
 }
 
-/// Withdraws all of an explanation that may be false. `unknown` has the gaps that none of its parts has accounted for.
+/// Removes every part of an explanation that may be false. `unknown` has the gaps that no part of the explanation has
+/// dealt with itself.
 pub fn vetted(view: &View, mut explanation: Explanation, unknown: &Unknown) -> Explanation {
     let is_true = |reason: &Reason| lacks_only_faults(unknown) || Basis::of(reason) != Basis::Absence;
     explanation.entries.retain(|entry| !matches!(entry, Entry::Waiting(reason) if !is_true(reason)));
@@ -147,7 +152,8 @@ fn inspection(Gap { kind, namespace }: &Gap) -> Remedy {
     Remedy::Inspect { namespace, resource }
 }
 
-/// Inspecting a namespace gathers Kubernetes' own kinds, except those that decide what is admitted.
+/// Whether `oc adm inspect` gathers a kind along with its namespace. It does for Kubernetes' own kinds, except those
+/// that decide what is admitted, such as quotas and roles.
 fn comes_with_its_namespace(kind: &Kind) -> bool {
     let is_of_admission = kind.is::<LimitRange>()
         || kind.is::<ResourceQuota>()

@@ -1,4 +1,4 @@
-//! Explains the Machines outside the Machine API's namespace, for which nothing is done.
+//! Explains the Machines outside the Machine API's namespace, which no controller acts on.
 //!
 //! A snapshot holds them as a kind of their own, since the planners would count them among the cluster's Machines.
 
@@ -15,7 +15,8 @@ use crate::{
     model::reason::{Code, Reason},
 };
 
-/// No API server serves the kind `UnservedMachine`.
+/// A Machine outside the Machine API's namespace. The kind `UnservedMachine` exists only in snapshots, and no API
+/// server serves it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[kube(group = "fauxmetal.test", version = "v1alpha1", kind = "UnservedMachine", schema = "disabled")]
 #[kube(namespaced, derive = "PartialEq")]
@@ -23,7 +24,8 @@ pub struct Unserved {
     machine: Machine,
 }
 
-/// Adds these Machines to a snapshot. It adds none if the user may not list other namespaces.
+/// Adds the Machines outside the Machine API's namespace to a snapshot. None are added if the user may not list other
+/// namespaces.
 pub async fn add(snapshot: &mut Snapshot, source: &Source) -> kube::Result<()> {
     let elsewhere = Watch::of::<Machine>().listing_only("metadata.namespace!=openshift-machine-api");
     let listed = source.list(&elsewhere).await?.items;

@@ -1,6 +1,6 @@
 //! Reasons to wait in a cluster that runs OpenShift's real controllers. They come from the statuses and events that the
-//! controllers have written, and from our planners where those follow the same rules. The same reasons stand in for
-//! the planners' when a dump of an emulated cluster lacks what the planners read.
+//! controllers have written, and from our planners where those follow the same rules. These reasons are also used in
+//! place of the planners' answers when a dump of an emulated cluster lacks what the planners read.
 
 use itertools::chain;
 use k8s_openapi::api::{
@@ -51,7 +51,7 @@ pub fn is_emulated(view: &View) -> bool {
     })
 }
 
-/// The kinds for which [`reasons`] can find any.
+/// The kinds of object that [`reasons`] can explain.
 pub fn kinds() -> [Kind; 8] {
     [
         Kind::of::<Machine>(),
@@ -65,7 +65,7 @@ pub fn kinds() -> [Kind; 8] {
     ]
 }
 
-/// The reasons that an object's status, annotations and events give, with the objects around it.
+/// Returns the reasons that follow from an object's status, annotations and events, and from its related objects.
 pub fn reasons(view: &View, ObjectId { kind, key }: &ObjectId) -> Vec<Reason> {
     let found = || match kind {
         _ if kind.is::<Machine>() => Some(Vec::from_iter(machine(view, view.get(key)?))),
@@ -78,7 +78,8 @@ pub fn reasons(view: &View, ObjectId { kind, key }: &ObjectId) -> Vec<Reason> {
         _ if kind.is::<ClusterAutoscaler>() => Some(Vec::from_iter(cluster_autoscaler(view, view.get(key)?))),
         _ => None,
     };
-    // Each of these functions checks for itself the few conclusions that it draws from an object's absence.
+    // Unread objects can be ignored here, since each function above checks for them itself before it concludes anything
+    // from an object's absence.
     view.among_known(found).unwrap_or_default()
 }
 
@@ -185,7 +186,8 @@ fn node(view: &View, node: &Node) -> Vec<Reason> {
         let since = ready.last_transition_time.as_ref().map(|time| time.0);
         let said = ready.message.as_deref().unwrap_or_default().trim_end_matches('.');
         let host = links::last_host_of_node(node).and_then(|key| view.get::<BareMetalHost>(&key));
-        // The BMC is not asked about the power of an unmanaged host, so its status always says that it is off.
+        // Only a provisioned host counts. An unmanaged host's BMC is never asked about the power, so its status always
+        // says that it is off.
         let is_off = host.is_some_and(|host| {
             matches!(host.state(), HostState::Provisioned | HostState::ExternallyProvisioned)
                 && host.status.as_ref().is_some_and(|status| !status.powered_on)
@@ -238,7 +240,8 @@ fn pool(view: &View, pool: &MachineConfigPool) -> Vec<Reason> {
     let said = |type_| pool.condition(type_).filter(|it| Condition::is_true(it)).and_then(|it| it.message.as_ref());
     let failures = [(RENDER_DEGRADED, Code::RenderFailed), (NODE_DEGRADED, Code::NodeUnavailable)];
     let failures = failures.into_iter().filter_map(|(type_, code)| Some(Reason::new(code, said(type_)?)));
-    // Upstream's own condition tells of a failed merge. Ours could fail on a MachineConfig that upstream accepts.
+    // The MachineConfigs are not merged here, since our merge could fail on one that upstream accepts. If upstream's
+    // merge fails, its condition `RenderDegraded` says so.
     let unrendered = render::obstacle(view, pool).map(|wait| wait.explain(&id));
     let is_paused = pool.spec.paused && !pool.is_updated();
     let held = match is_paused {

@@ -28,12 +28,13 @@ pub struct Waiting {
     pub root_cause: RootCause,
 }
 
-/// The code and the words under which the survey of `why` lists a wait.
+/// The root cause of a wait, with the code and the message under which `why` groups that wait when it is asked about
+/// the whole cluster.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct RootCause {
     pub code: Code,
     pub message: String,
-    /// Whether the wait's own message already says this.
+    /// Whether the wait's own message already states this root cause.
     #[serde(skip)]
     is_told: bool,
 }
@@ -57,7 +58,7 @@ impl Waiting {
         }
     }
 
-    /// Its line, and a second one for a root cause that the first does not tell.
+    /// Formats the wait as one line, and adds a second line for the root cause unless the first already states it.
     pub fn page(&self) -> Page {
         let Self { kind, name, namespace, reason, root_cause, .. } = self;
         let place = if ["", NAMESPACE].contains(&namespace.as_str()) { String::new() } else { format!("{namespace}/") };

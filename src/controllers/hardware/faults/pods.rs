@@ -1,4 +1,4 @@
-//! Finds what stands between a bound pod and the API server.
+//! Finds the faults that affect a bound pod's requests to the API server.
 
 use std::collections::BTreeSet;
 

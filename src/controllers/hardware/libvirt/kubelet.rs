@@ -61,7 +61,8 @@ pub(super) fn silence(view: &View, node: &Node) -> Option<Silence> {
     }
 }
 
-/// Tells from API objects why a VM's Node has been marked `Unknown`. A report needs this, since it cannot see VMs.
+/// Tells from API objects why a VM's Node has been marked `Unknown`. A report such as `why` needs this, since a report
+/// cannot see VMs.
 fn reported_silence(view: &View, node: &Node) -> Option<Silence> {
     node.is_unreachable().then_some(())?;
     let host = links::host_of_node(view, node).zip(node.instance());

@@ -30,13 +30,15 @@ pub enum TemplateError {
     Unreadable(String),
     #[error("the API server refused a remediation request: {0}")]
     Refused(Refusal),
-    /// The condition that an earlier plan has written, which stands until the template's kind has been discovered.
+    /// The error that an earlier plan wrote into a condition. It stays valid until the template's kind has been
+    /// discovered.
     #[error("{}", .0.message.as_deref().unwrap_or_default())]
     Recorded(Box<Condition>),
 }
 
 impl TemplateError {
-    /// The error that a check's status holds. A report cannot discover kinds, so this is all that it can tell.
+    /// Returns the error that is recorded in a health check's status. A report such as `why` cannot discover the
+    /// template's kind, so it has only this record to go by.
     pub fn recorded(check: &MachineHealthCheck) -> Option<Self> {
         let conditions = &check.status.as_ref()?.conditions;
         let mut recorded =

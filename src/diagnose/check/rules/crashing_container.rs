@@ -160,8 +160,8 @@ impl<'a> LiveContainer<'a> {
     }
 }
 
-/// Whether a fault kept the pod from the API server during a run, which makes an operator lose its lease and exit. Faults
-/// on other hosts and pods are ignored, since an operator must cope with them.
+/// Whether a fault kept the pod from the API server during a run, which makes an operator lose its lease and exit.
+/// Faults on other hosts and pods are ignored, since an operator must cope with them.
 fn was_cut_off(history: &History, pod: &Life<Pod>, run: &End) -> bool {
     let cuts = history.faults.iter().filter(|fault| {
         let (first, last) = (&fault.states[0], fault.last());

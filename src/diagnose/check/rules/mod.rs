@@ -131,10 +131,11 @@ impl Rule {
     }
 }
 
-/// Runs every rule that has the evidence it needs on each stretch of the history, and returns the findings, the earliest
-/// first.
+/// Runs every rule that has the evidence it needs, and returns the findings, the earliest first. Restores of snapshots
+/// divide the history into stretches, and each stretch is judged separately.
 pub fn judge(evidence: &Evidence) -> Vec<Finding> {
-    // A stretch that a restore has ended has no present, so only what happened in it is judged.
+    // The cluster's present objects belong only to the last stretch, so an earlier stretch is judged by its history
+    // alone.
     let (present, pools, ignored) = &Default::default();
     let ended = evidence.history.earlier.iter();
     let of_ended =

@@ -21,7 +21,7 @@ pub struct Cluster {
 /// What a dump leaves out.
 #[derive(Debug, Default)]
 pub struct Omissions {
-    /// The plurals of the kinds.
+    /// The plural names of the kinds that are left out.
     kinds: BTreeSet<String>,
     namespaces: BTreeSet<String>,
 }

@@ -1,4 +1,5 @@
-//! Clusters under upstream's controllers, most of them stuck as in a public bug report.
+//! Tests `why` on clusters that run upstream's controllers. Most of them are stuck in a way that a public bug report
+//! describes.
 
 use base64::prelude::*;
 use expect_test::expect;
@@ -152,7 +153,7 @@ impl Objects {
         )
     }
 
-    /// Gives the pool of workers a new target, which no Node has been told of yet.
+    /// Gives the pool of workers a new target config, which no Node has been told of yet.
     fn retarget(&mut self) -> &mut Self {
         let updating = json!({"type": "Updated", "status": "False", "lastTransitionTime": LATER});
         let pool =
@@ -173,7 +174,8 @@ impl Objects {
         Cluster::new(&self.0, NOW.parse().unwrap())
     }
 
-    /// What `why` prints for each of the subjects. Every state that is asked about is checked in parts too.
+    /// Returns what `why` prints for each of the subjects. It first checks that random partial dumps of this cluster
+    /// lead to no false statement.
     fn why(&self, subjects: &str) -> String {
         assert_parts_agree(&self.cluster(), &mut Rng::with_seed(1), 12);
         self.why_without(&Omissions::default(), subjects)

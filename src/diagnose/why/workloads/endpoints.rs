@@ -20,11 +20,11 @@ use crate::{
 pub struct Outage {
     /// A clause that names the Service, such as "Service shop/hook does not exist".
     pub clause: String,
-    /// What one of its pods waits for.
+    /// What one of the Service's pods waits for.
     pub cause: Option<Reason>,
 }
 
-/// Returns `None` if the Service may well answer.
+/// Explains why a Service cannot answer. Returns `None` if nothing shows that it cannot.
 pub fn outage(view: &View, key: &ObjectKey) -> Option<Outage> {
     let outage = |state: &str, cause| Outage { clause: format!("Service {key} {state}"), cause };
     let Some(service) = view.get::<Service>(key) else {
@@ -52,7 +52,8 @@ fn runs_nothing(view: &View, pod: &Pod) -> bool {
 }
 
 impl Outage {
-    /// Makes the reason for which a caller of the Service waits. Its message is `effect`, and then this outage.
+    /// Makes the reason for which a caller of the Service waits. The reason's message is `effect`, followed by this
+    /// outage's `clause`.
     pub fn explain(self, code: Code, effect: &str, caller: ObjectId) -> Reason {
         Reason::new(code, format!("{effect}: {}", self.clause)).naming([caller]).rooted_in(self.cause)
     }

@@ -84,7 +84,8 @@ fn breach_of(item: &LimitRangeItem, spec: &PodSpec) -> Option<String> {
     }
 }
 
-/// Returns words for the first bound that these amounts break, and for the amount that breaks it.
+/// Finds the first bound that these amounts break. Returns a description of the bound, and one of the amount that
+/// breaks it.
 fn breach(item: &LimitRangeItem, requests: &Amounts, limits: &Amounts) -> Option<(String, String)> {
     let stated = |what: &str, resource: &str, amount: Option<i128>| match amount {
         Some(amount) => format!("a {what} of {}", format_amount(resource, amount)),
@@ -112,7 +113,8 @@ fn breach(item: &LimitRangeItem, requests: &Amounts, limits: &Amounts) -> Option
     too_little.or(too_much).or(too_far_apart)
 }
 
-/// Whether a quota has no scopes. A quota with scopes is not judged here, and its refusal is quoted instead.
+/// Whether a quota has no scopes. A quota with scopes is not judged here, and the API server's refusal is quoted
+/// instead.
 fn covers_every_pod(quota: &ResourceQuota) -> bool {
     quota.spec.as_ref().is_some_and(|spec| spec.scopes.iter().all(Vec::is_empty) && spec.scope_selector.is_none())
 }
@@ -135,7 +137,8 @@ impl<'a> Counted<'a> {
     }
 }
 
-/// A quota on CPU or memory refuses a pod unless each container states its amount.
+/// Explains a quota that refuses the pod because a container does not state its CPU or memory. A quota on either
+/// resource requires every container to state its amount.
 fn unstated(quota: &ResourceQuota, spec: &PodSpec, workload: &ObjectId) -> Option<Reason> {
     // Resources that are stated for the whole pod stand in for those of its containers.
     spec.resources.is_none().then_some(())?;
@@ -156,7 +159,7 @@ fn unstated(quota: &ResourceQuota, spec: &PodSpec, workload: &ObjectId) -> Optio
     )
 }
 
-/// Explains a quota that has no room for one more pod. The remedy makes room for all that are `lacking`.
+/// Explains a quota that has no room for one more pod. The remedy makes room for all `lacking` pods.
 fn exceeded(quota: &ResourceQuota, spec: &PodSpec, lacking: i32) -> Option<Reason> {
     let [requests, limits] = [Amounts::requested, Amounts::limited].map(|side| Amounts::of_pod(spec, side));
     let used = Amounts::of(quota.status.as_ref()?.used.as_ref());

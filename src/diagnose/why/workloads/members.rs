@@ -12,7 +12,7 @@ use crate::{
     model::reason::Reason,
 };
 
-/// The waits of some pods, as the reasons of an object that depends on them.
+/// The waits of each of some pods, restated as reasons of the object that depends on those pods.
 pub struct Members(Vec<Vec<Reason>>);
 
 impl Members {

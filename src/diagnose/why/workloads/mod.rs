@@ -1,8 +1,8 @@
 //! Why a Deployment, StatefulSet, DaemonSet or Job is not as it should be, or why a namespace is still terminating.
 //!
-//! [`workload`] reads what the four kinds have in common. A workload waits for the pods that it has, and [`refusals`]
-//! finds what keeps it from creating the others. Kubernetes' own controllers do this work in every cluster, so nothing
-//! here depends on whether the cluster is emulated.
+//! [`workload`] reads what the four kinds have in common. A workload may wait for its existing pods, and [`refusals`]
+//! finds what keeps it from creating the missing ones. Kubernetes' own controllers do this work in every cluster, so
+//! nothing here depends on whether the cluster is emulated.
 
 mod endpoints;
 mod limits;
@@ -122,8 +122,8 @@ fn explained(view: &View, workload: &Workload) -> Explanation {
     explanation
 }
 
-/// Explains the workload's pods, the newest first. A pod that has failed counts only
-/// for a Job that is not running another, and then only the last such pod does.
+/// Explains the workload's pods, the newest first. Finished pods are left out, with one exception: the last failed pod
+/// of an incomplete Job that is running no other pod.
 fn troubled_pods(view: &View, workload: &Workload, members: &[&Pod]) -> Members {
     let newest_first = members.iter().sorted_by_key(|pod| (pod.created_at(), pod.short_name())).rev();
     let (finished, unfinished): (Vec<&Pod>, Vec<&Pod>) =

@@ -1,7 +1,7 @@
 //! Why a namespace is still terminating.
 //!
-//! Its pods and the unavailable APIs are read from objects. Its other content may be of any kind, so that is known only
-//! from the conditions that Kubernetes' namespace controller writes.
+//! The namespace's pods and any unavailable APIs are found by reading those objects. The rest of its content may be of
+//! any kind, and so is known only from the conditions that Kubernetes' namespace controller writes.
 
 use itertools::Itertools;
 use k8s_openapi::{
@@ -68,7 +68,8 @@ fn add_content(view: &View, namespace: &Namespace, explanation: &mut Explanation
     }
 }
 
-/// Returns the causes that objects show, or else the controller's own words.
+/// Returns `causes`, which were worked out from objects. If there are none, returns `quote`, the namespace controller's
+/// own message.
 fn or_quoted(view: &View, causes: Vec<Reason>, quote: Reason, gaps: &Unknown) -> Vec<Reason> {
     if causes.is_empty() { vec![unknown::qualified(view, quote, gaps)] } else { causes }
 }
@@ -79,8 +80,8 @@ fn said<'a>(namespace: &'a Namespace, type_: &str) -> Option<&'a str> {
     conditions.iter().find(|it| it.type_ == type_ && it.status == "True")?.message.as_deref()
 }
 
-/// The namespace controller must list every kind before it may call the namespace empty, so it waits for each
-/// aggregated API that is down.
+/// Lists the aggregated APIs that are down. The namespace controller waits for each of them, since it must list every
+/// kind before it may call the namespace empty.
 fn unavailable_apis(view: &View) -> Vec<Reason> {
     view.all::<APIService>().into_iter().filter_map(|api| unavailable(view, api)).collect()
 }
@@ -98,7 +99,7 @@ fn unavailable(view: &View, api: &APIService) -> Option<Reason> {
     Some(reason.naming([ObjectId::of(api)]).since(since).with_remedy(delete).rooted_in(cause))
 }
 
-/// Explains the content other than pods that finalizers hold.
+/// Explains the objects in the namespace that finalizers hold, except for pods.
 fn held_content(namespace: &Namespace) -> Option<Reason> {
     let listed = |type_| said(namespace, type_).map(first_words).unwrap_or_default();
     let resources = listed("NamespaceContentRemaining").into_iter().filter(|it| *it != "pods").collect_vec();

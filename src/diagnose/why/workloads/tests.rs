@@ -1,4 +1,4 @@
-//! Asks about workloads and namespaces in made-up clusters. `tests/e2e/workloads.rs` holds the same causes against the
+//! Asks about workloads and namespaces in made-up clusters. `tests/e2e/workloads.rs` checks the same causes against the
 //! real API server.
 
 use std::sync::Arc;

@@ -31,12 +31,12 @@ struct Webhook<'a> {
     rules: &'a [RuleWithOperations],
     namespaces: Option<&'a LabelSelector>,
     objects: Option<&'a LabelSelector>,
-    /// Whether it has `matchConditions`, which only the API server can evaluate.
+    /// Whether the webhook has `matchConditions`, which only the API server can evaluate.
     is_conditional: bool,
 }
 
-/// Lists the webhooks of one kind of configuration that fail closed. The emulator's own are left out, since deleting
-/// them is no remedy.
+/// Lists the webhooks that fail closed, from the configurations of one kind. The emulator's own webhooks are left out,
+/// since deleting them is no remedy.
 macro_rules! failing_closed {
     ($view:expr, $kind:ty) => {
         $view.all::<$kind>().into_iter().filter(|it| it.label(MANAGED_BY) != Some(FIELD_MANAGER)).flat_map(|owner| {
@@ -65,7 +65,7 @@ pub fn refusing(view: &View, pod: &Pod, said: Option<&str>) -> Vec<Reason> {
     all(view).into_iter().filter(is_asked).filter_map(|it| it.unreachable(view, said)).collect()
 }
 
-/// Lists the webhooks that an error of the API server says it could not call.
+/// Lists the unreachable webhooks that are named in `said`, an error message of the API server.
 pub fn failed_in(view: &View, said: &str) -> Vec<Reason> {
     all(view)
         .into_iter()
@@ -102,7 +102,8 @@ impl Webhook<'_> {
         said.contains(&format!("failed calling webhook {:?}", self.name))
     }
 
-    /// Explains from its Service why the webhook cannot be reached. For a webhook at a URL, only `said` can tell.
+    /// Explains from its Service why the webhook cannot be reached. A webhook at a URL has no Service, so only the API
+    /// server's error message `said` can tell.
     fn unreachable(&self, view: &View, said: Option<&str>) -> Option<Reason> {
         let (effect, configuration) = (format!("webhook {} cannot be reached", self.name), &self.configuration);
         let reason = match self.service {

@@ -26,30 +26,30 @@ pub struct Workload<'a> {
     pub id: ObjectId,
     pub metadata: &'a ObjectMeta,
     pub template: &'a PodTemplateSpec,
-    /// The words of its summary, such as "has 1 of 3 pods ready".
+    /// A summary of the workload's state, such as "has 1 of 3 pods ready".
     pub state: String,
     pub since: Option<Timestamp>,
     pub progress: Progress<'a>,
     /// The error with which the last creation of a pod failed. Only a Deployment has that in its status.
     pub refusal: Option<&'a str>,
-    /// The finalizers that hold it, if it is being deleted.
+    /// The finalizers that hold the workload, if it is being deleted.
     pub finalizers: Vec<Reason>,
-    /// Whether its controller creates a pod only once all earlier ones are ready.
+    /// Whether the workload's controller creates a pod only once all earlier ones are ready.
     is_ordered: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Progress<'a> {
-    /// It has rolled out, or is a Job that has completed.
+    /// The workload has rolled out, or is a Job that has completed.
     Settled,
-    /// Its pods are starting or being replaced, or it is a Job that is running.
+    /// The workload's pods are starting or being replaced, or it is a Job that is running.
     UnderWay,
-    /// It needs this many more pods.
+    /// The workload needs this many more pods.
     Lacking(i32),
-    /// It is a paused Deployment with a rollout to finish.
+    /// The workload is a paused Deployment with a rollout to finish.
     Paused,
     Suspended,
-    /// It is a Job that has given up, with this message.
+    /// The workload is a Job that has given up, with this message.
     Failed(&'a str),
 }
 
@@ -166,18 +166,19 @@ impl<'a> Workload<'a> {
 
     fn new(object: &'a impl Object, template: &'a PodTemplateSpec, state: String, progress: Progress<'a>) -> Self {
         let (id, metadata) = (ObjectId::of(object), object.meta());
-        // The garbage collector's own finalizer only waits for the pods, which are explained themselves.
+        // `foregroundDeletion` is left out, since it only waits for the pods, whose own waits are explained separately.
         let holding = object.finalizers().iter().filter(|name| object.is_deleting() && *name != "foregroundDeletion");
         let finalizers = holds::finalizers(object, Code::Finalizer, &holding.cloned().collect_vec());
         Self { id, metadata, template, state, since: None, progress, refusal: None, finalizers, is_ordered: false }
     }
 
-    /// Whether its controller would create a pod now if it lacked one, given these pods of the workload.
+    /// Whether the workload's controller would create a missing pod now. `members` are the workload's pods, and
+    /// `are_all_known` tells whether that list is complete.
     pub fn is_due_to_create(&self, members: &[&Pod], are_all_known: bool) -> bool {
         !self.is_ordered || (are_all_known && members.iter().all(|pod| pod.is_ready() && !pod.is_deleting()))
     }
 
-    /// The pod that its controller asks the API server to create.
+    /// The pod that the workload's controller asks the API server to create.
     pub fn new_pod(&self) -> Pod {
         let PodTemplateSpec { metadata, spec } = self.template.clone();
         let metadata = ObjectMeta { namespace: self.metadata.namespace.clone(), ..metadata.unwrap_or_default() };

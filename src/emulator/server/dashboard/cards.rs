@@ -1,6 +1,7 @@
 //! Arranges `why`'s answers as cards, one for each waiting object.
 //!
-//! It decides only the order, and which cards would repeat another. What waits, and since when, is for `why` to say.
+//! This module decides only the order of the cards, and which cards to leave out as repeats. `why` decides what waits,
+//! and since when.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -50,7 +51,7 @@ pub struct Card {
 struct Waiter<'a> {
     why: &'a Explanation,
     row: Option<&'a Row>,
-    /// Its root causes, in the words by which `why` groups its survey.
+    /// The object's root causes, as the messages by which `why` groups the waits of a whole cluster.
     causes: BTreeSet<String>,
 }
 
@@ -67,8 +68,8 @@ pub fn cards(waiting: &[Explanation], listings: &[Listing], filter: &Filter, add
     Excerpt { shown: shown.collect(), more }
 }
 
-/// Leaves out an object if the cards of the kind that speaks for it give all of its root causes, unless the filter asks
-/// for it by name.
+/// Leaves out an object if all of its root causes are already on cards of the kind that [speaks for](speaker_for) it,
+/// as a Machine does for its host. An object that the filter names is always kept.
 fn without_echoes<'a>(mut waiters: Vec<&'a Waiter<'a>>, filter: &Filter) -> Vec<&'a Waiter<'a>> {
     let told: HashSet<_> =
         waiters.iter().flat_map(|&waiter| waiter.causes.iter().map(move |cause| (waiter.kind(), cause))).collect();
@@ -79,7 +80,8 @@ fn without_echoes<'a>(mut waiters: Vec<&'a Waiter<'a>>, filter: &Filter) -> Vec<
     waiters
 }
 
-/// The kind by which users know of an object that they did not make themselves, or that only sums up others.
+/// Returns the kind whose cards can stand in for the cards of this kind. Users look at a Machine rather than at its
+/// host, Node, set or pool, and at a claim rather than at its attachment.
 fn speaker_for(kind: &Kind) -> Option<Kind> {
     if kind.is::<BareMetalHost>() || kind.is::<Node>() || kind.is::<MachineSet>() || kind.is::<MachineConfigPool>() {
         Some(Kind::of::<Machine>())
@@ -88,7 +90,8 @@ fn speaker_for(kind: &Kind) -> Option<Kind> {
     }
 }
 
-/// Keeps only the first of many objects with the same kind and root causes. Each comes with the number left out for it.
+/// Keeps only the first of many objects with the same kind and root causes. Each object that is kept comes with the
+/// number of objects that it stands for besides itself.
 fn gather_alike<'a>(waiters: Vec<&'a Waiter<'a>>) -> Vec<(&'a Waiter<'a>, usize)> {
     let likeness = |waiter: &'a Waiter<'a>| (waiter.kind(), &waiter.causes);
     let mut sizes = waiters.iter().copied().counts_by(likeness);
@@ -125,7 +128,8 @@ impl<'a> Waiter<'a> {
         self.row.map_or(Tone::Held, |row| row.tone)
     }
 
-    /// The sort key: Machines come first, then the worst tones and the oldest deletions. Like causes stay together.
+    /// The sort key: Machines come first, then the worst tones and the oldest deletions. Objects with the same causes
+    /// stay together.
     fn urgency(&self) -> impl Ord {
         let deleted_at = self.row.and_then(|row| row.deleted_at).unwrap_or(Timestamp::MAX);
         (!self.kind().is::<Machine>(), self.tone(), deleted_at, &self.causes)
@@ -150,7 +154,8 @@ impl<'a> Waiter<'a> {
 
     fn card(&self, alike: usize, everyone: &[Self], addressing: &Addressing) -> Card {
         let affected = everyone.iter().filter(|other| other.waits_for(self));
-        // The time in an explanation belongs to the explanation's own words, and may not be the time of a row's state.
+        // An explanation's `since` is the start of the explanation's own `state`. A row may have a different state, so
+        // no time is shown with a row's state.
         let (state, since) = self.row.map_or((&self.why.state, self.why.since), |row| (&row.state, None));
         Card {
             title: why::title(&self.why.subject),

@@ -57,7 +57,7 @@ const ASSETS: [(&str, &str, &str); 6] = [
 
 /// How long to wait for the API server. It is shorter than the page's own timeout for the emulator's answer.
 const API_TIMEOUT: Duration = Duration::from_secs(3);
-/// How long to wait for the kinds that `why` reads and the cache lacks.
+/// How long to wait while the API server lists the kinds that `why` reads and the cache lacks.
 const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An error's status and its text, which the page shows as it is.
@@ -104,7 +104,8 @@ struct Wanted {
     filter: String,
 }
 
-/// Serves the overview. The engine's thread only hands over its objects, and `why` is asked about them on another.
+/// Serves the overview. The engine's thread only hands over a snapshot of its cache, and `why` runs on another thread,
+/// so that the engine is not held up.
 async fn overview(
     State(dashboard): State<Arc<Dashboard>>,
     Query(Wanted { filter }): Query<Wanted>,

@@ -1,6 +1,6 @@
 //! What the page shows of the cluster: all of the counts, and the cards, rows and faults that most need attention.
 //!
-//! Its size does not grow with the cluster.
+//! The overview's size does not grow with the cluster.
 
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -50,7 +50,8 @@ struct Count {
 }
 
 impl Overview {
-    /// Suggested commands get `--name` only if `fauxmetal up` made the cluster, which `is_from_up` tells.
+    /// Builds the overview. `is_from_up` tells whether `fauxmetal up` made the cluster, and only then do the suggested
+    /// commands get `--name`.
     pub fn of(view: &View, filter: &str, is_from_up: bool) -> Self {
         let infrastructure = view.named::<Infrastructure>("cluster").and_then(|it| it.status.as_ref());
         let cluster = infrastructure.map(|status| status.infrastructure_name.clone());

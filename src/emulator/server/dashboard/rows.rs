@@ -1,6 +1,6 @@
 //! Describes each object as a row of a table.
 //!
-//! A row's state is what the object's own status says. Whether it waits, and for what, is `why`'s answer.
+//! A row's state is what the object's own status says. Whether the object waits, and for what, comes from `why`.
 
 use std::collections::HashMap;
 
@@ -63,7 +63,7 @@ pub struct ActiveFault {
     target: String,
     ends_at: Option<Timestamp>,
     ends_at_boot: bool,
-    /// The hosts, Nodes and Machines that the fault is on, as the filter names them.
+    /// The hosts, Nodes and Machines that the fault is on, in the `KIND/NAME` form that the filter matches.
     #[serde(skip)]
     victims: Vec<String>,
 }
