@@ -152,7 +152,8 @@ impl ClusterBuilder {
     }
 
     /// Starts in the state that [`Cluster::export_snapshot`] or `fauxmetal snapshot save --output` has written to a
-    /// file. The cluster has that snapshot too, and its numbers of Machines and hosts.
+    /// file. The new cluster gets the snapshot's Machines and hosts, and keeps the snapshot, so that it can be restored
+    /// later.
     pub fn from_snapshot(mut self, file: impl Into<PathBuf>) -> Self {
         self.options.from_snapshot = Some(file.into());
         self
@@ -232,12 +233,13 @@ impl Cluster {
         Ok(self.local.snapshots().map_err(Error)?.iter().map(|snapshot| snapshot.name.to_string()).collect())
     }
 
-    /// Deletes a snapshot. Those that are left go with the cluster.
+    /// Deletes a snapshot. Snapshots that are never deleted are removed with the cluster.
     pub async fn delete_snapshot(&self, name: &str) -> Result<(), Error> {
         async { self.local.delete_snapshot(&name.parse()?).await }.await.map_err(Error)
     }
 
-    /// Writes a saved snapshot to a file for [`ClusterBuilder::from_snapshot`]. It holds the cluster's Secrets and keys.
+    /// Writes a saved snapshot to a file for [`ClusterBuilder::from_snapshot`]. The file holds the cluster's Secrets
+    /// and keys.
     pub fn export_snapshot(&self, name: &str, file: impl AsRef<Path>) -> Result<(), Error> {
         name.parse().and_then(|name| self.local.export_snapshot(&name, file.as_ref())).map_err(Error)
     }
@@ -320,7 +322,8 @@ impl ClusterThread {
         Ok((Self { running: Some((keep_running, thread)), restores }, started))
     }
 
-    /// Restores a snapshot on this thread, since the programs that a restore starts end with the thread that starts them.
+    /// Restores a snapshot on the cluster's own thread. A restore starts programs, and each of them ends when the
+    /// thread that started it ends.
     async fn restore(&self, name: SnapshotName) -> anyhow::Result<()> {
         let (answer, answered) = oneshot::channel();
         // If the thread has ended, `answer` is dropped, and the next line reports that.

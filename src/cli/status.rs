@@ -78,7 +78,7 @@ struct Objects {
     machines: Counts,
     hosts: Counts,
     nodes: Counts,
-    /// The fields of this summary that may leave objects out, since not all objects of their kind are known.
+    /// The names of this summary's fields that may be incomplete, because not all objects of their kind could be read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     partial: Vec<&'static str>,
     faults: Faults,
@@ -100,7 +100,8 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
         let (source, _) = args.source.open(name).await?;
         let (from, gathered_at, objects) =
             (Some(path.clone()), Some(source.now()), Some(objects(&source, None).await?));
-        // Only artifacts are sure to have all the kinds that tell whether a webhook can answer.
+        // Telling whether a webhook can answer takes several kinds, and among dumps only the artifacts of a run are
+        // sure to have them all.
         let has_all =
             source.saved_run().and_then(|run| run.index.as_ref()).is_some_and(|it| it.contents.has_every_kind);
         let warnings = if has_all { mute_webhooks(&source).await? } else { Vec::new() };

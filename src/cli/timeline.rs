@@ -39,7 +39,7 @@ pub struct Args {
 struct Recorded {
     history: History,
     cluster: String,
-    /// The time up to which steps that still last are drawn.
+    /// The time up to which unfinished steps are drawn.
     end: Timestamp,
     /// The command that shows the whole timeline.
     command: String,

@@ -23,12 +23,13 @@ pub struct CheckOptions<'a> {
     pub allowed: &'a [RuleName],
     /// Whether warnings fail the check too. They always do on a cluster from `up --strict`.
     pub is_strict: bool,
-    /// Whether to judge only what has happened since the latest restore, as for one test of many.
+    /// Whether to judge only what has happened since the latest restore of a snapshot, so that earlier tests on the
+    /// same cluster do not count.
     pub is_since_restore: bool,
 }
 
 /// Waits for the cluster to settle, and judges it. `ours` is given for a cluster from `up`, whose journal and VMs are
-/// judged too. The artifacts of a run bring those themselves.
+/// judged too. If `source` is the artifacts of a run, the journal and the VMs are read from there.
 pub async fn run(
     source: &Source,
     ours: Option<&Cluster>,

@@ -16,7 +16,7 @@ pub fn note(message: &str) {
 /// Turns the failure of a task that the command can do without, such as "save the journal", into a warning.
 pub fn warn_unless<T>(task: &str, result: anyhow::Result<T>) -> Option<T> {
     let warn = |error: &anyhow::Error| {
-        // kube's errors show their cause as a debug dump, so only that cause is given.
+        // kube's errors print their cause in `Debug` form, which is hard to read, so only the root cause is printed.
         let cause = if error.is::<kube::Error>() { error.root_cause().to_string() } else { format!("{error:#}") };
         note(&text::one_line(format_args!("warning: cannot {task}: {cause}")));
     };

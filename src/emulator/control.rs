@@ -1,11 +1,12 @@
-//! The Unix socket through which `snapshot save` and `restore` steer a running emulator, and both of its ends.
+//! Both ends of the Unix socket through which `snapshot save` and `snapshot restore` control a running emulator.
 //!
-//! Only the cluster's owner reaches it, since it is in the cluster's private folder. Each request and each answer is a
-//! line of JSON.
+//! Only the cluster's owner can reach the socket, since it is in the cluster's private folder. Each request and each
+//! answer is a line of JSON.
 //!
-//! A save holds the emulator for as long as it is connected. A restore holds it, rewinds it, writes to etcd, lets it
-//! catch up, and resumes it. An emulator that has been rewound stays held until a restore resumes it, so that it never
-//! acts on a cluster that is half restored.
+//! To *hold* the emulator is to stop its planners and freeze its containers. To *rewind* it is to kill its containers
+//! and drop all its work. A save holds the emulator for as long as the command is connected. A restore holds it,
+//! rewinds it, writes to etcd, lets its cache catch up, and resumes it. An emulator that has been rewound stays held
+//! until a restore resumes it, so that it never acts on a cluster that is half restored.
 
 use std::{
     convert::Infallible,
@@ -38,15 +39,15 @@ use crate::{
 };
 
 const SOCKET: &str = "control.sock";
-/// The pause between two looks at something that takes milliseconds.
+/// The pause between two polls, while waiting for something that takes only milliseconds.
 const PAUSE: Duration = Duration::from_millis(2);
 
 /// What a snapshot keeps of the emulator's memory.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Memory {
-    /// The container runtime's start, from which the IDs of bound containers are derived. An emulator that takes it
-    /// over starts the saved containers under their saved IDs, and does not count them as lost.
+    /// When the container runtime started. The IDs of bound containers are derived from this time, so an emulator that
+    /// adopts it starts the saved containers under their saved IDs, and does not count them as lost.
     pub runtime_started: Timestamp,
     pub delays: Vec<Delay>,
 }
@@ -72,17 +73,18 @@ impl Remote {
         Ok((remote, memory))
     }
 
-    /// Kills the containers, drops all work, and ends the journal's stretch at this revision of etcd.
+    /// Kills the containers, drops all work, and makes the journal ignore the changes after this revision of etcd.
     pub async fn rewind(&mut self, revision: u64) -> Result<()> {
         self.ask(Request::Rewind { revision }).await
     }
 
-    /// Has the emulator look at its data folders again, and returns those of the writes that it has yet to see.
+    /// Makes the emulator scan its data folders again, and returns those of the `writes` that its cache does not show
+    /// yet.
     pub async fn catch_up(&mut self, writes: Vec<StoreWrite>) -> Result<Vec<StoreWrite>> {
         self.ask(Request::CatchUp(writes)).await
     }
 
-    /// Begins a new stretch of the journal, and lets the planners start afresh.
+    /// Marks the restore in the journal, and lets the planners start afresh.
     pub async fn resume(&mut self, snapshot: String, memory: Memory) -> Result<()> {
         self.ask(Request::Resume { snapshot, memory }).await
     }
@@ -119,7 +121,8 @@ pub(super) struct Steered<P> {
 }
 
 impl Control {
-    /// With `is_rewound`, the emulator starts as one that an interrupted restore has left behind.
+    /// Listens on the socket. Pass `is_rewound` if a restore was interrupted: the emulator then stays held until
+    /// another restore resumes it.
     pub fn bind(folder: &Path, is_rewound: bool) -> Result<Self> {
         // The last emulator may have left its socket behind.
         let _ = fs::remove_file(folder.join(SOCKET));
@@ -196,7 +199,8 @@ impl Control {
             Request::StartingPods => {
                 let mut pods = std::mem::take(awaited);
                 let starting = engine.steer(move |core| {
-                    // Until the planners have done their work, a pod may still have its saved status.
+                    // Every pod counts as starting until the planners are idle, since they may not have acted on the
+                    // restored pods yet.
                     pods.retain(|pod| !core.is_idle() || pod.is_starting(&core.view(Timestamp::now())));
                     pods
                 });
@@ -226,8 +230,8 @@ impl AwaitedPod {
         pods.filter(|pod| !pod.containers.is_empty()).collect()
     }
 
-    /// Whether any container is on its way to being ready. One that has ended is not, and neither is one for which a
-    /// silent kubelet has made no sandbox.
+    /// Whether any container is on its way to being ready. A container that has ended does not count. Nor does one that
+    /// has no sandbox, as when its kubelet is down.
     fn is_starting(&self, view: &View) -> bool {
         let Some(Sandbox { spec, status, .. }) = view.named(&self.uid) else { return false };
         self.containers.iter().filter(|id| spec.processes.contains_key(*id)).any(|id| {

@@ -1,5 +1,5 @@
-//! Has the API server collect its garbage after each burst of work. It is tuned to collect seldom, and so would keep
-//! the memory for minutes.
+//! Makes the API server collect its garbage after each burst of work. The API server is tuned to collect seldom, and
+//! would otherwise keep the memory for minutes.
 
 use std::{convert::Infallible, time::Duration};
 

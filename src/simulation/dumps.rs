@@ -26,7 +26,7 @@ fn a_part_of_a_dump_tells_only_what_the_whole_does() {
         take_steps(&mut world, &Scenario::from_seed(seed));
         let writes = world.server.history.writes_after(0);
         for moment in 0..MOMENTS {
-            // The first dump is of the end, where the most is stuck.
+            // The first dump is taken at the end of the scenario, when the most objects are stuck.
             let write = &writes[if moment == 0 { writes.len() - 1 } else { rng.usize(writes.len() / 2..writes.len()) }];
             let state = world.cluster().at(write.version);
             let objects = state.kinds().flat_map(|kind| {

@@ -31,7 +31,8 @@ pub fn play(scenario: &Scenario) -> World {
     world
 }
 
-/// Sets up the scenario's cluster and takes its steps. Whatever they hold is still held afterwards.
+/// Sets up the scenario's cluster and takes its steps. Any obstacle that the steps have put in place, such as a Fault
+/// or a hook, is still there afterwards.
 pub fn take_steps(world: &mut World, Scenario { seed, initial, steps }: &Scenario) {
     let (pace, deletion_deadline) = (initial.pace, initial.deadline);
     let has_storage = initial.databases > 0;

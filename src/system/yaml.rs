@@ -31,7 +31,8 @@ pub fn documents(text: &str) -> Result<Vec<Value>> {
         // since they could expand a small file into a huge one.
         budget: serde_saphyr::budget! { max_documents: usize::MAX, max_nodes: usize::MAX, max_events: usize::MAX },
     };
-    // The parser's own messages are for programmers, and advise on its options.
+    // The parser's default messages are meant for programmers and give advice on its options, so its formatter for
+    // users is used.
     serde_saphyr::from_multiple_with_options(text, options)
         .map_err(|error| anyhow!(error.render_with_formatter(&UserMessageFormatter)))
 }

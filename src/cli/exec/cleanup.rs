@@ -98,7 +98,7 @@ impl CleanupProcess {
         }
     }
 
-    /// Kills all that the commands have started so far.
+    /// Kills every process that the user's commands have started so far.
     pub async fn kill_descendants(&mut self) -> Result<()> {
         let killed = self.descendants.kill().await;
         self.forget_command().await;

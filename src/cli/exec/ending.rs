@@ -1,4 +1,4 @@
-//! The end of a run: its evidence is taken, its cluster is removed, and its last screen says what went wrong.
+//! Ends a run: saves its artifacts, removes its cluster, and prints a summary of what went wrong.
 
 use std::{
     os::unix::process::ExitStatusExt,
@@ -25,12 +25,12 @@ use crate::{
     model::text,
 };
 
-/// The user's command has ended, and not with success.
+/// The error for a user's command that has exited without success.
 #[derive(Debug, thiserror::Error)]
 #[error("The command failed ({0}).")]
 pub struct CommandFailed(pub ExitStatus);
 
-/// Ends a session that has had these failures, of which the first decides the exit code.
+/// Ends a session, and reports its `failures`. The first failure decides the exit code.
 pub async fn conclude(
     mut session: Session,
     mut failures: Vec<Error>,
@@ -38,7 +38,7 @@ pub async fn conclude(
     keep: bool,
 ) -> Result<()> {
     let cluster = session.cluster().clone();
-    // A failed run leaves its evidence even if nobody has asked, since it may not fail in the same way again.
+    // The artifacts of a failed run are saved even without `--artifacts`, since the failure may not happen again.
     let has_failed_on_cluster = !failures.is_empty() && cluster.exists();
     let in_home = || warn_unless("save the artifacts", Artifacts::in_home(cluster.name().as_str()));
     let artifacts = artifacts.or_else(|| has_failed_on_cluster.then(in_home).flatten());
@@ -72,7 +72,7 @@ pub async fn conclude(
     failures.first().map_or(Ok(()), |first| Err(Exit(exit_code(first)).into()))
 }
 
-/// Says what has failed.
+/// Returns the message that is printed for a failure.
 pub fn words(failure: &Error) -> String {
     match failure.downcast_ref::<CommandFailed>() {
         Some(failed) => failed.to_string(),
@@ -81,7 +81,7 @@ pub fn words(failure: &Error) -> String {
     }
 }
 
-/// The exit code for a failure. For the command's, it is the code that a shell would report.
+/// Returns the exit code for a failure. If the user's command has failed, this is the code that a shell would report.
 fn exit_code(failure: &Error) -> ExitCode {
     let Some(CommandFailed(status)) = failure.downcast_ref() else { return output::exit_code(failure) };
     let code = status.code().or(status.signal().map(|signal| 128 + signal));

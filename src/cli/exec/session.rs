@@ -23,8 +23,8 @@ use super::{
 };
 use crate::cluster::{Cluster, ClusterName, Home, UpOptions, evidence::Artifacts};
 
-/// How long the evidence may still take after a signal. A CI service that cancels a job sends several signals in a row,
-/// and the later ones must not cost the evidence of the first.
+/// How long the saving of artifacts may go on after a signal. A CI service that cancels a job sends several signals in
+/// a row, so stopping at the next signal would lose the artifacts.
 const EVIDENCE_GRACE: Duration = Duration::from_secs(5);
 
 pub struct Session {
@@ -34,11 +34,12 @@ pub struct Session {
 }
 
 impl Session {
-    /// Creates a cluster, under a random name if none is given. Fails only if the name is taken, or nothing can begin.
+    /// Creates a cluster, under a random name if none is given. The outer result is an error only if the set-up could
+    /// not begin, for example because the name is taken.
     ///
-    /// Otherwise it returns how the set-up went. If that has failed, the cluster stays as far as it got, so that
-    /// evidence can be taken from it. The caller must [`end`](Self::end) the session either way. If this process is
-    /// killed first, the evidence goes into `artifacts`.
+    /// The inner result tells how the set-up went. After a failed set-up, the cluster stays as far as it got, so that
+    /// its artifacts can be saved. The caller must [`end`](Self::end) the session either way. If this process is killed
+    /// first, the cleanup process saves the artifacts into `artifacts`.
     pub async fn start(
         name: Option<ClusterName>,
         options: &UpOptions,
@@ -69,7 +70,8 @@ impl Session {
         self.signals.next().await;
     }
 
-    /// Waits until a user who has sent a signal has waited long enough for the evidence.
+    /// Waits for the next signal, and then for `EVIDENCE_GRACE`. After that, the caller should stop gathering
+    /// artifacts.
     pub async fn out_of_patience(&mut self) {
         self.interrupt().await;
         sleep(EVIDENCE_GRACE).await;
@@ -91,8 +93,8 @@ impl Session {
         }
     }
 
-    /// Starts a command against the cluster. If its `output` goes to a file, it gets no input. Once it has ended, call
-    /// [`Self::forget_command`].
+    /// Starts a command against the cluster. If `output` is given, the command writes to that file and gets no input.
+    /// Once the command has ended, call [`Self::forget_command`].
     pub async fn spawn(&mut self, words: &[OsString], output: Option<File>) -> Result<Child> {
         let [program, arguments @ ..] = words else { bail!("name a command after --") };
         let mut command = Command::new(program);
@@ -107,7 +109,7 @@ impl Session {
         self.cleanup.forget_command().await;
     }
 
-    /// Signals all that the commands have started.
+    /// Sends a signal to every process that the user's commands have started.
     pub fn signal_commands(&self, signal: Signal) {
         self.cleanup.descendants().signal(signal);
     }
@@ -116,7 +118,7 @@ impl Session {
         self.cleanup.kill_descendants().await
     }
 
-    /// Kills all that the commands have started, and removes the cluster unless it is to be kept.
+    /// Kills every process that the user's commands have started, and removes the cluster unless it is to be kept.
     pub async fn end(self) -> Result<()> {
         self.cleanup.clean_up().await
     }

@@ -50,7 +50,8 @@ impl Cluster {
         put(&client, &bindings.to_config_map()).await
     }
 
-    /// Returns what a request binds its image to. An archive or a registry's image is unpacked for that.
+    /// Returns the program or image that a request binds its image name to. An archive or a registry's image is
+    /// unpacked first.
     pub(super) async fn image_source(&self, BindRequest { image, origin }: &BindRequest) -> Result<ImageSource> {
         let (tools, images) = (tools()?, Folder::of_cluster(&self.folder)?.images());
         let source = match origin {
@@ -69,8 +70,8 @@ impl Cluster {
         put(&client, &bindings.to_config_map()).await
     }
 
-    /// Locks and reads the bindings. It also removes the unpacked images that neither they nor a snapshot need.
-    /// The command that unbound them could not remove them, because their containers were still running.
+    /// Locks and reads the bindings, and removes the unpacked images that no binding and no snapshot needs. The command
+    /// that unbound such an image could not remove it, because its containers were still running.
     async fn lock_bindings(&self, client: &Client) -> Result<(FolderLock, Bindings)> {
         let images = Folder::of_cluster(&self.folder)?.images();
         let lock =

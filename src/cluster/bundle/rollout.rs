@@ -1,4 +1,4 @@
-//! Waiting until an operator's Deployments are available, and saying what they wait for or why they crash.
+//! Waits until an operator's Deployments are available, and says what they wait for or why they crash.
 
 use std::time::Duration;
 
@@ -29,11 +29,11 @@ use crate::{
 const QUIET_TIME: Duration = Duration::from_secs(15);
 /// The wait ends once a container has been restarted this often and has crashed again.
 const MOST_RESTARTS: i32 = 2;
-/// An operator may crash for this long in any case. At a fast pace, its first restarts take only a moment, and what it
-/// lacks may still be on its way.
+/// Crashes do not end the wait before this time has passed. At a fast pace, an operator's first restarts take only a
+/// moment, and an object that it needs may still be on its way.
 const CRASH_TIME: Duration = Duration::from_secs(5);
-/// A container without a readiness probe is ready as soon as it starts, so it must run this long to show that it does not
-/// crash at once. Its start time is rounded down to whole seconds, so the wait may be up to a second shorter.
+/// A container without a readiness probe is ready as soon as it starts, so it must run this long to show that it does
+/// not crash at once. Its start time is rounded down to whole seconds, so the wait may be up to a second shorter.
 const UNPROBED_TIME: Duration = Duration::from_secs(2);
 /// The annotation by which a Deployment and its newest ReplicaSet are matched.
 const REVISION: &str = "deployment.kubernetes.io/revision";
@@ -92,8 +92,8 @@ fn is_rolled_out(Deployment { metadata, spec, status }: &Deployment) -> bool {
     status.observed_generation >= metadata.generation && counts.iter().all(|count| count.unwrap_or_default() == wanted)
 }
 
-/// Lists the pods of the Deployment's present template. The pods of an earlier one may crash, since an upgrade may be
-/// meant to cure just that.
+/// Lists the pods of the Deployment's current template. The pods of an earlier template are left out, since the upgrade
+/// may be meant to fix their crashes.
 async fn newest_pods(client: &Client, deployment: &Deployment) -> Result<Vec<Pod>> {
     let (namespace, all) = (deployment.key().namespace, ListParams::default());
     if deployment.status.as_ref().and_then(|status| status.observed_generation) < deployment.metadata.generation {
@@ -115,7 +115,8 @@ fn is_controlled_by(object: &impl Meta, owner: &impl Meta) -> bool {
     object.controller().is_some_and(|controller| controller.uid == owner.id())
 }
 
-/// Whether each real container of a pod has a readiness probe to vouch for it, or has run for a while.
+/// Whether each container of a pod that really runs either has a readiness probe, or has been running for
+/// `UNPROBED_TIME`.
 fn has_lasted(pod: &Pod) -> bool {
     let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
     containers.filter(|container| container.readiness_probe.is_none()).all(|container| {
@@ -127,7 +128,8 @@ fn has_lasted(pod: &Pod) -> bool {
     })
 }
 
-/// Finds a container of the Deployment that is in a crash loop, as `check` judges it, and has had its chances.
+/// Finds a container of the Deployment that is in a crash loop, as `check` judges it, and has been restarted at least
+/// `MOST_RESTARTS` times.
 async fn crash_loop(cluster: &Cluster, client: &Client, deployment: &Deployment) -> Result<Option<Finding>> {
     let mut suspects = newest_pods(client, deployment).await?;
     suspects.retain(|pod| {

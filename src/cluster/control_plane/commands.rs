@@ -49,7 +49,7 @@ pub fn command(
         let mut command = Command::new(binaries.path(&program.to_string()));
         // The user's proxies and ETCD_* variables are not meant for these programs.
         command.args(arguments).env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
-        // The user's own variables overrule the tuning.
+        // A variable that is set in the user's environment overrides our tuning of the Go runtime.
         let tuning = go_runtime::variables(program, flags.memory_limit, cores);
         command.envs(tuning.map(|(name, value)| (name, env::var_os(name).unwrap_or_else(|| value.into()))));
         command

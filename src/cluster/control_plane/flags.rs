@@ -20,7 +20,7 @@ pub struct Flags {
     pub storage: bool,
     pub apiserver_args: Vec<String>,
     pub controller_manager_args: Vec<String>,
-    /// This is no flag of its own. It follows from the number of hosts.
+    /// The API server's memory limit. No flag sets it: it follows from the number of hosts.
     pub memory_limit: MemoryLimit,
 }
 

@@ -6,10 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::process::Program;
 
-/// The API server's memory limit grows in steps, since each step costs a restart. One step holds this many hosts.
+/// The number of hosts for which one step of the API server's memory limit is enough. The limit grows in steps, since
+/// each change costs a restart.
 const HOSTS_PER_STEP: usize = 1250;
 const MEBIBYTES_PER_STEP: usize = 1500;
-/// The API server does three quarters of the control plane's work, so each other program gets one core of this many.
+/// Each program other than the API server gets one core for every this many cores of the machine, since the API server
+/// does three quarters of the control plane's work.
 const CORES_PER_SHARE: usize = 4;
 
 /// The API server's memory limit. The limit is soft: near it, Go collects garbage more often, and nothing fails.

@@ -1,5 +1,5 @@
-//! The token with which the emulator signs in. The API server verifies a client's certificate anew at every request,
-//! while it only looks a token up.
+//! The token with which the emulator signs in. A token costs the API server less than a client certificate: a token is
+//! only looked up, while a certificate is verified at every request.
 
 use std::path::Path;
 
@@ -13,7 +13,7 @@ use crate::system::durable;
 
 const FILE: &str = "pki/tokens.csv";
 
-/// Returns the emulator's token. It has none if the user gives the API server a file of tokens, since the API server
+/// Returns the emulator's token, or `None` if the user gives the API server a file of tokens, since the API server
 /// reads only one such file.
 pub fn of_emulator(folder: &Path, flags: &Flags) -> Result<Option<String>> {
     (!flags.has_token_file()).then(|| pki::emulator_token(folder)).transpose()

@@ -40,7 +40,7 @@ const VM_LOGS_FOLDER: &str = "logs/vms";
 
 /// How long all requests to the API server may take together.
 const API_TIMEOUT: Duration = Duration::from_mins(2);
-/// How many failed runs are kept in the user's home.
+/// How many failed runs have their artifacts kept in fauxmetal's home folder.
 const MOST_KEPT: usize = 10;
 
 pub struct Artifacts {
@@ -48,8 +48,8 @@ pub struct Artifacts {
 }
 
 impl Artifacts {
-    /// Creates the folder, so that one which cannot be written fails now and not after a long run. An earlier run's
-    /// files are removed, since they could pass for this run's. Other files stay.
+    /// Creates the folder, so that an unwritable folder is reported now and not after a long run. An earlier run's
+    /// files are removed, since they could be mistaken for this run's. Other files stay.
     pub fn prepare(folder: PathBuf) -> Result<Self> {
         let artifacts = Self { folder };
         let writable =
@@ -64,7 +64,8 @@ impl Artifacts {
         Self { folder }
     }
 
-    /// Prepares a folder in the user's home, for a run that failed and was given none. The oldest of them are removed.
+    /// Prepares a folder in fauxmetal's home, for a failed run that was given no `--artifacts`. The oldest such folders
+    /// are removed, so that at most `MOST_KEPT` remain.
     pub fn in_home(name: &str) -> Result<Self> {
         let parent = paths::failed_runs()?;
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&parent);
@@ -84,13 +85,13 @@ impl Artifacts {
         warn_unless("save the JUnit file", report.junit().and_then(|xml| self.write(JUNIT_FILE, xml)));
     }
 
-    /// Saves the words with which the run has ended.
+    /// Saves the summary that is printed at the end of the run.
     pub fn save_summary(&self, text: &str) {
         warn_unless("save the summary", self.write(SUMMARY_FILE, text));
     }
 
-    /// Saves the objects, the journal, the pods' requests, the timeline and all logs. Once `give_up` is ready, it asks the API server no
-    /// more, and saves what it has.
+    /// Saves the objects, the journal, the pods' requests, the timeline and all logs. Once the future `give_up`
+    /// completes, no more is asked of the API server, and what has been read so far is saved.
     pub async fn save(&self, cluster: &Cluster, give_up: impl Future<Output = ()>) {
         let _step = progress::step("Saving the artifacts");
         let mut objects = Objects::default();
@@ -107,7 +108,7 @@ impl Artifacts {
         };
         warn_unless("save all objects", asked);
 
-        // The files are read after the objects, so that the journal and the logs reach at least as far as they do.
+        // The files are read after the objects, so that the journal and the logs are at least as recent as the objects.
         let at = Timestamp::now();
         warn_unless("save the objects", self.save_objects(cluster, &objects, at));
         warn_unless("save the journal", self.copy_both_files(&cluster.journal(), JOURNAL_FILES));
@@ -133,7 +134,7 @@ impl Artifacts {
         self.write(OBJECTS_FILE, objects.to_yaml()?)
     }
 
-    /// Copies a log and the file that it has set aside before.
+    /// Copies both files of a rotated log: the older file and the current one.
     fn copy_both_files(&self, log: &Path, names: [&str; 2]) -> Result<()> {
         journal::files(log).iter().zip(names).try_for_each(|(original, name)| self.copy_if_it_exists(original, name))
     }
@@ -152,7 +153,7 @@ impl Artifacts {
     }
 
     fn remove_earlier_run(&self) -> io::Result<()> {
-        // Whole folders are removed only if an index proves that they are ours.
+        // Whole folders are removed only if the index file shows that they are an earlier run's artifacts.
         if is_artifacts(&self.folder) {
             for folder in [POD_LOGS_FOLDER, VM_LOGS_FOLDER] {
                 unless_missing(fs::remove_dir_all(self.path(folder)))?;

@@ -22,7 +22,8 @@ const LOGS_AT_ONCE: usize = 16;
 /// Saves the logs of the containers on stubs. It reads the cluster's files, so it works while a Node, the emulator or
 /// the API server is down.
 pub fn save_from_stubs(cluster: &Cluster, pods: &[Pod], history: Option<&History>, artifacts: &Path) {
-    // The journal knows the pods if the API server has not answered. Of two pods with one name, the later one counts.
+    // The pods are taken from the journal too, in case the API server has not answered. If two pods have the same name,
+    // the later pod's logs are saved.
     let journaled = history.into_iter().flat_map(|history| history.pods.iter());
     let journaled = journaled.map(|life| (life.key.clone(), life.uid.as_str()));
     let uids: BTreeMap<_, _> = chain(journaled, pods.iter().map(|pod| (pod.key(), pod.id()))).collect();

@@ -47,7 +47,8 @@ struct List {
 }
 
 impl Objects {
-    /// Lists all kinds. One that fails is only a warning. If the future is dropped, the finished lists stay.
+    /// Lists all kinds. A kind that cannot be listed only gives a warning. If the future is dropped, the lists that
+    /// were finished are kept.
     pub async fn list(&mut self, client: &Client) -> Result<()> {
         let named = client.list_api_groups().await?.groups.into_iter().map(|group| group.name);
         let groups = chain([String::new()], named).filter(|group| group != REPEATED_GROUP);
@@ -103,7 +104,8 @@ impl Objects {
     }
 }
 
-/// The kinds of a group that are stored, unlike reviews and metrics.
+/// Lists the kinds of an API group whose objects are stored. Kinds that are only computed on request, such as reviews
+/// and metrics, are left out.
 async fn kinds_of(client: &Client, group: &str) -> Result<Vec<Kind>> {
     let found = timeout(LIST_TIMEOUT, discovery::group(client, group)).await.context("there is no answer")??;
     let stored = found.resources_by_stability().into_iter().filter(|(_, it)| it.supports_operation(verbs::WATCH));

@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 const MASK: &str = "xxxxx";
-/// The annotation in which `kubectl apply` keeps a copy of the object, with all that is masked here.
+/// The annotation in which `kubectl apply` keeps a copy of the object. It is removed, since the copy has the values
+/// that are masked here.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-/// The start of every kind of private key in PEM ends in this.
+/// The end of the `BEGIN` line of every type of private key in PEM.
 const PRIVATE_KEY: &str = "PRIVATE KEY-----";
 
 pub fn redact(object: &mut Value) {
@@ -22,8 +23,8 @@ pub fn redact(object: &mut Value) {
     mask_secrets(object);
 }
 
-/// Masks private keys, as in a Route, and Secrets inside other objects, as in a template or in a ConfigMap of
-/// manifests.
+/// Masks private keys, such as a Route's, and Secrets that are embedded in other objects, such as a template or a
+/// ConfigMap of manifests.
 fn mask_secrets(value: &mut Value) {
     match value {
         Value::String(text) if text.contains(PRIVATE_KEY) || holds_secret(text) => *value = MASK.into(),
@@ -32,7 +33,8 @@ fn mask_secrets(value: &mut Value) {
             fields.remove(LAST_APPLIED);
             if fields.get("kind").is_some_and(|kind| kind == "Secret") {
                 fields.retain(|name, _| !["data", "stringData"].contains(&name.as_str()));
-                // Other tools than kubectl keep their copy of an object in an annotation too.
+                // All annotations are removed, since tools other than kubectl keep a copy of the object in an
+                // annotation too.
                 fields.get_mut("metadata").and_then(Value::as_object_mut).and_then(|it| it.remove("annotations"));
             }
             fields.values_mut().for_each(mask_secrets);

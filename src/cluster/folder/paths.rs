@@ -16,7 +16,7 @@ pub const EGRESS_FILE: &str = "egress.json";
 pub const ADMISSION_FILE: &str = "admission.json";
 pub const JOURNAL_FILE: &str = "journal.jsonl";
 pub const SNAPSHOTS_FOLDER: &str = "snapshots";
-/// This file names the snapshot of a restore that has begun and not ended.
+/// The file that exists while a restore is unfinished. It holds the name of the snapshot that is being restored.
 pub const RESTORING_FILE: &str = "restoring";
 pub const REQUESTS_FILE: &str = "requests.jsonl";
 pub const EMULATOR_READY_FILE: &str = "emulator.ready";

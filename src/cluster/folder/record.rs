@@ -64,7 +64,7 @@ impl ClusterRecord {
         ensure_readable(self.version)
     }
 
-    /// The record of a new cluster that starts from a snapshot of this one.
+    /// Returns the record for a new cluster that starts from a snapshot of this record's cluster.
     pub fn of_copy(&self, ports: Ports, bin_dir: Option<PathBuf>) -> Self {
         Self { ports, bin_dir, applied: BTreeSet::new(), installed: false, ..self.clone() }
     }

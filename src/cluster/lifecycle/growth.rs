@@ -31,7 +31,7 @@ impl Cluster {
     ) -> Result<()> {
         let hosts = count_hosts(client).await? + more;
         let needed = MemoryLimit::for_hosts(hosts);
-        // Too many hosts are about to be refused, and need no room.
+        // More hosts than `MAX_MACHINES` will be refused anyway, so the limit is not raised for them.
         if needed <= record.flags.memory_limit || hosts > MAX_MACHINES {
             return Ok(());
         }

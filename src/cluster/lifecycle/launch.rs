@@ -119,8 +119,8 @@ impl<'a> Launcher<'a> {
         self.start(Program::KubeControllerManager)
     }
 
-    /// Checks that the controller manager works. A bad file in its arguments makes it fail only while it starts its
-    /// controllers.
+    /// Checks that the controller manager works. That it has started is not enough: a bad file in its arguments makes
+    /// it fail only later, while it starts its controllers.
     pub async fn prove_controller_manager(&self, client: &Client) -> Result<()> {
         self.supervise(Program::KubeControllerManager, until_controller_manager_works(client)).await
     }
@@ -207,8 +207,8 @@ impl<'a> Launcher<'a> {
     }
 }
 
-/// Deletes a service account and waits until it is recreated, since the controller manager has no health port. No
-/// controller works before all have started.
+/// Waits until the controller manager works. It has no health port, so this deletes a service account and waits until
+/// the account is recreated. That proves that all controllers have started, since none begins its work earlier.
 pub async fn until_controller_manager_works(client: &Client) -> Result<()> {
     create::create_namespace(client, SETTINGS_NAMESPACE).await?;
     create::delete::<ServiceAccount>(client, SETTINGS_NAMESPACE, "default").await?;

@@ -206,13 +206,15 @@ impl Cluster {
         // Controllers are disabled only now, so that the user's replacement for one takes over a fully installed
         // cluster.
         launcher.emulator_without(&options.disabled, &mut record).await?;
-        // The cluster is whole now. If the user's own objects fail and it is kept, a later `up` must not start afresh.
+        // The cluster itself is complete now. It is marked so before the user's own objects are added: if adding them
+        // fails and the cluster is kept, a later `up` must not create the cluster afresh.
         self.mark_as_installed(&mut record)?;
         launcher.supervise(Program::Emulator, self.add_the_users_own(&client, options, &mut record)).await?;
         record.save(&self.folder)
     }
 
-    /// Makes a cluster whose restore of the archive's snapshot has begun, and starts it as any such cluster is started.
+    /// Creates a cluster from an exported snapshot. The new cluster is set up as if a restore of that snapshot had been
+    /// interrupted, and is then resumed, which finishes the restore.
     async fn create_from(&self, archive: &Archive, rollback: &mut Rollback<'_>, options: &UpOptions) -> Result<()> {
         let (rebound, images): (Vec<_>, _) = options.images.iter().cloned().partition(|it| archive.binds(&it.image));
         archive.ensure_programs_exist(&rebound)?;
@@ -231,7 +233,7 @@ impl Cluster {
         self.mark_as_installed(&mut self.record()?)
     }
 
-    /// Removes what an earlier, unfinished `up` has left, and makes sure that a new cluster has room.
+    /// Removes what an earlier, unfinished `up` has left, and makes sure that the disk has room for a new cluster.
     async fn empty_folder(&self) -> Result<()> {
         self.clear().await?;
         ensure!(

@@ -44,7 +44,7 @@ const MANIFEST: &str = "fauxmetal-snapshot.json";
 const CONTENTS: &str = "contents";
 const IMAGES: &str = "images";
 const KEYS: &str = "pki";
-/// The folder in the new cluster's folder into which the archive is unpacked.
+/// The subfolder of the new cluster's folder into which the archive is unpacked.
 const UNPACKED: &str = "unpacked";
 const MOST_MANIFEST_BYTES: u64 = 64 << 20;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
@@ -119,13 +119,13 @@ fn inspect(path: &Path) -> Result<Manifest> {
         ensure!(may_hold(&path, type_) && !is_below_symlink, "it holds {}, which no snapshot does", path.display());
         symlinks.extend(type_.is_symlink().then_some(path));
     }
-    // The checksum of all of the above comes at the very end.
+    // The rest is read too, since gzip's checksum of the whole archive comes at the very end.
     io::copy(&mut archive.into_inner(), &mut io::sink()).context(DAMAGED)?;
     Ok(manifest)
 }
 
-/// Whether an entry may be in a snapshot. A symlink is allowed only where a container or an image can have one, since
-/// nothing on this machine follows it there.
+/// Whether an entry of the tar archive is allowed in a snapshot. A symlink is allowed only inside a container's data or
+/// an image, since nothing on this machine follows a symlink there.
 fn may_hold(path: &Path, type_: EntryType) -> bool {
     let is_plain = path.components().all(|part| matches!(part, Component::Normal(_)));
     let is_in_data =
@@ -165,8 +165,8 @@ impl Cluster {
         })
     }
 
-    /// Gives a new cluster, which has these ports, the archive's keys, images and snapshot. `rebound` says what runs in
-    /// place of some of the snapshot's bindings.
+    /// Unpacks the archive's keys, images and snapshot into a new cluster that listens on `ports`. Each request in
+    /// `rebound` replaces the snapshot's binding of the same image.
     pub(in crate::cluster) async fn unpack_snapshot(
         &self,
         archive: &Archive,
@@ -189,7 +189,7 @@ impl Cluster {
             let images = Folder::of_cluster(&self.folder)?.images();
             [&images, &unpacked.join(IMAGES)].into_iter().try_for_each(fs::create_dir_all)?;
             fs::rename(unpacked.join(IMAGES), &images)?;
-            // A binding keeps its time, so that its containers do not count as outdated.
+            // A binding keeps its `bound_at`, so that its containers do not count as outdated and are not restarted.
             let mut bindings = manifest.bindings.clone();
             for binding in &mut bindings {
                 if let Some(request) = rebound.iter().rfind(|request| request.image.is_same_as(&binding.image)) {
@@ -230,7 +230,8 @@ impl Cluster {
         let entries: Vec<_> = snapshot.objects.entries.iter().map(read).try_collect()?;
         etcd.store(&entries, Some(&etcd.grant(EVENT_LIFE).await?)).await?;
         let revision = etcd.revision().await?;
-        // Every Secret has another resourceVersion here than its hosts have recorded.
+        // In the new etcd, every Secret has a different resourceVersion from the one that hosts have recorded for it.
+        // So those hosts are marked as differing, and the restore updates them.
         let hosts = snapshot.objects.entries.iter().filter(|entry| entry.secret.is_some());
         let differing = hosts.map(|entry| entry.key.clone()).collect();
         Baseline { snapshot: snapshot.manifest.id, revision, differing }.store(&etcd, name).await?;
@@ -249,7 +250,8 @@ fn adopt_contents(unpacked: &Path, contents: &Path, change: impl Fn(&mut KeyValu
     fs::rename(unpacked.join(DATA_FOLDER), contents.join(DATA_FOLDER)).context("it has no folder of data")
 }
 
-/// Returns the ConfigMap of the bindings as etcd stores it, with the UID of the value `old`.
+/// Returns the ConfigMap of the bindings as etcd stores it. It keeps the UID of `old`, the stored value that it
+/// replaces.
 fn stored_bindings(old: &[u8], bindings: &[Binding], created: Timestamp) -> Result<Vec<u8>> {
     let mut all = Bindings::default();
     all.bindings = bindings.to_vec();

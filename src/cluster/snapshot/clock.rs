@@ -1,8 +1,8 @@
 //! Keeps the time that passes between a save and a restore from counting towards deadlines and delays.
 //!
-//! Those count from timestamps in objects. So a restore moves the timestamps of each object that was waiting for
-//! something forward by that time. All other objects come back byte for byte, and need no write unless they have
-//! changed.
+//! Deadlines and delays count from timestamps in objects. So if an object was waiting for something, a restore moves
+//! its timestamps forward by the time since the save. All other objects come back byte for byte, and need no write
+//! unless they have changed.
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::{
@@ -17,7 +17,7 @@ use crate::{
     model::{bmc::BmcState, node::NodeExt, object::Object, pod::PodExt, power::Chassis},
 };
 
-/// The annotations that hold our own timestamps begin with this.
+/// The prefix of the annotations that may hold fauxmetal's own timestamps.
 const OWN_ANNOTATIONS: &str = "fauxmetal.test/";
 
 /// Whether a deadline or a delay may be counting from one of this object's timestamps.
@@ -44,7 +44,8 @@ fn pod_is_waiting(pod: &Pod) -> bool {
     !pod.is_finished() && (!pod.is_ready() || has_deadline || pod.annotation(keys::RUN_FOR).is_some())
 }
 
-/// A health check counts from the start of any condition that is not as usual, and a drain from the Node's drain list.
+/// Whether a timer may be running for a Node. A health check's timeout counts from the start of any abnormal condition,
+/// and a drain counts from the time in a cordoned Node's drain list.
 fn node_is_waiting(node: &Node) -> bool {
     let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
     !node.is_ready() || node.is_cordoned() || conditions.any(|it| it.type_ != "Ready" && it.status == "True")
@@ -59,13 +60,14 @@ fn host_is_waiting(host: &BareMetalHost) -> bool {
         || BmcState::of(host).reset.is_some()
 }
 
-/// The time by which a restore at `now` moves timestamps. It is whole seconds, since most timestamps have no fraction.
+/// Returns how far a restore at `now` moves timestamps. The result is in whole seconds, since most timestamps have no
+/// fraction.
 pub fn shift_between(saved: Timestamp, now: Timestamp) -> SignedDuration {
     SignedDuration::from_secs(now.duration_since(saved).as_secs())
 }
 
-/// Moves the timestamps in an object's status, taints and our annotations, and that of its deletion. Its creation stays
-/// where it is, since controllers choose among objects by their age.
+/// Moves an object's `deletionTimestamp`, and the timestamps in its status, its taints and our annotations. The
+/// `creationTimestamp` is not moved, since controllers choose among objects by their age.
 pub fn shift(object: &mut Value, by: SignedDuration) {
     for path in ["/status", "/spec/taints", "/metadata/deletionTimestamp"] {
         object.pointer_mut(path).into_iter().for_each(|part| shift_all(part, by));
@@ -90,7 +92,8 @@ fn shift_all(value: &mut Value, by: SignedDuration) {
     }
 }
 
-/// Moves a timestamp in UTC, and keeps the digits of its fraction, which some of Kubernetes' types are strict about.
+/// Moves a UTC timestamp, or returns `None` if the text is not one. The fraction of a second keeps its number of
+/// digits, which some of Kubernetes' types are strict about.
 fn shifted(text: &str, by: SignedDuration) -> Option<String> {
     let ending = text.get("2000-01-01T00:00:00".len()..).filter(|ending| ending.ends_with('Z'))?;
     // The start of 1970 stands for a time that is not known.

@@ -1,7 +1,7 @@
 //! Keeps a host's record of its BMC Secret true across a restore.
 //!
-//! A host's status has the resourceVersion of the Secret that it has tried. A Secret that is put back gets a new one, so
-//! the host would take the Secret for changed, and register again.
+//! A host's status records the resourceVersion of the Secret whose credentials were last tried. A restored Secret gets
+//! a new resourceVersion, so the host controller would take the Secret for changed, and register the host again.
 
 use anyhow::Result;
 use serde_json::Value;
@@ -10,13 +10,14 @@ const TRIED: &str = "/status/triedCredentials";
 const GOOD: &str = "/status/goodCredentials";
 const VERSION: &str = "credentialsVersion";
 
-/// If the object is a host that has tried a Secret, returns that Secret's key in etcd.
+/// If the object is a host whose status names a tried Secret, returns that Secret's key in etcd.
 pub fn secret_of(object: &Value) -> Option<String> {
     let secret = &object.pointer(TRIED).filter(|_| object["kind"] == "BareMetalHost")?["credentials"];
     Some(format!("/registry/secrets/{}/{}", secret["namespace"].as_str()?, secret["name"].as_str()?))
 }
 
-/// Returns a host that has tried this version of its Secret. The credentials stay good if they were.
+/// Rewrites a stored host so that its tried credentials have this resourceVersion. If its good credentials were the
+/// same as the tried ones, they get the version too.
 pub fn with_version(host: Vec<u8>, version: u64) -> Result<Vec<u8>> {
     let (mut object, version) = (serde_json::from_slice::<Value>(&host)?, Value::from(version.to_string()));
     let Some(tried) = object.pointer(TRIED).filter(|tried| tried[VERSION] != version).cloned() else { return Ok(host) };

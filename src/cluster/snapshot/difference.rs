@@ -17,22 +17,22 @@ use super::{
 };
 use crate::system::etcd::{Etcd, KeyRange, KeyValue};
 
-/// Deleted keys are looked for by counting the keys in ranges that have this many saved ones each.
+/// To find deleted keys, the saved keys are divided into ranges of this size, and etcd counts its keys in each range.
 const KEYS_PER_RANGE: usize = 128;
 
 /// A revision at which etcd matched a snapshot, so that only later writes need be compared with it.
 ///
-/// It is kept in etcd, where the API server does not look, since it is true only of that very store.
+/// A baseline is true only of one etcd, so it is stored in that etcd, under a key that the API server does not read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Baseline {
     pub snapshot: Uuid,
     pub revision: u64,
-    /// The keys that did not match even then.
+    /// The keys that differed from the snapshot even at `revision`.
     pub differing: Vec<String>,
 }
 
 impl Baseline {
-    /// Without a stored baseline, every key counts as written since.
+    /// Loads a snapshot's baseline. If none is stored, the result has revision 0, so that every key is compared.
     pub async fn load(etcd: &Etcd, name: &SnapshotName, snapshot: Uuid, revision: u64) -> Result<Self> {
         let stored = etcd.read_keys([Self::key(name).as_str()].into_iter(), revision).await?;
         let mut stored = stored.iter().flat_map(|entry| serde_json::from_slice::<Self>(&entry.value));
@@ -49,9 +49,12 @@ impl Baseline {
     }
 }
 
-/// The order of a restore's writes. The API server's own controllers are not held, and in this order they find nothing
-/// to repair: they would make a Service's IPAddress again, or a CRD's APIService. Watchers hear of each object of a CRD
-/// while its kind is served.
+/// The phases of a restore's writes, in their order. *Definitions* are CRDs and namespaces, which other objects need.
+/// *Derived* objects are those that the API server's own controllers create, such as a Service's IPAddress or a CRD's
+/// APIService.
+///
+/// Those controllers keep running during a restore, and in this order they find nothing to recreate. A custom object is
+/// written only while its CRD exists, so that watchers hear of the write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
     DeleteObjects,
@@ -76,12 +79,14 @@ impl Phase {
     }
 }
 
-/// The entries to delete or to put, by phase. An entry to delete has the value that it has now, unless it is an Event.
+/// The entries to delete or to put, by phase. An entry to delete carries its current value in etcd, except that an
+/// Event's value may be left out.
 #[derive(Debug, Default, PartialEq)]
 pub struct Difference(pub BTreeMap<Phase, Vec<KeyValue>>);
 
 impl Difference {
-    /// Compares etcd at `revision` with the saved objects, whose running timestamps are moved by `shift`.
+    /// Compares etcd at `revision` with the saved objects. The timestamps of objects that were waiting are first moved
+    /// by `shift`.
     pub async fn find(
         etcd: &Etcd,
         saved: &Objects,
@@ -97,14 +102,15 @@ impl Difference {
         let unsaved = written.iter().chain(&left_out).map(String::as_str).filter(|key| saved.get(key).is_none());
         let deleted = deleted_keys(etcd, saved, unsaved.collect(), revision).await?;
 
-        // These entries must be compared even if nobody has written them. `written` is sorted.
+        // Some entries must be compared even if nobody has written them: objects whose timestamps are moved, and hosts
+        // whose Secret was written. `written` is sorted, so it can be searched.
         let moving = saved.entries.iter().filter(|entry| {
             entry.is_waiting || entry.secret.as_ref().is_some_and(|secret| written.binary_search(secret).is_ok())
         });
         let moving = moving.map(|entry| &entry.key);
         let suspects = written.iter().chain(&baseline.differing).chain(moving).map(String::as_str).chain(deleted);
         let suspects: BTreeSet<_> = suspects.filter(|key| registry::is_saved(key)).collect();
-        // New Events are many, and their values are of no use.
+        // Events that are newer than the snapshot are deleted without reading their values, since there are many.
         let (new_events, suspects): (Vec<_>, Vec<_>) =
             suspects.into_iter().partition(|key| key.starts_with(EVENTS) && saved.get(key).is_none());
 
@@ -131,10 +137,11 @@ impl Difference {
         let uid = |entry: &KeyValue| Identity::of(&entry.value).map(|identity| identity.uid);
         match (present, saved) {
             (Some(present), Some(saved)) if present.value == saved.value => {}
-            // A Node's lease is a heartbeat. An older one would only have to be renewed at once.
+            // A Node's lease is not restored. It is a heartbeat, so the saved one would have to be renewed at once.
             (Some(present), Some(saved)) if uid(&present) == uid(&saved) && saved.key.starts_with(NODE_LEASES) => {}
             (Some(present), Some(saved)) if uid(&present) == uid(&saved) => self.put(saved),
-            // An object that was made anew under its name is deleted first, since no watcher expects a UID to change.
+            // An object that was recreated under the same name is deleted before the saved one is put back, since no
+            // watcher expects a UID to change.
             (present, saved) => {
                 present.into_iter().for_each(|present| self.delete(present));
                 saved.into_iter().for_each(|saved| self.put(saved));
@@ -157,8 +164,8 @@ impl Difference {
     }
 }
 
-/// Finds the saved keys that etcd lacks, given all keys that it has besides the saved ones. etcd's history cannot tell
-/// them, since it is compacted every few minutes.
+/// Finds the saved keys that etcd no longer has. `unsaved` is every key in etcd that the snapshot lacks. etcd's history
+/// cannot be used to find deletions, since it is compacted every few minutes.
 async fn deleted_keys<'a>(
     etcd: &Etcd,
     saved: &'a Objects,

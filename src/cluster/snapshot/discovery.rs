@@ -43,7 +43,7 @@ struct Condition {
     status: String,
 }
 
-/// Waits until the API server's discovery lists a CRD's kind, or no longer does.
+/// Waits until the API server's discovery lists a CRD's kind if `exists` is true, or no longer lists it otherwise.
 pub async fn until_it_follows(client: &Client, crd: &[u8], exists: bool) -> Result<()> {
     // A CRD that the API server had not established yet is not waited for.
     let Ok(Crd { spec, status }) = serde_json::from_slice(crd) else { return Ok(()) };

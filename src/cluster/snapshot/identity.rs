@@ -31,7 +31,8 @@ struct Metadata {
 }
 
 impl Identity {
-    /// Returns `None` for a value in any other form, such as an encrypted one.
+    /// Reads the identity from a value in protobuf or JSON. Returns `None` for any other value, such as an encrypted
+    /// one.
     pub fn of(value: &[u8]) -> Option<Self> {
         let Head { api_version, kind, metadata } = match value.strip_prefix(PROTOBUF_MAGIC) {
             Some(envelope) => head_in(envelope)?,
@@ -50,8 +51,8 @@ fn head_in(envelope: &[u8]) -> Option<Head> {
     Some(Head { api_version: text(type_, 1), kind: text(type_, 2), metadata })
 }
 
-/// Finds a string or a message among the fields of a message. It gives up at a field of any other type, since none
-/// comes before those that are read here.
+/// Finds a string or a nested message among the fields of a protobuf message. The search gives up at a field of any
+/// other type, since no such field comes before the fields that this module reads.
 fn field(mut message: &[u8], number: usize) -> Option<&[u8]> {
     const LENGTH_DELIMITED: usize = 2;
     loop {

@@ -1,4 +1,5 @@
-//! The two files that hold a snapshot's objects: their values one after the other, and an index of those.
+//! The two files that hold a snapshot's objects: one has the values from etcd one after the other, and the other is an
+//! index of those values.
 //!
 //! A restore reads the index, and then only the values that it needs.
 
@@ -32,7 +33,7 @@ pub struct Entry {
     /// Whether the value is JSON whose timestamps a restore [moves](clock).
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_waiting: bool,
-    /// The key of the Secret whose resourceVersion the value [records](credentials).
+    /// For a host, the etcd key of the Secret whose resourceVersion the host [records](credentials).
     #[serde(default, skip_serializing_if = "is_default")]
     pub secret: Option<String>,
 }
@@ -75,7 +76,7 @@ impl Objects {
     }
 }
 
-/// Writes the files of [`Objects`]. The keys must be added in their order.
+/// Writes the files of [`Objects`]. The keys must be added in sorted order.
 pub struct ObjectsWriter {
     folder: PathBuf,
     entries: Vec<Entry>,
@@ -97,7 +98,7 @@ impl ObjectsWriter {
         Ok(self.values.write_all(&value)?)
     }
 
-    /// Returns the number of objects.
+    /// Finishes both files, and returns the number of objects.
     pub fn finish(mut self) -> Result<usize> {
         self.values.flush()?;
         fs::write(self.folder.join(INDEX_FILE), serde_json::to_vec(&self.entries)?)?;

@@ -1,4 +1,4 @@
-//! Where the API server keeps what in etcd, as far as a snapshot needs to know.
+//! The etcd keys under which the API server stores the objects that a snapshot treats specially.
 
 use std::time::Duration;
 
@@ -24,7 +24,8 @@ pub const SECRETS: &str = "/registry/secrets/";
 /// How long the API server keeps an Event.
 pub const EVENT_LIFE: Duration = Duration::from_hours(1);
 
-/// The beginnings of the keys that say which programs are running now. A snapshot neither saves nor changes them.
+/// The prefixes of the keys that say which programs are running now. They are not saved, and a restore does not change
+/// them.
 const SIGNS_OF_LIFE: [&str; 4] = [
     "/registry/leases/kube-system/apiserver-",
     "/registry/masterleases/",

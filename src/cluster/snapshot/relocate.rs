@@ -18,7 +18,8 @@ const API_ENDPOINTS: &str = "/registry/endpointslices/default/kubernetes";
 pub struct Relocation {
     from: Ports,
     to: Ports,
-    /// The new port of each BMC that speaks IPMI. These are UDP ports, so their numbers may also be among the others.
+    /// Maps the old port of each BMC that speaks IPMI to its new port. These are UDP ports, so the same numbers may
+    /// also be in use as the cluster's TCP ports.
     ipmi: HashMap<u16, u16>,
 }
 
@@ -33,11 +34,12 @@ impl Relocation {
         let Self { from, to, .. } = self;
         self.addresses(value);
         if key.starts_with(NODES) {
-            // This is `status.daemonEndpoints.kubeletEndpoint`, in both forms in which a Node is saved.
+            // These bytes are `status.daemonEndpoints.kubeletEndpoint`, first in protobuf and then in JSON, since a
+            // Node may be saved in either form.
             replace(value, |port| [&b"\x0a\x04\x08"[..], &varint(port)].concat(), from.https, to.https);
             replace(value, |port| format!(r#""Port":{port}"#).into_bytes(), from.https, to.https);
         } else if key == API_SERVICE {
-            // This is the `targetPort` of its only port.
+            // These bytes are the `targetPort` of the only port of the Service `kubernetes`.
             replace(value, |port| [&b"\x08\x00\x10"[..], &varint(port)].concat(), from.api, to.api);
         } else if key == API_ENDPOINTS {
             replace(value, |port| [&b"TCP\x18"[..], &varint(port)].concat(), from.api, to.api);

@@ -2,15 +2,16 @@
 //!
 //! No controller may act on a cluster that is half restored, or on what it remembers of the time after the save.
 //!
-//! - The emulator is held, forgets all but its cache, and goes on once that cache has caught up. Its containers are
-//!   killed, and started anew.
+//! - The emulator is *held*, which means that its planners are stopped. It forgets everything but its cache, and goes
+//!   on once that cache has caught up. Its containers are killed, and started anew.
 //! - The controller manager and the scheduler are killed, and started anew. Pausing them would not do: they would go on
 //!   with work that they had begun, such as emptying a namespace. The garbage collector also remembers which UIDs are
-//!   gone, and the attach-detach controller where each volume is.
-//! - The API server's own controllers cannot be held, so the result is compared again until nobody else has written.
+//!   gone, and the attach-detach controller remembers where each volume is.
+//! - The API server's own controllers cannot be stopped, so etcd is compared with the snapshot again until no other
+//!   program has written in between.
 //!
-//! A file names the snapshot from before the first change until after the last. Every step can be repeated, so whoever
-//! finds that file finishes the restore by doing it again.
+//! A marker file with the snapshot's name exists from before the first change until after the last. Every step can be
+//! repeated, so a command that finds the marker finishes the restore by doing it again.
 
 use std::{fs, time::Duration};
 
@@ -46,8 +47,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(3);
 const HEAD_START: Duration = Duration::from_secs(15);
 
 impl Cluster {
-    /// Returns once the cluster is as it was saved, and each bound container that was ready is ready again or has ended.
-    /// The journal begins a new stretch.
+    /// Restores a snapshot. Returns once the cluster is as it was saved, and each bound container that was ready is
+    /// ready again or has ended. The journal marks the restore, and records every object anew.
     ///
     /// For an embedded cluster, this must be called on the cluster's own thread.
     pub async fn restore_snapshot(&self, name: &SnapshotName) -> Result<()> {
@@ -94,10 +95,10 @@ impl Cluster {
         Ok(())
     }
 
-    /// Puts everything back, and lets the emulator go on.
+    /// Restores the objects, the pods' data and the emulator's delays, and then lets the emulator go on.
     async fn rewind(&self, launcher: &Launcher<'_>, snapshot: &Snapshot) -> Result<Remote> {
         if !self.process(Program::Emulator).is_running() {
-            // An emulator does not start without its CRDs, which this installs.
+            // The emulator does not start without its CRDs, which `api_server` installs.
             launcher.api_server(None).await?;
             launcher.emulator().await?;
         }

@@ -23,13 +23,13 @@ use crate::{
     system::etcd::{Etcd, KeyValue},
 };
 
-/// How often etcd is compared with the snapshot before a restore gives up on a writer that it cannot hold.
+/// How many times etcd is compared with the snapshot before a restore gives up, because another program keeps writing.
 const MOST_PASSES: usize = 8;
-/// etcd syncs writes that arrive together in one go.
+/// How many writes are in flight at once. etcd syncs concurrent writes to the disk together, which is faster.
 const WRITES_AT_ONCE: usize = 16;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(3);
 
-/// Makes etcd match a snapshot, while the emulator is held.
+/// Makes etcd match a snapshot, while the emulator's planners are stopped.
 pub struct Rewriter<'a> {
     pub etcd: &'a Etcd,
     pub client: &'a Client,
@@ -49,7 +49,8 @@ impl Rewriter<'_> {
             let differing = difference.keys().map(str::to_owned).collect();
             baseline = Baseline { snapshot: manifest.id, revision, differing };
             revision = etcd.revision().await?;
-            // A Secret that was put back has a new resourceVersion, which the next pass writes into its hosts.
+            // A Secret that was put back has a new resourceVersion, which the next pass writes into the hosts that use
+            // the Secret.
             let has_secrets = difference.keys().any(|key| key.starts_with(SECRETS));
             if !has_secrets && (baseline.revision + 1..=revision).all(|written| own_revisions.contains(&written)) {
                 baseline = Baseline { snapshot: manifest.id, revision, differing: Vec::new() };
@@ -81,8 +82,8 @@ impl Rewriter<'_> {
                 true => etcd.delete(&entries.iter().map(|entry| entry.key.clone()).collect_vec()).await,
                 false => etcd.store(entries, lease.as_ref()).await,
             };
-            // Keys that are written together share a resourceVersion, so a watch that resumes among them misses the
-            // rest. That is only acceptable for Events.
+            // Keys that are written in one transaction share a resourceVersion, so a watch that resumes after one of
+            // them misses the rest. That is acceptable only for Events, so other objects are written one by one.
             let (events, objects): (Vec<_>, Vec<_>) = entries.iter().partition(|it| it.key.starts_with(EVENTS));
             revisions.extend(write(&events.into_iter().cloned().collect_vec()).await?);
             let each = objects.iter().map(|entry| write(slice::from_ref(entry))).collect_vec();
@@ -99,7 +100,8 @@ impl Rewriter<'_> {
             }
         }
 
-        // A CRD that was made anew is in two phases, and the later one counts.
+        // A CRD that was recreated since the save is both deleted and put, and only the later of those writes is waited
+        // for.
         let last_first = phases.iter().rev().flat_map(|(phase, entries)| entries.iter().map(move |it| (phase, it)));
         for (phase, crd) in last_first.filter(|(_, it)| it.key.starts_with(CRDS)).unique_by(|(_, it)| &it.key) {
             discovery::until_it_follows(self.client, &crd.value, !phase.is_deletion()).await?;

@@ -1,4 +1,4 @@
-//! `snapshot save`: copies etcd's keys at one revision, and the data of containers that are frozen meanwhile.
+//! `snapshot save`: copies etcd's keys at one revision, and the containers' data. The containers are frozen meanwhile.
 
 use std::{collections::HashMap, path::Path, time::Duration};
 
@@ -53,7 +53,8 @@ impl Cluster {
         self.ensure_no_restore_is_unfinished()?;
         Program::VARIANTS.iter().try_for_each(|program| self.ensure_running(*program))?;
         let client = self.client().await?;
-        // A controller manager that has only just started is as quiet as one with nothing to do.
+        // A controller manager that is still starting writes nothing, and would make the cluster look settled too
+        // early.
         launch::until_controller_manager_works(&client).await?;
         settle::until_settled(&client, &self.etcd()?, settle).await?;
         let saved = self.add_snapshot(async |contents, id| self.capture(&client, name, contents, id).await).await;
@@ -84,7 +85,8 @@ impl Cluster {
         drop(hold);
 
         let mut replacements = replacements(client, revision).await?;
-        // The keys whose saved value is not the one in etcd are compared at the first restore, though nobody wrote them.
+        // `replaced` collects the keys whose saved value differs from the value in etcd. The first restore must compare
+        // them, even if nobody has written them since.
         let (mut writer, mut replaced) = (ObjectsWriter::create(contents)?, Vec::new());
         let add = |mut entry: KeyValue| {
             if !registry::is_saved(&entry.key) {
@@ -112,8 +114,9 @@ impl Cluster {
     }
 }
 
-/// Returns, by UID, the objects of Kubernetes' own kinds that cannot come back byte for byte. They are saved as JSON,
-/// which the API server reads from etcd as it does protobuf, and which can be edited without a schema.
+/// Returns, by UID, the objects of Kubernetes' own kinds that must be edited before they are restored: those whose
+/// timestamps are moved, and the bound pods' Leases. They are saved as JSON, which can be edited without a schema, and
+/// which the API server reads from etcd just as it reads protobuf.
 async fn replacements(client: &Client, revision: u64) -> Result<HashMap<String, Value>> {
     let (pods, nodes, jobs, leases) = tokio::try_join!(
         list::<Pod>(client, revision),
@@ -140,14 +143,16 @@ async fn list<K: Object>(client: &Client, revision: u64) -> Result<Vec<Value>> {
     Ok(objects.collect())
 }
 
-/// Returns a Lease without its holder, if that is one of the bound pods. The pod's program starts anew after a restore,
-/// and would wait for its own old lease to run out. A leader calls itself by its pod's name, with or without a suffix.
+/// If one of the `bound` pods holds the Lease, returns the Lease without a holder. The pod's program starts anew after
+/// a restore, and would otherwise wait for its own old lease to expire. A holder's identity is its pod's name, with or
+/// without a suffix.
 fn released(mut lease: Value, bound: &[Pod]) -> Option<Value> {
     let holder = lease["spec"]["holderIdentity"].as_str()?;
     let is_holder = |pod: &Pod| {
         holder.strip_prefix(pod.short_name()).is_some_and(|suffix| !suffix.starts_with(char::is_alphanumeric))
     };
-    // Go's client looks at the holder, and others only at the time of the renewal.
+    // Both fields are reset, since Go's client looks at the holder, while other clients look only at the time of the
+    // renewal.
     let free = json!({"spec": {"holderIdentity": "", "renewTime": "1970-01-01T00:00:01.000000Z"}});
     bound.iter().any(is_holder).then(|| {
         json_patch::merge(&mut lease, &free);

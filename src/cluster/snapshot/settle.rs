@@ -20,8 +20,8 @@ use crate::{
 /// A cluster is at rest only if nobody has written an object for this long.
 const QUIET: Duration = Duration::from_millis(300);
 
-/// Waits up to `limit`, and then says what is still under way. That is no error, since a cluster that is stuck may be
-/// just what the user wants to keep.
+/// Waits until the cluster has settled. After `limit`, it only warns about the work that is still under way, since a
+/// stuck cluster may be just what the user wants to save.
 pub async fn until_settled(client: &Client, etcd: &Etcd, limit: Duration) -> Result<()> {
     let (started, mut has_told) = (Instant::now(), false);
     while !limit.is_zero() {
@@ -52,7 +52,8 @@ async fn unfinished_work(client: &Client) -> Result<Option<String>> {
     Ok(starting.map(|pod| format!("pod {} is starting", pod.key())))
 }
 
-/// This asks the containers and not the pod's condition, which is also false for a running pod whose Node is lost.
+/// Whether a scheduled pod has containers that are not ready yet. The pod's condition `Ready` is not used, since it is
+/// also false for a running pod whose Node is lost.
 fn is_starting(pod: &Pod) -> bool {
     let containers = pod.status.as_ref().and_then(|status| status.container_statuses.as_ref());
     let are_ready = containers.is_some_and(|containers| containers.iter().all(|container| container.ready));

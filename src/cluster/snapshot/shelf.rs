@@ -1,7 +1,7 @@
 //! The snapshots in a cluster's folder.
 //!
-//! Each is a manifest `NAME.json`, and a folder of contents that is named by the ID in the manifest. The manifest is
-//! written last and in one step, so a save that fails leaves the earlier snapshot of its name whole.
+//! Each snapshot is a manifest `NAME.json`, and a folder of contents that is named by the ID in the manifest. The
+//! manifest is written last and atomically, so a failed save leaves an earlier snapshot of the same name intact.
 
 use std::{
     fs, io,
@@ -32,7 +32,7 @@ use crate::{
 
 /// The version of a snapshot's format, both in a cluster's folder and in an exported file.
 pub const FORMAT_VERSION: u32 = 1;
-/// The folder of contents has the data of pods and volumes in this folder.
+/// The subfolder of a snapshot's contents that holds the data of pods and volumes.
 pub const DATA_FOLDER: &str = "data";
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -74,7 +74,7 @@ impl Manifest {
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     pub name: SnapshotName,
-    /// This and `objects` are `None` if the snapshot cannot be read.
+    /// When the snapshot was saved. This field and `objects` are `None` if the snapshot cannot be read.
     pub saved_at: Option<Timestamp>,
     pub objects: Option<usize>,
 }
@@ -126,8 +126,8 @@ impl Cluster {
         open().with_context(|| format!("cannot read snapshot {name}"))
     }
 
-    /// Has `fill` write a new folder of contents, and then lists the snapshot under the name in the manifest that it
-    /// returns.
+    /// Adds a snapshot. `fill` writes a new folder of contents and returns the manifest, which is then stored under the
+    /// snapshot's name.
     pub(super) async fn add_snapshot(&self, fill: impl AsyncFnOnce(&Path, Uuid) -> Result<Manifest>) -> Result<()> {
         let id = Uuid::new_v4();
         let add = async {
@@ -143,7 +143,8 @@ impl Cluster {
         added.and(self.remove_unlisted_contents())
     }
 
-    /// The snapshot of a restore that has begun and not ended, as when it was killed.
+    /// Returns the name of the snapshot whose restore has begun and not finished, for example because the command was
+    /// killed.
     pub(in crate::cluster) fn unfinished_restore(&self) -> Result<Option<SnapshotName>> {
         let path = self.folder.join(RESTORING_FILE);
         let read = || match fs::read_to_string(&path) {
@@ -179,7 +180,8 @@ impl Cluster {
 
     /// Removes the contents of snapshots that were deleted, replaced or never finished.
     fn remove_unlisted_contents(&self) -> Result<()> {
-        // A manifest that cannot be read may be a later release's, and any folder may be its own.
+        // Nothing is removed if a manifest cannot be read. A later release may have written that manifest, and any of
+        // the folders may belong to it.
         let listed: Result<Vec<_>> = self.snapshot_names()?.iter().map(|name| Ok(self.manifest(name)?.id)).collect();
         let Ok(listed) = listed else { return Ok(()) };
         for id in self.snapshot_files()?.iter().flat_map(|file| file.parse()).filter(|id| !listed.contains(id)) {

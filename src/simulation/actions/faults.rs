@@ -1,4 +1,4 @@
-//! Users inject and clear faults of every type, on every kind of target, except those of bound pods.
+//! Users inject and clear faults of every type, on every kind of target, except the faults on bound pods' requests.
 
 use std::rc::Rc;
 

@@ -64,7 +64,7 @@ fn prevented_by(fault: FaultType) -> &'static [Progress] {
         FaultType::PowerOffIgnored => &[PowerOff, Reboot],
         // The rules in `volumes.rs` check these faults.
         FaultType::AttachError | FaultType::DetachHang => &[],
-        // These meet only the requests of bound pods.
+        // These faults affect only the requests of bound pods.
         FaultType::ApiOutage | FaultType::ApiErrors | FaultType::StaleWatch => &[],
     }
 }

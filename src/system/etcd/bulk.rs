@@ -1,4 +1,4 @@
-//! Reads many of etcd's keys as they were at one revision, and writes values of any bytes.
+//! Reads many of etcd's keys as they were at one revision, and writes keys with binary values.
 
 use std::ops::Range;
 
@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use super::{Etcd, Lease};
 
-/// etcd allows no more operations in one transaction.
+/// The most operations that etcd allows in one transaction.
 const MOST_OPERATIONS: usize = 128;
-/// etcd refuses a request of more than 1.5 MiB.
+/// The most bytes of values in one transaction. etcd refuses a request of more than 1.5 MiB.
 const BATCH_BYTES: usize = 1 << 20;
 const PAGE: usize = 500;
 
@@ -28,12 +28,13 @@ pub struct KeyValue {
     /// Whether the key is attached to a lease, so that etcd will delete it.
     #[serde(rename = "lease", deserialize_with = "is_set")]
     pub expires: bool,
-    /// The revision of the key's latest write, which is its object's resourceVersion. A write ignores it.
+    /// The revision of the key's latest write, which is its object's resourceVersion. This field is ignored when the
+    /// entry is written.
     #[serde(rename = "mod_revision", deserialize_with = "number")]
     pub revision: u64,
 }
 
-/// An answer of any type. The gateway leaves out whatever is zero or empty.
+/// An answer to any of our requests. etcd's JSON gateway leaves out each field that is zero or empty.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Answer {
@@ -61,7 +62,8 @@ struct Response {
 }
 
 impl Etcd {
-    /// The revision of the latest write. Each write of a key or of a transaction adds one.
+    /// The revision of the latest write. Each write raises the revision by one, and a whole transaction counts as one
+    /// write.
     pub async fn revision(&self) -> Result<u64> {
         let answer: Answer = self.call_for("kv/range", json!({"key": encode("/"), "count_only": true})).await?;
         Ok(answer.header.revision)
@@ -129,7 +131,8 @@ impl Etcd {
         Ok(revisions)
     }
 
-    /// Deletes keys in as few transactions as etcd allows, and returns the revision of each that found any.
+    /// Deletes keys in as few transactions as etcd allows, and returns the revision of each transaction that deleted a
+    /// key.
     pub async fn delete(&self, keys: &[String]) -> Result<Vec<u64>> {
         let mut revisions = Vec::new();
         for keys in keys.chunks(MOST_OPERATIONS) {
@@ -177,7 +180,7 @@ fn text<'de, D: Deserializer<'de>>(base64: D) -> Result<String, D::Error> {
     String::from_utf8(bytes(base64)?).map_err(D::Error::custom)
 }
 
-/// Reads a number of 64 bits, which the gateway writes as a string.
+/// Reads a number of 64 bits, which etcd's JSON gateway writes as a string.
 fn number<'de, D: Deserializer<'de>>(digits: D) -> Result<u64, D::Error> {
     String::deserialize(digits)?.parse().map_err(D::Error::custom)
 }

@@ -38,7 +38,7 @@ use crate::{
 pub const HOST: &str = "projects.fauxmetal.test";
 pub const API_SERVICE: &str = "v1.project.openshift.io";
 pub const API_SERVICE_KEY: &str = "/registry/apiregistration.k8s.io/apiservices/v1.project.openshift.io";
-/// The key in etcd of each ClusterRole that owns the APIService begins with this.
+/// The prefix of the etcd key of each ClusterRole that owns the APIService.
 pub const OWNER_KEYS: &str = "/registry/clusterroles/fauxmetal:projects-";
 const SERVICE: &str = "projects";
 const LEASE_LIFE: Duration = Duration::from_secs(8);
