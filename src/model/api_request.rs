@@ -8,6 +8,7 @@ use std::{collections::BTreeSet, fmt};
 use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use uuid::{Uuid, fmt::Hyphenated};
 
 use crate::api::meta::ObjectKey;
 
@@ -154,15 +155,27 @@ impl fmt::Display for Role {
     }
 }
 
-/// Replaces the generated words of a name with `*`. A word counts as generated if it follows a hyphen, and looks like a
-/// random suffix or the hash of a pod template.
+/// Replaces the UIDs and the generated words of a name with `*`. A word counts as generated if it follows a hyphen, and
+/// looks like a random suffix or the hash of a pod template.
 pub fn mask_generated(text: &str) -> String {
+    // The UIDs go first, since a part of one may look like a generated word.
+    let text = mask_uids(text);
     let masked = text.split('-').enumerate().map(|(index, part)| {
         let (word, rest) = part.split_at(part.find(|it: char| !it.is_ascii_alphanumeric()).unwrap_or(part.len()));
         let is_generated = word.len() >= GENERATED_LENGTH && word.chars().all(|it| GENERATED_CHARACTERS.contains(it));
         if index > 0 && is_generated { format!("*{rest}") } else { part.to_owned() }
     });
     masked.collect_vec().join("-")
+}
+
+fn mask_uids(text: &str) -> String {
+    let (mut masked, mut rest) = (String::new(), text);
+    while let Some(next) = rest.chars().next() {
+        let uid = rest.get(..Hyphenated::LENGTH).filter(|start| Uuid::try_parse(start).is_ok());
+        masked.push(if uid.is_some() { '*' } else { next });
+        rest = &rest[uid.map_or(next.len_utf8(), str::len)..];
+    }
+    masked
 }
 
 /// What has happened to an object.
@@ -198,7 +211,10 @@ mod tests {
             ("worker-x7k2p", "worker-*"),
             ("shop/web-5d8f7c9b64-x7k2p", "shop/web-*-*"),
             ("test-x7k2p/hold-worker-b4zzq-drain", "test-*/hold-worker-*-drain"),
+            ("record-5d8f7c9b-7fd8-4cb7-8c22-706e3892d949", "record-*"),
+            ("reboot.metal3.io/é-0b1c9a52-7d0e-4f6a-9c3b-5e8d2f1a4b67", "reboot.metal3.io/é-*"),
             ("worker-0", "worker-0"),
+            ("etcd-guard", "etcd-guard"),
             ("https/hold-operator", "https/hold-operator"),
         ] {
             assert_eq!(Role::of(&ObjectKey::parse(name)).to_string(), role);

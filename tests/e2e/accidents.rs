@@ -9,12 +9,18 @@ use crate::harness::{TestCluster, condition, gone, machine_set, patch, scenarios
 
 scenarios! {
     an_accident_never_holds_a_deletion:
-    { let cluster = TestCluster::up("--masters 3 --workers 1 --spare-hosts 8 --deletion-deadline never").await; }
+    {
+        let cluster = TestCluster::up("--masters 3 --workers 1 --spare-hosts 8 --deletion-deadline never").await;
+        cluster.fauxmetal("snapshot save clean");
+    }
     a_missing_label_node_host_or_secret_blocks_no_deletion(&cluster).await;
+    { cluster.restore("clean"); }
     a_stripped_finalizer_leaks_nothing(&cluster).await;
     a_node_that_registers_during_the_deletion_is_drained_and_removed(&cluster).await;
+    { cluster.restore("clean"); }
     a_lingering_machine_does_not_keep_its_successor_from_linking(&cluster).await;
     a_stale_node_ref_never_reaches_a_successors_node(&cluster).await;
+    { cluster.restore("clean"); }
     an_externally_provisioned_host_is_powered_off_and_not_wiped(&cluster).await;
     deleting_the_whole_namespace_finishes(&cluster).await;
 }

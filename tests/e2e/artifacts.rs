@@ -139,6 +139,11 @@ async fn a_failed_set_up_leaves_its_evidence_even_if_nobody_has_asked() {
     assert!(read("summary.txt").contains("prots"));
     assert_holds_no_secret(&artifacts);
 
+    let kept = sandbox.run(&format!("fauxmetal exec --keep --name fauxmetal {EMPTY} {apply} -- true"));
+    kept.fails(2, "prots").fails(2, "Cluster fauxmetal is kept");
+    assert!(sandbox.run("fauxmetal kubectl -- get widgets -A").success().lines().count() > 1);
+    sandbox.run("fauxmetal down").success();
+
     // A control plane that does not start leaves its logs.
     let broken = "--apiserver-arg=--audit-policy-file=/nonexistent";
     sandbox.run(&format!("fauxmetal exec --name fauxmetal {broken} -- true")).fails(2, "Not running\n  kube-apiserver");

@@ -9,12 +9,17 @@ use crate::harness::{Recorder, TestCluster, condition, gone, scenarios, until};
 
 scenarios! {
     a_machine_keeps_its_node_ref:
-    { let cluster = TestCluster::up("--spare-hosts 4").await; }
+    {
+        let cluster = TestCluster::up("--spare-hosts 4").await;
+        cluster.fauxmetal("snapshot save clean");
+    }
     the_node_ref_survives_its_node(&cluster).await;
     nobody_can_clear_or_rename_the_node_ref(&cluster).await;
     the_machines_labels_and_taints_reach_its_node(&cluster).await;
     a_new_machine_never_links_to_the_previous_machines_node(&cluster).await;
+    { cluster.restore("clean"); }
     a_machine_that_loses_its_host_fails(&cluster).await;
+    { cluster.restore("clean"); }
     an_invalid_machine_is_left_alone_until_it_is_fixed(&cluster).await;
     a_deletion_under_way_survives_a_crash(&cluster).await;
 }
@@ -102,7 +107,6 @@ async fn a_new_machine_never_links_to_the_previous_machines_node(cluster: &TestC
     cluster.kubectl(&format!(r#"patch node {host} --type=merge -p '{{"metadata":{{"finalizers":null}}}}'"#));
     assert_eq!(cluster.lone_machine("third").await, host);
     assert_ne!(Some(&cluster.machines().get("third").await.unwrap().node_ref().unwrap().uid), left_over.uid().as_ref());
-    cluster.kubectl("delete machine second third");
 }
 
 async fn a_machine_that_loses_its_host_fails(cluster: &TestCluster) {

@@ -5,14 +5,14 @@ use std::{collections::BTreeSet, fmt, net::IpAddr};
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use super::{
-    effects::{self, Effect},
-    roles::without_ids,
-};
+use super::effects::{self, Effect};
 use crate::{
     api::meta::ObjectKey,
     diagnose::journal::history::History,
-    model::{api_request::ApiRequest, settings::SETTINGS_NAMESPACE},
+    model::{
+        api_request::{ApiRequest, mask_generated},
+        settings::SETTINGS_NAMESPACE,
+    },
 };
 
 /// The fields that are never compared, at any depth. They record an object's history, and a correct operator may reach
@@ -176,6 +176,6 @@ fn describe(text: &str) -> String {
     } else if text.parse::<IpAddr>().is_ok() {
         "an address".to_owned()
     } else {
-        format!("{:?}", without_ids(text))
+        format!("{:?}", mask_generated(text))
     }
 }

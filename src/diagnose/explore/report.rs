@@ -289,7 +289,8 @@ mod tests {
               wrong    the command failed (exit status: 1)
             lose-fec2cd never fired: create jobs b
             1 finding. Trials: 1 passed, 3 failed, 1 failed only once, 1 never fired, 1 left.
-        "#]].assert_eq(&report().to_string());
+        "#]]
+        .assert_eq(&report().to_string());
     }
 
     #[test]

@@ -5,21 +5,8 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
-use uuid::{Uuid, fmt::Hyphenated};
 
 use crate::model::api_request::mask_generated;
-
-/// Replaces each UID and each generated suffix with `*`. Their form gives them away, so no comparison of runs is
-/// needed.
-pub fn without_ids(text: &str) -> String {
-    let (mut result, mut rest) = (String::new(), text);
-    while let Some(piece) = pieces(rest).next() {
-        let uid = rest.get(..Hyphenated::LENGTH).filter(|start| Uuid::try_parse(start).is_ok());
-        result.push_str(if uid.is_some() { "*" } else { piece });
-        rest = &rest[uid.unwrap_or(piece).len()..];
-    }
-    mask_generated(&result)
-}
 
 /// Tells which words of a name are random, such as those that a test makes up, by comparing the names of several runs.
 #[derive(Debug)]
@@ -33,7 +20,7 @@ pub struct Roles {
 impl Roles {
     /// Learns from the names that each run has used.
     pub fn learn(runs: impl IntoIterator<Item = impl IntoIterator<Item = impl AsRef<str>>>) -> Self {
-        let runs = runs.into_iter().map(|names| names.into_iter().map(|it| without_ids(it.as_ref())).collect_vec());
+        let runs = runs.into_iter().map(|names| names.into_iter().map(|it| mask_generated(it.as_ref())).collect_vec());
         let runs = runs.collect_vec();
         let pieces_of = |names: &Vec<String>| names.iter().flat_map(|name| pieces(name)).map(String::from).collect();
         let fixed = common(runs.iter().map(pieces_of));
@@ -44,7 +31,7 @@ impl Roles {
     /// Returns the role of a name. If the result would not be a role that every run had, the name keeps its words, so
     /// that a report can show them.
     pub fn of(&self, name: &str) -> String {
-        let name = without_ids(name);
+        let name = mask_generated(name);
         Some(pattern(&name, &self.fixed)).filter(|role| self.known.contains(role)).unwrap_or(name)
     }
 }
@@ -75,21 +62,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn uids_and_generated_suffixes_are_told_by_their_look() {
-        let uid = "0b1c9a52-7d0e-4f6a-9c3b-5e8d2f1a4b67";
-        for (text, role) in [
-            ("worker-x7k2p", "worker-*"),
-            ("openshift-machine-api/worker-x7k2p-fence", "openshift-machine-api/worker-*-fence"),
-            (&format!("reboot.metal3.io/é-{uid}"), "reboot.metal3.io/é-*"),
-            ("worker-0", "worker-0"),
-            ("etcd-guard", "etcd-guard"),
-            ("https", "https"),
-        ] {
-            assert_eq!(without_ids(text), role);
-        }
-    }
-
-    #[test]
     fn a_word_that_a_test_makes_up_is_learned_and_a_stranger_keeps_its_name() {
         let roles = Roles::learn([["e2e-a81f", "worker-0"], ["e2e-07be", "worker-0"]]);
         let names = ["e2e-c3d4", "worker-0", "worker-1", "e2e-c3d4-backup"].map(|name| roles.of(name));
@@ -102,7 +74,7 @@ mod tests {
         #[test]
         fn splitting_loses_nothing_and_a_role_is_its_own_role(text in "\\PC{0,12}(-[b-d2é]{4,6}){0,2}") {
             prop_assert_eq!(String::from_iter(pieces(&text)), text.clone());
-            prop_assert_eq!(without_ids(&without_ids(&text)), without_ids(&text));
+            prop_assert_eq!(mask_generated(&mask_generated(&text)), mask_generated(&text));
         }
     }
 }

@@ -72,6 +72,19 @@ fn a_torn_line_is_passed_over_and_a_restart_is_a_gap() {
 }
 
 #[test]
+fn the_watches_that_one_restart_of_the_api_server_ends_are_one_gap() {
+    let (_folder, path) = journal_path();
+    let mut journal = Journal::open(&path).unwrap();
+    let kinds = [Kind::of::<core::Node>(), Kind::of::<core::Pod>(), Kind::of::<core::PersistentVolumeClaim>()];
+    for kind in kinds.iter().chain(&kinds) {
+        journal.observe(kind, &Change::Listed(Vec::new()));
+    }
+    let timeline = Timeline::of(&read(&path).unwrap().unwrap(), None).unwrap();
+    let told = Vec::from_iter(timeline.events.iter().map(|event| event.message.as_str()));
+    assert_eq!(told, ["gap: the watches lost their place, as when the API server restarts"]);
+}
+
+#[test]
 fn a_stop_is_recorded_unless_the_emulator_is_killed() {
     let (_folder, path) = journal_path();
     let stops = || Vec::from_iter(read(&path).unwrap().unwrap().stops.iter().map(|it| (it.kind, it.until.is_some())));
