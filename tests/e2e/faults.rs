@@ -132,7 +132,7 @@ fn bad_input_is_refused(cluster: &TestCluster) {
         cluster.run(&format!("fauxmetal fault {arguments}")).fails(2, complaint);
     }
     cluster.try_apply(&fault("meteor", "host", "1h")).fails(1, "spec.type");
-    cluster.try_apply(&fault("power-loss", "Pod", "1h")).fails(1, "spec.target.kind");
+    cluster.try_apply(&fault("power-loss", "Service", "1h")).fails(1, "spec.target.kind");
     cluster.try_apply(&fault("power-loss", "host", "soon")).fails(1, "spec.duration");
     assert_eq!(cluster.kubectl("get faults -o name"), "");
 }

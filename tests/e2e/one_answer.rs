@@ -68,7 +68,6 @@ async fn all_reports_give_the_same_root_cause() {
             compare(&by_why(&cluster, &format!("--from '{}'", dump.display())), &by_why(&cluster, ""))
         })
         .await;
-        // The scheduler may reword a message meanwhile, so each try asks `why` anew.
         eventually(&format!("the dashboard agrees on {stage}"), async || {
             let (roots, mut disagreements) = (by_why(&cluster, ""), Vec::new());
             let mut pages = Dashboard { url: &dashboard, by_filter: HashMap::new() };
@@ -130,7 +129,9 @@ impl Root {
     fn new(object: &Value, cause: &Value) -> Self {
         // Only the API server knows who placed a hook or a finalizer. The emulator's cache and the artifacts leave it out.
         let message = text(&cause["message"]);
-        let message = without_ages(message.split(", placed by ").next().unwrap());
+        let message = message.split(", placed by ").next().unwrap();
+        // The scheduler counts its objections anew whenever a lost Node is tainted, which goes on for minutes.
+        let message = without_ages(message.split(" nodes are available: ").next().unwrap());
         Self { kind: text(&object["kind"]), name: text(&object["name"]), code: text(&cause["code"]), message }
     }
 }

@@ -214,7 +214,7 @@ async fn ipmi_addresses(cluster: &TestCluster) -> Vec<String> {
     hosts.iter().map(|host| host.spec.bmc.address.strip_prefix("ipmi://").unwrap().to_owned()).collect()
 }
 
-const SOCKETS: [&str; 4] = ["egress.sock", "etcd-peer.sock:0", "etcd.sock:0", "proxy.sock"];
+const SOCKETS: [&str; 5] = ["control.sock", "egress.sock", "etcd-peer.sock:0", "etcd.sock:0", "proxy.sock"];
 
 async fn each_listener_is_known(cluster: &TestCluster, stranger: &Stranger) {
     let tcp = [&stranger.api, &stranger.https, &stranger.http].map(|url| format!("tcp {}", url.authority()));

@@ -233,6 +233,9 @@ async fn an_outage_is_shown_until_the_emulator_is_back(cluster: &TestCluster, br
     }
     cluster.restart();
     until_rows(browser, "#outage", 0).await;
+    let open =
+        "[...document.querySelectorAll('.lane summary')].find(it => it.innerText.includes(arguments[0])).click()";
+    browser.run::<()>(open, &["Sets and faults"]).await;
     browser.until_shown(".remarks li", &["gap: the emulator was down"]).await;
 }
 
