@@ -141,7 +141,7 @@ async fn a_failed_set_up_leaves_its_evidence_even_if_nobody_has_asked() {
 
     let kept = sandbox.run(&format!("fauxmetal exec --keep --name fauxmetal {EMPTY} {apply} -- true"));
     kept.fails(2, "prots").fails(2, "Cluster fauxmetal is kept");
-    assert!(sandbox.run("fauxmetal kubectl -- get widgets -A").success().lines().count() > 1);
+    assert!(sandbox.run("fauxmetal kubectl -- get crds -o name").success().contains("widgets.example.com"));
     sandbox.run("fauxmetal down").success();
 
     // A control plane that does not start leaves its logs.

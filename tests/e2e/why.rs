@@ -76,7 +76,7 @@ async fn a_machine_host_or_node_that_is_not_up_is_explained(cluster: &TestCluste
     assert_says(cluster, "node/worker-0", &["Node worker-0 is not Ready", "its host is powered off"]);
 
     cluster.run("fauxmetal why worker-0").fails(2, "there is no Machine worker-0; for another kind, say which");
-    cluster.run("fauxmetal why job/x").fails(2, "is not machine, machineset,");
+    cluster.run("fauxmetal why cronjob/x").fails(2, "is not machine, machineset,");
 }
 
 async fn the_suggested_host_is_one_that_the_machine_takes(cluster: &TestCluster) {

@@ -56,12 +56,12 @@ async fn a_deployment_whose_pods_an_scc_refuses_gets_the_refusal_and_its_cure(cl
     assert!(said.contains("were not gathered") && said.contains("unable to validate against any"), "{alone:#}");
 
     if cluster.has_oc_for("granting an SCC") {
-        // `oc adm inspect` writes nothing for a kind without objects, which would then count as not gathered.
+        // A list without objects does not say which kind it is of, so there has to be a binding.
         cluster.kubectl("-n shop create rolebinding viewer --clusterrole view --user viewer");
-        let dump = cluster.inspect(
-            "shop",
-            &["ns/shop", "-n shop serviceaccounts,rolebindings", "scc,clusterroles,clusterrolebindings"],
-        );
+        let dump = cluster.inspect("shop", &["ns/shop", "scc,clusterroles,clusterrolebindings"]);
+        let bindings = "-n shop get rolebindings.rbac.authorization.k8s.io -o yaml";
+        assert!(cluster.fauxmetal(&format!("why deploy/app --from '{}'", dump.display())).contains(bindings));
+        fs::write(dump.join("bindings.yaml"), cluster.kubectl(bindings)).unwrap();
         let saved = cluster.why(&format!("deploy/app --from '{}'", dump.display()));
         assert_eq!((root_cause(&saved), &saved["cures"]), (root_cause(&answer), &answer["cures"]));
 

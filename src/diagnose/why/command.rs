@@ -70,8 +70,9 @@ impl Addressing {
             Remedy::Uncordon { node } => self.client("kubectl", "", &["uncordon", node]),
             Remedy::Taint { node, taint } => self.client("kubectl", "", &["taint", "nodes", node, taint]),
             Remedy::Inspect { namespace, resource } => {
-                self.client("oc", namespace.as_deref().unwrap_or_default(), &["adm", "inspect", resource])
+                self.client("oc", namespace.unwrap_or_default(), &["adm", "inspect", resource])
             }
+            Remedy::List { namespace, resource } => self.client("kubectl", namespace, &["get", resource, "-o", "yaml"]),
             Remedy::ApproveCertificate { request } => self.client("kubectl", "", &["certificate", "approve", request]),
             Remedy::AddHost { labels } => {
                 let labels = labels.iter().flat_map(|(key, value)| ["--label".to_owned(), format!("{key}={value}")]);

@@ -146,20 +146,22 @@ fn inspection(Gap { kind, namespace }: &Gap) -> Remedy {
     let (namespace, resource) = match namespace.as_deref().or(kind.is::<BareMetalHost>().then_some(NAMESPACE)) {
         None => (None, "namespaces".to_owned()),
         Some("") => (None, resource(kind)),
-        Some(namespace) if !comes_with_its_namespace(kind) => (Some(namespace.to_owned()), resource(kind)),
+        Some(namespace) if decides_admission(kind) => {
+            return Remedy::List { namespace: namespace.to_owned(), resource: resource(kind) };
+        }
+        // Inspecting a namespace gathers only Kubernetes' own kinds, so any other kind must be named.
+        Some(NAMESPACE) if kind.api_version.contains(".io/") => (Some(NAMESPACE), resource(kind)),
         Some(namespace) => (None, format!("ns/{namespace}")),
     };
     Remedy::Inspect { namespace, resource }
 }
 
-/// Whether `oc adm inspect` gathers a kind along with its namespace. It does for Kubernetes' own kinds, except those
-/// that decide what is admitted, such as quotas and roles.
-fn comes_with_its_namespace(kind: &Kind) -> bool {
-    let is_of_admission = kind.is::<LimitRange>()
+/// Inspecting a namespace leaves these kinds out. Inspecting the kind itself would give a file for each object, and such
+/// files do not prove that there are no others.
+fn decides_admission(kind: &Kind) -> bool {
+    kind.is::<LimitRange>()
         || kind.is::<ResourceQuota>()
         || kind.is::<ServiceAccount>()
         || kind.is::<Role>()
-        || kind.is::<RoleBinding>();
-    let is_custom = kind.api_version.contains(".io/") && !kind.api_version.contains(".k8s.io/");
-    !is_of_admission && !is_custom
+        || kind.is::<RoleBinding>()
 }

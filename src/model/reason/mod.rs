@@ -62,7 +62,12 @@ pub enum Remedy {
     /// Runs `oc adm inspect` to gather resources that are missing from a dump, so that the report can be run again with
     /// them.
     Inspect {
-        namespace: Option<String>,
+        namespace: Option<&'static str>,
+        resource: String,
+    },
+    /// Prints all objects of a kind in a namespace, for a file that can be added to a dump.
+    List {
+        namespace: String,
         resource: String,
     },
     /// A risky remedy, which ends a wait by bypassing the safeguard that causes the wait.
@@ -203,7 +208,14 @@ impl Remedy {
 
     /// Whether the remedy only shows something, and changes nothing.
     pub fn is_probe(&self) -> bool {
-        matches!(self, Self::ReadLog { .. } | Self::Inspect { .. } | Self::Describe(_) | Self::ListFinalizers { .. })
+        matches!(
+            self,
+            Self::ReadLog { .. }
+                | Self::Inspect { .. }
+                | Self::List { .. }
+                | Self::Describe(_)
+                | Self::ListFinalizers { .. }
+        )
     }
 
     /// Returns the risk of an `Override`, or `None` for any other remedy.

@@ -15,6 +15,8 @@ use super::TestCluster;
 const KINDS: &str = "machines,machinesets,baremetalhosts,nodes,faults,pods,poddisruptionbudgets,daemonsets,configmaps,\
     persistentvolumeclaims,persistentvolumes,volumeattachments,storageclasses,machineconfigpools,infrastructures";
 const ROUNDS: usize = 5;
+/// The words with which a report admits that it lacks objects.
+const ADMISSIONS: [&str; 3] = ["gathered", "not known", "cannot be judged in full"];
 
 /// One list in the layout of `oc adm inspect`.
 struct List {
@@ -39,7 +41,7 @@ impl TestCluster {
             let asked = rng.choose_multiple(subjects.iter().copied(), 2);
             let part =
                 self.statements(&self.write_dump(&format!("part-{round}"), lists.iter().filter(is_kept)), &asked);
-            let invented = part.difference(&whole).filter(|it| !it.contains("gathered") && !it.contains("not known"));
+            let invented = part.difference(&whole).filter(|it| !ADMISSIONS.iter().any(|words| it.contains(words)));
             assert_eq!(invented.collect_vec(), [""; 0], "without {omitted:?}; the whole dump says {whole:#?}");
         }
     }
