@@ -1,5 +1,7 @@
 //! Whether `explore` finds what is there and nothing else, and what a trial costs.
 
+use std::thread;
+
 use serde::Deserialize;
 
 use crate::{
@@ -7,7 +9,6 @@ use crate::{
     report::Report,
 };
 
-const SOUND_TRIALS: usize = 500;
 const REPLAYS: usize = 10;
 
 #[derive(Deserialize)]
@@ -25,6 +26,7 @@ struct Finding {
 #[serde(rename_all = "camelCase")]
 struct Trial {
     outcome: String,
+    once: Option<String>,
     seconds: f64,
     test_seconds: f64,
     operator_start_seconds: f64,
@@ -43,10 +45,10 @@ impl Exploration {
     }
 }
 
-/// Explores the sound operator until 500 trials have fired.
-pub fn sound(report: &mut Report) {
+/// Explores the sound operator until this many trials have fired.
+pub fn sound(report: &mut Report, wanted: usize) {
     let (operator, mut trials, mut findings) = (ShutdownOperator::sound(), Vec::<Trial>::new(), 0);
-    while trials.iter().filter(|trial| trial.outcome != "never-fired").count() < SOUND_TRIALS {
+    while trials.iter().filter(|trial| trial.outcome != "never-fired").count() < wanted {
         let exploration = Exploration::of(&operator, "");
         findings += exploration.findings.len();
         trials.extend(exploration.trials);
@@ -56,25 +58,31 @@ pub fn sound(report: &mut Report) {
         let parts = [("test, s", trial.test_seconds), ("operator's start, s", trial.operator_start_seconds)];
         report.add("a trial", [parts[0], parts[1], ("beyond those, s", own)]);
     }
+    trials.iter().filter_map(|trial| trial.once.as_ref()).for_each(|wrong| eprintln!("failed only once: {wrong}"));
     let counted = |outcome| (outcome, trials.iter().filter(|trial| trial.outcome == outcome).count() as f64);
     report.add("the sound operator's trials", ["passed", "failed", "unconfirmed", "never-fired"].map(counted));
     assert_eq!(findings, 0, "the sound operator has findings");
 }
 
-/// Each flaw passes `exec`, is found by a whole exploration, and is found again by each replay.
+/// Nothing is timed here, so the flaws are explored side by side.
 pub fn flaws(report: &mut Report) {
-    for id in ShutdownOperator::TRIALS {
-        let (flaw, _) = id.split_once('-').unwrap();
-        let operator = ShutdownOperator::with_flaw(flaw);
-        Run::of(&mut operator.under("exec")).success();
-        let whole = Exploration::of(&operator, "");
-        assert!(whole.has_found(id), "{id} has found nothing");
-        let repeated = (0..REPLAYS).filter(|_| Exploration::of(&operator, &format!("--replay {id}")).has_found(id));
-        let counts = [
-            ("trials", whole.trials.len()),
-            ("findings", whole.findings.len()),
-            ("replays of 10 that find it", repeated.count()),
-        ];
-        report.add(&format!("the flaw {flaw}"), counts.map(|(measure, count)| (measure, count as f64)));
+    let searches = ShutdownOperator::TRIALS.map(|id| (id, thread::spawn(move || search(id))));
+    for (id, search) in searches {
+        report
+            .add(&format!("the flaw of {id}"), search.join().unwrap().map(|(measure, count)| (measure, count as f64)));
     }
+}
+
+/// The trial's flaw passes `exec`, is found by a whole exploration, and is found again by each replay.
+fn search(id: &str) -> [(&'static str, usize); 3] {
+    let operator = ShutdownOperator::with_flaw(id.split_once('-').unwrap().0);
+    Run::of(&mut operator.under("exec")).success();
+    let whole = Exploration::of(&operator, "");
+    assert!(whole.has_found(id), "{id} has found nothing");
+    let repeated = (0..REPLAYS).filter(|_| Exploration::of(&operator, &format!("--replay {id}")).has_found(id));
+    [
+        ("trials", whole.trials.len()),
+        ("findings", whole.findings.len()),
+        ("replays of 10 that find it", repeated.count()),
+    ]
 }

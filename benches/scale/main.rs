@@ -44,6 +44,9 @@ struct Args {
     /// The rounds of `restore-rounds`
     #[arg(long, default_value_t = 200)]
     rounds: usize,
+    /// The least number of trials in `trials`
+    #[arg(long, default_value_t = 500)]
+    trials: usize,
     /// Another build of fauxmetal, such as the last release, to measure beside this one
     #[arg(long, value_name = "PROGRAM", value_parser = |path: &str| fs::canonicalize(path))]
     baseline: Option<PathBuf>,
@@ -125,7 +128,7 @@ async fn main() {
             Scenario::Restore => snapshots::beside_up(&mut report, args.runs).await,
             Scenario::RestoreAmong => snapshots::among(&mut report, args.nodes.into(), args.runs).await,
             Scenario::RestoreRounds => snapshots::rounds(&mut report, args.rounds).await,
-            Scenario::Trials => explore::sound(&mut report),
+            Scenario::Trials => explore::sound(&mut report, args.trials),
             Scenario::Flaws => explore::flaws(&mut report),
             Scenario::Thousand => {
                 for variant in &variants {

@@ -385,7 +385,7 @@ async fn the_folder_and_its_sockets_are_closed(cluster: &TestCluster) {
             .map(|error| error.map(|it| it.kind()))
             .collect_vec()
     });
-    assert_eq!(as_nobody.join().unwrap(), [Some(ErrorKind::PermissionDenied); 8]);
+    assert_eq!(as_nobody.join().unwrap(), [Some(ErrorKind::PermissionDenied); SOCKETS.len() + 4]);
 }
 
 async fn the_token_goes_to_no_webhook_of_the_user_whose_own_credentials_still_count(cluster: &TestCluster) {

@@ -36,6 +36,9 @@ use crate::{
     model::text::Page,
 };
 
+/// A longer name, as an operator's pod has, pushes only its own line to the right.
+const WIDEST_COLUMN: usize = 56;
+
 #[derive(Serialize)]
 pub struct Timeline {
     /// When the journal begins.
@@ -167,7 +170,8 @@ impl fmt::Display for Timeline {
         let Some(start) = self.events.first().map(|event| event.at) else {
             return writeln!(f, "Nothing has happened.");
         };
-        let width = self.events.iter().map(|event| event.object_name().len()).max().unwrap_or_default();
+        let widths = self.events.iter().map(|event| event.object_name().len());
+        let width = widths.filter(|width| *width <= WIDEST_COLUMN).max().unwrap_or_default();
         let mut page = Page::default();
         page.line(format_args!("{:12}   {:>9}   {:width$}   EVENT", "TIME (UTC)", "ELAPSED", "OBJECT"));
         for event in &self.events {

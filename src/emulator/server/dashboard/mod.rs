@@ -13,7 +13,7 @@ use std::{
     fs,
     hash::{BuildHasher, RandomState},
     path::PathBuf,
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
@@ -32,9 +32,12 @@ use jiff::Timestamp;
 use kube::Client;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::{task::spawn_blocking, time::timeout};
+use tokio::{
+    task::{JoinError, spawn_blocking},
+    time::timeout,
+};
 
-use self::{overview::Overview, throttle::Throttle};
+use self::{overview::Reading, throttle::Throttle};
 use crate::{
     diagnose::{
         journal,
@@ -66,6 +69,9 @@ type Failure = (StatusCode, String);
 struct Dashboard {
     cache: Handle,
     cache_throttle: Throttle,
+    /// The latest reading of the cache, and the filter of the request that it was made for.
+    latest: Mutex<Option<(Arc<Reading>, String)>>,
+    filter_throttle: Throttle,
     journal: Option<PathBuf>,
     journal_throttle: Throttle,
     etags: RandomState,
@@ -76,6 +82,8 @@ pub fn routes(cache: Handle, client: Client, journal: Option<PathBuf>) -> Router
     let dashboard = Dashboard {
         cache,
         cache_throttle: Throttle::new(),
+        latest: Mutex::default(),
+        filter_throttle: Throttle::new(),
         journal,
         journal_throttle: Throttle::new(),
         etags: RandomState::new(),
@@ -104,24 +112,45 @@ struct Wanted {
     filter: String,
 }
 
-/// Serves the overview. The engine's thread only hands over a snapshot of its cache, and `why` runs on another thread,
-/// so that the engine is not held up.
+/// Serves the overview. Someone who types a filter is answered from the latest reading, if the next one is not due yet.
 async fn overview(
     State(dashboard): State<Arc<Dashboard>>,
     Query(Wanted { filter }): Query<Wanted>,
-) -> Result<Json<Overview>, Failure> {
-    let stopping = || (StatusCode::SERVICE_UNAVAILABLE, "it is stopping".to_owned());
-    let turn = dashboard.cache_throttle.turn().await;
-    let mut snapshot = dashboard.cache.read(|view| view.snapshot()).await.ok_or_else(stopping)?;
-    // The kinds that only `why` reads are listed now rather than watched, so that they cost nothing while nobody looks.
-    // If the API server does not answer, the cached kinds are shown, and the page says that it is out of date.
-    let source = Source::Cluster(dashboard.client.clone());
-    let _ = timeout(LIST_TIMEOUT, why::complete(&mut snapshot, &source)).await;
-    // Only a cluster from `up` has a journal.
-    let is_from_up = dashboard.journal.is_some();
-    let describe = move || Overview::of(&snapshot.view(Timestamp::now()), &filter, is_from_up);
-    let overview = spawn_blocking(|| turn.end_after(describe)).await;
-    overview.map(Json).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+) -> Result<Response, Failure> {
+    let latest = dashboard.latest.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let reading = match latest {
+        Some((reading, made_for)) if made_for != filter && dashboard.cache_throttle.is_pausing() => reading,
+        _ => {
+            let reading = Arc::new(dashboard.read().await?);
+            *dashboard.latest.lock().unwrap_or_else(PoisonError::into_inner) = Some((reading.clone(), filter.clone()));
+            reading
+        }
+    };
+    let turn = dashboard.filter_throttle.turn().await;
+    let describe = move || Json(reading.overview(&filter, Timestamp::now())).into_response();
+    spawn_blocking(|| turn.end_after(describe)).await.map_err(crashed)
+}
+
+impl Dashboard {
+    /// The engine's thread only hands over a snapshot of its cache, and `why` runs on another thread, so that the engine
+    /// is not held up.
+    async fn read(&self) -> Result<Reading, Failure> {
+        let stopping = || (StatusCode::SERVICE_UNAVAILABLE, "it is stopping".to_owned());
+        let turn = self.cache_throttle.turn().await;
+        let mut snapshot = self.cache.read(|view| view.snapshot()).await.ok_or_else(stopping)?;
+        // The kinds that only `why` reads are listed now rather than watched, so that they cost nothing while nobody
+        // looks. If the API server does not answer, the cached kinds are shown, and the page says that it is out of date.
+        let source = Source::Cluster(self.client.clone());
+        let _ = timeout(LIST_TIMEOUT, why::complete(&mut snapshot, &source)).await;
+        // Only a cluster from `up` has a journal.
+        let is_from_up = self.journal.is_some();
+        let read = move || Reading::of(&snapshot.view(Timestamp::now()), is_from_up);
+        spawn_blocking(|| turn.end_after(read)).await.map_err(crashed)
+    }
+}
+
+fn crashed(error: JoinError) -> Failure {
+    (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
 }
 
 /// Serves the chart, reading the journal only if it has changed since the page last asked.

@@ -15,7 +15,7 @@ use crate::{
     api::{DEFAULT_CLUSTER_NAME, Infrastructure},
     diagnose::{
         timeline::Tone,
-        why::{self, Addressing},
+        why::{self, Addressing, Explanation},
     },
     engine::View,
 };
@@ -23,23 +23,33 @@ use crate::{
 const MOST_ROWS: usize = 20;
 const MOST_FAULTS: usize = 10;
 
+/// All that the page could show of the cluster at one moment, whatever the filter.
+pub struct Reading {
+    cluster: Option<String>,
+    addressing: Addressing,
+    waiting: Vec<Explanation>,
+    listings: Vec<Listing>,
+    refusals: Option<Listing>,
+    faults: Vec<ActiveFault>,
+}
+
 #[derive(Serialize)]
-pub struct Overview {
+pub struct Overview<'a> {
     /// The emulator's clock, by which the page counts down.
     now: Timestamp,
-    cluster: Option<String>,
-    tables: Vec<Table>,
-    faults: Excerpt<ActiveFault>,
+    cluster: Option<&'a str>,
+    tables: Vec<Table<'a>>,
+    faults: Excerpt<&'a ActiveFault>,
     waits: Excerpt<Card>,
 }
 
 #[derive(Serialize)]
-struct Table {
+struct Table<'a> {
     title: &'static str,
     columns: &'static [&'static str],
     /// How many objects are in each state, whatever the filter.
     counts: Vec<Count>,
-    rows: Excerpt<Row>,
+    rows: Excerpt<&'a Row>,
 }
 
 #[derive(Serialize)]
@@ -49,29 +59,42 @@ struct Count {
     count: usize,
 }
 
-impl Overview {
-    /// Builds the overview. `is_from_up` tells whether `fauxmetal up` made the cluster, and only then do the suggested
-    /// commands get `--name`.
-    pub fn of(view: &View, filter: &str, is_from_up: bool) -> Self {
+impl Reading {
+    /// `is_from_up` tells whether `fauxmetal up` made the cluster, and only then do the suggested commands get `--name`.
+    pub fn of(view: &View, is_from_up: bool) -> Self {
         let infrastructure = view.named::<Infrastructure>("cluster").and_then(|it| it.status.as_ref());
         let cluster = infrastructure.map(|status| status.infrastructure_name.clone());
         let name = cluster.clone().filter(|name| is_from_up && name != DEFAULT_CLUSTER_NAME);
         let flags = name.into_iter().flat_map(|name| ["--name".to_owned(), name]).collect();
+        let waiting = why::explain_waiting(view);
+        Self {
+            cluster,
+            addressing: Addressing { flags, kubeconfig: None },
+            listings: rows::listings(view, &waiting),
+            waiting,
+            refusals: rows::refusals(view),
+            faults: rows::faults(view),
+        }
+    }
 
-        let (filter, waiting) = (Filter::new(filter), why::explain_waiting(view));
-        let listings = rows::listings(view, &waiting);
-        let waits = cards(&waiting, &listings, &filter, &Addressing { flags, kubeconfig: None });
-        let tables = listings.into_iter().chain(rows::refusals(view)).map(|listing| Table::new(listing, &filter));
-        let faults = rows::faults(view).into_iter().filter(|fault| filter.admits(fault.terms())).collect();
-        Self { now: view.now(), cluster, tables: tables.collect(), faults: Excerpt::of(faults, MOST_FAULTS), waits }
+    pub fn overview(&self, filter: &str, now: Timestamp) -> Overview<'_> {
+        let filter = Filter::new(filter);
+        let faults = self.faults.iter().filter(|fault| filter.admits(fault.terms())).collect();
+        Overview {
+            now,
+            cluster: self.cluster.as_deref(),
+            tables: self.listings.iter().chain(&self.refusals).map(|listing| Table::new(listing, &filter)).collect(),
+            faults: Excerpt::of(faults, MOST_FAULTS),
+            waits: cards(&self.waiting, &self.listings, &filter, &self.addressing),
+        }
     }
 }
 
-impl Table {
-    fn new(Listing { title, columns, mut rows }: Listing, filter: &Filter) -> Self {
+impl<'a> Table<'a> {
+    fn new(Listing { title, columns, rows }: &'a Listing, filter: &Filter) -> Self {
         let counts = rows.iter().map(|row| (row.tone, &row.state)).counts().into_iter().sorted();
         let counts = counts.map(|((tone, state), count)| Count { tone, state: state.clone(), count }).collect_vec();
-        rows.retain(|row| filter.admits(row.terms()));
+        let mut rows = rows.iter().filter(|row| filter.admits(row.terms())).collect_vec();
         rows.sort_by(|a, b| urgency(a, &counts).cmp(&urgency(b, &counts)));
         Self { title, columns, counts, rows: Excerpt::of(rows, MOST_ROWS) }
     }
@@ -94,31 +117,33 @@ mod tests {
         Row::new(ObjectId::named::<Machine>(name), tone, state, Vec::new())
     }
 
-    /// Builds a table of 1000 Machines, of which 500 lack a host, plus a deleting Machine and one in a rare state.
-    fn table(filter: &str) -> Table {
+    /// Lists 1000 Machines, of which 500 lack a host, plus a deleting Machine and one in a rare state.
+    fn machines() -> Listing {
         let workers = (0..1000).map(|number| match number {
             ..500 => row(&format!("worker-{number}"), Tone::Fine, "Running"),
             _ => Row { note: "no host".to_owned(), ..row(&format!("worker-{number}"), Tone::Held, "blocked") },
         });
         let stuck = Row { deleted_at: Some(Timestamp::UNIX_EPOCH), ..row("zulu", Tone::Held, "blocked") };
         let rows = workers.chain([stuck, row("yankee", Tone::Held, "rare")]).collect();
-        Table::new(Listing { title: "", columns: &[], rows }, &Filter::new(filter))
+        Listing { title: "", columns: &[], rows }
     }
 
-    fn names(table: &Table) -> Vec<&str> {
+    fn names<'a>(table: &Table<'a>) -> Vec<&'a str> {
         table.rows.shown.iter().map(|row| row.name.as_str()).collect()
     }
 
     #[test]
     fn one_stuck_machine_stands_out_among_a_thousand() {
-        let table = table("");
+        let machines = machines();
+        let table = Table::new(&machines, &Filter::new(""));
         assert_eq!(names(&table)[..3], ["zulu", "yankee", "worker-500"]);
         assert_eq!((table.rows.shown.len(), table.rows.more), (MOST_ROWS, 1002 - MOST_ROWS));
     }
 
     #[test]
     fn a_filter_reaches_past_the_shown_rows_and_leaves_the_counts() {
-        let table = table(" WORKER-987  Host ");
+        let machines = machines();
+        let table = Table::new(&machines, &Filter::new(" WORKER-987  Host "));
         assert_eq!(names(&table), ["worker-987"]);
         assert_eq!(table.counts.iter().map(|it| it.count).collect_vec(), [501, 1, 500]);
     }

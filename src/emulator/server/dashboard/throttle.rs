@@ -27,6 +27,11 @@ impl Throttle {
         Self(Arc::new(Mutex::new(Instant::now())))
     }
 
+    /// Whether a request for a turn would have to wait.
+    pub fn is_pausing(&self) -> bool {
+        !self.0.try_lock().is_ok_and(|next| *next <= Instant::now())
+    }
+
     pub async fn turn(&self) -> Turn {
         let next = self.0.clone().lock_owned().await;
         sleep_until(*next).await;
