@@ -7,6 +7,8 @@ use serde_json::json;
 
 use crate::{harness::TestCluster, report::Report, round_trip::until_quiet, variant::Variant};
 
+const TURNS: usize = 10;
+
 /// Prints the median milliseconds of a read and of a write on one connection. It takes a URL, a token and a CA's file.
 const CLIENT: &str = r#"
 import http.client, json, ssl, statistics, sys, time
@@ -20,8 +22,8 @@ def took(method: str, body: bytes | None) -> float:
     answer.read()
     assert answer.status == 200, answer.status
     return (time.perf_counter() - start) * 1000
-reads = [took("GET", None) for _ in range(1000)]
-writes = [took("PATCH", json.dumps({"data": {"count": str(count)}}).encode()) for count in range(1000)]
+reads = [took("GET", None) for _ in range(100)]
+writes = [took("PATCH", json.dumps({"data": {"time": str(time.time_ns())}}).encode()) for _ in range(100)]
 print(json.dumps([statistics.median(reads), statistics.median(writes)]))
 "#;
 
@@ -35,7 +37,8 @@ pub async fn measure(report: &mut Report, variant: &Variant, runs: usize) {
         "kubectl exec -i client -- python3 - https://172.30.0.1 {token} /var/run/secrets/kubernetes.io/serviceaccount/ca.crt"
     );
     until_quiet(&cluster).await;
-    for _ in 0..runs {
+    // The machine's speed changes within seconds, so the two ways take many short turns.
+    for _ in 0..runs * TURNS {
         let [direct, from_pod] = [&direct, &in_pod].map(|command| cluster.pipe(CLIENT, command).json::<[f64; 2]>());
         for (index, request) in ["a read", "a write"].into_iter().enumerate() {
             let (direct, from_pod) = (direct[index], from_pod[index]);

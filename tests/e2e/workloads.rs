@@ -119,7 +119,7 @@ async fn a_terminating_namespace_names_the_finalizer_and_the_api(cluster: &TestC
            spec: {group: metrics.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 100,
                   insecureSkipTLSVerify: true, service: {namespace: old, name: metrics}}}]}",
     );
-    until_it_prints(cluster, "kubectl api-resources", "metrics.example.com/v1").await;
+    cluster.kubectl("wait apiservice v1.metrics.example.com --for=condition=Available=False --timeout=90s");
     cluster.kubectl("delete namespace old --wait=false");
     until_it_prints(
         cluster,

@@ -31,7 +31,12 @@ use hyper_util::{
     server::conn::auto,
 };
 use kube::Client;
-use tokio::net::{TcpStream, UnixListener};
+use tokio::{
+    net::{TcpListener, TcpStream, UnixListener},
+    runtime::Builder,
+    sync::oneshot,
+    task::spawn_blocking,
+};
 
 pub use self::tls::KeyFiles;
 use self::{exchange::Connection, recorder::Recorder, tls::Tls};
@@ -70,23 +75,46 @@ impl Proxy {
     pub async fn serve(self, client: Client) -> Result<()> {
         let control = axum::serve(self.control, control::routes(self.recorder.clone())).into_future();
         beside(control, async {
-            let mut listener = self.runtime.network().api_listener().await;
+            let listener = self.runtime.network().api_listener().await.into_std()?;
             let tls = Arc::new(Tls::load(&self.keys, self.api_server)?);
-            loop {
-                let (stream, SocketAddr::V4(from)) = Listener::accept(&mut listener).await else { continue };
-                let (runtime, recorder) = (self.runtime.clone(), self.recorder.clone());
-                let (tls, client) = (tls.clone(), client.clone());
-                tokio::spawn(async move {
-                    let Some(caller) = Caller::at(&runtime, from).await.map(Arc::new) else { return };
-                    tokio::select! {
-                        biased;
-                        () = caller.until_it_has(FaultType::ApiOutage) => {}
-                        _ = serve_connection(stream, caller.clone(), tls, recorder, client) => {}
-                    }
-                });
-            }
+            on_one_thread(accept(listener, self.runtime, tls, self.recorder, client)).await
         })
         .await
+    }
+}
+
+/// Runs `work`, and the tasks that it spawns, on a thread of their own until this future is dropped. A request passes
+/// through several tasks, and waking another thread for each would take longer than the proxy's own work.
+async fn on_one_thread(work: impl Future<Output = Result<()>> + Send + 'static) -> Result<()> {
+    let (_alive, dropped) = oneshot::channel::<()>();
+    let until_dropped = async {
+        tokio::select! {
+            ended = work => ended,
+            _ = dropped => Ok(()),
+        }
+    };
+    spawn_blocking(|| Builder::new_current_thread().enable_all().build()?.block_on(until_dropped)).await?
+}
+
+async fn accept(
+    listener: std::net::TcpListener,
+    runtime: Runtime,
+    tls: Arc<Tls>,
+    recorder: Arc<Recorder>,
+    client: Client,
+) -> Result<()> {
+    let mut listener = TcpListener::from_std(listener)?;
+    loop {
+        let (stream, SocketAddr::V4(from)) = Listener::accept(&mut listener).await else { continue };
+        let (runtime, tls, recorder, client) = (runtime.clone(), tls.clone(), recorder.clone(), client.clone());
+        tokio::spawn(async move {
+            let Some(caller) = Caller::at(&runtime, from).await.map(Arc::new) else { return };
+            tokio::select! {
+                biased;
+                () = caller.until_it_has(FaultType::ApiOutage) => {}
+                _ = serve_connection(stream, caller.clone(), tls, recorder, client) => {}
+            }
+        });
     }
 }
 

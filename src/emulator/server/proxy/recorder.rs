@@ -29,14 +29,22 @@ impl Recorder {
 
     /// Records a finished request or a watch event. Returns the disturbance's action if this request or event fires it.
     pub fn record(self: &Arc<Self>, mut request: ApiRequest) -> Option<Action> {
-        let action = self.change(|tracer| tracer.record(&mut request));
-        if request.verb != Verb::Event {
-            self.log.lock().unwrap_or_else(PoisonError::into_inner).append(&request);
-        }
+        // A change of the tracer wakes every pod's watches, so it is left alone unless `explore` is at work.
+        let is_tracing = self.tracer.borrow().is_tracing();
+        let action = if is_tracing { self.change(|tracer| tracer.record(&mut request)) } else { None };
         if let Some(Action::HoldWatch { duration, .. } | Action::MissEvents { duration, .. }) = action {
-            tokio::spawn(self.clone().end_hold_after(duration, request));
+            tokio::spawn(self.clone().end_hold_after(duration, request.clone()));
+        }
+        if request.verb != Verb::Event {
+            tokio::spawn(self.clone().log_after_the_answer(request));
         }
         action
+    }
+
+    /// Lets the tasks that send the answer go first, so that the pod does not wait for the disk.
+    async fn log_after_the_answer(self: Arc<Self>, request: ApiRequest) {
+        tokio::task::yield_now().await;
+        self.log.lock().unwrap_or_else(PoisonError::into_inner).append(&request);
     }
 
     async fn end_hold_after(self: Arc<Self>, duration: Duration, fired: ApiRequest) {
