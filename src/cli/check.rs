@@ -55,8 +55,8 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
     let report = check::run(&source, target.as_ref().and_then(TargetCluster::ours), options).await?;
     let printed = args.output.print(&report);
     args.options.write_junit(|| report.junit())?;
-    // A failed verdict takes priority over a printing error, so that a closed stdout cannot turn a failure into a
-    // success.
+    // If both the check and the printing have failed, the check's error is returned. A closed stdout alone exits with
+    // success, and must not hide a failed check.
     verdict(&report).and(printed)
 }
 

@@ -17,7 +17,7 @@ pub async fn run(cluster: &Cluster, args: Args) -> Result<()> {
     if args.when_stdin_closes {
         io::copy(&mut io::stdin(), &mut io::sink()).await?;
     }
-    // Clean-up scripts run `down` whether or not `up` got anywhere, so a missing cluster is no error.
+    // Clean-up scripts run `down` even if `up` failed before it created the cluster, so a missing cluster is no error.
     let outcome = if cluster.down().await? { "is removed" } else { "does not exist" };
     progress::note(&format!("Cluster {} {outcome}.", cluster.name()));
     Ok(())

@@ -75,7 +75,8 @@ pub async fn run(cluster: &Cluster, args: Args) -> Result<()> {
 pub async fn uninstall(cluster: &Cluster, UninstallArgs { package }: UninstallArgs) -> Result<()> {
     let package = match BundleSource::parse(Path::new(&package)) {
         Ok(source) => Bundle::load(&source).await?.package,
-        // No package has a slash in its name, so the user meant a bundle, and gets the error from reading it.
+        // No package has a slash in its name, so the argument was meant as a bundle. The error from reading that bundle
+        // is therefore the one to report.
         Err(error) if package.contains('/') => return Err(error),
         Err(_) => package,
     };

@@ -68,8 +68,8 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
     let log = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()))
-        // Otherwise the logger would report a failed write to stderr on stderr again, and panic. A full disk would then
-        // end the emulator.
+        // With internal errors on, the logger would report a failed write to stderr by writing to stderr again, and
+        // panic. A full disk would then end the emulator.
         .log_internal_errors(false);
     let filter = asked.unwrap_or_else(|| Targets::new().with_default(LevelFilter::INFO));
     tracing_subscriber::registry().with(log).with(filter).init();

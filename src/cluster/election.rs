@@ -15,7 +15,7 @@ const LEASE: &str = "leader";
 /// How long the Lease lasts, and so how long a standby waits after the leader has died. It is short, because a forced
 /// Machine deletion must finish within 30 s even if the leader changes.
 const LEASE_SECONDS: u64 = 10;
-/// How many seconds before it expires the Lease is renewed.
+/// The Lease is renewed this many seconds before it would expire.
 const GRACE_SECONDS: u64 = 7;
 /// How long a leader keeps acting without seeing its Lease renewed. A renewal is seen a little late, but even so the
 /// leader stops before its Lease expires.

@@ -69,7 +69,8 @@ pub async fn obtain() -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// Builds in a temporary folder and renames it, so that an interrupted build is never taken for an image.
+/// Builds the image in a temporary folder, and renames that to `folder` at the end, so that an interrupted build is
+/// never mistaken for a complete image.
 async fn build(images: &Path, folder: &Path) -> Result<()> {
     // A command that was killed may have left this folder behind.
     let _ = fs::remove_dir_all(images.join(".partial"));

@@ -26,7 +26,8 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Makes `up` run the emulator on this thread's `LocalSet`, and tie the other processes to this thread.
+    /// Makes `up` run the emulator as a task on this thread's `LocalSet`, and start the other processes so that the
+    /// kernel kills them when this thread ends.
     pub fn embedded(self) -> Self {
         Self { is_embedded: true, ..self }
     }
@@ -67,7 +68,7 @@ impl Cluster {
         self.folder.join(paths::JOURNAL_FILE)
     }
 
-    /// The file in which the emulator records the requests of bound pods.
+    /// The file in which the emulator logs the API requests of bound pods, whose containers really run.
     pub fn requests(&self) -> PathBuf {
         self.folder.join(paths::REQUESTS_FILE)
     }

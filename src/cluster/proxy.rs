@@ -30,12 +30,14 @@ impl Cluster {
 }
 
 impl Proxy {
-    /// Begins a new trace, in place of any earlier one and its disturbance.
+    /// Makes the emulator's proxy begin a new trace of the bound pods' requests, and arms `disturbance` if one is
+    /// given. Any earlier trace and its disturbance are discarded.
     pub async fn begin(&self, disturbance: Option<&Disturbance>) -> Result<()> {
         send(self.client.put("http://proxy/trace").json(&disturbance)).await
     }
 
-    /// Returns the trace so far without its first `skipped` requests, so that a caller can follow it.
+    /// Returns the trace so far without its first `skipped` requests, so that a caller that polls gets only the
+    /// requests that it has not yet seen.
     pub async fn trace(&self, skipped: usize) -> Result<Trace> {
         send(self.client.get(format!("http://proxy/trace/{skipped}"))).await
     }

@@ -131,7 +131,8 @@ impl Serve {
         ensure_servable(&client).await.with_context(|| format!("cannot serve the cluster at {api_url}"))?;
         let emulator = self.emulator(&client).await?;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), api = api_url, "starting");
-        // In a cluster that `up` has created, these objects already exist.
+        // The objects that identify an OpenShift cluster, and the MachineConfigPools, are created here only if `up` did
+        // not create the cluster, since `up` creates them itself.
         if let Origin::Elsewhere = self.origin {
             tokio::try_join!(identity::create_missing(&client, &self.name, api_url), pools::create_missing(&client))?;
         }

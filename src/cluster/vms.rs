@@ -35,7 +35,8 @@ pub fn parse_uri(text: &str) -> Result<String> {
 /// and its hypervisor refuses every VM.
 pub fn hypervisor(folder: Option<&Path>) -> Result<Hypervisor> {
     let Some(folder) = folder.map(path::absolute).transpose()? else {
-        // This temporary folder is created only if a VM is requested, to record why the request failed.
+        // This temporary folder is created only if a VM is requested. It then holds the VM's record file, whose status
+        // says why the request failed.
         let settings = Settings::new("fauxmetal", PathBuf::new());
         let vm_folder = VmFolder { path: env::temp_dir().join(format!("fauxmetal-{}", settings.id)), settings };
         let refuse = || Err(anyhow!("VMs need the certificate authority of a cluster that `fauxmetal up` has created"));
@@ -62,7 +63,7 @@ pub async fn prepare(vm_folder: &VmFolder, count: u64, memory_mib: u64) -> Resul
 }
 
 impl Cluster {
-    /// The VMs as last recorded.
+    /// Returns the cluster's VMs as their record files describe them, without asking libvirt.
     pub fn vms(&self) -> Result<Vec<Domain>> {
         self.vm_folder()?.map_or(Ok(Vec::new()), |vm_folder| recorded_domains(&vm_folder))
     }

@@ -40,8 +40,8 @@ impl Mark {
         Self(fastrand::u64(1 << 48..1 << 62))
     }
 
-    /// Marks the program that `command` starts. This has no effect under a hard limit on locks, which hardly any system
-    /// sets.
+    /// Puts this mark on the program that `command` starts, by setting its soft limit on file locks. This has no effect
+    /// if the hard limit on file locks is lower than the mark, but hardly any system sets such a limit.
     pub fn put_on(self, command: &mut Command) {
         before_exec(command, move || {
             let _ = setrlimit(Resource::Locks, Rlimit { current: Some(self.0), ..getrlimit(Resource::Locks) });
@@ -68,8 +68,9 @@ impl fmt::Display for Mark {
 }
 
 /// Prepares a helper program for the current fauxmetal command. The program keeps the user's environment and terminal,
-/// so that proxies and logins apply and Ctrl-C ends it. It inherits no extra file descriptor, and no standard input
-/// either, since a daemon's standard input is its lock file.
+/// so that proxies and logins apply and Ctrl-C ends it. It inherits no file descriptor other than stdout and stderr.
+/// Its stdin is `/dev/null`, since the stdin of a cluster's background process is its locked pid file, and a child that
+/// inherited that file would keep it locked.
 pub fn tool(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     withhold_descriptors(command.stdin(Stdio::null()));
@@ -83,8 +84,10 @@ pub fn detached(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// Gives a program a session of its own with no terminal, no extra descriptor, no ignored or blocked signal, no
-/// [`Mark`] and the usual umask. Resource limits and priority are inherited, since a user who sets them wants them to
+/// Makes the program that `command` starts independent of this process. The program runs in a new session, so it has no
+/// controlling terminal. It inherits no file descriptor beyond stdin, stdout and stderr. Every signal is unblocked and
+/// has its default action, the umask is set to 022, and any [`Mark`] (by which `fauxmetal exec` finds the processes to
+/// kill) is removed. The other resource limits and the priority are inherited, since a user who sets them wants them to
 /// apply to all descendants.
 pub fn detach(command: &mut Command) {
     withhold_descriptors(command);
@@ -125,7 +128,8 @@ pub fn forbid_removals(command: &mut Command) {
     before_exec(command, move || {
         set_no_new_privs(true)?;
         let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-        // SAFETY: the kernel only reads `program`. It fails where there is no seccomp, as under an emulated processor.
+        // SAFETY: the kernel only reads `program`. The call's result is ignored, since it fails where there is no
+        // seccomp, as under an emulated processor.
         unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, &raw const program) };
         Ok(())
     });

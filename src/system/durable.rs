@@ -39,7 +39,8 @@ pub fn is_unfinished(entry: &DirEntry) -> bool {
         && entry.file_type().is_ok_and(|type_| type_.is_file())
 }
 
-/// Gives a finished folder its final name.
+/// Renames the fully written folder `finished` to `to`. Its contents are synced to the disk before the rename, and the
+/// new name is synced after it.
 pub fn rename_folder(finished: &Path, to: &Path) -> io::Result<()> {
     sync_file_system(finished)?;
     fs::rename(finished, to)?;

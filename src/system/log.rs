@@ -37,7 +37,7 @@ pub fn tail(path: &Path) -> String {
     }
 }
 
-/// Asks the kubelet for a container's log, or for only this many of its last lines.
+/// Asks the kubelet for a container's log. If `tail_lines` is given, only that many lines from the end are read.
 pub async fn of_container(client: &Client, name: &LogName, tail_lines: Option<i64>) -> Result<Vec<u8>> {
     let pods = Api::<Pod>::namespaced(client.clone(), &name.pod.namespace);
     let container = Some(name.container.clone());

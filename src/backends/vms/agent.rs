@@ -11,8 +11,8 @@ use anyhow::{Context, Result, bail};
 
 use crate::model::domain::KubeletMode;
 
-/// The timeout for changing the kubelet's mode is short, since all other VMs wait meanwhile and a failed request is
-/// retried.
+/// The timeout for changing the mode of a guest's kubelet. It is short, since work on all other VMs waits for this
+/// request, and a failed request is retried.
 const MODE_TIMEOUT: Duration = Duration::from_secs(3);
 /// The timeout for an import leaves time for a boot, and for unpacking a large image under emulation.
 const IMPORT_TIMEOUT: Duration = Duration::from_mins(15);
@@ -30,7 +30,7 @@ fn ask(socket: &Path, request: &str, mut body: impl Read, timeout: Duration) -> 
     let mut stream = UnixStream::connect(socket).context("the guest is not running")?;
     stream.set_read_timeout(Some(timeout))?;
     stream.set_write_timeout(Some(timeout))?;
-    // The leading line break ends any partial line that an interrupted request has left.
+    // The request starts with a line break, in case an interrupted earlier request has left the guest with half a line.
     stream.write_all(format!("\n{request}\n").as_bytes())?;
     io::copy(&mut body, &mut stream).context("the guest stopped reading")?;
     let mut said = Vec::new();

@@ -59,7 +59,7 @@ fn open_root_session() -> Result<Connect> {
             .create(folder)
             .with_context(|| format!("cannot make {folder}"))?;
     }
-    // If another process is starting the daemon already, this lock waits for it.
+    // Locking the folder makes this process wait if another one is already starting the daemon.
     let turn = std::fs::File::open(ROOT_RUNTIME)?;
     turn.lock()?;
     if let Ok(connection) = open(&uri) {
@@ -94,8 +94,8 @@ impl Connection {
         found(Domain::lookup_by_uuid(&self.0, uuid))
     }
 
-    /// Runs `act` on a domain. A domain can stop by itself at any moment, so a failure counts only if it still has
-    /// power afterwards.
+    /// Runs `act` on a domain, if the domain exists. A VM can stop by itself at any moment, so an error from `act` is
+    /// returned only if the VM is still powered on afterwards.
     fn if_running<T>(&self, uuid: Uuid, act: impl FnOnce(&Domain) -> Result<T, Error>) -> Result<()> {
         match self.domain(uuid)?.map(|domain| act(&domain)) {
             Some(Err(error)) if self.state(uuid)?.has_power() => Err(plain(error)),

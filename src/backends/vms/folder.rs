@@ -33,7 +33,8 @@ pub struct VmFolder {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings {
     pub cluster: String,
-    /// The cluster's ID is random, since clusters of other homes and users may have the same name.
+    /// The cluster's ID. It is random, since a cluster of another user or under another `FAUXMETAL_HOME` may have the
+    /// same name.
     pub id: String,
     /// The URI of libvirt, or `None` for the user's own session.
     pub uri: Option<String>,

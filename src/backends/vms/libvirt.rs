@@ -35,7 +35,8 @@ pub enum Accelerator {
     Test,
 }
 
-/// A cluster's storage pool. It is transient, and opened whenever it is needed.
+/// A cluster's storage pool in libvirt. The pool is transient, which means that libvirt does not keep its definition,
+/// so it is created again whenever it is needed and missing.
 #[cfg_attr(not(feature = "libvirt"), expect(dead_code, reason = "only a connection opens one"))]
 pub struct Pool {
     pub name: String,

@@ -70,7 +70,7 @@ impl Hypervisor {
         Ok(Self { folder, connect: Box::new(connect), issue: Box::new(issue), state: Mutex::new(state) })
     }
 
-    /// Shuts all VMs down. They start again when an emulator next opens the store.
+    /// Shuts all VMs down. They start again when the cluster's emulator next starts.
     pub fn shut_down(&self) -> Result<()> {
         let state = &mut *self.lock();
         let mut running = state.in_libvirt();
@@ -110,7 +110,7 @@ impl Hypervisor {
         Ok(result)
     }
 
-    /// Asks libvirt for the state of each domain.
+    /// Asks libvirt for the state of each domain, and saves any changed state in the VM's record.
     pub(super) fn refresh(&self, state: &mut State) -> Result<()> {
         for mut record in state.in_libvirt() {
             let found = self.with_libvirt(state, |libvirt| libvirt.state(self.folder.uuid(&record.domain)))?;

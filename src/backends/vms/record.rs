@@ -22,7 +22,8 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 pub struct VmRecord {
     pub domain: Domain,
-    /// The guest image that the VM's volume is an overlay of. It is recorded so that a later release does not swap it.
+    /// The guest image that the VM's volume is an overlay of. The path is stored for each VM, so that the VM keeps this
+    /// image when a later release of fauxmetal builds a different one.
     pub image: PathBuf,
     /// Whether libvirt may hold a domain or a volume for the VM. This is set before libvirt is first asked to create
     /// either, so that a crash leaks nothing.
@@ -64,7 +65,8 @@ impl VmRecord {
     }
 }
 
-/// Returns the VMs for which libvirt may hold a domain or a volume, as last recorded. Reading them needs no libvirt.
+/// Returns the VMs for which libvirt may hold a domain or a volume. They are read from their record files, without
+/// connecting to libvirt.
 pub fn recorded_domains(folder: &VmFolder) -> Result<Vec<Domain>> {
     Ok(VmRecord::all(folder)?.into_iter().filter(|record| record.is_in_libvirt).map(|record| record.domain).collect())
 }

@@ -61,7 +61,7 @@ impl Switch {
             None => fs::read_dir(&self.ports).ok()?.flatten().map(|entry| entry.path()).collect(),
         };
         for port in ports.iter().filter(|port| *port != from) {
-            // As on any wire, a frame for a VM that is off is lost.
+            // A failed send is ignored: as on a real network, a frame for a VM that is off is lost.
             let _ = self.socket.send_to(frame, port);
         }
         Some(())

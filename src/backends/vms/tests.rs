@@ -77,15 +77,16 @@ struct Bench {
 
 impl Bench {
     fn new() -> Self {
-        // The folder's name tests escaping: unescaped, it would be XML markup, a placeholder and another option of
-        // QEMU's.
+        // The folder's name tests escaping. If it were not escaped, `<a>&"` would be read as XML markup, `{name}` as a
+        // template's placeholder, and the comma as the start of another QEMU option.
         let temporary = TempDir::with_prefix("<a>&\"{name},").unwrap();
         let settings = Settings::new(&format!("c{}", fastrand::u64(..)), temporary.path().to_owned());
         let folder = VmFolder { path: temporary.path().join("vms"), settings };
         Self { folder, witness: Connect::open(Some(URI)).unwrap(), _temporary: temporary }
     }
 
-    /// Does `work` in a new emulator. Returns `None` if the emulator died first.
+    /// Runs `work` on a newly opened `Hypervisor`, as a restarted emulator would. Returns `None` if `lives` ran out, so
+    /// that the simulated crash came before `work` finished.
     fn run<T>(&self, lives: isize, work: impl FnOnce(&Hypervisor) -> T) -> Option<T> {
         let lives = Arc::new(AtomicIsize::new(lives));
         let connect =

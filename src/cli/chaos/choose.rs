@@ -42,7 +42,7 @@ pub fn next_actions(random: &mut Rng, targets: &Targets) -> Vec<Action> {
 
 fn scale(random: &mut Rng, targets: &Targets) -> Option<Vec<Action>> {
     let set = random.choice(&targets.sets)?;
-    // The limit is one more than there are hosts, so that a Machine sometimes finds no host.
+    // The replicas may exceed the number of hosts by one, so that a Machine sometimes finds no free host.
     let most = set.replicas.saturating_add(MAX_SCALE_STEP).min(u32::try_from(targets.hosts.len() + 1).ok()?);
     let replicas = random.u32(set.replicas.saturating_sub(MAX_SCALE_STEP).min(most)..=most);
     resize(random, targets, set, replicas)

@@ -25,8 +25,8 @@ use crate::{
 };
 
 const MASTER: &str = "master";
-/// A deletion deadline below this counts as short. It is far longer than any one fault, because faults that follow one
-/// another can hold up the same deletion.
+/// A deletion deadline below this sets `has_short_deadline`. This duration is far longer than any one fault lasts,
+/// because faults that follow one another can hold up the same deletion.
 const AMPLE_DEADLINE: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Debug, Default)]
@@ -57,7 +57,8 @@ pub struct Member {
     pub node: Option<String>,
     pub name: String,
     pub set: String,
-    /// Whether a bound volume would be lost with the Machine's Node.
+    /// Whether the Machine's Node holds a local PersistentVolume that is bound to a claim, and whose data would be lost
+    /// with the Node.
     pub has_local_volume: bool,
     pub has_attachment: bool,
 }

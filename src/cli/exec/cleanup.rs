@@ -41,14 +41,15 @@ pub async fn run(cluster: &Cluster, args: Args) -> Result<()> {
 }
 
 async fn remove_unless_kept(cluster: &Cluster, keep: bool) -> Result<()> {
-    // A set-up that has failed before there was a cluster leaves only an empty folder, which is not worth keeping.
+    // `keep` applies only if the cluster exists. A set-up that failed before creating the cluster has left only an
+    // empty folder, which is removed.
     if !(keep && cluster.exists()) {
         cluster.down().await?;
     }
     Ok(())
 }
 
-/// The cleanup process, as `exec` sees it.
+/// The handle through which `exec` talks to its cleanup process.
 pub struct CleanupProcess {
     process: Child,
     cluster: Cluster,
@@ -65,7 +66,7 @@ impl CleanupProcess {
             .args(keep.then_some("--keep"))
             .args(artifacts.into_iter().flat_map(|it| ["--artifacts".as_ref(), it.folder().as_os_str()]));
         // The cleanup process must survive a signal to `exec`'s process group, so it gets its own group. If this `exec`
-        // runs inside another, the empty variable keeps the outer `exec` from killing the cleanup process.
+        // runs inside another, the empty `EXEC_ID_VARIABLE` keeps the outer `exec` from killing the cleanup process.
         command.process_group(0).env(EXEC_ID_VARIABLE, "");
         let process = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().context("cannot start a process")?;
         Ok(Self { process, cluster: cluster.clone(), descendants: Descendants { mark, command: None }, keep })
@@ -93,7 +94,8 @@ impl CleanupProcess {
         self.descendants.command = command;
         let line = command.map(|pid| pid.as_raw_nonzero().to_string()).unwrap_or_default() + "\n";
         if let Some(pipe) = &mut self.process.stdin {
-            // If the cleanup process is gone, `exec` still cleans up when it ends normally.
+            // A failed write is ignored. It means that the cleanup process is gone, and `exec` still cleans up by
+            // itself when it ends normally.
             let _ = pipe.write_all(line.as_bytes()).await;
         }
     }

@@ -13,10 +13,11 @@ use tokio::time::{sleep, timeout};
 
 use crate::{cluster::EXEC_ID_VARIABLE, system::child::Mark};
 
-/// The command, the processes that carry its mark, and all of their descendants.
+/// The processes that belong to the user's command: the command itself, every process that has inherited its [`Mark`],
+/// and all of their descendants.
 pub struct Descendants {
     pub mark: Mark,
-    /// The command's pid while it runs. The pid finds the command even if the mark could not be put on it.
+    /// The command's pid while it runs. With the pid, the command is found even if setting its [`Mark`] has failed.
     pub command: Option<Pid>,
 }
 
@@ -68,7 +69,8 @@ impl Process {
     fn read(pid: &str, mark: Mark) -> Option<Self> {
         let number = Pid::from_raw(pid.parse().ok()?)?;
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        // The program's name is in brackets and may hold any bytes, so we read from the last bracket on.
+        // In `stat`, the program's name is in parentheses and may hold any bytes, so the fields are read from after the
+        // last `)`.
         let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
         let (state, parent) = fields.split_whitespace().next_tuple()?;
         let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();

@@ -50,7 +50,8 @@ impl Session {
         let cluster = if keep { cluster } else { cluster.throwaway() };
         let mut signals = Signals::listen()?;
 
-        // The cleanup process starts after the name is reserved, and before there is anything to leave behind.
+        // The cleanup process starts after the name is reserved, so that it cannot remove another command's cluster. It
+        // starts before the cluster is created, so that nothing is left behind if this process is killed.
         let reservation = cluster.reserve()?;
         let cleanup = CleanupProcess::start(&cluster, keep, artifacts)?;
         let set_up = reservation.up_or_leave(options, signals.next().map(drop)).await;

@@ -15,7 +15,7 @@ pub struct Signals {
 impl Signals {
     /// Starts listening. From then on, these signals do not end this program.
     pub fn listen() -> Result<Self> {
-        // Under nohup there is no terminal, and a hangup must stay ignored.
+        // SIGHUP is handled only if stderr is a terminal. Under nohup it is not one, and SIGHUP must stay ignored.
         let hangup = io::stderr().is_terminal().then_some(Signal::HUP);
         let signals = [Signal::INT, Signal::TERM, Signal::QUIT].into_iter().chain(hangup);
         let listeners = signals.map(|signal| Ok((signal, unix::signal(SignalKind::from_raw(signal.as_raw()))?)));

@@ -49,7 +49,8 @@ pub struct Exploration<'a> {
     baseline: RefCell<Baseline>,
     queue: RefCell<VecDeque<Trial>>,
     report: RefCell<Report>,
-    /// The index of the rig on which the exploration has failed, if it has.
+    /// The index of the rig (one job's cluster) on which the exploration has ended with an error, or `None` if there
+    /// was no error.
     troubled: Cell<Option<usize>>,
 }
 
@@ -70,8 +71,8 @@ impl<'a> Exploration<'a> {
     }
 
     pub async fn run(&self, mut rigs: Vec<Rig<'_>>) -> Result<()> {
-        // The undisturbed runs are spread over all clusters, so that whatever differs between clusters is left out of
-        // the comparison too.
+        // The undisturbed runs are spread over all clusters. A field that differs from one cluster to the next then
+        // differs between these runs too, and so is ignored when a trial's end state is compared with theirs.
         let share = UNDISTURBED_RUNS.div_ceil(rigs.len());
         let bar = progress::count("Running the test undisturbed", share * rigs.len());
         self.on_each(&mut rigs, async |rig| {
@@ -160,8 +161,8 @@ impl<'a> Exploration<'a> {
         Ok(())
     }
 
-    /// Returns how long the operator must be silent to count as at rest, and the habitual writes that are ignored in
-    /// judging that silence.
+    /// Returns how long the operator must be silent to count as at rest, and its *habits*: the writes that it keeps
+    /// repeating even when idle, which do not count as breaking the silence.
     fn terms(&self) -> (Duration, Vec<Trigger>) {
         let baseline = self.baseline.borrow();
         (baseline.quiet_time(), baseline.habits())

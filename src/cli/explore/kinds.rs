@@ -34,7 +34,8 @@ impl Kinds {
         Self { client, known: of_machines.into_iter().chain(of_nodes).map(keyed).collect() }
     }
 
-    /// Reads the objects of the kinds that these requests, or any earlier ones, have written.
+    /// Reads a run's end state: all objects of the tracked kinds. The kinds that `requests` have written are first
+    /// added to the tracked kinds.
     pub async fn read_end(&mut self, requests: &[ApiRequest]) -> Result<End> {
         for request in requests.iter().filter(|request| is_work(request)) {
             self.find(&request.target.resource).await?;
@@ -52,8 +53,9 @@ impl Kinds {
         Ok(end)
     }
 
-    /// Gives an object a meaningless annotation, so that the operator's watch reports a change. A real conflict is
-    /// always followed by such an event for the competing write, and many correct operators rely on that event.
+    /// Gives an object a meaningless annotation, so that the operator's watch reports a change after an injected 409
+    /// Conflict. A real conflict always comes with a watch event for the competing write, and many correct operators
+    /// rely on that event to try again.
     pub async fn touch(&mut self, target: &Target) -> Result<()> {
         let (Some(kind), Some(name)) = (self.find(&target.resource).await?, &target.name) else { return Ok(()) };
         let change = json!({"metadata": {"annotations": {End::CONFLICT_ANNOTATION: Uuid::new_v4()}}});

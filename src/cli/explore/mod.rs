@@ -87,8 +87,8 @@ pub async fn run(name: Option<ClusterName>, Args { plan, jobs, keep, output, up 
     ended.and(written).and(printed)
 }
 
-/// Makes a rig for each job. The first session's cluster is saved as a snapshot once its operator is ready, and the
-/// cluster of each further job starts from that snapshot.
+/// Makes a [`Rig`], a cluster on which trials run, for each job. The first session's cluster is saved as a snapshot
+/// once its operator is ready, and the cluster of each further job starts from that snapshot.
 async fn prepare_rigs<'a>(
     sessions: &'a mut Vec<Session>,
     plan: &'a Plan,

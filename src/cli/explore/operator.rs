@@ -1,5 +1,5 @@
-//! What `explore` asks the cluster about the bound pods: whether they are ready, hold a leader's Lease, serve webhooks
-//! or have panicked.
+//! What `explore` asks the cluster about the bound pods, whose containers really run: whether they are ready, hold a
+//! leader's Lease, serve webhooks or have panicked.
 
 use anyhow::Result;
 use itertools::{Itertools, chain};
@@ -33,8 +33,8 @@ pub async fn unready_pods(client: &Client, bindings: &Bindings) -> Result<Vec<Ob
     Ok(pods.filter(|pod| !pod.is_ready() && !pod.is_finished()).map(|pod| pod.key()).collect())
 }
 
-/// Deletes the Leases that a pod holds under its own name, so that the next leader need not wait until they expire.
-/// Returns whether the pod held any.
+/// Deletes the Leases whose `holderIdentity` is the pod's name, with or without a suffix, so that the next leader need
+/// not wait until they expire. Returns whether the pod held any.
 pub async fn end_leadership(client: &Client, pod: &ObjectKey) -> Result<bool> {
     let of_operators = ListParams::default().fields("metadata.namespace!=kube-node-lease");
     let is_held = |lease: &Lease| {

@@ -135,7 +135,7 @@ impl<'a> Rig<'a> {
         }
     }
 
-    /// The file that takes the test's output.
+    /// The file to which the test's stdout and stderr are written.
     pub fn output_file(&self) -> PathBuf {
         self.cluster().folder.join("command.log")
     }

@@ -102,9 +102,9 @@ impl<'r, 'a> Run<'r, 'a> {
         let (at, mut was_leader) = (Timestamp::now(), false);
         match action {
             Action::Kill => {
-                // While the pod's webhooks are down, the API server refuses the test's writes, which is not the
-                // operator's fault. So the test is paused. That is done first, since finding out whether the pod serves
-                // any webhook takes too long.
+                // While the killed pod's webhooks are down, the API server refuses the test's writes, which is not the
+                // operator's fault. So the test's processes are paused with SIGSTOP. They are paused even if the pod
+                // serves no webhook, since finding that out first would take too long.
                 self.rig.session.signal_commands(Signal::STOP);
                 was_leader = operator::end_leadership(&self.rig.client, &fired.pod).await?;
                 self.until_webhooks_are_back(fired).await?;
@@ -188,8 +188,8 @@ impl<'r, 'a> Run<'r, 'a> {
         }
     }
 
-    /// Checks the cluster, waiting up to `settle` for work in flight. Returns the symptoms that need no comparison with
-    /// other runs, such as panics and broken rules, and the run's end state.
+    /// Checks the cluster, waiting up to `settle` for work in flight. Returns two things: the symptoms that need no
+    /// comparison with other runs (such as panics and broken rules), and the run's end state.
     pub async fn look(&mut self, settle: Duration) -> Result<(Vec<Symptom>, End)> {
         let (cluster, client) = (self.rig.cluster().clone(), self.rig.client.clone());
         let options =

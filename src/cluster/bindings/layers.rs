@@ -127,13 +127,14 @@ impl Tree {
         Ok(())
     }
 
-    /// Returns the place of an entry, or `None` if its folder does not exist. The entry itself may be a symlink.
+    /// Returns the absolute path of an entry inside the container, with the symlinks among its parent folders resolved,
+    /// or `None` if its folder does not exist. If the entry itself is a symlink, that is not followed.
     fn place(&self, path: &Path) -> Option<PathBuf> {
         let path = Path::new("/").join(path);
         Some(self.find_folder(path.parent()?).ok()?.join(path.file_name()?))
     }
 
-    /// Returns the place of a folder, after following every symlink on the way.
+    /// Returns the absolute path of a folder inside the container, after following every symlink on the way.
     fn find_folder(&self, path: &Path) -> io::Result<PathBuf> {
         let folder = open_in(&self.opened, path, OFlags::PATH | OFlags::DIRECTORY)?;
         let on_disk = fs::read_link(format!("/proc/self/fd/{}", folder.as_raw_fd()))?;

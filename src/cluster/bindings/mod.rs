@@ -70,8 +70,9 @@ impl Cluster {
         put(&client, &bindings.to_config_map()).await
     }
 
-    /// Locks and reads the bindings, and removes the unpacked images that no binding and no snapshot needs. The command
-    /// that unbound such an image could not remove it, because its containers were still running.
+    /// Locks the folder of unpacked images, and reads the image bindings from their ConfigMap. It also removes each
+    /// unpacked image that neither a binding nor a snapshot needs. The command that unbound such an image could not
+    /// remove it, because the image's containers were still running.
     async fn lock_bindings(&self, client: &Client) -> Result<(FolderLock, Bindings)> {
         let images = Folder::of_cluster(&self.folder)?.images();
         let lock =

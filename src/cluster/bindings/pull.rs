@@ -57,8 +57,8 @@ impl Blob {
     }
 }
 
-/// Puts the image's root filesystem into a folder below `images`, and the record of its owners beside that. The caller
-/// must hold the lock on `images`.
+/// Unpacks the image's root filesystem into a folder below `images`. Beside that folder it writes the [`Owners`] file,
+/// which lists the user and group that own the image's files. The caller must hold the lock on `images`.
 pub async fn unpack(tools: &Tools, image: &ImageName, archive: Option<&Path>, images: &Path) -> Result<ImageSource> {
     let skopeo =
         Skopeo { program: binaries::obtain_tool(tools, Tool::Skopeo).await?, work: tempfile::tempdir_in(images)? };
@@ -77,7 +77,8 @@ pub async fn unpack(tools: &Tools, image: &ImageName, archive: Option<&Path>, im
         let layers: Vec<_> = manifest.layers.iter().map(|layer| skopeo.blobs().join(layer.name())).collect();
         let root = skopeo.work.path().join("root");
         let (owners, root) = spawn_blocking(move || (layers::unpack(&layers, &root, MOST_BYTES), root)).await?;
-        // The record of owners is written before the folder gets its final name, so that no image lacks its record.
+        // The `Owners` file is written before the folder gets its final name, so that a crash cannot leave an unpacked
+        // image without that file.
         durable::write(&Owners::file(images, &id), serde_json::to_vec(&owners?)?)?;
         durable::rename_folder(&root, &images.join(&id))?;
     }
@@ -100,7 +101,8 @@ impl Skopeo {
 
     async fn copy(&self, source: &str, input: Stdio, verifies_tls: bool) -> Result<()> {
         let mut command = Command::from(child::tool(&self.program));
-        // Most machines have no policy on signatures, and skopeo would refuse to work without one.
+        // `--insecure-policy` is passed because most machines have no policy file for image signatures, and skopeo
+        // would otherwise refuse to work.
         command.args(["--insecure-policy", "--tmpdir"]).arg(self.work.path());
         command.args(["copy", "--quiet", "--dest-decompress"]);
         command.arg(format!("--src-tls-verify={verifies_tls}")).args([source, "dir:blobs"]);

@@ -1,4 +1,5 @@
-//! What a user has asked to bind, checked before anything is started or changed.
+//! A user's request to bind an image to a program, an archive or a registry's image. The request is checked before
+//! anything is started or changed.
 
 use std::{
     fs::File,

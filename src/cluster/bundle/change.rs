@@ -28,8 +28,8 @@ impl Change {
     /// Writes the bundle's objects. A write can fail although its dry run passed, for example because of a quota. A
     /// first install is then undone, whereas an upgrade is left half done.
     pub async fn carry_out(&self, client: &Client) -> Result<()> {
-        // The inventory first lists the objects of both versions, so that `uninstall` finds everything after an
-        // interruption.
+        // The inventory is first saved with the objects of both the installed and the new version, so that `uninstall`
+        // finds everything after an interruption.
         let both = chain(&self.earlier, [&self.inventory]).flat_map(|it| it.objects.clone());
         Inventory::new(self.packages.own.clone(), both).save(client).await?;
 

@@ -1,7 +1,7 @@
 //! The inventory: the list of an installed package's objects. It is kept in a ConfigMap, for upgrades and for
 //! `uninstall`.
 //!
-//! An inventory proves nothing about who owns an object: only the object's own labels do.
+//! An inventory proves nothing about who owns an object: only the object's `operators.coreos.com/` labels do.
 
 use std::collections::BTreeSet;
 

@@ -42,8 +42,9 @@ pub fn of(bundle: &Bundle, owner: &Owner, authority: &dyn Authority) -> Result<V
             json_patch::merge(&mut manifest.object.data, &json!({"spec": {"conversion": conversion}}));
         }
     }
-    // A bundle may ship a service account or a Service with the same name as a generated one. The first object of each
-    // name is kept, so the shipped account wins, and so does the generated Service.
+    // A bundle may ship a ServiceAccount or a Service with the same name as one in `made`. `unique_by` keeps the first
+    // of two such objects. With this order, a shipped ServiceAccount replaces a generated one, and a generated Service
+    // replaces a shipped one.
     let (accounts, others): (Vec<_>, Vec<_>) = shipped.into_iter().partition(|it| it.kind.kind == "ServiceAccount");
     let mut all = chain!(accounts, made, others).unique_by(Manifest::identity).collect_vec();
     for manifest in &mut all {

@@ -53,7 +53,7 @@ impl Owner {
     }
 }
 
-/// Whether any operator has marked the object, even one that is no longer installed.
+/// Whether the object has the `operators.coreos.com/` label of any operator, even of one that is no longer installed.
 pub fn has_had_an_owner(object: &DynamicObject) -> bool {
     object.labels().keys().any(|key| key.starts_with(COMPONENT_PREFIX))
 }

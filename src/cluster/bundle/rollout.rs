@@ -115,8 +115,8 @@ fn is_controlled_by(object: &impl Meta, owner: &impl Meta) -> bool {
     object.controller().is_some_and(|controller| controller.uid == owner.id())
 }
 
-/// Whether each container of a pod that really runs either has a readiness probe, or has been running for
-/// `UNPROBED_TIME`.
+/// Whether each of the pod's containers that runs a real process either has a readiness probe, or has been running for
+/// `UNPROBED_TIME`. Simulated containers always pass.
 fn has_lasted(pod: &Pod) -> bool {
     let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
     containers.filter(|container| container.readiness_probe.is_none()).all(|container| {
@@ -145,8 +145,8 @@ async fn crash_loop(cluster: &Cluster, client: &Client, deployment: &Deployment)
         .find(|finding| finding.objects.iter().any(|it| suspects.iter().any(|pod| pod.id() == it.uid))))
 }
 
-/// Whether the Service, if it exists, has a ready endpoint. Endpoints become ready a moment after their pods, and until
-/// then a call to a webhook would still fail.
+/// Whether the Service has a ready endpoint. A Service that does not exist counts as reachable. Endpoints become ready
+/// a moment after their pods, and until then a call to a webhook would still fail.
 async fn is_reachable(client: &Client, namespace: &str, service: &str) -> Result<bool> {
     if untyped_api::<Service>(client, namespace).get_metadata_opt(service).await?.is_none() {
         return Ok(true);

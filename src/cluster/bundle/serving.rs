@@ -105,7 +105,8 @@ impl Serving<'_> {
         Some(json!({"strategy": "Webhook", "webhook": call}))
     }
 
-    /// A webhook's configuration. It is JSON, so that the API server gets to judge every field that the bundle gives.
+    /// Builds the configuration object of an admission webhook, or returns `None` for a conversion webhook. The result
+    /// is untyped JSON, so that no field from the bundle is dropped before the API server validates it.
     fn admission(&self, definition: &WebhookDefinition) -> Option<Value> {
         let (kind, mut webhook) = match definition.type_ {
             WebhookType::Validating => ("ValidatingWebhookConfiguration", json!(definition.admission)),

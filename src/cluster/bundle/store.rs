@@ -20,9 +20,9 @@ use crate::{
     model::settings::SETTINGS_NAMESPACE,
 };
 
-/// The resourceVersion that makes an apply succeed only if the object does not exist yet. An apply ignores the version
-/// when it creates an object, and otherwise fails on a wrong one. No object has this version, which is etcd's revision
-/// before its first write.
+/// The resourceVersion that makes a server-side apply succeed only if the object does not exist yet. An apply ignores
+/// the resourceVersion when it creates an object, and otherwise fails if it is not the object's current one. No object
+/// has resourceVersion 1, since that is etcd's revision before its first write.
 const VERSION_OF_NO_OBJECT: &str = "1";
 
 /// Reads and writes the cluster's objects, of any kind.

@@ -22,7 +22,7 @@ use url::form_urlencoded;
 
 use crate::api::duration;
 
-/// The environment variable that replaces every limit with one duration.
+/// The environment variable that sets every limit in [`Deadlines`] to one duration.
 const VARIABLE: &str = "FAUXMETAL_REQUEST_TIMEOUT";
 /// The parameter that tells the API server when to end a watch.
 const WATCH_TIMEOUT: &str = "timeoutSeconds";
@@ -32,8 +32,8 @@ const WATCH_MARGIN: Duration = Duration::from_secs(5);
 #[derive(Clone, Copy)]
 pub struct Deadlines {
     read: Duration,
-    /// The limit for writes is longer than the API server's own, so that the server's error comes first and names a
-    /// webhook that hangs.
+    /// The limit for writes. It is longer than the API server's own timeout, so that if a webhook hangs, the caller
+    /// gets the server's error, which names that webhook.
     write: Duration,
     /// The longest that one watch request lasts before the server ends it and the caller must resume the watch.
     watch: Duration,

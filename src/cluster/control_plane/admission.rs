@@ -73,8 +73,8 @@ pub fn configure(folder: &Path, ports: Ports, users_arguments: &[String]) -> Res
     if plugins.iter().all(|plugin| plugin.name != POD_SECURITY) {
         plugins.push(Plugin::new(POD_SECURITY, pod_security())?);
     }
-    // The API server picks the kubeconfig user whose name is the webhook's address. So only the emulator's webhooks are
-    // sent the token.
+    // When it calls a webhook, the API server uses the credentials of the kubeconfig user whose name is that webhook's
+    // address. This user is named after the emulator's address, so no other webhook is sent the token.
     let emulator = NamedAuthInfo {
         name: loopback(ports.https).to_string(),
         auth_info: Some(AuthInfo { token: Some(pki::webhook_token(folder)?.into()), ..AuthInfo::default() }),
@@ -108,7 +108,8 @@ fn named_in(arguments: &[String]) -> Option<&str> {
 fn read_plugins(file: &Path) -> Result<Vec<Plugin>> {
     let Plugins { mut plugins } = read::<Document<Plugins>>(file)?.content;
     for path in plugins.iter_mut().filter_map(|plugin| plugin.path.as_mut()) {
-        // The path is relative to the user's file, and our file is elsewhere.
+        // A plugin's `path` is relative to the user's file. The folder of that file is prepended, because the merged
+        // configuration is written to another folder.
         *path = file.with_file_name("").join(&*path);
     }
     Ok(plugins)

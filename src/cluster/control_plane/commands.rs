@@ -47,7 +47,8 @@ pub fn command(
     let cores = thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN);
     let control_plane = |arguments: Vec<String>| {
         let mut command = Command::new(binaries.path(&program.to_string()));
-        // The user's proxies and ETCD_* variables are not meant for these programs.
+        // The environment is cleared except for `PATH`, since the user's proxy settings and `ETCD_*` variables are not
+        // meant for these programs.
         command.args(arguments).env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
         // A variable that is set in the user's environment overrides our tuning of the Go runtime.
         let tuning = go_runtime::variables(program, flags.memory_limit, cores);
@@ -80,7 +81,8 @@ pub fn command(
         Program::KubeScheduler => control_plane(scheduler()),
         Program::Emulator => {
             let mut command = Command::new(env::current_exe().context("cannot find this program")?);
-            // If the command of an `exec` started this cluster, the emulator must not be killed when that `exec` ends.
+            // The empty `EXEC_ID_VARIABLE` exempts the emulator from being killed when a `fauxmetal exec` ends, in case
+            // the command under that `exec` started this cluster.
             command.args(["run", "--name", cluster.name.as_str(), "--cluster-folder=."]).env(EXEC_ID_VARIABLE, "");
             command
         }
@@ -112,7 +114,8 @@ fn api_server(ports: Ports) -> Vec<String> {
         "--bind-address=127.0.0.1".into(),
         format!("--secure-port={}", ports.api),
         "--advertise-address=127.0.0.1".into(),
-        // An Endpoints object may not hold a loopback address.
+        // The endpoint reconciler is off. It would publish the API server's loopback address, which an Endpoints object
+        // may not hold.
         "--endpoint-reconciler-type=none".into(),
         format!("--service-cluster-ip-range={SERVICE_RANGE}"),
         format!("--tls-cert-file={}", pki::API_SERVER.cert),
@@ -125,7 +128,7 @@ fn api_server(ports: Ports) -> Vec<String> {
         format!("--service-account-signing-key-file={}", pki::TOKEN_SIGNING_KEY),
         format!("--kubelet-client-certificate={}", pki::KUBELET_CLIENT.cert),
         format!("--kubelet-client-key={}", pki::KUBELET_CLIENT.key),
-        // The API server must never try a stub's InternalIP, which is invented.
+        // The API server must never reach for a kubelet at a stub Node's `InternalIP`, since that address is made up.
         format!("--kubelet-preferred-address-types={KUBELET_ADDRESS_TYPE}"),
         // The API server reaches kubelets, Services and pods through the emulator, which knows where they really are.
         format!("--egress-selector-config-file={EGRESS_FILE}"),

@@ -42,7 +42,8 @@ pub fn variables(program: Program, limit: MemoryLimit, cores: NonZero<usize>) ->
         Program::KubeApiserver => {
             [("GOGC", "600".to_owned()), ("GOMEMLIMIT", format!("{}MiB", limit.mebibytes)), no_sampling]
         }
-        // The idle threads of a Go program spin while they look for work, which takes time from the API server.
+        // `GOMAXPROCS` is lowered, because the idle threads of a Go program spin while they look for work, which takes
+        // CPU time from the API server.
         _ => {
             [("GOGC", "100".to_owned()), ("GOMAXPROCS", cores.get().div_ceil(CORES_PER_SHARE).to_string()), no_sampling]
         }

@@ -156,7 +156,8 @@ pub fn emulator_token(folder: &Path) -> Result<String> {
     derive_token(folder, "emulator")
 }
 
-/// Derives a token from a key that every cluster has, so that the token needs no file that could be lost.
+/// Derives a token from the `KUBELET_CLIENT` private key. Every cluster has that key, so the token needs no file of its
+/// own that could be lost.
 fn derive_token(folder: &Path, purpose: &str) -> Result<String> {
     let key =
         fs::read(folder.join(KUBELET_CLIENT.key)).with_context(|| format!("cannot read {}", KUBELET_CLIENT.key))?;
@@ -251,7 +252,7 @@ impl Authority {
 
     fn sign(&self, mut params: CertificateParams, usage: ExtendedKeyUsagePurpose, key: &KeyPair) -> Result<String> {
         params.extended_key_usages.push(usage);
-        // Python's default TLS settings refuse a certificate without this extension.
+        // Python's default TLS settings refuse a certificate without the Authority Key Identifier extension.
         params.use_authority_key_identifier_extension = true;
         Ok(params.signed_by(key, &self.issuer)?.pem())
     }

@@ -6,8 +6,8 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-/// The ports to choose from. They are below the node ports, and below the ephemeral range, in which any outgoing
-/// connection could take a stopped cluster's port.
+/// The ports to choose from. They are below Kubernetes' NodePort range. They are also below Linux's ephemeral range,
+/// where any outgoing connection could take a stopped cluster's port.
 const RANGE: Range<u16> = 20000..29999;
 const PER_CLUSTER: u16 = 3;
 
@@ -78,7 +78,8 @@ mod tests {
 
     #[test]
     fn claimed_ports_are_not_chosen_again() {
-        // Without the claims, two of 300 choices would almost certainly collide.
+        // If `choose` did not hold a `Claim` on the ports that it returns, two of 300 choices would almost certainly
+        // collide.
         let chosen: Vec<_> = (0..300).map(|_| Ports::choose(&[]).unwrap()).collect();
         assert!(chosen.iter().map(|(ports, _)| ports.api).all_unique());
         assert!(chosen.iter().all(|(ports, _)| RANGE.contains(&ports.http)));

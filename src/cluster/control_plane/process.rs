@@ -93,7 +93,8 @@ impl Process {
             }
             let mut child = command.spawn()?;
             if let Err(error) = writeln!(pid_file, "{}", child.id()) {
-                // The disk is probably full, so the process would not get far.
+                // The pid could not be written, so the process is killed. The disk is probably full, and the process
+                // would soon fail anyway.
                 return child.kill().and(Err(error));
             }
             // A long-lived parent, such as a test, must reap the process, or it stays a zombie.
@@ -146,7 +147,7 @@ impl Process {
         })
     }
 
-    /// Returns when the process is not running.
+    /// Waits until the process is no longer running.
     pub async fn ended(&self) {
         while self.is_running() {
             sleep(Duration::from_millis(20)).await;

@@ -12,7 +12,8 @@ use rsa::PrivateKey;
 
 const BITS: usize = 2048;
 
-/// The keys that have been asked for, by owner. Only one is made at a time, so that many requests take only one CPU.
+/// The RSA keys that have been asked for, by the name of their owner. Only one key is generated at a time, so that many
+/// requests use only one CPU.
 #[derive(Default)]
 pub struct RsaKeys(Mutex<State>);
 

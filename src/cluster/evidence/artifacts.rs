@@ -59,7 +59,8 @@ impl Artifacts {
         Ok(artifacts)
     }
 
-    /// Takes over a folder that another process has prepared.
+    /// Uses a folder for which `prepare` has already been called, possibly by another process. Nothing in it is
+    /// removed.
     pub fn prepared(folder: PathBuf) -> Self {
         Self { folder }
     }

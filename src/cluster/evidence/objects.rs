@@ -25,11 +25,12 @@ use crate::{
     model::artifacts::{Contents, ListedKind, SecretOutline},
 };
 
-/// This group only repeats the Events of the core group.
+/// This API group is not saved, since it serves the same Events as the core group.
 const REPEATED_GROUP: &str = "events.k8s.io";
 const PAGE: u32 = 1000;
 const LISTS_AT_ONCE: usize = 8;
-/// How long one kind may take. A conversion webhook or an aggregated API that hangs must not cost us the other kinds.
+/// How long listing one kind may take. The limit keeps a conversion webhook or an aggregated API that hangs from using
+/// up the time for listing the other kinds.
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The objects that have been listed so far. They have been [redacted](redaction), and no Secret is among them.
@@ -117,8 +118,8 @@ async fn kinds_of(client: &Client, group: &str) -> Result<Vec<Kind>> {
     Ok(kinds.collect())
 }
 
-/// Gives a custom kind the version in which its objects are stored. Any other version may need the operator's
-/// conversion webhook, and the operator may be what has failed.
+/// Changes a custom kind's API version to its CRD's storage version. Listing the objects in any other version may need
+/// the operator's conversion webhook, and the operator may be what has failed.
 fn as_stored(kind: Kind, definitions: &[Value]) -> Kind {
     let group = kind.api_resource().group;
     let name = format!("{}.{group}", kind.plural);

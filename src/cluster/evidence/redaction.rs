@@ -1,4 +1,5 @@
-//! Takes out of an object what must not reach a CI service's storage, and what is large and tells nothing about a run.
+//! Removes two things from an object before it is saved as an artifact: secrets, which must not reach a CI service's
+//! storage, and large fields that tell nothing about a run.
 
 use serde_json::Value;
 
@@ -11,7 +12,8 @@ const PRIVATE_KEY: &str = "PRIVATE KEY-----";
 
 pub fn redact(object: &mut Value) {
     if let Some(metadata) = object["metadata"].as_object_mut() {
-        // `why` reads the managed fields to tell who has placed a finalizer or a hook.
+        // An object with finalizers keeps its `managedFields`, because `why` reads them to tell who has added a
+        // finalizer or a lifecycle hook.
         if !metadata.contains_key("finalizers") {
             metadata.remove("managedFields");
         }

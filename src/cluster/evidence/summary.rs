@@ -34,7 +34,8 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// Reads the cluster. `addressing` goes into the commands that are offered as cures.
+    /// Reads the summary from the cluster. `addressing` holds the flags that select this cluster, for the commands that
+    /// the summary suggests to the user.
     pub async fn of(cluster: &Cluster, addressing: &Addressing) -> Self {
         let ended = cluster.processes().filter(|it| !it.is_running() && it.log_file().exists());
         let last_line = |log: String| log.lines().last().unwrap_or_default().trim().to_owned();

@@ -41,7 +41,8 @@ impl FolderLock {
             Err(TryLockError::WouldBlock) => return Ok(None),
             Err(TryLockError::Error(error)) => return Err(error),
         }
-        // The last holder may have removed the folder since we opened it.
+        // The previous holder of the lock may have removed the folder since we opened it. So the lock counts only if
+        // the path still leads to the inode that we have locked.
         let locked = file.metadata()?.ino();
         let still_there = fs::metadata(folder).is_ok_and(|now| now.ino() == locked);
         Ok(still_there.then_some(Self(file)))

@@ -53,7 +53,7 @@ impl Shape {
     }
 }
 
-/// The parts of a shape that the user has named.
+/// The shape that the user has asked `up` for. A field is `None` if its flag was not given.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ShapeRequest {
     pub masters: Option<u16>,

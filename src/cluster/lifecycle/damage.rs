@@ -20,7 +20,7 @@ impl Cluster {
         !self.exists() && self.folder.join(pki::EMULATOR_KUBECONFIG).is_file()
     }
 
-    /// Fails if an installed cluster has lost something that `up` cannot make again.
+    /// Fails if a cluster whose first `up` has finished has since lost a file that `up` cannot create again.
     ///
     /// etcd would not fail by itself: without its files it begins a new, empty database.
     pub fn ensure_nothing_is_lost(&self) -> Result<()> {

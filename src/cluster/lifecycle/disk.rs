@@ -11,7 +11,8 @@ pub const NEW_CLUSTER: u64 = 150;
 pub const RUNNING_CLUSTER: u64 = 10;
 
 pub fn ensure_free(folder: &Path, needed_mb: u64) -> Result<()> {
-    // Some file systems do not say how large they are, and some have no fixed number of inodes.
+    // A check is skipped if the file system reports a total of zero. Some file systems do not say how large they are,
+    // and some have no fixed number of inodes.
     let Some(disk) = statvfs(folder).ok().filter(|disk| disk.f_blocks > 0) else { return Ok(()) };
     let (folder, free_mb) = (folder.display(), disk.f_bavail.saturating_mul(disk.f_frsize) / 1_000_000);
     let advice = "free some, or set FAUXMETAL_HOME to a folder on another disk";

@@ -73,8 +73,8 @@ impl<'a> Launcher<'a> {
         self.supervise(Program::Etcd, self.cluster.prove_store()).await
     }
 
-    /// Starts all of the control plane but the controller manager, and returns once objects can be written. `cache` is
-    /// given only for a new cluster, whose empty etcd it fills.
+    /// Starts etcd, the API server and the scheduler, and returns once objects can be written. `cache` is given only
+    /// for a new cluster, and its entries are then copied into the empty etcd.
     pub async fn api_server(&self, cache: Option<BootstrapCache>) -> Result<Client> {
         let all_running = self.cluster.processes().all(|p| p.program == Program::Emulator || p.is_running());
         let _step = (!all_running).then(|| progress::step("Starting the control plane"));
@@ -180,8 +180,8 @@ impl<'a> Launcher<'a> {
         if *is_embedded { process.start_tied(command) } else { process.start(command) }
     }
 
-    /// Runs `work`, but fails if any of the started programs ends meanwhile. `latest` is the program whose log may
-    /// explain a timeout.
+    /// Runs `work`, but fails if any of the started programs ends meanwhile. If `work` times out, the error quotes the
+    /// log of the program `latest`, which may explain why.
     pub async fn supervise<T>(&self, latest: Program, work: impl Future<Output = Result<T>>) -> Result<T> {
         let started = self.started.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let started: Vec<_> = started.into_iter().map(|program| self.cluster.process(program)).collect();

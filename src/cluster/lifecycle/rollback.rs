@@ -40,21 +40,23 @@ impl<'a> Rollback<'a> {
         self.end_for_restart(programs).await
     }
 
-    /// Keeps the programs' new arguments, whatever fails later. Call this once the arguments work and are recorded.
+    /// Stops treating the programs' new arguments as a trial, so that `undo` does not restart the programs with their
+    /// old ones. Call this once the new arguments work and are saved in the cluster's record.
     pub fn accept_trial(&mut self) {
         self.on_trial.clear();
     }
 
-    /// Forgets the programs that were found running but have since ended by themselves, and returns whether there were
-    /// any. A program that was killed just before `up` looks as if it were running until the kernel has closed its
-    /// files.
+    /// Removes from `found_running` the programs that have since ended by themselves, and returns whether there were
+    /// any. This is needed because a program that was killed just before `up` looks as if it were running until the
+    /// kernel has closed its locked pid file.
     pub fn forget_ended(&mut self) -> bool {
         let before = self.found_running.len();
         self.found_running.retain(|it| self.restarted.contains(it) || self.cluster.process(*it).is_running());
         self.found_running.len() < before
     }
 
-    /// Makes the programs that ran before `up` run again with their recorded arguments, and stops all other programs.
+    /// Makes the programs that ran before `up` run again, with the arguments in the cluster's record, and stops all
+    /// other programs.
     pub async fn undo(mut self) -> Result<()> {
         self.forget_ended();
         self.cluster.end_programs(&self.on_trial.iter().copied().collect_vec()).await?;

@@ -64,7 +64,8 @@ impl Cluster {
 
     pub async fn remove(&self) -> Result<()> {
         self.clear().await?;
-        // This fails if the folder holds files that are not a cluster's, and those must stay.
+        // The error is ignored. Removing the folder fails if it holds files that are not a cluster's, and those must
+        // stay.
         let _ = fs::remove_dir(&self.folder);
         Ok(())
     }

@@ -129,7 +129,8 @@ impl Cluster {
                     self.command_line("status"),
                     self.command_line("up")
                 ),
-                // If the disk has filled up meanwhile, that is the cause of whatever went wrong.
+                // If the disk has filled up meanwhile, that is reported in place of `error`, since it is the likely
+                // cause.
                 Err(error) => disk::ensure_free(&self.folder, disk::RUNNING_CLUSTER).err().unwrap_or(error),
             },
             () = interrupt => match on_failure {
@@ -206,8 +207,8 @@ impl Cluster {
         // Controllers are disabled only now, so that the user's replacement for one takes over a fully installed
         // cluster.
         launcher.emulator_without(&options.disabled, &mut record).await?;
-        // The cluster itself is complete now. It is marked so before the user's own objects are added: if adding them
-        // fails and the cluster is kept, a later `up` must not create the cluster afresh.
+        // The cluster itself is complete now, so `installed` is set in its record before the user's own objects are
+        // added. If adding them fails and the cluster is kept, a later `up` must not create the cluster afresh.
         self.mark_as_installed(&mut record)?;
         launcher.supervise(Program::Emulator, self.add_the_users_own(&client, options, &mut record)).await?;
         record.save(&self.folder)
@@ -293,8 +294,8 @@ impl Cluster {
         let flags = options.flags.applied_to(&record.flags);
         let is_outdated = record.is_outdated();
         if is_outdated {
-            // All programs are restarted. If they were started by the earlier release, they have their old arguments,
-            // and etcd does not sync its writes.
+            // All programs are restarted, since those that an earlier release started still have that release's
+            // arguments. With those arguments etcd does not sync its writes, so the file system is synced here too.
             rollback.end_for_restart(Program::VARIANTS).await?;
             durable::sync_file_system(&self.folder).context("cannot write the cluster's files to the disk")?;
         }
@@ -361,8 +362,8 @@ impl Cluster {
         Ok(())
     }
 
-    /// Waits briefly for an interrupted journal to resume, so that what the user does after `up` is recorded even if
-    /// the disk was full a moment ago.
+    /// If the emulator has had to stop writing its journal, as on a full disk, waits briefly until it writes again.
+    /// What the user does after `up` then appears in the journal.
     async fn wait_for_journal(&self) {
         let resumed = async {
             while journal::is_interrupted(&self.journal()) {

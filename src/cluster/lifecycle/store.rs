@@ -28,8 +28,9 @@ impl Cluster {
         if etcd.put(PROBE_KEY, &value).await.is_ok() {
             return Ok(());
         }
-        // On a slow disk a write can time out and still succeed. A read waits for such a write, and so shows whether it
-        // was only slow or was dropped.
+        // The write has failed, but on a slow disk a write can time out and still be applied later. A read waits until
+        // etcd has applied all pending writes, so reading the key back shows whether the write was only slow or was
+        // dropped.
         if wait::until("etcd answers", async || etcd.holds(PROBE_KEY, &value).await).await? {
             return Ok(());
         }

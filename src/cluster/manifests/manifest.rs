@@ -25,7 +25,8 @@ pub struct Identity {
     pub name: String,
 }
 
-/// Objects are applied in the order of these stages. Within a stage, they keep the order that they have in the files.
+/// The stages in which objects are applied, from first to last. Within a stage, objects keep the order that they have
+/// in the files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Namespace,

@@ -59,7 +59,8 @@ impl Manifests {
     }
 }
 
-/// A server-side apply that wins every conflict, and that fails on an unknown field.
+/// Returns the parameters for a server-side apply that takes over conflicting fields from other field managers, and
+/// that fails on an unknown field.
 pub(super) fn apply_params(manager: &str) -> PatchParams {
     PatchParams::apply(manager).force().validation_strict()
 }

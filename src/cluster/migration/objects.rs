@@ -49,8 +49,8 @@ pub async fn begin(client: &Client) -> Result<()> {
     }
 }
 
-/// Adds `status.relatedObjects` to each ClusterOperator that lacks it, as those of the first release do.
-/// `oc adm inspect` collects the objects that this field lists.
+/// Adds `status.relatedObjects` to each ClusterOperator that lacks it. fauxmetal's first release created them without
+/// that field, which lists the objects that `oc adm inspect` collects.
 async fn add_related_objects(client: &Client) -> Result<()> {
     let operators = untyped_api::<ClusterOperator>(client, "");
     for name in OPERATORS {

@@ -41,8 +41,9 @@ pub async fn install(client: &Client) -> Result<()> {
     tokio::try_join!(try_join_all(essential), try_join_all(replaceable)).map(drop)
 }
 
-/// Gives up our ownership of a CRD's spec, so that a server-side apply of the user's own CRD meets no conflict. We keep
-/// owning one annotation, because an apply to an object with no field manager at all would conflict too.
+/// Rewrites a CRD's `managedFields` so that fauxmetal no longer owns its spec, and a server-side apply of the user's
+/// own version of the CRD meets no conflict. fauxmetal keeps owning one annotation, because an apply to an object with
+/// no field manager at all would conflict too.
 async fn disown_spec(client: &Client, name: &str) -> Result<()> {
     let fields = json!({"f:metadata": {"f:annotations": {format!("f:{}", owner::DIGEST_ANNOTATION): {}}}});
     let manager = ManagedFieldsEntry {

@@ -40,8 +40,9 @@ async fn post(client: &Client, ObjectId { kind, key }: ObjectId, object: Value) 
     }
 }
 
-/// Like [`create`], for an object that probably exists. It reads the object first, because admission runs before the
-/// API server finds that a name is taken. So a user's policy or dead webhook could refuse a create that is not needed.
+/// Like [`create`], for an object that probably exists. It reads the object first, and sends no create if it finds it.
+/// Admission runs before the API server notices that a name is taken, so a user's policy or dead webhook could
+/// otherwise make a needless create fail.
 pub async fn create_if_missing<K: Object>(client: &Client, object: &K) -> Result<bool> {
     let exists = untyped_api::<K>(client, &object.key().namespace).get_metadata(object.short_name()).await.is_ok();
     if exists { Ok(false) } else { create(client, object).await }

@@ -24,7 +24,8 @@ use crate::{
     },
 };
 
-/// Creates the etcd operator's objects. The list of members is written last, so nothing is done if that list exists.
+/// Creates the etcd operator's objects. The ConfigMap that lists the members is written last, so if it exists, the
+/// other objects were created too, and nothing is done.
 pub async fn create_missing(client: &Client, masters: u16) -> Result<()> {
     if membership(client).await?.is_some() {
         return Ok(());

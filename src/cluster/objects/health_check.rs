@@ -10,7 +10,8 @@ use crate::{
     model::shorthand::named_in,
 };
 
-/// Creates the health check that replaces a spot instance which is about to be taken away.
+/// Creates the MachineHealthCheck that replaces the Machine of a cloud's spot instance once its Node has the condition
+/// `Terminating`.
 pub async fn create_default(client: &Client) -> Result<()> {
     let interruptible =
         LabelSelectorRequirement { key: keys::INTERRUPTIBLE.into(), operator: "Exists".into(), values: None };

@@ -62,7 +62,7 @@ impl HostTemplate {
                 credentials_name: format!("{name}-bmc-secret"),
                 disable_certificate_verification: true,
             },
-            // 02 marks a locally administered address.
+            // A first byte of `02` means that the MAC address is locally administered, so it is no vendor's.
             boot_mac_address: Some(format!("02:{:02x}:{a:02x}:{b:02x}:{c:02x}:{d:02x}", role as u8)),
             ..BareMetalHostSpec::default()
         };

@@ -80,7 +80,8 @@ pub fn related_objects(operator: &str) -> Vec<RelatedObject> {
     match operator {
         "machine-api" => vec![
             namespace(NAMESPACE),
-            // This namespace holds the settings, and the record of refused requests.
+            // This namespace holds the ConfigMaps with the emulator's settings and with the requests that the API
+            // server keeps refusing.
             namespace(SETTINGS_NAMESPACE),
             all::<Machine>(NAMESPACE),
             all::<MachineSet>(NAMESPACE),
@@ -187,8 +188,8 @@ fn infrastructure(cluster: &ClusterName, api_url: String) -> Infrastructure {
     Infrastructure { metadata: named("cluster"), spec, status: Some(status) }
 }
 
-/// Builds the FeatureGate. Controllers built on OpenShift's libraries do not start before they find their own version
-/// in it.
+/// Builds the FeatureGate. Controllers built on OpenShift's libraries do not start until `status.featureGates` has an
+/// entry for their own OpenShift version.
 fn feature_gate() -> FeatureGate {
     let features = ReleaseFeatures {
         version: OPENSHIFT_VERSION.into(),

@@ -67,8 +67,8 @@ pub async fn bring_up_machines(client: &Client, cluster: &ClusterName, shape: Sh
     if shape.backend == Backend::Stub {
         return Ok(());
     }
-    // VMs' Nodes are awaited too: a real kubelet registers before it is Ready, and cannot be reached before its Node
-    // has the worker role.
+    // For VMs, this also waits until each Node is Ready and has the worker role label. A real kubelet registers its
+    // Node before it is Ready, and cannot be reached before the Node has that label.
     let ready = |node: &Node| match node.label(keys::ROLE_WORKER) {
         Some(_) if node.is_ready() => Readiness::Done,
         _ if node.is_vm() => Readiness::Pending("not Ready".to_owned()),

@@ -62,8 +62,8 @@ pub async fn until_projects_are_served(client: &Client) {
     let _ = timeout(PROJECTS_TIMEOUT, wait::until("projects are served", is_discovered)).await;
 }
 
-/// Returns the SCC, the ClusterRole that allows its use and, if everyone may use the SCC, a binding for that role. The
-/// role has the name that `oc adm policy add-scc-to-user` binds.
+/// Returns the SCC, the ClusterRole that allows its use and, if everyone may use the SCC, a ClusterRoleBinding of that
+/// role. The role has the name that `oc adm policy add-scc-to-user` expects.
 fn with_its_role(scc: &Scc) -> Vec<Value> {
     let (mut object, name) = (json!(scc), scc.short_name());
     (object["apiVersion"], object["kind"]) = (Scc::API_VERSION.into(), Scc::KIND.into());

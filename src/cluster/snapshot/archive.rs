@@ -125,7 +125,7 @@ fn inspect(path: &Path) -> Result<Manifest> {
 }
 
 /// Whether an entry of the tar archive is allowed in a snapshot. A symlink is allowed only inside a container's data or
-/// an image, since nothing on this machine follows a symlink there.
+/// an unpacked image, since symlinks there are followed only from inside a container.
 fn may_hold(path: &Path, type_: EntryType) -> bool {
     let is_plain = path.components().all(|part| matches!(part, Component::Normal(_)));
     let is_in_data =
@@ -155,7 +155,8 @@ impl Cluster {
             archive.append_dir_all(CONTENTS, &snapshot.contents)?;
             for id in snapshot.manifest.images() {
                 archive.append_dir_all(Path::new(IMAGES).join(id), images.join(id))?;
-                // An image that an earlier release has unpacked has no record of its owners.
+                // An image that an earlier release has unpacked has no `Owners` file, which lists who owns the image's
+                // files.
                 if let Some(owners) = Some(Owners::file(&images, id)).filter(|file| file.exists()) {
                     archive.append_path_with_name(owners, Owners::file(Path::new(IMAGES), id))?;
                 }
@@ -165,8 +166,9 @@ impl Cluster {
         })
     }
 
-    /// Unpacks the archive's keys, images and snapshot into a new cluster that listens on `ports`. Each request in
-    /// `rebound` replaces the snapshot's binding of the same image.
+    /// Unpacks the archive's keys, images and snapshot into a new cluster that listens on `ports`. If `rebound` has a
+    /// request for an image that the snapshot binds, the image is bound to the request's program or archive or registry
+    /// image instead.
     pub(in crate::cluster) async fn unpack_snapshot(
         &self,
         archive: &Archive,
@@ -189,7 +191,8 @@ impl Cluster {
             let images = Folder::of_cluster(&self.folder)?.images();
             [&images, &unpacked.join(IMAGES)].into_iter().try_for_each(fs::create_dir_all)?;
             fs::rename(unpacked.join(IMAGES), &images)?;
-            // A binding keeps its `bound_at`, so that its containers do not count as outdated and are not restarted.
+            // An image that is bound to a new source keeps its binding's `bound_at` time, so that its containers do not
+            // count as started under an older binding, which would restart them.
             let mut bindings = manifest.bindings.clone();
             for binding in &mut bindings {
                 if let Some(request) = rebound.iter().rfind(|request| request.image.is_same_as(&binding.image)) {
@@ -230,8 +233,9 @@ impl Cluster {
         let entries: Vec<_> = snapshot.objects.entries.iter().map(read).try_collect()?;
         etcd.store(&entries, Some(&etcd.grant(EVENT_LIFE).await?)).await?;
         let revision = etcd.revision().await?;
-        // In the new etcd, every Secret has a different resourceVersion from the one that hosts have recorded for it.
-        // So those hosts are marked as differing, and the restore updates them.
+        // In the new etcd, each BMC Secret's resourceVersion differs from the one in its host's
+        // `status.triedCredentials`. So those hosts are listed in the baseline's `differing`, which makes the restore
+        // update them.
         let hosts = snapshot.objects.entries.iter().filter(|entry| entry.secret.is_some());
         let differing = hosts.map(|entry| entry.key.clone()).collect();
         Baseline { snapshot: snapshot.manifest.id, revision, differing }.store(&etcd, name).await?;
@@ -250,8 +254,9 @@ fn adopt_contents(unpacked: &Path, contents: &Path, change: impl Fn(&mut KeyValu
     fs::rename(unpacked.join(DATA_FOLDER), contents.join(DATA_FOLDER)).context("it has no folder of data")
 }
 
-/// Returns the ConfigMap of the bindings as etcd stores it. It keeps the UID of `old`, the stored value that it
-/// replaces.
+/// Returns the ConfigMap `fauxmetal/images`, encoded as etcd stores it. Its content is `bindings`, which say what
+/// really runs for each bound container image. The result keeps the UID of `old`, the ConfigMap's previous value in
+/// etcd.
 fn stored_bindings(old: &[u8], bindings: &[Binding], created: Timestamp) -> Result<Vec<u8>> {
     let mut all = Bindings::default();
     all.bindings = bindings.to_vec();

@@ -44,8 +44,8 @@ fn pod_is_waiting(pod: &Pod) -> bool {
     !pod.is_finished() && (!pod.is_ready() || has_deadline || pod.annotation(keys::RUN_FOR).is_some())
 }
 
-/// Whether a timer may be running for a Node. A health check's timeout counts from the start of any abnormal condition,
-/// and a drain counts from the time in a cordoned Node's drain list.
+/// Whether a timer may be running for a Node. A MachineHealthCheck's timeout counts from the `lastTransitionTime` of an
+/// abnormal condition, and a drain counts from the time in a cordoned Node's annotation `fauxmetal.test/drain-list`.
 fn node_is_waiting(node: &Node) -> bool {
     let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
     !node.is_ready() || node.is_cordoned() || conditions.any(|it| it.type_ != "Ready" && it.status == "True")

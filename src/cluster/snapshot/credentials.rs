@@ -1,7 +1,9 @@
-//! Keeps a host's record of its BMC Secret true across a restore.
+//! Keeps the `credentialsVersion` in a BareMetalHost's status equal to its BMC Secret's resourceVersion across a
+//! restore.
 //!
-//! A host's status records the resourceVersion of the Secret whose credentials were last tried. A restored Secret gets
-//! a new resourceVersion, so the host controller would take the Secret for changed, and register the host again.
+//! A host's `status.triedCredentials` holds the name and the resourceVersion of the Secret with which the host
+//! controller last tried to log in to the BMC. A restored Secret gets a new resourceVersion, so the controller would
+//! conclude that the Secret has changed, and register the host again.
 
 use anyhow::Result;
 use serde_json::Value;
@@ -10,14 +12,14 @@ const TRIED: &str = "/status/triedCredentials";
 const GOOD: &str = "/status/goodCredentials";
 const VERSION: &str = "credentialsVersion";
 
-/// If the object is a host whose status names a tried Secret, returns that Secret's key in etcd.
+/// If the object is a BareMetalHost whose `status.triedCredentials` names a Secret, returns that Secret's key in etcd.
 pub fn secret_of(object: &Value) -> Option<String> {
     let secret = &object.pointer(TRIED).filter(|_| object["kind"] == "BareMetalHost")?["credentials"];
     Some(format!("/registry/secrets/{}/{}", secret["namespace"].as_str()?, secret["name"].as_str()?))
 }
 
-/// Rewrites a stored host so that its tried credentials have this resourceVersion. If its good credentials were the
-/// same as the tried ones, they get the version too.
+/// Sets `status.triedCredentials.credentialsVersion` to `version` in `host`, which is a BareMetalHost's JSON as etcd
+/// stores it. If `status.goodCredentials` was equal to `status.triedCredentials`, its `credentialsVersion` is set too.
 pub fn with_version(host: Vec<u8>, version: u64) -> Result<Vec<u8>> {
     let (mut object, version) = (serde_json::from_slice::<Value>(&host)?, Value::from(version.to_string()));
     let Some(tried) = object.pointer(TRIED).filter(|tried| tried[VERSION] != version).cloned() else { return Ok(host) };

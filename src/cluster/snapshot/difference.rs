@@ -53,8 +53,9 @@ impl Baseline {
 /// *Derived* objects are those that the API server's own controllers create, such as a Service's IPAddress or a CRD's
 /// APIService.
 ///
-/// Those controllers keep running during a restore, and in this order they find nothing to recreate. A custom object is
-/// written only while its CRD exists, so that watchers hear of the write.
+/// The API server's own controllers keep running during a restore. With the writes in this order, they never find a
+/// derived object missing that they would recreate. A custom object is written only while its CRD exists, so that
+/// watchers hear of the write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
     DeleteObjects,
@@ -85,8 +86,8 @@ impl Phase {
 pub struct Difference(pub BTreeMap<Phase, Vec<KeyValue>>);
 
 impl Difference {
-    /// Compares etcd at `revision` with the saved objects. The timestamps of objects that were waiting are first moved
-    /// by `shift`.
+    /// Compares etcd at `revision` with the saved objects. Before that, `shift` is added to the timestamps of each
+    /// saved object for which a deadline or a delay was running (`is_waiting`).
     pub async fn find(
         etcd: &Etcd,
         saved: &Objects,

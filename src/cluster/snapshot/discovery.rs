@@ -6,7 +6,8 @@ use serde::Deserialize;
 
 use crate::cluster::connection::wait;
 
-/// The fields that a CRD has in every version in which it may be stored.
+/// The parts of a CRD that this module reads. They have the same form in every API version in which etcd may hold a
+/// CRD.
 #[derive(Deserialize)]
 struct Crd {
     spec: Spec,

@@ -33,7 +33,7 @@ pub struct Entry {
     /// Whether the value is JSON whose timestamps a restore [moves](clock).
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_waiting: bool,
-    /// For a host, the etcd key of the Secret whose resourceVersion the host [records](credentials).
+    /// For a BareMetalHost, the etcd key of the Secret that its `status.triedCredentials` names. See [`credentials`].
     #[serde(default, skip_serializing_if = "is_default")]
     pub secret: Option<String>,
 }
@@ -62,7 +62,7 @@ impl Objects {
         self.entries.binary_search_by(|entry| entry.key.as_str().cmp(key)).ok().map(|index| &self.entries[index])
     }
 
-    /// Reads an entry's value. If the object was waiting, its timestamps are moved by `shift`.
+    /// Reads an entry's value. If the entry has `is_waiting` set, `shift` is added to the object's timestamps.
     pub fn read(&self, entry: &Entry, shift: SignedDuration) -> Result<KeyValue> {
         let mut value = vec![0; entry.length.try_into()?];
         self.values.read_exact_at(&mut value, entry.offset)?;

@@ -45,7 +45,8 @@ pub fn is_saved(key: &str) -> bool {
     key.starts_with(ROOT) && !SIGNS_OF_LIFE.iter().any(|start| key.starts_with(start))
 }
 
-/// Whether a write of this key only shows that time passes, and not that anything is being worked on.
+/// Whether this key is written even in an idle cluster, so that a write to it is no sign of unfinished work. That is
+/// true of Leases, Events and the keys that a snapshot does not save.
 pub fn is_background(key: &str) -> bool {
     !is_saved(key) || key.starts_with(LEASES) || key.starts_with(EVENTS)
 }

@@ -1,7 +1,7 @@
 //! Gives a snapshot's objects the ports of another cluster, so that both clusters can run side by side.
 //!
-//! All ports have five digits, and three bytes in protobuf. So a port can be replaced inside a stored value without
-//! decoding it, since no length changes.
+//! Every port of a cluster takes five digits as text, and three bytes as a protobuf varint. So a port can be replaced
+//! inside a stored value without decoding the value, since no length changes.
 
 use std::collections::HashMap;
 

@@ -42,13 +42,15 @@ use crate::{
 
 const RESTARTED: [Program; 2] = [Program::KubeControllerManager, Program::KubeScheduler];
 const SHORTEST_PAUSE: Duration = Duration::from_millis(3);
-/// The controller manager is started once the bound pods are ready again, so that it never sees them unready and takes
-/// them out of their Services. After this time it is started anyway, since a pod may be waiting for its work.
+/// The longest that a restore waits for the bound pods (those whose containers really run) to be ready again before it
+/// starts the controller manager. If the controller manager saw them unready, it would take them out of their Services.
+/// The wait is limited, since a pod may need the controller manager to become ready.
 const HEAD_START: Duration = Duration::from_secs(15);
 
 impl Cluster {
-    /// Restores a snapshot. Returns once the cluster is as it was saved, and each bound container that was ready is
-    /// ready again or has ended. The journal marks the restore, and records every object anew.
+    /// Restores a snapshot. Returns once the cluster is as it was saved, and each container of a bound image that was
+    /// ready is ready again or has ended. The journal gets an entry for the restore, followed by the restored state of
+    /// every object.
     ///
     /// For an embedded cluster, this must be called on the cluster's own thread.
     pub async fn restore_snapshot(&self, name: &SnapshotName) -> Result<()> {
@@ -82,7 +84,8 @@ impl Cluster {
             format!("cannot restore snapshot {name}, so the cluster stands still until `{again}` succeeds")
         })?;
         let marker = self.folder.join(RESTORING_FILE);
-        // The removal must reach the disk, or the `up` after a power cut would undo all that has happened since.
+        // The folder is synced so that the marker file's removal reaches the disk. Otherwise, after a power cut, `up`
+        // would find the marker and restore the snapshot again, undoing all that has happened since.
         let removed = fs::remove_file(&marker).and_then(|()| fs::File::open(&self.folder)?.sync_all());
         removed.with_context(|| format!("cannot remove {}", marker.display()))?;
 

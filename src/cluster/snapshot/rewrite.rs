@@ -49,8 +49,8 @@ impl Rewriter<'_> {
             let differing = difference.keys().map(str::to_owned).collect();
             baseline = Baseline { snapshot: manifest.id, revision, differing };
             revision = etcd.revision().await?;
-            // A Secret that was put back has a new resourceVersion, which the next pass writes into the hosts that use
-            // the Secret.
+            // If this pass has put a Secret back, another pass is needed. The Secret has a new resourceVersion, which
+            // that pass writes into `status.triedCredentials` of the hosts that use the Secret.
             let has_secrets = difference.keys().any(|key| key.starts_with(SECRETS));
             if !has_secrets && (baseline.revision + 1..=revision).all(|written| own_revisions.contains(&written)) {
                 baseline = Baseline { snapshot: manifest.id, revision, differing: Vec::new() };

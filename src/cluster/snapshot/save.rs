@@ -143,16 +143,16 @@ async fn list<K: Object>(client: &Client, revision: u64) -> Result<Vec<Value>> {
     Ok(objects.collect())
 }
 
-/// If one of the `bound` pods holds the Lease, returns the Lease without a holder. The pod's program starts anew after
-/// a restore, and would otherwise wait for its own old lease to expire. A holder's identity is its pod's name, with or
-/// without a suffix.
+/// If one of the `bound` pods, whose containers really run, holds the Lease, returns the Lease without a holder. The
+/// pod's program starts anew after a restore, and would otherwise wait for its own old Lease to expire. A pod holds the
+/// Lease if `holderIdentity` is the pod's name, with or without a suffix.
 fn released(mut lease: Value, bound: &[Pod]) -> Option<Value> {
     let holder = lease["spec"]["holderIdentity"].as_str()?;
     let is_holder = |pod: &Pod| {
         holder.strip_prefix(pod.short_name()).is_some_and(|suffix| !suffix.starts_with(char::is_alphanumeric))
     };
-    // Both fields are reset, since Go's client looks at the holder, while other clients look only at the time of the
-    // renewal.
+    // Both fields are reset, since Go's client looks at `holderIdentity` to see whether a Lease is free, while other
+    // clients look only at `renewTime`.
     let free = json!({"spec": {"holderIdentity": "", "renewTime": "1970-01-01T00:00:01.000000Z"}});
     bound.iter().any(is_holder).then(|| {
         json_patch::merge(&mut lease, &free);

@@ -85,7 +85,8 @@ impl Etcd {
         }
     }
 
-    /// The keys of a range that were last written after the revision `since`, in their order.
+    /// Lists, in sorted order, the keys in `range` whose latest write came after the revision `since`. etcd is read as
+    /// it was at `revision`.
     pub async fn keys_written(&self, range: &KeyRange, since: u64, revision: u64) -> Result<Vec<String>> {
         let request = request(range, revision, json!({"keys_only": true, "min_mod_revision": since + 1}));
         Ok(self.call_for::<Answer>("kv/range", request).await?.kvs.into_iter().map(|it| it.key).collect())
@@ -102,7 +103,7 @@ impl Etcd {
         Ok(answers.into_iter().map(|answer| answer.count).collect())
     }
 
-    /// Reads those of the keys that exist.
+    /// Reads these keys with their values at `revision`. A key that does not exist is left out of the result.
     pub async fn read_keys(&self, keys: impl Iterator<Item = &str>, revision: u64) -> Result<Vec<KeyValue>> {
         let ranges = keys.map(|key| key.to_owned()..successor(key)).collect_vec();
         Ok(self.read_each(&ranges, revision, json!({})).await?.into_iter().flat_map(|answer| answer.kvs).collect())
@@ -118,7 +119,8 @@ impl Etcd {
                 size += entry.value.len();
                 size < BATCH_BYTES
             });
-            // The entry that passes the limit is left for the next transaction, unless it is the only one.
+            // The entry that takes the batch over `BATCH_BYTES` is left for the next transaction, unless it is the
+            // batch's only entry.
             let count = fitting.count();
             let batch;
             (batch, entries) = entries.split_at(if size < BATCH_BYTES { count } else { (count - 1).max(1) });

@@ -1,8 +1,8 @@
 //! Decides what an install or an uninstall writes and deletes. There is no I/O here.
 //!
-//! An object is changed or deleted only if its labels name the package as an owner. If the bundle contains any other
-//! object that already exists, the existing object must match the bundle's. If other bundles own that object, the
-//! package shares it with them. If the user made it, the package uses it and never owns it.
+//! An object is changed or deleted only if its labels name the package as an owner. If an object of the bundle already
+//! exists without such a label, it must match the bundle's manifest. If other bundles own the existing object, the
+//! package becomes one more owner. If the user made it, the package uses it and never owns it.
 
 use std::{
     cmp::Reverse,
@@ -38,7 +38,7 @@ pub enum DryRun {
     Impossible,
 }
 
-/// An object that an inventory lists, and that exists.
+/// An object that an installed package's inventory lists, and that exists in the cluster.
 #[derive(Clone, Debug)]
 pub struct Listed {
     /// The identity has a namespace only if the object has one.
@@ -208,9 +208,9 @@ fn has_same_metadata(one: &DynamicObject, other: &DynamicObject) -> bool {
     ones.eq(others) && one.annotations() == other.annotations()
 }
 
-/// Returns a copy of the manifest in which each label and annotation keeps the value that it has on the existing
-/// object, if any. Bundles that ship the same role usually label it with their own names, so the first bundle's values
-/// win.
+/// Returns a copy of the manifest in which each label and annotation that `existing` has too takes its value from
+/// `existing`. Labels that name owners are the exception. Bundles that ship the same role usually label it with their
+/// own names, and this keeps the values of the bundle that was installed first.
 fn deferring_to(existing: &DynamicObject, manifest: &Manifest) -> Manifest {
     let keep = |wanted: &mut BTreeMap<String, String>, present: &BTreeMap<String, String>| {
         for (key, value) in wanted.iter_mut().filter(|(key, _)| !owner::is_owner_label(key)) {

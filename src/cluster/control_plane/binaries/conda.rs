@@ -33,7 +33,8 @@ async fn install(
     let prefix = into.join("environment");
     create_environment(micromamba, &["--no-deps"], packages, &prefix).await?;
 
-    // The programs need nothing else of the environment, so the rest is removed.
+    // Only the programs are moved out of the conda environment. They need none of its other files, so the environment
+    // is then removed.
     for program in programs {
         fs::rename(prefix.join("bin").join(program), into.join(program))
             .with_context(|| format!("conda-forge's packages lack {program}"))?;

@@ -83,8 +83,9 @@ impl Binaries {
             return Ok(binaries);
         }
 
-        // A download goes to `.partial`, which is renamed only once it is complete. Programs are missing, so an
-        // existing release folder is damaged, and an existing `.partial` was left by a killed command.
+        // A download goes to `.partial`, which is renamed to the release's folder only once it is complete. Both
+        // folders are removed first. If `.partial` exists, a killed command left it. If the release's folder exists, it
+        // is damaged, since this code runs only when programs are missing.
         for stale in [&cache.join(".partial"), &binaries.0] {
             if stale.exists() {
                 fs::remove_dir_all(stale).with_context(|| format!("cannot remove {}", stale.display()))?;

@@ -82,7 +82,8 @@ fn client(mirror: Option<&str>) -> Result<Client> {
     Ok(builder.build()?)
 }
 
-/// Downloads `name` from `folder`, where the file `sums` has its checksum.
+/// Downloads `name` from the URL `folder` into `file`, and verifies it against the checksum file `sums` at the same
+/// URL.
 async fn download(client: &Client, folder: &str, name: &str, sums: &str, file: &mut File) -> Result<()> {
     let get = async |name: &str| -> reqwest::Result<Response> {
         client.get(format!("{folder}/{name}")).send().await?.error_for_status()

@@ -96,8 +96,8 @@ fn owner_of(old: &InventoryV1, csv: Option<&String>) -> Owner {
 
 fn adopt(old: &InventoryV1, made: &[&Listed], crds: &[CustomResourceDefinition]) -> Inventory {
     let objects = made.iter().filter(|it| lists(old, &it.identity)).collect_vec();
-    // Each object has a label that names a ClusterServiceVersion. The most common name is taken as this package's,
-    // because only the few shared objects may name that of another package.
+    // Each object's label `olm.owner` names a ClusterServiceVersion. The most common name is used as this package's,
+    // because only the few shared objects may name another package's ClusterServiceVersion.
     let names = objects.iter().filter_map(|it| it.object.labels().get(owner::CSV_NAME)).counts();
     let owner = owner_of(old, names.into_iter().max_by_key(|&(name, count)| (count, name)).map(|(name, _)| name));
 
@@ -144,7 +144,8 @@ fn is_of_install(entry: &ManagedFieldsEntry) -> bool {
     entry.manager.as_deref() == Some(FIELD_MANAGER)
 }
 
-/// Whether an inventory lists an object. An entry has the package's namespace even if its kind is cluster-scoped.
+/// Whether an inventory lists an object. A version 1 entry has the package's namespace even if its kind is
+/// cluster-scoped, so each entry is also compared without its namespace.
 fn lists(inventory: &InventoryV1, object: &Identity) -> bool {
     let mut entries = inventory.objects.iter().map(identity);
     entries.any(|entry| entry == *object || Identity { namespace: None, ..entry } == *object)
