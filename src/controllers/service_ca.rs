@@ -50,7 +50,8 @@ pub const SIGNER: &str = "openshift-service-serving-signer";
 /// The ConfigMap that holds the authority's certificate in each namespace.
 pub const BUNDLE_NAME: &str = "openshift-service-ca.crt";
 
-/// The prefixes of the annotations. The older one, alpha, is not honoured on every kind.
+/// The two prefixes of the service-ca annotations. `ALPHA`, the older one, is honoured on Services, their Secrets,
+/// ConfigMaps and APIServices, but not on webhook configurations or CRDs.
 const BETA: &str = "service.beta.openshift.io";
 const ALPHA: &str = "service.alpha.openshift.io";
 const BOTH: &[&str] = &[BETA, ALPHA];
@@ -161,7 +162,8 @@ fn annotate(object: &mut impl Meta, prefixes: &[&str], name: &str, value: &str) 
     prefixes.iter().for_each(|prefix| object.annotate(&format!("{prefix}/{name}"), value));
 }
 
-/// A planner that injects the bundle into each object that asks for it under one of these prefixes.
+/// Returns a planner that writes the CA bundle into each object of kind `K` that has the annotation [`INJECT`] under
+/// one of these prefixes.
 fn injector<K: Object, B: Clone + Send + Sync + 'static>(
     prefixes: &'static [&'static str],
     bundle: B,

@@ -36,7 +36,8 @@ pub fn secrets() -> Watch {
     })
 }
 
-/// Keeps the spec of [`KINDNET`]. Of any other DaemonSet, planners only ask whether it exists.
+/// Watches DaemonSets, and drops their status and, except for [`KINDNET`], their spec. Of any other DaemonSet, planners
+/// only ask whether it exists.
 pub fn daemon_sets() -> Watch {
     Watch::trimmed(|set: &mut DaemonSet| {
         set.status = None;

@@ -50,9 +50,9 @@ fn watches() -> Vec<Watch> {
     ]
 }
 
-/// Returns the webhooks. They are all that this controller does, so there are none if it is disabled. SCCs are enforced
-/// only while the `security` controller runs: it gives each namespace the range of user IDs without which no SCC would
-/// admit a pod.
+/// Returns the admission webhooks, or none if this controller is disabled, since serving them is all that it does. SCCs
+/// are enforced only while the `security` controller runs, because that controller gives each namespace its range of
+/// user IDs, and no SCC admits a pod without that range.
 fn webhooks(options: &Options) -> Vec<Webhook> {
     if !CONTROLLER.runs(options) {
         return Vec::new();

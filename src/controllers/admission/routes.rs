@@ -11,7 +11,7 @@ use crate::{
 };
 
 const HOST_GENERATED: &str = "openshift.io/host.generated";
-/// The domain of the hosts if the cluster has none configured.
+/// The domain under which a Route's `spec.host` is generated if the cluster has no ingress domain configured.
 const FALLBACK_DOMAIN: &str = "router.default.svc.cluster.local";
 
 pub fn webhook() -> Webhook {
@@ -22,7 +22,8 @@ pub fn webhook() -> Webhook {
 }
 
 fn admit(view: &View, request: &Request, route: &mut Route) -> Result<(), Denial> {
-    // The API server would generate the name only after admission, and the host is made from the name.
+    // The name is generated from `generateName` here, because `spec.host` is made from the name, and the API server
+    // would generate it only after admission.
     if let (None, Some(prefix)) = (&route.metadata.name, &route.metadata.generate_name) {
         route.metadata.name = Some(prefix.chars().chain(request.uid.chars().take(5)).collect());
     }

@@ -12,7 +12,8 @@ use crate::{
 };
 
 const TOKEN_VOLUME_PREFIX: &str = "kube-api-access-";
-/// Kubernetes gives this exact lifetime to the token that it mounts by default, which identifies that token.
+/// The `expirationSeconds` of the service account token that Kubernetes mounts in a pod by default. This unusual value
+/// tells the default token volume from a user's own.
 const TOKEN_SECONDS: i64 = 3607;
 const ENFORCED_LEVEL: &str = "pod-security.kubernetes.io/enforce";
 /// This CSIDriver label gives the Pod Security level that a namespace needs in order to use the driver's inline
@@ -38,8 +39,8 @@ pub fn project_service_ca(pod: &mut Pod, is_published: bool) {
     }
 }
 
-/// Gives a pod its namespace's policies for changing the owners and labels of files, as the plugin
-/// PerformantSecurityPolicy does.
+/// Sets a pod's `fsGroupChangePolicy` and `seLinuxChangePolicy` from its namespace's labels, unless the pod sets them
+/// itself, as OpenShift's plugin PerformantSecurityPolicy does.
 pub fn fill_in_change_policies(namespace: &Namespace, pod: &mut Pod) {
     let policy = |label, valid: [&str; 2]| namespace.label(label).filter(|it| valid.contains(it)).map(String::from);
     let of_groups = policy("storage.openshift.io/fsgroup-change-policy", ["OnRootMismatch", "Always"]);

@@ -57,8 +57,9 @@ pub fn owner_of<'a>(view: &View<'a>, set: &MachineSet) -> Option<&'a MachineAuto
     view.get(&ObjectKey::parse(set.annotation(OWNER)?))
 }
 
-/// Annotates the target MachineSet with the limits, and cleans up a former target. The finalizer and the status are
-/// written first, so that the annotations can still be found and removed after a crash.
+/// Annotates the target MachineSet with the replica limits, and removes those annotations from a former target. The
+/// MachineAutoscaler's finalizer and `status.lastTargetRef` are written first, so that the annotated set can still be
+/// found and cleaned up after a crash.
 pub fn plan(view: &View, autoscaler: &MachineAutoscaler) -> Plan<Wait> {
     let wanted = &autoscaler.spec.scale_target_ref;
     let last = autoscaler.status.as_ref().and_then(|status| status.last_target_ref.as_ref());

@@ -47,7 +47,7 @@ impl Controller {
         options.abilities.meet(self.needs) && !options.disabled.contains(self.name)
     }
 
-    /// Returns the stated rights, and the right to list each kind that the controller watches.
+    /// Returns the rights in the field `rights`, plus the right to list each kind that the controller watches.
     #[cfg(test)]
     pub fn all_rights(&self, abilities: Abilities) -> Vec<Right> {
         let watching = (self.watches)(abilities).into_iter().map(Right::to_keep);

@@ -35,7 +35,7 @@ impl Options {
 /// What a controller needs of the cluster. It does not run in a cluster that lacks this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Needs {
-    /// Any cluster will do that has the CRDs of `crds/` and the rights of `deploy/rbac.yaml`.
+    /// The controller runs in any cluster that has the CRDs of `crds/` and grants the rights of `deploy/rbac.yaml`.
     AnyCluster,
     /// The API server must be able to call the emulator.
     Callbacks,

@@ -15,8 +15,9 @@ pub struct Right {
     pub namespace: Option<&'static str>,
 }
 
-/// States a right. Any write includes [`Verb::Read`], because the engine reads an object back after a conflict.
-/// [`Verb::List`] includes watching, and is needed only for a kind that is discovered at run time.
+/// Returns the right to use `verbs` on the kind `K`, in all namespaces. Any write includes [`Verb::Read`], because the
+/// engine reads an object back after a conflict. [`Verb::List`] includes watching, and has to be given here only for a
+/// kind that is discovered at run time.
 pub fn may<K: Object>(verbs: &'static [Verb]) -> Right {
     Right { kind: Kind::of::<K>(), verbs, namespace: None }
 }

@@ -19,7 +19,7 @@ pub enum Denial {
 }
 
 impl Denial {
-    /// Refuses if there is any complaint.
+    /// Returns the denial that `deny` builds from the complaints, or `Ok` if there are no complaints.
     pub fn check(deny: fn(Vec<String>) -> Self, complaints: impl IntoIterator<Item = String>) -> Result<(), Self> {
         let complaints = Vec::from_iter(complaints);
         if complaints.is_empty() { Ok(()) } else { Err(deny(complaints)) }
@@ -57,7 +57,7 @@ pub struct Webhook {
     pub endpoints: &'static [&'static str],
     /// A CEL expression. The API server calls the webhook only for the requests of which it is true.
     pub condition: Option<&'static str>,
-    /// Whether a write is refused while the emulator does not answer.
+    /// Whether the API server refuses a write when the emulator does not answer the webhook (`failurePolicy: Fail`).
     pub is_mandatory: bool,
     /// If this list is not empty, the webhook is called only for objects with one of these names.
     pub only_names: Vec<String>,

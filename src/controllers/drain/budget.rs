@@ -60,8 +60,9 @@ impl fmt::Display for BudgetHold {
 pub(super) struct Allowances(BTreeMap<ObjectKey, i32>);
 
 impl Allowances {
-    /// Checks whether the pod's disruption budget allows its eviction. If the eviction counts against the budget,
-    /// records `disruptions` as spent: callers pass 1 to reserve the eviction, or 0 to check without reserving it.
+    /// Checks whether the pod's disruption budget allows its eviction. If the eviction counts against the budget, adds
+    /// `disruptions` to what this plan has taken from that budget: callers pass 1 to reserve the eviction, or 0 to
+    /// check without reserving it.
     pub fn spend(&mut self, view: &View, pod: &Pod, disruptions: i32) -> Result<(), BudgetHold> {
         if pod.is_deleting() || pod.is_finished() || pod.phase() == PodPhase::Pending {
             return Ok(());

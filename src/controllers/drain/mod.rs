@@ -38,7 +38,8 @@ use crate::{
 };
 
 const MIRROR_POD: &str = "kubernetes.io/config.mirror";
-/// A finalizer that the Job controller takes off at once.
+/// The Job controller's finalizer on pods. That controller removes it promptly, so it is not reported as blocking a
+/// drain.
 const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 /// The grace period for pods on an unreachable Node. No kubelet will stop them, so the drain stops waiting for them
 /// once this period is over.

@@ -1,4 +1,5 @@
-//! Keeps a guard pod on each master, under a disruption budget that lets only one be evicted at a time.
+//! Keeps a guard pod on each master. The guard pods stand for etcd's members: their PodDisruptionBudget lets only one
+//! be evicted at a time, so only one master can be drained at a time.
 
 use std::convert::Infallible;
 

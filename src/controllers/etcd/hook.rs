@@ -12,7 +12,7 @@ use crate::{
     },
 };
 
-/// Why a deleting Machine's member cannot leave.
+/// Why the etcd member of a Machine that is being deleted cannot leave the etcd cluster yet.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Wait {
     #[error("etcd has no quorum, so no member can leave; unhealthy: {}", .0.join(", "))]

@@ -56,7 +56,8 @@ impl<'a> Roster<'a> {
         self.voters().filter(|seat| !seat.is_healthy).map(|seat| seat.member.name.as_str()).collect()
     }
 
-    /// Whether most voters are healthy. An empty membership also counts, so that the first member can join.
+    /// Whether more than half of etcd's voting members are healthy. This is also true when there are no members, so
+    /// that the first member can join.
     pub fn has_quorum(&self) -> bool {
         self.unhealthy().is_empty() || 2 * self.unhealthy().len() < self.voters().count()
     }

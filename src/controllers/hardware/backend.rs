@@ -56,10 +56,12 @@ pub struct Size {
 pub enum Command {
     #[strum(to_string = "inspection")]
     Inspect,
-    /// Writes an instance to the disk, and boots it if the host should be online.
+    /// Installs an operating system on the disk as the instance with this ID, and boots it if the host should be
+    /// online.
     #[strum(to_string = "provisioning")]
     Install(InstanceId),
-    /// Works like `Install`, but for an operating system that is supposed to be on the disk already.
+    /// Works like `Install`, but for a host whose operating system is supposed to be on the disk already. On libvirt,
+    /// it still creates the VM if the host has none.
     #[strum(to_string = "adoption")]
     Adopt(InstanceId),
     /// Removes the installed instance, and powers off unless the host should be online.

@@ -44,7 +44,7 @@ pub fn present_boot(view: &View, host: &BareMetalHost) -> Option<String> {
     of_host(view, host).chassis(view, host).boot.map(|boot| boot.id.to_string())
 }
 
-/// Records a reset request in the BMC's state, if the BMC accepts it. The planner carries it out later.
+/// Stores a reset request in `state.reset`, if the BMC accepts it. This module's planner carries it out later.
 pub fn reset(view: &View, host: &BareMetalHost, state: &mut BmcState, type_: ResetType) -> Result<(), Failure> {
     state.reset = accept(view, host, type_)?.or(state.reset.take());
     Ok(())

@@ -1,4 +1,5 @@
-//! Admits hosts to the cluster, up to its limit. A host counts as admitted once it has the finalizer.
+//! Limits the number of hosts that the controller manages. A host within the limit is admitted by being given the host
+//! finalizer.
 
 use std::convert::Infallible;
 

@@ -83,7 +83,8 @@ pub(super) fn load_hardware_details(draft: &mut Draft) -> Flow {
             draft.announce("UpdateHardwareDetails", "Set HardwareDetails from annotation");
             Err(Stop::Yield)
         }
-        // A new host waits until the annotation is corrected, because after inspection the annotation would be ignored.
+        // The annotation is invalid. A new host waits until the user corrects it, because after inspection the
+        // annotation would be ignored.
         Err(wait) if is_first => Err(wait.into()),
         Err(_) => Ok(()),
     }

@@ -34,8 +34,9 @@ pub fn current(view: &View, host: &BareMetalHost) -> Result<CredentialsStatus, P
     let secret = match view.lookup::<Secret>(&key) {
         Lookup::Known(secret) => secret,
         Lookup::Absent => return Err(Problem::Missing(key)),
-        // Dumps often leave Secrets out, so the good credentials in the host's status are used instead. If the host has
-        // a registration error, the Secret may be the cause, so the result is marked as depending on it.
+        // The Secret was left out of the dump, as Secrets often are, so the host's `status.goodCredentials` is returned
+        // instead. If the host has a registration error, the Secret may be the cause, so `rest_on` tells `why` that the
+        // result depends on an object that it could not read.
         Lookup::Unknown(gap) => {
             let status = host.status.clone().unwrap_or_default();
             if status.error_type == Some(HostErrorType::Registration) {

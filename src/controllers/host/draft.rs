@@ -85,7 +85,8 @@ impl<'a> Draft<'a> {
             span.end = Some(now);
         }
         if let Some(span) = span_of(&mut self.status.operation_history, state) {
-            // Instance IDs are derived from these start times, so no start time may repeat.
+            // An instance's ID is a hash of these start times, so a new start time is always later than the previous
+            // one.
             let start = span.start.map_or(now, |last| now.max(after(last, Duration::from_millis(1))));
             *span = OperationSpan { start: Some(start), end: None };
         }
@@ -93,7 +94,8 @@ impl<'a> Draft<'a> {
         Err(Stop::Yield)
     }
 
-    /// Ends the plan with this request, if there is one. The host is planned again when the request is answered.
+    /// If `effect` is `Some`, adds that request to the plan and ends the plan. The host is planned again when the
+    /// request is answered.
     pub fn send(&mut self, effect: Option<Effect>) -> Flow {
         let Some(effect) = effect else { return Ok(()) };
         self.plan.effects.push(effect);
@@ -142,8 +144,8 @@ impl Draft<'_> {
 
     /// Gives the hardware a command, and lets the plan continue only once the command is done.
     ///
-    /// A lasting failure is recorded only once per retry delay. The command is still tried on every plan, so it goes
-    /// ahead as soon as the cause of the failure is gone.
+    /// A failure that persists is written to the status, and counted in `status.errorCount`, only once per retry delay.
+    /// The command is still tried on every plan, so it goes ahead as soon as the cause of the failure is gone.
     pub fn run(&mut self, command: Command) -> Flow {
         match self.ask(command) {
             Response::Done(chassis) => {
@@ -180,13 +182,15 @@ impl Draft<'_> {
     }
 }
 
-/// These methods record and clear errors. An error does not change the host's provisioning state.
+/// These methods set and clear the error fields of the host's status. An error does not change the host's provisioning
+/// state.
 impl Draft<'_> {
     pub fn has_error(&self, kind: HostErrorType) -> bool {
         self.status.error_type == Some(kind)
     }
 
-    /// Records a failure that only a user's edit can fix. It is recorded once, and not retried.
+    /// Puts a failure that only a user's edit can fix into the status's error fields, unless they show it already. No
+    /// retry is scheduled.
     pub fn fail(&mut self, reason: &'static str, failure: Failure) -> Stop {
         if !self.shows(&failure) {
             self.record(reason, &failure);
@@ -194,7 +198,8 @@ impl Draft<'_> {
         Wait::Failed(failure).into()
     }
 
-    /// Records a failure again each time that the retry delay has passed.
+    /// Puts a failure into the status's error fields. If they show it already, `status.errorCount` rises and the event
+    /// is sent again only once the retry delay has passed.
     pub fn fail_and_retry(&mut self, failure: Failure) -> Stop {
         if !self.shows(&failure) || self.is_retry_due() {
             self.record(event_reason(failure.kind), &failure);

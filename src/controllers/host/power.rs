@@ -66,7 +66,8 @@ fn read(draft: &mut Draft) -> Flow {
     Err(Stop::Yield)
 }
 
-/// The reboot annotations that apply in the host's state.
+/// Returns the key and the options of each reboot annotation that applies now. On a host that is neither provisioned
+/// nor externally provisioned, only those with `force` apply.
 fn reboot_requests(draft: &mut Draft) -> Vec<(String, Reboot)> {
     let is_provisioned = matches!(draft.state(), HostState::Provisioned | HostState::ExternallyProvisioned);
     let keys = draft.host.annotations().keys().filter(|key| key.split('/').next() == Some(keys::REBOOT));

@@ -24,7 +24,8 @@ pub fn is_requested(host: &BareMetalHost) -> bool {
     host.requested_image().is_some() || requested_deploy(host).is_some()
 }
 
-/// Whether the spec asks for no provisioning at all, or for a different image or custom deploy than the status records.
+/// Whether the spec asks for no provisioning at all, or for another image or custom deploy than the one in
+/// `status.provisioning`.
 pub fn is_withdrawn(draft: &Draft) -> bool {
     let (host, recorded) = (draft.host, &draft.status.provisioning);
     let image = recorded.image.as_ref().map(|image| &image.url).filter(|url| !url.is_empty());
@@ -84,7 +85,8 @@ pub fn proceed(draft: &mut Draft) -> Flow {
     draft.enter(HostState::Provisioned)
 }
 
-/// Records an instance for a host whose operating system is already installed.
+/// Gives an instance ID to a host whose operating system counts as already installed, and fills in its missing hardware
+/// details. On libvirt, this also creates the host's VM.
 pub fn adopt(draft: &mut Draft) -> Flow {
     draft.run(Command::Adopt(next_instance(draft)))?;
     inventory::fill_gaps(draft);
@@ -102,8 +104,8 @@ pub fn wipe(draft: &mut Draft) -> Flow {
     draft.run(Command::Wipe)?;
     let recorded = &mut draft.status.provisioning;
     (recorded.image, recorded.custom_deploy) = (None, None);
-    // Root device hints that came from the spec stay in the status. Otherwise the two would differ, and the host would
-    // go through `preparing` again.
+    // `status.provisioning.rootDeviceHints` is cleared only if the spec has no hints. Otherwise the spec and the status
+    // would differ, and the host would go through `preparing` again.
     recorded.root_device_hints.take_if(|_| draft.host.spec.root_device_hints.is_none());
     forget_old_failures(draft);
     clear_error_unless_retrying(draft);
@@ -116,7 +118,8 @@ pub fn record_request(draft: &mut Draft) {
     draft.status.provisioning.custom_deploy = requested_deploy(draft.host).cloned();
 }
 
-/// Records in the status the settings that the state `preparing` applies.
+/// Copies the boot mode, root device hints, RAID and firmware settings into `status.provisioning`. These are the
+/// settings that the state `preparing` applies.
 pub fn record_settings(draft: &mut Draft) {
     let (spec, hints) = (&draft.host.spec, root_device_hints(draft));
     let recorded = &mut draft.status.provisioning;

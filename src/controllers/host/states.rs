@@ -123,7 +123,8 @@ pub fn detach(draft: &mut Draft) -> Flow {
     Err(Stop::Yield)
 }
 
-/// The detached annotation, if it applies in the host's state.
+/// Returns the options of the annotation `baremetalhost.metal3.io/detached`, if the host has it and can be detached in
+/// its current state.
 fn detachment(draft: &mut Draft) -> Option<Detached> {
     annotations::options::<Detached>(draft, keys::DETACHED).filter(|detached| match draft.state() {
         Available | Provisioned | ExternallyProvisioned => true,

@@ -42,7 +42,8 @@ pub fn plan(view: &View, node: &Node) -> Plan<Silence> {
     Plan::wait(silence).and(mark.map(|mark| mark.announcing(event))).and_all(view.batch(pod::mark_unready(view, node)))
 }
 
-/// Whether the Node's Machine has been drained and will delete the Node next. Marking such a Node would waste a write.
+/// Whether the Node's Machine has finished its drain and has no preTerminate hook, so that it will soon delete the
+/// Node. Marking such a Node `Unknown` would waste a write.
 fn is_about_to_be_deleted(view: &View, node: &Node) -> bool {
     let is_past_all_holds =
         |machine: &Machine| Drained::of(machine).is_some() && machine.spec.lifecycle_hooks.pre_terminate.is_empty();

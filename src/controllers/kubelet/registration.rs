@@ -38,7 +38,7 @@ use crate::{
 /// the Machine decides the Node's role, which is set only once.
 const MACHINE_TIMEOUT: Duration = Duration::from_secs(10);
 const KUBELET_VERSION: &str = "v1.34.3";
-/// The longest value of a label.
+/// The most characters that Kubernetes allows in a label's value.
 const LABEL_LENGTH: usize = 63;
 
 /// Why a powered-on host has not registered its Node.
@@ -149,7 +149,8 @@ fn held_by(view: &View, host: &BareMetalHost, type_: FaultType) -> Option<Wait> 
 
 fn role(view: &View, host: &BareMetalHost) -> Result<Role, Wait> {
     let Some(key) = host.consuming_machine() else {
-        // The installer's Secrets are named for the role whose Ignition config they point to.
+        // The host's role is read from the name of its `spec.userData` Secret, because OpenShift's installer names that
+        // Secret after the role, as in `master-user-data`.
         let is_master =
             host.spec.user_data.iter().flat_map(|secret| &secret.name).any(|name| name.starts_with("master-user-data"));
         return Ok(if is_master { Role::Master } else { Role::Worker });

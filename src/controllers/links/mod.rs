@@ -39,7 +39,8 @@ pub fn watches() -> Vec<Watch> {
     vec![Watch::of::<Machine>().within(NAMESPACE), Watch::of::<BareMetalHost>(), Watch::of::<Node>()]
 }
 
-/// A Machine's hold on a host.
+/// A Machine's claim on a host, as the host's `spec.consumerRef` and its annotation `fauxmetal.test/claimed-by` state
+/// it.
 pub struct Claim<'a> {
     pub machine: ObjectKey,
     /// The Machine's UID. It is `None` if the `consumerRef` was written by hand and the Machine has not been seen yet.
@@ -76,7 +77,8 @@ pub fn host_of_machine<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a Bar
     hosts.iter().find(|host| Some(host.key()) == chosen_host(machine)).or(hosts.first()).copied()
 }
 
-/// Returns the host that was chosen for a Machine. The claim is a later write, so the Machine may not hold the host.
+/// Returns the host that the Machine's annotation `metal3.io/BareMetalHost` names. That annotation is written before
+/// the host is claimed, so the Machine may not hold the host.
 pub fn chosen_host(machine: &Machine) -> Option<ObjectKey> {
     machine.annotation(keys::HOST).map(ObjectKey::parse)
 }
@@ -92,7 +94,8 @@ pub fn node_of_machine<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a Nod
     node_of_instance(view, machine.instance()?)
 }
 
-/// Returns this Machine's nodeRef. If someone has just cleared or changed it, returns the value that will be restored.
+/// Returns the Machine's `status.nodeRef`. The copy in the condition `NodeLinked` is preferred, because the nodeRef is
+/// restored from that copy if someone clears or changes it.
 pub fn node_ref(machine: &Machine) -> Option<NodeLink<'_>> {
     NodeLink::of(machine).or_else(|| machine.node_ref().map(|node| NodeLink { name: &node.name, uid: &node.uid }))
 }

@@ -59,7 +59,7 @@ pub enum Blocker {
         finalizers: Vec<String>,
     },
     MachineFinalizers(Vec<String>),
-    /// A request of the deletion itself is refused.
+    /// The API server refuses a request that the Machine's own deletion planner sends.
     Refused(Box<RefusedRequest>),
     /// The deletion waits for another planner's work, and a request of that planner is refused.
     WorkRefused(Box<RefusedRequest>),

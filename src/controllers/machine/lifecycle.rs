@@ -58,7 +58,7 @@ pub fn plan(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Plan<Pen
     }
 }
 
-/// Whether the Machine has ever had an instance.
+/// Whether the Machine has ever had an instance, as its `spec.providerID` or `status.addresses` shows.
 pub fn has_identity(machine: &Machine) -> bool {
     machine.provider_id().is_some() || !machine.addresses().is_empty()
 }
@@ -87,8 +87,8 @@ fn create(view: &View, actuator: &dyn Actuator, machine: &Machine, observed: &Ob
                 status.error_reason = Some(error_reason::INVALID_CONFIGURATION.to_owned());
                 status.error_message = Some(message.clone());
             }
-            // The error in the status is left alone, because the planner that assigns hosts uses it to report a
-            // shortage.
+            // `status.errorReason` and `status.errorMessage` are left alone, because the planner that assigns hosts
+            // uses them to report that no host is available.
             Ok(Some(Pending::NoHost { .. })) => {}
             _ => status::clear_error(status),
         }

@@ -29,7 +29,8 @@ pub fn plan(view: &View, machine: &Machine, may_set_phase: bool) -> Plan<Infalli
 /// Writes the nodeRef, and a copy in the condition `NodeLinked`, from which a lost nodeRef is restored.
 fn store(view: &View, machine: &Machine, link: NodeLink, starts_running: bool) -> Option<Effect> {
     let (NodeLink { name, uid }, copy) = (link, NodeLink::of(machine));
-    // Someone else has already set the nodeRef to another Node, and an existing nodeRef never changes its name.
+    // If someone else has already set the nodeRef to another Node, nothing is written, because the CRD forbids changing
+    // the name in a nodeRef.
     if copy.is_none() && machine.node_ref().is_some_and(|linked| linked.name != name) {
         return None;
     }

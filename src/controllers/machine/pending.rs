@@ -20,7 +20,8 @@ pub enum Pending {
     Unknown(String),
     #[error("no available host matches its hostSelector")]
     NoHost {
-        /// The labels with which a host would match, or `None` if no host can match the selector.
+        /// An example of labels that would make a host match the Machine's `hostSelector`, or `None` if no labels
+        /// would.
         labels: Option<BTreeMap<String, String>>,
     },
     #[error("a host is being chosen")]

@@ -52,8 +52,8 @@ fn late_hooks(field: &str, stage: &str, old: &[LifecycleHook], new: &[LifecycleH
 fn validate_set(_: &View, old: Option<&MachineSet>, new: &MachineSet) -> Result<(), Denial> {
     let has_changed = old.is_some_and(|old| !is_same(&old.spec.selector, &new.spec.selector));
     let change = has_changed.then(|| "spec.selector: Forbidden: selector is immutable".to_owned());
-    // A deleting set may have a mismatched selector. It may have been created while the webhook was down, and the
-    // garbage collector must still be able to remove its finalizers.
+    // A set that is being deleted is allowed a selector that does not match its template's labels. The set may have
+    // been created while the webhook was down, and the garbage collector must still be able to remove its finalizers.
     let mismatch = selector_mismatch(new).filter(|_| !new.is_deleting());
     Denial::check(Denial::Forbidden, chain(change, mismatch))
 }

@@ -63,7 +63,8 @@ fn remove_if_unowned(view: &View, folder: &DataFolder) -> Plan<Infallible> {
                 view.count(&HOSTS_BY_DISK, instance) > 0
                     || is_any_unreadable(view, |it| it.object.kind.is::<BareMetalHost>())
             }
-            // Only `remove_data_of_volumes` removes a volume's folder. One whose volumes are gone is kept on purpose.
+            // A volume's folder is never removed here, only by `remove_data_of_volumes`. If the folder has outlived its
+            // PersistentVolumes, it was kept on purpose, as under the reclaim policy `Retain`.
             Content::Volume(_) => true,
         };
     Plan::of((!is_kept).then(|| Effect::delete_unchanged(folder)))
@@ -92,9 +93,9 @@ fn remove_data_of_volumes(view: &View) -> Plan<Infallible> {
     if unused.is_empty() || is_any_unreadable(view, |it| it.object.kind.is::<PersistentVolume>()) {
         return Plan::idle();
     }
-    // A folder is removed only after a live list made since the folder became unused. A list is requested for the
-    // latest such time. Folders that an earlier list already covers are removed meanwhile, so a steady stream of
-    // deletions cannot keep them waiting.
+    // A folder is removed only after the PersistentVolumes have been listed from the API server since the folder became
+    // unused. A new list is requested for the folder that became unused last. Folders that an earlier list already
+    // covers are removed meanwhile, so a steady stream of deletions cannot keep them waiting.
     let times: BTreeSet<_> = unused.iter().map(|(since, _)| *since).collect();
     let list_for = |time| view.confirm_all::<PersistentVolume>("", time);
     let listed = times.iter().copied().rfind(|time| list_for(*time).is_none());

@@ -38,11 +38,11 @@ pub(super) const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
 /// The parts of a pod in which an SCC may set defaults. They depend on the kind of admission request.
 #[derive(Clone, Copy)]
 pub enum Changeable<'a> {
-    /// The pod is new.
+    /// The pod is new, so defaults may be set anywhere in it.
     Everything,
-    /// The request adds an ephemeral container.
+    /// The request adds an ephemeral container, so defaults may be set only in ephemeral containers.
     EphemeralContainers,
-    /// The request is any other update of this stored pod.
+    /// The request is any other update, so no defaults may be set. The variant holds the pod as it is stored.
     Nothing(&'a Pod),
 }
 

@@ -59,7 +59,8 @@ fn fill_in_container(Policy { scc, users, .. }: &Policy, pod: &PodSecurityContex
     own.allow_privilege_escalation = own.allow_privilege_escalation.or(default).or(forbidden);
 }
 
-/// Adds the capabilities that the SCC grants or drops. If none is missing, the lists keep their order.
+/// Adds the SCC's `defaultAddCapabilities` and `requiredDropCapabilities` to the capabilities that a container asks
+/// for. If the container already lists them all, its lists are returned unchanged, in their own order.
 fn capabilities(scc: &Scc, asked: Option<Capabilities>) -> Option<Capabilities> {
     let Capabilities { add, drop } = asked.clone().unwrap_or_default();
     let (add, drop) = (add.unwrap_or_default(), drop.unwrap_or_default());

@@ -42,7 +42,7 @@ pub const CONTROLLER: Controller = Controller {
     why: Why::NEVER_WAITS,
 };
 
-/// [`admit`] reads these kinds too.
+/// Returns the kinds that this controller's planners read, and those that [`admit`] reads.
 fn watches() -> Vec<Watch> {
     vec![
         Watch::of::<Namespace>(),

@@ -66,7 +66,7 @@ fn local_claim(node: &str) -> PersistentVolumeClaim {
     claim(json!({"metadata": {"annotations": {SELECTED_NODE: node}}, "spec": {"storageClassName": "fauxmetal-local"}}))
 }
 
-/// Builds the volume that the driver should provision for the claim from `claim`.
+/// Builds the volume that the driver should provision for the PersistentVolumeClaim that the function `claim` builds.
 fn volume(change: Value) -> PersistentVolume {
     let claim =
         json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": "shop", "name": "data", "uid": "1"});

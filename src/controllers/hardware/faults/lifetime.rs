@@ -1,4 +1,4 @@
-//! Takes a Fault through its life: records when it comes into force, and deletes it when it ends.
+//! Takes a Fault through its life: sets its `status.since` and `status.inForce`, and deletes it when it ends.
 
 use std::time::Duration;
 
@@ -87,7 +87,7 @@ fn plan(view: &View, fault: &Fault) -> Plan<Wait> {
     plan.and(Effect::patch_status(fault, |fault| fault.status = Some(status)))
 }
 
-/// Says what keeps a fault from being in force.
+/// Returns why the Fault's `status.inForce` cannot be set yet, or `None` if it can.
 fn obstacle(view: &View, fault: &Fault) -> Option<Wait> {
     let misfit = fault.spec.misfit().map(Wait::Misfit);
     misfit
@@ -103,8 +103,8 @@ fn has_ended_with_a_boot(view: &View, fault: &Fault) -> bool {
         && hosts_of(view, &fault.spec.target).iter().any(|host| is_cured(fault, host))
 }
 
-/// Finds a host that does not show the fault yet. Only two types of fault change a host at once; the others affect
-/// later operations, so there is nothing to wait for.
+/// Finds a targeted host on which the fault has not taken effect yet. Only `PowerLoss` and `KubeletUnhealthy` are
+/// waited for. The other types affect later operations, so there is nothing to wait for.
 fn first_unaffected<'a>(view: &View<'a>, fault: &Fault) -> Option<&'a BareMetalHost> {
     let is_ready = |host: &BareMetalHost| links::node_of_host(view, host).is_some_and(NodeExt::is_ready);
     hosts_of(view, &fault.spec.target).into_iter().find(|host| match fault.spec.type_ {

@@ -1,4 +1,5 @@
-//! Finds the faults that affect a bound pod's requests to the API server.
+//! Finds the faults that affect a pod's requests to the API server. Only a pod whose image is bound to a real program
+//! makes such requests.
 
 use std::collections::BTreeSet;
 
@@ -24,7 +25,8 @@ pub fn on_pod<'a>(view: &View<'a>, pod: &Pod) -> Vec<&'a Fault> {
     faults.filter(|fault| fault.spec.type_.is_of_pods()).collect()
 }
 
-/// Returns the types of fault that the proxy applies to a pod. Without etcd's quorum, every pod has an outage.
+/// Returns the types of fault that the emulator's API proxy applies to a pod's requests. While the emulated etcd has
+/// lost its quorum, every pod gets `ApiOutage`.
 pub fn of_api(view: &View, pod: &Pod) -> BTreeSet<FaultType> {
     let outage = has_lost_quorum(view).then_some(FaultType::ApiOutage);
     on_pod(view, pod).into_iter().map(|fault| fault.spec.type_).chain(outage).collect()
@@ -35,7 +37,8 @@ pub fn has_lost_quorum(view: &View) -> bool {
     status.and_then(|status| status.conditions.get("Available")?.reason.as_deref()) == Some(NO_QUORUM)
 }
 
-/// Finds a pod whose sandbox does not show yet that the fault has begun or ended.
+/// Finds a pod that the fault targets and whose Sandbox has outdated `spec.api_faults`, which means that the start or
+/// the end of the fault has not reached that pod yet.
 pub(super) fn first_outdated(view: &View, fault: &Fault) -> Option<ObjectKey> {
     let sandboxes = if fault.spec.type_.is_of_pods() { view.all::<Sandbox>() } else { Vec::new() };
     let mut concerned = sandboxes.into_iter().filter(|it| targets(&it.spec.pod).contains(&fault.spec.target));

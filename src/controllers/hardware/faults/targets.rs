@@ -15,7 +15,7 @@ const HOSTS_BY_TARGET: Index<BareMetalHost, FaultTarget> = Index::new("fault tar
 const MACHINES_BY_SET: Index<Machine, String> =
     Index::new("fault target", |machine| set_of(machine).map(str::to_owned).into_iter().collect());
 
-/// The fault of this type that is on a host, if there is one.
+/// Returns a Fault of this type that currently affects the host, if there is one.
 pub fn active<'a>(view: &View<'a>, host: &BareMetalHost, type_: FaultType) -> Option<&'a Fault> {
     on(view, host).into_iter().find(|fault| fault.spec.type_ == type_)
 }

@@ -146,8 +146,8 @@ fn next_write(
     }
 }
 
-/// Powers the VM off, and deletes it once the host's status shows the power as off. If the VM were deleted earlier, the
-/// host would be recorded as on without a VM, and would be mistaken for a running stub.
+/// Powers the VM off, and deletes it once the host's `Powered` condition shows the power as off. If the VM were deleted
+/// earlier, that condition would say that a host without a VM is on, and the host would be mistaken for a running stub.
 fn remove(view: &View, host: &BareMetalHost, domain: &Domain) -> NextWrite {
     if domain.has_power() {
         return order(view, domain, PowerAction::CutPower);

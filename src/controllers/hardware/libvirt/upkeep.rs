@@ -25,7 +25,8 @@ pub(super) fn plan(view: &View, domain: &Domain) -> Plan<Infallible> {
     Plan::of(step)
 }
 
-/// Returns the VM's owner. If the owner is gone, `Err` holds the next request towards removing the VM.
+/// Returns the host or Machine that owns the VM. If the cache lacks that owner, `Err` holds the request to send next:
+/// first a live read to confirm that the owner is gone, and then the deletion of the VM.
 fn owner<'a, K: Object>(view: &View<'a>, domain: &Domain) -> Result<&'a K, Box<Effect>> {
     let (key, uid) = (domain.spec.owner.key(), &domain.spec.owner.uid);
     let found = view.get::<K>(&key).filter(|owner| owner.id() == uid);

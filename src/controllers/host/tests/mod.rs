@@ -37,7 +37,7 @@ struct World {
     /// The host under test, or `None` once it has been deleted.
     host: Option<BareMetalHost>,
     version: u64,
-    /// The state after each write of the last run.
+    /// The host's provisioning state after each write that the last call of `run` made.
     writes: Vec<HostState>,
     events: Vec<&'static str>,
     waiting: Option<Wait>,

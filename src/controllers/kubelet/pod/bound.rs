@@ -25,10 +25,10 @@ pub fn mark_unready(view: &View, node: &Node) -> impl Iterator<Item = Effect> {
     ready.filter_map(|pod| Effect::patch_status(pod, |pod| conditions::mark_unready(pod, view.now())))
 }
 
-/// Whether a pod was bound to an earlier Node of this name.
+/// Whether a pod was scheduled to an earlier Node of this name, before the host was provisioned again.
 pub(super) fn is_left_over(pod: &Pod, kubelet: &Kubelet) -> bool {
-    // Stored times have whole seconds, and a host can get a new instance within one second. So the instance in a
-    // container's ID decides, and times are compared only if no container has started.
+    // Stored times have whole seconds, and a host can be provisioned again within one second. So the instance ID that
+    // is embedded in a container's ID decides, and times are compared only if no container has started.
     containers::ran_on(pod, kubelet.instance).map_or_else(|| bound_at(pod) < installed_at(kubelet), |ran| !ran)
 }
 

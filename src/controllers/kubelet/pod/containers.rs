@@ -46,12 +46,13 @@ pub trait ContainerExt {
     fn current(&self) -> State;
     /// Whether the container was last started before the kubelet's current boot.
     fn predates(&self, kubelet: &Kubelet) -> bool;
-    /// Starts the container. If it is to have a real process, `generation` identifies its image's binding.
+    /// Marks the container as started. `generation` is `Some` if its image is bound to a program, so that it gets a
+    /// real process, and `None` if it is simulated.
     fn start(&mut self, pod_uid: &str, kubelet: &Kubelet, generation: Option<Generation>, now: Timestamp);
     /// Returns the generation under which the container last started, or `None` if that run had no real process.
     fn generation(&self) -> Option<Generation>;
-    /// Counts how often the container's back-off has doubled. For a real process, a new binding or a
-    /// long run resets the count.
+    /// Counts how often the container's back-off has doubled. For a real process, the count is reset when its image is
+    /// bound anew, or when it has run for `LONG_RUN`.
     fn earlier_crashes(&self) -> u32;
     /// Keeps the container waiting, with the reason why it cannot start yet.
     fn hold(&mut self, reason: &str, message: Option<String>);
@@ -95,7 +96,8 @@ impl ContainerExt for ContainerStatus {
         let has_crashed = matches!(self.current(), State::BackingOff { .. }) && self.generation() == generation;
         let crashes = if has_crashed { u8::try_from(self.earlier_crashes() + 1).unwrap_or(u8::MAX) } else { 0 };
         self.restart_count = self.restart_count.saturating_add(last_end(self).is_some().into());
-        // The ID tells on which instance and in which boot the container started.
+        // The container ID ends with parts of the instance ID and the boot ID, so that later plans can tell in which
+        // installation and which boot of the host the container started.
         let own = Digest::of(&[&pod_uid, &self.name, &self.restart_count]).0;
         let front = match generation {
             Some(Generation(generation)) => format!("{REAL}{generation:016x}{crashes:02x}{:014x}", own as u64 >> 8),

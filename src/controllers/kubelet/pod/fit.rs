@@ -139,7 +139,8 @@ fn selects(spec: &PodSpec, node: &Node) -> bool {
         && required.is_none_or(|required| required.node_selector_terms.iter().any(|term| term_matches(term, node)))
 }
 
-/// Whether a selector term matches the Node. An empty term matches nothing, and a field can only be the Node's name.
+/// Whether a node selector term matches the Node. An empty term matches nothing. Each entry of `matchFields` is tested
+/// against the Node's name, the only field that Kubernetes allows there.
 fn term_matches(term: &NodeSelectorTerm, node: &Node) -> bool {
     let labels = term.match_expressions.iter().flatten().map(|wanted| is_met(wanted, node.label(&wanted.key)));
     let fields = term.match_fields.iter().flatten().map(|wanted| is_met(wanted, Some(node.short_name())));

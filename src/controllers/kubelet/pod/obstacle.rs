@@ -14,7 +14,8 @@ pub enum Obstacle {
     Volume(String),
     ImageName(String),
     Environment(String),
-    /// The pod belongs to `oc adm must-gather`, which would wait ten minutes unless it sees the image pull fail.
+    /// The pod belongs to `oc adm must-gather`. It is reported as failing to pull its image, since `oc` would otherwise
+    /// wait ten minutes for a pod that gathers nothing.
     MustGather,
 }
 

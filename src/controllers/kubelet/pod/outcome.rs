@@ -50,7 +50,7 @@ pub fn final_phase(status: &PodStatus) -> Option<PodPhase> {
     outcome(status).or_else(|| has_failed_init(status).then_some(PodPhase::Failed))
 }
 
-/// The final phase, if every main container has ended for good.
+/// Returns the pod's final phase if every main container has exited and will not be restarted, and otherwise `None`.
 pub fn outcome(status: &PodStatus) -> Option<PodPhase> {
     status.container_statuses.iter().flatten().try_fold(PodPhase::Succeeded, |phase, container| {
         match container.current() {

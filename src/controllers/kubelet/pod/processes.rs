@@ -38,7 +38,8 @@ impl<'a> Processes<'a> {
         self.bindings.find(container.image.as_deref()?)
     }
 
-    /// Returns the generation that a container would start with now, or `None` if its image is not bound.
+    /// Returns the [`Generation`] that a container would start with now, or `None` if its image is not bound to a
+    /// program.
     pub fn generation(&self, container: &Container) -> Option<Generation> {
         let bound_at = self.binding(container)?.bound_at;
         Some(Generation(Digest::of(&[&self.runtime_started, &bound_at, &container.image.as_deref()?]).0 as u64))

@@ -246,8 +246,9 @@ impl<'a> PodSync<'a> {
         }
     }
 
-    /// Starts a container that is due, and restarts it if its image or that image's binding has changed. Returns
-    /// whether the container has a real process, in which case its status has also been updated from that process.
+    /// Starts a container whose start is due, and restarts it if its image has changed, or the program bound to that
+    /// image has. Returns whether the container has a real process, in which case its status has also been updated from
+    /// that process.
     fn run_real(&self, spec: &Container, container: &mut ContainerStatus, policy: RestartPolicy) -> bool {
         let is_main = self.pod.spec.iter().flat_map(|spec| &spec.containers).any(|main| main.name == spec.name);
         let has_new_image = is_main && spec.image.as_ref().is_some_and(|image| *image != container.image);
@@ -264,8 +265,8 @@ impl<'a> PodSync<'a> {
                 has_new_image
                     || (has_new_binding && (policy != RestartPolicy::Never || self.processes.is_asked_for(container)))
             }
-            // An init container that was only simulated runs again once its image is bound. The API server allows that
-            // only under the restart policy `Always`.
+            // An init container that was only simulated runs again once its image is bound to a program. The API server
+            // allows a finished init container to run again only under the pod's restart policy `Always`.
             State::Exited { .. } => {
                 let is_newly_bound = !is_main && has_new_binding && container.generation().is_none();
                 has_new_image || (is_newly_bound && self.pod.restart_policy() == RestartPolicy::Always)
@@ -370,9 +371,9 @@ impl<'a> PodSync<'a> {
         first.saturating_mul(2_u32.saturating_pow(container.earlier_crashes())).min(LONGEST_BACKOFF)
     }
 
-    /// Whether `wait` has passed since the stored time `since`. Stored times are truncated to whole seconds, so the
-    /// wait counts instead from when this planner first saw the key `what`, or from a second after `since` if that is
-    /// earlier.
+    /// Whether `wait` has passed since `since`, a time from the pod's status or metadata. Such times are truncated to
+    /// whole seconds, so counting from `since` would end the wait too early. The wait counts instead from when this
+    /// planner first asked about `what`, which names the wait, or from a second after `since` if that is earlier.
     fn has_lasted(&self, what: impl Hash, since: Timestamp, wait: Duration) -> bool {
         let start = self.view.first_seen((self.pod.id(), what)).min(duration::after(since, Duration::from_secs(1)));
         self.view.has_elapsed(start, wait)

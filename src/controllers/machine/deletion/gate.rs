@@ -42,12 +42,14 @@ pub fn plan(view: &View) -> Plan<Infallible> {
     if put_off.is_empty() { Plan::of(drain::cordon(first)) } else { Plan::from_iter(put_off) }
 }
 
-/// What an uncordoned control-plane Node waits for.
+/// Returns the blocker of a control-plane Node that waits for its turn to be cordoned. The blocker names the
+/// control-plane Node that is cordoned now, if there is one.
 pub(super) fn blocker(view: &View, node: &Node) -> Blocker {
     Blocker::ControlPlaneGate { node: node.name_any(), other: cordoned(view).map(ResourceExt::name_any) }
 }
 
-/// Whether this Machine's Node would be cordoned now, but for the rule of one control-plane Node at a time.
+/// Whether this Machine's deletion has got as far as the cordon, so that only the rule of one control-plane Node at a
+/// time can still hold the cordon back.
 fn is_at_gate(machine: &Machine) -> bool {
     machine.is_deleting()
         && machine.phase() == Some(Phase::Deleting)

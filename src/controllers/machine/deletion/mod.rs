@@ -2,7 +2,7 @@
 //!
 //! [`stage`] has the steps in their order, a [`Blocker`] is what can hold up a step, and [`deadline`] says when a
 //! blocker is overridden. This file puts them together, and reports progress on the Machine. A stage is forced only
-//! after the Machine's status records that it will be.
+//! after it has been written into the Machine's condition `DeletionForced`.
 
 mod deadline;
 pub mod gate;
@@ -46,8 +46,8 @@ pub fn plan(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Plan<Blo
     // This second timer also restarts when the API server stops refusing the stage's request, since the work could not
     // start before then.
     let working_since = view.first_seen((stage, matches!(plan.waiting, Some(Blocker::Refused(_)))));
-    // During a scale-down, the drain waits for the set to delete its other Machines. Recording the list of pods to
-    // evict waits too, so that the list includes pods that arrive in the meantime.
+    // During a scale-down, the drain waits for the set to delete the other surplus Machines. The write that stores the
+    // drain's list of pods on the Node waits too, so that the list includes pods that arrive in the meantime.
     let would_drain = matches!(plan.waiting, Some(Blocker::Pod(_))) && plan.effects.iter().any(Effect::is_write);
     if would_drain && has_siblings_to_follow(view, machine) && !view.has_elapsed(since, SIBLINGS_TIMEOUT) {
         return Plan { events: plan.events, ..Plan::idle() };
@@ -74,8 +74,8 @@ fn has_siblings_to_follow(view: &View, machine: &Machine) -> bool {
     })
 }
 
-/// Sets the phase, and records which instance is being deleted. Once the provider has released the instance, that
-/// record is the only way to find the Node.
+/// Sets the phase `Deleting`, and puts the instance ID in the Machine's annotation `fauxmetal.test/instance`. Once the
+/// provider has released the instance, that annotation is the only way to find the Node.
 fn begin(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Option<Effect> {
     if machine.phase() != Some(Phase::Deleting) {
         return status::update(machine, view.now(), |status| {
@@ -121,7 +121,8 @@ fn publish(view: &View, machine: &Machine, blocker: Option<&Blocker>) -> Option<
     })
 }
 
-/// Records in the status that a stage is forced. This precedes the override, so a crash cannot hide a forced deletion.
+/// Adds a stage to the condition `DeletionForced`. The blocker is overridden only by a later plan, so a crash cannot
+/// hide that a deletion was forced.
 fn force(view: &View, machine: &Machine, stage: Stage, blocker: &Blocker) -> Plan<Blocker> {
     let write = status::update(machine, view.now(), |status| {
         status.conditions.set(Forced::of(machine).condition_with(stage, blocker), view.now());

@@ -43,7 +43,8 @@ enum Drain<'a> {
     /// The Machine is excluded from draining, or has never had a Node.
     Skipped,
     NodeIsGone,
-    /// The drain was recorded as finished before this Node registered, so the Node is not cordoned and may have pods.
+    /// The condition `Drained` said that the drain was finished before this Node registered, so the Node is not
+    /// cordoned and may have pods.
     Outdated,
     Due(&'a Node),
 }
@@ -141,8 +142,8 @@ impl<'a> Deletion<'a> {
         match self.drain {
             Drain::Over => Plan::idle(),
             Drain::Skipped => self.finish_drain(Skipped, [self.drain_event("DrainSkipped", Skipped)]),
-            // The drain is recorded as skipped, because `Deletion::new` retries a skipped drain if the Machine has a
-            // Node and its instance still exists.
+            // The outcome in the condition `Drained` is changed to `Skipped`, so that the drain runs again:
+            // `Deletion::new` retries a skipped drain if the Machine has a Node and its instance still exists.
             Drain::Outdated => self.finish_drain(Skipped, []),
             Drain::NodeIsGone => self.finish_drain(Finished, [succeeded]).reporting(self.drain_proceeds()),
             Drain::Due(node) => {
@@ -165,7 +166,7 @@ impl<'a> Deletion<'a> {
     fn remove_node(&self, forced: bool) -> Plan<Blocker> {
         let Some(node) = self.node else {
             // The pods of the deleted Node are removed only while the Machine still has its finalizer. After that, a
-            // new Node may have the same name, and the pods could be its own.
+            // new Node may have the same name, and the pods could belong to that new Node.
             let name = links::node_ref(self.machine).filter(|_| self.machine.has_finalizer(keys::MACHINE_FINALIZER));
             return name.into_iter().flat_map(|node| drain::sweep(self.view, node.name)).collect();
         };

@@ -117,8 +117,9 @@ fn plan(view: &View, check: &MachineHealthCheck) -> Plan<Wait> {
     plan
 }
 
-/// Plans the remediations. The returned flag says whether the template's state is known. It is unknown just after a
-/// restart, until the template's kinds have been discovered.
+/// Plans the remediations. The returned flag is false while it is not yet known whether `spec.remediationTemplate` can
+/// be used. That is so just after a restart, until API discovery has found the kinds of the template and of the
+/// requests that are made from it.
 fn remediate(view: &View, check: &MachineHealthCheck, targets: &[CheckedMachine]) -> (Plan<Wait>, bool) {
     let Some(reference) = &check.spec.remediation_template else {
         return (next_batch(view, targets.iter().map(|target| target.directly(view))), true);

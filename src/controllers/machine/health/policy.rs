@@ -93,8 +93,9 @@ impl<'a> Policy<'a> {
         self.selector.matches(machine.labels())
     }
 
-    /// Returns the Machines that the check selects. Only Machines with a label key that the selector requires are read.
-    /// This makes the default check free: every cluster has it, and it selects no Machine.
+    /// Returns the Machines that the check selects. If the selector requires a label, only the Machines with that
+    /// label's key are read. So the default MachineHealthCheck, which every cluster has and which selects no Machine,
+    /// reads no Machine at all.
     pub fn machines<'v>(&self, view: &View<'v>) -> Vec<&'v Machine> {
         let selector = &self.spec.selector;
         let requirements = selector.match_expressions.iter().flatten();

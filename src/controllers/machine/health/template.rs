@@ -30,15 +30,16 @@ pub enum TemplateError {
     Unreadable(String),
     #[error("the API server refused a remediation request: {0}")]
     Refused(Refusal),
-    /// The error that an earlier plan wrote into a condition. It stays valid until the template's kind has been
-    /// discovered.
+    /// The error that an earlier plan wrote into a condition of the MachineHealthCheck. It is reported in place of a
+    /// fresh result until API discovery has found the template's kind.
     #[error("{}", .0.message.as_deref().unwrap_or_default())]
     Recorded(Box<Condition>),
 }
 
 impl TemplateError {
-    /// Returns the error that is recorded in a health check's status. A report such as `why` cannot discover the
-    /// template's kind, so it has only this record to go by.
+    /// Returns the error in the MachineHealthCheck's condition `ExternalRemediationTemplateAvailable` or
+    /// `ExternalRemediationRequestAvailable`. A report such as `why` cannot discover the template's kind, so it has
+    /// only these conditions to go by.
     pub fn recorded(check: &MachineHealthCheck) -> Option<Self> {
         let conditions = &check.status.as_ref()?.conditions;
         let mut recorded =

@@ -110,8 +110,9 @@ impl<'a> Membership<'a> {
         }
     }
 
-    /// Deletes the surplus Machines. A delete annotation and the scaling that follows it arrive on different watches,
-    /// in either order. So an unannotated Machine is deleted only after a live list that was made after the scaling.
+    /// Deletes the surplus Machines. A user annotates a Machine for deletion and then lowers `spec.replicas`, but the
+    /// two changes arrive on different watches, in either order. So a Machine without the annotation is deleted only
+    /// after the Machines have been listed from the API server since the replicas changed.
     fn shrink(&self, view: &View) -> Vec<Effect> {
         let surplus = self.members.len() - self.wanted;
         if surplus == 0 {
@@ -143,9 +144,10 @@ impl<'a> Membership<'a> {
             ..ObjectMeta::default()
         };
         let mut machine = Machine { metadata, spec: template.spec.clone(), status: None };
-        // The label is added here, because the emulator's own writes skip the webhook that would add it.
+        // The cluster ID label is added here, because the emulator's own writes skip the webhook that would add it.
         lifecycle::default_cluster_label(view, &mut machine);
-        // If that label makes the selector miss the Machine, it is undone, or the set would create Machines for ever.
+        // If the cluster ID label stops the set's selector from matching the Machine, the label is removed again.
+        // Otherwise the set would never count its new Machines, and would create more for ever.
         if !self.selector.matches(machine.labels()) {
             machine.labels_mut().clone_from(&template.metadata.labels);
         }

@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use crate::api::{DeletePolicy, Machine, meta::Meta};
 
-/// The deletion priorities that apply before `deletePolicy`. Upstream ranks the first two equally, so upstream may
-/// spare an annotated Machine.
+/// The deletion priorities that apply before `deletePolicy`. Upstream ranks `Annotated` and `Errored` equally, so
+/// upstream may delete an errored Machine and keep an annotated one.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Priority {
     Annotated,

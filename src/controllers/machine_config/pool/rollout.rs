@@ -83,7 +83,8 @@ fn plan_for(view: &View, pool: &MachineConfigPool, is_updatable: fn(&Node) -> bo
         Err(wait) => return Plan::wait(wait.clone()).reporting(Event::warning(pool, "InvalidMaxUnavailable", wait)),
     };
     let broken = view.all::<MachineConfigPool>().into_iter().filter(|pool| has_broken_selector(pool)).collect_vec();
-    // Nodes of a pool with an invalid selector are skipped, so that a typo does not give them another pool's config.
+    // A Node whose desired config was rendered for a pool that now has an invalid selector is skipped, so that a typo
+    // in that selector does not give the Node this pool's config.
     behind.retain(|member| !broken.iter().any(|pool| member.config.desired.is_some_and(|it| render::is_for(it, pool))));
     // A Node whose writes the API server has denied goes last, so that it does not use up `maxUnavailable`.
     let denied = view.denied::<Node>();

@@ -66,7 +66,8 @@ pub(super) fn has_writes_due(view: &View) -> bool {
     of_kind::<KubeletConfig>(view) || of_kind::<ContainerRuntimeConfig>(view)
 }
 
-/// Returns the MachineConfigs that a config should have, or `None` until the config has been given its suffix.
+/// Returns the MachineConfigs that a KubeletConfig or ContainerRuntimeConfig should generate, or `None` until
+/// [`suffix::assign`] has given it the number that ends their names.
 fn wanted<K: PoolSettings>(view: &View, config: &K) -> Result<Option<Vec<MachineConfig>>, Failure> {
     let (spec, pools) = content(view, config)?;
     let Some(suffix) = suffix::of(config) else { return suffix::next::<K>(view, &pools).map(|_| None) };

@@ -55,7 +55,8 @@ fn wanted(view: &View, profile: &PerformanceProfile) -> Option<MachineConfig> {
     }
     let binding = Binding::of(view, profile).ok().filter(|binding| is_asked_for(view, &binding.labels))?;
     let cpus = validation::on_its_own(profile).ok()?;
-    // The CPU count is read from the host, since the profile itself can change the count that the Node reports.
+    // The CPU count is read from the BareMetalHost, not from the Node, since the profile can take CPUs offline and so
+    // change the count that the Node reports.
     let oldest_first = members(view, binding.pool).into_iter().sorted_by_key(|member| member.node.created_at());
     let host = oldest_first.filter_map(|member| links::host_of_node(view, member.node)).next()?;
     let hardware = host.status.as_ref().and_then(|status| status.hardware.clone()).unwrap_or_default();

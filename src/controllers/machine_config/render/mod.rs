@@ -58,7 +58,8 @@ impl Explain for Wait {
     }
 }
 
-/// Returns what keeps a pool from being rendered, whatever its MachineConfigs hold.
+/// Returns what keeps a pool from being rendered before its MachineConfigs are even read: an empty
+/// `machineConfigSelector`, or a KubeletConfig for the pool that has not been accepted.
 pub fn obstacle(view: &View, pool: &MachineConfigPool) -> Option<Wait> {
     if pool.spec.machine_config_selector.as_ref().is_some_and(status::is_empty) {
         return Some(Wait::SelectingAll);

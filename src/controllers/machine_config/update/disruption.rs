@@ -64,7 +64,7 @@ impl Disruption {
         self >= Self::DrainAndReloadRuntime
     }
 
-    /// The message of the event `SkipReboot`.
+    /// Returns the message of the event `SkipReboot`, which says what was done instead of a reboot.
     pub(super) fn in_place_of_reboot(self) -> String {
         let instead = match self {
             Self::None | Self::Reboot => "",

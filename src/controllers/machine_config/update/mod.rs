@@ -1,7 +1,7 @@
 //! Takes one Node from its current config to its desired one: cordon, drain, reboot, uncordon.
 //!
-//! This plays upstream's node daemon and drain controller. An update's progress is kept in the Node's annotations, each
-//! of which is written together with the change that it records.
+//! This does the work of upstream's machine-config daemon and drain controller. An update's progress is kept in the
+//! Node's annotations. Each annotation is set in the same write as the change that it describes, such as the cordon.
 
 pub mod disruption;
 mod outcome;

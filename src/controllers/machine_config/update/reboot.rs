@@ -16,7 +16,8 @@ use crate::{
     model::{node::NodeExt, node_config::PendingConfig},
 };
 
-/// Records the config as pending, which stands for writing it to the Node's disk. From then on, any boot applies it.
+/// Puts the config's name in the Node's annotation `fauxmetal.test/pending-config`, which emulates writing the config
+/// to the Node's disk. From then on, any boot applies the config.
 pub(super) fn commit(view: &View, node: &Node, config: &str) -> Plan<Wait> {
     let host_boot = hardware::of_node(node).and_then(|hardware| hardware.boot_of(view, node));
     let (Some(node_boot), Some(host_boot)) = (node.boot_id(), host_boot) else { return Plan::wait(Wait::NoHost) };

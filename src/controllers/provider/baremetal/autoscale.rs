@@ -39,8 +39,9 @@ impl Explain for UnknownConsumer {
     }
 }
 
-/// Counts the hosts that the set's Machines hold, and the unclaimed hosts that match. As in upstream, a host's state is
-/// ignored. A claim only moves a host from the second group to the first, so scaling never changes the sum.
+/// Sets `spec.replicas` to the number of hosts that the set's Machines hold, plus the unclaimed hosts that match its
+/// `hostSelector`. As in upstream, a host's state is ignored. Claiming a host turns an unclaimed host into a held one,
+/// so scaling never changes the sum.
 fn plan(view: &View, set: &MachineSet) -> Plan<UnknownConsumer> {
     if set.annotation(keys::AUTOSCALE_TO_HOSTS).is_none() || set.is_deleting() {
         return Plan::idle();

@@ -74,8 +74,9 @@ impl Capacity {
     }
 }
 
-/// Annotates the set with its capacity. Each quantity has a current and an older annotation. If a user has put a
-/// different value in either, neither is written, since one would override the other.
+/// Annotates the set with its capacity. Each quantity has a current and an older annotation key. If a user has put a
+/// value other than the computed one under either key, neither key is written, since the autoscaler might then take the
+/// computed value over the user's.
 fn plan(view: &View, set: &MachineSet) -> Plan<Infallible> {
     if set.is_deleting() {
         return Plan::idle();

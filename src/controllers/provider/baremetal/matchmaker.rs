@@ -63,15 +63,17 @@ fn is_vacated(view: &View, host: &BareMetalHost) -> bool {
     view.named::<Node>(host.short_name()).is_none() && drain::sweep(view, host.short_name()).is_empty()
 }
 
-/// Ranks hosts for claiming: users' own hosts come before the spares, and `worker-2` before `worker-10`.
+/// Returns the sort key by which hosts are claimed. Hosts that users added come before the spare hosts that came with
+/// the cluster, and `worker-2` comes before `worker-10`.
 fn preference(host: &BareMetalHost) -> (bool, usize, &str) {
     (host.annotation(keys::SPARE).is_some(), host.short_name().len(), host.short_name())
 }
 
 /// Finds hosts for the Machines that lack one, starting with the Machine that has waited longest.
 pub fn plan(view: &View) -> Plan<Infallible> {
-    // Denied writes are looked up even when no Machine waits. The engine reports a denied claim only while a plan looks
-    // it up, and a host that was skipped for that reason should stay reported.
+    // The objects whose writes the API server has denied are looked up even when no Machine waits. The engine keeps
+    // reporting a denied claim only while some plan makes this lookup, and a host that was skipped because its claim
+    // was denied should stay reported.
     let (denied_hosts, denied_machines) = (view.denied::<BareMetalHost>(), view.denied::<Machine>());
     let mut waiting = view.find(&PROVISIONING, &());
     waiting.retain(|machine| links::host_of_machine(view, machine).is_none());
@@ -147,8 +149,8 @@ impl<'a> Matching<'a> {
     }
 }
 
-/// Records the chosen host in the Machine's annotations. This costs no extra write, since the Machine would get the
-/// same annotations after the claim anyway.
+/// Writes the chosen host into the Machine's annotation `metal3.io/BareMetalHost`. This costs no extra write, since the
+/// Machine would get the same annotations after the claim anyway.
 fn choose(machine: &Machine, host: &BareMetalHost) -> Option<Effect> {
     Effect::patch(machine, |machine| {
         for (key, value) in claim::annotations(host) {

@@ -59,8 +59,8 @@ impl Actuator for BareMetal {
         let request = Request::of(machine)?;
         Ok(match links::host_of_machine(view, machine) {
             Some(host) => {
-                // If someone else set the host's `consumerRef` to this Machine, the host still needs the Machine's
-                // image.
+                // The claim is written even though the host already names this Machine: if someone else set the host's
+                // `consumerRef`, the host still lacks the Machine's image.
                 let claim = (!host.is_deleting()).then(|| claim::make(host, machine, &request)).flatten();
                 Plan::wait(Pending::Host { host: host.key(), state: host.state() }).and(claim)
             }

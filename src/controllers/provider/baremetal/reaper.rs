@@ -26,7 +26,8 @@ pub fn plan_host(view: &View, host: &BareMetalHost) -> Plan<Blocker> {
         return Plan::of(machine.and_then(|machine| Effect::patch(host, |host| claim::stamp(host, machine))));
     };
     let cause = match machine {
-        // A deleting Machine gives back all its hosts itself.
+        // The host is left alone if it is its Machine's only host, or if that Machine is being deleted, since the
+        // deletion releases all of the Machine's hosts.
         Some(machine) if machine.is_deleting() || !has_other_host(view, machine, host) => return Plan::idle(),
         Some(_) => "already has another host",
         None => "went without releasing this host",

@@ -13,7 +13,7 @@ use crate::{
     model::{power::Chassis, settings::Step},
 };
 
-/// Withdraws the image, waits until the host has stopped running it, and releases the host.
+/// Removes the image from the host's spec, waits until the host has stopped running it, and releases the host.
 ///
 /// An externally provisioned host is powered off and not wiped. Upstream never requests that power-off,
 /// and so waits for ever.

@@ -1,4 +1,5 @@
-//! Runs the power cycle that a Machine's annotation asks for. Further annotations record how far it has got.
+//! Runs the power cycle that the Machine annotation `host.metal3.io/external-remediation` asks for. Its progress is
+//! kept in further annotations on the Machine.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Runs the power cycles that a Metal3Remediation asks for. The remediation's phase records how far it has got.
+//! Runs the power cycles that a Metal3Remediation asks for. Their progress is kept in its `status.phase`.
 
 use std::time::Duration;
 

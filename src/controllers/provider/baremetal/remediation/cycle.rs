@@ -1,4 +1,4 @@
-//! Implements the steps that both kinds of power cycle share.
+//! Implements the steps of a power cycle, whether a Machine's annotation or a Metal3Remediation asked for it.
 
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
@@ -36,8 +36,9 @@ impl<'a> Cycle<'a> {
 
     /// Powers the host off and keeps it off, and then deletes its Node and that Node's pods.
     ///
-    /// Deleting the Node lets its pods start elsewhere, so the host must be off first. The same version of the host
-    /// must show both that it is off and the hold annotation that keeps it off.
+    /// Deleting the Node lets its pods start elsewhere, so the host must be off first. A single version of the host
+    /// object must show both that the power is off and that it has the reboot annotation `self.hold`, which keeps it
+    /// off. The Node's labels and annotations are saved in the annotations of `holder`.
     pub fn fence(&self, holder: &impl Object) -> Plan<Wait> {
         let hold = Effect::patch(self.host, |host| host.annotate(&self.hold, HARD_REBOOT));
         if hold.is_some() || self.reads_on() || Chassis::of(self.host).is_on() {
