@@ -35,7 +35,7 @@ pub struct SchedulerSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct IngressSpec {
     pub domain: String,
-    /// If this is set, Routes get their hosts in this domain in place of `domain`.
+    /// If this is set, a Route's `spec.host` is generated under this domain instead of under `domain`.
     pub apps_domain: String,
 }
 

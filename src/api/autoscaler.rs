@@ -46,12 +46,13 @@ pub struct ClusterAutoscalerSpec {
     pub skip_nodes_with_local_storage: Option<bool>,
     #[schemars(range(min = 0))]
     pub log_verbosity: Option<i32>,
-    /// How a set is chosen for growth. Later entries break the ties of earlier ones.
+    /// The strategies by which the autoscaler chooses the MachineSet to scale up. Later entries break the ties of
+    /// earlier ones.
     #[schemars(length(max = 3), extend("x-kubernetes-list-type" = "set"))]
     pub expanders: Option<Vec<Expander>>,
 }
 
-/// Always empty.
+/// The status of a ClusterAutoscaler, which has no fields.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ClusterAutoscalerStatus {}
 
@@ -62,7 +63,7 @@ pub struct ResourceLimits {
     #[schemars(range(min = 0))]
     pub max_nodes_total: Option<i32>,
     pub cores: Option<Bounds>,
-    /// In GiB.
+    /// The least and the most memory of all Nodes together, in GiB.
     pub memory: Option<Bounds>,
     pub gpus: Option<Vec<GpuBounds>>,
 }
@@ -97,7 +98,7 @@ pub struct ScaleDown {
     pub delay_after_failure: Option<String>,
     #[schemars(pattern(LOOSE_DURATION))]
     pub unneeded_time: Option<String>,
-    /// The share of a Node that its pods request, below which it may go.
+    /// A Node may be removed if its pods request less than this fraction of its resources, such as `0.5`.
     #[schemars(pattern("(0.[0-9]+)"))]
     pub utilization_threshold: Option<String>,
     pub cordon_node_before_terminating: Option<Switch>,
@@ -116,7 +117,8 @@ pub enum Switch {
     Disabled,
 }
 
-/// It prints as the autoscaler's flag spells it.
+/// A strategy for choosing the MachineSet to scale up. The autoscaler's `--expander` flag gets it in kebab case, such
+/// as `least-waste`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Expander {
@@ -125,7 +127,7 @@ pub enum Expander {
     Random,
 }
 
-/// The least and the most Machines of one set.
+/// The minimum and maximum number of replicas to which the autoscaler may scale one MachineSet.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "autoscaling.openshift.io",
@@ -155,7 +157,7 @@ pub struct MachineAutoscalerSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MachineAutoscalerStatus {
-    /// The set that has been annotated.
+    /// The MachineSet that was last annotated with this MachineAutoscaler's limits.
     pub last_target_ref: Option<ScaleTarget>,
 }
 

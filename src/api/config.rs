@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Conditions, Extra, is_default, schemas};
 
-/// Which cluster this is.
+/// The identity of the cluster.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "config.openshift.io",
@@ -41,7 +41,7 @@ use super::{Conditions, Extra, is_default, schemas};
 )]
 #[non_exhaustive]
 pub struct ClusterVersionSpec {
-    /// A UUID.
+    /// The UUID that identifies the cluster.
     #[serde(rename = "clusterID")]
     pub cluster_id: String,
     #[serde(flatten)]
@@ -54,7 +54,7 @@ pub struct ClusterVersionSpec {
 #[non_exhaustive]
 pub struct ClusterVersionStatus {
     pub desired: Release,
-    /// The newest first.
+    /// The cluster's installation and updates, the newest first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub history: Vec<UpdateHistory>,
     pub observed_generation: i64,
@@ -95,7 +95,7 @@ pub struct UpdateHistory {
     pub extra: Extra,
 }
 
-/// Empty: an operator only reports.
+/// The spec of a ClusterOperator has no fields, since the object exists only for an operator to report its status.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "config.openshift.io",
@@ -212,7 +212,7 @@ pub struct InfrastructureStatus {
     pub extra: Extra,
 }
 
-/// Which features are asked for.
+/// The features that the administrator has asked to enable.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "config.openshift.io",
@@ -252,7 +252,7 @@ pub struct ReleaseFeatures {
     pub disabled: Vec<Feature>,
 }
 
-/// Something that can be switched on or off.
+/// A feature gate, which can be enabled or disabled.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Feature {

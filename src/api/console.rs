@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Extra;
 
-/// Kept as it is written.
+/// The plugin's settings. Any fields are accepted, and are stored unchanged.
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "console.openshift.io",

@@ -21,7 +21,7 @@ use super::{KubeletConfigStatus, schemas};
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ContainerRuntimeConfigSpec {
-    /// Selects pools by their own labels.
+    /// Selects the MachineConfigPools to configure, by the labels on the pools, not on their Nodes.
     #[schemars(with = "Option<schemas::LabelSelector>")]
     pub machine_config_pool_selector: Option<LabelSelector>,
     pub container_runtime_config: RuntimeSettings,
@@ -33,10 +33,10 @@ pub struct RuntimeSettings {
     /// The most processes in one container.
     pub pids_limit: Option<i64>,
     pub log_level: Option<String>,
-    /// The largest log of a container. A negative size means no limit.
+    /// The maximum size of a container's log file. A negative size means no limit.
     #[schemars(with = "Option<schemas::IntOrString>")]
     pub log_size_max: Option<Quantity>,
-    /// The largest image.
+    /// The maximum size of a container image.
     #[schemars(with = "Option<schemas::IntOrString>")]
     pub overlay_size: Option<Quantity>,
     /// `crun` or `runc`.

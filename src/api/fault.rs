@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{is_default, schemas};
 
-/// What is wrong, and with what.
+/// The type of fault to inject, and the object that it targets.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "fauxmetal.test",
@@ -34,7 +34,8 @@ pub struct FaultSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(pattern(r"^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$"))]
     pub duration: Option<String>,
-    /// Makes `kubelet-down` and `kubelet-unhealthy` outlast boots.
+    /// If true, a `kubelet-down` or `kubelet-unhealthy` fault continues after the host reboots. Otherwise the host's
+    /// next boot ends it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub persistent: bool,
 }
@@ -122,7 +123,8 @@ impl FaultType {
         matches!(self, Self::AttachError | Self::DetachHang)
     }
 
-    /// Whether this type of fault affects the requests that bound pods make to the API server.
+    /// Whether this type of fault affects the requests that pods with a real program (a bound image) make to the API
+    /// server.
     pub(crate) fn is_of_pods(self) -> bool {
         matches!(self, Self::ApiOutage | Self::ApiErrors | Self::StaleWatch)
     }
@@ -150,7 +152,7 @@ impl FaultTarget {
         Self { kind, name: name.into() }
     }
 
-    /// Every bound pod, present or future.
+    /// Returns the target that stands for every pod with a real program (a bound image), present or future.
     pub fn all_pods() -> Self {
         Self::new(TargetKind::Pod, "all")
     }
@@ -208,11 +210,12 @@ impl<'de> Deserialize<'de> for TargetKind {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct FaultStatus {
-    /// When the emulator first saw the fault. The duration counts from here, and so does "the next boot".
+    /// When the emulator first saw the fault. `spec.duration` counts from this time, and only a boot after this time
+    /// can end a fault that lasts until the next boot.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<schemas::Time>")]
     pub since: Option<Timestamp>,
-    /// Whether the emulator applies the fault to everything that happens from now on.
+    /// Whether the fault has taken effect. Once this is true, the fault applies to every later operation on its target.
     #[serde(default)]
     pub in_force: bool,
 }

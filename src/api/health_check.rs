@@ -30,23 +30,26 @@ use super::{Conditions, Extra, is_default, schemas};
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct MachineHealthCheckSpec {
-    /// An empty one selects all Machines.
+    /// Selects the Machines to check. An empty selector selects all Machines.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "schemas::LabelSelector")]
     pub selector: LabelSelector,
-    /// Any one of them makes a Machine unhealthy.
+    /// A Machine is unhealthy once its Node has had any one of these conditions for that entry's `timeout`.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(min = 1))]
     pub unhealthy_conditions: Vec<UnhealthyCondition>,
-    /// Nothing is remediated while more Machines than this are not healthy.
+    /// A number or a percentage of the selected Machines. No Machine is remediated while more than this many are not
+    /// healthy.
     #[serde(default = "all")]
     #[schemars(schema_with = "number_or_percentage")]
     pub max_unhealthy: IntOrString,
-    /// How long a Machine may be without a Node; `0` for any time.
+    /// How long a Machine may be without a Node before it counts as unhealthy. `0` turns this timeout off.
     #[serde(default = "ten_minutes")]
     #[schemars(pattern(r"^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$"))]
     pub node_startup_timeout: String,
-    /// An object from which a request is made for each unhealthy Machine, for another controller to act on.
+    /// A reference to a remediation template, such as a Metal3RemediationTemplate. If it is set, the health check does
+    /// not delete an unhealthy Machine. It creates a remediation object from the template, such as a Metal3Remediation,
+    /// and another controller repairs the Machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<schemas::ObjectReference>")]
     pub remediation_template: Option<ObjectReference>,
@@ -79,7 +82,7 @@ fn number_or_percentage(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"x-kubernetes-int-or-string": true, "pattern": "^((100|[0-9]{1,2})%|[0-9]+)$"})
 }
 
-/// A state that a Node may be in for only so long.
+/// A Node condition that makes the Node's Machine unhealthy once it has had this `status` for `timeout`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct UnhealthyCondition {
     #[serde(rename = "type", default, skip_serializing_if = "is_default")]
@@ -88,7 +91,7 @@ pub struct UnhealthyCondition {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(min = 1))]
     pub status: String,
-    /// Such as `300s`. Without one, no time is allowed.
+    /// How long the condition may last, such as `300s`. If this is absent, the Machine is unhealthy at once.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(pattern(r"^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$"))]
     pub timeout: String,
@@ -99,12 +102,12 @@ pub struct UnhealthyCondition {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct MachineHealthCheckStatus {
-    /// All that are selected, also those that are starting or being deleted.
+    /// The number of Machines that the selector matches, including those that are starting or being deleted.
     #[serde(default)]
     pub expected_machines: i32,
     #[serde(default)]
     pub current_healthy: i32,
-    /// How many more may stop being healthy before remediation stops.
+    /// How many more Machines may stop being healthy before `maxUnhealthy` is exceeded and remediation stops.
     #[serde(default)]
     pub remediations_allowed: i32,
     #[serde(default, skip_serializing_if = "is_default")]

@@ -13,7 +13,7 @@ pub const DELETE_MACHINE: [&str; 2] =
     ["machine.openshift.io/delete-machine", "machine.openshift.io/cluster-api-delete-machine"];
 /// Machine annotation: its presence skips the drain.
 pub const EXCLUDE_NODE_DRAINING: &str = "machine.openshift.io/exclude-node-draining";
-/// Machine annotation: the provider's word for the state of the instance.
+/// Machine annotation: the state of the Machine's instance, as its provider names it, such as `provisioned`.
 pub const INSTANCE_STATE: &str = "machine.openshift.io/instance-state";
 /// Machine annotation: `namespace/name` of its host.
 pub const HOST: &str = "metal3.io/BareMetalHost";
@@ -26,7 +26,7 @@ pub const MACHINE_FINALIZER: &str = "machine.machine.openshift.io";
 
 /// Machine label: the instance may be taken away at any time. The default health check selects it.
 pub const INTERRUPTIBLE: &str = "machine.openshift.io/interruptible-instance";
-/// Health check annotation: its presence freezes the check.
+/// MachineHealthCheck annotation: its presence pauses the check, so that no Machine is remediated.
 pub const HEALTH_CHECK_PAUSED: &str = "cluster.x-k8s.io/paused";
 /// Health check annotation: with the value `external-baremetal`, unhealthy Machines are power-cycled instead of
 /// deleted.
@@ -104,7 +104,8 @@ pub const DESIRED_CONFIG: &str = "machineconfiguration.openshift.io/desiredConfi
 pub const CONFIG_STATE: &str = "machineconfiguration.openshift.io/state";
 /// Node annotation: why its update fails.
 pub const CONFIG_REASON: &str = "machineconfiguration.openshift.io/reason";
-/// Node annotation: `drain-` or `uncordon-`, and the name of a rendered MachineConfig.
+/// Node annotation: asks for a drain or an uncordon. The value is `drain-` or `uncordon-`, followed by the name of a
+/// rendered MachineConfig.
 pub const DESIRED_DRAIN: &str = "machineconfiguration.openshift.io/desiredDrain";
 /// Node annotation: a copy of [`DESIRED_DRAIN`], written once the drain or uncordon is done.
 pub const LAST_APPLIED_DRAIN: &str = "machineconfiguration.openshift.io/lastAppliedDrain";

@@ -23,7 +23,7 @@ use super::{Condition, Extra, is_default, schemas};
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct KubeletConfigSpec {
-    /// Selects pools by their own labels.
+    /// Selects the MachineConfigPools to configure, by the labels on the pools, not on their Nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<schemas::LabelSelector>")]
     pub machine_config_pool_selector: Option<LabelSelector>,
@@ -31,10 +31,10 @@ pub struct KubeletConfigSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(default, schema_with = "super::any_object")]
     pub kubelet_config: Option<serde_json::Value>,
-    /// From 0 to 10.
+    /// The kubelet's log verbosity, from 0 to 10.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log_level: Option<i32>,
-    /// Sizes the system's reservation by the Node's CPUs and memory.
+    /// If true, the CPU and memory that are reserved for the system are computed from the Node's size.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub auto_sizing_reserved: Option<bool>,
     #[serde(flatten)]

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Condition, Conditions, Extra, identity::InstanceId, is_default, keys, meta::Meta, schemas};
 
-/// What a Machine should be.
+/// The desired state of a Machine.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "machine.openshift.io",
@@ -47,7 +47,7 @@ pub struct MachineSpec {
     pub taints: Vec<Taint>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub provider_spec: ProviderSpec,
-    /// The provider's name for the instance. The Node has the same.
+    /// The provider's ID for the Machine's server. The Machine's Node has the same `spec.providerID`.
     #[serde(rename = "providerID", skip_serializing_if = "Option::is_none")]
     pub provider_id: Option<String>,
     #[serde(flatten)]
@@ -79,22 +79,23 @@ pub struct TemplateMeta {
     pub extra: Extra,
 }
 
-/// Points at which other controllers hold a Machine's deletion.
+/// Hooks with which other controllers pause a Machine's deletion.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct LifecycleHooks {
-    /// Hold the cordon and the drain.
+    /// While this list has a hook, the Node of a Machine that is being deleted is neither cordoned nor drained.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub pre_drain: Vec<LifecycleHook>,
-    /// Hold the removal of the instance.
+    /// While this list has a hook, a Machine that is being deleted keeps its instance: its host is not wiped, or its VM
+    /// is not deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub pre_terminate: Vec<LifecycleHook>,
 }
 
-/// A hold on a Machine's deletion.
+/// A hook that pauses a Machine's deletion until its owner removes it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct LifecycleHook {
     #[schemars(
@@ -102,7 +103,7 @@ pub struct LifecycleHook {
         pattern(r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$")
     )]
     pub name: String,
-    /// Who removes the hook.
+    /// The controller or person that is responsible for removing the hook.
     #[schemars(length(min = 3, max = 512))]
     pub owner: String,
 }
@@ -126,7 +127,7 @@ pub struct ProviderSpec {
     pub value: Option<serde_json::Value>,
 }
 
-/// What a Machine is.
+/// The observed state of a Machine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -154,7 +155,7 @@ pub struct MachineStatus {
     pub extra: Extra,
 }
 
-/// Where a Machine is in its life.
+/// The phase of a Machine's lifecycle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
 #[non_exhaustive]
 pub enum Phase {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Extra, MachineSpec, TemplateMeta, is_default, schemas};
 
-/// How many Machines of one shape there should be.
+/// The number of Machines that a MachineSet should have, and the template from which it creates them.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "machine.openshift.io",
@@ -71,7 +71,7 @@ fn selector_is_immutable() -> Rule {
         .field_path(".spec.selector")
 }
 
-/// Which Machines a scale-down takes, after the annotated and the errored ones.
+/// Which Machines a scale-down deletes, once it has deleted those that are annotated for deletion or have an error.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum DeletePolicy {
     #[default]

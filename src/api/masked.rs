@@ -5,7 +5,7 @@ use std::fmt;
 
 const MASK: &str = "xxxxx";
 
-/// Shows a URL with a mask in place of its user, its password and its query, where tokens are passed.
+/// Displays a URL with its user, its password and its query masked. The query is masked because it may hold a token.
 ///
 /// It does not parse the URL, since the URLs that messages quote are mostly malformed, often because a password has a
 /// `/`, a `#` or an `@` in it. When in doubt, it masks more than it needs to.

@@ -25,10 +25,11 @@ pub struct PerformanceProfileSpec {
     pub cpu: ProfileCpus,
     /// Labels that the `nodeSelector` of exactly one pool matches.
     pub node_selector: BTreeMap<String, String>,
-    /// For the generated MachineConfig. If absent, the role is what follows the slash in the key of `nodeSelector`.
+    /// The labels to put on the generated MachineConfig. If absent, it gets a role label whose value is what follows
+    /// the slash in the key of `nodeSelector`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub machine_config_label: BTreeMap<String, String>,
-    /// For the generated KubeletConfig. If absent, all labels of the pool.
+    /// The pool selector of the generated KubeletConfig. If absent, all labels of the profile's pool are used.
     #[serde(default, skip_serializing_if = "is_default")]
     pub machine_config_pool_selector: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,7 +62,7 @@ fn small_pages() -> String {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ProfileCpus {
-    /// For the system; pods cannot have them.
+    /// The CPUs that are reserved for the system, and so are not allocatable to pods.
     pub reserved: String,
     pub isolated: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -70,7 +71,7 @@ pub struct ProfileCpus {
     pub shared: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ovs_dpdk: Option<String>,
-    /// True if absent.
+    /// Whether the kernel balances load across the isolated CPUs. The default is true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub balance_isolated: Option<bool>,
 }
@@ -96,7 +97,7 @@ pub struct HugePage {
     pub size: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub count: i32,
-    /// The NUMA node; if absent they are spread over all.
+    /// The NUMA node that gets the pages. If absent, the pages are spread over all NUMA nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node: Option<i32>,
 }
@@ -120,7 +121,7 @@ pub struct Numa {
     pub topology_policy: Option<String>,
 }
 
-/// Network queues.
+/// The tuning of network devices' queues.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -155,7 +156,7 @@ pub struct HardwareTuning {
     pub reserved_cpu_freq: Option<i64>,
 }
 
-/// What the Nodes are for.
+/// Hints about the workloads that the Nodes run, from which their tuning is chosen.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -174,7 +175,8 @@ fn yes() -> bool {
     true
 }
 
-/// Whether a profile's objects were generated. The pool tells whether they have reached the Nodes.
+/// Whether the profile's MachineConfig, KubeletConfig, Tuned and RuntimeClass were generated. The MachineConfigPool's
+/// status tells whether the changes have reached the Nodes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]

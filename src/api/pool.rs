@@ -53,14 +53,14 @@ pub struct MachineConfigPoolSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<schemas::LabelSelector>")]
     pub machine_config_selector: Option<LabelSelector>,
-    /// A number of Nodes or a percentage; 1 if absent.
+    /// How many of the pool's Nodes may be unavailable at once, as a number or a percentage. The default is 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<schemas::IntOrString>")]
     pub max_unavailable: Option<IntOrString>,
-    /// No Node begins an update.
+    /// While this is true, no Node of the pool begins an update.
     #[serde(default, skip_serializing_if = "is_default")]
     pub paused: bool,
-    /// What the Nodes should have. The renderer writes it.
+    /// The rendered MachineConfig that the pool's Nodes should have. The controller sets this field, not the user.
     #[serde(default, skip_serializing_if = "is_default")]
     pub configuration: PoolConfiguration,
     #[serde(flatten)]
@@ -73,7 +73,7 @@ pub struct MachineConfigPoolSpec {
 pub struct PoolConfiguration {
     #[serde(default, skip_serializing_if = "is_default")]
     pub name: String,
-    /// What it was made from, in the order of merging.
+    /// The MachineConfigs that were merged into the rendered MachineConfig, in the order of merging.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Vec<schemas::ObjectReference>")]
     pub source: Vec<ObjectReference>,
@@ -81,7 +81,8 @@ pub struct PoolConfiguration {
     pub extra: Extra,
 }
 
-/// How far a pool's Nodes are. The counts are absent until it has been rendered once.
+/// The progress of the pool's Nodes towards its rendered MachineConfig. The counts are absent until the pool has been
+/// rendered once.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]

@@ -40,17 +40,17 @@ pub struct Metal3RemediationSpec {
     pub extra: Extra,
 }
 
-/// What is tried, and how often.
+/// How the Machine is repaired, and how often that is tried.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct RemediationStrategy {
-    /// Only `Reboot` is acted on.
+    /// The type of remediation. Only `Reboot` is carried out.
     #[serde(rename = "type")]
     pub type_: String,
     /// How many more power cycles may follow the first.
     pub retry_limit: i32,
-    /// How long each has to cure the Machine.
+    /// How long each power cycle has to make the Machine healthy, before the remediation retries or gives up.
     pub timeout: String,
 }
 
@@ -89,7 +89,7 @@ pub struct Metal3RemediationStatus {
 pub enum RemediationPhase {
     /// The host is being fenced, and its Node deleted.
     Running,
-    /// The host may power on again.
+    /// The host has been fenced. It may now power on again, and the remediation waits for its Node to return.
     Waiting,
     /// The retries are used up.
     #[serde(rename = "Deleting machine")]
@@ -107,7 +107,7 @@ impl Metal3Remediation {
     }
 }
 
-/// What a health check makes remediations from.
+/// The template from which a MachineHealthCheck creates a Metal3Remediation for each unhealthy Machine.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "infrastructure.cluster.x-k8s.io",
@@ -130,14 +130,14 @@ pub struct Metal3RemediationTemplateSpec {
     pub template: RemediationTemplate,
 }
 
-/// The content of a remediation that is yet to be made.
+/// The content that is copied into each Metal3Remediation that is created from the template.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RemediationTemplate {
     pub spec: Metal3RemediationSpec,
 }
 
-/// Nothing writes it.
+/// The status of a Metal3RemediationTemplate. No controller writes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Metal3RemediationTemplateStatus {

@@ -84,7 +84,7 @@ impl Scc {
                 listed.filter(|type_| ![ANY, HOST_PATH].contains(type_)).chain(implied).collect()
             }
         };
-        // An empty list is written as `none`.
+        // An SCC that allows no type of volume gets the single entry `none`, in place of an empty list.
         Words::of(&types.into_iter().pad_using(1, |_| "none").sorted().dedup().collect_vec())
     }
 }

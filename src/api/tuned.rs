@@ -48,9 +48,9 @@ pub struct TunedProfileText {
 #[non_exhaustive]
 pub struct TunedRecommendation {
     pub profile: String,
-    /// The lowest wins.
+    /// If several recommendations match a Node, the one with the lowest number wins.
     pub priority: i64,
-    /// The Nodes of the pools that select MachineConfigs with these labels.
+    /// The recommendation applies to the Nodes of the pools that select MachineConfigs with these labels.
     #[serde(default, skip_serializing_if = "is_default")]
     pub machine_config_labels: BTreeMap<String, String>,
     #[serde(flatten)]

@@ -18,7 +18,8 @@ pub fn with_closed_spec(mut crd: CustomResourceDefinition) -> CustomResourceDefi
         let mut schema = json!(spec);
         json_patch::merge(&mut schema, &additions);
         refuse_unknown_fields(&mut schema);
-        // The schema goes through text, since `from_value` would compile a second decoder of this large type.
+        // The schema is converted through a JSON string, because `serde_json::from_value` would compile a second
+        // deserializer for this large type.
         *spec = serde_json::from_str(&schema.to_string()).expect("the additions are schemas");
     }
     crd

@@ -63,7 +63,7 @@ impl Schema {
         self.with("default", value)
     }
 
-    /// Makes this list refuse two items that agree in these fields.
+    /// Makes this list refuse two items that have the same values in all of these fields.
     pub fn keyed_by(self, names: &[&str]) -> Self {
         self.with("x-kubernetes-list-type", "map").with("x-kubernetes-list-map-keys", names)
     }

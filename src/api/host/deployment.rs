@@ -36,7 +36,7 @@ pub struct CustomDeploy {
     pub method: String,
 }
 
-/// Which disk takes the image.
+/// Hints that select the disk to which the image is written.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]

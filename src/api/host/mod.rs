@@ -23,7 +23,7 @@ use super::{
     schemas,
 };
 
-/// What a host should be doing.
+/// The desired state of a host.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "metal3.io",
@@ -63,7 +63,7 @@ pub struct BareMetalHostSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<schemas::SecretReference>")]
     pub user_data: Option<SecretReference>,
-    /// Who has claimed the host.
+    /// The object that has claimed the host, usually a Machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<schemas::ObjectReference>")]
     pub consumer_ref: Option<ObjectReference>,

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::api::{Conditions, Extra, is_default, schemas};
 
-/// What a host is doing.
+/// The observed state of a host.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -24,7 +24,7 @@ pub struct BareMetalHostStatus {
     pub error_count: u32,
     #[serde(default)]
     pub provisioning_fail_count: u32,
-    /// The power that the BMC last reported.
+    /// Whether the host was powered on when its BMC was last read.
     pub powered_on: bool,
     pub provisioning: Provisioning,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,7 +48,7 @@ pub struct BareMetalHostStatus {
     pub extra: Extra,
 }
 
-/// A host's state, and what was written to it.
+/// A host's provisioning state, and the image and settings that were applied to the host.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -75,7 +75,7 @@ pub struct Provisioning {
     pub extra: Extra,
 }
 
-/// Where a host is in its life.
+/// A host's provisioning state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -109,7 +109,7 @@ impl std::fmt::Display for HostState {
     }
 }
 
-/// How a host is faring, whatever its state.
+/// A host's operational status, such as whether it has an error. It is independent of the provisioning state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -126,7 +126,7 @@ pub enum OperationalStatus {
     Servicing,
 }
 
-/// Which step of a host failed.
+/// The operation on a host that failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub enum HostErrorType {
