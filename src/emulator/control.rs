@@ -42,12 +42,13 @@ const SOCKET: &str = "control.sock";
 /// The pause between two polls, while waiting for something that takes only milliseconds.
 const PAUSE: Duration = Duration::from_millis(2);
 
-/// What a snapshot keeps of the emulator's memory.
+/// The part of the emulator's in-memory state that is saved in a snapshot.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Memory {
-    /// When the container runtime started. The IDs of bound containers are derived from this time, so an emulator that
-    /// adopts it starts the saved containers under their saved IDs, and does not count them as lost.
+    /// When the container runtime started. The IDs of containers that run real programs are derived from this time. So
+    /// an emulator that takes over this time in a restore starts the saved containers under their saved IDs, and does
+    /// not count them as lost.
     pub runtime_started: Timestamp,
     pub delays: Vec<Delay>,
 }
@@ -84,12 +85,12 @@ impl Remote {
         self.ask(Request::CatchUp(writes)).await
     }
 
-    /// Marks the restore in the journal, and lets the planners start afresh.
+    /// Writes the journal's `Restore` line for `snapshot`, and lets the planners start afresh.
     pub async fn resume(&mut self, snapshot: String, memory: Memory) -> Result<()> {
         self.ask(Request::Resume { snapshot, memory }).await
     }
 
-    /// The bound pods that were ready in the snapshot, and are not ready again yet.
+    /// The pods that run real programs, were ready in the snapshot, and are not ready again yet.
     pub async fn starting_pods(&mut self) -> Result<Vec<ObjectKey>> {
         self.ask(Request::StartingPods).await
     }
@@ -110,7 +111,7 @@ pub struct Control {
     pub(super) is_rewound: bool,
 }
 
-/// The parts of the emulator that a command steers.
+/// The parts of the emulator that `snapshot save` and `snapshot restore` control through the socket.
 pub(super) struct Steered<P> {
     pub engine: Handle,
     pub runtime: Runtime,
@@ -211,7 +212,7 @@ impl Control {
     }
 }
 
-/// A pod that was ready in the snapshot, with the IDs of its containers that really ran.
+/// A pod that was ready in the snapshot, with the IDs of those of its containers that were running a real process.
 struct AwaitedPod {
     key: ObjectKey,
     uid: String,

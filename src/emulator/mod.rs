@@ -84,8 +84,8 @@ pub struct OwnCluster {
 }
 
 impl Emulator {
-    /// Runs until it is dropped. The server listens at once, the controllers start once `elected` is done, and `ready`
-    /// is called once they have caught up with the cluster.
+    /// Runs the emulator until the future is dropped. The server listens at once, the controllers start once `elected`
+    /// is done, and `ready` is called once the controllers have caught up with the cluster.
     pub async fn run(self, elected: impl Future<Output = ()>, ready: impl FnOnce() -> Result<()>) -> Result<()> {
         let options = &self.options;
         let planners_under = |options: &Options| {

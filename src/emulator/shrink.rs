@@ -1,5 +1,5 @@
-//! Makes the API server collect its garbage after each burst of work. The API server is tuned to collect seldom, and
-//! would otherwise keep the memory for minutes.
+//! Makes the API server run Go's garbage collector after each burst of work. The API server is tuned to collect seldom,
+//! and would otherwise keep the unused memory for minutes.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -20,7 +20,7 @@ pub struct Activity(watch::Sender<u64>);
 
 impl Activity {
     pub fn observe(&self, kind: &Kind) {
-        // Leases are renewed even at rest.
+        // Changes to Leases are not counted, since Leases are renewed even in an idle cluster.
         if !kind.is::<Lease>() {
             self.0.send_modify(|changes| *changes += 1);
         }

@@ -1,4 +1,5 @@
-//! Dumps the simulated clusters at random moments, and checks what `why` says of parts of each dump.
+//! Dumps the simulated clusters at random moments, and checks that `why` says nothing false when objects are left out
+//! of a dump.
 
 use std::{collections::BTreeSet, ops::Range};
 

@@ -60,7 +60,7 @@ impl<'a> EmulatorWrite<'a> {
         fact(self.cluster) && fact(self.seen)
     }
 
-    /// The host and its Machine, if this write takes the Machine's instance down.
+    /// Returns the host and its Machine, if this write asks for a claimed host to be wiped or powered off.
     pub fn teardown(&self) -> Option<(&'a BareMetalHost, &'a Machine)> {
         let (before, after) = self.write.update::<BareMetalHost>()?;
         let is_wiped = before.spec.custom_deploy.is_some() && after.spec.custom_deploy.is_none();
@@ -107,7 +107,8 @@ impl Present<'_> {
         self.denials.last_refusal(&Kind::of::<K>(), |refused| refused == name, verbs)
     }
 
-    /// Whether the refusal is so recent that the emulator is still retrying. An older refusal excuses no delay.
+    /// Whether the time `refusal`, at which a write was last refused, is so recent that the emulator is still retrying
+    /// the write. An older refusal does not justify a delay.
     pub fn still_holds(&self, refusal: Option<Timestamp>) -> bool {
         refusal.is_some_and(|at| !self.is_overdue(at, RETRY_PERIOD))
     }

@@ -1,5 +1,5 @@
-//! Finds the objects that the controllers ignore: those that cannot be read, and Machines in other namespaces. The
-//! journal's digests leave them out, so they are listed separately.
+//! Finds the objects that the controllers ignore: those that cannot be decoded, and Machines outside the Machine API's
+//! namespace. The journal does not store these objects, so they are listed separately here.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod};

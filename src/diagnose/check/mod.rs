@@ -79,8 +79,8 @@ impl Check<'_> {
                 let evidence = &Evidence { history, present, pools, ignored, bindings, vms: vms.as_deref(), known };
                 let (mut findings, unproven) = (rules::judge(evidence), crashing_container::unproven(evidence));
 
-                // A transient finding counts only if two passes of this loop in a row find it. The kinds are not all
-                // listed at the same instant, so one pass may see a mix of states that never existed.
+                // A finding with `is_transient` counts only if two passes of this loop in a row find it. The kinds are
+                // not all listed at the same instant, so one pass may see a mix of states that never existed together.
                 let passing = findings.iter().filter(|it| it.is_transient);
                 let awaited = passing.clone().map(|it| &it.message).chain(&unproven).next().filter(|_| has_time);
                 let passing: HashSet<_> = passing.map(Finding::identity).collect();

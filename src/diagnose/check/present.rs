@@ -1,4 +1,4 @@
-//! The cluster's current objects, converted to the same records that the journal stores.
+//! The cluster's current objects, converted to the per-object summaries (digests) that the journal stores.
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;

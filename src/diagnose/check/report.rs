@@ -154,7 +154,8 @@ impl Report {
         }
     }
 
-    /// Lets the caller add details to the findings that the rules cannot supply, such as the explanation from `why`.
+    /// Gives mutable access to the findings, so that the caller can add details that the rules cannot supply, such as
+    /// the explanation from `why`.
     pub fn findings_mut(&mut self) -> Vec<&mut Finding> {
         self.findings.iter_mut().map(|verdict| &mut verdict.finding).collect()
     }

@@ -111,7 +111,8 @@ fn end_of(log: &[u8]) -> String {
     String::from_utf8_lossy(&log[log.len().saturating_sub(LOG_BYTES)..]).into_owned()
 }
 
-/// Sorts the objects into the kinds that the index lists. A kind is known in full if none of its objects has got lost.
+/// Groups the objects by the kinds in `contents`, the index that was saved with the artifacts. A kind counts as known
+/// in full if it still has as many objects as the index says.
 fn as_indexed(objects: &[Value], contents: &Contents, watches: &[Watch]) -> Result<BTreeMap<Kind, Listing>> {
     let mut kinds = BTreeMap::new();
     let unlisted = watches.iter().filter(|_| contents.has_every_kind);

@@ -53,8 +53,8 @@ struct Gathered {
     origin: Origin,
 }
 
-/// Where a kind's objects came from. The variants are ordered by how well they prove that the kind is complete, and a
-/// kind with several origins counts as having the greatest.
+/// Where a kind's objects came from. The variants are ordered from the weakest to the strongest proof that the dump has
+/// every object of the kind. If a kind has several origins, the strongest one counts.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Origin {
     /// The output of `oc get`, which may have been limited by names or a selector.
@@ -173,7 +173,7 @@ impl<'a> Collector<'a> {
         self.caveats.push(text::one_line(caveat));
     }
 
-    /// Records that the dump ends too early. Any object may have been in the part that is missing.
+    /// Notes that the dump is truncated. Any object may have been in the part that is missing.
     pub fn breaks_off(&mut self, cause: impl Display) {
         self.is_whole = false;
         self.caveat(format!("it is cut off or damaged, and was read as far as it goes: {cause}"));

@@ -55,7 +55,8 @@ impl Document {
         }
     }
 
-    /// Adds the objects of one output. Unless `is_whole`, the last object may lack fields, and is usually dropped.
+    /// Adds the objects of one command's output. If `is_whole` is false, the last object may lack fields, so it is
+    /// dropped unless `is_whole_machine` accepts it.
     fn add(&mut self, mut output: Value, is_whole: bool) {
         let mut objects = match output.get_mut("items").map(Value::take) {
             Some(Value::Array(mut items)) => {

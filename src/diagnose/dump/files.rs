@@ -133,7 +133,8 @@ pub fn text(file: impl Read) -> Result<Text> {
     }
     let mut content = yaml::text(bytes.as_slice())?;
     if is_cut_off {
-        // The final line break is removed, so that the parser does not take the last object for a whole one.
+        // The final line break is removed, because the parser would otherwise treat the last, cut-off object as
+        // complete.
         content.truncate(content.trim_end().len());
     }
     Ok(Text { content, is_cut_off })

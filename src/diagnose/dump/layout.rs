@@ -45,8 +45,8 @@ pub fn loose_files(paths: &[PathBuf]) -> HashSet<&Path> {
         let name = path.file_name().map(OsStr::to_string_lossy).unwrap_or_default().to_lowercase();
         let has_objects = match name.trim_end_matches(".gz").trim_end_matches(".xz").rsplit_once('.') {
             Some((_, ending)) => ["yaml", "yml", "json", "jsonl", "ndjson", "txt", "out"].contains(&ending),
-            // Next to a must-gather, a file without an extension belongs to the must-gather itself, as `timestamp`
-            // does.
+            // A file without an extension is read only if there is no folder from `oc adm inspect`. Beside such a
+            // folder, it is one of the must-gather's own files, such as `timestamp`.
             None => gathered.is_empty(),
         };
         has_objects && !name.starts_with('.') && !path.ancestors().any(|folder| gathered.contains(folder))

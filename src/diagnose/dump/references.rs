@@ -18,7 +18,8 @@ use crate::{
     model::node_config::NodeConfig,
 };
 
-/// Lists the kinds that have fewer objects in the dump than its other objects name or count.
+/// Lists each kind of which the dump lacks an object that another object refers to, or has fewer objects than another
+/// object says there are.
 pub fn kinds_with_missing_objects(kinds: &BTreeMap<Kind, Listing>) -> Vec<Kind> {
     let (machines, sets, hosts) = (all::<Machine>(kinds), all::<MachineSet>(kinds), all::<BareMetalHost>(kinds));
     let (nodes, pools, claims) =

@@ -36,7 +36,7 @@ fn gzipped(text: &str) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-/// Saves the files in a folder, and reads what `name` names there.
+/// Writes `files` into a folder, and reads the path `name` inside that folder as a dump.
 fn read_saved(files: &[(&str, impl AsRef<[u8]>)], name: &str) -> Result<Dump, String> {
     let root = tempfile::tempdir().unwrap();
     for (path, content) in files {
@@ -164,7 +164,7 @@ fn the_artifacts_of_a_later_release_or_of_two_runs_are_refused() {
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
-    /// The artifacts' objects are written like this, so whatever users put into them must come back unchanged.
+    /// A run's artifacts save their objects as YAML in this way, so any text in an object must be read back unchanged.
     #[test]
     fn any_text_survives_being_saved_as_yaml(
         text in "(---|apiVersion: |0644|0x1f|1e3|yes|null|~|[ \t\r\n\"'#:{\\[é\u{1b}\u{85}\u{feff}-]|a long line of words ){0,12}",

@@ -26,7 +26,7 @@ pub struct UndisturbedRun {
     /// The symptoms that the run had although the test and the check passed, such as a recovered panic. No trial is
     /// blamed for these.
     pub symptoms: Vec<Symptom>,
-    /// The writes that went on for as long as the run was watched.
+    /// The writes that the operator kept repeating for as long as the run was observed.
     pub habits: Vec<Trigger>,
 }
 
@@ -67,7 +67,8 @@ impl Baseline {
         self.runs.iter().map(|run| &run.trace).collect()
     }
 
-    /// The roles of the pods that have done any work.
+    /// The pods that have made a write which [`is_work`] accepts. Each is given by its role, which is its name with `*`
+    /// for the random parts.
     pub fn writers(&self) -> BTreeSet<Role> {
         let requests = self.runs.iter().flat_map(|run| &run.trace.requests);
         requests.filter(|request| is_work(request)).map(|request| Role::of(&request.pod)).collect()
@@ -104,8 +105,8 @@ impl Baseline {
         };
         let mut differences = self.expected.differences(end);
         differences.retain(|difference| !self.ignored.iter().any(|ignored| ignored.covers(&difference.fact)));
-        // If the trial hid a short-lived state from the operator, the operator is right not to have acted on that
-        // state.
+        // A `Miss` trial may hide a short-lived state from the operator, which is then right not to act on that state.
+        // So an effect that happened less often than in the undisturbed runs is accepted.
         differences.retain(|difference| !(kind == TrialKind::Miss && difference.is_skipped_effect()));
         // Differences in fields that the operator writes itself are listed before their consequences, such as the taint
         // that follows a cordon.

@@ -87,7 +87,8 @@ fn names_in(end: &End) -> BTreeSet<&str> {
     end.facts.iter().flat_map(|(fact, _)| fact.aspect.path().into_iter().chain([&*fact.object])).collect()
 }
 
-/// Gathers each fact's values from all objects of one role, in an order that does not depend on their names.
+/// Gathers each fact's values from all objects of one role, that is, objects whose names differ only in their random
+/// parts. The order of the values does not depend on those names.
 fn by_role(end: &End, roles: &Roles) -> BTreeMap<Fact, Vec<String>> {
     let role_of: BTreeMap<_, _> = names_in(end).into_iter().map(|name| (name, roles.of(name))).collect();
     let mut facts = BTreeMap::<_, Vec<_>>::new();
@@ -113,7 +114,8 @@ impl Difference {
         }
     }
 
-    /// Whether something has happened less often than in the undisturbed runs.
+    /// Whether this difference is an effect, such as a power-off, that happened less often than in the undisturbed
+    /// runs.
     pub fn is_skipped_effect(&self) -> bool {
         matches!(self.fact.aspect, Aspect::Effect(_)) && self.found.len() < self.expected.count()
     }
@@ -155,7 +157,7 @@ impl fmt::Display for Difference {
     }
 }
 
-/// A kind, or a field with all that is below it, whose differences the user accepts.
+/// The name of a kind or the path of a field whose differences the user accepts. A path also covers its nested fields.
 #[derive(Clone, Debug)]
 pub struct Ignored(String);
 

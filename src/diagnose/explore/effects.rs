@@ -23,7 +23,7 @@ pub enum Effect {
     /// A Machine, Node or pod has been removed, for example by an eviction.
     #[strum(to_string = "removals")]
     Removal,
-    /// A bound pod has created an object.
+    /// A pod that runs a real program, such as the operator, has created an object.
     #[strum(to_string = "creations")]
     Creation,
 }

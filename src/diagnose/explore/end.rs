@@ -15,8 +15,8 @@ use crate::{
     },
 };
 
-/// The fields that are never compared, at any depth. They record an object's history, and a correct operator may reach
-/// the same state by other steps.
+/// The fields that are never compared, at any depth. Their values depend on the steps by which an object reached its
+/// state, and a correct operator may reach the same state by other steps.
 const INCIDENTAL: [&str; 6] =
     ["creationTimestamp", "generation", "managedFields", "observedGeneration", "resourceVersion", "uid"];
 /// This annotation repeats a whole object, and so would show a Secret's content.

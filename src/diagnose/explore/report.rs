@@ -136,13 +136,13 @@ impl Report {
         self.left = self.left.saturating_sub(1);
     }
 
-    /// Adds a failed trial to the finding that explains it. Returns whether there is one.
+    /// Adds a failed trial to an existing finding with the same cause. Returns whether there is such a finding.
     pub fn attribute(&mut self, trial: &Trial, symptoms: &[Symptom]) -> bool {
         let known = self.with_cause(&trial.disturbance.trigger, symptoms);
         known.map(|finding| finding.trials.push(trial.id.clone())).is_some()
     }
 
-    /// Adds a finding, or only its trial if another finding has the same cause.
+    /// Adds a finding. If an existing finding has the same cause, the new finding's trial is added to that one instead.
     pub fn add(&mut self, finding: Finding) {
         match self.with_cause(&finding.trigger, &finding.wrong) {
             Some(known) => known.trials.extend(finding.trials),

@@ -11,9 +11,9 @@ use crate::model::api_request::mask_generated;
 /// Tells which words of a name are random, such as those that a test makes up, by comparing the names of several runs.
 #[derive(Debug)]
 pub struct Roles {
-    /// The pieces of names that every run had.
+    /// The words and separators that occurred in some name in every run, and so are not random.
     fixed: BTreeSet<String>,
-    /// The roles that every run had a name for.
+    /// The roles, such as `worker-*`, that at least one name matched in every run.
     known: BTreeSet<String>,
 }
 
@@ -28,8 +28,8 @@ impl Roles {
         Self { fixed, known }
     }
 
-    /// Returns the role of a name. If the result would not be a role that every run had, the name keeps its words, so
-    /// that a report can show them.
+    /// Returns the role of a name, which is the name with `*` for its random words. If that role is not in `known`,
+    /// only the parts that `mask_generated` recognizes are replaced, so that a report can show the other words.
     pub fn of(&self, name: &str) -> String {
         let name = mask_generated(name);
         Some(pattern(&name, &self.fixed)).filter(|role| self.known.contains(role)).unwrap_or(name)

@@ -20,10 +20,12 @@ use crate::{
 
 /// Of requests that are alike, such as one for each of a hundred Machines, only this many are disturbed.
 const MOST_REPEATS: usize = 4;
-/// A write that comes this soon after a request or an event is taken for its consequence.
+/// If a pod makes a write within this time after one of its own requests or watch events, the write is assumed to be
+/// the pod's reaction to that request or event.
 const SOON: Duration = Duration::from_secs(2);
-/// The shortest and the longest time for which a trial holds back a watch. Within these bounds, the hold lasts until
-/// the time of the undisturbed run's last write. The shortest hold outlasts an operator's requeue after one second.
+/// The shortest and the longest time for which a trial holds back a watch's events. Within these bounds, the events are
+/// held until the time of the undisturbed run's last write. The shortest time is long enough for an operator that
+/// requeues after one second to reconcile again.
 const HOLDS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(5));
 /// A request's description names no more fields than this.
 const MOST_FIELDS: usize = 6;
@@ -72,7 +74,8 @@ impl Trial {
         Self { id, kind, disturbance: Disturbance { trigger, action }, example: example.clone() }
     }
 
-    /// Says what the trial does to a pod, at the request that [`describe`] describes.
+    /// Says, for the report, what the trial did to `pod`. The text does not say at which request: [`describe`] does
+    /// that.
     pub fn deed(&self, pod: &ObjectKey) -> String {
         let resource = &self.disturbance.trigger.resource.plural;
         match self.kind {
@@ -100,7 +103,7 @@ pub fn describe(request: &ApiRequest) -> String {
     format!("{} {}{change}", request.verb, request.target)
 }
 
-/// The pods whose names begin with a text, in one namespace or in any.
+/// A selection of pods: those whose names begin with a given prefix, in one namespace or in any.
 #[derive(Clone, Debug)]
 pub struct PodChoice(ObjectKey);
 
@@ -122,7 +125,7 @@ impl PodChoice {
     }
 }
 
-/// A trial, with what decides whether and when it is run.
+/// A trial, with the facts that decide whether it is run, and how early.
 struct Candidate {
     trial: Trial,
     /// Whether the trial interrupts the operator in the middle of a task, which is where most bugs are.
@@ -231,7 +234,8 @@ fn names_in(request: &ApiRequest) -> Vec<String> {
     chain(request.target.role().map(|role| role.to_string()), fields).collect()
 }
 
-/// The trigger for the first request like this one, without the names that would be different in another run.
+/// Returns a trigger that matches the first request like `request`. The trigger leaves out the object's name and any
+/// changed field's path if they would be different in another run.
 fn general_trigger(request: &ApiRequest, roles: &Roles) -> Option<Trigger> {
     let mut trigger = Trigger::of(request)?;
     let is_lasting = |name: &str| roles.of(name) == name;

@@ -86,7 +86,7 @@ digest!(Host {
     state: HostState,
     /// The Machine that `consumerRef` names, as `namespace/name`.
     consumer: Option<String>,
-    /// That Machine's UID, if the host's annotation records it.
+    /// The UID of the Machine in `consumer`, if the host's annotation `fauxmetal.test/claimed-by` gives it.
     consumer_uid: Option<String>,
     /// Whether the spec asks for an operating system.
     image: bool,
@@ -116,8 +116,8 @@ digest!(Node {
 });
 
 digest!(Pod {
-    /// The name of the pod's service account, since a fault on that account can excuse a container's exit. It is
-    /// recorded only for a pod that has `containers`.
+    /// The name of the pod's service account. It is needed because a container's exit is not counted as a crash if a
+    /// Fault on that account caused it. It is set only if `containers` is not empty.
     account: Option<String>,
     node: String,
     running: bool,

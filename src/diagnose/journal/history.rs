@@ -29,7 +29,7 @@ const SAME_OUTAGE: Duration = Duration::from_mins(1);
 /// and lasts until the next restore.
 #[derive(Default)]
 pub struct History {
-    /// When the stretch begins, or `None` if there is no journal.
+    /// When this history begins, at the journal's start or at a snapshot restore. It is `None` if there is no journal.
     pub since: Option<Timestamp>,
     /// The snapshot whose restore began the stretch.
     pub restored: Option<String>,
@@ -45,8 +45,8 @@ pub struct History {
     pub hosts: Lives<Host>,
     pub nodes: Lives<Node>,
     pub pods: Lives<Pod>,
-    /// The requests of bound pods. They are in a log of their own, and not in the journal. Only the timeline needs
-    /// them, so the code that builds a timeline fills this field in.
+    /// The API requests of pods that run real programs. They are in a log of their own, and not in the journal. Only
+    /// the timeline needs them, so the code that builds a timeline fills this field in.
     pub requests: Vec<ApiRequest>,
     pub faults: Lives<Fault>,
     pub claims: Lives<Claim>,
@@ -75,8 +75,8 @@ pub struct Stop {
 #[serde(rename_all = "lowercase")]
 pub enum StopKind {
     Stopped,
-    /// The emulator did not record its end. The period begins at the last line that it wrote, though it may have run on
-    /// for a while.
+    /// The emulator ended without writing a `Stopped` line, for example because it was killed. The period begins at the
+    /// last line that it wrote, though it may have run on for a while.
     Unrecorded,
 }
 
@@ -101,7 +101,7 @@ impl History {
         Self { since: Some(start), ..Self::default() }
     }
 
-    /// All stretches, the oldest first and this one last.
+    /// The parts into which snapshot restores divide the history: those in `earlier`, oldest first, and then `self`.
     pub fn stretches(&self) -> impl Iterator<Item = &Self> {
         self.earlier.iter().chain([self])
     }
@@ -138,8 +138,8 @@ impl History {
         }
     }
 
-    /// Notes that an emulator has started at `at`, which ends the open stop. If no stop was recorded, one is added that
-    /// begins at the journal's previous line.
+    /// Notes that an emulator has started at `at`, which ends the latest period without an emulator. If the journal
+    /// does not show the start of such a period, one is added that begins at `previous_line`.
     fn end_stop(&mut self, previous_line: Option<Timestamp>, at: Timestamp) {
         match self.stops.last_mut().filter(|stop| stop.until.is_none()) {
             Some(stop) => stop.until = Some(at),
@@ -189,7 +189,7 @@ impl History {
     }
 }
 
-/// The time at which an object's state was seen, and its place among the journal's gaps.
+/// The time at which an object's state was seen, and how many gaps in the journal came before it.
 #[derive(Clone, Copy)]
 pub struct Moment {
     pub at: Timestamp,
@@ -258,7 +258,8 @@ impl<D: Digest> Lives<D> {
         }
     }
 
-    /// Appends a final list, which was made at `version`. Returns whether the history already matched the list.
+    /// Appends the final list of all objects, which was made at the resourceVersion `version`. Returns whether the
+    /// history already matched the list.
     pub fn conclude(&mut self, records: Vec<JournalRecord<D>>, version: u64, seen: Moment) -> bool {
         // An equal resourceVersion counts as unchanged even if the digests differ, since an older release of fauxmetal
         // recorded fewer fields.

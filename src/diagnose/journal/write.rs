@@ -107,12 +107,12 @@ impl Journal {
         }
     }
 
-    /// Stops recording the changes after this resourceVersion, which are the work of a restore.
+    /// Stops journaling the changes after the resourceVersion `version`, since a snapshot restore makes those changes.
     pub fn end_stretch(&mut self, version: u64) {
         self.stretch_end.get_or_insert(version);
     }
 
-    /// Marks the end of a restore, and records every object as it is now.
+    /// Ends a snapshot restore: writes a `Restore` line to the journal, followed by the current state of every object.
     pub fn begin_stretch(&mut self, snapshot: &str) {
         self.unmarked_restore = Some(snapshot.to_owned());
         self.stretch_end = None;
@@ -139,7 +139,8 @@ impl Journal {
                 Some(machine).filter(|it| deletions.insert(it.id().to_owned()))
             }
             Change::Applied(machine) if self.stretch_end.is_some() => {
-                // A restore can undo a Machine's deletion.
+                // A snapshot restore can undo a Machine's deletion. The UID is forgotten, so that a later deletion of
+                // the same Machine is noticed.
                 deletions.remove(machine.id());
                 None
             }

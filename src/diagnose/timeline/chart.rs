@@ -110,7 +110,7 @@ impl From<Event> for Remark {
     }
 }
 
-/// Tells which Machine a host, a Node or a pod served at the time of an event.
+/// Finds the Machine to which a host, a Node or a pod belonged at the time of an event.
 struct Tenants<'a> {
     history: &'a History,
     by_key: HashMap<String, Vec<&'a Life<Machine>>>,

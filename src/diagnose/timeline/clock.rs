@@ -27,7 +27,7 @@ pub struct Length {
     pub growing_since: Option<Timestamp>,
 }
 
-/// A time within a period for which the emulator was stopped.
+/// One stop of the emulator that falls within a measured period.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Pause {
     /// How many milliseconds of the period had been counted when the stop began.
@@ -51,7 +51,7 @@ impl Period {
         self.from <= time && self.until.is_none_or(|until| time < until)
     }
 
-    /// The whole length, stops included.
+    /// The period's whole length, including any time for which the emulator was stopped.
     fn length(self) -> Length {
         let elapsed = self.until.map(|until| duration::between(self.from, until)).unwrap_or_default();
         let milliseconds = elapsed.as_millis().try_into().unwrap_or(u64::MAX);

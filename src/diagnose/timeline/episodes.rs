@@ -169,8 +169,8 @@ impl Story<'_> {
         })
     }
 
-    /// Returns a spell for each time that the deletion's deadline overrode a blocker. Such a spell has no length, and
-    /// has the same cause as that blocker.
+    /// Returns a `Spell` (a period in which one cause held a step up) for each time that the deletion's deadline
+    /// overrode a blocker. Such a period has zero length, and has the same `cause` as that blocker.
     fn overrides(&self) -> impl Iterator<Item = Spell> {
         self.machine.states.array_windows().filter_map(|[before, state]| {
             let message = state.digest.forced.as_ref().filter(|_| before.digest.forced != state.digest.forced)?;
@@ -244,8 +244,8 @@ impl Story<'_> {
     }
 }
 
-/// Returns the blocker or error that a Machine reports, as a key that identifies the cause and the message. The key is
-/// the reason's code, or the message itself if there is no code.
+/// Returns the blocker or error that a Machine reports, as a pair: a key that identifies the cause, and the message.
+/// The key is the reason's code, or the message itself if there is no code.
 fn report(machine: &Machine) -> Option<(&String, &String)> {
     let message = machine.blocked.as_ref().or(machine.error.as_ref())?;
     Some((machine.blocked_by.as_ref().unwrap_or(message), message))

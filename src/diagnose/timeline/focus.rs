@@ -139,8 +139,9 @@ impl Focus {
         Ok(Scope::Objects(objects.into_group_map()))
     }
 
-    /// Whether a request belongs in the focused timeline. For a pod, the requests that the pod made do. For any other
-    /// object, the requests for an object of the same name do, such as those for a Node's remediation.
+    /// Whether a request belongs in the focused timeline. If the focus is a pod, the requests that the pod made belong.
+    /// For any other object, the requests about an object of the same name belong, such as those about a Node's
+    /// remediation.
     pub(super) fn concerns(&self, ApiRequest { pod, target, .. }: &ApiRequest) -> bool {
         match self.kind {
             Some(FocusKind::Target(TargetKind::Pod)) => pod.to_string() == self.name,

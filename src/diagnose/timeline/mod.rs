@@ -36,7 +36,8 @@ use crate::{
     model::text::Page,
 };
 
-/// A longer name, as an operator's pod has, pushes only its own line to the right.
+/// The column of object names is at most this wide. A longer name, such as that of an operator's pod, shifts the rest
+/// of its own line to the right, and no other line.
 const WIDEST_COLUMN: usize = 56;
 
 #[derive(Serialize)]
@@ -48,8 +49,8 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    /// Builds the timeline from each stretch of the history in turn. Restores of snapshots separate the stretches. With
-    /// a focus, only the stretches in which the focused object was seen are included.
+    /// Builds the timeline from the parts into which snapshot restores divide the history, one after another. With a
+    /// `focus`, only the parts in which the focused object was seen are included.
     pub fn of(history: &History, focus: Option<&Focus>) -> Result<Self, NotInJournal> {
         let earlier = history.earlier.iter().flat_map(|stretch| Self::of_stretch(stretch, focus));
         let earlier = earlier.reduce(Self::followed_by);
@@ -153,7 +154,7 @@ fn events_of<D: Narrated>(lives: &Lives<D>, is_shown: impl Fn(&Life<D>, &State<D
     events
 }
 
-/// Formats a duration only as exactly as a reader cares for: `40ms`, `1.5s`, `3m10s`.
+/// Formats a duration with less precision the longer it is: `40ms`, `1.5s`, `3m10s`.
 fn brief(elapsed: Duration) -> String {
     match elapsed.as_millis() {
         milliseconds @ ..1_000 => format!("{milliseconds}ms"),

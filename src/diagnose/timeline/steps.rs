@@ -26,8 +26,8 @@ pub struct Step {
     pub length: Length,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pauses: Vec<Pause>,
-    /// What held the step up. The HTML page names the longest cause, which cannot be picked here, since a current cause
-    /// is still growing.
+    /// What held the step up. The HTML page picks and shows the cause that lasted longest. That cannot be done here,
+    /// since the duration of a cause that still applies keeps growing.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub causes: Vec<Cause>,
 }
@@ -57,8 +57,8 @@ impl Step {
         let length_of = |spell: &Spell| spell.period.overlap(period).map(|it| clock.length(it)).unwrap_or_default();
         let causes = spells.iter().map(|spell| &spell.cause).unique().filter_map(|cause| {
             let spells = || spells.iter().filter(move |spell| spell.cause == *cause);
-            // A cause takes the note of its forced spell if it has one, else that of its current spell, else that of
-            // its longest spell.
+            // A cause may have several spells, each with its own note. The note that is shown comes from the spell with
+            // `is_forced` if there is one, else from the spell that has not ended, else from the longest spell.
             let telling = spells().max_by_key(|spell| {
                 let length = length_of(spell);
                 (spell.is_forced, length.growing_since, length.milliseconds)

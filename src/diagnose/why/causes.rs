@@ -81,8 +81,8 @@ fn of_host(view: &View, node: &Node) -> Option<Reason> {
     Some(dependency(&ObjectId::of(host), cause))
 }
 
-/// What is known of the pods under one budget. Every Machine may wait for the same budget, so the census is taken only
-/// once.
+/// A summary of the pods that one PodDisruptionBudget selects. Every Machine may wait for the same budget, so the
+/// summary is computed only once for each budget.
 struct Census {
     members: usize,
     by_workload: HashMap<ObjectId, usize>,
@@ -105,7 +105,8 @@ impl Census {
 }
 
 fn of_budget(view: &View, hold: &Reason) -> Option<Reason> {
-    // The reason names more objects if the pod is under two budgets, and then there is no deeper cause.
+    // `hold.objects` is normally the pod and its budget. It is longer if two budgets select the pod, and then there is
+    // no deeper cause to find.
     let [held, budget] = &hold.objects[..] else { return None };
     let budget = view.get::<PodDisruptionBudget>(&budget.key)?;
     let census = match view.known(|| view.once(budget.key(), || Census::of(view, budget))) {

@@ -109,8 +109,8 @@ fn may_get_a_namesake(kind: &Kind) -> bool {
     kind.is::<Pod>() || kind.is::<PersistentVolumeClaim>()
 }
 
-/// Joins the words into a command line, and appends `--wait=false`. The flag is added after quoting, because its `=`
-/// would get it quoted needlessly.
+/// Joins the words into a command line, and appends `--wait=false`. The flag is added after the words are quoted,
+/// because it would otherwise be put in quotes for containing `=`.
 fn without_waiting(words: &[String]) -> Option<String> {
     Some(join(words)? + " --wait=false")
 }

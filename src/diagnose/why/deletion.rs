@@ -106,7 +106,8 @@ fn explain_stages(view: &View, machine: &Machine) -> Explanation {
     explanation
 }
 
-/// Finds a Machine's Node by the instance ID. A real cluster's Machine has no instance ID, so its nodeRef is used.
+/// Finds a Machine's Node by the instance ID, which fauxmetal writes on both objects. A real cluster's Machine has no
+/// instance ID, so its nodeRef is used.
 pub fn node_of<'a>(view: &View<'a>, machine: &Machine) -> Option<&'a Node> {
     if machine.instance().is_some() { links::node_of_machine(view, machine) } else { links::node_by_ref(view, machine) }
 }
@@ -224,8 +225,8 @@ impl Stages<'_> {
         Reason::new(Code::DrainUnfinished, message).rooted_in(unknown::missing(view, missing))
     }
 
-    /// The finalizers on the Node that hold up the deletion. It is empty in a real cluster and with the deadline
-    /// `never`, since a Machine then does not wait for its Node's finalizers.
+    /// The finalizers on the Node that hold up the Machine's deletion. The list is empty in a real cluster, and if the
+    /// deletion deadline is `never`, since the Machine controller then does not wait for the Node's finalizers.
     fn node_finalizers(&self) -> Vec<Reason> {
         let is_awaited = self.is_emulated
             && Deadline::of(self.view, self.machine).at.is_some()

@@ -39,7 +39,7 @@ const PENDING_BY_CLUE: Index<CertificateSigningRequest, String> = Index::new("pe
     if has_verdict { Vec::new() } else { requester(request).iter().flat_map(|node| clues(node)).collect() }
 });
 
-/// Explains why a Machine that has its instance has no nodeRef.
+/// Explains why a Machine whose server has been provisioned still has no nodeRef.
 pub fn of_machine(view: &View, machine: &Machine) -> Reason {
     let names = clues_of(machine);
     let (near, unknown_nodes) = view.trace(|| {
@@ -154,7 +154,8 @@ fn objection(machine: &Machine, request: &CertificateSigningRequest) -> String {
     }
 }
 
-/// The name of the Node that asks. A new kubelet asks under a shared account, so only the request's subject names it.
+/// The name of the Node that a certificate request is for. A new kubelet sends its request under a shared service
+/// account, so only the subject of the requested certificate names the Node.
 fn requester(request: &CertificateSigningRequest) -> Option<String> {
     let node_in = |user: &str| user.strip_prefix(NODE_USER_PREFIX).map(str::to_owned);
     request.spec.username.as_deref().and_then(node_in).or_else(|| {

@@ -26,7 +26,8 @@ pub(super) async fn add(snapshot: &mut Snapshot, source: &Source) {
     completed.into_iter().flatten().for_each(|pod| _ = snapshot.put(pod));
 }
 
-/// Lists the pods with a container that has really run and failed without a message, each with that container's name.
+/// Lists the pods with a container that ran a real process and failed without a termination message. Each pod comes
+/// with that container's name.
 fn silent_failures(view: &View) -> Vec<(Pod, String)> {
     let failure = |pod: &Pod| {
         let node = pod.node_name().and_then(|name| view.named::<Node>(name));

@@ -93,7 +93,8 @@ pub fn of_host(view: &View, host: &BareMetalHost) -> Vec<Reason> {
     let unnamed =
         view.among_known(|| faults::on(view, host)).into_iter().filter(|fault| !is_named(fault)).map(|fault| {
             let message = format!("Fault {} ({}) is in force", fault.short_name(), fault.spec.type_);
-            // With the objects that were not read, a planner might have said what the Fault holds up.
+            // The reason also says which objects were not read, since with those objects a planner might have said what
+            // the Fault holds up.
             let reason = unknown::qualified(view, Reason::new(Code::FaultInForce, message), &doubts);
             reason.since(fault.since()).blaming_fault(fault.short_name())
         });

@@ -57,7 +57,7 @@ const UNPREPARED_HOSTS: Index<BareMetalHost, ()> = Index::new("unprepared", |hos
     Vec::from_iter((is_coming && host.spec.consumer_ref.is_none()).then_some(()))
 });
 
-/// Finds the stopped controller that a wait with this code comes down to. `object` is what the wait is about.
+/// Finds a controller that is not running, and so causes a wait with this `code`. `object` is what the wait is about.
 pub fn behind(view: &View, code: Code, object: &ObjectId) -> Option<Reason> {
     let kind = &object.kind;
     let workloads: &[Workload] = match code {

@@ -1,5 +1,6 @@
-//! Turns a cure into an override if, in this cluster, it risks data or etcd's quorum. A planner offers the same remedy
-//! for every Machine or Node, so each remedy passes through here before it is shown.
+//! Reclassifies a cure (a safe command) as an override (a risky one) if, in this cluster, it endangers data or etcd's
+//! quorum. A planner offers the same remedy for every Machine or Node, so each remedy passes through here before it is
+//! shown.
 
 use k8s_openapi::api::core::v1::{Node, PersistentVolume};
 
@@ -59,7 +60,8 @@ fn has_data(view: &View, machine: &Machine) -> bool {
     machine.node_ref().is_some_and(|node| !upstream::is_emulated(view) || view.count(&VOLUMES_BY_NODE, &node.name) > 0)
 }
 
-/// Whether a Node is cordoned for an update or a deletion. Such a cordon is what keeps a second master from going down.
+/// Whether a Node's config is being updated or its Machine is being deleted. The cordon of such a Node is what keeps a
+/// second master from going down at the same time.
 fn is_going_down(view: &View, node: &Node) -> bool {
     let config = NodeConfig::of(node);
     config.current != config.desired

@@ -156,7 +156,8 @@ impl Subject {
         }
     }
 
-    /// Fills in the namespace of a pod, claim or workload that was named without one, if just one namespace has it.
+    /// Fills in the namespace of a pod, claim or workload that was named without one. It is an error if several
+    /// namespaces have an object of that kind and name.
     pub fn located(self, view: &View) -> Result<Self, NamespaceError> {
         if self.namespace.is_some() || !self.kind.is_in_any_namespace() {
             return Ok(self);

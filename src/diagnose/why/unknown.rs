@@ -83,8 +83,9 @@ fn lacks_only_faults(unknown: &Unknown) -> bool {
     unknown.gaps().all(|gap| gap.kind.is::<Fault>())
 }
 
-/// Whether any Machines, hosts or Nodes were not read. Planners take such an object for deleted, and then plan other
-/// work than the cluster's controllers are doing. So even the planners' true reasons may be beside the point.
+/// Whether any Machines, hosts or Nodes were not read. Planners assume that such an object has been deleted, and then
+/// plan different work from what the cluster's controllers are doing. So even a planner's true reasons may be
+/// irrelevant.
 pub fn lacks_links(unknown: &Unknown) -> bool {
     unknown.gaps().any(|Gap { kind, .. }| kind.is::<Machine>() || kind.is::<BareMetalHost>() || kind.is::<Node>())
 }
@@ -113,8 +114,8 @@ pub fn with_doubtful_state(view: &View, mut explanation: Explanation, unknown: &
     explanation
 }
 
-/// Removes every part of an explanation that may be false. `unknown` has the gaps that no part of the explanation has
-/// dealt with itself.
+/// Removes every part of an explanation that may be false. `unknown` lists the unread objects that the explanation
+/// depends on, except those that one of its parts has already allowed for.
 pub fn vetted(view: &View, mut explanation: Explanation, unknown: &Unknown) -> Explanation {
     let is_true = |reason: &Reason| lacks_only_faults(unknown) || Basis::of(reason) != Basis::Absence;
     explanation.entries.retain(|entry| !matches!(entry, Entry::Waiting(reason) if !is_true(reason)));
@@ -156,8 +157,9 @@ fn inspection(Gap { kind, namespace }: &Gap) -> Remedy {
     Remedy::Inspect { namespace, resource }
 }
 
-/// Inspecting a namespace leaves these kinds out. Inspecting the kind itself would give a file for each object, and such
-/// files do not prove that there are no others.
+/// Whether this is one of the kinds that decide a pod's admission, and that the user must save with `oc get`.
+/// `oc adm inspect` of a namespace leaves these kinds out. Inspecting the kind itself would give a file for each
+/// object, and such files do not prove that there are no other objects.
 fn decides_admission(kind: &Kind) -> bool {
     kind.is::<LimitRange>()
         || kind.is::<ResourceQuota>()

@@ -186,8 +186,8 @@ fn node(view: &View, node: &Node) -> Vec<Reason> {
         let since = ready.last_transition_time.as_ref().map(|time| time.0);
         let said = ready.message.as_deref().unwrap_or_default().trim_end_matches('.');
         let host = links::last_host_of_node(node).and_then(|key| view.get::<BareMetalHost>(&key));
-        // Only a provisioned host counts. An unmanaged host's BMC is never asked about the power, so its status always
-        // says that it is off.
+        // Only a provisioned host is reported as powered off. An unmanaged host's BMC is never asked about the power,
+        // so that host's status always says that it is off.
         let is_off = host.is_some_and(|host| {
             matches!(host.state(), HostState::Provisioned | HostState::ExternallyProvisioned)
                 && host.status.as_ref().is_some_and(|status| !status.powered_on)
@@ -240,8 +240,9 @@ fn pool(view: &View, pool: &MachineConfigPool) -> Vec<Reason> {
     let said = |type_| pool.condition(type_).filter(|it| Condition::is_true(it)).and_then(|it| it.message.as_ref());
     let failures = [(RENDER_DEGRADED, Code::RenderFailed), (NODE_DEGRADED, Code::NodeUnavailable)];
     let failures = failures.into_iter().filter_map(|(type_, code)| Some(Reason::new(code, said(type_)?)));
-    // The MachineConfigs are not merged here, since our merge could fail on one that upstream accepts. If upstream's
-    // merge fails, its condition `RenderDegraded` says so.
+    // `render::obstacle` finds only what blocks rendering before the MachineConfigs are merged. The merge itself is not
+    // tried here, since our merge could fail on a MachineConfig that upstream accepts. If upstream's merge fails, the
+    // pool's condition `RenderDegraded` says so, and is already in `failures`.
     let unrendered = render::obstacle(view, pool).map(|wait| wait.explain(&id));
     let is_paused = pool.spec.paused && !pool.is_updated();
     let held = match is_paused {

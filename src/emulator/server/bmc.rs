@@ -55,7 +55,8 @@ impl Bmcs {
                     Outcome::Refused(cause) | Outcome::Throttled(cause) | Outcome::Unknown(cause) => {
                         return Err(Unavailable::Unwritable(cause.to_string()));
                     }
-                    // The host has changed or gone, so the request is decided again.
+                    // The host has changed or gone since it was read, so the loop waits for the cache and calls
+                    // `decide` again.
                     _ => tokio::time::sleep(CATCH_UP).await,
                 }
             }

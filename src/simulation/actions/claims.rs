@@ -1,4 +1,4 @@
-//! Another controller claims hosts too.
+//! A controller other than the emulator claims hosts too, and so competes with the Machines for them.
 
 use std::{rc::Rc, time::Duration};
 

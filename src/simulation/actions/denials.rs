@@ -74,8 +74,8 @@ fn generate(rng: &mut Rng) -> Rc<dyn Action> {
     })
 }
 
-/// Chooses a denial that refuses every write in one of a planner's batches, while the planner has more writes waiting
-/// behind that batch.
+/// Chooses a denial that makes the API server refuse every write in one batch of a planner's requests, while the
+/// planner has more writes waiting to be sent after that batch.
 pub fn a_whole_batch(rng: &mut Rng) -> Rc<dyn Action> {
     Rc::new(match rng.u8(0..3) {
         0 => Deny::Victims { annotated: 8, others: 2, replicas_left: 0 },

@@ -40,7 +40,7 @@ enum Route {
 
 #[derive(Debug)]
 enum Health {
-    /// Replaces the health check, and stops a kubelet.
+    /// Replaces any MachineHealthCheck with a new one, and injects a `KubeletDown` fault on the Machine `victim`.
     Check {
         route: Route,
         max_unhealthy: &'static str,

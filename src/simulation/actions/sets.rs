@@ -1,4 +1,4 @@
-//! Users create, scale and delete MachineSets, mark Machines for deletion, and make Machines that have no owner.
+//! Users create, scale and delete MachineSets, annotate Machines for deletion, and make Machines that have no owner.
 
 use std::rc::Rc;
 

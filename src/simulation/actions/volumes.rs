@@ -1,4 +1,4 @@
-//! Users run pods with a claim each, and move them.
+//! Users run pods that each have a PersistentVolumeClaim, and delete them so that they move to other Nodes.
 
 use std::rc::Rc;
 

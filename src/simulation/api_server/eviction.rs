@@ -22,7 +22,7 @@ pub fn admit(cluster: ClusterState, pod: &Pod) -> Result<Option<Effect>, Outcome
     let budget = match budgets.at_most_one() {
         Ok(None) => return Ok(None),
         Ok(Some(budget)) => budget,
-        // The real server answers 500.
+        // The real API server answers this case with status 500, which the engine sees as `Outcome::Unknown`.
         Err(_) => return Err(Outcome::Unknown(Refusal("This pod has more than one PodDisruptionBudget".into()))),
     };
     let status = budget.status.clone().unwrap_or_default();

@@ -34,8 +34,9 @@ fn the_autoscaler_is_deployed_as_asked(present: &Present) -> Option<String> {
         .then(|| format!("the autoscaler's arguments lack {flag}: {arguments:?}"))
 }
 
-/// Whether a write to any set or MachineAutoscaler is being refused. A MachineAutoscaler may still own its old set
-/// while it waits for a new set, so one refusal can hold up every MachineAutoscaler.
+/// Whether a write to any MachineSet or MachineAutoscaler is being refused. A MachineAutoscaler whose target has
+/// changed may still own its old MachineSet while it waits for the new one, so one refusal can hold up every
+/// MachineAutoscaler.
 fn is_refused(present: &Present) -> bool {
     present.cluster.all::<MachineSet>().any(|set| present.is_refused(set, &[Patch]))
         || present.cluster.all::<MachineAutoscaler>().any(|it| present.is_refused(it, &[Patch, PatchStatus]))

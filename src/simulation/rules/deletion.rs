@@ -48,7 +48,8 @@ fn deadline(cluster: ClusterState, machine: &Machine) -> Option<Timestamp> {
     own.unwrap_or_else(|| cluster.settings().deletion_deadline).counted_from(deleted)
 }
 
-/// Checks that a Machine is marked as forced only after its deadline. The other rules trust that mark.
+/// Checks that a Machine gets the condition `DeletionForced` only after its deletion deadline. The other rules rely on
+/// that condition.
 fn nothing_is_forced_before_the_deadline(write: &EmulatorWrite) -> Option<String> {
     let machine = write.after::<Machine>().filter(|machine| is_forced(machine))?;
     let deadline = deadline(write.cluster, machine);

@@ -48,8 +48,8 @@ pub fn may_be_deleted_as_unhealthy(write: &EmulatorWrite, machine: &Machine) -> 
         || is_being_remediated(write.seen, machine)
 }
 
-/// Checks power cycles only. A remediation by deletion is judged by the rule for scale-down, which
-/// covers all deletions.
+/// Checks that a power cycle is requested only for a Machine that fails a health check. A remediation that deletes the
+/// Machine is judged by the scale-down rule in `sets.rs`, which covers all deletions.
 fn only_the_unhealthy_are_remediated(write: &EmulatorWrite) -> Option<String> {
     let machine = match write.after::<Metal3Remediation>() {
         Some(request) if write.verb == Verb::Create => write.cluster.get(&request.key())?,

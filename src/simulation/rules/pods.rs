@@ -1,5 +1,5 @@
-//! Checks that a Node is cordoned and then emptied through the Eviction API before its instance goes, and that pods run
-//! only while their Node does.
+//! Checks that a Node is cordoned and then emptied through the Eviction API before its host is wiped or powered off,
+//! and that pods run only while their Node does.
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;

@@ -1,5 +1,5 @@
-//! Checks that pool counts are true (guarantee G5), and that an update keeps to its pool's budget, reboots, and lifts
-//! only its own cordon.
+//! Checks that a MachineConfigPool's Node counts are true (guarantee G5), and that an update stays within the pool's
+//! `maxUnavailable`, reboots each Node, and removes only a cordon that it has set itself.
 
 use k8s_openapi::api::core::v1::Node;
 
@@ -67,7 +67,8 @@ fn an_update_lifts_only_its_own_cordon(write: &EmulatorWrite) -> Option<String> 
         |write: &&Write| write.update::<Node>().is_some_and(|(old, new)| !old.is_cordoned() && new.is_cordoned());
     let problem = match write.cluster.writes_to(node).rfind(cordons) {
         Some(cordon) if cordon.is_by_user() => "a user had cordoned it",
-        // The emulator reads the Machine from the API server before it uncordons, so what it has seen is recent.
+        // The emulator reads the Machine from the API server before it uncordons the Node. So `is_true_and_seen` uses a
+        // recent version of the Machine here, even if the watch lags.
         _ if write.is_true_and_seen(|cluster| machine_of(cluster, node).is_some_and(Meta::is_deleting)) => {
             "its Machine is being deleted"
         }

@@ -27,8 +27,8 @@ const LOOP: u32 = 3;
 const LONG_RUN: Duration = Duration::from_mins(10);
 /// A container has recovered once its current run has lasted twice as long as its previous run, plus this margin.
 const RECOVERY_MARGIN: Duration = Duration::from_secs(5);
-/// How long the check watches a new container for a first crash. The watch may be up to a second shorter, since the
-/// container's start time is rounded down to whole seconds.
+/// For how long after a container's start the check waits to see whether it crashes. The wait may be up to a second
+/// shorter, since the container's start time is rounded down to whole seconds.
 const FIRST_WATCH: Duration = Duration::from_secs(3);
 /// How long a new pod is given to start its containers.
 const START_WATCH: Duration = Duration::from_secs(10);
@@ -37,7 +37,8 @@ pub fn judge(evidence: &Evidence) -> Vec<Finding> {
     chain(kills_for_memory(evidence), loops(evidence)).collect()
 }
 
-/// Describes the containers that may yet turn out to be in a loop. They are not findings, but the check waits for them.
+/// Describes the containers that may yet turn out to be in a crash loop. They are not findings, but the check waits
+/// until it can tell.
 pub fn unproven(evidence: &Evidence) -> Vec<String> {
     let started = live_containers(evidence).filter_map(|it| {
         let (name, age) = (it.name(), it.age()?);
@@ -152,8 +153,8 @@ impl<'a> LiveContainer<'a> {
         (in_a_row > 0).then_some(Crashes { in_a_row, last })
     }
 
-    /// Whether a run ended through no fault of the program: the kubelet found the container gone, the user bound its
-    /// image to a program again, or it was cut off from the API server.
+    /// Whether a run of the container ended through no fault of its program: the kubelet found the container gone, the
+    /// user has since set anew which program the image runs, or a fault cut the pod off from the API server.
     fn is_injected(&self, end: &End, Evidence { history, bindings, .. }: &Evidence) -> bool {
         let was_rebound = bindings.find(&self.container.image).is_some_and(|binding| end.started < binding.bound_at);
         end.is_lost() || was_rebound || was_cut_off(history, self.pod, end)

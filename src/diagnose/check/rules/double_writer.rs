@@ -55,7 +55,8 @@ fn runs_on(pod: &Life<Pod>, node: &Life<Node>, host: &Life<Host>, version: u64) 
         let mut states = node.states[since..].iter().take_while(|state| state.from <= version);
         states.all(|state| state.digest.ready.as_deref() != Some("True"))
     };
-    // A pod whose last status is not running may still run, because a forced removal first marks the pod as failed.
+    // A pod whose recorded status is not `Running` may still have a running process, because a forced removal first
+    // sets the pod's phase to `Failed`. The part after `||` covers that case.
     is_in_same_boot
         && (pod.at(version).is_some_and(|pod| pod.running) || (was_unheard() && after.iter().all(|it| it.is_witnessed)))
 }

@@ -23,7 +23,8 @@ pub fn judge(Evidence { history, present, .. }: &Evidence) -> Vec<Finding> {
     let is_due = |node: &Node| !is_held_on_request(node) && (node.instance.is_some() || !is_emulated);
 
     let leaks = present.nodes.surviving().filter(|(_, node)| is_due(node)).filter_map(|(life, node)| {
-        // A Node that registered late has no Machine annotation, so its Machine is looked up by the instance ID.
+        // A Node that registered late has no annotation that names its Machine. Its Machine is then looked up by the
+        // instance ID, which identifies one Machine's use of a host.
         let by_instance = || tenants.get(node.instance.as_ref()?).copied().cloned();
         let machine = node.machine.as_deref().map(ObjectKey::parse).or_else(by_instance)?;
         let message = format!("Node {} is still there, and its Machine {} is gone", life.key.name, machine.name);
@@ -34,7 +35,8 @@ pub fn judge(Evidence { history, present, .. }: &Evidence) -> Vec<Finding> {
 }
 
 /// Whether a Node is being deleted, and someone else's finalizer holds it up. Such a Node is not a leak: in real
-/// OpenShift, and with the deadline `never`, a Machine deletes its Node without waiting for such finalizers.
+/// OpenShift, and in fauxmetal if the deletion deadline is set to `never`, the Machine controller deletes the Node and
+/// does not wait for such finalizers.
 fn is_held_on_request(node: &Node) -> bool {
     node.deleting && node.finalizers.iter().any(|finalizer| finalizer != keys::LEGACY_NODE_FINALIZER)
 }

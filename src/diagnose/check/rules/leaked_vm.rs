@@ -10,8 +10,8 @@ use crate::{
     model::domain::{Domain, OwnerKind},
 };
 
-/// Finds leaks from the records that fauxmetal keeps of its VMs. A record is removed only after the VM and its disk, so
-/// a leaked VM and a leaked disk both leave a record.
+/// Finds leaks from the `Domain` objects, of which fauxmetal keeps one for each VM. A `Domain` is removed only after
+/// the VM and its disk, so a leaked VM and a leaked disk both leave one behind.
 pub fn judge(Evidence { present, vms, .. }: &Evidence) -> Vec<Finding> {
     let cause = |vm: &Domain| {
         let (owner, name) = (&vm.spec.owner, &vm.spec.owner.name);

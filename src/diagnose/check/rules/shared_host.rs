@@ -46,7 +46,8 @@ fn shared_now(present: &History) -> Vec<Finding> {
     let claims = present.machines.surviving().filter_map(|(life, machine)| Some((claim(machine)?, life)));
     let hosts: HashMap<_, _> = present.hosts.iter().map(|host| (&host.key, host)).collect();
     let shared = claims.into_group_map().into_iter().filter(|(_, machines)| machines.len() > 1);
-    // A finding is made even if the host is not known, since the two Machines are proof enough.
+    // A finding is made even if the BareMetalHost object was not read, since two Machines that use the same host are
+    // proof enough.
     let findings = shared.sorted_by_key(|(host, _)| *host).map(|(host, machines)| {
         let (key, names) = (ObjectKey::parse(host), machines.iter().map(|machine| &machine.key.name).join(" and "));
         let message = format!("host {} is claimed by Machines {names}", key.name);

@@ -260,7 +260,7 @@ fn a_victim_is_wrong_only_if_an_annotation_came_before_the_decrease() {
     take(annotated().put("set", set(2)).put("a", machine("a")), "b").assert(WrongVictim, false);
     // There is no finding, because two Machines must be deleted, and the unannotated one may be deleted first.
     take(annotated().put("set", set(1)), "b").assert(WrongVictim, false);
-    // The first decrease chose the victim, before the others were annotated.
+    // There is no finding, because the first scale-down already had to delete `b`, before `a` and `c` were annotated.
     let twice = Story::new().put("set", set(2)).put("a", marked("a")).put("c", marked("c")).put("set", set(1));
     take(twice, "b").assert(WrongVictim, false);
 }

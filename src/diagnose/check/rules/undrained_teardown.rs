@@ -33,8 +33,9 @@ pub fn judge(Evidence { history, .. }: &Evidence) -> Vec<Finding> {
         node.at(cutoff)?;
 
         let mut left = pods.get(name)?.clone();
-        // `pinned` is checked at both the cutoff and the teardown, since a DaemonSet's pod may lose its owner after the
-        // drain has skipped it.
+        // A drain skips `pinned` pods, which are mirror pods and those of DaemonSets. The field is checked both at
+        // `cutoff` and at the host's teardown, since a DaemonSet's pod may lose its owner after the drain has skipped
+        // it.
         left.retain(|pod| {
             pod.at(cutoff).is_some_and(|pod| !pod.pinned)
                 && pod.at(after.from).is_some_and(|pod| !pod.pinned && !pod.terminating && !pod.finished)

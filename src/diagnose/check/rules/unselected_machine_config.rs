@@ -23,7 +23,8 @@ pub fn judge(Evidence { pools: state, .. }: &Evidence) -> Vec<Finding> {
         let message = format!("no pool selects MachineConfig {}, whose labels are {{{labels}}}", config.short_name());
         let finding =
             Finding::new(RuleName::UnselectedMachineConfig, config.created_at(), [Subject::of(config)], message);
-        // The finding is transient for a generated MachineConfig, which is deleted a moment after its pool.
+        // For a MachineConfig that a controller has generated, the finding may go away by itself, since such a
+        // MachineConfig is deleted a moment after its pool is.
         if config.annotations().keys().any(|key| key.ends_with("/generated-by-controller-version")) {
             finding.transient()
         } else {

@@ -1,5 +1,5 @@
-//! Work is still under way after the settling time. This is a finding even if an injected fault is the cause. A dump
-//! cannot change, so it gets no settling time.
+//! Work is still under way after the time that `check` allows the cluster to settle. This is a finding even if an
+//! injected fault is the cause. A dump cannot change, so it is judged without waiting.
 
 use super::{
     evidence::Evidence,

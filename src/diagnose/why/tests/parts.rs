@@ -1,5 +1,5 @@
-//! Holds that whatever `why` or `status` says of a part of a dump, they say of the whole dump too, unless it says what is
-//! missing.
+//! Tests that every statement which `why` or `status` makes about a partial dump is also made about the whole dump,
+//! unless the statement itself says that objects are missing.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -17,7 +17,8 @@ use crate::{
     model::reason::{Code, Reason},
 };
 
-/// These reasons say that some object does not exist. Admitting that others are missing does not excuse one.
+/// These reasons say that some object does not exist. A partial dump must not give one that the whole dump does not
+/// give, even if the reason adds that some objects were not read.
 const OF_ABSENCE: [Code; 7] = {
     use Code::*;
     [ClaimMissing, ConfigMissing, InstanceGone, MachineMissing, NodeGone, NotInPool, VolumeStranded]
@@ -36,8 +37,8 @@ pub fn assert_parts_agree(cluster: &Cluster, rng: &mut Rng, rounds: usize) -> BT
         let omitted = random_omissions(cluster, rng);
         let part = cluster.dump(&omitted);
         let part = part.view(cluster.at);
-        // A part with no mark of fauxmetal is explained as a real cluster's, in other words. Real clusters are checked
-        // on their own.
+        // A partial dump may lack every object that shows the cluster to be emulated. `why` then treats it as a real
+        // cluster and words its answers differently, so it is skipped. Real clusters are tested separately.
         if upstream::is_emulated(&part) != is_emulated {
             continue;
         }
@@ -86,7 +87,7 @@ fn statements(cluster: &Cluster, view: &View) -> Vec<Statement> {
     let of_why = objects.filter_map(|object| explain(view, &object)).flat_map(|it| of_explanation(&it));
     let of_status = waiting_in(view).into_iter().map(|it| {
         let statement = Statement::new(&format!("{} {}", it.kind, it.name), &it.reason);
-        // The links behind a `Dependency` are judged in the answer of `why`.
+        // A `Dependency` is exempt here, since the chain of causes behind it is already checked in `of_why`.
         let is_judged = it.code == Code::Dependency;
         Statement {
             says_what_is_missing: statement.says_what_is_missing || quotes_its_controller(it.code) || is_judged,
@@ -96,7 +97,8 @@ fn statements(cluster: &Cluster, view: &View) -> Vec<Statement> {
     of_why.chain(of_status).collect()
 }
 
-/// These reasons repeat what a controller has recorded, when the objects that would tell more are missing.
+/// Whether a reason with this code only repeats a controller's own message. `why` gives such a reason when the objects
+/// that would tell more are missing.
 fn quotes_its_controller(code: Code) -> bool {
     matches!(code, Code::DrainUnfinished | Code::InstanceNotRemoved)
 }
@@ -112,7 +114,8 @@ fn of_explanation(explanation: &Explanation) -> Vec<Statement> {
     });
     let links = chain(explanation.waits(), &explanation.later).flat_map(Reason::chain).collect_vec();
     let reasons = links.iter().map(|link| {
-        // A `Dependency` only puts an object's name before its cause, which is judged as the next link.
+        // A `Dependency` only puts an object's name before its cause. That cause is the next item of `links`, and is
+        // checked there.
         let is_judged_later = link.code == Code::Dependency;
         let ends_unknown = link.root_cause().code == Code::NotKnown;
         let is_quote = ends_unknown && link.chain().any(|it| quotes_its_controller(it.code));

@@ -121,7 +121,7 @@ impl Objects {
         self.add("v1", "Pod", key, json!({"spec": spec, "status": {"phase": "Running", "containerStatuses": [status]}}))
     }
 
-    /// Adds a ready pod in the namespace `shop`, under a budget that lets none go.
+    /// Adds a ready pod in the namespace `shop`, with a PodDisruptionBudget that allows no eviction.
     fn guarded_pod(&mut self, name: &str, node: &str) -> &mut Self {
         let pod = json!({
             "metadata": {"labels": {"app": "db"}},

@@ -47,7 +47,8 @@ fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
     spec.containers.iter().chain(spec.init_containers.iter().flatten())
 }
 
-/// Fills in each container's resources. A request defaults first to the container's own limit.
+/// Returns the pod's spec with each container's default requests and limits filled in. A missing request is taken from
+/// the container's own limit if it has one, and otherwise from the LimitRanges.
 fn with_defaults(pod: &Pod, ranges: &[&LimitRange]) -> PodSpec {
     type List = Option<BTreeMap<String, Quantity>>;
     let fill_in = |list: &mut List, defaults: &List| {

@@ -12,7 +12,7 @@ use crate::{
     model::reason::Reason,
 };
 
-/// The waits of each of some pods, restated as reasons of the object that depends on those pods.
+/// For each pod in a group, the reasons why it waits, restated as reasons of the object that depends on the pods.
 pub struct Members(Vec<Vec<Reason>>);
 
 impl Members {

@@ -99,7 +99,7 @@ fn unavailable(view: &View, api: &APIService) -> Option<Reason> {
     Some(reason.naming([ObjectId::of(api)]).since(since).with_remedy(delete).rooted_in(cause))
 }
 
-/// Explains the objects in the namespace that finalizers hold, except for pods.
+/// Explains the objects in the namespace, other than pods, whose deletion is blocked by finalizers.
 fn held_content(namespace: &Namespace) -> Option<Reason> {
     let listed = |type_| said(namespace, type_).map(first_words).unwrap_or_default();
     let resources = listed("NamespaceContentRemaining").into_iter().filter(|it| *it != "pods").collect_vec();

@@ -102,7 +102,8 @@ impl<'a> Workload<'a> {
         let mut conditions = deployment.status.iter().flat_map(|status| status.conditions.iter().flatten());
         if let Some(failure) = conditions.find(|it| it.reason.as_deref() == Some("FailedCreate") && it.status == "True")
         {
-            // During a rollout the old pods make up the total, so only the updated ones count.
+            // During a rollout the old pods count towards the total and would hide the shortage, so only updated pods
+            // are counted.
             workload.progress = Progress::Lacking(wanted.saturating_sub(updated).max(1));
             workload.refusal = failure.message.as_deref();
             workload.since = failure.last_transition_time.as_ref().map(|time| time.0);

@@ -15,7 +15,8 @@ use crate::{
     engine::{FIELD_MANAGER, Kind, RawObject},
 };
 
-/// Deletes our CRD of this name. A CRD that the user has changed, or has made objects of, stays.
+/// Deletes the CRD of this name that fauxmetal preinstalled. The CRD is kept if the user has changed it, or has created
+/// objects of its kind.
 pub async fn delete_unused_crd(client: &Client, name: &str) -> Result<()> {
     let definitions = Api::<CustomResourceDefinition>::all(client.clone());
     let Some(CustomResourceDefinition { spec, .. }) = definitions.get_opt(name).await?.filter(owner::is_ours) else {

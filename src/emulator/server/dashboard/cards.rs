@@ -102,7 +102,8 @@ fn gather_alike<'a>(waiters: Vec<&'a Waiter<'a>>) -> Vec<(&'a Waiter<'a>, usize)
     waiters.into_iter().filter_map(gather).collect()
 }
 
-/// Moves all but the first few cards of each kind and code to the end, so that a crowd does not hide a rare wait.
+/// Among cards with the same kind and root-cause codes, moves all but the first `MOST_ALIKE` to the end, so that many
+/// similar cards do not hide a rare one.
 fn rarest_first<'a>(groups: Vec<(&'a Waiter<'a>, usize)>) -> Vec<(&'a Waiter<'a>, usize)> {
     let mut seen = HashMap::<_, usize>::new();
     let (first, rest): (Vec<_>, Vec<_>) = groups.into_iter().partition(|&(waiter, _)| {
@@ -128,8 +129,8 @@ impl<'a> Waiter<'a> {
         self.row.map_or(Tone::Held, |row| row.tone)
     }
 
-    /// The sort key: Machines come first, then the worst tones and the oldest deletions. Objects with the same causes
-    /// stay together.
+    /// The sort key: Machines come first, then the objects with the most severe `Tone`, and the oldest deletions.
+    /// Objects with the same causes stay together.
     fn urgency(&self) -> impl Ord {
         let deleted_at = self.row.and_then(|row| row.deleted_at).unwrap_or(Timestamp::MAX);
         (!self.kind().is::<Machine>(), self.tone(), deleted_at, &self.causes)

@@ -112,7 +112,8 @@ struct Wanted {
     filter: String,
 }
 
-/// Serves the overview. Someone who types a filter is answered from the latest reading, if the next one is not due yet.
+/// Serves the overview. If the request's filter differs from the one in `latest` while `cache_throttle` is pausing, the
+/// data in `latest` is reused, so that a user who is typing a filter need not wait.
 async fn overview(
     State(dashboard): State<Arc<Dashboard>>,
     Query(Wanted { filter }): Query<Wanted>,
@@ -132,8 +133,8 @@ async fn overview(
 }
 
 impl Dashboard {
-    /// The engine's thread only hands over a snapshot of its cache, and `why` runs on another thread, so that the engine
-    /// is not held up.
+    /// Reads the cluster's current state for the overview. The engine's thread only hands over a snapshot of its cache,
+    /// and `why` runs on another thread, so that the engine is not held up.
     async fn read(&self) -> Result<Reading, Failure> {
         let stopping = || (StatusCode::SERVICE_UNAVAILABLE, "it is stopping".to_owned());
         let turn = self.cache_throttle.turn().await;

@@ -35,7 +35,7 @@ pub struct Reading {
 
 #[derive(Serialize)]
 pub struct Overview<'a> {
-    /// The emulator's clock, by which the page counts down.
+    /// The emulator's current time, which the page uses for its countdowns.
     now: Timestamp,
     cluster: Option<&'a str>,
     tables: Vec<Table<'a>>,

@@ -7,7 +7,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-/// After each turn, the dashboard pauses for this many times as long as the turn took.
+/// After working on a request, the dashboard pauses for this many times as long as that work took.
 const PAUSE_FACTOR: u32 = 19;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 /// The pause is capped, because work also seems to take long if the computer was suspended in the middle of it.

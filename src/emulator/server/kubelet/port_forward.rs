@@ -30,7 +30,7 @@ use crate::{
 };
 
 const WEBSOCKET_PROTOCOLS: [Protocol; 3] = [Protocol::Unnamed, Protocol::V4, Protocol::V4Base64];
-/// Each port takes two of a WebSocket's 255 channels.
+/// The most ports that one WebSocket can forward, since each port takes two of its 255 channels.
 const MOST_PORTS: usize = 127;
 
 pub async fn serve(

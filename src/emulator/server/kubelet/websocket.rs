@@ -37,7 +37,7 @@ type Socket = WebSocketStream<TokioIo<Upgraded>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
 pub enum Protocol {
-    /// A client that names no protocol gets the oldest.
+    /// The client has named no protocol, and is served the oldest one.
     #[strum(serialize = "")]
     Unnamed,
     #[strum(serialize = "channel.k8s.io")]

@@ -1,4 +1,5 @@
-//! The routes by which `explore` begins and reads a trace. Only the cluster's owner can reach their socket.
+//! The HTTP routes by which `explore` starts and fetches a trace, which is a recording of the pods' API requests. Only
+//! the cluster's owner can reach the socket on which they are served.
 
 use std::sync::Arc;
 

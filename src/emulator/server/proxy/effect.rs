@@ -78,7 +78,8 @@ impl<'a> Before<'a> {
         if let Some(version) = version.and_then(|version| version.parse::<u64>().ok())
             && let (Some(old), Some(Some(new))) = tokio::join!(self.at(version.saturating_sub(1)), self.at(version))
         {
-            // A patch that changes nothing is answered with the version of whoever wrote last.
+            // If a patch changes nothing, the answer has the resourceVersion of someone else's earlier write. `is_idle`
+            // detects that case, so that the earlier write's change is not attributed to this patch.
             let is_idle = request.verb == Verb::Patch && old.as_ref().is_some_and(|old| fields::holds(old, body));
             return fields::change(old.as_ref(), &new).filter(|_| !is_idle);
         }

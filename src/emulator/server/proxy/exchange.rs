@@ -44,7 +44,8 @@ pub struct Connection {
     pub client: Client,
 }
 
-/// A guard that records its request on drop, so that a request is recorded even if the client gives up on it.
+/// A guard that passes its request to the `Recorder` when it is dropped, so that a request is logged even if the client
+/// gives up on it.
 struct Entry<'a> {
     request: ApiRequest,
     recorder: &'a Arc<Recorder>,
@@ -126,8 +127,9 @@ impl Connection {
             let change = match (before.foreseen(&record), record.target.subresource.as_deref()) {
                 (Some(change), _) => change,
                 (None, None | Some("status")) => self.dry_run(&before, parts.clone(), body.clone()).await,
-                // A dry run is of no use for other subresources, since their answer is not the object. A write to one
-                // always changes the same fields, so the trigger's change is assumed.
+                // A dry run is of no use for other subresources, since their answer is not the object. A write to such
+                // a subresource always changes the same fields, so it is assumed to make `wanted`, the change that the
+                // disturbance's trigger names.
                 (None, Some(_)) => Some(wanted),
             };
             if let Some(status) = self.recorder.change(|it| it.fail(&ApiRequest { change, ..record.clone() })) {

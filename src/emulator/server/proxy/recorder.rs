@@ -27,9 +27,10 @@ impl Recorder {
         Self { log: Mutex::new(RequestLog::at(log)), tracer: sync::watch::Sender::default() }
     }
 
-    /// Records a finished request or a watch event. Returns the disturbance's action if this request or event fires it.
+    /// Adds a finished request or a watch event to the current trace, if there is one, and appends a request to the log
+    /// too. Returns the action of `explore`'s disturbance if this request or event triggers it.
     pub fn record(self: &Arc<Self>, mut request: ApiRequest) -> Option<Action> {
-        // A change of the tracer wakes every pod's watches, so it is left alone unless `explore` is at work.
+        // Any change to the tracer wakes every pod's watches, so the tracer is changed only while `explore` is tracing.
         let is_tracing = self.tracer.borrow().is_tracing();
         let action = if is_tracing { self.change(|tracer| tracer.record(&mut request)) } else { None };
         if let Some(Action::HoldWatch { duration, .. } | Action::MissEvents { duration, .. }) = action {
@@ -41,7 +42,8 @@ impl Recorder {
         action
     }
 
-    /// Lets the tasks that send the answer go first, so that the pod does not wait for the disk.
+    /// Appends the request to the log. It first yields to the tasks that send the answer, so that the pod does not wait
+    /// for the disk.
     async fn log_after_the_answer(self: Arc<Self>, request: ApiRequest) {
         tokio::task::yield_now().await;
         self.log.lock().unwrap_or_else(PoisonError::into_inner).append(&request);

@@ -115,7 +115,7 @@ impl Tracer {
         action
     }
 
-    /// Ends the hold that began at `fired`, unless another trace has begun since.
+    /// Stops holding back the watches that have been held since the request `fired`, unless a new trace has begun.
     pub fn end_hold(&mut self, fired: &ApiRequest) {
         if let Some(trace) = self.trace.as_mut().filter(|trace| trace.fired.as_ref() == Some(fired)) {
             trace.is_holding = false;

@@ -47,7 +47,7 @@ impl Head {
         Some(head).filter(|head| head.kind.as_deref() != Some("Status"))
     }
 
-    /// Completes a target with what this object says of itself.
+    /// Copies this object's kind, name, `generateName` and namespace into `target`, except for those that are empty.
     pub fn describe(self, target: &mut Target) {
         let Names { name, generate_name, namespace, .. } = self.metadata;
         let given = |text: Option<String>| text.filter(|text| !text.is_empty());

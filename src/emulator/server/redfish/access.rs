@@ -1,4 +1,4 @@
-//! Which hosts a user name and password are good for.
+//! Finds the hosts whose BMC Secret holds a given user name and password.
 
 use std::hash::{Hash, Hasher};
 

@@ -1,4 +1,4 @@
-//! Who is logged in. As on a real BMC, sessions end with the process.
+//! The open Redfish login sessions. They are kept only in memory, so a restart ends them, as it does on a real BMC.
 
 use std::{collections::VecDeque, time::Duration};
 

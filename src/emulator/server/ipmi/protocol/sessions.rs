@@ -90,7 +90,7 @@ struct Session {
 struct Exchange {
     client_random: [u8; 16],
     own_random: [u8; 16],
-    /// The role, the length of the name, and the name.
+    /// The user as the key exchange encodes it: the role byte, the length of the user name, and the user name.
     user: Vec<u8>,
 }
 
@@ -190,7 +190,7 @@ impl Sessions {
         let completion = match (call.request.function, call.request.command) {
             (APPLICATION, SET_PRIVILEGE) => match call.request.data.first().map(|level| level & 0x0f) {
                 None => Err(WRONG_LENGTH),
-                // Zero asks for the present level.
+                // A requested level of zero changes nothing, and only asks for the session's present privilege level.
                 Some(0) => Ok(vec![privilege]),
                 Some(level) if level > limit => Err(ABOVE_PRIVILEGE_LIMIT),
                 Some(level) => {
