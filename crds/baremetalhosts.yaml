@@ -43,7 +43,7 @@ spec:
         description: A physical server and its BMC, both emulated.
         properties:
           spec:
-            description: What a host should be doing.
+            description: The desired state of a host.
             properties:
               architecture:
                 nullable: true
@@ -83,7 +83,7 @@ spec:
                 nullable: true
                 type: string
               consumerRef:
-                description: Who has claimed the host.
+                description: The object that has claimed the host, usually a Machine.
                 nullable: true
                 properties:
                   apiVersion:
@@ -314,7 +314,7 @@ spec:
                     type: array
                 type: object
               rootDeviceHints:
-                description: Which disk takes the image.
+                description: Hints that select the disk to which the image is written.
                 nullable: true
                 properties:
                   deviceName:
@@ -369,7 +369,7 @@ spec:
             - online
             type: object
           status:
-            description: What a host is doing.
+            description: The observed state of a host.
             nullable: true
             properties:
               conditions:
@@ -411,7 +411,7 @@ spec:
               errorMessage:
                 type: string
               errorType:
-                description: Which step of a host failed.
+                description: The operation on a host that failed.
                 enum:
                 - registration error
                 - provisioned registration error
@@ -564,7 +564,9 @@ spec:
                     type: object
                 type: object
               operationalStatus:
-                description: How a host is faring, whatever its state.
+                description: >-
+                  A host's operational status, such as whether it has an error. It is independent
+                  of the provisioning state.
                 enum:
                 - ""
                 - OK
@@ -575,10 +577,12 @@ spec:
                 - servicing
                 type: string
               poweredOn:
-                description: The power that the BMC last reported.
+                description: Whether the host was powered on when its BMC was last read.
                 type: boolean
               provisioning:
-                description: A host's state, and what was written to it.
+                description: >-
+                  A host's provisioning state, and the image and settings that were applied to
+                  the host.
                 properties:
                   ID:
                     type: string
@@ -623,7 +627,7 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   rootDeviceHints:
-                    description: Which disk takes the image.
+                    description: Hints that select the disk to which the image is written.
                     nullable: true
                     properties:
                       deviceName:

@@ -34,7 +34,9 @@ spec:
         description: The health of one part of the cluster.
         properties:
           spec:
-            description: "Empty: an operator only reports."
+            description: >-
+              The spec of a ClusterOperator has no fields, since the object exists only for
+              an operator to report its status.
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:

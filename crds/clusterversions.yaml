@@ -32,7 +32,7 @@ spec:
         description: The OpenShift release that the cluster runs. There is one, named `version`.
         properties:
           spec:
-            description: Which cluster this is.
+            description: The identity of the cluster.
             properties:
               capabilities:
                 properties:
@@ -46,7 +46,7 @@ spec:
               channel:
                 type: string
               clusterID:
-                description: A UUID.
+                description: The UUID that identifies the cluster.
                 type: string
               desiredUpdate:
                 properties:
@@ -156,7 +156,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               history:
-                description: The newest first.
+                description: The cluster's installation and updates, the newest first.
                 items:
                   description: One installation or update.
                   properties:

@@ -16,7 +16,7 @@ spec:
         description: An extension of the web console. There is no console, so nothing acts on it.
         properties:
           spec:
-            description: Kept as it is written.
+            description: The plugin's settings. Any fields are accepted, and are stored unchanged.
             type: object
             x-kubernetes-preserve-unknown-fields: true
         required:

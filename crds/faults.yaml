@@ -35,7 +35,7 @@ spec:
         description: Something that is wrong with emulated hosts or bound pods. Deleting it ends it.
         properties:
           spec:
-            description: What is wrong, and with what.
+            description: The type of fault to inject, and the object that it targets.
             properties:
               duration:
                 description: How long the fault lasts, such as `90s` or `1h30m`. It is then deleted.
@@ -43,7 +43,9 @@ spec:
                 pattern: ^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$
                 type: string
               persistent:
-                description: Makes `kubelet-down` and `kubelet-unhealthy` outlast boots.
+                description: |-
+                  If true, a `kubelet-down` or `kubelet-unhealthy` fault continues after the host reboots. Otherwise the host's
+                  next boot ends it.
                 type: boolean
               target:
                 description: The object whose hosts or pods are affected. It need not exist yet.
@@ -95,12 +97,14 @@ spec:
             properties:
               inForce:
                 default: false
-                description: Whether the emulator applies the fault to everything that happens from now on.
+                description: >-
+                  Whether the fault has taken effect. Once this is true, the fault applies to
+                  every later operation on its target.
                 type: boolean
               since:
-                description: >-
-                  When the emulator first saw the fault. The duration counts from here, and so
-                  does "the next boot".
+                description: |-
+                  When the emulator first saw the fault. `spec.duration` counts from this time, and only a boot after this time
+                  can end a fault that lasts until the next boot.
                 format: date-time
                 nullable: true
                 type: string

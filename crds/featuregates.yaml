@@ -16,7 +16,7 @@ spec:
         description: The features that are on and off. There is one, named `cluster`.
         properties:
           spec:
-            description: Which features are asked for.
+            description: The features that the administrator has asked to enable.
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
@@ -30,7 +30,7 @@ spec:
                     disabled:
                       default: []
                       items:
-                        description: Something that can be switched on or off.
+                        description: A feature gate, which can be enabled or disabled.
                         properties:
                           name:
                             type: string
@@ -41,7 +41,7 @@ spec:
                     enabled:
                       default: []
                       items:
-                        description: Something that can be switched on or off.
+                        description: A feature gate, which can be enabled or disabled.
                         properties:
                           name:
                             type: string

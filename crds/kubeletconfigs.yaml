@@ -19,7 +19,9 @@ spec:
             description: Settings for the kubelets of some pools.
             properties:
               autoSizingReserved:
-                description: Sizes the system's reservation by the Node's CPUs and memory.
+                description: >-
+                  If true, the CPU and memory that are reserved for the system are computed from
+                  the Node's size.
                 nullable: true
                 type: boolean
               kubeletConfig:
@@ -27,14 +29,16 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               logLevel:
-                description: From 0 to 10.
+                description: The kubelet's log verbosity, from 0 to 10.
                 format: int32
                 maximum: 10.0
                 minimum: 0.0
                 nullable: true
                 type: integer
               machineConfigPoolSelector:
-                description: Selects pools by their own labels.
+                description: >-
+                  Selects the MachineConfigPools to configure, by the labels on the pools, not on
+                  their Nodes.
                 nullable: true
                 properties:
                   matchExpressions:

@@ -49,7 +49,9 @@ spec:
             description: Which Nodes get which MachineConfigs, and how fast.
             properties:
               configuration:
-                description: What the Nodes should have. The renderer writes it.
+                description: >-
+                  The rendered MachineConfig that the pool's Nodes should have. The controller
+                  sets this field, not the user.
                 properties:
                   apiVersion:
                     type: string
@@ -64,7 +66,9 @@ spec:
                   resourceVersion:
                     type: string
                   source:
-                    description: What it was made from, in the order of merging.
+                    description: >-
+                      The MachineConfigs that were merged into the rendered MachineConfig, in the
+                      order of merging.
                     items:
                       properties:
                         apiVersion:
@@ -115,7 +119,9 @@ spec:
                     type: object
                 type: object
               maxUnavailable:
-                description: A number of Nodes or a percentage; 1 if absent.
+                description: >-
+                  How many of the pool's Nodes may be unavailable at once, as a number or a
+                  percentage. The default is 1.
                 nullable: true
                 x-kubernetes-int-or-string: true
               nodeSelector:
@@ -156,7 +162,7 @@ spec:
                 - name
                 type: object
               paused:
-                description: No Node begins an update.
+                description: While this is true, no Node of the pool begins an update.
                 type: boolean
               pinnedImageSets:
                 items:
@@ -174,9 +180,9 @@ spec:
                 type: array
             type: object
           status:
-            description: >-
-              How far a pool's Nodes are. The counts are absent until it has been rendered
-              once.
+            description: |-
+              The progress of the pool's Nodes towards its rendered MachineConfig. The counts are absent until the pool has been
+              rendered once.
             nullable: true
             properties:
               conditions:
@@ -216,7 +222,9 @@ spec:
                   name:
                     type: string
                   source:
-                    description: What it was made from, in the order of merging.
+                    description: >-
+                      The MachineConfigs that were merged into the rendered MachineConfig, in the
+                      order of merging.
                     items:
                       properties:
                         apiVersion:

@@ -33,19 +33,24 @@ spec:
             properties:
               maxUnhealthy:
                 default: 100%
-                description: Nothing is remediated while more Machines than this are not healthy.
+                description: |-
+                  A number or a percentage of the selected Machines. No Machine is remediated while more than this many are not
+                  healthy.
                 nullable: true
                 pattern: ^((100|[0-9]{1,2})%|[0-9]+)$
                 x-kubernetes-int-or-string: true
               nodeStartupTimeout:
                 default: 10m
-                description: How long a Machine may be without a Node; `0` for any time.
+                description: >-
+                  How long a Machine may be without a Node before it counts as unhealthy. `0`
+                  turns this timeout off.
                 pattern: ^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$
                 type: string
               remediationTemplate:
-                description: >-
-                  An object from which a request is made for each unhealthy Machine, for another
-                  controller to act on.
+                description: |-
+                  A reference to a remediation template, such as a Metal3RemediationTemplate. If it is set, the health check does
+                  not delete an unhealthy Machine. It creates a remediation object from the template, such as a Metal3Remediation,
+                  and another controller repairs the Machine.
                 nullable: true
                 properties:
                   apiVersion:
@@ -65,7 +70,7 @@ spec:
                     type: string
                 type: object
               selector:
-                description: An empty one selects all Machines.
+                description: Selects the Machines to check. An empty selector selects all Machines.
                 properties:
                   matchExpressions:
                     items:
@@ -91,15 +96,21 @@ spec:
                     type: object
                 type: object
               unhealthyConditions:
-                description: Any one of them makes a Machine unhealthy.
+                description: >-
+                  A Machine is unhealthy once its Node has had any one of these conditions for
+                  that entry's `timeout`.
                 items:
-                  description: A state that a Node may be in for only so long.
+                  description: >-
+                    A Node condition that makes the Node's Machine unhealthy once it has had this
+                    `status` for `timeout`.
                   properties:
                     status:
                       minLength: 1
                       type: string
                     timeout:
-                      description: Such as `300s`. Without one, no time is allowed.
+                      description: >-
+                        How long the condition may last, such as `300s`. If this is absent, the Machine
+                        is unhealthy at once.
                       pattern: ^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$
                       type: string
                     type:
@@ -150,12 +161,16 @@ spec:
                 type: integer
               expectedMachines:
                 default: 0
-                description: All that are selected, also those that are starting or being deleted.
+                description: >-
+                  The number of Machines that the selector matches, including those that are
+                  starting or being deleted.
                 format: int32
                 type: integer
               remediationsAllowed:
                 default: 0
-                description: How many more may stop being healthy before remediation stops.
+                description: >-
+                  How many more Machines may stop being healthy before `maxUnhealthy` is exceeded
+                  and remediation stops.
                 format: int32
                 type: integer
             type: object

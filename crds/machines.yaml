@@ -44,15 +44,17 @@ spec:
         description: One server of the cluster, from its provisioning to its removal.
         properties:
           spec:
-            description: What a Machine should be.
+            description: The desired state of a Machine.
             properties:
               lifecycleHooks:
-                description: Points at which other controllers hold a Machine's deletion.
+                description: Hooks with which other controllers pause a Machine's deletion.
                 properties:
                   preDrain:
-                    description: Hold the cordon and the drain.
+                    description: >-
+                      While this list has a hook, the Node of a Machine that is being deleted is
+                      neither cordoned nor drained.
                     items:
-                      description: A hold on a Machine's deletion.
+                      description: A hook that pauses a Machine's deletion until its owner removes it.
                       properties:
                         name:
                           maxLength: 256
@@ -61,7 +63,7 @@ spec:
                             ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                           type: string
                         owner:
-                          description: Who removes the hook.
+                          description: The controller or person that is responsible for removing the hook.
                           maxLength: 512
                           minLength: 3
                           type: string
@@ -74,9 +76,11 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   preTerminate:
-                    description: Hold the removal of the instance.
+                    description: |-
+                      While this list has a hook, a Machine that is being deleted keeps its instance: its host is not wiped, or its VM
+                      is not deleted.
                     items:
-                      description: A hold on a Machine's deletion.
+                      description: A hook that pauses a Machine's deletion until its owner removes it.
                       properties:
                         name:
                           maxLength: 256
@@ -85,7 +89,7 @@ spec:
                             ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                           type: string
                         owner:
-                          description: Who removes the hook.
+                          description: The controller or person that is responsible for removing the hook.
                           maxLength: 512
                           minLength: 3
                           type: string
@@ -139,7 +143,9 @@ spec:
                     type: array
                 type: object
               providerID:
-                description: The provider's name for the instance. The Node has the same.
+                description: >-
+                  The provider's ID for the Machine's server. The Machine's Node has the same
+                  `spec.providerID`.
                 nullable: true
                 type: string
               providerSpec:
@@ -170,7 +176,7 @@ spec:
                 type: array
             type: object
           status:
-            description: What a Machine is.
+            description: The observed state of a Machine.
             nullable: true
             properties:
               addresses:

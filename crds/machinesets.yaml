@@ -32,10 +32,14 @@ spec:
         description: Keeps a number of like Machines in being.
         properties:
           spec:
-            description: How many Machines of one shape there should be.
+            description: >-
+              The number of Machines that a MachineSet should have, and the template from
+              which it creates them.
             properties:
               deletePolicy:
-                description: Which Machines a scale-down takes, after the annotated and the errored ones.
+                description: >-
+                  Which Machines a scale-down deletes, once it has deleted those that are
+                  annotated for deletion or have an error.
                 enum:
                 - Random
                 - Newest
@@ -123,15 +127,17 @@ spec:
                         type: array
                     type: object
                   spec:
-                    description: What a Machine should be.
+                    description: The desired state of a Machine.
                     properties:
                       lifecycleHooks:
-                        description: Points at which other controllers hold a Machine's deletion.
+                        description: Hooks with which other controllers pause a Machine's deletion.
                         properties:
                           preDrain:
-                            description: Hold the cordon and the drain.
+                            description: >-
+                              While this list has a hook, the Node of a Machine that is being deleted is
+                              neither cordoned nor drained.
                             items:
-                              description: A hold on a Machine's deletion.
+                              description: A hook that pauses a Machine's deletion until its owner removes it.
                               properties:
                                 name:
                                   maxLength: 256
@@ -140,7 +146,7 @@ spec:
                                     ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                                   type: string
                                 owner:
-                                  description: Who removes the hook.
+                                  description: The controller or person that is responsible for removing the hook.
                                   maxLength: 512
                                   minLength: 3
                                   type: string
@@ -153,9 +159,11 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                           preTerminate:
-                            description: Hold the removal of the instance.
+                            description: |-
+                              While this list has a hook, a Machine that is being deleted keeps its instance: its host is not wiped, or its VM
+                              is not deleted.
                             items:
-                              description: A hold on a Machine's deletion.
+                              description: A hook that pauses a Machine's deletion until its owner removes it.
                               properties:
                                 name:
                                   maxLength: 256
@@ -164,7 +172,7 @@ spec:
                                     ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                                   type: string
                                 owner:
-                                  description: Who removes the hook.
+                                  description: The controller or person that is responsible for removing the hook.
                                   maxLength: 512
                                   minLength: 3
                                   type: string
@@ -218,7 +226,9 @@ spec:
                             type: array
                         type: object
                       providerID:
-                        description: The provider's name for the instance. The Node has the same.
+                        description: >-
+                          The provider's ID for the Machine's server. The Machine's Node has the same
+                          `spec.providerID`.
                         nullable: true
                         type: string
                       providerSpec:

@@ -44,7 +44,7 @@ spec:
                   retryLimit: 1
                   timeout: 10m0s
                   type: Reboot
-                description: What is tried, and how often.
+                description: How the Machine is repaired, and how often that is tried.
                 properties:
                   retryLimit:
                     default: 1
@@ -53,11 +53,13 @@ spec:
                     type: integer
                   timeout:
                     default: 10m0s
-                    description: How long each has to cure the Machine.
+                    description: >-
+                      How long each power cycle has to make the Machine healthy, before the
+                      remediation retries or gives up.
                     type: string
                   type:
                     default: Reboot
-                    description: Only `Reboot` is acted on.
+                    description: The type of remediation. Only `Reboot` is carried out.
                     type: string
                 type: object
             type: object
@@ -116,7 +118,7 @@ spec:
                   retryLimit: 1
                   timeout: 10m0s
                   type: Reboot
-                description: What is tried, and how often.
+                description: How the Machine is repaired, and how often that is tried.
                 properties:
                   retryLimit:
                     default: 1
@@ -125,11 +127,13 @@ spec:
                     type: integer
                   timeout:
                     default: 10m0s
-                    description: How long each has to cure the Machine.
+                    description: >-
+                      How long each power cycle has to make the Machine healthy, before the
+                      remediation retries or gives up.
                     type: string
                   type:
                     default: Reboot
-                    description: Only `Reboot` is acted on.
+                    description: The type of remediation. Only `Reboot` is carried out.
                     type: string
                 type: object
             type: object

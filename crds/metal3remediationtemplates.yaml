@@ -24,10 +24,14 @@ spec:
         description: Named by a MachineHealthCheck, it has unhealthy Machines power-cycled.
         properties:
           spec:
-            description: What a health check makes remediations from.
+            description: >-
+              The template from which a MachineHealthCheck creates a Metal3Remediation for
+              each unhealthy Machine.
             properties:
               template:
-                description: The content of a remediation that is yet to be made.
+                description: >-
+                  The content that is copied into each Metal3Remediation that is created from the
+                  template.
                 properties:
                   spec:
                     description: How a Machine is to be repaired.
@@ -37,7 +41,7 @@ spec:
                           retryLimit: 1
                           timeout: 10m0s
                           type: Reboot
-                        description: What is tried, and how often.
+                        description: How the Machine is repaired, and how often that is tried.
                         properties:
                           retryLimit:
                             default: 1
@@ -46,11 +50,13 @@ spec:
                             type: integer
                           timeout:
                             default: 10m0s
-                            description: How long each has to cure the Machine.
+                            description: >-
+                              How long each power cycle has to make the Machine healthy, before the
+                              remediation retries or gives up.
                             type: string
                           type:
                             default: Reboot
-                            description: Only `Reboot` is acted on.
+                            description: The type of remediation. Only `Reboot` is carried out.
                             type: string
                         type: object
                     type: object
@@ -61,7 +67,7 @@ spec:
             - template
             type: object
           status:
-            description: Nothing writes it.
+            description: The status of a Metal3RemediationTemplate. No controller writes it.
             nullable: true
             properties:
               status:
@@ -97,10 +103,14 @@ spec:
         description: Named by a MachineHealthCheck, it has unhealthy Machines power-cycled.
         properties:
           spec:
-            description: What a health check makes remediations from.
+            description: >-
+              The template from which a MachineHealthCheck creates a Metal3Remediation for
+              each unhealthy Machine.
             properties:
               template:
-                description: The content of a remediation that is yet to be made.
+                description: >-
+                  The content that is copied into each Metal3Remediation that is created from the
+                  template.
                 properties:
                   spec:
                     description: How a Machine is to be repaired.
@@ -110,7 +120,7 @@ spec:
                           retryLimit: 1
                           timeout: 10m0s
                           type: Reboot
-                        description: What is tried, and how often.
+                        description: How the Machine is repaired, and how often that is tried.
                         properties:
                           retryLimit:
                             default: 1
@@ -119,11 +129,13 @@ spec:
                             type: integer
                           timeout:
                             default: 10m0s
-                            description: How long each has to cure the Machine.
+                            description: >-
+                              How long each power cycle has to make the Machine healthy, before the
+                              remediation retries or gives up.
                             type: string
                           type:
                             default: Reboot
-                            description: Only `Reboot` is acted on.
+                            description: The type of remediation. Only `Reboot` is carried out.
                             type: string
                         type: object
                     type: object
@@ -134,7 +146,7 @@ spec:
             - template
             type: object
           status:
-            description: Nothing writes it.
+            description: The status of a Metal3RemediationTemplate. No controller writes it.
             nullable: true
             properties:
               status:

@@ -26,7 +26,7 @@ spec:
                 description: Sets of CPUs, each written like `0-3,8`.
                 properties:
                   balanceIsolated:
-                    description: True if absent.
+                    description: Whether the kernel balances load across the isolated CPUs. The default is true.
                     nullable: true
                     type: boolean
                   isolated:
@@ -38,7 +38,7 @@ spec:
                     nullable: true
                     type: string
                   reserved:
-                    description: For the system; pods cannot have them.
+                    description: The CPUs that are reserved for the system, and so are not allocatable to pods.
                     type: string
                   shared:
                     nullable: true
@@ -77,7 +77,9 @@ spec:
                           format: int32
                           type: integer
                         node:
-                          description: The NUMA node; if absent they are spread over all.
+                          description: >-
+                            The NUMA node that gets the pages. If absent, the pages are spread over all
+                            NUMA nodes.
                           format: int32
                           nullable: true
                           type: integer
@@ -94,17 +96,19 @@ spec:
               machineConfigLabel:
                 additionalProperties:
                   type: string
-                description: >-
-                  For the generated MachineConfig. If absent, the role is what follows the slash
-                  in the key of `nodeSelector`.
+                description: |-
+                  The labels to put on the generated MachineConfig. If absent, it gets a role label whose value is what follows
+                  the slash in the key of `nodeSelector`.
                 type: object
               machineConfigPoolSelector:
                 additionalProperties:
                   type: string
-                description: For the generated KubeletConfig. If absent, all labels of the pool.
+                description: >-
+                  The pool selector of the generated KubeletConfig. If absent, all labels of the
+                  profile's pool are used.
                 type: object
               net:
-                description: Network queues.
+                description: The tuning of network devices' queues.
                 nullable: true
                 properties:
                   devices:
@@ -149,7 +153,7 @@ spec:
                     type: boolean
                 type: object
               workloadHints:
-                description: What the Nodes are for.
+                description: Hints about the workloads that the Nodes run, from which their tuning is chosen.
                 nullable: true
                 properties:
                   highPowerConsumption:
@@ -170,9 +174,9 @@ spec:
             - nodeSelector
             type: object
           status:
-            description: >-
-              Whether a profile's objects were generated. The pool tells whether they have
-              reached the Nodes.
+            description: |-
+              Whether the profile's MachineConfig, KubeletConfig, Tuned and RuntimeClass were generated. The MachineConfigPool's
+              status tells whether the changes have reached the Nodes.
             nullable: true
             properties:
               conditions:

@@ -49,7 +49,9 @@ spec:
                     machineConfigLabels:
                       additionalProperties:
                         type: string
-                      description: The Nodes of the pools that select MachineConfigs with these labels.
+                      description: >-
+                        The recommendation applies to the Nodes of the pools that select MachineConfigs
+                        with these labels.
                       type: object
                     match:
                       items:
@@ -85,7 +87,7 @@ spec:
                           type: integer
                       type: object
                     priority:
-                      description: The lowest wins.
+                      description: If several recommendations match a Node, the one with the lowest number wins.
                       format: int64
                       minimum: 0.0
                       type: integer

@@ -102,6 +102,8 @@ fn etcd() -> Vec<String> {
         "--election-timeout=100".into(),
         // etcd keeps every write since its last snapshot in memory, by default up to 100,000.
         "--snapshot-count=5000".into(),
+        // etcd would keep five files of its log, of 61 MiB each, although it never reads those before its last snapshot.
+        "--max-wals=1".into(),
         "--quota-backend-bytes=8589934592".into(),
         "--logger=zap".into(),
         "--log-level=warn".into(),

@@ -17,7 +17,7 @@ pub trait Narrated: Digest + Default {
     /// The object's phase or state, whose duration the timeline shows. It is empty if the object has none.
     fn label(&self) -> String;
 
-    /// A phrase for each aspect that has changed.
+    /// One entry for each aspect of the object: a phrase if that aspect has changed, or else `None`.
     fn changes(&self, old: &Self) -> Vec<Option<String>>;
 }
 

@@ -43,9 +43,9 @@ const CONFIG_SERVER: Workload = Workload { namespace: CONFIG_NAMESPACE, name: "m
 const CONFIG_DAEMON: Workload = Workload { namespace: CONFIG_NAMESPACE, name: "machine-config-daemon" };
 const AUTOSCALER_OPERATOR: Workload = Workload { namespace: NAMESPACE, name: "cluster-autoscaler-operator" };
 
-/// Indexes each pod twice: by its workload alone, and by its workload and its Node. The workload's name is the pod's
-/// name without its last word for a DaemonSet, or without its last two words for a Deployment. Names are used because,
-/// unlike labels, they are the same in every release.
+/// Indexes each unfinished pod by both names that its workload could have: the pod's name up to its last hyphen, as for
+/// a DaemonSet, and up to the hyphen before that, as for a Deployment. Each name is a key alone, and also together with
+/// the pod's Node. Names are used because, unlike labels, they are the same in every release.
 const PODS_BY_WORKLOAD: Index<Pod, (ObjectKey, Option<String>)> = Index::new("upstream's workload", |pod| {
     let stems = pod.short_name().rmatch_indices('-').take(2).map(|(end, _)| &pod.short_name()[..end]);
     let workloads = stems.filter(|_| !pod.is_finished()).map(|stem| pod.key().sibling(stem));

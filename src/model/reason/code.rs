@@ -20,11 +20,11 @@ pub enum Code {
     Unreadable,
     /// The spec or an annotation holds a value that cannot be acted on.
     InvalidSpec,
-    /// It waits for another object, whose own reason is the cause.
+    /// The object waits for another one, whose own reason comes next.
     Dependency,
     /// More objects wait than are listed.
     More,
-    /// A Fault is on its host, or on the pod's requests.
+    /// A Fault is on the object's host, or on the pod's requests.
     FaultInForce,
     /// The cluster has as many hosts or Machines as it can hold.
     LimitReached,
@@ -114,7 +114,7 @@ pub enum Code {
     LeaseExpired,
     /// Another Node has the host's name.
     NodeNameTaken,
-    /// Nothing is heard from the pod's Node; the cause says why.
+    /// The pod's Node no longer reports its status.
     NodeSilent,
     /// A Fault has cut the host off.
     NetworkPartition,
@@ -164,13 +164,13 @@ pub enum Code {
     MaxUnavailable,
     /// A Node is in no pool, or not in one that selects it.
     NotInPool,
-    /// A Node is not Ready, is cordoned, or is being deleted or updated.
+    /// A Node is not Ready, is cordoned, is being deleted or updated, or has failed its update.
     NodeUnavailable,
     /// A rendered MachineConfig that the update needs does not exist.
     ConfigMissing,
     /// The change cannot be applied to a running Node.
     ConfigUnreconcilable,
-    /// The update is draining the Node; the cause names the pod.
+    /// The update is draining the Node, and the next reason names the pod.
     UpdateDraining,
     /// The Node is rebooting into its new config.
     Rebooting,
@@ -189,30 +189,30 @@ pub enum Code {
     /// There is no ClusterAutoscaler to do the scaling.
     NoClusterAutoscaler,
 
-    /// The API server refuses its pods.
+    /// The API server refuses to create the workload's pods.
     #[strum(message = "A workload or a namespace")]
     PodsRefused,
-    /// Their ServiceAccount is missing.
+    /// The ServiceAccount of the workload's pods does not exist.
     AccountMissing,
-    /// No SCC admits them.
+    /// No SCC admits the workload's pods.
     NoScc,
-    /// A ResourceQuota refuses them.
+    /// A ResourceQuota refuses the workload's pods.
     OverQuota,
-    /// A LimitRange refuses them.
+    /// A LimitRange refuses the workload's pods.
     OutsideLimitRange,
     /// A webhook cannot be called.
     WebhookUnreachable,
-    /// They are not created yet.
+    /// The workload's controller has yet to create its pods.
     PodsMissing,
-    /// It is paused or suspended.
+    /// The workload is paused or suspended.
     WorkloadPaused,
     /// The Job has failed.
     JobFailed,
-    /// A finalizer holds it or its content.
+    /// A finalizer holds the workload, the namespace or an object in the namespace.
     Finalizer,
     /// An aggregated API is down.
     ApiUnavailable,
-    /// It is not empty yet.
+    /// The namespace still holds objects.
     ContentRemains,
 
     /// The cluster was started without `--storage`.
@@ -224,7 +224,7 @@ pub enum Code {
     ClaimUnbound,
     /// A local volume was lost with its Node.
     VolumeStranded,
-    /// A volume for one Node is attached to another.
+    /// A volume that only one Node can use is attached to another Node.
     VolumeAttachedElsewhere,
     /// The driver has yet to attach a volume.
     VolumeAttaching,
@@ -236,17 +236,17 @@ pub enum Code {
     /// The master stays a member until another has joined.
     #[strum(message = "A member of etcd")]
     EtcdMemberNeeded,
-    /// Unhealthy members keep another from leaving, or pods from the API server.
+    /// Members of etcd are unhealthy, so no other may leave, or pods cannot reach the API server.
     EtcdUnhealthy,
 
-    /// A budget counts on a pod that is not ready; the cause says why.
+    /// A budget allows no eviction because one of its pods is not ready.
     #[strum(message = "Causes that only `why` follows up")]
     PodUnhealthy,
     /// A budget would let no pod go even if all were healthy.
     BudgetTooTight,
     /// A real cluster's Node is not Ready.
     NodeNotReady,
-    /// The real controller passes the Machine over, and will not even delete it.
+    /// The real controller ignores the Machine, and will not even delete it.
     MachineNotReconciled,
     /// The real controller has yet to see the instance go.
     InstanceNotRemoved,
@@ -256,7 +256,7 @@ pub enum Code {
     ControllerDown,
     /// A kubelet's certificate request is not approved.
     CertificatePending,
-    /// A Node nearly matches the Machine.
+    /// A Node seems to be the Machine's, but something keeps the two from being linked.
     NodeNotLinked,
     /// The drain is not finished, and its pods are not known.
     DrainUnfinished,
