@@ -42,8 +42,8 @@ fn compare(path: &str, old: &Value, new: &Value, paths: &mut BTreeSet<String>) -
             differing.count() > 0
         }
         None => {
-            // A changed time adds no path. Times are in whole seconds, so whether a write changes one is a matter of
-            // chance.
+            // `explore` recognizes a write across runs by its paths, so they must not depend on timing. A timestamp is
+            // left out: it has whole seconds, so the same write may change it in one run and not in the next.
             if !(is_time(old) && is_time(new)) {
                 paths.insert(mask_generated(path));
             }
