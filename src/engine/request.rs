@@ -32,7 +32,8 @@ pub enum Outcome {
         objects: Vec<RawObject>,
         version: u64,
     },
-    /// The kind is served, under this plural.
+    /// The answer to a discovery: the API server serves the kind. This is that kind, with `plural` set to its
+    /// resource's name.
     Discovered(Kind),
     /// There is no such object.
     NotFound,

@@ -1,4 +1,5 @@
-//! Writes the difference between etcd and a snapshot, and makes sure that nobody has written anything else meanwhile.
+//! Writes the difference between a snapshot and etcd into etcd. If another program writes meanwhile, it compares and
+//! writes again, up to `MOST_PASSES` times.
 
 use std::{collections::BTreeSet, slice, time::Duration};
 

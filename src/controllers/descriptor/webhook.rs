@@ -66,8 +66,9 @@ pub struct Webhook {
 
 pub enum Handler {
     Decide(Box<Decide>),
-    /// When a user creates a CRD, the server deletes fauxmetal's unused CRD of the same name. This is the only
-    /// webhook with a side effect.
+    /// Lets a user create their own CRD in place of one that fauxmetal has installed. The emulator frees the name by
+    /// deleting its CRD, unless the user has changed that or created objects of its kind. This is the only webhook with
+    /// a side effect.
     DeleteUnusedCrd,
 }
 

@@ -43,7 +43,8 @@ pub fn watches() -> Vec<Watch> {
 /// it.
 pub struct Claim<'a> {
     pub machine: ObjectKey,
-    /// The Machine's UID. It is `None` if the `consumerRef` was written by hand and the Machine has not been seen yet.
+    /// The Machine's UID, from the host's annotation `claimed-by`. It is `None` if that annotation is missing or names
+    /// another Machine, as when the `consumerRef` was written by hand.
     pub uid: Option<&'a str>,
     /// Whether someone removed the `consumerRef`. The Machine has then lost its instance, but
     /// must still clean the host.
