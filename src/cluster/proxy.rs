@@ -2,15 +2,18 @@
 //!
 //! A trace lives in the emulator's memory, so it ends with the emulator.
 
-use std::{fs::File, os::fd::AsRawFd};
+use std::fs::File;
 
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 
 use super::local::Cluster;
-use crate::model::{
-    api_request::ApiRequest,
-    disturbance::{Disturbance, SOCKET, Trace},
+use crate::{
+    model::{
+        api_request::ApiRequest,
+        disturbance::{Disturbance, SOCKET, Trace},
+    },
+    system::private_socket,
 };
 
 pub struct Proxy {
@@ -23,7 +26,7 @@ pub struct Proxy {
 impl Cluster {
     pub fn proxy(&self) -> Result<Proxy> {
         let folder = File::open(&self.folder).with_context(|| format!("cannot open {}", self.folder.display()))?;
-        let socket = format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd());
+        let socket = private_socket::short_path(&folder, SOCKET);
         let client = reqwest::Client::builder().unix_socket(socket).tls_certs_only([]).build()?;
         Ok(Proxy { client, _folder: folder })
     }

@@ -10,9 +10,8 @@
 
 use std::{
     convert::Infallible,
-    fs::{self, File},
+    fs::File,
     io,
-    os::fd::AsRawFd,
     path::Path,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
@@ -36,6 +35,7 @@ use crate::{
     diagnose::journal::Journal,
     engine::{Core, Delay, Handle, Planner, StoreWrite, View},
     model::{container_id, pod::PodExt, sandbox::Sandbox},
+    system::private_socket,
 };
 
 const SOCKET: &str = "control.sock";
@@ -69,7 +69,8 @@ impl Remote {
     /// Stops the planners and freezes the containers until this value is dropped.
     pub async fn hold(folder: &Path) -> Result<(Self, Memory)> {
         let opened = File::open(folder)?;
-        let mut remote = Self(Lines(BufReader::new(UnixStream::connect(short_path(&opened)).await?)));
+        let mut remote =
+            Self(Lines(BufReader::new(UnixStream::connect(private_socket::short_path(&opened, SOCKET)).await?)));
         let memory = remote.ask(Request::Hold).await?;
         Ok((remote, memory))
     }
@@ -125,11 +126,7 @@ impl Control {
     /// Listens on the socket. Pass `is_rewound` if a restore was interrupted: the emulator then stays held until
     /// another restore resumes it.
     pub fn bind(folder: &Path, is_rewound: bool) -> Result<Self> {
-        // The last emulator may have left its socket behind.
-        let _ = fs::remove_file(folder.join(SOCKET));
-        let listener = File::open(folder).and_then(|opened| UnixListener::bind(short_path(&opened)));
-        let listener = listener.with_context(|| format!("cannot listen on {}", folder.join(SOCKET).display()))?;
-        Ok(Self { listener, is_rewound })
+        Ok(Self { listener: private_socket::bind(folder, SOCKET)?, is_rewound })
     }
 
     /// Serves one command at a time.
@@ -257,9 +254,4 @@ impl Lines {
             _ => Ok(serde_json::from_str(&line)?),
         }
     }
-}
-
-/// The socket's path through a descriptor of its folder, since the full path may be too long for a socket's address.
-fn short_path(folder: &File) -> String {
-    format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd())
 }

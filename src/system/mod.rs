@@ -6,4 +6,5 @@ pub mod child;
 pub mod durable;
 pub mod etcd;
 pub mod log;
+pub mod private_socket;
 pub mod yaml;

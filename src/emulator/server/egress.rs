@@ -22,8 +22,11 @@ use kube::Client;
 use tokio::net::UnixListener;
 use tokio_rustls::TlsAcceptor;
 
-use super::{kubelet, private_socket, projects};
-use crate::backends::containers::{Runtime, network::Dialled};
+use super::{kubelet, projects};
+use crate::{
+    backends::containers::{Runtime, network::Dialled},
+    system::private_socket,
+};
 
 pub const SOCKET: &str = "egress.sock";
 

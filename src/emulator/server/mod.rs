@@ -8,7 +8,6 @@ mod health;
 pub mod ipmi;
 mod kubelet;
 pub mod metrics;
-mod private_socket;
 pub mod projects;
 pub mod proxy;
 mod redfish;

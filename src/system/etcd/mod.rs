@@ -4,7 +4,6 @@ mod bulk;
 
 use std::{
     fs::File,
-    os::fd::AsRawFd,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -15,6 +14,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 pub use self::bulk::{KeyRange, KeyValue};
+use super::private_socket;
 use crate::api::duration;
 
 /// A call fails once etcd has been silent for this long. Only a frozen etcd reaches this limit, since a running etcd
@@ -54,7 +54,7 @@ impl Etcd {
 
     fn with_deadline(folder: &Path, socket: &str, deadline: Duration) -> Result<Self> {
         let opened = File::open(folder)?;
-        let short_path = format!("/proc/self/fd/{}/{socket}", opened.as_raw_fd());
+        let short_path = private_socket::short_path(&opened, socket);
         let client =
             reqwest::Client::builder().unix_socket(short_path).tls_certs_only([]).read_timeout(deadline).build()?;
         Ok(Self { client, socket: folder.join(socket), deadline, _folder: opened })

@@ -40,11 +40,11 @@ use tokio::{
 
 pub use self::tls::KeyFiles;
 use self::{exchange::Connection, recorder::Recorder, tls::Tls};
-use super::private_socket;
 use crate::{
     api::FaultType,
     backends::containers::{Caller, Runtime, beside},
     model::disturbance::SOCKET,
+    system::private_socket,
 };
 
 /// These are the API server's own limits on the streams of a connection, and on the headers of a request.

@@ -1,4 +1,4 @@
-//! Listens on a Unix socket in the cluster's folder, whose mode keeps other users out.
+//! Unix sockets in the cluster's folder, whose mode keeps other users out.
 
 use std::{
     fs::{self, File},
@@ -13,9 +13,14 @@ pub fn bind(folder: &Path, name: &str) -> Result<UnixListener> {
     let bind = || {
         // The last emulator may have left its socket behind.
         let _ = fs::remove_file(folder.join(name));
-        // The socket is bound through `/proc/self/fd`, since the folder's own path may be too long for a socket.
         let opened = File::open(folder)?;
-        UnixListener::bind(format!("/proc/self/fd/{}/{name}", opened.as_raw_fd()))
+        UnixListener::bind(short_path(&opened, name))
     };
     bind().with_context(|| format!("cannot listen on {}", folder.join(name).display()))
+}
+
+/// A socket's path through a descriptor of its folder, since the full path may be too long for a socket's address. It is
+/// valid for as long as `folder` stays open.
+pub fn short_path(folder: &File, name: &str) -> String {
+    format!("/proc/self/fd/{}/{name}", folder.as_raw_fd())
 }
