@@ -22,5 +22,5 @@ mod system;
 pub use cli::main;
 pub use {
     handle::{Cluster, ClusterBuilder, Error},
-    model::settings::Pace,
+    model::{openshift::OpenShift, settings::Pace},
 };

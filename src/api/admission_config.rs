@@ -20,15 +20,17 @@ pub struct Singleton<Spec: Default> {
 pub type SchedulerConfig = Singleton<SchedulerSpec>;
 pub type IngressConfig = Singleton<IngressSpec>;
 pub type NetworkConfig = Singleton<NetworkSpec>;
-resource!(SchedulerConfig, "config.openshift.io", "Scheduler", "schedulers", ClusterResourceScope);
-resource!(IngressConfig, "config.openshift.io", "Ingress", "ingresses", ClusterResourceScope);
-resource!(NetworkConfig, "config.openshift.io", "Network", "networks", ClusterResourceScope);
+resource!(SchedulerConfig, "config.openshift.io" / "v1", "Scheduler", "schedulers", ClusterResourceScope);
+resource!(IngressConfig, "config.openshift.io" / "v1", "Ingress", "ingresses", ClusterResourceScope);
+resource!(NetworkConfig, "config.openshift.io" / "v1", "Network", "networks", ClusterResourceScope);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SchedulerSpec {
     /// The node selector of each namespace that has none of its own.
     pub default_node_selector: String,
+    /// Whether the masters take ordinary pods too.
+    pub masters_schedulable: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -107,6 +107,15 @@ impl Conditions {
         }
     }
 
+    /// Works like [`Self::set_keeping_time`], and records which generation of the object the condition is about.
+    pub(crate) fn set_observed(&mut self, condition: Condition, generation: Option<i64>, now: Timestamp) {
+        let type_ = condition.type_.clone();
+        self.set_keeping_time(condition, now);
+        for condition in self.0.iter_mut().filter(|it| it.type_ == type_) {
+            condition.extra.extend(generation.map(|it| ("observedGeneration".to_owned(), it.into())));
+        }
+    }
+
     /// Stores a condition as it is, keeping the list sorted by type.
     pub(crate) fn put(&mut self, condition: Condition) {
         self.remove(&condition.type_);

@@ -5,7 +5,14 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Conditions, Extra, is_default, schemas};
+use super::{Condition, Conditions, Extra, is_default, schemas};
+
+/// The name of the only ClusterVersion.
+pub(crate) const VERSION_NAME: &str = "version";
+/// The type of the condition with which an operator, or the cluster, forbids an upgrade.
+pub(crate) const UPGRADEABLE: &str = "Upgradeable";
+/// The name of the entry in a ClusterOperator's `status.versions` that is the operator's own version.
+pub(crate) const OWN_VERSION: &str = "operator";
 
 /// The identity of the cluster.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -46,6 +53,48 @@ pub struct ClusterVersionSpec {
     pub cluster_id: String,
     #[serde(flatten)]
     pub extra: Extra,
+}
+
+/// The fields of a ClusterVersion's spec with which an administrator steers upgrades.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct UpdateRequest {
+    pub channel: String,
+    pub desired_update: Option<DesiredUpdate>,
+    pub overrides: Vec<ComponentOverride>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct DesiredUpdate {
+    pub version: String,
+    pub image: String,
+    pub force: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct ComponentOverride {
+    pub unmanaged: bool,
+}
+
+impl ClusterVersionSpec {
+    pub(crate) fn request(&self) -> UpdateRequest {
+        serde_json::from_value(serde_json::json!(self.extra)).unwrap_or_default()
+    }
+}
+
+impl ClusterVersion {
+    /// The newest release that is completely installed. During an upgrade, this is still the old one.
+    pub(crate) fn completed_release(&self) -> Option<semver::Version> {
+        self.status.as_ref()?.history.iter().find(|it| it.state == UpdateHistory::COMPLETED)?.version.parse().ok()
+    }
+}
+
+impl ClusterVersionStatus {
+    pub(crate) fn is_updating(&self) -> bool {
+        self.history.first().is_some_and(|latest| latest.state == UpdateHistory::PARTIAL)
+    }
 }
 
 /// The releases that a cluster runs and has run.
@@ -93,6 +142,11 @@ pub struct UpdateHistory {
     pub verified: bool,
     #[serde(flatten)]
     pub extra: Extra,
+}
+
+impl UpdateHistory {
+    pub(crate) const COMPLETED: &str = "Completed";
+    pub(crate) const PARTIAL: &str = "Partial";
 }
 
 /// The spec of a ClusterOperator has no fields, since the object exists only for an operator to report its status.
@@ -146,6 +200,29 @@ pub struct ClusterOperatorStatus {
     pub versions: Vec<OperandVersion>,
     #[serde(flatten)]
     pub extra: Extra,
+}
+
+impl ClusterOperator {
+    pub(crate) fn condition(&self, type_: &str) -> Option<&Condition> {
+        self.status.as_ref()?.conditions.get(type_)
+    }
+
+    pub(crate) fn version_of(&self, name: &str) -> Option<&str> {
+        Some(&self.status.as_ref()?.versions.iter().find(|it| it.name == name)?.version)
+    }
+
+    pub(crate) fn own_version(&self) -> Option<&str> {
+        self.version_of(OWN_VERSION)
+    }
+}
+
+impl ClusterOperatorStatus {
+    pub(crate) fn set_version(&mut self, name: &str, version: &semver::Version) {
+        match self.versions.iter_mut().find(|it| it.name == name) {
+            Some(entry) => entry.version = version.to_string(),
+            None => self.versions.push(OperandVersion { name: name.to_owned(), version: version.to_string() }),
+        }
+    }
 }
 
 /// The version of an operator, or of something that it runs.

@@ -91,6 +91,10 @@ pub const LEGACY_NODE_FINALIZER: &str = "metal3.io/capbm";
 
 /// MachineConfig label: by convention the name of the pool that it is for.
 pub const CONFIG_ROLE: &str = "machineconfiguration.openshift.io/role";
+/// MachineConfig annotation: the release of OpenShift for which this config was rendered.
+pub const RELEASE_VERSION: &str = "machineconfiguration.openshift.io/release-image-version";
+/// MachineConfigPool label: an upgrade of the cluster waits for this pool.
+pub const REQUIRED_FOR_UPGRADE: &str = "operator.machineconfiguration.openshift.io/required-for-upgrade";
 /// MachineConfig annotation: the version of the controller that generated this config.
 pub const GENERATED_BY: &str = "machineconfiguration.openshift.io/generated-by-controller-version";
 /// KubeletConfig annotation: the suffix that keeps the names of its MachineConfigs apart from those of other
@@ -113,6 +117,8 @@ pub const LAST_APPLIED_DRAIN: &str = "machineconfiguration.openshift.io/lastAppl
 pub const POST_CONFIG_ACTION: &str = "machineconfiguration.openshift.io/post-config-action";
 /// Node annotation: a copy of the Infrastructure's `status.controlPlaneTopology`.
 pub const CONTROL_PLANE_TOPOLOGY: &str = "machineconfiguration.openshift.io/controlPlaneTopology";
+/// Node annotation: its kubelet's request for a serving certificate has yet to be approved.
+pub const AWAITS_SERVING_CERTIFICATE: &str = "fauxmetal.test/awaits-serving-certificate";
 /// Node annotation: an update has cordoned the Node, and so may uncordon it.
 pub const CORDONED_FOR_UPDATE: &str = "fauxmetal.test/cordoned-for-update";
 /// Node annotation: the rendered MachineConfig that takes effect at the next boot, and the IDs of the boot that must

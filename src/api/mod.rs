@@ -5,6 +5,7 @@
 
 pub(crate) mod admission_config;
 pub(crate) mod autoscaler;
+pub(crate) mod cert_manager;
 mod condition;
 mod config;
 pub(crate) mod console;
@@ -22,7 +23,8 @@ mod machine_config;
 mod machine_set;
 pub(crate) mod masked;
 pub(crate) mod meta;
-mod partial;
+pub(crate) mod olm;
+pub(crate) mod partial;
 mod performance_profile;
 mod pool;
 mod provider_spec;
@@ -57,9 +59,6 @@ pub type Extra = std::collections::BTreeMap<String, serde_json::Value>;
 
 /// The namespace that the Machine API serves.
 pub const NAMESPACE: &str = "openshift-machine-api";
-
-/// The OpenShift release that matches the Kubernetes version that we run.
-pub(crate) const OPENSHIFT_VERSION: &str = "4.21.0";
 
 /// The maximum number of hosts in a cluster, and also of Machines.
 pub const MAX_MACHINES: usize = 10_000;

@@ -1,13 +1,47 @@
 //! Declares a kind whose CRD is written by hand, and whose Rust type has only the fields that fauxmetal reads.
 
-/// Implements the traits of a Kubernetes resource, at version `v1`, for a struct that has a `metadata` field.
+use kube::api::ObjectMeta;
+use serde::{Deserialize, Serialize, Serializer, ser::SerializeMap};
+
+use super::is_default;
+
+/// An object with a `spec` and a `status`, of which the type parameters hold only the fields that fauxmetal uses.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Partial<Spec: Default, Status: Default> {
+    pub metadata: ObjectMeta,
+    pub spec: Spec,
+    pub status: Status,
+}
+
+/// The object is written with its `apiVersion` and `kind`, which a create needs, and without an empty status.
+impl<Spec, Status> Serialize for Partial<Spec, Status>
+where
+    Self: k8s_openapi::Resource,
+    Spec: Default + Serialize,
+    Status: Default + PartialEq + Serialize,
+{
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_map(None)?;
+        fields.serialize_entry("apiVersion", <Self as k8s_openapi::Resource>::API_VERSION)?;
+        fields.serialize_entry("kind", <Self as k8s_openapi::Resource>::KIND)?;
+        fields.serialize_entry("metadata", &self.metadata)?;
+        fields.serialize_entry("spec", &self.spec)?;
+        if !is_default(&self.status) {
+            fields.serialize_entry("status", &self.status)?;
+        }
+        fields.end()
+    }
+}
+
+/// Implements the traits of a Kubernetes resource for a struct that has a `metadata` field.
 macro_rules! resource {
-    ($type:ty, $group:literal, $kind:literal, $plural:literal, $scope:ident) => {
+    ($type:ty, $group:literal / $version:literal, $kind:literal, $plural:literal, $scope:ident) => {
         impl k8s_openapi::Resource for $type {
-            const API_VERSION: &str = concat!($group, "/v1");
+            const API_VERSION: &str = concat!($group, "/", $version);
             const GROUP: &str = $group;
             const KIND: &str = $kind;
-            const VERSION: &str = "v1";
+            const VERSION: &str = $version;
             const URL_PATH_SEGMENT: &str = $plural;
             type Scope = k8s_openapi::$scope;
         }

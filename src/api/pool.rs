@@ -132,6 +132,10 @@ impl MachineConfigPool {
         self.current_status().is_some_and(|status| status.conditions.is_true(pool_condition::UPDATED))
     }
 
+    pub(crate) fn is_degraded(&self) -> bool {
+        self.condition(pool_condition::DEGRADED).is_some_and(Condition::is_true)
+    }
+
     pub(crate) fn current_status(&self) -> Option<&MachineConfigPoolStatus> {
         self.status.as_ref().filter(|status| status.observed_generation == self.metadata.generation)
     }

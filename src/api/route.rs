@@ -12,7 +12,7 @@ pub struct Route {
     pub spec: RouteSpec,
 }
 
-resource!(Route, "route.openshift.io", "Route", "routes", NamespaceResourceScope);
+resource!(Route, "route.openshift.io" / "v1", "Route", "routes", NamespaceResourceScope);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

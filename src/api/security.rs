@@ -64,7 +64,7 @@ pub struct Scc {
 
 resource!(
     Scc,
-    "security.openshift.io",
+    "security.openshift.io" / "v1",
     "SecurityContextConstraints",
     "securitycontextconstraints",
     ClusterResourceScope

@@ -26,6 +26,18 @@ pub struct Effect {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Create(Value),
+    /// A create that impersonates another user. It is for a kind whose objects record who has created them, such as
+    /// CertificateSigningRequest.
+    CreateAs {
+        user: String,
+        groups: &'static [&'static str],
+        object: Value,
+    },
+    /// A server-side apply of a whole object. Like a patch, it carries the resourceVersion that it was made from.
+    Apply {
+        manager: &'static str,
+        object: Value,
+    },
     /// A JSON merge patch, which carries the resourceVersion that it was made from.
     Patch(Part, Value),
     /// A patch of the metadata or spec that the API server checks and does not store. Only the engine sends one.
@@ -49,9 +61,9 @@ pub enum Action {
         /// A field selector, which is empty to list all objects.
         fields: String,
     },
-    /// Finds the plural of the target's kind, so that it can be watched in this namespace.
+    /// Finds the plural of the target's kind, so that it can be watched in this namespace, or in the whole cluster.
     Discover {
-        namespace: &'static str,
+        namespace: Option<&'static str>,
     },
 }
 
@@ -61,6 +73,7 @@ pub enum Action {
 #[strum(serialize_all = "lowercase")]
 pub enum Verb {
     Create,
+    Apply,
     Patch,
     #[strum(to_string = "patch the status of")]
     PatchStatus,
@@ -74,7 +87,8 @@ pub enum Verb {
 impl Action {
     pub fn verb(&self) -> Verb {
         match self {
-            Self::Create(_) => Verb::Create,
+            Self::Create(_) | Self::CreateAs { .. } => Verb::Create,
+            Self::Apply { .. } => Verb::Apply,
             Self::Patch(Part::Main, _) | Self::DryRun(_) => Verb::Patch,
             Self::Patch(Part::Status, _) => Verb::PatchStatus,
             Self::Delete { .. } => Verb::Delete,
@@ -114,6 +128,10 @@ impl Effect {
 
     pub fn create<K: Object>(object: &K) -> Self {
         Self::new(ObjectId::of(object), Action::Create(to_json(object)))
+    }
+
+    pub fn create_as<K: Object>(user: String, groups: &'static [&'static str], object: &K) -> Self {
+        Self::new(ObjectId::of(object), Action::CreateAs { user, groups, object: to_json(object) })
     }
 
     /// Returns the write that makes `change` to an object's metadata or spec, or `None` if that changes nothing.

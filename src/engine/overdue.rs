@@ -68,9 +68,11 @@ impl Request {
             // Any planned status patch counts as the same write. A status contains the time at which it was planned, so
             // two such patches are never equal.
             Action::Patch(Part::Status, _) => has_target_changed || planned.is_some(),
-            Action::Create(_) | Action::Patch(Part::Main, _) | Action::Delete { .. } => {
-                has_target_changed || planned == Some(action)
-            }
+            Action::Create(_)
+            | Action::CreateAs { .. }
+            | Action::Apply { .. }
+            | Action::Patch(Part::Main, _)
+            | Action::Delete { .. } => has_target_changed || planned == Some(action),
         }
     }
 }

@@ -55,7 +55,7 @@ impl RefusedRequest {
 
     pub fn reason(&self) -> Reason {
         let code = match self.verb {
-            Verb::Create | Verb::Patch | Verb::PatchStatus | Verb::Delete => Code::WriteRefused,
+            Verb::Create | Verb::Apply | Verb::Patch | Verb::PatchStatus | Verb::Delete => Code::WriteRefused,
             Verb::Evict => Code::EvictionRefused,
             Verb::Read | Verb::List | Verb::Discover => Code::ReadRefused,
         };

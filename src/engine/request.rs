@@ -89,7 +89,12 @@ fn to_http(target: &ObjectId, action: &Action, replacement: Option<&Value>) -> h
     let one = format!("{all}/{}", escape(&key.name));
     let options = |uid, version: &Option<String>, grace_seconds| json!({"preconditions": {"uid": uid, "resourceVersion": version}, "gracePeriodSeconds": grace_seconds});
     let (method, path, body) = match action {
-        Action::Create(object) => (Method::POST, format!("{all}{write}"), object.to_string()),
+        Action::Create(object) | Action::CreateAs { object, .. } => {
+            (Method::POST, format!("{all}{write}"), object.to_string())
+        }
+        Action::Apply { manager, object } => {
+            (Method::PATCH, format!("{one}?fieldManager={manager}&force=true"), object.to_string())
+        }
         Action::Patch(part, patch) => {
             let (method, body) = replacement.map_or((Method::PATCH, patch), |object| (Method::PUT, object));
             let subresource = if *part == Part::Status { "/status" } else { "" };
@@ -115,8 +120,17 @@ fn to_http(target: &ObjectId, action: &Action, replacement: Option<&Value>) -> h
         Action::Read { .. } => (Method::GET, one, String::new()),
         Action::List { fields, .. } => (Method::GET, format!("{all}?fieldSelector={}", escape(fields)), String::new()),
     };
-    let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-    http::Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type).body(body.into_bytes())
+    let content_type = match action {
+        Action::Apply { .. } => "application/apply-patch+yaml",
+        _ if method == Method::PATCH => "application/merge-patch+json",
+        _ => "application/json",
+    };
+    let mut request = http::Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type);
+    if let Action::CreateAs { user, groups, .. } = action {
+        let as_user = request.header("Impersonate-User", user);
+        request = groups.iter().fold(as_user, |request, group| request.header("Impersonate-Group", *group));
+    }
+    request.body(body.into_bytes())
 }
 
 fn from_reply(target: &ObjectId, action: &Action, reply: &str) -> serde_json::Result<Outcome> {
@@ -124,8 +138,8 @@ fn from_reply(target: &ObjectId, action: &Action, reply: &str) -> serde_json::Re
     struct Items {
         items: Vec<RawObject>,
     }
-    if let Action::Discover { .. } = action {
-        return Ok(from_discovery(&target.kind, serde_json::from_str(reply)?));
+    if let Action::Discover { namespace } = action {
+        return Ok(from_discovery(&target.kind, namespace.is_some(), serde_json::from_str(reply)?));
     }
     let object = RawObject::from_json(reply)?;
     Ok(match action {
@@ -138,11 +152,11 @@ fn from_reply(target: &ObjectId, action: &Action, reply: &str) -> serde_json::Re
     })
 }
 
-fn from_discovery(kind: &Kind, served: APIResourceList) -> Outcome {
+fn from_discovery(kind: &Kind, must_be_namespaced: bool, served: APIResourceList) -> Outcome {
     // Subresources are skipped, since one can have the same kind as its parent.
     let mut resources = served.resources.into_iter().filter(|resource| !resource.name.contains('/'));
     match resources.find(|resource| resource.kind == kind.name) {
-        Some(resource) if resource.namespaced => {
+        Some(resource) if resource.namespaced || !must_be_namespaced => {
             Outcome::Discovered(Kind { plural: resource.name.into(), ..kind.clone() })
         }
         Some(_) => Outcome::Refused(Refusal("the kind is not namespaced".to_owned())),

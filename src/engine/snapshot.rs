@@ -147,7 +147,7 @@ impl Effect {
     pub fn applied_to<K: Object>(&self, object: &K) -> K {
         let mut json = serde_json::to_value(object).unwrap();
         match &self.action {
-            Action::Create(created) => json = created.clone(),
+            Action::Create(created) | Action::CreateAs { object: created, .. } => json = created.clone(),
             Action::Patch(_, patch) if self.target == ObjectId::of(object) => json_patch::merge(&mut json, patch),
             _ => panic!("{self:?} does not write {}", ObjectId::of(object)),
         }

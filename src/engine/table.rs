@@ -70,7 +70,15 @@ impl<R: Row> Table<R> {
     pub fn check(&self, Effect { target, action, .. }: &Effect) -> Result<Checked<R>> {
         let conflict = Checked::Answered(Outcome::Conflict);
         Ok(match (action, self.get(&target.key.name).cloned()) {
-            (Action::DryRun(_) | Action::Evict { .. } | Action::List { .. } | Action::Discover { .. }, _) => {
+            (
+                Action::CreateAs { .. }
+                | Action::Apply { .. }
+                | Action::DryRun(_)
+                | Action::Evict { .. }
+                | Action::List { .. }
+                | Action::Discover { .. },
+                _,
+            ) => {
                 bail!("a {} cannot be asked to {action}", target.kind.name)
             }
             (Action::Create(_), Some(_)) => conflict,

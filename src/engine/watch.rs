@@ -6,7 +6,10 @@ use std::{
     sync::Arc,
 };
 
-use kube::{Api, Client};
+use kube::{
+    Api, Client,
+    api::{DynamicObject, ObjectMeta},
+};
 use serde_json::Value;
 
 use super::raw::RawObject;
@@ -39,6 +42,8 @@ pub struct Watch {
     pub(super) decode: Arc<Decoder>,
     /// Turns a decoded object back into JSON, for a planner that does not know the object's Rust type.
     pub(super) encode: fn(&dyn Any) -> Option<Value>,
+    /// Returns a decoded object's metadata, for a planner that does not know the object's Rust type.
+    pub(super) metadata: fn(&dyn Any) -> Option<&ObjectMeta>,
     pub(super) is_discovered: bool,
     /// The type that `decode` makes.
     object_type: TypeId,
@@ -72,23 +77,24 @@ impl Watch {
             fields: None,
             decode: Arc::new(decode),
             encode,
+            metadata: |object| Some(object.downcast_ref::<K>()?.meta()),
             is_discovered: false,
             object_type: TypeId::of::<K>(),
             trim: Some(TypeId::of::<F>()),
         }
     }
 
-    pub(super) fn discovered(kind: Kind, namespace: &'static str) -> Self {
-        let decode = |raw: &RawObject| Ok((Arc::new(raw.decode::<Value>()?) as Decoded, None));
-        let encode = |object: &dyn Any| object.downcast_ref::<Value>().cloned();
+    pub(super) fn discovered(kind: Kind, namespace: Option<&'static str>) -> Self {
+        let decode = |raw: &RawObject| Ok((Arc::new(raw.decode::<DynamicObject>()?) as Decoded, None));
         Self {
             kind,
-            namespace: Some(namespace),
+            namespace,
             fields: None,
             decode: Arc::new(decode),
-            encode,
+            encode: |object| serde_json::to_value(object.downcast_ref::<DynamicObject>()?).ok(),
+            metadata: |object| Some(&object.downcast_ref::<DynamicObject>()?.metadata),
             is_discovered: true,
-            object_type: TypeId::of::<Value>(),
+            object_type: TypeId::of::<DynamicObject>(),
             trim: None,
         }
     }

@@ -38,6 +38,17 @@ pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, DecodeError> {
     decode_text(&value.to_string())
 }
 
+/// Removes every field whose value is null, as Go does when it decodes an object and encodes it again.
+pub fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            fields.into_iter().filter(|(_, it)| !it.is_null()).map(|(name, it)| (name, without_nulls(it))).collect()
+        }
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        other => other,
+    }
+}
+
 /// Decodes valid JSON that is written on one line.
 pub fn decode_text<T: DeserializeOwned>(text: &str) -> Result<T, DecodeError> {
     serde_json::from_str(text).map_err(|error| locate(text, &error, |start| serde_json::from_str::<T>(start).err()))

@@ -15,6 +15,7 @@ use crate::api::{
 /// The type of the host condition that holds the [`Chassis`].
 pub const POWERED: &str = "fauxmetal.test/Powered";
 
+const NEW: &str = "new";
 const OFF: &str = "Off";
 const BOOTED: &str = "Booted";
 const REGISTERED: &str = "Registered";
@@ -24,6 +25,9 @@ const REGISTERED: &str = "Registered";
 pub struct Chassis {
     /// The instance that is installed on the disk.
     pub instance: Option<InstanceId>,
+    /// Whether the instance has yet to register its first Node. Only then does its kubelet need to ask for a
+    /// certificate.
+    pub is_new: bool,
     /// The present boot, or `None` while the power is off.
     pub boot: Option<Boot>,
     /// When the power last came on or went off.
@@ -57,9 +61,10 @@ impl Chassis {
         };
         let mut words = condition.message.iter().flat_map(|message| message.split(' '));
         let instance = words.clone().find_map(|word| word.strip_prefix("instance=")?.parse().ok());
+        let is_new = words.clone().any(|word| word == NEW);
         let boot = words.find_map(|word| word.strip_prefix("boot=")?.parse().ok());
         let registered = condition.reason.as_deref() == Some(REGISTERED);
-        Self { instance, boot: boot.map(|id| Boot { id, registered }), since: condition.last_transition_time }
+        Self { instance, is_new, boot: boot.map(|id| Boot { id, registered }), since: condition.last_transition_time }
     }
 
     pub fn write(&self, status: &mut BareMetalHostStatus) {
@@ -70,7 +75,7 @@ impl Chassis {
         };
         let instance = self.instance.map(|id| format!("instance={id}"));
         let boot = self.boot.map(|boot| format!("boot={}", boot.id));
-        let message = itertools::join(instance.into_iter().chain(boot), " ");
+        let message = itertools::join(instance.into_iter().chain(boot).chain(self.is_new.then(|| NEW.to_owned())), " ");
         let mut condition = Condition::new(POWERED, self.is_on()).with_reason(reason).with_message(message);
         condition.last_transition_time = whole_milliseconds(self.since);
         status.conditions.put(condition);
@@ -97,7 +102,8 @@ mod tests {
         for (instance, boot) in
             itertools::iproduct!([None, Some(InstanceId(Digest(9)))], boots.into_iter().chain([None]))
         {
-            let chassis = Chassis { instance, boot, since: Timestamp::from_millisecond(1_234).unwrap() };
+            let chassis =
+                Chassis { instance, is_new: boot.is_none(), boot, since: Timestamp::from_millisecond(1_234).unwrap() };
             let mut status = BareMetalHostStatus::default();
             chassis.write(&mut status);
             assert_eq!(Chassis::read(&status), chassis);

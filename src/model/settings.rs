@@ -51,6 +51,8 @@ pub enum Step {
     NodeLost,
     /// The pause before a failed host operation is tried again.
     Retry,
+    /// The time that a ClusterOperator takes to move to a new release.
+    OperatorUpdate,
 }
 
 impl Pace {
@@ -67,6 +69,7 @@ impl Pace {
             Step::PodStart | Step::PodStop => (0, 100, 2_000),
             Step::NodeLost => (0, 1_000, 50_000),
             Step::Retry => (100, 500, 60_000),
+            Step::OperatorUpdate => (0, 300, 180_000),
         };
         Duration::from_millis(match self {
             Self::Instant => instant,
@@ -89,6 +92,8 @@ pub struct Settings {
     pub bmc_endpoint: Option<String>,
     /// Whether the cluster has our CSI driver.
     pub has_storage: bool,
+    /// Whether the cluster has the emulated cert-manager, which `up --cert-manager` adds.
+    pub has_cert_manager: bool,
 }
 
 impl Default for Settings {
@@ -101,6 +106,7 @@ impl Default for Settings {
             lease_period: Duration::from_secs(10),
             bmc_endpoint: None,
             has_storage: false,
+            has_cert_manager: false,
         }
     }
 }
@@ -147,6 +153,7 @@ impl Settings {
             "leasePeriod" => self.lease_period = named(duration::parse(value))?.max(Duration::from_secs(1)),
             "bmcEndpoint" => self.bmc_endpoint = Some(value.to_owned()),
             "storage" => self.has_storage = named(value.parse())?,
+            "certManager" => self.has_cert_manager = named(value.parse())?,
             _ => {
                 let step = key.strip_prefix("delay.").and_then(|step| step.parse().ok());
                 self.delays.insert(step.ok_or("there is no such setting")?, named(duration::parse(value))?);
@@ -164,8 +171,9 @@ impl Settings {
             ("leasePeriod", duration::format(self.lease_period)),
         ];
         let endpoint = self.bmc_endpoint.clone().map(|endpoint| ("bmcEndpoint", endpoint));
-        let storage = self.has_storage.then(|| ("storage", true.to_string()));
-        let fixed = fixed.into_iter().chain(endpoint).chain(storage).map(|(key, value)| (key.to_owned(), value));
+        let additions = [("storage", self.has_storage), ("certManager", self.has_cert_manager)];
+        let additions = additions.into_iter().filter(|(_, is_there)| *is_there).map(|(key, _)| (key, true.to_string()));
+        let fixed = fixed.into_iter().chain(endpoint).chain(additions).map(|(key, value)| (key.to_owned(), value));
         let delays = self.delays.iter().map(|(step, delay)| (format!("delay.{step}"), duration::format(*delay)));
         config_map(Self::key(), fixed.chain(delays).collect())
     }
@@ -185,6 +193,7 @@ mod tests {
             lease_period: Duration::from_mins(10),
             bmc_endpoint: Some("127.0.0.1:8443".into()),
             has_storage: true,
+            has_cert_manager: true,
         };
         assert_eq!(Settings::read(&settings.to_config_map()), (settings, vec![]));
     }

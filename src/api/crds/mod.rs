@@ -1,9 +1,14 @@
 //! Builds the CRDs and schema parts that cannot be derived from Rust types, and tells the CRDs that fauxmetal installed
 //! from a user's. Each controller's descriptor lists its own CRDs.
 
+mod cert_manager;
 mod closed;
+mod define;
+mod olm;
 pub(crate) mod owner;
 mod schema;
 mod stored;
 
-pub(crate) use self::{closed::with_closed_spec, stored::stored_kinds};
+pub(crate) use self::{
+    cert_manager::cert_manager_kinds, closed::with_closed_spec, olm::olm_kinds, stored::stored_kinds,
+};

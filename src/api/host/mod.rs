@@ -4,6 +4,7 @@
 
 mod deployment;
 mod hardware;
+mod raid;
 mod status;
 mod validation;
 
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use deployment::*;
 pub use hardware::*;
+pub(crate) use raid::{HardwareVolume, Raid};
 pub use status::*;
 pub(crate) use validation::BmcDriver;
 
@@ -63,6 +65,15 @@ pub struct BareMetalHostSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<schemas::SecretReference>")]
     pub user_data: Option<SecretReference>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<schemas::SecretReference>")]
+    pub network_data: Option<SecretReference>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<schemas::SecretReference>")]
+    pub meta_data: Option<SecretReference>,
+    /// A Secret in the host's namespace, with the network settings for inspection and provisioning.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preprovisioning_network_data_name: Option<String>,
     /// The object that has claimed the host, usually a Machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<schemas::ObjectReference>")]
@@ -78,6 +89,9 @@ pub struct BareMetalHostSpec {
     pub automated_cleaning_mode: CleaningMode,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub architecture: Option<String>,
+    /// The name of a built-in profile, such as `dell`, which supplies the default for `rootDeviceHints`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hardware_profile: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub root_device_hints: Option<RootDeviceHints>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -3,7 +3,7 @@
 use itertools::chain;
 use url::Url;
 
-use super::{BareMetalHost, Image};
+use super::{BareMetalHost, BootMode, Image};
 use crate::api::masked::MaskedUrl;
 
 const REDFISH_DRIVERS: [&str; 7] = [
@@ -57,6 +57,12 @@ impl BareMetalHost {
         self.spec.bmc.address.trim().split_once("://").map_or("ipmi", |(scheme, _)| scheme)
     }
 
+    /// Returns upstream's complaint if the host asks for secure boot, which only Redfish can configure.
+    pub(crate) fn secure_boot_defect(&self, driver: BmcDriver) -> Option<String> {
+        (self.spec.boot_mode == Some(BootMode::UefiSecureBoot) && driver != BmcDriver::Redfish)
+            .then(|| format!("BMC driver {} does not support secure boot", self.bmc_scheme()))
+    }
+
     /// Returns the status's error message with credentials masked, since upstream's controller quotes whole URLs there.
     pub(crate) fn masked_error(&self) -> Option<String> {
         let message = self.status.as_ref().map(|status| &status.error_message).filter(|message| !message.is_empty())?;
@@ -71,12 +77,17 @@ impl BareMetalHost {
 }
 
 impl Image {
+    /// Whether the image is booted as it is, and so is never written to a disk.
+    pub(crate) fn is_live(&self) -> bool {
+        self.format.as_deref() == Some("live-iso")
+    }
+
     pub(crate) fn validate(&self) -> Result<(), String> {
         let url =
             Url::parse(&self.url).map_err(|error| format!("image URL {} is invalid: {error}", MaskedUrl(&self.url)))?;
         let has_checksum = self.checksum.as_ref().is_some_and(|checksum| !checksum.is_empty());
         match (url.scheme(), has_checksum) {
-            _ if self.format.as_deref() == Some("live-iso") => Ok(()),
+            _ if self.is_live() => Ok(()),
             ("oci", true) => Err("spec.image.checksum must be empty for OCI images".to_owned()),
             ("oci", false) | (_, true) => Ok(()),
             (_, false) => Err("checksum is required for normal images".to_owned()),

@@ -309,7 +309,7 @@ impl Core {
     fn answered(&mut self, mut sent: PendingRequest, outcome: Outcome, now: Timestamp) {
         let target = sent.effect.target.clone();
         if let (Action::Discover { namespace }, Outcome::Discovered(kind)) = (&sent.effect.action, &outcome) {
-            let watch = Watch::discovered(kind.clone(), namespace);
+            let watch = Watch::discovered(kind.clone(), *namespace);
             if self.cache.add(&watch) {
                 self.outputs.push(Output::Watch(watch));
             }

@@ -112,7 +112,7 @@ fn a_confirmation_holds_for_its_own_occasion_only() {
 #[test]
 fn a_kind_is_watched_once_it_is_discovered_and_holds_up_nobody_meanwhile() {
     fn mark_once_listed(view: &View, map: &ConfigMap) -> Plan<Infallible> {
-        match view.discover("example.com/v1", "Cactus", "desert") {
+        match view.discover("example.com/v1", "Cactus", Some("desert")) {
             _ if map.short_name() == "b" => mark(view, map),
             Discovery::Due(request) => Plan::of(*request),
             Discovery::Pending => Plan::idle(),

@@ -22,6 +22,8 @@ pub enum Code {
     InvalidSpec,
     /// The object waits for another one, whose own reason comes next.
     Dependency,
+    /// Work is under way, on the object itself or on those that the reason names.
+    InProgress,
     /// More objects wait than are listed.
     More,
     /// A Fault is on the object's host, or on the pod's requests.
@@ -136,6 +138,8 @@ pub enum Code {
     CutOffByPolicy,
     /// The kubelet cannot start with its configuration.
     KubeletMisconfigured,
+    /// A kubelet's certificate request is not approved.
+    CertificatePending,
 
     /// The health check is paused.
     #[strum(message = "A health check or a remediation")]
@@ -239,6 +243,26 @@ pub enum Code {
     /// Members of etcd are unhealthy, so no other may leave, or pods cannot reach the API server.
     EtcdUnhealthy,
 
+    /// The requested release fails a check.
+    #[strum(message = "An upgrade, an operator or a certificate")]
+    UpgradeRefused,
+    /// A ClusterOperator is degraded or not available.
+    OperatorUnhealthy,
+    /// No bundle fits the Subscription, or a dependency is missing.
+    ResolutionFailed,
+    /// An InstallPlan is not approved.
+    ApprovalRequired,
+    /// An InstallPlan has failed.
+    InstallPlanFailed,
+    /// The namespace lacks one OperatorGroup that suits the operator.
+    OperatorGroupUnusable,
+    /// OLM objects to the ClusterServiceVersion.
+    RequirementsNotMet,
+    /// The installed version forbids its replacement.
+    OperatorNotUpgradeable,
+    /// An issuer is missing, or cannot sign.
+    IssuerNotReady,
+
     /// A budget allows no eviction because one of its pods is not ready.
     #[strum(message = "Causes that only `why` follows up")]
     PodUnhealthy,
@@ -254,8 +278,6 @@ pub enum Code {
     AwaitingController,
     /// A real controller is not running.
     ControllerDown,
-    /// A kubelet's certificate request is not approved.
-    CertificatePending,
     /// A Node seems to be the Machine's, but something keeps the two from being linked.
     NodeNotLinked,
     /// The drain is not finished, and its pods are not known.

@@ -78,6 +78,11 @@ impl Etcd {
         self.call("lease/keepalive", json!({"ID": id})).await.map(drop)
     }
 
+    /// Has etcd forget its history before this revision, in the background. It then reuses that space in its file.
+    pub async fn compact(&self, revision: u64) -> Result<()> {
+        self.call("kv/compaction", json!({"revision": revision})).await.map(drop)
+    }
+
     pub async fn has(&self, key: &str) -> Result<bool> {
         let answer = self.call("kv/range", json!({"key": BASE64_STANDARD.encode(key), "count_only": true})).await?;
         Ok(answer.get("count").is_some())
