@@ -1,6 +1,9 @@
 //! BareMetalHosts that a user applies.
 
-use std::path::Path;
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    path::Path,
+};
 
 use fauxmetal::api::{
     BareMetalHost, BareMetalHostStatus, HostErrorType, HostState, HostState::*, OperationalStatus, Phase, keys,
@@ -106,6 +109,8 @@ async fn a_host_that_has_installed_itself_as_a_master_is_taken_by_its_machine(cl
     let install =
         r#"{"online":true,"customDeploy":{"method":"install_coreos"},"userData":{"name":"master-user-data-managed"}}"#;
     set_spec(cluster, "new-master", install);
+    let approval = cluster.until_caused_by("host/new-master", "CertificatePending").await;
+    cluster.run(approval["release"].as_str().unwrap()).success();
     let node = until(&cluster.nodes(), "new-master", "has joined", |_| true).await;
     assert!(node.labels().contains_key(keys::ROLE_MASTER), "{:?}", node.labels());
 
@@ -209,7 +214,14 @@ pub fn secret(name: &str) -> String {
     )
 }
 
+/// Derives a MAC address from a host's name, since two hosts with the same one cannot both register.
+pub fn mac_of(name: &str) -> String {
+    let bytes = BuildHasherDefault::<DefaultHasher>::default().hash_one(name).to_be_bytes();
+    format!("06:{:02x}", bytes[..5].iter().format(":"))
+}
+
 pub fn host(name: &str, secret: &str) -> String {
+    let mac = mac_of(name);
     format!(
         "---
 apiVersion: metal3.io/v1alpha1
@@ -217,7 +229,7 @@ kind: BareMetalHost
 metadata: {{name: {name}, annotations: {{}}}}
 spec:
   online: false
-  bootMACAddress: '02:00:00:00:ff:01'
+  bootMACAddress: '{mac}'
   bmc: {{address: 'ipmi://192.0.2.1', credentialsName: {secret}}}
 "
     )

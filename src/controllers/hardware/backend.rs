@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::silence::Silence;
 use crate::{
-    api::{BareMetalHost, HostErrorType, identity::InstanceId},
+    api::{BareMetalHost, HostErrorType, HostState, identity::InstanceId},
     engine::{Effect, View},
     model::power::Chassis,
 };
@@ -138,7 +138,10 @@ fn store(host: &BareMetalHost, chassis: Chassis) -> Option<Effect> {
     Effect::patch_status(host, |host| {
         if let Some(status) = host.status.as_mut().filter(|status| Chassis::read(status) != chassis) {
             chassis.write(status);
-            status.powered_on = chassis.is_on();
+            // An unmanaged host has no BMC to report its power.
+            if status.provisioning.state != HostState::Unmanaged {
+                status.powered_on = chassis.is_on();
+            }
         }
     })
 }

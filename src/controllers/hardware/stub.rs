@@ -128,9 +128,11 @@ fn carry_out(view: &View, host: &BareMetalHost, command: Command, chassis: Chass
         Command::Install(instance) | Command::Adopt(instance) => {
             let boots = stays_on && faults::active(view, host, FaultType::PowerLoss).is_none();
             let boot = boots.then(|| Boot::first_of(instance));
-            Chassis { instance: Some(instance), boot, since: whole_milliseconds(now) }
+            Chassis { instance: Some(instance), is_new: true, boot, since: whole_milliseconds(now) }
         }
-        Command::Wipe => Chassis { instance: None, ..chassis.switched(chassis.boot.filter(|_| stays_on), now) },
+        Command::Wipe => {
+            Chassis { instance: None, is_new: false, ..chassis.switched(chassis.boot.filter(|_| stays_on), now) }
+        }
         Command::PowerOn => chassis.switched(chassis.boot.or(Some(next_boot)), now),
         Command::Reboot => chassis.switched(chassis.boot.and(Some(next_boot)), now),
         Command::PowerOff { .. } | Command::CutPower => chassis.switched(None, now),

@@ -94,8 +94,7 @@ pub fn refuse_unknown_keys(details: HardwareDetails) -> Result<HardwareDetails, 
     const HOST: &str = "systemVendor firmware";
     const CPU: &str = "model clockMegahertz flags";
     const NIC: &str = "model speedGbps pxe vlanId vlans lldp pciAddress";
-    const DISK: &str =
-        "alternateNames type rotational vendor model serialNumber wwn wwnVendorExtension wwnWithExtension hctl";
+    const DISK: &str = "type";
     let unknown = [(&details.extra, HOST), (&details.cpu.extra, CPU)]
         .into_iter()
         .chain(details.nics.iter().map(|nic| (&nic.extra, NIC)))

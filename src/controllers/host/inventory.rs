@@ -5,10 +5,10 @@ use std::{iter, net::Ipv4Addr, num::NonZeroU32};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::draft::Draft;
+use super::draft::{Draft, Flow, event_reason};
 use crate::{
-    api::{BareMetalHost, Disk, InspectionMode, Nic, identity::Digest, keys, meta::Meta},
-    controllers::hardware::Size,
+    api::{BareMetalHost, Disk, HostErrorType, InspectionMode, Nic, identity::Digest, keys, meta::Meta},
+    controllers::hardware::{Failure, Size},
     engine::{Index, View},
 };
 
@@ -21,9 +21,17 @@ pub fn is_inspection_disabled(host: &BareMetalHost) -> bool {
     host.annotation(keys::INSPECT) == Some("disabled") || host.spec.inspection_mode == Some(InspectionMode::Disabled)
 }
 
+/// Fills in the hardware details, or fails with an inspection error if an annotation states a size that is no number.
+pub fn take(draft: &mut Draft) -> Flow {
+    let kind = HostErrorType::Inspection;
+    measure(draft).map_err(|complaint| draft.fail(event_reason(kind), Failure::new(kind, complaint)))?;
+    draft.clear_work_error();
+    Ok(())
+}
+
 /// Fills in the hardware details. The CPU count and memory size come from the host's annotations, or else from the
 /// existing details, or else from the defaults.
-pub fn take(draft: &mut Draft) -> Result<(), String> {
+fn measure(draft: &mut Draft) -> Result<(), String> {
     let size = |key| {
         let value = draft.host.annotation(key)?;
         let complaint = |_| format!("the annotation {key} must be a whole number above 0, not {value:?}");

@@ -5,13 +5,19 @@
 mod admission;
 pub mod annotations;
 mod conditions;
+mod config_secrets;
 mod credentials;
 mod draft;
+mod enrolment;
+mod hardware_data;
 mod inventory;
 mod power;
 mod provisioning;
+mod raid;
 mod registration;
+mod root_device;
 mod states;
+mod unmanaged;
 mod wait;
 mod webhook;
 
@@ -25,30 +31,41 @@ use self::{
     wait::Wait,
 };
 use crate::{
-    api::{BareMetalHost, keys, meta::Meta},
+    api::{BareMetalHost, HardwareData, keys, meta::Meta},
     controllers::{
         descriptor::{Controller, Name, Needs, Why, may},
         hardware, trimmed,
     },
     engine::{
         Plan, Planner,
-        Verb::{Patch, PatchStatus},
-        View,
+        Verb::{Create, Patch, PatchStatus},
+        View, Watch,
     },
 };
 
 pub const CONTROLLER: Controller = Controller {
     name: Name::new("host"),
     needs: Needs::AnyCluster,
-    watches: |_| [hardware::watches(), vec![trimmed::secrets()]].concat(),
+    watches: |_| [watches_for_why(), vec![Watch::of::<HardwareData>()]].concat(),
     planners: |_| planners(),
     webhooks: |_| vec![webhook::webhook()],
-    crds: |_| vec![BareMetalHost::crd()],
-    rights: |_| vec![may::<BareMetalHost>(&[Patch, PatchStatus]), may::<Secret>(&[Patch])],
-    why: Why::IF_EMULATED,
+    crds: |_| vec![BareMetalHost::crd(), HardwareData::crd()],
+    rights: |_| {
+        vec![
+            may::<BareMetalHost>(&[Patch, PatchStatus]),
+            may::<HardwareData>(&[Create, Patch]),
+            may::<Secret>(&[Patch]),
+        ]
+    },
+    why: Why::IF_EMULATED.reading_only(watches_for_why),
 };
 
 const REPORTER: &str = "metal3-baremetal-controller";
+
+/// HardwareData is left out, since no host ever waits for it.
+fn watches_for_why() -> Vec<Watch> {
+    [hardware::watches(), vec![trimmed::secrets()]].concat()
+}
 
 fn planners() -> Vec<Planner> {
     let planners = [
@@ -56,6 +73,8 @@ fn planners() -> Vec<Planner> {
         Planner::for_each(plan),
         // Debounced, since any number of hosts may share a Secret.
         Planner::for_each(credentials::plan).debounced(Duration::ZERO),
+        Planner::for_each(hardware_data::publish),
+        Planner::for_each(hardware_data::release),
     ];
     planners.map(|planner| planner.reporting_as(REPORTER)).into()
 }
@@ -78,6 +97,7 @@ fn advance(draft: &mut Draft) -> Flow {
     }
     annotations::restore_status(draft)?;
     annotations::load_hardware_details(draft)?;
+    hardware_data::load(draft)?;
     states::begin_deletion(draft)?;
     states::detach(draft)?;
     registration::ensure(draft)?;

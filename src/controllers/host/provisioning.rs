@@ -1,8 +1,10 @@
 //! Provisions and deprovisions a host: puts an instance on it, and takes it off again.
 
 use super::{
+    config_secrets,
     draft::{Draft, Flow},
     inventory,
+    root_device::{self, UNKNOWN_PROFILE},
     wait::Wait,
 };
 use crate::{
@@ -16,7 +18,6 @@ use crate::{
     controllers::hardware::{Command, Failure, Response},
 };
 
-pub const LIBVIRT_PROFILE: &str = "libvirt";
 /// After this many failures in a row, an image is not tried again until the cause of the failure has gone.
 const MOST_FAILURES: u32 = 5;
 
@@ -74,6 +75,12 @@ pub fn proceed(draft: &mut Draft) -> Flow {
     }
     draft.remove_annotation(keys::REBOOT)?;
     if let Some(complaint) = image_complaint(draft.host) {
+        return Err(draft.fail_and_retry(Failure::new(HostErrorType::Provisioning, complaint)));
+    }
+    if let Some((content, problem)) = config_secrets::for_provisioning(draft.view, draft.host) {
+        return Err(Wait::ConfigSecret { content, problem }.into());
+    }
+    if let Some(complaint) = disk_complaint(draft) {
         return Err(draft.fail_and_retry(Failure::new(HostErrorType::Provisioning, complaint)));
     }
     draft.run(Command::Install(next_instance(draft)))?;
@@ -138,9 +145,8 @@ pub fn needs_preparing(draft: &Draft) -> bool {
 }
 
 fn root_device_hints(draft: &Draft) -> RootDeviceHints {
-    let disk = if draft.status.hardware_profile.as_deref() == Some(LIBVIRT_PROFILE) { "/dev/vda" } else { "/dev/sda" };
-    let default = || RootDeviceHints { device_name: Some(disk.to_owned()), ..RootDeviceHints::default() };
-    draft.host.spec.root_device_hints.clone().unwrap_or_else(default)
+    let profile = draft.status.hardware_profile.as_deref().unwrap_or(UNKNOWN_PROFILE);
+    draft.host.spec.root_device_hints.clone().or_else(|| root_device::of_profile(profile)).unwrap_or_default()
 }
 
 /// Clears the error. While a failed deploy is being retried, the error count is kept, so that it grows with each try.
@@ -163,7 +169,8 @@ fn is_repeat(draft: &Draft) -> bool {
 /// Returns the failure that provisioning would hit if it were tried again now, or `None` if it would not fail.
 fn lasting_failure(draft: &Draft) -> Option<Failure> {
     let kind = HostErrorType::Provisioning;
-    image_complaint(draft.host).map(|complaint| Failure::new(kind, complaint)).or_else(|| {
+    let complaint = image_complaint(draft.host).or_else(|| disk_complaint(draft));
+    complaint.map(|complaint| Failure::new(kind, complaint)).or_else(|| {
         match draft.ask(Command::Install(next_instance(draft))) {
             Response::Failed(failure) => Some(Failure { kind, ..failure }),
             _ => None,
@@ -172,7 +179,15 @@ fn lasting_failure(draft: &Draft) -> Option<Failure> {
 }
 
 fn image_complaint(host: &BareMetalHost) -> Option<String> {
-    host.requested_image().map(Image::validate)?.err().map(|cause| format!("Image provisioning failed: {cause}"))
+    host.requested_image().map(Image::validate)?.err().map(|cause| format!("Validation failed: {cause}"))
+}
+
+/// Returns upstream's message for a deploy that finds no disk to write to.
+fn disk_complaint(draft: &Draft) -> Option<String> {
+    let cause = root_device::mismatch(draft.host, &draft.status.hardware.as_ref()?.storage)?;
+    let step = requested_deploy(draft.host).map_or("write_image", |deploy| deploy.method.as_str());
+    let node = &draft.status.provisioning.id;
+    Some(format!("Image provisioning failed: Deploy step deploy.{step} failed on node {node}. {cause}"))
 }
 
 /// Returns the ID of the instance to install. The ID is a hash of the times at which provisioning and deprovisioning

@@ -3,15 +3,15 @@
 use k8s_openapi::api::core::v1::Secret;
 
 use super::{
+    config_secrets,
     credentials::{self, Problem},
     draft::{Draft, Flow},
-    provisioning,
+    enrolment, provisioning,
 };
 use crate::{
     api::{
-        BmcDriver, HostErrorType, HostState, OperationSpan,
-        identity::Digest,
-        meta::{Meta, whole_milliseconds},
+        HostErrorType, HostState, OperationSpan,
+        meta::{Meta, ObjectKey, whole_milliseconds},
     },
     controllers::{hardware::Failure, links},
 };
@@ -27,20 +27,25 @@ pub fn ensure(draft: &mut Draft) -> Flow {
         _ if has_departing_machine(draft) => return Ok(()),
         Err(complaint) => return Err(draft.fail("RegistrationError", failure(complaint))),
         Ok((_, Err(problem))) => {
-            // A Secret that was created together with its host may not be in the cache yet, so it is read live before
-            // it is reported as missing.
-            if let (Problem::Missing(key), false) = (&problem, draft.has_error(HostErrorType::Registration)) {
-                draft.send(view.confirm::<Secret>(key, "missing"))?;
+            if let Problem::Missing(key) = &problem {
+                confirm_missing(draft, key)?;
             }
             return Err(draft.fail("BMCCredentialError", failure(problem)));
         }
     };
+    if !has_departing_machine(draft) {
+        check_network_data(draft)?;
+    }
 
     let has_failed = draft.has_error(HostErrorType::Registration);
     if !has_failed && draft.status.good_credentials == credentials {
         return Ok(());
     }
     draft.status.tried_credentials = credentials.clone();
+    let is_new = !enrolment::is_enrolled(host);
+    if is_new && let Some(obstacle) = enrolment::obstacle(view, host, driver) {
+        return Err(draft.fail("RegistrationError", failure(obstacle)));
+    }
     draft.hardware.reach_bmc(view, host).map_err(|failure| draft.fail_and_retry(failure))?;
     draft.status.good_credentials = credentials;
     if draft.state() != HostState::Registering {
@@ -50,20 +55,30 @@ pub fn ensure(draft: &mut Draft) -> Flow {
     if has_failed {
         draft.clear_error();
     }
-    if draft.status.provisioning.id.is_empty() {
-        enrol(draft, driver);
+    if is_new {
+        enrolment::enrol(draft, driver);
+        provisioning::record_settings(draft);
     }
     draft.announce("BMCAccessValidated", "Verified access to BMC");
     Ok(())
 }
 
-fn enrol(draft: &mut Draft, driver: BmcDriver) {
-    let profile = if driver == BmcDriver::Libvirt { provisioning::LIBVIRT_PROFILE } else { "unknown" };
-    draft.status.provisioning.id = Digest::of(&[&draft.host.id(), &"backend"]).uuid().to_string();
-    draft.status.hardware_profile = Some(profile.to_owned());
-    provisioning::record_settings(draft);
-    draft.announce("Registered", "Registered new host");
-    draft.announce("ProfileSet", format!("Hardware profile set: {profile}"));
+/// Fails if the Secret of `spec.preprovisioningNetworkDataName` is missing.
+fn check_network_data(draft: &mut Draft) -> Flow {
+    let Some(problem) = config_secrets::for_registration(draft.view, draft.host) else { return Ok(()) };
+    if let config_secrets::Problem::Missing(key) = &problem {
+        confirm_missing(draft, key)?;
+    }
+    Err(draft.fail("RegistrationError", failure(format!("failed to read preprovisioningNetworkData: {problem}"))))
+}
+
+/// Reads a Secret live before it is first reported as missing, since one that was created together with its host may
+/// not be in the cache yet.
+fn confirm_missing(draft: &mut Draft, secret: &ObjectKey) -> Flow {
+    if draft.has_error(HostErrorType::Registration) {
+        return Ok(());
+    }
+    draft.send(draft.view.confirm::<Secret>(secret, "missing"))
 }
 
 /// Whether the host is being torn down. Teardown needs no credentials, so deleting the Secret first cannot block it.

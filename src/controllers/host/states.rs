@@ -3,7 +3,7 @@
 use super::{
     annotations::{self, DeleteAction, Detached},
     draft::{Draft, Flow, Stop, event_reason},
-    inventory, power, provisioning,
+    inventory, power, provisioning, raid, unmanaged,
     wait::Wait,
 };
 use crate::{
@@ -27,34 +27,35 @@ pub fn handle(draft: &mut Draft) -> Flow {
     match draft.state() {
         New | Unmanaged if has_bmc => begin_registration(draft),
         New => {
-            draft.clear_error();
-            draft.status.operational_status = OperationalStatus::Discovered;
+            unmanaged::show_as_discovered(draft);
             draft.announce("Discovered", "Discovered host with no BMC details");
             draft.enter(Unmanaged)
         }
-        Unmanaged => Err(Wait::Unmanaged.into()),
+        Unmanaged => unmanaged::manage(draft),
 
         Registering if spec.externally_provisioned => {
-            take_inventory(draft)?;
+            inventory::take(draft)?;
             take_over(draft)
         }
+        // The server ran while its host was unmanaged, and the user has now handed it over for provisioning.
+        Registering if draft.chassis().instance.is_some() => {
+            draft.run(Command::Wipe)?;
+            Err(Stop::Yield)
+        }
         Registering if skips_inspection => {
-            take_inventory(draft)?;
+            inventory::take(draft)?;
             draft.enter(Preparing)
         }
         Registering => begin_inspection(draft),
 
         Inspecting if skips_inspection => {
-            take_inventory(draft)?;
+            inventory::take(draft)?;
             draft.announce("InspectionSkipped", "disabled by annotation");
             draft.enter(Preparing)
         }
         Inspecting => inspect(draft),
 
-        Preparing => {
-            provisioning::record_settings(draft);
-            draft.enter(Available)
-        }
+        Preparing => prepare(draft),
 
         Available if spec.externally_provisioned => take_over(draft),
         Available if host.annotation(keys::INSPECT).is_some() && !skips_inspection => begin_inspection(draft),
@@ -149,20 +150,28 @@ fn inspect(draft: &mut Draft) -> Flow {
     draft.remove_annotation(keys::INSPECT)?;
     draft.remove_annotation(keys::REBOOT)?;
     draft.run(Command::Inspect)?;
-    take_inventory(draft)?;
+    inventory::take(draft)?;
     draft.announce("InspectionComplete", "Hardware inspection completed");
     draft.enter(Preparing)
 }
 
-fn take_inventory(draft: &mut Draft) -> Flow {
-    let kind = HostErrorType::Inspection;
-    inventory::take(draft).map_err(|complaint| draft.fail(event_reason(kind), Failure::new(kind, complaint)))?;
-    draft.clear_work_error();
-    Ok(())
+fn prepare(draft: &mut Draft) -> Flow {
+    let kind = HostErrorType::Preparation;
+    if let Some(defect) = raid::defect(draft.host) {
+        return Err(draft.fail(event_reason(kind), Failure::new(kind, defect)));
+    }
+    if draft.has_error(kind) {
+        draft.clear_error();
+    }
+    provisioning::record_settings(draft);
+    draft.enter(Available)
 }
 
 fn take_over(draft: &mut Draft) -> Flow {
-    provisioning::adopt(draft)?;
+    // A server that ran while its host was unmanaged keeps its boot, so its Node notices nothing.
+    if draft.chassis().instance.is_none() {
+        provisioning::adopt(draft)?;
+    }
     draft.clear_work_error();
     draft.enter(ExternallyProvisioned)
 }

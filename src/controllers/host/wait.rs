@@ -1,5 +1,6 @@
 //! Lists the reasons why a host is not yet as its spec asks.
 
+use super::config_secrets::{Content, Problem};
 use crate::{
     api::{MAX_MACHINES, keys},
     controllers::hardware::{Command, Failure},
@@ -27,6 +28,9 @@ pub enum Wait {
     Stalled { command: Command, fault: String },
     #[error("{}: {}", .0.kind, .0.message)]
     Failed(Failure),
+    /// Upstream only logs this and tries again, so the host's status shows no error.
+    #[error("could not retrieve {content}: {problem}")]
+    ConfigSecret { content: Content, problem: Problem },
     #[error("the annotation {0} holds it powered off")]
     HeldOff(String),
 }
@@ -44,7 +48,7 @@ impl Explain for Wait {
             Self::Hardware(_) => reason(Code::HostBusy),
             Self::Stalled { fault, .. } => reason(Code::HostFault).blaming_fault(fault),
             Self::Failed(Failure { fault: Some(fault), .. }) => reason(Code::HostError).blaming_fault(fault),
-            Self::Failed(_) => reason(Code::HostError),
+            Self::Failed(_) | Self::ConfigSecret { .. } => reason(Code::HostError),
             // Removing the annotation is not offered as a remedy, because whoever set it may be fencing the host.
             Self::HeldOff(_) => reason(Code::HostHeldOff),
         }

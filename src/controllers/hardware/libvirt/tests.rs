@@ -27,7 +27,8 @@ impl Bench {
     fn new(state: DomainState) -> Self {
         let host = json!({"metadata": {"name": "a", "namespace": "n", "uid": "u"}, "spec": {"online": true}});
         let mut host: BareMetalHost = from_value(host).unwrap();
-        let chassis = Chassis { instance: Some(INSTANCE), boot: Some(Boot::first_of(INSTANCE)), since: at(100) };
+        let chassis =
+            Chassis { instance: Some(INSTANCE), is_new: false, boot: Some(Boot::first_of(INSTANCE)), since: at(100) };
         chassis.write(host.status.get_or_insert_default());
         let mut domain =
             Domain::new(&INSTANCE.to_string(), DomainSpec::new(Owner::new(OwnerKind::BareMetalHost, &host)));

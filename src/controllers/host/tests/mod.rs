@@ -2,8 +2,11 @@
 
 mod annotations;
 mod credentials;
+mod errors;
 mod faults;
+mod hardware_data;
 mod transitions;
+mod unmanaged;
 
 use std::time::Duration;
 

@@ -34,6 +34,7 @@ fn a_host_that_skips_inspection_has_an_address_all_the_same() {
         (json!({"spec": {"externallyProvisioned": true}}), vec![Registering, ExternallyProvisioned]),
     ] {
         let mut world = World::new();
+        world.host.as_mut().unwrap().spec.boot_mac_address = Some("02:00:00:00:00:01".into());
         assert_eq!(world.edit(edit), states);
         assert!(world.status().hardware.as_ref().unwrap().nics[0].ip.starts_with("10.64."));
     }

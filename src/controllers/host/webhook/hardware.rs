@@ -1,32 +1,13 @@
 //! Validates what a BareMetalHost asks of its hardware: RAID, firmware, secure boot and its root device.
 
 use itertools::chain;
-use serde::Deserialize;
 
-use crate::api::{BareMetalHost, BmcDriver, BootMode};
-
-/// The part of `spec.raid` that the rules read. The CRD has checked its types.
-#[derive(Default, Deserialize)]
-struct Raid {
-    #[serde(rename = "hardwareRAIDVolumes")]
-    hardware: Option<Vec<HardwareVolume>>,
-    #[serde(rename = "softwareRAIDVolumes")]
-    software: Option<Vec<serde::de::IgnoredAny>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct HardwareVolume {
-    controller: String,
-    number_of_physical_disks: Option<usize>,
-    physical_disks: Vec<String>,
-}
+use crate::api::{BareMetalHost, BmcDriver, HardwareVolume, Raid};
 
 /// Lists what is wrong with the host's hardware settings. The messages and their order are upstream's.
 pub fn defects(host: &BareMetalHost) -> Vec<String> {
-    let raid = host.spec.raid.as_ref().and_then(|raid| Raid::deserialize(raid).ok()).unwrap_or_default();
-    let volumes = raid.hardware.unwrap_or_default();
-    let is_mixed = !volumes.is_empty() && raid.software.is_some_and(|software| !software.is_empty());
+    let Raid { hardware: volumes, software } = Raid::of(host);
+    let is_mixed = !volumes.is_empty() && !software.is_empty();
     chain!(
         is_mixed.then(|| "hardwareRAIDVolumes and softwareRAIDVolumes can not be set at the same time".to_owned()),
         volumes.iter().enumerate().flat_map(volume_defects),
@@ -56,11 +37,10 @@ fn beyond_the_driver(host: &BareMetalHost, has_hardware_raid: bool) -> Vec<Strin
         () if scheme.starts_with("idrac") => "idrac",
         () => "redfish",
     };
-    let wants_secure_boot = host.spec.boot_mode == Some(BootMode::UefiSecureBoot);
     chain!(
         (is_ipmi && has_hardware_raid).then(|| format!("BMC driver {scheme} does not support configuring RAID")),
         host.spec.firmware.as_ref().map(|_| format!("firmware settings for {ironics_driver} are not supported")),
-        (is_ipmi && wants_secure_boot).then(|| format!("BMC driver {scheme} does not support secure boot")),
+        host.secure_boot_defect(driver),
     )
     .collect()
 }

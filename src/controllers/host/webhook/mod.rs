@@ -3,14 +3,13 @@
 mod hardware;
 
 use itertools::chain;
-use k8s_openapi::api::core::v1::SecretReference;
 use kube::ResourceExt;
 use serde::Deserialize;
 use uuid::Uuid;
 
-use super::{annotations, inventory::is_inspection_disabled};
+use super::{annotations, enrolment, inventory::is_inspection_disabled};
 use crate::{
-    api::{BareMetalHost, BareMetalHostStatus, HostState, OperationalStatus, keys, meta::Meta},
+    api::{BareMetalHost, BareMetalHostStatus, HostState, InspectionMode, OperationalStatus, keys, meta::Meta},
     controllers::descriptor::webhook::{Denial, Webhook},
     engine::View,
 };
@@ -37,6 +36,7 @@ fn defects(host: &BareMetalHost) -> Vec<String> {
         is_uuid.then(|| "BareMetalHost resource name cannot be a UUID".to_owned()),
         host.requested_image().and_then(|image| image.validate().err()),
         host.annotations().iter().filter_map(|(key, value)| check_annotation(host, key, value.trim()).err()),
+        inspection_defect(host),
         cannot_be_off
             .then(|| "node can't simultaneously have online set to false and have power off disabled".to_owned()),
     )
@@ -47,18 +47,22 @@ fn bmc_defect(host: &BareMetalHost) -> Option<String> {
     if host.spec.bmc.address.trim().is_empty() {
         return None;
     }
-    host.bmc_driver().err().or_else(|| {
-        let driver = host.bmc_scheme();
-        let lacks_mac = host.spec.boot_mac_address.is_none() && is_inspection_disabled(host);
-        lacks_mac.then(|| format!("BMC driver {driver} requires a BootMACAddress value"))
-    })
+    host.bmc_driver().err().or_else(|| enrolment::missing_mac(host))
+}
+
+fn inspection_defect(host: &BareMetalHost) -> Option<String> {
+    let annotation = host.annotation(keys::INSPECT).filter(|value| !value.is_empty())?;
+    let agrees = (annotation == "disabled") == (host.spec.inspection_mode? == InspectionMode::Disabled);
+    (!agrees).then(|| format!("{} annotation and inspectionMode field have contradicting values", keys::INSPECT))
 }
 
 fn foreign_secrets(host: &BareMetalHost) -> impl Iterator<Item = String> {
-    let untyped = |field| (field, host.spec.extra.get(field).and_then(|json| SecretReference::deserialize(json).ok()));
-    let references = [("userData", host.spec.user_data.clone()), untyped("networkData"), untyped("metaData")];
+    let spec = &host.spec;
+    let references =
+        [("userData", &spec.user_data), ("networkData", &spec.network_data), ("metaData", &spec.meta_data)];
     references.into_iter().filter_map(move |(field, reference)| {
-        reference?.namespace.filter(|namespace| !namespace.is_empty() && *namespace != host.key().namespace)?;
+        let namespace = reference.as_ref()?.namespace.as_deref();
+        namespace.filter(|namespace| !namespace.is_empty() && *namespace != host.key().namespace)?;
         let name = host.short_name();
         Some(format!(
             "baremetalhosts.metal3.io {name:?} is forbidden: {field}: cross-namespace Secret references are not allowed"

@@ -23,11 +23,20 @@ pub(super) fn plan(view: &View, host: &BareMetalHost) -> Plan<Blocker> {
         Some(blocker) => Plan::wait(blocker).and(withdraw),
         None if withdraw.is_some() => Plan::of(withdraw),
         None => {
-            // A host in the state `deleting` may still be on, if its power-off failed or it was detached. Nothing else
-            // will power it off, so its power is cut here.
-            let stop = (host.state() == HostState::Deleting).then(|| cut_power(view, host)).flatten();
+            let stop = needs_power_cut(host).then(|| cut_power(view, host)).flatten();
             stop.unwrap_or_else(|| Plan::of(Effect::patch(host, claim::release)))
         }
+    }
+}
+
+/// Whether the host's instance may still run, and the host controller will not stop it.
+fn needs_power_cut(host: &BareMetalHost) -> bool {
+    match host.state() {
+        // Its power-off may have failed, or it may have been detached.
+        HostState::Deleting => true,
+        // The host has no working BMC. Upstream leaves its server running, for an administrator to switch off.
+        HostState::Unmanaged | HostState::Registering => Chassis::of(host).is_on() && !host.spec.disable_power_off,
+        _ => false,
     }
 }
 
@@ -129,6 +138,22 @@ mod tests {
         let plan = quarantine(&cluster.put(vm).view(now), &host, &Machine::default());
         assert_eq!(plan.effects, []);
         assert!(plan.waiting.unwrap().to_string().ends_with("its power cannot be cut: libvirt does not answer"));
+    }
+
+    #[test]
+    fn an_unmanaged_host_is_released_at_once_but_with_its_server_stopped() {
+        let cluster = Snapshot::default();
+        let view = cluster.view(Timestamp::UNIX_EPOCH);
+        let instance = InstanceId(Digest(1));
+        let mut host = BareMetalHost::default();
+        host.spec.consumer_ref = Some(BareMetalHost::consumer_ref_to(&ObjectKey::new("a", "b")));
+        let status = host.status.get_or_insert_default();
+        status.provisioning.state = HostState::Unmanaged;
+        Chassis { instance: Some(instance), boot: Some(Boot::first_of(instance)), ..Chassis::default() }.write(status);
+
+        let stopped = plan(&view, &host).effects[0].applied_to(&host);
+        assert!(!Chassis::of(&stopped).is_on() && stopped.spec.consumer_ref.is_some());
+        assert_eq!(plan(&view, &stopped).effects[0].applied_to(&stopped).spec.consumer_ref, None);
     }
 
     #[test]
