@@ -5,6 +5,10 @@
 
 pub mod admission;
 pub mod autoscaler;
+pub mod cert_manager;
+pub mod certificates;
+pub mod cluster_version;
+pub mod csr;
 pub mod descriptor;
 pub mod drain;
 pub mod etcd;
@@ -14,6 +18,7 @@ pub mod kubelet;
 pub mod links;
 pub mod machine;
 pub mod machine_config;
+pub mod olm;
 pub mod provider;
 pub mod reclaim;
 pub mod registry;

@@ -8,12 +8,12 @@ use kube::ResourceExt;
 use crate::{
     api::crds::with_closed_spec,
     controllers::{
-        admission, autoscaler,
+        admission, autoscaler, cert_manager, cluster_version, csr,
         descriptor::{
             Abilities, Controller, Crd, Name, Options,
             webhook::{Handler, Webhook},
         },
-        etcd, hardware, host, kubelet, machine, machine_config, provider, reclaim, security, served, service_ca,
+        etcd, hardware, host, kubelet, machine, machine_config, olm, provider, reclaim, security, served, service_ca,
         settings, storage,
     },
     engine::{ENGINE, Planner, Watch},
@@ -37,11 +37,15 @@ pub const CONTROLLERS: &[Controller] = &[
     hardware::LIBVIRT,
     kubelet::KUBELET,
     kubelet::NODE_MONITOR,
+    csr::CONTROLLER,
     autoscaler::CONTROLLER,
     storage::CONTROLLER,
     reclaim::CONTROLLER,
     etcd::CONTROLLER,
+    cluster_version::CONTROLLER,
+    olm::CONTROLLER,
     service_ca::CONTROLLER,
+    cert_manager::CONTROLLER,
     security::CONTROLLER,
     admission::CONTROLLER,
     served::WEBHOOKS,
@@ -97,6 +101,11 @@ pub fn own_cluster_crds() -> Vec<Crd> {
     CRDS.clone()
 }
 
+/// Returns the CRDs that `up --cert-manager` adds.
+pub fn cert_manager_crds() -> Vec<Crd> {
+    (cert_manager::CONTROLLER.crds)(Abilities::ALL).into_iter().map(with_closed_spec).collect()
+}
+
 fn derive_crds(abilities: Abilities) -> impl Iterator<Item = Crd> {
     possible(abilities).flat_map(move |controller| (controller.crds)(abilities))
 }
@@ -105,7 +114,7 @@ fn derive_crds(abilities: Abilities) -> impl Iterator<Item = Crd> {
 pub fn watches_for_why() -> Vec<Watch> {
     Watch::merge(CONTROLLERS.iter().flat_map(|controller| match controller.why.reads {
         Some(reads) => reads(),
-        None => (controller.watches)(Abilities::OWN_CLUSTER),
+        None => (controller.watches)(Abilities::ALL),
     }))
 }
 

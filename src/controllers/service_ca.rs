@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{
     ByteString,
@@ -10,24 +10,24 @@ use k8s_openapi::{
         admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
         core::v1::{ConfigMap, Namespace, Secret, Service},
     },
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceConversion, CustomResourceDefinition},
     kube_aggregator::pkg::apis::apiregistration::v1::APIService,
 };
 use kube::{Resource, api::ObjectMeta};
-use serde::{Deserialize, Serialize};
 
 use crate::{
     api::meta::{Meta, ObjectKey, whole_seconds},
     controllers::{
+        certificates::{self, Trusting},
         descriptor::{Authority, Controller, Name, Needs, Right, Why, may},
-        trimmed::{self, BUNDLE_KEY},
+        trimmed::{self, BUNDLE_KEY, CrdOutline},
     },
     engine::{
-        Effect, Event, Object, ObjectId, Plan, Planner,
+        Effect, Event, ObjectId, Plan, Planner,
         Verb::{Create, Patch},
         View, Watch,
     },
     model::{
+        certificate::{CertificateRequest, KeyPair, KeyType, Signer, Usage},
         network::CLUSTER_DOMAIN,
         reason::{Code, Explain, Reason, Remedy},
         settings::SETTINGS_NAMESPACE,
@@ -65,21 +65,6 @@ const INJECT: &str = "inject-cabundle";
 const LIFETIME: SignedDuration = SignedDuration::from_hours(2 * 365 * 24);
 /// A certificate is replaced when it has less than this time left.
 const LAST_HOUR: SignedDuration = SignedDuration::from_hours(1);
-/// How long the planner waits before it asks again for a private key that is still being generated.
-const KEY_RETRY: SignedDuration = SignedDuration::from_millis(25);
-
-/// A CRD without its schemas, which would be slow to read and large to keep.
-#[derive(Clone, Debug, PartialEq, Resource, Serialize, Deserialize)]
-#[resource(inherit = CustomResourceDefinition)]
-struct Crd {
-    metadata: ObjectMeta,
-    spec: CrdSpec,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct CrdSpec {
-    conversion: Option<CustomResourceConversion>,
-}
 
 #[derive(Debug, thiserror::Error)]
 #[error("Secret {} exists, and was not made for this Service", .0.name)]
@@ -99,55 +84,27 @@ fn has_run(view: &View) -> bool {
 }
 
 fn watches() -> Vec<Watch> {
-    vec![
-        Watch::of::<Namespace>(),
-        Watch::of::<Service>(),
-        Watch::of::<APIService>(),
-        Watch::of::<Crd>(),
-        Watch::of::<MutatingWebhookConfiguration>(),
-        Watch::of::<ValidatingWebhookConfiguration>(),
-        trimmed::config_maps(),
-        trimmed::secrets(),
-    ]
+    [certificates::watches(), vec![Watch::of::<Namespace>(), Watch::of::<Service>(), trimmed::config_maps()]].concat()
 }
 
 fn rights() -> Vec<Right> {
-    vec![
-        may::<Secret>(&[Create, Patch]),
-        may::<Service>(&[Patch]),
-        may::<ConfigMap>(&[Create, Patch]),
-        may::<ValidatingWebhookConfiguration>(&[Patch]),
-        may::<MutatingWebhookConfiguration>(&[Patch]),
-        may::<APIService>(&[Patch]),
-        may::<Crd>(&[Patch]),
-    ]
+    chain(certificates::rights(), [may::<Service>(&[Patch]), may::<ConfigMap>(&[Create, Patch])]).collect()
 }
 
 fn planners(authority: Arc<dyn Authority>) -> Vec<Planner> {
-    let text = authority.certificate().to_owned();
-    let bundle = Some(ByteString(text.clone().into_bytes()));
-    let in_map = text.clone();
-    vec![
+    let bundle = authority.certificate().to_owned();
+    let injectors = [
+        injector::<ConfigMap>(BOTH, &bundle),
+        injector::<ValidatingWebhookConfiguration>(&[BETA], &bundle),
+        injector::<MutatingWebhookConfiguration>(&[BETA], &bundle),
+        injector::<APIService>(BOTH, &bundle),
+        injector::<CrdOutline>(&[BETA], &bundle),
+    ];
+    let issuers = [
         Planner::for_each(move |view, service| serving_certificate(view, service, &*authority)),
-        Planner::for_each(move |view, namespace| publish_bundle(view, namespace, &text)),
-        injector(BOTH, in_map, |map: &mut ConfigMap, text| map.data = Some([(BUNDLE_KEY.to_owned(), text)].into())),
-        injector(&[BETA], bundle.clone(), |it: &mut ValidatingWebhookConfiguration, bundle| {
-            it.webhooks.iter_mut().flatten().for_each(|webhook| webhook.client_config.ca_bundle.clone_from(&bundle));
-        }),
-        injector(&[BETA], bundle.clone(), |it: &mut MutatingWebhookConfiguration, bundle| {
-            it.webhooks.iter_mut().flatten().for_each(|webhook| webhook.client_config.ca_bundle.clone_from(&bundle));
-        }),
-        injector(BOTH, bundle.clone(), |it: &mut APIService, bundle| {
-            it.spec.get_or_insert_default().ca_bundle = bundle
-        }),
-        injector(&[BETA], bundle, |crd: &mut Crd, bundle| {
-            if let Some(client) =
-                crd.spec.conversion.as_mut().and_then(|it| it.webhook.as_mut()?.client_config.as_mut())
-            {
-                client.ca_bundle = bundle;
-            }
-        }),
-    ]
+        Planner::for_each(move |view, namespace| publish_bundle(view, namespace, &bundle)),
+    ];
+    chain(issuers, injectors).collect()
 }
 
 /// Finds an annotation under either prefix. Returns the prefix and the value.
@@ -164,15 +121,12 @@ fn annotate(object: &mut impl Meta, prefixes: &[&str], name: &str, value: &str) 
 
 /// Returns a planner that writes the CA bundle into each object of kind `K` that has the annotation [`INJECT`] under
 /// one of these prefixes.
-fn injector<K: Object, B: Clone + Send + Sync + 'static>(
-    prefixes: &'static [&'static str],
-    bundle: B,
-    inject: fn(&mut K, B),
-) -> Planner {
+fn injector<K: Trusting>(prefixes: &'static [&'static str], bundle: &str) -> Planner {
+    let bundle = bundle.to_owned();
     Planner::for_each(move |_, object: &K| -> Plan<Infallible> {
         let mut values = prefixes.iter().filter_map(|prefix| object.annotation(&format!("{prefix}/{INJECT}")));
         let is_asked = values.any(|value| value.eq_ignore_ascii_case("true"));
-        Plan::of(is_asked.then(|| Effect::patch(object, |object| inject(object, bundle.clone()))).flatten())
+        Plan::of(is_asked.then(|| Effect::patch(object, |object| object.trust(&bundle))).flatten())
     })
 }
 
@@ -214,13 +168,13 @@ fn serving_certificate(view: &View, service: &Service, authority: &dyn Authority
     }
 
     let expiry = whole_seconds(view.now()) + LIFETIME;
-    let (certificate, private_key) = match authority.issue_for_service(service.id(), &names_of(service), expiry) {
+    let mut request = CertificateRequest::for_server(names_of(service));
+    request.usages.push(Usage::KeyEncipherment);
+    (request.not_after, request.key) = (Some(expiry), KeyType::Rsa { bits: 2048, is_pkcs1: true });
+    let issued = certificates::issue(view, authority, service.id(), &request, Signer::ServiceAuthority);
+    let KeyPair { certificate, key: private_key } = match issued {
         Ok(Some(issued)) => issued,
-        Ok(None) => {
-            // Asking the view about a future time makes the engine run this planner again at that time.
-            view.has_reached(view.now() + KEY_RETRY);
-            return Plan::idle();
-        }
+        Ok(None) => return Plan::idle(),
         Err(error) => return Plan::idle().reporting(failure(format!("{error:#}"))),
     };
     let fill = |secret: &mut Secret| {

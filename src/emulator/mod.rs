@@ -79,6 +79,8 @@ pub struct OwnCluster {
     pub control: Control,
     pub proxy: Proxy,
     pub projects: Registrar,
+    /// The store through which an upgrade has the real control plane restarted.
+    pub switches: Arc<dyn ExternalStore>,
     pub webhook_token: Token,
     pub is_lean: bool,
 }
@@ -99,7 +101,7 @@ impl Emulator {
         let mut proxy = None;
         if let Some(own) = self.own_cluster {
             proxy = Some(own.proxy.serve(self.client.clone()));
-            stores.extend(own.runtime.stores());
+            stores.extend(own.runtime.stores().into_iter().chain([own.switches]));
             (runtime, control) = (Some(own.runtime), Some(own.control));
             (egress, token, is_lean) = (Some(own.egress), Some(own.webhook_token), own.is_lean);
             projects = served::PROJECTS.runs(options).then(|| own.projects.run());

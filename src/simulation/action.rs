@@ -7,7 +7,7 @@ use fastrand::Rng;
 use super::world::World;
 use crate::{
     api::{DeletePolicy, duration::Limit},
-    model::settings::Pace,
+    model::{openshift::OpenShift, settings::Pace},
 };
 
 /// Something that a user does, or that happens to the emulator. An action is plain data. Performing it does nothing if
@@ -19,6 +19,7 @@ pub trait Action: fmt::Debug {
 /// The cluster that a scenario starts with.
 #[derive(Clone, Copy, Debug)]
 pub struct InitialCluster {
+    pub openshift: OpenShift,
     pub pace: Pace,
     pub deadline: Limit,
     pub policy: DeletePolicy,

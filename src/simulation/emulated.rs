@@ -8,33 +8,20 @@ use std::{
 
 use crate::{
     controllers::{
-        descriptor::{self, Abilities, Options, Right},
+        descriptor::{Abilities, FakeAuthority, Options, Right},
         registry,
     },
     engine::{Effect, Planner, Verb, Watch},
+    model::program_switch::ProgramSwitch,
 };
 
-pub const AUTHORITY: &str = "the authority's certificate";
-
-/// A fake certificate authority with fixed output. Real keys are random, and the seed must decide the whole run.
-struct Authority;
-
-impl descriptor::Authority for Authority {
-    fn certificate(&self) -> &str {
-        AUTHORITY
-    }
-
-    fn issue(&self, names: &[String]) -> anyhow::Result<(String, String)> {
-        Ok((names.join(","), "a key".to_owned()))
-    }
-}
-
 pub fn planners() -> Vec<Planner> {
-    registry::planners(&Options { service_authority: Arc::new(Authority), ..Options::new(Abilities::OWN_CLUSTER) })
+    registry::planners(&Options { service_authority: Arc::new(FakeAuthority), ..Options::new(Abilities::OWN_CLUSTER) })
 }
 
+/// The simulated API server also holds the requests to switch the control plane's programs.
 pub fn watches() -> Vec<Watch> {
-    registry::watches(Abilities::OWN_CLUSTER)
+    [registry::watches(Abilities::OWN_CLUSTER), vec![Watch::of::<ProgramSwitch>()]].concat()
 }
 
 /// Returns an error message if the rights in a controller's descriptor do not allow `request`. If `controller` is
@@ -47,8 +34,10 @@ pub fn missing_right(controller: Option<&str>, request: &Effect) -> Option<Strin
     let Some(controller) = controller else {
         return (verb != Verb::Read).then(|| format!("no controller asked to {verb} {target}"));
     };
-    // Every user of a cluster may use discovery.
-    let is_allowed = verb == Verb::Discover || RIGHTS[controller].iter().any(|right| right.allows(verb, target));
+    // Every user of a cluster may use discovery, and a kind that no API server stores needs no right.
+    let is_allowed = verb == Verb::Discover
+        || target.kind.is::<ProgramSwitch>()
+        || RIGHTS[controller].iter().any(|right| right.allows(verb, target));
     (!is_allowed).then(|| format!("the descriptor of {controller} has no right to {verb} {target}"))
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use k8s_openapi::api::{
     apps::v1::ReplicaSet,
     core::v1::{Node, Pod},
@@ -18,13 +18,24 @@ use super::{
 use crate::{
     api::meta::Meta,
     engine::{Action, Effect, ObjectId},
-    model::node::NodeExt,
+    model::{
+        node::NodeExt,
+        program_switch::{ProgramSwitch, SwitchStatus},
+    },
 };
 
 pub fn next_writes(cluster: ClusterState) -> Vec<Effect> {
     let budgets = cluster.all().filter_map(|budget| count_budget(cluster, budget));
     let pods = cluster.all().filter_map(|workload| add_pod(cluster, workload));
-    budgets.chain(pods).chain(attach_detach::next_writes(cluster)).chain(collect_garbage(cluster)).collect()
+    let switches = cluster.all().filter_map(switch_programs);
+    chain!(budgets, pods, switches, attach_detach::next_writes(cluster), collect_garbage(cluster)).collect()
+}
+
+/// Restarts the control plane on other programs. The first try always fails, so that every upgrade has to recover.
+fn switch_programs(switch: &ProgramSwitch) -> Option<Effect> {
+    let is_done = switch.status.is_some();
+    let failure = (!is_done).then(|| "the API server did not start".to_owned());
+    Effect::patch_status(switch, |switch| switch.status = Some(SwitchStatus { is_done, failure }))
 }
 
 /// Updates a disruption budget's status. Every budget in the simulation has a whole number as `minAvailable`.

@@ -22,6 +22,7 @@ mod refused;
 mod rule;
 mod rules;
 mod scenario;
+mod upgrade;
 mod world;
 
 use std::{

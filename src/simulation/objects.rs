@@ -13,12 +13,15 @@ use serde_json::Value;
 use super::history::ClusterState;
 use crate::{
     api::{
-        BareMetalHost, Machine, MachineSet, Metal3Remediation, keys, machine_condition::DELETION_FORCED, meta::Meta,
+        BareMetalHost, ClusterVersion, Machine, MachineSet, Metal3Remediation, keys,
+        machine_condition::DELETION_FORCED, meta::Meta,
     },
     engine::Object,
     model::{etcd::ETCD_NAMESPACE, node::NodeExt, power::Chassis, storage::DRIVER},
 };
 
+/// The release that a simulated cluster is upgraded to, unless it starts with it.
+pub const NEW_RELEASE: &str = "4.21.0";
 pub const FOREIGN_FINALIZER: &str = "example.com/hold";
 pub const ROLE_INFRA: &str = "node-role.kubernetes.io/infra";
 /// The namespace of the users' workloads.
@@ -115,6 +118,15 @@ pub fn is_fenced(cluster: ClusterState, node: &Node) -> bool {
     cluster.local::<BareMetalHost>(node.short_name()).is_some_and(|host| {
         is_held_off(host) && !Chassis::of(host).is_on() && host.status.as_ref().is_some_and(|status| !status.powered_on)
     })
+}
+
+pub fn is_upgraded(version: &ClusterVersion) -> bool {
+    let latest = version.status.as_ref().and_then(|status| status.history.first());
+    latest.is_some_and(|it| it.version == NEW_RELEASE && it.state == "Completed")
+}
+
+pub fn has_new_kubelet(node: &Node) -> bool {
+    node.status.iter().flat_map(|status| &status.node_info).any(|info| info.kubelet_version.starts_with("v1.34."))
 }
 
 pub fn is_pod_ready(pod: &Pod) -> bool {

@@ -8,7 +8,7 @@ use std::{
 use k8s_openapi::api::coordination::v1::Lease;
 
 use super::{
-    actions,
+    actions::{self, certificates::approve_all},
     rule::{RETRY_PERIOD, StateRule},
     rules,
     scenario::Scenario,
@@ -83,6 +83,7 @@ fn expect_progress_around_the_denials(world: &mut World) {
     let mut last_write = world.now;
     while world.violation.is_none() {
         let version = world.cluster().version;
+        approve_all(world);
         world.run_until(world.now + 2 * RETRY_PERIOD);
         if world.server.history.writes_after(version).iter().any(|write| !write.id.kind.is::<Lease>()) {
             last_write = world.now;
@@ -95,10 +96,12 @@ fn expect_progress_around_the_denials(world: &mut World) {
     }
 }
 
+/// Runs until the cluster is quiet. An administrator approves any certificate request that a Node is waiting for.
 fn expect_convergence(world: &mut World) {
     world.last_activity = world.now;
     while world.violation.is_none() && world.now < world.last_activity + QUIET_PERIOD {
         world.run_until(world.last_activity + QUIET_PERIOD);
+        approve_all(world);
     }
     if let Some(broken) = world.first_broken(convergence_rules()) {
         world.fail(broken.rule, broken.message);

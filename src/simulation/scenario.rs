@@ -15,7 +15,7 @@ use crate::{
         DeletePolicy,
         duration::{self, Limit},
     },
-    model::settings::Pace,
+    model::{openshift::OpenShift, settings::Pace},
 };
 
 /// One step of a scenario.
@@ -49,6 +49,7 @@ impl Scenario {
             tolerant_pods: rng.one_of([0, 0, 1, 3]),
             databases: rng.one_of([0, 1, 2]),
             has_members: rng.one_of([true, true, true, false]),
+            openshift: rng.one_of([OpenShift::V4_20, OpenShift::V4_21]),
         };
         // Each scenario gives the groups different weights, which finds more bugs than one even mix does.
         let mix = actions::GROUPS.iter().flat_map(|group| vec![group; rng.one_of(group.weights)]).collect_vec();

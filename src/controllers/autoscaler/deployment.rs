@@ -15,11 +15,12 @@ use kube::{Resource, api::ObjectMeta};
 use super::flags;
 use crate::{
     api::{
-        NAMESPACE, OPENSHIFT_VERSION,
+        NAMESPACE,
         autoscaler::{AUTOSCALER, AUTOSCALER_IMAGE, CLUSTER_AUTOSCALER_NAME, ClusterAutoscaler},
         keys,
         meta::{Meta, ObjectKey},
     },
+    controllers::links::release,
     engine::{Effect, Event, ObjectId, Plan, View},
     model::{
         image::Bindings,
@@ -60,7 +61,7 @@ pub fn plan(view: &View, autoscaler: &ClusterAutoscaler) -> Plan<Wait> {
         let invalid = Wait::Invalid(complaints.iter().join(", "));
         return Plan::wait(invalid.clone()).reporting(Event::warning(autoscaler, "FailedValidation", invalid));
     }
-    let (key, mut wanted) = (deployment_key(), deployment(autoscaler));
+    let (key, mut wanted) = (deployment_key(), deployment(view, autoscaler));
     let announce =
         |reason, verb| Event::normal(autoscaler, reason, format!("{verb} ClusterAutoscaler deployment: {key}"));
     let Some(existing) = view.get::<Deployment>(&key) else {
@@ -90,10 +91,10 @@ fn container(deployment: &mut Deployment) -> Option<&mut Container> {
     deployment.spec.as_mut()?.template.spec.as_mut()?.containers.iter_mut().find(|it| it.name == AUTOSCALER)
 }
 
-fn deployment(autoscaler: &ClusterAutoscaler) -> Deployment {
+fn deployment(view: &View, autoscaler: &ClusterAutoscaler) -> Deployment {
     let ObjectKey { namespace, name } = deployment_key();
     let labels = string_map(&[(AUTOSCALER, CLUSTER_AUTOSCALER_NAME), ("k8s-app", AUTOSCALER)]);
-    let annotations = Some(string_map(&[("release.openshift.io/version", OPENSHIFT_VERSION)]));
+    let annotations = Some(string_map(&[("release.openshift.io/version", &release::completed(view).to_string())]));
     let of_pods = ObjectMeta { labels: Some(labels.clone()), annotations: annotations.clone(), ..Default::default() };
     let template = PodTemplateSpec { metadata: Some(of_pods), spec: Some(pod(autoscaler)) };
     let spec = Some(DeploymentSpec { replicas: Some(1), selector: selecting(labels), template, ..Default::default() });

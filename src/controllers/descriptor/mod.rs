@@ -11,6 +11,8 @@ mod why;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
+#[cfg(test)]
+pub use self::options::FakeAuthority;
 use self::webhook::Webhook;
 pub use self::{
     name::{Disabled, Name},

@@ -5,6 +5,7 @@ use std::{net::SocketAddr, sync::Arc};
 use jiff::Timestamp;
 
 use super::name::Disabled;
+use crate::model::certificate::{CertificateRequest, KeyPair, Signer};
 
 #[derive(Clone)]
 pub struct Options {
@@ -41,6 +42,8 @@ pub enum Needs {
     Callbacks,
     /// The cluster must come from `up`, which installs more CRDs and grants every right.
     OwnCluster,
+    /// The cluster must come from `up --cert-manager`.
+    CertManager,
 }
 
 /// What the emulator can do in a cluster, as declared by the code that starts the emulator.
@@ -52,19 +55,26 @@ pub struct Abilities {
     pub has_callbacks: bool,
     /// Whether the emulator may update an object by replacing it whole, which costs the API server less than a patch.
     pub may_replace_objects: bool,
+    /// Whether the cluster has the CRDs of our cert-manager.
+    pub has_cert_manager: bool,
 }
 
 impl Abilities {
-    pub const ANY_CLUSTER: Self = Self { is_own_cluster: false, has_callbacks: false, may_replace_objects: false };
+    pub const ANY_CLUSTER: Self =
+        Self { is_own_cluster: false, has_callbacks: false, may_replace_objects: false, has_cert_manager: false };
     #[cfg(test)]
     pub const WITH_CALLBACKS: Self = Self { has_callbacks: true, ..Self::ANY_CLUSTER };
-    pub const OWN_CLUSTER: Self = Self { is_own_cluster: true, has_callbacks: true, may_replace_objects: true };
+    pub const OWN_CLUSTER: Self =
+        Self { is_own_cluster: true, has_callbacks: true, may_replace_objects: true, has_cert_manager: false };
+    /// The abilities with which every controller runs.
+    pub const ALL: Self = Self { has_cert_manager: true, ..Self::OWN_CLUSTER };
 
     pub fn meet(self, needs: Needs) -> bool {
         match needs {
             Needs::AnyCluster => true,
             Needs::Callbacks => self.has_callbacks,
             Needs::OwnCluster => self.is_own_cluster,
+            Needs::CertManager => self.has_cert_manager,
         }
     }
 }
@@ -77,33 +87,27 @@ pub struct ContainerRuntime {
     pub started: Timestamp,
 }
 
-/// The certificate authority that signs the certificates of Services. Planners are otherwise pure functions, but a new
-/// private key is random. That is harmless, since a key is simply dropped if its plan is not carried out.
+/// Makes keys and certificates for planners. Planners are otherwise pure functions, but a new private key is random.
+/// That is harmless, since a key is simply dropped if its plan is not carried out.
 pub trait Authority: Send + Sync {
-    /// Returns the authority's own certificate, in PEM.
+    /// Returns the certificate of the cluster's authority for Services, in PEM.
     fn certificate(&self) -> &str;
 
-    /// Issues a certificate with an elliptic-curve key for these DNS names, as OLM does. Returns the certificate and
-    /// its private key, both in PEM.
-    fn issue(&self, names: &[String]) -> anyhow::Result<(String, String)>;
+    /// Issues a certificate with a new key. An RSA key is slow to generate and a planner must not block, so this returns
+    /// `None` until the key is ready. The key is kept for `owner`, which is the UID of the object that asks, until
+    /// [`Self::forget_key`]. So retrying a refused write needs no new key.
+    fn issue(&self, owner: &str, request: &CertificateRequest, signer: Signer) -> anyhow::Result<Option<KeyPair>>;
 
-    /// Issues a certificate with an RSA key, as service-ca does. An RSA key is slow to generate and a planner must not
-    /// block, so this returns `None` until the key is ready. The key is cached for the Service until
-    /// [`Self::forget_key`], so retrying a refused write needs no new key. The default implementation is for
-    /// authorities that have no real keys.
-    fn issue_for_service(
-        &self,
-        _uid: &str,
-        names: &[String],
-        _expiry: Timestamp,
-    ) -> anyhow::Result<Option<(String, String)>> {
-        self.issue(names).map(Some)
+    /// Drops the key of this owner, now that it is stored in a Secret.
+    fn forget_key(&self, _owner: &str) {}
+
+    /// Returns a certificate signing request in PEM, for a key that is thrown away.
+    fn signing_request(&self, _request: &CertificateRequest) -> anyhow::Result<String> {
+        Ok(String::new())
     }
-
-    /// Drops the key of the Service with this UID, now that it is stored in a Secret.
-    fn forget_key(&self, _uid: &str) {}
 }
 
+/// The authority of planners that are only asked what they wait for. No key is ever ready.
 struct NoAuthority;
 
 impl Authority for NoAuthority {
@@ -111,7 +115,27 @@ impl Authority for NoAuthority {
         ""
     }
 
-    fn issue(&self, _: &[String]) -> anyhow::Result<(String, String)> {
-        anyhow::bail!("there is no key to sign certificates with")
+    fn issue(&self, _: &str, _: &CertificateRequest, _: Signer) -> anyhow::Result<Option<KeyPair>> {
+        Ok(None)
+    }
+}
+
+/// A fake authority with fixed output, since real keys are random. Each certificate is just the list of its DNS names.
+#[cfg(test)]
+pub struct FakeAuthority;
+
+#[cfg(test)]
+impl FakeAuthority {
+    pub const CERTIFICATE: &str = "authority";
+}
+
+#[cfg(test)]
+impl Authority for FakeAuthority {
+    fn certificate(&self) -> &str {
+        Self::CERTIFICATE
+    }
+
+    fn issue(&self, _: &str, request: &CertificateRequest, _: Signer) -> anyhow::Result<Option<KeyPair>> {
+        Ok(Some(KeyPair { certificate: format!("{}\n", request.dns_names.join(" ")), key: "key".to_owned() }))
     }
 }

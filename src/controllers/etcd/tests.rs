@@ -59,7 +59,8 @@ fn host(number: u8, is_on: bool) -> BareMetalHost {
     let metadata = json!({"namespace": NAMESPACE, "name": name(number)});
     let mut host: BareMetalHost = object(json!({"metadata": metadata}), json!({"spec": {"online": true}}));
     let boot = is_on.then_some(Boot::first_of(instance(number)));
-    Chassis { instance: Some(instance(number)), boot, since: NOW }.write(host.status.get_or_insert_default());
+    Chassis { instance: Some(instance(number)), is_new: false, boot, since: NOW }
+        .write(host.status.get_or_insert_default());
     host
 }
 

@@ -15,6 +15,7 @@ mod state;
 mod volumes;
 
 use k8s_openapi::api::{
+    certificates::v1::CertificateSigningRequest,
     coordination::v1::Lease,
     core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
     storage::v1::CSIDriver,
@@ -23,11 +24,14 @@ use k8s_openapi::api::{
 use self::config::Config;
 pub use self::pod::has_real_container;
 use crate::{
-    api::{BareMetalHost, ClusterOperator, Infrastructure, KubeletConfig, MachineConfig, MachineConfigPool},
+    api::{BareMetalHost, Infrastructure, KubeletConfig, MachineConfig, MachineConfigPool},
     backends::containers::network,
     controllers::{
-        descriptor::{Controller, Name, Needs, Options, Right, Why, may},
-        hardware, trimmed,
+        csr,
+        descriptor::{Abilities, Controller, Name, Needs, Options, Right, Why, may},
+        hardware,
+        links::release,
+        trimmed,
     },
     engine::{
         Planner,
@@ -40,14 +44,13 @@ use crate::{
 pub const KUBELET: Controller = Controller {
     name: Name::new("kubelet"),
     needs: Needs::AnyCluster,
-    // Pods run real processes only in a cluster from `fauxmetal up`, so only that cluster needs the watches for them.
     watches: |abilities| {
-        if abilities.is_own_cluster { [watches(), watches_for_bound_pods()].concat() } else { watches() }
+        if abilities.is_own_cluster { [watches(), watches_of_own_cluster()].concat() } else { watches() }
     },
     planners,
     webhooks: |_| Vec::new(),
     crds: |_| Vec::new(),
-    rights: |_| rights(),
+    rights,
     why: Why::IF_EMULATED.reading_only(watches),
 };
 
@@ -81,16 +84,18 @@ fn watches() -> Vec<Watch> {
     [hardware::watches(), for_pods, for_nodes].concat()
 }
 
-fn watches_for_bound_pods() -> Vec<Watch> {
-    [network::watches(), vec![Watch::of::<ClusterOperator>()]].concat()
+/// Only a cluster from `fauxmetal up` has pods that run real processes, certificate requests and upgrades.
+fn watches_of_own_cluster() -> Vec<Watch> {
+    [network::watches(), release::watches(), vec![Watch::of::<CertificateSigningRequest>()]].concat()
 }
 
 fn planners(options: &Options) -> Vec<Planner> {
     let config =
         Config { taint: options.taint_nodes, endpoint: options.kubelet_endpoint, runtime: options.container_runtime };
+    let authority = csr::CONTROLLER.runs(options).then(|| options.service_authority.clone());
     vec![
         hardware::cloud_provider(),
-        Planner::for_each(move |view, host| registration::plan(view, host, config)),
+        Planner::for_each(move |view, host| registration::plan(view, host, config, authority.as_deref())),
         Planner::for_each(move |view, node| heartbeat::plan(view, node, config)),
         Planner::for_each(move |view, node| pod::admission::plan(view, node, config)),
         Planner::for_each(move |view, pod| pod::lifecycle::plan(view, pod, config)),
@@ -99,13 +104,15 @@ fn planners(options: &Options) -> Vec<Planner> {
     ]
 }
 
-fn rights() -> Vec<Right> {
-    vec![
+fn rights(abilities: Abilities) -> Vec<Right> {
+    let mut rights = vec![
         may::<Node>(&[Create, Patch, PatchStatus]),
         may::<Lease>(&[Create, Patch]).within(LEASE_NAMESPACE),
         may::<Pod>(&[PatchStatus, Delete]),
         may::<BareMetalHost>(&[PatchStatus]),
-    ]
+    ];
+    rights.extend(abilities.is_own_cluster.then(|| may::<CertificateSigningRequest>(&[Create])));
+    rights
 }
 
 #[cfg(test)]

@@ -17,8 +17,10 @@ use crate::{
         meta::{Meta, ObjectKey},
     },
     controllers::{
+        csr,
+        descriptor::Authority,
         hardware::{self, faults},
-        links::{self, Claim},
+        links::{self, Claim, release},
     },
     engine::{Effect, Event, Plan, View},
     model::{
@@ -37,7 +39,6 @@ use crate::{
 /// A new host waits this long for the Machine in its `consumerRef` to exist. The host may have been created first, and
 /// the Machine decides the Node's role, which is set only once.
 const MACHINE_TIMEOUT: Duration = Duration::from_secs(10);
-const KUBELET_VERSION: &str = "v1.34.3";
 /// The most characters that Kubernetes allows in a label's value.
 const LABEL_LENGTH: usize = 63;
 
@@ -59,12 +60,15 @@ pub enum Wait {
          correct the profile or KubeletConfig, and then replace the Machine"
     )]
     ReservedCpus { reserved: CpuSet, cpus: u32 },
+    #[error(transparent)]
+    Certificate(csr::Wait),
 }
 
 impl Explain for Wait {
-    fn explain(&self, _: &ObjectId) -> Reason {
+    fn explain(&self, host: &ObjectId) -> Reason {
         let reason = |code| Reason::new(code, self);
         match self {
+            Self::Certificate(wait) => wait.explain(host),
             Self::Booting => reason(Code::HostBooting),
             Self::Fault { name, .. } => reason(Code::HostFault).blaming_fault(name),
             Self::MachineMissing(key) => reason(Code::MachineMissing).naming([ObjectId::keyed::<Machine>(key)]),
@@ -93,7 +97,8 @@ struct Start<'a> {
     now: Timestamp,
 }
 
-pub fn plan(view: &View, host: &BareMetalHost, config: Config) -> Plan<Wait> {
+/// `authority` is given if a new kubelet needs a certificate, which it does while the controller `csr` runs.
+pub fn plan(view: &View, host: &BareMetalHost, config: Config, authority: Option<&dyn Authority>) -> Plan<Wait> {
     let chassis = Chassis::of(host);
     let (Some(instance), Some(Boot { id: boot, registered: false })) = (chassis.instance, chassis.boot) else {
         return Plan::idle();
@@ -115,7 +120,9 @@ pub fn plan(view: &View, host: &BareMetalHost, config: Config) -> Plan<Wait> {
     let start = Start { host, hardware, instance, boot, is_healthy, config, now: view.now() };
 
     let name = host.short_name();
-    let Some(node) = view.named::<Node>(name) else { return create(view, &start) };
+    let Some(node) = view.named::<Node>(name) else {
+        return create(view, &start, authority.filter(|_| chassis.is_new));
+    };
     match node.instance() {
         None => Plan::wait(Wait::ForeignNode(name.to_owned())),
         Some(other) if other != instance => Plan::wait(Wait::NameTaken(name.to_owned())),
@@ -127,20 +134,33 @@ pub fn plan(view: &View, host: &BareMetalHost, config: Config) -> Plan<Wait> {
             Plan::of(Effect::patch_status(node, |node| start.report(view, node)).map(|write| write.announcing(event)))
         }
         Some(_) => Plan::of(Effect::patch_status(host, |host| {
-            Chassis { boot: Some(Boot { id: boot, registered: true }), ..chassis }
+            Chassis { boot: Some(Boot { id: boot, registered: true }), is_new: false, ..chassis }
                 .write(host.status.get_or_insert_default());
         })),
     }
 }
 
-fn create(view: &View, start: &Start) -> Plan<Wait> {
+fn create(view: &View, start: &Start, authority: Option<&dyn Authority>) -> Plan<Wait> {
     if let Some(wait) = held_by(view, start.host, FaultType::NeverJoins) {
         return Plan::wait(wait);
     }
-    match role(view, start.host).map(|role| start.node(view, role)) {
-        Ok(node) => start.misconfiguration(view, &node).map_or_else(|| Plan::of(Effect::create(&node)), Plan::wait),
-        Err(wait) => Plan::wait(wait),
+    let mut node = match role(view, start.host) {
+        Ok(role) => start.node(view, role),
+        Err(wait) => return Plan::wait(wait),
+    };
+    if let Some(wait) = start.misconfiguration(view, &node) {
+        return Plan::wait(wait);
     }
+    if let Some(authority) = authority {
+        let joining = csr::client_certificate(view, start.host, start.instance, authority);
+        if !joining.is_done() {
+            return joining.map_wait(Wait::Certificate);
+        }
+        if csr::objection(view, start.host) == Some(csr::Objection::NoMachine) {
+            node.annotate(keys::AWAITS_SERVING_CERTIFICATE, true);
+        }
+    }
+    Plan::of(Effect::create(&node))
 }
 
 fn held_by(view: &View, host: &BareMetalHost, type_: FaultType) -> Option<Wait> {
@@ -234,6 +254,8 @@ impl Start<'_> {
     /// Writes the fields of the Node's status that stay the same until the next boot.
     fn report(&self, view: &View, node: &mut Node) {
         let tuning = tuning(view, node);
+        let on_disk = NodeConfig::of(node).on_disk().and_then(|name| release::of_config(view, name));
+        let openshift = release::minor(&on_disk.unwrap_or_else(|| release::completed(view)));
         let status = node.status.get_or_insert_default();
         resources::report(status, self.hardware, &tuning);
         status.addresses = Some(self.addresses(view));
@@ -245,12 +267,13 @@ impl Start<'_> {
             operating_system: "linux".to_owned(),
             os_image: "Red Hat Enterprise Linux CoreOS (fauxmetal stub)".to_owned(),
             kernel_version: format!(
-                "5.14.0-570.62.1.el9_6.{}{}",
+                "{}.{}{}",
+                openshift.kernel(),
                 self.host.machine_architecture(),
                 tuning.kernel.suffix()
             ),
-            container_runtime_version: "cri-o://1.34.3".to_owned(),
-            kubelet_version: KUBELET_VERSION.to_owned(),
+            container_runtime_version: format!("cri-o://{}", openshift.kubernetes()),
+            kubelet_version: format!("v{}", openshift.kubernetes()),
             ..NodeSystemInfo::default()
         });
         heartbeat::advertise(status, self.config.endpoint);

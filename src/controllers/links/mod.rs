@@ -9,6 +9,7 @@
 //! Upstream links by name, providerID and IP, but these stay the same when a host is provisioned again. The instance ID
 //! tells one installation on a host from the next.
 
+pub mod release;
 pub mod volumes;
 
 use k8s_openapi::api::core::v1::Node;
@@ -16,6 +17,7 @@ use k8s_openapi::api::core::v1::Node;
 use crate::{
     api::{
         BareMetalHost, Machine, NAMESPACE,
+        admission_config::{SINGLETON, SchedulerConfig},
         identity::InstanceId,
         keys,
         meta::{Meta, ObjectKey},
@@ -138,6 +140,12 @@ pub fn last_host_of_node(node: &Node) -> Option<ObjectKey> {
 
 pub fn node_of_instance<'a>(view: &View<'a>, instance: InstanceId) -> Option<&'a Node> {
     view.find_one(&NODES_BY_INSTANCE, &instance)
+}
+
+/// Whether the masters are workers too. Only a cluster from `up` has the Scheduler that can say so.
+pub fn are_masters_schedulable(view: &View) -> bool {
+    let scheduler = view.among_known(|| view.named::<SchedulerConfig>(SINGLETON));
+    scheduler.is_some_and(|scheduler| scheduler.spec.masters_schedulable)
 }
 
 #[cfg(test)]

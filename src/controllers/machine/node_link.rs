@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::ResourceExt;
 
 use super::lifecycle;
@@ -21,7 +21,7 @@ use crate::{
 pub fn plan(view: &View, machine: &Machine, may_set_phase: bool) -> Plan<Infallible> {
     let node = links::node_of_machine(view, machine);
     let link = node.map(|node| NodeLink { name: node.short_name(), uid: node.id() }).or_else(|| NodeLink::of(machine));
-    let sync = node.filter(|node| !node.is_deleting()).and_then(|node| sync(machine, node));
+    let sync = node.filter(|node| !node.is_deleting()).and_then(|node| sync(view, machine, node));
     let starts_running = may_set_phase && node.is_some() && lifecycle::lacks_only_its_node(machine);
     Plan::of(link.and_then(|link| store(view, machine, link, starts_running))).and(sync)
 }
@@ -51,12 +51,14 @@ fn store(view: &View, machine: &Machine, link: NodeLink, starts_running: bool) -
 }
 
 /// Copies the Machine's annotations, labels and taints to its Node. Like upstream, it never removes any.
-fn sync(machine: &Machine, node: &Node) -> Option<Effect> {
+fn sync(view: &View, machine: &Machine, node: &Node) -> Option<Effect> {
+    // The masters' taint is left out while they are schedulable, since it would only be removed again.
+    let is_wanted = |taint: &&Taint| taint.key != keys::ROLE_MASTER || !links::are_masters_schedulable(view);
     Effect::patch(node, |node| {
         node.annotate(keys::NODE_MACHINE, machine.key());
         node.annotations_mut().extend(machine.spec.metadata.annotations.clone());
         node.labels_mut().extend(machine.spec.metadata.labels.clone());
-        for taint in &machine.spec.taints {
+        for taint in machine.spec.taints.iter().filter(is_wanted) {
             add_taint(node, taint.clone());
         }
     })

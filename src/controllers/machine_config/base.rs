@@ -29,7 +29,7 @@ pub fn pool(name: &str) -> MachineConfigPool {
     let labels = [
         Some("machineconfiguration.openshift.io/mco-built-in".to_owned()),
         Some(format!("pools.operator.machineconfiguration.openshift.io/{name}")),
-        (name == MASTER_POOL).then(|| "operator.machineconfiguration.openshift.io/required-for-upgrade".to_owned()),
+        (name == MASTER_POOL).then(|| keys::REQUIRED_FOR_UPGRADE.to_owned()),
     ];
     let mut pool = MachineConfigPool::new(name, spec);
     pool.labels_mut().extend(labels.into_iter().flatten().map(|key| (key, String::new())));

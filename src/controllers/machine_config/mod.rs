@@ -7,6 +7,7 @@
 pub mod base;
 mod generated;
 mod go;
+mod masters;
 mod operator;
 pub mod pool;
 pub mod pool_settings;
@@ -26,11 +27,13 @@ use kube::CustomResourceExt;
 use crate::{
     api::{
         BareMetalHost, ClusterOperator, Infrastructure, KubeletConfig, Machine, MachineConfig, MachineConfigPool,
-        PerformanceProfile, TUNING_NAMESPACE, Tuned, TunedProfile, container_runtime_config::ContainerRuntimeConfig,
+        PerformanceProfile, TUNING_NAMESPACE, Tuned, TunedProfile, admission_config::SchedulerConfig,
+        container_runtime_config::ContainerRuntimeConfig,
     },
     controllers::{
         descriptor::{Abilities, Controller, Crd, Name, Needs, Options, Right, Why, may},
         drain, hardware,
+        links::release,
     },
     engine::{
         Planner,
@@ -67,8 +70,8 @@ const COUNT_DEBOUNCE: Duration = Duration::from_millis(750);
 /// The debounce for the planners that scan Nodes and seldom write.
 const SCAN_DEBOUNCE: Duration = Duration::from_millis(50);
 
-/// Returns the watches. ContainerRuntimeConfigs are watched only in a cluster that `fauxmetal up` created, since no
-/// other cluster has their CRD.
+/// Returns the watches. Only a cluster that `fauxmetal up` created has ContainerRuntimeConfigs, a Scheduler and
+/// upgrades.
 fn watches(abilities: Abilities) -> Vec<Watch> {
     let mut own = vec![
         Watch::of::<MachineConfigPool>(),
@@ -77,7 +80,10 @@ fn watches(abilities: Abilities) -> Vec<Watch> {
         Watch::of::<Infrastructure>(),
         Watch::of::<ClusterOperator>(),
     ];
-    own.extend(abilities.is_own_cluster.then(Watch::of::<ContainerRuntimeConfig>));
+    if abilities.is_own_cluster {
+        own.extend([Watch::of::<ContainerRuntimeConfig>(), Watch::of::<SchedulerConfig>()]);
+        own.extend(release::watches());
+    }
     [hardware::watches(), drain::watches(), own].concat()
 }
 
@@ -97,6 +103,7 @@ fn planners(options: &Options) -> Vec<Planner> {
     if options.abilities.is_own_cluster {
         planners.push(Planner::single(pool_settings::suffix::assign::<ContainerRuntimeConfig>));
         planners.push(Planner::for_each(pool_settings::plan::<ContainerRuntimeConfig>));
+        planners.push(Planner::for_each(masters::plan));
     }
     planners
 }

@@ -3,16 +3,14 @@
 use std::convert::Infallible;
 
 use crate::{
-    api::{ClusterOperator, Condition, MachineConfigPool, pool_condition::DEGRADED},
+    api::{ClusterOperator, Condition, MachineConfigPool, UPGRADEABLE},
+    controllers::links::release::MACHINE_CONFIG_OPERATOR,
     engine::{Effect, Plan, View},
 };
 
-const UPGRADEABLE: &str = "Upgradeable";
-
 pub fn plan(view: &View) -> Plan<Infallible> {
-    let Some(operator) = view.named::<ClusterOperator>("machine-config") else { return Plan::idle() };
-    let is_degraded = |pool: &&MachineConfigPool| pool.condition(DEGRADED).is_some_and(Condition::is_true);
-    let degraded = view.all().into_iter().find(is_degraded);
+    let Some(operator) = view.named::<ClusterOperator>(MACHINE_CONFIG_OPERATOR) else { return Plan::idle() };
+    let degraded = view.all::<MachineConfigPool>().into_iter().find(|pool| pool.is_degraded());
     let condition = if degraded.is_some() {
         let message = "One or more machine config pools are degraded; see `oc get mcp`";
         Condition::new(UPGRADEABLE, false).with_reason("DegradedPool").with_message(message)

@@ -9,7 +9,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Authority, publish_bundle, serving_certificate};
-use crate::engine::{Effect, Event, Snapshot};
+use crate::{
+    controllers::descriptor::FakeAuthority,
+    engine::{Effect, Event, Snapshot},
+    model::certificate::{CertificateRequest, KeyPair, Signer},
+};
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 const SECRET_NAME: &str = "service.beta.openshift.io/serving-cert-secret-name";
@@ -18,19 +22,19 @@ const EXPIRY: &str = "service.beta.openshift.io/expiry";
 const ALPHA_EXPIRY: &str = "service.alpha.openshift.io/expiry";
 const IN_TWO_YEARS: &str = "1972-01-01T00:00:00Z";
 
-/// A fake certificate authority. Each certificate that it issues is just the list of the requested names.
+/// A fake certificate authority that can be made to fail.
 struct Issuer {
     is_broken: bool,
 }
 
 impl Authority for Issuer {
     fn certificate(&self) -> &str {
-        "authority"
+        FakeAuthority.certificate()
     }
 
-    fn issue(&self, names: &[String]) -> anyhow::Result<(String, String)> {
+    fn issue(&self, owner: &str, request: &CertificateRequest, signer: Signer) -> anyhow::Result<Option<KeyPair>> {
         anyhow::ensure!(!self.is_broken, "no key could be made");
-        Ok((format!("{}\n", names.join(" ")), "key".to_owned()))
+        FakeAuthority.issue(owner, request, signer)
     }
 }
 

@@ -67,6 +67,8 @@ pub fn grants(right: Right) -> Vec<Grant> {
         (Verb::List, "", "list"),
         (Verb::List, "", "watch"),
         (Verb::Create, "", "create"),
+        (Verb::Apply, "", "create"),
+        (Verb::Apply, "", "patch"),
         (Verb::Patch, "", "patch"),
         (Verb::PatchStatus, "/status", "patch"),
         (Verb::Delete, "", "delete"),

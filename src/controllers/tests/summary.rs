@@ -74,8 +74,7 @@ pub fn yaml() -> String {
     fn section(title: &str, content: impl Serialize) -> String {
         serde_saphyr::to_string(&BTreeMap::from([(title, content)])).unwrap()
     }
-    let [any, callbacks, own] =
-        [Abilities::ANY_CLUSTER, Abilities::WITH_CALLBACKS, Abilities::OWN_CLUSTER].map(Summary::of);
+    let [any, callbacks, own] = [Abilities::ANY_CLUSTER, Abilities::WITH_CALLBACKS, Abilities::ALL].map(Summary::of);
     [
         "# Generated from the controllers' descriptors by UPDATE_EXPECT=1 cargo test --lib controllers::tests\n"
             .to_owned(),

@@ -31,6 +31,8 @@ use crate::{engine::Source, model::domain::Domain};
 
 /// How much longer than the settling time the check waits for a running emulator's journal to catch up.
 const JOURNAL_LAG: Duration = Duration::from_secs(5);
+/// How often the check asks an API server that is being restarted.
+const RESTART_POLL: Duration = Duration::from_millis(250);
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 const UNLISTED: &str = "cannot list the cluster's objects";
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
@@ -57,11 +59,19 @@ impl Check<'_> {
     pub async fn run(&self, on_wait: impl FnOnce(&str)) -> Result<Report> {
         let (started, mut on_wait) = (Instant::now(), Some(on_wait));
         let mut tell = |work: &str| on_wait.take().into_iter().for_each(|on_wait| on_wait(work));
-        let mut suspects = None;
+        let (mut suspects, mut is_upgrading) = (None, false);
         loop {
             let (look, waited) = (Instant::now(), started.elapsed());
             let has_time = waited < self.settle;
-            let now = read_present(self.source).await?;
+            let now = match read_present(self.source).await {
+                // An upgrade restarts the API server.
+                Err(_) if is_upgrading && has_time => {
+                    sleep(RESTART_POLL).await;
+                    continue;
+                }
+                now => now?,
+            };
+            is_upgrading = now.pools.version.iter().flat_map(|it| &it.status).any(|status| status.is_updating());
             let (present, known) = (&now.alone(), &now.knowledge());
             let in_flight = settling::in_flight(present, &now.pools, known);
 

@@ -1,10 +1,11 @@
-//! The current machine config pools, volumes and Nodes, as whole objects. The journal records no pools or volumes.
+//! The current machine config pools, volumes, Nodes and ClusterVersion, as whole objects. Of these, the journal records
+//! only Nodes.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, PersistentVolume};
 
 use crate::{
-    api::{MachineConfig, MachineConfigPool},
+    api::{ClusterVersion, MachineConfig, MachineConfigPool},
     engine::{Coverage, Object, Source, Watch},
 };
 
@@ -19,15 +20,24 @@ pub struct PoolState {
     pub configs: Vec<MachineConfig>,
     pub nodes: Vec<Node>,
     pub volumes: Vec<PersistentVolume>,
+    pub version: Option<ClusterVersion>,
     pub coverage: Vec<(&'static str, Coverage)>,
 }
 
 impl PoolState {
     pub async fn read(source: &Source) -> kube::Result<Self> {
-        let (pools, configs, nodes, volumes) =
-            tokio::try_join!(list(source), list(source), list(source), list(source))?;
+        let (pools, configs, nodes, volumes, (mut versions, _)) =
+            tokio::try_join!(list(source), list(source), list(source), list(source), list(source))?;
         let coverage = vec![(POOL, pools.1), (CONFIG, configs.1), (VOLUME, volumes.1)];
-        Ok(Self { at: source.now(), pools: pools.0, configs: configs.0, nodes: nodes.0, volumes: volumes.0, coverage })
+        Ok(Self {
+            at: source.now(),
+            pools: pools.0,
+            configs: configs.0,
+            nodes: nodes.0,
+            volumes: volumes.0,
+            version: versions.pop(),
+            coverage,
+        })
     }
 }
 

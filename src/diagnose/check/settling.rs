@@ -60,5 +60,9 @@ pub fn in_flight(present: &History, pools: &PoolState, known: &Knowledge) -> Vec
         .filter(|node| node.annotation(keys::CURRENT_CONFIG) != node.annotation(keys::DESIRED_CONFIG));
     let nodes = updating
         .map(|node| Work { object: Subject::of(node), phrase: format!("Node {} is being updated", node.short_name()) });
-    sets.chain(machines).chain(hosts).chain(nodes).collect()
+    let upgrade = pools.version.iter().filter_map(|version| {
+        let target = &version.status.as_ref().filter(|status| status.is_updating())?.desired.version;
+        Some(Work { object: Subject::of(version), phrase: format!("the cluster is being upgraded to {target}") })
+    });
+    sets.chain(machines).chain(hosts).chain(nodes).chain(upgrade).collect()
 }

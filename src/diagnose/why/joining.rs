@@ -2,7 +2,6 @@
 //! match the Machine, or the kubelet may be waiting for someone to approve its certificate request.
 
 use itertools::{Itertools, chain};
-use jiff::SignedDuration;
 use k8s_openapi::api::{
     certificates::v1::CertificateSigningRequest,
     core::v1::{Node, NodeAddress},
@@ -12,7 +11,10 @@ use rcgen::{CertificateSigningRequestParams, DnType, DnValue};
 use super::{masters, unknown};
 use crate::{
     api::{Machine, meta::Meta},
-    controllers::links,
+    controllers::{
+        csr::{APPROVAL_WINDOW, CLIENT_SIGNER, NODE_USER_PREFIX, SERVING_SIGNER},
+        links,
+    },
     engine::{Index, ObjectId, View},
     model::{
         node::NodeExt,
@@ -20,12 +22,6 @@ use crate::{
     },
 };
 
-const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
-const SERVING_SIGNER: &str = "kubernetes.io/kubelet-serving";
-const NODE_USER_PREFIX: &str = "system:node:";
-/// OpenShift's machine approver ignores a new kubelet's certificate request if it comes more than this long after the
-/// Machine was created.
-const APPROVAL_WINDOW: SignedDuration = SignedDuration::from_hours(2);
 const INTERNAL_IP: &str = "InternalIP";
 
 const NODES_BY_CLUE: Index<Node, String> = Index::new("clue", |node| {

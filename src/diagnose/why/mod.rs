@@ -20,6 +20,7 @@ mod holds;
 mod isolation;
 mod joining;
 pub mod last_words;
+mod lifecycle;
 mod masters;
 mod membership;
 mod objects;
@@ -59,7 +60,7 @@ use crate::{
         BareMetalHost, Fault, Machine, MachineConfigPool, NAMESPACE, Phase,
         meta::{Meta, ObjectKey},
     },
-    controllers::{provider, registry},
+    controllers::{provider, registry, trimmed},
     engine::{Coverage, Gap, ObjectId, Snapshot, Source, View, Watch},
     model::{node::NodeExt, pod::PodExt, reason::Reason, settings::SETTINGS_NAMESPACE},
 };
@@ -71,7 +72,7 @@ pub fn watches() -> Vec<Watch> {
 
 /// The kinds that explanations read in any cluster.
 fn usual_watches() -> Vec<Watch> {
-    // Only fauxmetal's own ConfigMaps are read. If a pod waits for any other ConfigMap, the pod's status says so.
+    // Only fauxmetal's own ConfigMaps are needed. If a pod waits for any other ConfigMap, the pod's status says so.
     let narrow = |watch: Watch| if watch.kind.is::<ConfigMap>() { watch.within(SETTINGS_NAMESPACE) } else { watch };
     let of_planners = registry::watches_for_why().into_iter().map(narrow);
     Watch::merge(chain!(
@@ -121,7 +122,9 @@ fn further_watches(view: &View) -> Vec<Watch> {
     let may_await_vm = |it: &Machine| it.phase() == Some(Phase::Provisioning) && provider::has_own_vm(view, it);
     let failures = view.all().into_iter().any(may_await_vm).then(|| workloads::failed_creations().within(NAMESPACE));
     let admission = workloads::any_lacks_pods(view).then(workloads::admission_watches);
-    Watch::merge(chain!(events, failures, admission.unwrap_or_default()))
+    // The gates that an administrator must acknowledge before an upgrade are in OpenShift's own ConfigMaps.
+    let gates = view.all().into_iter().any(|it| lifecycle::refusal(it).is_some()).then(trimmed::config_maps);
+    Watch::merge(chain!(events, failures, gates, admission.unwrap_or_default()))
 }
 
 /// Lists each wait of each waiting object.
@@ -208,6 +211,14 @@ fn by_kind(view: &View, object @ ObjectId { kind, key }: &ObjectId) -> Option<Ex
         Some(SubjectKind::Profile) => pools::profile(view, view.get(key)?),
         Some(SubjectKind::ClusterAutoscaler) => autoscaling::cluster_autoscaler(view, view.get(key)?),
         Some(SubjectKind::MachineAutoscaler) => autoscaling::machine_autoscaler(view, view.get(key)?),
+        Some(SubjectKind::ClusterVersion) => lifecycle::cluster_version(view, view.get(key)?),
+        Some(
+            SubjectKind::ClusterOperator
+            | SubjectKind::Subscription
+            | SubjectKind::InstallPlan
+            | SubjectKind::Csv
+            | SubjectKind::Certificate,
+        ) => lifecycle::explain(view, object)?,
         Some(SubjectKind::Namespace) if let Some(namespace) = view.get(key) => workloads::namespace(view, namespace),
         _ if let Some(workload) = workloads::explain(view, object) => autoscaling::of_pod(view, workload),
         _ => objects::other(view, object.clone())?,

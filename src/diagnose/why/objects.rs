@@ -49,7 +49,7 @@ pub fn machine(view: &View, machine: &Machine) -> Explanation {
         _ if machine.phase() == Some(Phase::Failed) => {}
         (Some(node), _) => explanation.add_waits_of(&ObjectId::of(node), node_reasons(view, node)),
         (None, Some(linked)) if is_absent(&linked.name) => {
-            let reboot = held.map(|host| Remedy::Annotate {
+            let reboot = held.filter(|host| host.state() != HostState::Unmanaged).map(|host| Remedy::Annotate {
                 object: ObjectId::of(host),
                 key: keys::REBOOT,
                 value: String::new(),

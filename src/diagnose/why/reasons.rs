@@ -18,7 +18,7 @@ use crate::{
 
 /// Each controller, paired with its planners that can return a reason to wait.
 static PLANNERS: LazyLock<Vec<(&Controller, Vec<Planner>)>> = LazyLock::new(|| {
-    let options = Options::new(Abilities::OWN_CLUSTER);
+    let options = Options::new(Abilities::ALL);
     let waiting = |controller: &Controller| -> Vec<Planner> {
         controller.named_planners(&options).into_iter().filter(|planner| planner.can_wait).collect()
     };

@@ -71,6 +71,23 @@ pub enum SubjectKind {
     #[strum(to_string = "Namespace", serialize = "namespaces", serialize = "ns")]
     #[strum(serialize = "project", serialize = "projects")]
     Namespace,
+    #[strum(to_string = "ClusterVersion", serialize = "clusterversions")]
+    ClusterVersion,
+    #[strum(to_string = "ClusterOperator", serialize = "clusteroperators", serialize = "co")]
+    ClusterOperator,
+    #[strum(to_string = "Subscription", serialize = "subscriptions", serialize = "sub", serialize = "subs")]
+    Subscription,
+    #[strum(to_string = "InstallPlan", serialize = "installplans", serialize = "ip")]
+    InstallPlan,
+    #[strum(to_string = "ClusterServiceVersion", serialize = "clusterserviceversions", serialize = "csv")]
+    #[strum(serialize = "csvs")]
+    Csv,
+    #[strum(to_string = "Certificate", serialize = "certificates", serialize = "cert", serialize = "certs")]
+    Certificate,
+    #[strum(to_string = "Issuer", serialize = "issuers")]
+    Issuer,
+    #[strum(to_string = "ClusterIssuer", serialize = "clusterissuers")]
+    ClusterIssuer,
 }
 
 impl SubjectKind {
@@ -86,13 +103,28 @@ impl SubjectKind {
                 | ClusterAutoscaler
                 | Attachment
                 | Namespace
+                | ClusterVersion
+                | ClusterOperator
+                | ClusterIssuer
         )
     }
 
     /// Whether users keep objects of this kind in namespaces of their own.
     pub(super) fn is_in_any_namespace(self) -> bool {
         use SubjectKind::*;
-        matches!(self, Pod | Claim | Deployment | StatefulSet | DaemonSet | Job)
+        matches!(
+            self,
+            Pod | Claim
+                | Deployment
+                | StatefulSet
+                | DaemonSet
+                | Job
+                | Subscription
+                | InstallPlan
+                | Csv
+                | Certificate
+                | Issuer
+        )
     }
 
     pub fn kind(self) -> Kind {
@@ -118,6 +150,14 @@ impl SubjectKind {
             Self::Namespace => Kind::of::<Namespace>(),
             Self::Pod => Kind::of::<Pod>(),
             Self::Fault => Kind::of::<api::Fault>(),
+            Self::ClusterVersion => Kind::of::<api::ClusterVersion>(),
+            Self::ClusterOperator => Kind::of::<api::ClusterOperator>(),
+            Self::Subscription => Kind::of::<api::olm::Subscription>(),
+            Self::InstallPlan => Kind::of::<api::olm::InstallPlan>(),
+            Self::Csv => Kind::of::<api::olm::Csv>(),
+            Self::Certificate => Kind::of::<api::cert_manager::Certificate>(),
+            Self::Issuer => Kind::of::<api::cert_manager::Issuer>(),
+            Self::ClusterIssuer => Kind::of::<api::cert_manager::ClusterIssuer>(),
         }
     }
 }
@@ -125,7 +165,8 @@ impl SubjectKind {
 impl Kinds for SubjectKind {
     const CHOICES: &str = "machine, machineset, host, node, pool, profile, kubeletconfig, containerruntimeconfig, \
          healthcheck, remediation, clusterautoscaler, machineautoscaler, fault, pod, deployment, statefulset, \
-         daemonset, job, namespace, pvc or volumeattachment";
+         daemonset, job, namespace, pvc, volumeattachment, clusterversion, clusteroperator, subscription, \
+         installplan, csv, certificate, issuer or clusterissuer";
 
     fn takes_namespace(&self) -> bool {
         self.is_in_any_namespace()
@@ -184,6 +225,10 @@ impl FromStr for Subject {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let Reference { kind, name } = text.parse()?;
+        // There is only one ClusterVersion, so its kind alone names it.
+        if kind.is_none() && name.parse() == Ok(SubjectKind::ClusterVersion) {
+            return Ok(Self::new(SubjectKind::ClusterVersion, api::VERSION_NAME));
+        }
         Ok(Self::new(kind.unwrap_or(SubjectKind::Machine), &name))
     }
 }

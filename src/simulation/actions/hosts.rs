@@ -29,6 +29,8 @@ pub const GROUP: ActionGroup = ActionGroup {
     ..ActionGroup::new(generate)
 };
 
+/// The Secret that every Machine is provisioned with.
+pub const USER_DATA: &str = "user-data";
 const HELD_OFF: &str = "reboot.metal3.io/fence";
 const HOLDS: [&str; 3] = [keys::PAUSED, keys::DETACHED, HELD_OFF];
 
@@ -64,7 +66,7 @@ impl Action for Host {
                 |host| HOLDS.iter().for_each(|key| host.remove_annotation(key)),
             ),
             Self::LoseSecret(nth) => {
-                let Some(secret) = world.select::<Secret>(nth, any) else { return };
+                let Some(secret) = world.select(nth, |it: &Secret| it.short_name() != USER_DATA) else { return };
                 lose_secret(world, secret.short_name());
             }
         }
@@ -72,6 +74,8 @@ impl Action for Host {
 }
 
 fn set_up(world: &mut World, initial: &InitialCluster) {
+    let user_data = json!({"metadata": {"namespace": NAMESPACE, "name": USER_DATA}, "data": {"userData": "e30="}});
+    world.write(Effect::create::<Secret>(&from_json(user_data)));
     (0..initial.workers + initial.spares).for_each(|_| add_worker(world));
     for name in (0..initial.masters).map(|number| format!("master-{number}")) {
         add(world, &name, |host| {

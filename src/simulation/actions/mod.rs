@@ -3,6 +3,7 @@
 //! An action is plain data and does nothing where it does not apply, so any step can be left out of a scenario.
 
 mod autoscalers;
+pub mod certificates;
 mod claims;
 mod deletion;
 pub mod denials;
@@ -16,6 +17,7 @@ mod pods;
 mod pools;
 mod projects;
 mod sets;
+pub mod upgrades;
 mod volumes;
 
 use super::action::ActionGroup;
@@ -32,6 +34,8 @@ pub static GROUPS: &[ActionGroup] = &[
     members::GROUP,
     projects::GROUP,
     autoscalers::GROUP,
+    upgrades::GROUP,
+    certificates::GROUP,
     deletion::GROUP,
     faults::GROUP,
     health::GROUP,

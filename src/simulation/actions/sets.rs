@@ -5,6 +5,7 @@ use std::rc::Rc;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use super::hosts::USER_DATA;
 use crate::{
     api::{BareMetalMachineProviderSpec, DeletePolicy, Machine, MachineSet, NAMESPACE, keys, meta::Meta},
     engine::Effect,
@@ -81,7 +82,7 @@ fn template(role: &str, set: Option<&str>) -> Value {
     if let Some(set) = set {
         labels[keys::MACHINE_SET] = json!(set);
     }
-    let provider_spec = BareMetalMachineProviderSpec::install_coreos("user-data");
+    let provider_spec = BareMetalMachineProviderSpec::install_coreos(USER_DATA);
     json!({"metadata": {"labels": labels}, "spec": {"providerSpec": {"value": provider_spec}}})
 }
 

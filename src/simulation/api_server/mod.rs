@@ -61,8 +61,9 @@ impl ApiServer {
                 let plural = format!("{}s", target.kind.name.to_lowercase());
                 Outcome::Discovered(Kind { plural: plural.into(), ..target.kind.clone() })
             }
-            (Action::Create(object), None) => self.create(request, object),
-            (Action::Create(_), Some(_)) => Outcome::Conflict,
+            (Action::Create(object) | Action::CreateAs { object, .. }, None) => self.create(request, object),
+            (Action::Create(_) | Action::CreateAs { .. }, Some(_)) => Outcome::Conflict,
+            (Action::Apply { .. }, _) => Outcome::Refused(Refusal("server-side apply is not simulated".into())),
             (_, None) => Outcome::NotFound,
             (Action::Read { .. } | Action::DryRun(_), Some(old)) => Outcome::Object(old.raw.clone()),
             (Action::Patch(part, patch), Some(old)) => self.patch(request, &old, *part, patch),

@@ -185,7 +185,7 @@ fn is_cured_by_a_boot(fault: &Fault, host: &BareMetalHost) -> bool {
     if !matches!(fault.spec.type_, FaultType::KubeletDown | FaultType::KubeletUnhealthy) || fault.spec.persistent {
         return false;
     }
-    let Chassis { instance, boot: Some(boot), since: booted } = Chassis::of(host) else { return false };
+    let Chassis { instance, boot: Some(boot), since: booted, .. } = Chassis::of(host) else { return false };
     let is_first_boot = instance.is_some_and(|instance| Boot::first_of(instance).id == boot.id);
     let follows_machines = matches!(fault.spec.target.kind, TargetKind::Machine | TargetKind::MachineSet);
     fault.since().is_some_and(|since| booted > since) && !(is_first_boot && follows_machines)

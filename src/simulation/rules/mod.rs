@@ -3,6 +3,7 @@
 //! A rule judges from the API objects and their history, and never asks a planner.
 
 mod autoscalers;
+mod certificates;
 mod claims;
 mod deletion;
 mod faults;
@@ -15,6 +16,7 @@ mod pools;
 mod projects;
 mod refusals;
 mod sets;
+mod upgrades;
 mod volumes;
 
 use super::rule::RuleSet;
@@ -30,6 +32,8 @@ pub static ALL: &[RuleSet] = &[
     members::RULES,
     projects::RULES,
     autoscalers::RULES,
+    upgrades::RULES,
+    certificates::RULES,
     deletion::RULES,
     faults::RULES,
     health::RULES,

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::{coordination::v1::Lease, core::v1::Node};
+use k8s_openapi::api::{certificates::v1::CertificateSigningRequest, coordination::v1::Lease, core::v1::Node};
 
 use crate::{
     api::{
@@ -133,6 +133,7 @@ fn a_running_instance_has_its_node(present: &Present) -> Option<String> {
         !cluster.all().any(|node| runs_node(host, node))
             && !was_removed_by_a_user(host, boot)
             && !present.still_holds(refusal)
+            && !present.is_creation_refused::<CertificateSigningRequest>("")
     };
     Some(format!("host {} runs and has no Node", cluster.all().find(lacks_its_node)?.short_name()))
 }

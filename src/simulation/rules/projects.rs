@@ -14,7 +14,6 @@ use crate::{
     },
     engine::Verb,
     simulation::{
-        emulated::AUTHORITY,
         objects::{AUTHORITY_KEY, INJECT_AUTHORITY, SERVING_SECRET, SHOP},
         rule::{EmulatorWrite, Present, RuleSet, rules},
     },
@@ -32,6 +31,7 @@ pub const RULES: RuleSet = RuleSet {
     ],
 };
 
+const AUTHORITY: &str = crate::controllers::descriptor::FakeAuthority::CERTIFICATE;
 const AUTHORITY_MAP: &str = "openshift-service-ca.crt";
 
 fn a_namespace_keeps_its_ids(write: &EmulatorWrite) -> Option<String> {

@@ -83,7 +83,7 @@ impl<'a> Template<'a> {
         if [api_version, request_kind, name].contains(&"") {
             return Err(Plan::wait(TemplateError::BadReference).into());
         }
-        let discover = |kind: &str| match view.discover(api_version, kind, NAMESPACE) {
+        let discover = |kind: &str| match view.discover(api_version, kind, Some(NAMESPACE)) {
             Discovery::Done(objects) => Ok(objects),
             Discovery::Pending => Err(Box::new(Plan::idle())),
             Discovery::Due(request) => {
@@ -116,7 +116,7 @@ impl<'a> Template<'a> {
     pub fn withdraw(&self, machine: &Machine) -> Option<Effect> {
         let request = self.requests.get(&machine.key())?;
         let is_request = request.owner_references().iter().any(|owner| owner.uid == machine.id());
-        (is_request && !request.is_deleting()).then(|| self.requests.delete(&request))
+        (is_request && !request.is_deleting()).then(|| self.requests.delete(&request.metadata))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Merges MachineConfigs into one, with later ones overriding earlier ones.
 
 use kube::ResourceExt;
+use semver::Version;
 use serde_json::{Value, json};
 
 use super::{
@@ -13,17 +14,20 @@ use crate::{
 };
 
 pub const IGNITION_VERSION: &str = "3.5.0";
-pub const OS_IMAGE: &str = "fauxmetal.test/rhel-coreos:4.21.0";
-const EXTENSIONS_IMAGE: &str = "fauxmetal.test/rhel-coreos-extensions:4.21.0";
 
 /// An entry of one of Ignition's lists is identified by the first of these fields that it has.
 const LIST_KEYS: [&str; 6] = ["name", "device", "path", "number", "label", "source"];
 
-pub fn all(inputs: &[&MachineConfig]) -> Result<MachineConfigSpec, RenderError> {
+/// The image of a release's operating system. It makes every rendered MachineConfig differ from release to release.
+pub fn os_image(release: &Version) -> String {
+    format!("fauxmetal.test/rhel-coreos:{release}")
+}
+
+pub fn all(inputs: &[&MachineConfig], release: &Version) -> Result<MachineConfigSpec, RenderError> {
     let mut merged = MachineConfigSpec {
         kernel_type: KernelType::Default.to_string(),
-        os_image_url: OS_IMAGE.to_owned(),
-        extensions_image: EXTENSIONS_IMAGE.to_owned(),
+        os_image_url: os_image(release),
+        extensions_image: format!("fauxmetal.test/rhel-coreos-extensions:{release}"),
         ..MachineConfigSpec::default()
     };
     let mut ignition = json!({});

@@ -10,15 +10,17 @@ pub mod reconcilable;
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{Resource, ResourceExt};
+use semver::Version;
 
 use self::reconcilable::Unreconcilable;
 pub use self::{error::RenderError, merge::IGNITION_VERSION};
 use super::{generated, pool::status, pool_settings};
 use crate::{
     api::{
-        KubeletConfig, MachineConfig, MachineConfigPool, MachineConfigSpec, OPENSHIFT_VERSION, WORKER_POOL,
-        identity::Digest, keys, meta::Meta, selector::Selector,
+        KubeletConfig, MachineConfig, MachineConfigPool, MachineConfigSpec, WORKER_POOL, identity::Digest, keys,
+        meta::Meta, selector::Selector,
     },
+    controllers::links::release,
     engine::{Effect, Event, Index, Plan, View},
     model::{
         object::ObjectId,
@@ -93,20 +95,20 @@ pub fn plan(view: &View, pool: &MachineConfigPool) -> Plan<Wait> {
 
 /// Returns the next write: first the one that creates the rendered MachineConfig, then the pool's reference to it.
 fn next_write(view: &View, pool: &MachineConfigPool) -> Result<Option<Effect>, RenderError> {
-    let inputs = inputs(view, pool)?;
-    let spec = merge::all(&inputs)?;
+    let (inputs, release) = (inputs(view, pool)?, release::rendered(view));
+    let spec = merge::all(&inputs, &release)?;
     if let Some(current) = pool.target().and_then(|name| view.named::<MachineConfig>(name)) {
         // If the inputs still hash to the current target's name, any difference is a manual edit of the rendered
         // MachineConfig. Such an edit is always undone, so the check for unreconcilable changes is skipped.
         if current.short_name() != name(pool, &spec) {
-            reconcilable::check(&current.spec, &spec).map_err(|cause| blame(current, &inputs, cause))?;
+            reconcilable::check(&current.spec, &spec).map_err(|cause| blame(current, &inputs, &release, cause))?;
         }
     }
-    let rendered = rendered(pool, spec);
+    let rendered = rendered(pool, spec, &release);
     let name = rendered.name_any();
     let is_new = view.named::<MachineConfig>(&name).is_none();
     if let Some(write) = generated::ensure_config(view, rendered) {
-        let message = format!("{name} successfully generated (release version: {OPENSHIFT_VERSION})");
+        let message = format!("{name} successfully generated (release version: {release})");
         let event = is_new.then(|| Event::normal(pool, "RenderedConfigGenerated", message));
         return Ok(Some(event.into_iter().fold(write, Effect::announcing)));
     }
@@ -130,9 +132,9 @@ fn inputs<'a>(view: &View<'a>, pool: &MachineConfigPool) -> Result<Vec<&'a Machi
 
 /// Blames an unreconcilable change on the input MachineConfig that causes it. If no input does, as when the cause is a
 /// deleted MachineConfig, the first input is blamed.
-fn blame(current: &MachineConfig, inputs: &[&MachineConfig], cause: Unreconcilable) -> RenderError {
+fn blame(current: &MachineConfig, inputs: &[&MachineConfig], release: &Version, cause: Unreconcilable) -> RenderError {
     let brings_it = |input: &&&MachineConfig| {
-        merge::all(&[input]).is_ok_and(|alone| {
+        merge::all(&[input], release).is_ok_and(|alone| {
             reconcilable::check(&MachineConfigSpec::default(), &alone).is_err_and(|found| found == cause)
         })
     };
@@ -151,10 +153,10 @@ pub fn is_for(name: &str, pool: &MachineConfigPool) -> bool {
     named.is_some_and(|(named, _)| named == pool.short_name())
 }
 
-fn rendered(pool: &MachineConfigPool, spec: MachineConfigSpec) -> MachineConfig {
+fn rendered(pool: &MachineConfigPool, spec: MachineConfigSpec, release: &Version) -> MachineConfig {
     let mut config = generated::machine_config(&name(pool, &spec), None, spec);
-    config.annotate("machineconfiguration.openshift.io/release-image-version", OPENSHIFT_VERSION);
-    if config.spec.os_image_url != merge::OS_IMAGE {
+    config.annotate(keys::RELEASE_VERSION, release);
+    if config.spec.os_image_url != merge::os_image(release) {
         config.annotate("machineconfiguration.openshift.io/os-image-url-overridden", true);
     }
     generated::owned_by(config, pool)

@@ -4,6 +4,7 @@
 //! private folder. Any caller on the emulator's HTTPS port gets the fixed answers of [`stub`].
 
 mod attach;
+mod certificate;
 mod exec;
 mod logs;
 mod port_forward;
@@ -14,6 +15,7 @@ mod websocket;
 
 use axum::{
     Router,
+    middleware::from_fn_with_state,
     routing::{any, get},
 };
 
@@ -25,6 +27,7 @@ pub fn routes(runtime: Runtime) -> Router {
         .route("/exec/{namespace}/{pod}/{container}", any(exec::serve))
         .route("/attach/{namespace}/{pod}/{container}", any(attach::serve))
         .route("/portForward/{namespace}/{pod}", any(port_forward::serve))
+        .route_layer(from_fn_with_state(runtime.network().cache().clone(), certificate::require))
         .with_state(runtime)
         .merge(stub::node_logs())
 }

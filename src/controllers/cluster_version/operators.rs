@@ -1,0 +1,184 @@
+//! Moves each ClusterOperator to the accepted release, once those of all lower levels are done.
+//!
+//! Most operators only take time. `kube-apiserver` restarts the real control plane, and `machine-config` has the pools
+//! rendered for the release and waits for the masters.
+
+use std::convert::Infallible;
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use semver::Version;
+
+use super::wait::Wait;
+use crate::{
+    api::{
+        ClusterOperator, ClusterVersion, Condition, FeatureGate, MachineConfigPool, ReleaseFeatures, UpdateHistory,
+        VERSION_NAME, identity::Digest, keys, meta::Meta,
+    },
+    controllers::links::release::{self, MACHINE_CONFIG_OPERATOR, RENDERER},
+    engine::{Effect, Plan, View},
+    model::{
+        operators::{self, API_SERVER_OPERATOR},
+        program_switch::{ProgramSwitch, ProgramSwitchSpec, SwitchStatus},
+        settings::Step,
+    },
+};
+
+const PROGRESSING: &str = "Progressing";
+const DEGRADED: &str = "Degraded";
+/// The reason with which `kube-apiserver` is degraded while the control plane cannot be switched.
+const SWITCH_FAILED: &str = "ProgramSwitchFailed";
+
+/// An operator that is degraded, or not available.
+pub struct Trouble<'a> {
+    pub is_available: bool,
+    pub since: Timestamp,
+    message: &'a str,
+}
+
+impl<'a> Trouble<'a> {
+    pub fn of(operator: &'a ClusterOperator) -> Option<Self> {
+        let unavailable = operator.condition("Available").filter(|it| !it.is_true());
+        let condition = unavailable.or(operator.condition(DEGRADED).filter(|it| it.is_true()))?;
+        let message = condition.message.as_deref().unwrap_or_default();
+        Some(Self { is_available: unavailable.is_none(), since: condition.last_transition_time, message })
+    }
+
+    pub fn state(&self) -> &'static str {
+        if self.is_available { "is degraded" } else { "is not available" }
+    }
+}
+
+/// The operators that are a part of a release, in their order. A ClusterOperator that a user has made is not one.
+pub fn emulated<'a>(view: &View<'a>) -> impl Iterator<Item = &'a ClusterOperator> + use<'a> {
+    let all = view.all::<ClusterOperator>().into_iter().filter(|it| level(it).is_some());
+    all.sorted_by_key(|it| level(it))
+}
+
+fn level(operator: &ClusterOperator) -> Option<u8> {
+    operators::level(operator.short_name())
+}
+
+fn has_moved(operator: &ClusterOperator, target: &Version) -> bool {
+    operator.own_version() == Some(&target.to_string()) && !is_progressing(operator)
+}
+
+fn is_progressing(operator: &ClusterOperator) -> bool {
+    operator.condition(PROGRESSING).is_some_and(Condition::is_true)
+}
+
+pub fn is_done(operator: &ClusterOperator, target: &Version) -> bool {
+    has_moved(operator, target) && Trouble::of(operator).is_none()
+}
+
+/// Names the operators that an upgrade is working on, or else those of the lowest level that is not done. The list is
+/// empty once the upgrade is complete.
+pub fn outstanding(view: &View, target: &Version) -> Vec<String> {
+    let open = emulated(view).filter(|it| !is_done(it, target)).collect_vec();
+    let lowest = open.first().and_then(|it| level(it));
+    let due = open.into_iter().filter(|it| level(it) == lowest || is_progressing(it));
+    due.map(|it| it.short_name().to_owned()).collect()
+}
+
+/// The history's entry for the upgrade that is under way, with its release.
+fn upgrade<'a>(view: &View<'a>) -> Option<(&'a UpdateHistory, Version)> {
+    let status = view.named::<ClusterVersion>(VERSION_NAME)?.status.as_ref().filter(|it| it.is_updating())?;
+    let entry = status.history.first()?;
+    Some((entry, entry.version.parse().ok()?))
+}
+
+pub fn plan(view: &View, operator: &ClusterOperator) -> Plan<Wait> {
+    let Some((entry, target)) = upgrade(view) else { return Plan::idle() };
+    let name = operator.short_name();
+    if !outstanding(view, &target).iter().any(|due| due == name) {
+        return Plan::idle();
+    }
+    let unhealthy =
+        Trouble::of(operator).map(|it| Wait::Unhealthy { message: format!("it {}: {}", it.state(), it.message) });
+    if has_moved(operator, &target) {
+        return Plan { waiting: unhealthy, ..Plan::idle() };
+    }
+    let updating = Plan::wait(Wait::Updating(target.clone()));
+    if let Some(write) = begin(view, operator, &target) {
+        return updating.and(write);
+    }
+    if !view.has_elapsed(view.first_seen(&target), view.settings().delay(Step::OperatorUpdate, operator.id())) {
+        return updating;
+    }
+    let work = match name {
+        API_SERVER_OPERATOR => switch_programs(view, operator, entry, &target),
+        MACHINE_CONFIG_OPERATOR => await_pools(view, &target),
+        _ => Plan::idle(),
+    };
+    match work.is_done() {
+        true => updating.and(finish(view, operator, &target)),
+        false => Plan { waiting: unhealthy.or(work.waiting), ..work },
+    }
+}
+
+fn begin(view: &View, operator: &ClusterOperator, target: &Version) -> Option<Effect> {
+    Effect::patch_status(operator, |after| {
+        let status = after.status.get_or_insert_default();
+        let working = Condition::new(PROGRESSING, true).with_message(format!("Working towards {target}"));
+        status.conditions.set_keeping_time(working, view.now());
+        if operator.short_name() == MACHINE_CONFIG_OPERATOR {
+            status.set_version(RENDERER, target);
+        }
+    })
+}
+
+fn finish(view: &View, operator: &ClusterOperator, target: &Version) -> Option<Effect> {
+    Effect::patch_status(operator, |after| {
+        let status = after.status.get_or_insert_default();
+        operators::settle(operator.short_name(), status, target, view.now());
+        if operator.condition(DEGRADED).is_some_and(|it| it.reason.as_deref() == Some(SWITCH_FAILED)) {
+            status.conditions.set_keeping_time(Condition::new(DEGRADED, false).with_reason("AsExpected"), view.now());
+        }
+    })
+}
+
+fn switch_programs(view: &View, operator: &ClusterOperator, upgrade: &UpdateHistory, target: &Version) -> Plan<Wait> {
+    // Each upgrade has its own request, since a snapshot may have taken the cluster back after an earlier one.
+    let started = upgrade.started_time.as_ref().map(|time| time.0).unwrap_or_default();
+    let (name, to) = (Digest::of(&[target, &started]).uuid().to_string(), release::minor(target));
+    let switching = Plan::wait(Wait::Switching(to));
+    let Some(switch) = view.among_known(|| view.named::<ProgramSwitch>(&name)) else {
+        return switching.and(Effect::create(&ProgramSwitch::new(&name, ProgramSwitchSpec { to })));
+    };
+    match &switch.status {
+        Some(SwitchStatus { is_done: true, .. }) => Plan::idle(),
+        Some(SwitchStatus { failure: Some(failure), .. }) => switching.and(Effect::patch_status(operator, |after| {
+            let degraded = Condition::new(DEGRADED, true).with_reason(SWITCH_FAILED).with_message(failure);
+            after.status.get_or_insert_default().conditions.set_keeping_time(degraded, view.now());
+        })),
+        _ => switching,
+    }
+}
+
+/// As upstream, this waits only for the masters' pool and for degraded pools. So an upgrade can be complete while the
+/// workers are still being rebooted, or are paused on their old kubelets.
+fn await_pools(view: &View, target: &Version) -> Plan<Wait> {
+    let holds = |pool: &&MachineConfigPool| {
+        pool.is_degraded() || (pool.label(keys::REQUIRED_FOR_UPGRADE).is_some() && is_behind(view, pool, target))
+    };
+    let holding = view.all().into_iter().filter(holds).map(|pool| pool.short_name().to_owned()).collect_vec();
+    if holding.is_empty() { Plan::idle() } else { Plan::wait(Wait::Pools(holding)) }
+}
+
+/// Whether a pool has yet to bring all of its Nodes to a release.
+pub fn is_behind(view: &View, pool: &MachineConfigPool, target: &Version) -> bool {
+    let reached = pool.status.as_ref().and_then(|status| release::of_config(view, &status.configuration.name));
+    reached.as_ref() != Some(target)
+}
+
+/// Lists the features of the new release too. An operator that is built on OpenShift's libraries does not start until
+/// the FeatureGate has an entry for its own release.
+pub fn add_feature_gates(view: &View, gate: &FeatureGate) -> Plan<Infallible> {
+    let Some((entry, _)) = upgrade(view) else { return Plan::idle() };
+    Plan::of(Effect::patch_status(gate, |gate| {
+        let Some(releases) = gate.status.as_mut().map(|status| &mut status.feature_gates) else { return };
+        if let Some(latest) = releases.first().filter(|_| releases.iter().all(|it| it.version != entry.version)) {
+            releases.insert(0, ReleaseFeatures { version: entry.version.clone(), ..latest.clone() });
+        }
+    }))
+}

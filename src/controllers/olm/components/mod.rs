@@ -1,0 +1,114 @@
+//! Builds all the objects that OLM makes of a bundle. An InstallPlan writes [some](of_plan), and the CSV
+//! [the others](of_csv).
+
+mod deployment;
+mod rbac;
+mod serving;
+
+use itertools::{Itertools, chain};
+use k8s_openapi::ByteString;
+use kube::{Resource, ResourceExt, api::DynamicObject};
+use serde::Serialize;
+use serde_json::json;
+
+use self::serving::Serving;
+pub use self::{rbac::user_role, serving::service_name};
+use super::{
+    groups::Group,
+    ownership::{BUNDLE_KINDS, is_crd, type_of},
+};
+use crate::{
+    api::{
+        meta::Meta,
+        olm::{Csv, CsvSpec, OperatorCondition, OperatorConditionSpec, SubscriptionConfig},
+    },
+    controllers::descriptor::Authority,
+    model::{
+        certificate::{CertificateRequest, KeyPair, Signer},
+        olm::marks::Owner,
+        shorthand::named_in,
+    },
+};
+
+pub enum Component {
+    Plain(DynamicObject),
+    /// A Secret whose certificate and key are still empty. They are random, so they are made only when it is written.
+    Certificate(DynamicObject, Box<CertificateRequest>),
+}
+
+impl Component {
+    pub fn object(&self) -> &DynamicObject {
+        let (Self::Plain(object) | Self::Certificate(object, _)) = self;
+        object
+    }
+}
+
+fn untyped(object: impl Serialize) -> DynamicObject {
+    serde_json::from_value(json!(object)).expect("every object that is built here has metadata")
+}
+
+/// Returns the objects that a bundle ships, and its accounts and roles. `authority` is the certificate with which the
+/// API server verifies the operator.
+pub fn of_plan(manifests: &[DynamicObject], spec: &CsvSpec, owner: &Owner, authority: &str) -> Vec<DynamicObject> {
+    let serving = Serving { spec, namespace: &owner.namespace, authority };
+    let shipped = manifests.iter().cloned().map(|mut object| {
+        let is_namespaced = BUNDLE_KINDS.contains(&(type_of(&object).1, true));
+        object.metadata.namespace = is_namespaced.then(|| owner.namespace.clone());
+        if let Some(conversion) = serving.conversion(object.short_name()).filter(|_| is_crd(&object)) {
+            json_patch::merge(&mut object.data, &json!({"spec": {"conversion": conversion}}));
+        }
+        object
+    });
+    // A bundle may ship a ServiceAccount that would be generated too, and then the shipped one is taken. Of two
+    // Services with one name, the CSV's is taken.
+    let is_served =
+        |it: &DynamicObject| type_of(it).1 == "Service" && serving.services().any(|name| name == it.name_any());
+    let all = chain(shipped.filter(|it| !is_served(it)), rbac::of_permissions(spec, owner));
+    all.unique_by(|it| (type_of(it).1.to_owned(), it.key())).collect()
+}
+
+/// Returns a CSV's objects, in the stages in which they are written. Webhooks come last, since they make other writes
+/// fail while their server is not up.
+pub fn of_csv(csv: &Csv, group: &Group, config: &SubscriptionConfig, authority: &str) -> [Vec<Component>; 3] {
+    let (spec, owner) = (&csv.spec, Owner::of(csv));
+    let serving = Serving { spec, namespace: &owner.namespace, authority };
+    let (mut prerequisites, mut deployments) = (Vec::new(), Vec::new());
+    for mut definition in spec.install.spec.deployments.iter().cloned() {
+        deployment::configure(&mut definition.spec, config);
+        prerequisites.extend(serving.add_serving_certificate(&mut definition));
+        deployments.push(untyped(deployment::of(csv, group, config, definition)));
+    }
+    let condition = condition(csv);
+    let roles = chain(rbac::of_group(spec, &owner, group), rbac::of_condition(&condition));
+    prerequisites.extend(chain([untyped(&condition)], roles).map(Component::Plain));
+    let plain = |objects: Vec<_>| objects.into_iter().map(Component::Plain).collect();
+    [prerequisites, plain(deployments), plain(serving.configurations(group))]
+}
+
+fn condition(csv: &Csv) -> OperatorCondition {
+    let strategy = &csv.spec.install.spec;
+    let accounts =
+        chain(&strategy.cluster_permissions, &strategy.permissions).map(|it| it.service_account_name.clone());
+    let mut service_accounts = accounts.unique().collect_vec();
+    if service_accounts.is_empty() {
+        service_accounts.push("default".to_owned());
+    }
+    let deployments = strategy.deployments.iter().map(|it| it.name.clone()).collect();
+    let spec = OperatorConditionSpec { deployments, service_accounts, ..OperatorConditionSpec::default() };
+    let mut condition =
+        OperatorCondition { metadata: named_in(&csv.key().namespace, csv.short_name()), spec, ..Default::default() };
+    condition.owner_references_mut().extend(csv.controller_owner_ref(&()));
+    condition
+}
+
+/// Puts a new certificate and key into the Secret of a [`Component::Certificate`].
+pub fn fill_certificate(
+    secret: &mut DynamicObject,
+    request: &CertificateRequest,
+    authority: &dyn Authority,
+) -> Option<()> {
+    let KeyPair { certificate, key } = authority.issue("", request, Signer::ServiceAuthority).ok()??;
+    let [certificate, key] = [certificate, key].map(|pem| ByteString(pem.into()));
+    json_patch::merge(&mut secret.data, &json!({"data": {"tls.crt": certificate, "tls.key": key}}));
+    Some(())
+}

@@ -1,0 +1,274 @@
+//! Writes an operator's objects with a stamp, and removes them again by that stamp.
+//!
+//! An object that several packages ship goes with the last of them. An object that was the user's is overwritten, as
+//! under OLM, but never deleted. A CRD is never deleted either, since its objects would go with it.
+
+use itertools::{Itertools, chain};
+use kube::{
+    ResourceExt,
+    api::{DynamicObject, ObjectMeta},
+};
+use serde_json::{Map, Value, json};
+
+use crate::{
+    api::{identity::Digest, meta::Meta},
+    controllers::trimmed::CrdOutline,
+    engine::{Discovery, DynamicKind, Effect, View},
+    model::olm::marks::{self, OLM_MANAGER, Owner, Stamp},
+};
+
+const CRD: (&str, &str) = ("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
+
+/// The kinds that OLM installs from a bundle, beside its CSV, each with whether it is namespaced. OLM ignores their
+/// API groups.
+pub const BUNDLE_KINDS: [(&str, bool); 20] = [
+    ("ClusterRole", false),
+    ("ClusterRoleBinding", false),
+    ("ConfigMap", true),
+    ("ConsoleCLIDownload", false),
+    ("ConsoleLink", false),
+    ("ConsolePlugin", false),
+    ("ConsoleQuickStart", false),
+    ("ConsoleYAMLSample", false),
+    (CRD.1, false),
+    ("NetworkPolicy", true),
+    ("PodDisruptionBudget", true),
+    ("PriorityClass", false),
+    ("PrometheusRule", true),
+    ("Role", true),
+    ("RoleBinding", true),
+    ("Secret", true),
+    ("Service", true),
+    ("ServiceAccount", true),
+    ("ServiceMonitor", true),
+    ("VerticalPodAutoscaler", true),
+];
+
+/// The kinds that every cluster has and that an operator's objects can have, in the groups in which they are removed.
+/// Whatever calls the operator goes first, since it would make other requests fail once the operator is gone.
+const BUILT_IN_KINDS: [&[(&str, &str)]; 2] = [
+    &[
+        CRD,
+        (ADMISSION, "MutatingWebhookConfiguration"),
+        (ADMISSION, "ValidatingWebhookConfiguration"),
+        ("apiregistration.k8s.io/v1", "APIService"),
+    ],
+    &[
+        ("apps/v1", "Deployment"),
+        ("networking.k8s.io/v1", "NetworkPolicy"),
+        ("operators.coreos.com/v2", "OperatorCondition"),
+        ("policy/v1", "PodDisruptionBudget"),
+        ("scheduling.k8s.io/v1", "PriorityClass"),
+        (RBAC, "ClusterRole"),
+        (RBAC, "ClusterRoleBinding"),
+        (RBAC, "Role"),
+        (RBAC, "RoleBinding"),
+        ("v1", "ConfigMap"),
+        ("v1", "Secret"),
+        ("v1", "Service"),
+        ("v1", "ServiceAccount"),
+    ],
+];
+
+/// What is left to do about some objects. The default is that nothing is left.
+#[derive(Debug, Default)]
+pub struct Progress {
+    pub effects: Vec<Effect>,
+    /// Whether something else must happen first, such as the first list of a kind.
+    is_waiting: bool,
+}
+
+impl Progress {
+    pub fn of(effect: Effect) -> Self {
+        Self { effects: vec![effect], is_waiting: false }
+    }
+
+    pub fn waiting() -> Self {
+        Self { effects: Vec::new(), is_waiting: true }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.effects.is_empty() && !self.is_waiting
+    }
+
+    /// Whether an object has to be written, as opposed to a kind that has yet to be discovered.
+    pub fn has_writes(&self) -> bool {
+        self.effects.iter().any(Effect::is_write)
+    }
+
+    /// Goes on to the next stage, once this one is done.
+    pub fn then(self, next: impl FnOnce() -> Self) -> Self {
+        if self.is_done() { next() } else { self }
+    }
+}
+
+impl FromIterator<Self> for Progress {
+    fn from_iter<I: IntoIterator<Item = Self>>(parts: I) -> Self {
+        let parts = Vec::from_iter(parts);
+        let is_waiting = parts.iter().any(|part| part.is_waiting);
+        // Objects of one kind all ask for its discovery.
+        let effects = parts.into_iter().flat_map(|part| part.effects).unique_by(|effect| effect.target.clone());
+        Self { effects: effects.collect(), is_waiting }
+    }
+}
+
+/// An object's `apiVersion` and `kind`.
+pub fn type_of(object: &DynamicObject) -> (&str, &str) {
+    object.types.as_ref().map_or(("", ""), |types| (&types.api_version, &types.kind))
+}
+
+pub fn is_crd(object: &DynamicObject) -> bool {
+    type_of(object).1 == CRD.1
+}
+
+/// Whether the object has one of the console's kinds that the cluster lacks. OpenShift has them all, so such an object
+/// is left out, and does not fail its bundle.
+pub fn is_left_out(view: &View, object: &DynamicObject) -> bool {
+    let (api_version, kind) = type_of(object);
+    let is_its =
+        |crd: &CrdOutline| crd.spec.names.kind == kind && api_version.split('/').next() == Some(&crd.spec.group);
+    api_version.starts_with("console.openshift.io/") && !view.all().into_iter().any(is_its)
+}
+
+/// Returns the object as OLM writes it over `existing`, but for its own stamp. It has the marks of the object's other
+/// owners too, since one field manager writes for all packages and would remove them otherwise.
+pub fn marked(
+    object: &DynamicObject,
+    owner: &Owner,
+    existing: Option<&ObjectMeta>,
+    is_borrowed: bool,
+) -> DynamicObject {
+    let mut object = object.clone();
+    // Owner labels in a manifest were exported from another cluster, and name the wrong owners.
+    object.labels_mut().retain(|key, _| !marks::is_owner_label(key));
+    if is_borrowed {
+        object.metadata.owner_references = None;
+    } else {
+        // As under OLM, a CRD does not get the labels that name the CSV.
+        let of_csv = owner.csv_labels().into_iter().filter(|_| !is_crd(&object)).collect_vec();
+        object.labels_mut().extend(chain(of_csv, [(owner.label(), String::new())]));
+    }
+    for stamp in existing.into_iter().flat_map(Stamp::all_on) {
+        object.labels_mut().extend((!stamp.is_borrowed).then(|| (stamp.owner.label(), String::new())));
+        object.annotations_mut().extend([stamp.annotation()]);
+    }
+    object
+}
+
+/// Whether an existing object is the user's: no package owns it, and the user has not handed it to this one by its
+/// label.
+pub fn is_users(existing: &ObjectMeta, owner: &Owner) -> bool {
+    !owner.has_labelled(existing) && Stamp::all_on(existing).all(|stamp| stamp.is_borrowed)
+}
+
+/// Writes and removes the objects of one install of one package.
+#[derive(Clone, Copy)]
+pub struct Installer<'a> {
+    pub view: &'a View<'a>,
+    pub owner: &'a Owner,
+    pub edition: u64,
+}
+
+impl<'a> Installer<'a> {
+    /// Writes an object, unless this install has already written it as it is now. Changes that others make to it
+    /// afterwards stay, as under OLM.
+    pub fn ensure(&self, object: &DynamicObject) -> Progress {
+        self.ensure_filled(object, |_| true)
+    }
+
+    /// Works like [`Self::ensure`], for an object with random content. `fill` adds that content, and returns whether it
+    /// could.
+    pub fn ensure_filled(&self, object: &DynamicObject, fill: impl FnOnce(&mut DynamicObject) -> bool) -> Progress {
+        self.with_kind(type_of(object), |kind| {
+            let (existing, digest) =
+                (kind.metadata(&object.key()), format!("{:016x}", Digest::of(&[&json!(object)]).0 as u64));
+            let is_current = |stamp: Stamp| stamp.edition == self.edition && stamp.digest.is_none_or(|it| it == digest);
+            match existing {
+                Some(existing) if existing.deletion_timestamp.is_some() => return Progress::waiting(),
+                Some(existing) if Stamp::of(existing, self.owner).is_some_and(is_current) => {
+                    return Progress::default();
+                }
+                _ => {}
+            }
+            let is_borrowed = !is_crd(object) && existing.is_some_and(|it| is_users(it, self.owner));
+            let mut stamp = Stamp::new(self.owner.clone(), self.edition);
+            (stamp.digest, stamp.is_borrowed) = (Some(digest), is_borrowed);
+            let mut object = marked(object, self.owner, existing, is_borrowed);
+            object.annotations_mut().extend([stamp.annotation()]);
+            if fill(&mut object) { Progress::of(kind.apply(&object, OLM_MANAGER)) } else { Progress::waiting() }
+        })
+    }
+
+    /// Removes the package's objects that earlier installs have written, and this one has not.
+    pub fn remove_dropped(&self) -> Progress {
+        self.remove(|stamp| stamp.edition < self.edition)
+    }
+
+    pub fn remove_all(&self) -> Progress {
+        self.remove(|_| true)
+    }
+
+    fn remove(&self, is_unwanted: impl Fn(&Stamp) -> bool) -> Progress {
+        let of_kind = |type_: (&str, &str)| {
+            self.with_kind(type_, |kind| {
+                let stamped = kind.all().filter_map(|(_, object)| Some((object, Stamp::of(object, self.owner)?)));
+                let unwanted = stamped.filter(|(_, stamp)| is_unwanted(stamp));
+                let effects = unwanted.filter_map(|(object, stamp)| self.release(kind, type_ == CRD, object, &stamp));
+                Progress { effects: effects.collect(), is_waiting: false }
+            })
+        };
+        let custom = || {
+            let crds = self.view.all::<CrdOutline>().into_iter();
+            let of_bundles = crds.filter(|crd| BUNDLE_KINDS.iter().any(|(kind, _)| crd.spec.names.kind == *kind));
+            of_bundles.filter_map(|crd| {
+                Some(of_kind((&format!("{}/{}", crd.spec.group, crd.readable_version()?), &crd.spec.names.kind)))
+            })
+        };
+        let [callers, others] = BUILT_IN_KINDS.map(|kinds| kinds.iter().copied().map(&of_kind));
+        callers.collect::<Progress>().then(|| chain(others, custom()).collect())
+    }
+
+    /// Returns the write that ends the package's hold on an object.
+    fn release(&self, kind: &DynamicKind, is_crd: bool, object: &ObjectMeta, stamp: &Stamp) -> Option<Effect> {
+        let mut others = Stamp::all_on(object).filter(|it| it.owner.stamp_key() != self.owner.stamp_key());
+        let heir = others.find(|it| !it.is_borrowed).map(|it| it.owner);
+        let (mut labels, mut patch) =
+            (Map::new(), json!({"metadata": {"annotations": {self.owner.stamp_key(): null}}}));
+        match heir {
+            Some(heir) => {
+                labels
+                    .extend(heir.csv_labels().into_iter().filter(|_| !is_crd).map(|(key, value)| (key, value.into())));
+                labels.insert(self.owner.label(), Value::Null);
+            }
+            // As under OLM, the CRD keeps its label. Its conversion is turned off, since its objects could otherwise be
+            // neither read nor deleted once the webhook's server is gone.
+            None if is_crd && self.converts(object) => patch["spec"] = json!({"conversion": null}),
+            None if is_crd || stamp.is_borrowed => {}
+            // The version is a precondition, since another version of the kind may have a newer stamp already.
+            None => return object.deletion_timestamp.is_none().then(|| kind.delete_unchanged(object)),
+        }
+        patch["metadata"]["labels"] = labels.into();
+        Some(kind.patch(object, patch))
+    }
+
+    fn converts(&self, crd: &ObjectMeta) -> bool {
+        let crd = crd.name.as_ref().and_then(|name| self.view.named::<CrdOutline>(name));
+        let service =
+            crd.and_then(|it| it.spec.conversion.as_ref()?.webhook.as_ref()?.client_config.as_ref()?.service.as_ref());
+        service.is_some_and(|service| service.namespace == self.owner.namespace)
+    }
+
+    fn with_kind(
+        &self,
+        (api_version, kind): (&str, &str),
+        work: impl FnOnce(&DynamicKind<'a>) -> Progress,
+    ) -> Progress {
+        match self.view.discover(api_version, kind, None) {
+            Discovery::Done(kind) => work(&kind),
+            Discovery::Due(request) => Progress::of(*request),
+            Discovery::Pending => Progress::waiting(),
+        }
+    }
+}
