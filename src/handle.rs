@@ -35,7 +35,7 @@ use crate::{
     },
     diagnose::check::RuleName,
     engine::Source,
-    model::settings::Pace,
+    model::{openshift::OpenShift, settings::Pace},
 };
 
 /// A throw-away cluster, which is removed when this value is dropped.
@@ -68,6 +68,7 @@ pub struct Cluster {
 pub struct ClusterBuilder {
     options: UpOptions,
     images: Vec<(String, Option<PathBuf>)>,
+    catalog: Vec<PathBuf>,
     bundles: Vec<PathBuf>,
     apply: Vec<PathBuf>,
 }
@@ -78,6 +79,12 @@ pub struct ClusterBuilder {
 pub struct Error(anyhow::Error);
 
 impl ClusterBuilder {
+    /// Sets the version of OpenShift, as `fauxmetal up --openshift` does.
+    pub fn openshift(mut self, version: OpenShift) -> Self {
+        self.options.openshift = Some(version);
+        self
+    }
+
     /// Sets the number of control-plane Machines.
     pub fn masters(mut self, count: u16) -> Self {
         self.options.shape.masters = Some(count);
@@ -126,6 +133,18 @@ impl ClusterBuilder {
         self
     }
 
+    /// Adds cert-manager, as `fauxmetal up --cert-manager` does.
+    pub fn cert_manager(mut self) -> Self {
+        self.options.flags.cert_manager = true;
+        self
+    }
+
+    /// Offers an OLM bundle to Subscriptions: a folder, an image or an archive. It can be called more than once.
+    pub fn catalog(mut self, bundle: impl Into<PathBuf>) -> Self {
+        self.catalog.push(bundle.into());
+        self
+    }
+
     /// Installs an operator from its OLM bundle: a folder, an image or an archive. It can be called more than once.
     pub fn install(mut self, bundle: impl Into<PathBuf>) -> Self {
         self.bundles.push(bundle.into());
@@ -166,6 +185,7 @@ impl ClusterBuilder {
             let images = self.images.iter().map(|(image, path)| BindRequest::new(image.parse()?, path.as_deref()));
             let options = UpOptions {
                 images: images.try_collect()?,
+                catalog: self.catalog.iter().map(|path| BundleSource::parse(path)).try_collect()?,
                 bundles: self.bundles.iter().map(|path| BundleSource::parse(path)).try_collect()?,
                 manifests: Manifests::read(&self.apply)?,
                 ..self.options

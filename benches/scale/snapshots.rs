@@ -91,7 +91,8 @@ pub async fn rounds(report: &mut Report, rounds: usize) {
     let (saved, scenario) = (cluster.save("clean").await, &format!("{rounds} rounds of chaos"));
     for round in 1..=rounds {
         // `chaos` ends with a check of the whole journal, which takes in each earlier restore.
-        cluster.fauxmetal(&format!("chaos --seed {round} --duration 1s --settle 2m"));
+        // Kubernetes takes six minutes to detach a volume from a Node that was removed while it was cut off.
+        cluster.fauxmetal(&format!("chaos --seed {round} --duration 1s --settle 7m"));
         let start = Instant::now();
         cluster.restore("clean");
         report.add(scenario, [("restore, seconds", start.elapsed().as_secs_f64())]);

@@ -5,10 +5,13 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 
 use super::{output, signals};
-use crate::cluster::control_plane::binaries::Binaries;
+use crate::{cluster::control_plane::binaries::Binaries, model::openshift::OpenShift};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
+    /// The version of OpenShift whose Kubernetes to fetch [default: 4.21]
+    #[arg(long, value_enum, value_name = "VERSION")]
+    openshift: Option<OpenShift>,
     #[command(flatten)]
     binaries: BinDir,
 }
@@ -22,8 +25,10 @@ pub struct BinDir {
 }
 
 pub async fn run(args: Args) -> Result<()> {
+    let bin_dir = args.binaries.bin_dir.as_deref();
+    let obtain = async { Binaries::obtain(bin_dir, Binaries::openshift_of(bin_dir, args.openshift).await?).await };
     tokio::select! {
-        binaries = Binaries::obtain(args.binaries.bin_dir.as_deref()) => output::line(binaries?.folder().display()),
+        binaries = obtain => output::line(binaries?.folder().display()),
         () = signals::interrupt()? => bail!("interrupted"),
     }
 }

@@ -72,6 +72,7 @@ pub async fn run(name: ClusterName, Command::Add(args): Command) -> Result<()> {
         if backend == Backend::Libvirt {
             // A host's VM uses memory only while it runs, so this checks for room for one VM, however many hosts are
             // added.
+            vms::ensure_image_fits(cluster.record()?.openshift)?;
             vms::prepare(&cluster.next_vm_folder(None)?, 1, args.memory.map_or(DEFAULT_MEMORY_MIB, u64::from)).await?;
         }
     }

@@ -4,7 +4,7 @@ use std::{ffi::OsString, os::unix::process::CommandExt, process::Command};
 
 use anyhow::{Context, Result};
 
-use crate::cluster::{Cluster, control_plane::binaries::Binaries};
+use crate::cluster::Cluster;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -15,7 +15,7 @@ pub struct Args {
 
 /// Replaces this process with kubectl, so that signals reach kubectl and the exit code is kubectl's.
 pub async fn run(cluster: &Cluster, args: Args) -> Result<()> {
-    let kubectl = Binaries::obtain(cluster.record()?.bin_dir.as_deref()).await?.path("kubectl");
+    let kubectl = cluster.record()?.binaries().await?.path("kubectl");
     let error = Command::new(&kubectl).args(args.arguments).env("KUBECONFIG", cluster.kubeconfig()).exec();
     Err(error).with_context(|| format!("cannot run {}", kubectl.display()))
 }

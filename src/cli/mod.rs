@@ -2,6 +2,7 @@
 //!
 //! Stdout carries only a command's result, so that scripts can use it. Progress and errors go to stderr.
 
+mod catalog;
 mod chaos;
 mod check;
 mod completions;
@@ -93,8 +94,11 @@ enum Command {
     Image(image::Command),
     /// Install or upgrade an operator from its OLM bundle
     Install(install::Args),
-    /// Remove an operator that `install` has put there
+    /// Remove an operator with its Subscription
     Uninstall(install::UninstallArgs),
+    /// Offer OLM bundles to Subscriptions
+    #[command(subcommand)]
+    Catalog(catalog::Command),
     /// Print the log of one of the cluster's processes, or a VM's serial console
     Logs(logs::Args),
     /// Print the CustomResourceDefinitions as YAML
@@ -145,6 +149,7 @@ async fn dispatch(Cli { name, command }: Cli, is_named: bool) -> Result<()> {
         Command::Image(command) => image::run(name, command).await,
         Command::Install(args) => install::run(&cluster()?, args).await,
         Command::Uninstall(args) => install::uninstall(&cluster()?, args).await,
+        Command::Catalog(command) => catalog::run(&cluster()?, command).await,
         Command::Logs(args) => logs::run(&cluster()?, args).await,
         Command::Crds => crds::run(),
         Command::Run(args) => run::run(name, args).await,

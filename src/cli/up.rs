@@ -19,7 +19,10 @@ use crate::{
         Backend, BmcProtocol, Cluster, FlagsChange, Manifests, SettingsChange, ShapeRequest, UpOptions,
         bindings::BindRequest, bundle::BundleSource, progress, vms,
     },
-    model::settings::{Pace, Step},
+    model::{
+        openshift::OpenShift,
+        settings::{Pace, Step},
+    },
 };
 
 // No flag has a default here, because leaving one out keeps an existing cluster's value.
@@ -28,6 +31,9 @@ pub struct Args {
     /// Start a new cluster in the state that `snapshot save --output` has written to this file
     #[arg(long, value_name = "FILE", conflicts_with_all = ["masters", "workers", "spare_hosts", "backend", "bmc"])]
     from_snapshot: Option<PathBuf>,
+    /// The version of OpenShift to create. `oc adm upgrade` leads from one to the next [default: 4.21]
+    #[arg(long, value_enum, value_name = "VERSION")]
+    openshift: Option<OpenShift>,
     /// Control-plane Machines [default: 3]
     #[arg(long, value_name = "N")]
     masters: Option<u16>,
@@ -67,6 +73,9 @@ pub struct Args {
     /// Add a CSI driver, with the classes `fauxmetal` and `fauxmetal-local`
     #[arg(long)]
     storage: bool,
+    /// Add cert-manager's self-signed and CA issuers, Certificates and CA injection
+    #[arg(long)]
+    cert_manager: bool,
     /// One more flag for kube-apiserver, such as --v=4 (repeatable); `none` drops those that are remembered
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     apiserver_arg: Vec<String>,
@@ -76,6 +85,9 @@ pub struct Args {
     /// Have an image's containers really run: as a program of this machine, from an archive, or pulled (repeatable)
     #[arg(long, value_name = "IMAGE[=PATH]")]
     image: Vec<String>,
+    /// Offer an OLM bundle to Subscriptions: a folder, an image or an archive (repeatable)
+    #[arg(long, value_name = "BUNDLE")]
+    catalog: Vec<PathBuf>,
     /// Install an operator from its OLM bundle: a folder, an image or an archive (repeatable)
     #[arg(long, value_name = "BUNDLE")]
     install: Vec<PathBuf>,
@@ -110,10 +122,13 @@ impl Args {
                 strict: self.strict,
                 lean: self.lean,
                 storage: self.storage,
+                cert_manager: self.cert_manager,
                 apiserver_args: program_flags(&self.apiserver_arg),
                 controller_manager_args: program_flags(&self.controller_manager_arg),
             },
             missing_kinds: self.missing_kinds.policy(),
+            openshift: self.openshift,
+            catalog: self.catalog.iter().map(|path| BundleSource::parse(path)).collect::<Result<_>>()?,
             bundles: self.install.iter().map(|path| BundleSource::parse(path)).collect::<Result<_>>()?,
             disabled: self.disable.controllers(),
             images: self.image.iter().map(|text| BindRequest::parse(text)).collect::<Result<_>>()?,

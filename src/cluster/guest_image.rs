@@ -45,7 +45,7 @@ const RECIPE: [(&str, &str); 9] = recipe!(
 /// that they were made from.
 pub fn folder() -> Result<PathBuf> {
     let recipe = RECIPE.iter().map(|(_, content)| content).join("\0");
-    let digest = Digest::of(&[&recipe, &binaries::KUBERNETES_VERSION, &binaries::COREDNS_VERSION]);
+    let digest = Digest::of(&[&recipe, &binaries::OPENSHIFT_OF_VMS.kubernetes(), &binaries::COREDNS_VERSION]);
     Ok(paths::cache()?.join("images").join(format!("guest-{:08x}", digest.0 as u32)))
 }
 

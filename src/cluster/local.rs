@@ -1,6 +1,6 @@
 //! One cluster on this machine. `lifecycle`, `bindings`, `bundle` and `vms` add the methods that work on it.
 
-use std::{env, fs, os::unix::fs::symlink, path::PathBuf};
+use std::{env, fs, os::unix::fs::symlink, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, bail, ensure};
 use kube::Client;
@@ -9,7 +9,6 @@ use strum::VariantArray;
 use super::{
     connection::client,
     control_plane::{
-        binaries::Binaries,
         pki,
         process::{Process, Program},
     },
@@ -77,6 +76,12 @@ impl Cluster {
         Process::new(&self.folder, program)
     }
 
+    /// Starts one of the cluster's programs. In an embedded cluster, it ends with the calling thread.
+    pub fn start(&self, program: Program, command: Command) -> Result<()> {
+        let process = self.process(program);
+        if self.is_embedded { process.start_tied(command) } else { process.start(command) }
+    }
+
     pub fn processes(&self) -> impl Iterator<Item = Process> {
         Program::VARIANTS.iter().map(|program| self.process(*program))
     }
@@ -110,7 +115,7 @@ impl Cluster {
         if folder.is_dir() {
             return Ok(folder);
         }
-        let kubectl = Binaries::obtain(self.record()?.bin_dir.as_deref()).await?.path("kubectl");
+        let kubectl = self.record()?.binaries().await?.path("kubectl");
         let link = || {
             fs::create_dir(&folder)?;
             symlink(kubectl, folder.join("kubectl"))?;

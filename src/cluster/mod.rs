@@ -21,6 +21,7 @@ pub mod progress;
 pub mod proxy;
 mod serve;
 pub mod snapshot;
+mod switching;
 pub mod vms;
 
 pub use control_plane::commands::EXEC_ID_VARIABLE;

@@ -3,7 +3,7 @@
 use std::{
     fs, future,
     net::{Ipv4Addr, SocketAddr, SocketAddrV4},
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
     sync::Arc,
 };
 
@@ -16,14 +16,23 @@ use tokio::sync::Notify;
 use super::{
     bindings,
     connection::client,
-    control_plane::{commands::ETCD_SOCKET, pki, ports::loopback, static_token},
+    control_plane::{
+        commands::ETCD_SOCKET,
+        issuer::CertificateIssuer,
+        pki,
+        ports::loopback,
+        process::{Process, Program},
+        static_token,
+    },
     election::Election,
     folder::{
         name::ClusterName,
         paths::{EMULATOR_READY_FILE, JOURNAL_FILE, REQUESTS_FILE, RESTORING_FILE},
         record::ClusterRecord,
     },
+    local::Cluster,
     objects::{crds, identity, pools},
+    switching::ProgramSwitches,
     vms,
 };
 use crate::{
@@ -48,6 +57,7 @@ use crate::{
         },
     },
     engine::Handle,
+    model::openshift::OpenShift,
 };
 
 pub struct Serve {
@@ -129,12 +139,15 @@ impl Serve {
     async fn run(self, election: &mut Option<Election>) -> Result<()> {
         let (client, api_url) = self.connect().await?;
         ensure_servable(&client).await.with_context(|| format!("cannot serve the cluster at {api_url}"))?;
-        let emulator = self.emulator(&client).await?;
+        let switches = Arc::new(ProgramSwitches::default());
+        let emulator = self.emulator(&client, switches.clone()).await?;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), api = api_url, "starting");
         // The objects that identify an OpenShift cluster, and the MachineConfigPools, are created here only if `up` did
         // not create the cluster, since `up` creates them itself.
         if let Origin::Elsewhere = self.origin {
-            tokio::try_join!(identity::create_missing(&client, &self.name, api_url), pools::create_missing(&client))?;
+            let release = OpenShift::default().first_release();
+            let identity = identity::create_missing(&client, &self.name, api_url, &release);
+            tokio::try_join!(identity, pools::create_missing(&client))?;
         }
 
         let ready = || match self.origin.folder().map(|folder| folder.join(EMULATOR_READY_FILE)) {
@@ -154,7 +167,14 @@ impl Serve {
             won.notify_one();
             Err(election.until_lost().await)
         };
+        let switching = async {
+            let Some(folder) = self.origin.folder() else { return future::pending().await };
+            let is_embedded = Process::new(folder, Program::Emulator).embedder().is_some();
+            let (name, folder) = (self.name.clone(), path::absolute(folder)?);
+            switches.serve(&Cluster { name, folder, is_embedded, is_throwaway: false }, &client).await
+        };
         tokio::select! {
+            Err(error) = switching => Err(error),
             result = emulator.run(won.notified(), ready) => result,
             result = campaign => result,
         }
@@ -170,7 +190,7 @@ impl Serve {
         client::connect_or_in_cluster(self.kubeconfig.as_deref()).await
     }
 
-    async fn emulator(&self, client: &Client) -> Result<Emulator> {
+    async fn emulator(&self, client: &Client, switches: Arc<ProgramSwitches>) -> Result<Emulator> {
         let certificate = match &self.tls {
             Some(files) => Certificate::read(&files.cert, &files.key)?,
             None => Certificate::self_signed(self.webhooks.as_ref().map(Address::host))?,
@@ -190,11 +210,12 @@ impl Serve {
         let (cache, queries) = Handle::channel();
         let (own_cluster, options) = match &self.origin {
             Origin::Up { folder } => {
-                let own_cluster = own_cluster(folder, client, &cache)?;
+                let record = ClusterRecord::load(folder)?;
+                let own_cluster = own_cluster(folder, &record, client, &cache, switches)?;
                 let options = Options {
                     container_runtime: Some(ContainerRuntime { started: Timestamp::now() }),
-                    service_authority: Arc::new(pki::service_authority(folder)?),
-                    ..Options::new(Abilities::OWN_CLUSTER)
+                    service_authority: Arc::new(CertificateIssuer::of_cluster(folder)?),
+                    ..Options::new(Abilities { has_cert_manager: record.flags.cert_manager, ..Abilities::OWN_CLUSTER })
                 };
                 (Some(own_cluster), options)
             }
@@ -229,8 +250,14 @@ impl Serve {
     }
 }
 
-fn own_cluster(folder: &Path, client: &Client, cache: &Handle) -> Result<OwnCluster> {
-    let (ClusterRecord { ports, flags, .. }, tools) = (ClusterRecord::load(folder)?, bindings::tools()?);
+fn own_cluster(
+    folder: &Path,
+    ClusterRecord { ports, flags, .. }: &ClusterRecord,
+    client: &Client,
+    cache: &Handle,
+    switches: Arc<ProgramSwitches>,
+) -> Result<OwnCluster> {
+    let tools = bindings::tools()?;
     let endpoints =
         Endpoints { api_server: loopback(ports.api), bmc: SocketAddrV4::new(Ipv4Addr::LOCALHOST, ports.https) };
     let network = Arc::new(Network::new(client.clone(), cache.clone(), tools, endpoints));
@@ -243,7 +270,7 @@ fn own_cluster(folder: &Path, client: &Client, cache: &Handle) -> Result<OwnClus
     let projects = Registrar::new(client.clone(), folder, ETCD_SOCKET)?;
     let webhook_token = Token(pki::webhook_token(folder)?.into());
     let control = Control::bind(folder, folder.join(RESTORING_FILE).exists())?;
-    Ok(OwnCluster { runtime, egress, control, proxy, projects, webhook_token, is_lean: flags.lean })
+    Ok(OwnCluster { runtime, egress, control, proxy, projects, switches, webhook_token, is_lean: flags.lean })
 }
 
 async fn own_user(client: &Client) -> Result<String> {

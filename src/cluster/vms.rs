@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tokio::task::spawn_blocking;
 use url::Url;
 
+use super::control_plane::binaries::OPENSHIFT_OF_VMS;
 use super::{
     control_plane::pki,
     folder::{lock::FolderLock, paths::VMS_FOLDER, record::ClusterRecord},
@@ -16,6 +17,7 @@ use super::{
     local::Cluster,
     progress,
 };
+use crate::model::openshift::OpenShift;
 use crate::{
     backends::vms::{
         self, Accelerator, Hypervisor, Settings, VmFolder, archives::Archive, discard_damaged_records, machine,
@@ -47,6 +49,12 @@ pub fn hypervisor(folder: Option<&Path>) -> Result<Hypervisor> {
     let uri = vm_folder.settings.uri.clone();
     let issue = move |domain: &Domain| pki::node_files(&folder, ClusterRecord::load(&folder)?.ports.api, domain);
     Hypervisor::open(vm_folder, move || vms::connect(uri.as_deref()), issue)
+}
+
+/// Fails unless VMs can join a cluster of this version. A kubelet may not be newer than its control plane.
+pub fn ensure_image_fits(openshift: OpenShift) -> Result<()> {
+    ensure!(openshift == OPENSHIFT_OF_VMS, "VMs need OpenShift {OPENSHIFT_OF_VMS}, and this cluster is of {openshift}");
+    Ok(())
 }
 
 /// Fails unless `count` more VMs can start, with an error that says what to do. Builds the guest image if need be.

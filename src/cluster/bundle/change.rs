@@ -1,105 +1,152 @@
-//! Makes the writes of an install or an uninstall, in an order that is safe if it fails or is interrupted at any point.
+//! Subscribes to a bundle that has passed every check, and undoes a first install that fails anyway.
+
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use itertools::{Itertools, chain};
-use k8s_openapi::api::core::v1::Namespace;
-use kube::{Api, Client, ResourceExt, api::PostParams};
+use kube::{
+    Client, ResourceExt,
+    api::{Patch, PatchParams},
+};
+use serde_json::json;
 
 use super::{
-    inventory::Inventory,
-    plan::{Packages, Step},
-    store::Store,
+    Bundle, catalog, follow, group,
+    installed::{self, list},
+    obstacles::Wanted,
+    store::{Listed, Store},
 };
 use crate::{
-    cluster::{connection::wait, manifests::Identity, progress},
-    model::shorthand::named,
+    api::{
+        meta::Meta,
+        olm::{MARKETPLACE_NAMESPACE, Subscription, SubscriptionSpec},
+    },
+    cluster::{
+        connection::wait,
+        manifests::{Identity, read},
+        objects::{crds, create},
+        progress,
+    },
+    controllers::olm::groups::Group,
+    model::{
+        object::untyped_api,
+        olm::{
+            catalog::BUNDLE_ANNOTATION,
+            marks::{Owner, Stamp},
+        },
+        shorthand::named_in,
+    },
 };
 
-/// An install or an upgrade that has passed every check, and is ready to be written.
+/// The source that a Subscription from `install` names. Any name would do, since every source has the same bundles.
+const SOURCE: &str = "fauxmetal";
+
+/// An install or an upgrade that is ready to be written.
 pub struct Change {
-    pub packages: Packages,
-    pub earlier: Option<Inventory>,
-    pub inventory: Inventory,
+    /// The bundle, without the objects that are skipped.
+    pub bundle: Bundle,
+    pub owner: Owner,
+    pub group: Group,
     pub needs_namespace: bool,
-    pub steps: Vec<Step>,
+    /// Whether the package had neither a CSV nor a Subscription before.
+    pub is_first: bool,
+    pub wanted: Vec<Wanted>,
 }
 
 impl Change {
-    /// Writes the bundle's objects. A write can fail although its dry run passed, for example because of a quota. A
-    /// first install is then undone, whereas an upgrade is left half done.
-    pub async fn carry_out(&self, client: &Client) -> Result<()> {
-        // The inventory is first saved with the objects of both the installed and the new version, so that `uninstall`
-        // finds everything after an interruption.
-        let both = chain(&self.earlier, [&self.inventory]).flat_map(|it| it.objects.clone());
-        Inventory::new(self.packages.own.clone(), both).save(client).await?;
-
-        let mut made_namespace = None;
-        let Err(error) = self.write(client, &mut made_namespace).await else { return Ok(()) };
-        if self.earlier.is_some() {
+    /// Has OLM write the bundle's objects. A write can fail although its dry run passed, for example because of a
+    /// quota. A first install is then undone, whereas an upgrade is left half done.
+    pub async fn carry_out(&self, client: &Client, timeout: Duration) -> Result<()> {
+        let Err(error) = self.write(client, timeout).await else { return Ok(()) };
+        if !self.is_first {
             return Err(error.context("the upgrade is half done; install either version again, or uninstall it"));
         }
-        if let Err(cause) = self.undo(client, made_namespace).await {
+        if let Err(cause) = self.undo(client).await {
             progress::note(&format!("warning: a part of the bundle stays until you uninstall it: {cause:#}"));
         }
         Err(error)
     }
 
-    async fn write(&self, client: &Client, made_namespace: &mut Option<Namespace>) -> Result<()> {
-        let own = &self.packages.own;
+    async fn write(&self, client: &Client, timeout: Duration) -> Result<()> {
+        let (_step, owner) = (progress::step("Applying the bundle's objects"), &self.owner);
+        let pin = catalog::store_for_pin(client, &self.bundle).await?;
         if self.needs_namespace {
-            let namespace = Namespace { metadata: named(&own.namespace), ..Namespace::default() };
-            let made = Api::all(client.clone()).create(&PostParams::default(), &namespace).await;
-            *made_namespace = Some(made.with_context(|| format!("cannot create Namespace {}", own.namespace))?);
+            create::create_namespace(client, &owner.namespace).await?;
+            create::until_pods_are_admitted(client, &owner.namespace).await?;
         }
-        Store::new(client).carry_out("Applying the bundle's objects", &self.steps, &own.field_manager()).await?;
-        self.inventory.save(client).await
+        group::create_unless_any(client, &self.group).await?;
+        self.subscribe(client, &pin).await?;
+
+        let edition = follow::until_plan_is_complete(client, owner, &pin, timeout).await?;
+        installed::remove_plans(client, owner, edition).await?;
+        for Wanted { manifest, .. } in self.wanted.iter().filter(|it| it.manifest.identity().is_crd()) {
+            crds::until_served(client, &read::crd(&manifest.object)?).await?;
+        }
+        follow::until_deployed(client, owner, edition, timeout).await
     }
 
-    /// Undoes a failed first install by deleting only the objects that it created. Unlike `uninstall`, this includes
-    /// CRDs and the namespace.
-    async fn undo(&self, client: &Client, made_namespace: Option<Namespace>) -> Result<()> {
-        let mut store = Store::new(client);
-        let creations = self.steps.iter().filter_map(|step| match step {
-            Step::Create(manifest) => Some(manifest.identity()),
-            _ => None,
-        });
-        let mut made = store.existing(&creations.collect_vec()).await?;
-        made.retain(|it| self.packages.own.owns(&it.object));
-
-        // Only objects that this install created are deleted. An older object that the user let the bundle take over
-        // stays.
-        let mut steps = self.packages.plan_uninstall(&store.existing(&self.inventory.objects).await?);
-        steps.retain(|step| match step {
-            Step::Delete { object, .. } => made.iter().any(|it| it.identity == *object),
-            _ => true,
-        });
-        store.carry_out("Undoing the install", &steps, &self.packages.own.field_manager()).await?;
-        self.inventory.forget(client).await?;
-
-        for crd in made.iter().filter(|it| it.identity.is_crd()) {
-            delete_and_wait(client, &crd.identity, crd.object.uid()).await?;
+    /// Pins the package's Subscription to a stored bundle. A Subscription of the user's keeps its `spec.config`.
+    async fn subscribe(&self, client: &Client, pin: &str) -> Result<()> {
+        let Owner { package, namespace, .. } = &self.owner;
+        if let Some(own) = list::<Subscription>(client, namespace).await?.iter().find(|it| it.spec.package == *package)
+        {
+            if own.annotation(BUNDLE_ANNOTATION).is_none() {
+                progress::note(&format!(
+                    "warning: Subscription {} ignores the catalog until you remove its annotation {BUNDLE_ANNOTATION}",
+                    own.key()
+                ));
+            }
+            let patch = Patch::Merge(json!({"metadata": {"annotations": {BUNDLE_ANNOTATION: pin}}}));
+            let subscriptions = untyped_api::<Subscription>(client, namespace);
+            let patched = subscriptions.patch(own.short_name(), &PatchParams::default(), &patch).await;
+            return patched.map(drop).with_context(|| format!("cannot change Subscription {}", own.key()));
         }
-        match made_namespace {
-            Some(made) => delete_and_wait(client, &Identity::of_namespace(&made.name_any()), made.uid()).await,
-            None => Ok(()),
+        let spec = SubscriptionSpec {
+            package: package.clone(),
+            source: SOURCE.to_owned(),
+            source_namespace: MARKETPLACE_NAMESPACE.to_owned(),
+            install_plan_approval: "Automatic".to_owned(),
+            ..SubscriptionSpec::default()
+        };
+        let mut subscription = Subscription { metadata: named_in(namespace, package), spec, ..Subscription::default() };
+        subscription.annotate(BUNDLE_ANNOTATION, pin);
+        let is_made = create::create(client, &subscription).await?;
+        ensure!(is_made, "Subscription {} exists, and is for another package", subscription.key());
+        Ok(())
+    }
+
+    /// Deletes the objects that this install created. Unlike `uninstall`, this includes CRDs and the namespace.
+    async fn undo(&self, client: &Client) -> Result<()> {
+        let (owner, mut store) = (&self.owner, Store::new(client));
+        installed::unsubscribe(client, owner).await?;
+        // An older object that the user has handed to the bundle stays, so it must lose the stamp first.
+        for Wanted { manifest, existing, .. } in &self.wanted {
+            if existing.as_ref().is_some_and(|it| owner.has_labelled(&it.metadata)) {
+                store
+                    .merge(&manifest.identity(), &json!({"metadata": {"annotations": {owner.stamp_key(): null}}}))
+                    .await?;
+            }
         }
+        let new = self.wanted.iter().filter(|it| it.existing.is_none()).map(|it| it.manifest.identity());
+        let mut made = store.existing(&Vec::from_iter(new.filter(Identity::is_crd))).await?;
+        made.retain(|crd| Stamp::of(&crd.object.metadata, owner).is_some());
+        installed::remove_csvs(client, owner).await?;
+
+        if self.needs_namespace {
+            made.extend(store.get(&Identity::of_namespace(&owner.namespace)).await?);
+        }
+        for listed in &made {
+            delete_and_wait(client, listed).await?;
+        }
+        Ok(())
     }
 }
 
 /// Deletes a CRD or a namespace, and waits until it is gone, since the next install would be refused until then.
-async fn delete_and_wait(client: &Client, object: &Identity, uid: Option<String>) -> Result<()> {
-    Store::new(client).delete(object, uid).await?;
-    wait::until(&format!("{object} is gone"), async || {
-        ensure!(Store::new(client).get(object).await?.is_none(), "it is terminating");
+async fn delete_and_wait(client: &Client, Listed { identity, object }: &Listed) -> Result<()> {
+    Store::new(client).delete(identity, object.uid()).await?;
+    wait::until(&format!("{identity} is gone"), async || {
+        ensure!(Store::new(client).get(identity).await?.is_none(), "it is terminating");
         Ok(())
     })
     .await
-}
-
-/// Uninstalls a package. The inventory is deleted last, so that an interrupted uninstall can be repeated.
-pub async fn remove(client: &Client, packages: &Packages, inventory: &Inventory) -> Result<()> {
-    let mut store = Store::new(client);
-    let steps = packages.plan_uninstall(&store.existing(&inventory.objects).await?);
-    store.carry_out("Removing the bundle's objects", &steps, &packages.own.field_manager()).await?;
-    inventory.forget(client).await
 }

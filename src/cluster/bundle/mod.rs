@@ -1,43 +1,39 @@
-//! `install` and `uninstall`: an OLM bundle becomes the objects that OLM would make of it. There are no catalogs, and
-//! dependencies are not resolved.
+//! `install`, `uninstall` and `catalog`: short ways to the objects that the emulator's OLM works on.
 //!
-//! Every check that can refuse a bundle runs before any of it is written.
+//! An install has three parts. The [`preflight`] runs every check that can refuse a bundle, before any of it is
+//! written. The [`change`] stores the bundle, and pins a Subscription to it. The command then [`follow`]s OLM's work,
+//! and the [`rollout`] of the operator's Deployments.
 
+mod catalog;
 mod change;
-mod csv;
-pub(super) mod inventory;
-mod objects;
-pub(super) mod owner;
-pub(super) mod plan;
-pub(super) mod rbac;
+mod follow;
+pub(super) mod group;
+mod installed;
+mod metadata;
+mod obstacles;
+mod preflight;
 mod read;
 mod rollout;
-mod serving;
 pub(super) mod store;
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{Api, Client, ResourceExt};
+use kube::Client;
 
-use self::{change::Change, inventory::Inventory, owner::Owner, plan::Packages, store::Store};
 pub use self::{
     read::{Bundle, BundleSource},
     rollout::CrashLoop,
 };
 use super::{
     bindings::{self, BindRequest},
-    control_plane::pki,
+    control_plane::process::Program,
     local::Cluster,
-    manifests::{Identity, MissingKinds, Stage},
-    migration::inventories,
-    objects::platform::OPERATORS_NAMESPACE,
+    manifests::MissingKinds,
     progress,
 };
-
-const SUGGESTED_NAMESPACE: &str = "operatorframework.io/suggested-namespace";
+use crate::controllers::olm;
 
 #[derive(Clone, Debug)]
 pub struct InstallOptions {
@@ -64,12 +60,12 @@ impl Cluster {
     /// Installs a bundle, replacing any installed version of its package, and waits until its Deployments are
     /// available.
     pub async fn install(&self, bundle: &Bundle, options: &InstallOptions) -> Result<()> {
-        let client = self.client().await?;
-        let change = self.prepare(&client, bundle, options).await?;
+        let client = self.client_with_olm().await?;
+        let change = preflight::check(self, &client, bundle, options).await?;
         self.bind_images(&options.images).await?;
-        change.carry_out(&client).await?;
+        change.carry_out(&client, options.timeout).await?;
 
-        let namespace = &change.packages.own.namespace;
+        let namespace = &change.owner.namespace;
         let bindings = bindings::read(&client).await?;
         for image in bundle.images().filter(|image| bindings.find(image).is_none()) {
             let bind = self.command_line(&format!("image bind {image} PROGRAM"));
@@ -80,81 +76,46 @@ impl Cluster {
         for deployment in &bundle.spec.install.spec.deployments {
             rollout::until_available(self, &client, namespace, &deployment.name, options.timeout).await?;
         }
+        follow::until_succeeded(&client, &change.owner, options.timeout).await?;
         progress::note(&format!("{} is installed in namespace {namespace}.", bundle.name));
         Ok(())
     }
 
-    /// Removes a package's objects, except those that another package owns too. As under OLM, the CRDs, their objects
-    /// and the namespace stay.
+    /// Removes a package's Subscription and its objects, except those that another package owns too. As under OLM, the
+    /// CRDs, their objects and the namespace stay.
     pub async fn uninstall(&self, package: &str) -> Result<()> {
-        let client = self.client().await?;
-        let (installed, others) = installed(&client, package).await?;
-        let Some(inventory) = installed else {
-            match others.iter().map(|it| &it.package).join(", ").as_str() {
+        let client = self.client_with_olm().await?;
+        let (own, others): (Vec<_>, Vec<_>) =
+            installed::packages(&client).await?.into_iter().partition(|it| it.package.eq_ignore_ascii_case(package));
+        if own.is_empty() {
+            match others.iter().map(|it| &it.package).sorted().dedup().join(", ").as_str() {
                 "" => bail!("{package} is not installed, and nor is any other bundle"),
                 others => bail!("{package} is not installed; these are: {others}"),
             }
-        };
-        change::remove(&client, &Packages { own: inventory.owner.clone(), others }, &inventory).await
-    }
-
-    /// Plans an install. Every check that can refuse a bundle runs here, before any of it is written.
-    async fn prepare(&self, client: &Client, bundle: &Bundle, options: &InstallOptions) -> Result<Change> {
-        let (earlier, others) = installed(client, &bundle.package).await?;
-        let namespace = self.namespace_for(bundle, options, earlier.as_ref())?;
-        ensure_required_crds(client, bundle).await?;
-        let own = Owner { package: bundle.package.clone(), namespace, csv: bundle.name.clone() };
-        let manifests = objects::of(bundle, &own, &pki::service_authority(&self.folder)?)?;
-
-        let mut store = Store::new(client);
-        let needs_namespace = store.get(&Identity::of_namespace(&own.namespace)).await?.is_none();
-        let new_namespace = needs_namespace.then_some(own.namespace.as_str());
-        let wanted = store.survey(&manifests, options.missing_kinds, &own.field_manager(), new_namespace).await?;
-        let listed = store.existing(earlier.iter().flat_map(|it| &it.objects)).await?;
-
-        let packages = Packages { own, others };
-        let steps = packages.plan_install(&wanted, &listed).map_err(|obstacles| {
-            anyhow!("{} is refused, and nothing was changed:\n  {}", bundle.name, obstacles.iter().join("\n  "))
-        })?;
-        let inventory = Inventory::new(packages.own.clone(), wanted.iter().map(|it| it.manifest.identity()));
-        Ok(Change { packages, earlier, inventory, needs_namespace, steps })
-    }
-
-    fn namespace_for(&self, bundle: &Bundle, options: &InstallOptions, earlier: Option<&Inventory>) -> Result<String> {
-        let Some(Owner { package, namespace, .. }) = earlier.map(|it| &it.owner) else {
-            let chosen = options.namespace.as_ref().or(bundle.annotations.get(SUGGESTED_NAMESPACE));
-            return Ok(chosen.map_or(OPERATORS_NAMESPACE, String::as_str).to_owned());
-        };
-        ensure!(
-            options.namespace.as_ref().is_none_or(|asked| asked == namespace),
-            "{package} is installed in namespace {namespace}; to move it, first run `{}`",
-            self.command_line(&format!("uninstall {package}"))
-        );
-        Ok(namespace.clone())
-    }
-}
-
-/// Returns a package's inventory if it is installed, and the other packages that are installed.
-async fn installed(client: &Client, package: &str) -> Result<(Option<Inventory>, Vec<Owner>)> {
-    let mut all = inventories::read(client).await?;
-    let own = all.extract_if(.., |it| it.owner.package.eq_ignore_ascii_case(package)).next();
-    Ok((own, all.into_iter().map(|it| it.owner).collect()))
-}
-
-async fn ensure_required_crds(client: &Client, bundle: &Bundle) -> Result<()> {
-    let (definitions, mut missing) = (Api::<CustomResourceDefinition>::all(client.clone()), Vec::new());
-    for name in bundle.spec.crds.required.iter().chain(&bundle.spec.crds.owned).map(|crd| &crd.name).unique() {
-        let is_shipped =
-            bundle.manifests.iter().any(|it| it.stage() == Stage::Definition && it.object.name_any() == *name);
-        if !is_shipped && definitions.get_metadata_opt(name).await?.is_none() {
-            missing.push(name);
         }
+        for owner in &own {
+            installed::unsubscribe(&client, owner).await?;
+            installed::remove_csvs(&client, owner).await?;
+        }
+        Ok(())
     }
-    ensure!(
-        missing.is_empty(),
-        "{} needs the CRDs {}; install the bundles that own them first",
-        bundle.name,
-        missing.iter().join(", ")
-    );
-    Ok(())
+
+    /// Returns a client, or fails if nothing would act on a Subscription.
+    async fn client_with_olm(&self) -> Result<Client> {
+        let (client, record) = (self.client().await?, self.record()?);
+        ensure!(
+            !record.is_outdated(),
+            "cluster {} is as an earlier release left it; bring it up to date with `{}`",
+            self.name,
+            self.command_line("up")
+        );
+        ensure!(
+            !record.disabled.contains(olm::CONTROLLER.name),
+            "the controller olm of cluster {} is disabled, and it installs the bundles; enable it with `{}`",
+            self.name,
+            self.command_line("up --disable none")
+        );
+        self.ensure_running(Program::Emulator)?;
+        Ok(client)
+    }
 }

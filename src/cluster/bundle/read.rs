@@ -1,66 +1,37 @@
 //! Reads a bundle from a folder or an image.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use kube::ResourceExt;
 
-use super::csv::CsvSpec;
+use super::metadata::Metadata;
 use crate::{
-    api::masked::MaskedUrl,
+    api::{masked::MaskedUrl, olm::CsvSpec},
     backends::containers::remove_tree,
     cluster::{
         bindings::{self, pull},
         manifests::{Manifest, read},
     },
+    controllers::olm::ownership::BUNDLE_KINDS,
     model::{
         image::{ImageName, ImageSource},
         json,
+        olm::catalog::{Content, Entry},
     },
 };
-
-const METADATA_FILE: &str = "metadata/annotations.yaml";
-const PACKAGE: &str = "operators.operatorframework.io.bundle.package.v1";
-
-/// The kinds that OLM installs from a bundle, beside its ClusterServiceVersion. OLM ignores their API groups.
-const SUPPORTED_KINDS: [&str; 20] = [
-    "ClusterRole",
-    "ClusterRoleBinding",
-    "ConfigMap",
-    "ConsoleCLIDownload",
-    "ConsoleLink",
-    "ConsolePlugin",
-    "ConsoleQuickStart",
-    "ConsoleYAMLSample",
-    "CustomResourceDefinition",
-    "NetworkPolicy",
-    "PodDisruptionBudget",
-    "PriorityClass",
-    "PrometheusRule",
-    "Role",
-    "RoleBinding",
-    "Secret",
-    "Service",
-    "ServiceAccount",
-    "ServiceMonitor",
-    "VerticalPodAutoscaler",
-];
 
 /// One version of an operator, as OLM would be given it.
 #[derive(Clone, Debug)]
 pub struct Bundle {
     pub package: String,
-    /// The name of the bundle's ClusterServiceVersion. `annotations`, `spec` and `file` also describe that object.
+    /// The name of the bundle's ClusterServiceVersion (CSV).
     pub name: String,
-    pub(super) annotations: BTreeMap<String, String>,
+    pub(super) entry: Entry,
+    pub(super) csv: Manifest,
     pub(super) spec: CsvSpec,
-    pub(super) file: Arc<Path>,
-    /// The bundle's objects other than the ClusterServiceVersion.
+    /// The bundle's objects other than the CSV.
     pub(super) manifests: Vec<Manifest>,
 }
 
@@ -111,21 +82,17 @@ impl Bundle {
     }
 
     fn read(folder: &Path) -> Result<Self> {
-        let metadata = folder.join(METADATA_FILE);
-        ensure!(metadata.is_file(), "{} is no OLM bundle: it lacks {METADATA_FILE}", folder.display());
-        let documents = read::documents(&metadata).with_context(|| format!("cannot read {}", metadata.display()))?;
-        let package = documents.iter().find_map(|document| document["annotations"][PACKAGE].as_str());
-        let package =
-            package.with_context(|| format!("{} lacks the annotation {PACKAGE}", metadata.display()))?.to_owned();
-
-        let all = read::path(&folder.join("manifests"))?;
+        let metadata = Metadata::read(folder)?;
+        let mut all = read::path(&folder.join("manifests"))?;
+        // Generators write nulls, which OLM drops and which the API server would refuse in an apply.
+        all.iter_mut().for_each(|it| it.object.data = json::without_nulls(it.object.data.take()));
         let (csvs, manifests): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|it| it.kind.kind == "ClusterServiceVersion");
         let count = csvs.len();
-        let Ok(csv) = csvs.into_iter().exactly_one() else {
+        let Ok(mut csv) = csvs.into_iter().exactly_one() else {
             bail!("{} holds {count} ClusterServiceVersions, and a bundle has one", folder.display())
         };
-        let unsupported = manifests.iter().filter(|it| !SUPPORTED_KINDS.contains(&it.kind.kind.as_str()));
+        let unsupported = manifests.iter().filter(|it| BUNDLE_KINDS.iter().all(|(kind, _)| *kind != it.kind.kind));
         let unsupported = unsupported.map(|it| format!("\n  {it}")).join("");
         ensure!(
             unsupported.is_empty(),
@@ -139,14 +106,12 @@ impl Bundle {
             let exists = spec.install.spec.deployments.iter().any(|deployment| deployment.name == *name);
             ensure!(exists, "{csv} has a webhook or an API in the Deployment {name:?}, which it does not install");
         }
-        Ok(Self {
-            package,
-            name: csv.object.name_any(),
-            annotations: csv.object.annotations().clone(),
-            spec,
-            file: csv.file,
-            manifests,
-        })
+        let entry = metadata.describe(&mut csv.object, &spec).with_context(|| format!("{csv} is malformed"))?;
+        Ok(Self { package: entry.package.clone(), name: csv.object.name_any(), entry, csv, spec, manifests })
+    }
+
+    pub(super) fn content(&self) -> Content {
+        Content { csv: self.csv.object.clone(), manifests: self.manifests.iter().map(|it| it.object.clone()).collect() }
     }
 
     /// The images of all the Deployments' containers, each once.

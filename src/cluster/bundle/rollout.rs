@@ -13,13 +13,13 @@ use k8s_openapi::api::{
 use kube::{Api, Client, api::ListParams};
 use tokio::time::{Instant, sleep};
 
-use super::serving::service_name;
 use crate::{
     api::{
         duration,
         meta::{Meta, ObjectKey},
     },
     cluster::{crashes, local::Cluster, progress},
+    controllers::olm::components::service_name,
     diagnose::{check::Finding, why},
     engine::Source,
     model::{container_id, object::untyped_api, pod::PodExt},

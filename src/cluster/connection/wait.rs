@@ -97,3 +97,9 @@ pub async fn until_all<K: Object>(
     }
     Ok(())
 }
+
+/// Waits until one of the API server's health probes, such as `/readyz`, succeeds.
+pub async fn until_api_server_passes(client: &kube::Client, probe: &str) -> Result<()> {
+    let ask = async || Ok(client.request_text(http::Request::get(probe).body(Vec::new())?).await.map(drop)?);
+    until("the API server is ready", ask).await
+}

@@ -18,6 +18,7 @@ use super::{binaries::Binaries, commands::ETCD_SOCKET, flags::Flags, process::Pr
 use crate::{
     api::identity::Digest,
     cluster::{folder::paths, objects::crds},
+    model::openshift::OpenShift,
     system::{
         durable,
         etcd::{Entry, Etcd},
@@ -53,13 +54,13 @@ struct Saved {
 impl BootstrapCache {
     /// Returns the cache for a new cluster, or `None` if it cannot be used. It cannot be used if the user passes extra
     /// arguments to the API server, since those may change what the server stores, or how.
-    pub fn of(folder: &Path, binaries: &Binaries, flags: &Flags) -> Option<Self> {
+    pub fn of(folder: &Path, binaries: &Binaries, openshift: OpenShift, flags: &Flags) -> Option<Self> {
         flags.apiserver_args.is_empty().then_some(())?;
         let program = binaries.path(&Program::KubeApiserver.to_string()).metadata().ok()?;
         let digest =
             Digest::of(&[&FORMAT_VERSION, &json!(FOLDERS), &program.size(), &program.mtime(), &json!(crds::all())]);
         Some(Self {
-            file: paths::cache().ok()?.join("bootstrap/store.json"),
+            file: paths::cache().ok()?.join(format!("bootstrap/{openshift}.json")),
             digest: digest.uuid(),
             etcd: Etcd::at(folder, ETCD_SOCKET).ok()?,
         })

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     cluster::{
-        folder::paths::{EGRESS_FILE, ETCD_FOLDER},
+        folder::paths::{self, EGRESS_FILE, ETCD_FOLDER},
         local::Cluster,
     },
     emulator::server::egress,
@@ -84,6 +84,8 @@ pub fn command(
             // The empty `EXEC_ID_VARIABLE` exempts the emulator from being killed when a `fauxmetal exec` ends, in case
             // the command under that `exec` started this cluster.
             command.args(["run", "--name", cluster.name.as_str(), "--cluster-folder=."]).env(EXEC_ID_VARIABLE, "");
+            // The user may have given the cache as a relative path, and the emulator has another working directory.
+            command.envs(paths::cache().ok().map(|cache| (paths::CACHE_VARIABLE, cache)));
             command
         }
     };

@@ -18,6 +18,8 @@ pub struct Flags {
     pub lean: bool,
     /// Whether the cluster has the CSI driver. It cannot be turned off again, since volumes may depend on it.
     pub storage: bool,
+    /// Whether the cluster has cert-manager. It cannot be turned off again either, since webhooks may depend on it.
+    pub cert_manager: bool,
     pub apiserver_args: Vec<String>,
     pub controller_manager_args: Vec<String>,
     /// The API server's memory limit. No flag sets it: it follows from the number of hosts.
@@ -30,17 +32,26 @@ pub struct FlagsChange {
     pub strict: Option<bool>,
     pub lean: Option<bool>,
     pub storage: bool,
+    pub cert_manager: bool,
     pub apiserver_args: Option<Vec<String>>,
     pub controller_manager_args: Option<Vec<String>>,
 }
 
 impl FlagsChange {
+    /// Returns the change that gives the programs the same extra arguments as `flags` do.
+    pub fn to_arguments_of(flags: &Flags) -> Self {
+        let [apiserver_args, controller_manager_args] =
+            [&flags.apiserver_args, &flags.controller_manager_args].map(|it| (!it.is_empty()).then(|| it.clone()));
+        Self { apiserver_args, controller_manager_args, ..Self::default() }
+    }
+
     pub fn applied_to(&self, old: &Flags) -> Flags {
-        let Self { strict, lean, storage, apiserver_args, controller_manager_args } = self.clone();
+        let Self { strict, lean, storage, cert_manager, apiserver_args, controller_manager_args } = self.clone();
         Flags {
             strict: strict.unwrap_or(old.strict),
             lean: lean.unwrap_or(old.lean),
             storage: storage || old.storage,
+            cert_manager: cert_manager || old.cert_manager,
             apiserver_args: apiserver_args.unwrap_or_else(|| old.apiserver_args.clone()),
             controller_manager_args: controller_manager_args.unwrap_or_else(|| old.controller_manager_args.clone()),
             memory_limit: old.memory_limit,
@@ -77,10 +88,11 @@ impl Flags {
     /// Returns the programs that must be restarted when the flags change from these to `new`.
     pub fn outdated_by(&self, new: &Self) -> Vec<Program> {
         let is_lean_changed = self.lean != new.lean;
+        let of_emulator = |flags: &Self| (flags.lean, flags.cert_manager, flags.has_token_file());
         let changes = [
             (Program::KubeApiserver, is_lean_changed || self.apiserver_args != new.apiserver_args),
             (Program::KubeControllerManager, self.controller_manager_args != new.controller_manager_args),
-            (Program::Emulator, is_lean_changed || self.has_token_file() != new.has_token_file()),
+            (Program::Emulator, of_emulator(self) != of_emulator(new)),
         ];
         changes.into_iter().filter(|(_, has_changed)| *has_changed).map(|(program, _)| program).collect()
     }

@@ -8,6 +8,7 @@ pub mod bootstrap;
 pub mod commands;
 pub mod flags;
 pub mod go_runtime;
+pub mod issuer;
 pub mod orphans;
 pub mod pki;
 pub mod ports;

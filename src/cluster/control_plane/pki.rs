@@ -2,27 +2,21 @@
 //!
 //! Paths are relative to the cluster's folder, which is its processes' working directory.
 
-use std::{fs, path::Path, time::Duration};
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use jiff::Timestamp;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, date_time_ymd,
+    KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use ring::hmac;
-use rsa::{
-    pkcs1::{EncodeRsaPrivateKey, LineEnding},
-    pkcs8::EncodePrivateKey,
-};
 use serde_json::json;
 
-use super::rsa_keys::RsaKeys;
 use crate::{
     backends::vms::Credentials,
     cluster::folder::name::ClusterName,
-    controllers::{descriptor, service_ca},
+    controllers::service_ca,
     model::{domain::Domain, network::API_ADDRESS},
     system::durable,
 };
@@ -140,12 +134,6 @@ pub fn create_missing_authorities(folder: &Path, name: &ClusterName) -> Result<(
     Ok(())
 }
 
-pub fn service_authority(folder: &Path) -> Result<impl descriptor::Authority + use<>> {
-    let authority = Authority::load(folder, &SERVICE_AUTHORITY);
-    let authority = authority.with_context(|| format!("cannot load {}", SERVICE_AUTHORITY.cert))?;
-    Ok(ServiceAuthority { authority, keys: RsaKeys::default() })
-}
-
 /// The token that the API server sends to the emulator's webhooks.
 pub fn webhook_token(folder: &Path) -> Result<String> {
     derive_token(folder, "admission webhooks")
@@ -204,9 +192,9 @@ struct Pem {
     key: String,
 }
 
-struct Authority {
-    cert: String,
-    issuer: Issuer<'static, KeyPair>,
+pub(super) struct Authority {
+    pub cert: String,
+    pub issuer: Issuer<'static, KeyPair>,
 }
 
 impl Authority {
@@ -219,7 +207,7 @@ impl Authority {
         Ok(Self { cert: params.self_signed(&key)?.pem(), issuer: Issuer::new(params, key) })
     }
 
-    fn load(folder: &Path, files: &KeyFiles) -> Result<Self> {
+    pub fn load(folder: &Path, files: &KeyFiles) -> Result<Self> {
         let cert = fs::read_to_string(folder.join(files.cert))?;
         let key = KeyPair::from_pem(&fs::read_to_string(folder.join(files.key))?)?;
         Ok(Self { issuer: Issuer::from_ca_cert_pem(&cert, key)?, cert })
@@ -245,16 +233,12 @@ impl Authority {
         self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
-    fn issue(&self, params: CertificateParams, usage: ExtendedKeyUsagePurpose) -> Result<Pem> {
+    fn issue(&self, mut params: CertificateParams, usage: ExtendedKeyUsagePurpose) -> Result<Pem> {
         let key = new_key()?;
-        Ok(Pem { cert: self.sign(params, usage, &key)?, key: key.serialize_pem() })
-    }
-
-    fn sign(&self, mut params: CertificateParams, usage: ExtendedKeyUsagePurpose, key: &KeyPair) -> Result<String> {
         params.extended_key_usages.push(usage);
         // Python's default TLS settings refuse a certificate without the Authority Key Identifier extension.
         params.use_authority_key_identifier_extension = true;
-        Ok(params.signed_by(key, &self.issuer)?.pem())
+        Ok(Pem { cert: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
     }
 
     /// A kubeconfig that refers to no other file, so that it can be copied or merged.
@@ -278,42 +262,6 @@ impl Authority {
             "current-context": name,
         }))?)
     }
-}
-
-struct ServiceAuthority {
-    authority: Authority,
-    keys: RsaKeys,
-}
-
-impl descriptor::Authority for ServiceAuthority {
-    fn certificate(&self) -> &str {
-        &self.authority.cert
-    }
-
-    fn issue(&self, names: &[String]) -> Result<(String, String)> {
-        let Pem { cert, key } = self.authority.issue(server_named(names)?, ExtendedKeyUsagePurpose::ServerAuth)?;
-        Ok((cert, key))
-    }
-
-    fn issue_for_service(&self, uid: &str, names: &[String], expiry: Timestamp) -> Result<Option<(String, String)>> {
-        let Some(key) = self.keys.of(uid)? else { return Ok(None) };
-        let mut params = server_named(names)?;
-        params.not_after = date_time_ymd(1970, 1, 1) + Duration::from_secs(expiry.as_second().try_into()?);
-        params.key_usages.push(KeyUsagePurpose::KeyEncipherment);
-        let pair = KeyPair::try_from(key.to_pkcs8_der()?.as_bytes())?;
-        let cert = self.authority.sign(params, ExtendedKeyUsagePurpose::ServerAuth, &pair)?;
-        Ok(Some((cert, key.to_pkcs1_pem(LineEnding::LF)?.as_str().to_owned())))
-    }
-
-    fn forget_key(&self, uid: &str) {
-        self.keys.forget(uid);
-    }
-}
-
-/// The subject of a server with these DNS names. The first is also its common name.
-fn server_named(names: &[String]) -> Result<CertificateParams> {
-    let names: Vec<_> = names.iter().map(String::as_str).collect();
-    subject(names.first().unwrap_or(&""), &names)
 }
 
 fn subject(common_name: &str, addresses: &[&str]) -> Result<CertificateParams> {

@@ -34,6 +34,9 @@ pub enum Program {
 }
 
 impl Program {
+    /// The programs whose version follows the version of OpenShift.
+    pub const OF_KUBERNETES: [Self; 3] = [Self::KubeApiserver, Self::KubeControllerManager, Self::KubeScheduler];
+
     pub fn pid_file(self) -> String {
         format!("{self}.pid")
     }

@@ -1,7 +1,7 @@
 //! Makes RSA keys on a thread of their own, since finding a key's primes takes a large part of a second.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, btree_map::Entry},
     sync::{Mutex, MutexGuard, PoisonError},
     thread::{self, JoinHandle},
 };
@@ -10,36 +10,39 @@ use anyhow::{Result, anyhow};
 use getrandom::SysRng;
 use rsa::PrivateKey;
 
-const BITS: usize = 2048;
-
-/// The RSA keys that have been asked for, by the name of their owner. Only one key is generated at a time, so that many
-/// requests use only one CPU.
+/// The RSA keys that have been asked for, by the name of their owner and their size in bits. Only one key of each size
+/// is generated at a time, so that many requests do not take every CPU.
 #[derive(Default)]
 pub struct RsaKeys(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    ready: BTreeMap<String, PrivateKey>,
-    in_progress: Option<JoinHandle<rsa::Result<PrivateKey>>>,
+    ready: BTreeMap<(String, usize), PrivateKey>,
+    in_progress: BTreeMap<usize, JoinHandle<rsa::Result<PrivateKey>>>,
 }
 
 impl RsaKeys {
     /// Returns the owner's key. If no key is ready yet, this makes sure that one is being generated, and returns
     /// `None`.
-    pub fn of(&self, owner: &str) -> Result<Option<PrivateKey>> {
-        let mut state = self.state();
-        if !state.ready.contains_key(owner) {
-            if let Some(done) = state.in_progress.take_if(|thread| thread.is_finished()) {
-                state.ready.insert(owner.to_owned(), done.join().map_err(|_| anyhow!("cannot make an RSA key"))??);
-            } else if state.in_progress.is_none() {
-                state.in_progress = Some(thread::Builder::new().spawn(|| PrivateKey::new(&mut SysRng, BITS))?);
+    pub fn of(&self, owner: &str, bits: usize) -> Result<Option<PrivateKey>> {
+        let (State { ready, in_progress }, slot) = (&mut *self.state(), (owner.to_owned(), bits));
+        if !ready.contains_key(&slot) {
+            match in_progress.entry(bits) {
+                Entry::Occupied(thread) if thread.get().is_finished() => {
+                    let key = thread.remove().join().map_err(|_| anyhow!("cannot make an RSA key"))??;
+                    ready.insert(slot.clone(), key);
+                }
+                Entry::Occupied(_) => {}
+                Entry::Vacant(none) => {
+                    none.insert(thread::Builder::new().spawn(move || PrivateKey::new(&mut SysRng, bits))?);
+                }
             }
         }
-        Ok(state.ready.get(owner).cloned())
+        Ok(ready.get(&slot).cloned())
     }
 
     pub fn forget(&self, owner: &str) {
-        self.state().ready.remove(owner);
+        self.state().ready.retain(|(other, _), _| other != owner);
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

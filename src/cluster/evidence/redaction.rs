@@ -3,6 +3,8 @@
 
 use serde_json::Value;
 
+use crate::model::olm::catalog::CONTENT_KEY;
+
 const MASK: &str = "xxxxx";
 /// The annotation in which `kubectl apply` keeps a copy of the object. It is removed, since the copy has the values
 /// that are masked here.
@@ -21,6 +23,10 @@ pub fn redact(object: &mut Value) {
     if object["kind"] == "CustomResourceDefinition" {
         let versions = object.pointer_mut("/spec/versions").and_then(Value::as_array_mut).into_iter().flatten();
         versions.filter_map(Value::as_object_mut).for_each(|version| _ = version.remove("schema"));
+    }
+    // A stored bundle can hold Secrets, and is compressed, so they could not be masked.
+    if let Some(files) = object.get_mut("binaryData").and_then(Value::as_object_mut) {
+        files.remove(CONTENT_KEY);
     }
     mask_secrets(object);
 }
@@ -67,6 +73,7 @@ mod tests {
             "kind": "Template",
             "metadata": {"annotations": {LAST_APPLIED: "swordfish", "copy": secret.to_string(), "note": "kept"}},
             "objects": [secret],
+            "binaryData": {CONTENT_KEY: "swordfish", "logo": "kept"},
             "manifest": "kind: Secret\ndata:\n  key: swordfish\n",
             "tls": {"key": "-----BEGIN EC PRIVATE KEY-----\nswordfish", "certificate": "kept"},
             "ref": {"kind": "Secret", "name": "kept"},
@@ -77,6 +84,7 @@ mod tests {
             "kind": "Template",
             "metadata": {"annotations": {"copy": MASK, "note": "kept"}},
             "objects": [{"kind": "Secret", "metadata": {"name": "a"}}],
+            "binaryData": {"logo": "kept"},
             "manifest": MASK,
             "tls": {"key": MASK, "certificate": "kept"},
             "ref": {"kind": "Secret", "name": "kept"},

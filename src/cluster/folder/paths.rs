@@ -21,6 +21,8 @@ pub const RESTORING_FILE: &str = "restoring";
 pub const REQUESTS_FILE: &str = "requests.jsonl";
 pub const EMULATOR_READY_FILE: &str = "emulator.ready";
 
+pub const CACHE_VARIABLE: &str = "FAUXMETAL_CACHE";
+
 /// The folder that has a folder for each cluster.
 pub fn clusters() -> Result<PathBuf> {
     Ok(folder("FAUXMETAL_HOME", Xdg::state_dir)?.join("clusters"))
@@ -33,7 +35,7 @@ pub fn failed_runs() -> Result<PathBuf> {
 
 /// The folder for whatever can be fetched or built again.
 pub fn cache() -> Result<PathBuf> {
-    folder("FAUXMETAL_CACHE", |xdg| Some(xdg.cache_dir()))
+    folder(CACHE_VARIABLE, |xdg| Some(xdg.cache_dir()))
 }
 
 fn folder(variable: &str, default: impl Fn(&Xdg) -> Option<PathBuf>) -> Result<PathBuf> {

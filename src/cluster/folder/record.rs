@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{paths::RECORD_FILE, shape::Shape};
 use crate::{
-    cluster::control_plane::{flags::Flags, ports::Ports},
+    cluster::control_plane::{binaries::Binaries, flags::Flags, ports::Ports},
     controllers::descriptor::Disabled,
+    model::openshift::OpenShift,
     system::durable,
 };
 
@@ -25,6 +26,9 @@ const FORMAT_VERSION: u32 = 2;
 pub struct ClusterRecord {
     version: u32,
     pub shape: Shape,
+    /// The version of OpenShift whose Kubernetes the control plane runs. An upgrade changes it.
+    #[serde(default = "openshift_of_version_1")]
+    pub openshift: OpenShift,
     pub ports: Ports,
     pub bin_dir: Option<PathBuf>,
     /// The files and folders that have been given to `up --apply` so far.
@@ -40,9 +44,9 @@ pub struct ClusterRecord {
 }
 
 impl ClusterRecord {
-    pub fn new(shape: Shape, ports: Ports, bin_dir: Option<PathBuf>, flags: Flags) -> Self {
+    pub fn new(shape: Shape, openshift: OpenShift, ports: Ports, bin_dir: Option<PathBuf>, flags: Flags) -> Self {
         let (applied, disabled) = Default::default();
-        Self { version: FORMAT_VERSION, shape, ports, bin_dir, applied, disabled, flags, installed: false }
+        Self { version: FORMAT_VERSION, shape, openshift, ports, bin_dir, applied, disabled, flags, installed: false }
     }
 
     pub fn load(folder: &Path) -> Result<Self> {
@@ -69,6 +73,11 @@ impl ClusterRecord {
         Self { ports, bin_dir, applied: BTreeSet::new(), installed: false, ..self.clone() }
     }
 
+    /// Returns the control plane's programs, which are fetched if need be.
+    pub async fn binaries(&self) -> Result<Binaries> {
+        Binaries::obtain(self.bin_dir.as_deref(), self.openshift).await
+    }
+
     pub fn save(&self, folder: &Path) -> Result<()> {
         durable::write(&folder.join(RECORD_FILE), serde_json::to_vec_pretty(self)?)
     }
@@ -81,6 +90,11 @@ impl ClusterRecord {
     pub fn mark_as_migrated(&mut self) {
         self.version = FORMAT_VERSION;
     }
+}
+
+/// A record of version 1 names no version of OpenShift, since there was only one.
+fn openshift_of_version_1() -> OpenShift {
+    OpenShift::V4_21
 }
 
 fn ensure_readable(version: u32) -> Result<()> {

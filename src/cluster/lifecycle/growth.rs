@@ -7,7 +7,7 @@ use super::launch::Launcher;
 use crate::{
     api::{BareMetalHost, MAX_MACHINES},
     cluster::{
-        control_plane::{binaries::Binaries, go_runtime::MemoryLimit, process::Program},
+        control_plane::{go_runtime::MemoryLimit, process::Program},
         folder::record::ClusterRecord,
         local::Cluster,
         progress,
@@ -35,7 +35,7 @@ impl Cluster {
         if needed <= record.flags.memory_limit || hosts > MAX_MACHINES {
             return Ok(());
         }
-        let binaries = Binaries::obtain(record.bin_dir.as_deref()).await?;
+        let binaries = record.binaries().await?;
         progress::note(&format!("The API server restarts with more memory, for {hosts} hosts."));
         self.end_programs(&[Program::KubeApiserver]).await?;
         record.flags.memory_limit = needed;

@@ -14,7 +14,10 @@ use kube::Client;
 
 use crate::{
     cluster::{
-        connection::{client, wait},
+        connection::{
+            client,
+            wait::{self, until_api_server_passes},
+        },
         control_plane::{
             binaries::Binaries,
             bootstrap::BootstrapCache,
@@ -57,6 +60,7 @@ impl<'a> Launcher<'a> {
     pub fn default_settings(&self) -> Settings {
         Settings {
             has_storage: self.flags.storage,
+            has_cert_manager: self.flags.cert_manager,
             lease_period: LEASE_PERIOD,
             bmc_endpoint: Some(ports::loopback(self.ports.https).to_string()),
             ..Settings::default()
@@ -95,19 +99,22 @@ impl<'a> Launcher<'a> {
                 // Readiness is checked without these two post-start hooks. They idle for a second, only to find that
                 // their objects were restored from the cache.
                 let hooks = "exclude=poststarthook/rbac/bootstrap-roles&exclude=poststarthook/scheduling/bootstrap-system-priority-classes";
-                return passes(&client, &format!("/readyz?{hooks}")).await;
+                return until_api_server_passes(&client, &format!("/readyz?{hooks}")).await;
             }
             // The CRDs are installed before the API server is ready. It accepts them well before then, because
             // readiness also waits for its default RBAC roles.
-            passes(&client, "/readyz/poststarthook/crd-informer-synced").await?;
-            passes(&client, "/readyz/etcd").await?;
+            until_api_server_passes(&client, "/readyz/poststarthook/crd-informer-synced").await?;
+            until_api_server_passes(&client, "/readyz/etcd").await?;
             crds::install(&client).await?;
-            passes(&client, "/readyz").await
+            until_api_server_passes(&client, "/readyz").await
         };
         self.supervise(Program::KubeApiserver, serving).await?;
         if let Some(cache) = cache.filter(|_| !is_restored) {
             // An error is ignored: without the cache, the next new cluster merely starts more slowly.
             let _ = cache.save().await;
+        }
+        if self.flags.cert_manager {
+            self.supervise(Program::KubeApiserver, crds::install_cert_manager(&client)).await?;
         }
         self.start(Program::KubeScheduler).map(|()| client)
     }
@@ -115,7 +122,7 @@ impl<'a> Launcher<'a> {
     /// Starts the controller manager once the API server is ready. If started earlier, it would back off for a second.
     /// Call this after the CRDs are installed, because the garbage collector looks for new kinds only every 30 s.
     pub async fn controller_manager(&self, client: &Client) -> Result<()> {
-        self.supervise(Program::KubeApiserver, passes(client, "/readyz")).await?;
+        self.supervise(Program::KubeApiserver, until_api_server_passes(client, "/readyz")).await?;
         self.start(Program::KubeControllerManager)
     }
 
@@ -176,8 +183,7 @@ impl<'a> Launcher<'a> {
             let (serve, etcd) = (Serve::in_folder(name.clone(), folder)?, self.cluster.process(Program::Etcd));
             return process.start_as_task(serve.until(async move { etcd.ended().await }));
         }
-        let command = commands::command(program, self.cluster, &self.binaries, self.ports, &self.flags)?;
-        if *is_embedded { process.start_tied(command) } else { process.start(command) }
+        self.cluster.start(program, commands::command(program, self.cluster, &self.binaries, self.ports, &self.flags)?)
     }
 
     /// Runs `work`, but fails if any of the started programs ends meanwhile. If `work` times out, the error quotes the
@@ -213,9 +219,4 @@ pub async fn until_controller_manager_works(client: &Client) -> Result<()> {
     create::create_namespace(client, SETTINGS_NAMESPACE).await?;
     create::delete::<ServiceAccount>(client, SETTINGS_NAMESPACE, "default").await?;
     create::until_pods_are_admitted(client, SETTINGS_NAMESPACE).await
-}
-
-async fn passes(client: &Client, probe: &str) -> Result<()> {
-    let ask = async || Ok(client.request_text(http::Request::get(probe).body(Vec::new())?).await.map(drop)?);
-    wait::until("the API server is ready", ask).await
 }

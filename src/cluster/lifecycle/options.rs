@@ -18,6 +18,7 @@ use crate::{
     controllers::descriptor::Disabled,
     model::{
         Settings,
+        openshift::OpenShift,
         settings::{Pace, Step},
     },
 };
@@ -27,12 +28,16 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub struct UpOptions {
     pub shape: ShapeRequest,
+    pub openshift: Option<OpenShift>,
     pub settings: SettingsChange,
     pub flags: FlagsChange,
     pub disabled: Option<Disabled>,
     pub images: Vec<BindRequest>,
     pub manifests: Manifests,
     pub missing_kinds: MissingKinds,
+    /// The bundles to offer to Subscriptions.
+    pub catalog: Vec<BundleSource>,
+    /// The bundles to install.
     pub bundles: Vec<BundleSource>,
     pub bin_dir: Option<PathBuf>,
     pub libvirt_uri: Option<String>,
@@ -62,8 +67,8 @@ impl SettingsChange {
     /// Applies this change to the cluster's stored settings, or to `default` if the cluster has lost them.
     pub async fn write(&self, client: &Client, default: Settings) -> Result<()> {
         let old = settings::read(client).await?;
-        let has_storage = default.has_storage;
-        let new = Settings { has_storage, ..self.applied_to(old.clone().unwrap_or(default)) };
+        let Settings { has_storage, has_cert_manager, .. } = default;
+        let new = Settings { has_storage, has_cert_manager, ..self.applied_to(old.clone().unwrap_or(default)) };
         if old.as_ref() == Some(&new) { Ok(()) } else { settings::write(client, &new).await }
     }
 }

@@ -7,10 +7,7 @@ use itertools::Itertools;
 use strum::VariantArray;
 
 use super::launch::Launcher;
-use crate::cluster::{
-    control_plane::{binaries::Binaries, process::Program},
-    local::Cluster,
-};
+use crate::cluster::{control_plane::process::Program, local::Cluster};
 
 /// Which programs ran before `up`, and what it has done to them since.
 pub struct Rollback<'a> {
@@ -70,7 +67,7 @@ impl<'a> Rollback<'a> {
             return Ok(());
         }
         let record = self.cluster.record()?;
-        let binaries = Binaries::obtain(record.bin_dir.as_deref()).await?;
+        let binaries = record.binaries().await?;
         let launcher = Launcher::new(self.cluster, binaries, record.ports, record.flags);
         launcher.control_plane().await?;
         if self.found_running.contains(&Program::Emulator) { launcher.emulator().await } else { Ok(()) }

@@ -3,6 +3,7 @@
 use std::{fs, pin::pin, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures::future::try_join_all;
 use kube::Client;
 use strum::VariantArray;
 use tokio::time::{sleep, timeout};
@@ -26,7 +27,9 @@ use crate::{
         objects::{
             create,
             essentials::{self, StillTerminating},
-            etcd, health_check, identity, inventory, network, platform, pools, settings, stock, storage,
+            etcd, health_check, identity, install_config, inventory, network, pools, settings,
+            stock::{self, Expected},
+            storage,
         },
         progress,
         snapshot::Archive,
@@ -150,23 +153,25 @@ impl Cluster {
 
     async fn create(&self, options: &UpOptions) -> Result<()> {
         let shape = options.shape.complete()?;
+        let openshift = Binaries::openshift_of(options.bin_dir.as_deref(), options.openshift).await?;
         self.empty_folder().await?;
         let vm_folder = self.next_vm_folder(options.libvirt_uri.as_deref())?;
         if shape.backend == Backend::Libvirt {
+            vms::ensure_image_fits(openshift)?;
             vms::prepare(&vm_folder, shape.workers.into(), DEFAULT_MEMORY_MIB).await?;
         }
-        let binaries = Binaries::obtain(options.bin_dir.as_deref()).await?;
+        let binaries = Binaries::obtain(options.bin_dir.as_deref(), openshift).await?;
         options.flags.ensure_understood(&binaries).await?;
         let memory_limit = MemoryLimit::for_hosts(shape.hosts());
         let flags = options.flags.applied_to(&Flags { memory_limit, ..Flags::default() });
 
         let (ports, _claim) = self.choose_ports()?;
-        let mut record = ClusterRecord::new(shape, ports, options.bin_dir.clone(), flags.clone());
+        let mut record = ClusterRecord::new(shape, openshift, ports, options.bin_dir.clone(), flags.clone());
         record.save(&self.folder)?;
         vm_folder.save()?;
         pki::create(&self.folder, &self.name, &ports.api_url()).context("cannot create the certificates")?;
 
-        let cache = BootstrapCache::of(&self.folder, &binaries, &flags);
+        let cache = BootstrapCache::of(&self.folder, &binaries, openshift, &flags);
         let launcher = Launcher::new(self, binaries, ports, flags);
         let client = launcher.api_server(cache).await?;
         let wanted = options.settings.applied_to(launcher.default_settings());
@@ -176,15 +181,17 @@ impl Cluster {
 
         let first_objects = async {
             let _step = progress::step("Creating the first objects");
+            let release = openshift.first_release();
             tokio::try_join!(
                 settings::write(&client, &instant),
-                identity::create_missing(&client, &self.name, ports.api_url()),
+                identity::create_missing(&client, &self.name, ports.api_url(), &release),
+                identity::create_own_operators(&client, &release),
                 network::create_all(&client, ports.api),
-                platform::create_all(&client),
-                etcd::create_missing(&client, shape.masters),
+                install_config::create_missing(&client, &self.name, shape),
+                etcd::create_missing(&client, shape.masters, &release),
                 pools::create_missing(&client),
                 pools::create_policy(&client),
-                stock::create_missing(&client),
+                stock::create_missing(&client, Expected::None),
             )?;
             health_check::create_default(&client).await?;
             // These are created before the emulator starts, so that it never sees a master without its host.
@@ -219,8 +226,11 @@ impl Cluster {
     async fn create_from(&self, archive: &Archive, rollback: &mut Rollback<'_>, options: &UpOptions) -> Result<()> {
         let (rebound, images): (Vec<_>, _) = options.images.iter().cloned().partition(|it| archive.binds(&it.image));
         archive.ensure_programs_exist(&rebound)?;
+        let openshift = archive.record().openshift;
+        ensure!(options.openshift.is_none_or(|it| it == openshift), "the snapshot is of OpenShift {openshift}");
+        Binaries::openshift_of(options.bin_dir.as_deref(), Some(openshift)).await?;
         self.empty_folder().await?;
-        let binaries = Binaries::obtain(options.bin_dir.as_deref()).await?;
+        let binaries = Binaries::obtain(options.bin_dir.as_deref(), openshift).await?;
         let (ports, _claim) = self.choose_ports()?;
         let mut record = archive.record().of_copy(ports, options.bin_dir.clone());
         record.flags = options.flags.applied_to(&record.flags);
@@ -259,6 +269,7 @@ impl Cluster {
 
     /// Calls `resume`, and repeats it if a program that was found running has ended meanwhile.
     async fn resume_until_stable(&self, rollback: &mut Rollback<'_>, options: &UpOptions) -> Result<()> {
+        self.adopt_programs_of_unfinished_restore().await?;
         loop {
             let result = self.resume(self.record()?, rollback, options).await;
             if !rollback.forget_ended() {
@@ -279,17 +290,26 @@ impl Cluster {
                 self.command_line("down"),
             );
         }
+        ensure!(
+            options.openshift.is_none_or(|asked| asked == record.openshift),
+            "cluster {} runs OpenShift {}. Upgrade it with `oc adm upgrade`, start afresh after `{}`, or choose \
+             another --name",
+            self.name,
+            record.openshift,
+            self.command_line("down"),
+        );
         let vm_folder = self.next_vm_folder(options.libvirt_uri.as_deref())?;
         if record.shape.backend == Backend::Libvirt || !self.vms()?.is_empty() {
             vms::prepare(&vm_folder, 0, 0).await?;
         }
         vm_folder.save()?;
         record.bin_dir = options.bin_dir.clone().or(record.bin_dir);
+        Binaries::openshift_of(record.bin_dir.as_deref(), Some(record.openshift)).await?;
         let ports = record.ports;
         let _claim = ports.claim();
         pki::restore_user_kubeconfig(&self.folder, &self.name, &ports.api_url())?;
 
-        let binaries = Binaries::obtain(record.bin_dir.as_deref()).await?;
+        let binaries = record.binaries().await?;
         options.flags.ensure_understood(&binaries).await?;
         let flags = options.flags.applied_to(&record.flags);
         let is_outdated = record.is_outdated();
@@ -326,8 +346,8 @@ impl Cluster {
             launcher.supervise(Program::Emulator, essentials::until_none_is_terminating(&client)).await?;
         }
         let prepare = async {
-            essentials::restore(&client, &self.name, ports.api_url()).await?;
-            etcd::create_missing(&client, record.shape.masters).await?;
+            essentials::restore(&client, &self.name, &record).await?;
+            migration::inventories::migrate(&client).await.context("cannot migrate the installed bundles")?;
             options.settings.write(&client, launcher.default_settings()).await
         };
         launcher.supervise(Program::KubeScheduler, prepare).await?;
@@ -344,7 +364,7 @@ impl Cluster {
     }
 
     /// Adds the storage, images, bundles and manifests that the user asked for. Bundles come before manifests, which
-    /// may hold objects of the kinds that the bundles define.
+    /// may subscribe to them or hold objects of the kinds that the bundles define.
     async fn add_the_users_own(&self, client: &Client, options: &UpOptions, record: &mut ClusterRecord) -> Result<()> {
         if !record.disabled.contains(served::PROJECTS.name) {
             stock::until_projects_are_served(client).await;
@@ -353,6 +373,9 @@ impl Cluster {
             storage::create_missing(client).await?;
         }
         self.bind_images(&options.images).await?;
+        if !options.catalog.is_empty() {
+            self.offer(&try_join_all(options.catalog.iter().map(Bundle::load)).await?).await?;
+        }
         for source in &options.bundles {
             let install = InstallOptions { missing_kinds: options.missing_kinds, ..InstallOptions::default() };
             self.install(&Bundle::load(source).await?, &install).await?;

@@ -92,6 +92,10 @@ impl Kinds {
             .join("");
         match policy {
             _ if missing.is_empty() => {}
+            MissingKinds::Refuse if missing.iter().any(|it| it.kind.group == "cert-manager.io") => bail!(
+                "nothing was applied, because the cluster has{list}\n\
+                 As on OpenShift, there is no cert-manager until it is installed; add it with `fauxmetal up --cert-manager`"
+            ),
             MissingKinds::Refuse => bail!(
                 "nothing was applied, because the cluster has{list}\n\
                  Check the spelling, apply their CRDs too, or go on without them by adding --skip-missing-kinds"

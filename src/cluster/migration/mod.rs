@@ -3,7 +3,7 @@
 //! | What was stored | Migration | When it runs |
 //! |---|---|---|
 //! | A Deployment of guard pods, the setting `strict`, and ClusterOperators without related objects | [`objects`] | In `up`, if the cluster's record has an earlier version |
-//! | Bundles' inventories in version 1, and their objects without owner labels | [`inventories`] | In the same `up`, and again in `install` and `uninstall` |
+//! | A list of each installed bundle's objects, in place of a ClusterServiceVersion | [`inventories`] | In every `up` of an existing cluster |
 //! | A volume's data in the folder of its pod | `backends::containers::migration` | When the runtime takes up the pod |
 //!
 //! The migration of volume data must run in the container runtime. Only a pod's spec tells which volume a folder

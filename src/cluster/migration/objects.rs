@@ -15,17 +15,16 @@ use kube::{
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::inventories;
 use crate::{
-    api::{ClusterOperator, keys},
+    api::{ClusterOperator, autoscaler::AUTOSCALER, keys},
     cluster::objects::{
-        create::delete,
+        create::{delete, unless_gone},
         etcd,
-        identity::{OPERATORS, RELATED_OBJECTS, related_objects},
+        identity::{OPERATORS, PART_OF_RELEASE, RELATED_OBJECTS, related_objects},
         settings,
     },
     model::{
-        etcd::{ETCD_NAMESPACE, GUARD},
+        etcd::{ETCD_NAMESPACE, ETCD_OPERATOR, GUARD},
         node::NodeExt,
         object::untyped_api,
     },
@@ -42,6 +41,7 @@ pub async fn begin(client: &Client) -> Result<()> {
         delete::<Deployment>(client, ETCD_NAMESPACE, GUARD).await?;
     }
     add_related_objects(client).await?;
+    mark_as_part_of_release(client).await?;
     // Writing the settings back drops the key `strict`, of which the emulator would now complain.
     match settings::read(client).await? {
         Some(stored) => settings::write(client, &stored).await,
@@ -64,11 +64,20 @@ async fn add_related_objects(client: &Client) -> Result<()> {
     Ok(())
 }
 
+/// Gives the emulated ClusterOperators the annotation by which `oc adm upgrade status` counts them.
+async fn mark_as_part_of_release(client: &Client) -> Result<()> {
+    let api = untyped_api::<ClusterOperator>(client, "");
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {PART_OF_RELEASE: "true"}}}));
+    for name in OPERATORS.into_iter().chain([AUTOSCALER, ETCD_OPERATOR]) {
+        let patched = unless_gone(api.patch_metadata(name, &PatchParams::default(), &patch).await);
+        patched.with_context(|| format!("cannot set up ClusterOperator {name}"))?;
+    }
+    Ok(())
+}
+
 /// The second half of the migration. It runs after the emulator has started, since these writes go through the
 /// emulator's webhooks.
 pub async fn finish(client: &Client) -> Result<()> {
-    // An error is ignored, because the next `install` or `uninstall` retries this migration and reports any failure.
-    let _ = inventories::read(client).await;
     until_masters_have_joined(client).await
 }
 

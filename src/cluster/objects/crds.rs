@@ -34,11 +34,20 @@ pub fn all() -> Vec<CustomResourceDefinition> {
 /// replaced or edited stays as it is.
 pub async fn install(client: &Client) -> Result<()> {
     let essential = registry::crds().into_iter().map(|ours| install_one(client, ours));
-    let replaceable = registry::own_cluster_crds().into_iter().map(async |ours| {
+    tokio::try_join!(try_join_all(essential), install_replaceable(client, registry::own_cluster_crds())).map(drop)
+}
+
+pub async fn install_cert_manager(client: &Client) -> Result<()> {
+    install_replaceable(client, registry::cert_manager_crds()).await
+}
+
+/// Installs CRDs that the user may replace with the real ones.
+async fn install_replaceable(client: &Client, crds: Vec<CustomResourceDefinition>) -> Result<()> {
+    let installs = crds.into_iter().map(async |ours| {
         let name = ours.name_any();
         if install_one(client, ours).await? { disown_spec(client, &name).await } else { Ok(()) }
     });
-    tokio::try_join!(try_join_all(essential), try_join_all(replaceable)).map(drop)
+    try_join_all(installs).await.map(drop)
 }
 
 /// Rewrites a CRD's `managedFields` so that fauxmetal no longer owns its spec, and a server-side apply of the user's

@@ -14,11 +14,15 @@ use tokio::time::{Instant, sleep};
 use super::{
     crds,
     create::{Object, create_namespace},
-    health_check, identity, inventory, pools, stock,
+    etcd, health_check, identity, install_config, inventory, pools,
+    stock::{self, Expected},
 };
 use crate::{
     api::{NAMESPACE, TUNING_NAMESPACE},
-    cluster::{folder::name::ClusterName, progress},
+    cluster::{
+        folder::{name::ClusterName, record::ClusterRecord},
+        progress,
+    },
     controllers::registry,
     model::settings::SETTINGS_NAMESPACE,
 };
@@ -101,19 +105,22 @@ pub async fn until_none_is_terminating(client: &Client) -> Result<()> {
 
 /// Creates each CRD or namespace that is missing, with the objects that it holds in a new cluster. Machines and hosts
 /// stay deleted.
-pub async fn restore(client: &Client, cluster: &ClusterName, api_url: String) -> Result<()> {
+pub async fn restore(client: &Client, cluster: &ClusterName, record: &ClusterRecord) -> Result<()> {
     let deleted = deleted(client).await?;
     if !deleted.is_empty() {
         crds::install(client).await?;
     }
+    let release = identity::completed_release(client).await?.unwrap_or_else(|| record.openshift.first_release());
     tokio::try_join!(
-        identity::create_missing(client, cluster, api_url),
+        identity::create_missing(client, cluster, record.ports.api_url(), &release),
+        identity::create_own_operators(client, &release),
+        install_config::create_missing(client, cluster, record.shape),
         pools::create_missing(client),
         create_namespace(client, SETTINGS_NAMESPACE),
-        stock::create_missing(client),
+        stock::create_missing(client, Expected::Most),
     )?;
     if deleted.iter().any(|it| it.name == NAMESPACE) {
         tokio::try_join!(inventory::create_user_data(client), health_check::create_default(client))?;
     }
-    Ok(())
+    etcd::create_missing(client, record.shape.masters, &release).await
 }

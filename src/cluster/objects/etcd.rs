@@ -10,6 +10,7 @@ use k8s_openapi::{
     apimachinery::pkg::util::intstr::IntOrString,
 };
 use kube::{Api, Client};
+use semver::Version;
 
 use super::{
     create::{create, create_if_missing, create_namespace},
@@ -26,7 +27,7 @@ use crate::{
 
 /// Creates the etcd operator's objects. The ConfigMap that lists the members is written last, so if it exists, the
 /// other objects were created too, and nothing is done.
-pub async fn create_missing(client: &Client, masters: u16) -> Result<()> {
+pub async fn create_missing(client: &Client, masters: u16, release: &Version) -> Result<()> {
     if membership(client).await?.is_some() {
         return Ok(());
     }
@@ -38,7 +39,7 @@ pub async fn create_missing(client: &Client, masters: u16) -> Result<()> {
     let account = ServiceAccount { metadata: named_in(ETCD_NAMESPACE, "default"), ..ServiceAccount::default() };
     create_if_missing(client, &account).await?;
     create_if_missing(client, &guard_budget(masters)).await?;
-    identity::create_operator(client, ETCD_OPERATOR).await?;
+    identity::create_operator(client, ETCD_OPERATOR, release).await?;
     create_namespace(client, SETTINGS_NAMESPACE).await?;
     create(client, &Membership::new(masters.into()).to_config_map()).await.map(drop)
 }

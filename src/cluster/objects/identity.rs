@@ -8,9 +8,10 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::Time,
 };
 use kube::{
-    Client,
+    Api, Client,
     api::{Patch, PatchParams},
 };
+use semver::Version;
 use serde::Serialize;
 use serde_json::json;
 use uuid::Uuid;
@@ -21,39 +22,59 @@ use crate::{
         BareMetalHost, ClusterOperator, ClusterOperatorStatus, ClusterVersion, ClusterVersionSpec,
         ClusterVersionStatus, Condition, Conditions, Fault, Feature, FeatureGate, FeatureGateStatus, Infrastructure,
         InfrastructureSpec, InfrastructureStatus, KubeletConfig, Machine, MachineConfig, MachineConfigPool,
-        MachineHealthCheck, MachineSet, Metal3Remediation, NAMESPACE, OPENSHIFT_VERSION, OperandVersion,
-        PerformanceProfile, Platform, Release, ReleaseFeatures, TUNING_NAMESPACE, Tuned, UpdateHistory,
+        MachineHealthCheck, MachineSet, Metal3Remediation, NAMESPACE, PerformanceProfile, Platform, Release,
+        ReleaseFeatures, TUNING_NAMESPACE, Tuned, UPGRADEABLE, UpdateHistory, VERSION_NAME,
         autoscaler::{AUTOSCALER, ClusterAutoscaler, MachineAutoscaler},
         identity::Digest,
         meta::{Meta, whole_seconds},
+        olm::OLM_OPERATOR,
     },
     cluster::folder::name::ClusterName,
-    model::{object::untyped_api, settings::SETTINGS_NAMESPACE, shorthand::named},
+    model::{
+        object::untyped_api,
+        openshift::{OpenShift, release_image},
+        operators::{self, OF_KUBERNETES},
+        settings::SETTINGS_NAMESPACE,
+        shorthand::named,
+    },
 };
 
 pub const RELATED_OBJECTS: &str = "relatedObjects";
-const RELEASE_IMAGE: &str = "fauxmetal.test/openshift-release:4.21.0";
+/// `oc adm upgrade status` counts only the ClusterOperators that have this annotation.
+pub const PART_OF_RELEASE: &str = "include.release.openshift.io/self-managed-high-availability";
 
 /// The ClusterOperators of the parts that are emulated. Older clients read the cluster's version from
 /// `openshift-apiserver`.
 pub const OPERATORS: [&str; 5] = ["baremetal", "machine-api", "machine-config", "node-tuning", "openshift-apiserver"];
 
 /// Creates the Machine API's namespace and the identity objects, leaving alone those that exist.
-pub async fn create_missing(client: &Client, cluster: &ClusterName, api_url: String) -> Result<()> {
+pub async fn create_missing(client: &Client, cluster: &ClusterName, api_url: String, release: &Version) -> Result<()> {
     let now = whole_seconds(Timestamp::now());
     tokio::try_join!(
         create_namespace(client, NAMESPACE),
         create_namespace(client, SETTINGS_NAMESPACE),
-        create_with_status(client, cluster_version(now)),
+        create_with_status(client, cluster_version(release, now)),
         create_with_status(client, infrastructure(cluster, api_url)),
-        create_with_status(client, feature_gate()),
-        try_join_all(OPERATORS.map(|name| create_operator(client, name))),
+        create_with_status(client, feature_gate(release)),
+        try_join_all(OPERATORS.map(|name| create_operator(client, name, release))),
     )?;
     Ok(())
 }
 
-pub(super) async fn create_operator(client: &Client, name: &str) -> Result<()> {
-    create_with_status(client, operator(name, whole_seconds(Timestamp::now()))).await
+/// Creates the ClusterOperators of the parts that only a cluster from `up` has, leaving alone those that exist.
+pub async fn create_own_operators(client: &Client, release: &Version) -> Result<()> {
+    let names = OF_KUBERNETES.into_iter().chain([AUTOSCALER, OLM_OPERATOR]);
+    try_join_all(names.map(|name| create_operator(client, name, release))).await.map(drop)
+}
+
+pub(super) async fn create_operator(client: &Client, name: &str, release: &Version) -> Result<()> {
+    create_with_status(client, operator(name, release, whole_seconds(Timestamp::now()))).await
+}
+
+/// The last release that the cluster has reached, unless the user has deleted the ClusterVersion.
+pub async fn completed_release(client: &Client) -> Result<Option<Version>> {
+    let version = Api::<ClusterVersion>::all(client.clone()).get_opt(VERSION_NAME).await;
+    Ok(version.context("cannot read the ClusterVersion")?.and_then(|it| it.completed_release()))
 }
 
 #[derive(Serialize)]
@@ -116,10 +137,10 @@ async fn create_with_status<K: Object>(client: &Client, object: K) -> Result<()>
     finish.await.with_context(|| format!("cannot set up {} {name}", K::kind(&())))
 }
 
-fn cluster_version(now: Timestamp) -> ClusterVersion {
-    let release = Release { version: OPENSHIFT_VERSION.into(), image: RELEASE_IMAGE.into(), ..Release::default() };
+fn cluster_version(version: &Version, now: Timestamp) -> ClusterVersion {
+    let release = Release { version: version.to_string(), image: release_image(version), ..Release::default() };
     let installation = UpdateHistory {
-        state: "Completed".into(),
+        state: UpdateHistory::COMPLETED.into(),
         version: release.version.clone(),
         image: release.image.clone(),
         started_time: Some(Time(now)),
@@ -135,40 +156,32 @@ fn cluster_version(now: Timestamp) -> ClusterVersion {
         conditions: since(
             now,
             [
-                Condition::new("Available", true).with_message(format!("Done applying {OPENSHIFT_VERSION}")),
+                Condition::new("Available", true).with_message(format!("Done applying {version}")),
                 Condition::new("Failing", false),
-                Condition::new("Progressing", false).with_message(format!("Cluster version is {OPENSHIFT_VERSION}")),
+                Condition::new("Progressing", false).with_message(format!("Cluster version is {version}")),
             ],
         ),
         ..ClusterVersionStatus::default()
     };
-    let spec = ClusterVersionSpec { cluster_id: Uuid::new_v4().to_string(), ..ClusterVersionSpec::default() };
-    ClusterVersion { metadata: named("version"), spec, status: Some(status) }
+    // The latest channel lets `oc adm upgrade` offer the next version without a change of channel.
+    let extra = [("channel".to_owned(), json!(OpenShift::default().channel()))].into();
+    let spec = ClusterVersionSpec { cluster_id: Uuid::new_v4().to_string(), extra };
+    ClusterVersion { metadata: named(VERSION_NAME), spec, status: Some(status) }
 }
 
-fn operator(name: &str, now: Timestamp) -> ClusterOperator {
+fn operator(name: &str, release: &Version, now: Timestamp) -> ClusterOperator {
     let as_expected = |type_, holds| Condition::new(type_, holds).with_reason("AsExpected");
-    let mut available = as_expected("Available", true);
-    if name == "machine-api" {
-        let message = format!("Cluster Machine API Operator is available at operator: {OPENSHIFT_VERSION}");
-        available = available.with_message(message);
-    }
-    if name == AUTOSCALER {
-        available = available.with_message(format!("at version {OPENSHIFT_VERSION}"));
-    }
-    let mut progressing = as_expected("Progressing", false);
-    if name == "machine-config" {
-        progressing = progressing.with_message(format!("Cluster version is {OPENSHIFT_VERSION}"));
-    }
-    let status = ClusterOperatorStatus {
-        versions: vec![OperandVersion { name: "operator".into(), version: OPENSHIFT_VERSION.into() }],
-        conditions: since(
-            now,
-            [available, progressing, as_expected("Degraded", false), Condition::new("Upgradeable", true)],
-        ),
+    let health = [("Available", true), ("Progressing", false), ("Degraded", false)];
+    let health = health.into_iter().map(|(type_, holds)| as_expected(type_, holds));
+    let mut status = ClusterOperatorStatus {
+        versions: Vec::new(),
+        conditions: since(now, health.chain([Condition::new(UPGRADEABLE, true)])),
         extra: [(RELATED_OBJECTS.to_owned(), json!(related_objects(name)))].into(),
     };
-    ClusterOperator { metadata: named(name), status: Some(status), ..ClusterOperator::default() }
+    operators::settle(name, &mut status, release, now);
+    let mut operator = ClusterOperator { metadata: named(name), status: Some(status), ..ClusterOperator::default() };
+    operator.annotate(PART_OF_RELEASE, true);
+    operator
 }
 
 fn infrastructure(cluster: &ClusterName, api_url: String) -> Infrastructure {
@@ -190,9 +203,9 @@ fn infrastructure(cluster: &ClusterName, api_url: String) -> Infrastructure {
 
 /// Builds the FeatureGate. Controllers built on OpenShift's libraries do not start until `status.featureGates` has an
 /// entry for their own OpenShift version.
-fn feature_gate() -> FeatureGate {
+fn feature_gate(release: &Version) -> FeatureGate {
     let features = ReleaseFeatures {
-        version: OPENSHIFT_VERSION.into(),
+        version: release.to_string(),
         enabled: Vec::new(),
         disabled: vec![Feature { name: "MachineAPIMigration".into() }],
     };

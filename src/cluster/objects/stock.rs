@@ -1,10 +1,10 @@
-//! The objects that OpenShift comes with, and that a cluster from `up` has too: `stock.yaml`, `policies.yaml`, and
-//! the SCCs with their roles.
+//! The objects that OpenShift comes with, and that a cluster from `up` has too: `stock.yaml`, `platform.yaml`,
+//! `policies.yaml`, and the SCCs with their roles.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures::{TryStreamExt, stream};
+use futures::{TryStreamExt, future::try_join_all, stream};
 use itertools::chain;
 use k8s_openapi::{
     Resource, api::rbac::v1::PolicyRule,
@@ -17,12 +17,16 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{
-    create::{CONCURRENCY, create_namespace},
-    identity,
-};
+use super::create::{CONCURRENCY, create_namespace};
 use crate::{
-    api::{NAMESPACE, autoscaler::AUTOSCALER, crds::owner, keys, meta::Meta, security::Scc},
+    api::{
+        NAMESPACE,
+        crds::owner,
+        keys,
+        meta::Meta,
+        olm::{MARKETPLACE_NAMESPACE, OPERATORS_NAMESPACE},
+        security::Scc,
+    },
     cluster::connection::wait,
     controllers::security::stock,
     engine::FIELD_MANAGER,
@@ -34,18 +38,36 @@ use crate::{
 /// the emulator's log says what is wrong.
 const PROJECTS_TIMEOUT: Duration = Duration::from_secs(15);
 
+const NAMESPACES: [&str; 6] = [
+    NAMESPACE,
+    OPERATORS_NAMESPACE,
+    MARKETPLACE_NAMESPACE,
+    "openshift-config",
+    "openshift-config-managed",
+    "openshift-machine-config-operator",
+];
+
+/// How many of the stock objects a cluster has already.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Expected {
+    /// The cluster is new, so there is no need to look for them first.
+    None,
+    Most,
+}
+
 /// Creates the stock objects, leaving alone those that exist.
-pub async fn create_missing(client: &Client) -> Result<()> {
-    create_namespace(client, NAMESPACE).await?;
-    let listed = yaml::documents(concat!(include_str!("policies.yaml"), "---\n", include_str!("stock.yaml")))?;
+pub async fn create_missing(client: &Client, expected: Expected) -> Result<()> {
+    try_join_all(NAMESPACES.map(|name| create_namespace(client, name))).await?;
+    let files = [include_str!("policies.yaml"), include_str!("stock.yaml"), include_str!("platform.yaml")];
+    let listed = yaml::documents(&files.join("---\n"))?;
     let objects = stream::iter(
         chain(listed, stock::all().iter().flat_map(with_its_role)).map(serde_json::from_value).collect::<Vec<_>>(),
     );
     let create = objects.map_err(Into::into).try_for_each_concurrent(CONCURRENCY, async |object: DynamicObject| {
         let name = object.name_any();
-        create_one(client, object).await.with_context(|| format!("cannot create the stock object {name}"))
+        create_one(client, object, expected).await.with_context(|| format!("cannot create the stock object {name}"))
     });
-    tokio::try_join!(create, identity::create_operator(client, AUTOSCALER)).map(drop)
+    create.await
 }
 
 /// Waits until projects are served, so that `oc new-project` can be the first command after `up`.
@@ -75,7 +97,7 @@ fn with_its_role(scc: &Scc) -> Vec<Value> {
     [object, role].into_iter().chain(stock::FOR_EVERYONE.contains(&name).then_some(binding)).collect()
 }
 
-async fn create_one(client: &Client, mut object: DynamicObject) -> Result<()> {
+async fn create_one(client: &Client, mut object: DynamicObject, expected: Expected) -> Result<()> {
     let kind = GroupVersionKind::try_from(object.types.clone().unwrap_or_default())?;
     let is_scc = kind.kind == Scc::KIND;
     let resource = if is_scc { ApiResource::erase::<Scc>(&()) } else { ApiResource::from_gvk(&kind) };
@@ -83,24 +105,32 @@ async fn create_one(client: &Client, mut object: DynamicObject) -> Result<()> {
         Some(namespace) => Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, &resource),
         None => Api::all_with(client.clone(), &resource),
     };
-    if api.get_metadata(object.short_name()).await.is_ok() {
-        return Ok(());
-    }
     // An object is skipped if the user has installed their own CRD for its kind, since they then bring their own
     // objects too. SCCs are the exception, since no pod is admitted without an SCC.
-    let definitions = Api::<CustomResourceDefinition>::all(client.clone());
-    let is_built_in = kind.group.is_empty() || kind.group.ends_with(".k8s.io");
-    if !(is_built_in
-        || is_scc
-        || owner::is_ours(&definitions.get(&format!("{}.{}", resource.plural, kind.group)).await?))
+    if expected == Expected::Most
+        && (api.get_metadata(object.short_name()).await.is_ok() || !is_scc && has_users_crd(client, &resource).await?)
     {
         return Ok(());
     }
     object.labels_mut().insert(keys::MANAGED_BY.into(), FIELD_MANAGER.into());
-    api.create(&PostParams::default(), &object).await?;
+    match api.create(&PostParams::default(), &object).await {
+        // The user is deleting the object's namespace. A later `up` brings both back.
+        Err(kube::Error::Api(status))
+            if status.details.iter().flat_map(|it| &it.causes).any(|it| it.reason == "NamespaceTerminating") =>
+        {
+            return Ok(());
+        }
+        created => created?,
+    };
     if let Some(status) = object.data.get("status") {
         api.patch_status(object.short_name(), &PatchParams::default(), &Patch::Merge(json!({"status": status})))
             .await?;
     }
     Ok(())
+}
+
+async fn has_users_crd(client: &Client, ApiResource { group, plural, .. }: &ApiResource) -> Result<bool> {
+    let is_built_in = !group.contains('.') || group.ends_with(".k8s.io");
+    let definitions = Api::<CustomResourceDefinition>::all(client.clone());
+    Ok(!is_built_in && !owner::is_ours(&definitions.get(&format!("{plural}.{group}")).await?))
 }

@@ -31,7 +31,7 @@ use crate::{
     cluster::{
         connection::wait::STALL_TIMEOUT,
         control_plane::{binaries::Binaries, process::Program},
-        folder::paths::RESTORING_FILE,
+        folder::{paths::RESTORING_FILE, record::ClusterRecord},
         lifecycle::launch::Launcher,
         local::Cluster,
         progress,
@@ -56,11 +56,41 @@ impl Cluster {
     pub async fn restore_snapshot(&self, name: &SnapshotName) -> Result<()> {
         self.ensure_exists()?;
         let _lock = self.lock().await?;
-        let (snapshot, record) = (self.open_snapshot(name)?, self.record()?);
+        let (snapshot, mut record) = (self.open_snapshot(name)?, self.record()?);
         self.ensure_has_no_vms()?;
         self.ensure_running(Program::Etcd).and(self.ensure_running(Program::KubeApiserver))?;
-        let binaries = Binaries::obtain(record.bin_dir.as_deref()).await?;
-        self.restore_with(&Launcher::new(self, binaries, record.ports, record.flags), &snapshot).await
+        let is_restarted = self.adopt_programs(&mut record, &snapshot).await?;
+        let launcher = Launcher::new(self, record.binaries().await?, record.ports, record.flags);
+        if is_restarted {
+            launcher.api_server(None).await?;
+        }
+        self.restore_with(&launcher, &snapshot).await
+    }
+
+    /// Gives the record the snapshot's version of OpenShift, and its choice of cert-manager, since the snapshot's
+    /// objects fit only those. Ends the programs that this outdates, and returns whether there were any.
+    async fn adopt_programs(&self, record: &mut ClusterRecord, snapshot: &Snapshot) -> Result<bool> {
+        let saved = &snapshot.manifest.cluster;
+        let is_other_version = saved.openshift != record.openshift;
+        let is_other_emulator = saved.flags.cert_manager != record.flags.cert_manager;
+        if is_other_version {
+            Binaries::obtain(None, saved.openshift).await?;
+            self.begin_restore(&snapshot.manifest.name)?;
+            self.change_version(record, saved.openshift).await?;
+        }
+        if is_other_emulator {
+            self.begin_restore(&snapshot.manifest.name)?;
+            self.end_programs(&[Program::Emulator]).await?;
+            record.flags.cert_manager = saved.flags.cert_manager;
+            record.save(&self.folder)?;
+        }
+        Ok(is_other_version || is_other_emulator)
+    }
+
+    /// Makes the record fit the snapshot whose restore was interrupted, if there is one. The caller holds the lock.
+    pub(in crate::cluster) async fn adopt_programs_of_unfinished_restore(&self) -> Result<()> {
+        let Some(name) = self.unfinished_restore()? else { return Ok(()) };
+        self.adopt_programs(&mut self.record()?, &self.open_snapshot(&name)?).await.map(drop)
     }
 
     /// Finishes a restore that was interrupted, if there is one. The caller holds the lock.

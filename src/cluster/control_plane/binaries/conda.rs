@@ -3,16 +3,17 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
+use semver::Version;
 use tokio::process::Command;
 
-use super::versions::{COREDNS, COREDNS_VERSION, ETCD_VERSION, KUBERNETES_VERSION, NODE_PROGRAMS, programs};
+use super::versions::{COREDNS, COREDNS_VERSION, ETCD_VERSION, NODE_PROGRAMS, OPENSHIFT_OF_VMS, programs};
 use crate::{cluster::progress, system::child};
 
-pub async fn fetch(micromamba: &Path, into: &Path) -> Result<()> {
-    let _step = progress::step(format!("Fetching Kubernetes {KUBERNETES_VERSION} and etcd from conda-forge, once"));
+pub async fn fetch(micromamba: &Path, kubernetes: &Version, into: &Path) -> Result<()> {
+    let _step = progress::step(format!("Fetching Kubernetes {kubernetes} and etcd from conda-forge, once"));
     let packages = [
-        format!("kubernetes-server=={KUBERNETES_VERSION}"),
-        format!("kubernetes-client=={KUBERNETES_VERSION}"),
+        format!("kubernetes-server=={kubernetes}"),
+        format!("kubernetes-client=={kubernetes}"),
         format!("etcd=={ETCD_VERSION}"),
     ];
     install(micromamba, &packages, programs(), into).await
@@ -20,7 +21,8 @@ pub async fn fetch(micromamba: &Path, into: &Path) -> Result<()> {
 
 pub async fn fetch_for_guest(micromamba: &Path, into: &Path) -> Result<()> {
     let _step = progress::step("Fetching the kubelet, kube-proxy and CoreDNS from conda-forge");
-    let packages = [format!("kubernetes-node=={KUBERNETES_VERSION}"), format!("coredns=={COREDNS_VERSION}")];
+    let packages =
+        [format!("kubernetes-node=={}", OPENSHIFT_OF_VMS.kubernetes()), format!("coredns=={COREDNS_VERSION}")];
     install(micromamba, &packages, NODE_PROGRAMS.into_iter().chain([COREDNS]), into).await
 }
 

@@ -12,8 +12,10 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
+use semver::Version;
+use tokio::process::Command;
 
-pub use self::versions::{COREDNS_VERSION, KUBERNETES_VERSION};
+pub use self::versions::{COREDNS_VERSION, OPENSHIFT_OF_VMS};
 use self::versions::{ETCD_VERSION, programs};
 use crate::{
     backends::containers::{
@@ -24,7 +26,8 @@ use crate::{
         folder::{lock::FolderLock, paths},
         progress,
     },
-    system::durable,
+    model::openshift::OpenShift,
+    system::{child, durable},
 };
 
 /// A folder that holds the programs.
@@ -32,12 +35,12 @@ pub struct Binaries(PathBuf);
 
 impl Binaries {
     /// The programs in `bin_dir`, or else in the cache, which is filled if need be.
-    pub async fn obtain(bin_dir: Option<&Path>) -> Result<Self> {
+    pub async fn obtain(bin_dir: Option<&Path>, openshift: OpenShift) -> Result<Self> {
         match bin_dir {
             Some(folder) => Self::given(folder),
             None => {
                 let cache = paths::cache()?.join("bin");
-                Self::cached(&cache).await.with_context(|| {
+                Self::cached(&cache, &openshift.kubernetes()).await.with_context(|| {
                     format!(
                         "cannot fetch the control plane into {} (try again, or name a folder that has it with --bin-dir)",
                         cache.display()
@@ -45,6 +48,28 @@ impl Binaries {
                 })
             }
         }
+    }
+
+    /// Returns the version of OpenShift that a cluster runs with the programs in `bin_dir`, and fails unless it is the
+    /// `wanted` one. Without such a folder, the programs are fetched to suit.
+    pub async fn openshift_of(bin_dir: Option<&Path>, wanted: Option<OpenShift>) -> Result<OpenShift> {
+        let Some(folder) = bin_dir else { return Ok(wanted.unwrap_or_default()) };
+        let kubernetes = Self::given(folder)?.kubernetes().await?;
+        let fitting = OpenShift::all().filter(|it| wanted.is_none_or(|wanted| wanted == *it)).collect_vec();
+        OpenShift::on_kubernetes(&kubernetes).filter(|it| fitting.contains(it)).with_context(|| {
+            let need = |it: &OpenShift| format!("OpenShift {it} needs 1.{}", it.kubernetes().minor);
+            let (folder, needs) = (folder.display(), fitting.iter().map(need).join(", and "));
+            format!("{folder} has Kubernetes {kubernetes}, but {needs}; name another folder with --bin-dir, or none")
+        })
+    }
+
+    async fn kubernetes(&self) -> Result<Version> {
+        let program = self.path("kube-apiserver");
+        let ask = async {
+            let output = Command::from(child::tool(&program)).arg("--version").kill_on_drop(true).output().await?;
+            anyhow::Ok(str::from_utf8(&output.stdout)?.trim().trim_start_matches("Kubernetes v").parse()?)
+        };
+        ask.await.with_context(|| format!("`{} --version` gives no version", program.display()))
     }
 
     pub fn folder(&self) -> &Path {
@@ -71,8 +96,8 @@ impl Binaries {
         Ok(binaries)
     }
 
-    async fn cached(cache: &Path) -> Result<Self> {
-        let release = format!("kubernetes-{KUBERNETES_VERSION}-etcd-{ETCD_VERSION}-{OS}-{ARCH}");
+    async fn cached(cache: &Path, kubernetes: &Version) -> Result<Self> {
+        let release = format!("kubernetes-{kubernetes}-etcd-{ETCD_VERSION}-{OS}-{ARCH}");
         let binaries = Self(cache.join(release));
         if binaries.missing().is_empty() {
             return Ok(binaries);
@@ -92,16 +117,16 @@ impl Binaries {
             }
         }
         let partial = tempfile::Builder::new().prefix(".partial").rand_bytes(0).tempdir_in(cache)?;
-        fetch(partial.path()).await?;
+        fetch(kubernetes, partial.path()).await?;
         durable::rename_folder(partial.path(), &binaries.0)?;
         Ok(binaries)
     }
 }
 
-async fn fetch(into: &Path) -> Result<()> {
+async fn fetch(kubernetes: &Version, into: &Path) -> Result<()> {
     match (mirror(), which::which("micromamba").ok()) {
-        (None, Some(micromamba)) => conda::fetch(&micromamba, into).await,
-        (mirror, _) => releases::fetch(mirror.as_deref(), into).await,
+        (None, Some(micromamba)) => conda::fetch(&micromamba, kubernetes, into).await,
+        (mirror, _) => releases::fetch(mirror.as_deref(), kubernetes, into).await,
     }
 }
 

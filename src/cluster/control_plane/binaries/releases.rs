@@ -9,10 +9,11 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use flate2::read::GzDecoder;
 use reqwest::{Client, Response, Url};
+use semver::Version;
 use sha2::{Digest, Sha256};
 
 use super::versions::{
-    COREDNS, COREDNS_VERSION, ETCD, ETCD_VERSION, KUBERNETES_PROGRAMS, KUBERNETES_VERSION, NODE_PROGRAMS, programs,
+    COREDNS, COREDNS_VERSION, ETCD, ETCD_VERSION, KUBERNETES_PROGRAMS, NODE_PROGRAMS, OPENSHIFT_OF_VMS, programs,
 };
 use crate::{
     api::masked::MaskedUrl,
@@ -24,7 +25,7 @@ use crate::{
 
 /// Downloads the programs of Kubernetes and etcd. A `mirror` replaces both projects' download sites, and must have
 /// their files at the same paths.
-pub async fn fetch(mirror: Option<&str>, into: &Path) -> Result<()> {
+pub async fn fetch(mirror: Option<&str>, kubernetes: &Version, into: &Path) -> Result<()> {
     let arch = match (OS, ARCH) {
         ("linux", "x86_64") => "amd64",
         ("linux", "aarch64") => "arm64",
@@ -33,7 +34,7 @@ pub async fn fetch(mirror: Option<&str>, into: &Path) -> Result<()> {
     let client = client(mirror)?;
     let site = |official| mirror.unwrap_or(official).trim_end_matches('/');
 
-    let folder = format!("{}/release/v{KUBERNETES_VERSION}/bin/linux/{arch}", site("https://dl.k8s.io"));
+    let folder = format!("{}/release/v{kubernetes}/bin/linux/{arch}", site("https://dl.k8s.io"));
     for program in KUBERNETES_PROGRAMS {
         let mut file = File::create(into.join(program))?;
         download(&client, &folder, program, &format!("{program}.sha256"), &mut file).await?;
@@ -56,7 +57,8 @@ pub async fn fetch_for_guest(mirror: Option<&str>, into: &Path) -> Result<()> {
     let client = client(mirror)?;
     let site = |official| mirror.unwrap_or(official).trim_end_matches('/');
 
-    let folder = format!("{}/release/v{KUBERNETES_VERSION}/bin/linux/amd64", site("https://dl.k8s.io"));
+    let kubernetes = OPENSHIFT_OF_VMS.kubernetes();
+    let folder = format!("{}/release/v{kubernetes}/bin/linux/amd64", site("https://dl.k8s.io"));
     for program in NODE_PROGRAMS {
         let mut file = File::create(into.join(program))?;
         download(&client, &folder, program, &format!("{program}.sha256"), &mut file).await?;

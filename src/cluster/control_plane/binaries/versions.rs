@@ -1,6 +1,9 @@
 //! The programs that are fetched, and their versions.
 
-pub const KUBERNETES_VERSION: &str = "1.34.3";
+use crate::model::openshift::OpenShift;
+
+/// VMs have one image, whose kubelet is of this version of OpenShift.
+pub const OPENSHIFT_OF_VMS: OpenShift = OpenShift::V4_21;
 pub const ETCD_VERSION: &str = "3.4.16";
 pub const COREDNS_VERSION: &str = "1.8.4";
 

@@ -19,21 +19,21 @@ fn metadata(name: &str, created: i64, manager: &str) -> ObjectMeta {
 /// An object without a namespace, as `install` of the package `one` left it.
 fn made(kind: &str, name: &str, created: i64) -> Listed {
     let mut metadata = metadata(name, created, FIELD_MANAGER);
-    metadata.labels = Some([(owner::CSV_NAME.to_owned(), "one.v1".to_owned())].into());
+    metadata.labels = Some([(CSV_NAME.to_owned(), "one.v1".to_owned())].into());
     let identity = Identity { group: String::new(), kind: kind.into(), namespace: None, name: name.into() };
     Listed { identity, object: DynamicObject { types: None, metadata, data: json!({}) } }
 }
 
-/// Builds a version 1 inventory for a package that is installed in a namespace of the same name.
-fn inventory(package: &str, saved: i64, objects: &[Listed]) -> InventoryV1 {
+/// Builds an inventory for a package that is installed in a namespace of the same name.
+fn inventory(package: &str, saved: i64, objects: &[Listed]) -> Inventory {
     let entry = |Listed { identity, .. }: &Listed| json!({"apiVersion": "v1", "kind": identity.kind, "namespace": package, "name": identity.name});
     let objects = objects.iter().map(entry).collect_vec();
     let stored = json!({"version": 1, "package": package, "namespace": package, "converted": [], "objects": objects});
-    InventoryV1 { metadata: metadata(package, saved, "fauxmetal"), ..serde_json::from_value(stored).unwrap() }
+    Inventory { metadata: metadata(package, saved, "fauxmetal"), ..serde_json::from_value(stored).unwrap() }
 }
 
-fn names(inventory: &Inventory) -> Vec<&str> {
-    inventory.objects.iter().map(|it| it.name.as_str()).collect()
+fn names(package: &Package) -> Vec<&str> {
+    package.objects.iter().map(|it| it.name.as_str()).collect()
 }
 
 #[test]
@@ -45,8 +45,8 @@ fn only_what_install_created_is_adopted() {
     objects[3].object.metadata.labels = Some([("operators.coreos.com/far.away".to_owned(), String::new())].into());
     objects.extend([made("ClusterRole", "overwritten", SAVED - 1), made("Namespace", "shipped", SAVED)]);
 
-    let Migration { inventories, marks } = plan(&[inventory("one", SAVED, &objects)], &objects, &[]);
-    assert_eq!((names(&inventories[0]), &*inventories[0].owner.csv), (vec!["made"], "one.v1"));
+    let Migration { packages, marks } = plan(&[inventory("one", SAVED, &objects)], &objects, &[]);
+    assert_eq!((names(&packages[0]), &*packages[0].owner.csv), (vec!["made"], "one.v1"));
     assert_eq!(marks.keys().collect_vec(), [&objects[0].identity]);
 }
 
@@ -56,22 +56,22 @@ fn a_shared_object_gets_both_owners_also_after_an_interruption() {
     let outdated = [inventory("one", SAVED, &objects), inventory("two", SAVED + 60, &objects)];
     let mark = plan(&outdated, &objects, &[]).marks.remove(&objects[0].identity).unwrap();
     assert_eq!(json!(mark.labels), json!({"operators.coreos.com/one.one": "", "operators.coreos.com/two.two": ""}));
-    let managers = json!([{"manager": "fauxmetal-install/one.one"}, {"manager": "fauxmetal-install/two.two"}]);
-    assert_eq!(json!(mark.managed_fields), managers);
+    assert_eq!(Stamp::all_on(&mark).map(|stamp| stamp.owner.package).collect_vec(), ["one", "two"]);
+    assert_eq!(json!(mark.managed_fields), json!([{"manager": "olm"}]));
 
     objects[0].object.metadata = mark;
-    assert_eq!(names(&plan(&outdated[1..], &objects, &[]).inventories[0]), ["shared"]);
+    assert_eq!(names(&plan(&outdated[1..], &objects, &[]).packages[0]), ["shared"]);
 }
 
 #[test]
 fn a_crd_is_found_by_the_role_that_was_made_for_it() {
-    let objects = ["own", "users"].map(|crd| made("ClusterRole", &rbac::user_role(crd, "v1", "admin"), SAVED));
+    let objects = ["own", "users"].map(|crd| made("ClusterRole", &user_role(crd, "v1", "admin"), SAVED));
     let crds = [("own", FIELD_MANAGER), ("users", "kubectl"), ("applied", FIELD_MANAGER)].map(|(name, manager)| {
         serde_json::from_value(
             json!({"metadata": metadata(name, SAVED, manager), "spec": {"versions": [{"name": "v1"}]}}),
         )
         .unwrap()
     });
-    let inventories = plan(&[inventory("one", SAVED, &objects)], &objects, &crds).inventories;
-    assert_eq!(names(&inventories[0]), ["own-v1-admin", "users-v1-admin", "own"]);
+    let packages = plan(&[inventory("one", SAVED, &objects)], &objects, &crds).packages;
+    assert_eq!(names(&packages[0]), ["own-v1-admin", "users-v1-admin", "own"]);
 }
