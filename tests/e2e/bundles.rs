@@ -2,9 +2,12 @@
 
 use std::fs;
 
-use crate::harness::{TestCluster, scenarios};
+use serde_json::{Value, json};
 
-const KINDS: &str = "namespaces,crds,configmaps,serviceaccounts,deployments,clusterroles";
+use crate::harness::{Sandbox, TestCluster, scenarios};
+
+pub const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/operator");
+const KINDS: &str = "namespaces,crds,configmaps,serviceaccounts,deployments,clusterroles,og,subs,ip,csv";
 const ACCOUNT: &str = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: shared}}";
 
 scenarios! {
@@ -18,36 +21,59 @@ scenarios! {
     a_clash_with_another_bundle_is_refused(&cluster);
     an_object_survives_a_change_of_its_api_version(&cluster);
     a_bundle_and_applied_manifests_keep_each_others_fields(&cluster);
-    an_inventory_of_version_1_is_migrated_without_the_users_objects(&cluster);
+    up_migrates_an_inventory_without_the_users_objects(&cluster);
 }
 
-/// Writes a bundle with these manifests and a Deployment without replicas. Gives the command that installs it.
-fn install(cluster: &TestCluster, package: &str, deployment: &str, manifests: &[&str]) -> String {
-    let folder = cluster.file(package);
-    let csv = format!(
-        "
-apiVersion: operators.coreos.com/v1alpha1
-kind: ClusterServiceVersion
-metadata: {{name: {package}.v1}}
-spec:
-  install:
-    spec:
-      deployments:
-        - name: {deployment}
-          spec:
-            replicas: 0
-            selector: {{matchLabels: {{app: operator}}}}
-            template:
-              metadata: {{labels: {{app: operator}}}}
-              spec: {{containers: [{{name: manager, image: example.test/{package}}}]}}"
-    );
-    let metadata = format!("annotations: {{operators.operatorframework.io.bundle.package.v1: {package}}}");
+/// Writes a bundle whose Deployment has no replicas, and gives its quoted path. `change` is merged into its CSV.
+pub fn bundle(sandbox: &Sandbox, package: &str, version: &str, change: &Value, manifests: &[&str]) -> String {
+    let mut csv = json!({
+        "apiVersion": "operators.coreos.com/v1alpha1",
+        "kind": "ClusterServiceVersion",
+        "metadata": {"name": format!("{package}.v{version}")},
+        "spec": {
+            "displayName": package,
+            "version": version,
+            "installModes": [{"type": "AllNamespaces", "supported": true}],
+            "install": {"strategy": "deployment", "spec": {"deployments": [deployment(package, package)]}},
+            "customresourcedefinitions": {"owned": null},
+        },
+    });
+    json_patch::merge(&mut csv, change);
+    let key = "operators.operatorframework.io.bundle";
+    let metadata = format!("annotations: {{{key}.package.v1: {package}, {key}.channels.v1: stable}}");
+    let (folder, csv) = (sandbox.file(&format!("{package}-{version}")), csv.to_string());
     let objects = [&[csv.as_str()], manifests].concat().join("\n---\n");
     for (part, file, text) in [("metadata", "annotations.yaml", metadata), ("manifests", "all.yaml", objects)] {
         fs::create_dir_all(folder.join(part)).unwrap();
         fs::write(folder.join(part).join(file), text).unwrap();
     }
-    format!("fauxmetal install '{}'", folder.display())
+    format!("'{}'", folder.display())
+}
+
+pub fn deployment(package: &str, name: &str) -> Value {
+    let pod = json!({"containers": [{"name": "manager", "image": format!("example.test/{package}")}]});
+    let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod});
+    json!({"name": name, "spec": {"replicas": 0, "selector": {"matchLabels": {"app": name}}, "template": template}})
+}
+
+/// A copy of the example's bundle, with these replacements in its ClusterServiceVersion. Gives its quoted path.
+pub fn edited_example(sandbox: &Sandbox, edits: &[(&str, &str)]) -> String {
+    let copy = sandbox.file("edited bundle");
+    let _ = fs::remove_dir_all(&copy);
+    sandbox.run(&format!("cp -r '{EXAMPLE}/bundle' '{}'", copy.display())).success();
+    let file = copy.join("manifests/hold-operator.clusterserviceversion.yaml");
+    let csv = edits.iter().fold(fs::read_to_string(&file).unwrap(), |text, (old, new)| {
+        assert!(text.contains(old), "{old}");
+        text.replace(old, new)
+    });
+    fs::write(file, format!("\u{feff}{}", csv.replace('\n', "\r\n"))).unwrap();
+    format!("'{}'", copy.display())
+}
+
+/// Writes a bundle with these manifests and a Deployment of this name. Gives the command that installs it.
+fn install(cluster: &TestCluster, package: &str, name: &str, manifests: &[&str]) -> String {
+    let change = json!({"spec": {"install": {"spec": {"deployments": [deployment(package, name)]}}}});
+    format!("fauxmetal install {}", bundle(cluster, package, "1.0.0", &change, manifests))
 }
 
 fn config_map(name: &str, data: &str) -> String {
@@ -63,7 +89,7 @@ fn role(verb: &str) -> String {
     )
 }
 
-fn crd(plural: &str, kind: &str) -> String {
+pub fn crd(plural: &str, kind: &str) -> String {
     let version = |name, is_stored| {
         format!("{{name: {name}, served: true, storage: {is_stored}, schema: {{openAPIV3Schema: {{type: object}}}}}}")
     };
@@ -80,17 +106,17 @@ fn autoscaler(version: &str) -> String {
 }
 
 /// Those of the objects that exist, in the operators' namespace.
-fn existing(cluster: &TestCluster, objects: &str) -> Vec<String> {
+pub fn existing(cluster: &TestCluster, objects: &str) -> Vec<String> {
     let names = cluster.kubectl(&format!("-n openshift-operators get {objects} --ignore-not-found -o name"));
     names.lines().map(str::to_owned).collect()
 }
 
-fn field(cluster: &TestCluster, object: &str, path: &str) -> String {
+pub fn field(cluster: &TestCluster, object: &str, path: &str) -> String {
     cluster.kubectl(&format!("-n openshift-operators get {object} -o 'jsonpath={{{path}}}'"))
 }
 
 #[track_caller]
-fn assert_no_trace(cluster: &TestCluster, command: &str, complaint: &str) {
+pub fn assert_no_trace(cluster: &TestCluster, command: &str, complaint: &str) {
     let everything = || {
         cluster.kubectl(&format!(
             "get {KINDS} -A -o 'jsonpath={{range .items[*]}}{{.metadata.name}} {{.metadata.labels}} {{end}}'"
@@ -121,11 +147,11 @@ fn a_refused_install_leaves_no_trace(cluster: &TestCluster) {
 fn an_install_that_fails_halfway_is_undone(cluster: &TestCluster) {
     let twins = [crd("widgets", "Widget"), crd("gadgets", "Widget")];
     let command = install(cluster, "one", "one", &[&twins[0], &twins[1]]);
-    assert_no_trace(cluster, &format!("{command} -n fresh"), "its names are not accepted");
+    assert_no_trace(cluster, &format!("{command} -n fresh"), "are not accepted");
 
     cluster.apply(&config_map("given, labels: {operators.coreos.com/one.openshift-operators: ''}", "owner: user"));
     let command = install(cluster, "one", "one", &[&twins[0], &twins[1], &config_map("given", "owner: bundle")]);
-    assert_no_trace(cluster, &command, "its names are not accepted");
+    assert_no_trace(cluster, &command, "are not accepted");
 }
 
 fn an_object_of_the_user_is_used_or_handed_over_but_never_taken(cluster: &TestCluster) {
@@ -142,7 +168,7 @@ fn an_object_of_the_user_is_used_or_handed_over_but_never_taken(cluster: &TestCl
     cluster.run(&command).success();
     assert_eq!(field(cluster, "configmap/mine", ".data.owner"), "bundle");
 
-    // The inventory still lists the name, but the object is no longer the bundle's.
+    // The bundle still has the name, but the object is no longer the bundle's.
     cluster.kubectl("-n openshift-operators delete configmap/mine");
     cluster.apply(&config_map("mine", "owner: user"));
     cluster.fauxmetal("uninstall one");
@@ -159,7 +185,10 @@ fn a_shared_object_goes_with_its_last_owner(cluster: &TestCluster) {
         let of =
             |package| format!("serviceaccounts,clusterroles -l operators.coreos.com/{package}.openshift-operators");
         assert_eq!([first_to_go, last_to_go].map(|package| existing(cluster, &of(package)).len()), [0, 2]);
-        assert_eq!(field(cluster, "clusterrole/shared", r".metadata.labels.olm\.owner"), format!("{last_to_go}.v1"));
+        assert_eq!(
+            field(cluster, "clusterrole/shared", r".metadata.labels.olm\.owner"),
+            format!("{last_to_go}.v1.0.0")
+        );
         cluster.fauxmetal(&format!("uninstall {last_to_go}"));
         assert_eq!(existing(cluster, shared), [""; 0]);
     }
@@ -213,7 +242,7 @@ fn a_bundle_and_applied_manifests_keep_each_others_fields(cluster: &TestCluster)
     cluster.fauxmetal("uninstall one");
 }
 
-fn an_inventory_of_version_1_is_migrated_without_the_users_objects(cluster: &TestCluster) {
+fn up_migrates_an_inventory_without_the_users_objects(cluster: &TestCluster) {
     let entry =
         |name| format!(r#"{{"apiVersion":"v1","kind":"ConfigMap","namespace":"openshift-operators","name":"{name}"}}"#);
     let objects = ["made", "mine"].map(entry).join(",");
@@ -224,6 +253,8 @@ fn an_inventory_of_version_1_is_migrated_without_the_users_objects(cluster: &Tes
     cluster.kubectl("-n fauxmetal label configmap bundle-old fauxmetal.test/bundle=");
     let made = config_map("made, labels: {olm.owner: old.v0}", "old: bundle");
     cluster.pipe(&made, "kubectl apply --server-side --field-manager=fauxmetal-up -f -").success();
+    cluster.restart();
+    assert_eq!(existing(cluster, "csv"), ["clusterserviceversion.operators.coreos.com/old.v0"]);
 
     cluster.run(&install(cluster, "old", "old", &[&config_map("made", "new: bundle")])).success();
     assert_eq!(field(cluster, "configmap/made", ".data"), r#"{"new":"bundle"}"#);

@@ -389,10 +389,27 @@ async fn ctrl_c_during_up_leaves_nothing() {
 #[tokio::test]
 async fn a_child_that_dies_is_named_with_its_log() {
     let sandbox = Sandbox::new();
-    let bin_dir = with_stand_in(&sandbox, "kube-apiserver", &Sandbox::control_plane().join("kubectl"));
+    let bin_dir = with_stand_in(&sandbox, "kube-scheduler", &Sandbox::control_plane().join("kubectl"));
     let up = sandbox.run(&format!("fauxmetal up {bin_dir}"));
-    up.fails(2, "kube-apiserver has ended unexpectedly").fails(2, "unknown flag: --etcd-servers");
+    up.fails(2, "kube-scheduler has ended unexpectedly").fails(2, "unknown flag: --secure-port");
     until_nothing_is_left(&sandbox).await;
+}
+
+#[test]
+fn a_bin_dir_decides_the_version_or_is_refused() {
+    let sandbox = Sandbox::new();
+    let older = sandbox.run("fauxmetal fetch --openshift 4.20").success().trim().to_owned();
+    let contradiction = sandbox.run(&format!("fauxmetal up --openshift 4.21 --bin-dir {older}"));
+    contradiction.fails(2, "has Kubernetes 1.33.4, but OpenShift 4.21 needs 1.34");
+
+    let too_old = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e/fixtures/kubernetes-1.32");
+    let too_old = sandbox.run(&format!("fauxmetal up {}", with_stand_in(&sandbox, "kube-apiserver", &too_old)));
+    too_old.fails(2, "has Kubernetes 1.32.2, but OpenShift 4.20 needs 1.33, and OpenShift 4.21 needs 1.34");
+
+    sandbox.run(&format!("fauxmetal up {EMPTY} --bin-dir {older}")).success();
+    let version = sandbox.run("fauxmetal kubectl -- get clusterversion version -o jsonpath={.status.desired.version}");
+    assert_eq!(version.success(), "4.20.0");
+    sandbox.run("fauxmetal up --openshift 4.21").fails(2, "runs OpenShift 4.20. Upgrade it with `oc adm upgrade`");
 }
 
 /// On a busy machine etcd's socket exists for a moment before etcd listens. The stand-in makes that moment long.

@@ -1,6 +1,6 @@
 //! For every reason code, `why`, `status`, the dashboard and `why --from` a dump give the same root cause.
 //!
-//! One cluster goes through the stages in `tests/stuck/`. After each, the reports are compared on all that waits, and
+//! A cluster goes through the stages in `tests/stuck/`. After each, the reports are compared on all that waits, and
 //! the dashboard on each object that the stage names.
 
 use std::{
@@ -16,6 +16,8 @@ use crate::harness::{TestCluster, eventually, http_client, root_cause, without_a
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stuck");
 const STAGES: [&str; 4] = ["1-held.sh", "2-slow.sh", "3-still.sh", "4-upstream.sh"];
+/// This stage has a cluster of its own, since an upgrade would disturb the other stages.
+const LIFECYCLE: &str = "lifecycle.sh";
 /// These codes say that the pods were not read. An emulator cannot run without reading them, so no dashboard is asked.
 const FOR_UNREAD_PODS: [&str; 2] = ["DrainUnfinished", "NotKnown"];
 
@@ -42,7 +44,8 @@ fn every_code_has_a_case() {
     // A unit test holds that this list is that of the enum `Code`.
     let manual = include_str!("../../docs/reference/reasons.md").split_once("## Codes").unwrap().1;
     let codes = manual.lines().filter_map(|line| Some(line.strip_prefix("- `")?.split_once('`')?.0.to_owned()));
-    let scripts = STAGES.map(|stage| fs::read_to_string(format!("{FOLDER}/{stage}")).unwrap()).concat();
+    let scripts =
+        STAGES.iter().chain([&LIFECYCLE]).map(|it| fs::read_to_string(format!("{FOLDER}/{it}")).unwrap()).join("");
     let with_case = cases_in(&scripts).into_iter().flat_map(|case| case.codes).chain(FOR_UNREAD_PODS.map(String::from));
     let (codes, with_case) = (BTreeSet::from_iter(codes), BTreeSet::from_iter(with_case));
     assert_eq!(codes.symmetric_difference(&with_case).join(" "), "", "each code needs a line `waits` in {FOLDER}");
@@ -51,37 +54,74 @@ fn every_code_has_a_case() {
 #[tokio::test(flavor = "multi_thread")]
 async fn all_reports_give_the_same_root_cause() {
     let cluster = TestCluster::up("--masters 3 --workers 0 --spare-hosts 42 --storage --deletion-deadline 10h").await;
-    let dashboard = cluster.status()["urls"]["dashboard"].as_str().unwrap().to_owned();
     for stage in STAGES {
-        let cases = cases_in(&cluster.run(&format!("bash '{FOLDER}/{stage}'")).success());
-        eventually(&format!("`why` and `status` agree on {stage}"), async || {
-            let roots = by_status(&cluster, "");
-            let stuck_otherwise = cases.iter().filter(|case| !case.is_among(&roots));
-            let found = stuck_otherwise.map(|case| format!("{case:?} has {:?}", case.own(&roots).collect_vec()));
-            let found = found.collect_vec();
-            ensure!(found.is_empty(), "{}", found.join("\n"));
-            compare(&roots, &by_why(&cluster, ""))
-        })
-        .await;
-        eventually(&format!("a dump of {stage} agrees"), async || {
-            let dump = cluster.save_artifacts(stage.trim_end_matches(".sh"));
-            compare(&by_why(&cluster, &format!("--from '{}'", dump.display())), &by_why(&cluster, ""))
-        })
-        .await;
-        eventually(&format!("the dashboard agrees on {stage}"), async || {
-            let (roots, mut disagreements) = (by_why(&cluster, ""), Vec::new());
-            let mut pages = Dashboard { url: &dashboard, by_filter: HashMap::new() };
-            for case in &cases {
-                disagreements.extend(pages.compare(case, &roots).await.err().map(|it| format!("{case:?}: {it:#}")));
-            }
-            ensure!(disagreements.is_empty(), "{}", disagreements.join("\n"));
-            Ok(())
-        })
-        .await;
+        all_agree_on(&cluster, stage).await;
         if stage == STAGES[0] {
             without_pods_all_say_so(&cluster).await;
         }
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn all_reports_agree_on_operators_and_upgrades_and_the_cures_work() {
+    let cluster = TestCluster::up("--workers 0 --spare-hosts 0 --cert-manager").await;
+    all_agree_on(&cluster, LIFECYCLE).await;
+
+    let survey = cluster.why("");
+    let (mut cured, mut codes) = (BTreeSet::new(), BTreeSet::new());
+    for cause in items(&survey["causes"]) {
+        let overrides = items(&cause["overrides"]).iter().map(|it| &it["command"]);
+        // An editor needs a person.
+        let commands = items(&cause["cures"]).iter().chain(overrides).map(text).filter(|it| !it.contains(" edit "));
+        for command in commands {
+            cluster.run(&command).success();
+            cured.extend(items(&cause["waiting"]).iter().map(|object| Root::new(object, cause)));
+            codes.insert(text(&cause["code"]));
+        }
+    }
+    let expected = "ApprovalRequired InstallPlanFailed OperatorNotUpgradeable ResolutionFailed UpgradeRefused";
+    assert_eq!(codes.iter().join(" "), expected);
+    for (namespace, version) in [("manual", "1.0.0"), ("failed", "1.0.0"), ("busy", "2.0.0")] {
+        let wait = format!("-n {namespace} wait csv/{namespace}.v{version} --timeout=90s");
+        cluster.kubectl(&format!("{wait} --for=create"));
+        cluster.kubectl(&format!("{wait} --for=jsonpath={{.status.phase}}=Succeeded"));
+    }
+    eventually("the cured waits have ended", async || {
+        let roots = by_why(&cluster, "");
+        ensure!(roots.is_disjoint(&cured), "{:#?}", roots.intersection(&cured));
+        Ok(())
+    })
+    .await;
+}
+
+/// Runs a stage, and compares the reports.
+async fn all_agree_on(cluster: &TestCluster, stage: &str) {
+    let dashboard = cluster.status()["urls"]["dashboard"].as_str().unwrap().to_owned();
+    let cases = cases_in(&cluster.run(&format!("bash '{FOLDER}/{stage}'")).success());
+    eventually(&format!("`why` and `status` agree on {stage}"), async || {
+        let roots = by_status(cluster, "");
+        let stuck_otherwise = cases.iter().filter(|case| !case.is_among(&roots));
+        let found = stuck_otherwise.map(|case| format!("{case:?} has {:?}", case.own(&roots).collect_vec()));
+        let found = found.collect_vec();
+        ensure!(found.is_empty(), "{}", found.join("\n"));
+        compare(&roots, &by_why(cluster, ""))
+    })
+    .await;
+    eventually(&format!("a dump of {stage} agrees"), async || {
+        let dump = cluster.save_artifacts(stage.trim_end_matches(".sh"));
+        compare(&by_why(cluster, &format!("--from '{}'", dump.display())), &by_why(cluster, ""))
+    })
+    .await;
+    eventually(&format!("the dashboard agrees on {stage}"), async || {
+        let (roots, mut disagreements) = (by_why(cluster, ""), Vec::new());
+        let mut pages = Dashboard { url: &dashboard, by_filter: HashMap::new() };
+        for case in &cases {
+            disagreements.extend(pages.compare(case, &roots).await.err().map(|it| format!("{case:?}: {it:#}")));
+        }
+        ensure!(disagreements.is_empty(), "{}", disagreements.join("\n"));
+        Ok(())
+    })
+    .await;
 }
 
 /// Asks about the Machine `tight`, whose drain a budget holds, as a user who may not list pods and in a dump without any.

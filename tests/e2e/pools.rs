@@ -136,7 +136,7 @@ async fn ten_workers_go_three_at_a_time_and_back(cluster: &TestCluster) {
 }
 
 /// The fewest pods that were ready at one time, after the watch had listed the first `listed`.
-fn fewest_ready(pods: &Recorder<Pod>, listed: usize) -> usize {
+pub fn fewest_ready(pods: &Recorder<Pod>, listed: usize) -> usize {
     let mut present = BTreeMap::new();
     let counts = pods.seen().into_iter().map(|seen| {
         let mut conditions = seen.object.status.iter().flat_map(|status| status.conditions.iter().flatten());

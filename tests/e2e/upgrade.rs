@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{
+    bundles::edited_example,
     containers::can_run_containers,
     harness::{TestCluster, scenarios, until_it_prints},
     lifecycle::EMPTY,
@@ -45,6 +46,7 @@ scenarios! {
     its_bound_pod_runs_again_on_its_volumes_data(&cluster).await;
     its_held_deletion_finishes(&cluster).await;
     its_journal_is_whole(&cluster);
+    its_bundle_is_shown_as_olms(&cluster).await;
     its_bundle_is_uninstalled_whole(&cluster);
 }
 
@@ -61,6 +63,8 @@ scenarios! {
     its_bound_pod_runs_again_on_its_volumes_data(&cluster).await;
     its_held_deletion_finishes(&cluster).await;
     its_journal_is_whole(&cluster);
+    its_bundle_is_shown_as_olms(&cluster).await;
+    its_bundle_is_upgraded_in_place(&cluster);
     its_bundle_is_uninstalled_whole(&cluster);
 }
 
@@ -125,6 +129,20 @@ fn what_it_had_let_through_goes_on(cluster: &TestCluster) {
 
 async fn its_bound_pod_runs_again_on_its_volumes_data(cluster: &TestCluster) {
     until_it_prints(cluster, "kubectl -n default logs db-0", "written on worker-0\nwritten on worker-0\n").await;
+}
+
+async fn its_bundle_is_shown_as_olms(cluster: &TestCluster) {
+    let table = until_it_prints(cluster, "oc -n hold-operator-system get csv", "Succeeded").await;
+    assert!(table.contains("hold-operator.v0.1.0"), "{table}");
+    assert_eq!(cluster.kubectl("-n fauxmetal get configmaps -l fauxmetal.test/bundle -o name"), "");
+}
+
+fn its_bundle_is_upgraded_in_place(cluster: &TestCluster) {
+    let get = |what: &str| cluster.kubectl(&format!("-n hold-operator-system get {what}"));
+    let deployment = get("deployments -o jsonpath={.items[*].metadata.uid}");
+    cluster.fauxmetal(&format!("install {}", edited_example(cluster, &[("0.1.0", "0.2.0")])));
+    assert_eq!(get("csv -o jsonpath={..spec.version}"), "0.2.0");
+    assert_eq!(get("deployments -o jsonpath={.items[*].metadata.uid}"), deployment);
 }
 
 fn its_bundle_is_uninstalled_whole(cluster: &TestCluster) {

@@ -1,11 +1,11 @@
 //! `install` and `uninstall`, with the example operator's bundle.
 
-use std::fs;
-
 use super::{can_run_containers, source_file, until_it_prints};
-use crate::harness::{Sandbox, TestCluster, scenarios};
+use crate::{
+    bundles::edited_example as edited,
+    harness::{TestCluster, scenarios},
+};
 
-const CSV: &str = "manifests/hold-operator.clusterserviceversion.yaml";
 const OPERATOR: &str = "kubectl -n hold-operator-system";
 
 scenarios! {
@@ -25,19 +25,6 @@ scenarios! {
     what_is_no_bundle_is_refused(&cluster);
     uninstall_leaves_only_the_kinds_and_their_objects(&cluster);
     an_image_that_is_not_bound_is_named(&cluster);
-}
-
-/// A copy of the example's bundle, with these replacements in its ClusterServiceVersion. Gives its quoted path.
-fn edited(sandbox: &Sandbox, edits: &[(&str, &str)]) -> String {
-    let copy = sandbox.file("edited bundle");
-    let _ = fs::remove_dir_all(&copy);
-    sandbox.run(&format!("cp -r '{}' '{}'", source_file("examples/operator/bundle"), copy.display())).success();
-    let csv = edits.iter().fold(fs::read_to_string(copy.join(CSV)).unwrap(), |text, (old, new)| {
-        assert!(text.contains(old), "{old}");
-        text.replace(old, new)
-    });
-    fs::write(copy.join(CSV), format!("\u{feff}{}", csv.replace('\n', "\r\n"))).unwrap();
-    format!("'{}'", copy.display())
 }
 
 async fn its_webhooks_answer_when_up_returns(cluster: &TestCluster) {
@@ -62,7 +49,7 @@ async fn it_runs_as_a_user_of_the_namespaces_range(cluster: &TestCluster) {
 }
 
 fn installing_again_upgrades_and_removes_what_was_dropped(cluster: &TestCluster) {
-    let next = edited(cluster, &[("v0.1.0", "v0.2.0"), ("vmachinehold.", "renamed."), ("replicas: 1", "replicas: 2")]);
+    let next = edited(cluster, &[("0.1.0", "0.2.0"), ("vmachinehold.", "renamed."), ("replicas: 1", "replicas: 2")]);
     cluster
         .run(&format!("fauxmetal install {next} -n elsewhere"))
         .fails(2, "first run `fauxmetal uninstall hold-operator`");
@@ -70,6 +57,7 @@ fn installing_again_upgrades_and_removes_what_was_dropped(cluster: &TestCluster)
     let webhooks = cluster.kubectl("get validatingwebhookconfigurations -l olm.owner -o jsonpath={..metadata.name}");
     assert_eq!(webhooks, "renamed.example.com");
     assert_eq!(cluster.run(&format!("{OPERATOR} get deployments -o jsonpath={{..availableReplicas}}")).success(), "2");
+    assert_eq!(cluster.run(&format!("{OPERATOR} get csv -o jsonpath={{..spec.version}}")).success(), "0.2.0");
     cluster.kubectl("get machinehold backup");
 }
 
@@ -86,7 +74,7 @@ fn what_is_no_bundle_is_refused(cluster: &TestCluster) {
     refused(&format!("'{}'", source_file("examples/operator/config")), "lacks metadata/annotations.yaml");
     refused("bundel", "there is no folder or file bundel");
     refused(&edited(cluster, &[("replicas: 1", "replicas: one")]), "install.spec.deployments[0].spec.replicas");
-    let needy = "    required: [{name: widgets.example.com, version: v1}]\n    owned:";
+    let needy = "    required: [{name: widgets.example.com, kind: Widget, version: v1}]\n    owned:";
     refused(&edited(cluster, &[("    owned:", needy)]), "needs the CRDs widgets.example.com");
 }
 
@@ -95,6 +83,7 @@ fn uninstall_leaves_only_the_kinds_and_their_objects(cluster: &TestCluster) {
     cluster.fauxmetal("uninstall Hold-Operator");
     let kinds = "deploy,svc,secret,sa,role,rolebinding,clusterrole,clusterrolebinding,validatingwebhookconfiguration";
     assert_eq!(cluster.kubectl(&format!("get {kinds} -A -l olm.owner -o name")), "");
+    assert_eq!(cluster.kubectl("get subs,csv,operatorconditions -A -o name"), "");
     cluster.kubectl("delete machineholds.v1alpha1.example.com backup");
 }
 

@@ -42,12 +42,14 @@ impl<'a> Denials<'a> {
         let write = format!(
             "request.operation + '.' + request.resource.resource + '.' + {subresource} + '.' + request.name + '_'"
         );
+        // The emulator makes a certificate request under the name of the kubelet that it is for.
+        let is_emulator = "request.userInfo.username == 'system:fauxmetal' || request.resource.resource == 'certificatesigningrequests'";
         let policy = json!({
             "paramKind": {"apiVersion": "v1", "kind": "ConfigMap"},
             "matchConstraints": {"resourceRules": [rule]},
             "matchConditions": [{
                 "name": "emulator-or-probe",
-                "expression": "has(request.name) && (request.userInfo.username == 'system:fauxmetal' || request.dryRun)",
+                "expression": format!("has(request.name) && ({is_emulator} || request.dryRun)"),
             }],
             "variables": [{"name": "write", "expression": write}],
             "validations": [{

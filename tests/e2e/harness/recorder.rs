@@ -2,11 +2,12 @@
 
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::ensure;
 use futures::StreamExt;
 use itertools::Itertools;
-use kube::runtime::{WatchStreamExt, watcher};
+use kube::runtime::watcher;
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
@@ -37,7 +38,7 @@ where
         let (listed, ready) = oneshot::channel();
         let (log, mut listed) = (Arc::clone(&seen), Some(listed));
         let watch = tokio::spawn(async move {
-            let mut events = watcher(api, watcher::Config::default()).default_backoff().boxed();
+            let mut events = watcher(api, watcher::Config::default()).boxed();
             while let Some(event) = events.next().await {
                 let (object, deleted) = match event {
                     Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => (object, false),
@@ -46,7 +47,12 @@ where
                         listed.take().map(|listed| listed.send(()));
                         continue;
                     }
-                    Ok(watcher::Event::Init) | Err(_) => continue,
+                    Ok(watcher::Event::Init) => continue,
+                    // The pause does not grow, so that little is missed after a restart of the API server.
+                    Err(_) => {
+                        tokio::time::sleep(Duration::from_millis(100)).await;
+                        continue;
+                    }
                 };
                 log.lock().unwrap().push(Seen { object, deleted });
             }

@@ -7,7 +7,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::manifests::Manifest;
+use super::manifests::{Manifest, PROJECT};
 use crate::harness::{TestCluster, machine_set, patch, until};
 
 const MACHINE_API: &str = "machine.openshift.io/v1beta1";
@@ -38,6 +38,8 @@ pub enum Fixture {
     Applied(Manifest),
     /// A pool, and then these objects.
     PoolWith(Manifest),
+    /// A namespace with an OperatorGroup, and then these objects.
+    ProjectWith(Manifest),
 }
 
 pub struct Objects<'a> {
@@ -64,6 +66,7 @@ impl Objects<'_> {
             Fixture::CordonedPod => &[Fixture::Pod],
             Fixture::CheckedMachine => &[Fixture::Machine, Fixture::HealthCheck],
             Fixture::KubeletConfig | Fixture::Profile | Fixture::PoolWith(_) => &[Fixture::Pool],
+            Fixture::ProjectWith(_) => &[Fixture::Applied(PROJECT)],
             _ => &[],
         };
         for need in needs {
@@ -88,7 +91,9 @@ impl Objects<'_> {
             Fixture::Profile => {
                 _ = until(&cluster.all(), name, "is judged", |it: &PerformanceProfile| it.status.is_some()).await
             }
-            Fixture::Applied(manifest) | Fixture::PoolWith(manifest) => self.wait(manifest.served),
+            Fixture::Applied(manifest) | Fixture::PoolWith(manifest) | Fixture::ProjectWith(manifest) => {
+                self.wait(manifest.served)
+            }
             _ => {}
         }
     }
@@ -104,7 +109,7 @@ impl Objects<'_> {
             Fixture::CordonedPod => {
                 return patch(&cluster.nodes(), host, json!({"spec": {"unschedulable": true}})).await;
             }
-            Fixture::Applied(manifest) | Fixture::PoolWith(manifest) => {
+            Fixture::Applied(manifest) | Fixture::PoolWith(manifest) | Fixture::ProjectWith(manifest) => {
                 return cluster.apply(&self.fill_in(manifest.yaml));
             }
             Fixture::Host => return patch(&cluster.hosts(), host, json!({"metadata": {"labels": own}})).await,

@@ -1,4 +1,4 @@
-//! The fixtures of the controllers that only a cluster from `up` has.
+//! The fixtures that are written in YAML. Most are for the controllers that only a cluster from `up` has.
 
 /// Objects in YAML, with the placeholders of a row.
 #[derive(Clone, Copy)]
@@ -185,4 +185,27 @@ metadata:
   labels: {machine.openshift.io/cluster-api-cluster: fauxmetal, machine.openshift.io/cluster-api-machine-role: master}
 spec: {providerSpec: {value: {customDeploy: {method: install_coreos}, userData: {name: master-user-data-managed}}}}",
     served: r#"co/etcd '--for=jsonpath={.status.conditions[?(@.type=="Available")].message}=EtcdMembersAvailable: 4 members are available'"#,
+};
+
+pub const NEW_HOST: Manifest = Manifest {
+    yaml: "
+apiVersion: metal3.io/v1alpha1
+kind: BareMetalHost
+metadata: {name: {name}}
+spec: {online: false, bmc: {address: 'ipmi://192.0.2.1', credentialsName: {host}-bmc-secret}}",
+    served: "hd/{name} --for=create",
+};
+
+/// A namespace in which operators can be installed.
+pub const PROJECT: Manifest = Manifest {
+    yaml: "
+apiVersion: v1
+kind: Namespace
+metadata: {name: {name}}
+---
+apiVersion: operators.coreos.com/v1
+kind: OperatorGroup
+metadata: {namespace: {name}, name: {name}}
+spec: {targetNamespaces: [{name}]}",
+    served: "-n {name} operatorgroup/{name} --for=jsonpath={.status.namespaces}",
 };

@@ -4,6 +4,7 @@
 //! for the back-off to reach its longest, and are lifted together.
 
 mod fixtures;
+mod lifecycle;
 mod manifests;
 mod own_cluster;
 mod table;
@@ -44,7 +45,7 @@ scenarios! {
 scenarios! {
     in_our_own_cluster:
     {
-        let cluster = TestCluster::up("--storage --masters 3 --workers 0 --spare-hosts 1").await;
+        let cluster = TestCluster::up(&format!("--storage --masters 3 --workers 0 --spare-hosts 1 {}", lifecycle::FLAGS)).await;
         let denials = Denials::install(&cluster);
     }
     each_write_of_the_first_table_can_be_denied(&cluster, &denials).await;
@@ -52,7 +53,8 @@ scenarios! {
 }
 
 async fn each_write_of_the_first_table_can_be_denied(cluster: &TestCluster, denials: &Denials<'_>) {
-    deny_in_turn(cluster, denials, "first", own_cluster::FIRST, Fixture::Applied(SERVICE)).await;
+    let rows = [own_cluster::FIRST, lifecycle::ROWS].concat();
+    deny_in_turn(cluster, denials, "first", &rows, Fixture::Applied(SERVICE)).await;
 }
 
 async fn each_write_of_the_second_table_can_be_denied(cluster: &TestCluster, denials: &Denials<'_>) {
@@ -78,17 +80,17 @@ fn declared_writes(cluster: &str) -> BTreeSet<(String, String)> {
     writes.map(|write| write.split(' ').map(str::to_owned).collect_tuple().unwrap()).collect()
 }
 
-fn denied_writes(tables: [&[Row]; 2]) -> BTreeSet<(String, String)> {
-    tables.into_iter().flatten().map(|row| (row.write.0.to_owned(), row.write.1.to_owned())).collect()
+fn denied_writes(tables: &[&[Row]]) -> BTreeSet<(String, String)> {
+    tables.iter().copied().flatten().map(|row| (row.write.0.to_owned(), row.write.1.to_owned())).collect()
 }
 
 #[test]
 fn the_tables_have_each_write_that_a_controller_declares() {
     let anywhere = declared_writes("in any cluster");
-    assert_eq!(denied_writes([OF_MACHINES, OF_POOLS]), anywhere);
+    assert_eq!(denied_writes(&[OF_MACHINES, OF_POOLS]), anywhere);
 
     let further = &declared_writes("with callbacks also") | &declared_writes("from up also");
-    let denied = denied_writes([own_cluster::FIRST, own_cluster::SECOND]);
+    let denied = denied_writes(&[own_cluster::FIRST, own_cluster::SECOND, lifecycle::ROWS]);
     assert_eq!(&further - &denied, BTreeSet::new(), "these writes have no row");
     assert_eq!(&denied - &(&further | &anywhere), BTreeSet::new(), "no controller declares these writes");
 }

@@ -3,9 +3,13 @@
 //! In a row, `{name}` stands for the name of the row's own objects, and `{host}` for its host and Node.
 
 use self::Trigger::{Create, Kubectl};
-use super::fixtures::Fixture::{self, *};
+use super::{
+    fixtures::Fixture::{self, *},
+    manifests::NEW_HOST,
+};
 use crate::harness::Write;
 
+#[derive(Clone, Copy)]
 pub struct Row {
     pub write: Write,
     /// The object of the denied write.
@@ -19,6 +23,7 @@ pub struct Row {
     pub healed: &'static str,
 }
 
+#[derive(Clone, Copy)]
 pub enum Trigger {
     Create(Fixture),
     Kubectl(&'static str),
@@ -63,6 +68,8 @@ pub const OF_MACHINES: &[Row] = &[
     row(("patch", "baremetalhosts"), "{host}", Machine, DELETE_MACHINE, "{name}", MACHINE_IS_GONE),
     row(("patch", "baremetalhosts/status"), "{host}", Machine, DELETE_MACHINE, "{name}", MACHINE_IS_GONE),
     row(("patch", "secrets"), "{host}-bmc-secret", Machine, Kubectl("label secret {host}-bmc-secret environment.metal3.io-"), "host/{host}", "secret/{host}-bmc-secret --for=jsonpath={.metadata.labels}"),
+    row(("create", "hardwaredata"), "{name}", Nothing, Create(Applied(NEW_HOST)), "host/{name}", NEW_HOST.served),
+    row(("patch", "hardwaredata"), "{name}", Applied(NEW_HOST), Kubectl(r#"patch hd {name} --type=merge -p '{"metadata":{"finalizers":null}}'"#), "host/{name}", "hd/{name} --for=jsonpath={.metadata.finalizers}"),
     row(("create", "nodes"), "{host}", Host, Create(Machine), "{name}", MACHINE_RUNS),
     row(("patch", "nodes"), "{host}", Machine, DELETE_MACHINE, "{name}", MACHINE_IS_GONE),
     row(("patch", "nodes/status"), "{host}", Machine, Kubectl("annotate bmh {host} reboot.metal3.io/off="), "node/{host}", "node/{host} --for=condition=Ready=Unknown"),
