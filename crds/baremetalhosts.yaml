@@ -137,6 +137,10 @@ spec:
                     type: boolean
                 type: object
               hardwareProfile:
+                description: >-
+                  The name of a built-in profile, such as `dell`, which supplies the default for
+                  `rootDeviceHints`.
+                nullable: true
                 type: string
               image:
                 description: A disk image. It is never fetched.
@@ -178,6 +182,7 @@ spec:
                 nullable: true
                 type: string
               metaData:
+                nullable: true
                 properties:
                   name:
                     type: string
@@ -185,6 +190,7 @@ spec:
                     type: string
                 type: object
               networkData:
+                nullable: true
                 properties:
                   name:
                     type: string
@@ -226,6 +232,10 @@ spec:
                 description: Whether the host should be powered on.
                 type: boolean
               preprovisioningNetworkDataName:
+                description: >-
+                  A Secret in the host's namespace, with the network settings for inspection and
+                  provisioning.
+                nullable: true
                 type: string
               raid:
                 properties:
@@ -321,23 +331,33 @@ spec:
                     nullable: true
                     type: string
                   hctl:
+                    nullable: true
                     type: string
                   minSizeGigabytes:
+                    format: int64
                     minimum: 0.0
+                    nullable: true
                     type: integer
                   model:
+                    nullable: true
                     type: string
                   rotational:
+                    nullable: true
                     type: boolean
                   serialNumber:
+                    nullable: true
                     type: string
                   vendor:
+                    nullable: true
                     type: string
                   wwn:
+                    nullable: true
                     type: string
                   wwnVendorExtension:
+                    nullable: true
                     type: string
                   wwnWithExtension:
+                    nullable: true
                     type: string
                 type: object
               taints:
@@ -477,12 +497,32 @@ spec:
                     items:
                       description: A disk.
                       properties:
+                        alternateNames:
+                          items:
+                            type: string
+                          type: array
+                        hctl:
+                          type: string
+                        model:
+                          type: string
                         name:
+                          type: string
+                        rotational:
+                          type: boolean
+                        serialNumber:
                           type: string
                         sizeBytes:
                           format: uint64
                           minimum: 0.0
                           type: integer
+                        vendor:
+                          type: string
+                        wwn:
+                          type: string
+                        wwnVendorExtension:
+                          type: string
+                        wwnWithExtension:
+                          type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
@@ -631,6 +671,34 @@ spec:
                     nullable: true
                     properties:
                       deviceName:
+                        nullable: true
+                        type: string
+                      hctl:
+                        nullable: true
+                        type: string
+                      minSizeGigabytes:
+                        format: int64
+                        nullable: true
+                        type: integer
+                      model:
+                        nullable: true
+                        type: string
+                      rotational:
+                        nullable: true
+                        type: boolean
+                      serialNumber:
+                        nullable: true
+                        type: string
+                      vendor:
+                        nullable: true
+                        type: string
+                      wwn:
+                        nullable: true
+                        type: string
+                      wwnVendorExtension:
+                        nullable: true
+                        type: string
+                      wwnWithExtension:
                         nullable: true
                         type: string
                     type: object

@@ -5,6 +5,7 @@ resources:
   - consoleplugins.yaml
   - faults.yaml
   - featuregates.yaml
+  - hardwaredata.yaml
   - infrastructures.yaml
   - kubeletconfigs.yaml
   - machineconfigpools.yaml

@@ -25,6 +25,7 @@ in any cluster:
   - ConfigMap (trimmed)
   - DaemonSet (trimmed)
   - Fault
+  - HardwareData
   - Infrastructure
   - KubeletConfig
   - Lease in kube-node-lease
@@ -51,6 +52,7 @@ in any cluster:
   - consoleplugins.console.openshift.io
   - faults.fauxmetal.test
   - featuregates.config.openshift.io
+  - hardwaredata.metal3.io
   - infrastructures.config.openshift.io
   - kubeletconfigs.machineconfiguration.openshift.io
   - machineconfigpools.machineconfiguration.openshift.io
@@ -90,8 +92,10 @@ in any cluster:
     - delete configmaps
     - patch configmaps
     host:
+    - create hardwaredata
     - patch baremetalhosts
     - patch baremetalhosts/status
+    - patch hardwaredata
     - patch secrets
     kubelet:
     - create leases
@@ -185,7 +189,11 @@ with callbacks also:
 from up also:
   planning:
   - autoscaler
+  - cert-manager
+  - cluster-version
+  - csr
   - etcd
+  - olm
   - reclaim
   - security
   - service-ca
@@ -193,18 +201,29 @@ from up also:
   watches:
   - APIService
   - CSINode
+  - CatalogSource
+  - Certificate
+  - CertificateSigningRequest
   - ClusterAutoscaler
+  - ClusterIssuer
   - ClusterRole
   - ClusterRoleBinding
+  - ClusterServiceVersion
+  - ClusterVersion
   - ContainerRuntimeConfig
   - CustomResourceDefinition
-  - Deployment in openshift-machine-api
+  - Deployment
   - EndpointSlice
+  - FeatureGate
   - Ingress
+  - InstallPlan
+  - Issuer
   - MachineAutoscaler in openshift-machine-api
   - Namespace
   - Network
   - NetworkPolicy
+  - OperatorCondition
+  - OperatorGroup
   - Role
   - RoleBinding
   - Scheduler
@@ -212,16 +231,25 @@ from up also:
   - Service
   - ServiceAccount
   - StorageClass
+  - Subscription
   - VolumeAttachment
   crds:
   - apiservers.config.openshift.io
+  - catalogsources.operators.coreos.com
+  - certificates.cert-manager.io
   - clusterautoscalers.autoscaling.openshift.io
+  - clusterissuers.cert-manager.io
+  - clusterserviceversions.operators.coreos.com
   - consoles.config.openshift.io
   - containerruntimeconfigs.machineconfiguration.openshift.io
   - dnses.config.openshift.io
   - ingresses.config.openshift.io
+  - installplans.operators.coreos.com
+  - issuers.cert-manager.io
   - machineautoscalers.autoscaling.openshift.io
   - networks.config.openshift.io
+  - operatorconditions.operators.coreos.com
+  - operatorgroups.operators.coreos.com
   - podmonitors.monitoring.coreos.com
   - prometheusrules.monitoring.coreos.com
   - provisionings.metal3.io
@@ -230,6 +258,7 @@ from up also:
   - schedulers.config.openshift.io
   - securitycontextconstraints.security.openshift.io
   - servicemonitors.monitoring.coreos.com
+  - subscriptions.operators.coreos.com
   webhooks:
   - clusterautoscalers.autoscaling.openshift.io
   - default.route.openshift.io
@@ -247,6 +276,23 @@ from up also:
     - patch machineautoscalers
     - patch machineautoscalers/status
     - patch machinesets
+    cert-manager:
+    - create secrets
+    - patch apiservices
+    - patch certificates/status
+    - patch clusterissuers/status
+    - patch customresourcedefinitions
+    - patch issuers/status
+    - patch mutatingwebhookconfigurations
+    - patch secrets
+    - patch validatingwebhookconfigurations
+    cluster-version:
+    - patch clusteroperators/status
+    - patch clusterversions/status
+    - patch featuregates/status
+    csr:
+    - create certificatesigningrequests
+    - patch nodes
     etcd:
     - create configmaps
     - create pods
@@ -255,9 +301,26 @@ from up also:
     - patch configmaps
     - patch machines
     - patch poddisruptionbudgets
+    kubelet:
+    - create certificatesigningrequests
     machine-config:
     - patch containerruntimeconfigs
     - patch containerruntimeconfigs/status
+    olm:
+    - create clusterserviceversions
+    - create deployments
+    - create installplans
+    - delete clusterserviceversions
+    - delete deployments
+    - patch catalogsources/status
+    - patch clusteroperators/status
+    - patch clusterserviceversions
+    - patch clusterserviceversions/status
+    - patch deployments
+    - patch installplans/status
+    - patch operatorconditions/status
+    - patch operatorgroups/status
+    - patch subscriptions/status
     reclaim:
     - patch persistentvolumes
     security:
@@ -287,14 +350,22 @@ listed by why:
 - BareMetalHost
 - CSIDriver
 - CSINode
+- Certificate
+- CertificateSigningRequest
 - ClusterAutoscaler
+- ClusterIssuer
 - ClusterOperator
+- ClusterServiceVersion
+- ClusterVersion
 - ConfigMap (trimmed)
 - ContainerRuntimeConfig
+- CustomResourceDefinition
 - DaemonSet (trimmed)
-- Deployment in openshift-machine-api
+- Deployment
 - Fault
 - Infrastructure
+- InstallPlan
+- Issuer
 - KubeletConfig
 - Lease in kube-node-lease
 - Machine in openshift-machine-api
@@ -304,7 +375,10 @@ listed by why:
 - MachineHealthCheck in openshift-machine-api
 - MachineSet in openshift-machine-api
 - Metal3Remediation in openshift-machine-api
+- Namespace
 - Node
+- OperatorCondition
+- OperatorGroup
 - PerformanceProfile
 - PersistentVolume
 - PersistentVolumeClaim
@@ -312,8 +386,10 @@ listed by why:
 - PodDisruptionBudget
 - Profile in openshift-cluster-node-tuning-operator
 - RuntimeClass
+- Scheduler
 - Secret (trimmed)
 - Service
 - StorageClass
+- Subscription
 - Tuned in openshift-cluster-node-tuning-operator
 - VolumeAttachment
