@@ -13,6 +13,8 @@ use super::{
 pub const CERT_MANAGER_GROUP: &str = "cert-manager.io";
 /// The namespace in which a ClusterIssuer's Secret is looked for.
 pub const CERT_MANAGER_NAMESPACE: &str = "cert-manager";
+/// The one condition of a Certificate or an issuer.
+pub const READY: &str = "Ready";
 
 pub type Issuer = Partial<IssuerSpec, IssuerStatus>;
 pub type ClusterIssuer = Partial<ClusterIssuerSpec, IssuerStatus>;

@@ -341,7 +341,10 @@ fn it_makes_olms_objects_and_no_account_without_a_permission(cluster: &TestClust
     assert_eq!(field(cluster, "csv/one.v1.0.0", ".status.phase"), "Succeeded");
     assert_eq!(field(cluster, "sub/one", ".status.currentCSV"), "one.v1.0.0");
     assert_eq!(existing(cluster, "serviceaccounts listed unlisted"), ["serviceaccount/listed"]);
-    assert_eq!(field(cluster, "deployment/one", "..env[*]['name','value']"), "OPERATOR_CONDITION_NAME one.v1.0.0");
+    assert_eq!(
+        field(cluster, "deployment/one", "..env[*].name} {..env[*].value"),
+        "OPERATOR_CONDITION_NAME one.v1.0.0"
+    );
     assert!(!cluster.fauxmetal("catalog list").contains("one.v1.0.0"), "it is offered to other Subscriptions");
     cluster.fauxmetal("uninstall one");
     assert_eq!(existing(cluster, "subs,csv,deployments"), [""; 0]);

@@ -11,8 +11,9 @@ use serde_json::json;
 
 use super::{
     Bundle, catalog, follow, group,
-    installed::{self, list},
+    installed::list,
     obstacles::Wanted,
+    removal,
     store::{Listed, Store},
 };
 use crate::{
@@ -77,7 +78,7 @@ impl Change {
         self.subscribe(client, &pin).await?;
 
         let edition = follow::until_plan_is_complete(client, owner, &pin, timeout).await?;
-        installed::remove_plans(client, owner, edition).await?;
+        removal::remove_plans(client, owner, edition).await?;
         for Wanted { manifest, .. } in self.wanted.iter().filter(|it| it.manifest.identity().is_crd()) {
             crds::until_served(client, &read::crd(&manifest.object)?).await?;
         }
@@ -117,7 +118,7 @@ impl Change {
     /// Deletes the objects that this install created. Unlike `uninstall`, this includes CRDs and the namespace.
     async fn undo(&self, client: &Client) -> Result<()> {
         let (owner, mut store) = (&self.owner, Store::new(client));
-        installed::unsubscribe(client, owner).await?;
+        removal::unsubscribe(client, owner).await?;
         // An older object that the user has handed to the bundle stays, so it must lose the stamp first.
         for Wanted { manifest, existing, .. } in &self.wanted {
             if existing.as_ref().is_some_and(|it| owner.has_labelled(&it.metadata)) {
@@ -129,7 +130,7 @@ impl Change {
         let new = self.wanted.iter().filter(|it| it.existing.is_none()).map(|it| it.manifest.identity());
         let mut made = store.existing(&Vec::from_iter(new.filter(Identity::is_crd))).await?;
         made.retain(|crd| Stamp::of(&crd.object.metadata, owner).is_some());
-        installed::remove_csvs(client, owner).await?;
+        removal::remove_csvs(client, owner).await?;
 
         if self.needs_namespace {
             made.extend(store.get(&Identity::of_namespace(&owner.namespace)).await?);

@@ -11,50 +11,24 @@ pub(super) mod group;
 mod installed;
 mod metadata;
 mod obstacles;
+mod options;
 mod preflight;
 mod read;
+mod removal;
 mod rollout;
 pub(super) mod store;
-
-use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use kube::Client;
 
 pub use self::{
+    options::InstallOptions,
     read::{Bundle, BundleSource},
     rollout::CrashLoop,
 };
-use super::{
-    bindings::{self, BindRequest},
-    control_plane::process::Program,
-    local::Cluster,
-    manifests::MissingKinds,
-    progress,
-};
+use super::{bindings, control_plane::process::Program, local::Cluster, progress};
 use crate::controllers::olm;
-
-#[derive(Clone, Debug)]
-pub struct InstallOptions {
-    pub namespace: Option<String>,
-    pub missing_kinds: MissingKinds,
-    /// The images to bind. They are bound only once it is clear that the bundle is not refused.
-    pub images: Vec<BindRequest>,
-    /// How long to wait for each Deployment.
-    pub timeout: Duration,
-}
-
-impl Default for InstallOptions {
-    fn default() -> Self {
-        Self {
-            namespace: None,
-            missing_kinds: MissingKinds::Refuse,
-            images: Vec::new(),
-            timeout: Duration::from_mins(3),
-        }
-    }
-}
 
 impl Cluster {
     /// Installs a bundle, replacing any installed version of its package, and waits until its Deployments are
@@ -94,8 +68,8 @@ impl Cluster {
             }
         }
         for owner in &own {
-            installed::unsubscribe(&client, owner).await?;
-            installed::remove_csvs(&client, owner).await?;
+            removal::unsubscribe(&client, owner).await?;
+            removal::remove_csvs(&client, owner).await?;
         }
         Ok(())
     }

@@ -13,6 +13,7 @@ use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Client;
 
 use crate::{
+    api::cert_manager::CERT_MANAGER_NAMESPACE,
     cluster::{
         connection::{
             client,
@@ -115,6 +116,7 @@ impl<'a> Launcher<'a> {
         }
         if self.flags.cert_manager {
             self.supervise(Program::KubeApiserver, crds::install_cert_manager(&client)).await?;
+            create::create_namespace(&client, CERT_MANAGER_NAMESPACE).await?;
         }
         self.start(Program::KubeScheduler).map(|()| client)
     }

@@ -8,16 +8,13 @@ use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::ResourceExt;
 
-use super::{
-    READY,
-    issuers::{self, Signing},
-};
+use super::issuers::{self, Signing};
 use crate::{
     api::{
         Condition,
         cert_manager::{
             CERT_MANAGER_GROUP, Certificate, CertificateSpec, ClusterIssuer, Issuer, IssuerReference, KeyAlgorithm,
-            KeyEncoding, PrivateKey,
+            KeyEncoding, PrivateKey, READY,
         },
         duration,
         identity::Digest,
@@ -98,7 +95,9 @@ pub fn plan(view: &View, certificate: &Certificate, authority: &dyn Authority) -
         (_, None) => not_ready("DoesNotExist", &"Issuing certificate as Secret does not exist"),
         (_, Some(_)) => not_ready("RequestChanged", &"Issuing certificate as Secret is not up to date"),
     };
-    plan.and(status)
+    // A run's artifacts hold no Secret's values, so there only the status can tell that a certificate is missing.
+    let waiting = plan.waiting.clone().filter(|_| !certificate.status.conditions.is_true(READY));
+    Plan { waiting, ..plan.and(status) }
 }
 
 /// Returns how long the Secret's certificate is valid, provided that it was issued for the present spec.

@@ -2,11 +2,10 @@
 
 use k8s_openapi::api::core::v1::Secret;
 
-use super::READY;
 use crate::{
     api::{
         Condition, Conditions,
-        cert_manager::{CERT_MANAGER_NAMESPACE, ClusterIssuer, Issuer, IssuerSpec},
+        cert_manager::{CERT_MANAGER_NAMESPACE, ClusterIssuer, Issuer, IssuerSpec, READY},
         meta::{Meta, ObjectKey},
     },
     engine::{Effect, ObjectId, Plan, View},

@@ -35,8 +35,6 @@ pub const CONTROLLER: Controller = Controller {
     why: Why::given(|view| view.settings().has_cert_manager).reading_only(own_watches),
 };
 
-const READY: &str = "Ready";
-
 fn own_watches() -> Vec<Watch> {
     vec![Watch::of::<Issuer>(), Watch::of::<ClusterIssuer>(), Watch::of::<Certificate>(), trimmed::secrets()]
 }

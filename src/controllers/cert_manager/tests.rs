@@ -8,14 +8,13 @@ use rcgen::{BasicConstraints, CertificateParams, IsCa, date_time_ymd};
 use serde_json::{Value, from_value, json};
 
 use super::{
-    READY,
     certificate::{self, Wait},
     injection,
     issuers::{self, Unready, text_in},
 };
 use crate::{
     api::{
-        cert_manager::{Certificate, ClusterIssuer, Issuer},
+        cert_manager::{Certificate, ClusterIssuer, Issuer, READY},
         meta::{Meta, ObjectKey},
     },
     controllers::{certificates::Trusting, descriptor::Authority},

@@ -68,10 +68,10 @@ fn without_refusals(view: &View, object: &ObjectId) -> (Vec<Reason>, Unknown) {
     let (mut waits, mut doubts) = (Vec::new(), Unknown::default());
     for planner in planners(view, &object.kind) {
         let (wait, unknown) = view.trace(|| view.wait(planner, object));
-        match wait.filter(|_| !unknown::lacks_links(&unknown)).and_then(|wait| unknown::stated(view, wait, &unknown)) {
-            Some(wait) => waits.push(wait),
-            None => doubts.add(unknown),
-        }
+        let wait = wait.filter(|_| !unknown::lacks_links(&unknown));
+        waits.extend(wait.and_then(|wait| unknown::stated(view, wait, &unknown)));
+        // A planner gives one reason, so even beside a true one it might have given another with all the objects.
+        doubts.add(unknown);
     }
     if !upstream::is_emulated(view) {
         waits.extend(upstream::reasons(view, object));

@@ -5,7 +5,6 @@ use itertools::Itertools;
 use kube::ResourceExt;
 use strum::VariantArray;
 
-use super::EDITION;
 use crate::{
     api::{
         meta::Meta,
@@ -22,6 +21,9 @@ use crate::{
         shorthand::named_in,
     },
 };
+
+/// An adopted package counts as the first install of its namespace.
+pub const EDITION: u64 = 1;
 
 /// The CSV has the package's Deployments as they are now. It supports every install mode, so that it fits whatever
 /// OperatorGroup its namespace has.

@@ -39,8 +39,6 @@ use crate::{
 const LABEL: &str = "fauxmetal.test/bundle";
 const KEY: &str = "inventory";
 const FORMAT_VERSION: u32 = 1;
-/// An adopted package counts as the first install of its namespace.
-const EDITION: u64 = 1;
 
 /// An inventory lists no CRDs.
 #[derive(Clone, Debug, Deserialize)]
@@ -185,7 +183,7 @@ fn mark(metadata: &ObjectMeta, owners: &[&Owner]) -> ObjectMeta {
     ObjectMeta {
         uid: metadata.uid.clone(),
         labels: Some(owners.iter().map(|owner| (owner.label(), String::new())).collect()),
-        annotations: Some(owners.iter().map(|&owner| Stamp::new(owner.clone(), EDITION).annotation()).collect()),
+        annotations: Some(owners.iter().map(|&owner| Stamp::new(owner.clone(), csv::EDITION).annotation()).collect()),
         managed_fields: metadata.managed_fields.as_ref().map(|entries| entries.iter().map(handed_over).collect()),
         ..ObjectMeta::default()
     }

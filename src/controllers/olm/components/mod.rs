@@ -1,18 +1,21 @@
 //! Builds all the objects that OLM makes of a bundle. An InstallPlan writes [some](of_plan), and the CSV
 //! [the others](of_csv).
 
+mod component;
 mod deployment;
 mod rbac;
 mod serving;
 
 use itertools::{Itertools, chain};
-use k8s_openapi::ByteString;
 use kube::{Resource, ResourceExt, api::DynamicObject};
-use serde::Serialize;
 use serde_json::json;
 
-use self::serving::Serving;
-pub use self::{rbac::user_role, serving::service_name};
+use self::{component::untyped, serving::Serving};
+pub use self::{
+    component::{Component, fill_certificate},
+    rbac::user_role,
+    serving::service_name,
+};
 use super::{
     groups::Group,
     ownership::{BUNDLE_KINDS, is_crd, type_of},
@@ -22,30 +25,8 @@ use crate::{
         meta::Meta,
         olm::{Csv, CsvSpec, OperatorCondition, OperatorConditionSpec, SubscriptionConfig},
     },
-    controllers::descriptor::Authority,
-    model::{
-        certificate::{CertificateRequest, KeyPair, Signer},
-        olm::marks::Owner,
-        shorthand::named_in,
-    },
+    model::{olm::marks::Owner, shorthand::named_in},
 };
-
-pub enum Component {
-    Plain(DynamicObject),
-    /// A Secret whose certificate and key are still empty. They are random, so they are made only when it is written.
-    Certificate(DynamicObject, Box<CertificateRequest>),
-}
-
-impl Component {
-    pub fn object(&self) -> &DynamicObject {
-        let (Self::Plain(object) | Self::Certificate(object, _)) = self;
-        object
-    }
-}
-
-fn untyped(object: impl Serialize) -> DynamicObject {
-    serde_json::from_value(json!(object)).expect("every object that is built here has metadata")
-}
 
 /// Returns the objects that a bundle ships, and its accounts and roles. `authority` is the certificate with which the
 /// API server verifies the operator.
@@ -99,16 +80,4 @@ fn condition(csv: &Csv) -> OperatorCondition {
         OperatorCondition { metadata: named_in(&csv.key().namespace, csv.short_name()), spec, ..Default::default() };
     condition.owner_references_mut().extend(csv.controller_owner_ref(&()));
     condition
-}
-
-/// Puts a new certificate and key into the Secret of a [`Component::Certificate`].
-pub fn fill_certificate(
-    secret: &mut DynamicObject,
-    request: &CertificateRequest,
-    authority: &dyn Authority,
-) -> Option<()> {
-    let KeyPair { certificate, key } = authority.issue("", request, Signer::ServiceAuthority).ok()??;
-    let [certificate, key] = [certificate, key].map(|pem| ByteString(pem.into()));
-    json_patch::merge(&mut secret.data, &json!({"data": {"tls.crt": certificate, "tls.key": key}}));
-    Some(())
 }

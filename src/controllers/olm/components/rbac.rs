@@ -9,7 +9,7 @@ use k8s_openapi::api::{
 };
 use kube::api::DynamicObject;
 
-use super::untyped;
+use super::component::untyped;
 use crate::{
     api::{
         meta::Meta,

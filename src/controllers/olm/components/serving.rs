@@ -19,7 +19,10 @@ use k8s_openapi::{
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
-use super::{Component, rbac, untyped};
+use super::{
+    component::{Component, untyped},
+    rbac,
+};
 use crate::{
     api::{
         meta::ObjectKey,

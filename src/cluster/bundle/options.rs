@@ -1,0 +1,26 @@
+//! What a user can choose about one install.
+
+use std::time::Duration;
+
+use crate::cluster::{bindings::BindRequest, manifests::MissingKinds};
+
+#[derive(Clone, Debug)]
+pub struct InstallOptions {
+    pub namespace: Option<String>,
+    pub missing_kinds: MissingKinds,
+    /// The images to bind. They are bound only once it is clear that the bundle is not refused.
+    pub images: Vec<BindRequest>,
+    /// How long to wait for each Deployment.
+    pub timeout: Duration,
+}
+
+impl Default for InstallOptions {
+    fn default() -> Self {
+        Self {
+            namespace: None,
+            missing_kinds: MissingKinds::Refuse,
+            images: Vec::new(),
+            timeout: Duration::from_mins(3),
+        }
+    }
+}
