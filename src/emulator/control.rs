@@ -46,9 +46,9 @@ const PAUSE: Duration = Duration::from_millis(2);
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Memory {
-    /// When the container runtime started. The IDs of containers that run real programs are derived from this time. So
-    /// an emulator that takes over this time in a restore starts the saved containers under their saved IDs, and does
-    /// not count them as lost.
+    /// When the container runtime started. The IDs of containers that run real programs are derived from this time. In
+    /// a restore, the emulator replaces its own start time with this saved one. It then starts the snapshot's
+    /// containers under the IDs that their pods already show, and does not report them as lost.
     pub runtime_started: Timestamp,
     pub delays: Vec<Delay>,
 }

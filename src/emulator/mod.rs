@@ -79,7 +79,8 @@ pub struct OwnCluster {
     pub control: Control,
     pub proxy: Proxy,
     pub projects: Registrar,
-    /// The store through which an upgrade has the real control plane restarted.
+    /// The store of the kind `ProgramSwitch`. An upgrade writes such an object to have the real control plane
+    /// restarted.
     pub switches: Arc<dyn ExternalStore>,
     pub webhook_token: Token,
     pub is_lean: bool,

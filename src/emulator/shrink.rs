@@ -32,7 +32,8 @@ impl Activity {
         loop {
             while timeout(REST, changes.changed()).await.is_ok() {}
             let collected_at = *changes.borrow();
-            // One collection is not enough, since Go keeps as much memory as was in use at the previous collection.
+            // One collection is not enough. After a collection, Go keeps as much memory as was in use at the collection
+            // before, so only a later one returns the burst's memory to the system.
             for _ in 0..3 {
                 if let Ok(collect) = http::Request::get("/debug/pprof/heap?gc=1").body(Vec::new()) {
                     let _ = client.send(collect.map(Into::into)).await;

@@ -128,8 +128,8 @@ pub fn forbid_removals(command: &mut Command) {
     before_exec(command, move || {
         set_no_new_privs(true)?;
         let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-        // SAFETY: the kernel only reads `program`. The call's result is ignored, since it fails where there is no
-        // seccomp, as under an emulated processor.
+        // SAFETY: the kernel only reads `program`. The call's result is ignored, so that the program still starts where
+        // there is no seccomp, as under an emulated processor.
         unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, &raw const program) };
         Ok(())
     });

@@ -1,4 +1,5 @@
-//! Reads a log or its end, for an error message, a finding or the artifacts.
+//! Reads a log or its last lines, to quote in an error message or in the output of `why` or `explore`, or to save among
+//! a cluster's artifacts.
 
 use std::{
     fs::File,

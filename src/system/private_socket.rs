@@ -1,4 +1,4 @@
-//! Unix sockets in the cluster's folder, whose mode keeps other users out.
+//! Unix sockets in the cluster's folder. The folder's permissions keep other users from connecting to them.
 
 use std::{
     fs::{self, File},

@@ -27,7 +27,8 @@ impl Caller {
     /// Finds the pod whose connection comes from `from`. Returns `None` if no pod has that address any more.
     pub async fn at(runtime: &Runtime, from: SocketAddrV4) -> Option<Self> {
         let (mut pods, port) = (runtime.pods_at(*from.ip()), from.port());
-        // The `hostNetwork` pods of a Node share an address, so only the socket tells them apart.
+        // The `hostNetwork` pods of a Node share an address. If several pods have this address, the caller is the one
+        // whose processes have the connection's socket open.
         let pod = if pods.len() > 1 {
             let holder = move || pods.into_iter().find_or_first(|pod| container_with_socket(pod, port).is_some());
             spawn_blocking(holder).await.ok()??
@@ -69,7 +70,8 @@ fn containers(pod: &RunningPod) -> Vec<Arc<Process>> {
 
 fn container_with_socket(pod: &RunningPod, port: u16) -> Option<Arc<Process>> {
     let containers = containers(pod);
-    // All processes of a pod share its network, so any one of them lists every socket.
+    // All processes of a pod share one network namespace, so the TCP tables in any one process's /proc folder list all
+    // of the pod's sockets.
     let member = containers.iter().find_map(|container| container.members().next())?;
     let tables = ["net/tcp", "net/tcp6"].map(|table| fs::read_to_string(member.join(table)).unwrap_or_default());
     let socket = PathBuf::from(format!("socket:[{}]", tables.iter().find_map(|table| inode_in(table, port))?));

@@ -44,7 +44,8 @@ pub struct Console {
     /// the input.
     input: Mutex<Option<Arc<pipe::Sender>>>,
     terminal: Option<Terminal>,
-    /// [`Self::record`] takes this value, so that all clients are detached when that future ends or is dropped.
+    /// The output pipes and the list of attached clients. [`Self::record`] moves them out of this field and owns them,
+    /// so all clients are detached when its future ends or is dropped.
     output: Mutex<Option<Output>>,
     clients: Weak<Mutex<Vec<Client>>>,
 }
@@ -152,7 +153,8 @@ impl Console {
         let (mut queue, turn) = (self.subscribe(), Turn(self));
         let feed = async {
             if let Some(input) = input {
-                // A container that has closed its input gets no more of it, and its output still goes to the client.
+                // An error means that the input can no longer be copied, for example because the container has closed
+                // its stdin. It is ignored, since the client should still get the container's output.
                 let _ = self.feed(input).await;
                 drop(turn);
             }
@@ -235,7 +237,8 @@ fn output_pipe() -> io::Result<(pipe::Receiver, OwnedFd)> {
     Ok((pipe::Receiver::from_owned_fd(ours.into())?, theirs.into()))
 }
 
-/// Reads a pipe until it ends or fails. The buffer is on the stack, so that a silent container costs no memory for it.
+/// Reads a pipe until it ends or fails. The read buffer is on the stack and exists only during a poll, so a container
+/// that prints nothing keeps no buffer allocated.
 fn chunks(origin: Origin, mut pipe: pipe::Receiver) -> impl Stream<Item = (Origin, Vec<u8>)> + Unpin {
     stream::poll_fn(move |context| {
         let mut buffer = [MaybeUninit::uninit(); CHUNK_BYTES];

@@ -48,9 +48,9 @@ impl Row for DataFolder {
 }
 
 impl DataFolders {
-    /// Finds the folders that earlier emulators have left. This must happen before the engine starts, so that the
-    /// engine lists the folders' owners after the folders were found. Otherwise a stale cache could make a folder look
-    /// unowned.
+    /// Finds the folders that earlier runs of the emulator have left. Call this before the engine starts, so that the
+    /// engine's cache is newer than this scan. An older cache could lack the object that owns a folder, and the folder
+    /// would then be deleted as unowned.
     pub(super) fn open(folder: Folder) -> Self {
         let store = Self { folder, state: Mutex::default() };
         if let Err(error) = store.find() {

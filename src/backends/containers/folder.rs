@@ -88,8 +88,9 @@ impl Folder {
         copy_data(&Self(copy.to_owned()), self)
     }
 
-    /// Whether a path is inside a volume or a disk, where a container can have made a symlink. The path is relative to
-    /// a copy of the data. A symlink anywhere else is unsafe, since the runtime would follow it.
+    /// Whether a path is inside a volume or a disk, where a container can have made a symlink. `path` is relative to a
+    /// copy that [`Self::save_data`] has made. A symlink anywhere else in such a copy is unsafe to restore, since the
+    /// runtime would follow it outside any container.
     pub fn is_writable_by_containers(path: &Path) -> bool {
         let parts = Vec::from_iter(path.iter().map(|part| part.to_str().unwrap_or_default()));
         matches!(parts[..], ["volumes" | "disks", _, _, ..] | ["pods", _, "volumes", _, _, ..])
@@ -130,7 +131,8 @@ pub fn remove_tree(root: &Path) -> io::Result<()> {
     match fs::remove_dir_all(root) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            // The walk cannot enter a folder that it has only just unlocked, so it is repeated until nothing changes.
+            // `unlock_folders` cannot descend into a folder that was unreadable when it got there, so it is repeated
+            // until it finds no more modes to change.
             while unlock_folders(root)? {}
             fs::remove_dir_all(root)
         }

@@ -41,7 +41,8 @@ const PROBE_AGENT: &str = "kube-probe/1.34";
 const HOOK_AGENT: &str = "kube-lifecycle/1.34";
 const MOST_REQUESTS: usize = 10;
 
-/// A probe or a hook names a port that its container lacks. The real kubelet then tries to read the name as a number.
+/// The error for a probe or a hook that names a port that its container lacks. The real kubelet then tries to parse the
+/// name as a number, and this message copies the error that it gets.
 #[derive(Debug, thiserror::Error)]
 #[error("strconv.Atoi: parsing {0:?}: invalid syntax")]
 pub struct UnknownPort(String);
@@ -182,7 +183,7 @@ impl RunningContainer<'_> {
         let mut request = http::Request::get(&url[Position::BeforePath..Position::AfterQuery]).body(Body::empty())?;
         *request.headers_mut() = headers;
 
-        // Go's client spells the names of headers with capitals.
+        // The real kubelet's HTTP client capitalizes header names, as in `User-Agent`, so this client does too.
         let mut client = hyper::client::conn::http1::Builder::new();
         let (mut sender, connection) = client.title_case_headers(true).handshake(TokioIo::new(stream)).await?;
         let exchange = async {

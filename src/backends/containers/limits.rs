@@ -54,8 +54,8 @@ pub fn layer_bytes(container: &Container) -> u64 {
 
 /// Measures the memory of one run of a container.
 pub struct MemoryGauge {
-    /// The emulator's resident memory when the container started. The kernel's figure for the container's peak may
-    /// include this much that the container never used.
+    /// The emulator's resident memory when the container started. The container's first process is forked from the
+    /// emulator, so the kernel's figure for its peak may include this much memory that it never used.
     foreign_bytes: u64,
     /// The most memory that mapped files were seen to take in any one process.
     file_bytes: u64,
@@ -77,7 +77,8 @@ impl MemoryGauge {
             used += sum_of(&status, &["RssAnon:", "RssShmem:", "VmSwap:"]);
             self.file_bytes = self.file_bytes.max(sum_of(&status, &["RssFile:"]));
         }
-        // That sum counts a page once for each process that shares it. The exact figure is too slow to read every time.
+        // `used` now counts a page once for each process that shares it, so it may be too high. The exact figure from
+        // `smaps_rollup` is slow to read, so it is read only when the container seems to be over its limit.
         if used > limit && members.len() > 1 {
             let shares = members.iter().map(|member| read(member, "smaps_rollup"));
             used = shares.map(|shares| sum_of(&shares, &["Pss_Anon:", "Pss_Shmem:", "SwapPss:"])).sum();

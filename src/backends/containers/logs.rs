@@ -201,7 +201,8 @@ impl Follower {
     pub async fn next(&mut self) -> io::Result<Option<Vec<Line>>> {
         let mut batch = vec![0; BATCH_BYTES];
         loop {
-            // Both checks come before the read, so that a line which is written meanwhile is not missed.
+            // The notification of new writes is reset, and the file is checked for being complete, before the file is
+            // read. In the other order, a line that is written between the read and these steps would be missed.
             self.written.mark_unchanged();
             let is_file_complete = !self.next_files.is_empty() || self.next_files.is_closed();
             let length = self.file.read_at(&mut batch, self.position)?;

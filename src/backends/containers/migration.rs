@@ -1,5 +1,5 @@
-//! Migrates a volume's data from the pod's own folder, where an earlier release may have stored it, to the volume's
-//! folder.
+//! Migrates a volume's data from the pod's own folder, where an earlier release of fauxmetal may have stored it, to the
+//! volume's folder.
 
 use std::{fs, io, path::Path};
 

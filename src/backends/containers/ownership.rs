@@ -15,7 +15,8 @@ use serde::{Deserialize, Serialize};
 use super::folder::Folder;
 
 const FORMAT_VERSION: u32 = 1;
-/// Each of these bits stands for one class of users, so that a set of classes is a mask.
+/// One bit for each class of users in a file mode: the owner, the group and all others. A set of classes is a mask of
+/// these bits.
 const OWNER: u32 = 0o100;
 const GROUP: u32 = 0o010;
 const OTHERS: u32 = 0o001;
@@ -47,8 +48,8 @@ pub struct Entry {
     pub is_folder: bool,
 }
 
-/// The entries of an image that change what some ordinary user may read or write. The folder `/` always belongs to
-/// root.
+/// The record of an image's owners and modes. It lists only the files and folders that make a difference to what some
+/// non-root user may read or write. The folder `/` always belongs to root.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Owners {
     version: u32,
@@ -127,9 +128,10 @@ impl Owners {
         }
     }
 
-    /// Guesses a record for an image that an earlier release has unpacked without one. Any user might be the owner, so
-    /// whatever one class of users may do is allowed to all. That release made every folder writable, so only the top
-    /// level needs entries.
+    /// Guesses the record for an image that an earlier release of fauxmetal has unpacked without writing one. The true
+    /// owners are unknown, so whatever a mode allows to the owner, the group or others is allowed to every user. That
+    /// release made every folder writable, and a writable folder counts for everything below it, so only the top-level
+    /// files and folders need entries.
     fn guess(root: &Path) -> io::Result<Self> {
         let mut all = BTreeMap::new();
         for found in fs::read_dir(root)? {

@@ -11,11 +11,12 @@ use super::{
 };
 use crate::model::sandbox::{EventReason, KubeletState, PodEvent};
 
-/// A container's first readiness probes come this often, so that nobody waits a whole period for it to be ready.
+/// A container's first readiness probes come this often, so that it is reported as ready without waiting for the
+/// probe's whole `periodSeconds`.
 const FIRST_READINESS_PERIOD: Duration = Duration::from_millis(250);
 const FIRST_READINESS_PROBES: u32 = 40;
-/// How long the first probe is delayed. A real runtime takes a while to report a container as started, and probes are
-/// written to rely on that delay.
+/// How long the first probe is delayed. A real runtime takes a while to report a container as started, and users'
+/// probes may rely on the program having had that time to start.
 const FIRST_PROBE_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq, strum::Display)]

@@ -36,7 +36,7 @@ use super::{
 };
 use crate::system::child;
 
-/// The namespaces that a command joins through the container's first process.
+/// The namespaces that a command from `exec`, a probe or a hook joins. They are those of the container's first process.
 const JOINED: ThreadNameSpaceType = ThreadNameSpaceType::MOUNT
     .union(ThreadNameSpaceType::PROCESS_ID)
     .union(ThreadNameSpaceType::HOST_NAME_AND_NIS_DOMAIN_NAME)
@@ -143,7 +143,8 @@ impl Process {
         format!("/proc/self/fd/{}", self.root.as_raw_fd()).into()
     }
 
-    /// Lists the folder of each of the container's processes in its own /proc.
+    /// Lists the `/proc/PID` folder of each of the container's processes. The paths lead into the container's own
+    /// /proc.
     pub fn members(&self) -> impl Iterator<Item = PathBuf> {
         let device = |path: PathBuf| rustix::fs::stat(&path).ok().map(|root| root.st_dev);
         let own = self.profile.neighbour.is_some().then(|| device(self.root()));
@@ -206,8 +207,8 @@ impl Profile {
     }
 }
 
-/// A command that runs in a container. Dropping this kills the whole process group, since the command is a child of the
-/// process that was spawned.
+/// A command that runs in a container. The `Child` is an intermediate process that has forked the command, so dropping
+/// this value kills the whole process group in order to reach the command too.
 pub struct Execution(pub Child);
 
 impl Drop for Execution {

@@ -67,8 +67,8 @@ impl Runtime {
         &self.0.network
     }
 
-    /// Finds a pod that really runs. If a deleted pod's processes are still there beside a successor of the same name,
-    /// it returns the successor.
+    /// Finds a pod that runs real processes. If a deleted pod's sandbox still exists when a new pod has the same name,
+    /// this returns the new pod.
     pub fn pod(&self, key: &ObjectKey) -> Option<Arc<RunningPod>> {
         let state = self.lock();
         let named = state.entries.rows().filter(|entry| entry.sandbox.spec.pod.key() == *key);

@@ -40,7 +40,8 @@ use crate::{
 /// A container gets at least this long after its signal, even if its preStop hook has used up the grace period.
 const SHORTEST_GRACE: Duration = Duration::from_secs(2);
 const MESSAGE_BYTES: u64 = 4096;
-/// At most this many lines and bytes from the end of the log stand in for a missing termination message.
+/// Under `FallbackToLogsOnError`, the end of the log replaces a missing termination message. At most this many lines
+/// and bytes of the log are used.
 const MESSAGE_LINES: usize = 80;
 const MESSAGE_LOG_BYTES: usize = 2048;
 
@@ -197,7 +198,8 @@ impl Supervisor {
         target.process.kill();
     }
 
-    /// Runs the preStop hook, and then waits until no other container needs this one.
+    /// Runs the preStop hook. If this container is a sidecar, it then waits until the containers that rely on it have
+    /// exited.
     async fn prepare_to_stop(&self, target: &RunningContainer<'_>) {
         if let Some(hook) = target.container.lifecycle.as_ref().and_then(|hooks| hooks.pre_stop.as_ref())
             && let Err(error) = target.run_hook(hook).await
@@ -239,7 +241,8 @@ impl Supervisor {
             let is_restarted = pod.restart_policy() != RestartPolicy::Never || is_sidecar(container);
             let message = match pod.spec.as_ref().map_or(0, |spec| spec.containers.len()) {
                 _ if is_restarted => format!("Container {name} failed {kind} probe, will be restarted"),
-                // When a pod's only container ends, the whole pod does.
+                // The end of a pod's only container also ends the pod, so the event has the message for a pod that is
+                // being stopped.
                 1 => format!("Stopping container {name}"),
                 _ => format!("Container {name} failed {kind} probe"),
             };

@@ -29,8 +29,8 @@ impl Tool {
     }
 }
 
-/// Finds tools. It looks on `PATH`, then in system folders that a user's `PATH` often lacks, then among the fetched
-/// packages.
+/// Finds tools. It looks on `PATH`, then in system folders that a user's `PATH` often lacks, then among the packages
+/// that fauxmetal has fetched from conda-forge.
 #[derive(Clone, Debug)]
 pub struct Tools {
     /// Holds a conda environment for each fetched package.

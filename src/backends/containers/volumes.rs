@@ -119,8 +119,8 @@ fn token_mode(pod: &Pod) -> Option<i32> {
     (pod.fs_group().is_some() || matches!(users.all_equal_value(), Ok(Some(_)))).then_some(0o600)
 }
 
-/// For a part whose data comes from the API server, returns its source, the keys that it picks, and whether it is
-/// optional.
+/// Takes one entry of a projected volume's `sources`. If its data comes from the API server, returns where the data is,
+/// the keys that the entry picks, and whether the entry is optional.
 fn stored_part(part: &VolumeProjection) -> Option<(ValueSource, Vec<KeyToPath>, Option<bool>)> {
     let picked = |items: &Option<Vec<KeyToPath>>| items.clone().unwrap_or_default();
     if let Some(it) = &part.secret {

@@ -125,7 +125,8 @@ async fn keep_connected(network: &Arc<Network>, pod: &RunningPod) {
 
 /// Writes the volumes and keeps them up to date. Containers may start once the volumes and the network are ready.
 ///
-/// The spec has the version of each Secret and ConfigMap, so only tokens and retries need a timer.
+/// The sandbox's spec has the version of each Secret and ConfigMap, so a change to one of them changes the spec and
+/// wakes this loop. A timer is needed only to renew tokens and to retry after a failure.
 async fn keep_volumes(context: &RuntimeContext, pod: &RunningPod) {
     let (mut spec_changes, mut interface) = (pod.spec.clone(), pod.interface.subscribe());
     let (mut sources, mut written) = (Sources::default(), BTreeMap::new());
@@ -153,15 +154,16 @@ async fn keep_volumes(context: &RuntimeContext, pod: &RunningPod) {
                 .collect();
             let _ = interface.wait_for(Option::is_some).await;
             pod.report(|status| {
-                // A container stays prepared even if a Secret or ConfigMap is deleted later, since the volume keeps its
-                // files.
+                // `prepared` lists the containers that may start. None is removed from it here, even if a Secret or
+                // ConfigMap has been deleted since, because the volume keeps its files.
                 status.prepared.extend(spec.bindings.keys().filter(|_| obstacle.is_none()).cloned());
                 status.obstacle = obstacle.map(|message| PodEvent::new(EventReason::FailedMount, message));
                 status.config_errors = config_errors;
             });
         }
         let alarm = if has_failed { Some(Instant::now() + VOLUME_RETRY) } else { sources.next_renewal() };
-        // After the network has failed and come back, the containers must be reported as prepared again.
+        // A change of the interface also wakes this loop. A network failure clears `status.prepared`, so the list must
+        // be filled again when the network is back.
         let change = async {
             tokio::select! {
                 change = spec_changes.changed() => change,
@@ -194,7 +196,8 @@ fn first_failure(spec: &SandboxSpec, step: impl Fn(&Volume) -> anyhow::Result<()
 }
 
 /// Fetches the pod's sources, and rewrites each projected volume that has changed. An error has the real kubelet's
-/// wording. `has_failed` is set if a request or a write fails, which unlike a missing source is worth another try.
+/// wording. `has_failed` is set if a request or a write fails, so that the caller retries. A missing Secret or
+/// ConfigMap does not set it, since its creation will change the spec anyway.
 async fn write_volumes(
     context: &RuntimeContext,
     pod: &RunningPod,

@@ -1,4 +1,5 @@
-//! Requests to `libvirt/guest/agent`, over a socket in the cluster's private folder.
+//! Sends requests to the agent that runs inside each VM (`libvirt/guest/agent`), over a socket in the cluster's private
+//! folder.
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},

@@ -44,9 +44,9 @@ fn open(uri: &str) -> Result<Connect> {
     Connect::open(Some(uri)).map_err(plain)
 }
 
-/// Connects to a libvirt session for root, starting its daemon if need be. libvirt offers root no session, so the
-/// daemon runs in a user namespace where root is an ordinary user. That way no system daemon is needed, and the VMs
-/// have no privileges.
+/// Connects to a libvirt session for root, starting its daemon if need be. libvirt has per-user session daemons only
+/// for ordinary users, so this daemon runs in a user namespace in which root is mapped to an ordinary user. That way no
+/// system daemon is needed, and the VMs have no privileges.
 fn open_root_session() -> Result<Connect> {
     let uri = format!("qemu+unix:///session?socket={ROOT_RUNTIME}/libvirt/libvirt-sock");
     if let Ok(connection) = open(&uri) {

@@ -27,7 +27,7 @@ use crate::{
 
 /// A Node's name can be no longer than this, since the kubelet puts it into a label.
 const LONGEST_NAME: usize = 63;
-/// How long `stop` lets the guests shut down.
+/// How long `fauxmetal stop` waits for the guests to shut down before it cuts their power.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
 
 type Connect = dyn Fn() -> Result<Box<dyn Libvirt>> + Send + Sync;
@@ -121,8 +121,8 @@ impl Hypervisor {
         Ok(())
     }
 
-    /// Starts the VMs that were switched off by `stop` or by a restart of this machine, and the VMs whose first boot
-    /// was interrupted.
+    /// Starts the VMs that were switched off by `fauxmetal stop` or by a restart of this machine, and the VMs whose
+    /// first boot was interrupted.
     pub(super) fn resume(&self, state: &mut State) -> Result<()> {
         self.refresh(state)?;
         for record in state.in_libvirt() {

@@ -92,7 +92,8 @@ impl Etcd {
         self.call("kv/put", json!(Entry::new(key, value))).await.map(drop)
     }
 
-    /// Whether the key has this value, once etcd has applied every write that it has accepted.
+    /// Whether the key has this value. etcd answers the read only after it has applied every write that it has
+    /// accepted.
     pub async fn holds(&self, key: &str, value: &str) -> Result<bool> {
         let entry = Entry::new(key, value);
         Ok(self.range(json!({"key": entry.key})).await? == [entry])

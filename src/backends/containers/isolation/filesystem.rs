@@ -42,7 +42,8 @@ const KERNEL_SETTINGS: [&CStr; 5] = [c"/proc/bus", c"/proc/fs", c"/proc/irq", c"
 /// A bind mount of a file or folder of this machine into the container.
 pub struct Mount<'a> {
     pub source: &'a Path,
-    /// The part of `source` that is mounted. It is made as a folder if it is missing, and no link may lead it outside.
+    /// The path inside `source` that is mounted, as in a volume mount's `subPath`. It is created as a folder if it is
+    /// missing. It must not lead out of `source` through a symlink.
     pub sub_path: &'a Path,
     pub target: &'a Path,
 }
@@ -106,7 +107,8 @@ impl Filesystem {
         Ok(Self { scratch, steps: Vec::new(), folder_mode: Mode::from_raw_mode(folder_mode) })
     }
 
-    /// Adds /proc, /sys and /dev. The folder `limits` stands in for the container's cgroup.
+    /// Adds /proc, /sys and /dev. The folder `limits` has files that imitate the container's cgroup, and is mounted at
+    /// /sys/fs/cgroup.
     pub fn add_kernel_files(&mut self, limits: &Path, shared_memory: &Path) -> io::Result<()> {
         self.add_file("proc".as_ref(), "/proc".as_ref())?;
         self.add_file("sys".as_ref(), "/sys".as_ref())?;
@@ -285,7 +287,8 @@ fn open_beneath(folder: BorrowedFd, path: &CStr) -> Result<OwnedFd, Errno> {
     openat2(folder, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::BENEATH)
 }
 
-/// Makes a missing part of a sub-path, with the mode of its volume as a real kubelet does.
+/// Creates the folder `path` inside a volume for a `subPath` mount, unless it exists. As with a real kubelet, the new
+/// folder gets the mode of the volume's root folder.
 fn ensure_beneath(volume: BorrowedFd, path: &CStr) -> Result<(), Errno> {
     match open_beneath(volume, path) {
         Err(Errno::NOENT) => {

@@ -79,8 +79,9 @@ fn create_shared(network: &Namespace, settings: Settings) -> Result<Vec<OwnedFd>
     });
     let memory_folders: Vec<_> = memory_folders.collect::<io::Result<_>>()?;
     let files = sysctls.iter().map(|(name, value)| {
-        // The kernel refuses a `ping_group_range` with unmapped groups. The network namespace sees every container's
-        // group as 0, so the range `0 0` covers all containers.
+        // The kernel refuses a `ping_group_range` with groups that are not mapped in the user namespace that owns the
+        // pod's network. Only group 0 is mapped there, and every container's group maps to it, so the range `0 0`
+        // covers all containers.
         let value = if name.ends_with("ping_group_range") { "0 0" } else { value };
         Ok((c_string(sysctl_file(name))?, value.to_owned()))
     });

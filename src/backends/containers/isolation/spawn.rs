@@ -25,9 +25,9 @@ use tokio::{
 use super::watch_for_reading;
 use crate::backends::containers::namespaces::{receive_descriptor, send_descriptor, unshare};
 
-/// Continues in a new process that has the same parent as the calling child. The calling child exits. The new process
-/// joins the PID namespace of `neighbour`, or else is process 1 of its own. It sends a handle on itself over
-/// `to_emulator`, from which [`FirstProcess::receive`] takes it.
+/// Forks a sibling of the calling child, which is a new process with the same parent. This function returns only in the
+/// sibling, and the calling child exits. The sibling joins the PID namespace of `neighbour`, or else is process 1 of a
+/// new one. It sends its own pidfd over `to_emulator`, from which [`FirstProcess::receive`] takes it.
 #[expect(unsafe_code, reason = "neither the standard library nor rustix can fork")]
 pub fn continue_as_sibling(neighbour: Option<&FirstProcess>, to_emulator: &UnixStream) -> io::Result<()> {
     match neighbour {

@@ -53,7 +53,8 @@ impl Filter {
     pub fn apply(&self, to_emulator: &UnixStream) -> io::Result<()> {
         self.refusing.as_ref().map(|program| install(program, 0)).transpose()?;
         // A process can have only one seccomp listener, and under WSL and some container runtimes it has one already.
-        // The container then sees only its primary group.
+        // Installing ours then fails. That is tolerated: `getgroups` is not intercepted, and the container sees only
+        // its primary group.
         let listener = install(&self.asking, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER).ok().flatten();
         listener.map_or(Ok(()), |listener| send_descriptor(to_emulator, &listener))
     }

@@ -51,7 +51,8 @@ impl WriteRules {
         });
         let Ok(mut ruleset) = ruleset else { return self.apply_to_command() };
         for path in self.writable.iter().map(CString::as_c_str).chain([c"/dev", c"/proc"]) {
-            // A path of the image may be hidden under a volume.
+            // A writable path of the image may no longer exist, if a volume is mounted over a folder above it. Such a
+            // path is skipped.
             if let Ok(place) = open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
                 allow(&mut ruleset, place.as_fd())?;
             }

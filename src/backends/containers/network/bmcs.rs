@@ -20,7 +20,7 @@ use tokio::{
 use super::dial::Dialled;
 use crate::backends::containers::namespaces::Namespace;
 
-/// How many sockets one fork makes inside a namespace.
+/// Creating sockets inside a pod's namespace takes a child process. Each such child creates at most this many.
 const SOCKETS_AT_ONCE: usize = 64;
 /// How long to wait for a BMC's answer. An IPMI client repeats its request long before this time is up.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);

@@ -104,13 +104,15 @@ impl Bridge {
         self.feed(Tool::Ip, "-batch", namespace, script).await
     }
 
-    /// Runs a tool with a script on its standard input. `flag` is the tool's flag for the name of a script.
+    /// Runs a tool with a script on its standard input. `flag` is the tool's option that takes a script's file name,
+    /// and is given `-` for the standard input.
     async fn feed(&self, tool: Tool, flag: &str, namespace: &Namespace, script: &str) -> Result<()> {
         let mut child = self.command(tool, namespace)?.args([flag, "-"]).stdin(Stdio::piped()).spawn()?;
         let mut input = child.stdin.take().with_context(|| format!("{tool} has no input"))?;
         let written = input.write_all(format!("{script}\n").as_bytes()).await;
         drop(input);
-        // A tool that fails may not read its input, and its own message says more than the broken pipe does.
+        // The tool's exit is checked before the result of the write. A tool that fails may not read its input, and its
+        // own error message says more than the resulting "broken pipe" does.
         finish(tool, child).await?;
         Ok(written?)
     }

@@ -53,8 +53,9 @@ impl Ends {
         self
     }
 
-    /// Ends a connection of the API server when a policy closes its port. The API server keeps its connections to
-    /// webhooks open, and no firewall sees them.
+    /// Ends a connection from the API server to a pod when a NetworkPolicy closes the pod's port. The API server keeps
+    /// its connections to webhooks open. The pod's firewall cannot cut them, since they are made from inside the pod's
+    /// own network namespace.
     fn or_denial(mut self, server: &Interface, port: u16) -> Self {
         let mut open = server.open_to_api_server.subscribe();
         self.0.push(Box::pin(async move {

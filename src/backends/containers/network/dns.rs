@@ -28,9 +28,10 @@ const PLAIN_SIZE: u16 = 512;
 const EDNS_SIZE: u16 = 1232;
 /// No record takes fewer bytes than this.
 const SMALLEST_RECORD: usize = 12;
-/// Aliases are followed no further than this, since they may form a circle.
+/// The longest chain of CNAME records that is followed. There must be a limit, since the records may form a loop.
 const MOST_ALIASES: usize = 8;
-/// A TCP connection is closed when it has waited this long for a query. Its pod may be gone.
+/// A TCP connection is closed when it has waited this long for a query, since the client's pod may be gone and would
+/// then never close it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn serve(sockets: &Sockets, cache: &Handle) -> io::Result<()> {

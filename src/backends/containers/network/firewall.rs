@@ -32,7 +32,8 @@ const IPMI_PORT: u16 = 623;
 
 const SERVICES: Index<Service, String> = Index::new("network/namespace", |service| vec![service.key().namespace]);
 
-/// Returns a pod's firewall. In a cluster without policies, it reads no other object.
+/// Returns a pod's firewall. In a cluster without NetworkPolicies it reads nothing else from `view`, so changes to
+/// other objects do not make the calling planner run again.
 pub fn of(view: &View, pod: &Pod) -> Firewall {
     let own = if view.total::<NetworkPolicy>() > 0 { Party::of(view, pod) } else { None };
     let Some(own) = own else { return Firewall::default() };
@@ -62,8 +63,9 @@ fn openings(view: &View, isolation: &Isolation) -> Vec<Opening> {
     to_all.chain(to_some.into_iter().map(|(ports, peers)| Opening { ports, peers: Some(peers) })).collect()
 }
 
-/// Lists the ports of Services at which every endpoint is denied to the pod. The emulator accepts a connection to a
-/// Service before it dials the endpoint, so only the pod's own firewall can make such a connection time out.
+/// Lists the Service ports whose endpoints are all denied to the pod by NetworkPolicies. On a real cluster, a
+/// connection to such a port times out. The emulator's listener for the Service would accept the connection before it
+/// dials an endpoint, so the pod's own firewall must drop the packets to cause that timeout.
 fn closed_services(view: &View, own: &Party, has_egress_limits: bool) -> BTreeSet<Destination> {
     let services = if has_egress_limits {
         view.all::<Service>()

@@ -36,11 +36,14 @@ pub fn script(firewall: &Firewall, redfish: SocketAddrV4) -> String {
 fn rules(link: &str, peer: &str, openings: Option<&[Opening]>) -> Vec<String> {
     let Some(openings) = openings else { return Vec::new() };
     let always = [
-        // Probes, `port-forward` and the API server's calls are all made from inside the pod.
+        // Loopback traffic is always allowed. That includes probes, `port-forward` and the API server's calls, since
+        // they all connect from inside the pod's network namespace.
         format!("{link} lo accept"),
-        // A connection to a Service is judged when the emulator passes it on to an endpoint.
+        // Traffic of Services is allowed here, since the emulator checks the policies itself when it passes a
+        // connection on to an endpoint.
         format!("ip {peer} {SERVICE_RANGE} accept"),
-        // Only replies skip the rules, so a new policy also cuts the open connections that it does not allow.
+        // Of an established connection, only the packets in the reply direction are accepted without a check. So a new
+        // policy also cuts the open connections that it does not allow.
         "ct direction reply accept".to_owned(),
         "ct state related accept".to_owned(),
     ];

@@ -27,7 +27,8 @@ pub const HOST_NAMESPACE_LABEL: &str = "policy-group.network.openshift.io/host-n
 
 /// The address of the API server in a cluster that has no master.
 const API_WITHOUT_MASTER: Ipv4Addr = Ipv4Addr::new(10, 64, 0, 1);
-/// Pods see the API server's calls come from its Node's port on the pod network, and not from the Node's own address.
+/// The source address of the API server's calls to pods. Under OVN-Kubernetes, such calls come from the address that
+/// the API server's Node has on the pod network, and not from the Node's own IP address.
 const API_AS_CALLER: Ipv4Addr = Ipv4Addr::new(10, 128, 0, 2);
 const DNS_POD_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 128, 0, 10);
 

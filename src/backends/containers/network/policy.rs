@@ -116,7 +116,7 @@ impl<'a> Isolation<'a> {
     pub fn open_ports(&self, view: &View, peer: &Party) -> BTreeSet<Ports> {
         let is_always_allowed = match peer {
             Party::Pod { pod, .. } => pod.key() == self.pod.key(),
-            // A Node reaches its own pods, or its kubelet could not probe them.
+            // Ingress from the pod's own Node is always allowed, since the kubelet could not probe the pod otherwise.
             Party::Host { .. } => {
                 self.direction == Direction::Ingress && peer.node().is_some_and(|it| self.pod.node_name() == Some(it))
             }
@@ -164,7 +164,8 @@ impl<'a> Isolation<'a> {
             None => name == self.pod.key().namespace,
         };
         match (&wanted.pod_selector, peer) {
-            // Without a podSelector, OVN-Kubernetes leaves out a namespace's pods that are on their host's network.
+            // In OVN-Kubernetes, a peer without a `podSelector` does not match the `hostNetwork` pods of the namespaces
+            // that it selects. It matches their traffic only for ingress, and only if it selects `HOST_NAMESPACE`.
             (None, Party::Host { .. }) => self.direction == Direction::Ingress && is_wanted_namespace(HOST_NAMESPACE),
             (selector, _) => peer.pods().iter().any(|pod| {
                 selector.as_ref().is_none_or(|selector| selects(selector, pod.labels()))
@@ -204,7 +205,7 @@ fn is_in_block(block: &IPBlock, peer: &Party) -> bool {
     has_peer(&block.cidr) && !block.except.iter().flatten().any(has_peer)
 }
 
-/// Turns a rule's port into numbers. A name means whatever each of the receiving pods declares under it.
+/// Turns a rule's port into port numbers. A named port gives the number that each receiving pod declares for that name.
 fn resolve(port: &NetworkPolicyPort, receivers: &[&Pod]) -> Vec<Ports> {
     let protocol = Protocol::of(port.protocol.as_deref());
     let range = |first, last| Ports::Range { protocol, first, last };

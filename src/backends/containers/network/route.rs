@@ -1,5 +1,5 @@
-//! Decides where a connection may lead, for a pod or for the API server. An address that exists only in the emulation
-//! is never taken for one on the real network.
+//! Decides where a connection from a pod or from the API server may lead. An address that exists only in the emulated
+//! cluster is never dialled on this machine's real network.
 
 use std::{
     fmt,
@@ -45,7 +45,8 @@ impl fmt::Display for Caller {
 }
 
 pub struct Route {
-    /// The Service that was dialled, or `None` if the connection is addressed to its only candidate.
+    /// The Service that was dialled, or `None` if the address is not a Service's. In that case the address itself is
+    /// the only entry in `candidates`.
     pub service: Option<ObjectKey>,
     /// The timeout of the Service's session affinity, during which the caller stays with the endpoint that it last
     /// used.

@@ -70,8 +70,8 @@ struct Listeners {
     sockets: Sockets,
     dialler: Arc<Dialler>,
     open: BTreeMap<Destination, JoinHandle<()>>,
-    /// The ports that each Service and EndpointSlice affected when it was last read. They are kept here, since the
-    /// cache has only an object's newest version.
+    /// The ports that each Service and EndpointSlice affected when it was last read. When the object changes or is
+    /// deleted, its earlier ports may have to be closed, and the cache no longer has the version that names them.
     concerned: BTreeMap<ObjectId, Vec<Destination>>,
 }
 

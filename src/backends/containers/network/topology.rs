@@ -66,8 +66,8 @@ pub struct Network {
     api_listener: watch::Sender<Option<TcpListener>>,
     /// Tells the Services' listeners of changes. It is `None` until the first pod needs the network.
     changes: std::sync::Mutex<Option<mpsc::UnboundedSender<Changed>>>,
-    /// How many bridge ports have been made. The lock also keeps two pods that share an address from each making an
-    /// interface.
+    /// How many bridge ports have been made. This lock is held while an interface is created, so that two pods with the
+    /// same address do not each create one.
     ports: Mutex<u64>,
 }
 

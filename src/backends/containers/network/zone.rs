@@ -70,7 +70,7 @@ pub fn records(view: &View, name: &str) -> Option<Vec<Record>> {
     }
 }
 
-/// The part of a Service that a name stands for.
+/// What a DNS name refers to: a whole Service, one of its endpoints, or one of its ports.
 #[derive(Clone, Copy, PartialEq)]
 enum Part<'a> {
     Whole,

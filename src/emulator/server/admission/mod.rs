@@ -50,8 +50,8 @@ pub struct Webhooks {
 }
 
 impl Webhooks {
-    /// Chooses the webhooks to serve. Without a token anyone may call them, as in real OpenShift, so only the webhooks
-    /// without side effects are served.
+    /// Chooses the webhooks to serve. Without a token, callers are not authenticated, as in real OpenShift. In that
+    /// case only the webhooks without side effects are served.
     pub fn new(options: &Options, token: Option<Token>) -> Self {
         let mut served = registry::webhooks(options);
         served.retain(|webhook| token.is_some() || matches!(webhook.handler, Handler::Decide(_)));

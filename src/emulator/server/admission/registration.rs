@@ -33,7 +33,8 @@ use crate::{
 
 /// A webhook's usual timeout. If the emulator is frozen, each webhook that matches a write delays it by this long.
 const TIMEOUT_SECONDS: i32 = 3;
-/// The timeout of mandatory webhooks and of those with side effects, which may themselves wait for the API server.
+/// The timeout of mandatory webhooks (`failurePolicy: Fail`), whose timing out would fail the write. It is also used
+/// for webhooks with side effects, which may themselves wait for the API server.
 const LONG_TIMEOUT_SECONDS: i32 = 10;
 
 /// How the API server calls the webhooks.
@@ -52,7 +53,7 @@ pub struct Registration {
 #[derive(Clone, Debug)]
 pub enum Address {
     Url(Url),
-    /// A Service with the listener's port.
+    /// The API server calls this Service, at the same port number as the listener's.
     Service(ObjectKey),
 }
 
@@ -206,7 +207,8 @@ fn mutating(entry: ValidatingWebhook) -> MutatingWebhook {
         match_policy: entry.match_policy,
         namespace_selector: entry.namespace_selector,
         object_selector: entry.object_selector,
-        // A mandatory webhook is called again if a later one changes the object, so that no change escapes it.
+        // A webhook with `failurePolicy: Fail` is called again if a later webhook changes the object, so that it sees
+        // that change too.
         reinvocation_policy: Some(
             if entry.failure_policy.as_deref() == Some("Fail") { "IfNeeded" } else { "Never" }.to_owned(),
         ),

@@ -51,7 +51,8 @@ pub struct Card {
 struct Waiter<'a> {
     why: &'a Explanation,
     row: Option<&'a Row>,
-    /// The object's root causes, as the messages by which `why` groups the waits of a whole cluster.
+    /// The messages of the object's root causes. They are the same messages by which `why` groups waiting objects when
+    /// it explains a whole cluster.
     causes: BTreeSet<String>,
 }
 
@@ -68,8 +69,9 @@ pub fn cards(waiting: &[Explanation], listings: &[Listing], filter: &Filter, add
     Excerpt { shown: shown.collect(), more }
 }
 
-/// Leaves out an object if all of its root causes are already on cards of the kind that [speaks for](speaker_for) it,
-/// as a Machine does for its host. An object that the filter names is always kept.
+/// Leaves out an object if all of its root causes are already on the cards of a related kind, which [`speaker_for`]
+/// names. For example, a host gets no card if Machines' cards show all of its root causes. An object that the filter
+/// names is always kept.
 fn without_echoes<'a>(mut waiters: Vec<&'a Waiter<'a>>, filter: &Filter) -> Vec<&'a Waiter<'a>> {
     let told: HashSet<_> =
         waiters.iter().flat_map(|&waiter| waiter.causes.iter().map(move |cause| (waiter.kind(), cause))).collect();
@@ -80,8 +82,8 @@ fn without_echoes<'a>(mut waiters: Vec<&'a Waiter<'a>>, filter: &Filter) -> Vec<
     waiters
 }
 
-/// Returns the kind whose cards can stand in for the cards of this kind. Users look at a Machine rather than at its
-/// host, Node, set or pool, and at a claim rather than at its attachment.
+/// Returns the kind whose cards are preferred to this kind's when both show the same root causes. Users look at a
+/// Machine rather than at its host, Node, set or pool, and at a claim rather than at its attachment.
 fn speaker_for(kind: &Kind) -> Option<Kind> {
     if kind.is::<BareMetalHost>() || kind.is::<Node>() || kind.is::<MachineSet>() || kind.is::<MachineConfigPool>() {
         Some(Kind::of::<Machine>())
@@ -90,8 +92,8 @@ fn speaker_for(kind: &Kind) -> Option<Kind> {
     }
 }
 
-/// Keeps only the first of many objects with the same kind and root causes. Each object that is kept comes with the
-/// number of objects that it stands for besides itself.
+/// If more than `MOST_ALIKE` objects have the same kind and root causes, keeps only the first of them. Each object that
+/// is kept is returned with the number of such objects that were dropped in its favour.
 fn gather_alike<'a>(waiters: Vec<&'a Waiter<'a>>) -> Vec<(&'a Waiter<'a>, usize)> {
     let likeness = |waiter: &'a Waiter<'a>| (waiter.kind(), &waiter.causes);
     let mut sizes = waiters.iter().copied().counts_by(likeness);

@@ -61,7 +61,8 @@ pub fn references(ObjectId { kind, key }: &ObjectId) -> Vec<String> {
     kinds.flat_map(|kind| [format!("{kind}/{}", key.name), format!("{kind}/{key}")]).dedup().collect()
 }
 
-/// The terms by which the filter finds an answer: each of its reasons and causes, and the objects that they name.
+/// The texts in which the filter searches for one of `why`'s explanations: the messages of its reasons and their
+/// causes, and the objects that those name.
 pub fn terms_of(why: &Explanation) -> impl Iterator<Item = String> {
     let reasons = why.waits().chain(&why.later).flat_map(Reason::chain);
     reasons.flat_map(|reason| reason.objects.iter().flat_map(references).chain([reason.message.clone()]))

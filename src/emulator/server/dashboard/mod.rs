@@ -140,7 +140,8 @@ impl Dashboard {
         let turn = self.cache_throttle.turn().await;
         let mut snapshot = self.cache.read(|view| view.snapshot()).await.ok_or_else(stopping)?;
         // The kinds that only `why` reads are listed now rather than watched, so that they cost nothing while nobody
-        // looks. If the API server does not answer, the cached kinds are shown, and the page says that it is out of date.
+        // has the dashboard open. If the API server does not answer, only the cached kinds are shown, and the page
+        // warns that its data is out of date.
         let source = Source::Cluster(self.client.clone());
         let _ = timeout(LIST_TIMEOUT, why::complete(&mut snapshot, &source)).await;
         // Only a cluster from `up` has a journal.
@@ -154,7 +155,7 @@ fn crashed(error: JoinError) -> Failure {
     (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
 }
 
-/// Serves the chart, reading the journal only if it has changed since the page last asked.
+/// Serves the timeline chart. The journal is read only if it has changed since the page last asked.
 async fn timeline(State(dashboard): State<Arc<Dashboard>>, headers: HeaderMap) -> Result<Response, Failure> {
     let absent = || (StatusCode::NOT_FOUND, "this emulator keeps no journal".to_owned());
     let path = dashboard.journal.clone().ok_or_else(absent)?;

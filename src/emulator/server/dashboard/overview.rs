@@ -60,7 +60,8 @@ struct Count {
 }
 
 impl Reading {
-    /// `is_from_up` tells whether `fauxmetal up` made the cluster, and only then do the suggested commands get `--name`.
+    /// Reads the cluster's state from `view`. `is_from_up` tells whether `fauxmetal up` made the cluster. Only for such
+    /// a cluster do the commands that the page suggests include `--name`.
     pub fn of(view: &View, is_from_up: bool) -> Self {
         let infrastructure = view.named::<Infrastructure>("cluster").and_then(|it| it.status.as_ref());
         let cluster = infrastructure.map(|status| status.infrastructure_name.clone());

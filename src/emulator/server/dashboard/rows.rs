@@ -129,7 +129,8 @@ impl Row {
         own.cloned().chain([self.state.replace(' ', "")])
     }
 
-    /// Adds `why`'s answer. A row never looks fine while its object waits.
+    /// Adds `why`'s explanation of what the object waits for. A row that would look healthy is marked as waiting or as
+    /// refused.
     fn explain(&mut self, why: &Explanation) {
         if why.waits().any(|wait| wait.root_cause().code.is_refusal()) && self.tone > Tone::Held {
             (self.tone, self.state) = (Tone::Held, format!("{}, refused", self.state));

@@ -1,4 +1,4 @@
-//! Bounds the share of a thread that the dashboard takes, however many pages are open.
+//! Limits the fraction of one thread's time that the dashboard uses, however many pages are open.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,7 +13,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 /// The pause is capped, because work also seems to take long if the computer was suspended in the middle of it.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
-/// Holds the time at which the next turn may begin.
+/// Lets requests work one at a time, with a pause after each. It stores the time at which the next request may begin.
 pub struct Throttle(Arc<Mutex<Instant>>);
 
 /// One request's turn to work. Dropping the turn starts the pause, so even an abandoned request is followed by a pause.

@@ -47,7 +47,7 @@ const DEVICES: [(u8, BootTarget); 6] = {
 pub fn run(view: &View, host: &BareMetalHost, request: &Request, is_operator: bool) -> (Completion, Option<Effect>) {
     let mut state = BmcState::of(host);
     let completion = match (request.function, request.command, &request.data[..]) {
-        // These bytes describe a chassis device that speaks IPMI 2.0.
+        // These bytes describe a chassis device that supports IPMI 2.0.
         (APPLICATION, DEVICE_ID, _) => Ok(vec![0x20, 1, 1, 0, 0x02, 0x80, 0, 0, 0, 0, 0]),
         (CHASSIS, STATUS, _) => Ok(vec![bmc::present_boot(view, host).is_some().into(), 0, 0]),
         (CHASSIS, GET_BOOT_OPTION, [BOOT_FLAGS, ..]) => {

@@ -23,7 +23,8 @@ pub struct Target {
     pod: String,
 }
 
-/// A real kubelet breaks off the TLS handshake. The answer here has the words with which the API server reports that.
+/// Middleware that fails a request if the pod's Node still waits for its serving certificate. A real kubelet would
+/// break off the TLS handshake, so the response has the error text that the API server reports in that case.
 pub async fn require(
     State(cache): State<Handle>,
     Path(target): Path<Target>,

@@ -41,8 +41,8 @@ pub fn routes(client: Client) -> Router {
         .with_state(client)
 }
 
-/// The discovery document. The verb `watch` works, but is left out so that the garbage collector does not see each
-/// namespace twice.
+/// The discovery document. The verb `watch` works, but is not listed. Otherwise Kubernetes' garbage collector would
+/// watch projects too, and see each namespace twice.
 fn resources() -> Value {
     let resource = |kind: &str, verbs: &[&str]| {
         let singular = kind.to_lowercase();

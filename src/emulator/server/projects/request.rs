@@ -76,7 +76,8 @@ pub async fn create(
     let binding = role_binding(named("admin"), "ClusterRole", "admin", subject("User", &requester));
     Api::namespaced(client.clone(), &name).create(&PostParams::default(), &binding).await?;
 
-    // We wait for the service account and the UID range, so that the next line of a script can create a pod.
+    // A pod can be created only once the namespace has its `default` service account and its UID range. We wait for
+    // both, so that a script can create a pod right after `oc new-project`.
     let accounts = untyped_api::<ServiceAccount>(&client, &name);
     let is_complete = async || {
         accounts.get("default").await.is_ok()

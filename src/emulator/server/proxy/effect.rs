@@ -31,7 +31,7 @@ impl<'a> Before<'a> {
         before
     }
 
-    /// Completes the target with the object's kind and `generateName`.
+    /// Copies the stored object's kind and `generateName` into `target`, since a request's URL has neither.
     pub fn describe(&self, target: &mut Target) {
         if let Some(object) = self.object.as_ref().filter(|_| self.name.is_some()) {
             target.kind = object["kind"].as_str().map(Into::into);

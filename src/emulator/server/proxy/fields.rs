@@ -52,8 +52,8 @@ fn compare(path: &str, old: &Value, new: &Value, paths: &mut BTreeSet<String>) -
     }
 }
 
-/// Returns the parts of a value by their paths, or `None` if it is compared as a whole. The only lists that have parts
-/// are those whose items each have a `type` of their own, as conditions do.
+/// Returns a value's fields or list items by their paths, or `None` if the value is compared as a whole. A list is
+/// split into items only if each item has a distinct `type`, as conditions do.
 fn children<'a>(path: &str, value: &'a Value) -> Option<BTreeMap<String, &'a Value>> {
     let dot = if path.is_empty() { "" } else { "." };
     match value {

@@ -47,7 +47,7 @@ pub struct KeyFiles {
     pub front_proxy: [PathBuf; 2],
 }
 
-/// A pool of connections to the API server. They speak HTTP/1.1, so that each watch has a connection of its own, and
+/// A pool of connections to the API server. They use HTTP/1.1, so that each watch has a connection of its own, and
 /// holding back one watch stalls no other.
 type Pool = Client<HttpsConnector<HttpConnector>, Body>;
 
@@ -131,8 +131,8 @@ impl Upstream {
         let pool = match self.user.as_ref().filter(|user| jiff::Timestamp::now().as_second() <= user.expiry) {
             None => &self.tls.without_certificate,
             Some(user) => {
-                // On this connection, the API server would also trust identity headers that the pod has set itself, so
-                // those are removed.
+                // The request goes out with the front proxy's certificate, so the API server trusts all of its identity
+                // headers. Any that the pod has set itself are therefore removed.
                 let headers = request.headers_mut();
                 let claimed = headers.keys().filter(|name| name.as_str().starts_with(IDENTITY_PREFIX));
                 claimed.cloned().collect_vec().into_iter().for_each(|name| _ = headers.remove(name));

@@ -1,4 +1,5 @@
-//! Keeps the trace for `explore`, and decides when its disturbance fires and which watches the disturbance holds back.
+//! Keeps the trace, which is the recording of the pods' requests that `explore` reads. It also decides when the
+//! [`Disturbance`] that `explore` injects fires, and which watches that disturbance holds back.
 
 use std::collections::BTreeMap;
 
@@ -19,10 +20,12 @@ pub struct Tracer {
     disturbance: Option<Disturbance>,
     /// How many requests of the trace have matched the trigger.
     matched: usize,
-    /// The pod of each unanswered write that may turn out to trigger the holding back of a watch. A write's watch event
-    /// can arrive before the write's answer, so these pods' watches are held back already.
+    /// The pods that have sent a write which may trigger a disturbance that holds back their watches. Whether it does
+    /// is known only once the write is answered. But the write's watch event can arrive before the answer, so these
+    /// pods' watches are held back until then.
     undecided: Vec<ObjectKey>,
-    /// How many watches of each resource the pods of each role have open.
+    /// How many watches are open, by the watching pod's [`Role`] (its name with the generated parts masked) and by the
+    /// watched resource.
     watches: BTreeMap<(Role, Resource), usize>,
 }
 

@@ -1,4 +1,4 @@
-//! One Redfish service that stands for the BMC of every host.
+//! One Redfish service that acts as the BMC of every host.
 //!
 //! A client sees only the hosts whose Secret holds the client's credentials, so the service looks like a single
 //! server's BMC. [`service`] decides what a request means, and this file does the I/O.

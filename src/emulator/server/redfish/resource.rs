@@ -58,7 +58,8 @@ impl<'a> Resource<'a> {
                 ["Systems", host, ref part @ ..] => Self::Host(host, Part::parse(part)?),
                 ["Managers"] => Self::Managers,
                 ["Managers", host] => Self::Host(host, Part::Manager),
-                // Older clients look for virtual media here, without following a link.
+                // Older clients assume that virtual media is under the manager, and do not follow the link that says
+                // where it is.
                 ["Managers", host, "VirtualMedia", ..] => Self::Host(host, Part::parse(&rest[2..])?),
                 _ => return None,
             },

@@ -9,9 +9,9 @@ use super::{
     packet::{Completion, MESSAGE, PROTECTED, Packet, Reader, Request},
 };
 
-/// How many sessions are kept. Clients that die leave their sessions open, so the oldest is ended to make room.
-/// Logged-in sessions are counted separately. Otherwise anyone could push them out by starting logins, which needs no
-/// password.
+/// How many sessions are kept. Clients that die leave their sessions open, so the oldest is ended to make room. The
+/// limit applies separately to logged-in sessions and to unfinished logins. With one shared limit, anyone could push
+/// out the logged-in sessions by starting logins, which needs no password.
 const MOST_SESSIONS: usize = 32;
 
 /// The payload types of the key exchange's requests. Each response's type is its request's type plus one.
