@@ -55,8 +55,8 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
     let report = check::run(&source, target.as_ref().and_then(TargetCluster::ours), options).await?;
     let printed = args.output.print(&report);
     args.options.write_junit(|| report.junit())?;
-    // If both the check and the printing have failed, the check's error is returned. A closed stdout alone exits with
-    // success, and must not hide a failed check.
+    // If both the check and the printing have failed, the check's error is returned. The error for a closed stdout
+    // makes the program exit with code 0, so returning that error would hide the failed check.
     verdict(&report).and(printed)
 }
 

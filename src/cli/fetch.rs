@@ -1,4 +1,5 @@
-//! `fauxmetal fetch`: fills the cache with the control plane and prints its folder, which is how the tests find it.
+//! `fauxmetal fetch`: downloads the control plane's programs into the cache, and prints the folder that holds them. The
+//! tests use this command to find those programs.
 
 use std::path::PathBuf;
 

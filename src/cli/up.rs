@@ -25,7 +25,8 @@ use crate::{
     },
 };
 
-// No flag has a default here, because leaving one out keeps an existing cluster's value.
+// The flags have no clap defaults, because `up` must see which flags were left out: for those, an existing cluster
+// keeps its current value.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Start a new cluster in the state that `snapshot save --output` has written to this file

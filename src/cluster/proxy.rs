@@ -1,6 +1,7 @@
-//! The client by which `explore` traces and disturbs the requests of bound pods.
+//! The client with which `explore` controls the emulator's API proxy. Pods whose containers really run send their API
+//! requests through that proxy, which can record the requests in a *trace* and can disturb them.
 //!
-//! A trace lives in the emulator's memory, so it ends with the emulator.
+//! A trace is kept only in the emulator's memory, so it is lost when the emulator ends.
 
 use std::fs::File;
 

@@ -1,8 +1,8 @@
-//! Restarts the real control plane on the programs of another version of OpenShift, as an upgrade asks with a
-//! [`ProgramSwitch`].
+//! Restarts the API server, the controller manager and the scheduler with the binaries of another version of OpenShift.
+//! During a cluster upgrade, the emulator requests this by creating a [`ProgramSwitch`].
 //!
-//! The new version is saved in the cluster's record after the old programs have ended and before the new ones start.
-//! So whenever this is cut off, `up` starts the three programs in one version.
+//! The new version is saved in the cluster's record after the old programs have ended and before the new ones start. So
+//! at whatever point a switch is interrupted, the next `up` runs all three programs in the same version.
 
 use std::{
     convert::Infallible,
@@ -33,7 +33,8 @@ use crate::{
 /// How long to wait before a switch that has failed, such as for lack of a network, is tried again.
 const RETRY_PERIOD: Duration = Duration::from_secs(10);
 
-/// The external store that holds the requests.
+/// Holds the [`ProgramSwitch`] requests in memory. As an [`ExternalStore`], it lets planners create and watch them like
+/// API objects, although no API server stores them.
 #[derive(Default)]
 pub struct ProgramSwitches {
     table: Mutex<Table<ProgramSwitch>>,
@@ -49,8 +50,8 @@ impl Row for ProgramSwitch {
 }
 
 impl ProgramSwitches {
-    /// Carries out the requests. An embedded cluster's programs end with the thread that starts them, so this must run
-    /// on the cluster's own thread.
+    /// Carries out each requested switch, and retries one that fails. In a cluster that is embedded in a test's
+    /// process, a program ends with the thread that started it, so this must run on the cluster's own thread.
     pub async fn serve(&self, cluster: &Cluster, client: &Client) -> Result<Infallible> {
         loop {
             let open = self.table().rows().find(|it| !it.status.as_ref().is_some_and(|it| it.is_done)).cloned();
@@ -108,7 +109,8 @@ async fn switch(cluster: &Cluster, client: &Client, to: OpenShift) -> Result<()>
     let _lock = cluster.lock().await?;
     let mut record = cluster.record()?;
     if record.openshift != to {
-        // A snapshot may have been restored since the request was made.
+        // The switch is skipped if the cluster is no longer upgrading to this version. That happens if a snapshot has
+        // been restored since the request was made.
         if !is_upgrading_to(client, to).await? {
             return Ok(());
         }
@@ -130,12 +132,13 @@ async fn is_upgrading_to(client: &Client, to: OpenShift) -> Result<bool> {
 }
 
 impl Cluster {
-    /// Ends Kubernetes' programs, and records that they are to start in another version. The caller holds the lock.
+    /// Kills the API server, the controller manager and the scheduler, and saves version `to` in the cluster's record,
+    /// so that they next start in that version. The caller must hold the cluster's lock.
     pub(super) async fn change_version(&self, record: &mut ClusterRecord, to: OpenShift) -> Result<()> {
         for program in Program::OF_KUBERNETES.into_iter().rev() {
             self.process(program).kill().await?;
         }
-        // A folder that the user has named holds the programs of the old version.
+        // The user's `--bin-dir` is forgotten, since that folder holds the programs of the old version.
         (record.openshift, record.bin_dir) = (to, None);
         record.save(&self.folder)
     }

@@ -76,8 +76,8 @@ impl Cluster {
         self.vm_folder()?.map_or(Ok(Vec::new()), |vm_folder| recorded_domains(&vm_folder))
     }
 
-    /// The folder of the VMs. If its settings are missing or damaged and no VM depends on them, this returns `None`,
-    /// and `up` writes new ones.
+    /// Returns the folder that holds the VMs' files, with the VM settings that are saved in it. If the settings are
+    /// missing or damaged and the cluster has no VMs, this returns `None`, and `up` writes new settings.
     pub fn vm_folder(&self) -> Result<Option<VmFolder>> {
         let path = self.folder.join(VMS_FOLDER);
         if VmFolder::record_files(&path)?.is_empty() {

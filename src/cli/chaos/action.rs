@@ -51,8 +51,9 @@ pub enum Action {
 }
 
 impl Action {
-    /// Returns the shell command that is equivalent to this action. Only a Node's name needs quoting, since it is read
-    /// from a nodeRef. The API server has validated the other names.
+    /// Returns the shell command that is equivalent to this action. Only a Node's name needs shell quoting, since it
+    /// comes from a Machine's `status.nodeRef`, which may hold any text. The other names are objects' own names, which
+    /// the API server has validated.
     pub fn command_line(&self, fauxmetal: &str) -> String {
         let kubectl = format!("{fauxmetal} kubectl -- -n {NAMESPACE}");
         match self {

@@ -91,7 +91,8 @@ fn annotated_scale_down(random: &mut Rng, targets: &Targets) -> Option<Vec<Actio
     scale_away(random, targets, targets.set(&machine.set)?, &[machine])
 }
 
-/// Deletes a Machine, but not during a scale-down, when `check` could mistake the deletion for the set's own choice.
+/// Deletes a Machine, unless its MachineSet is scaling down. `check` could then mistake the deletion for one that the
+/// set has made, and report that the set chose the wrong Machine.
 fn delete_machine(random: &mut Rng, targets: &Targets) -> Option<Vec<Action>> {
     let machine = any_dispensable(random, targets)?;
     let set = targets.set(&machine.set)?;

@@ -25,8 +25,8 @@ use crate::{
 };
 
 const MASTER: &str = "master";
-/// A deletion deadline below this sets `has_short_deadline`. This duration is far longer than any one fault lasts,
-/// because faults that follow one another can hold up the same deletion.
+/// `Targets::has_short_deadline` is true if the cluster's deadline for deleting a Machine is shorter than this. The
+/// threshold is far longer than any one fault lasts, because several faults in a row can hold up the same deletion.
 const AMPLE_DEADLINE: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Debug, Default)]
@@ -50,8 +50,8 @@ pub struct Set {
     pub is_autoscaled: bool,
 }
 
-/// A Machine of a MachineSet. Members sort by their Node's name first, because Machines' names differ from one cluster
-/// to the next.
+/// A Machine of a MachineSet. Members sort by their Node's name first, so that a seed picks the same member on every
+/// cluster. Machines' own names differ from one cluster to the next.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Member {
     pub node: Option<String>,

@@ -65,8 +65,9 @@ impl CleanupProcess {
             .args(["exec-cleanup", "--name", cluster.name().as_str(), "--id", &mark.to_string()])
             .args(keep.then_some("--keep"))
             .args(artifacts.into_iter().flat_map(|it| ["--artifacts".as_ref(), it.folder().as_os_str()]));
-        // The cleanup process must survive a signal to `exec`'s process group, so it gets its own group. If this `exec`
-        // runs inside another, the empty `EXEC_ID_VARIABLE` keeps the outer `exec` from killing the cleanup process.
+        // The cleanup process must survive a signal to `exec`'s process group, so it gets its own group. This `exec`
+        // may itself be the command of another `exec`, which kills all of its command's processes when it ends. An
+        // empty `EXEC_ID_VARIABLE` exempts the cleanup process from that.
         command.process_group(0).env(EXEC_ID_VARIABLE, "");
         let process = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().context("cannot start a process")?;
         Ok(Self { process, cluster: cluster.clone(), descendants: Descendants { mark, command: None }, keep })

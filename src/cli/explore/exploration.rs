@@ -1,4 +1,5 @@
-//! Runs an exploration: first the undisturbed runs, and then trials until the time of `--budget` is spent.
+//! Runs an exploration. First the test runs a few times undisturbed, to learn what is normal. Then *trials*, which are
+//! runs with one disturbance each, follow until the time of `--budget` is spent.
 //!
 //! The parallel jobs are futures within one task, so they share their state in cells. No borrow of a cell is held
 //! across an `await`.
@@ -134,8 +135,8 @@ impl<'a> Exploration<'a> {
         }
     }
 
-    /// Runs the test undisturbed, and adds the run to the baseline. The end state is read no sooner than `patience`
-    /// after the test has ended.
+    /// Runs the test undisturbed, and adds the run to the baseline, with which trials are compared. The objects' final
+    /// state is read no sooner than `patience` after the test has ended.
     async fn run_undisturbed(&self, rig: &mut Rig<'_>, patience: Duration) -> Result<()> {
         let (quiet, known) = self.terms();
         let mut run = Run::test(rig, None, None).await?;

@@ -48,7 +48,8 @@ pub async fn end_leadership(client: &Client, pod: &ObjectKey) -> Result<bool> {
     Ok(!held.is_empty())
 }
 
-/// The endpoints of the admission webhooks that a pod serves, each with whether it is ready.
+/// Finds the pod's endpoints in the Services of admission webhooks, and returns for each whether it is ready. The
+/// result is empty if the pod serves no webhook.
 pub async fn webhook_endpoints(client: &Client, pod: &ObjectKey) -> Result<Vec<bool>> {
     let all = ListParams::default();
     let validating = Api::<ValidatingWebhookConfiguration>::all(client.clone()).list(&all).await?;

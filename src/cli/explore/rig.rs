@@ -26,12 +26,14 @@ use crate::{
     system::log,
 };
 
-/// The pause between two polls of the proxy's trace.
+/// The pause between two polls of the trace, which is the list of the operator's requests that the emulator's API proxy
+/// records.
 pub const PAUSE: Duration = Duration::from_millis(25);
 /// How long the operator must be silent to count as at rest, before any run has shown how long its pauses are.
 pub const FIRST_QUIET: Duration = Duration::from_secs(2);
 
-/// The resources that the bound pods watch, each with the [`Role`] of the watching pod.
+/// The resources that the bound pods (those whose containers really run) watch. Each comes with the watching pod's
+/// [`Role`], an identity that the pod shares with its replicas and replacements.
 pub type Watched = BTreeSet<(Role, Resource)>;
 
 pub struct Rig<'a> {

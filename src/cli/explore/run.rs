@@ -119,7 +119,8 @@ impl<'r, 'a> Run<'r, 'a> {
         Ok(())
     }
 
-    /// Waits until the disturbance is over, and the operator has had the chance to learn what it has missed.
+    /// Waits until the disturbance no longer holds back any watch, and the operator's requests show that it has
+    /// recovered, for example by listing objects again. The wait for that recovery lasts at most `--settle`.
     async fn until_caught_up(&mut self, strike: &Strike) -> Result<()> {
         let mut over_at = Instant::now();
         while self.trace.is_holding || !(strike.is_overcome_in(&self.trace) || over_at.elapsed() >= self.settle()) {

@@ -50,8 +50,8 @@ impl Cluster {
         put(&client, &bindings.to_config_map()).await
     }
 
-    /// Returns the program or image that a request binds its image name to. An archive or a registry's image is
-    /// unpacked first.
+    /// Returns what will run for the request's image name: a program of this machine, or an unpacked image. If the
+    /// request names an archive or a registry's image, this unpacks it.
     pub(super) async fn image_source(&self, BindRequest { image, origin }: &BindRequest) -> Result<ImageSource> {
         let (tools, images) = (tools()?, Folder::of_cluster(&self.folder)?.images());
         let source = match origin {

@@ -1,4 +1,6 @@
-//! Stores bundles in the cluster: those that every Subscription may choose, and those that `install` has brought.
+//! Stores OLM bundles in ConfigMaps. An *offered* bundle is in the catalog, and any Subscription may choose it. A
+//! bundle that `install` stores is used only by the Subscription that is *pinned* to it, by an annotation that names
+//! the bundle's ConfigMap.
 
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
@@ -22,7 +24,8 @@ use crate::{
 };
 
 impl Cluster {
-    /// Offers bundles to the Subscriptions of every source. Each replaces an offered one of the same package and name.
+    /// Adds bundles to the catalog, where a Subscription finds them whichever CatalogSource it names. Each bundle
+    /// replaces any bundle in the catalog that has the same package and name.
     pub async fn offer(&self, bundles: &[Bundle]) -> Result<()> {
         for bundle in bundles {
             let name = format!("offered-{}-{:08x}", bundle.package, Digest::of(&[&bundle.name]).0 as u32);
@@ -58,15 +61,17 @@ impl Cluster {
     }
 }
 
-/// Stores a bundle for the one Subscription that will be pinned to it, and returns the ConfigMap's name. The name is
-/// new each time, so that installing the same version again makes a new InstallPlan.
+/// Stores a bundle for `install`, and returns the name of its ConfigMap. The caller then *pins* a Subscription to the
+/// bundle, by putting that name in the Subscription's `BUNDLE_ANNOTATION`. The name is new each time, so that
+/// installing the same version again makes a new InstallPlan.
 pub async fn store_for_pin(client: &Client, bundle: &Bundle) -> Result<String> {
     let name = format!("installed-{}-{:08x}", bundle.package, fastrand::u32(..));
     store(client, bundle, &name, false).await?;
     Ok(name)
 }
 
-/// Deletes the bundles of a package that `install` has stored, and to which no Subscription is pinned any more.
+/// Deletes the bundles of a package that `install` has stored, except those that a Subscription still names in its
+/// `BUNDLE_ANNOTATION`.
 pub async fn remove_unpinned(client: &Client, package: &str) -> Result<()> {
     let subscriptions = list::<Subscription>(client, "").await?;
     for (name, entry) in stored(client).await? {

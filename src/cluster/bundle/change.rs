@@ -1,4 +1,5 @@
-//! Subscribes to a bundle that has passed every check, and undoes a first install that fails anyway.
+//! Installs a bundle that has passed the preflight checks, by pointing a Subscription at it. If a package's first
+//! install fails despite those checks, this module undoes it.
 
 use std::time::Duration;
 
@@ -38,12 +39,13 @@ use crate::{
     },
 };
 
-/// The source that a Subscription from `install` names. Any name would do, since every source has the same bundles.
+/// The CatalogSource that `install` names in the Subscriptions that it creates. Any name would do, since the emulated
+/// OLM offers the same bundles under every source's name.
 const SOURCE: &str = "fauxmetal";
 
 /// An install or an upgrade that is ready to be written.
 pub struct Change {
-    /// The bundle, without the objects that are skipped.
+    /// The bundle, without the objects that will not be written, such as those that `--skip-missing-kinds` leaves out.
     pub bundle: Bundle,
     pub owner: Owner,
     pub group: Group,
@@ -85,7 +87,9 @@ impl Change {
         follow::until_deployed(client, owner, edition, timeout).await
     }
 
-    /// Pins the package's Subscription to a stored bundle. A Subscription of the user's keeps its `spec.config`.
+    /// Makes the package's Subscription install the bundle in the ConfigMap named `pin`, whatever the catalog offers.
+    /// If the Subscription exists, only its annotation is patched, so that it keeps the user's `spec.config`. Otherwise
+    /// it is created.
     async fn subscribe(&self, client: &Client, pin: &str) -> Result<()> {
         let Owner { package, namespace, .. } = &self.owner;
         if let Some(own) = list::<Subscription>(client, namespace).await?.iter().find(|it| it.spec.package == *package)
@@ -119,7 +123,9 @@ impl Change {
     async fn undo(&self, client: &Client) -> Result<()> {
         let (owner, mut store) = (&self.owner, Store::new(client));
         removal::unsubscribe(client, owner).await?;
-        // An older object that the user has handed to the bundle stays, so it must lose the stamp first.
+        // The user can let a bundle take over an existing object, by giving it the package's label. Such an object must
+        // survive the undo. OLM deletes the objects that have the package's `Stamp` annotation when the CSV is deleted,
+        // so that annotation is removed first.
         for Wanted { manifest, existing, .. } in &self.wanted {
             if existing.as_ref().is_some_and(|it| owner.has_labelled(&it.metadata)) {
                 store

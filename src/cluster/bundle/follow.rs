@@ -27,19 +27,22 @@ use crate::{
     },
 };
 
-/// OLM tries a refused write for a minute or more. A user at a terminal is told after this time.
+/// How long OLM may keep reporting a problem, such as a refused write, before the install fails. OLM itself retries for
+/// a minute or more, which is too long to keep a user waiting.
 const REFUSAL_TIME: Duration = Duration::from_secs(5);
-/// OLM gets at least this long for a step, since a short `--timeout` is meant for the operator's pods.
+/// The shortest timeout for each of OLM's steps. A user who gives a shorter `--timeout` wants to limit the wait for the
+/// operator's pods, and not the wait for OLM.
 const LEAST_TIMEOUT: Duration = Duration::from_secs(30);
 
 enum State<T> {
     Done(T),
     Waiting(String),
-    /// Something is wrong, but may pass in a moment.
+    /// OLM reports a problem, which may be temporary. The wait fails if problems persist for `REFUSAL_TIME`.
     Refused(String),
 }
 
-/// Waits for the InstallPlan of a pinned bundle, and returns its edition.
+/// Waits until the InstallPlan for the bundle in the ConfigMap named `pin` is complete. Returns the plan's
+/// `spec.generation`, called the *edition*, which is higher for each later install of the package.
 pub async fn until_plan_is_complete(client: &Client, owner: &Owner, pin: &str, timeout: Duration) -> Result<u64> {
     until(timeout, async || {
         let plans = list::<InstallPlan>(client, &owner.namespace).await?;
@@ -57,8 +60,9 @@ pub async fn until_plan_is_complete(client: &Client, owner: &Owner, pin: &str, t
     .await
 }
 
-/// Waits until this edition has written all of the CSV's objects. Until then, a Deployment that is available may be
-/// that of the earlier version.
+/// Waits until OLM has written all of the CSV's objects for this install. `edition` is the install's number, which OLM
+/// records in an annotation on each Deployment that it writes. Before then, a Deployment that is available may still be
+/// running the earlier version.
 pub async fn until_deployed(client: &Client, owner: &Owner, edition: u64, timeout: Duration) -> Result<()> {
     until(timeout, async || {
         let deployments =
@@ -107,7 +111,8 @@ async fn judge_csv(client: &Client, owner: &Owner, is_done: impl Fn(&Csv) -> boo
     })
 }
 
-/// The API server's answer to a write that the emulator makes for this object, if it is refused.
+/// If the API server keeps refusing a write that the emulator makes on behalf of the object `waiter`, returns the
+/// server's error message.
 async fn refusal(client: &Client, waiter: &ObjectId) -> Result<Option<String>> {
     let records = [trimmed::config_maps().within(SETTINGS_NAMESPACE)];
     let snapshot = Snapshot::take(&Source::Cluster(client.clone()), &records).await?;

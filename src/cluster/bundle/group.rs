@@ -14,12 +14,14 @@ use crate::{
     model::shorthand::{named_in, string_map},
 };
 
-/// This label marks a group that goes with the last operator of its namespace.
+/// This label marks an OperatorGroup that `install` has created, and that is deleted when the last operator in its
+/// namespace is uninstalled.
 const LABEL: &str = "fauxmetal.test/made-by-install";
-/// The group that OpenShift has in its namespace for operators.
+/// The name of the OperatorGroup that OpenShift has in the namespace `openshift-operators`.
 const GLOBAL_GROUP: &str = "global-operators";
 
-/// Returns the group to make for an operator, which watches all namespaces or else its own.
+/// Returns the OperatorGroup to create in an operator's namespace. The group targets all namespaces if `watches_all` is
+/// true or the namespace is `openshift-operators`. Otherwise it targets only its own namespace.
 pub fn for_operator(namespace: &str, watches_all: bool) -> Group {
     let is_global = namespace == OPERATORS_NAMESPACE;
     Group {

@@ -13,8 +13,8 @@ use crate::{
     model::olm::marks::Owner,
 };
 
-/// Lists the objects of a kind. An empty namespace stands for all. As in the emulator, an object that cannot be decoded
-/// is left out.
+/// Lists the objects of a kind in `namespace`, or in all namespaces if `namespace` is empty. As in the emulator, an
+/// object that cannot be decoded is left out.
 pub async fn list<K: Object>(client: &Client, namespace: &str) -> Result<Vec<K>> {
     let kind = Kind::of::<K>();
     let listed = kind.api::<RawObject>(client, namespace).list(&ListParams::default()).await;

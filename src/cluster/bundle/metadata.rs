@@ -22,10 +22,12 @@ const ANNOTATIONS_FILE: &str = "metadata/annotations.yaml";
 const PACKAGE: &str = "operators.operatorframework.io.bundle.package.v1";
 const CHANNELS: &str = "operators.operatorframework.io.bundle.channels.v1";
 const DEFAULT_CHANNEL: &str = "operators.operatorframework.io.bundle.channel.default.v1";
-/// The annotations of a CSV in which its author lists properties, and the versions that it upgrades directly.
+/// Two annotations that a bundle's author may put on its ClusterServiceVersion (CSV). `olm.properties` lists further
+/// properties of the bundle. `olm.skipRange` gives the versions that can be upgraded directly to this bundle.
 const DECLARED_PROPERTIES: &str = "olm.properties";
 const SKIP_RANGE: &str = "olm.skipRange";
-/// A package's name is a part of several objects' names, which may have 253 characters.
+/// The most characters in a package's name. The name becomes part of several objects' names, which Kubernetes limits to
+/// 253 characters, so this limit leaves room for the rest of those names.
 const LONGEST_PACKAGE: usize = 120;
 
 pub struct Metadata {
@@ -41,7 +43,7 @@ pub struct Metadata {
 struct Property {
     #[serde(rename = "type")]
     type_: String,
-    /// The value is kept as text, since the number 4.20 would become 4.2.
+    /// The value is kept as raw JSON text, since parsing a version such as 4.20 as a number would turn it into 4.2.
     value: Box<RawValue>,
 }
 
@@ -55,7 +57,7 @@ impl Metadata {
         let file = folder.join(ANNOTATIONS_FILE);
         ensure!(file.is_file(), "{} is no OLM bundle: it lacks {ANNOTATIONS_FILE}", folder.display());
         let annotations = section(folder, "annotations")?;
-        // YAML reads a channel such as 4.21 as a number.
+        // Numbers are accepted as text too, since YAML parses an unquoted channel name such as 4.21 as a number.
         let text = |key: &str| match &annotations[key] {
             Value::Number(number) => Some(number.to_string()),
             other => other.as_str().filter(|text| !text.is_empty()).map(str::to_owned),
@@ -118,7 +120,9 @@ fn section(folder: &Path, name: &str) -> Result<Value> {
     Ok(documents.iter().find_map(|document| document.get(name)).cloned().unwrap_or_default())
 }
 
-/// Picks the required packages and APIs. Their types have the `suffix` among properties, and none among dependencies.
+/// Returns the packages and APIs that the entries of `list` require. Such an entry has the type `olm.package` or
+/// `olm.gvk`, followed by `suffix`. The suffix is `.required` in a list of properties, and empty in a list of
+/// dependencies.
 fn needs(list: &[Property], suffix: &str) -> Result<Vec<Need>> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]

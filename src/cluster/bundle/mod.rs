@@ -1,8 +1,9 @@
-//! `install`, `uninstall` and `catalog`: short ways to the objects that the emulator's OLM works on.
+//! The commands `install`, `uninstall` and `catalog`. They create and delete the objects that the emulated OLM acts on,
+//! such as Subscriptions, so that the user need not write those by hand.
 //!
-//! An install has three parts. The [`preflight`] runs every check that can refuse a bundle, before any of it is
-//! written. The [`change`] stores the bundle, and pins a Subscription to it. The command then [`follow`]s OLM's work,
-//! and the [`rollout`] of the operator's Deployments.
+//! An install has three steps. First, [`preflight`] runs every check that can refuse a bundle, before any of it is
+//! written. Next, [`change`] stores the bundle in a ConfigMap, and points a Subscription at it. Last, the command waits
+//! for OLM's work ([`follow`]) and for the operator's Deployments ([`rollout`]).
 
 mod catalog;
 mod change;
@@ -74,7 +75,8 @@ impl Cluster {
         Ok(())
     }
 
-    /// Returns a client, or fails if nothing would act on a Subscription.
+    /// Returns a client for the cluster. Fails if the emulated OLM is not running, since nothing would then act on a
+    /// Subscription, or if `up` has yet to migrate the cluster from an earlier release of fauxmetal.
     async fn client_with_olm(&self) -> Result<Client> {
         let (client, record) = (self.client().await?, self.record()?);
         ensure!(

@@ -8,7 +8,8 @@ use crate::cluster::{bindings::BindRequest, manifests::MissingKinds};
 pub struct InstallOptions {
     pub namespace: Option<String>,
     pub missing_kinds: MissingKinds,
-    /// The images to bind. They are bound only once it is clear that the bundle is not refused.
+    /// The images whose containers should really run (`--image`). They are bound only after the bundle has passed the
+    /// preflight checks, so that a refused install changes nothing.
     pub images: Vec<BindRequest>,
     /// How long to wait for each Deployment.
     pub timeout: Duration,

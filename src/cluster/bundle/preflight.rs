@@ -57,7 +57,7 @@ pub async fn check(cluster: &Cluster, client: &Client, bundle: &Bundle, options:
 
     let (mut bundle, csv) = (bundle.clone(), future_csv(bundle, &owner));
     let snapshot = Snapshot::take(&Source::Cluster(client.clone()), &olm::watches_for_why()).await?;
-    // A view cannot be held across a request, so all that is needed of it is read here.
+    // A `View` cannot be held across an `await`, so everything that is needed from it is read in this block.
     let (group, needs_namespace, old_crds) = {
         let view = snapshot.view(Timestamp::now());
         ensure_required_crds(&view, &bundle)?;
@@ -82,7 +82,8 @@ pub async fn check(cluster: &Cluster, client: &Client, bundle: &Bundle, options:
     Ok(Change { bundle, owner, group, needs_namespace, is_first, wanted })
 }
 
-/// `earlier` holds the package's present installs. Only Subscriptions can have made more than one.
+/// Chooses the namespace to install the bundle in. `earlier` lists the package's existing installs, one for each
+/// namespace. `install` never puts a package in a second namespace, but the user's own Subscriptions can.
 fn namespace_for(cluster: &Cluster, bundle: &Bundle, options: &InstallOptions, earlier: &[Owner]) -> Result<String> {
     let (package, namespaces) = (&bundle.package, earlier.iter().map(|it| it.namespace.as_str()).collect_vec());
     let chosen = match (options.namespace.as_deref(), &namespaces[..]) {
@@ -99,7 +100,8 @@ fn namespace_for(cluster: &Cluster, bundle: &Bundle, options: &InstallOptions, e
     Ok(chosen.to_owned())
 }
 
-/// The bundle's CSV as OLM will see it: younger than every other, and of a later edition.
+/// Returns the bundle's CSV as OLM will see it once it is installed. It gets the highest possible creation time and
+/// install number (`Origin::edition`), so that it counts as newer than every existing CSV.
 fn future_csv(bundle: &Bundle, owner: &Owner) -> Csv {
     let mut csv = Csv { metadata: bundle.csv.object.metadata.clone(), spec: bundle.spec.clone(), ..Csv::default() };
     csv.metadata.namespace = Some(owner.namespace.clone());
@@ -117,7 +119,8 @@ fn ensure_required_crds(view: &View, bundle: &Bundle) -> Result<()> {
     Ok(())
 }
 
-/// Fails if OLM would not install the CSV, and otherwise returns the group in which it will run.
+/// Fails if OLM would not install the CSV. Otherwise returns the OperatorGroup of the CSV's namespace, or the one that
+/// `install` will create if the namespace has none.
 fn admit(view: &View, bundle: &Bundle, csv: &Csv) -> Result<Group> {
     let namespace = csv.key().namespace;
     if view.named::<Namespace>(&namespace).is_some_and(Meta::is_deleting) {
@@ -160,7 +163,7 @@ fn all_objects(bundle: &Bundle, csv: &Csv, group: &Group, authority: &str) -> Re
     all.map(with_file).collect()
 }
 
-/// The objects of a CRD, in the version in which they are stored.
+/// Lists all custom resources of a CRD, in the API version in which they are stored.
 async fn objects_of(client: &Client, crd: &CrdOutline) -> Result<Vec<DynamicObject>> {
     let (Some(version), names) = (crd.readable_version(), &crd.spec.names) else { return Ok(Vec::new()) };
     let api_version = format!("{}/{version}", crd.spec.group).into();

@@ -84,7 +84,8 @@ impl Bundle {
     fn read(folder: &Path) -> Result<Self> {
         let metadata = Metadata::read(folder)?;
         let mut all = read::path(&folder.join("manifests"))?;
-        // Generators write nulls, which OLM drops and which the API server would refuse in an apply.
+        // Tools that generate manifests often write fields with the value null. These are removed, as OLM removes them,
+        // because the API server would refuse them in a server-side apply.
         all.iter_mut().for_each(|it| it.object.data = json::without_nulls(it.object.data.take()));
         let (csvs, manifests): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|it| it.kind.kind == "ClusterServiceVersion");

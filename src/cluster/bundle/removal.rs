@@ -24,7 +24,8 @@ pub async fn unsubscribe(client: &Client, owner: &Owner) -> Result<()> {
     remove_plans(client, owner, u64::MAX).await
 }
 
-/// Deletes a package's InstallPlans of earlier editions than this one, and the bundles that were stored for them.
+/// Deletes the InstallPlans of a package's earlier installs, which are those whose `spec.generation` is below
+/// `edition`. Also deletes the bundles that `install` stored for them.
 pub async fn remove_plans(client: &Client, owner: &Owner, edition: u64) -> Result<()> {
     for plan in list::<InstallPlan>(client, &owner.namespace).await? {
         if owner.has_labelled(&plan.metadata) && plan.spec.generation < edition {
@@ -34,13 +35,14 @@ pub async fn remove_plans(client: &Client, owner: &Owner, edition: u64) -> Resul
     catalog::remove_unpinned(client, &owner.package).await
 }
 
-/// Deletes a package's CSVs, and waits until they are gone. OLM lets a CSV go only after its objects.
+/// Deletes a package's CSVs, and waits until they are gone. OLM removes a CSV's finalizer only after deleting the
+/// objects that it installed for that CSV, so those are then gone too.
 pub async fn remove_csvs(client: &Client, owner: &Owner) -> Result<()> {
     let _step = progress::step("Removing the bundle's objects");
     wait::until(&format!("the objects of {} are gone", owner.package), async || {
         let mut csvs = list::<Csv>(client, &owner.namespace).await?;
         csvs.retain(|csv| Owner::of(csv).package == owner.package);
-        // The oldest goes first, since it would be installed again once its successor is gone.
+        // The oldest CSV is deleted first. If its successor were deleted first, OLM would install the older CSV again.
         for csv in csvs.iter().filter(|csv| !csv.is_deleting()).sorted_by_key(|csv| Origin::edition_of(csv)) {
             delete::<Csv>(client, &owner.namespace, csv.short_name()).await?;
         }

@@ -1,4 +1,4 @@
-//! Reads, tries out and changes single objects of any kind.
+//! Reads, dry-runs, patches and deletes single objects of any kind.
 
 use std::fmt::Debug;
 
@@ -26,7 +26,7 @@ use crate::{
 /// An object that exists in the cluster.
 #[derive(Clone, Debug)]
 pub struct Listed {
-    /// The identity has a namespace only if the object has one.
+    /// The object's group, kind, namespace and name. The namespace is `None` if the kind is cluster-scoped.
     pub identity: Identity,
     pub object: DynamicObject,
 }

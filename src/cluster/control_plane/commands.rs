@@ -58,7 +58,9 @@ pub fn command(
     let mut command = match program {
         Program::Etcd => {
             let mut command = control_plane(etcd());
-            // A write is safe once it is in etcd's log, so its database need not be synced ten times a second too.
+            // A throw-away cluster's etcd never syncs to the disk. Any other etcd commits its database every 2 s, and
+            // not every 100 ms as by default. That loses nothing, since each write is synced to the write-ahead log
+            // first.
             command.arg(if cluster.is_throwaway { "--unsafe-no-fsync" } else { "--backend-batch-interval=2s" });
             if cfg!(target_arch = "aarch64") {
                 command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
@@ -102,9 +104,11 @@ fn etcd() -> Vec<String> {
         // This etcd is the only member, so short timeouts are safe, and they make it start sooner.
         "--heartbeat-interval=20".into(),
         "--election-timeout=100".into(),
-        // etcd keeps every write since its last snapshot in memory, by default up to 100,000.
+        // etcd keeps every write since its last Raft snapshot in memory. By default it takes such a snapshot only every
+        // 100,000 writes, so a lower count saves memory.
         "--snapshot-count=5000".into(),
-        // etcd would keep five files of its log, of 61 MiB each, although it never reads those before its last snapshot.
+        // This saves disk space. By default etcd keeps five write-ahead log files of 61 MiB each, although it never
+        // reads the files from before its last Raft snapshot.
         "--max-wals=1".into(),
         "--quota-backend-bytes=8589934592".into(),
         "--logger=zap".into(),
@@ -172,7 +176,8 @@ fn controller_manager() -> Vec<String> {
         "--leader-elect=false".into(),
         "--kube-api-qps=1000".into(),
         "--kube-api-burst=2000".into(),
-        // The API server has streaming lists turned off, and would refuse each attempt.
+        // The controller manager must not try streaming lists, since our API server has `WatchList` turned off and
+        // would refuse each attempt.
         "--feature-gates=WatchListClient=false".into(),
         // The TTL controller is off. It would annotate every Node with a TTL for the kubelet's caches, which simulated
         // kubelets do not have.
@@ -187,7 +192,7 @@ fn controller_manager() -> Vec<String> {
         // Simulated Nodes rarely renew their Leases, so the grace period is long. The emulator detects lost Nodes
         // itself.
         "--node-monitor-grace-period=12h".into(),
-        // A lost Node is tainted at once, however many are lost together.
+        // The next four flags make the controller manager taint a lost Node at once, however many are lost together.
         "--node-monitor-period=1s".into(),
         "--node-eviction-rate=1000".into(),
         "--secondary-node-eviction-rate=1000".into(),

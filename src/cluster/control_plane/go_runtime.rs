@@ -1,4 +1,5 @@
-//! Tunes the Go runtime of the control plane's programs, whose defaults are made for a large server of their own.
+//! Tunes the Go runtime of the control plane's programs. Go's defaults assume that each program has a large server to
+//! itself, but here they all share the user's machine.
 
 use std::num::NonZero;
 
@@ -6,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::process::Program;
 
-/// The number of hosts for which one step of the API server's memory limit is enough. The limit grows in steps, since
-/// each change costs a restart.
+/// The API server's memory limit grows by `MEBIBYTES_PER_STEP` for every this many hosts. It grows in large steps,
+/// since each change of the limit needs a restart of the API server.
 const HOSTS_PER_STEP: usize = 1250;
 const MEBIBYTES_PER_STEP: usize = 1500;
 /// Each program other than the API server gets one core for every this many cores of the machine, since the API server
@@ -35,7 +36,7 @@ impl Default for MemoryLimit {
 
 /// Returns the environment variables for a program on a machine with this many cores.
 pub fn variables(program: Program, limit: MemoryLimit, cores: NonZero<usize>) -> [(&'static str, String); 3] {
-    // Go samples allocations for its heap profile unless it is told not to.
+    // Go samples allocations for its heap profile by default. That costs time and memory, so it is turned off.
     let no_sampling = ("GODEBUG", "memprofilerate=0".to_owned());
     match program {
         // The API server makes much garbage, so it collects only when the heap has grown sevenfold or nears the limit.

@@ -14,7 +14,7 @@ const PER_CLUSTER: u16 = 3;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ports {
     pub api: u16,
-    /// The port of the emulator's Redfish, webhooks and stub kubelet.
+    /// The port on which the emulator serves Redfish, its admission webhooks, and the kubelet API of simulated Nodes.
     pub https: u16,
     /// The port of the emulator's health, metrics and dashboard.
     pub http: u16,

@@ -1,4 +1,5 @@
-//! Saves a cluster's objects, journal and logs in a folder, which `--from` reads as a dump with its history.
+//! Saves a cluster's objects, journal and logs in a folder. Commands such as `why` and `check` can later read that
+//! folder with `--from`, in place of the cluster.
 
 use std::{
     cmp::Reverse,

@@ -24,7 +24,8 @@ pub fn redact(object: &mut Value) {
         let versions = object.pointer_mut("/spec/versions").and_then(Value::as_array_mut).into_iter().flatten();
         versions.filter_map(Value::as_object_mut).for_each(|version| _ = version.remove("schema"));
     }
-    // A stored bundle can hold Secrets, and is compressed, so they could not be masked.
+    // The ConfigMap of an OLM bundle holds the bundle's manifests in compressed form. They may include Secrets, which
+    // cannot be masked inside compressed data, so the manifests are removed.
     if let Some(files) = object.get_mut("binaryData").and_then(Value::as_object_mut) {
         files.remove(CONTENT_KEY);
     }

@@ -92,7 +92,8 @@ impl ClusterRecord {
     }
 }
 
-/// A record of version 1 names no version of OpenShift, since there was only one.
+/// Returns the version of OpenShift for a record of format version 1. Such a record lacks the field `openshift`, since
+/// fauxmetal supported only 4.21 then.
 fn openshift_of_version_1() -> OpenShift {
     OpenShift::V4_21
 }

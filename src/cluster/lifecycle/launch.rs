@@ -97,8 +97,9 @@ impl<'a> Launcher<'a> {
         let client = client::connect(&self.cluster.folder.join(pki::EMULATOR_KUBECONFIG)).await?;
         let serving = async {
             if is_restored {
-                // Readiness is checked without these two post-start hooks. They idle for a second, only to find that
-                // their objects were restored from the cache.
+                // Readiness is checked without the two post-start hooks that create the default RBAC roles and priority
+                // classes. Each hook would idle for a second, only to find that its objects were restored from the
+                // cache.
                 let hooks = "exclude=poststarthook/rbac/bootstrap-roles&exclude=poststarthook/scheduling/bootstrap-system-priority-classes";
                 return until_api_server_passes(&client, &format!("/readyz?{hooks}")).await;
             }

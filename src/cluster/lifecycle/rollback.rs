@@ -9,7 +9,7 @@ use strum::VariantArray;
 use super::launch::Launcher;
 use crate::cluster::{control_plane::process::Program, local::Cluster};
 
-/// Which programs ran before `up`, and what it has done to them since.
+/// Records which programs were running before `up`, and which of them `up` has since ended or restarted.
 pub struct Rollback<'a> {
     cluster: &'a Cluster,
     found_running: BTreeSet<Program>,

@@ -211,8 +211,8 @@ impl Cluster {
             settings::write(&client, &wanted).await
         };
         launcher.supervise(Program::Emulator, install).await?;
-        // Controllers are disabled only now, so that the user's replacement for one takes over a fully installed
-        // cluster.
+        // The emulator's controllers that `--disable` names are turned off only now, because setting up the cluster
+        // needs them. The user's own controllers then take over a complete cluster.
         launcher.emulator_without(&options.disabled, &mut record).await?;
         // The cluster itself is complete now, so `installed` is set in its record before the user's own objects are
         // added. If adding them fails and the cluster is kept, a later `up` must not create the cluster afresh.

@@ -42,7 +42,8 @@ pub async fn begin(client: &Client) -> Result<()> {
     }
     add_related_objects(client).await?;
     mark_as_part_of_release(client).await?;
-    // Writing the settings back drops the key `strict`, of which the emulator would now complain.
+    // Reading the settings and writing them back drops the obsolete key `strict`, which the emulator would otherwise
+    // report as unknown.
     match settings::read(client).await? {
         Some(stored) => settings::write(client, &stored).await,
         None => Ok(()),

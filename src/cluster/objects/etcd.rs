@@ -35,7 +35,8 @@ pub async fn create_missing(client: &Client, masters: u16, release: &Version) ->
     if masters == 0 {
         return Ok(());
     }
-    // The controller manager would make this account too, but perhaps only after the first pods were refused.
+    // The controller manager would create the `default` ServiceAccount too, but perhaps too late. The API server
+    // refuses the namespace's pods until that account exists.
     let account = ServiceAccount { metadata: named_in(ETCD_NAMESPACE, "default"), ..ServiceAccount::default() };
     create_if_missing(client, &account).await?;
     create_if_missing(client, &guard_budget(masters)).await?;

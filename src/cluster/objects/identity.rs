@@ -43,11 +43,12 @@ pub const RELATED_OBJECTS: &str = "relatedObjects";
 /// `oc adm upgrade status` counts only the ClusterOperators that have this annotation.
 pub const PART_OF_RELEASE: &str = "include.release.openshift.io/self-managed-high-availability";
 
-/// The ClusterOperators of the parts that are emulated. Older clients read the cluster's version from
-/// `openshift-apiserver`.
+/// The ClusterOperators of the OpenShift components that are emulated. `openshift-apiserver` is among them because
+/// older clients read the cluster's version from it.
 pub const OPERATORS: [&str; 5] = ["baremetal", "machine-api", "machine-config", "node-tuning", "openshift-apiserver"];
 
-/// Creates the Machine API's namespace and the identity objects, leaving alone those that exist.
+/// Creates the namespaces of the Machine API and of fauxmetal, and the objects by which tools recognise OpenShift: the
+/// ClusterVersion, Infrastructure, FeatureGate and ClusterOperators. Objects that exist are left alone.
 pub async fn create_missing(client: &Client, cluster: &ClusterName, api_url: String, release: &Version) -> Result<()> {
     let now = whole_seconds(Timestamp::now());
     tokio::try_join!(
@@ -61,7 +62,8 @@ pub async fn create_missing(client: &Client, cluster: &ClusterName, api_url: Str
     Ok(())
 }
 
-/// Creates the ClusterOperators of the parts that only a cluster from `up` has, leaving alone those that exist.
+/// Creates the ClusterOperators that only a cluster from `up` has: those of the Kubernetes control plane, the
+/// autoscaler and OLM. Any that exist are left alone.
 pub async fn create_own_operators(client: &Client, release: &Version) -> Result<()> {
     let names = OF_KUBERNETES.into_iter().chain([AUTOSCALER, OLM_OPERATOR]);
     try_join_all(names.map(|name| create_operator(client, name, release))).await.map(drop)
@@ -83,7 +85,7 @@ pub struct RelatedObject {
     resource: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     namespace: Option<&'static str>,
-    /// An empty name stands for all objects of the kind.
+    /// The object's name. An empty name means all objects of the kind.
     name: &'static str,
 }
 
@@ -163,7 +165,8 @@ fn cluster_version(version: &Version, now: Timestamp) -> ClusterVersion {
         ),
         ..ClusterVersionStatus::default()
     };
-    // The latest channel lets `oc adm upgrade` offer the next version without a change of channel.
+    // Even a cluster of an older version gets the update channel of the newest version, so that `oc adm upgrade` offers
+    // the next version without the user having to change the channel.
     let extra = [("channel".to_owned(), json!(OpenShift::default().channel()))].into();
     let spec = ClusterVersionSpec { cluster_id: Uuid::new_v4().to_string(), extra };
     ClusterVersion { metadata: named(VERSION_NAME), spec, status: Some(status) }

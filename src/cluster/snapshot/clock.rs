@@ -96,7 +96,7 @@ fn shift_all(value: &mut Value, by: SignedDuration) {
 /// digits, which some of Kubernetes' types are strict about.
 fn shifted(text: &str, by: SignedDuration) -> Option<String> {
     let ending = text.get("2000-01-01T00:00:00".len()..).filter(|ending| ending.ends_with('Z'))?;
-    // The start of 1970 stands for a time that is not known.
+    // The Unix epoch is a placeholder for an unknown time, so it is not moved.
     let time = text.parse::<Timestamp>().ok().filter(|time| *time > Timestamp::UNIX_EPOCH)?;
     Some(format!("{}{ending}", time.checked_add(by).ok()?.strftime("%Y-%m-%dT%H:%M:%S")))
 }

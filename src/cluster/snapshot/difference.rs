@@ -17,7 +17,8 @@ use super::{
 };
 use crate::system::etcd::{Etcd, KeyRange, KeyValue};
 
-/// To find deleted keys, the saved keys are divided into ranges of this size, and etcd counts its keys in each range.
+/// To find deleted keys, the snapshot's keys are divided into ranges of this many keys, and etcd is asked how many keys
+/// it has in each range. Only the ranges with an unexpected count are then listed.
 const KEYS_PER_RANGE: usize = 128;
 
 /// A revision at which etcd matched a snapshot, so that only later writes need be compared with it.

@@ -18,8 +18,8 @@ const API_ENDPOINTS: &str = "/registry/endpointslices/default/kubernetes";
 pub struct Relocation {
     from: Ports,
     to: Ports,
-    /// Maps the old port of each BMC that speaks IPMI to its new port. These are UDP ports, so the same numbers may
-    /// also be in use as the cluster's TCP ports.
+    /// Maps the old port of each BMC that uses IPMI to its new port. These are UDP ports, so the same numbers may also
+    /// be in use as the cluster's TCP ports.
     ipmi: HashMap<u16, u16>,
 }
 

@@ -67,8 +67,9 @@ impl Cluster {
         self.restore_with(&launcher, &snapshot).await
     }
 
-    /// Gives the record the snapshot's version of OpenShift, and its choice of cert-manager, since the snapshot's
-    /// objects fit only those. Ends the programs that this outdates, and returns whether there were any.
+    /// Copies the snapshot's OpenShift version and cert-manager setting into the cluster's record, since the snapshot's
+    /// objects work only with those. Ends each program that must restart because one of the two has changed, and
+    /// returns whether there were any.
     async fn adopt_programs(&self, record: &mut ClusterRecord, snapshot: &Snapshot) -> Result<bool> {
         let saved = &snapshot.manifest.cluster;
         let is_other_version = saved.openshift != record.openshift;
@@ -87,7 +88,8 @@ impl Cluster {
         Ok(is_other_version || is_other_emulator)
     }
 
-    /// Makes the record fit the snapshot whose restore was interrupted, if there is one. The caller holds the lock.
+    /// If a restore was interrupted, calls `adopt_programs` with that restore's snapshot. The caller must hold the
+    /// cluster's lock.
     pub(in crate::cluster) async fn adopt_programs_of_unfinished_restore(&self) -> Result<()> {
         let Some(name) = self.unfinished_restore()? else { return Ok(()) };
         self.adopt_programs(&mut self.record()?, &self.open_snapshot(&name)?).await.map(drop)
@@ -128,7 +130,8 @@ impl Cluster {
         Ok(())
     }
 
-    /// Restores the objects, the pods' data and the emulator's delays, and then lets the emulator go on.
+    /// Pauses the emulator, and restores the objects, the pods' data and the start times of the emulator's running
+    /// delays (such as a host's provisioning time). Then it lets the emulator go on.
     async fn rewind(&self, launcher: &Launcher<'_>, snapshot: &Snapshot) -> Result<Remote> {
         if !self.process(Program::Emulator).is_running() {
             // The emulator does not start without its CRDs, which `api_server` installs.

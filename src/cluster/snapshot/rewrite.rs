@@ -44,8 +44,9 @@ impl Rewriter<'_> {
         let Self { etcd, snapshot: Snapshot { manifest, objects, .. }, shift, .. } = *self;
         let mut revision = etcd.revision().await?;
         let mut baseline = Baseline::load(etcd, &manifest.name, manifest.id, revision).await?;
-        // The history from before the last restore is dropped, or etcd's file would grow with each round of tests until
-        // the API server's own compaction comes. The call fails if that has come first, which does no harm.
+        // etcd's revisions from before the last restore are compacted away. Otherwise its database would grow with each
+        // round of tests, until the API server's periodic compaction. The call fails if the API server has already
+        // compacted those revisions, which does no harm.
         let _ = etcd.compact(baseline.revision).await;
         for pass in 1..=MOST_PASSES {
             let difference = Difference::find(etcd, objects, shift, &baseline, revision).await?;

@@ -1,7 +1,8 @@
 //! Finds the objects that stand in the way of an install. There is no I/O here.
 //!
-//! OLM overwrites whatever has the name of one of a bundle's objects. `install` is more careful: unless the object is
-//! the package's alone, it must already match the bundle's manifest.
+//! OLM overwrites any existing object that has the name of one of a bundle's objects. `install` is more careful. If the
+//! existing object belongs to the user or to another package, it must already match the bundle's manifest, or the
+//! install is refused.
 
 use kube::{ResourceExt, api::DynamicObject};
 
@@ -48,7 +49,8 @@ pub enum Obstacle {
     SameLabel { package: String, label: String },
 }
 
-/// `others` are the other packages that are installed.
+/// Returns every reason why the package `own` cannot install the objects in `wanted`. `others` are the other packages
+/// that are installed.
 pub fn find(own: &Owner, others: &[Owner], wanted: &[Wanted]) -> Vec<Obstacle> {
     match others.iter().find(|other| other.label() == own.label()) {
         Some(other) => vec![Obstacle::SameLabel { package: other.package.clone(), label: own.label() }],

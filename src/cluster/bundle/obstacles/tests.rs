@@ -26,7 +26,8 @@ fn crd(content: Value) -> Manifest {
     manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", content)
 }
 
-/// Returns the manifest's object as `packages` have left it. The package `uninstalled` has left only its label.
+/// Returns the manifest's object with the label and the `Stamp` annotation of each of `packages`, as if they had
+/// installed it. A package named `uninstalled` adds only its label, which is what an uninstall leaves behind.
 fn stored(manifest: &Manifest, packages: &[&str]) -> DynamicObject {
     let mut object = manifest.object.clone();
     object.labels_mut().extend(packages.iter().map(|package| (owner(package).label(), String::new())));

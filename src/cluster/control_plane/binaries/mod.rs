@@ -50,8 +50,9 @@ impl Binaries {
         }
     }
 
-    /// Returns the version of OpenShift that a cluster runs with the programs in `bin_dir`, and fails unless it is the
-    /// `wanted` one. Without such a folder, the programs are fetched to suit.
+    /// Returns the version of OpenShift that corresponds to the Kubernetes version of the programs in `bin_dir`. Fails
+    /// if there is none, or if `wanted` names another. Without a `bin_dir`, this returns `wanted` or the default
+    /// version, since the right programs can then be downloaded.
     pub async fn openshift_of(bin_dir: Option<&Path>, wanted: Option<OpenShift>) -> Result<OpenShift> {
         let Some(folder) = bin_dir else { return Ok(wanted.unwrap_or_default()) };
         let kubernetes = Self::given(folder)?.kubernetes().await?;

@@ -2,7 +2,7 @@
 
 use crate::model::openshift::OpenShift;
 
-/// VMs have one image, whose kubelet is of this version of OpenShift.
+/// The only version of OpenShift that VMs support. All VMs boot the same guest image, which has this version's kubelet.
 pub const OPENSHIFT_OF_VMS: OpenShift = OpenShift::V4_21;
 pub const ETCD_VERSION: &str = "3.4.16";
 pub const COREDNS_VERSION: &str = "1.8.4";

@@ -1,4 +1,5 @@
-//! Makes up a CSV for a package whose own was never stored.
+//! Builds a ClusterServiceVersion (CSV) for a package that an earlier release of fauxmetal installed. That release did
+//! not store the bundle's own CSV.
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -22,11 +23,12 @@ use crate::{
     },
 };
 
-/// An adopted package counts as the first install of its namespace.
+/// The install number that a migrated package gets. OLM numbers a namespace's installs from 1, so any later install
+/// counts as newer.
 pub const EDITION: u64 = 1;
 
-/// The CSV has the package's Deployments as they are now. It supports every install mode, so that it fits whatever
-/// OperatorGroup its namespace has.
+/// Builds the CSV from the package's Deployments as they are now. The CSV supports every install mode, so that it fits
+/// whatever OperatorGroup its namespace has.
 pub fn of<'a>(owner: &Owner, objects: impl Iterator<Item = &'a Listed>) -> Result<Csv> {
     let deployments = objects.filter(|it| it.identity.kind == "Deployment").map(|Listed { object, .. }| {
         let label = object.labels().clone().into_iter().filter(|(key, _)| !marks::is_owner_label(key)).collect();
@@ -45,7 +47,8 @@ pub fn of<'a>(owner: &Owner, objects: impl Iterator<Item = &'a Listed>) -> Resul
     let mut csv = Csv { metadata: named_in(&owner.namespace, &owner.csv), spec, ..Csv::default() };
     csv.labels_mut().insert(owner.label(), String::new());
     csv.annotations_mut().extend([Origin::new(&owner.package, EDITION, true).annotation()]);
-    // Without the finalizer, an uninstall that comes before OLM's first look would leave the objects behind.
+    // OLM's finalizer is added here already. Otherwise, if the user uninstalled the package before OLM had seen this
+    // CSV, the CSV would vanish at once and the package's objects would be left behind.
     csv.add_finalizer(FINALIZER);
     Ok(csv)
 }

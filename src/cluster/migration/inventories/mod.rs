@@ -1,8 +1,9 @@
-//! Turns each *inventory*, the list of a bundle's objects that an earlier release kept in a ConfigMap, into what OLM
-//! has: a stamp on each object, a ClusterServiceVersion (CSV) and an OperatorGroup.
+//! Hands the bundles that an earlier release of fauxmetal installed over to the emulated OLM. That release listed each
+//! bundle's objects in a ConfigMap, called an *inventory*. OLM instead needs a ClusterServiceVersion (CSV), an
+//! OperatorGroup, and on each object a *stamp*: an annotation that names the package that wrote the object.
 //!
 //! An inventory was saved before anything was applied, so after a refused install it names objects that the bundle
-//! never made. An object is therefore adopted only if its metadata shows that `install` created it.
+//! never made. An object is therefore handed over (*adopted*) only if its metadata shows that `install` created it.
 
 mod csv;
 
@@ -40,7 +41,8 @@ const LABEL: &str = "fauxmetal.test/bundle";
 const KEY: &str = "inventory";
 const FORMAT_VERSION: u32 = 1;
 
-/// An inventory lists no CRDs.
+/// The list of an installed bundle's objects, as an earlier release of fauxmetal stored it. The list leaves out the
+/// bundle's CRDs.
 #[derive(Clone, Debug, Deserialize)]
 struct Inventory {
     version: u32,
@@ -78,7 +80,7 @@ pub async fn migrate(client: &Client) -> Result<()> {
     Ok(())
 }
 
-/// Returns `None` for a ConfigMap that no release has written.
+/// Parses the inventory in a ConfigMap. Returns `None` if there is none, or if its format version is unknown.
 fn read(map: &ConfigMap) -> Option<Inventory> {
     let inventory: Inventory = serde_json::from_str(map.data.as_ref()?.get(KEY)?).ok()?;
     (inventory.version == FORMAT_VERSION).then(|| Inventory { metadata: map.metadata.clone(), ..inventory })
@@ -158,8 +160,8 @@ fn adopt(old: &Inventory, made: &[&Listed], crds: &[CustomResourceDefinition]) -
     let names = objects.iter().filter_map(|it| it.object.labels().get(CSV_NAME)).counts();
     let owner = owner_of(old, names.into_iter().max_by_key(|&(name, count)| (count, name)).map(|(name, _)| name));
 
-    // CRDs are not listed, so they are recognised by the roles that were made for them, or by the Service that
-    // converts their objects.
+    // An inventory does not list CRDs. So a CRD counts as this package's if the inventory lists the ClusterRole
+    // `CRD-VERSION-admin` that was generated for it, or if the package serves its conversion webhook.
     let has = |kind: &str, name: &str| objects.iter().any(|it| it.identity.kind == kind && it.identity.name == name);
     let is_own = |crd: &&CustomResourceDefinition| {
         let name = crd.name_any();
@@ -173,8 +175,9 @@ fn adopt(old: &Inventory, made: &[&Listed], crds: &[CustomResourceDefinition]) -
     Package { objects: chain(objects.iter().map(|it| it.identity.clone()), crds).collect(), owner }
 }
 
-/// Returns the metadata that labels and stamps an object for its owners. OLM also becomes the field manager of the
-/// fields that `install` applied, so that an upgrade removes any field that the new version no longer has.
+/// Returns the metadata that gives an object the label and the `Stamp` annotation of each of `owners`. OLM also becomes
+/// the field manager of the fields that `install` applied, so that an upgrade removes any field that the new version no
+/// longer has.
 fn mark(metadata: &ObjectMeta, owners: &[&Owner]) -> ObjectMeta {
     let handed_over = |entry: &ManagedFieldsEntry| match is_of_install(entry) {
         true => ManagedFieldsEntry { manager: Some(OLM_MANAGER.to_owned()), ..entry.clone() },
