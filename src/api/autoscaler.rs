@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{duration, meta::Meta};
 
-/// The one name that a ClusterAutoscaler may have.
+/// A ClusterAutoscaler is valid only if it has this name.
 pub const CLUSTER_AUTOSCALER_NAME: &str = "default";
 /// The name of the autoscaler's program, container, service account and ClusterOperator.
 pub const AUTOSCALER: &str = "cluster-autoscaler";

@@ -13,7 +13,7 @@ use super::{
 pub const CERT_MANAGER_GROUP: &str = "cert-manager.io";
 /// The namespace in which a ClusterIssuer's Secret is looked for.
 pub const CERT_MANAGER_NAMESPACE: &str = "cert-manager";
-/// The one condition of a Certificate or an issuer.
+/// The type of the only condition that a Certificate, an Issuer or a ClusterIssuer has.
 pub const READY: &str = "Ready";
 
 pub type Issuer = Partial<IssuerSpec, IssuerStatus>;

@@ -55,7 +55,7 @@ pub struct ClusterVersionSpec {
     pub extra: Extra,
 }
 
-/// The fields of a ClusterVersion's spec with which an administrator steers upgrades.
+/// The fields of a ClusterVersion's spec with which an administrator requests and configures upgrades.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct UpdateRequest {

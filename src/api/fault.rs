@@ -118,7 +118,7 @@ pub enum FaultType {
 }
 
 impl FaultType {
-    /// Whether this type of fault affects volumes, and so can have a claim as its target.
+    /// Whether this type of fault affects volumes, and so can have a PersistentVolumeClaim as its target.
     pub(crate) fn is_of_volumes(self) -> bool {
         matches!(self, Self::AttachError | Self::DetachHang)
     }
@@ -152,7 +152,8 @@ impl FaultTarget {
         Self { kind, name: name.into() }
     }
 
-    /// Returns the target that stands for every pod with a real program (a bound image), present or future.
+    /// Returns the target that selects every pod that runs a real program (its image is bound to one), including pods
+    /// that are created later.
     pub fn all_pods() -> Self {
         Self::new(TargetKind::Pod, "all")
     }

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use sha2::{Digest as _, Sha256};
 use uuid::Uuid;
 
-/// A hash of 128 bits. The same parts give the same digest in every release.
+/// A hash of 128 bits. The same inputs give the same digest in every release of fauxmetal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(pub u128);
 
@@ -22,7 +22,7 @@ impl Digest {
         uuid::Builder::from_random_bytes(self.0.to_be_bytes()).into_uuid()
     }
 
-    /// Five characters of the alphabet that `generateName` uses.
+    /// Derives a suffix of five characters for a name, from the alphabet that the API server uses for `generateName`.
     pub fn name_suffix(self) -> String {
         const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
         let base = ALPHABET.len() as u128;

@@ -4,7 +4,7 @@
 pub const CLUSTER: &str = "machine.openshift.io/cluster-api-cluster";
 /// Machine label: `master` or `worker`.
 pub const MACHINE_ROLE: &str = "machine.openshift.io/cluster-api-machine-role";
-/// Machine label: by convention the same as the role.
+/// Machine label: by convention it has the same value as [`MACHINE_ROLE`].
 pub const MACHINE_TYPE: &str = "machine.openshift.io/cluster-api-machine-type";
 /// Machine label: by convention the name of its set.
 pub const MACHINE_SET: &str = "machine.openshift.io/cluster-api-machineset";
@@ -24,7 +24,8 @@ pub const DELETION_DEADLINE: &str = "fauxmetal.test/deletion-deadline";
 /// Machine finalizer.
 pub const MACHINE_FINALIZER: &str = "machine.machine.openshift.io";
 
-/// Machine label: the instance may be taken away at any time. The default health check selects it.
+/// Machine label: the Machine is a spot instance, which a cloud may terminate at any time. The default
+/// MachineHealthCheck selects Machines by this label.
 pub const INTERRUPTIBLE: &str = "machine.openshift.io/interruptible-instance";
 /// MachineHealthCheck annotation: its presence pauses the check, so that no Machine is remediated.
 pub const HEALTH_CHECK_PAUSED: &str = "cluster.x-k8s.io/paused";
@@ -33,9 +34,10 @@ pub const HEALTH_CHECK_PAUSED: &str = "cluster.x-k8s.io/paused";
 pub const REMEDIATION_STRATEGY: &str = "machine.openshift.io/remediation-strategy";
 /// Machine annotation: its presence asks for a power cycle.
 pub const EXTERNAL_REMEDIATION: &str = "host.metal3.io/external-remediation";
-/// Machine annotation: its host has been fenced and its Node deleted.
+/// Machine annotation: remediation has powered off the Machine's host and deleted its Node.
 pub const POWERED_OFF_FOR_REMEDIATION: &str = "remediation.metal3.io/powered-off-for-remediation";
-/// Machine annotation: the time by which its Node must be back.
+/// Machine annotation: the time by which its Node must have returned after a remediation's power cycle. If the Node is
+/// not back by then, the Machine is deleted, provided that it is one that its MachineSet can replace.
 pub const POWER_ON_DEADLINE: &str = "remediation.metal3.io/power-on-will-timeout-at";
 /// Machine or Metal3Remediation annotation: the labels of the deleted Node, as JSON.
 pub const NODE_LABELS_BACKUP: &str = "remediation.metal3.io/node-labels-backup";
@@ -58,10 +60,11 @@ pub const UNHEALTHY_HOST: &str = "capi.metal3.io/unhealthy";
 pub const AUTOSCALE_TO_HOSTS: &str = "metal3.io/autoscale-to-hosts";
 /// MachineSet annotations, the current key and the older one: the number of CPUs that a new Node would have.
 pub const CAPACITY_CPU: [&str; 2] = ["capacity.cluster-autoscaler.kubernetes.io/cpu", "machine.openshift.io/vCPU"];
-/// MachineSet annotations: the memory of a new Node, as a quantity and, in the older form, in MiB.
+/// MachineSet annotations: the memory that a new Node would have. The first key's value is a quantity, and the second,
+/// older key's value is a number of MiB.
 pub const CAPACITY_MEMORY: [&str; 2] =
     ["capacity.cluster-autoscaler.kubernetes.io/memory", "machine.openshift.io/memoryMb"];
-/// MachineSet annotation: labels of a new Node.
+/// MachineSet annotation: the labels that a new Node would have, for the cluster-autoscaler to read.
 pub const CAPACITY_LABELS: &str = "capacity.cluster-autoscaler.kubernetes.io/labels";
 /// MachineSet annotation: the capacity that fauxmetal last wrote, so that it can tell its own values from a user's.
 pub const DETECTED_CAPACITY: &str = "fauxmetal.test/detected-capacity";
@@ -75,8 +78,8 @@ pub(crate) const AUTOSCALER_LIMITS: [&str; 2] = [
 pub const NODE_MACHINE: &str = "machine.openshift.io/machine";
 /// Node annotation: the control-plane Node that is drained before this one.
 pub(crate) const CORDON_AFTER: &str = "fauxmetal.test/cordon-after";
-/// Node label: the backend that runs the Node. fauxmetal touches no Node that lacks this label. The same key is a host
-/// annotation, which picks the host's backend.
+/// Node label: the backend that runs the Node, which is a simulated stub or a libvirt VM. fauxmetal touches no Node
+/// that lacks this label. The same key is also used as a host annotation, which picks the host's backend.
 pub const BACKEND: &str = "fauxmetal.test/backend";
 /// Node taint that keeps real workloads off emulated Nodes in a cluster that has real Nodes too.
 pub const STUB_TAINT: &str = "fauxmetal.test/stub";
@@ -119,14 +122,15 @@ pub const POST_CONFIG_ACTION: &str = "machineconfiguration.openshift.io/post-con
 pub const CONTROL_PLANE_TOPOLOGY: &str = "machineconfiguration.openshift.io/controlPlaneTopology";
 /// Node annotation: its kubelet's request for a serving certificate has yet to be approved.
 pub const AWAITS_SERVING_CERTIFICATE: &str = "fauxmetal.test/awaits-serving-certificate";
-/// Node annotation: an update has cordoned the Node, and so may uncordon it.
+/// Node annotation: the Node was cordoned by a MachineConfig update and not by someone else, so the update may uncordon
+/// it.
 pub const CORDONED_FOR_UPDATE: &str = "fauxmetal.test/cordoned-for-update";
-/// Node annotation: the rendered MachineConfig that takes effect at the next boot, and the IDs of the boot that must
-/// end first.
+/// Node annotation: the rendered MachineConfig that takes effect at the next boot. The value also identifies the boot
+/// during which it was written, so that a different boot ID shows that the Node has rebooted since.
 pub const PENDING_CONFIG: &str = "fauxmetal.test/pending-config";
 /// Node taint: the Node's pool has a new config, and the Node's update has not begun.
 pub const UPDATE_TAINT: &str = "UpdateInProgress";
-/// PerformanceProfile annotation: `true` stops writes to the objects that it generates.
+/// PerformanceProfile annotation: while it is `true`, the objects that are generated from the profile are not written.
 pub const PAUSE_PROFILE: &str = "performance.openshift.io/pause-reconcile";
 /// PerformanceProfile annotation: JSON with the base settings of the KubeletConfig that is generated from the profile.
 pub const PROFILE_KUBELET_CONFIG: &str = "kubeletconfig.experimental";
@@ -161,13 +165,15 @@ pub const HARDWARE_DETAILS: &str = "inspect.metal3.io/hardwaredetails";
 pub const HOST_CPUS: &str = "fauxmetal.test/cpus";
 /// Host annotation: the memory that inspection finds, in MiB.
 pub const HOST_MEMORY_MIB: &str = "fauxmetal.test/memory-mib";
-/// Host annotation: the host came with the cluster, so hosts that users add are claimed before it.
+/// Host annotation: the host is a spare that was created together with the cluster. Machines claim the hosts that users
+/// have added before they claim a spare.
 pub const SPARE: &str = "fauxmetal.test/spare";
 /// Host annotation: `name/UID` of the Machine that has claimed the host. It is needed since `consumerRef` has no UID.
 pub const CLAIMED_BY: &str = "fauxmetal.test/claimed-by";
 /// Host annotation: a forced deletion left this host uncleaned, so nothing claims it.
 pub const QUARANTINED: &str = "fauxmetal.test/quarantined";
-/// Host annotation: JSON of the boot override, virtual media and reset that its BMC holds.
+/// Host annotation: the state of the host's emulated BMC, as JSON. It has the boot override, the virtual media and the
+/// last reset request.
 pub const BMC: &str = "fauxmetal.test/bmc";
 /// Finalizer on a host's BMC Secret.
 pub const SECRET_FINALIZER: &str = "baremetalhost.metal3.io/secret";
@@ -177,5 +183,6 @@ pub const SECRET_ENVIRONMENT: &str = "environment.metal3.io";
 /// Label with the value `fauxmetal`, on the webhook configurations and the default objects that fauxmetal creates.
 pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
-/// Fault finalizer, which is removed once the emulator has seen the fault end.
+/// Fault finalizer. It keeps a deleted Fault until the emulator has processed the deletion, so that a client can wait
+/// for the fault to end.
 pub const FAULT_FINALIZER: &str = "fauxmetal.test/fault";

@@ -54,8 +54,8 @@ pub struct MachineSpec {
     pub extra: Extra,
 }
 
-/// The rule that a nodeRef is never cleared or renamed. It stands at the root of the schema, since a rule further down
-/// could be bypassed by removing its parent field.
+/// The validation rule that a nodeRef is never cleared or renamed. It is attached to the root of the schema, since a
+/// rule on a nested field could be bypassed by removing that field's parent.
 fn node_ref_is_kept() -> Rule {
     Rule::new(
         "!has(oldSelf.status) || !has(oldSelf.status.nodeRef) || !has(oldSelf.status.nodeRef.name) \
@@ -193,9 +193,11 @@ pub mod machine_condition {
     /// This condition holds a copy of the nodeRef, from which a cleared nodeRef is restored. Upstream has no such
     /// condition.
     pub const NODE_LINKED: &str = "NodeLinked";
-    /// True while something has held the deletion for over a second. Upstream has no such condition.
+    /// This condition is true while something has blocked the deletion for over a second. Upstream has no such
+    /// condition.
     pub const DELETION_BLOCKED: &str = "DeletionBlocked";
-    /// True once the deletion has passed its deadline and overridden a blocker. Upstream has no such condition.
+    /// This condition is true once the deletion has passed its deadline and has skipped something that blocked it.
+    /// Upstream has no such condition.
     pub const DELETION_FORCED: &str = "DeletionForced";
 }
 

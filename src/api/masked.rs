@@ -1,5 +1,5 @@
-//! Quoting a URL without its credentials. Messages end up in logs, events and CI artifacts, which more people can read
-//! than the object that holds the URL.
+//! Masks the credentials in a URL that a message quotes. Messages end up in logs, events and CI artifacts, whose
+//! readers may not be allowed to read the object that the URL came from.
 
 use std::fmt;
 
@@ -17,8 +17,8 @@ impl fmt::Display for MaskedUrl<'_> {
         let (scheme, rest) = split_scheme(self.0);
         let (location, query) = rest.split_once('?').map_or((rest, None), |(location, query)| (location, Some(query)));
         f.write_str(scheme)?;
-        // Either a password has a `?` in it, or a query has an `@`. There is no telling which, so all the rest is
-        // masked.
+        // An `@` after the first `?` means either that the password contains a `?`, or that the query contains an `@`.
+        // The two cases look the same, so everything after the scheme is masked.
         if query.is_some_and(|query| query.contains('@')) {
             return f.write_str(MASK);
         }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize, Serializer, ser::SerializeMap};
 
 use super::is_default;
 
-/// An object with a `spec` and a `status`, of which the type parameters hold only the fields that fauxmetal uses.
+/// An API object whose `Spec` and `Status` types have only the fields that fauxmetal uses.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Partial<Spec: Default, Status: Default> {
@@ -14,7 +14,8 @@ pub struct Partial<Spec: Default, Status: Default> {
     pub status: Status,
 }
 
-/// The object is written with its `apiVersion` and `kind`, which a create needs, and without an empty status.
+/// Serializes the object with its `apiVersion` and `kind`, since a create request needs them. An empty status is left
+/// out.
 impl<Spec, Status> Serialize for Partial<Spec, Status>
 where
     Self: k8s_openapi::Resource,

@@ -122,7 +122,7 @@ impl MachineConfigPool {
         self.status.as_ref()?.conditions.get(type_)
     }
 
-    /// The rendered MachineConfig that its Nodes should have.
+    /// The name of the rendered MachineConfig that the pool's Nodes should have.
     pub fn target(&self) -> Option<&str> {
         Some(self.spec.configuration.name.as_str()).filter(|name| !name.is_empty())
     }
@@ -155,7 +155,7 @@ pub(crate) fn narrowing(selector: Option<&LabelSelector>) -> Option<Selector> {
     Selector::parse(selector?).ok().filter(|selector| !selector.is_empty())
 }
 
-/// All pools, for telling which one a Node belongs to.
+/// All pools with their parsed node selectors, for finding the pool that a Node belongs to.
 pub(crate) struct Pools<'a>(Vec<(&'a MachineConfigPool, Selector)>);
 
 impl<'a> Pools<'a> {

@@ -91,7 +91,8 @@ pub enum RemediationPhase {
     Running,
     /// The host has been fenced. It may now power on again, and the remediation waits for its Node to return.
     Waiting,
-    /// The retries are used up.
+    /// The last allowed power cycle has not made the Machine healthy. The Machine is now deleted, provided that it is
+    /// one that its MachineSet can replace.
     #[serde(rename = "Deleting machine")]
     DeletingMachine,
     /// The remediation has given up, because the host's `spec.online` is false.

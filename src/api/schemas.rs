@@ -1,6 +1,7 @@
 //! The schemas of the few Kubernetes types that our kinds embed, for `#[schemars(with = "...")]`.
 //!
-//! k8s-openapi has schemas too, but it compiles them either for all of its types or for none.
+//! k8s-openapi has schemas too, but its feature for them compiles a schema for every one of its types, and we need only
+//! these few.
 
 use std::borrow::Cow;
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{is_default, meta::Meta, partial::resource};
 
 pub const GROUP: &str = "security.openshift.io";
-/// Namespace annotations: the user IDs, the group IDs and the SELinux level of its pods.
+/// These three namespace annotations give the user IDs, the group IDs and the SELinux level for the namespace's pods.
 pub const UID_RANGE: &str = "openshift.io/sa.scc.uid-range";
 pub const GROUP_RANGES: &str = "openshift.io/sa.scc.supplemental-groups";
 pub const SELINUX_LEVEL: &str = "openshift.io/sa.scc.mcs";

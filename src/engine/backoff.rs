@@ -15,11 +15,11 @@ const FIRST_DELAY: Duration = Duration::from_millis(25);
 /// within this time.
 const LONGEST_REFUSAL_DELAY: Duration = Duration::from_secs(5);
 const LONGEST_CONFLICT_DELAY: Duration = Duration::from_millis(800);
-/// This many conflicts are retried at once: a conflict only means that the cache was behind, and the object has been
-/// read again since.
+/// A request's first conflicts, up to this many, are retried without a delay. A conflict only means that the cache was
+/// behind, and the engine reads the object again before it retries.
 const CONFLICTS_WITHOUT_DELAY: u32 = 2;
-/// Users are told of a refusal once it has lasted this long. Shorter ones, such as a race with a disruption budget, are
-/// noise.
+/// Users are told of a refusal once it has lasted this long. Shorter refusals are not worth reporting. One example is
+/// an eviction that is refused because a disruption budget's status has not caught up yet.
 const LASTING: Duration = Duration::from_millis(300);
 
 /// The failed attempts at one request since it last succeeded.
@@ -40,7 +40,7 @@ pub(super) struct Refused {
     /// has a new name in each try.
     pub target: ObjectId,
     pub since: Timestamp,
-    /// Whether the server has said no, as opposed to being busy or out of reach.
+    /// Whether the server has rejected the request itself. This is false if the server was only busy or unreachable.
     pub is_denial: bool,
     pub is_lasting: bool,
     count: u32,

@@ -1,7 +1,7 @@
 //! The newest known version of every watched object.
 //!
-//! Watches, replies and live reads all feed the cache, in any order, and no object in it ever goes back to an older
-//! version.
+//! The cache is fed by watches, by the replies to writes, and by live reads (GET and list requests). These arrive in
+//! any order, but no cached object ever goes back to an older version.
 
 use std::{
     any::Any,
@@ -188,7 +188,8 @@ impl Store {
         }
     }
 
-    /// Stores an object from a reply, unless the cache is ahead of it. Returns false if it could not be decoded.
+    /// Stores an object from the reply to a request, unless the cache already has newer knowledge of that object.
+    /// Returns false if the object could not be decoded.
     pub fn replied(&mut self, raw: &RawObject) -> bool {
         let watched = self.watch.namespace.is_none_or(|namespace| raw.key().namespace == namespace);
         // An old reply must not bring back an object that the watch has since reported as deleted.
@@ -253,8 +254,8 @@ impl Store {
                 self.replace(key, Some(entry));
                 true
             }
-            // The last good version stays in the cache. Otherwise planners would take the object for deleted, and would
-            // clean up after it.
+            // The last version that could be decoded stays in the cache. Otherwise planners would conclude that the
+            // object was deleted, and would clean up after it.
             Err(error) => {
                 let malformed = malformed(error);
                 self.updates.malformed.push(malformed.clone());
@@ -297,9 +298,11 @@ impl Store {
 #[derive(Default)]
 pub(super) struct Cache {
     stores: BTreeMap<Kind, Store>,
-    /// How much of each kind could be listed. Only a snapshot has entries here, since a running cache sees everything.
+    /// How much of each kind could be listed. Only the cache of a `Snapshot` has entries here, since a running engine's
+    /// cache has every object of the kinds that it watches.
     pub coverage: BTreeMap<Kind, Coverage>,
-    /// The objects that no planner can write for now, since an earlier write to them is overdue and still unanswered.
+    /// The objects that no planner can write for now, because an earlier write to them is overdue: it has been
+    /// unanswered for so long that the engine has stopped waiting for it.
     pub overdue_writes: BTreeSet<ObjectId>,
 }
 

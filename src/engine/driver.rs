@@ -127,8 +127,8 @@ impl Driver {
         }
     }
 
-    /// Sends patches of these kinds as whole objects, which costs the API server less. The client needs the right to
-    /// `update` them.
+    /// Makes the driver send each patch of these kinds as a PUT of the whole object, which costs the API server less.
+    /// The client needs the RBAC verb `update` for these kinds.
     pub fn replace_instead_of_patching(
         &mut self,
         kinds: impl IntoIterator<Item = Kind>,
@@ -247,7 +247,8 @@ async fn follow(client: Client, watch: Watch, inbox: mpsc::Sender<Input>) {
     while let Some(event) = events.next().await {
         let change = match event {
             Ok(watcher::Event::Init) => {
-                // Waiting here delays the list, since the watcher sends its list request only when it is next polled.
+                // The watcher sends its list request only when it is next polled. So waiting here puts the list off
+                // until the API server's watch cache is filled.
                 until_cached(&client, &watch).await;
                 listed.clear();
                 continue;
@@ -279,8 +280,9 @@ async fn follow(client: Client, watch: Watch, inbox: mpsc::Sender<Input>) {
 /// than our list. A watch cannot start before the beginning of that cache, so we would have to list again, and would
 /// miss the changes in between.
 async fn until_cached(client: &Client, watch: &Watch) {
-    // Only the watch cache answers this list, and it answers 429 while it is being filled. Other errors are left for
-    // the watcher to report.
+    // With `match_any`, this list is served from the watch cache, and the server answers 429 while that cache is being
+    // filled. The field selector matches no object, to keep the list cheap. Other errors are left for the watcher to
+    // report.
     let (api, no_objects) = (watch.api(client.clone()), ListParams::default().match_any().fields("metadata.name=-"));
     let mut pause = WATCH_CACHE_RETRY;
     while matches!(api.list(&no_objects).await, Err(kube::Error::Api(status)) if status.code == 429) {

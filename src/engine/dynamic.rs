@@ -79,8 +79,9 @@ impl<'a> DynamicKind<'a> {
         Effect::new(self.id_of(&object.metadata), Action::Create(self.typed(object)))
     }
 
-    /// Returns the effect that creates the object, or changes the cached version of it, by a server-side apply. The
-    /// fields that `manager` has applied before, and that the object now lacks, are removed.
+    /// Returns a server-side apply that creates the object, or updates it if it is cached. The update fails if the
+    /// object has changed since the cached version. The fields that `manager` has applied before, and that `object` now
+    /// lacks, are removed.
     pub fn apply(&self, object: &DynamicObject, manager: &'static str) -> Effect {
         let version = self.metadata(&object.key()).and_then(|cached| cached.resource_version.as_deref());
         let mut json = self.typed(object);

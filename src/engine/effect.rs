@@ -210,8 +210,8 @@ impl Effect {
         RetryKey(fingerprint((self.action.verb(), kind, &key.namespace, name)))
     }
 
-    /// Returns a dry run of this patch, which tests whether the server would accept it now on any version of the
-    /// object.
+    /// Returns a dry run of this patch, which tests whether the server would accept the patch now. The resourceVersion
+    /// is left out, so that the test does not fail just because the object has changed.
     pub(super) fn dry_run(&self) -> Option<Self> {
         let (Action::Patch(Part::Main, patch) | Action::DryRun(patch)) = &self.action else { return None };
         let mut patch = patch.clone();

@@ -54,7 +54,8 @@ impl OutgoingEvent {
         Self { reporter: event.reporter.unwrap_or(planner_reporter), event, at }
     }
 
-    /// Builds the API object. Its name ends in `serial`, since clients order the events of one second by their names.
+    /// Builds the API object. Its name ends in the increasing number `serial`. An event's timestamps have only whole
+    /// seconds, so clients order the events of the same second by their names.
     pub(super) fn into_object(self, serial: u128) -> core::Event {
         let Self { event, reporter, at } = self;
         let key = &event.about.key;

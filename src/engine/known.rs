@@ -1,4 +1,5 @@
-//! Tells apart an object that is known, one that is absent, and one that is unknown.
+//! Distinguishes three results of looking for an object: it was found, it does not exist, or it may exist but was not
+//! read.
 //!
 //! A running engine's cache has every object, but a snapshot lacks the objects that a dump leaves out or that the user
 //! may not list. Whenever a read of a [`View`](super::View) could have found such an object, the view records a
@@ -15,7 +16,7 @@ use crate::model::object::Kind;
 pub enum Coverage {
     #[default]
     Everywhere,
-    /// The cluster does not have the kind.
+    /// The cluster's API server does not serve the kind, so no object of it exists.
     NotServed,
     Namespaces(BTreeSet<String>),
     /// The list may have some objects, but is not known to be complete for any namespace.

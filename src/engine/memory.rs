@@ -1,4 +1,4 @@
-//! What the engine remembers for one task between its plans.
+//! What the engine remembers for one task (one planner's work on one object) between its plans.
 //!
 //! All of it may be lost in a crash: that costs a repeated read, event or delay, and nothing else.
 
@@ -31,7 +31,8 @@ impl Memory {
         self.failures.contains_key(&key) || self.overdue.contains(key)
     }
 
-    /// Whether the last try at an effect failed only after it was overdue, so that the next is likely to hang too.
+    /// Whether the last try at an effect hung, which means that it failed only after it had become overdue. The next
+    /// try is then likely to hang too.
     pub fn has_hung(&self, effect: &Effect) -> bool {
         self.failures.get(&effect.retry_key()).is_some_and(|failure| failure.has_hung)
     }

@@ -71,7 +71,7 @@ pub use table::{Checked, Row, Table};
 pub use view::View;
 pub use watch::{Change, Watch};
 
-/// For the simulation, which drives the core in the driver's place.
+/// These are exported for the simulation, which runs the core in tests without a `Driver`.
 #[cfg(test)]
 pub use self::{
     core::{Input, Output},

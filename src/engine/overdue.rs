@@ -53,20 +53,22 @@ impl Overdue {
 }
 
 impl Request {
-    /// Whether a plan is right even if this request takes effect. `planned` is the plan's action with the same retry
-    /// key.
+    /// Whether a new plan is still correct if this overdue request takes effect. `planned` is the new plan's action
+    /// with the same retry key as this request, if the plan has one.
     fn agrees_with(&self, planned: Option<&Action>, cache: &Cache) -> bool {
         let Effect { target, action, .. } = &self.effect;
         let cached = cache.store(&target.kind).and_then(|store| store.identity(&target.key));
-        // If the target has changed, the write has either taken effect or can no longer meet its precondition.
+        // If the target has changed, the write has either taken effect already or can no longer meet its precondition.
+        // Either way it cannot take effect later, so it cannot contradict the plan.
         let has_target_changed = cached != self.known.as_ref().map(|(uid, version)| (uid.as_str(), *version));
         match action {
             Action::Read { .. } | Action::List { .. } | Action::Discover { .. } | Action::DryRun(_) => true,
-            // An overdue eviction never holds a plan back. The API server enforces disruption budgets itself, and a
-            // deletion's deadline must not wait for an eviction.
+            // An overdue eviction never blocks a plan. A late eviction is safe, since the API server enforces
+            // disruption budgets itself. Also, a Machine's deletion that has passed its deadline must go on even if an
+            // eviction hangs.
             Action::Evict { .. } => true,
-            // Any planned status patch counts as the same write. A status contains the time at which it was planned, so
-            // two such patches are never equal.
+            // Any planned status patch counts as the same write. Comparing the patches would not work: a status
+            // contains the time at which it was planned, so two patches are never equal.
             Action::Patch(Part::Status, _) => has_target_changed || planned.is_some(),
             Action::Create(_)
             | Action::CreateAs { .. }

@@ -6,8 +6,8 @@ use super::{effect::Effect, event::Event};
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Plan<W> {
-    /// The requests to send, in parallel and a batch at a time. Of two writes to one object only the first is sent, and
-    /// then the planner runs again.
+    /// The requests to send. They are sent in batches, and those of one batch go out in parallel. If two of them write
+    /// the same object, only the first is sent, and then the planner runs again.
     pub effects: Vec<Effect>,
     /// These events describe a lasting state, so each is sent only if the planner's last plan lacked it.
     pub events: Vec<Event>,

@@ -1,4 +1,4 @@
-//! A decision function, and when the engine calls it.
+//! Defines [`Planner`]: a function that decides what to do, together with the settings for when the engine calls it.
 
 use std::{any::TypeId, convert::Infallible, time::Duration};
 
@@ -11,10 +11,10 @@ use crate::{
     },
 };
 
-/// A debounced planner's rest between two plans grows by this much for each object that its plan has read.
+/// The delay between two plans of a debounced planner grows by this much for each object that its last plan has read.
 const PAUSE_PER_OBJECT: Duration = Duration::from_micros(20);
-/// A [counting](Planner::counting) planner's rest grows by one `pause` each time that its plan has read this many more
-/// objects, up to [`MOST_PAUSES`] in all.
+/// The delay between two plans of a [counting](Planner::counting) planner grows by one `pause` for every this many
+/// objects that its last plan has read, up to [`MOST_PAUSES`] times `pause`.
 const OBJECTS_PER_PAUSE: u32 = 64;
 const MOST_PAUSES: u32 = 4;
 
@@ -27,7 +27,7 @@ type Decide = dyn Fn(&View, &ObjectKey) -> Option<AnyPlan> + Send + Sync;
 
 /// A pure function from a [`View`] to a [`Plan`]. It does no I/O and reads no clock.
 pub struct Planner {
-    /// The name of the controller that this is a part of, for logs and for the records of refused requests.
+    /// The name of the controller that this planner belongs to, for logs and for the records of refused requests.
     pub controller: &'static str,
     /// The component that the planner's events name as their source. `None` means the controller's name.
     reporter: Option<&'static str>,
@@ -41,7 +41,7 @@ pub struct Planner {
     decide: Box<Decide>,
 }
 
-/// How long a planner rests between two plans, so that a burst of changes costs only one plan.
+/// The minimum delay between two plans of a planner, so that a burst of changes costs only one plan.
 #[derive(Clone, Copy)]
 pub(super) struct Debounce {
     pause: Duration,
@@ -49,7 +49,7 @@ pub(super) struct Debounce {
 }
 
 impl Debounce {
-    /// Returns the length of the rest after a plan that has read this many objects.
+    /// Returns the delay that follows a plan which has read this many objects.
     pub fn rest_after(self, objects: u32) -> Duration {
         self.pause * (1 + objects / OBJECTS_PER_PAUSE).min(self.most_pauses) + PAUSE_PER_OBJECT * objects
     }
@@ -88,15 +88,15 @@ impl Planner {
         self.reporter.unwrap_or(self.controller)
     }
 
-    /// Makes the planner rest after each plan, so that a burst of changes costs only one plan. The rest is `pause` plus
-    /// some time for each object that was read. Use it for a planner that scans many objects.
+    /// Delays the planner's next run after each plan, so that a burst of changes costs only one plan. The delay is
+    /// `pause` plus some time for each object that was read. Use it for a planner that scans many objects.
     pub fn debounced(self, pause: Duration) -> Self {
         Self { debounce: Some(Debounce { pause, most_pauses: 1 }), ..self }
     }
 
-    /// Like [`Self::debounced`], for a planner that writes counts of many objects, such as a MachineSet's status. While
-    /// those objects keep changing, the planner would write after every `pause`. So if it has read many objects, it
-    /// rests for several times `pause`.
+    /// Works like [`Self::debounced`], for a planner that writes counts of many objects, such as a MachineSet's status.
+    /// While those objects keep changing, a merely debounced planner would write after every `pause`. To save writes,
+    /// this one waits for several times `pause` if it has read many objects.
     pub fn counting(self, pause: Duration) -> Self {
         Self { debounce: Some(Debounce { pause, most_pauses: MOST_PAUSES }), ..self }
     }

@@ -1,4 +1,5 @@
-//! Tells users of the requests that keep being refused: a ConfigMap for each while it lasts, and a Warning event.
+//! Tells users of the requests that the API server keeps refusing. Each gets a Warning event, and a ConfigMap that
+//! exists for as long as the refusal lasts.
 
 use std::convert::Infallible;
 
@@ -7,8 +8,8 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use super::{effect::Effect, event::Event, plan::Plan, planner::Planner, refused::RefusalRecord, view::View};
 use crate::{api::meta::Meta, model::object::ObjectId};
 
-/// Returns the planners that publish refusals. A refusal of their own requests is only logged, since the request to
-/// publish that refusal would be refused too.
+/// Returns the planners that publish refusals. If one of their own requests is refused, that is only logged, since
+/// publishing it would take another such request, which would be refused too.
 pub(super) fn planners() -> [Planner; 2] {
     [Planner::for_each(publish), Planner::for_each(withdraw)].map(Planner::without_refusal_records)
 }

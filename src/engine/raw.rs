@@ -76,7 +76,8 @@ impl RawObject {
         self.is_managed_by_updates_only
     }
 
-    /// Restores the managedFields from `json`, the text that this object was made from, if the object has finalizers.
+    /// If the object has finalizers, this puts back its managedFields, which tell a report who added each finalizer.
+    /// `json` is the full text that this object was made from.
     pub(super) fn whole_if_finalized(self, json: &str) -> Self {
         if self.metadata.finalizers.iter().all(Vec::is_empty) { self } else { Self { json: json.into(), ..self } }
     }
@@ -97,13 +98,14 @@ impl RawObject {
         self.decode_strictly().map(|object| (object, None)).or_else(|_| repair::decode(&self.json))
     }
 
-    /// The resourceVersion, which Kubernetes defines to grow within a kind.
+    /// The resourceVersion as a number. Kubernetes guarantees that, within one kind, a later change has a higher
+    /// number.
     pub fn version(&self) -> u64 {
         self.metadata.resource_version.as_deref().and_then(|version| version.parse().ok()).unwrap_or_default()
     }
 
-    /// Whether this is the last state of an object that the API server has removed: it was deleted,
-    /// and neither a grace period nor a finalizer holds it.
+    /// Whether this is the last state of an object that the API server has removed: its deletion was requested, its
+    /// grace period is over, and it has no finalizer left.
     pub(super) fn is_final(&self) -> bool {
         self.metadata.deletion_grace_period_seconds == Some(0) && self.metadata.finalizers.iter().all(Vec::is_empty)
     }

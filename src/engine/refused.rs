@@ -1,4 +1,4 @@
-//! A request that keeps being refused, as a fact that planners and users can read.
+//! Records the requests that the API server keeps refusing, so that planners and users can read about them.
 //!
 //! The core keeps a record of each such request in its cache. The record cannot be stored on the affected object, since
 //! writes to that object are being refused. So it is [published](super::publish) as a ConfigMap for `why` to read.

@@ -166,7 +166,8 @@ fn from_discovery(kind: &Kind, must_be_namespaced: bool, served: APIResourceList
 
 fn from_status(target: &ObjectId, status: &Status) -> Outcome {
     let refusal = Refusal(status.message.clone());
-    // A 404 that does not name the object is about its namespace or its whole kind.
+    // A 404 means that the object is missing only if the status names that object. Otherwise it is the namespace or the
+    // whole kind that is missing.
     let names_target = status.details.as_ref().is_some_and(|details| {
         details.name == target.key.name && details.kind == target.kind.plural && !details.name.is_empty()
     });
@@ -180,7 +181,7 @@ fn from_status(target: &ObjectId, status: &Status) -> Outcome {
 }
 
 impl Effect {
-    /// Sends this effect outside any plan, without its events.
+    /// Sends this effect directly, for a caller that is not a planner. The effect's events are not sent.
     pub async fn send(&self, client: &Client) -> Outcome {
         send(client, self, None).await
     }

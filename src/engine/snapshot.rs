@@ -46,7 +46,7 @@ impl Snapshot {
         Ok(snapshot)
     }
 
-    /// Lists those of the kinds that the snapshot lacks, or holds only a part of.
+    /// Lists each kind in `watches` that the snapshot lacks or holds only in part, and adds the result to the snapshot.
     pub async fn complete(&mut self, source: &Source, watches: &[Watch]) -> kube::Result<()> {
         let mut lacking = watches.to_vec();
         lacking.retain(|watch| !self.cache.store(&watch.kind).is_some_and(|store| store.watch.covers(watch)));
@@ -96,7 +96,7 @@ impl Snapshot {
 }
 
 impl View<'_> {
-    /// Returns a snapshot of the cached objects, so that they can be studied without holding up the engine.
+    /// Returns a snapshot of the cached objects, so that a slow report can read them without blocking the engine.
     pub fn snapshot(&self) -> Snapshot {
         Snapshot::with_published_refusals(self.cache.copy())
     }

@@ -34,7 +34,7 @@ pub struct Dump {
     pub kinds: BTreeMap<Kind, Listing>,
     /// Warnings for whoever reads a report on the dump, such as which files could not be read.
     pub caveats: Vec<String>,
-    /// The journal and the logs, if the dump is the artifacts of a run.
+    /// The journal and the logs, if the dump is a folder of artifacts that `exec` or `explore` has saved.
     pub run: Option<SavedRun>,
 }
 
@@ -47,7 +47,8 @@ pub struct Listing {
 }
 
 impl Source {
-    /// The time from which ages count: the present for a cluster, and for a dump the time when it was gathered.
+    /// The time that a report treats as the present: the current time for a live cluster, or the time when a dump was
+    /// gathered.
     pub fn now(&self) -> Timestamp {
         match self {
             Self::Cluster(_) => Timestamp::now(),
@@ -55,7 +56,7 @@ impl Source {
         }
     }
 
-    /// The journal and the logs that came with the objects, if these are the artifacts of a run.
+    /// Returns the journal and the logs, if this source is a folder of artifacts that `exec` or `explore` has saved.
     pub fn saved_run(&self) -> Option<&SavedRun> {
         if let Self::Dump(dump) = self { dump.run.as_ref() } else { None }
     }

@@ -35,8 +35,8 @@ pub(super) struct Task {
     pub memory: Memory,
     /// How many requests the task is waiting for. Overdue ones are not counted here, and are kept in `memory`.
     pub unanswered: usize,
-    /// Patches that the API server denied and that the planner has dropped in favour of other objects. They are
-    /// repeated as dry runs, to learn when the denial ends.
+    /// The patches that the API server denied, and that the planner no longer asks for because it has picked another
+    /// object (see `View::denied`). They are repeated as dry runs, to learn when the denial ends.
     passed_over: BTreeSet<RetryKey>,
     /// The refusal records that this task has put into the cache.
     recorded: BTreeMap<RetryKey, RefusalRecord>,

@@ -153,14 +153,15 @@ impl<'a> View<'a> {
         result
     }
 
-    /// How many objects have been read through this view, which is the measure of a report's work.
+    /// How many objects have been read through this view. Tests use this number to measure how much work a report does.
     #[cfg(test)]
     pub fn objects_read(&self) -> u32 {
         self.reads.borrow().objects
     }
 
-    /// Returns the gap that a search for `K` in one namespace, or in all, would record. A kind or a namespace that the
-    /// snapshot never tried to list has no gap, since the snapshot of a live cluster would lack it too.
+    /// Returns the gap that a search for `K` in one namespace, or in all, would record. No gap is recorded for a kind
+    /// or a namespace that the snapshot never tried to list. A snapshot of a live cluster leaves those out too, so
+    /// their absence is not a defect of the dump.
     fn gap<K: Object>(&self, namespace: Option<&str>) -> Option<Gap> {
         let kind = Kind::of::<K>();
         let coverage = self.cache.coverage.get(&kind)?;
@@ -327,7 +328,7 @@ impl<'a> View<'a> {
         Some(Effect::list(Kind::of::<K>(), "", fields, receipt))
     }
 
-    /// Returns the first of `effects`, only as many as the engine would send for one plan.
+    /// Takes effects from the start of `effects`, and stops once it has as many as the engine would send for one plan.
     ///
     /// The engine limits every plan anyway, so this only saves computing the remaining effects. Effects whose last try
     /// failed, or that wait for an overdue request, are kept and not counted, so they never crowd out the others.
@@ -342,8 +343,9 @@ impl<'a> View<'a> {
             let key = effect.retry_key();
             let is_stuck = self.memory.is_some_and(|memory| memory.is_stuck(key))
                 || self.cache.overdue_writes.contains(&effect.target);
-            // Creates with generated names share a retry key, and only one is retried, so a repeated key ends the
-            // batch.
+            // All creates with the same `generateName` share one retry key, and the engine retries only one effect for
+            // each key. Stuck effects do not count towards `size`, so the batch ends at a repeated key. Otherwise it
+            // would collect every remaining create, although none of them would be sent.
             if is_stuck && !stuck.insert(key) {
                 break;
             }
@@ -386,18 +388,21 @@ impl<'a> View<'a> {
         self.all::<RefusalRecord>().into_iter().map(|record| &record.spec).collect()
     }
 
-    /// The objects whose newest version cannot be decoded. It is for reports, and wakes no planner.
+    /// The objects whose newest version cannot be decoded. This method is for reports, since it records no dependency
+    /// that would wake a planner.
     pub fn unreadable(&self) -> impl Iterator<Item = &'a Malformed> + use<'a> {
         self.cache.unreadable()
     }
 
-    /// Returns an object's UID, or `None` if there is no such object. It is for reports, and wakes no planner.
+    /// Returns an object's UID, or `None` if there is no such object. This method is for reports, since it records no
+    /// dependency that would wake a planner.
     pub fn uid_of(&self, object: &ObjectId) -> Option<String> {
         let store = self.cache.store(&object.kind)?;
         store.get(&object.key).and(store.identity(&object.key)).map(|(uid, _)| uid.to_owned())
     }
 
-    /// The keys of the objects of a kind that were read. It is for reports, and wakes no planner.
+    /// The keys of all cached objects of a kind. This method is for reports, since it records no dependency that would
+    /// wake a planner.
     pub fn keys(&self, kind: &Kind) -> impl Iterator<Item = &'a ObjectKey> + use<'a> {
         self.cache.store(kind).into_iter().flat_map(|store| store.iter()).map(|(key, _)| key)
     }

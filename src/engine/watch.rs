@@ -62,8 +62,9 @@ impl Watch {
         Self { trim: None, ..Self::trimmed(|_: &mut K| {}) }
     }
 
-    /// Creates a watch that shrinks each object with `trim` before caching it. Patches hold only changed fields, so the
-    /// trimmed fields stay on the server. But a patch replaces a list whole, so no planner may change a trimmed list.
+    /// Creates a watch that shrinks each object with `trim` before caching it. A patch holds only the fields that a
+    /// planner changed, so the trimmed fields stay on the server. But a merge patch replaces a whole list, so no
+    /// planner may change a trimmed list: the patch would delete whatever `trim` removed from it.
     pub fn trimmed<K: Object, F: Fn(&mut K) + Send + Sync + 'static>(trim: F) -> Self {
         let decode = move |raw: &RawObject| {
             let (mut object, repaired) = raw.decode_repairing::<K>()?;

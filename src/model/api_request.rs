@@ -1,4 +1,5 @@
-//! What the proxy records of each request that a bound pod makes to the API server.
+//! What is recorded of each request that a bound pod (a pod that runs a real program) makes to the API server. The
+//! emulator's proxy, through which these requests pass, makes the records.
 //!
 //! A record names objects and fields, and never holds a field's value, a header or a query. So no Secret's content and
 //! no token can get into one.
@@ -36,7 +37,7 @@ pub struct ApiRequest {
     /// that the request changed nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub change: Option<Change>,
-    /// Whether a fault or a disturbance has interfered with the request.
+    /// Whether a Fault, or a disturbance that `explore` asked for, has interfered with the request.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_disturbed: bool,
 }
@@ -80,7 +81,8 @@ impl Resource {
         Self { group: group.to_owned(), plural: plural.to_owned() }
     }
 
-    /// Whether this is Events or Leases, which every operator writes beside its real work.
+    /// Whether this resource is Events or Leases. Every operator writes those routinely, so such writes say nothing
+    /// about its real work.
     pub fn is_bookkeeping(&self) -> bool {
         matches!((&*self.group, &*self.plural), ("" | "events.k8s.io", "events") | ("coordination.k8s.io", "leases"))
     }
@@ -99,7 +101,8 @@ impl fmt::Display for Resource {
 pub struct Target {
     #[serde(flatten)]
     pub resource: Resource,
-    /// The kind's name, such as `Machine`. It is known for the writes and events of a trace.
+    /// The kind's name, such as `Machine`. It is filled in only for the writes and watch events in a trace for
+    /// `explore`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<String>,
     /// The namespace. It is empty for a cluster-scoped object, and for a list or a watch of all namespaces.
@@ -108,7 +111,8 @@ pub struct Target {
     /// The object's name, or `None` for a collection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// The object's `metadata.generateName`. It is known for creations, and for the writes and events of a trace.
+    /// The object's `metadata.generateName`. It is filled in for create requests, and for the writes and watch events
+    /// in a trace for `explore`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub generate_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -116,7 +120,7 @@ pub struct Target {
 }
 
 impl Target {
-    /// Returns the object's [`Role`], or `None` for a collection.
+    /// Returns the object's [`Role`], which is its name with the generated parts masked, or `None` for a collection.
     pub fn role(&self) -> Option<Role> {
         let generated = self.generate_name.as_deref().filter(|prefix| !prefix.is_empty());
         match generated.map(|prefix| prefix.get(..LONGEST_PREFIX).unwrap_or(prefix)) {
@@ -138,8 +142,9 @@ impl fmt::Display for Target {
     }
 }
 
-/// An object's `NAMESPACE/NAME` with `*` for each generated part, such as `shop/web-*-*`. It is the same in every run,
-/// also for an object that is named after a generated one.
+/// An object's `NAMESPACE/NAME` with `*` for each generated part, such as `shop/web-*-*`. Generated names differ from
+/// run to run, and this pattern does not, so it identifies the corresponding object in another run. That works too for
+/// an object whose name contains another object's generated name. It has nothing to do with RBAC roles.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Role(String);
 

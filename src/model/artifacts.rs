@@ -19,7 +19,7 @@ pub const INDEX_FILE: &str = "artifacts.json";
 pub const OBJECTS_FILE: &str = "objects.yaml";
 /// The journal's two files, the older first.
 pub const JOURNAL_FILES: [&str; 2] = ["journal.jsonl.1", "journal.jsonl"];
-/// The two files of the bound pods' requests, the older first.
+/// The two files that log the API requests of bound pods (pods that run a real program), the older first.
 pub const REQUEST_FILES: [&str; 2] = ["requests.jsonl.1", "requests.jsonl"];
 pub const POD_LOGS_FOLDER: &str = "logs/pods";
 
@@ -47,9 +47,10 @@ pub struct Index {
 pub struct Contents {
     /// The kinds of which [`OBJECTS_FILE`] has every object.
     pub listed: Vec<ListedKind>,
-    /// Whether every kind was listed. If so, the cluster did not serve a kind that is missing from `listed`.
+    /// Whether every kind that the cluster served was listed. If so, a kind that is missing from `listed` did not exist
+    /// in the cluster.
     pub has_every_kind: bool,
-    /// The outlines of all Secrets, or `None` if they could not be listed.
+    /// All Secrets without their values, or `None` if they could not be listed.
     pub secrets: Option<Vec<SecretOutline>>,
 }
 
@@ -84,7 +85,8 @@ impl Index {
     }
 }
 
-/// What is kept of a Secret, so that `why` can tell that it exists and what it lacks. It holds none of the values.
+/// A Secret without its values. The artifacts keep this much, so that `why` can tell that the Secret exists and which
+/// of its keys are missing or empty.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SecretOutline {
@@ -92,7 +94,8 @@ pub struct SecretOutline {
     key: ObjectKey,
     uid: String,
     resource_version: Option<String>,
-    /// Only the annotations of OpenShift's service CA are kept, since others may hold a copy of the values.
+    /// Only the annotations of OpenShift's service CA are kept, since another annotation, such as kubectl's last
+    /// applied configuration, may hold a copy of the Secret's values.
     annotations: BTreeMap<String, String>,
     /// Each key, and whether its value is more than white space.
     filled: BTreeMap<String, bool>,
@@ -113,7 +116,7 @@ impl SecretOutline {
         }
     }
 
-    /// Makes a Secret with this outline, which has a mask in place of each value.
+    /// Builds a Secret from this outline, with placeholder text instead of the real values.
     pub fn stand_in(&self) -> Secret {
         let Self { key, uid, resource_version, annotations, filled } = self.clone();
         let mask = |is_filled| ByteString(if is_filled { b"xxxxx".to_vec() } else { Vec::new() });
@@ -155,7 +158,7 @@ impl LogName {
     }
 }
 
-/// What artifacts hold besides their objects, once they have been read.
+/// The parts of a run's artifacts other than the API objects, as read from their files.
 #[derive(Default)]
 pub struct SavedRun {
     /// The index, or `None` for the artifacts of an early release, which have none.

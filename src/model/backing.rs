@@ -1,4 +1,4 @@
-//! Where the data of a volume is kept for a pod that really runs.
+//! Where a volume's data is kept on this machine, for a pod that runs a real program and is not only simulated.
 
 use k8s_openapi::api::core::v1::{FCVolumeSource, HostPathVolumeSource, PersistentVolume, Volume};
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use crate::api::identity::Digest;
 #[serde(rename_all = "camelCase")]
 pub struct Backing {
     pub place: Place,
-    /// The capacity of a PersistentVolume, which is the size of its device in block mode.
+    /// The capacity of a PersistentVolume. If the volume's mode is `Block`, this is the size of its device.
     pub bytes: Option<u64>,
     pub ownership: Ownership,
 }
@@ -44,8 +44,8 @@ pub enum HostPathType {
 }
 
 impl HostPathType {
-    /// Whether this type is anything other than a directory. Sockets and devices count as files, since an empty file
-    /// stands in for them.
+    /// Whether this type is anything other than a directory. Sockets and devices count as files, since fauxmetal
+    /// provides an empty file in their place.
     pub fn is_file(self) -> bool {
         !matches!(self, Self::Unchecked | Self::DirectoryOrCreate | Self::Directory)
     }

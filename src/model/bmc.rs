@@ -67,7 +67,8 @@ pub struct BootOverride {
     pub mode: Option<Firmware>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub http_uri: Option<String>,
-    /// The ID of the boot during which `Once` was set. The override is used up as soon as the host boots again.
+    /// The ID of the boot during which a one-time override (`Once`) was set. That override expires as soon as the host
+    /// boots again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub set_during: Option<String>,
 }
@@ -153,8 +154,9 @@ pub enum ResetType {
 }
 
 impl Reset {
-    /// Returns the reset that the host controller has not noticed yet. An edit of the host's spec makes the controller
-    /// notice the reset at once, as it does upstream.
+    /// Returns the last reset, unless the host controller has already noticed it. An edit of the host's spec makes the
+    /// controller read the BMC at once, as it does upstream. So the reset counts as noticed once the host's generation
+    /// has changed.
     pub fn unnoticed(host: &BareMetalHost) -> Option<Self> {
         BmcState::of(host).reset.filter(|reset| reset.generation == host.metadata.generation)
     }

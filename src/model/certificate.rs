@@ -5,7 +5,7 @@ use std::{net::IpAddr, ops::Range};
 use jiff::Timestamp;
 use x509_parser::pem::parse_x509_pem;
 
-/// The content of a certificate that is to be issued, together with a new private key.
+/// Describes a certificate that is to be issued, and the type of the new private key that is generated for it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CertificateRequest {
     pub common_name: String,
@@ -17,7 +17,8 @@ pub struct CertificateRequest {
     pub emails: Vec<String>,
     pub is_authority: bool,
     pub usages: Vec<Usage>,
-    /// If this is `None`, the certificate is valid from long ago. If `not_after` is, it stays valid for centuries.
+    /// If `not_before` is `None`, the certificate is valid from a date far in the past. If `not_after` is `None`, the
+    /// certificate stays valid for centuries.
     pub not_before: Option<Timestamp>,
     pub not_after: Option<Timestamp>,
     pub key: KeyType,

@@ -1,4 +1,5 @@
-//! The folders in which pods that really run keep their data, as planners see them.
+//! The kind `DataFolder`, through which planners see the folders on this machine that hold the data of pods with real
+//! processes.
 //!
 //! No API server stores the kind `DataFolder`. The container runtime has one object for each folder that exists, or
 //! that a sandbox is about to make. Deleting the object removes the folder.
@@ -10,7 +11,8 @@ use serde::{Deserialize, Serialize};
 #[kube(group = "fauxmetal.test", version = "v1alpha1", kind = "DataFolder", schema = "disabled", derive = "PartialEq")]
 pub struct DataFolderSpec {
     pub content: Content,
-    /// How many sandboxes use the folder now. A process can outlive its pod, as it does on a host that is cut off.
+    /// How many sandboxes use the folder now. A folder can be in use after its pod is gone, since the pod's processes
+    /// keep running if their host is cut off from the network.
     pub users: u32,
 }
 

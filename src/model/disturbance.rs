@@ -1,5 +1,6 @@
-//! The messages between `explore` and the proxy through which bound pods reach the API server. `explore` sends one
-//! disturbance for the proxy to apply, and gets back a trace of the pods' requests.
+//! The messages between the command `explore` and the proxy through which bound pods (pods that run a real program)
+//! reach the API server. `explore` sends one disturbance, such as failing a certain write, for the proxy to apply. It
+//! gets back a trace, which is a record of the pods' requests.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -22,7 +23,8 @@ pub struct Disturbance {
 #[serde(rename_all = "camelCase")]
 pub enum Action {
     /// Forwards the write, awaits the answer, and kills the container without relaying that answer. The kubelet
-    /// restarts the container as usual. The proxy does not release a Lease that the container holds.
+    /// restarts the container as usual. If the container held a Lease for leader election, the proxy leaves that Lease
+    /// as it is.
     Kill,
     /// Answers the write with this HTTP status, 409 or 500, without forwarding it.
     Fail { status: u16 },
@@ -40,14 +42,15 @@ pub enum Action {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Trigger {
-    /// The [`Role`] of the pod that makes the request. The pod's replicas and successors have the same role.
+    /// The name of the pod that makes the request, with its generated parts masked (see [`Role`]). So the pod's
+    /// replicas and replacements match too.
     pub pod: Role,
     pub verb: Verb,
     pub resource: Resource,
     pub subresource: Option<String>,
-    /// The [`Role`] of the request's object, or `None` for any object.
+    /// The name of the request's object, with its generated parts masked, or `None` to match any object.
     pub object: Option<Role>,
-    /// The request's change must [cover](Change::covers) this one.
+    /// The request must make the same sort of change as this one, to at least the same fields. See [`Change::covers`].
     pub change: Change,
     /// Which of the trace's [matching](Self::matches) requests fires the disturbance, counting from 1.
     pub occurrence: usize,
@@ -86,13 +89,13 @@ impl Trigger {
 pub struct Trace {
     /// The requests, in the order in which they were answered, and the events of watches.
     pub requests: Vec<ApiRequest>,
-    /// Each resource that a pod has watched, with the pod's role. Watches that were opened before the trace began count
-    /// too.
+    /// Each resource that a pod has watched, with the pod's masked name (see [`Role`]). Watches that were opened before
+    /// the trace began count too.
     pub watched: BTreeSet<(Role, Resource)>,
     /// The request or event at which the disturbance fired, if it has. If the disturbance failed a write, the request's
     /// `change` is the change that the write would have made.
     pub fired: Option<ApiRequest>,
-    /// Whether the disturbance is still holding watches.
+    /// Whether the disturbance is still holding back the events of watches.
     pub is_holding: bool,
     /// Whether the trace is full, so that later requests are missing from it.
     pub is_cut_short: bool,

@@ -24,8 +24,8 @@ pub const DEFAULT_MEMORY_MIB: u64 = 768;
 pub const LEAST_MEMORY_MIB: u64 = 512;
 /// The size of the guest image, which is also the minimum size of a VM's disk.
 pub const DISK_BYTES: u64 = 16 << 30;
-/// The port of a VM's kubelet. It is not the usual 10250, since a kubelet that runs directly on this machine would
-/// occupy that port on every address.
+/// The port of a VM's kubelet, which is reached at a loopback address of this machine. It is not the usual 10250, since
+/// a kubelet that runs directly on this machine would occupy that port on every address.
 const KUBELET_PORT: u16 = 10350;
 
 /// The desired state of a VM. The `Domain`'s name is the ID of the instance that the VM runs.
@@ -38,13 +38,14 @@ pub struct DomainSpec {
     /// The name of the Node that the VM's kubelet registers.
     pub node: String,
     pub provider_id: Option<String>,
-    /// The address of the VM's host, if that address is on the cluster's network.
+    /// The IP address of the BareMetalHost that the VM emulates, if that address is on the cluster's network.
     pub address: Option<Ipv4Addr>,
     pub cpus: u32,
     pub memory_mib: u64,
     pub disk_bytes: u64,
     pub kubelet: KubeletMode,
-    /// The last power order. When a planner writes a new one, the hypervisor carries it out.
+    /// The last power command, such as a boot or a shutdown. When a planner writes a new one, the hypervisor carries it
+    /// out.
     pub order: Option<Order>,
 }
 
@@ -76,7 +77,7 @@ pub enum KubeletMode {
 pub struct Order {
     pub action: PowerAction,
     pub at: Timestamp,
-    /// This number grows with each order, so that a repeated action counts as a new order.
+    /// This number grows with each command, so that a repeated action counts as a new command.
     pub serial: u64,
 }
 
@@ -84,7 +85,7 @@ pub struct Order {
 pub enum PowerAction {
     /// Starts a new boot, whether or not the VM is running. The first boot also creates the libvirt domain and disk.
     Boot,
-    /// Presses the power button.
+    /// Asks the guest to shut down gracefully, as pressing the power button does.
     ShutDown,
     CutPower,
 }
@@ -100,7 +101,7 @@ pub struct DomainStatus {
     pub state: DomainState,
     pub boots: u32,
     pub booted_at: Timestamp,
-    /// Why the last power order was not carried out.
+    /// Why the last power command was not carried out.
     pub failure: Option<String>,
 }
 
@@ -138,7 +139,7 @@ impl Owner {
 }
 
 impl DomainSpec {
-    /// Returns the spec of a VM of the default size, with no power order yet.
+    /// Returns the spec of a VM of the default size, with no power command yet.
     pub fn new(owner: Owner) -> Self {
         Self {
             node: owner.name.clone(),
@@ -157,7 +158,7 @@ impl DomainSpec {
         self.order = Some(Order { action, at, serial: self.order.map_or(0, |last| last.serial) + 1 });
     }
 
-    /// Returns when the last order was given, if that order was for `action`.
+    /// Returns when the last power command was given, if that command was for `action`.
     pub fn ordered(&self, action: PowerAction) -> Option<Timestamp> {
         self.order.filter(|order| order.action == action).map(|order| order.at)
     }

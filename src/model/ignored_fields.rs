@@ -1,4 +1,5 @@
-//! The fields of a pod that a stub Node cannot honour for a container that really runs.
+//! The fields of a pod that fauxmetal ignores when it runs a container's real program on a stub Node (a Node without a
+//! VM).
 //!
 //! The Warning event on the pod, the lines in `fauxmetal status` and the table in the manual all come from this list.
 

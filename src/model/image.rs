@@ -1,5 +1,5 @@
-//! Image bindings, which say what really runs on an emulated Node for a container with a given image. They are stored
-//! in a ConfigMap, so that the kubelet's planners can read them.
+//! Image bindings. A binding names the local program or unpacked image that an emulated Node runs for each container
+//! with a given image name. Bindings are stored in a ConfigMap, so that the kubelet's planners can read them.
 
 use std::{fmt, net::Ipv4Addr, path::PathBuf, str::FromStr};
 
@@ -230,7 +230,8 @@ impl ImageSource {
     }
 }
 
-/// The part of an image's configuration that says how to run it, under OCI's names.
+/// The part of an image's configuration that says how to run it. The fields have the names that the OCI image
+/// specification gives them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct ImageConfig {

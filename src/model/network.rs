@@ -1,5 +1,5 @@
-//! The cluster's address ranges, and the firewall of a pod that really runs. The ranges are routed only inside the
-//! network namespaces of those pods.
+//! The cluster's address ranges, and the firewall of a pod that runs a real program. The ranges are routed only inside
+//! the network namespaces of such pods.
 
 use std::{
     collections::BTreeSet,

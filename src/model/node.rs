@@ -11,11 +11,12 @@ pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 /// The namespace in which each Node has a Lease with the Node's name.
 pub const LEASE_NAMESPACE: &str = "kube-node-lease";
-/// The type of the entry in a Node's `status.addresses` at which the API server reaches the kubelet. Bare-metal Nodes
-/// have no other use for this type.
+/// The API server is configured to reach a kubelet at the entry of this type in the Node's `status.addresses`. The
+/// usual `InternalIP` would not work, since a stub Node's IP address is made up. Real bare-metal Nodes do not use this
+/// type, so it is free for that purpose.
 pub const KUBELET_ADDRESS_TYPE: &str = "ExternalDNS";
 
-/// Questions about a Node.
+/// Accessors and predicates for a Node.
 pub trait NodeExt {
     fn condition(&self, type_: &str) -> Option<&NodeCondition>;
     fn taints(&self) -> &[Taint];

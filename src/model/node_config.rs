@@ -54,8 +54,9 @@ impl<'a> NodeConfig<'a> {
     }
 }
 
-/// A config that has been written to the Node's disk and takes effect at the next reboot. The IDs of the boot before
-/// that reboot are recorded, so that the Node is rebooted only once.
+/// A config that has been written to the Node's disk and takes effect at the next reboot. The boot during which it was
+/// written is recorded too. A different boot ID then shows that the reboot has happened, so the Node is rebooted only
+/// once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PendingConfig<'a> {
     pub config: &'a str,

@@ -53,7 +53,7 @@ impl Kind {
         }
     }
 
-    /// The API of this kind, whose objects are read as `T`. An empty namespace stands for the whole cluster.
+    /// Returns a client for this kind that decodes its objects as `T`. An empty `namespace` means the whole cluster.
     pub fn api<T>(&self, client: &Client, namespace: &str) -> Api<T>
     where
         T: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,

@@ -73,7 +73,7 @@ impl OpenShift {
         Self::all().find(|it| has_same_minor(&it.kubernetes(), version))
     }
 
-    /// The update channel that leads to this version.
+    /// The name of the update channel that offers this version, such as `stable-4.21`.
     pub(crate) fn channel(self) -> String {
         format!("stable-{self}")
     }

@@ -11,8 +11,8 @@ pub const API_SERVER_OPERATOR: &str = "kube-apiserver";
 /// The operators that manage Kubernetes' own programs. Each reports the version of Kubernetes beside its own.
 pub const OF_KUBERNETES: [&str; 3] = [API_SERVER_OPERATOR, "kube-controller-manager", "kube-scheduler"];
 
-/// Returns an operator's place in an upgrade, or `None` if it is not emulated. Lower levels are updated first, and the
-/// operators of one level are updated together.
+/// Returns an operator's run level, which is its position in the order of an upgrade, or `None` if the operator is not
+/// emulated. Lower levels are updated first, and the operators of one level are updated together.
 pub fn level(operator: &str) -> Option<u8> {
     Some(match operator {
         ETCD_OPERATOR | API_SERVER_OPERATOR => 20,
@@ -42,7 +42,8 @@ pub fn settle(operator: &str, status: &mut ClusterOperatorStatus, release: &Vers
         AUTOSCALER => (at_rest, Some(available.with_message(format!("at version {release}")))),
         _ => (at_rest, None),
     };
-    // Only the message of `Available` changes, so an operator that a user has marked as unavailable stays so.
+    // `Available` is written only to update its message, and only if it is already true. So an operator that a user has
+    // marked as unavailable stays unavailable.
     let available = available.filter(|_| status.conditions.is_true("Available"));
     available.into_iter().chain([at_rest]).for_each(|condition| status.conditions.set_keeping_time(condition, now));
 }

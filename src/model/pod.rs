@@ -25,7 +25,7 @@ pub enum RestartPolicy {
     Never,
 }
 
-/// Questions about a pod.
+/// Accessors and predicates for a pod.
 pub trait PodExt {
     /// The Node that the pod is bound to.
     fn node_name(&self) -> Option<&str>;

@@ -25,8 +25,8 @@ const REGISTERED: &str = "Registered";
 pub struct Chassis {
     /// The instance that is installed on the disk.
     pub instance: Option<InstanceId>,
-    /// Whether the instance has yet to register its first Node. Only then does its kubelet need to ask for a
-    /// certificate.
+    /// Whether the instance has yet to register its first Node. Its kubelet asks for a certificate only at that first
+    /// registration, and keeps the certificate across reboots.
     pub is_new: bool,
     /// The present boot, or `None` while the power is off.
     pub boot: Option<Boot>,

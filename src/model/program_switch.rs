@@ -1,4 +1,5 @@
-//! A planner's request to restart the real control plane on the Kubernetes version of another OpenShift version.
+//! The kind `ProgramSwitch`, with which a planner asks during an upgrade that the real control plane be restarted with
+//! the Kubernetes binaries of the new OpenShift version.
 //!
 //! No API server stores the kind `ProgramSwitch`. Creating an object asks for the switch, and its status gives the
 //! result. A switch to the version that already runs does nothing, so it can be asked for again after a crash.

@@ -31,7 +31,7 @@ pub enum Pace {
     Real,
 }
 
-/// Something that takes time on real hardware: the STEP of `--delay STEP=DURATION`.
+/// An operation that takes time on real hardware. A user names it as the STEP in `--delay STEP=DURATION`.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumString, strum::VariantNames,
 )]
@@ -47,7 +47,7 @@ pub enum Step {
     Boot,
     PodStart,
     PodStop,
-    /// The time from the kubelet's death until Ready is `Unknown`.
+    /// The time from when a kubelet stops until its Node's condition `Ready` becomes `Unknown`.
     NodeLost,
     /// The pause before a failed host operation is tried again.
     Retry,

@@ -38,7 +38,7 @@ pub fn is_single_writer(modes: &[String]) -> bool {
     !modes.iter().any(|mode| mode == "ReadWriteMany" || mode == "ReadOnlyMany")
 }
 
-/// Questions about a PersistentVolume.
+/// Accessors and predicates for a PersistentVolume.
 pub trait VolumeExt {
     /// The CSI driver, and its handle for the volume.
     fn handle(&self) -> Option<(&str, &str)>;
@@ -54,7 +54,8 @@ pub trait VolumeExt {
         self.handle().map(|(driver, handle)| format!("kubernetes.io/csi/{driver}^{handle}"))
     }
 
-    /// The name of the folder with a CSI volume's data. It is a digest, since a handle may be any text.
+    /// The name of the folder with a CSI volume's data. It is a digest, since the volume's handle may be any text and
+    /// so may not be a valid file name.
     fn folder(&self) -> Option<String> {
         let (driver, handle) = self.handle()?;
         let identity = if driver == DRIVER { Digest::of(&[&handle]) } else { Digest::of(&[&"csi", &driver, &handle]) };

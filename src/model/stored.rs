@@ -18,7 +18,7 @@ use crate::api::{
     meta::Meta,
 };
 
-/// How a Machine's drain ended, in the condition `Drained`.
+/// How a Machine's drain ended, as stored in the Machine's condition `Drained`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Drained {
     /// Whether the drain finished or was skipped. It is `None` if another controller wrote the condition with an
@@ -27,8 +27,8 @@ pub struct Drained {
     pub at: Timestamp,
 }
 
-/// Whether a drain finished or was skipped. Upstream's condition leaves `reason` empty, so only these exact messages
-/// tell the two outcomes apart.
+/// Whether a drain finished or was skipped. Each variant prints as the message of the condition `Drained`. Upstream
+/// leaves that condition's `reason` empty, so only these exact messages tell the two outcomes apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
 pub enum DrainOutcome {
     #[strum(to_string = "Drain finished successfully")]
@@ -178,7 +178,7 @@ impl<'a> NodeLink<'a> {
         let words = text.split(' ').collect_vec();
         match words[..] {
             [name, uid] => Some(Self { name: name.strip_prefix("node=")?, uid: uid.strip_prefix("uid=")? }),
-            // This is the form that version 0.1.0 stored.
+            // fauxmetal 0.1.0 stored the message in this form.
             ["Node", name, "has", "UID", uid] => Some(Self { name, uid }),
             _ => None,
         }

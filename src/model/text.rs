@@ -12,14 +12,15 @@ use std::{
 use itertools::Itertools;
 use serde::Serialize;
 
-/// Whether a character could steer a terminal, begin a line, reorder the text around it, or make XML malformed.
+/// Whether a character could send a command to a terminal, begin a new line, reorder the text around it, or make XML
+/// malformed.
 fn is_unprintable(c: char) -> bool {
     let is_separator = matches!(c, '\u{2028}' | '\u{2029}');
     let sets_direction = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     (c.is_control() && c != '\t') || is_separator || sets_direction || matches!(c, '\u{fffe}' | '\u{ffff}')
 }
 
-/// Makes one line of a text, writing each unprintable character as an escape such as `\n` or `\u{1b}`.
+/// Turns any text into a single line, by writing each unprintable character as an escape such as `\n` or `\u{1b}`.
 pub fn one_line(text: impl Display) -> String {
     let mut line = String::new();
     for c in text.to_string().chars() {
@@ -33,7 +34,7 @@ pub fn keeping_lines(text: &str) -> String {
     text.split('\n').map(one_line).join("\n")
 }
 
-/// Lines that are safe to print.
+/// The lines of a report. Their unprintable characters have been escaped, so they are safe to print.
 #[derive(Clone, Debug, Default)]
 pub struct Page(Vec<String>);
 
@@ -60,7 +61,7 @@ impl Page {
         Self(self.0.into_iter().map(|line| format!("{margin}{line}")).collect())
     }
 
-    /// Rows with their columns aligned, as kubectl prints them.
+    /// Builds a page from the rows of a table, with the columns aligned as kubectl prints them.
     pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Self {
         let rows = rows.into_iter().map(|row| row.map(one_line)).collect_vec();
         let widths: [usize; N] =

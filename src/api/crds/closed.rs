@@ -9,8 +9,8 @@ use super::schema::{Schema, any_object, flag, list, number, object, one_of, text
 const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 const MAC_ADDRESS: &str = "^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){5}$";
 
-/// Adds the fields that our types omit to a CRD's `spec`, and makes it refuse all others. A kind that `additions` does
-/// not list stays as it is.
+/// Completes a CRD's `spec` with the fields that OpenShift has and our Rust types omit, and makes the `spec` refuse any
+/// other field. The CRD is returned unchanged if `additions` has no entry for its kind.
 pub fn with_closed_spec(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     let Some(Schema(additions)) = additions(&crd.spec.names.kind) else { return crd };
     let roots = crd.spec.versions.iter_mut().filter_map(|it| it.schema.as_mut()?.open_api_v3_schema.as_mut());

@@ -17,8 +17,8 @@ pub const NAMESPACED: &str = "Namespaced";
 pub type Column = (&'static str, &'static str, &'static str);
 pub const AGE: Column = ("Age", "date", ".metadata.creationTimestamp");
 
-/// The schema of a kind that requires this `spec`. The `status` accepts any field, since manifests have no status to
-/// validate.
+/// Returns the schema of a kind that requires this `spec`. The `status` accepts any field, since the schema exists to
+/// validate users' manifests, and a manifest sets no status.
 pub fn with_spec(spec: Schema) -> Schema {
     object([("spec", spec), ("status", any_object())]).requiring(&["spec"])
 }

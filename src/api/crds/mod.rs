@@ -1,5 +1,6 @@
-//! Builds the CRDs and schema parts that cannot be derived from Rust types, and tells the CRDs that fauxmetal installed
-//! from a user's. Each controller's descriptor lists its own CRDs.
+//! Builds the CRDs and schema parts that cannot be derived from Rust types. It also distinguishes the CRDs that
+//! fauxmetal installed from those that a user installed. Each controller lists the CRDs that it needs in its
+//! descriptor.
 
 mod cert_manager;
 mod closed;

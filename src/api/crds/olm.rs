@@ -77,7 +77,8 @@ fn plan() -> Schema {
         .requiring(&["approval", "approved", "clusterServiceVersionNames"])
 }
 
-/// Unknown fields are kept, since OLM ignores them in a bundle and does not refuse them.
+/// The schema of a ClusterServiceVersion's `spec`. It accepts unknown fields, since the real OLM ignores such fields in
+/// a bundle and does not refuse them.
 fn csv() -> Schema {
     let install = any_object().and("strategy", text()).requiring(&["strategy"]);
     any_object().and("displayName", text()).and("install", install).requiring(&["displayName", "install"])

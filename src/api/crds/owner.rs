@@ -1,4 +1,4 @@
-//! Telling a CRD that fauxmetal installed from one that the user has replaced or edited.
+//! Distinguishes a CRD that fauxmetal installed from one that the user has replaced or edited.
 //!
 //! Each CRD that we install is annotated with a digest of its spec. If a user changes the spec, the digest no longer
 //! matches.
@@ -11,7 +11,8 @@ use sha2::{Digest, Sha256};
 
 pub const DIGEST_ANNOTATION: &str = "fauxmetal.test/spec-digest";
 
-/// The digests of the first release's CRDs, which had no annotation. This list never changes.
+/// The digests of the CRDs that fauxmetal's first release installed. That release did not annotate its CRDs, so only
+/// this list identifies them as ours. The list never changes.
 const FIRST_RELEASE: &[&str] = &[
     "deb12d618d0e6c3e", // BareMetalHost
     "7f9dad58258f4825", // ClusterOperator

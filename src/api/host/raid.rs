@@ -1,4 +1,5 @@
-//! The part of a host's `spec.raid` that fauxmetal reads. The CRD has checked its types.
+//! The part of a host's `spec.raid` that fauxmetal reads. The API server has already checked the fields' types against
+//! the CRD.
 
 use serde::Deserialize;
 

@@ -20,7 +20,7 @@ const REDFISH_DRIVERS: [&str; 7] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum BmcDriver {
     Ipmi,
-    /// This driver speaks IPMI too, to a virtual BMC in front of a VM.
+    /// This driver also uses IPMI. It connects to a virtual BMC that controls a libvirt VM.
     Libvirt,
     Redfish,
 }
@@ -57,13 +57,15 @@ impl BareMetalHost {
         self.spec.bmc.address.trim().split_once("://").map_or("ipmi", |(scheme, _)| scheme)
     }
 
-    /// Returns upstream's complaint if the host asks for secure boot, which only Redfish can configure.
+    /// Returns upstream's error message if the host asks for secure boot and `driver` is not Redfish. Only Redfish can
+    /// configure secure boot.
     pub(crate) fn secure_boot_defect(&self, driver: BmcDriver) -> Option<String> {
         (self.spec.boot_mode == Some(BootMode::UefiSecureBoot) && driver != BmcDriver::Redfish)
             .then(|| format!("BMC driver {} does not support secure boot", self.bmc_scheme()))
     }
 
-    /// Returns the status's error message with credentials masked, since upstream's controller quotes whole URLs there.
+    /// Returns `status.errorMessage` with the credentials in its URLs masked. On a real cluster, upstream's controller
+    /// may have quoted the BMC address or the image's URL in full in that message.
     pub(crate) fn masked_error(&self) -> Option<String> {
         let message = self.status.as_ref().map(|status| &status.error_message).filter(|message| !message.is_empty())?;
         let urls = chain([self.spec.bmc.address.trim()], self.requested_image().map(|image| image.url.as_str()));

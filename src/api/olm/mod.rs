@@ -57,7 +57,8 @@ resource!(
     NamespaceResourceScope
 );
 
-/// No field is read, since every source offers the same bundles here.
+/// The spec of a CatalogSource. fauxmetal reads none of its fields, since every CatalogSource offers the same bundles:
+/// those that are stored in the cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CatalogSourceSpec {}
 
@@ -73,7 +74,8 @@ pub struct ConnectionState {
     pub last_observed_state: String,
 }
 
-/// The namespaces that the operators in the group's own namespace watch. With neither field, they watch all.
+/// Selects the namespaces that are watched by the operators installed in this OperatorGroup's namespace. If neither
+/// field is set, those operators watch all namespaces.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OperatorGroupSpec {
@@ -103,7 +105,8 @@ pub struct SubscriptionSpec {
     pub source_namespace: String,
     #[serde(rename = "startingCSV", skip_serializing_if = "is_default")]
     pub starting_csv: String,
-    /// Anything but `Manual` means automatic.
+    /// If this is `Manual`, a user must approve the InstallPlans of this namespace, even those of other Subscriptions.
+    /// Any other value means `Automatic`.
     #[serde(skip_serializing_if = "is_default")]
     pub install_plan_approval: String,
     #[serde(skip_serializing_if = "is_default")]
@@ -128,7 +131,7 @@ pub struct SubscriptionConfig {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SubscriptionStatus {
-    /// The version that is installed, or is being installed.
+    /// The name of the ClusterServiceVersion that is installed, or is being installed.
     #[serde(rename = "currentCSV", skip_serializing_if = "is_default")]
     pub current_csv: String,
     #[serde(rename = "installedCSV", skip_serializing_if = "is_default")]
@@ -148,7 +151,7 @@ pub struct InstallPlanSpec {
     pub cluster_service_version_names: Vec<String>,
     pub approval: String,
     pub approved: bool,
-    /// The plans of a namespace are numbered in the order of their creation.
+    /// The plan's sequence number. The InstallPlans of a namespace are numbered in the order of their creation.
     pub generation: u64,
 }
 

@@ -36,10 +36,11 @@ use crate::{
 
 /// Planning pauses while this many requests are in flight, so that plans are made from the newest state.
 const MAX_IN_FLIGHT: usize = 16;
-/// Nothing is planned while this many requests are unanswered, overdue ones included, since each takes a connection.
+/// Nothing is planned while this many requests are unanswered, since each of them occupies a connection. Unlike
+/// `MAX_IN_FLIGHT`, this limit also counts overdue requests, which are those that the engine has stopped waiting for.
 const MAX_UNANSWERED: usize = 512;
-/// A request whose last attempt hung is retried only while fewer than this many requests are unanswered. That leaves
-/// room for new work.
+/// A request whose last attempt hung (it was slow, and then failed) is retried only while fewer than this many requests
+/// are unanswered. Otherwise such retries could use up `MAX_UNANSWERED` and stop all planning.
 const MAX_UNANSWERED_FOR_RETRIES: usize = 128;
 const READ_BACK_RETRY: Duration = Duration::from_millis(250);
 
@@ -87,10 +88,11 @@ pub struct Core {
     pending: HashMap<u64, PendingRequest>,
     /// The pending requests that are not overdue yet, each with the time when it will be.
     in_flight: BTreeMap<u64, Timestamp>,
-    /// The objects that are being written, each with the tasks that want to write it next. Taking
-    /// turns spares the API server a conflict between two of our own planners.
+    /// The objects that have an unanswered write, each with the tasks that wait to write it next. Only one write to an
+    /// object is sent at a time, so that two of our own planners do not cause a conflict.
     writing: BTreeMap<ObjectId, Vec<TaskId>>,
-    /// The requests whose target could not be read back, each with the time of the next attempt, earliest first.
+    /// The requests for which the engine failed to read the target afterwards (see `is_reading_back`). Each comes with
+    /// the time of the next attempt, and the earliest is first.
     retries: VecDeque<(Timestamp, PendingRequest)>,
     serial: u64,
     outputs: Vec<Output>,
@@ -179,8 +181,9 @@ impl Core {
         [self.queue.next_alarm(), retry, overdue].into_iter().flatten().min()
     }
 
-    /// Restarts the delays that count from [`View::first_seen`]. The driver calls this when the process has not run for
-    /// a while, as on a laptop that slept, since whatever the planners were waiting for has had no time to happen.
+    /// Restarts the delays that count from [`View::first_seen`]. The driver calls this after the process was suspended,
+    /// as on a laptop that slept. The clock has moved on meanwhile, but whatever the planners were waiting for has had
+    /// no chance to happen, so the delays must not count as expired.
     pub fn restart_delays(&mut self) {
         self.tasks.values_mut().for_each(|task| task.memory.first_seen.clear());
     }
@@ -290,8 +293,8 @@ impl Core {
         let Some(sent) = self.pending.get_mut(&number) else { return };
         sent.overdue_as = Some(number);
         if let Some(next_in_turn) = self.writing.get(&sent.effect.target).filter(|_| sent.effect.is_write()) {
-            // Tasks that wait to write this target are woken. Their blocked writes no longer count towards the size of
-            // a batch, so they can send other effects.
+            // The tasks that wait to write this target are woken. Once the target is in `overdue_writes`, `View::batch`
+            // no longer counts writes to it, so these tasks get room for other effects.
             self.cache.overdue_writes.insert(sent.effect.target.clone());
             next_in_turn.iter().for_each(|task| self.queue.wake(*task, now));
         }
@@ -314,8 +317,8 @@ impl Core {
                 self.outputs.push(Output::Watch(watch));
             }
         }
-        // If the kind was listed again after the request went out, the object may have been deleted unnoticed, and
-        // caching the answer would bring it back.
+        // If the kind was listed again after the request went out, the watch was interrupted and may have missed the
+        // object's deletion. Caching the answer could then bring a deleted object back.
         let is_outdated = self.cache.store(&target.kind).is_some_and(|store| store.lists != sent.lists);
         let is_dry_run = matches!(sent.effect.action, Action::DryRun(_));
         let outcome = if is_outdated || is_dry_run { outcome } else { self.cache_outcome(&sent, outcome) };

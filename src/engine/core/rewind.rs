@@ -12,8 +12,8 @@ use crate::{
     model::object::Kind,
 };
 
-/// The start of a delay that only the engine remembers, as [`View::first_seen`](crate::engine::View::first_seen)
-/// returned it. A snapshot saves these, so that the delays go on after a restore.
+/// The start time of a planner's delay, as [`View::first_seen`](crate::engine::View::first_seen) returned it. No API
+/// object stores this time, so a snapshot of the cluster saves it, and the delay continues after a restore.
 ///
 /// Another build of this program may number its planners differently, so a saved delay may reach the wrong planner.
 /// That is harmless, since that planner never asks for a delay with this fingerprint.
@@ -83,7 +83,8 @@ impl Core {
             store.watch.is_discovered
                 || store.watch.namespace.is_some_and(|namespace| namespace != write.key.namespace)
                 || store.is_watched_to(write.version)
-                // A watch that had to list again never reports the deletion's resourceVersion.
+                // A watch that had to list again never reports the deletion's resourceVersion. So a deletion also
+                // counts as seen once the object is gone from the cache.
                 || (write.is_deletion && store.identity(&write.key).is_none())
         })
     }

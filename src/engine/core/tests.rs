@@ -234,7 +234,7 @@ impl Bench {
         self.step(watched(Change::Applied(raw(name, self.version, json!({})))));
     }
 
-    /// The refusals that `why` would find.
+    /// Returns the refusals that are published as ConfigMaps, which is where the command `why` finds them.
     fn published(&self) -> Vec<RefusedRequest> {
         let maps = self.core.view(self.now).all::<ConfigMap>();
         maps.into_iter().filter_map(RefusalRecord::from_config_map).map(|record| record.spec).collect()

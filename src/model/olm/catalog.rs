@@ -40,12 +40,12 @@ pub struct Entry {
     pub supersedes: Vec<String>,
     pub skip_range: Option<String>,
     pub needs: Vec<Need>,
-    /// Whether every Subscription may choose the bundle. A bundle that `install` has stored is only for the
-    /// Subscription that is pinned to it.
+    /// Whether every Subscription may choose the bundle. If not, the bundle was stored by the command `install`, and is
+    /// only for the Subscription that names it in [`BUNDLE_ANNOTATION`].
     pub is_offered: bool,
 }
 
-/// Something that another operator must provide.
+/// A dependency of a bundle: an API or a package that another operator must provide.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Need {

@@ -1,7 +1,8 @@
 //! The labels and annotations that say which operator an object belongs to.
 //!
-//! OLM's labels are there for users. Only a [`Stamp`] proves that OLM has written an object, so no object without one
-//! is ever deleted. The stamps on the objects are the only list of what is installed.
+//! OLM's labels only inform users. The proof that OLM has written an object is a [`Stamp`], an annotation that names
+//! the package and the install, and OLM never deletes an object without one. There is no separate list of installed
+//! objects: they are found by their stamps.
 
 use std::collections::BTreeMap;
 
@@ -39,8 +40,8 @@ pub struct Owner {
 }
 
 impl Owner {
-    /// Returns the owner that a ClusterServiceVersion (CSV) stands for. A CSV that a user has applied by hand is in no
-    /// package, so it counts as a package of its own.
+    /// Returns the owner of the objects that are installed with this ClusterServiceVersion (CSV). A CSV that a user has
+    /// applied by hand is in no package, so its own name is used as the package's name.
     pub fn of(csv: &Csv) -> Self {
         let package = Origin::of(csv).map_or_else(|| csv.short_name().to_owned(), |origin| origin.package);
         Self { package, namespace: csv.key().namespace, csv: csv.short_name().to_owned() }
@@ -129,7 +130,7 @@ impl Stamp {
     }
 }
 
-/// An annotation of a CSV that says which install has made it.
+/// An annotation on a ClusterServiceVersion (CSV) that says which install of which package has created the CSV.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Origin {
@@ -151,7 +152,7 @@ impl Origin {
         serde_json::from_str(csv.annotation(ORIGIN)?).ok().filter(|origin: &Self| origin.version == FORMAT_VERSION)
     }
 
-    /// A CSV that a user has applied by hand has the edition 0.
+    /// Returns the number of the install that created a CSV. That is 0 for a CSV that a user has applied by hand.
     pub fn edition_of(csv: &Csv) -> u64 {
         Self::of(csv).map_or(0, |origin| origin.edition)
     }

@@ -1,6 +1,7 @@
 //! Ranges of versions, as `olm.skipRange` and a bundle's dependencies write them: `>=1.2.0 <2.0.0 || 2.1.x`.
 //!
-//! Cargo's requirements look similar, but have other separators and never match a pre-release such as `1.2.0-7`.
+//! `semver::VersionReq` cannot be used for these. Its syntax has other separators, and an ordinary range of it does not
+//! match a pre-release such as `1.2.0-7`.
 
 use std::cmp::Ordering;
 

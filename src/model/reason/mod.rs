@@ -35,7 +35,7 @@ pub struct Reason {
     pub objects: Vec<ObjectId>,
     pub since: Option<Timestamp>,
     pub cause: Option<Box<Reason>>,
-    /// Whether the message states the cause too. If not, the cause is printed on a line of its own.
+    /// Whether `message` already includes what `cause` says. If not, the cause is printed on a line of its own.
     pub tells_cause: bool,
     /// What a user could do to end the wait, the best remedy first. The list is empty if the wait ends by itself.
     pub remedies: Vec<Remedy>,
@@ -65,7 +65,8 @@ pub enum Remedy {
         namespace: Option<&'static str>,
         resource: String,
     },
-    /// Prints all objects of a kind in a namespace, for a file that can be added to a dump.
+    /// Prints all objects of a kind in a namespace, so that the user can save the output and add it to a dump that
+    /// lacks them.
     List {
         namespace: String,
         resource: String,
@@ -130,7 +131,8 @@ pub enum Remedy {
         node: String,
         taint: &'static str,
     },
-    /// Binds an image to the program of this name on `PATH`.
+    /// Binds an image to the executable named `program` on `PATH`, so that containers with the image run that
+    /// executable.
     BindImage {
         image: &'static str,
         program: &'static str,

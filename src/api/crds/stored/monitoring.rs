@@ -40,7 +40,7 @@ pub fn rules() -> Schema {
     object([("groups", list(group).keyed_by(&["name"]))])
 }
 
-/// The fields that both kinds of monitor have.
+/// The fields that a `ServiceMonitor` and a `PodMonitor` have in common.
 fn monitor() -> Schema {
     let protocol = one_of(&[
         "PrometheusProto",
