@@ -62,7 +62,8 @@ impl RequestLog {
 fn open(path: &Path) -> io::Result<(File, u64)> {
     let mut file = File::options().create(true).append(true).open(path)?;
     let length = file.metadata()?.len();
-    // A crash or a full disk may have left part of a line.
+    // A crash or a full disk may have left an unfinished line. A line break keeps the header from being joined to that
+    // line.
     if length > 0 {
         file.write_all(b"\n")?;
     }

@@ -31,8 +31,8 @@ pub struct InitialCluster {
     pub tolerant_pods: usize,
     /// The number of pods that have a volume claim each.
     pub databases: usize,
-    /// Whether the masters are etcd members, each with a guard pod. It is false for a cluster that `fauxmetal run`
-    /// joins.
+    /// Whether the masters are etcd members, each with an etcd guard pod. If it is false, the scenario resembles an
+    /// existing cluster that the emulator has joined with `fauxmetal run`.
     pub has_members: bool,
 }
 

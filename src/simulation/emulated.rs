@@ -19,7 +19,9 @@ pub fn planners() -> Vec<Planner> {
     registry::planners(&Options { service_authority: Arc::new(FakeAuthority), ..Options::new(Abilities::OWN_CLUSTER) })
 }
 
-/// The simulated API server also holds the requests to switch the control plane's programs.
+/// The controllers' watches, and one for `ProgramSwitch`, by which an upgrade asks for the control plane to be
+/// restarted on another release. The real emulator keeps that kind in memory, but here the simulated API server stores
+/// it.
 pub fn watches() -> Vec<Watch> {
     [registry::watches(Abilities::OWN_CLUSTER), vec![Watch::of::<ProgramSwitch>()]].concat()
 }
@@ -34,7 +36,8 @@ pub fn missing_right(controller: Option<&str>, request: &Effect) -> Option<Strin
     let Some(controller) = controller else {
         return (verb != Verb::Read).then(|| format!("no controller asked to {verb} {target}"));
     };
-    // Every user of a cluster may use discovery, and a kind that no API server stores needs no right.
+    // Discovery needs no RBAC right, since every user may use it. Nor does a `ProgramSwitch`, since outside the
+    // simulation it is not stored in the API server.
     let is_allowed = verb == Verb::Discover
         || target.kind.is::<ProgramSwitch>()
         || RIGHTS[controller].iter().any(|right| right.allows(verb, target));

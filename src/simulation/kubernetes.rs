@@ -31,7 +31,8 @@ pub fn next_writes(cluster: ClusterState) -> Vec<Effect> {
     chain!(budgets, pods, switches, attach_detach::next_writes(cluster), collect_garbage(cluster)).collect()
 }
 
-/// Restarts the control plane on other programs. The first try always fails, so that every upgrade has to recover.
+/// Answers a `ProgramSwitch`, which is an upgrade's request to restart the control plane with another release's
+/// binaries. The first attempt is always reported as failed, so that every upgrade has to recover from a failure.
 fn switch_programs(switch: &ProgramSwitch) -> Option<Effect> {
     let is_done = switch.status.is_some();
     let failure = (!is_done).then(|| "the API server did not start".to_owned());

@@ -51,7 +51,7 @@ pub fn consumer_of<'a>(cluster: ClusterState<'a>, host: &BareMetalHost) -> Optio
     cluster.get(&host.consuming_machine()?)
 }
 
-/// Whether the host is on and still holds the instance that registered the Node.
+/// Whether the host is on, and still has the installed system (the instance) whose kubelet registered the Node.
 pub fn runs_node(host: &BareMetalHost, node: &Node) -> bool {
     let chassis = Chassis::of(host);
     chassis.is_on() && chassis.instance == node.instance()

@@ -28,8 +28,8 @@ pub fn teardown(present: &Present, machine: &Machine) -> Option<Timestamp> {
         present.last_refusal(host, &[Patch, PatchStatus]).filter(|_| is_or_was_just_held(present, host, machine))
     });
     let node = node_of(present.cluster, machine);
-    // If the Node is gone, its leftover pods may remain, since they are deleted after it. Two kinds of refusal delay
-    // that: a refusal to delete those pods, and an earlier refusal to remove the Node.
+    // A deletion removes the Node first, and then the pods that were left on it. So once the Node is gone, two refusals
+    // can still explain a delay: a refusal to delete those pods, and an earlier refusal to remove the Node.
     let gone = machine.node_ref().filter(|_| node.is_none()).map(|link| &*link.name);
     let left_pods = gone.and_then(|name| pods_on(present, name, &[Delete]));
     let removal = gone

@@ -1,4 +1,5 @@
-//! Plays one whole upgrade. Random scenarios may hold theirs for good, so they do not show that one can finish.
+//! Plays one upgrade from start to finish. In a random scenario, an upgrade may rightly stay blocked for ever, so those
+//! scenarios do not prove that an upgrade can finish.
 
 use std::{rc::Rc, time::Duration};
 
@@ -14,7 +15,8 @@ use super::{
 };
 use crate::model::{openshift::OpenShift, settings::Pace};
 
-/// Asks for the upgrade, and kills the emulator after each of its writes until it makes no more.
+/// Requests the upgrade, and then kills and restarts the emulator after every write, until the emulator has nothing
+/// left to write.
 #[derive(Debug)]
 struct UpgradeWithKills;
 

@@ -67,7 +67,8 @@ pub struct World {
     last_checked: Timestamp,
     requests: usize,
     iterations: usize,
-    /// The trace's lines other than writes, each with the resourceVersion after which it was added.
+    /// The lines of the log that [`Self::trace`] prints, other than those for writes. Each has the resourceVersion and
+    /// the time at which it was added.
     notes: Vec<(u64, Timestamp, String)>,
 }
 

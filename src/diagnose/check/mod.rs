@@ -31,7 +31,7 @@ use crate::{engine::Source, model::domain::Domain};
 
 /// How much longer than the settling time the check waits for a running emulator's journal to catch up.
 const JOURNAL_LAG: Duration = Duration::from_secs(5);
-/// How often the check asks an API server that is being restarted.
+/// How often the check retries its requests while an upgrade restarts the API server.
 const RESTART_POLL: Duration = Duration::from_millis(250);
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 const UNLISTED: &str = "cannot list the cluster's objects";
@@ -64,7 +64,7 @@ impl Check<'_> {
             let (look, waited) = (Instant::now(), started.elapsed());
             let has_time = waited < self.settle;
             let now = match read_present(self.source).await {
-                // An upgrade restarts the API server.
+                // An upgrade restarts the API server, so a failure to list the objects is expected, and is retried.
                 Err(_) if is_upgrading && has_time => {
                     sleep(RESTART_POLL).await;
                     continue;

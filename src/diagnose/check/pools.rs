@@ -1,5 +1,6 @@
-//! The current machine config pools, volumes, Nodes and ClusterVersion, as whole objects. Of these, the journal records
-//! only Nodes.
+//! Reads the current MachineConfigPools, MachineConfigs, PersistentVolumes, Nodes and ClusterVersion. The rules get
+//! these as whole API objects, and not as the journal's summaries, since the journal records none of these kinds except
+//! Nodes.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, PersistentVolume};

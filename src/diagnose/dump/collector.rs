@@ -226,8 +226,9 @@ impl Gathered {
             Some(_) => Coverage::NotGathered,
             // Inspecting a namespace gathers that one Namespace object, which says nothing about the other namespaces.
             None if kind.is::<Namespace>() && self.listed.is_empty() => Coverage::NotGathered,
-            // Only the listed namespaces count as known, since the dump does not say which other namespaces existed.
-            // Hosts are the exception, as the Machine API takes them from one namespace.
+            // For a namespaced kind, only the listed namespaces count as known, since the dump does not say which other
+            // namespaces existed. BareMetalHosts are the exception: the Machine API uses hosts from only one namespace,
+            // so that namespace's list is taken to hold all of them.
             None if !kind.is::<BareMetalHost>() && namespaces.any(|it| !it.is_empty()) => {
                 Coverage::Namespaces(self.listed.clone())
             }

@@ -164,7 +164,8 @@ fn the_artifacts_of_a_later_release_or_of_two_runs_are_refused() {
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
-    /// A run's artifacts save their objects as YAML in this way, so any text in an object must be read back unchanged.
+    /// A run's artifacts store their objects as YAML with `serde_saphyr`, as this test does. Any string in such an
+    /// object must be read back unchanged.
     #[test]
     fn any_text_survives_being_saved_as_yaml(
         text in "(---|apiVersion: |0644|0x1f|1e3|yes|null|~|[ \t\r\n\"'#:{\\[é\u{1b}\u{85}\u{feff}-]|a long line of words ){0,12}",

@@ -88,8 +88,8 @@ impl Baseline {
         self.runs.iter().map(|run| run.test_time).max().unwrap_or_default()
     }
 
-    /// How long the operator must be silent to count as at rest. The time follows from the longest pause that the
-    /// operator made between two steps of its work.
+    /// How long the operator must make no requests to count as at rest. It is a little more than the longest pause that
+    /// the operator made in the middle of its work in an undisturbed run, within fixed bounds.
     pub fn quiet_time(&self) -> Duration {
         let pause = self.runs.iter().map(|run| longest_pause(&run.trace.requests)).max().unwrap_or_default();
         pause.mul_f32(1.25).clamp(SHORTEST_QUIET, LONGEST_QUIET)

@@ -87,8 +87,9 @@ fn names_in(end: &End) -> BTreeSet<&str> {
     end.facts.iter().flat_map(|(fact, _)| fact.aspect.path().into_iter().chain([&*fact.object])).collect()
 }
 
-/// Gathers each fact's values from all objects of one role, that is, objects whose names differ only in their random
-/// parts. The order of the values does not depend on those names.
+/// Groups the objects whose names differ only in their random parts, such as `worker-x7k2p` and `worker-b9q4z`, and
+/// gathers each fact's values from all objects of a group. The name that a group shares, here `worker-*`, is its role.
+/// The order of the values does not depend on the random parts.
 fn by_role(end: &End, roles: &Roles) -> BTreeMap<Fact, Vec<String>> {
     let role_of: BTreeMap<_, _> = names_in(end).into_iter().map(|name| (name, roles.of(name))).collect();
     let mut facts = BTreeMap::<_, Vec<_>>::new();

@@ -19,7 +19,8 @@ use crate::{
 /// state, and a correct operator may reach the same state by other steps.
 const INCIDENTAL: [&str; 6] =
     ["creationTimestamp", "generation", "managedFields", "observedGeneration", "resourceVersion", "uid"];
-/// This annotation repeats a whole object, and so would show a Secret's content.
+/// This annotation is left out of an end state. It holds a copy of its whole object, and so would reveal a Secret's
+/// content in a report.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Clone, Debug, Default)]
@@ -51,10 +52,12 @@ pub enum Aspect {
 }
 
 impl End {
-    /// The annotation that `explore` puts on an object to cause a real conflict. It is left out of an end state.
+    /// The annotation that `explore` writes to an object so that the object's resourceVersion changes, and the
+    /// operator's update of it meets a real 409 Conflict. The annotation is left out of an end state.
     pub const CONFLICT_ANNOTATION: &str = "fauxmetal.test/conflict";
 
-    /// Adds all objects of a kind. The emulator's own records are left out.
+    /// Adds all objects of a kind, except those in fauxmetal's own namespace, where the emulator keeps its settings and
+    /// records.
     pub fn add_objects(&mut self, kind: &str, objects: impl IntoIterator<Item = Value>) {
         self.kinds.insert(kind.to_owned());
         for mut object in objects {

@@ -245,7 +245,8 @@ mod tests {
         },
     };
 
-    /// The trials are a kill, a failure and a lost answer at a patch, and then the same at a creation.
+    /// Builds a sample report on an operator that makes one patch and then one creation. Each of those writes has three
+    /// trials, in this order: the pod is killed, the write fails, and the write's reply is lost.
     fn report() -> Report {
         let run = run([patch(0, "nodes", "a", &["spec.unschedulable"]), create(1, "jobs", "b")], &[]);
         let trials = derive(&[&run.trace], &[]).into_iter().sorted_by_key(|it| (it.example.at, it.kind)).collect_vec();

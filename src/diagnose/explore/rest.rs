@@ -14,10 +14,11 @@ use crate::{
     },
 };
 
-/// Operators that are older than Leases renew their leadership in this annotation of a ConfigMap.
+/// An operator that predates the Lease API does its leader election through this annotation on a ConfigMap.
 const LEADER_ANNOTATION: &str = "control-plane.alpha.kubernetes.io/leader";
 
-/// Whether a request is a write that has changed more than a time, and is neither an Event nor a leader's renewal.
+/// Whether a request is a write that did real work. Writes that changed only timestamps do not count, and neither do
+/// writes of Events or the renewals of leader election.
 pub fn is_work(request: &ApiRequest) -> bool {
     let has_effect = match &request.change {
         Some(Change::Updated(fields)) => fields.iter().any(|field| !field.contains(LEADER_ANNOTATION)),

@@ -1,4 +1,5 @@
-//! Replaces the parts of names that change from run to run with `*`, so that an object is known by its role.
+//! Replaces the parts of names that change from run to run with `*`, so that objects can be matched across runs. The
+//! resulting pattern is called the object's *role*.
 //!
 //! The Machine `worker-x7k2p` has the role `worker-*`, in every run and on every cluster.
 
@@ -28,8 +29,9 @@ impl Roles {
         Self { fixed, known }
     }
 
-    /// Returns the role of a name, which is the name with `*` for its random words. If that role is not in `known`,
-    /// only the parts that `mask_generated` recognizes are replaced, so that a report can show the other words.
+    /// Returns the role of a name, which is the name with `*` for its random words. If the result is not in `known`,
+    /// the object is one that the undisturbed runs did not all have. Then only the parts that `mask_generated`
+    /// recognizes are replaced, so that a report can show the rest of the name.
     pub fn of(&self, name: &str) -> String {
         let name = mask_generated(name);
         Some(pattern(&name, &self.fixed)).filter(|role| self.known.contains(role)).unwrap_or(name)

@@ -57,7 +57,8 @@ impl Symptom {
         matches!(self.sign(), Sign::Command | Sign::Panic(_))
     }
 
-    /// Whether this counts as a symptom only by comparison with the undisturbed runs.
+    /// Whether this symptom can be judged only against the undisturbed runs, which show how the end state should look
+    /// and which writes the operator always repeats.
     pub fn is_relative(&self) -> bool {
         matches!(self, Self::Restless(_) | Self::Differs(_))
     }

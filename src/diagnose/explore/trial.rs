@@ -216,7 +216,8 @@ fn kinds_at(trace: &Trace, place: usize) -> Vec<(TrialKind, bool)> {
     chain!(
         [(TrialKind::Kill, is_followed), (TrialKind::Fail, true), (TrialKind::Lose, is_hard_to_repeat)],
         is_watched.then_some((TrialKind::Stale, is_followed)),
-        // Only an update is sure to carry a resourceVersion, without which the API server sees no conflict.
+        // A conflict is tried only at an update (a PUT). Other writes may carry no resourceVersion, and the API server
+        // then reports no conflict.
         (request.verb == Verb::Update).then_some((TrialKind::Conflict, true)),
     )
     .collect()

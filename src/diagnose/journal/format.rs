@@ -47,7 +47,8 @@ pub enum Entry {
     Restore {
         snapshot: String,
     },
-    /// Someone other than the emulator deleted a Machine. This is recorded only while the emulator scales the sets.
+    /// Someone other than the emulator deleted a Machine. This is recorded only if the emulator runs its own MachineSet
+    /// controller, since the deletions of a scale-down would otherwise look foreign too.
     ForeignDeletion {
         uid: String,
     },

@@ -31,10 +31,10 @@ const SAME_OUTAGE: Duration = Duration::from_mins(1);
 pub struct History {
     /// When this history begins, at the journal's start or at a snapshot restore. It is `None` if there is no journal.
     pub since: Option<Timestamp>,
-    /// The snapshot whose restore began the stretch.
+    /// The name of the snapshot whose restore began this history, if a restore began it.
     pub restored: Option<String>,
-    /// The stretches before this one, the oldest first. A restore brings deleted objects back, so no object's life goes
-    /// on from one stretch into the next.
+    /// The histories from before each snapshot restore, the oldest first. They are kept apart because a restore brings
+    /// deleted objects back, so an object's states cannot be followed across a restore.
     pub earlier: Vec<History>,
     /// Whether earlier lines were dropped to keep the journal within its size limit.
     pub is_truncated: bool,
@@ -249,8 +249,9 @@ impl<D: Digest> Lives<D> {
                 records.into_iter().for_each(|record| self.push(record, seen, false, false));
             }
             Observation::Listed(records) => {
-                // The digests are compared as well as the resourceVersions, since the first list after an upgrade of
-                // fauxmetal adds fields that the older release did not record.
+                // The digests are compared as well as the resourceVersions. After an upgrade of fauxmetal, an unchanged
+                // object's digest may have fields that the older release did not record, and the history should gain
+                // those fields.
                 self.reconcile(records, u64::MAX, seen, |state, record| {
                     state.from == record.resource_version && state.digest == record.state
                 });

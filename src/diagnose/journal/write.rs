@@ -40,7 +40,7 @@ pub struct Journal {
     /// Whether this emulator's start has been recorded in the file.
     has_started: bool,
     /// The UIDs of the Machines whose deletion the emulator requested or has already seen. It is `None` if the emulator
-    /// does not scale the sets.
+    /// does not run its own MachineSet controller, and the journal then does not record who deleted a Machine.
     deletions: Option<HashSet<String>>,
     /// While a restore is under way, this is the last resourceVersion before it. Later changes are not recorded.
     stretch_end: Option<u64>,
@@ -107,7 +107,8 @@ impl Journal {
         }
     }
 
-    /// Stops journaling the changes after the resourceVersion `version`, since a snapshot restore makes those changes.
+    /// Begins a snapshot restore. The changes after the resourceVersion `version` are not recorded, since they are the
+    /// restore's own writes. [`Self::begin_stretch`] resumes the recording.
     pub fn end_stretch(&mut self, version: u64) {
         self.stretch_end.get_or_insert(version);
     }

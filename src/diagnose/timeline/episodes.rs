@@ -29,7 +29,7 @@ const OUTAGE_FAULTS: [FaultType; 5] = [
 #[derive(Debug, Serialize)]
 pub struct Episode {
     pub title: &'static str,
-    /// There is at least one step, and each begins when the one before it ends.
+    /// The episode's steps. There is at least one, and each begins when the one before it ends.
     pub steps: Vec<Step>,
 }
 

@@ -16,7 +16,7 @@ use crate::{
     },
 };
 
-/// The name that the user asked about. Without a kind, it stands for every object of that name.
+/// The object that the user asked about. If the user gave a name without a kind, it matches every object of that name.
 pub type Focus = Reference<FocusKind>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

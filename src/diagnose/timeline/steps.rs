@@ -44,8 +44,8 @@ pub struct Cause {
 /// A period during which one cause was reported as holding a step up.
 #[derive(Clone)]
 pub struct Spell {
-    /// The key that groups the spells of one cause. Their notes may differ, for example in a disruption budget's counts
-    /// of pods.
+    /// Identifies the cause, so that all periods with the same cause can be grouped. `note` cannot serve for that,
+    /// since its text may change while the cause stays the same, as a disruption budget's counts of pods do.
     pub cause: String,
     pub note: String,
     pub period: Period,

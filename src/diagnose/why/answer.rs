@@ -100,7 +100,8 @@ impl Answer {
 }
 
 impl Remedies {
-    /// Collects, for each reason, the cure that is nearest to its root cause, and all of its probes and overrides.
+    /// Collects the commands to suggest. Each reason gives the safe fix (cure) that is nearest to its root cause, and
+    /// all of its diagnostic commands (probes) and risky commands (overrides).
     pub fn of<'a>(reasons: impl IntoIterator<Item = &'a Reason>, addressing: &Addressing) -> Self {
         let mut remedies = Self::default();
         for reason in reasons {

@@ -133,8 +133,8 @@ fn one_more_node(view: &View, pending: &ObjectId, sibling: &ObjectId) -> Option<
     is_settled.then(|| Remedy::Scale { workload: ObjectId::of(set), replicas: set.spec.replicas.saturating_add(1) })
 }
 
-/// Explains a budget that allows no eviction although all of its pods are healthy. Returns `None` if the budget has
-/// room, and only waits for the last eviction to finish.
+/// Explains a disruption budget that allows no eviction although all of its pods are healthy. Returns `None` if the
+/// budget has more healthy pods than it needs, since it then only waits for an earlier eviction to finish.
 fn too_tight(budget: &PodDisruptionBudget, census: &Census, held: &Pod) -> Option<Reason> {
     let status = budget.status.as_ref().filter(|status| status.current_healthy <= status.desired_healthy)?;
     let (name, count, expected) = (budget.key(), census.members, status.expected_pods);

@@ -184,8 +184,9 @@ impl Stages<'_> {
     fn drain(&self, first: Option<&Holdout>, unknown: &Unknown, is_under_way: bool) -> Vec<Reason> {
         let is_due = Drained::of(self.machine).is_none() && !self.machine.is_excluded_from_drain();
         let (view, is_partial) = (self.view, is_due && self.machine.node_ref().is_some() && !unknown.is_empty());
-        // If some pods or budgets are unknown, `Stopping` is trusted only for a pod that is already terminating. Any
-        // other pod may in fact be held by a budget that we cannot see.
+        // `Cause::Stopping` says that nothing blocks a pod's eviction, and that the drain only waits for the pod to
+        // stop. If some pods or budgets were not read, that is believed only of a pod that is already terminating. Any
+        // other pod may in fact be protected by a budget that we cannot see.
         let is_certain = |it: &&Holdout| {
             !is_partial
                 || !matches!(it.cause, Cause::Stopping { .. })

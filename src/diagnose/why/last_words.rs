@@ -75,8 +75,8 @@ async fn log_of_last_end(source: &Source, pod: &Pod, container: &str) -> Option<
             let log = log::of_container(client, &name(state.terminated.is_none()), Some(LOG_LINES)).await.ok()?;
             Some(String::from_utf8_lossy(&log).into_owned())
         }
-        // The logs were saved a moment after the pod. If the container was started again in between, its latest log may
-        // still be empty, and the one that we want has become the previous one.
+        // In a run's artifacts, the logs were saved a moment later than the Pod object. If the container was restarted
+        // in between, its latest log may still be empty, and the log that we want was saved as the previous log.
         Source::Dump(dump) => {
             let logs = &dump.run.as_ref()?.logs;
             let latest = logs.get(&name(false)).filter(|log| state.running.is_none() && !log.is_empty());

@@ -33,7 +33,8 @@ pub fn cluster_version(view: &View, version: &ClusterVersion) -> Explanation {
     let mut explanation = Explanation::new(id.clone(), state);
     explanation.since = status.conditions.get("Progressing").map(|it| it.last_transition_time);
     let mut waits = reasons::of(view, &id);
-    // A dump may lack the ConfigMap of the gate that refuses a release, and then only the status tells of the refusal.
+    // A release may be refused because an administrator has not acknowledged an admin gate. The planner reads those
+    // gates from a ConfigMap, which a dump may lack. The refusal is then taken from the ClusterVersion's status.
     if let Some(refusal) = refusal(version).filter(|_| waits.iter().all(|wait| wait.code != Code::UpgradeRefused)) {
         waits.retain(|wait| wait.code.is_refusal());
         let message = refusal.message.as_deref().unwrap_or_default();
@@ -41,7 +42,8 @@ pub fn cluster_version(view: &View, version: &ClusterVersion) -> Explanation {
     }
     explanation.add_waits(waits.into_iter().flat_map(|wait| followed(view, wait)));
 
-    // An upgrade does not wait for the workers' pools, but its user does.
+    // The ClusterVersion reports an upgrade as complete without waiting for the workers' pools. A user expects those
+    // pools to be upgraded too, so each pool that is still on an older release is reported.
     let has_been_upgraded = status.history.len() > 1 && !status.is_updating();
     if let Some(release) = release.parse().ok().filter(|_| has_been_upgraded) {
         for pool in
@@ -60,7 +62,8 @@ pub fn refusal(version: &ClusterVersion) -> Option<&Condition> {
     status.conditions.get("ReleaseAccepted").filter(|it| it.status == false.into())
 }
 
-/// Follows a wait to the waits of the objects that it names.
+/// If `wait` says that an upgrade is in progress or was refused, looks up what the objects that it names are waiting
+/// for. Those deeper reasons replace an `InProgress`, and the first of them becomes the cause of an `UpgradeRefused`.
 fn followed(view: &View, wait: Reason) -> Vec<Reason> {
     if ![Code::InProgress, Code::UpgradeRefused].contains(&wait.code) {
         return vec![wait];

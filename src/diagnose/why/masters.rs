@@ -1,5 +1,6 @@
-//! Why etcd's hook holds a deleting master, when etcd's own list of members is not available. The answer is worked out
-//! from the masters' Machines and Nodes, by the rules of upstream's etcd operator.
+//! Explains why the etcd operator's preDrain hook still blocks a master's deletion, for when etcd's own list of members
+//! is not available. The answer is worked out from the masters' Machines and Nodes, by the rules of upstream's etcd
+//! operator.
 
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::Node;
@@ -16,7 +17,7 @@ use crate::{
     },
 };
 
-/// How many members etcd keeps in a cluster that was installed with the usual number of masters.
+/// The usual number of masters, and so of etcd members. It is assumed here, since etcd's real size is not known.
 const USUAL_SIZE: usize = 3;
 
 const MASTERS: Index<Machine, ()> = Index::new("master", |machine| Vec::from_iter(is_master(machine).then_some(())));

@@ -105,8 +105,8 @@ pub async fn complete(snapshot: &mut Snapshot, source: &Source) -> kube::Result<
     };
     snapshot.complete(source, &further).await?;
     if !is_emulated {
-        // Only fauxmetal's own Faults and ConfigMaps are read. A real cluster has none, so they must not count as
-        // missing from its dump.
+        // Faults and the ConfigMaps in fauxmetal's namespace exist only in an emulated cluster. For a real cluster both
+        // kinds are marked as not served, so that `why` does not report them as missing from a dump.
         snapshot.cover::<Fault>(Coverage::NotServed).cover::<ConfigMap>(Coverage::NotServed);
     }
     unserved::add(snapshot, source).await?;
@@ -122,7 +122,8 @@ fn further_watches(view: &View) -> Vec<Watch> {
     let may_await_vm = |it: &Machine| it.phase() == Some(Phase::Provisioning) && provider::has_own_vm(view, it);
     let failures = view.all().into_iter().any(may_await_vm).then(|| workloads::failed_creations().within(NAMESPACE));
     let admission = workloads::any_lacks_pods(view).then(workloads::admission_watches);
-    // The gates that an administrator must acknowledge before an upgrade are in OpenShift's own ConfigMaps.
+    // A refused upgrade may be waiting for an administrator to acknowledge an admin gate. Those gates are in
+    // OpenShift's own ConfigMaps, which `why` does not otherwise read.
     let gates = view.all().into_iter().any(|it| lifecycle::refusal(it).is_some()).then(trimmed::config_maps);
     Watch::merge(chain!(events, failures, gates, admission.unwrap_or_default()))
 }

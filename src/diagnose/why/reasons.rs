@@ -70,20 +70,23 @@ fn without_refusals(view: &View, object: &ObjectId) -> (Vec<Reason>, Unknown) {
         let (wait, unknown) = view.trace(|| view.wait(planner, object));
         let wait = wait.filter(|_| !unknown::lacks_links(&unknown));
         waits.extend(wait.and_then(|wait| unknown::stated(view, wait, &unknown)));
-        // A planner gives one reason, so even beside a true one it might have given another with all the objects.
+        // The unread objects are noted even if the planner's reason was kept. A planner returns only one reason, and
+        // with those objects it might have returned a different one.
         doubts.add(unknown);
     }
     if !upstream::is_emulated(view) {
         waits.extend(upstream::reasons(view, object));
     } else if waits.is_empty() && !doubts.is_empty() {
-        // The planners could not tell, but the object's own status may still show that it waits.
+        // The planners gave no reason, but they lacked some objects. The object's own status may still show that it
+        // waits.
         waits.extend(upstream::reasons(view, object).into_iter().map(|it| unknown::qualified(view, it, &doubts)));
     }
     waits.extend(view.known(|| membership::reasons(view, object)).unwrap_or_default());
     (waits, doubts)
 }
 
-/// Lists a host's reasons as [`of`] does, and adds its quarantine and each Fault on it that no planner has named.
+/// Lists a host's reasons as [`of`] does. It adds a reason if the host is quarantined, and one for each Fault on the
+/// host that no planner's reason names.
 pub fn of_host(view: &View, host: &BareMetalHost) -> Vec<Reason> {
     let (waits, doubts) = traced(view, &ObjectId::of(host));
     let quarantine = host.annotation(keys::QUARANTINED);

@@ -43,9 +43,10 @@ const CONFIG_SERVER: Workload = Workload { namespace: CONFIG_NAMESPACE, name: "m
 const CONFIG_DAEMON: Workload = Workload { namespace: CONFIG_NAMESPACE, name: "machine-config-daemon" };
 const AUTOSCALER_OPERATOR: Workload = Workload { namespace: NAMESPACE, name: "cluster-autoscaler-operator" };
 
-/// Indexes each unfinished pod by both names that its workload could have: the pod's name up to its last hyphen, as for
-/// a DaemonSet, and up to the hyphen before that, as for a Deployment. Each name is a key alone, and also together with
-/// the pod's Node. Names are used because, unlike labels, they are the same in every release.
+/// Finds a workload's unfinished pods by the workload's name, either on any Node (`None`) or on a given Node. A pod is
+/// indexed under both names that its workload could have: the pod's name up to its last hyphen, as for a DaemonSet, and
+/// up to the hyphen before that, as for a Deployment. Names are used because, unlike labels, they are the same in every
+/// release of OpenShift.
 const PODS_BY_WORKLOAD: Index<Pod, (ObjectKey, Option<String>)> = Index::new("upstream's workload", |pod| {
     let stems = pod.short_name().rmatch_indices('-').take(2).map(|(end, _)| &pod.short_name()[..end]);
     let workloads = stems.filter(|_| !pod.is_finished()).map(|stem| pod.key().sibling(stem));
@@ -79,8 +80,8 @@ pub fn behind(view: &View, code: Code, object: &ObjectId) -> Option<Reason> {
     };
     let node_of = |workload: &Workload| Some(&*object.key.name).filter(|_| workload.name == CONFIG_DAEMON.name);
     let (down, unknown) = view.trace(|| workloads.iter().find_map(|it| outage(view, *it, node_of(it))));
-    // The user is asked to gather the controller's pods only for `AwaitingController`. Any other wait has a likelier
-    // cause than a stopped controller.
+    // If the controller's pods were not read, the user is asked to gather them, but only for the code
+    // `AwaitingController`. Any other wait has a likelier cause than a stopped controller.
     down.or_else(|| (code == Code::AwaitingController && !unknown.is_empty()).then(|| unknown::missing(view, &unknown)))
 }
 

@@ -22,7 +22,8 @@ use crate::{
     },
 };
 
-/// Lists every claim and attachment. Their own status does not show whether they wait, since the cause may be a Node.
+/// Lists every PersistentVolumeClaim and VolumeAttachment as a candidate for explaining. They cannot be filtered by
+/// their status, since one whose status looks healthy may still be held up by a Node.
 pub fn all(view: &View) -> Vec<ObjectId> {
     let claims = view.all::<PersistentVolumeClaim>().into_iter().map(ObjectId::of);
     claims.chain(view.all::<VolumeAttachment>().into_iter().map(ObjectId::of)).collect()
@@ -117,7 +118,8 @@ fn stranded(view: &View, claim: &ObjectKey, volume: &PersistentVolume) -> Option
     let objects = [claim.clone(), ObjectId::of(volume), ObjectId::named::<Node>(home)];
     let may_return =
         |machine: &&Machine| !machine.is_deleting() && machine.node_ref().is_some_and(|node| node.name == home);
-    // Only in an emulated cluster is it certain that a Node's disks went with its Machine, or with a new installation.
+    // The data is known to be lost only in an emulated cluster. There, a Node's disks are wiped when the Node is
+    // installed again, and when its Machine is deleted. A real cluster's disks may survive both.
     let is_lost = upstream::is_emulated(view)
         && (view.named::<Node>(home).is_some() || view.known(|| view.all().iter().any(may_return)) == Ok(false));
     // Deleting the claim helps, because the workload then creates a new claim and restores the data from its other

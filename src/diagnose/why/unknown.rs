@@ -90,8 +90,9 @@ pub fn lacks_links(unknown: &Unknown) -> bool {
     unknown.gaps().any(|Gap { kind, .. }| kind.is::<Machine>() || kind.is::<BareMetalHost>() || kind.is::<Node>())
 }
 
-/// Adds to a true reason which unread objects might have told more, and how to gather them. The reason loses its cures,
-/// since those objects could show them to be wrong.
+/// Adds a note to a reason that is known to be true. The note says which unread objects might have explained more, and
+/// how to gather them. The reason's suggested fixes (its cures) are removed, since the unread objects could show them
+/// to be wrong.
 pub fn qualified(view: &View, mut reason: Reason, unknown: &Unknown) -> Reason {
     if unknown.is_empty() || reason.code == Code::NotKnown {
         return reason;
@@ -115,7 +116,8 @@ pub fn with_doubtful_state(view: &View, mut explanation: Explanation, unknown: &
 }
 
 /// Removes every part of an explanation that may be false. `unknown` lists the unread objects that the explanation
-/// depends on, except those that one of its parts has already allowed for.
+/// depends on. It leaves out those that were traced separately while a part was built, since that part has been checked
+/// against them already.
 pub fn vetted(view: &View, mut explanation: Explanation, unknown: &Unknown) -> Explanation {
     let is_true = |reason: &Reason| lacks_only_faults(unknown) || Basis::of(reason) != Basis::Absence;
     explanation.entries.retain(|entry| !matches!(entry, Entry::Waiting(reason) if !is_true(reason)));

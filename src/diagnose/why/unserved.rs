@@ -1,6 +1,7 @@
 //! Explains the Machines outside the Machine API's namespace, which no controller acts on.
 //!
-//! A snapshot holds them as a kind of their own, since the planners would count them among the cluster's Machines.
+//! A snapshot stores these Machines under a separate kind, since the planners would otherwise count them among the
+//! cluster's Machines.
 
 use kube::{CustomResource, api::ObjectMeta};
 use serde::{Deserialize, Serialize};

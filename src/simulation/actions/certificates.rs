@@ -1,4 +1,5 @@
-//! Machines grow too old for the machine approver, and an administrator approves their kubelets' requests.
+//! Machines get their hosts more than two hours after their creation. The machine approver then ignores their kubelets'
+//! certificate requests, and an administrator has to approve those.
 
 use std::{rc::Rc, time::Duration};
 

@@ -29,7 +29,7 @@ pub const GROUP: ActionGroup = ActionGroup { weights: [0, 0, 3, 6], ..ActionGrou
 
 const WRITE_VERBS: [Verb; 5] = [Verb::Create, Verb::Patch, Verb::PatchStatus, Verb::Delete, Verb::Evict];
 const MOST_OBJECTS: usize = 12;
-/// The label by which the set of [`Deny::Claims`] selects its hosts.
+/// The label on the hosts that [`Deny::Claims`] adds. The MachineSet that it adds may select hosts by this label.
 const RACK: &str = "example.com/rack";
 
 #[derive(Debug)]
@@ -88,7 +88,8 @@ impl Action for Deny {
         match *self {
             Self::Objects { ref kind, ref verbs, first: Nth(first), count } => {
                 let kind = kind.resolve(world);
-                // Nodes and leases are named after hosts, so the hosts' names let us deny them before they exist.
+                // Nodes and Leases have the names of their hosts. So the names to deny are taken from the hosts, which
+                // also covers Nodes and Leases that do not exist yet.
                 let is_named_after_host = kind.is::<Node>() || kind.is::<Lease>();
                 let named_like = if is_named_after_host { Kind::of::<BareMetalHost>() } else { kind.clone() };
                 let names = world.cluster().all_stored(&named_like).map(|(key, _)| key.name.clone()).collect_vec();

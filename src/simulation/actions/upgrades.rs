@@ -24,9 +24,9 @@ pub const GROUP: ActionGroup = ActionGroup {
     ..ActionGroup::new(generate)
 };
 
-/// The operator whose conditions the actions set. No controller sets them back.
+/// The ClusterOperator whose conditions these actions set. No controller resets those conditions.
 const TROUBLED: &str = "baremetal";
-/// The conditions that hold an upgrade, each with the status that does so.
+/// The ClusterOperator conditions that can block an upgrade, each with the status at which it blocks.
 const HOLDS: [(&str, bool); 2] = [(UPGRADEABLE, false), ("Degraded", true)];
 
 #[derive(Debug)]
@@ -63,7 +63,8 @@ fn set_condition(world: &mut World, type_: &str, holds: bool) {
     }));
 }
 
-/// Creates the ClusterVersion, and gives its release to all operators, including those of earlier groups.
+/// Creates the ClusterVersion, and sets every ClusterOperator's version to the same release. That includes the
+/// ClusterOperators that other action groups have created in their `set_up`.
 fn set_up(world: &mut World, initial: &InitialCluster) {
     let release = initial.openshift.first_release();
     ["kube-apiserver", TROUBLED].into_iter().for_each(|name| world.add_operator(name));

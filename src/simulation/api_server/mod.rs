@@ -141,7 +141,8 @@ impl ApiServer {
         }
         if old.meta.deletion_grace_period_seconds == Some(0) && finalizers.is_empty() {
             self.record(request, Verb::Patch, Some(old), None);
-            // The reply has the old resourceVersion, as the real server's does.
+            // Removing the last finalizer has deleted the object. As on the real server, the reply still has the
+            // resourceVersion from before this write.
             return Outcome::Object(RawObject::new(&new).unwrap());
         }
         if new["spec"] != old.json["spec"] {

@@ -17,7 +17,8 @@ use crate::{
 pub const RULES: RuleSet =
     RuleSet { at_every_write: rules![a_late_node_needs_an_approval], every_second: &[], once_converged: &[] };
 
-/// The approver's two hours, and time for a slow request to land.
+/// The age from which a Machine's Node must not join without an administrator's approval. The machine approver accepts
+/// requests for two hours after a Machine's creation, and ten minutes are added for slow requests.
 const TOO_OLD: Duration = Duration::from_mins(130);
 
 fn a_late_node_needs_an_approval(write: &EmulatorWrite) -> Option<String> {

@@ -38,8 +38,8 @@ pub const RULES: RuleSet = RuleSet {
 };
 
 const AFTER_DEADLINE: Duration = Duration::from_secs(30);
-/// A Machine whose deletion is blocked must report the blocker within this time. That allows for a wait of one second
-/// in each stage.
+/// A Machine whose deletion is blocked must report the blocker within this time. The emulator reports a blocker only
+/// after waiting for one second, and this limit allows for such a wait in each stage of the deletion.
 const LONGEST_UNEXPLAINED_WAIT: Duration = Duration::from_secs(8);
 
 fn deadline(cluster: ClusterState, machine: &Machine) -> Option<Timestamp> {

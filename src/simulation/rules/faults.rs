@@ -105,15 +105,16 @@ fn makes(write: &EmulatorWrite, progress: Progress) -> bool {
         Progress::PodStartOrStop => {
             let phase = |pod: &Pod| pod.status.as_ref().and_then(|status| status.phase.clone());
             let advances = |(old, new)| phase(old) != phase(new) || (is_pod_ready(new) && !is_pod_ready(old));
-            // The pods of a Node that is gone are deleted without a kubelet.
+            // A pod's deletion counts as the kubelet's work only if the pod's Node exists. If the Node is gone, a
+            // controller deletes the pod.
             let has_node = |pod| write.seen.named::<Node>(node_name(pod)).is_some();
             write.update().is_some_and(advances) || (write.verb == Verb::Delete && write.before().is_some_and(has_node))
         }
     }
 }
 
-/// Whether the host may go off without a BMC command: it has lost power, its Machine's deletion was forced, or the
-/// host's own deletion gave up on the BMC.
+/// Whether the host may go off without a BMC command. That is so if it has lost power, if its Machine's deletion was
+/// forced, or if the host is in the state `Deleting`, which it reaches even if its BMC never powers it off.
 fn is_power_cut(cluster: ClusterState, host: &BareMetalHost) -> bool {
     has_lost_power(cluster, host)
         || consumer_of(cluster, host).is_some_and(is_forced)

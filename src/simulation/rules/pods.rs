@@ -121,7 +121,8 @@ fn the_drain_comes_before_the_instance(write: &EmulatorWrite) -> Option<String> 
     Some(format!("host {} was taken down under pod {}", host.short_name(), pod.short_name()))
 }
 
-/// A drain lists its pods before its first eviction, so it must not evict a pod that was created after that.
+/// Checks that a drain evicts no pod that was created after the drain's first eviction. A drain lists its pods before
+/// it evicts any, so such a pod is a replacement that cannot be on the list.
 fn a_drain_evicts_no_replacement(write: &EmulatorWrite) -> Option<String> {
     let pod = write.before::<Pod>().filter(|pod| write.verb == Verb::Evict && is_tolerant(pod))?;
     let node = write.cluster.named::<Node>(node_name(pod))?;

@@ -45,7 +45,8 @@ fn is_leaving(cluster: ClusterState, node: &Node) -> bool {
     machine_of(cluster, node).is_none_or(Meta::is_deleting)
 }
 
-/// No Node may get a new config while another of its pool is unavailable, since every `maxUnavailable` here is one.
+/// Checks that no Node gets a new desired config while another Node of its pool is unavailable. Every pool in the
+/// simulation has a `maxUnavailable` of 1.
 fn a_node_is_targeted_only_within_the_budget(write: &EmulatorWrite) -> Option<String> {
     let (before, node) = write.update::<Node>()?;
     before.annotation(keys::DESIRED_CONFIG).filter(|old| Some(*old) != node.annotation(keys::DESIRED_CONFIG))?;
@@ -67,8 +68,8 @@ fn an_update_lifts_only_its_own_cordon(write: &EmulatorWrite) -> Option<String> 
         |write: &&Write| write.update::<Node>().is_some_and(|(old, new)| !old.is_cordoned() && new.is_cordoned());
     let problem = match write.cluster.writes_to(node).rfind(cordons) {
         Some(cordon) if cordon.is_by_user() => "a user had cordoned it",
-        // The emulator reads the Machine from the API server before it uncordons the Node. So `is_true_and_seen` uses a
-        // recent version of the Machine here, even if the watch lags.
+        // The emulator reads the Machine live from the API server before it uncordons the Node. So a lagging watch is
+        // no excuse here: the reply to that read counts as seen in `is_true_and_seen`.
         _ if write.is_true_and_seen(|cluster| machine_of(cluster, node).is_some_and(Meta::is_deleting)) => {
             "its Machine is being deleted"
         }

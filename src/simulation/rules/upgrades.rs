@@ -99,7 +99,9 @@ fn an_upgrade_completes_only_after_the_operators_and_the_masters(write: &Emulato
     Some(format!("the upgrade was completed before {behind}"))
 }
 
-/// Whether a pool is rightly unfinished is for the rules on pools to judge.
+/// Checks that a requested upgrade completes, unless a refused write or a pool blocks it. A pool blocks it if the pool
+/// is degraded, or is the masters' pool and is still updating. The rules in `pools.rs` check whether such a pool should
+/// have finished.
 fn an_upgrade_that_nothing_holds_completes(present: &Present) -> Option<String> {
     let (cluster, version) = (present.cluster, version(present.cluster));
     version.spec.request().desired_update.filter(|_| !is_upgraded(version))?;

@@ -153,8 +153,9 @@ impl<'a> LiveContainer<'a> {
         (in_a_row > 0).then_some(Crashes { in_a_row, last })
     }
 
-    /// Whether a run of the container ended through no fault of its program: the kubelet found the container gone, the
-    /// user has since set anew which program the image runs, or a fault cut the pod off from the API server.
+    /// Whether a run of the container ended through no fault of its program. That is so if the kubelet found the
+    /// container gone, if the user has bound the image to a program again since the run began, or if a Fault cut the
+    /// pod off from the API server.
     fn is_injected(&self, end: &End, Evidence { history, bindings, .. }: &Evidence) -> bool {
         let was_rebound = bindings.find(&self.container.image).is_some_and(|binding| end.started < binding.bound_at);
         end.is_lost() || was_rebound || was_cut_off(history, self.pod, end)

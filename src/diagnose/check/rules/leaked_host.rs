@@ -11,9 +11,9 @@ use crate::api::{NAMESPACE, meta::ObjectKey};
 pub fn judge(Evidence { history, present, .. }: &Evidence) -> Vec<Finding> {
     let existing: HashSet<_> = present.machines.iter().map(|life| &life.key).collect();
     let ever_seen: HashSet<_> = history.machines.iter().map(|life| &life.key).collect();
-    // The emulator annotates a claimed host with the Machine's UID once the Machine exists. So in an emulated cluster,
-    // a host without that UID may be reserved for a future Machine. Such a host counts as leaked only if a Machine of
-    // that name was seen before.
+    // The emulator annotates a claimed host with the UID of its Machine as soon as that Machine exists. So in an
+    // emulated cluster, a host that has a `consumerRef` but no such UID may be reserved for a Machine that has yet to
+    // be created. Such a host counts as leaked only if a Machine of that name was seen before.
     let stamps_claims =
         history.since.is_some() || present.hosts.surviving().any(|(_, host)| host.consumer_uid.is_some());
 

@@ -17,8 +17,8 @@ pub fn judge(Evidence { history, present, .. }: &Evidence) -> Vec<Finding> {
     let tenants = history.machines.iter().filter_map(|life| Some((life.last().digest.instance.as_ref()?, &life.key)));
     let tenants: HashMap<_, _> = tenants.filter(|(instance, _)| !installed.contains(instance)).collect();
 
-    // In an emulated cluster only the emulator's own Nodes can leak, since it deletes no others. In a real cluster any
-    // Node can leak.
+    // In an emulated cluster, only the Nodes that the emulator registered can leak, since the emulator is not meant to
+    // delete any other Node. Those Nodes have an instance ID. In a real cluster, any Node can leak.
     let is_emulated = history.since.is_some() || present.nodes.surviving().any(|(_, node)| node.instance.is_some());
     let is_due = |node: &Node| !is_held_on_request(node) && (node.instance.is_some() || !is_emulated);
 

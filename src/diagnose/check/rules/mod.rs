@@ -131,8 +131,8 @@ impl Rule {
     }
 }
 
-/// Runs every rule that has the evidence it needs, and returns the findings, the earliest first. Restores of snapshots
-/// divide the history into stretches, and each stretch is judged separately.
+/// Runs every rule that has the evidence it needs, and returns the findings, the earliest first. Snapshot restores
+/// divide the history into parts, called stretches, and each stretch is judged separately.
 pub fn judge(evidence: &Evidence) -> Vec<Finding> {
     // The cluster's present objects belong only to the part of the history since the last snapshot restore. Each
     // earlier part is therefore given these empty values, and is judged by its history alone.

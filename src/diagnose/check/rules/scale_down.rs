@@ -79,8 +79,8 @@ struct Tally<'a> {
     members: HashSet<&'a str>,
     /// The annotated members by UID, each with the resourceVersion at which it was annotated.
     marked: BTreeMap<&'a str, (u64, &'a Life<Machine>)>,
-    /// The resourceVersion at which lowering the replicas left the set with too many Machines. It is `None` if the
-    /// journal missed a change since then.
+    /// The resourceVersion at which lowering the replicas left the set with too many Machines. It is `None` if the set
+    /// no longer has too many, or if since then the replicas were raised or the journal missed a change.
     decrease: Option<u64>,
 }
 

@@ -396,7 +396,8 @@ fn what_is_known_is_judged_and_nothing_follows_from_what_is_only_absent() {
     attached("gone").lacking_some(POD).assert(LeakedAttachment, true);
 }
 
-/// A pod whose container ended its `run`th run after ten seconds, and has been running again for `age` seconds.
+/// A pod whose container failed in its run number `run`, which lasted ten seconds. The container has been running again
+/// for `age` seconds, or is waiting to be restarted if `age` is `None`.
 fn crashed(run: u32, reason: &str, age: Option<i64>) -> Pod {
     let finished = NOW - age.unwrap_or_default();
     let end =

@@ -24,7 +24,8 @@ const OF_ABSENCE: [Code; 7] = {
     [ClaimMissing, ConfigMissing, InstanceGone, MachineMissing, NodeGone, NotInPool, VolumeStranded]
 };
 
-/// Checks `rounds` random parts of a cluster. Returns the codes of the reasons that the whole cluster has.
+/// Makes `rounds` dumps of a cluster that each leave out random objects, and checks the statements about each against
+/// those about the whole dump. Returns the codes of the reasons that the whole dump gives.
 pub fn assert_parts_agree(cluster: &Cluster, rng: &mut Rng, rounds: usize) -> BTreeSet<&'static str> {
     let whole = cluster.dump(&Omissions::default());
     let is_emulated = upstream::is_emulated(&whole.view(cluster.at));

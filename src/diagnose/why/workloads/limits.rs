@@ -141,7 +141,7 @@ impl<'a> Counted<'a> {
 /// Explains a quota that refuses the pod because a container does not state its CPU or memory. A quota on either
 /// resource requires every container to state its amount.
 fn unstated(quota: &ResourceQuota, spec: &PodSpec, workload: &ObjectId) -> Option<Reason> {
-    // Resources that are stated for the whole pod stand in for those of its containers.
+    // If the pod has pod-level `resources`, its containers need not state their own.
     spec.resources.is_none().then_some(())?;
     let entries = quota.spec.as_ref()?.hard.as_ref()?.keys();
     let (container, missing) = containers(spec).find_map(|container| {

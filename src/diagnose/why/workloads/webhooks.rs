@@ -35,8 +35,8 @@ struct Webhook<'a> {
     is_conditional: bool,
 }
 
-/// Lists the webhooks that fail closed, from the configurations of one kind. The emulator's own webhooks are left out,
-/// since deleting them is no remedy.
+/// Lists the webhooks that fail closed (whose `failurePolicy` is not `Ignore`), from the configurations of one kind.
+/// The emulator's own webhooks are left out, since `why` should not suggest deleting them.
 macro_rules! failing_closed {
     ($view:expr, $kind:ty) => {
         $view.all::<$kind>().into_iter().filter(|it| it.label(MANAGED_BY) != Some(FIELD_MANAGER)).flat_map(|owner| {
