@@ -61,7 +61,7 @@ pub const APPROVAL_WINDOW: SignedDuration = SignedDuration::from_hours(2);
 const BOOTSTRAPPER: &str = "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper";
 const NODES_GROUP: &str = "system:nodes";
 
-/// Why the machine approver passes a request over.
+/// Why OpenShift's machine approver would leave a kubelet's CSR pending instead of approving it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Objection {
     #[error("the host has no Machine")]
@@ -89,7 +89,7 @@ impl Explain for Wait {
         let (Self::Client { name, .. } | Self::Serving(name) | Self::Denied(name)) = self;
         let request = ObjectId::named::<Csr>(name);
         let remedy = match self {
-            // The kubelet then makes a new request.
+            // Once the denied CSR is deleted, the kubelet makes a new one.
             Self::Denied(_) => Remedy::Delete(request.clone()),
             _ => Remedy::ApproveCertificate { request: name.clone() },
         };
@@ -97,7 +97,8 @@ impl Explain for Wait {
     }
 }
 
-/// Says why the approver would not let in a newly installed host.
+/// Returns why the machine approver would not approve the client CSR of a newly installed host's kubelet, or `None` if
+/// it would.
 pub fn objection(view: &View, host: &BareMetalHost) -> Option<Objection> {
     match links::machine_of_host(view, host) {
         None => Some(Objection::NoMachine),
@@ -106,7 +107,8 @@ pub fn objection(view: &View, host: &BareMetalHost) -> Option<Objection> {
     }
 }
 
-/// Gets a new instance's kubelet its client certificate. The plan is done once the kubelet may register its Node.
+/// Requests the client certificate for the kubelet of a newly installed host, and waits for its approval. The plan is
+/// done once the kubelet may register its Node.
 pub fn client_certificate(
     view: &View,
     host: &BareMetalHost,
@@ -118,15 +120,17 @@ pub fn client_certificate(
     match view.named::<Csr>(&name) {
         Some(request) => await_verdict(request, Wait::Client { name, objection }),
         None => match request(&name, CLIENT_SIGNER, subject(host.short_name(), Usage::ClientAuth), authority) {
-            // The API server adds a service account's groups by itself.
+            // The CSR is created by impersonating the bootstrap service account. No groups are given, because the API
+            // server adds a service account's groups by itself.
             Ok(request) => Plan::of(Effect::create_as(BOOTSTRAPPER.to_owned(), &[], &request)),
             Err(error) => Plan::wait(Wait::Client { name, objection }).reporting(failure(host, &error)),
         },
     }
 }
 
-/// Only a Node without a Machine needs its second request approved by hand. It registers with the annotation that is
-/// removed here.
+/// Requests a kubelet's serving certificate, and waits for a user to approve the CSR. Only a Node without a Machine
+/// needs this. Such a Node registers with the annotation `AWAITS_SERVING_CERTIFICATE`, which is removed here after the
+/// approval.
 fn serving_certificate(view: &View, node: &Node, authority: &dyn Authority) -> Plan<Wait> {
     let Some(instance) = node.annotation(keys::AWAITS_SERVING_CERTIFICATE).and_then(|_| node.instance()) else {
         return Plan::idle();
@@ -163,7 +167,8 @@ fn await_verdict(request: &Csr, pending: Wait) -> Plan<Wait> {
     }
 }
 
-/// The name has the form that `generateName` gives. With two suffixes, no two instances share one.
+/// Returns the name of an instance's CSR for this signer. It looks like a name from `generateName`, but its suffix is
+/// twice as long, so that the names of two instances do not collide.
 fn request_name(instance: InstanceId, signer: &str) -> String {
     let suffix = |half: u8| Digest::of(&[&instance, &signer, &half]).name_suffix();
     format!("csr-{}{}", suffix(0), suffix(1))

@@ -17,7 +17,8 @@ use crate::{
     },
 };
 
-/// The admission webhooks. The server adds the planner that registers them, or removes them if they are disabled.
+/// The controller for the admission webhooks. It has no planner here: `emulator::server` adds the planner that
+/// registers the webhooks, or that removes them if this controller is disabled.
 pub const WEBHOOKS: Controller = Controller {
     name: Name::new("webhooks"),
     needs: Needs::Callbacks,
@@ -34,7 +35,7 @@ pub const WEBHOOKS: Controller = Controller {
     why: Why::NEVER_WAITS,
 };
 
-/// OpenShift's API of projects.
+/// The controller for OpenShift's API group `project.openshift.io`, whose requests `emulator::server` answers.
 pub const PROJECTS: Controller = Controller {
     name: Name::new("projects"),
     needs: Needs::OwnCluster,

@@ -19,7 +19,8 @@ use crate::{api::meta::Meta, engine::Watch, model::settings::SETTINGS_NAMESPACE}
 
 /// The keys of the Secrets' values that planners read: a BMC's credentials, and certificates with their keys.
 const READ_SECRET_KEYS: [&str; 5] = ["username", "password", "tls.crt", "tls.key", "ca.crt"];
-/// The ConfigMaps with the gates that an administrator must acknowledge before an upgrade, and with the answers.
+/// The namespace and name of two ConfigMaps. `ADMIN_GATES` lists the warnings that an administrator must acknowledge
+/// before an upgrade, and `ADMIN_ACKS` holds the acknowledgements.
 pub const ADMIN_GATES: (&str, &str) = ("openshift-config-managed", "admin-gates");
 pub const ADMIN_ACKS: (&str, &str) = ("openshift-config", "admin-acks");
 /// The key under which a ConfigMap holds the certificate of the authority for Services.

@@ -31,7 +31,8 @@ pub fn check(view: &View, old: Option<&Service>, service: &Service) -> Result<()
     let config = view.named::<NetworkConfig>(SINGLETON).map(|network| network.spec.external_ip.clone());
     let ExternalIps { policy, assigned } = config.unwrap_or_default();
     let spec = service.spec.clone().unwrap_or_default();
-    // A load balancer may always name the address that the cluster assigned to it.
+    // A Service of type `LoadBalancer` may list the ingress address that the cluster assigned to it, whatever the
+    // policy says.
     let has_assigned = !assigned.is_empty() && spec.type_.as_deref() == Some("LoadBalancer");
     let own = old.filter(|_| has_assigned).and_then(ingress_address);
     let covers = |ranges: &[String], address: &str| {

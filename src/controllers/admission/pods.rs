@@ -22,7 +22,7 @@ const IS_JUDGED: &str = "request.operation == 'CREATE' || has(request.subResourc
     || object.metadata.?labels != oldObject.metadata.?labels \
     || object.metadata.?annotations != oldObject.metadata.?annotations)";
 
-/// Which of the controllers that pods depend on are running.
+/// Says whether the controllers `security` and `service-ca` are running. The admission of pods depends on both.
 #[derive(Clone, Copy)]
 pub struct Running {
     pub has_sccs: bool,

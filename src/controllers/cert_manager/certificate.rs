@@ -95,12 +95,14 @@ pub fn plan(view: &View, certificate: &Certificate, authority: &dyn Authority) -
         (_, None) => not_ready("DoesNotExist", &"Issuing certificate as Secret does not exist"),
         (_, Some(_)) => not_ready("RequestChanged", &"Issuing certificate as Secret is not up to date"),
     };
-    // A run's artifacts hold no Secret's values, so there only the status can tell that a certificate is missing.
+    // No wait is reported while the status says `Ready`. `why` also runs this planner on a cluster's saved artifacts,
+    // whose Secrets have no values, so every certificate would look missing there.
     let waiting = plan.waiting.clone().filter(|_| !certificate.status.conditions.is_true(READY));
     Plan { waiting, ..plan.and(status) }
 }
 
-/// Returns how long the Secret's certificate is valid, provided that it was issued for the present spec.
+/// Returns the period in which the Secret's certificate is valid, or `None` unless it was issued for the Certificate's
+/// current spec.
 fn validity_of_match(certificate: &Certificate, secret: &Secret) -> Option<Range<Timestamp>> {
     secret.annotation(ISSUED_FOR).filter(|digest| *digest == spec_digest(&certificate.spec))?;
     issuers::text_in(secret, "tls.key")?;
@@ -146,7 +148,8 @@ fn issue(view: &View, certificate: &Certificate, stored: Option<&Secret>, author
         .and_then(|request| certificates::issue(view, authority, certificate.id(), &request, signer));
     let KeyPair { certificate: leaf, key } = match issued {
         Ok(Some(pair)) => pair,
-        // No key is ready yet, so an earlier failure still stands.
+        // The private key is still being generated. Until this attempt has a result, any failure in the `Ready`
+        // condition is still reported.
         Ok(None) => {
             let failure = certificate.status.conditions.get(READY).filter(|it| it.reason.as_deref() == Some(FAILED));
             return Plan { waiting: failure.and_then(|it| it.message.clone()).map(Wait::Failed), ..Plan::idle() };

@@ -20,10 +20,11 @@ use crate::{
     engine::{Effect, Plan, Planner, View},
 };
 
-/// The value of each of these two annotations is `NAMESPACE/NAME`.
+/// With one of these two annotations, an object names the Certificate or the Secret whose CA certificate it wants
+/// injected. The value is `NAMESPACE/NAME`.
 const FROM_CERTIFICATE: &str = "cert-manager.io/inject-ca-from";
 const FROM_SECRET: &str = "cert-manager.io/inject-ca-from-secret";
-/// A Secret can be named directly only if it has this annotation.
+/// A Secret that is named by the annotation `FROM_SECRET` is used only if it has this annotation, set to `true`.
 const ALLOWS_INJECTION: &str = "cert-manager.io/allow-direct-injection";
 
 pub fn planners() -> [Planner; 4] {

@@ -36,7 +36,7 @@ impl Explain for Unready {
     }
 }
 
-/// The authority of a CA issuer.
+/// The key and the certificates with which a CA issuer signs.
 pub struct Signing {
     pub pair: KeyPair,
     /// The certificate at the top of the authority's chain, which clients must trust.
@@ -87,6 +87,7 @@ fn judge(view: &View, issuer: &impl Meta, spec: &IssuerSpec, old: &Conditions) -
     };
     let mut conditions = old.clone();
     conditions.set_observed(ready, issuer.meta().generation, view.now());
-    // A run's artifacts hold no Secret's values, so there only the status can tell that a certificate is no authority.
+    // No wait is reported while the status says `Ready`. `why` also runs this planner on a cluster's saved artifacts,
+    // whose Secrets have no values, so every CA issuer would look broken there.
     (conditions, signing.err().filter(|_| !old.is_true(READY)))
 }

@@ -1,8 +1,8 @@
 //! OpenShift's cluster-version-operator, which upgrades a cluster to another release.
 //!
-//! [`request`] judges the release that a user asks for, and [`upgradeable`] says what forbids a new minor version.
-//! [`status`] accepts the release and reports the progress. [`operators`] then moves the ClusterOperators to it in their
-//! order, which restarts the real control plane and has every pool rendered anew.
+//! [`request`] checks the release that a user asks for, and [`upgradeable`] says what forbids a new minor version.
+//! [`status`] accepts the release and reports the progress. [`operators`] then updates the ClusterOperators in order,
+//! which restarts the real control plane and gives every MachineConfigPool a new rendered MachineConfig.
 //!
 //! All progress is in the status of the ClusterVersion and the ClusterOperators, so an upgrade survives a crash.
 
@@ -45,7 +45,8 @@ pub const CONTROLLER: Controller = Controller {
     why: Why::IF_EMULATED.reading_only(watches_for_why),
 };
 
-/// The operators of one level finish together, and one write should report them all.
+/// The ClusterVersion's status is debounced by this long. An upgrade updates several ClusterOperators at the same time,
+/// and one write should report that they have all finished.
 const STATUS_DEBOUNCE: Duration = Duration::from_millis(50);
 
 fn watches_for_why() -> Vec<Watch> {

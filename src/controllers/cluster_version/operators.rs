@@ -1,7 +1,9 @@
-//! Moves each ClusterOperator to the accepted release, once those of all lower levels are done.
+//! Updates each ClusterOperator to the release that the ClusterVersion has accepted. Each operator has a *level*, which
+//! is its place in the order of an upgrade, and it starts once the operators of all lower levels are done.
 //!
-//! Most operators only take time. `kube-apiserver` restarts the real control plane, and `machine-config` has the pools
-//! rendered for the release and waits for the masters.
+//! For most operators, the update is only a delay. `kube-apiserver` restarts the real control plane with the new
+//! release's programs. `machine-config` has the pools' MachineConfigs rendered for the release, and waits for the
+//! masters to be updated.
 
 use std::convert::Infallible;
 
@@ -26,10 +28,11 @@ use crate::{
 
 const PROGRESSING: &str = "Progressing";
 const DEGRADED: &str = "Degraded";
-/// The reason with which `kube-apiserver` is degraded while the control plane cannot be switched.
+/// The reason in the `Degraded` condition of `kube-apiserver` while the real control plane cannot be restarted with the
+/// new release's programs.
 const SWITCH_FAILED: &str = "ProgramSwitchFailed";
 
-/// An operator that is degraded, or not available.
+/// Describes a ClusterOperator that is degraded or not available.
 pub struct Trouble<'a> {
     pub is_available: bool,
     pub since: Timestamp,
@@ -49,7 +52,8 @@ impl<'a> Trouble<'a> {
     }
 }
 
-/// The operators that are a part of a release, in their order. A ClusterOperator that a user has made is not one.
+/// Returns the ClusterOperators that fauxmetal emulates, in the order in which an upgrade updates them.
+/// ClusterOperators that a user has created are left out.
 pub fn emulated<'a>(view: &View<'a>) -> impl Iterator<Item = &'a ClusterOperator> + use<'a> {
     let all = view.all::<ClusterOperator>().into_iter().filter(|it| level(it).is_some());
     all.sorted_by_key(|it| level(it))
@@ -71,8 +75,8 @@ pub fn is_done(operator: &ClusterOperator, target: &Version) -> bool {
     has_moved(operator, target) && Trouble::of(operator).is_none()
 }
 
-/// Names the operators that an upgrade is working on, or else those of the lowest level that is not done. The list is
-/// empty once the upgrade is complete.
+/// Names the operators that an upgrade waits on now: those that are `Progressing`, and the unfinished operators that
+/// come first in the upgrade's order. The list is empty once the upgrade is complete.
 pub fn outstanding(view: &View, target: &Version) -> Vec<String> {
     let open = emulated(view).filter(|it| !is_done(it, target)).collect_vec();
     let lowest = open.first().and_then(|it| level(it));
@@ -80,7 +84,8 @@ pub fn outstanding(view: &View, target: &Version) -> Vec<String> {
     due.map(|it| it.short_name().to_owned()).collect()
 }
 
-/// The history's entry for the upgrade that is under way, with its release.
+/// Returns the entry of the ClusterVersion's `status.history` for the upgrade that is under way, and the release that
+/// it upgrades to.
 fn upgrade<'a>(view: &View<'a>) -> Option<(&'a UpdateHistory, Version)> {
     let status = view.named::<ClusterVersion>(VERSION_NAME)?.status.as_ref().filter(|it| it.is_updating())?;
     let entry = status.history.first()?;
@@ -138,7 +143,9 @@ fn finish(view: &View, operator: &ClusterOperator, target: &Version) -> Option<E
 }
 
 fn switch_programs(view: &View, operator: &ClusterOperator, upgrade: &UpdateHistory, target: &Version) -> Plan<Wait> {
-    // Each upgrade has its own request, since a snapshot may have taken the cluster back after an earlier one.
+    // A `ProgramSwitch` asks for the control plane to be restarted with another release's programs. Its name depends on
+    // the upgrade's start time, because restoring a snapshot can undo an upgrade. A repeat of that upgrade must not
+    // find the earlier `ProgramSwitch`, which is already done.
     let started = upgrade.started_time.as_ref().map(|time| time.0).unwrap_or_default();
     let (name, to) = (Digest::of(&[target, &started]).uuid().to_string(), release::minor(target));
     let switching = Plan::wait(Wait::Switching(to));
@@ -155,8 +162,9 @@ fn switch_programs(view: &View, operator: &ClusterOperator, upgrade: &UpdateHist
     }
 }
 
-/// As upstream, this waits only for the masters' pool and for degraded pools. So an upgrade can be complete while the
-/// workers are still being rebooted, or are paused on their old kubelets.
+/// Waits for the MachineConfigPools during an upgrade. As in upstream, only the masters' pool and degraded pools are
+/// waited for. So an upgrade can be complete while the workers are still being rebooted, or while their pool is paused
+/// and they still run the old kubelet.
 fn await_pools(view: &View, target: &Version) -> Plan<Wait> {
     let holds = |pool: &&MachineConfigPool| {
         pool.is_degraded() || (pool.label(keys::REQUIRED_FOR_UPGRADE).is_some() && is_behind(view, pool, target))
@@ -171,8 +179,8 @@ pub fn is_behind(view: &View, pool: &MachineConfigPool, target: &Version) -> boo
     reached.as_ref() != Some(target)
 }
 
-/// Lists the features of the new release too. An operator that is built on OpenShift's libraries does not start until
-/// the FeatureGate has an entry for its own release.
+/// During an upgrade, adds an entry for the new release to the FeatureGate's status. An operator that is built on
+/// OpenShift's libraries does not start until the FeatureGate has an entry for the operator's own release.
 pub fn add_feature_gates(view: &View, gate: &FeatureGate) -> Plan<Infallible> {
     let Some((entry, _)) = upgrade(view) else { return Plan::idle() };
     Plan::of(Effect::patch_status(gate, |gate| {

@@ -22,7 +22,8 @@ pub struct Accepted {
     pub risks: Vec<Refusal>,
 }
 
-/// The releases that the channel offers to a cluster at `current`.
+/// Returns the one update that is offered to a cluster at the release `current`: the first release of the next minor
+/// version, provided that the cluster's channel is that version's channel.
 pub fn available(request: &UpdateRequest, current: &Version) -> Option<Version> {
     let next = OpenShift::of_release(current)?.next()?;
     request.channel.ends_with(&format!("-{next}")).then(|| next.first_release())
@@ -43,7 +44,8 @@ pub fn judge(
     (!is_accepted).then(|| {
         let (release, image) = identify(update, request, status, current)?;
         OpenShift::of_release(&release).ok_or_else(|| Refusal::Unknown(release.clone()))?;
-        // Red Hat signs its release images, so an image that is named by its digest is taken to be one of those.
+        // No signature is really checked. An image that is named by its digest is assumed to be one of Red Hat's signed
+        // release images, so it counts as verified.
         let is_verified = image == release_image(&release) || image.contains("@sha256:");
         let unverified = (!is_verified).then(|| Refusal::Unverified(image.clone()));
         let risks =

@@ -77,7 +77,8 @@ fn release(version: &Version, image: String) -> Release {
 fn accept(status: &mut ClusterVersionStatus, accepted: Accepted, now: Timestamp) {
     let Accepted { release: version, image, is_verified, risks } = accepted;
     let now = Some(whole_seconds(now).into());
-    // An upgrade that is given up for another stays `Partial`.
+    // If the previous upgrade is unfinished, the new one replaces it. Its history entry gets a completion time, but
+    // keeps the state `Partial`.
     if let Some(last) = status.history.first_mut().filter(|last| last.completion_time.is_none()) {
         last.completion_time.clone_from(&now);
     }

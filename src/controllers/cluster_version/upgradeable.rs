@@ -18,12 +18,12 @@ use crate::{
     model::reason::Remedy,
 };
 
-/// Something that speaks against an upgrade, in upstream's words.
+/// A reason why the cluster may not be upgraded. The `reason` and `message` strings are upstream's.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Objection {
     pub reason: String,
     pub message: String,
-    /// The objects whose own trouble is the cause.
+    /// The objects that cause the objection, such as degraded MachineConfigPools.
     pub culprits: Vec<ObjectId>,
     pub remedy: Option<Remedy>,
 }
@@ -56,7 +56,8 @@ pub fn to_minor_upgrade(view: &View, request: &UpdateRequest, is_updating: bool)
     })
 }
 
-/// The one objection that forbids a patch upgrade too.
+/// Objects if `spec.overrides` marks a component as unmanaged. This is the only objection that forbids patch upgrades
+/// as well as minor upgrades.
 pub fn to_any_upgrade(request: &UpdateRequest) -> Option<Objection> {
     let message = "Disabling ownership via cluster version overrides prevents upgrades. Please remove overrides before continuing.";
     request.overrides.iter().any(|it| it.unmanaged).then(|| Objection::new("ClusterVersionOverridesSet", message))

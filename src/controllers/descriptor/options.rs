@@ -93,9 +93,9 @@ pub trait Authority: Send + Sync {
     /// Returns the certificate of the cluster's authority for Services, in PEM.
     fn certificate(&self) -> &str;
 
-    /// Issues a certificate with a new key. An RSA key is slow to generate and a planner must not block, so this returns
-    /// `None` until the key is ready. The key is kept for `owner`, which is the UID of the object that asks, until
-    /// [`Self::forget_key`]. So retrying a refused write needs no new key.
+    /// Issues a certificate with a new key. An RSA key is slow to generate and a planner must not block, so this
+    /// returns `None` until the key is ready. The key is kept for `owner`, which is the UID of the object that asks,
+    /// until [`Self::forget_key`]. So retrying a refused write needs no new key.
     fn issue(&self, owner: &str, request: &CertificateRequest, signer: Signer) -> anyhow::Result<Option<KeyPair>>;
 
     /// Drops the key of this owner, now that it is stored in a Secret.
@@ -107,7 +107,8 @@ pub trait Authority: Send + Sync {
     }
 }
 
-/// The authority of planners that are only asked what they wait for. No key is ever ready.
+/// The default authority, which never issues a certificate. It is used where no certificate is needed, as in `why`,
+/// which only asks the planners what they wait for.
 struct NoAuthority;
 
 impl Authority for NoAuthority {

@@ -137,7 +137,8 @@ impl Webhook {
         Self { operations: &["CREATE"], ..self }
     }
 
-    /// Returns the webhook's URL path, as controller-runtime derives it. The autoscaler's operator has its own scheme.
+    /// Returns the webhook's URL path, as controller-runtime derives it. The webhooks of the
+    /// cluster-autoscaler-operator are the exception: as in upstream, their path is `/validate-PLURAL`.
     pub fn path(&self) -> String {
         if self.kind.api_version.starts_with("autoscaling.openshift.io/") {
             return format!("/validate-{}", self.kind.plural);

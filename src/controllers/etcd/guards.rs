@@ -1,5 +1,5 @@
-//! Keeps a guard pod on each master. The guard pods stand for etcd's members: their PodDisruptionBudget lets only one
-//! be evicted at a time, so only one master can be drained at a time.
+//! Keeps a guard pod on each master, one for each etcd member. The guard pods' PodDisruptionBudget lets only one of
+//! them be evicted at a time, so only one master can be drained at a time.
 
 use std::convert::Infallible;
 

@@ -10,10 +10,10 @@ use crate::{
     engine::{Lookup, View},
 };
 
-/// Upstream takes this key if a Secret lacks the one that is named after its content.
+/// Upstream reads this key of a Secret if the usual key, such as `userData` or `networkData`, is missing.
 const FALLBACK_KEY: &str = "value";
 
-/// What a Secret holds. It prints as upstream's messages name it.
+/// The kind of data that a Secret holds. The `Display` text is the name that upstream's messages use for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Content {
     #[strum(to_string = "user data")]
@@ -45,7 +45,8 @@ pub enum Problem {
     Lacks { secret: String, key: &'static str },
 }
 
-/// Returns the first Secret that provisioning needs and cannot use. A live image gets none of the three.
+/// Checks the Secrets of the host's user data, network data and metadata, and returns the first problem. A host that
+/// boots a live ISO image uses none of these Secrets, so they are not checked.
 pub fn for_provisioning(view: &View, host: &BareMetalHost) -> Option<(Content, Problem)> {
     if host.requested_image().is_some_and(Image::is_live) {
         return None;
@@ -70,13 +71,14 @@ fn problem(view: &View, host: &BareMetalHost, content: Content, reference: &Secr
     let secret = match view.lookup::<Secret>(&place) {
         Lookup::Known(secret) => secret,
         Lookup::Absent => return Some(Problem::Missing(place)),
-        // Dumps often leave Secrets out, so `why` is told that it cannot know, and the Secret is not called missing.
+        // `why` is reading a dump that left the Secret out, as dumps often do. The Secret is not reported as missing.
+        // Instead, `rest_on` tells `why` that the result depends on an object that it could not read.
         Lookup::Unknown(gap) => {
             view.rest_on(gap);
             return None;
         }
     };
     let has_data = secret.data.as_ref().is_some_and(|data| data.contains_key(key) || data.contains_key(FALLBACK_KEY));
-    // Upstream takes a Secret without the key for empty network data.
+    // A missing key is no error for network data, because upstream then treats the network data as empty.
     (!has_data && content != Content::Network).then_some(Problem::Lacks { secret: place.name, key })
 }

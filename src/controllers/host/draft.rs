@@ -85,8 +85,8 @@ impl<'a> Draft<'a> {
             span.end = Some(now);
         }
         if let Some(span) = span_of(&mut self.status.operation_history, state) {
-            // An instance's ID is a hash of these start times, so a new start time is always later than the previous
-            // one.
+            // The new start time is forced to be later than the previous one. An instance's ID is a hash of these start
+            // times, so an equal time could give two instances the same ID.
             let start = span.start.map_or(now, |last| now.max(after(last, Duration::from_millis(1))));
             *span = OperationSpan { start: Some(start), end: None };
         }

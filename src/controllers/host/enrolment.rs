@@ -1,4 +1,5 @@
-//! Takes a host into the provisioning backend at its first registration, unless the backend would refuse it.
+//! Enrols a host at its first registration, as upstream enrols it in Ironic, its provisioning backend. No backend
+//! really runs: the host only gets an ID, unless Ironic would refuse the host.
 
 use super::{
     credentials,
@@ -13,7 +14,7 @@ use crate::{
 
 const BY_BOOT_MAC: Index<BareMetalHost, String> = Index::new("boot MAC address", |host| Vec::from_iter(boot_mac(host)));
 
-/// Returns why the backend would refuse the host. The messages and their order are upstream's.
+/// Returns why Ironic would refuse to enrol the host. The messages and their order are upstream's.
 pub fn obstacle(view: &View, host: &BareMetalHost, driver: BmcDriver) -> Option<String> {
     let profile = profile(host, driver);
     let is_unknown = root_device::of_profile(profile).is_none();
@@ -23,7 +24,7 @@ pub fn obstacle(view: &View, host: &BareMetalHost, driver: BmcDriver) -> Option<
         .or_else(|| is_unknown.then(|| format!("no hardware profile named {profile:?}")))
 }
 
-/// Gives the host its ID in the backend and its hardware profile.
+/// Enrols the host: sets its `status.provisioning.id`, which upstream gets from Ironic, and its hardware profile.
 pub fn enrol(draft: &mut Draft, driver: BmcDriver) {
     let profile = profile(draft.host, driver);
     draft.status.provisioning.id = Digest::of(&[&draft.host.id(), &"backend"]).uuid().to_string();
@@ -47,13 +48,14 @@ fn profile(host: &BareMetalHost, driver: BmcDriver) -> &str {
     host.spec.hardware_profile.as_deref().filter(|name| !name.is_empty()).unwrap_or(default)
 }
 
-/// Returns upstream's complaint if another host has the same `bootMACAddress`, and a better claim to it.
+/// Returns upstream's error message if the host's `bootMACAddress` belongs to another host.
 ///
-/// Hosts that arrive together cannot see each other's enrolment in time. So among those that are about to enrol, the
-/// oldest gets the address.
+/// An enrolled host keeps its address. Hosts that are created together are planned before any of them shows as
+/// enrolled, so among the hosts that are about to enrol, the oldest gets the address.
 fn mac_conflict(view: &View, host: &BareMetalHost) -> Option<String> {
     let mac = boot_mac(host)?;
-    // A host that a dump lacks can only hide a conflict, and no reason to wait follows from there being none.
+    // `among_known` ignores that a dump may lack some hosts. That is safe here: a missing host can make `why` overlook
+    // a conflict, but never report a false one.
     let holder = view.among_known(|| {
         let hosts = view.find(&BY_BOOT_MAC, &mac).into_iter();
         let claimants = hosts.filter(|other| other.key() == host.key() || claims_its_mac(view, other));
@@ -64,7 +66,8 @@ fn mac_conflict(view: &View, host: &BareMetalHost) -> Option<String> {
         .then(|| format!("MAC address {stated} conflicts with existing node {}~{}", key.namespace, key.name))
 }
 
-/// Whether the backend has the host, or is about to get it. The backend forgets a detached host.
+/// Whether the host is enrolled or about to be, so that no other host may use its MAC address. A detached host does not
+/// count, because upstream removes such a host from Ironic.
 fn claims_its_mac(view: &View, host: &BareMetalHost) -> bool {
     let is_about_to_enrol = || {
         !host.is_deleting()

@@ -1,6 +1,8 @@
-//! Keeps a HardwareData object for each inspected host, and gives a new host the details of one that a user supplied.
+//! Keeps a HardwareData object for each inspected host. If a user has created a HardwareData for a new host, the host
+//! takes its hardware details from that object.
 //!
-//! No host waits for these writes, and nothing but an inspection changes the details, so Machines cause none of them.
+//! No host waits for its HardwareData to be written. Only an inspection changes the details, so creating or deleting a
+//! Machine causes no write here.
 
 use std::convert::Infallible;
 
@@ -41,7 +43,8 @@ pub fn publish(view: &View, host: &BareMetalHost) -> Plan<Infallible> {
     }
 }
 
-/// Removes the finalizer once the host is being deleted or is gone, so that the garbage collector can follow.
+/// Removes a HardwareData's finalizer once its host is being deleted or is gone, so that the garbage collector can
+/// delete the HardwareData.
 pub fn release(view: &View, data: &HardwareData) -> Plan<Infallible> {
     let host = view.get::<BareMetalHost>(&data.key());
     if host.is_some_and(|host| !host.is_deleting() && !is_anothers(data, host)) {
@@ -50,7 +53,7 @@ pub fn release(view: &View, data: &HardwareData) -> Plan<Infallible> {
     Plan::of(Effect::patch(data, |data| data.remove_finalizer(HardwareData::FINALIZER)))
 }
 
-/// Gives a host that has no details yet those of the HardwareData with its name.
+/// If a host has no hardware details yet, copies them from the HardwareData that has the host's name.
 pub fn load(draft: &mut Draft) -> Flow {
     if draft.status.hardware.is_some() || draft.host.is_deleting() {
         return Ok(());

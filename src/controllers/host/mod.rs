@@ -62,7 +62,7 @@ pub const CONTROLLER: Controller = Controller {
 
 const REPORTER: &str = "metal3-baremetal-controller";
 
-/// HardwareData is left out, since no host ever waits for it.
+/// Returns the kinds that `why` lists for this controller. HardwareData is left out, since no host ever waits for it.
 fn watches_for_why() -> Vec<Watch> {
     [hardware::watches(), vec![trimmed::secrets()]].concat()
 }
@@ -71,7 +71,7 @@ fn planners() -> Vec<Planner> {
     let planners = [
         Planner::single(admission::plan).debounced(Duration::ZERO),
         Planner::for_each(plan),
-        // Debounced, since any number of hosts may share a Secret.
+        // This planner is debounced, since each plan reads all the hosts that share a Secret, and there may be many.
         Planner::for_each(credentials::plan).debounced(Duration::ZERO),
         Planner::for_each(hardware_data::publish),
         Planner::for_each(hardware_data::release),

@@ -22,10 +22,10 @@ pub fn of_profile(name: &str) -> Option<RootDeviceHints> {
     Some(RootDeviceHints { device_name, hctl, ..RootDeviceHints::default() })
 }
 
-/// Returns the deploy agent's complaint if none of the disks meets all of `spec.rootDeviceHints`.
+/// Returns the error message of Ironic's deploy agent if none of the disks meets all of `spec.rootDeviceHints`.
 ///
-/// A profile's default hints are not judged, because the emulated disk's name does not follow the profile. Nor are the
-/// hints of a host with RAID, whose volumes are not emulated.
+/// The default hints of a hardware profile are not checked, because the emulated disk has the same name whatever the
+/// profile is. The hints of a host with RAID are not checked either, because RAID volumes are not emulated.
 pub fn mismatch(host: &BareMetalHost, disks: &[Disk]) -> Option<String> {
     let hints = Hint::list(host.spec.root_device_hints.as_ref()?);
     let is_judged =
@@ -40,7 +40,7 @@ pub fn mismatch(host: &BareMetalHost, disks: &[Disk]) -> Option<String> {
 /// Reads one text attribute of a disk.
 type Attribute = fn(&Disk) -> &str;
 
-/// One test that the root disk must pass. The agent ignores case in all comparisons of text.
+/// One test that the root disk must pass. Like Ironic's deploy agent, all comparisons of text ignore case.
 enum Hint<'a> {
     Named(&'a str),
     Equals(Attribute, &'a str),
@@ -50,7 +50,7 @@ enum Hint<'a> {
 }
 
 impl<'a> Hint<'a> {
-    /// Lists the hints that are set, under the agent's names for them and sorted by those names.
+    /// Lists the hints that are set, each with the name that Ironic's deploy agent uses for it, sorted by those names.
     fn list(hints: &'a RootDeviceHints) -> Vec<(&'static str, Self)> {
         let stated = |hint: &'a Option<String>| hint.as_deref().filter(|text| !text.is_empty());
         let equals = |hint: &'a Option<String>, read: Attribute| stated(hint).map(|text| Self::Equals(read, text));
@@ -83,7 +83,7 @@ impl<'a> Hint<'a> {
         }
     }
 
-    /// Returns the hint as the agent's messages quote it.
+    /// Returns the hint as it is written in the error messages of Ironic's deploy agent.
     fn expression(&self) -> String {
         match self {
             Self::Named(text) | Self::Equals(_, text) => format!("s== {text}"),

@@ -168,7 +168,8 @@ fn prepare(draft: &mut Draft) -> Flow {
 }
 
 fn take_over(draft: &mut Draft) -> Flow {
-    // A server that ran while its host was unmanaged keeps its boot, so its Node notices nothing.
+    // If the server already ran while its host was unmanaged, it has an instance and is left running. It is not
+    // rebooted, so its Node is not disturbed.
     if draft.chassis().instance.is_none() {
         provisioning::adopt(draft)?;
     }

@@ -1,4 +1,4 @@
-//! Runs a host that has no BMC details, as the assisted and agent installers leave theirs.
+//! Runs a host that has no BMC details. OpenShift's assisted installer and agent-based installer create such hosts.
 //!
 //! Upstream's controller never touches such a host. But if the host is externally provisioned, a server is running
 //! behind it, and that server has to be emulated for its Node to register.
@@ -20,7 +20,8 @@ pub fn manage(draft: &mut Draft) -> Flow {
     let has_machine = || links::machine_of_host(view, host).is_some_and(|machine| !machine.is_deleting());
     let should_run = host.spec.externally_provisioned && (host.spec.online || has_machine());
     if should_run && !draft.chassis().is_on() {
-        // `status.poweredOn` is the BMC's last reading, so starting the server must not change it.
+        // `status.poweredOn` shows what the BMC last reported. This host has no BMC to report the start, so the field's
+        // old value is put back afterwards.
         let reading = draft.status.powered_on;
         let started = start(draft);
         draft.status.powered_on = reading;
@@ -44,7 +45,8 @@ fn start(draft: &mut Draft) -> Flow {
     if draft.chassis().instance.is_some() {
         return draft.run(Command::PowerOn);
     }
-    // A VM takes its size and address from the stored details, so those are written first.
+    // A VM takes its size and address from the hardware details in the host's stored status. So if the details have
+    // changed, the plan ends here to write them, and the next plan starts the server.
     let stored = draft.status.hardware.clone();
     inventory::take(draft)?;
     if draft.status.hardware != stored {

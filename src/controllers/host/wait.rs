@@ -28,7 +28,8 @@ pub enum Wait {
     Stalled { command: Command, fault: String },
     #[error("{}: {}", .0.kind, .0.message)]
     Failed(Failure),
-    /// Upstream only logs this and tries again, so the host's status shows no error.
+    /// The Secret of the host's user data, network data or metadata cannot be used. Upstream only logs this error and
+    /// tries again, so the host's status shows no error.
     #[error("could not retrieve {content}: {problem}")]
     ConfigSecret { content: Content, problem: Problem },
     #[error("the annotation {0} holds it powered off")]

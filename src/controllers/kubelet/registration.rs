@@ -97,7 +97,8 @@ struct Start<'a> {
     now: Timestamp,
 }
 
-/// `authority` is given if a new kubelet needs a certificate, which it does while the controller `csr` runs.
+/// Registers the Node of a host that has booted. `authority` is `Some` while the controller `csr` runs. A new kubelet
+/// must then get its client certificate before it registers.
 pub fn plan(view: &View, host: &BareMetalHost, config: Config, authority: Option<&dyn Authority>) -> Plan<Wait> {
     let chassis = Chassis::of(host);
     let (Some(instance), Some(Boot { id: boot, registered: false })) = (chassis.instance, chassis.boot) else {

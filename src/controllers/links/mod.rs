@@ -142,7 +142,8 @@ pub fn node_of_instance<'a>(view: &View<'a>, instance: InstanceId) -> Option<&'a
     view.find_one(&NODES_BY_INSTANCE, &instance)
 }
 
-/// Whether the masters are workers too. Only a cluster from `up` has the Scheduler that can say so.
+/// Whether ordinary pods may run on the masters, as `spec.mastersSchedulable` of OpenShift's Scheduler object says.
+/// Only a cluster created by `fauxmetal up` has that object.
 pub fn are_masters_schedulable(view: &View) -> bool {
     let scheduler = view.among_known(|| view.named::<SchedulerConfig>(SINGLETON));
     scheduler.is_some_and(|scheduler| scheduler.spec.masters_schedulable)

@@ -9,11 +9,13 @@ use crate::{
 };
 
 pub const MACHINE_CONFIG_OPERATOR: &str = "machine-config";
-/// The entry among that operator's versions which says for which release the pools are rendered. It changes at the
-/// start of the operator's update, whereas the operator's own version changes at the end.
+/// The name of an entry in `status.versions` of the ClusterOperator `machine-config`. The entry holds the release for
+/// which the pools' MachineConfigs are rendered. It changes at the start of that operator's update, whereas the
+/// operator's own version changes at the end.
 pub const RENDERER: &str = "machine-config-controller";
 
-/// The watches for a cluster from `up`. Any other cluster has the latest version, which needs no watch.
+/// Returns the watches that show the release of a cluster created by `fauxmetal up`. Any other cluster is assumed to
+/// run the latest supported version, so it needs no watch.
 pub fn watches() -> Vec<Watch> {
     vec![Watch::of::<ClusterVersion>(), Watch::of::<ClusterOperator>()]
 }

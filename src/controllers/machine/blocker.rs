@@ -52,7 +52,7 @@ pub enum Blocker {
         host: ObjectKey,
         takes: Duration,
     },
-    /// The provider refuses to remove an instance that has no host.
+    /// The request to delete the VM of a libvirt Machine is refused. Such a Machine has no host.
     InstanceNotRemoved(Box<RefusedRequest>),
     NodeFinalizers {
         node: String,

@@ -7,8 +7,8 @@ use crate::{
     engine::{Effect, Object, View},
 };
 
-/// Returns the hash that stands in for the Git commit which upstream's controller writes on generated objects. It
-/// is the same in every release, and stored MachineConfigs hold it.
+/// Returns the value for the annotation in which upstream's controller records its Git commit on generated objects. The
+/// value is a made-up hash. It must not change from release to release, because stored MachineConfigs contain it.
 pub fn controller_version() -> String {
     format!("{:032x}", Digest::of(&[&"4.21.0"]).0)
 }

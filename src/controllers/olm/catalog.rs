@@ -1,4 +1,5 @@
-//! Chooses a bundle for a Subscription. There is one catalog, which every CatalogSource stands for.
+//! Chooses a bundle for a Subscription. fauxmetal has a single catalog, which is used whichever CatalogSource the
+//! Subscription names.
 
 use std::convert::Infallible;
 
@@ -34,7 +35,8 @@ pub struct Offer {
     pub stored_as: String,
 }
 
-/// Why a Subscription has no bundle to install. The messages are OLM's, but for the hints after a semicolon.
+/// Why a Subscription has no bundle to install. The messages are OLM's, except that any hint after a semicolon is
+/// fauxmetal's own.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Unresolved {
     #[error(
@@ -88,7 +90,8 @@ pub fn first(view: &View, subscription: &Subscription) -> Result<Offer, Unresolv
         let start = offers.into_iter().find(|it| it.entry.name == name);
         return start.ok_or(Unresolved::NoStart { name, channel, package, subscription });
     }
-    // A `skipRange` counts only downwards, since a range such as `>=0.12.0` includes later versions too.
+    // A bundle's `skipRange` supersedes only bundles of earlier versions. A range such as `>=0.12.0` also includes the
+    // bundle itself and later versions, so without this rule the channel would have no head.
     let is_superseded = |Offer { entry, .. }: &Offer| {
         let is_later = |other: &Offer| range::version(&other.entry.version) > range::version(&entry.version);
         offers.iter().any(|it| {

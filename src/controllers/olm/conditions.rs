@@ -1,5 +1,5 @@
-//! How an operator holds up an upgrade: its own through its OperatorCondition, and the cluster's through the property
-//! `olm.maxOpenShiftVersion`.
+//! Lets an operator block upgrades. It blocks its own upgrade through its OperatorCondition, and the cluster's upgrade
+//! through its bundle's property `olm.maxOpenShiftVersion`.
 
 use std::convert::Infallible;
 
@@ -23,7 +23,7 @@ use crate::{
 pub const PROPERTIES: &str = "operatorframework.io/properties";
 const MAX_VERSION: &str = "olm.maxOpenShiftVersion";
 
-/// Copies what the operator says of itself into the status, as OLM does.
+/// Copies the conditions that an operator has written in its OperatorCondition's spec into the status, as OLM does.
 pub(super) fn plan(_: &View, condition: &OperatorCondition) -> Plan<Infallible> {
     Plan::of(Effect::patch_status(condition, |OperatorCondition { metadata, spec, status }| {
         for stated in &spec.conditions {
@@ -88,7 +88,7 @@ fn max_version(csv: &Csv) -> Option<String> {
     struct Property {
         #[serde(rename = "type")]
         type_: String,
-        /// The value is read as text, since the number 4.20 would become 4.2.
+        /// The value is kept as raw JSON text. If the version 4.20 were parsed as a number, it would become 4.2.
         value: Box<RawValue>,
     }
     let Properties { properties } = serde_json::from_str(csv.annotation(PROPERTIES)?).ok()?;

@@ -25,7 +25,8 @@ pub enum Harm {
     DropsVersion { crd: String, version: String },
 }
 
-/// `objects` are those of the old CRD, in its [readable version](CrdOutline::readable_version).
+/// Fails if the `new` CRD's schema rejects an existing object, or if it drops a version in which objects are stored.
+/// `objects` are the existing objects, read in the `old` CRD's [`CrdOutline::readable_version`].
 pub fn check(old: &CrdOutline, new: &DynamicObject, objects: &[DynamicObject]) -> Result<(), Harm> {
     let (crd, spec) = (old.short_name().to_owned(), &new.data["spec"]);
     let version = |name: &str| spec["versions"].as_array()?.iter().find(|it| it["name"] == name);
@@ -41,18 +42,21 @@ pub fn check(old: &CrdOutline, new: &DynamicObject, objects: &[DynamicObject]) -
     dropped.map_or(Ok(()), |version| Err(Harm::DropsVersion { crd, version: version.clone() }))
 }
 
-/// A schema that cannot be compiled finds nothing, and is left for the API server to judge.
+/// Returns the first object that violates the schema, with its violations. If the schema cannot be compiled, this
+/// returns `None`, and the API server decides whether to accept the CRD.
 fn first_invalid(schema: &Value, objects: &[DynamicObject]) -> Option<(ObjectKey, String)> {
     const NAME: &str = "urn:fauxmetal:crd";
     objects.first()?;
     let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
-    // OpenAPI's schemas are those of this draft. The loader has no scheme, so that a `$ref` can read no file.
+    // OpenAPI's schemas are based on draft 4 of JSON Schema. The loader supports no URL scheme, so that a `$ref` in a
+    // bundle's schema cannot read a local file.
     compiler.set_default_draft(Draft::V4);
     compiler.use_loader(Box::new(SchemeUrlLoader::new()));
     compiler.add_resource(NAME, schema.clone()).ok()?;
     let compiled = compiler.compile(NAME, &mut schemas).ok()?;
     objects.iter().find_map(|object| {
-        // A stored null is in a field with `nullable`, which the draft does not know.
+        // Nulls are removed before validation. The API server stores a null only in a field marked `nullable`, but JSON
+        // Schema does not know that OpenAPI keyword, and would reject the null.
         let instance = without_nulls(json!(object));
         let error = schemas.validate(&instance, compiled).err()?;
         Some((object.key(), faults(&error).join(", ")))

@@ -98,7 +98,8 @@ fn siblings<'a>(view: &View<'a>, csv: &'a Csv) -> impl Iterator<Item = &'a Csv> 
     view.all_in::<Csv>(&csv.key().namespace).into_iter().filter(|it| it.id() != csv.id() && !it.is_deleting())
 }
 
-/// Within one package, the later install replaces the earlier one, even if it is of an older version.
+/// Whether the CSV `later` replaces the CSV `earlier`. Within one package, the CSV that was installed last replaces the
+/// other, even if its version is older. Between different packages, `spec.replaces` decides.
 fn replaces(later: &Csv, earlier: &Csv) -> bool {
     match Owner::of(later).package == Owner::of(earlier).package {
         true => Origin::edition_of(later) > Origin::edition_of(earlier),
@@ -120,7 +121,8 @@ fn retire(view: &View, csv: &Csv, successor: &Csv) -> Plan<Wait> {
     Plan::of(write)
 }
 
-/// While another version of the package is installed, that one decides which objects are still needed.
+/// Removes the objects of a deleted CSV, and then its finalizer. If the namespace has another CSV of the same package,
+/// no object is removed here, because that CSV removes the objects that it does not need.
 fn clean_up(installer: &Installer, csv: &Csv) -> Plan<Wait> {
     let is_last = siblings(installer.view, csv).all(|it| Owner::of(it).package != installer.owner.package);
     let removal = if is_last && csv.has_finalizer(FINALIZER) { installer.remove_all() } else { Progress::default() };
@@ -146,7 +148,8 @@ fn missing_requirement(view: &View, csv: &Csv) -> Option<Objection> {
     let crds = chain(&csv.spec.crds.owned, &csv.spec.crds.required);
     let unserved = crds.filter(|it| view.named::<CrdOutline>(&it.name).is_none_or(|crd| !crd.serves(&it.version)));
     let unserved = unserved.map(|it| format!("the CRD {} in version {}", it.name, it.version));
-    // An InstallPlan makes the accounts, so only a CSV that a user has applied by hand can lack them.
+    // The ServiceAccounts are checked only for a CSV that a user has applied by hand, which has no `Origin` annotation.
+    // For any other CSV, its InstallPlan has created them.
     let strategy = &csv.spec.install.spec;
     let accounts = chain(&strategy.permissions, &strategy.cluster_permissions).map(|it| &it.service_account_name);
     let is_absent = |name: &&String| match view.discover("v1", "ServiceAccount", None) {
@@ -169,7 +172,8 @@ pub fn rival(view: &View, csv: &Csv, group: &Group) -> Option<Objection> {
         let (rival, crd) = (other.key(), crd.name.clone());
         match Group::of(view, &rival.namespace).ok()? {
             same if same == *group => Some(Objection::Rival { rival, crd }),
-            // A CSV that has failed for this very reason is no rival, or two of them could keep each other failed.
+            // An older CSV that has itself failed with this conflict is ignored. Otherwise two CSVs could keep each
+            // other in the phase `Failed`.
             _ if other.status.latest.reason == "InterOperatorGroupOwnerConflict" => None,
             theirs => theirs.intersects(group).then_some(Objection::RivalGroup { rival, crd }),
         }
@@ -194,7 +198,8 @@ fn install(installer: &Installer, csv: &Csv, group: &Group, authority: &dyn Auth
             Plan::of(enter(Installing, "InstallSucceeded", "waiting for install components to report healthy"))
         }
         (Some(InstallReady), _) => Plan::from_iter(writing.effects),
-        // The kinds are discovered first, so that a CSV whose accounts are missing is not taken for ready.
+        // The CSV becomes `InstallReady` only after API discovery has listed the ServiceAccounts. Before that,
+        // `missing_requirement` cannot tell that a ServiceAccount of the CSV is missing.
         (_, _) if !is_installed => match view.discover("v1", "ServiceAccount", None) {
             Discovery::Done(_) => {
                 Plan::of(enter(InstallReady, "AllRequirementsMet", "all requirements found, attempting install"))
@@ -211,7 +216,8 @@ fn install(installer: &Installer, csv: &Csv, group: &Group, authority: &dyn Auth
         (Some(Succeeded), Some(message)) => Plan::of(enter(Failed, UNHEALTHY, &message)),
         (Some(Succeeded), None) | (_, Some(_)) => Plan::idle(),
         (_, None) => {
-            // The first install of a package has nothing to remove, which saves watching all the kinds.
+            // `edition` numbers the installs in the namespace. The first install has no earlier install's objects to
+            // remove, and skipping the search saves starting a watch on every kind that a bundle may contain.
             let removal = if installer.edition > 1 { installer.remove_dropped() } else { Progress::default() };
             match removal.is_done() {
                 true => Plan::of(enter(Succeeded, "InstallSucceeded", "install strategy completed with no errors")),

@@ -1,4 +1,5 @@
-//! OperatorGroups, which say what namespaces the operators of their own namespace watch.
+//! Handles OperatorGroups. An OperatorGroup says which namespaces are watched by the operators that are installed in
+//! the group's namespace.
 
 use std::convert::Infallible;
 
@@ -77,7 +78,8 @@ impl Group {
         reach(self).zip(reach(other)).is_none_or(|(one, another)| one.iter().any(|it| another.contains(it)))
     }
 
-    /// The annotations of a CSV and its pods. Operators read the namespaces to watch from these.
+    /// Returns the annotations that describe this group on a CSV and on its pods. Operators read from them which
+    /// namespaces to watch.
     pub fn annotations(&self) -> [(String, String); 3] {
         [
             ("olm.operatorGroup", self.name.clone()),

@@ -64,7 +64,8 @@ fn fail(view: &View, plan: &InstallPlan, cause: &str) -> Plan<Wait> {
     }))
 }
 
-/// An error is the message with which the plan fails.
+/// Plans the next writes of an InstallPlan in the phase `Installing`. `Err` means that the InstallPlan has failed, and
+/// holds the message for its status.
 fn install(view: &View, plan: &InstallPlan, authority: &str) -> Result<Plan<Wait>, String> {
     let map = plan.annotation(BUNDLE_ANNOTATION).and_then(|name| view.get::<ConfigMap>(&catalog::key(name)));
     let bundle = map.and_then(|map| Entry::read(map).zip(Content::read(map)));
@@ -122,7 +123,8 @@ fn write_csv(&Installer { view, owner, edition }: &Installer, csv: &DynamicObjec
     csv.metadata.namespace = Some(owner.namespace.clone());
     csv.labels_mut().insert(owner.label(), String::new());
     csv.annotations_mut().extend([Origin::new(&owner.package, edition, is_complete).annotation()]);
-    // As under OLM, `spec.replaces` names the version that is really replaced, which may have been skipped to.
+    // As under OLM, `spec.replaces` is set to the CSV that is installed now. That differs from the bundle's own value
+    // if the upgrade skips versions.
     let others = view.all_in::<Csv>(&owner.namespace).into_iter().filter(|it| it.short_name() != owner.csv);
     if let Some(last) =
         others.filter(|it| Owner::of(it).package == owner.package).max_by_key(|it| Origin::edition_of(it))

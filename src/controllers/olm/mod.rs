@@ -73,8 +73,8 @@ pub fn watches_for_why() -> Vec<Watch> {
     [own, release::watches()].concat()
 }
 
-/// The other kinds of a bundle's objects, such as roles, are discovered when a bundle first needs them. So a cluster
-/// that installs nothing does not watch them.
+/// Returns the kinds that are always watched. A bundle may contain further kinds, such as roles, but each of those is
+/// watched only once a bundle needs it. So a cluster that installs no operator does not watch them.
 fn watches() -> Vec<Watch> {
     [watches_for_why(), certificates::watches(), vec![Watch::of::<CatalogSource>()]].concat()
 }
@@ -93,7 +93,8 @@ fn planners(options: &Options) -> Vec<Planner> {
     planners.map(|planner| planner.reporting_as("operator-lifecycle-manager")).into()
 }
 
-/// Deployments stand for all the kinds of a bundle's objects, which are known only at run time.
+/// Returns the controller's rights. The kinds of a bundle's objects are known only at run time and cannot be listed
+/// here, so the right for Deployments is listed as a representative of them all.
 fn rights() -> Vec<Right> {
     vec![
         may::<CatalogSource>(&[PatchStatus]),

@@ -1,4 +1,5 @@
-//! Everything for which OLM does not install a CSV, with the phase and the reason that it then gives.
+//! Lists the reasons why OLM refuses to install a CSV, each with the `status.phase` and `status.reason` that the CSV
+//! then gets.
 
 use itertools::{Itertools, chain};
 use semver::Version;

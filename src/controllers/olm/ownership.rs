@@ -1,7 +1,9 @@
-//! Writes an operator's objects with a stamp, and removes them again by that stamp.
+//! Writes and removes an operator's objects. Each object gets a *stamp*, which is an annotation that says which install
+//! of which package wrote it. The objects to remove are found by their stamps.
 //!
-//! An object that several packages ship goes with the last of them. An object that was the user's is overwritten, as
-//! under OLM, but never deleted. A CRD is never deleted either, since its objects would go with it.
+//! An object that several packages contain is deleted when the last of them is uninstalled. An object that the user had
+//! created is overwritten, as under OLM, but never deleted. A CRD is never deleted either, since that would delete its
+//! custom resources too.
 
 use itertools::{Itertools, chain};
 use kube::{
@@ -46,8 +48,9 @@ pub const BUNDLE_KINDS: [(&str, bool); 20] = [
     ("VerticalPodAutoscaler", true),
 ];
 
-/// The kinds that every cluster has and that an operator's objects can have, in the groups in which they are removed.
-/// Whatever calls the operator goes first, since it would make other requests fail once the operator is gone.
+/// The kinds that an operator's objects can have and that exist in every cluster, in two groups that are removed in
+/// order. The first group makes the API server call the operator, as webhooks do. It is removed first, because those
+/// calls would make other requests fail once the operator is gone.
 const BUILT_IN_KINDS: [&[(&str, &str)]; 2] = [
     &[
         CRD,
@@ -72,7 +75,7 @@ const BUILT_IN_KINDS: [&[(&str, &str)]; 2] = [
     ],
 ];
 
-/// What is left to do about some objects. The default is that nothing is left.
+/// The work that remains in writing or removing some objects. The default value means that the work is done.
 #[derive(Debug, Default)]
 pub struct Progress {
     pub effects: Vec<Effect>,
@@ -93,7 +96,7 @@ impl Progress {
         self.effects.is_empty() && !self.is_waiting
     }
 
-    /// Whether an object has to be written, as opposed to a kind that has yet to be discovered.
+    /// Whether any remaining effect is a write. The other effects are requests to discover a kind.
     pub fn has_writes(&self) -> bool {
         self.effects.iter().any(Effect::is_write)
     }
@@ -108,7 +111,8 @@ impl FromIterator<Self> for Progress {
     fn from_iter<I: IntoIterator<Item = Self>>(parts: I) -> Self {
         let parts = Vec::from_iter(parts);
         let is_waiting = parts.iter().any(|part| part.is_waiting);
-        // Objects of one kind all ask for its discovery.
+        // Duplicate effects are dropped, because each object of a kind that is not yet discovered yields the same
+        // discovery request.
         let effects = parts.into_iter().flat_map(|part| part.effects).unique_by(|effect| effect.target.clone());
         Self { effects: effects.collect(), is_waiting }
     }
@@ -123,8 +127,8 @@ pub fn is_crd(object: &DynamicObject) -> bool {
     type_of(object).1 == CRD.1
 }
 
-/// Whether the object has one of the console's kinds that the cluster lacks. OpenShift has them all, so such an object
-/// is left out, and does not fail its bundle.
+/// Whether the object has a kind of OpenShift's web console, such as `ConsolePlugin`, for which this cluster has no
+/// CRD. Such an object is skipped instead of failing the install, because the bundle would install on real OpenShift.
 pub fn is_left_out(view: &View, object: &DynamicObject) -> bool {
     let (api_version, kind) = type_of(object);
     let is_its =
@@ -132,8 +136,9 @@ pub fn is_left_out(view: &View, object: &DynamicObject) -> bool {
     api_version.starts_with("console.openshift.io/") && !view.all().into_iter().any(is_its)
 }
 
-/// Returns the object as OLM writes it over `existing`, but for its own stamp. It has the marks of the object's other
-/// owners too, since one field manager writes for all packages and would remove them otherwise.
+/// Returns the object with the ownership labels that OLM gives it. The caller adds this install's `Stamp` annotation.
+/// The ownership labels and stamps of `existing` are copied too: all packages are applied by one field manager, so
+/// server-side apply would otherwise remove those of other packages.
 pub fn marked(
     object: &DynamicObject,
     owner: &Owner,
@@ -141,7 +146,8 @@ pub fn marked(
     is_borrowed: bool,
 ) -> DynamicObject {
     let mut object = object.clone();
-    // Owner labels in a manifest were exported from another cluster, and name the wrong owners.
+    // Any ownership labels in the manifest are removed. They are there only if the manifest was exported from another
+    // cluster, so they name the wrong owners.
     object.labels_mut().retain(|key, _| !marks::is_owner_label(key));
     if is_borrowed {
         object.metadata.owner_references = None;
@@ -157,8 +163,8 @@ pub fn marked(
     object
 }
 
-/// Whether an existing object is the user's: no package owns it, and the user has not handed it to this one by its
-/// label.
+/// Whether an existing object belongs to the user. It does if no package created it, and the user has not handed it
+/// over to `owner` by giving it that package's label.
 pub fn is_users(existing: &ObjectMeta, owner: &Owner) -> bool {
     !owner.has_labelled(existing) && Stamp::all_on(existing).all(|stamp| stamp.is_borrowed)
 }
@@ -230,7 +236,9 @@ impl<'a> Installer<'a> {
         callers.collect::<Progress>().then(|| chain(others, custom()).collect())
     }
 
-    /// Returns the write that ends the package's hold on an object.
+    /// Returns the write that ends this package's ownership of an object. The object is deleted, unless another package
+    /// owns it too, it is a CRD, or the user created it. In those cases it stays, and loses this package's `Stamp`
+    /// annotation.
     fn release(&self, kind: &DynamicKind, is_crd: bool, object: &ObjectMeta, stamp: &Stamp) -> Option<Effect> {
         let mut others = Stamp::all_on(object).filter(|it| it.owner.stamp_key() != self.owner.stamp_key());
         let heir = others.find(|it| !it.is_borrowed).map(|it| it.owner);
@@ -246,7 +254,9 @@ impl<'a> Installer<'a> {
             // neither read nor deleted once the webhook's server is gone.
             None if is_crd && self.converts(object) => patch["spec"] = json!({"conversion": null}),
             None if is_crd || stamp.is_borrowed => {}
-            // The version is a precondition, since another version of the kind may have a newer stamp already.
+            // The object is deleted only if its resourceVersion is unchanged, because this cached copy may be stale. A
+            // newer install may already have rewritten the object through another API version of its kind, which has a
+            // separate watch.
             None => return object.deletion_timestamp.is_none().then(|| kind.delete_unchanged(object)),
         }
         patch["metadata"]["labels"] = labels.into();

@@ -41,7 +41,7 @@ pub fn plan(view: &View, subscription: &Subscription) -> Plan<Wait> {
     status.conditions.set(healthy.with_message("all available catalogsources are healthy"), view.now());
 
     let plan = match Group::of(view, &subscription.key().namespace) {
-        // As under OLM, the Subscription's status does not show this.
+        // The namespace has no usable OperatorGroup. As under OLM, the Subscription's status does not report that.
         Err(no_group) => Plan::wait(Wait::Objection(Objection::Group(no_group))),
         Ok(_) => follow(view, subscription, &mut status),
     };
@@ -100,7 +100,7 @@ fn has_succeeded(csv: &Csv) -> bool {
     csv.status.latest.phase == Some(CsvPhase::Succeeded)
 }
 
-/// The plan that a Subscription refers to. No other plan of the Subscription is carried out.
+/// Returns the InstallPlan that `status.installPlanRef` names. No other InstallPlan of the Subscription is carried out.
 pub fn plan_of<'a>(
     view: &View<'a>,
     subscription: &Subscription,
@@ -125,7 +125,8 @@ fn next_bundle(view: &View, subscription: &Subscription) -> Result<Option<Offer>
         (None, None) if plan.is_some() => None,
         (None, None) => Some(catalog::first(view, subscription)?),
         (None, Some(csv)) if status.current_csv.is_empty() => return Err(Unresolved::Orphan(csv.name_any())),
-        // An upgrade takes one step at a time. A step whose plan was deleted before it was complete is taken again.
+        // The next upgrade starts only once the installed CSV has succeeded. But if `status.currentCSV` names another
+        // CSV, the InstallPlan of an upgrade was deleted before it was complete, so the upgrade starts again.
         (None, Some(csv)) if has_succeeded(csv) || csv.short_name() != status.current_csv => {
             catalog::upgrade(view, subscription, csv)
         }
@@ -135,7 +136,8 @@ fn next_bundle(view: &View, subscription: &Subscription) -> Result<Option<Offer>
     Ok(next)
 }
 
-/// The name is a hash, so that a plan is never made twice for one bundle.
+/// Names an InstallPlan after a hash of its Subscription and its bundle. A retry therefore uses the same name, and
+/// cannot create a second InstallPlan for that bundle.
 fn plan_name(subscription: &Subscription, offer: &Offer) -> String {
     let pin = subscription.annotation(BUNDLE_ANNOTATION).unwrap_or_default();
     format!("install-{}", Digest::of(&[&subscription.id(), &offer.entry.name, &pin]).name_suffix())
@@ -143,8 +145,9 @@ fn plan_name(subscription: &Subscription, offer: &Offer) -> String {
 
 fn new_plan(view: &View, subscription: &Subscription, offer: &Offer) -> InstallPlan {
     let namespace = subscription.key().namespace;
-    // As under OLM, one Subscription that asks for approval makes every plan of its namespace ask. `fauxmetal install`,
-    // which pins its Subscription, is itself the approval.
+    // As under OLM, if any Subscription in the namespace asks for manual approval, every InstallPlan there needs it.
+    // The exception is a Subscription from `fauxmetal install`, which has `BUNDLE_ANNOTATION`: running that command
+    // counts as the approval.
     let is_manual = subscription.annotation(BUNDLE_ANNOTATION).is_none()
         && view.all_in::<Subscription>(&namespace).iter().any(|it| it.spec.install_plan_approval == MANUAL);
     let of_plans = view.all_in::<InstallPlan>(&namespace).into_iter().map(|plan| plan.spec.generation);

@@ -37,7 +37,8 @@ fn object<K: DeserializeOwned>(mut base: Value, change: &Value) -> K {
     serde_json::from_value(base).unwrap()
 }
 
-/// Offers these versions of the package `op`. Unless its change says otherwise, each is in the channel `stable`.
+/// Builds a cluster whose catalog has these versions of the package `op`. Each version comes with a patch for its
+/// catalog entry, and is in the channel `stable` unless the patch says otherwise.
 fn offering(bundles: &[(&str, Value)]) -> Snapshot {
     let (mut snapshot, csv) = (Snapshot::default(), object(json!({"metadata": {}}), &json!({})));
     let content = Content { csv, manifests: Vec::new() };
@@ -178,7 +179,8 @@ fn shipped() -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "shop", "name": "tuning"}})
 }
 
-/// A cluster with at most this ConfigMap. The kinds whose objects are removed before ConfigMaps are listed too.
+/// Builds a cluster that contains only `map`, if it is given. The cluster also has empty lists of the kinds that an
+/// uninstall removes first, because the uninstall would otherwise wait for those lists and never reach the ConfigMap.
 fn holding(map: Option<&ConfigMap>) -> Snapshot {
     let watches = [
         Watch::of::<CrdOutline>(),

@@ -42,7 +42,7 @@ impl Explain for Wait {
             Self::CsvDeleted(_) => reason(Code::ResolutionFailed).with_remedy(Remedy::Delete(subject.clone())),
             Self::Approval(_) => reason(Code::ApprovalRequired)
                 .with_remedy(Remedy::Patch(subject.clone(), json!({"spec": {"approved": true}}))),
-            // The Subscription then makes a new plan.
+            // Once the failed InstallPlan is deleted, its Subscription creates a new one.
             Self::PlanFailed(_) => reason(Code::InstallPlanFailed).with_remedy(Remedy::Delete(subject.clone())),
             Self::Writing => reason(Code::InProgress),
             Self::For(object) => reason(Code::InProgress).naming([object.clone()]),

@@ -70,7 +70,8 @@ fn remove_if_unowned(view: &View, folder: &DataFolder) -> Plan<Infallible> {
     Plan::of((!is_kept).then(|| Effect::delete_unchanged(folder)))
 }
 
-/// Adds the finalizer to a volume that has data, and removes it from a deleted volume once its data is gone or may stay.
+/// Adds the finalizer to a volume that has data, and removes it from a deleted volume once its data is gone or may
+/// stay.
 fn keep_finalizer(view: &View, volume: &PersistentVolume) -> Plan<Infallible> {
     Plan::of(if is_going(volume) && unwanted_data(view, volume).is_none() {
         Effect::patch(volume, |volume| volume.remove_finalizer(FINALIZER))

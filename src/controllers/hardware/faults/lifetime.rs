@@ -58,7 +58,8 @@ impl Explain for Wait {
 }
 
 fn plan(view: &View, fault: &Fault) -> Plan<Wait> {
-    // The finalizer keeps a deleted Fault until the emulator has seen the deletion, so a client can wait for that.
+    // The finalizer keeps a deleted Fault until the emulator has stopped applying it. So a client that waits for the
+    // Fault to disappear knows that the fault is over.
     if fault.is_deleting() {
         let release = Effect::patch(fault, |fault| fault.remove_finalizer(keys::FAULT_FINALIZER));
         return Plan::of(release.filter(|_| first_outdated(view, fault).is_none()));

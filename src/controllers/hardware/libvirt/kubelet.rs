@@ -55,8 +55,8 @@ pub(super) fn silence(view: &View, node: &Node) -> Option<Silence> {
     } else if heard < booted_at {
         Some(Silence::Booting { since: booted_at })
     } else {
-        // The emulator's clock measures the time, because the guest's clock falls behind while the
-        // computer is suspended.
+        // The grace period counts from when the emulator first saw the last heartbeat. The heartbeat's own timestamp is
+        // not used, because the VM's clock falls behind while the user's computer is suspended.
         view.has_elapsed(view.first_seen(heard), GRACE).then_some(Silence::LeaseExpired)
     }
 }

@@ -10,7 +10,8 @@ use crate::{
     model::pod::PodExt,
 };
 
-/// 10.128.0.0/10 starts where OpenShift's pod network does, and has room for the largest cluster.
+/// Pods get their addresses from 10.128.0.0/10. It starts at the same address as OpenShift's default pod network, and
+/// has room for the pods of the largest cluster.
 const NETWORK: Ipv4Addr = Ipv4Addr::new(10, 128, 0, 0);
 const HOST_MASK: u32 = u32::MAX >> 10;
 

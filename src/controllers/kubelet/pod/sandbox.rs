@@ -55,8 +55,8 @@ pub fn plan(view: &View, sandbox: &Sandbox, config: Config) -> Plan<Infallible> 
     let change = |change: &dyn Fn(&mut SandboxSpec)| {
         Plan::of(Effect::patch(sandbox, |sandbox| {
             change(&mut sandbox.spec);
-            // The kubelet applies neither NetworkPolicies nor the faults on API requests, so both are updated even
-            // while the kubelet is down.
+            // The firewall, which enforces NetworkPolicies, and the faults on API requests do not depend on the
+            // kubelet. So both are kept up to date even while the kubelet is down.
             if sandbox.spec.kubelet != KubeletState::Running {
                 sandbox.spec.firewall = firewall::of(view, pod.unwrap_or(&sandbox.spec.pod));
                 sandbox.spec.api_faults = faults::of_api(view, &sandbox.spec.pod);

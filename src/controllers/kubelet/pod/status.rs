@@ -89,7 +89,8 @@ impl<'a> PodSync<'a> {
             .or_else(|| self.terminate(status))
             .unwrap_or_else(|| if has_sandbox { self.run_containers(spec, status) } else { PodPhase::Pending });
         status.phase = Some(phase.to_string());
-        // A kubelet sets up the sandbox only after the volumes.
+        // A real kubelet creates a pod's sandbox only after mounting its volumes. So while the containers wait for the
+        // volumes or the network, the pod's conditions report that it has no sandbox.
         let is_held = all_containers(status).any(|container| container.is_held_before_creation())
             && !all_containers(status).any(|container| container.has_run());
         let has_sandbox = has_sandbox && !is_held && !pod.is_finished();

@@ -18,7 +18,8 @@ pub const IGNITION_VERSION: &str = "3.5.0";
 /// An entry of one of Ignition's lists is identified by the first of these fields that it has.
 const LIST_KEYS: [&str; 6] = ["name", "device", "path", "number", "label", "source"];
 
-/// The image of a release's operating system. It makes every rendered MachineConfig differ from release to release.
+/// Returns the name of a release's operating system image. Each rendered MachineConfig contains this name, so an
+/// upgrade gives every pool a new rendered MachineConfig.
 pub fn os_image(release: &Version) -> String {
     format!("fauxmetal.test/rhel-coreos:{release}")
 }

@@ -19,7 +19,8 @@ use crate::{
 /// As under OLM, the pods get the CSV's annotations, through which operators learn which namespaces to watch.
 pub fn of(csv: &Csv, group: &Group, config: &SubscriptionConfig, definition: DeploymentDefinition) -> Deployment {
     let DeploymentDefinition { name, label, mut spec } = definition;
-    // Two annotations are left out, since they change without the operator changing, and would restart its pods.
+    // The CSV's `Origin` annotation and kubectl's annotations are not copied to the pods. They can change while the
+    // operator stays the same, and each change would restart its pods.
     let is_incidental = |key: &str| Origin::is_key(key) || key.starts_with("kubectl.kubernetes.io/");
     let of_csv = csv.annotations().clone().into_iter().filter(|(key, _)| !is_incidental(key));
     let annotations = spec.template.metadata.get_or_insert_default().annotations.get_or_insert_default();
@@ -39,7 +40,8 @@ pub fn of(csv: &Csv, group: &Group, config: &SubscriptionConfig, definition: Dep
     Deployment { metadata, spec: Some(spec), status: None }
 }
 
-/// Merges each field as OLM does. Init containers stay as they are.
+/// Applies a Subscription's `spec.config` to the operator's Deployment, merging each field as OLM does. Init containers
+/// are not changed.
 pub fn configure(spec: &mut DeploymentSpec, config: &SubscriptionConfig) {
     let Some(pod) = &mut spec.template.spec else { return };
     for container in &mut pod.containers {

@@ -28,8 +28,8 @@ use crate::{
     model::{olm::marks::Owner, shorthand::named_in},
 };
 
-/// Returns the objects that a bundle ships, and its accounts and roles. `authority` is the certificate with which the
-/// API server verifies the operator.
+/// Returns the objects that an InstallPlan writes: the bundle's manifests, and the ServiceAccounts and roles for its
+/// CSV's permissions. `authority` is the CA certificate with which the API server verifies the operator's webhooks.
 pub fn of_plan(manifests: &[DynamicObject], spec: &CsvSpec, owner: &Owner, authority: &str) -> Vec<DynamicObject> {
     let serving = Serving { spec, namespace: &owner.namespace, authority };
     let shipped = manifests.iter().cloned().map(|mut object| {
@@ -40,8 +40,8 @@ pub fn of_plan(manifests: &[DynamicObject], spec: &CsvSpec, owner: &Owner, autho
         }
         object
     });
-    // A bundle may ship a ServiceAccount that would be generated too, and then the shipped one is taken. Of two
-    // Services with one name, the CSV's is taken.
+    // A manifest of the bundle may have the same name as a generated object. For a ServiceAccount, the manifest wins.
+    // For a Service, the manifest is dropped, because the CSV generates that Service later.
     let is_served =
         |it: &DynamicObject| type_of(it).1 == "Service" && serving.services().any(|name| name == it.name_any());
     let all = chain(shipped.filter(|it| !is_served(it)), rbac::of_permissions(spec, owner));

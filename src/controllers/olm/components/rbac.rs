@@ -22,7 +22,8 @@ use crate::{
     },
 };
 
-/// The accounts and roles of a CSV's permissions. As under OLM, an account that only a Deployment names is not made.
+/// Returns the ServiceAccounts, roles and bindings for a CSV's `permissions` and `clusterPermissions`. As under OLM, a
+/// ServiceAccount that a Deployment uses but that neither list mentions is not created.
 pub fn of_permissions(spec: &CsvSpec, owner: &Owner) -> Vec<DynamicObject> {
     let strategy = &spec.install.spec;
     let accounts = chain(&strategy.permissions, &strategy.cluster_permissions).map(|it| &it.service_account_name);
@@ -36,8 +37,8 @@ pub fn of_permissions(spec: &CsvSpec, owner: &Owner) -> Vec<DynamicObject> {
     .collect()
 }
 
-/// The roles that extend a CSV's permissions to the namespaces of its group, and those that let users work with its
-/// CRDs.
+/// Returns the roles that extend a CSV's permissions to the target namespaces of its OperatorGroup, and the roles that
+/// let users work with its CRDs.
 pub fn of_group(spec: &CsvSpec, owner: &Owner, group: &Group) -> Vec<DynamicObject> {
     let permissions = &spec.install.spec.permissions;
     let mut objects = match &group.targets {
@@ -77,7 +78,8 @@ fn grant_in(namespace: &str, prefix: &str, owner: &Owner, permissions: &[Permiss
     grants.collect()
 }
 
-/// The names hold the namespace, since a package can be installed in several.
+/// Returns a ClusterRole and a ClusterRoleBinding for each ServiceAccount in `permissions`. Their names include the
+/// operator's namespace, since one package can be installed in several namespaces.
 fn grant_everywhere(
     suffix: &str,
     owner: &Owner,

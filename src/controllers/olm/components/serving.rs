@@ -46,7 +46,7 @@ const MOUNTS: [(&str, &str, &str); 2] = [
 pub struct Serving<'a> {
     pub spec: &'a CsvSpec,
     pub namespace: &'a str,
-    /// The certificate with which the API server verifies the operator.
+    /// The CA certificate with which the API server verifies the operator's serving certificate.
     pub authority: &'a str,
 }
 
@@ -146,7 +146,8 @@ impl Serving<'_> {
             let in_targets = LabelSelectorRequirement { key, operator, values: Some(targets) };
             webhook["namespaceSelector"] =
                 json!(LabelSelector { match_expressions: Some(vec![in_targets]), match_labels: None });
-            // Such an operator can be installed in several namespaces, and needs a configuration for each.
+            // An operator that watches only some namespaces can be installed several times, and each install needs its
+            // own webhook configuration. So the name includes the operator's namespace.
             name = format!("{name}-{}", self.namespace);
         }
         let api_version = "admissionregistration.k8s.io/v1";

@@ -32,7 +32,8 @@ pub(super) fn plan(view: &View, host: &BareMetalHost) -> Plan<Blocker> {
 /// Whether the host's instance may still run, and the host controller will not stop it.
 fn needs_power_cut(host: &BareMetalHost) -> bool {
     match host.state() {
-        // Its power-off may have failed, or it may have been detached.
+        // A host in this state may still be on, because its power-off may have failed, or the host may have been
+        // detached.
         HostState::Deleting => true,
         // The host has no working BMC. Upstream leaves its server running, for an administrator to switch off.
         HostState::Unmanaged | HostState::Registering => Chassis::of(host).is_on() && !host.spec.disable_power_off,
