@@ -49,7 +49,8 @@ async fn reconcile(machine: Arc<Machine>, client: Arc<Client>) -> kube::Result<A
         archives.patch(&name, &as_owner, &Patch::Apply(archive)).await?;
         json!([])
     };
-    // With the UID, this cannot create a Machine that has gone meanwhile.
+    // A server-side apply creates its object if that is missing. With the UID it fails instead, so a Machine that was
+    // deleted in the meantime is not created again.
     let ours = json!({
         "apiVersion": "machine.openshift.io/v1beta1",
         "kind": "Machine",

@@ -9,7 +9,8 @@ mod frames;
 use tokio::{io, runtime::Builder, sync::mpsc};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    // With no receiver, each stream is dropped at once, so its data never waits for a reader.
+    // `frames::run` sends each new stream to this channel. The receiver is dropped, so each stream is dropped at once
+    // too, and its data never waits for a reader.
     let (opened, _) = mpsc::unbounded_channel();
     let served = Builder::new_current_thread().build().unwrap().block_on(frames::run(io::join(input, io::sink()), opened));
     assert!(served.is_err(), "only an error or the end of the input ends a connection");

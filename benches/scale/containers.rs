@@ -1,4 +1,4 @@
-//! What pods that really run cost.
+//! Measures the start time and the memory of bound pods, whose containers run as real processes.
 
 use std::fs;
 
@@ -16,7 +16,8 @@ use crate::{
 };
 
 const PODS: u32 = 50;
-/// What the kernel keeps for namespaces, mounts and processes, of the whole machine.
+/// The fields of `/proc/meminfo` that count the kernel's memory for namespaces, mounts and processes. They cover the
+/// whole computer, not just this cluster.
 const KERNEL_FIELDS: [&str; 4] = ["SUnreclaim:", "KernelStack:", "PageTables:", "Percpu:"];
 
 pub async fn measure(report: &mut Report) {

@@ -1,4 +1,5 @@
-//! What `why --from` needs for a must-gather of 100 MB, and for one with ten times the logs.
+//! Measures the time and memory that `why --from` needs for a must-gather of 100 MB, and for one with ten times the
+//! logs.
 
 use std::{
     fs,
@@ -46,7 +47,7 @@ fn read(cluster: &TestCluster, archive: &str) -> (f64, f64) {
     let mut why = cluster.command(&format!("fauxmetal why --from {archive}"));
     let (start, mut peak_mib) = (Instant::now(), 0.0);
     let mut child = why.current_dir(cluster.file("")).stdout(Stdio::null()).spawn().unwrap();
-    // A process that has ended no longer tells its peak.
+    // `VmHWM`, the peak resident memory, disappears from `/proc` when the process ends, so it is sampled until then.
     let status = || fs::read_to_string(format!("/proc/{}/status", child.id())).ok().filter(|it| it.contains("VmHWM:"));
     while let Some(status) = status() {
         peak_mib = mib_in(&status, "VmHWM:");

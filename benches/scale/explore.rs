@@ -1,4 +1,5 @@
-//! Whether `explore` finds what is there and nothing else, and what a trial costs.
+//! Checks that `explore` finds each flaw planted in an operator and finds nothing in the correct ("sound") operator,
+//! and measures how long a trial takes.
 
 use std::thread;
 
@@ -33,7 +34,8 @@ struct Trial {
 }
 
 impl Exploration {
-    /// The harness's own way to run a program would take a whole exploration for a hang.
+    /// Runs `explore` and parses its report. It does not use `Run::of`, whose timeout is shorter than a whole
+    /// exploration.
     fn of(operator: &ShutdownOperator, flags: &str) -> Self {
         let output = operator.under(&format!("explore --settle 5s -o json {flags}")).output().unwrap();
         assert!(matches!(output.status.code(), Some(0 | 1)), "{}", String::from_utf8_lossy(&output.stderr));
@@ -45,7 +47,7 @@ impl Exploration {
     }
 }
 
-/// Explores the sound operator until this many trials have fired.
+/// Explores the operator without flaws again and again, until at least `wanted` trials have injected their fault.
 pub fn sound(report: &mut Report, wanted: usize) {
     let (operator, mut trials, mut findings) = (ShutdownOperator::sound(), Vec::<Trial>::new(), 0);
     while trials.iter().filter(|trial| trial.outcome != "never-fired").count() < wanted {
@@ -73,7 +75,8 @@ pub fn flaws(report: &mut Report) {
     }
 }
 
-/// The trial's flaw passes `exec`, is found by a whole exploration, and is found again by each replay.
+/// Plants the flaw that the trial `id` is known to find. Asserts that the operator's test still passes under `exec` and
+/// that a full exploration finds the flaw. Then counts how many replays of the trial find it again.
 fn search(id: &str) -> [(&'static str, usize); 3] {
     let operator = ShutdownOperator::with_flaw(id.split_once('-').unwrap().0);
     Run::of(&mut operator.under("exec")).success();

@@ -1,5 +1,6 @@
-//! The least that a round trip could take: a plain client sends 24 writes per Machine, of the same
-//! kinds and sizes as the emulator's, to the same control plane. It decides nothing and watches nothing.
+//! The "floor" is the least time that a round trip (scaling a set up and back to zero) could take. To measure it, a
+//! plain client sends 24 writes per Machine, of the same kinds and sizes as the emulator's, to the same control plane.
+//! The client decides nothing and watches nothing.
 
 use std::{fmt::Debug, time::Instant};
 
@@ -19,18 +20,18 @@ use crate::{
     round_trip::{scale, until_quiet},
 };
 
-/// As many as the emulator has in flight.
+/// The number of concurrent requests, which is the same as the emulator's limit.
 const CONCURRENCY: usize = 16;
 
 pub struct Floor {
     machine: Machine,
     node: Node,
-    /// The emulator's own.
+    /// A client with the emulator's credentials.
     client: Client,
 }
 
 impl Floor {
-    /// Copies a real Machine and Node.
+    /// Copies a Machine and a Node that the emulator has made, as templates for the objects to write.
     pub async fn modelled_on(cluster: &TestCluster) -> Self {
         scale(cluster, "worker", 1).await;
         let machine = cluster.members("worker").await.remove(0);
@@ -44,10 +45,11 @@ impl Floor {
         Self { machine, node, client: Client::try_from(config).unwrap() }
     }
 
-    /// The seconds that `size` Machines take, with the emulator stopped.
+    /// Returns the seconds that it takes to create and delete `size` Machines, with the emulator stopped.
     pub async fn run(&self, cluster: &TestCluster, size: usize) -> f64 {
         cluster.kill("emulator").await;
-        // Its connections are made before the clock starts, as the emulator's are.
+        // Opens the client's connections before the clock starts, since the emulator's are already open when it is
+        // timed.
         stream::iter(0..CONCURRENCY)
             .for_each_concurrent(None, async |_| _ = self.client.apiserver_version().await)
             .await;
@@ -60,7 +62,7 @@ impl Floor {
         seconds
     }
 
-    /// 14 writes.
+    /// Sends 14 writes like those with which the emulator provisions one Machine, its host and its Node.
     async fn bring_up(&self, number: usize) {
         let name = format!("floor-{number}");
         let named = |model: &ObjectMeta| ObjectMeta {
@@ -81,7 +83,7 @@ impl Floor {
         touch(&self.nodes(), &name, 1, 0).await;
     }
 
-    /// 10 writes.
+    /// Sends 10 writes like those with which the emulator deletes one Machine and its Node, and releases its host.
     async fn take_down(&self, number: usize) {
         let name = format!("floor-{number}");
         self.machines().delete(&name, &DeleteParams::default()).await.unwrap();
@@ -105,7 +107,8 @@ impl Floor {
     }
 }
 
-/// Admission webhooks pass over the emulator's user and field manager, and must cost the floor nothing either.
+/// The emulator's field manager. The admission webhooks are not called for writes with the emulator's user and field
+/// manager, so using both keeps the cost of webhooks out of this measurement too.
 const FIELD_MANAGER: &str = "fauxmetal";
 
 fn create() -> PostParams {
@@ -120,7 +123,8 @@ async fn patch<K: Clone + Debug + DeserializeOwned>(api: &Api<K>, name: &str, di
     api.patch(name, &change(), &Patch::Merge(difference)).await.unwrap();
 }
 
-/// Patches an object and its status so many times. Each patch changes something, or it would not be stored.
+/// Patches an object `main` times and its status `status` times. Each patch writes a new timestamp, since the API
+/// server does not store a patch that changes nothing.
 async fn touch<K: Clone + Debug + DeserializeOwned>(api: &Api<K>, name: &str, main: usize, status: usize) {
     for _ in 0..main {
         patch(api, name, json!({"metadata": {"annotations": {"floor": jiff::Timestamp::now()}}})).await;

@@ -1,6 +1,6 @@
-//! How fast and how small a release build is, at `--pace instant`.
+//! Measures the speed and the memory use of a release build, at `--pace instant`.
 //!
-//! `cargo bench` runs everything; `cargo bench --bench scale -- --help` shows how to pick.
+//! `cargo bench` runs every scenario; `cargo bench --bench scale -- --help` shows how to pick some.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a benchmark fails")]
 

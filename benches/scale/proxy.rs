@@ -1,7 +1,8 @@
-//! The time that the proxy adds to a bound pod's request.
+//! Measures the time that the API proxy adds to a bound pod's request.
 //!
-//! One client measures both ways, in turns: from a pod through the proxy, and from this machine straight to the API
-//! server. With `--baseline`, the same pod on a build without the proxy shows how much of that the pod's network takes.
+//! The same client script runs alternately in a pod, through the proxy, and on this computer, straight to the API
+//! server. With `--baseline`, the pod also runs on a build without the proxy, which shows how much of the difference is
+//! due to the pod's network alone.
 
 use serde_json::json;
 
@@ -37,7 +38,8 @@ pub async fn measure(report: &mut Report, variant: &Variant, runs: usize) {
         "kubectl exec -i client -- python3 - https://172.30.0.1 {token} /var/run/secrets/kubernetes.io/serviceaccount/ca.crt"
     );
     until_quiet(&cluster).await;
-    // The machine's speed changes within seconds, so the two ways take many short turns.
+    // The computer's speed varies from second to second, so the direct and the proxied client alternate in many short
+    // runs.
     for _ in 0..runs * TURNS {
         let [direct, from_pod] = [&direct, &in_pod].map(|command| cluster.pipe(CLIENT, command).json::<[f64; 2]>());
         for (index, request) in ["a read", "a write"].into_iter().enumerate() {

@@ -19,7 +19,8 @@ use crate::{
     variant::{Variant, each_with_hosts},
 };
 
-/// The floor is that of the first variant, for all.
+/// Times each variant's round trip, and compares it with the [`Floor`]. The floor is measured once per run, on the
+/// first variant's cluster, and that figure is used for all variants.
 pub async fn beside_the_floor(report: &mut Report, variants: &[Variant], size: usize, runs: usize) {
     let clusters = each_with_hosts(variants, size).await;
     let floor = Floor::modelled_on(&clusters[0].1).await;
@@ -37,7 +38,7 @@ pub async fn beside_the_floor(report: &mut Report, variants: &[Variant], size: u
     }
 }
 
-/// Gives its seconds.
+/// Scales the set to `size` and back to zero, reports what that cost, and returns the seconds that it took.
 async fn round_trip(report: &mut Report, scenario: &str, cluster: &TestCluster, size: usize) -> f64 {
     until_quiet(cluster).await;
     let before = cluster.writes();
@@ -45,7 +46,7 @@ async fn round_trip(report: &mut Report, scenario: &str, cluster: &TestCluster, 
     scale(cluster, "worker", size).await;
     scale(cluster, "worker", 0).await;
     let seconds = meter.seconds();
-    // Events lag behind, and their cost counts.
+    // Events are written some time after the change that they report. Wait for them, so that their cost is counted.
     until_quiet(cluster).await;
     let (emulator, control_plane) = (&meter.emulator, &meter.control_plane);
     let (own_cpu, plane_cpu) = (emulator.cpu_seconds(), control_plane.cpu_seconds());
@@ -90,7 +91,7 @@ pub async fn scale(cluster: &TestCluster, set: &str, replicas: usize) {
     }
 }
 
-/// Waits for a second in which nothing is written, so that one measurement leaves the next no backlog.
+/// Waits for a second with almost no writes, so that work left over from one measurement does not slow the next.
 pub async fn until_quiet(cluster: &TestCluster) {
     let revision = async || {
         cluster.machine_sets().list_metadata(&ListParams::default().limit(1)).await.unwrap().metadata.resource_version
@@ -98,7 +99,7 @@ pub async fn until_quiet(cluster: &TestCluster) {
     loop {
         let before: u64 = revision().await.unwrap().parse().unwrap();
         tokio::time::sleep(Duration::from_secs(1)).await;
-        // Leases never stop: 5,000 Nodes renew about eight a second.
+        // A few writes are tolerated, since Leases are renewed all the time: about eight a second with 5,000 Nodes.
         if revision().await.unwrap().parse::<u64>().unwrap() - before < 12 {
             return;
         }

@@ -21,7 +21,7 @@ use crate::{
 };
 
 pub async fn up(report: &mut Report, variants: &[Variant], runs: usize) {
-    // So that the programs and the first objects are in the cache.
+    // An untimed first start fills the cache with the control plane's programs and a new cluster's initial objects.
     drop(TestCluster::up("").await);
     for variant in variants.iter().cycle().take(runs * variants.len()) {
         let start = Instant::now();
@@ -134,7 +134,7 @@ pub async fn rollout(report: &mut Report, variants: &[Variant], runs: usize) {
     }
 }
 
-/// From the start of the command that releases a hold until the Machine is gone.
+/// For each way of blocking a deletion, measures the time from the command that unblocks it until the Machine is gone.
 pub async fn release(report: &mut Report, variant: &Variant, runs: usize) {
     let cluster = variant.with_hosts(2).await;
     for (number, hold) in HOLDS.into_iter().cycle().take(runs * HOLDS.len()).enumerate() {
@@ -205,7 +205,7 @@ async fn rest(report: &mut Report, cluster: &TestCluster, scenario: &str, durati
     assert_eq!(unready.collect_vec(), [""; 0]);
 }
 
-/// The seconds from the annotation until the Machine is gone.
+/// Marks one Machine for deletion, scales its set down, and returns the seconds until that Machine is gone.
 async fn annotated_scale_down(cluster: &TestCluster, set: &str, replicas: usize) -> f64 {
     let (machines, victim) = (cluster.machines(), cluster.members(set).await.pop().unwrap().name_any());
     let start = Instant::now();

@@ -1,4 +1,4 @@
-//! How soon a restore is done, each time beside what it takes the place of.
+//! Measures how long a snapshot's restore takes, and compares that with creating the same cluster anew.
 
 use std::time::{Duration, Instant};
 
@@ -19,7 +19,7 @@ const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/operator");
 
 /// A restore after a scale-down, beside a warm `up`; and the same with an operator, beside `up` and `install`.
 pub async fn beside_up(report: &mut Report, runs: usize) {
-    // So that the programs and the first objects are in the cache.
+    // An untimed first start fills the cache with the control plane's programs and a new cluster's initial objects.
     drop(TestCluster::up("").await);
     let operator = format!("--image 'controller={EXAMPLE}/manager.py' --install '{EXAMPLE}/bundle'");
     for _ in 0..runs {
@@ -40,7 +40,7 @@ pub async fn beside_up(report: &mut Report, runs: usize) {
     }
 }
 
-/// A restore of ten Nodes among many, beside one of the default cluster.
+/// Compares a restore that brings back ten Nodes of a large cluster with a restore of the default cluster.
 pub async fn among(report: &mut Report, nodes: usize, runs: usize) {
     let (small, large) = (TestCluster::up(DEFAULT_SHAPE).await, Variant::Plain.with_hosts(nodes).await);
     scale(&large, "worker", nodes).await;
@@ -64,7 +64,7 @@ pub async fn among(report: &mut Report, nodes: usize, runs: usize) {
 /// Seconds from the start of a restore.
 struct Times {
     restore: f64,
-    /// A restore starts the controller manager anew, and does not wait for it.
+    /// The time until the controller manager works again. A restore restarts it, but returns without waiting for it.
     controller_manager: f64,
 }
 
@@ -90,8 +90,9 @@ pub async fn rounds(report: &mut Report, rounds: usize) {
     cluster.kubectl("create deployment web --image app --replicas 6");
     let (saved, scenario) = (cluster.save("clean").await, &format!("{rounds} rounds of chaos"));
     for round in 1..=rounds {
-        // `chaos` ends with a check of the whole journal, which takes in each earlier restore.
-        // Kubernetes takes six minutes to detach a volume from a Node that was removed while it was cut off.
+        // `chaos` ends with a `check` of the whole journal, so the restores of the earlier rounds are checked too.
+        // `--settle` is long because Kubernetes takes six minutes to detach a volume from a Node that was removed while
+        // it was unreachable.
         cluster.fauxmetal(&format!("chaos --seed {round} --duration 1s --settle 7m"));
         let start = Instant::now();
         cluster.restore("clean");

@@ -7,10 +7,10 @@ use rustix::process::Pid;
 use crate::harness::TestCluster;
 
 const CONTROL_PLANE: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
-/// `USER_HZ`, which Linux fixes.
+/// `USER_HZ`, the unit of CPU times in `/proc`. It is a constant on Linux.
 const TICKS_PER_SECOND: f64 = 100.0;
 
-/// Measures from its start.
+/// Measures the time that has passed, and the CPU time that a cluster's processes have used, since [`Meter::start`].
 pub struct Meter {
     pub emulator: Processes,
     pub control_plane: Processes,
@@ -59,7 +59,7 @@ impl Processes {
         self.mib("VmRSS:")
     }
 
-    /// Since each process started.
+    /// The sum of each process's peak resident memory. A peak counts from the start of the process, not of the meter.
     pub fn peak_mib(&self) -> f64 {
         self.mib("VmHWM:")
     }
@@ -73,7 +73,7 @@ impl Processes {
     }
 }
 
-/// A field of a file in `/proc` that gives sizes in KiB.
+/// Reads a size in KiB from the text of a `/proc` file, and returns it in MiB.
 pub fn mib_in(text: &str, field: &str) -> f64 {
     text.split(field).nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
 }

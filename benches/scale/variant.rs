@@ -13,7 +13,7 @@ pub enum Variant {
 }
 
 impl Variant {
-    /// The plain one comes first.
+    /// Returns the variants to measure, with `Plain` first.
     pub fn all(baseline: Option<PathBuf>) -> Vec<Self> {
         [Self::Plain, Self::Lean].into_iter().chain(baseline.map(Self::Baseline)).collect()
     }
@@ -29,7 +29,7 @@ impl Variant {
     /// A cluster with no workers, and this many available hosts.
     pub async fn with_hosts(&self, count: usize) -> TestCluster {
         let cluster = self.up("--masters 3 --workers 0 --spare-hosts 0").await;
-        // In steps, since the harness gives a command only a few minutes.
+        // Hosts are added 1,000 at a time, since the harness fails any command that runs for more than a few minutes.
         for start in (0..count).step_by(1000) {
             cluster.fauxmetal(&format!("host add --count {}", (count - start).min(1000)));
         }
@@ -37,7 +37,7 @@ impl Variant {
     }
 }
 
-/// The end of a scenario's name.
+/// Formats the variant as a suffix for a scenario's name.
 impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -48,7 +48,8 @@ impl fmt::Display for Variant {
     }
 }
 
-/// A cluster of each variant, so that they can take turns and a change in the machine's speed meets them all.
+/// Starts one cluster for each variant. Measurements can then alternate between the clusters, so that a change in the
+/// computer's speed affects all variants alike.
 pub async fn each_with_hosts(variants: &[Variant], count: usize) -> Vec<(&Variant, TestCluster)> {
     let mut clusters = Vec::new();
     for variant in variants {

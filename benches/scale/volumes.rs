@@ -1,4 +1,4 @@
-//! How the cost of pods with a claim each grows with their number.
+//! Measures how the time to start and to drain pods grows with their number, when each has a `PersistentVolumeClaim`.
 
 use std::time::{Duration, Instant};
 

@@ -144,10 +144,10 @@ async fn an_externally_provisioned_host_is_powered_off_and_not_wiped(cluster: &T
     assert!(host.spec.consumer_ref.is_none() && !host.spec.online && !host.status.unwrap().powered_on);
 }
 
-/// Hosts, Secrets and Machines all go at once, and the namespace refuses every event.
+/// Hosts, Secrets and Machines are all deleted at once, and no Event can be created in the terminating namespace.
 async fn deleting_the_whole_namespace_finishes(cluster: &TestCluster) {
     cluster.kubectl("delete namespace openshift-machine-api --wait=false");
-    // etcd's hook is a hold that someone asked for, and no accident.
+    // etcd's preDrain hook blocks a master's deletion on purpose, so the test has to remove the hook.
     for master in ["master-0", "master-1"] {
         cluster.until_blocked(master, "PreDrainHook").await;
         cluster.remove_etcds_hook(master).await;

@@ -99,7 +99,7 @@ async fn a_machine_gets_the_cluster_label(cluster: &TestCluster) {
         ("labelled", json!({"labels": {"a": "b"}}), "fauxmetal"),
         ("foreign", json!({"labels": {keys::CLUSTER: "other"}}), "other"),
     ] {
-        // With no providerSpec, which only the cloud platforms ask for.
+        // The Machine has no providerSpec. The webhook requires one only on cloud platforms.
         let metadata = merged(metadata, json!({"name": name}));
         let machine =
             json!({"apiVersion": "machine.openshift.io/v1beta1", "kind": "Machine", "metadata": metadata, "spec": {}});
@@ -235,7 +235,7 @@ async fn some_fields_of_a_host_are_fixed(cluster: &TestCluster) {
         assert_denied(set("worker-0", spec), HOST_WEBHOOK, message);
     }
 
-    // The host has no Secret, so it stays in Registering.
+    // The host has no Secret, so it stays in `Registering`, a state in which its BMC address may still be changed.
     in_state(cluster, "h", HostState::Registering).await;
     set("h", moved.clone()).success();
     add_available(cluster, "free").await;
@@ -319,7 +319,8 @@ async fn a_frozen_or_stopped_emulator_refuses_nothing(cluster: &TestCluster) {
     cluster.kubectl("delete machineset frozen stopped --cascade=foreground");
 }
 
-/// Upstream's CRD has no such rule, so there only the webhook keeps the selector from changing.
+/// Our CRD has a validation rule that makes the selector immutable. Upstream's CRD lacks it, so with that CRD the
+/// webhook alone must refuse the change.
 async fn the_selector_is_immutable_without_the_crds_rule(cluster: &TestCluster) {
     let rule = json!([{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/x-kubernetes-validations"}]);
     cluster.kubectl(&format!("patch crd machinesets.machine.openshift.io --type=json -p '{rule}'"));

@@ -77,7 +77,7 @@ pub async fn a_pod_beyond_ones_sccs_cannot_be_entered_or_changed(cluster: &TestC
         let refusal = format!("{operation} operation is not allowed because the pod's security context exceeds your");
         cluster.run(&format!("kubectl {AS_APP} {command}")).fails(1, &refusal);
     }
-    // Only the kubelet says this, so these two have passed admission.
+    // The error "runs nothing" comes from the kubelet, so it shows that these two requests have passed admission.
     cluster.run(&format!("kubectl {AS_APP} exec modest -- true")).fails(1, "runs nothing");
     cluster.run("kubectl -n shop exec mighty -- true").fails(1, "runs nothing");
 

@@ -1,4 +1,4 @@
-//! The artifacts of `exec` are a dump with its history.
+//! The artifacts that `exec` saves: a dump of the cluster's objects, together with the journal of their history.
 
 use std::{fs, path::Path};
 
@@ -10,8 +10,8 @@ use crate::{
     lifecycle::{EMPTY, until_nothing_is_left},
 };
 
-/// Leaves a forced deletion that only the journal remembers, a Machine that a hook holds, a Service that waits because
-/// of a Secret, and a webhook that cannot answer.
+/// A script that leaves four problems in the cluster: a forced deletion that only the journal still records, a Machine
+/// that a hook blocks, a Service whose certificate Secret's name is taken, and a webhook that cannot answer.
 const LEAVE_TROUBLE: &str = r#"
     kubectl config set-context --current --namespace openshift-machine-api
     set -- $(kubectl get machines -o name)
@@ -42,7 +42,8 @@ fn report(sandbox: &Sandbox, command: &str) -> Value {
     serde_json::from_str(&run.stdout).unwrap()
 }
 
-/// What `why`, `status`, `check` and `timeline` say, without what tells the time of asking or the source.
+/// Returns what `why`, `status`, `check` and `timeline` report, without the fields that depend on when they were run or
+/// on whether they read a live cluster or artifacts.
 fn reports(sandbox: &Sandbox, machine: &str, source: &str) -> Value {
     let [survey, why, status, mut check, timeline] =
         ["why", &format!("why {machine}"), "status", "check --settle 0", "timeline"]
@@ -91,8 +92,8 @@ fn the_folder_and_its_zip_tell_what_the_cluster_tells() {
     assert_holds_no_secret(&sandbox.file("out"));
 }
 
-/// The last object is refused. The kind `Widget` can be read only in the version that is stored, since its conversion
-/// webhook has no Service.
+/// Manifests whose last object the API server refuses. The kind `Widget` can be read only in its storage version, since
+/// its conversion webhook has no Service.
 const MANIFESTS: &str = r#"
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -152,7 +153,8 @@ async fn a_failed_set_up_leaves_its_evidence_even_if_nobody_has_asked() {
     until_nothing_is_left(&sandbox).await;
 }
 
-/// The fixture is what that release saved of a cluster whose only Machine a fault held, without the logs.
+/// The fixture holds the artifacts that the release at commit 70d6aac saved, without their logs. In that cluster, a
+/// fault blocked the deletion of the only Machine.
 #[test]
 fn the_artifacts_of_70d6aac_are_read() {
     let sandbox = Sandbox::new();

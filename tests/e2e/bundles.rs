@@ -1,4 +1,5 @@
-//! Whose objects `install` and `uninstall` touch. No operator runs here; `containers/bundles.rs` has one that does.
+//! Which objects `install` and `uninstall` may change or delete. No operator runs here; `containers/bundles.rs` has one
+//! that does.
 
 use std::fs;
 
@@ -105,7 +106,7 @@ fn autoscaler(version: &str) -> String {
     format!("{{apiVersion: example.test/{version}, kind: VerticalPodAutoscaler, metadata: {{name: sized}}}}")
 }
 
-/// Those of the objects that exist, in the operators' namespace.
+/// Returns the names of those `objects` that exist in `openshift-operators`.
 pub fn existing(cluster: &TestCluster, objects: &str) -> Vec<String> {
     let names = cluster.kubectl(&format!("-n openshift-operators get {objects} --ignore-not-found -o name"));
     names.lines().map(str::to_owned).collect()
@@ -168,7 +169,7 @@ fn an_object_of_the_user_is_used_or_handed_over_but_never_taken(cluster: &TestCl
     cluster.run(&command).success();
     assert_eq!(field(cluster, "configmap/mine", ".data.owner"), "bundle");
 
-    // The bundle still has the name, but the object is no longer the bundle's.
+    // The user replaces the bundle's ConfigMap with one of the same name, which `uninstall` must leave alone.
     cluster.kubectl("-n openshift-operators delete configmap/mine");
     cluster.apply(&config_map("mine", "owner: user"));
     cluster.fauxmetal("uninstall one");

@@ -47,7 +47,8 @@ async fn the_example_deploys_unedited_and_its_webhook_answers(cluster: &TestClus
     assert_eq!(cluster.kubectl(&format!("{webhook} -o jsonpath={{..caBundle}}")), cluster.kubectl(secret));
 }
 
-/// The objects are applied from the leaf up, so that each has to wait for the next.
+/// The leaf certificate is applied first and the root of its chain last, so that each object has to wait for its
+/// issuer.
 async fn a_certificate_waits_for_its_chain_and_why_names_the_missing_link(cluster: &TestCluster) {
     let leaf = json!({
         "secretName": "leaf",

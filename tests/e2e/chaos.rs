@@ -38,7 +38,8 @@ scenarios! {
     what_someone_else_does_is_still_found(&cluster).await;
 }
 
-/// A master on a spare host, an autoscaled set, a local volume, and pods on every worker.
+/// Adds the objects that the rules of `check` look at: a master on a spare host, an autoscaled set, a local volume, and
+/// pods on every worker.
 async fn give_each_rule_something_to_find(cluster: &TestCluster) {
     let mut master = machine_set("master-1", 1)["spec"]["template"].take();
     let identity = json!({"apiVersion": "machine.openshift.io/v1beta1", "kind": "Machine", "metadata": {"name": "master-1", "labels": {keys::MACHINE_ROLE: "master"}}});
@@ -57,7 +58,8 @@ async fn give_each_rule_something_to_find(cluster: &TestCluster) {
 async fn not_even_a_warning_is_found(cluster: &TestCluster) {
     let masters_host = cluster.kubectl("get machine master-1 -o jsonpath={.status.nodeRef.name}");
     let mut script = String::new();
-    // The machine's speed decides how many actions a run has.
+    // How many actions fit into a run depends on the computer's speed, so seeds are tried until each of the actions
+    // below has occurred.
     for seed in 1.. {
         script += &cluster.fauxmetal(&format!("chaos --seed {seed} --duration 10s {SETTLE}"));
         assert_eq!(cluster.kubectl("get machineset worker -o jsonpath={.spec.replicas}"), "3", "{script}");
@@ -98,7 +100,7 @@ fn the_printed_commands_can_be_run(cluster: &TestCluster, script: &str) {
     assert!(one_of_each.len() >= 3, "{script}");
     for line in one_of_each {
         let run = cluster.run(&format!("sh -c {}", shlex::try_quote(line).unwrap()));
-        // The Machine that it names may be gone by now.
+        // The Machine that the command names may be gone by now.
         assert!(run.code == Some(0) || run.stderr.contains("not found"), "{run:?}");
     }
 }

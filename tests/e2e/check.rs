@@ -158,7 +158,7 @@ async fn a_held_machine_is_stuck_and_then_forced(cluster: &TestCluster) {
     cluster.kubectl(&format!("patch machine {machine} --type merge -p '{HOOK}'"));
     cluster.kubectl(&format!("delete machine {machine} --wait=false"));
     until(&cluster.machines(), &machine, "is blocked", |it| it.condition("DeletionBlocked").is_some()).await;
-    // Its replacement is unsettled until it has joined.
+    // `check` also fails while the Machine's replacement is still being provisioned, so wait until that has joined.
     until_it_prints(cluster, "fauxmetal check --settle 0 --allow stuck-deleting", "Passed").await;
 
     let junit = cluster.file("reports/check.xml");
@@ -192,7 +192,7 @@ async fn a_false_report_of_a_drain_is_detected(cluster: &TestCluster) {
 
 async fn a_deletion_by_hand_during_a_scale_down_is_no_wrong_victim(cluster: &TestCluster) {
     let [(annotated, _), (victim, _), _] = &workers(cluster).await[..] else { panic!("there are not three workers") };
-    // With the set's own deletion refused, the one by hand wins the race.
+    // The policy keeps the set from deleting the annotated Machine, so the test's deletion of another one comes first.
     let rule = json!({"apiGroups": ["machine.openshift.io"], "apiVersions": ["*"], "operations": ["DELETE"], "resources": ["machines"], "resourceNames": [annotated]});
     cluster.add_policy("keep", rule, json!({"expression": "false"}));
     eventually("the policy is in force", async || {
@@ -207,7 +207,7 @@ async fn a_deletion_by_hand_during_a_scale_down_is_no_wrong_victim(cluster: &Tes
     assert_eq!(findings_of(&check(cluster, "--settle 90s"), "wrong-victim"), [&Value::Null; 0]);
 }
 
-/// The test stands in for the set's controller.
+/// The MachineSet controller is disabled, and the test deletes a Machine in its place.
 async fn a_controller_that_takes_the_wrong_machine_is_detected(cluster: &TestCluster) {
     cluster.fauxmetal("up --disable machineset");
     let (marked, unmarked): (Vec<_>, _) = cluster
@@ -242,7 +242,7 @@ async fn violations_are_found_with_the_emulator_stopped() {
     cluster.kubectl(&format!(
         "annotate --overwrite machine {second_claimant} metal3.io/BareMetalHost=openshift-machine-api/{host}"
     ));
-    // Upstream's CRD has no rule that keeps a nodeRef.
+    // Our CRD has a validation rule that forbids clearing a nodeRef. Upstream's CRD has none, so the test removes it.
     let no_rule = json!([{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/x-kubernetes-validations"}]);
     cluster.kubectl(&format!("patch crd machines.machine.openshift.io --type json -p '{no_rule}'"));
     let unlink = format!(
@@ -254,7 +254,7 @@ async fn violations_are_found_with_the_emulator_stopped() {
     })
     .await;
     let report = check(&cluster, "--settle 0");
-    // Nothing replaces the Machine that is gone, so its set stays unsettled.
+    // Nothing replaces the Machine that is gone, so its set never reaches its replica count.
     assert_fired(
         &report,
         &["leaked-host", "leaked-node", "node-ref-lost", "orphaned-machine", "shared-host", "unsettled"],

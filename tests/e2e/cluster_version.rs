@@ -1,6 +1,6 @@
 //! The two versions of OpenShift, and the upgrade from one to the other.
 //!
-//! The API server restarts during an upgrade, so whatever asks it at that time must be a wait.
+//! The API server restarts during an upgrade, so any request that a test makes at that time must be retried.
 
 use std::{collections::BTreeSet, fs, os::unix::fs::PermissionsExt};
 
@@ -20,7 +20,7 @@ use crate::{
 
 const OLD: &str = "1.33";
 const NEW: &str = "1.34";
-/// Each operator takes a moment, so that a test can act between two of them.
+/// Flags of `up` with which each cluster operator takes a second to update, so that a test can act in mid-upgrade.
 const UNHURRIED: &str = "--openshift 4.20 --spare-hosts 0 --delay operator-update=1s";
 
 scenarios! {
@@ -200,7 +200,8 @@ async fn a_restored_cluster_can_be_upgraded_again(cluster: &TestCluster) {
     cluster.fauxmetal("check");
 }
 
-/// Each of these scenarios adds its hold before it removes the one before, so the request stays refused throughout.
+/// This scenario and the next ones each block the upgrade in a different way. Each adds its obstacle before it removes
+/// the previous one, so the requested upgrade never gets to start between them.
 async fn an_operator_that_is_not_upgradeable_holds_it(cluster: &TestCluster) {
     cluster
         .apply("---\n{apiVersion: config.openshift.io/v1, kind: ClusterOperator, metadata: {name: backup}, spec: {}}");
@@ -254,7 +255,7 @@ async fn a_paused_pool_of_masters_holds_it(cluster: &TestCluster) {
     until_it_prints(cluster, "oc get clusterversion", "waiting on machine-config").await;
 }
 
-/// An upgrade waits only for the masters, so the pod has to be on one of them.
+/// An upgrade waits only for the masters to be updated, so the pod that blocks a drain has to run on a master.
 async fn a_budget_holds_it_until_the_cure_is_applied(cluster: &TestCluster) {
     set_masters_schedulable(cluster, true);
     let container = json!({"name": "main", "image": "app"});

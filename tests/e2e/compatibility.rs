@@ -104,7 +104,7 @@ async fn a_webhook_on_stubs_is_warned_of(cluster: &TestCluster) {
         "apiVersion": "admissionregistration.k8s.io/v1",
         "kind": "ValidatingWebhookConfiguration",
         "metadata": {"name": "operator"},
-        // Without rules it is never called.
+        // The webhook has no `rules`, so the API server never calls it.
         "webhooks": [{
             "name": "check.example.test",
             "admissionReviewVersions": ["v1"],

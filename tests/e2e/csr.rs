@@ -83,7 +83,7 @@ async fn a_reboot_needs_no_new_approval(cluster: &TestCluster) {
 }
 
 async fn a_reinstalled_host_needs_one_approval_and_a_denial_can_be_undone(cluster: &TestCluster) {
-    // A host is provisioned anew only once the deploy that it has is withdrawn.
+    // A new image alone does not reinstall a host. Its current `customDeploy` has to be removed as well.
     set_spec(cluster, "worker-0", &IMAGE.replacen('{', r#"{"customDeploy":null,"#, 1));
     until_it_prints(cluster, "kubectl get events --field-selector involvedObject.name=worker-0", "rhcos.qcow2").await;
     cluster.kubectl("delete node worker-0 --ignore-not-found");

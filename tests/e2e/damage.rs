@@ -53,7 +53,7 @@ fn warnings(cluster: &TestCluster) -> Vec<String> {
     serde_json::from_value(cluster.status()["warnings"].take()).unwrap()
 }
 
-/// The timeline's sentence for each gap.
+/// Returns the timeline's message for each gap, which is a period that the journal did not record.
 fn gaps(cluster: &TestCluster) -> Vec<String> {
     let timeline: Value = cluster.run("fauxmetal timeline -o json").json();
     let gaps = timeline["events"].as_array().unwrap().iter().filter(|event| event["kind"].is_null());
@@ -69,7 +69,8 @@ fn up_clears_what_a_killed_up_left(cluster: &TestCluster) {
 async fn the_journal_resumes_when_it_can_be_written_again(cluster: &TestCluster) {
     cluster.fauxmetal("check");
     let (emulator, ordinary) = (cluster.pid("emulator"), getrlimit(Resource::Fsize));
-    // The next line is cut off after ten bytes, and the log is made too long to take any more.
+    // The file size limit cuts the journal's next line off after ten bytes. `emulator.log` is filled up to the limit,
+    // so that it cannot be written either.
     let limit = folder(cluster).join("journal.jsonl").metadata().unwrap().len() + 10;
     write(cluster, "emulator.log", &"\n".repeat(limit.try_into().unwrap()));
     prlimit(emulator, Resource::Fsize, Rlimit { current: Some(limit), ..ordinary }).unwrap();
@@ -95,7 +96,8 @@ async fn the_journal_resumes_when_it_can_be_written_again(cluster: &TestCluster)
     assert!(check.code == Some(1) && check.stdout.contains("FAIL forced-deletion"), "{check:?}");
 }
 
-/// A new CRD's watch cache is usually ready within moments. Here it is held back until the emulator has met it.
+/// The API server's watch cache for a new CRD is usually ready within moments. This test keeps it from becoming ready
+/// until it has refused one of the emulator's watches.
 async fn a_slow_watch_cache_makes_no_gap(cluster: &TestCluster) {
     let before = gaps(cluster);
     cluster.kill("emulator").await;
@@ -117,8 +119,9 @@ async fn a_slow_watch_cache_makes_no_gap(cluster: &TestCluster) {
     assert_eq!(gaps(cluster)[before.len()..], ["gap: the emulator was down"]);
 }
 
-/// The cache holds the sets of all namespaces, and cannot be filled while one of them needs a conversion that fails.
-/// The emulator lists only its own namespace, which etcd can still answer.
+/// Keeps the API server's watch cache for MachineSets from becoming ready. That cache covers all namespaces, so it
+/// cannot be filled while a set in `default` needs a conversion that fails. The emulator lists only its own namespace,
+/// and the API server can still answer that list from etcd.
 async fn hold_back_the_watch_cache_of_sets(cluster: &TestCluster) {
     let crds = cluster.all::<CustomResourceDefinition>();
     let ours = crds.get(SETS_CRD).await.unwrap().spec.versions.remove(0);
@@ -163,7 +166,7 @@ async fn up_knows_its_own_crds_from_an_edited_one(cluster: &TestCluster) {
     let (_, _, annotations) = expected.iter_mut().find(|(name, ..)| name == SETS_CRD).unwrap();
     *annotations = None;
 
-    // They are now as `fauxmetal crds | kubectl replace -f -` leaves them.
+    // Without this annotation, the CRDs are as `fauxmetal crds | kubectl replace -f -` leaves them.
     cluster.kubectl("annotate crds --all fauxmetal.test/spec-digest-");
     cluster.restart();
     assert_eq!(crds().await, expected);
@@ -182,7 +185,7 @@ async fn a_deleted_crd_is_named_and_restored(cluster: &TestCluster) {
     cluster.kubectl("get infrastructure cluster");
     cluster.apply(&machine_set("restored", 0).to_string());
 
-    // Without this one, `status` cannot count.
+    // Without the CRD of Machines, `status` cannot count them. It must name the missing CRD, and not show a 404.
     cluster.kubectl("delete machines --all");
     cluster.kubectl("delete crd machines.machine.openshift.io");
     let status = cluster.fauxmetal("status");

@@ -104,7 +104,8 @@ scenarios! {
     a_watch_that_goes_silent_is_replaced_and_a_slow_answer_is_awaited(&cluster).await;
 }
 
-/// One planner gives all namespaces their ranges, and more of its writes hang than the engine has in flight.
+/// A single planner gives every namespace its UID range. The webhook makes more of that planner's writes hang than the
+/// engine's limit on concurrent requests, and other writes must still go out.
 async fn a_webhook_that_hangs_on_some_objects_holds_up_no_others(cluster: &TestCluster) {
     const HANGING: usize = 20;
     let (release, released) = watch::channel(false);
@@ -131,7 +132,8 @@ async fn a_webhook_that_hangs_on_some_objects_holds_up_no_others(cluster: &TestC
     }
     until(&namespaces, "plain", "has a range", |it| it.annotations().contains_key(UID_RANGE)).await;
     cluster.scale("worker", 1).await;
-    // A write that had timed out would have been sent again.
+    // Each namespace was sent to the webhook once, so no write has timed out and been retried. The other work therefore
+    // finished while those writes were still hanging.
     let called = calls.lock().unwrap().clone();
     assert!(called.len() == HANGING && called.iter().all_unique(), "{called:?}");
 
@@ -186,7 +188,7 @@ async fn a_watch_that_goes_silent_is_replaced_and_a_slow_answer_is_awaited(clust
     })
     .await;
 
-    // It returns once the new host is available.
+    // `host add` returns once the new host is available, which shows that the emulator has replaced the silent watch.
     cluster.fauxmetal(&format!("host add --kubeconfig '{}'", cluster.file("kubeconfig").display()));
     let log = emulator.stderr();
     assert!(log.contains(&format!("the API server at {server} has said nothing for 9s")), "{log}");

@@ -31,7 +31,7 @@ enum Flaw {
 
 #[derive(Default)]
 struct Served {
-    /// What is wrong with the files whose names start like this.
+    /// A prefix of file names, and the flaw with which the mirror serves those files.
     flaw: Option<(&'static str, Flaw)>,
     requests: HashMap<String, usize>,
 }

@@ -75,7 +75,8 @@ async fn each_kind_of_pod_is_treated_as_upstream_treats_it(cluster: &TestCluster
     let pods = cluster.api::<Pod>();
     let daemon = pods.list(&ListParams::default().labels("app=agent")).await.unwrap().items.remove(0).name_any();
 
-    // The garbage collector spares a pod that has a living owner too.
+    // The pod `lost-daemon` belongs to a DaemonSet that does not exist. It gets a Node as a second owner, so that the
+    // garbage collector does not delete it.
     let anchor = cluster.nodes().get("master-0").await.unwrap().uid();
     let lost = json!([
         {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "gone", "uid": "0", "controller": true},
@@ -143,7 +144,7 @@ pub async fn tolerant_workload(cluster: &TestCluster, node: &str) -> BTreeSet<St
     pods.iter().map(Pod::name_any).collect()
 }
 
-/// The pods that went through the Eviction API, which marks each.
+/// Returns the pods that were evicted, which the Eviction API marks with a condition.
 pub fn evicted(pods: &Recorder<Pod>) -> BTreeSet<String> {
     let is_evicted = |pod: &Pod| {
         let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
@@ -152,7 +153,8 @@ pub fn evicted(pods: &Recorder<Pod>) -> BTreeSet<String> {
     pods.seen().into_iter().filter(|seen| is_evicted(&seen.object)).map(|seen| seen.object.name_any()).collect()
 }
 
-/// This is Bugzilla 2115308. Each replacement lands on the Node that is being drained.
+/// The pods tolerate the cordon, so each replacement is scheduled to the Node that is being drained, and the drain
+/// could go on for ever. This is OpenShift's Bugzilla 2115308.
 async fn pods_that_tolerate_the_cordon_are_evicted_once_across_a_crash(cluster: &TestCluster) {
     cluster.apply(&machine_set("tolerant", 1).to_string());
     let machine = cluster.until_running("tolerant", 1).await.remove(0);
@@ -230,7 +232,7 @@ async fn the_guards_budget_holds_the_drain_of_a_second_master(cluster: &TestClus
 async fn masters_go_one_at_a_time(cluster: &TestCluster) {
     let hook = json!({"spec": {"lifecycleHooks": {"preTerminate": [{"name": "stay", "owner": "test"}]}}});
     patch(&cluster.machines(), "master-1", hook).await;
-    // etcd would keep both until other masters had joined.
+    // etcd's preDrain hook would block both deletions until other masters had joined, so the test removes it.
     let delete_past_etcd = async |master: &str| {
         cluster.kubectl(&format!("delete machine {master} --wait=false"));
         patch(&cluster.machines(), master, json!({"spec": {"lifecycleHooks": {"preDrain": null}}})).await;

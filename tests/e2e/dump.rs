@@ -1,7 +1,7 @@
-//! Holds the whole output of `status`, `why` and `check` on a saved cluster. Ages count from the newest time in the
-//! file, so nothing varies and no cluster is needed.
+//! Compares the whole output of `status`, `why` and `check` on a saved cluster with golden files. Ages count from the
+//! newest time in the saved file, so nothing varies and no cluster is needed.
 //!
-//! In the saved cluster, three Machines are being deleted. Each is named after what holds it.
+//! In the saved cluster, three Machines are being deleted. Each is named after what blocks its deletion.
 
 use std::fs;
 

@@ -34,7 +34,7 @@ async fn record_members(cluster: &TestCluster) -> Recorder<ConfigMap> {
     Recorder::start(Api::namespaced(cluster.client.clone(), "openshift-etcd")).await
 }
 
-/// Waits until there are three members again, and gives each number that there was.
+/// Waits until etcd has three members again, and returns the member counts that it went through, in order.
 async fn sizes(cluster: &TestCluster, members: &Recorder<ConfigMap>) -> Vec<usize> {
     let size = |map: &ConfigMap| map.data.iter().flatten().count();
     until_it_prints(cluster, BUDGET, "2/3").await;

@@ -16,7 +16,8 @@ use crate::{
 fn start(sandbox: &Sandbox, flags: &str, script: &str) -> Running {
     fs::create_dir_all(sandbox.home()).unwrap();
     let mut exec = sandbox.command(&format!("fauxmetal exec {flags} -- bash -euc"));
-    // Neither fauxmetal nor the right kubectl can come from the caller's PATH.
+    // The sandbox's folder of programs is taken off `PATH`, so the script finds `fauxmetal` and the right kubectl only
+    // if `exec` provides them.
     let path = exec.get_envs().find(|(name, _)| *name == "PATH").unwrap().1.unwrap().to_owned();
     let rest = std::env::join_paths(std::env::split_paths(&path).skip(1)).unwrap();
     let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_fauxmetal"));

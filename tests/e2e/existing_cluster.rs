@@ -57,7 +57,8 @@ fn a_stub_node_is_tainted(cluster: &TestCluster) {
     assert_eq!(cluster.kubectl("get node worker-0 -o jsonpath={.spec.taints[*].key}"), keys::STUB_TAINT);
 }
 
-/// This API server has no token of ours, so the webhooks answer anyone.
+/// An API server that we did not start has no token for our webhooks, so they must answer any caller. That is safe only
+/// if no call has a side effect.
 async fn no_webhook_has_a_side_effect(cluster: &TestCluster, replica: &Replica) {
     let kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations";
     let effects = cluster.kubectl(&format!("get {kinds} -o jsonpath={{.items[*].webhooks[*].sideEffects}}"));
@@ -193,7 +194,8 @@ async fn a_foreign_node_is_untouched(cluster: &TestCluster) {
     let node = cluster.nodes().create(&<_>::default(), &serde_json::from_value(node).unwrap()).await.unwrap();
     cluster.oc(r#"-n default run bystander --image=app --overrides='{"spec": {"nodeName": "real"}}'"#);
 
-    // The foreign Node has the providerID, address and machineID of one Machine's Node. Make it another's nodeRef too.
+    // The foreign Node `real` has the same providerID, address and machineID as the Node of the Machine `impostor`. A
+    // second Machine, `pointing`, now gets a nodeRef to it too. Deleting both Machines must not touch it.
     let mut pointing = json!(cluster.machines().get("impostor").await.unwrap());
     pointing["metadata"] = json!({"name": "pointing", "labels": pointing["metadata"]["labels"]});
     pointing["spec"]["providerSpec"]["value"]["hostSelector"] = json!({"matchLabels": {"no": "such"}});
@@ -210,7 +212,7 @@ async fn a_foreign_node_is_untouched(cluster: &TestCluster) {
         let is_written = metadata["managedFields"].as_array().unwrap().iter().any(|it| it["manager"] == "fauxmetal");
         assert!(!is_written && metadata["deletionTimestamp"].is_null(), "{object:#}");
     }
-    // It names a Machine that is gone, and is no leak of ours.
+    // The foreign Node's annotation names a deleted Machine, but the Node is not ours, so it does not count as leaked.
     assert!(!fauxmetal_on(cluster, "check").contains("leaked-node"));
 }
 

@@ -120,7 +120,7 @@ fn is_being_remediated(machine: &Machine) -> bool {
     machine.annotations().keys().any(|key| key.contains("remediation"))
 }
 
-/// All kinds share one etcd here, so their versions tell the order.
+/// Returns the resourceVersion as a number. All kinds share one etcd here, so it orders writes even across kinds.
 fn version(object: &impl Resource) -> u64 {
     object.resource_version().unwrap().parse().unwrap()
 }
@@ -170,7 +170,8 @@ async fn a_power_cycle_fences_first_and_restores_the_node(cluster: &TestCluster,
     assert_eq!(machines.history(&machine, standing), [(Some(Phase::Running), Some(name))]);
 }
 
-/// The test acts as the operator of that kind. The kind's plural is irregular, so the emulator has to discover it.
+/// The test itself acts as the remediation operator for the kind `Cactus`. The plural of that kind is irregular, so the
+/// emulator cannot guess it and has to use discovery.
 async fn a_template_of_an_unknown_kind_works_once_its_crd_exists(cluster: &TestCluster) {
     let reference = json!({"apiVersion": "example.com/v1", "kind": "CactusTemplate", "name": "spiky"});
     check_workers(cluster, json!({"spec": {"remediationTemplate": reference}})).await;
@@ -184,7 +185,7 @@ async fn a_template_of_an_unknown_kind_works_once_its_crd_exists(cluster: &TestC
         .await;
     };
     complains_of("CactusTemplate of example.com/v1 cannot be used").await;
-    // Nothing else waits for the missing kind.
+    // The missing kind must not block any other work.
     cluster.scale("worker", 3).await;
 
     for (kind, plural) in [("CactusTemplate", "cactus-moulds"), ("Cactus", "cacti")] {
@@ -229,7 +230,7 @@ async fn a_template_of_an_unknown_kind_works_once_its_crd_exists(cluster: &TestC
 }
 
 async fn a_machine_that_no_power_cycle_heals_is_replaced(cluster: &TestCluster) {
-    // The webhook would insist on a timeout of 100 s.
+    // The webhook would refuse a remediation timeout below 100 s, and this test uses 2 s.
     cluster.fauxmetal("up --disable webhooks");
     cluster.kubectl("wait validatingwebhookconfiguration machine-api-metal3-remediation --for=delete --timeout=90s");
     check_workers(cluster, by_metal3_template(cluster, "2s")).await;
@@ -245,7 +246,8 @@ async fn a_machine_that_no_power_cycle_heals_is_replaced(cluster: &TestCluster) 
     cluster.fauxmetal("fault clear --all");
 }
 
-/// Bugzilla 1975296.
+/// A Node whose host does not power off must not be deleted, and its Machine must still count against `maxUnhealthy`.
+/// This is OpenShift's Bugzilla 1975296.
 async fn an_unfenced_node_stays_and_counts_against_the_limit(cluster: &TestCluster) {
     let mut remediation = by_annotation();
     remediation["spec"] = json!({"maxUnhealthy": 1});
@@ -256,7 +258,7 @@ async fn an_unfenced_node_stays_and_counts_against_the_limit(cluster: &TestClust
     let dead = cluster.fauxmetal(&format!("fault add kubelet-down host/{host}"));
     until(&cluster.hosts(), &host, "is asked to power off", is_held_off).await;
 
-    // With its Node Ready again, only the annotation makes the first Machine count.
+    // Once its Node is Ready again, the first Machine counts as unhealthy only because of its remediation annotation.
     cluster.fauxmetal(&format!("fault clear {dead}"));
     cluster.kubectl(&format!("wait node {host} --for=condition=Ready --timeout=90s"));
     cluster.fauxmetal(&format!("fault add kubelet-down machine/{second}"));
@@ -266,7 +268,8 @@ async fn an_unfenced_node_stays_and_counts_against_the_limit(cluster: &TestClust
             "Remediation restricted due to exceeded number of unhealthy machines (total: 3, unhealthy: 2, maxUnhealthy: 1)"
         ]
     );
-    // Without a Node, the second Machine is due at once. The third one's loss shows that the check has seen that.
+    // Without its Node, the second Machine is due for remediation at once, but the limit must prevent that. The third
+    // Machine fails afterwards, so once the health check counts none as healthy, it has also seen the Node's deletion.
     let (third, _) = worker(cluster, 2).await;
     let second_node = worker(cluster, 1).await.1;
     cluster.kubectl(&format!("delete node {second_node}"));
@@ -323,7 +326,8 @@ async fn a_paused_check_does_nothing(cluster: &TestCluster) {
     until_healthy(cluster).await;
 }
 
-/// Bugzilla 1866719. Only a Node that is still terminating has anything left to save.
+/// Remediation must finish even if a user has already deleted the Node (OpenShift's Bugzilla 1866719). The Node's
+/// labels and annotations can be saved and restored only if it is still terminating, as in the last round.
 pub async fn a_node_that_a_user_deleted_is_found_by_its_node_ref(cluster: &TestCluster) {
     const FOREIGN: &str = "example.com/hold";
     let (machine, name) = worker(cluster, 0).await;

@@ -38,10 +38,11 @@ async fn a_dump_gives_the_same_cause_for_each_hold(cluster: &TestCluster, all: &
     }
     for held in all {
         cluster.until_blocked(&held.name, held.reason).await;
-        // An event follows its condition, and one that is not yet sent dies with the emulator.
+        // The Event is sent after the condition is set, and would be lost if the emulator were killed before sending
+        // it.
         cluster.until_event(&held.name, "DeletionBlocked").await;
     }
-    // So that nothing moves on between the dump and the questions.
+    // The emulator is killed, so that the live cluster stays the same as the dump that it is compared with.
     cluster.kill("emulator").await;
     let dump = cluster.inspect("dump", &["co/machine-api ns/fauxmetal", "nodes,faults"]);
     for Held { hold, name, .. } in all {
@@ -73,7 +74,7 @@ async fn each_hold_ends_with_its_release_and_no_other_does(cluster: &TestCluster
     }
 }
 
-/// What users have asked of all budgets, and of the Machines and hosts other than this one's.
+/// Returns the names, finalizers and specs of all budgets, and of all Machines and hosts except those of `held`.
 async fn wanted_of_others(cluster: &TestCluster, held: &Held) -> Vec<Value> {
     let every = <_>::default();
     let lists = [
@@ -102,7 +103,8 @@ async fn each_hold_is_forced_at_the_deadline(cluster: &TestCluster) {
         assert!(forced[0].contains(message_part), "{hold:?}: {forced:?}");
 
         let host = cluster.hosts().get(host).await.unwrap();
-        // With its power cut, a host that only ignored power-off can be cleaned after all.
+        // A host that only ignored power-off is not checked for quarantine: once its power is cut by force, it can
+        // still be cleaned.
         if !matches!(hold, Hold::Fault("power-off-ignored")) {
             let is_uncleaned = matches!(hold, Hold::PausedHost | Hold::DetachedHost | Hold::Fault(_));
             assert_eq!(host.annotations().contains_key(keys::QUARANTINED), is_uncleaned, "{hold:?}");

@@ -84,7 +84,8 @@ async fn paused_and_detached_hosts_are_left_alone(cluster: &TestCluster) {
     for annotation in ["baremetalhost.metal3.io/paused", "baremetalhost.metal3.io/detached"] {
         cluster.kubectl(&format!("annotate bmh held {annotation}="));
         set_spec(cluster, "held", NO_IMAGE);
-        // The emulator sees hosts change in order, so by now it has seen the edit.
+        // The emulator sees changes to hosts in order, so once this new host is available, it has seen the edit above
+        // too.
         add_available(cluster, annotation.rsplit('/').next().unwrap()).await;
         let held = status(&cluster.hosts().get("held").await.unwrap());
         assert_eq!((held.provisioning.state, held.powered_on), (Provisioned, true));
@@ -154,7 +155,7 @@ async fn bad_bmc_details_show_on_the_host_until_they_are_fixed(cluster: &TestClu
         let host = until(&cluster.hosts(), "bad", text, |host| status(host).error_message.contains(text)).await;
         assert_eq!((host.state(), status(&host).error_type), (Registering, Some(HostErrorType::Registration)));
     };
-    // The webhook would refuse it.
+    // The webhook would refuse this BMC address, so the host is applied while the emulator is down.
     cluster.kill("emulator").await;
     cluster.apply(&host("bad", "bad").replace("ipmi://", "idrac://root:hunter2@"));
     cluster.restart();

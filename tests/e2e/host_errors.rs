@@ -23,7 +23,8 @@ scenarios! {
     nothing_is_left_behind(&cluster);
 }
 
-/// The installers write both links between a host and its Machine. Either one is enough.
+/// OpenShift's installers link a host and its Machine twice: by the host's `consumerRef`, and by an annotation on the
+/// Machine. Either link alone must be enough.
 async fn a_host_without_a_bmc_runs_its_machine_until_that_is_deleted(cluster: &TestCluster) {
     for (name, has_consumer_ref) in [("by-ref", true), ("by-annotation", false)] {
         let mut spec = json!({"online": true, "externallyProvisioned": true, "bootMACAddress": mac_of(name)});

@@ -49,7 +49,7 @@ async fn server_side_apply_has_its_conflicts(cluster: &TestCluster) {
     apply("alice", json!({"bootMACAddress": "02:00:00:00:99:99"})).fails(1, "conflict");
     apply("alice", json!({"description": "hers"})).success();
 
-    // The emulator patches the host as it claims it, and must keep what alice owns.
+    // The emulator patches the host when it claims it, and must keep the record of which fields alice owns.
     assert_eq!(new_worker(cluster, 3).await.node_ref().unwrap().name, "worker-2");
     apply("bob", json!({"description": "his"})).fails(1, r#"conflict with "alice""#);
     apply("alice", json!({})).success();
@@ -71,7 +71,7 @@ fn the_api_server_gets_more_memory_once_it_is_outgrown(cluster: &TestCluster) {
     cluster.fauxmetal("host add");
     assert_eq!(api_server(), first);
 
-    // Lowering the recorded limit is much quicker than adding a thousand hosts.
+    // Lowering the recorded memory limit has the same effect as adding a thousand hosts, and is much quicker.
     let path = cluster.home().join("clusters/fauxmetal/fauxmetal.json");
     for command in ["host add", "up"] {
         let (before, mut record) = (api_server(), serde_json::from_slice::<Value>(&fs::read(&path).unwrap()).unwrap());

@@ -15,8 +15,9 @@ use crate::harness::{
 };
 
 const IMAGE: &str = "localhost/busybox:1";
-/// Serves a page with its Node's name. On SIGTERM it sends a line to the client pod, whose log outlives the server's.
-/// Its SCC makes it an ordinary user, who cannot write to the image's folders.
+/// The script of a server pod, which serves a page with its Node's name. On SIGTERM it sends a line to the client pod,
+/// whose log can still be read after the server is gone. The page is in `/dev/shm`, since the pod's SCC makes it an
+/// ordinary user who cannot write to the image's folders.
 const SERVER: &str = "echo \"hello from $NODE\" >/dev/shm/index.html; httpd -p 8080 -h /dev/shm; echo serving; \
                       trap 'nc $WITNESS 9000 -e echo got SIGTERM on $NODE; exit' TERM; sleep 9999 & wait";
 
@@ -302,7 +303,7 @@ async fn reset(cluster: &TestCluster, host: &str, type_: &str) {
     assert_eq!(answer.unwrap().status(), 204);
 }
 
-/// The session that a cluster uses by default.
+/// Connects to the libvirt session that a cluster uses by default.
 fn libvirt() -> Connect {
     let of_root = "qemu+unix:///session?socket=/run/fauxmetal/libvirt/libvirt-sock";
     Connect::open(Some(if rustix::process::geteuid().is_root() { of_root } else { "qemu:///session" })).unwrap()

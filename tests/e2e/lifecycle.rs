@@ -178,7 +178,8 @@ async fn up_starts_only_what_is_dead(cluster: &TestCluster) {
 }
 
 async fn up_replaces_a_process_that_was_still_dying(cluster: &TestCluster) {
-    // A stopped process looks like one that was killed and is not yet gone, and stays so for as long as the test needs.
+    // To `up`, a process that is suspended by SIGSTOP looks like one that was killed and has not exited yet. Unlike
+    // that one, it stays in this state for as long as the test needs.
     let dying = cluster.pid("etcd").unwrap();
     let folder = fs::File::open(cluster.home().join("clusters/fauxmetal")).unwrap();
     kill_process(dying, Signal::STOP).unwrap();
@@ -422,7 +423,8 @@ fn up_waits_for_an_etcd_whose_socket_does_not_listen_yet() {
         format!("#!/bin/sh\n: >etcd.sock:0\nsleep 1\nrm etcd.sock:0\nexec '{}' \"$@\"\n", real.display()),
     )
     .unwrap();
-    // A file that this process has written may still be open in a child of another thread, and then cannot be run.
+    // The script is copied by `install`. If this process wrote the executable itself, a child that another thread forks
+    // could inherit the open file, and running it would fail with `ETXTBSY`.
     sandbox.run(&format!("install '{}' '{}'", sandbox.file("script").display(), late.display())).success();
     sandbox.run(&format!("fauxmetal up {EMPTY} {}", with_stand_in(&sandbox, "etcd", &late))).success();
 }

@@ -21,7 +21,7 @@ pub fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     page.split(&format!("```{language}\n")).skip(1).map(|rest| rest.split("```").next().unwrap()).collect()
 }
 
-/// What stands between backticks in one column of a page's tables.
+/// Returns the text between backticks in one column of a page's tables.
 fn code_in_column(page: &str, column: usize) -> impl Iterator<Item = &str> {
     let cells = page.lines().filter_map(move |line| line.strip_prefix('|')?.split('|').nth(column));
     cells.flat_map(|cell| cell.split('`').skip(1).step_by(2))
@@ -43,7 +43,7 @@ fn the_guide_to_explore_finds_a_bug_and_then_none() {
     if !can_run_containers() || !has_tools("the guide to explore", &["patch"], &[]) {
         return;
     }
-    // The command before the first heading is for the reader's own operator.
+    // The part before the first heading is skipped, since its command needs the reader's own operator.
     let (_, page) = include_str!("../../docs/guides/explore.md").split_once("\n## ").unwrap();
     let sandbox = Sandbox::new();
     let mut shell = sandbox.command("bash -euo pipefail -c");
@@ -76,7 +76,8 @@ pub fn the_commands_of_the_glossary_and_of_troubleshooting_work(cluster: &TestCl
 #[test]
 fn troubleshooting_quotes_messages_that_the_program_has() {
     let (literals, check) = (messages::in_the_product(), short_help(&["check"]));
-    // The names of rules are derived and so stand in no literal. The program lists them as the values of `--allow`.
+    // The names of the rules of `check` are derived by a macro, so no string literal has them. They are read from the
+    // help instead, which lists them as the values of `--allow`.
     let rules = check.split_once("--allow").unwrap().1.split_once("[possible values: ").unwrap().1;
     let rules = rules.split_once(']').unwrap().0.split(", ").collect_vec();
     let can_be_printed = |quote: &str| rules.contains(&quote) || literals.iter().any(|literal| literal.contains(quote));

@@ -43,7 +43,8 @@ async fn a_machine_with_a_time_past_ours_is_deleted(cluster: &TestCluster) {
 
 async fn an_unreadable_object_is_named_and_fails_the_check(cluster: &TestCluster) {
     let host = cluster.lone_machine("odd").await;
-    // The schema allows this offset. The webhook would refuse it, but is passed over while the emulator is down.
+    // The schema allows the time zone offset `+99:00`, which the emulator cannot parse. The webhook would refuse it,
+    // but is skipped while the emulator is down.
     cluster.kill("emulator").await;
     let taint = json!({"key": "a", "effect": "NoExecute", "timeAdded": "2001-01-01T00:00:00+99:00"});
     cluster.kubectl(&format!("patch machine odd --type=merge -p '{}'", json!({"spec": {"taints": [taint]}})));
@@ -109,7 +110,7 @@ async fn a_host_gets_its_time_after_the_laptop_wakes(cluster: &TestCluster) {
     until(&cluster.hosts(), &host, "is deprovisioning", |host| host.state() == HostState::Deprovisioning).await;
 
     pids.iter().for_each(|pid| kill_process(*pid, Signal::STOP).unwrap());
-    // This sleep is the fault itself, and no wait for a condition.
+    // This sleep sets how long the processes stay suspended. It does not wait for any condition.
     tokio::time::sleep(std::time::Duration::from_secs(15)).await;
     pids.iter().for_each(|pid| kill_process(*pid, Signal::CONT).unwrap());
 

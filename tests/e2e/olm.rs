@@ -198,7 +198,7 @@ async fn a_subscription_waits_for_its_package_and_then_follows_its_channel(clust
     until_installed(cluster, GLOBAL, "one", "1.0.0").await;
     assert_eq!(existing(cluster, "configmap/dropped"), ["configmap/dropped"]);
 
-    // The later step is offered first, so that both are there when the Subscription sets out.
+    // 1.3.0 is added to the catalog before 1.1.0, so that both are there when the Subscription starts to upgrade.
     let ranged = json!({"metadata": {"annotations": {"olm.skipRange": ">=1.1.0 <1.3.0"}}});
     cluster.fauxmetal(&format!("catalog add {}", bundle(cluster, "one", "1.3.0", &ranged, &[])));
     offer(cluster, "one", "1.1.0", &json!({"skips": ["one.v1.0.0"]}), &[]);
@@ -256,7 +256,8 @@ async fn a_missing_dependency_is_named(cluster: &TestCluster) {
     until_installed(cluster, GLOBAL, "needy", "1.0.0").await;
 }
 
-/// For each CSV that OLM does not install: its package, its change, OLM's phase and reason, and OLM's message.
+/// The CSVs that OLM does not install. Each entry has the package, the fields to merge into the CSV's spec, the phase
+/// and reason that OLM reports, and OLM's message.
 fn objectionable() -> [(&'static str, Value, &'static str, &'static str); 4] {
     let modes = |types: &[&str]| types.iter().map(|it| json!({"type": it, "supported": true})).collect_vec();
     let hook = |type_: &str, package: &str, groups: &[&str]| {

@@ -1,7 +1,8 @@
 //! For every reason code, `why`, `status`, the dashboard and `why --from` a dump give the same root cause.
 //!
-//! A cluster goes through the stages in `tests/stuck/`. After each, the reports are compared on all that waits, and
-//! the dashboard on each object that the stage names.
+//! A *stage* is a script in `tests/stuck/` that leaves some objects stuck. The stages run on a cluster one after
+//! another. After each, the reports are compared on every waiting object, and the dashboard is checked for each object
+//! that the script names.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -18,7 +19,8 @@ const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stuck");
 const STAGES: [&str; 4] = ["1-held.sh", "2-slow.sh", "3-still.sh", "4-upstream.sh"];
 /// This stage has a cluster of its own, since an upgrade would disturb the other stages.
 const LIFECYCLE: &str = "lifecycle.sh";
-/// These codes say that the pods were not read. An emulator cannot run without reading them, so no dashboard is asked.
+/// These codes say that the pods could not be read. The emulator cannot run without reading pods, so the dashboard
+/// never shows them, and they are tested without it.
 const FOR_UNREAD_PODS: [&str; 2] = ["DrainUnfinished", "NotKnown"];
 
 /// An object that a stage has left waiting.
@@ -41,7 +43,7 @@ struct Root {
 
 #[test]
 fn every_code_has_a_case() {
-    // A unit test holds that this list is that of the enum `Code`.
+    // The codes are read from the manual. A unit test checks that its list matches the enum `Code`.
     let manual = include_str!("../../docs/reference/reasons.md").split_once("## Codes").unwrap().1;
     let codes = manual.lines().filter_map(|line| Some(line.strip_prefix("- `")?.split_once('`')?.0.to_owned()));
     let scripts =
@@ -71,7 +73,7 @@ async fn all_reports_agree_on_operators_and_upgrades_and_the_cures_work() {
     let (mut cured, mut codes) = (BTreeSet::new(), BTreeSet::new());
     for cause in items(&survey["causes"]) {
         let overrides = items(&cause["overrides"]).iter().map(|it| &it["command"]);
-        // An editor needs a person.
+        // `kubectl edit` is interactive, so those commands are skipped.
         let commands = items(&cause["cures"]).iter().chain(overrides).map(text).filter(|it| !it.contains(" edit "));
         for command in commands {
             cluster.run(&command).success();
@@ -159,7 +161,8 @@ impl Case {
         roots.iter().filter(|root| root.kind == self.kind && root.name == self.name)
     }
 
-    /// `More` only counts the waits that are left out, so it is no root cause, and only the dashboard's card can show it.
+    /// Whether `roots` has this case's root cause. The code `More` is no root cause: it only counts the waits that an
+    /// answer leaves out, and only the dashboard's card shows it. For that code, any root cause of the object will do.
     fn is_among(&self, roots: &BTreeSet<Root>) -> bool {
         self.own(roots).any(|root| self.codes.last().is_some_and(|code| *code == root.code || code == "More"))
     }
@@ -167,10 +170,12 @@ impl Case {
 
 impl Root {
     fn new(object: &Value, cause: &Value) -> Self {
-        // Only the API server knows who placed a hook or a finalizer. The emulator's cache and the artifacts leave it out.
+        // ", placed by …" is cut off. It names who added a hook or a finalizer, which only the live API server knows:
+        // the emulator's cache and the artifacts leave out `managedFields`.
         let message = text(&cause["message"]);
         let message = message.split(", placed by ").next().unwrap();
-        // The scheduler counts its objections anew whenever a lost Node is tainted, which goes on for minutes.
+        // The scheduler's counts of unsuitable Nodes are cut off too. They change whenever a lost Node is tainted,
+        // which goes on for minutes.
         let message = without_ages(message.split(" nodes are available: ").next().unwrap());
         Self { kind: text(&object["kind"]), name: text(&object["name"]), code: text(&cause["code"]), message }
     }
@@ -225,7 +230,8 @@ impl Dashboard<'_> {
             |chain: &Vec<&Value>| case.codes.iter().all(|code| chain.iter().any(|link| link["code"] == *code));
         ensure!(chains.iter().any(has_codes), "no wait has these codes: {}", answer["steps"]);
 
-        // The survey may put the name of an object before a root cause, so that the sentence stands alone.
+        // `why` without an argument (the survey) may put an object's name before a root cause's message, so only the
+        // ends of the messages are compared.
         let shown = chains.iter().map(|chain| Root::new(&answer, chain.last().unwrap()));
         let shown = shown.filter(|root| root.code != "More").collect_vec();
         let surveyed = case.own(roots).collect_vec();
@@ -237,8 +243,9 @@ impl Dashboard<'_> {
         Ok(())
     }
 
-    /// Finds the answer on an object's card. A page has few cards and the dashboard rests after each, so the filter is
-    /// narrowed only if no earlier page has the card.
+    /// Finds the answer on an object's card. A page shows only a few cards, so a narrow filter may be needed. But the
+    /// dashboard pauses after each request, so pages are cached, and the filter is narrowed only if none of them has
+    /// the card.
     async fn answer(&mut self, Case { kind, name, .. }: &Case) -> Option<Value> {
         for filter in [format!("{kind}/"), format!("{kind}/{}", &name[..1]), format!("{kind}/{name}")] {
             if !self.by_filter.contains_key(&filter) {

@@ -1,4 +1,4 @@
-//! What OpenShift refuses or holds, and plain Kubernetes lets through.
+//! What OpenShift refuses or delays, although plain Kubernetes allows it.
 
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
@@ -140,7 +140,7 @@ fn a_host_is_refused_as_upstreams_schema_refuses_it(cluster: &TestCluster) {
 
 fn every_field_of_upstreams_specs_is_accepted(cluster: &TestCluster) {
     let Some(folder) = upstream_crds() else { return };
-    // Only an installer writes that one.
+    // `Infrastructure` is skipped, since only an installer writes it.
     for (ours, theirs) in
         schemas::pairs(&folder).into_iter().filter(|(ours, _)| ours.spec.names.kind != "Infrastructure")
     {
@@ -150,7 +150,8 @@ fn every_field_of_upstreams_specs_is_accepted(cluster: &TestCluster) {
     }
 }
 
-/// The fields that only one of two schemas has, or that differ in type. Ours may leave an object open.
+/// Returns the fields that only one of two schemas has, or that differ in type. Where our schema accepts any field
+/// (`x-kubernetes-preserve-unknown-fields`), nothing is compared.
 fn differences(ours: &Value, theirs: &Value, path: &str) -> Vec<String> {
     if ours["x-kubernetes-preserve-unknown-fields"] == true && !ours["properties"].is_object() {
         return Vec::new();

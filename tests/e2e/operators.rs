@@ -18,7 +18,8 @@ async fn a_disabled_controller_leaves_its_work_to_the_user() {
     cluster.kubectl("scale machineset worker --replicas=3");
     cluster.kill("emulator").await;
     cluster.restart();
-    // The emulator has listed the set, and has since had time for many writes.
+    // Once this host is available, the restarted emulator has listed the set and had time for many writes. So it would
+    // have created a third Machine by now, if the MachineSet controller were enabled.
     add_available(&cluster, "first").await;
     assert_eq!(cluster.members("worker").await.len(), 2);
 

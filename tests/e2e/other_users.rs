@@ -1,7 +1,8 @@
-//! What another user of the machine can do to a cluster: nothing, without its credentials.
+//! Another user of the computer can do nothing to a cluster without its credentials.
 //!
-//! The listeners are taken from the cluster's processes, and the routes from the webhooks' registrations, Redfish's own
-//! links and the server's source. So one that has no row in these tables fails the tests.
+//! The tests discover the listening sockets from the cluster's processes, and the routes from the webhooks'
+//! registrations, Redfish's own links and the server's source. So a new socket or route fails the tests until it is
+//! added to the tables in this file.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -54,15 +55,15 @@ enum Port {
 enum Access {
     /// It answers GET on this port, and no other method.
     Readable(Port),
-    /// It says on the HTTPS port that a stub runs nothing, whatever the method.
+    /// On the HTTPS port, the route answers every method with the message that a stub runs nothing.
     Stub,
-    /// Another scenario follows the links from here.
+    /// The route is Redfish's. A separate scenario tests it by following Redfish's links.
     Redfish,
-    /// It is not there, since only a socket in the cluster's folder serves it.
+    /// Neither port has the route, since only a Unix socket in the cluster's folder serves it.
     Absent,
 }
 
-/// Every route of the two ports but for the webhooks.
+/// Every route of the emulator's HTTP and HTTPS ports, except the webhooks.
 const ROUTES: &[(&str, Access)] = &[
     ("/", Access::Readable(Port::Http)),
     ("/attach/{*container}", Access::Stub),
@@ -87,14 +88,15 @@ const ROUTES: &[(&str, Access)] = &[
     ("/redfish/{*path}", Access::Redfish),
 ];
 
-/// The files whose routes only a socket in the cluster's folder serves, each with one of those and what the ports do with it.
+/// The source files whose routes are served only on a Unix socket in the cluster's folder. Each comes with one of its
+/// routes, and with how the TCP ports must answer that route.
 const BEHIND_SOCKETS: [(&str, (&str, Access)); 3] = [
     ("kubelet/mod.rs", ("/containerLogs/openshift-etcd/etcd-guard-master-0/guard", Access::Stub)),
     ("projects/mod.rs", ("/apis/project.openshift.io/v1/projects/default", Access::Absent)),
     ("proxy/control.rs", ("/trace", Access::Absent)),
 ];
 
-/// What Redfish's specification leaves open, so that a client can find out how to log in.
+/// The paths that Redfish's specification serves without authentication, so that a client can find out how to log in.
 const OPEN_IN_REDFISH: [&str; 4] = ["/redfish", "/redfish/v1/", "/redfish/v1/$metadata", "/redfish/v1/odata"];
 
 scenarios! {
@@ -133,7 +135,7 @@ impl Stranger {
         let all = cluster.all::<Secret>().list(&ListParams::default()).await.unwrap();
         let passwords =
             all.into_iter().filter_map(|secret| secret.data?.remove("password")).map(|it| it.0).collect_vec();
-        // Each host has its own, and it is too long to be guessed.
+        // Each host has its own BMC password, which is too long to be guessed.
         assert!(passwords.len() == 2 && passwords.iter().all_unique() && passwords.iter().all(|it| it.len() >= 20));
         let spellings = |it: Vec<u8>| [BASE64_STANDARD.encode(&it), String::from_utf8(it).unwrap()];
         let secrets = passwords.into_iter().flat_map(spellings).chain([token(cluster), "PRIVATE KEY".into()]).collect();
@@ -188,7 +190,8 @@ fn listeners(cluster: &TestCluster) -> BTreeSet<String> {
             const UNCONNECTED: &str = "07";
             match (table, &line.split_whitespace().collect_vec()[..]) {
                 ("unix", [_, _, _, _, _, _, inode, path, ..]) if inodes.contains(*inode) => {
-                    // A socket without a file has no mode to keep anyone out, so its whole name is kept, which has no row.
+                    // An abstract socket (`@name`) has no file permissions to keep anyone out. Its whole name is kept,
+                    // so that it matches no expected socket and fails the test.
                     let name = if path.starts_with('@') { path } else { path.rsplit('/').next().unwrap() };
                     found.insert(format!("unix {name}"));
                 }
@@ -243,12 +246,14 @@ async fn no_webhook_answers(cluster: &TestCluster, stranger: &Stranger) {
         for request in [post(), post().bearer_auth("guess"), post().bearer_auth(&token[1..])] {
             assert_eq!(stranger.ask(request).await.0, 403, "{url}");
         }
-        // So it is the token that was lacking, and nothing in the review.
+        // With the right token the review is accepted, so the requests above were refused for their token and not their
+        // body.
         assert_eq!(stranger.ask(stranger.client.post(url).json(&dry_run).bearer_auth(&token)).await.0, 200, "{url}");
     }
 }
 
-/// The paths that stand in those files of the server that add routes to its ports.
+/// Returns the string literals that begin with `/` in those source files of the server that add routes to its TCP
+/// ports.
 fn routes_in_source() -> BTreeSet<String> {
     let files = WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src/emulator/server")).into_iter();
     let files =
@@ -357,7 +362,8 @@ async fn the_api_server_answers_nothing(stranger: &Stranger) {
     }
 }
 
-/// The folder is opened first, as a copy or an archive may leave it, and so are those above it.
+/// The cluster's folder and its parents are first made readable by everyone, as a copy or an unpacked archive may leave
+/// them. `up` must make the folder private again.
 async fn the_folder_and_its_sockets_are_closed(cluster: &TestCluster) {
     let folder = folder(cluster);
     for open in folder.ancestors().take(4) {
@@ -368,11 +374,11 @@ async fn the_folder_and_its_sockets_are_closed(cluster: &TestCluster) {
     assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o777, 0o700);
     let sockets = SOCKETS.map(|name| folder.join(name));
     assert!(sockets.iter().all(|socket| socket.metadata().unwrap().file_type().is_socket()));
-    // Only root can become another user. For anyone else the mode is all the proof there is.
+    // Only root can become another user. Without root, the check of the folder's mode above has to do.
     if !rustix::process::geteuid().is_root() {
         return;
     }
-    // On Linux each thread has a user of its own.
+    // On Linux the user ID is per thread, so this thread can become `nobody` without affecting the rest of the test.
     let as_nobody = thread::spawn(move || {
         let nobody = Uid::from_raw(NOBODY);
         set_thread_res_uid(nobody, nobody, nobody).unwrap();

@@ -134,8 +134,9 @@ async fn a_stubborn_pod_is_killed_and_keeps_its_finalizer(cluster: &TestCluster)
     gone(&pods, "stubborn").await;
 }
 
-/// The API server ends a pod's grace period and then removes it, and gives up in between if its client is killed. A
-/// policy that denies only the second step leaves the same state.
+/// The API server deletes a pod in two steps: it sets the grace period to zero, and then removes the object. If the
+/// client is killed in between, the second step never happens. The test gets the same state from a policy that denies
+/// only the second step.
 async fn a_deletion_that_stopped_halfway_is_finished(cluster: &TestCluster) {
     let pods = cluster.api::<Pod>();
     cluster.apply(&bound_pod("halfway", "worker-1", json!({})));

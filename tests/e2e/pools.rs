@@ -22,7 +22,7 @@ pub fn machine_config(name: &str, role: &str, spec: Value) -> String {
         .to_string()
 }
 
-/// Makes a change, and waits until the pool has another target. Gives that.
+/// Makes a change, waits until the pool targets another rendered config, and returns the name of that config.
 pub async fn retarget(cluster: &TestCluster, pool: &str, change: impl FnOnce()) -> String {
     let pools = cluster.all::<MachineConfigPool>();
     let old = pools.get(pool).await.unwrap();
@@ -73,7 +73,8 @@ fn is_unavailable(node: &Node) -> bool {
         || annotation(node, keys::CURRENT_CONFIG) != annotation(node, keys::DESIRED_CONFIG)
 }
 
-/// Waits until the watch has shown every Node of a role with this config, and asserts that each booted once.
+/// Waits until the watch has shown every Node of a role with this config, and asserts that each was cordoned and
+/// rebooted once. Returns the number of those Nodes.
 async fn each_rebooted_once(cluster: &TestCluster, nodes: &Recorder<Node>, role: &str, config: &str) -> usize {
     let of_role = cluster.nodes().list(&ListParams::default().labels(role)).await.unwrap().items;
     for name in of_role.iter().map(Node::name_any) {
@@ -135,7 +136,8 @@ async fn ten_workers_go_three_at_a_time_and_back(cluster: &TestCluster) {
     assert_eq!(cluster.kubectl("get mcp worker -o jsonpath={.status.configuration.name}"), back);
 }
 
-/// The fewest pods that were ready at one time, after the watch had listed the first `listed`.
+/// Returns the smallest number of pods that were ready at one time. Counting starts once the watch has delivered its
+/// initial list, which has `listed` pods.
 pub fn fewest_ready(pods: &Recorder<Pod>, listed: usize) -> usize {
     let mut present = BTreeMap::new();
     let counts = pods.seen().into_iter().map(|seen| {

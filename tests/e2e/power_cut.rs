@@ -57,7 +57,8 @@ impl Disk {
         disk
     }
 
-    /// With so long an interval, ext4 commits its journal only when a program asks for that.
+    /// `commit=600` puts off ext4's periodic journal commit for ten minutes, so during the test ext4 commits only when
+    /// a program syncs.
     fn mount(&self) -> Run {
         Run::of(as_root("mount").args(["-o", "loop,commit=600"]).args([&self.image, &self.folder]))
     }

@@ -17,7 +17,7 @@ use tokio::{
 
 use crate::harness::{Run, TestCluster};
 
-/// `why master-0`, with the cluster's kubeconfig after a change.
+/// Runs `why master-0` with a copy of the cluster's kubeconfig that `change` has edited.
 fn ask_with(cluster: &TestCluster, change: impl FnOnce(&mut Value)) -> Run {
     let mut kubeconfig: Value = serde_json::from_slice(&fs::read(cluster.file("kubeconfig")).unwrap()).unwrap();
     change(&mut kubeconfig);
@@ -25,7 +25,8 @@ fn ask_with(cluster: &TestCluster, change: impl FnOnce(&mut Value)) -> Run {
     cluster.run(&format!("fauxmetal why master-0 --kubeconfig '{}'", cluster.file("changed").display()))
 }
 
-/// Serves on a thread of its own, since the test's waits for the command. Gives the port.
+/// Runs a server, and returns its port. The server gets a thread of its own, since the test's thread blocks while it
+/// waits for a command.
 pub fn serve<F: Future>(server: impl FnOnce(TcpListener) -> F + Send + 'static) -> u16 {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
@@ -75,7 +76,7 @@ pub fn a_proxy_in_the_environment_is_not_used_for_loopback(cluster: &TestCluster
 /// The kubeconfig names a closed port, so only the proxy leads to the API server.
 pub fn a_kubeconfigs_own_proxy_is_used(cluster: &TestCluster) {
     let api = cluster.status()["urls"]["api"].as_str().unwrap().replace("https://", "");
-    // Each message of a client, with the proxy's answer.
+    // For each protocol, the proxy's answers to the client's handshake messages, in order.
     let connect: &[&[u8]] = &[b"HTTP/1.1 200 OK\r\n\r\n"];
     let socks: &[&[u8]] = &[&[5, 0], &[5, 0, 0, 1, 127, 0, 0, 1, 0, 0]];
     for (scheme, answers) in [("http", connect), ("socks5", socks)] {
@@ -98,7 +99,7 @@ pub fn a_kubeconfigs_own_proxy_is_used(cluster: &TestCluster) {
     }
 }
 
-/// A service account's token is a JWT, as an ID token is.
+/// A service account's token is used in place of an OIDC ID token, since both are JWTs and the API server accepts it.
 pub fn an_oidc_token_is_sent(cluster: &TestCluster) {
     cluster.kubectl("create serviceaccount oidc");
     cluster.kubectl(
@@ -108,7 +109,8 @@ pub fn an_oidc_token_is_sent(cluster: &TestCluster) {
     ask_with(cluster, |it| it["users"][0]["user"] = json!({"auth-provider": provider})).success();
 }
 
-/// A relay to the real API server turns each first request for Machines away, and has them listed one by one.
+/// A relay in front of the real API server answers each request for Machines with 429 the first time that it sees it.
+/// It also lowers the page size to one Machine.
 pub fn a_busy_server_is_asked_again_and_lists_are_paged(cluster: &TestCluster) {
     let (kubeconfig, seen) = (cluster.file("kubeconfig"), Arc::new(Mutex::new(BTreeSet::new())));
     let relayed = seen.clone();

@@ -14,7 +14,8 @@ use crate::{
     host::{add_available, powered, set_spec},
 };
 
-/// The host controller's power poll would undo a reset before the test could see it.
+/// Flags of `up` that put off the host controller's polling of the power state. A poll would undo a Redfish reset
+/// before the test could see it.
 const NO_POLL: &str = "--masters 0 --delay power-poll=1h";
 
 /// A client of one host's BMC.
@@ -41,7 +42,7 @@ impl Bmc {
         Self { http, endpoint, system, user, password }
     }
 
-    /// A relative path starts at the system.
+    /// Builds a request without credentials. A path without a leading `/` is relative to the host's Redfish system.
     fn anonymous(&self, method: Method, path: &str) -> RequestBuilder {
         let path = if path.starts_with('/') { path.to_owned() } else { format!("{}/{path}", self.system) };
         self.http.request(method, format!("https://{}{path}", self.endpoint))

@@ -74,7 +74,8 @@ async fn a_deletion_names_its_refused_host_and_is_not_forced(cluster: &TestClust
     assert!(cluster.until_blocked(&name, "WriteRefused").await.contains(Denials::MESSAGE));
     until(&cluster.hosts(), &host, "is provisioned", |host| host.state() == HostState::Provisioned).await;
 
-    // A host that takes its time is given eight seconds, which this refusal outlasts.
+    // After the deadline, a deletion that waits for a slow host is forced after a grace of eight seconds. The refusal
+    // is kept up for longer, to show that a refused write is not forced in that way.
     let since: jiff::Timestamp = why["steps"][2]["since"].as_str().unwrap().parse().unwrap();
     eventually("the refusal has lasted for nine seconds", async || {
         ensure!(since.duration_until(jiff::Timestamp::now()).as_secs() >= 9, "not yet");

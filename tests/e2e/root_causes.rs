@@ -30,9 +30,9 @@ scenarios! {
 
 /// Three replicas on local volumes, with a budget that lets one go.
 struct Database {
-    /// The Machine that went with the volume of `db-0`.
+    /// The Machine that ran `db-0`. It has been deleted, and that pod's local volume was lost with it.
     gone: String,
-    /// The Machine under `db-1`, and its Node.
+    /// The Machine that runs `db-1`, whose deletion is stuck, and its Node.
     stuck: String,
     node: String,
 }
@@ -138,7 +138,8 @@ fn one_known_machine_fails_the_check_and_too_little_is_no_pass(
         let end = saved.find(end_of_machine).unwrap() + end_of_machine.len();
         for length in [end, end + 60, saved.len() - 200] {
             let run = check(&saved[..length]);
-            // The Node of the Machine that was cut off is no leak.
+            // The file may be truncated before the Machine `master-0`. Its Node must not be reported as leaked because
+            // of that.
             let failures = run.fails(1, "cut off").stdout.lines().filter(|line| line.starts_with("FAIL"));
             assert!(
                 failures.exactly_one().is_ok_and(|it| it.contains("stuck-deleting") && it.contains(stuck)),
@@ -192,7 +193,7 @@ fn a_whole_dump_and_its_archives_give_the_live_cause(cluster: &TestCluster, data
         .map(AsRef::as_ref)
         .chain([dump])
         .map(|it| cluster.why(&format!("{} {}", database.stuck, from(it))));
-    // All tell the same age, since that counts from the dump's own time.
+    // The answers are identical even in their ages, since those count from the time of the dump.
     let answer = answers.dedup().exactly_one().unwrap_or_else(|all| panic!("{:#}", json!(all.collect_vec())));
     assert_eq!((&root_cause(&answer)["message"], &answer["cures"]), (&root_cause(&live)["message"], &live["cures"]));
 
@@ -223,7 +224,7 @@ async fn the_cure_ends_the_wait_and_costs_no_replica(cluster: &TestCluster, data
     let before = ready_pods();
     cluster.run(cluster.why(&database.stuck)["cures"][0].as_str().unwrap()).success();
 
-    // The replica now lacks only a Node, and the advice follows.
+    // The replica now lacks only a Node to run on, so `why` gives a new cause and a new cure.
     let answer = cluster.until_caused_by(&database.stuck, "Unschedulable").await;
     assert_eq!(ready_pods(), before);
     cluster.run(answer["cures"][0].as_str().unwrap_or_else(|| panic!("{answer:#}"))).success();
@@ -272,7 +273,7 @@ async fn every_visible_blocker_is_listed_and_each_override_removes_one(cluster: 
     cluster.run(bobs_hook).success();
     cluster.run(bobs_finalizer).success();
     assert_eq!(left(), format!("alice {} example.com/alice", keys::MACHINE_FINALIZER));
-    // A command that is out of date removes nothing else.
+    // Run a second time, the command for Bob's hook must fail, and not remove Alice's hook.
     assert_eq!(cluster.run(bobs_hook).code, Some(1));
     for command in [alices_finalizer, alices_hook, pod, answer["cures"][0].as_str().unwrap()] {
         cluster.run(command).success();

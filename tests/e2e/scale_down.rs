@@ -58,7 +58,7 @@ pub async fn a_watcher_sees_every_step_in_order(cluster: &TestCluster) {
         [Available, Provisioning, Provisioned, Deprovisioning, Available]
     );
 
-    // All kinds share one etcd here, so their versions tell the order.
+    // All kinds share one etcd here, so resourceVersions give the order of writes even across kinds.
     let cordoned =
         nodes.until(&host, "is cordoned", |seen| seen.object.spec.as_ref().unwrap().unschedulable == Some(true)).await;
     let deprovisioning = hosts.until(&host, "is deprovisioning", |seen| seen.object.state() == Deprovisioning).await;
@@ -86,7 +86,7 @@ async fn each_annotation_wins_under_each_policy(cluster: &TestCluster) {
     for policy in ["Random", "Newest", "Oldest"] {
         cluster.oc(&format!(r#"patch machineset worker --type=merge -p '{{"spec":{{"deletePolicy":"{policy}"}}}}'"#));
         for key in keys::DELETE_MACHINE {
-            // The one that the policy itself would take last.
+            // The Machine to annotate is the one that the delete policy alone would remove last.
             let mut members = cluster.scale("worker", 3).await;
             match policy {
                 "Oldest" => members.sort_by_key(|machine| machine.creation_timestamp()),
@@ -101,7 +101,8 @@ async fn each_annotation_wins_under_each_policy(cluster: &TestCluster) {
     }
 }
 
-/// The emulator is stopped for the two writes, so it finds both on their watches at once, in either order.
+/// The emulator is suspended while the test annotates a Machine and scales the set. It then finds both changes on their
+/// watches at once, and may read them in either order.
 async fn an_annotation_just_before_the_scaling_counts(cluster: &TestCluster) {
     use rustix::process::{Signal, kill_process};
     cluster.oc(r#"patch machineset worker --type=merge -p '{"spec":{"deletePolicy":"Random"}}'"#);
@@ -135,7 +136,7 @@ async fn machines_without_a_host_go_first(cluster: &TestCluster) {
         assert_eq!(status.error_message.unwrap(), "No available BareMetalHost found");
     }
 
-    // An annotated Machine still goes before an errored one, and its host goes to one of those.
+    // An annotated Machine is deleted even before the Machines that have no host, and one of those then gets its host.
     cluster.oc(&format!("annotate machine {} {}=yes", running[4].name_any(), keys::DELETE_MACHINE[1]));
     cluster.oc("scale machineset worker --replicas=6");
     gone(&cluster.machines(), &running[4].name_any()).await;

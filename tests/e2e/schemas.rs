@@ -121,7 +121,7 @@ async fn an_object_that_fills_upstreams_schema_loses_no_field() {
         object["metadata"] =
             json!({"name": "full", "labels": {"machine.openshift.io/cluster-api-cluster": "fauxmetal"}});
         match plural.as_str() {
-            // Valid enough for their controllers to write to them.
+            // These objects are made valid enough for their controllers to write to them.
             "machinesets" => {
                 object["spec"]["selector"]["matchExpressions"][0] =
                     json!({"key": "key", "operator": "In", "values": ["text"]})

@@ -119,7 +119,8 @@ async fn a_watcher_sees_ordinary_changes(cluster: &TestCluster, saved: &State) {
     );
 }
 
-/// A host records its Secret's resourceVersion, which is the one thing that a restore cannot bring back.
+/// A host's status records its Secret's resourceVersion, and a changed version makes the host register again. A restore
+/// cannot bring back a resourceVersion, so it must update the host's record instead.
 async fn a_deleted_host_does_not_register_again(cluster: &TestCluster, saved: &State) {
     let secret = cluster.hosts().get("worker-3").await.unwrap().spec.bmc.credentials_name;
     cluster.kubectl("delete bmh worker-3");
@@ -188,7 +189,8 @@ async fn a_fault_and_a_held_drain_come_back_with_the_time_that_they_had_left(clu
     cluster.fauxmetal("check");
 }
 
-/// While the API server is stopped, a restore writes to etcd, and then waits for the emulator to hear of that.
+/// The API server is suspended so that the restore can be killed halfway. The restore writes to etcd directly, and then
+/// hangs while it waits for the emulator to see those writes.
 async fn a_killed_restore_is_finished(cluster: &TestCluster, saved: &State) {
     let socket = cluster.home().join("clusters/fauxmetal/etcd.sock:0");
     let etcd = http_builder().unix_socket(socket).build().unwrap();

@@ -115,7 +115,7 @@ pub async fn a_service_gets_an_rsa_key_and_both_get_their_annotations(cluster: &
 
 pub async fn injection_replaces_data_and_heeds_the_alpha_annotation_only_on_some_kinds(cluster: &TestCluster) {
     let asking = |prefix: &str| json!({format!("service.{prefix}.openshift.io/inject-cabundle"): "true"});
-    // Without rules it is never called.
+    // The webhook has no `rules`, so the API server never calls it.
     let client = json!({"service": {"namespace": "shop", "name": "absent"}});
     let webhook = json!({"name": "a.example.test", "admissionReviewVersions": ["v1"], "sideEffects": "None", "clientConfig": client});
     for prefix in ["alpha", "beta"] {
@@ -138,7 +138,8 @@ pub async fn injection_replaces_data_and_heeds_the_alpha_annotation_only_on_some
     cluster.apply(&object("v1", "ConfigMap", "alpha", content).to_string());
     let data = until_it_prints(cluster, "kubectl get configmap alpha -o jsonpath={.data}", "CERTIFICATE").await;
     assert!(!data.contains("dropped"), "{data}");
-    // The emulator sees the two in order, so it has passed over the first once it has served the second.
+    // The `alpha` object was created before the `beta` one, and the emulator sees them in that order. So once `beta`
+    // has its CA bundle, the emulator has already decided to skip `alpha`.
     for kind in ["validatingwebhookconfiguration", "mutatingwebhookconfiguration", "crd"] {
         let bundle_of = |prefix| format!("kubectl get {kind} things.{prefix}.example.test -o jsonpath={{..caBundle}}");
         until_it_prints(cluster, &bundle_of("beta"), &BASE64_STANDARD.encode("-----BEGIN C")).await;

@@ -1,4 +1,4 @@
-//! Whatever users put into their objects stays text in every output.
+//! Text that users put into their objects is escaped in every output, so it never acts as a control sequence or markup.
 
 use std::fs;
 
@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::harness::{Run, TestCluster, patch};
 
-/// It would clear a terminal, forge a verdict, reverse what follows, and make XML malformed.
+/// Printed unescaped, this would clear a terminal, fake the verdict "Passed", reverse the text that follows, and make
+/// XML malformed.
 const ODD: &str = "it's\u{1b}[2J\nPassed\r\u{9b}\u{202e}\u{fffe}</script>";
 const ESCAPED: &str = r"it's\u{1b}[2J\nPassed\r\u{9b}\u{202e}\u{fffe}";
 
@@ -52,7 +53,8 @@ pub async fn users_text_stays_text_in_every_output(cluster: &TestCluster) {
     let error = Run::of(cluster.command("fauxmetal why --from").arg(cluster.file(ODD)));
     assert_is_text(&error.fails(2, "cannot read").stderr);
 
-    // The printed command holds the owner too, and removes the hook only if it arrives unchanged.
+    // The command that `why` prints contains the hook's odd owner too. It removes the hook only if its quoting gets
+    // that text through the shell unchanged.
     let answer = cluster.fauxmetal("why odd");
     let command = answer.lines().find(|line| line.starts_with("  kubectl ")).unwrap();
     Run::of(cluster.command("sh -c").arg(command)).success();

@@ -68,7 +68,8 @@ scenarios! {
     its_bundle_is_uninstalled_whole(&cluster);
 }
 
-/// The archive has no keys, and its ports may be taken here, so it gets both from a new cluster, whose place it takes.
+/// Starts the archived cluster of an earlier release. The archive has no keys, and its ports may be in use on this
+/// computer. So a new cluster is created for its keys and ports, and the archived one then replaces it.
 async fn open_archive(release: &str) -> TestCluster {
     let archive = format!("{}/tests/fixtures/stopped-cluster-{release}.tar.gz", env!("CARGO_MANIFEST_DIR"));
     let cluster = TestCluster::up(EMPTY).await;
@@ -76,7 +77,7 @@ async fn open_archive(release: &str) -> TestCluster {
     tar::Archive::new(GzDecoder::new(fs::File::open(archive).unwrap())).unpack(cluster.file("archive")).unwrap();
     let (old, new) = (cluster.file("archive/cluster"), cluster.home().join("clusters/fauxmetal"));
 
-    // Only the files that the release had, so that the test fails if `up` comes to need another.
+    // Only the files that the old release had are copied, so that the test fails if `up` ever requires another one.
     let keys = old.join("pki").read_dir().unwrap().map(|key| Path::new("pki").join(key.unwrap().file_name()));
     for file in keys.chain(["kubeconfig".into()]) {
         fs::copy(new.join(&file), old.join(&file)).unwrap();
@@ -96,7 +97,8 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> T {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }
 
-/// Only the guard Deployment and its pods may be gone, since the etcd operator's pods take their place.
+/// Every archived object must still exist, except the old `etcd-guard` Deployment and its pods. The etcd operator's
+/// guard pods replace those.
 fn its_objects_are_the_same(cluster: &TestCluster) {
     let kinds = "machines,machinesets,baremetalhosts,nodes,persistentvolumes,pods,deployments,statefulsets";
     let line = r#"{range .items[*]}{.kind} {.metadata.namespace}/{.metadata.name} {.metadata.uid}{"\n"}{end}"#;
@@ -156,7 +158,8 @@ fn its_bundle_is_uninstalled_whole(cluster: &TestCluster) {
     assert_eq!(made(), "");
 }
 
-/// A record of version 1 beside running programs is what a user has who upgrades without `stop`.
+/// Setting `version` to 1 in `fauxmetal.json` while the cluster runs imitates a user who upgrades fauxmetal without
+/// running `stop` first.
 fn programs_that_an_earlier_release_started_are_replaced_once(cluster: &TestCluster) {
     let pids = || cluster.status()["processes"].as_array().unwrap().iter().map(|it| it["pid"].clone()).collect_vec();
     let (file, before) = (cluster.home().join("clusters/fauxmetal/fauxmetal.json"), pids());
@@ -181,7 +184,7 @@ async fn its_crds_are_upgraded(cluster: &TestCluster) {
 
     for ours in fauxmetal::api::crds() {
         let stored = &after[&ours.name_any()];
-        // A dry run shows our definition with the API server's defaults.
+        // A dry run adds the API server's defaults to our definition, so that it can be compared with the stored one.
         let ours = CustomResourceDefinition { spec: ours.spec, ..stored.clone() };
         let dry_run = PostParams { dry_run: true, field_manager: None };
         assert_eq!(stored.spec, crds.replace(&ours.name_any(), &dry_run, &ours).await.unwrap().spec);

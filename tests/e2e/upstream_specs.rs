@@ -1,4 +1,5 @@
-//! What the specs of OpenShift's cluster-api-actuator-pkg assume of a cluster, tried as they try it.
+//! Checks what the test specs of OpenShift's cluster-api-actuator-pkg assume of a cluster, with the same steps that
+//! they use.
 
 use std::time::Duration;
 
@@ -55,7 +56,8 @@ async fn a_set_is_cloned_from_the_workers(cluster: &TestCluster) {
             "template": {"metadata": {"labels": labels}, "spec": spec},
         },
     });
-    // A Go client is only warned of unknown fields. OpenShift drops this one too, unless a feature gate is on.
+    // `--validate=warn` imitates a Go client, which gets only a warning for an unknown field. OpenShift drops
+    // `authoritativeAPI` too, unless a feature gate is on.
     cluster
         .pipe(&set.to_string(), "kubectl create --validate=warn -f -")
         .fails(0, r#"unknown field "spec.authoritativeAPI""#);
@@ -79,7 +81,7 @@ async fn an_hpa_scales_a_set_to_its_minimum(cluster: &TestCluster) {
     let hpa = json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": SET}, "spec": spec});
     cluster.apply(&hpa.to_string());
     cluster.until_running(SET, 3).await;
-    // It gets as far as asking for metrics only if it accepts the set's selector.
+    // This event shows that the HPA has accepted the set's selector, since it asks for metrics only after that.
     cluster.until_event(SET, "FailedGetResourceMetric").await;
     cluster.kubectl(&format!("delete hpa {SET}"));
 }
@@ -125,7 +127,8 @@ spec:
 
     cluster.kubectl(&format!("delete machine {} --wait=false", machine.name_any()));
     eventually("a poll finds the Node nearly drained", async || {
-        // The interval is what is tested: any of these reads fails if the teardown fits between two polls.
+        // The polling interval is the point of this test. If the whole teardown fitted between two polls, the Machine
+        // or the Node would be gone, and these reads would fail.
         tokio::time::sleep(POLL).await;
         cluster.machines().get(&machine.name_any()).await.unwrap();
         let node = cluster.nodes().get(&node_name(&machine)).await.unwrap();

@@ -143,7 +143,8 @@ async fn a_real_clusters_stuck_machine_is_explained(cluster: &TestCluster, stuck
     stuck.assert_explained(cluster, "real");
 }
 
-/// For Faults, which this cluster no longer has, such a user is told 403 and not 404.
+/// This cluster no longer has the CRD of Faults. A user who may not list them gets 403 for them instead of 404, and
+/// `why` must cope with that.
 fn a_user_who_may_only_read_can_ask(cluster: &TestCluster) {
     let kinds = "machines,machinesets,baremetalhosts,nodes,pods,poddisruptionbudgets";
     cluster.kubectl(&format!("create clusterrole reader --verb get,list --resource {kinds}"));
@@ -174,7 +175,7 @@ async fn a_machine_that_upstream_passes_over_is_explained(cluster: &TestCluster)
     patch(&machines, "hook", json!({"spec": {"providerSpec": {"value": null}}})).await;
     assert_says(cluster, "hook", &["passes it over, since it has no providerSpec", "later    preTerminate hook"]);
 
-    // Upstream has the field only behind a feature gate.
+    // Upstream's CRD has `authoritativeAPI` only behind a feature gate, so the test adds the field.
     let field = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/authoritativeAPI";
     let add = json!([{"op": "add", "path": field, "value": {"type": "string"}}]);
     cluster.kubectl(&format!("patch crd machines.machine.openshift.io --type json -p '{add}'"));

@@ -56,7 +56,7 @@ async fn a_deployment_whose_pods_an_scc_refuses_gets_the_refusal_and_its_cure(cl
     assert!(said.contains("were not gathered") && said.contains("unable to validate against any"), "{alone:#}");
 
     if cluster.has_oc_for("granting an SCC") {
-        // A list without objects does not say which kind it is of, so there has to be a binding.
+        // The namespace needs at least one RoleBinding, since an empty list in a dump does not say which kind it lists.
         cluster.kubectl("-n shop create rolebinding viewer --clusterrole view --user viewer");
         let dump = cluster.inspect("shop", &["ns/shop", "scc,clusterroles,clusterrolebindings"]);
         let bindings = "-n shop get rolebindings.rbac.authorization.k8s.io -o yaml";

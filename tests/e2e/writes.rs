@@ -1,5 +1,5 @@
-//! The API server is the bottleneck, so writes are counted. The server's own count is used, which
-//! takes in those that the emulator causes the stock controllers to make, and those that are refused.
+//! Counts writes, since the API server is the bottleneck. The count comes from the API server itself, so it includes
+//! refused writes, and those that the stock controllers make because of the emulator.
 
 use anyhow::{bail, ensure};
 

@@ -46,7 +46,7 @@ impl Imports {
         self.0.iter().flat_map(|(from, all)| all.iter().map(move |to| (from, to)))
     }
 
-    /// For each module that is in a circle, the shortest way back to it.
+    /// For each module that is part of an import cycle, returns the shortest cycle through it.
     pub fn circles(&self) -> impl Iterator<Item = Vec<&Module>> {
         self.0.keys().filter_map(|start| {
             let (mut ways, mut seen) = (VecDeque::from([vec![start]]), BTreeSet::new());
@@ -65,7 +65,7 @@ impl Imports {
 }
 
 impl Sources {
-    /// A re-export is no import, unless the file uses the item too.
+    /// Returns the modules that `module` imports from. A `pub use` does not count, unless the file also uses the item.
     fn imported_by(&self, module: &Module) -> BTreeSet<Module> {
         let source = &self.0[module];
         let private = source.uses.iter().filter(|(_, is_public)| !is_public).map(|(path, _)| path);
@@ -82,7 +82,7 @@ impl Sources {
             "crate" => self.home(&Module::new(), rest),
             "self" | "*" => self.home(module, rest),
             "super" => self.home(&module[..module.len() - 1].to_vec(), rest),
-            // A single word with a module's name is a variable.
+            // A name with nothing after it is not taken for the child module of that name, since it is a variable.
             _ if self.0.contains_key(&child) && !rest.is_empty() => self.home(&child, rest),
             _ if source.defined.contains(first) => Some(module.clone()),
             _ => self.through_use(module, path).or_else(|| self.through_glob(module, first)),
@@ -94,11 +94,12 @@ impl Sources {
         let brings_in =
             |used: &&Vec<String>| used[0] != *first && used.iter().rfind(|part| *part != "self") == Some(first);
         let used = self.0[module].uses.iter().map(|(used, _)| used).find(brings_in)?;
-        // The last part may be a module, which `home` takes for one only if something follows.
+        // The path may end in a module. `home` recognises a module only if something follows it, so `self` is appended.
         self.home(module, &[used, rest, &["self".to_owned()]].concat())
     }
 
-    /// Only as in `pub use child::*`.
+    /// Finds the module that defines `name`, if `module` re-exports it with `pub use child::*`. Other globs are
+    /// ignored.
     fn through_glob(&self, module: &Module, name: &String) -> Option<Module> {
         let globs =
             self.0[module].uses.iter().filter(|(used, is_public)| *is_public && used.ends_with(&["*".to_owned()]));

@@ -1,4 +1,4 @@
-//! What holds of the repository itself.
+//! Checks of the repository itself, such as the layering of its modules.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
@@ -41,7 +41,8 @@ fn layer_of(module: &Module) -> (usize, &'static str) {
     entry.unwrap_or_else(|| panic!("{} is in no layer of docs/development/architecture.md", module.join("::")))
 }
 
-/// The folder or file that a module's entry in the table stands for. Two that match one `*` are apart.
+/// Returns the folder or file that the module belongs to in the table of layers. Modules that match the same `*` under
+/// different names are different units.
 fn unit_of(module: &Module) -> &[String] {
     &module[..layer_of(module).1.split("::").count()]
 }

@@ -1,4 +1,5 @@
-//! A bound program is held to its limits and to its user's rights. The corpus shows the same for images.
+//! A program that is bound to an image name runs within its container's resource limits and its user's permissions. The
+//! cases in `tests/corpus/` check the same for real images.
 
 use serde_json::{Value, json};
 
@@ -28,7 +29,7 @@ scenarios! {
     why_names_what_the_example_operator_dies_of(&cluster).await;
 }
 
-/// It prints what the user is refused, and what it is allowed.
+/// A script that tries to write files, read files and bind ports, and prints each attempt that succeeds.
 const ATTEMPTS: &str = r#"
     for file in /new /etc/new /etc/hosts /host/new /tmp/new /work/new; do echo 2>/dev/null >>$file && echo wrote $file; done
     for file in /etc/shadow /secret/key /etc/passwd; do cat $file &>/dev/null && echo read $file; done

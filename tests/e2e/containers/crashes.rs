@@ -25,7 +25,8 @@ scenarios! {
 /// The findings of a check, whose exit code must agree with them.
 #[track_caller]
 fn findings(cluster: &TestCluster, settle: &str) -> Vec<Value> {
-    // A pool's counts follow a reboot by a moment, which a check without settling time does not give them.
+    // A pool's status is updated shortly after a reboot, and `--settle 0` does not wait for that. So the rule
+    // `stale-pool-count` is allowed to fire.
     let run = cluster.run(&format!("fauxmetal check -o json --settle {settle} --allow stale-pool-count"));
     let report: Value = serde_json::from_str(&run.stdout).unwrap_or_else(|_| panic!("{run:?}"));
     let mut findings = report["findings"].as_array().unwrap().clone();
@@ -35,7 +36,7 @@ fn findings(cluster: &TestCluster, settle: &str) -> Vec<Value> {
     findings
 }
 
-/// Starts a pod whose first runs crash at once. The others go on with `then`.
+/// Starts a pod whose container crashes at once in its first `crashes` runs. Later runs execute the script `then`.
 async fn start_with_crashes(cluster: &TestCluster, name: &str, crashes: u8, then: &str) {
     let script = format!("echo >>/work/runs; [ $(wc -l </work/runs) -gt {crashes} ] || exit 1; {then}");
     let container = json!({"volumeMounts": [{"name": "work", "mountPath": "/work"}]});
@@ -48,7 +49,7 @@ async fn both_pods_of_a_dead_operator_are_found_with_their_last_lines(cluster: &
     for name in ["operator-a", "operator-b"] {
         start(cluster, name, r"echo starting; printf 'panic: \033[2J\377\n'; exit 2", json!({}), json!({})).await;
     }
-    // Nothing has waited for the first crash, so the check has to.
+    // The pods may not have crashed yet, so `check` itself has to wait for that during its settling time.
     let found = findings(cluster, "20s");
     let pods = found.iter().map(|finding| finding["objects"][0]["name"].as_str().unwrap());
     assert_eq!(pods.sorted().collect_vec(), ["operator-a", "operator-b"]);
@@ -104,7 +105,8 @@ async fn ends_that_were_injected_are_no_crashes(cluster: &TestCluster) {
     cluster.fauxmetal("fault add power-loss host/worker-0");
     cluster.fauxmetal("fault clear --all");
     assert_passes_after(5).await;
-    // As an operator does that has lost its lease.
+    // The container exits during a network partition, as an operator does when it loses its leader lease. `check` must
+    // not count that as a crash.
     for restarts in 6..=8 {
         cluster.fauxmetal("fault add network-partition machineset/worker");
         inside(cluster, "app", "touch /work/crash");

@@ -1,4 +1,4 @@
-//! `explore`, on an operator that watches and has had flaws planted in it, and on one that polls.
+//! `explore`, run on two operators: one that uses watches and has flaws planted in it, and a correct one that polls.
 
 use std::fs;
 
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{can_run_containers, source_file};
 use crate::harness::{Run, Sandbox, ShutdownOperator, has_tools};
 
-/// Replays one trial on the operator with the flaw of that trial's kind, and returns the one finding.
+/// Plants the flaw that the trial's ID begins with, replays that one trial, and returns its single finding.
 fn finding_of(id: &str) -> Option<Value> {
     if !can_run_containers() || !has_tools("the planted flaws", &["patch"], &[]) {
         return None;
@@ -57,7 +57,8 @@ fn a_missed_deletion_shows_a_missing_finalizer() {
     assert_eq!(finding["output"].as_array().unwrap().last().unwrap(), r#"shutdown.example.com "worker-0" deleted"#);
 }
 
-/// It has two replicas that elect a leader and serve a webhook, which the test calls right after each write.
+/// The operator has two replicas, which elect a leader and serve a webhook. Each write of the script `hold-and-release`
+/// goes through that webhook.
 #[test]
 fn a_sound_operator_that_polls_passes_every_trial_on_two_clusters() {
     if !can_run_containers() {

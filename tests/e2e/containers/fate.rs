@@ -1,4 +1,4 @@
-//! Nothing of a container outlasts its host or its emulator.
+//! No process or namespace of a container is left once its host is off or the emulator has ended.
 
 use std::fs;
 
@@ -34,7 +34,7 @@ async fn until_it_runs(sandbox: &Sandbox) -> Vec<String> {
     .await
 }
 
-/// A namespace lives for as long as a process is in it or has it open.
+/// A Linux namespace exists for as long as a process is in it or has a descriptor for it, so both are checked.
 async fn until_nothing_is_left(sandbox: &Sandbox, namespaces: &[String]) {
     eventually("the container's processes and namespaces are gone", async || {
         ensure!(container_processes(sandbox).is_empty(), "a process is left");

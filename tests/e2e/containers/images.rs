@@ -18,7 +18,8 @@ use super::{can_run_containers, start, until_container};
 use crate::harness::{Run, Sandbox, TestCluster, scenarios, until};
 
 const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
-/// It writes to a folder that the image gives its user, and finds a token and a hard link that were put behind an absolute symlink of the image.
+/// The image's entrypoint. It writes to a folder that the image's user owns. It then looks in `/run` for the service
+/// account's token and for a hard link, which were both placed through the image's absolute symlink `/var/run`.
 const SCRIPT: &str = "echo $GREETING $0 in $PWD >/own/new; read -r line </own/new; echo $line; test -s /run/secrets/*/*/token -a ! -e /usr/bin/env -a /run/linked -ef /run/keep";
 
 scenarios! {
@@ -128,7 +129,7 @@ async fn a_docker_archive_does_too(cluster: &TestCluster, image: &Image) {
         [("manifest.json", manifest), ("config.json", image.config.clone()), ("layer.tar", image.layer.clone())];
     let path = cluster.file("docker.tar");
     fs::write(&path, archive(files.map(|(name, content)| (name.to_owned(), content))).into_inner().unwrap()).unwrap();
-    // So that it is unpacked anew.
+    // The OCI archive holds the same image. Unbinding it makes sure that the Docker archive is really unpacked.
     cluster.fauxmetal("image unbind oci");
     bind_and_run(cluster, "docker", "docker", Some(&path)).await;
 }
@@ -140,7 +141,7 @@ async fn an_image_from_an_earlier_release_runs_and_is_unpacked_afresh_when_bound
     let images = cluster.home().join("clusters/fauxmetal/containers/images");
     let listing = || Vec::from_iter(BTreeSet::from_iter(images.read_dir().unwrap().map(|it| it.unwrap().path())));
     let [root, record]: [PathBuf; 2] = listing().try_into().unwrap();
-    // That release named the folder by the digest alone, and kept no record of the owners.
+    // Earlier releases named an image's folder by its digest alone, and kept no record of its files' owners.
     let (id, old_id) = (root.file_name().unwrap().to_str().unwrap(), digest(&image.config).replace("sha256:", ""));
     fs::rename(&root, images.join(&old_id)).unwrap();
     fs::remove_file(&record).unwrap();

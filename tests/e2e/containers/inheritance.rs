@@ -36,7 +36,8 @@ scenarios! {
     kubectl_keeps_the_callers_descriptors(&cluster);
 }
 
-/// The caller has a locked file as descriptor 9, a variable, a private umask, and signals that are ignored or blocked.
+/// Runs a command from a shell with state that a child could inherit: a locked file as descriptor 9, a variable, the
+/// umask 077, an ignored signal and a blocked one.
 fn run_untidily(sandbox: &Sandbox, command: &str) -> String {
     let caller = "exec 9<\"$0\"; flock 9; umask 077; exec env --ignore-signal=HUP --block-signal=USR2 CALLER=yes";
     Run::of(sandbox.command("sh -c").arg(format!("{caller} {command}")).arg(sandbox.file("held"))).success()
@@ -88,7 +89,9 @@ async fn a_command_has_its_containers_privileges(cluster: &TestCluster) {
     cluster.kubectl("delete pod probed");
 }
 
-/// The loader of every program that has these variables writes a trace. The folder is on both sides of the container.
+/// With `LD_DEBUG` and `LD_DEBUG_OUTPUT` set, the dynamic loader writes a trace file for each program that starts. The
+/// trace folder has the same path inside and outside the container, so a file in the outer one would show that a
+/// program outside the container had the variables.
 async fn variables_reach_only_the_containers_programs(cluster: &TestCluster) {
     let (traces, secret) = (cluster.file("traces"), uuid::Uuid::new_v4().to_string());
     fs::create_dir(&traces).unwrap();
@@ -117,7 +120,7 @@ async fn variables_reach_only_the_containers_programs(cluster: &TestCluster) {
     assert_eq!(shown, None);
 }
 
-/// The kernel would take the byte for the end of the value.
+/// The kernel would treat the NUL byte as the end of the value.
 async fn a_nul_in_a_variable_is_refused(cluster: &TestCluster) {
     let container = json!({"env": [{"name": "TEXT", "value": "a\0b"}]});
     start(cluster, "nul", "", container, json!({"restartPolicy": "Never"})).await;

@@ -212,7 +212,7 @@ async fn probes_decide_readiness_and_restarts(cluster: &TestCluster) {
     cluster.run("kubectl delete pod web").success();
 }
 
-/// etcd is at hand, and serves gRPC's health protocol.
+/// The container runs etcd, because that program is already installed and serves gRPC's health protocol.
 async fn grpc_probes_and_port_forward_reach_the_container(cluster: &TestCluster) {
     cluster.fauxmetal(&format!("image bind etcd '{}'", Sandbox::control_plane().join("etcd").display()));
     let urls = ["listen", "advertise"].map(|flag| format!("--{flag}-client-urls=http://0.0.0.0:2379"));

@@ -16,7 +16,8 @@ fn the_example_passes_under_exec_without_root() {
     if !can_run_containers() {
         return;
     }
-    // Root becomes a user who has no capability, and can still read this checkout.
+    // If the tests run as root, a user namespace maps root to an ordinary user. That user has no capabilities, but can
+    // still read this checkout.
     let as_user = if rustix::process::geteuid().is_root() { "unshare --map-user 1000 --map-group 1000" } else { "" };
     let example = source_file("examples/operator");
     let flags = format!("--masters 0 --spare-hosts 0 --image 'controller={example}/manager.py'");
@@ -103,7 +104,7 @@ async fn draining_the_leader_hands_over(cluster: &TestCluster) {
         ))
         .success();
     cluster.oc(&format!("adm drain {node} --skip-wait-for-delete-timeout 1"));
-    // Only its handler of SIGTERM ends it with 0.
+    // `Succeeded` shows that the operator received SIGTERM, since only its handler for that signal exits with 0.
     until_it_prints(
         cluster,
         &format!("kubectl -n {NAMESPACE} get pod {leader} -o jsonpath={{.status.phase}}"),

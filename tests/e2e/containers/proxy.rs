@@ -44,7 +44,8 @@ scenarios! {
     without_a_quorum_pods_lose_the_api_server_and_the_user_does_not(&cluster).await;
 }
 
-/// Starts `client`, which has a second container, and `one` and `two`, which share their Node's address.
+/// Starts three pods: `client`, which has two containers, and `one` and `two`, which use `hostNetwork` on the same Node
+/// and so have the same address.
 async fn start_clients(cluster: &TestCluster) {
     cluster.kubectl("create serviceaccount operator");
     cluster.kubectl(&format!(
@@ -86,7 +87,7 @@ async fn data(cluster: &TestCluster) -> Value {
 /// Watches the ConfigMap `map` from a pod, and returns once the first event has come.
 async fn watch(cluster: &TestCluster, pod: &str, options: &str) -> Running {
     let script = curl(&format!("{options} '{CORE}/configmaps?watch=1&fieldSelector=metadata.name=map'"));
-    // The events of protobuf are not text.
+    // A watch in protobuf is binary, so `tr` keeps only the printable characters.
     let watch =
         Running::start(&mut cluster.command(&in_pod(pod, &format!("{script} | stdbuf -o0 tr -cd '[:print:]'"))));
     until_it_shows(&watch, "ADDED").await;
@@ -250,7 +251,8 @@ fn trace(cluster: &TestCluster) -> Value {
     control(cluster, "http://proxy/trace/0")
 }
 
-/// Arms an action for a request of `client` that changes these fields of the ConfigMap `map`.
+/// Tells the proxy to carry out `action` at the `occurrence`-th request of the pod `client` that has this verb and
+/// changes these fields of the ConfigMap `map`.
 fn arm(cluster: &TestCluster, action: Value, verb: &str, fields: &[&str], occurrence: usize) {
     let trigger = json!({
         "pod": format!("{NAMESPACE}/client"), "verb": verb, "resource": {"plural": "configmaps"},
@@ -275,7 +277,7 @@ async fn a_trace_says_what_each_write_changed(cluster: &TestCluster) {
         patching(json!({"metadata": {"finalizers": null}})).replace("/map", "/held"),
     ];
     inside(cluster, "client", &calls.iter().map(|call| curl(&format!("-o /dev/null {call}"))).join("; "));
-    // This kubectl sends protobuf.
+    // kubectl sends this request's body as protobuf, which the proxy must decode too.
     kubectl_in_pod(cluster, "creator", "create configmap made", Value::Null).await;
 
     let requests = trace(cluster)["requests"].take();
@@ -339,7 +341,7 @@ async fn a_watch_is_held_from_the_write_on(cluster: &TestCluster) {
 
 async fn a_watch_expires_in_place_of_its_event(cluster: &TestCluster) {
     for (options, value) in [("", "json"), (PROTOBUF, "protobuf")] {
-        // The watches of earlier scenarios are ended, so that only this one can fire the trigger.
+        // A short outage ends the watches of earlier scenarios, so that only the new watch can fire the trigger.
         cluster.fauxmetal("fault add api-outage pod/all");
         cluster.fauxmetal("fault clear --all");
         let watch = watch(cluster, "client", options).await;

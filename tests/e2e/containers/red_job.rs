@@ -39,7 +39,7 @@ fn program(sandbox: &Sandbox, name: &str, script: &str) -> PathBuf {
     path
 }
 
-/// A program that ends as one in Go does, with a stack that is longer than a screen.
+/// Writes a program that exits like a Go program that panics, with a stack trace that is longer than a screen.
 fn panicking(sandbox: &Sandbox) -> PathBuf {
     let stack = r"for i in $(seq 40); do printf 'main.setUp()\n\t/src/main.go:12 +0x1d\n'; done";
     program(sandbox, "manager", &format!("echo starting manager; echo '{PANIC}'; {stack}; exit 2"))
@@ -72,7 +72,7 @@ fn ends_exec_with_its_panic_on_the_screen_and_in_the_artifacts(sandbox: &Sandbox
 
     let [latest, previous] = logs(sandbox, "out");
     assert!(latest.is_some() && previous.unwrap().starts_with(&format!("starting manager\n{PANIC}\nmain.setUp()\n")));
-    // The kept cluster is a whole one, which `up` does not create afresh.
+    // The cluster that `exec` kept is complete, so `up` starts it with its objects and does not create a new one.
     sandbox.run("fauxmetal up").success();
     sandbox.run("fauxmetal kubectl get namespace hold-operator-system").success();
 }
@@ -80,7 +80,7 @@ fn ends_exec_with_its_panic_on_the_screen_and_in_the_artifacts(sandbox: &Sandbox
 fn the_guide_for_ci_finds_the_panic_in_the_zip(sandbox: &Sandbox) {
     let (_, section) = include_str!("../../../docs/guides/ci.md").split_once("\n## When the job is red\n").unwrap();
     let section = section.split("\n## ").next().unwrap();
-    // The reader's machine has the zip, and no cluster.
+    // A fresh sandbox plays the computer of someone who follows the guide: it has the zip, and no cluster.
     let reader = Sandbox::new();
     zip_folder(&sandbox.file("out"), "", &reader.file("fauxmetal.zip"));
     let mut shell = reader.command("bash -euo pipefail -c");

@@ -31,7 +31,8 @@ scenarios! {
     a_file_needs_its_programs(&cluster).await;
 }
 
-/// The pod may never be restarted, so it would fail if its container counted as lost.
+/// The pod has `restartPolicy: Never`, so it would end as `Failed` if the kubelet took a restore for the loss of its
+/// container.
 async fn start_with_volumes(cluster: &TestCluster) {
     let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}});
     cluster.apply(

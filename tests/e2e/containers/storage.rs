@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 use super::{IDLE, SHELL, can_run_containers, inside, start, until_container, until_it_prints, until_ready};
 use crate::harness::{TestCluster, eventually, gone, scenarios, until};
 
-/// Each has a claim of its name.
+/// The names of the volumes that the test creates itself, one of each type. Each has a claim of the same name.
 const HAND_MADE: [&str; 5] = ["host-path", "local", "nfs", "iscsi", "csi"];
 
 scenarios! {
@@ -111,7 +111,7 @@ async fn data_outlasts_its_pod_on_its_node_or_everywhere(cluster: &TestCluster) 
     );
     assert_eq!(run(cluster, "worker-1", "echo $(cat */file)", &volumes).await, "csi inline iscsi nfs\n");
 
-    // A path cannot lead above its server's root.
+    // `..` cannot lead above the NFS server's root, so this path is the same as `/exports`.
     let whole = json!({"name": "all", "nfs": {"server": "nfs.example.com", "path": "/../exports", "readOnly": true}});
     let log = run(cluster, "worker-1", "cat all/*/file; ! touch all/new 2>&-", &[whole]).await;
     assert_eq!(log, "nfs\ninline\n");
@@ -138,7 +138,8 @@ async fn a_volume_that_nothing_could_fill_holds_its_pod(cluster: &TestCluster) {
     cluster.kubectl("delete pod held");
 }
 
-/// The controller manager removes the path of a released volume if that has `/tmp/` in it.
+/// The real controller manager reclaims a released hostPath volume by deleting its path, if that contains `/tmp/`. It
+/// must not delete a folder of the computer that runs the cluster.
 async fn reclaiming_a_host_path_leaves_this_machine_alone(cluster: &TestCluster) {
     let folder = cluster.file("tmp/mine");
     fs::create_dir_all(&folder).unwrap();
@@ -154,7 +155,7 @@ async fn reclaiming_a_host_path_leaves_this_machine_alone(cluster: &TestCluster)
     assert_eq!(fs::read_to_string(folder.join("file")).unwrap(), "mine");
 }
 
-/// That is where a cluster of the first releases has the data of a hand-made volume.
+/// The first releases kept the data of a user-created volume in the folder of the pod that mounted it.
 async fn data_among_a_pods_own_files_moves_into_its_volume(cluster: &TestCluster) {
     start_with(cluster, "old", "worker-0", IDLE, &[claimed("nfs")], "Always").await;
     until_ready(cluster, "old").await;
@@ -206,7 +207,8 @@ async fn a_wiped_host_loses_its_files_and_no_other_does(cluster: &TestCluster) {
     cluster.scale("worker", 1).await;
     until_removed(cluster, "worker-1.data").await;
 
-    // This disk's host was wiped just before the emulator ended. The other host is only off.
+    // The new folder imitates the disk of a host that was wiped just before the emulator ended, so it must be removed.
+    // `worker-0` is only powered off, so its disk must stay.
     cluster.fauxmetal("fault add power-loss host/worker-0");
     cluster.kill("emulator").await;
     fs::create_dir_all(runtime_folder(cluster).join(format!("disks/{:032x}/left.data", 1))).unwrap();

@@ -50,7 +50,7 @@ fn numbers(last: usize, width: usize) -> String {
     (1..=last).map(|number| format!("{number:width$}\n")).collect()
 }
 
-/// Follows a pod that prints `waiting`, and runs its script once [`release`] is called.
+/// Starts a pod and follows its log. The pod prints `waiting`, and runs `script` once [`release`] is called.
 async fn follow(cluster: &TestCluster, pod: &str, script: &str) -> Running {
     let script = format!("mkfifo /tmp/go; echo waiting; read </tmp/go; {script}");
     start(cluster, pod, &script, json!({}), json!({"restartPolicy": "Never"})).await;
@@ -100,7 +100,7 @@ fn exec_passes_all_input_and_output(cluster: &TestCluster) {
     assert_same(&echoed.success(), &text);
 
     let on_terminal = cluster.run("script -qec 'kubectl exec -it app -- seq 200000' /dev/null").success();
-    // The terminal may echo the end of `script`'s input.
+    // The terminal may echo the end-of-file character that `script` sends, so only digits and newlines are compared.
     let digits: String = on_terminal.chars().filter(|it| it.is_ascii_digit() || *it == '\n').collect();
     assert_same(&digits, &text);
 }
@@ -221,6 +221,6 @@ async fn pythons_client_execs_and_forwards_ports(cluster: &TestCluster) {
         },
     });
     assert_eq!(seen, expected);
-    // The client has closed the connection to end this command's input.
+    // The Python client ended the input of its upload by closing the connection. All of the input must have arrived.
     until_it_prints(cluster, "kubectl exec app -- cat /tmp/uploaded", "1000000\n").await;
 }

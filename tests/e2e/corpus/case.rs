@@ -1,4 +1,4 @@
-//! The format of a case, and the objects that it stands for.
+//! The YAML format of a case, and the Kubernetes objects that are built from it.
 
 use std::{collections::BTreeMap, fmt, fs, path::Path};
 
@@ -12,10 +12,10 @@ use super::{corpus_folder, image};
 pub const POD: &str = "demo";
 pub const MAIN_CONTAINER: &str = "main";
 
-/// One pod, what is done to it, and when it is over.
+/// One test case: a pod, the steps to run on it, and the condition that ends the case.
 ///
-/// Any container may have a `script` in place of its `command`, and one of [`image`]'s short names as its `image`.
-/// Each gets the pod's emptyDir `/shared`.
+/// Any container may have a `script` in place of its `command`, and one of [`image`]'s short names as its `image`. Each
+/// container mounts the pod's emptyDir at `/shared`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Case {
@@ -44,19 +44,21 @@ pub struct Case {
     pub objects: Vec<Value>,
     #[serde(default)]
     pub steps: Vec<Step>,
-    /// The outcome is read while this holds.
+    /// After the steps, the case waits for this condition, and reads the outcome while the condition is true.
     #[serde(default)]
     pub until: Condition,
-    /// The case waits for a timer of the real kubelet, and costs little meanwhile.
+    /// Whether the case spends most of its time waiting for a timer of the real kubelet. Such a case needs little CPU,
+    /// so it runs alongside all the others.
     #[serde(default)]
     pub slow: bool,
-    /// JSON pointers to the parts of the outcome that depend on timing even under a real kubelet. A comment says why.
+    /// JSON pointers to the parts of the outcome that are not compared, since they depend on timing even under a real
+    /// kubelet. A comment in the case's YAML says why.
     #[serde(default)]
     pub ignore: Vec<String>,
     pub differs: Option<Difference>,
 }
 
-/// Where a stub must not do as the VM does.
+/// An intended difference between a case's outcome on a stub and on a VM.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Difference {
@@ -70,11 +72,11 @@ pub struct Difference {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub enum Step {
     Wait(Condition),
-    /// Waits likewise, and adds the pod's status at that moment to the outcome.
+    /// Waits for the condition, and adds the pod's status at that moment to the outcome.
     Note(Condition),
-    /// Runs a script in the main container, and adds what it gives to the outcome.
+    /// Runs a script in the main container, and adds its output and exit code to the outcome.
     Exec(String),
-    /// Runs kubectl with this on its stdin, and adds what it gives to the outcome.
+    /// Runs kubectl with `input` on its stdin, and adds its output and exit code to the outcome.
     Kubectl {
         args: String,
         #[serde(default)]
@@ -164,7 +166,7 @@ pub fn complete_container(sketch: &Value) -> Value {
     let mut container = sketch.clone();
     container["image"] = image::full_name(sketch["image"].as_str().unwrap_or(image::PLAIN)).into();
     if let Some(Value::String(script)) = container.as_object_mut().unwrap().remove("script") {
-        // The kubelet would take `$(…)` and `$$` for its own.
+        // The kubelet expands `$(…)` and `$$` in a command, so each `$` is escaped to reach the shell unchanged.
         container["command"] = json!(shell_command(&script.replace('$', "$$")));
     }
     push(&mut container["volumeMounts"], json!({"name": "shared", "mountPath": "/shared"}));

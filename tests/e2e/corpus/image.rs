@@ -17,7 +17,7 @@ const APP: u64 = 1000;
 const PASSWD: &str = "root:x:0:0:root:/root:/bin/sh\napp:x:1000:1000:app:/home/app:/bin/sh\n";
 const GROUP: &str = "root:x:0:\naudio:x:29:app\nvideo:x:44:app\nstaff:x:50:\napp:x:1000:\n";
 
-/// Each image's short name, and its configuration but for `PATH`.
+/// Each image's short name and its configuration. `PATH` is added later.
 fn configurations() -> [(&'static str, Value); 7] {
     let entrypoint = json!({
         "Entrypoint": ["echo", "entrypoint"],
@@ -48,7 +48,8 @@ pub struct Busybox {
 }
 
 impl Busybox {
-    /// Without a static busybox the test is skipped.
+    /// Reads the installed busybox. If there is no statically linked one, reports the test as skipped and returns
+    /// `None`.
     pub fn of_this_machine() -> Option<Self> {
         let is_dynamic = || Run::of(Command::new("ldd").arg(BUSYBOX)).code == Some(0);
         let Some(program) = fs::read(BUSYBOX).ok().filter(|_| !is_dynamic()) else {
@@ -107,7 +108,7 @@ impl Busybox {
     }
 }
 
-/// The owner is both the user and the group.
+/// Makes a tar header, with `owner` as both the user ID and the group ID.
 fn header(type_: EntryType, mode: u32, owner: u64, size: usize) -> tar::Header {
     let mut header = tar::Header::new_gnu();
     header.set_entry_type(type_);

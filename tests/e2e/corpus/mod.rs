@@ -1,7 +1,7 @@
 //! Compares pods on a stub with the same pods under a real kubelet.
 //!
-//! Each case in `tests/corpus/TOPIC.yaml` is a small pod that reports what it sees. `TOPIC.golden.yaml` has what came of
-//! it on a VM, and both kinds of Node are held to that.
+//! Each case in `tests/corpus/TOPIC.yaml` is a small pod that reports what it sees. `TOPIC.golden.yaml` records each
+//! case's outcome on a VM, and the outcomes on both kinds of Node must match that record.
 
 mod case;
 mod golden;
@@ -33,7 +33,8 @@ use crate::{containers::can_run_containers, harness::is_soak};
 /// At least this many cases must give the same outcome on both kinds of Node, with no stated difference.
 const LEAST_AGREEING: usize = 120;
 const CASES_AT_ONCE_ON_A_NODE: usize = 3;
-/// Without KVM a case costs a VM about eight seconds of a core, so only a soak run compares them all there.
+/// On VMs, only one case in this many is compared, since without KVM each takes about eight seconds of CPU time. A soak
+/// run (`FAUXMETAL_TEST_SOAK`) compares them all.
 const SAMPLE_STEP: usize = 8;
 
 #[tokio::test]
@@ -72,11 +73,12 @@ async fn run_corpus(backend: Backend, purpose: Purpose) {
     assert!(!chosen.is_empty(), "FAUXMETAL_TEST_CASES names no topic and no case");
 
     let rig = Rig::up(backend, &busybox).await;
-    // A slow case mostly waits for one of the kubelet's timers, so it takes no place from the others.
+    // A slow case mostly waits for one of the kubelet's timers. So all slow cases start at once, and do not count
+    // towards `CASES_AT_ONCE_ON_A_NODE`.
     let (slow, quick): (Vec<&Case>, Vec<&Case>) = chosen.iter().partition(|case| case.slow);
     let slow = slow.into_iter().zip(rig.nodes.iter().cycle());
     let slow = join_all(slow.map(|(case, node)| try_case(&rig, node, case, purpose, &all)));
-    // Each Node takes the next case as soon as it has a free place.
+    // Each Node takes the next quick case as soon as it runs fewer than `CASES_AT_ONCE_ON_A_NODE`.
     let queue = RefCell::new(quick.into_iter());
     let quick = stream::select_all(rig.nodes.iter().map(|node| {
         let cases = iter::from_fn(|| queue.borrow_mut().next()).zip(iter::repeat(node));
@@ -93,7 +95,7 @@ async fn run_corpus(backend: Backend, purpose: Purpose) {
     assert!(agreeing >= LEAST_AGREEING, "only {agreeing} cases have no stated difference");
 }
 
-/// Gives the report of a case that fails.
+/// Runs one case. Returns a description of the failure, or `None` if the case passes.
 async fn try_case(rig: &Rig, node: &Node, case: &Case, purpose: Purpose, all: &[Case]) -> Option<String> {
     let started = Instant::now();
     let verdict = match purpose {

@@ -38,7 +38,7 @@ impl Noise {
         }
     }
 
-    /// Whether a message tells of a busy Node, and not of the pod.
+    /// Whether a message is caused by load on the Node, and so says nothing about the pod.
     pub fn comes_from_load(&self, message: &str) -> bool {
         self.from_load.iter().any(|pattern| pattern.is_match(message))
     }
@@ -83,7 +83,8 @@ impl Noise {
     }
 }
 
-/// What stands for each value that the cluster chose. A wrong address or UID has no entry, and so shows.
+/// Maps each value that the cluster chose, such as a UID or an address, to a fixed placeholder. A wrong address or UID
+/// has no entry, so it stays in the outcome and fails the comparison.
 pub struct Names(BTreeMap<String, String>);
 
 impl Names {
@@ -97,7 +98,7 @@ impl Names {
             let address = service.spec.as_ref().and_then(|spec| spec.cluster_ip.as_ref());
             names.add_address(address, &format!("service {}", service.name_any()));
         }
-        // The Node comes last, since a pod with `hostNetwork` has the Node's address.
+        // A pod with `hostNetwork` has the Node's address. The Node is added last, so that its placeholder wins.
         let status = node.status.clone().unwrap_or_default();
         let internal = status.addresses.iter().flatten().find(|address| address.type_ == "InternalIP");
         names.add_address(internal.map(|it| &it.address), "node");
@@ -118,7 +119,7 @@ impl Names {
     }
 }
 
-/// Reads a quantity as a kubelet writes it.
+/// Parses a quantity as a kubelet writes it, and returns it in thousandths of a core or of a byte.
 fn thousandths(quantity: &str) -> u64 {
     let units = [("m", 1), ("Ki", 1000 << 10), ("Mi", 1000 << 20), ("Gi", 1000 << 30), ("", 1000_u64)];
     units.iter().find_map(|(unit, size)| Some(quantity.strip_suffix(unit)?.parse::<u64>().ok()? * size)).unwrap()

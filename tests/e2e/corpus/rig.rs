@@ -9,7 +9,8 @@ use kube::api::ListParams;
 use super::{image::Busybox, normalise::Noise};
 use crate::harness::{TestCluster, eventually};
 
-/// Without KVM, two guests with one processor each do far more than one with two, whose processors wait for each other.
+/// Without KVM, two VMs with one processor each are much faster than one VM with two processors, since the emulated
+/// processors of one VM wait for each other.
 const NODES: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,7 +27,7 @@ pub struct Rig {
     pub noise: Noise,
     /// How long a case may take to reach its end.
     pub case_timeout: Duration,
-    /// The pause between two looks at a pod. Each look at a log costs an emulated processor dearly.
+    /// The pause between two polls of a pod. On a VM without KVM, each read of a log takes much CPU time.
     pub pause: Duration,
 }
 

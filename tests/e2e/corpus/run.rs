@@ -224,7 +224,8 @@ impl CaseRun<'_> {
         let mut logs = BTreeMap::new();
         for container in container_statuses(pod).filter(|it| has_log(it)) {
             logs.insert(container.name.clone(), self.log(&container.name, false).await);
-            // A kubelet keeps one dead container of each name, so the previous log goes when the present run ends.
+            // The previous log is read only while the container runs. A kubelet keeps just one dead container of each
+            // name, so it removes that log when the current run ends.
             if container.restart_count > 0 && container.state.iter().any(|state| state.running.is_some()) {
                 logs.insert(format!("{} (previous)", container.name), self.log(&container.name, true).await);
             }
@@ -232,7 +233,7 @@ impl CaseRun<'_> {
         logs
     }
 
-    /// A refusal takes the log's place, since it is part of what a user sees.
+    /// Returns the log, or the error if the request fails, since that error is part of what a user sees.
     async fn log(&self, container: &str, previous: bool) -> String {
         let which = LogParams { container: Some(container.to_owned()), previous, ..LogParams::default() };
         self.api::<Pod>().logs(POD, &which).await.unwrap_or_else(|error| format!("no log: {error}"))
@@ -247,7 +248,7 @@ impl CaseRun<'_> {
         Ok(self.api::<Pod>().get(POD).await?)
     }
 
-    /// The namespace stays, since removing one takes a request for every kind.
+    /// Removes the case's pods but leaves its namespace, since deleting a namespace costs a request for every kind.
     async fn remove_pods(&self) -> Result<()> {
         let pods = self.api::<Pod>();
         pods.patch(POD, &Default::default(), &Patch::Merge(json!({"metadata": {"finalizers": null}}))).await?;

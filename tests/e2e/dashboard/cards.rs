@@ -88,7 +88,8 @@ pub async fn a_card_says_each_sentence_once(cluster: &TestCluster, browser: &Bro
     assert_eq!(card.matches("(kubelet-down) is in force").count(), 1, "{card}");
 }
 
-/// The pool has been behind, and the host provisioned, for a while before they are paused.
+/// The pool starts its update, and the host is provisioned, a while before they are paused. The age beside "paused"
+/// must count from the pause, and not from those earlier changes.
 pub async fn an_age_is_that_of_the_words_beside_it(cluster: &TestCluster, browser: Browser) {
     let metadata = json!({"name": "99-worker", "labels": {keys::CONFIG_ROLE: "worker"}});
     let spec = json!({"kernelArguments": ["nosmt"]});

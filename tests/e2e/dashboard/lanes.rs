@@ -1,4 +1,5 @@
-//! The lanes give each step its own time, and the cause that lasted longest.
+//! The dashboard's timeline has a lane for each Machine. A lane shows how long each step took, and the cause that
+//! blocked the step for longest.
 
 use anyhow::ensure;
 use jiff::{SignedDuration, Timestamp};

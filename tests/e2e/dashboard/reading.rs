@@ -8,14 +8,15 @@ use serde_json::json;
 
 use crate::harness::{Browser, TestCluster, WIDTHS, eventually, until};
 
-/// Only its end would tell it from its siblings.
+/// A Machine name whose siblings would differ from it only at the end, so the page must not cut the end off.
 const LONG_NAME: &str = "ostest-7kq2x-worker-rack-12-gpu-nodes-of-the-east-wing-b2x9k";
 
 fn lane(machine: &str) -> String {
     format!("[...document.querySelectorAll('.lane')].find((it) => it.querySelector('.label').innerText == '{machine}')")
 }
 
-/// Types a filter, and waits for the cards and rows. The server filters those, so they come later than the lanes.
+/// Types a filter, and waits for the cards and table rows to be updated. The server filters those, so they change later
+/// than the timeline's lanes, which the page filters itself.
 pub async fn filter_by(browser: &Browser, filter: &str) {
     browser.fill("#filter", filter).await;
     browser.until_shown("#attention[aria-busy=false]", &[]).await;
@@ -77,7 +78,8 @@ pub async fn the_last_page_keeps_the_focus_on_its_button(browser: &Browser) {
     browser.click("#turn-Newer").await;
 }
 
-/// They are older than the crowd, and their lanes are on the first page all the same.
+/// The four Machines that are down are older than the 55 of the set `crowd`. Their lanes must still be on the first
+/// page.
 pub async fn machines_that_are_down_for_different_causes_stay_apart(cluster: &TestCluster, browser: &Browser) {
     for (number, fault) in ["kubelet-down", "kubelet-down", "kubelet-down", "power-loss"].into_iter().enumerate() {
         let host = cluster.lone_machine(&format!("down-{number}")).await;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{TestCluster, eventually};
 
-/// The first thing that an answer of `why -o json` waits for, followed to its end.
+/// Takes the first waiting step in an answer of `why -o json`, and returns the last link in its chain of causes.
 pub fn root_cause(answer: &Value) -> &Value {
     let wait = answer["steps"].as_array().unwrap().iter().find(|step| step["state"] == "waiting");
     let causes = std::iter::successors(wait, |reason| Some(&reason["cause"]).filter(|cause| !cause.is_null()));
@@ -32,12 +32,13 @@ impl TestCluster {
         .await
     }
 
-    /// Has the real `oc adm inspect` gather each of these into one new folder.
+    /// Runs the real `oc adm inspect` once for each entry of `resources`, into one new folder, and returns that folder.
     #[track_caller]
     pub fn inspect(&self, folder: &str, resources: &[&str]) -> PathBuf {
         let folder = self.file(folder);
         for (place, resources) in resources.iter().enumerate() {
-            // It ends with 1 for each of OpenShift's kinds that a cluster lacks, such as builds, and gathers the rest.
+            // The exit code is ignored. `oc` exits with 1 if the cluster lacks one of OpenShift's kinds, such as
+            // builds, but still gathers the rest.
             let run = self.run(&format!("oc adm inspect --dest-dir '{}/{place}' {resources}", folder.display()));
             assert!(run.stdout.contains("Wrote inspect data"), "{run:?}");
         }

@@ -85,7 +85,8 @@ fn kubeconfig(sandbox: &Sandbox, address: Ipv4Addr, token: &str) -> String {
     config.to_string()
 }
 
-/// With an address of its own, the API server can use a fixed port, which no other test can take first.
+/// Returns a loopback address that no other test uses. On it, the API server can listen on a fixed port without another
+/// test taking that port first.
 fn unshared_loopback_address() -> Ipv4Addr {
     static NEXT: AtomicU8 = AtomicU8::new(1);
     let [_, _, high, low] = process::id().to_be_bytes();

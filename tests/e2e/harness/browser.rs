@@ -91,9 +91,11 @@ impl Browser {
         self.post::<Value>("/goog/cdp/execute", command).await.unwrap();
     }
 
-    /// As a user does, which a script's click is not.
+    /// Clicks through WebDriver. Unlike `click()` in a script, that acts as a user's mouse does, and so moves the
+    /// focus.
     pub async fn click(&self, selector: &str) {
-        // The driver would take an element below the sticky header for one that is in sight.
+        // The element is scrolled to the centre first, since the driver would not notice that the sticky header covers
+        // it.
         self.run::<()>("document.querySelector(arguments[0]).scrollIntoView({block: 'center'})", &[selector]).await;
         let found: Value = self.post("/element", json!({"using": "css selector", "value": selector})).await.unwrap();
         let id = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
@@ -112,7 +114,8 @@ impl Browser {
         self.post("/execute/sync", json!({"script": script, "args": arguments})).await.unwrap()
     }
 
-    /// What the console has had since the last call: exceptions, failed requests and breaches of the policy.
+    /// Returns the console's errors since the last call: exceptions, failed requests and violations of the Content
+    /// Security Policy.
     pub async fn errors(&self) -> Vec<Value> {
         self.post("/se/log", json!({"type": "browser"})).await.unwrap()
     }

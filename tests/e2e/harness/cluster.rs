@@ -165,7 +165,8 @@ impl TestCluster {
         .await;
     }
 
-    /// A process holds a lock on its pid file. Asking `status` would read the whole cluster.
+    /// Tests the lock that a running process holds on its pid file. That is cheaper than `status`, which reads the
+    /// whole cluster.
     fn is_running(&self, process: &str) -> bool {
         fs::File::open(self.pid_file(process)).unwrap().try_lock_shared().is_err()
     }

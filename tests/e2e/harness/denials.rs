@@ -26,7 +26,8 @@ impl TestCluster {
     }
 }
 
-/// One policy, whose parameter lists what it denies. A parameter takes effect much sooner than a new policy.
+/// A `ValidatingAdmissionPolicy` that denies the writes listed in its parameter, a ConfigMap. A change to the parameter
+/// takes effect much sooner than a new policy would.
 pub struct Denials<'a> {
     cluster: &'a TestCluster,
     changes: AtomicUsize,
@@ -87,7 +88,8 @@ impl<'a> Denials<'a> {
         self.change(denied.into_keys().map(|key| (key, Value::Null)).collect()).await;
     }
 
-    /// Each change also denies a ConfigMap of a new name, and a dry run of creating that tells when it is in force.
+    /// Patches the list of denied writes, and waits until the change is in force. To tell when that is, the same patch
+    /// denies creating a ConfigMap with a new name, and a dry run of that creation is repeated until it is denied.
     async fn change(&self, mut keys: serde_json::Map<String, Value>) {
         let probe = format!("probe-{}", self.changes.fetch_add(1, Ordering::Relaxed));
         keys.insert(format!("CREATE.configmaps..{probe}_"), json!(""));
@@ -102,7 +104,8 @@ impl<'a> Denials<'a> {
         .await;
     }
 
-    /// The refusals that the emulator has published, each with the time of that as `published`.
+    /// Returns the refusals that the emulator has published as ConfigMaps. Each gets the field `published`, with the
+    /// creation time of its ConfigMap.
     pub async fn published(&self) -> Vec<Value> {
         let maps = self.cluster.all::<ConfigMap>().list(&ListParams::default().labels("fauxmetal.test/refusal")).await;
         let read = |map: ConfigMap| {

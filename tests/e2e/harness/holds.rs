@@ -92,7 +92,8 @@ impl Held {
                 match hold {
                     Hold::BudgetOnDeadNode => {
                         patch(&hosts, &host, json!({"spec": {"online": false}})).await;
-                        // The API server lets an unready pod go for as long as its budget still counts it as healthy.
+                        // Wait until the budget has noticed that the pod is unready. While the budget still counts the
+                        // pod as healthy, the API server would allow its eviction.
                         cluster.kubectl(&format!(
                             "wait pdb {name} --for=jsonpath={{.status.currentHealthy}}=0 --timeout=90s"
                         ));

@@ -1,4 +1,5 @@
-//! Dumps a live cluster, and holds that the reports on random parts of the dump invent nothing.
+//! Dumps a live cluster, and checks that reports on random subsets of the dump say nothing that the whole dump does
+//! not.
 
 use std::{
     collections::BTreeSet,
@@ -81,7 +82,7 @@ impl TestCluster {
             fs::create_dir_all(folder.join(path).parent().unwrap()).unwrap();
             fs::write(folder.join(path), text).unwrap();
         }
-        // All parts get one time, so that they tell the same ages.
+        // Every dump gets the same timestamp, so that the reports on all of them show the same ages.
         fs::write(folder.join("timestamp"), "2100-01-01 00:00:00 +0000 UTC\n").unwrap();
         folder
     }
@@ -100,7 +101,8 @@ impl TestCluster {
     }
 }
 
-/// These reasons repeat what a controller has recorded, and their cause is what is missing.
+/// Whether a reason only repeats what a controller recorded, because the objects that would give its cause are missing
+/// from the dump. The whole dump has those objects, so its report is worded differently.
 fn is_quote(reason: &Value) -> bool {
     match reason["code"].as_str() {
         Some("Dependency") => is_quote(&reason["cause"]) || reason["rootCause"]["code"] == "NotKnown",

@@ -48,7 +48,8 @@ where
                         continue;
                     }
                     Ok(watcher::Event::Init) => continue,
-                    // The pause does not grow, so that little is missed after a restart of the API server.
+                    // The watch is retried at a short, fixed interval without back-off, so that it misses little after
+                    // a restart of the API server.
                     Err(_) => {
                         tokio::time::sleep(Duration::from_millis(100)).await;
                         continue;
@@ -73,7 +74,7 @@ where
         versions.map(|seen| aspect(&seen.object)).dedup().collect()
     }
 
-    /// Waits for a version of the object that `holds`, and gives the first such.
+    /// Waits for a version of the object for which `holds` returns true, and returns the first one.
     pub async fn until(&self, name: &str, what: &str, holds: impl Fn(&Seen<K>) -> bool) -> K {
         eventually(&format!("the watch shows that {name} {what}"), async || {
             let versions = self.seen().into_iter().filter(|seen| seen.object.name_any() == name).collect_vec();

@@ -103,7 +103,7 @@ impl Running {
         self.finish_within(3 * timeout())
     }
 
-    /// Waits until it has ended, and takes it for hung after this long.
+    /// Waits until the program has ended. Fails the test if that takes longer than `limit`.
     pub fn finish_within(mut self, limit: Duration) -> Run {
         let started = Instant::now();
         let status = loop {

@@ -44,7 +44,7 @@ impl Sandbox {
         Self::with_program(&FAUXMETAL)
     }
 
-    /// Its `fauxmetal` is this program, such as an earlier release.
+    /// Makes a sandbox in which the command `fauxmetal` runs the given program, such as an earlier release.
     pub fn with_program(fauxmetal: &Path) -> Self {
         let root = TempDir::with_prefix("fauxmetal-e2e-").unwrap();
         let path = search_path(&root.path().join("bin"), fauxmetal);
@@ -57,7 +57,8 @@ impl Sandbox {
     pub fn guard(&mut self, name: &str) {
         let mut down = self.command(&format!("fauxmetal down --name {name} --when-stdin-closes"));
         down.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        // In a process group of its own, it does not get the Ctrl-C that ends the tests.
+        // The guard gets a process group of its own, so that it survives a Ctrl-C that ends the tests and can still
+        // clean up.
         self.guards.push(down.process_group(0).spawn().unwrap());
     }
 

@@ -13,16 +13,19 @@ use serde_json::{Value, json};
 
 use super::TestCluster;
 
-/// Events and Leases are written as time passes, and the API server makes the other two up when asked.
+/// The kinds that are not compared. Events and Leases change all the time, and the other two are not stored but
+/// computed for each request.
 const PASSING_KINDS: [&str; 4] = ["Event", "Lease", "ComponentStatus", "Project"];
 
-/// The objects by `KIND NAMESPACE/NAME`, without their resourceVersions or those of hosts' Secrets.
+/// The objects by `KIND NAMESPACE/NAME`. A restore changes resourceVersions, so those are left out, including the ones
+/// that a host's status records for its Secret.
 #[derive(Clone)]
 pub struct State(pub BTreeMap<String, Value>);
 
 impl State {
     pub async fn of(cluster: &TestCluster) -> Self {
-        // Projects are served only while the emulator runs, and their registration belongs to that run.
+        // The Project API is left out, and so are the objects that register it. It is served only while the emulator
+        // runs, and each run of the emulator registers it anew.
         let discovery = Discovery::new(cluster.client.clone()).exclude(&["project.openshift.io"]).run().await.unwrap();
         let kinds = discovery.groups().flat_map(|group| group.resources_by_stability());
         let kinds =
@@ -74,14 +77,14 @@ impl TestCluster {
         self.fauxmetal(&format!("snapshot restore {snapshot}"));
     }
 
-    /// Ends a scenario: judges what it has done and left, and gives the next one the saved cluster.
+    /// Ends a scenario: runs `check` on what it did, and restores the snapshot for the next scenario.
     #[track_caller]
     pub fn check_and_restore(&self, snapshot: &str) {
         self.fauxmetal("check");
         self.restore(snapshot);
     }
 
-    /// Waits until the controller manager and the scheduler are at work, by a pod that leaves nothing behind.
+    /// Waits until the controller manager and the scheduler work, by having them start a pod, which is then deleted.
     pub async fn until_controllers_work(&self) {
         let probe = json!({"apiVersion": "v1", "kind": "ReplicationController", "metadata": {"name": "probe"}, "spec": {
             "template": {"metadata": {"labels": {"app": "probe"}}, "spec": {"containers": [{"name": "main", "image": "app"}]}},

@@ -45,13 +45,14 @@ pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<
     }
 }
 
-/// A long wait asks less often, and so does a dear question, which leaves the processors to what it is waiting for.
+/// Returns the pause before the next attempt. It grows with the time `waited` so far and with the time that an attempt
+/// takes (`asking`), so that polling leaves the CPU to the work that is being waited for.
 fn pause_after(waited: Duration, asking: Duration) -> Duration {
     let usual = (waited / 20).clamp(Duration::from_millis(50), Duration::from_millis(250));
     usual.max(asking.min(Duration::from_millis(750)))
 }
 
-/// Waits until the object exists and `holds`, and gives it.
+/// Waits until the object exists and `holds` returns true for it, and returns the object.
 pub async fn until<K>(api: &Api<K>, name: &str, what: &str, holds: impl Fn(&K) -> bool) -> K
 where
     K: Clone + Debug + DeserializeOwned + Serialize,
@@ -87,7 +88,8 @@ pub async fn until_it_prints(sandbox: &Sandbox, command: &str, text: &str) -> St
     .await
 }
 
-/// An object that is not yet as it should be. Most are never shown, so it becomes YAML only then.
+/// The error of an attempt that found an object in the wrong state. Only the last attempt's error is ever printed, so
+/// the object is turned into YAML only in `Display`.
 #[derive(Debug)]
 struct LastSeen(Value);
 

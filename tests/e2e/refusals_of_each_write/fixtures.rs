@@ -1,4 +1,5 @@
-//! The objects that a row needs. Each has the row's name, and its Machines can have no other host than the row's.
+//! The objects that a row of the tables (see `table.rs`) needs. Each object has the row's name, and a row's Machines
+//! can claim only that row's host.
 
 use fauxmetal::api::{KubeletConfig, MachineConfigPool, MachineHealthCheck, PerformanceProfile, Phase, keys};
 use kube::{
@@ -19,13 +20,14 @@ pub enum Fixture {
     Host,
     /// A set with no Machine.
     Set,
-    /// The same, where there is no host for it.
+    /// A set with no Machine, and with no host that it could claim.
     BareSet,
     ReadySet,
     Machine,
     /// A Machine with a pod.
     Pod,
-    /// The same on a Node that is cordoned already, so that the next write to it is the drain's list.
+    /// A Machine with a pod, whose Node is already cordoned. The next write to that Node is then the annotation that
+    /// lists the pods to drain.
     CordonedPod,
     HealthCheck,
     /// A Machine under a health check that has it power-cycled.

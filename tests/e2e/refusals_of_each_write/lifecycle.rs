@@ -1,5 +1,5 @@
-//! The rows of operators, certificates and upgrades. They are denied in one round with the first table of a cluster from
-//! `up`, so they add no wait of their own.
+//! The rows for operators, certificates and upgrades. They are denied together with the first table in
+//! `own_cluster.rs`, so the test does not have to wait for the back-off once more for them.
 
 use super::{
     fixtures::Fixture::{Applied, Nothing, ProjectWith},
@@ -21,8 +21,8 @@ pub const FLAGS: &str = concat!(
 const CSV_WAITS: &str = "csv/{name}/{name}";
 const SUBSCRIPTION_WAITS: &str = "subscription/{name}/{name}";
 
-/// The rows that install a bundle are the last, for two reasons. Their denials hold for all namespaces, and a plan fails
-/// once its writes have been refused for a minute.
+/// The rows that install a bundle come last, for two reasons. Their denials apply in all namespaces, so they would
+/// disturb later rows. And an `InstallPlan` fails once its writes have been refused for a minute.
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
     // cert-manager
@@ -47,7 +47,8 @@ pub const ROWS: &[Row] = &[
     row(("delete", "deployments"), "{name}", ProjectWith(CSV), Kubectl("-n {name} delete csv {name} --wait=false"), CSV_WAITS, "-n {name} deployment/{name} --for=delete"),
     row(("patch", "subscriptions/status"), "{name}", Applied(PROJECT), Create(Applied(SUBSCRIPTION)), SUBSCRIPTION_WAITS, SUBSCRIPTION.served),
     row(("create", "clusterserviceversions"), "idle.v1.0.0", Applied(PROJECT), Create(Applied(SUBSCRIPTION)), SUBSCRIPTION_WAITS, SUBSCRIPTION.served),
-    // These two prefixes differ, so that the refusal of the first is not taken for that of the second.
+    // The next two rows spell their target differently, so that the first one's refusal is not mistaken for the
+    // second's.
     row(("patch", "installplans/status"), "install", Applied(PROJECT), Create(Applied(SUBSCRIPTION)), SUBSCRIPTION_WAITS, SUBSCRIPTION.served),
     row(("create", "installplans"), "install-", Applied(PROJECT), Create(Applied(SUBSCRIPTION)), SUBSCRIPTION_WAITS, SUBSCRIPTION.served),
 ];
@@ -79,7 +80,7 @@ spec: {secretName: {name}, commonName: {name}, issuerRef: {name: {name}}, privat
     served: "certificate/{name} --for=condition=Ready",
 };
 
-/// Its kubelet makes the only certificate request in the cluster.
+/// A host without a Machine. Its kubelet makes the only certificate signing request in the cluster.
 const HOST_WITHOUT_MACHINE: Manifest = Manifest {
     yaml: "
 apiVersion: metal3.io/v1alpha1

@@ -1,10 +1,10 @@
 //! The fixtures that are written in YAML. Most are for the controllers that only a cluster from `up` has.
 
-/// Objects in YAML, with the placeholders of a row.
+/// Objects in YAML, in which `{name}` and `{host}` are replaced as in a row of `table.rs`.
 #[derive(Clone, Copy)]
 pub struct Manifest {
     pub yaml: &'static str,
-    /// The arguments of the `kubectl wait` that ends once the emulator has done its part.
+    /// The arguments of a `kubectl wait` that returns once the emulator has reconciled the objects.
     pub served: &'static str,
 }
 
@@ -33,7 +33,8 @@ metadata: {name: {name}, annotations: {service.beta.openshift.io/inject-cabundle
     served: "configmap/{name} --for=jsonpath={.data}",
 };
 
-/// It has no rules, so it is never called. Nor is any of the Services that are named here, and none exists.
+/// The webhook has no `rules`, so it is never called. The Services that this manifest and the next ones refer to do not
+/// exist, and are never called either.
 pub const VALIDATING_WEBHOOK: Manifest = Manifest {
     yaml: "
 apiVersion: admissionregistration.k8s.io/v1
@@ -95,7 +96,7 @@ spec: {minReplicas: 0, maxReplicas: 1, scaleTargetRef: {apiVersion: machine.open
     served: r"machineset/{name} '--for=jsonpath={.metadata.annotations.autoscaling\.openshift\.io/machineautoscaler}'",
 };
 
-/// It is for the row's pool.
+/// A `ContainerRuntimeConfig` that selects the row's pool.
 pub const RUNTIME_CONFIG: Manifest = Manifest {
     yaml: "
 apiVersion: machineconfiguration.openshift.io/v1
@@ -139,7 +140,8 @@ spec: {volumeName: {name}, accessModes: [ReadWriteOnce], resources: {requests: {
     served: CLAIM.served,
 };
 
-/// The volume has the finalizer that it would get along with its data, so no container has to run.
+/// The emulator adds this finalizer once a container has stored data in a volume. Here it is there from the start, so
+/// that no container has to run.
 pub const HELD_VOLUME: Manifest = Manifest {
     yaml: "
 apiVersion: v1
@@ -158,7 +160,8 @@ spec: {attacher: csi.fauxmetal.test, nodeName: master-0, source: {persistentVolu
     served: "volumeattachment/{name} --for=jsonpath={.status.attached}=true",
 };
 
-/// The scheduler chooses another Node for the pod only once the claim has been handed back.
+/// A claim whose `selected-node` does not exist. The scheduler chooses another Node for the pod only after the emulator
+/// has removed that annotation.
 pub const CLAIM_FOR_A_LOST_NODE: Manifest = Manifest {
     yaml: "
 apiVersion: v1

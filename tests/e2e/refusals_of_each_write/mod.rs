@@ -1,7 +1,7 @@
-//! Denies each kind of write that the emulator makes, in turn.
+//! Denies each kind of write that the emulator makes, in turn. Each kind is one row of a table (see `table.rs`).
 //!
-//! The denials pile up, so each row also shows that the earlier ones hold up no other object. They then share the wait
-//! for the back-off to reach its longest, and are lifted together.
+//! Earlier denials stay in force, so each row also shows that they block no other object. The test then waits only once
+//! for the retries of all rows to reach their longest interval, and lifts all denials together.
 
 mod fixtures;
 mod lifecycle;
@@ -29,7 +29,7 @@ use crate::harness::{Denials, TestCluster, eventually, scenarios};
 const EXPLAINED_WITHIN: Duration = Duration::from_secs(5);
 const RETRY_PERIOD: Duration = Duration::from_secs(5);
 const HEALED_WITHIN: Duration = Duration::from_secs(10);
-/// By this age a refusal is retried at the longest period.
+/// Once a refusal is this old, its back-off has reached the longest interval between retries.
 const AT_REST: Duration = Duration::from_secs(4);
 
 scenarios! {
@@ -69,12 +69,14 @@ async fn each_write_for_pools_can_be_denied(cluster: &TestCluster, denials: &Den
     deny_in_turn(cluster, denials, "pool", OF_POOLS, Fixture::Profile).await;
 }
 
-/// Returns the writes that descriptors add for a kind of cluster, each as a verb and a resource.
+/// Returns the writes that the controllers declare for a kind of cluster in `golden/controllers.yaml`, each as a verb
+/// and a resource.
 fn declared_writes(cluster: &str) -> BTreeSet<(String, String)> {
     let summary: Value = serde_saphyr::from_str(include_str!("../../golden/controllers.yaml")).unwrap();
     let by_controller: BTreeMap<String, Vec<String>> =
         serde_json::from_value(summary[cluster]["writes"].clone()).unwrap();
-    // The engine's own writes publish refusals, so a refusal of those is only logged.
+    // The engine's own writes (`fauxmetal`) are left out. They are the ones that publish refusals, so if they are
+    // refused themselves, that can only be logged.
     let writes =
         by_controller.into_iter().filter(|(controller, _)| controller != "fauxmetal").flat_map(|(_, writes)| writes);
     writes.map(|write| write.split(' ').map(str::to_owned).collect_tuple().unwrap()).collect()
@@ -104,7 +106,7 @@ async fn deny_in_turn(cluster: &TestCluster, denials: &Denials<'_>, prefix: &str
 
     let refusals = denials.published().await;
     for refusal in &refusals {
-        // The second time has whole seconds, so one more is counted.
+        // `published` is rounded down to whole seconds, so a second is added to get an upper bound.
         let delay = time(&refusal["since"]).duration_until(time(&refusal["published"])).as_secs_f64() + 1.0;
         assert!(delay <= EXPLAINED_WITHIN.as_secs_f64(), "it took {delay} s to publish {refusal:#}");
     }
@@ -145,7 +147,8 @@ async fn each_is_retried_and_no_more_than_once_a_period(cluster: &TestCluster, r
     .await;
 
     let standing = refusals.iter().map(|refusal| refusal["target"]["resource"].as_str().unwrap()).counts();
-    // On a busy machine the short pauses end later, so the last of them may still be to come.
+    // On a busy computer, the last of the early, quick retries may still be to come. So one round of retries passes
+    // before the counting starts.
     until_each_is_retried(cluster, &standing).await;
     let started = Instant::now();
     let tries = until_each_is_retried(cluster, &standing).await;
@@ -156,7 +159,8 @@ async fn each_is_retried_and_no_more_than_once_a_period(cluster: &TestCluster, r
     }
 }
 
-/// Returns how many writes to each resource were denied meanwhile.
+/// Waits until each resource has had as many more denied writes as it has refusals in `standing`. Returns how many
+/// writes to each resource were denied meanwhile.
 async fn until_each_is_retried(cluster: &TestCluster, standing: &HashMap<&str, usize>) -> BTreeMap<String, usize> {
     let before = cluster.denied_writes();
     eventually("each refused request has been retried", async || {

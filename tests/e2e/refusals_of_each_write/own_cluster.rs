@@ -1,6 +1,8 @@
-//! The rows of the controllers that need more than any cluster offers: one from `up`, or one that can call the webhooks.
+//! The rows for the controllers that do not run in every cluster. They need a cluster that `up` created, or one whose
+//! API server can call the emulator's webhooks.
 //!
-//! Some objects exist only once, and their creation and their change cannot be denied at one time. So there are two tables.
+//! There are two tables because some objects are singletons, whose creation and update cannot both be denied at the
+//! same time.
 
 use super::{
     fixtures::Fixture::{Applied, BareSet, Nothing, Pool, PoolWith},
@@ -47,7 +49,7 @@ pub const FIRST: &[Row] = &[
     row(("delete", "machineconfigs"), "99-{name}-", PoolWith(RUNTIME_CONFIG), Kubectl("delete ctrcfg {name} --wait=false"), "ctrcfg/{name}", "ctrcfg/{name} --for=delete"),
 ];
 
-/// The row of the APIService is the last, since discovery complains of it from then on.
+/// The row of the APIService comes last, since API discovery reports errors once that object exists.
 #[rustfmt::skip]
 pub const SECOND: &[Row] = &[
     // autoscaler

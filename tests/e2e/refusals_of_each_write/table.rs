@@ -12,12 +12,12 @@ use crate::harness::Write;
 #[derive(Clone, Copy)]
 pub struct Row {
     pub write: Write,
-    /// The object of the denied write.
+    /// The name of the object whose write is denied. A name that ends in `-` is a prefix.
     pub target: &'static str,
     /// What exists before the denial.
     pub given: Fixture,
     pub trigger: Trigger,
-    /// The argument of `why`.
+    /// The object that waits for the denied write, as an argument of `why`.
     pub waiter: &'static str,
     /// The arguments of the `kubectl wait` that ends once the write has been made.
     pub healed: &'static str,
@@ -29,7 +29,8 @@ pub enum Trigger {
     Kubectl(&'static str),
 }
 
-/// Stands for a waiter that `why` cannot be asked about by name.
+/// The `waiter` of a row whose object `why` cannot be asked about by name. `why` then runs without an argument, and
+/// lists everything that waits.
 pub const ALL_THAT_WAITS: &str = "";
 
 pub const fn row(

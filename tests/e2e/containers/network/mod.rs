@@ -1,4 +1,4 @@
-//! Whom pods reach, and how the API server reaches them.
+//! What pods can reach over the network, and how the API server reaches them.
 
 mod policies;
 mod services;

@@ -28,7 +28,7 @@ pub async fn an_ingress_policy_drops_all_but_its_peers_and_the_kubelet(cluster: 
     let proxy = "kubectl get --raw /api/v1/namespaces/openshift-machine-api/services/web:80/proxy/";
     isolate(cluster, "web", json!({"ingress": [{"from": [{"podSelector": {"matchLabels": {"friend": "yes"}}}]}]}));
     isolate(cluster, "echo-0", json!({}));
-    // In the pod `web`, the short name is the pod's own hostname.
+    // The Service is called by its long name, since inside the pod `web` the name `web` is the pod's own hostname.
     for url in [&direct, "web.openshift-machine-api.svc"] {
         until_it_prints(cluster, &fetch("client", url), DROPPED).await;
         until_it_prints(cluster, &fetch("web", url), "hello").await;
