@@ -131,17 +131,26 @@ impl<'a> Denials<'a> {
         why
     }
 
-    /// Waits until the denial of a write to this object is published, and asserts that `status` and `why` list it.
-    pub async fn until_listed(&self, (_, resource): Write, name: &str) {
+    /// Waits until the denial of this very write is published. Another write to an object with the same name or prefix
+    /// may have been denied before.
+    pub async fn until_published(&self, (verb, resource): Write, name: &str) {
         let (quote, resource) = (format!("{}{name}", Self::MESSAGE), resource.split('/').next());
-        let is_it =
-            |refusal: &Value| refusal["target"]["resource"].as_str() == resource && refusal["target"]["name"] == name;
+        let is_it = |refusal: &Value| {
+            refusal["target"]["resource"].as_str() == resource
+                && refusal["message"].as_str().unwrap().contains(&quote)
+                && (verb != "create" || ["create", "apply", "evict"].contains(&refusal["verb"].as_str().unwrap()))
+        };
         eventually(&format!("the refusal of {name} is published"), async || {
             let published = self.published().await;
             ensure!(published.iter().any(is_it), "there are {published:#?}");
             Ok(())
         })
         .await;
+    }
+
+    /// Asserts that `status` and `why` list the denial of a write to the object with this name.
+    pub fn assert_listed(&self, name: &str) {
+        let quote = format!("{}{name}", Self::MESSAGE);
         for command in ["status", "why"] {
             let report = self.cluster.run(&format!("fauxmetal {command} -o json")).stdout;
             assert!(report.contains(&quote), "`{command}` lacks {quote:?}: {report}");

@@ -47,9 +47,7 @@ pub const ROWS: &[Row] = &[
     row(("delete", "deployments"), "{name}", ProjectWith(CSV), Kubectl("-n {name} delete csv {name} --wait=false"), CSV_WAITS, "-n {name} deployment/{name} --for=delete"),
     row(("patch", "subscriptions/status"), "{name}", Applied(PROJECT), Create(Applied(SUBSCRIPTION)), SUBSCRIPTION_WAITS, SUBSCRIPTION.served),
     row(("create", "clusterserviceversions"), "idle.v1.0.0", Applied(PROJECT), Create(Applied(SUBSCRIPTION)), SUBSCRIPTION_WAITS, SUBSCRIPTION.served),
-    // The next two rows spell their target differently, so that the first one's refusal is not mistaken for the
-    // second's.
-    row(("patch", "installplans/status"), "install", Applied(PROJECT), Create(Applied(SUBSCRIPTION)), SUBSCRIPTION_WAITS, SUBSCRIPTION.served),
+    row(("patch", "installplans/status"), "install-", Applied(PROJECT), Create(Applied(SUBSCRIPTION)), SUBSCRIPTION_WAITS, SUBSCRIPTION.served),
     row(("create", "installplans"), "install-", Applied(PROJECT), Create(Applied(SUBSCRIPTION)), SUBSCRIPTION_WAITS, SUBSCRIPTION.served),
 ];
 

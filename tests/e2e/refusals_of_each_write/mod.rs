@@ -132,8 +132,9 @@ async fn deny_and_ask_why(row: &Row, objects: &Objects<'_>, denials: &Denials<'_
         Trigger::Create(fixture) => objects.create(fixture).await,
         Trigger::Kubectl(arguments) => _ = objects.cluster.kubectl(&objects.fill_in(arguments)),
     }
+    denials.until_published(row.write, &target).await;
     match row.waiter {
-        ALL_THAT_WAITS => denials.until_listed(row.write, &target).await,
+        ALL_THAT_WAITS => denials.assert_listed(&target),
         waiter => _ = denials.until_explained(&objects.fill_in(waiter), &target).await,
     }
 }
