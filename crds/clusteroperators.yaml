@@ -40,7 +40,7 @@ spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: How an operator is faring.
+            description: The observed state of a cluster operator.
             nullable: true
             properties:
               conditions:

@@ -68,7 +68,7 @@ spec:
                 - name
                 type: object
               type:
-                description: What goes wrong.
+                description: The type of failure that a Fault injects.
                 enum:
                 - power-loss
                 - kubelet-down

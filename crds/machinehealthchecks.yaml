@@ -121,7 +121,7 @@ spec:
                 type: array
             type: object
           status:
-            description: How the selected Machines are faring.
+            description: The observed health of the selected Machines.
             nullable: true
             properties:
               conditions:

@@ -64,7 +64,7 @@ spec:
                 type: object
             type: object
           status:
-            description: How far a remediation has got.
+            description: The progress of a remediation.
             nullable: true
             properties:
               lastRemediated:
@@ -138,7 +138,7 @@ spec:
                 type: object
             type: object
           status:
-            description: How far a remediation has got.
+            description: The progress of a remediation.
             nullable: true
             properties:
               lastRemediated:

@@ -72,7 +72,7 @@ spec:
             properties:
               status:
                 default: {}
-                description: How far a remediation has got.
+                description: The progress of a remediation.
                 properties:
                   lastRemediated:
                     description: When the latest power cycle began.
@@ -151,7 +151,7 @@ spec:
             properties:
               status:
                 default: {}
-                description: How far a remediation has got.
+                description: The progress of a remediation.
                 properties:
                   lastRemediated:
                     description: When the latest power cycle began.

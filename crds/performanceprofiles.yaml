@@ -71,7 +71,7 @@ spec:
                     type: string
                   pages:
                     items:
-                      description: Pages of one size.
+                      description: A number of huge pages of one size.
                       properties:
                         count:
                           format: int32
@@ -84,7 +84,7 @@ spec:
                           nullable: true
                           type: integer
                         size:
-                          description: Such as `2M` or `1G`.
+                          description: The size of a page, such as `2M` or `1G`.
                           type: string
                       type: object
                     type: array
@@ -113,7 +113,7 @@ spec:
                 properties:
                   devices:
                     items:
-                      description: Picks network devices.
+                      description: Selects the network devices to tune.
                       properties:
                         deviceID:
                           nullable: true

@@ -189,7 +189,7 @@ pub struct ClusterOperatorSpec {
     pub extra: Extra,
 }
 
-/// How an operator is faring.
+/// The observed state of a cluster operator.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ClusterOperatorStatus {

@@ -77,7 +77,7 @@ pub(crate) enum Misfit {
     NoNamespace,
 }
 
-/// What goes wrong.
+/// The type of failure that a Fault injects.
 #[derive(
     Clone,
     Copy,

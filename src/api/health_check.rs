@@ -97,7 +97,7 @@ pub struct UnhealthyCondition {
     pub timeout: String,
 }
 
-/// How the selected Machines are faring.
+/// The observed health of the selected Machines.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]

@@ -87,12 +87,12 @@ pub struct HugePages {
     pub pages: Vec<HugePage>,
 }
 
-/// Pages of one size.
+/// A number of huge pages of one size.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct HugePage {
-    /// Such as `2M` or `1G`.
+    /// The size of a page, such as `2M` or `1G`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub size: String,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -132,7 +132,7 @@ pub struct ProfileNet {
     pub devices: Vec<NetDevice>,
 }
 
-/// Picks network devices.
+/// Selects the network devices to tune.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]

@@ -63,7 +63,7 @@ pub struct HostSelector {
     pub match_expressions: Vec<HostSelectorRequirement>,
 }
 
-/// One test of a host's label.
+/// A requirement that one label of a host must meet.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct HostSelectorRequirement {

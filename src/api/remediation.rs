@@ -64,7 +64,7 @@ impl Default for RemediationStrategy {
     }
 }
 
-/// How far a remediation has got.
+/// The progress of a remediation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]

@@ -55,7 +55,7 @@ pub enum Command {
     },
 }
 
-/// Takes `--kubeconfig` only to say why it cannot work.
+/// Accepts `--kubeconfig` only to refuse it with an explanation, since images are bound only in a cluster from `up`.
 #[derive(Debug, clap::Args)]
 pub struct OnlyOurs {
     #[arg(long, hide = true, value_parser = refuse_on_existing_cluster)]

@@ -55,7 +55,7 @@ pub struct Args {
     webhook_service: Option<ObjectKey>,
     #[command(flatten)]
     disable: Disable,
-    /// Taken only to say why it cannot work.
+    /// This flag is accepted only to refuse it with an explanation, since an existing cluster cannot bind images.
     #[arg(long, hide = true, value_parser = super::image::refuse_on_existing_cluster)]
     image: Option<std::convert::Infallible>,
     /// The folder of a cluster that `up` has created, which replaces all other flags. It is the working directory.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::MAX_MACHINES;
 
-/// What hosts are.
+/// Whether a host is a stub or a libvirt VM.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -15,7 +15,7 @@ pub enum Backend {
     Libvirt,
 }
 
-/// The protocol in the BMC address of new hosts. Redfish answers for every host all the same.
+/// The protocol in the BMC address of new hosts. Every host also answers Redfish, whichever is chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
