@@ -76,6 +76,8 @@ enum Scenario {
     Containers,
     /// The time that the proxy adds to a bound pod's read and write
     Proxy,
+    /// What the proxy costs a cluster that binds nothing, beside one with a bound pod
+    Unbound,
     /// 100 and 1,000 pods with a claim each: their start, and their drain
     Volumes,
     /// `why --from` on a must-gather of 100 MB, and on one with ten times the logs
@@ -123,6 +125,7 @@ async fn main() {
                     proxy::measure(&mut report, variant, args.runs).await;
                 }
             }
+            Scenario::Unbound => proxy::unbound(&mut report, args.runs).await,
             Scenario::Volumes => volumes::measure(&mut report, args.runs).await,
             Scenario::Dumps => dumps::measure(&mut report, args.runs).await,
             Scenario::Restore => snapshots::beside_up(&mut report, args.runs).await,

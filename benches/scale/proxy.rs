@@ -4,9 +4,11 @@
 //! server. With `--baseline`, the pod also runs on a build without the proxy, which shows how much of the difference is
 //! due to the pod's network alone.
 
+use std::{fs, thread, time::Duration};
+
 use serde_json::json;
 
-use crate::{harness::TestCluster, report::Report, round_trip::until_quiet, variant::Variant};
+use crate::{harness::TestCluster, report::Report, round_trip::until_quiet, usage::Meter, variant::Variant};
 
 const TURNS: usize = 10;
 
@@ -29,14 +31,9 @@ print(json.dumps([statistics.median(reads), statistics.median(writes)]))
 "#;
 
 pub async fn measure(report: &mut Report, variant: &Variant, runs: usize) {
-    let cluster = variant.up("--masters 0 --workers 1 --image shell=/bin/bash").await;
-    let token = prepare(&cluster);
-    let (url, authority) =
-        (cluster.status()["urls"]["api"].take(), cluster.home().join("clusters/fauxmetal/pki/ca.crt"));
-    let direct = format!("/usr/bin/python3 - {url} {token} '{}'", authority.display());
-    let in_pod = format!(
-        "kubectl exec -i client -- python3 - https://172.30.0.1 {token} /var/run/secrets/kubernetes.io/serviceaccount/ca.crt"
-    );
+    let cluster = variant.up("--masters 0 --workers 1").await;
+    let [direct, in_pod] = client_commands(&cluster);
+    start_client(&cluster);
     until_quiet(&cluster).await;
     // The computer's speed varies from second to second, so the direct and the proxied client alternate in many short
     // runs.
@@ -51,16 +48,59 @@ pub async fn measure(report: &mut Report, variant: &Variant, runs: usize) {
     }
 }
 
-/// Starts the pod `client`, which may write a ConfigMap, and returns a token of its account.
-fn prepare(cluster: &TestCluster) -> String {
+/// Measures what the emulator spends on an account's requests, first in a cluster that binds nothing and then with a
+/// bound pod making them. The same time at rest shows how much of the first figure the requests have caused.
+pub async fn unbound(report: &mut Report, runs: usize) {
+    let cluster = Variant::Plain.up("--masters 0 --workers 1").await;
+    let [direct, in_pod] = client_commands(&cluster);
+    let log = cluster.home().join("clusters/fauxmetal/requests.jsonl");
+    let mut measure = |scenario: &str, work: &dyn Fn()| {
+        let meter = Meter::start(&cluster);
+        work();
+        let logged = fs::metadata(&log).map_or(0, |file| file.len());
+        let figures = [
+            ("emulator's CPU, seconds", meter.emulator.cpu_seconds()),
+            ("emulator, MiB", meter.emulator.resident_mib()),
+            ("log of requests, KiB", logged as f64 / 1024.0),
+        ];
+        report.add(scenario, figures);
+        Duration::from_secs_f64(meter.seconds())
+    };
+    let requests = |command: &str| (0..TURNS).for_each(|_| _ = cluster.pipe(CLIENT, command).success());
+
+    until_quiet(&cluster).await;
+    for _ in 0..runs {
+        let took = measure("nothing bound, 2,000 requests", &|| requests(&direct));
+        measure("nothing bound, as long at rest", &|| thread::sleep(took));
+    }
+    start_client(&cluster);
+    for _ in 0..runs {
+        measure("a bound pod, 2,000 requests", &|| requests(&in_pod));
+    }
+}
+
+/// Creates an account that may write a ConfigMap. Returns the commands that run [`CLIENT`] under that account, from this
+/// machine and from the pod `client`.
+fn client_commands(cluster: &TestCluster) -> [String; 2] {
     cluster.kubectl("create configmap map");
     cluster.kubectl("create serviceaccount client");
     cluster.kubectl("create role client --verb get,patch --resource configmaps");
     cluster.kubectl("create rolebinding client --role client --serviceaccount openshift-machine-api:client");
+    let token = cluster.kubectl("create token client").trim_end().to_owned();
+    let (url, authority) =
+        (cluster.status()["urls"]["api"].take(), cluster.home().join("clusters/fauxmetal/pki/ca.crt"));
+    let in_pod = format!(
+        "kubectl exec -i client -- python3 - https://172.30.0.1 {token} /var/run/secrets/kubernetes.io/serviceaccount/ca.crt"
+    );
+    [format!("/usr/bin/python3 - {url} {token} '{}'", authority.display()), in_pod]
+}
+
+/// Starts the bound pod `client`.
+fn start_client(cluster: &TestCluster) {
+    cluster.fauxmetal("image bind shell /bin/bash");
     let container = json!({"name": "main", "image": "shell", "args": ["-c", "exec sleep infinity"]});
     let spec = json!({"serviceAccountName": "client", "containers": [container]});
     cluster
         .apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "client"}, "spec": spec}).to_string());
     cluster.kubectl("wait --for condition=Ready pod/client");
-    cluster.kubectl("create token client").trim_end().to_owned()
 }
