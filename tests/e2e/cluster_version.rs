@@ -56,7 +56,7 @@ scenarios! {
 scenarios! {
     an_upgrade_is_held_as_on_openshift:
     {
-        let flags = format!("--openshift 4.20 --masters 3 --workers 1 --image 'controller={EXAMPLE}/manager.py'");
+        let flags = format!("{UNHURRIED} --masters 3 --workers 1 --image 'controller={EXAMPLE}/manager.py'");
         let cluster = TestCluster::up(&flags).await;
         if !cluster.has_oc_for("upgrades") || !can_run_containers() {
             return;

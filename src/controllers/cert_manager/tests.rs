@@ -85,6 +85,13 @@ fn settle(cluster: &mut Snapshot, certificate: &mut Certificate, now: Timestamp)
 }
 
 #[test]
+fn a_certificate_is_never_due_in_the_second_of_its_issue() {
+    let mut eager = certificate("web", json!({"duration": "1h", "renewBefore": "59m59.9s"}));
+    settle(&mut with_self_signed_issuer(), &mut eager, day(0));
+    assert_eq!(eager.status.renewal_time, Some(day(0) + Duration::from_secs(1)));
+}
+
+#[test]
 fn a_certificate_is_issued_once_and_renewed_when_it_is_due() {
     for (change, due) in [(json!({}), 60), (json!({"renewBefore": "240h"}), 80), (json!({"duration": "72h"}), 2)] {
         let (mut cluster, mut web) = (with_self_signed_issuer(), certificate("web", change));

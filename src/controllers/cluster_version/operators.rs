@@ -107,17 +107,16 @@ pub fn plan(view: &View, operator: &ClusterOperator) -> Plan<Wait> {
     if let Some(write) = begin(view, operator, &target) {
         return updating.and(write);
     }
-    if !view.has_elapsed(view.first_seen(&target), view.settings().delay(Step::OperatorUpdate, operator.id())) {
-        return updating;
-    }
+    let is_due = view.has_elapsed(view.first_seen(&target), view.settings().delay(Step::OperatorUpdate, operator.id()));
+    // The pools are looked at during the delay too. `why` cannot know when a delay began, and must still name them.
     let work = match name {
-        API_SERVER_OPERATOR => switch_programs(view, operator, entry, &target),
+        API_SERVER_OPERATOR if is_due => switch_programs(view, operator, entry, &target),
         MACHINE_CONFIG_OPERATOR => await_pools(view, &target),
         _ => Plan::idle(),
     };
-    match work.is_done() {
+    match is_due && work.is_done() {
         true => updating.and(finish(view, operator, &target)),
-        false => Plan { waiting: unhealthy.or(work.waiting), ..work },
+        false => Plan { waiting: unhealthy.or(work.waiting).or(updating.waiting), ..work },
     }
 }
 

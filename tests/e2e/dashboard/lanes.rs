@@ -47,7 +47,9 @@ pub async fn a_stop_is_marked_and_left_out_of_its_step(cluster: &TestCluster, br
     let chart: Value =
         http_client().get(format!("{url}dashboard/timeline.json")).send().await.unwrap().json().await.unwrap();
     let held = chart["lanes"].as_array().unwrap().iter().find(|it| it["state"] == "Deleting").unwrap();
-    let step = held["episodes"][1]["steps"].as_array().unwrap().last().unwrap();
+    // The deletion is the last episode. An outage comes before it if an earlier scenario has cut this Node's power.
+    let deletion = held["episodes"].as_array().unwrap().last().unwrap();
+    let step = deletion["steps"].as_array().unwrap().last().unwrap();
     let stopped = step["pauses"][0]["length"]["milliseconds"].as_f64().unwrap() / 1000.0;
     let shown = seconds(browser, lane, "draining").await;
     let passed = Timestamp::now().duration_since(step["from"].as_str().unwrap().parse().unwrap()).as_secs_f64();
