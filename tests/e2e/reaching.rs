@@ -124,8 +124,11 @@ pub fn a_busy_server_is_asked_again_and_lists_are_paged(cluster: &TestCluster) {
                 }
                 path = path.replace("limit=2000", "limit=1");
             }
-            let answer = client.request_text(http::Request::get(path).body(Vec::new()).unwrap()).await;
-            (StatusCode::OK, answer.unwrap())
+            match client.request_text(http::Request::get(path).body(Vec::new()).unwrap()).await {
+                // `why` also asks for kinds that only some clusters have, such as cert-manager's.
+                Err(kube::Error::Api(status)) if status.code == 404 => (StatusCode::NOT_FOUND, status.message),
+                answer => (StatusCode::OK, answer.unwrap()),
+            }
         };
         axum::serve(listener, Router::new().fallback(relay)).await
     });
