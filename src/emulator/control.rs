@@ -55,6 +55,7 @@ pub struct Memory {
 
 #[derive(Serialize, Deserialize)]
 enum Request {
+    IsAtRest,
     Hold,
     Rewind { revision: u64 },
     CatchUp(Vec<StoreWrite>),
@@ -66,13 +67,19 @@ enum Request {
 pub struct Remote(Lines);
 
 impl Remote {
-    /// Stops the planners and freezes the containers until this value is dropped.
-    pub async fn hold(folder: &Path) -> Result<(Self, Memory)> {
+    pub async fn connect(folder: &Path) -> Result<Self> {
         let opened = File::open(folder)?;
-        let mut remote =
-            Self(Lines(BufReader::new(UnixStream::connect(private_socket::short_path(&opened, SOCKET)).await?)));
-        let memory = remote.ask(Request::Hold).await?;
-        Ok((remote, memory))
+        Ok(Self(Lines(BufReader::new(UnixStream::connect(private_socket::short_path(&opened, SOCKET)).await?))))
+    }
+
+    /// Whether the planners have acted on every change that they know of.
+    pub async fn is_at_rest(&mut self) -> Result<bool> {
+        self.ask(Request::IsAtRest).await
+    }
+
+    /// Stops the planners and freezes the containers until this value is dropped.
+    pub async fn hold(&mut self) -> Result<Memory> {
+        self.ask(Request::Hold).await
     }
 
     /// Kills the containers, drops all work, and makes the journal ignore the changes after this revision of etcd.
@@ -156,6 +163,7 @@ impl Control {
         let Steered { engine, runtime, runtime_started, journal, planners } = steered;
         let journal = || journal.as_ref().map(|it| it.lock().unwrap_or_else(PoisonError::into_inner));
         Ok(match request {
+            Request::IsAtRest => json!(engine.steer(|core| core.is_at_rest()).await?),
             Request::Hold => {
                 engine.steer(|core| core.set_held(true)).await?;
                 while engine.steer(|core| core.is_sending()).await? {

@@ -16,6 +16,8 @@ struct Slot {
     alarm: Option<Timestamp>,
     not_before: Timestamp,
     is_queued: bool,
+    /// Whether the task has been woken before `not_before`, and is waiting for that time.
+    is_deferred: bool,
 }
 
 /// Tasks are planned in the order in which they were woken, and no task is in the queue twice.
@@ -39,7 +41,8 @@ impl Queue {
 
     pub fn wake(&mut self, task: TaskId, now: Timestamp) {
         let Some(slot) = self.slots.get_mut(&task).filter(|slot| !slot.is_queued) else { return };
-        if now < slot.not_before {
+        slot.is_deferred = now < slot.not_before;
+        if slot.is_deferred {
             let until = slot.not_before;
             self.set_alarm(task, Some(until));
         } else {
@@ -64,6 +67,10 @@ impl Queue {
 
     pub fn is_empty(&self) -> bool {
         self.ready.is_empty()
+    }
+
+    pub fn has_deferred(&self) -> bool {
+        self.alarms.iter().any(|(_, task)| self.slots.get(task).is_some_and(|slot| slot.is_deferred))
     }
 
     pub fn pop(&mut self) -> Option<TaskId> {

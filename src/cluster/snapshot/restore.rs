@@ -140,7 +140,8 @@ impl Cluster {
         }
         let (etcd, client) = (self.etcd()?, self.client().await?);
         let [manager, scheduler] = RESTARTED.map(|program| self.process(program));
-        let ((mut emulator, _), (), ()) = tokio::try_join!(self.hold_emulator(), manager.kill(), scheduler.kill())?;
+        let mut emulator = self.connect_to_emulator().await?;
+        tokio::try_join!(emulator.hold(), manager.kill(), scheduler.kill())?;
         emulator.rewind(etcd.revision().await?).await?;
         Folder::of_cluster(&self.folder)?.restore_data(&snapshot.contents.join(DATA_FOLDER))?;
 

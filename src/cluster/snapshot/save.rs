@@ -35,7 +35,7 @@ use crate::{
         bindings, control_plane::process::Program, folder::shape::Backend, lifecycle::launch, local::Cluster,
         objects::ipmi_ports::IpmiPorts,
     },
-    emulator::control::{Memory, Remote},
+    emulator::control::Remote,
     model::{
         container_id,
         object::{Object, untyped_api},
@@ -56,8 +56,10 @@ impl Cluster {
         // A controller manager that is still starting writes nothing, and would make the cluster look settled too
         // early.
         launch::until_controller_manager_works(&client).await?;
-        settle::until_settled(&client, &self.etcd()?, settle).await?;
-        let saved = self.add_snapshot(async |contents, id| self.capture(&client, name, contents, id).await).await;
+        let mut emulator = self.connect_to_emulator().await?;
+        settle::until_settled(&client, &self.etcd()?, &mut emulator, settle).await?;
+        let saved =
+            self.add_snapshot(async |contents, id| self.capture(&client, emulator, name, contents, id).await).await;
         saved.with_context(|| format!("cannot save snapshot {name}"))
     }
 
@@ -70,19 +72,26 @@ impl Cluster {
         Ok(())
     }
 
-    pub(super) async fn hold_emulator(&self) -> Result<(Remote, Memory)> {
-        Remote::hold(&self.folder).await.with_context(|| {
+    pub(super) async fn connect_to_emulator(&self) -> Result<Remote> {
+        Remote::connect(&self.folder).await.with_context(|| {
             let (stop, up) = (self.command_line("stop"), self.command_line("up"));
             format!("cannot reach the emulator (if an earlier release has started it, run `{stop}` and then `{up}`)")
         })
     }
 
-    async fn capture(&self, client: &Client, name: &SnapshotName, contents: &Path, id: Uuid) -> Result<Manifest> {
+    async fn capture(
+        &self,
+        client: &Client,
+        mut emulator: Remote,
+        name: &SnapshotName,
+        contents: &Path,
+        id: Uuid,
+    ) -> Result<Manifest> {
         let etcd = self.etcd()?;
-        let (hold, memory) = self.hold_emulator().await?;
+        let memory = emulator.hold().await?;
         let (revision, saved_at) = (etcd.revision().await?, Timestamp::now());
         Folder::of_cluster(&self.folder)?.save_data(&contents.join(DATA_FOLDER))?;
-        drop(hold);
+        drop(emulator);
 
         let mut replacements = replacements(client, revision).await?;
         // `replaced` collects the keys whose saved value differs from the value in etcd. The first restore must compare

@@ -12,6 +12,7 @@ use crate::{
     api::{duration, meta::Meta},
     cluster::progress,
     diagnose::check,
+    emulator::control::Remote,
     engine::{Source, Watch},
     model::{pod::PodExt, text},
     system::etcd::Etcd,
@@ -22,15 +23,17 @@ const QUIET: Duration = Duration::from_millis(300);
 
 /// Waits until the cluster has settled. After `limit`, it only warns about the work that is still under way, since a
 /// stuck cluster may be just what the user wants to save.
-pub async fn until_settled(client: &Client, etcd: &Etcd, limit: Duration) -> Result<()> {
+pub async fn until_settled(client: &Client, etcd: &Etcd, emulator: &mut Remote, limit: Duration) -> Result<()> {
     let (started, mut has_told) = (Instant::now(), false);
     while !limit.is_zero() {
         let before = etcd.revision().await?;
         let work = unfinished_work(client).await?;
         sleep(QUIET).await;
+        // A debounced planner can wait for longer than `QUIET` before it writes.
+        let deferred = (!emulator.is_at_rest().await?).then(|| "the emulator has yet to act on a change".to_owned());
         let written = etcd.keys_written(&registry::everything(), before, etcd.revision().await?).await?;
         let written = written.into_iter().find(|key| !registry::is_background(key));
-        let Some(work) = work.or(written.map(|key| format!("{key} is being written"))) else { break };
+        let Some(work) = work.or(written.map(|key| format!("{key} is being written"))).or(deferred) else { break };
         if started.elapsed() >= limit {
             progress::note(&format!("warning: the cluster is saved with work in flight: {}", text::one_line(work)));
             break;

@@ -51,6 +51,11 @@ impl Core {
         !self.is_sending() && self.queue.is_empty()
     }
 
+    /// Works like [`Self::is_idle`], but is also false while a debounced planner has yet to look at a change.
+    pub fn is_at_rest(&self) -> bool {
+        self.is_idle() && !self.queue.has_deferred()
+    }
+
     pub fn delays(&self) -> Vec<Delay> {
         let of_tasks = self.tasks.values().flat_map(|task| {
             task.memory.first_seen.iter().map(|(&fingerprint, &since)| Delay {

@@ -55,6 +55,18 @@ fn a_planner_sees_its_own_write_before_the_watch_does() {
 }
 
 #[test]
+fn a_core_is_not_at_rest_while_a_debounced_planner_has_a_change_to_look_at() {
+    let planner = Planner::for_each(mark).debounced(std::time::Duration::from_secs(1));
+    let mut core = Core::new(&[Watch::of::<ConfigMap>()], vec![planner]);
+    core.step(watched(Change::Listed(vec![raw("a", 1, json!({"marked": ""}))])), at(0));
+    assert!(core.is_at_rest());
+    core.step(watched(Change::Applied(raw("a", 2, json!({"marked": "", "other": ""})))), at(1));
+    assert!(core.is_idle() && !core.is_at_rest());
+    core.step(None, core.next_alarm().unwrap());
+    assert!(core.is_at_rest());
+}
+
+#[test]
 fn an_unknown_outcome_is_read_back_until_that_works() {
     let (mut core, outputs) = start(&[mark]);
     let lost = Outcome::Unknown(Refusal("reset".into()));

@@ -13,9 +13,10 @@ use serde_json::{Value, json};
 
 use super::TestCluster;
 
-/// The kinds that are not compared. Events and Leases change all the time, and the other two are not stored but
-/// computed for each request.
-const PASSING_KINDS: [&str; 4] = ["Event", "Lease", "ComponentStatus", "Project"];
+/// The kinds that are not compared. Events and Leases change all the time. ComponentStatuses and Projects are not
+/// stored, but computed for each request. The controller manager of Kubernetes 1.33 gives a ServiceCIDR's condition a
+/// new time whenever it starts.
+const PASSING_KINDS: [&str; 5] = ["Event", "Lease", "ComponentStatus", "Project", "ServiceCIDR"];
 
 /// The objects by `KIND NAMESPACE/NAME`. A restore changes resourceVersions, so those are left out, including the ones
 /// that a host's status records for its Secret.
