@@ -64,9 +64,9 @@ pub const NODE_TUNING: Controller = Controller {
     why: Why::IF_EMULATED,
 };
 
-/// The debounce for the Node counts in a pool's status. A longer one saves writes, but the counts should lag by less
-/// than a second.
-const COUNT_DEBOUNCE: Duration = Duration::from_millis(750);
+/// The debounce for the Node counts in a pool's status. A large pool waits up to four times as long, which saves writes
+/// while its counts still lag by less than a second. A small pool must not, since `up` waits for its counts.
+const COUNT_DEBOUNCE: Duration = Duration::from_millis(200);
 /// The debounce for the planners that scan Nodes and seldom write.
 const SCAN_DEBOUNCE: Duration = Duration::from_millis(50);
 
@@ -92,7 +92,7 @@ fn planners(options: &Options) -> Vec<Planner> {
     const NODE_CONTROLLER: &str = "machineconfigcontroller-nodecontroller";
     let mut planners = vec![
         Planner::for_each(render::plan).reporting_as(RENDERER).debounced(SCAN_DEBOUNCE),
-        Planner::for_each(pool::status::plan).reporting_as(NODE_CONTROLLER).debounced(COUNT_DEBOUNCE),
+        Planner::for_each(pool::status::plan).reporting_as(NODE_CONTROLLER).counting(COUNT_DEBOUNCE),
         Planner::for_each(pool::rollout::plan).reporting_as(NODE_CONTROLLER).debounced(SCAN_DEBOUNCE),
         Planner::single(pool::taint::lift_needless).debounced(SCAN_DEBOUNCE),
         Planner::for_each(update::plan).reporting_as("machineconfigdaemon"),
