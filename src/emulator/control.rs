@@ -196,7 +196,11 @@ impl Control {
                 let planners = planners(started);
                 let begun = engine.steer(move |core| {
                     core.begin_again(planners, delays, Timestamp::now());
-                    AwaitedPod::all(&core.view(Timestamp::now()))
+                    let awaited = AwaitedPod::all(&core.view(Timestamp::now()));
+                    // Planning every object anew would delay this answer, for long in a large cluster. So unless the
+                    // command has pods to wait for, the planners start only when it disconnects, a moment later.
+                    core.set_held(awaited.is_empty());
+                    awaited
                 });
                 (*awaited, *runtime_started, self.is_rewound) = (begun.await?, started, false);
                 Value::Null
