@@ -23,16 +23,14 @@ use crate::{
 /// first variant's cluster, and that figure is used for all variants.
 pub async fn beside_the_floor(report: &mut Report, variants: &[Variant], size: usize, runs: usize) {
     let clusters = each_with_hosts(variants, size).await;
-    let floor = Floor::modelled_on(&clusters[0].1).await;
+    // The floor has a cluster of its own, since its writes would slow the later round trips of a shared one.
+    let spare = Variant::Plain.with_hosts(size).await;
+    let floor = Floor::modelled_on(&spare).await;
     for _ in 0..runs {
-        let mut floor_seconds = None;
+        let floor = floor.run(&spare, size).await;
         for (variant, cluster) in &clusters {
             let scenario = format!("round trip of {size}{variant}");
             let seconds = round_trip(report, &scenario, cluster, size).await;
-            let floor = match floor_seconds {
-                Some(measured) => measured,
-                None => *floor_seconds.insert(floor.run(cluster, size).await),
-            };
             report.add(&scenario, [("floor, seconds", floor), ("times the floor", seconds / floor)]);
         }
     }
