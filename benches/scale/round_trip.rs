@@ -19,8 +19,8 @@ use crate::{
     variant::{Variant, each_with_hosts},
 };
 
-/// Times each variant's round trip, and compares it with the [`Floor`]. The floor is measured once per run, on the
-/// first variant's cluster, and that figure is used for all variants.
+/// Times each variant's round trip, and compares it with the [`Floor`]. The floor is measured once per run, and that
+/// figure is used for all variants.
 pub async fn beside_the_floor(report: &mut Report, variants: &[Variant], size: usize, runs: usize) {
     let clusters = each_with_hosts(variants, size).await;
     // The floor has a cluster of its own, since its writes would slow the later round trips of a shared one.
