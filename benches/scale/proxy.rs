@@ -12,7 +12,8 @@ use crate::{harness::TestCluster, report::Report, round_trip::until_quiet, usage
 
 const TURNS: usize = 10;
 
-/// Prints the median milliseconds of a read and of a write on one connection. It takes a URL, a token and a CA's file.
+/// The start of a Python script that sends requests for a ConfigMap over one connection. The script's arguments are a
+/// URL, a token and a CA's file.
 const CLIENT: &str = r#"
 import http.client, json, ssl, statistics, sys, time
 url, token, authority = sys.argv[1:]
@@ -25,6 +26,11 @@ def took(method: str, body: bytes | None) -> float:
     answer.read()
     assert answer.status == 200, answer.status
     return (time.perf_counter() - start) * 1000
+"#;
+/// An end for [`CLIENT`] that only reads. The emulator watches ConfigMaps, so a write would cost it time in any case.
+const READ: &str = "for _ in range(200): took('GET', None)";
+/// An end for [`CLIENT`] that prints the median milliseconds of a read and of a write.
+const TIME: &str = r#"
 reads = [took("GET", None) for _ in range(100)]
 writes = [took("PATCH", json.dumps({"data": {"time": str(time.time_ns())}}).encode()) for _ in range(100)]
 print(json.dumps([statistics.median(reads), statistics.median(writes)]))
@@ -38,7 +44,8 @@ pub async fn measure(report: &mut Report, variant: &Variant, runs: usize) {
     // The computer's speed varies from second to second, so the direct and the proxied client alternate in many short
     // runs.
     for _ in 0..runs * TURNS {
-        let [direct, from_pod] = [&direct, &in_pod].map(|command| cluster.pipe(CLIENT, command).json::<[f64; 2]>());
+        let [direct, from_pod] =
+            [&direct, &in_pod].map(|command| cluster.pipe(&[CLIENT, TIME].concat(), command).json::<[f64; 2]>());
         for (index, request) in ["a read", "a write"].into_iter().enumerate() {
             let (direct, from_pod) = (direct[index], from_pod[index]);
             let figures =
@@ -66,16 +73,17 @@ pub async fn unbound(report: &mut Report, runs: usize) {
         report.add(scenario, figures);
         Duration::from_secs_f64(meter.seconds())
     };
-    let requests = |command: &str| (0..TURNS).for_each(|_| _ = cluster.pipe(CLIENT, command).success());
+    let requests =
+        |command: &str| (0..TURNS).for_each(|_| _ = cluster.pipe(&[CLIENT, READ].concat(), command).success());
 
     until_quiet(&cluster).await;
     for _ in 0..runs {
-        let took = measure("nothing bound, 2,000 requests", &|| requests(&direct));
+        let took = measure("nothing bound, 2,000 reads", &|| requests(&direct));
         measure("nothing bound, as long at rest", &|| thread::sleep(took));
     }
     start_client(&cluster);
     for _ in 0..runs {
-        measure("a bound pod, 2,000 requests", &|| requests(&in_pod));
+        measure("a bound pod, 2,000 reads", &|| requests(&in_pod));
     }
 }
 
