@@ -89,7 +89,8 @@ pub async fn scale(cluster: &TestCluster, set: &str, replicas: usize) {
     }
 }
 
-/// Waits for a second with almost no writes, so that work left over from one measurement does not slow the next.
+/// Waits until a whole second has passed with almost no writes, so that work left over from one measurement does not
+/// slow the next.
 pub async fn until_quiet(cluster: &TestCluster) {
     let revision = async || {
         cluster.machine_sets().list_metadata(&ListParams::default().limit(1)).await.unwrap().metadata.resource_version

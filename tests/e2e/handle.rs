@@ -1,4 +1,5 @@
-//! `fauxmetal::Cluster` beside the command line. `examples/controller.rs` tests the handle alone.
+//! Tests the Rust handle `fauxmetal::Cluster` together with the command line. `examples/controller.rs` tests the handle
+//! alone.
 
 use std::process::{self, Command};
 
