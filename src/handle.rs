@@ -139,7 +139,8 @@ impl ClusterBuilder {
         self
     }
 
-    /// Offers an OLM bundle to Subscriptions: a folder, an image or an archive. It can be called more than once.
+    /// Adds an OLM bundle to the catalog from which Subscriptions choose. `bundle` is a folder, an image or an archive.
+    /// It can be called more than once.
     pub fn catalog(mut self, bundle: impl Into<PathBuf>) -> Self {
         self.catalog.push(bundle.into());
         self
@@ -237,7 +238,7 @@ impl Cluster {
         faults::end(&self.client, &named).await.map_err(Error)
     }
 
-    /// Waits until the cluster has settled, and saves its state. This replaces a snapshot of the same name.
+    /// Waits for the cluster's work in progress to end, and saves its state. This replaces a snapshot of the same name.
     pub async fn save_snapshot(&self, name: &str) -> Result<(), Error> {
         let save = async { self.local.save_snapshot(&name.parse()?, duration::parse(check::DEFAULT_SETTLE)?).await };
         save.await.map_err(Error)

@@ -28,8 +28,9 @@ pub struct CheckOptions<'a> {
     pub is_since_restore: bool,
 }
 
-/// Waits for the cluster to settle, and judges it. `ours` is given for a cluster from `up`, whose journal and VMs are
-/// judged too. If `source` is the artifacts of a run, the journal and the VMs are read from there.
+/// Waits for the cluster's work in progress to end, and applies the rules of `check` to the cluster. `ours` is given
+/// for a cluster from `up`, whose journal and VMs are judged too. If `source` is a folder that `exec` or `explore` has
+/// saved, the journal and the VMs are read from there.
 pub async fn run(
     source: &Source,
     ours: Option<&Cluster>,

@@ -17,14 +17,16 @@ use crate::{
 
 const LOGS_AT_ONCE: usize = 16;
 
-/// Finds the containers that `check` would report as crashing right now, without waiting for the cluster to settle.
+/// Finds the containers that `check` would report as crashing right now, without waiting for the cluster's work in
+/// progress to end.
 pub async fn read(source: &Source, ours: Option<&Cluster>) -> Result<Vec<Finding>> {
     let mut findings = check::crashing_containers(source, ours.map(Cluster::journal).as_deref()).await?;
     add_last_lines(source, findings.iter_mut().collect()).await?;
     Ok(findings)
 }
 
-/// Gives each finding about a container the end of its log, or else its termination message.
+/// Adds the end of a container's log, or else its termination message, to each problem that `check` has found with a
+/// container.
 pub async fn add_last_lines(source: &Source, mut findings: Vec<&mut Finding>) -> Result<()> {
     findings.retain(|finding| finding.container.is_some());
     if findings.is_empty() {

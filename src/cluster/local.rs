@@ -76,7 +76,8 @@ impl Cluster {
         Process::new(&self.folder, program)
     }
 
-    /// Starts one of the cluster's programs. In an embedded cluster, it ends with the calling thread.
+    /// Starts one of the cluster's programs. If the emulator runs inside this process (see `embedded`), the program
+    /// ends with the calling thread.
     pub fn start(&self, program: Program, command: Command) -> Result<()> {
         let process = self.process(program);
         if self.is_embedded { process.start_tied(command) } else { process.start(command) }

@@ -34,8 +34,9 @@ impl Cluster {
 }
 
 impl Proxy {
-    /// Makes the emulator's proxy begin a new trace of the bound pods' requests, and arms `disturbance` if one is
-    /// given. Any earlier trace and its disturbance are discarded.
+    /// Makes the emulator's proxy begin a new trace, which is a record of the API requests of the pods that really run.
+    /// If `disturbance` is given, the proxy will interfere with the one request that it describes, for example by
+    /// failing that request. Any earlier trace and disturbance are discarded.
     pub async fn begin(&self, disturbance: Option<&Disturbance>) -> Result<()> {
         send(self.client.put("http://proxy/trace").json(&disturbance)).await
     }
@@ -46,7 +47,8 @@ impl Proxy {
         send(self.client.get(format!("http://proxy/trace/{skipped}"))).await
     }
 
-    /// Waits until the disturbance has fired, which may be never.
+    /// Waits until the proxy has interfered with a request as `begin` asked it to, and returns that request. If no
+    /// request matches, this never returns.
     pub async fn until_fired(&self) -> Result<ApiRequest> {
         send(self.client.get("http://proxy/fired")).await
     }

@@ -30,7 +30,8 @@ use crate::{
     },
 };
 
-/// How long to wait before a switch that has failed, such as for lack of a network, is tried again.
+/// How long to wait before trying again to restart the control plane in the new version. That can fail, for example, if
+/// there is no network from which to download the programs.
 const RETRY_PERIOD: Duration = Duration::from_secs(10);
 
 /// Holds the [`ProgramSwitch`] requests in memory. As an [`ExternalStore`], it lets planners create and watch them like
@@ -50,8 +51,9 @@ impl Row for ProgramSwitch {
 }
 
 impl ProgramSwitches {
-    /// Carries out each requested switch, and retries one that fails. In a cluster that is embedded in a test's
-    /// process, a program ends with the thread that started it, so this must run on the cluster's own thread.
+    /// Carries out each request to restart the control plane in another version, and retries one that fails. In a
+    /// cluster that is embedded in a test's process, a program ends with the thread that started it, so this must run
+    /// on the cluster's own thread.
     pub async fn serve(&self, cluster: &Cluster, client: &Client) -> Result<Infallible> {
         loop {
             let open = self.table().rows().find(|it| !it.status.as_ref().is_some_and(|it| it.is_done)).cloned();

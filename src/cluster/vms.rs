@@ -111,7 +111,7 @@ impl Cluster {
         Ok(VmFolder { path: self.folder.join(VMS_FOLDER), settings })
     }
 
-    /// Puts an archive's images into every VM, present and future.
+    /// Puts the container images of an archive into every VM, present and future.
     pub async fn load_images(&self, mut archive: Archive) -> Result<()> {
         self.ensure_exists()?;
         let vm_folder = self.vm_folder()?.with_context(|| format!("run `{}` first", self.command_line("up")))?;

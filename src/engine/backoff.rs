@@ -27,7 +27,7 @@ pub(super) struct Failure {
     /// The effect that was sent in the last try.
     pub effect: Effect,
     pub retry_at: Timestamp,
-    /// The latest refusal, or `None` if every try ended in a conflict.
+    /// The latest failure other than a conflict, or `None` if every try ended in a conflict.
     pub refused: Option<Refused>,
     /// Whether the last attempt hung: it was refused only after `OVERDUE_AFTER` had passed.
     pub has_hung: bool,

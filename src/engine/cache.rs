@@ -46,12 +46,13 @@ struct Buckets {
     members: HashMap<u64, BTreeSet<ObjectKey>>,
 }
 
-/// The changes to a store since the last call of `take_updates`.
+/// The changes to the cached objects of one kind since the last call of `take_updates`.
 #[derive(Default)]
 pub(super) struct Updates {
     pub dependencies: Vec<Dependency>,
     pub added: Vec<ObjectId>,
-    /// Objects with a field that could not be decoded. This includes objects that were repaired and cached anyway.
+    /// Objects with a field that could not be decoded. This includes objects that were cached anyway, with that field
+    /// fixed or left out.
     pub malformed: Vec<Malformed>,
     /// Cached objects that the latest list lacks. They may be deleted, or may have been created after the list was
     /// made.
@@ -123,7 +124,8 @@ impl Store {
         self.watched_to >= version
     }
 
-    /// Returns the UID and resourceVersion of the cached object or tombstone with this key.
+    /// Returns the UID and resourceVersion of the cache's entry for this key. The entry may be a tombstone, which marks
+    /// a deleted object.
     pub fn identity(&self, key: &ObjectKey) -> Option<(&str, u64)> {
         self.entries.get(key).map(|entry| (entry.uid.as_str(), entry.version))
     }
@@ -330,7 +332,8 @@ impl Cache {
         self.stores.retain(|kind, _| is_wanted(kind));
     }
 
-    /// Takes over the stores of `other`. Each replaces this cache's store of the same kind, if there is one.
+    /// Takes over the cached objects of `other`. For each kind that `other` holds, they replace all of this cache's
+    /// objects of that kind.
     pub fn absorb(&mut self, other: Self) {
         self.stores.extend(other.stores);
         self.coverage.extend(other.coverage);

@@ -22,12 +22,12 @@ use crate::{
 /// has resourceVersion 1, since that is etcd's revision before its first write.
 const VERSION_OF_NO_OBJECT: &str = "1";
 
-/// How far the engine has got in discovering a kind.
+/// How far the engine has got in looking up and listing a kind that a planner has asked for by name.
 pub enum Discovery<'a> {
     /// The kind's plural is not known yet, and the planner must send this request to find it.
     Due(Box<Effect>),
-    /// The kind's objects have not been listed yet. A read-only view cannot start a discovery, so it gets this answer
-    /// for any kind that is not cached.
+    /// The kind's objects have not been listed yet. A read-only view, such as the one that `why` uses, cannot start the
+    /// lookup, so it gets this answer for any kind that is not cached.
     Pending,
     Done(DynamicKind<'a>),
 }

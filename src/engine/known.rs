@@ -53,7 +53,8 @@ pub struct Gap {
     pub namespace: Option<String>,
 }
 
-/// The gaps that a result rests on: the objects that were not read, and that could have changed the result.
+/// The kinds and namespaces that were searched for a result although they could not be listed in full. The objects that
+/// are missing from them could have changed the result.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Unknown(BTreeSet<Gap>);
 

@@ -21,18 +21,19 @@ pub(super) struct Memory {
     pub failures: BTreeMap<RetryKey, Failure>,
     /// The hashes of the last plan's events, so that the next plan does not send the same events again.
     pub events: Vec<u64>,
-    /// The task's overdue requests. Unlike the other entries, each stays until it is answered.
+    /// The task's requests that have taken so long that the engine has stopped waiting for them. Unlike the other
+    /// entries, each stays until it is answered.
     pub overdue: Overdue,
 }
 
 impl Memory {
-    /// Whether the last try at an effect has failed, or is overdue.
+    /// Whether the last try at an effect has failed, or has been unanswered for longer than `OVERDUE_AFTER`.
     pub fn is_stuck(&self, key: RetryKey) -> bool {
         self.failures.contains_key(&key) || self.overdue.contains(key)
     }
 
-    /// Whether the last try at an effect hung, which means that it failed only after it had become overdue. The next
-    /// try is then likely to hang too.
+    /// Whether the last try at an effect hung, which means that it failed only after `OVERDUE_AFTER` had passed. The
+    /// next try is then likely to hang too.
     pub fn has_hung(&self, effect: &Effect) -> bool {
         self.failures.get(&effect.retry_key()).is_some_and(|failure| failure.has_hung)
     }

@@ -13,7 +13,7 @@ use super::{
 /// A request is overdue after this long. It then no longer blocks its task, nor counts among the requests in flight.
 pub(super) const OVERDUE_AFTER: Duration = Duration::from_secs(1);
 
-/// The overdue requests of one task, keyed by retry key and request number.
+/// The overdue requests of one task, keyed by `RetryKey` (which all tries at one effect share) and request number.
 #[derive(Default)]
 pub(super) struct Overdue(BTreeMap<(RetryKey, u64), Request>);
 
@@ -40,8 +40,8 @@ impl Overdue {
         self.0.range((key, 0)..=(key, u64::MAX)).next().is_some()
     }
 
-    /// Removes the effects that repeat an overdue request. If the plan contradicts any overdue request, all of the
-    /// plan's effects are removed.
+    /// Removes the effects that repeat an overdue request, which is one that the engine has stopped waiting for but
+    /// that may still take effect. If the plan contradicts any overdue request, all of the plan's effects are removed.
     pub fn withhold(&self, effects: &mut Vec<Effect>, cache: &Cache) {
         if self.is_empty() {
             return;
@@ -54,7 +54,7 @@ impl Overdue {
 
 impl Request {
     /// Whether a new plan is still correct if this overdue request takes effect. `planned` is the new plan's action
-    /// with the same retry key as this request, if the plan has one.
+    /// with the same verb and target as this request, if the plan has one.
     fn agrees_with(&self, planned: Option<&Action>, cache: &Cache) -> bool {
         let Effect { target, action, .. } = &self.effect;
         let cached = cache.store(&target.kind).and_then(|store| store.identity(&target.key));

@@ -92,7 +92,8 @@ impl RawObject {
         serde_json::from_str(&self.json)
     }
 
-    /// Decodes the object, and also returns the error of the first field that had to be repaired.
+    /// Decodes the object, and also returns the error of the first field that did not fit the Rust type, and so had to
+    /// be fixed or dropped.
     pub(super) fn decode_repairing<T: DeserializeOwned>(&self) -> Result<(T, Option<DecodeError>), DecodeError> {
         // Looking for bad fields is slow, so that is done only after a plain decode has failed.
         self.decode_strictly().map(|object| (object, None)).or_else(|_| repair::decode(&self.json))

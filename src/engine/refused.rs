@@ -48,7 +48,8 @@ pub struct RefusedRequest {
 }
 
 impl RefusedRequest {
-    /// The objects on which the refusal is reported: its target and its waiter.
+    /// The objects on which the refusal is reported: the request's target, and the object that cannot go on until the
+    /// request succeeds.
     pub fn objects(&self) -> impl Iterator<Item = &ObjectId> {
         [&self.target].into_iter().chain(self.waiter.as_ref().filter(|waiter| **waiter != self.target))
     }
@@ -98,7 +99,8 @@ impl RefusalRecord {
         map.label(LABEL).is_some() && map.key().namespace == SETTINGS_NAMESPACE
     }
 
-    /// Reads a published refusal. Returns `None` for any other ConfigMap, and for another version of the format.
+    /// Reads a refused request from the ConfigMap in which the engine has reported it. Returns `None` for any other
+    /// ConfigMap, and for another version of the format.
     pub(super) fn from_config_map(map: &ConfigMap) -> Option<Self> {
         map.label(LABEL).filter(|version| *version == FORMAT_VERSION)?;
         Some(Self::new(map.short_name(), serde_json::from_str(map.data.as_ref()?.get(DATA_KEY)?).ok()?))

@@ -119,7 +119,7 @@ impl View<'_> {
 /// These methods build the snapshots of planners' unit tests.
 #[cfg(test)]
 impl Snapshot {
-    /// Records a lasting refusal, as the core would.
+    /// Records that the API server keeps refusing a request, as the core would.
     pub fn refuse(
         &mut self,
         effect: &super::effect::Effect,

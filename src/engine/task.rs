@@ -33,7 +33,8 @@ pub(super) struct Task {
     pub planner: usize,
     pub key: ObjectKey,
     pub memory: Memory,
-    /// How many requests the task is waiting for. Overdue ones are not counted here, and are kept in `memory`.
+    /// How many requests the task is waiting for. Those that have taken longer than `OVERDUE_AFTER` are not counted
+    /// here, and are kept in `memory`.
     pub unanswered: usize,
     /// The patches that the API server denied, and that the planner no longer asks for because it has picked another
     /// object (see `View::denied`). They are repeated as dry runs, to learn when the denial ends.
@@ -150,8 +151,8 @@ impl Task {
         failure
     }
 
-    /// Puts a record into the cache for each of the task's lasting refusals, and removes the records of those that have
-    /// ended.
+    /// Puts a record into the cache for each of the task's requests that the API server keeps refusing, and removes the
+    /// records of the refusals that have ended.
     pub fn sync_refusal_records(&mut self, planner: &Planner, cache: &mut Cache) {
         let failures = self.memory.failures.iter().filter(|_| planner.records_refusals);
         let current: BTreeMap<_, _> =

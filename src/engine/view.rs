@@ -44,13 +44,14 @@ pub struct View<'a> {
     pub(super) memory: Option<&'a Memory>,
     now: Timestamp,
     reads: RefCell<Reads>,
-    /// The [`Gap`]s that reads have recorded since the innermost [`trace`](Self::trace) began.
+    /// The kinds and namespaces that may lack objects, and that have been searched since the innermost
+    /// [`trace`](Self::trace) began.
     unknown: RefCell<Unknown>,
     /// The results of [`once`](Self::once), by the fingerprint of their type and key.
     results: RefCell<HashMap<u64, Remembered>>,
 }
 
-/// A result of [`View::once`], and the gaps that were recorded while it was computed.
+/// A result of [`View::once`], and the incompletely listed kinds and namespaces that were searched to compute it.
 type Remembered = (Rc<dyn Any>, Unknown);
 
 /// How often a planner runs again while its plans are dropped because an object cannot be decoded. It has to poll,
@@ -103,8 +104,8 @@ impl<'a> View<'a> {
         None
     }
 
-    /// Works like [`Self::get`], but records no gap. The result tells the caller whether a missing object is absent or
-    /// unknown.
+    /// Works like [`Self::get`], but does not record that the object may be missing from an incomplete snapshot.
+    /// Instead, the result tells the caller whether a missing object does not exist, or may just not have been read.
     pub fn lookup<K: Object>(&self, key: &ObjectKey) -> Lookup<'a, K> {
         let kind = Kind::of::<K>();
         self.depend_on(Dependency::object(&kind, key), 1);
@@ -122,21 +123,21 @@ impl<'a> View<'a> {
         (result, self.unknown.replace(outer))
     }
 
-    /// Runs `read`, and returns its result if no unread object could have changed it. Otherwise the gaps are returned
-    /// as the error.
+    /// Runs `read`, and returns its result if no unread object could have changed it. Otherwise the error lists the
+    /// kinds and namespaces in which such objects may be.
     pub fn known<T>(&self, read: impl FnOnce() -> T) -> Result<T, Unknown> {
         let (result, unknown) = self.trace(read);
         if unknown.is_empty() { Ok(result) } else { Err(unknown) }
     }
 
-    /// Runs `read`, and discards the gaps that it recorded. Use this only if nothing is concluded from an object that
-    /// `read` does not find.
+    /// Runs `read` without recording that it may have missed objects which the snapshot lacks. Use this only if nothing
+    /// is concluded from an object that `read` does not find.
     pub fn among_known<T>(&self, read: impl FnOnce() -> T) -> T {
         self.trace(read).0
     }
 
-    /// Adds gaps to the innermost [`trace`](Self::trace), to record that its result depends on those unread objects
-    /// too.
+    /// Records that the result of the innermost [`trace`](Self::trace) also depends on the objects that the snapshot
+    /// may lack in these kinds and namespaces.
     pub fn rest_on(&self, unknown: impl Into<Unknown>) {
         self.unknown.borrow_mut().add(unknown);
     }
@@ -159,9 +160,9 @@ impl<'a> View<'a> {
         self.reads.borrow().objects
     }
 
-    /// Returns the gap that a search for `K` in one namespace, or in all, would record. No gap is recorded for a kind
-    /// or a namespace that the snapshot never tried to list. A snapshot of a live cluster leaves those out too, so
-    /// their absence is not a defect of the dump.
+    /// Returns a [`Gap`] if a search for `K` in one namespace, or in all, could miss objects that the snapshot lacks.
+    /// It returns `None` for a kind or a namespace that the snapshot never tried to list. A snapshot of a live cluster
+    /// leaves those out too, so their absence is not a defect of the dump.
     fn gap<K: Object>(&self, namespace: Option<&str>) -> Option<Gap> {
         let kind = Kind::of::<K>();
         let coverage = self.cache.coverage.get(&kind)?;
@@ -211,7 +212,8 @@ impl<'a> View<'a> {
         objects
     }
 
-    /// Works like [`Self::all`] for one namespace, and so records no gap for other namespaces.
+    /// Works like [`Self::all`] for one namespace, so it does not matter whether a snapshot lacks the objects of other
+    /// namespaces.
     pub fn all_in<K: Object>(&self, namespace: &str) -> Vec<&'a K> {
         let kind = Kind::of::<K>();
         let objects = self.cache.store(&kind).into_iter().flat_map(|store| store.in_namespace(namespace));
@@ -241,8 +243,8 @@ impl<'a> View<'a> {
         self.bucket(index, value)
     }
 
-    /// Works like [`Self::find`], for a value that only one object has. If that object is found, no gap is recorded,
-    /// since unread objects cannot change the result.
+    /// Works like [`Self::find`], for a value that only one object has. If that object is found, the result counts as
+    /// certain even in an incomplete snapshot, since unread objects cannot change it.
     pub fn find_one<K: Object, V: Hash + 'static>(&self, index: &Index<K, V>, value: &V) -> Option<&'a K> {
         let found = self.bucket(index, value).first().copied();
         if found.is_none() {
@@ -331,7 +333,8 @@ impl<'a> View<'a> {
     /// Takes effects from the start of `effects`, and stops once it has as many as the engine would send for one plan.
     ///
     /// The engine limits every plan anyway, so this only saves computing the remaining effects. Effects whose last try
-    /// failed, or that wait for an overdue request, are kept and not counted, so they never crowd out the others.
+    /// failed, or that wait for a request which is slow to be answered, are kept and not counted, so they never crowd
+    /// out the others.
     pub fn batch(&self, effects: impl IntoIterator<Item = Effect>) -> Vec<Effect> {
         self.batch_of(BATCH_SIZE, effects)
     }

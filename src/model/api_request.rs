@@ -33,11 +33,12 @@ pub struct ApiRequest {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
     /// What a write did to its object, or what a watch event reported. Finding that out takes further requests, so this
-    /// is filled in only in a [`Trace`](super::disturbance::Trace), which `explore` asks for. In a trace, `None` means
-    /// that the request changed nothing.
+    /// is filled in only in a [`Trace`](super::disturbance::Trace), the detailed recording of requests that `explore`
+    /// asks for. In a trace, `None` means that the request changed nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub change: Option<Change>,
-    /// Whether a Fault, or a disturbance that `explore` asked for, has interfered with the request.
+    /// Whether the proxy has interfered with the request, for example by failing it, because a Fault or `explore` said
+    /// so.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_disturbed: bool,
 }
@@ -57,7 +58,8 @@ pub enum Verb {
     DeleteCollection,
     /// A stream or a tunnel, as for `exec`, `portforward` and `proxy`.
     Connect,
-    /// One event that a watch delivered to the pod. It is not a request, and is recorded only in a trace for `explore`.
+    /// One event that a watch delivered to the pod. It is not a request, and is recorded only while `explore` is
+    /// tracing the pods' requests.
     Event,
 }
 
@@ -101,8 +103,8 @@ impl fmt::Display for Resource {
 pub struct Target {
     #[serde(flatten)]
     pub resource: Resource,
-    /// The kind's name, such as `Machine`. It is filled in only for the writes and watch events in a trace for
-    /// `explore`.
+    /// The kind's name, such as `Machine`. It is filled in only for writes and watch events, and only while `explore`
+    /// is tracing the pods' requests.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<String>,
     /// The namespace. It is empty for a cluster-scoped object, and for a list or a watch of all namespaces.
@@ -111,8 +113,8 @@ pub struct Target {
     /// The object's name, or `None` for a collection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// The object's `metadata.generateName`. It is filled in for create requests, and for the writes and watch events
-    /// in a trace for `explore`.
+    /// The object's `metadata.generateName`. It is filled in for create requests, and also for other writes and watch
+    /// events while `explore` is tracing the pods' requests.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub generate_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -33,7 +33,7 @@ pub struct Index {
     version: u32,
     pub cluster: String,
     pub captured_at: Timestamp,
-    /// Whether the cluster was strict, so that a warning fails `check`.
+    /// Whether the cluster was started with `up --strict`, so that a warning fails `check`.
     pub strict: bool,
     /// The cluster's VMs, or `None` if their records could not be read.
     pub vms: Option<Vec<Domain>>,
@@ -116,7 +116,7 @@ impl SecretOutline {
         }
     }
 
-    /// Builds a Secret from this outline, with placeholder text instead of the real values.
+    /// Builds a Secret with this metadata and these keys, with placeholder text instead of the real values.
     pub fn stand_in(&self) -> Secret {
         let Self { key, uid, resource_version, annotations, filled } = self.clone();
         let mask = |is_filled| ByteString(if is_filled { b"xxxxx".to_vec() } else { Vec::new() });
@@ -165,7 +165,7 @@ pub struct SavedRun {
     pub index: Option<Index>,
     /// The path and the content of each of the journal's files, the older first.
     pub journal: Vec<(PathBuf, Vec<u8>)>,
-    /// The path and the content of each file of the bound pods' requests, the older first.
+    /// The path and the content of each file that logs the API requests of the pods that really ran, the older first.
     pub requests: Vec<(PathBuf, Vec<u8>)>,
     /// The end of each container's log.
     pub logs: BTreeMap<LogName, String>,

@@ -79,9 +79,9 @@ pub enum Place {
     Pod,
     /// A path on the disk of the pod's host.
     Disk { path: String, type_: HostPathType },
-    /// A path in network storage, which is emulated by a folder that every Node reaches. The folder's name is a digest
-    /// of what identifies the storage, such as its server or its handle. Existing clusters have data under these names,
-    /// so the names must never change.
+    /// A path in network storage, which is emulated by a folder that every Node reaches. The folder's name is a hash of
+    /// what identifies the storage, such as its server or its handle. Existing clusters have data under these names, so
+    /// the names must never change.
     Remote { folder: String, path: String },
     /// The files of an unpacked image.
     Image { id: String },
@@ -93,7 +93,7 @@ pub enum Place {
 }
 
 impl Backing {
-    /// Finds the backing of a volume that a pod declares itself, without a claim.
+    /// Finds where the data is kept for a volume that a pod declares itself, without a claim.
     pub fn of_inline(volume: &Volume, bindings: &Bindings) -> Self {
         let place = match volume {
             Volume { empty_dir: Some(_), .. }
@@ -136,12 +136,14 @@ impl Place {
         Self::Disk { path: source.path.clone(), type_ }
     }
 
-    /// Returns the place of an NFS export. All exports of a server share a folder, since exports may be nested.
+    /// Returns where an NFS export's data is kept on this machine. All exports of a server share a folder, since
+    /// exports may be nested.
     fn nfs(server: &str, path: &str) -> Self {
         Self::remote(Digest::of(&[&"nfs", &server.to_lowercase()]), path)
     }
 
-    /// Returns the place of an iSCSI LUN. The portal is ignored, since all portals of a target lead to the same data.
+    /// Returns where an iSCSI LUN's data is kept on this machine. The portal is ignored, since all portals of a target
+    /// lead to the same data.
     fn iscsi(target: &str, lun: i32) -> Self {
         Self::remote(Digest::of(&[&"iscsi", &target, &lun]), "")
     }

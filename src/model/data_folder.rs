@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 #[kube(group = "fauxmetal.test", version = "v1alpha1", kind = "DataFolder", schema = "disabled", derive = "PartialEq")]
 pub struct DataFolderSpec {
     pub content: Content,
-    /// How many sandboxes use the folder now. A folder can be in use after its pod is gone, since the pod's processes
-    /// keep running if their host is cut off from the network.
+    /// How many sandboxes (each the real processes of one pod) use the folder now. A folder can be in use after its pod
+    /// is gone, since the pod's processes keep running if their host is cut off from the network.
     pub users: u32,
 }
 

@@ -37,8 +37,9 @@ pub enum Action {
     MissEvents { resource: Resource, duration: Duration },
 }
 
-/// Describes the request at which a disturbance fires: a write that changes something or, with [`Verb::Event`], an
-/// event of a watch. Only [`Action::HoldWatch`] and [`Action::MissEvents`] fire at an event.
+/// Describes the request at which the proxy interferes, for example by failing it. That is a write that changes
+/// something or, with [`Verb::Event`], an event of a watch. Only [`Action::HoldWatch`] and [`Action::MissEvents`] can
+/// begin at an event.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Trigger {
@@ -52,7 +53,8 @@ pub struct Trigger {
     pub object: Option<Role>,
     /// The request must make the same sort of change as this one, to at least the same fields. See [`Change::covers`].
     pub change: Change,
-    /// Which of the trace's [matching](Self::matches) requests fires the disturbance, counting from 1.
+    /// At which of the [matching](Self::matches) requests the proxy interferes. The first one after the proxy began
+    /// recording is number 1.
     pub occurrence: usize,
 }
 
@@ -83,7 +85,7 @@ impl Trigger {
     }
 }
 
-/// What the bound pods have done since the trace began.
+/// The proxy's recording of the API requests of the pods that really run. It begins when `explore` asks for it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Trace {
@@ -92,10 +94,10 @@ pub struct Trace {
     /// Each resource that a pod has watched, with the pod's masked name (see [`Role`]). Watches that were opened before
     /// the trace began count too.
     pub watched: BTreeSet<(Role, Resource)>,
-    /// The request or event at which the disturbance fired, if it has. If the disturbance failed a write, the request's
-    /// `change` is the change that the write would have made.
+    /// The request or watch event at which the proxy has interfered as `explore` asked, or `None` if it has not yet. If
+    /// the proxy failed a write, the request's `change` is the change that the write would have made.
     pub fired: Option<ApiRequest>,
-    /// Whether the disturbance is still holding back the events of watches.
+    /// Whether the proxy is still holding back watch events, for an [`Action::HoldWatch`] or an [`Action::MissEvents`].
     pub is_holding: bool,
     /// Whether the trace is full, so that later requests are missing from it.
     pub is_cut_short: bool,

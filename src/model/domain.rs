@@ -28,7 +28,8 @@ pub const DISK_BYTES: u64 = 16 << 30;
 /// a kubelet that runs directly on this machine would occupy that port on every address.
 const KUBELET_PORT: u16 = 10350;
 
-/// The desired state of a VM. The `Domain`'s name is the ID of the instance that the VM runs.
+/// The desired state of a VM. The `Domain`'s name is the ID of its instance, which is one installation of an operating
+/// system for a Machine.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[kube(group = "fauxmetal.test", version = "v1alpha1", kind = "Domain", schema = "disabled")]
 #[kube(status = "DomainStatus", derive = "PartialEq")]

@@ -26,7 +26,8 @@ pub trait NodeExt {
     /// Whether the Node was registered by a real kubelet in one of our VMs.
     fn is_vm(&self) -> bool;
 
-    /// The instance that registered this Node, or `None` for a Node that fauxmetal did not create.
+    /// The ID of the instance (one installation of a host's operating system) that registered this Node, or `None` for
+    /// a Node that fauxmetal did not create.
     fn instance(&self) -> Option<InstanceId>;
 
     /// The ID of the boot in which the kubelet last reported.

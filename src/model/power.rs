@@ -23,7 +23,8 @@ const REGISTERED: &str = "Registered";
 /// A host's disk and power.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Chassis {
-    /// The instance that is installed on the disk.
+    /// The ID of the instance on the disk. An instance is one installation of the operating system, and lasts until the
+    /// host is wiped.
     pub instance: Option<InstanceId>,
     /// Whether the instance has yet to register its first Node. Its kubelet asks for a certificate only at that first
     /// registration, and keeps the certificate across reboots.

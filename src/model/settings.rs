@@ -62,8 +62,8 @@ impl Pace {
             Step::Provision => (0, 500, 360_000),
             Step::Deprovision => (0, 500, 180_000),
             Step::Power => (0, 100, 10_000),
-            // This delay is long at every pace. A fence agent powers a host off and then polls the BMC, and it must see
-            // the state Off before the host controller notices and powers the host on again.
+            // This delay is long whichever `Pace` is chosen. A fence agent powers a host off and then polls the BMC,
+            // and it must see the state Off before the host controller notices and powers the host on again.
             Step::PowerPoll => (10_000, 10_000, 60_000),
             Step::Boot => (0, 300, 240_000),
             Step::PodStart | Step::PodStop => (0, 100, 2_000),
@@ -82,7 +82,7 @@ impl Pace {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
     pub pace: Pace,
-    /// Exact delays for single steps, which override those of the pace.
+    /// Exact delays for single steps, which override the default delays that `pace` gives.
     pub delays: BTreeMap<Step, Duration>,
     pub seed: u64,
     pub deletion_deadline: Limit,
@@ -116,7 +116,7 @@ impl Settings {
         ObjectKey::new(SETTINGS_NAMESPACE, SETTINGS_NAME)
     }
 
-    /// How long `step` takes for `subject`, which is an object's UID. At the real pace, delays vary by up to 20%.
+    /// How long `step` takes for `subject`, which is an object's UID. With `Pace::Real`, delays vary by up to 20%.
     pub fn delay(&self, step: Step, subject: &str) -> Duration {
         match (self.delays.get(&step), self.pace) {
             (Some(exact), _) => *exact,

@@ -17,8 +17,9 @@ pub const DEFAULT_CLASS: &str = "fauxmetal";
 pub const LOCAL_CLASS: &str = "fauxmetal-local";
 /// The StorageClass parameter that, if `true`, ties each volume to the Node of its first pod.
 pub const LOCAL_PARAMETER: &str = "local";
-/// The Node label that holds the ID of the Node's instance. Local volumes select this label and not the Node's name,
-/// since a reprovisioned host gets a Node with the same name but without the data.
+/// The Node label that holds the ID of the Node's instance, which changes each time that the host is provisioned. Local
+/// volumes select this label and not the Node's name, since a reprovisioned host gets a Node with the same name but
+/// without the data.
 pub const INSTANCE_LABEL: &str = "topology.csi.fauxmetal.test/instance";
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 /// With this taint Kubernetes takes a Node's pods and volumes away without waiting for its kubelet.
@@ -54,8 +55,8 @@ pub trait VolumeExt {
         self.handle().map(|(driver, handle)| format!("kubernetes.io/csi/{driver}^{handle}"))
     }
 
-    /// The name of the folder with a CSI volume's data. It is a digest, since the volume's handle may be any text and
-    /// so may not be a valid file name.
+    /// The name of the folder with a CSI volume's data. It is a hash, since the volume's handle may be any text and so
+    /// may not be a valid file name.
     fn folder(&self) -> Option<String> {
         let (driver, handle) = self.handle()?;
         let identity = if driver == DRIVER { Digest::of(&[&handle]) } else { Digest::of(&[&"csi", &driver, &handle]) };

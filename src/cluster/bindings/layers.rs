@@ -60,7 +60,7 @@ pub fn unpack(layers: &[PathBuf], root: &Path, most_bytes: u64) -> Result<Owners
 struct Tree {
     root: PathBuf,
     opened: File,
-    /// The owner and the mode that the layers give each file and folder, by its place.
+    /// The owner and the mode that the layers give each file and folder, by its absolute path in the container.
     entries: BTreeMap<PathBuf, Entry>,
 }
 

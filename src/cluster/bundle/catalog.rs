@@ -34,14 +34,14 @@ impl Cluster {
         Ok(())
     }
 
-    /// The offered bundles, sorted by package and version.
+    /// The bundles in the catalog, which any Subscription may choose, sorted by package and version.
     pub async fn offered(&self) -> Result<Vec<Entry>> {
         let entries = stored(&self.client().await?).await?.into_iter().map(|(_, entry)| entry);
         let offered = entries.filter(|entry| entry.is_offered);
         Ok(offered.sorted_by_key(|it| (it.package.clone(), range::version(&it.version))).collect())
     }
 
-    /// Stops offering the bundle with this name, or all bundles of this package. What is installed stays.
+    /// Removes the bundle with this name, or all bundles of this package, from the catalog. What is installed stays.
     pub async fn withdraw(&self, name: &str) -> Result<()> {
         let client = self.client().await?;
         let offered = stored(&client).await?.into_iter().filter(|(_, entry)| entry.is_offered);

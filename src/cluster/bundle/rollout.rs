@@ -29,8 +29,8 @@ use crate::{
 const QUIET_TIME: Duration = Duration::from_secs(15);
 /// The wait ends once a container has been restarted this often and has crashed again.
 const MOST_RESTARTS: i32 = 2;
-/// Crashes do not end the wait before this time has passed. At a fast pace, an operator's first restarts take only a
-/// moment, and an object that it needs may still be on its way.
+/// Crashes do not end the wait before this time has passed. When the cluster's simulated delays are short (see
+/// `--pace`), an operator's first restarts take only a moment, and an object that it needs may still be on its way.
 const CRASH_TIME: Duration = Duration::from_secs(5);
 /// A container without a readiness probe is ready as soon as it starts, so it must run this long to show that it does
 /// not crash at once. Its start time is rounded down to whole seconds, so the wait may be up to a second shorter.

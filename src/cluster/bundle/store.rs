@@ -58,7 +58,7 @@ impl Store {
     }
 
     /// For each manifest, reads the existing object of the same name, and applies the manifest as OLM would, in a dry
-    /// run. `is_namespace_new` says that the owner's namespace is yet to be created.
+    /// run. `is_namespace_new` says that the operator's namespace is yet to be created.
     pub async fn survey(
         &mut self,
         manifests: &[Manifest],

@@ -40,7 +40,7 @@ const FOLDERS: [&str; 7] = [
 
 pub struct BootstrapCache {
     file: PathBuf,
-    /// A digest of everything that the entries depend on, which tells a stale file from a current one.
+    /// A hash of everything that the cached etcd entries depend on, which tells a stale file from a current one.
     digest: Uuid,
     etcd: Etcd,
 }

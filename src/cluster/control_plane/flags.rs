@@ -1,4 +1,5 @@
-//! The flags of `up` that configure a cluster's programs. They are saved in the cluster's record for later runs.
+//! The flags of `up` that configure a cluster's programs. They are saved in the cluster's `fauxmetal.json` for later
+//! runs.
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};

@@ -28,7 +28,8 @@ pub struct Ports {
 pub struct Claim(#[expect(dead_code, reason = "closing the socket ends the claim")] UdpSocket);
 
 impl Ports {
-    /// Chooses free ports and claims them. It avoids `reserved`, the ports that stopped clusters will need again.
+    /// Chooses free ports, and returns them with a `Claim`, which keeps any other `up` from choosing them while it
+    /// exists. It avoids `reserved`, the ports that stopped clusters will need again.
     pub fn choose(reserved: &[Ports]) -> Result<(Self, Claim)> {
         let mut blocks: Vec<u16> = RANGE.step_by(PER_CLUSTER.into()).collect();
         // The order is random to make collisions rare, because we cannot see the ports of stopped clusters under

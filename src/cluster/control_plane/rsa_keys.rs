@@ -22,8 +22,8 @@ struct State {
 }
 
 impl RsaKeys {
-    /// Returns the owner's key. If no key is ready yet, this makes sure that one is being generated, and returns
-    /// `None`.
+    /// Returns the key for `owner`, a name that tells one requester's key from another's. If no key is ready yet, this
+    /// makes sure that one is being generated, and returns `None`.
     pub fn of(&self, owner: &str, bits: usize) -> Result<Option<PrivateKey>> {
         let (State { ready, in_progress }, slot) = (&mut *self.state(), (owner.to_owned(), bits));
         if !ready.contains_key(&slot) {

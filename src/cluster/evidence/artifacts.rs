@@ -41,7 +41,7 @@ const VM_LOGS_FOLDER: &str = "logs/vms";
 
 /// How long all requests to the API server may take together.
 const API_TIMEOUT: Duration = Duration::from_mins(2);
-/// How many failed runs have their artifacts kept in fauxmetal's home folder.
+/// How many failed runs have their artifacts (saved objects, journal and logs) kept in fauxmetal's home folder.
 const MOST_KEPT: usize = 10;
 
 pub struct Artifacts {

@@ -19,8 +19,8 @@ use crate::{
 
 const LOGS_AT_ONCE: usize = 16;
 
-/// Saves the logs of the containers on stubs. It reads the cluster's files, so it works while a Node, the emulator or
-/// the API server is down.
+/// Saves the logs of the containers on stub Nodes, which have no VM. It reads the cluster's files, so it works while a
+/// Node, the emulator or the API server is down.
 pub fn save_from_stubs(cluster: &Cluster, pods: &[Pod], history: Option<&History>, artifacts: &Path) {
     // The pods are taken from the journal too, in case the API server has not answered. If two pods have the same name,
     // the later pod's logs are saved.

@@ -1,5 +1,5 @@
-//! Names the images that were not bound, so that their containers ran no code. A test may have failed because it relied
-//! on such an image, and nothing else would hint at that cause.
+//! Names the images that were not bound to a real program with `image bind`, so that their containers ran no code. A
+//! test may have failed because it relied on such an image, and nothing else would hint at that cause.
 
 use std::collections::BTreeSet;
 

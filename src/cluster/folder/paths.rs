@@ -28,7 +28,7 @@ pub fn clusters() -> Result<PathBuf> {
     Ok(folder("FAUXMETAL_HOME", Xdg::state_dir)?.join("clusters"))
 }
 
-/// The folder that has the artifacts of each failed run that was given no folder for them.
+/// The folder that has the saved objects, journal and logs of each failed run that was given no folder for them.
 pub fn failed_runs() -> Result<PathBuf> {
     Ok(folder("FAUXMETAL_HOME", Xdg::state_dir)?.join("failed"))
 }

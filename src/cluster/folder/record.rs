@@ -1,4 +1,5 @@
-//! A cluster's record: the file in its folder that stores its shape, ports and flags between commands.
+//! A cluster's record: the file in its folder that stores its initial numbers of Machines and hosts, its ports and its
+//! flags between commands.
 
 use std::{
     collections::BTreeSet,
@@ -68,7 +69,8 @@ impl ClusterRecord {
         ensure_readable(self.version)
     }
 
-    /// Returns the record for a new cluster that starts from a snapshot of this record's cluster.
+    /// Returns the content of `fauxmetal.json` for a new cluster that starts from a snapshot of the cluster that `self`
+    /// describes.
     pub fn of_copy(&self, ports: Ports, bin_dir: Option<PathBuf>) -> Self {
         Self { ports, bin_dir, applied: BTreeSet::new(), installed: false, ..self.clone() }
     }

@@ -32,7 +32,7 @@ pub struct Shape {
     pub masters: u16,
     pub workers: u16,
     pub spare_hosts: u16,
-    /// The backend of the workers' hosts and of the spares.
+    /// Whether the workers' hosts and the spare hosts are only simulated, or are VMs.
     #[serde(default)]
     pub backend: Backend,
     #[serde(default)]
@@ -53,7 +53,8 @@ impl Shape {
     }
 }
 
-/// The shape that the user has asked `up` for. A field is `None` if its flag was not given.
+/// The numbers and types of Machines and hosts that the user has asked `up` for. A field is `None` if its flag was not
+/// given.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ShapeRequest {
     pub masters: Option<u16>,
@@ -64,7 +65,8 @@ pub struct ShapeRequest {
 }
 
 impl ShapeRequest {
-    /// Fills in the defaults, which gives the shape of a new cluster.
+    /// Returns the numbers and types of Machines and hosts for a new cluster, with a default for each flag that was not
+    /// given.
     pub fn complete(self) -> Result<Shape> {
         let shape = Shape {
             masters: self.masters.unwrap_or(3),

@@ -182,7 +182,7 @@ impl<'a> Launcher<'a> {
         }
         let Cluster { name, folder, is_embedded, .. } = self.cluster;
         if *is_embedded && program == Program::Emulator {
-            // An embedded emulator has no pid to send a signal to, so it stops when etcd ends.
+            // An emulator that runs inside this process has no pid to send a signal to, so it stops when etcd ends.
             let (serve, etcd) = (Serve::in_folder(name.clone(), folder)?, self.cluster.process(Program::Etcd));
             return process.start_as_task(serve.until(async move { etcd.ended().await }));
         }

@@ -35,7 +35,7 @@ pub struct UpOptions {
     pub images: Vec<BindRequest>,
     pub manifests: Manifests,
     pub missing_kinds: MissingKinds,
-    /// The bundles to offer to Subscriptions.
+    /// The OLM bundles to put in the catalog, from which Subscriptions choose.
     pub catalog: Vec<BundleSource>,
     /// The bundles to install.
     pub bundles: Vec<BundleSource>,

@@ -15,7 +15,7 @@ pub struct Rollback<'a> {
     found_running: BTreeSet<Program>,
     /// The programs that `up` has ended in order to restart them.
     restarted: BTreeSet<Program>,
-    /// The programs that `up` is trying with new arguments, which the cluster's record does not have yet.
+    /// The programs that `up` is trying with new arguments, which are not saved in the cluster's `fauxmetal.json` yet.
     on_trial: BTreeSet<Program>,
 }
 
@@ -37,8 +37,8 @@ impl<'a> Rollback<'a> {
         self.end_for_restart(programs).await
     }
 
-    /// Stops treating the programs' new arguments as a trial, so that `undo` does not restart the programs with their
-    /// old ones. Call this once the new arguments work and are saved in the cluster's record.
+    /// Accepts the programs' new arguments, so that `undo` does not restart the programs with their old ones. Call this
+    /// once the new arguments work and are saved in the cluster's record.
     pub fn accept_trial(&mut self) {
         self.on_trial.clear();
     }

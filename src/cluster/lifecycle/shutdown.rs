@@ -90,7 +90,8 @@ impl Cluster {
                 fs::remove_file(entry.path())?;
             }
         }
-        // The record goes last, so that an interrupted removal can be repeated.
+        // `RECORD_FILE` marks the folder as a cluster. It is removed last, so that an interrupted removal can be
+        // repeated.
         if self.exists() { fs::remove_file(self.folder.join(RECORD_FILE)) } else { Ok(()) }
     }
 

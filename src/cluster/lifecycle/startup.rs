@@ -51,7 +51,7 @@ pub struct Reservation<'a> {
 }
 
 impl Reservation<'_> {
-    /// Brings the reserved cluster up, as [`Cluster::up`] does.
+    /// Creates and starts the cluster whose folder this value has locked, as [`Cluster::up`] does.
     pub async fn up(self, options: &UpOptions, interrupt: impl Future<Output = ()>) -> Result<()> {
         self.cluster.up_locked(self.lock, options, interrupt, OnFailure::Undo).await
     }
@@ -175,8 +175,8 @@ impl Cluster {
         let launcher = Launcher::new(self, binaries, ports, flags);
         let client = launcher.api_server(cache).await?;
         let wanted = options.settings.applied_to(launcher.default_settings());
-        // The first Machines are provisioned at the pace `instant`, since nobody wants to wait for them at the real
-        // pace.
+        // The first Machines are provisioned without the simulated hardware's delays, whatever `--pace` says, since
+        // nobody wants `up` to take as long as real servers do.
         let instant = Settings { pace: Pace::Instant, delays: [].into(), ..wanted.clone() };
 
         let first_objects = async {

@@ -27,7 +27,7 @@ use super::{
 
 pub(super) const FIELD_MANAGER: &str = "fauxmetal-up";
 
-/// Objects that have been read, in the order of applying.
+/// The objects that have been read from the user's files, in the order in which they will be applied.
 #[derive(Clone, Debug, Default)]
 pub struct Manifests {
     /// The files and folders that were named, as absolute paths.

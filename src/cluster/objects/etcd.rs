@@ -45,7 +45,8 @@ pub async fn create_missing(client: &Client, masters: u16, release: &Version) ->
     create(client, &Membership::new(masters.into()).to_config_map()).await.map(drop)
 }
 
-/// Waits until every master is an etcd member, and the PodDisruptionBudget has counted every master's guard pod.
+/// Waits until every master is an etcd member, and the PodDisruptionBudget has counted every master's guard pod. As in
+/// OpenShift, those pods exist so that the budget blocks a drain that would cost etcd its quorum.
 pub async fn until_guarded(client: &Client, masters: u16) -> Result<()> {
     if masters == 0 {
         return Ok(());

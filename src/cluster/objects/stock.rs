@@ -47,7 +47,7 @@ const NAMESPACES: [&str; 6] = [
     "openshift-machine-config-operator",
 ];
 
-/// How many of the stock objects a cluster has already.
+/// How many of OpenShift's default objects the cluster is expected to have already.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Expected {
     /// The cluster is new, so there is no need to look for them first.
@@ -55,7 +55,7 @@ pub enum Expected {
     Most,
 }
 
-/// Creates the stock objects, leaving alone those that exist.
+/// Creates the objects that OpenShift comes with, leaving alone those that exist.
 pub async fn create_missing(client: &Client, expected: Expected) -> Result<()> {
     try_join_all(NAMESPACES.map(|name| create_namespace(client, name))).await?;
     let files = [include_str!("policies.yaml"), include_str!("stock.yaml"), include_str!("platform.yaml")];

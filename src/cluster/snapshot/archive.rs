@@ -1,8 +1,8 @@
 //! A snapshot as one file, from which another cluster starts.
 //!
-//! The file is a gzipped tar archive. It has the manifest first, and then the snapshot's contents, the images that are
-//! bound, and the cluster's keys. The new cluster takes those keys over, since tokens and certificates in its Secrets
-//! are signed with them.
+//! The file is a gzipped tar archive. It has the manifest (a JSON description of the snapshot) first, and then the
+//! snapshot's contents, the images that are bound, and the cluster's keys. The new cluster takes those keys over, since
+//! tokens and certificates in its Secrets are signed with them.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -66,7 +66,7 @@ impl Archive {
         &self.manifest.name
     }
 
-    /// The record of the cluster that was saved.
+    /// The version, size, ports and flags of the cluster that was saved.
     pub fn record(&self) -> &ClusterRecord {
         &self.manifest.cluster
     }
@@ -100,7 +100,7 @@ fn reader(path: &Path) -> Result<tar::Archive<GzDecoder<BufReader<File>>>> {
     Ok(tar::Archive::new(GzDecoder::new(file)))
 }
 
-/// Reads the whole file without unpacking it, and returns its manifest.
+/// Reads the whole file without unpacking it, and returns its manifest, the JSON description of the snapshot.
 fn inspect(path: &Path) -> Result<Manifest> {
     const DAMAGED: &str = "it is damaged or cut short";
     let mut archive = reader(path)?;
@@ -234,8 +234,8 @@ impl Cluster {
         etcd.store(&entries, Some(&etcd.grant(EVENT_LIFE).await?)).await?;
         let revision = etcd.revision().await?;
         // In the new etcd, each BMC Secret's resourceVersion differs from the one in its host's
-        // `status.triedCredentials`. So those hosts are listed in the baseline's `differing`, which makes the restore
-        // update them.
+        // `status.triedCredentials`. So those hosts are listed in `differing`, the keys that the restore must compare
+        // even though nobody has written them since `revision`. The restore then updates them.
         let hosts = snapshot.objects.entries.iter().filter(|entry| entry.secret.is_some());
         let differing = hosts.map(|entry| entry.key.clone()).collect();
         Baseline { snapshot: snapshot.manifest.id, revision, differing }.store(&etcd, name).await?;

@@ -33,7 +33,8 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    /// Loads a snapshot's baseline. If none is stored, the result has revision 0, so that every key is compared.
+    /// Loads the revision at which this etcd last matched the snapshot. If none is stored, the result has revision 0,
+    /// so that every key is compared.
     pub async fn load(etcd: &Etcd, name: &SnapshotName, snapshot: Uuid, revision: u64) -> Result<Self> {
         let stored = etcd.read_keys([Self::key(name).as_str()].into_iter(), revision).await?;
         let mut stored = stored.iter().flat_map(|entry| serde_json::from_slice::<Self>(&entry.value));

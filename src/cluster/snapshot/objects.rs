@@ -30,7 +30,8 @@ pub struct Entry {
     checksum: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     expires: bool,
-    /// Whether the value is JSON whose timestamps a restore [moves](clock).
+    /// Whether a deadline or a delay may be counting from one of the object's timestamps. A restore then [moves](clock)
+    /// the timestamps forward by the time since the save.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_waiting: bool,
     /// For a BareMetalHost, the etcd key of the Secret that its `status.triedCredentials` names. See [`credentials`].

@@ -52,7 +52,8 @@ impl Cluster {
     /// ready is ready again or has ended. The journal gets an entry for the restore, followed by the restored state of
     /// every object.
     ///
-    /// For an embedded cluster, this must be called on the cluster's own thread.
+    /// If the emulator runs inside this process, call this on the cluster's own thread, since the programs that the
+    /// restore starts end with the calling thread.
     pub async fn restore_snapshot(&self, name: &SnapshotName) -> Result<()> {
         self.ensure_exists()?;
         let _lock = self.lock().await?;
@@ -88,8 +89,8 @@ impl Cluster {
         Ok(is_other_version || is_other_emulator)
     }
 
-    /// If a restore was interrupted, calls `adopt_programs` with that restore's snapshot. The caller must hold the
-    /// cluster's lock.
+    /// If a restore was interrupted, switches the cluster to the OpenShift version and the cert-manager setting of that
+    /// restore's snapshot. The caller must hold the cluster's lock.
     pub(in crate::cluster) async fn adopt_programs_of_unfinished_restore(&self) -> Result<()> {
         let Some(name) = self.unfinished_restore()? else { return Ok(()) };
         self.adopt_programs(&mut self.record()?, &self.open_snapshot(&name)?).await.map(drop)
@@ -155,7 +156,7 @@ impl Cluster {
     }
 }
 
-/// Waits up to `limit` for the bound pods to be ready again, and names those that are not.
+/// Waits up to `limit` for the pods whose containers really run to be ready again, and names those that are not.
 async fn starting_pods_after(emulator: &mut Remote, limit: Duration) -> Result<String> {
     let started = Instant::now();
     loop {

@@ -45,7 +45,8 @@ use crate::{
 };
 
 impl Cluster {
-    /// Waits up to `settle` for the cluster to come to rest, and saves it. It replaces a snapshot of the same name.
+    /// Waits up to `settle` for the cluster's work in progress to end, and saves the cluster. This replaces a snapshot
+    /// of the same name.
     pub async fn save_snapshot(&self, name: &SnapshotName, settle: Duration) -> Result<()> {
         self.ensure_exists()?;
         let _lock = self.lock().await?;
@@ -53,8 +54,7 @@ impl Cluster {
         self.ensure_no_restore_is_unfinished()?;
         Program::VARIANTS.iter().try_for_each(|program| self.ensure_running(*program))?;
         let client = self.client().await?;
-        // A controller manager that is still starting writes nothing, and would make the cluster look settled too
-        // early.
+        // A controller manager that is still starting writes nothing, and would make the cluster look idle too early.
         launch::until_controller_manager_works(&client).await?;
         let mut emulator = self.connect_to_emulator().await?;
         settle::until_settled(&client, &self.etcd()?, &mut emulator, settle).await?;
@@ -124,8 +124,8 @@ impl Cluster {
 }
 
 /// Returns, by UID, the objects of Kubernetes' own kinds that must be edited before they are restored: those whose
-/// timestamps are moved, and the bound pods' Leases. They are saved as JSON, which can be edited without a schema, and
-/// which the API server reads from etcd just as it reads protobuf.
+/// timestamps a restore moves forward, and the Leases of the pods that really run. They are saved as JSON, which can be
+/// edited without a schema, and which the API server reads from etcd just as it reads protobuf.
 async fn replacements(client: &Client, revision: u64) -> Result<HashMap<String, Value>> {
     let (pods, nodes, jobs, leases) = tokio::try_join!(
         list::<Pod>(client, revision),

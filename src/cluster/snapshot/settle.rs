@@ -21,8 +21,8 @@ use crate::{
 /// A cluster is at rest only if nobody has written an object for this long.
 const QUIET: Duration = Duration::from_millis(300);
 
-/// Waits until the cluster has settled. After `limit`, it only warns about the work that is still under way, since a
-/// stuck cluster may be just what the user wants to save.
+/// Waits until no work is in progress and no object is being written. After `limit`, it only warns about the work that
+/// is still under way, since a stuck cluster may be just what the user wants to save.
 pub async fn until_settled(client: &Client, etcd: &Etcd, emulator: &mut Remote, limit: Duration) -> Result<()> {
     let (started, mut has_told) = (Instant::now(), false);
     while !limit.is_zero() {

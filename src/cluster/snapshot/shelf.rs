@@ -63,7 +63,7 @@ impl Manifest {
         serde_json::from_slice(text).context("its manifest is damaged")
     }
 
-    /// The IDs of the unpacked images that are bound.
+    /// The IDs of the unpacked images that the snapshot's image bindings use.
     pub fn images(&self) -> impl Iterator<Item = &str> {
         self.bindings.iter().filter_map(|binding| binding.source.image_id()).unique()
     }
@@ -126,8 +126,8 @@ impl Cluster {
         open().with_context(|| format!("cannot read snapshot {name}"))
     }
 
-    /// Adds a snapshot. `fill` writes a new folder of contents and returns the manifest, which is then stored under the
-    /// snapshot's name.
+    /// Adds a snapshot. `fill` writes a new folder of contents and returns the manifest (the snapshot's description),
+    /// which is then stored under the snapshot's name.
     pub(super) async fn add_snapshot(&self, fill: impl AsyncFnOnce(&Path, Uuid) -> Result<Manifest>) -> Result<()> {
         let id = Uuid::new_v4();
         let add = async {

@@ -198,13 +198,15 @@ impl Core {
     }
 
     fn plan(&mut self, id: TaskId, now: Timestamp) {
-        // A task with requests in flight is skipped. It is woken again when the last of them is answered or overdue.
+        // A task with requests in flight is skipped. It is woken again when the last of them is answered, or has taken
+        // so long that the engine stops waiting for it.
         let Some(task) = self.tasks.get_mut(&id).filter(|task| task.unanswered == 0) else { return };
         let planner = &self.planners[task.planner];
         let view = View::new(&self.cache, Some(&task.memory), now);
         let Some(mut plan) = planner.plan(&view, &task.key) else {
-            // The task's object is gone. The task is kept while it has an overdue request, since that request may yet
-            // succeed, and the task is needed to send the request's events.
+            // The task's object is gone. The task is kept while it has an overdue request (one that the engine has
+            // stopped waiting for), since that request may yet succeed, and the task is needed to send the request's
+            // events.
             if task.memory.overdue.is_empty() {
                 self.end_task(id, now);
             }
@@ -373,7 +375,8 @@ impl Core {
         outcome
     }
 
-    /// Reports the outcome to the request's task, and sends the request's events if it succeeded.
+    /// Reports the outcome to the request's task, and sends the Kubernetes events that the planner attached to the
+    /// request if it succeeded.
     fn record(&mut self, sent: &mut PendingRequest, outcome: &Outcome, now: Timestamp) {
         let Some(task) = sent.task.and_then(|id| self.tasks.get_mut(&id)) else { return };
         let planner = &self.planners[task.planner];

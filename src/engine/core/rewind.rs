@@ -41,7 +41,8 @@ impl Core {
         self.is_held = is_held;
     }
 
-    /// Whether any request is unanswered, and not yet overdue.
+    /// Whether the engine is waiting for the answer to any request. A request that has taken so long that the engine
+    /// has stopped waiting for it does not count.
     pub fn is_sending(&self) -> bool {
         !self.in_flight.is_empty()
     }
@@ -94,7 +95,8 @@ impl Core {
         })
     }
 
-    /// Plans every object anew, as a core that has just listed them would, but with these delays already running.
+    /// Plans every object anew, as a core that has just listed them would, but with the planners' timers in `delays`
+    /// counting from their saved start times.
     pub fn begin_again(&mut self, planners: Vec<Planner>, delays: Vec<Delay>, now: Timestamp) {
         self.forget();
         self.planners = planners.into_iter().chain(publish::planners()).collect();

@@ -24,7 +24,7 @@ fn watched(change: Change) -> Option<Input> {
 
 type Decide = fn(&View, &ConfigMap) -> Plan<Infallible>;
 
-/// Returns a core that has just listed the one ConfigMap `a`, with its first outputs.
+/// Returns a core that has just listed the one ConfigMap `a`, and the requests and events that it then wants sent.
 fn start(planners: &[Decide]) -> (Core, Vec<Output>) {
     let planners = planners.iter().map(|plan| Planner::for_each(*plan)).collect();
     let mut core = Core::new(&[Watch::of::<ConfigMap>()], planners);
@@ -158,7 +158,8 @@ struct Bench {
     denied: Vec<&'static str>,
     /// The writes to names that begin with `hanging`, which get no answer until the test gives one.
     hanging: Vec<(u64, Effect)>,
-    /// The time, target and action of each request, except those that publish refusals.
+    /// The time, target and action of each request, except the engine's own writes of the ConfigMaps that report
+    /// refused requests.
     requests: Vec<(Timestamp, String, Action)>,
     events: Vec<Event>,
     version: u64,
@@ -257,7 +258,8 @@ impl Bench {
     }
 }
 
-/// Returns the ConfigMaps that a test made and that are not marked yet. Published refusals are left out.
+/// Returns the ConfigMaps that a test made and that lack the annotation `marked`. The ConfigMaps in which the engine
+/// reports refused requests have a namespace, and are left out.
 fn unmarked<'a>(view: &View<'a>) -> impl Iterator<Item = &'a ConfigMap> + use<'a> {
     view.all::<ConfigMap>()
         .into_iter()

@@ -89,7 +89,8 @@ fn is_replaceable_crd(crd: &DynamicObject) -> bool {
         || read::crd(crd).is_ok_and(|crd| crds::owner::is_ours(&crd))
 }
 
-/// Whether two objects have the same labels and annotations, apart from the labels that name owners.
+/// Whether two objects have the same labels and annotations, apart from OLM's labels, which say to which operator an
+/// object belongs.
 fn has_same_metadata(one: &DynamicObject, other: &DynamicObject) -> bool {
     let [ones, others] = [one, other].map(|it| it.labels().iter().filter(|(key, _)| !marks::is_owner_label(key)));
     ones.eq(others) && one.annotations() == other.annotations()

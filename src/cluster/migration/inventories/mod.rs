@@ -65,7 +65,8 @@ struct Entry {
     name: String,
 }
 
-/// Migrates all inventories. They are deleted last, so an interrupted migration can be repeated.
+/// Migrates all inventories, the ConfigMaps in which an earlier release listed each installed bundle's objects. They
+/// are deleted last, so an interrupted migration can be repeated.
 pub async fn migrate(client: &Client) -> Result<()> {
     let maps = Api::<ConfigMap>::namespaced(client.clone(), SETTINGS_NAMESPACE);
     let maps = maps.list(&ListParams::default().labels(LABEL)).await.context("cannot list the installed bundles")?;
@@ -115,11 +116,11 @@ struct Mark {
 
 struct Migration {
     packages: Vec<Package>,
-    /// The metadata to merge into each object that is adopted.
+    /// The metadata to merge into each object that is handed over to OLM.
     marks: BTreeMap<Identity, ObjectMeta>,
 }
 
-/// An installed package, with the objects that it adopts.
+/// An installed package, with the existing objects that OLM will treat as that package's.
 struct Package {
     owner: Owner,
     objects: BTreeSet<Identity>,
@@ -138,9 +139,9 @@ fn plan(inventories: &[Inventory], objects: &[Listed], crds: &[CustomResourceDef
     Migration { marks: marks.collect(), packages }
 }
 
-/// Whether `install` created this object. If the object is older than all the inventories that list it, then it existed
-/// before the install and does not count, even if `install` later wrote to it. A Namespace never counts, since deleting
-/// it would delete the user's objects too.
+/// Whether `install` created this object. If the object is older than all the inventories (the object lists that
+/// `install` saved before it wrote anything) that name it, then it existed before the install and does not count, even
+/// if `install` later wrote to it. A Namespace never counts, since deleting it would delete the user's objects too.
 fn was_made_by_install(Listed { identity, object }: &Listed, inventories: &[Inventory]) -> bool {
     let listing = inventories.iter().filter(|old| lists(old, identity)).collect_vec();
     let is_marked_already = listing.iter().any(|old| owner_of(old, None).has_labelled(&object.metadata));

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 
-/// When the first inventory was saved.
+/// When the first inventory (an earlier release's list of a bundle's objects) was saved.
 const SAVED: i64 = 100;
 
 fn metadata(name: &str, created: i64, manager: &str) -> ObjectMeta {
