@@ -1,5 +1,5 @@
-//! What service-ca and cert-manager have in common: issuing a certificate, and putting an authority's certificate into
-//! the objects that tell the API server whom to trust.
+//! What service-ca and cert-manager have in common: issuing a certificate, and putting a CA certificate into the
+//! objects that tell the API server whom to trust.
 
 use jiff::SignedDuration;
 use k8s_openapi::{

@@ -57,12 +57,13 @@ pub fn names() -> BTreeSet<Name> {
     CONTROLLERS.iter().map(|controller| controller.name).filter(|name| name.as_str() != ENGINE).collect()
 }
 
-/// Returns the controllers that these abilities allow, including disabled controllers.
+/// Returns the controllers that can run in the cluster that `abilities` describes, including disabled controllers.
 pub fn possible(abilities: Abilities) -> impl Iterator<Item = &'static Controller> {
     CONTROLLERS.iter().filter(move |controller| abilities.meet(controller.needs))
 }
 
-/// Returns one watch for each kind read by the controllers that these abilities allow, including disabled controllers.
+/// Returns one watch for each kind read by the controllers that can run in the cluster that `abilities` describes,
+/// including disabled controllers.
 pub fn watches(abilities: Abilities) -> Vec<Watch> {
     Watch::merge(possible(abilities).flat_map(|controller| (controller.watches)(abilities)))
 }
@@ -160,7 +161,7 @@ mod tests {
             for controller in CONTROLLERS {
                 let (name, own) = (controller.name.as_str(), (controller.watches)(abilities));
                 for planner in controller.named_planners(&Options::new(abilities)) {
-                    // VMs, sandboxes and folders come from stores outside the API server.
+                    // Planners of VMs, sandboxes and folders are skipped, because no API server stores those kinds.
                     let subject = planner
                         .subject
                         .filter(|kind| !kind.is::<Domain>() && !kind.is::<Sandbox>() && !kind.is::<DataFolder>());

@@ -47,7 +47,7 @@ pub const CONTROLLER: Controller = Controller {
 
 /// The common name of the certificate authority that signs the serving certificates.
 pub const SIGNER: &str = "openshift-service-serving-signer";
-/// The ConfigMap that holds the authority's certificate in each namespace.
+/// The ConfigMap that holds the service CA's certificate in each namespace.
 pub const BUNDLE_NAME: &str = "openshift-service-ca.crt";
 
 /// The two prefixes of the service-ca annotations. `ALPHA`, the older one, is honoured on Services, their Secrets,

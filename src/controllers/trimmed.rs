@@ -23,7 +23,7 @@ const READ_SECRET_KEYS: [&str; 5] = ["username", "password", "tls.crt", "tls.key
 /// before an upgrade, and `ADMIN_ACKS` holds the acknowledgements.
 pub const ADMIN_GATES: (&str, &str) = ("openshift-config-managed", "admin-gates");
 pub const ADMIN_ACKS: (&str, &str) = ("openshift-config", "admin-acks");
-/// The key under which a ConfigMap holds the certificate of the authority for Services.
+/// The key under which a ConfigMap holds the service CA's certificate.
 pub const BUNDLE_KEY: &str = "service-ca.crt";
 /// The name of the network DaemonSet that the tool `kind` installs. Its presence shows that `kind` made the cluster,
 /// and its spec holds the pod subnet.

@@ -36,11 +36,11 @@ pub struct InitialCluster {
     pub has_members: bool,
 }
 
-/// The actions on one topic, such as hosts or faults.
+/// A group of related actions, such as a user's changes to hosts, from which a random scenario draws its steps.
 pub struct ActionGroup {
     /// Creates the objects that a scenario starts with.
     pub set_up: fn(&mut World, &InitialCluster),
-    /// Chooses one action.
+    /// Chooses one of this group's actions at random.
     pub generate: fn(&mut Rng) -> Rc<dyn Action>,
     /// How often this group's actions are chosen, compared with other groups'. Each scenario picks one
     /// of these weights.

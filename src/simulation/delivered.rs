@@ -1,7 +1,7 @@
 //! Records how much of the cluster's history has reached the emulator.
 //!
-//! The simulated network keeps this record. It is not read from the engine's cache, so that the rules can also catch a
-//! cache that loses updates.
+//! The simulated network keeps this record. It is not read from the engine's cache, so that the simulation's invariant
+//! checks can also catch a cache that loses updates.
 
 use std::collections::BTreeMap;
 

@@ -1,9 +1,9 @@
 //! Runs the real engine and planners against an in-memory API server, on a virtual clock. A seed decides the whole run,
 //! so every failure can be replayed.
 //!
-//! A seed makes a [`Scenario`] out of [`actions`]. [`play()`] takes its steps in a [`world`], whose
-//! [`network`] delays and loses messages, and which checks the [`rules`] as it goes. The manual's page on
-//! testing says how to run and extend it.
+//! A seed generates a [`Scenario`], which is a sequence of [`actions`] such as a user's edit or a crash. [`play()`]
+//! performs them in a simulated [`world`], whose [`network`] delays and loses messages, and which checks invariants,
+//! called [`rules`], as it goes. The manual's page on testing says how to run and extend it.
 
 mod action;
 mod actions;
@@ -39,7 +39,7 @@ use itertools::Itertools;
 
 use self::{play::play, scenario::Scenario};
 
-/// This environment variable gives the seeds to play, as `FROM..TO`.
+/// This environment variable gives the range of random seeds whose scenarios are run, as `FROM..TO`.
 const SEEDS: &str = "FAUXMETAL_SIM_SEEDS";
 /// This environment variable names one scenario to play and print: `SEED`, or `SEED:STEP,STEP,…` for some of its steps.
 const REPLAY: &str = "FAUXMETAL_SIM_REPLAY";
@@ -77,7 +77,7 @@ fn seeds_or(default: Range<u64>) -> Range<u64> {
     })
 }
 
-/// The seeds that fail, grouped by the rule that they break.
+/// The seeds that fail, grouped by the name of the invariant that their scenarios violate.
 fn failing_seeds(seeds: Range<u64>) -> BTreeMap<&'static str, BTreeSet<u64>> {
     let seeds = Mutex::new(seeds);
     let next = || seeds.lock().unwrap().next();

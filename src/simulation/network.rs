@@ -26,7 +26,8 @@ const HEALTHY_DELAY_MS: u64 = 4;
 /// A period in which messages are late and requests fail.
 #[derive(Clone, Copy, Debug)]
 pub struct NetworkTrouble {
-    /// The trouble has its own seed, so that it behaves much the same when steps are removed to shrink a scenario.
+    /// The seed for this period's random delays and failures. It is separate from the scenario's seed, so that the
+    /// network behaves much the same when steps are removed to shrink a failing scenario.
     pub seed: u64,
     pub lasts: Duration,
     /// The most that a watch falls behind. Each kind is given its own lag.
@@ -82,7 +83,7 @@ struct Stream {
 
 pub struct Network {
     rng: Rng,
-    /// The latest period of trouble, with the time at which it ends.
+    /// The latest period of late messages and failing requests, with the time at which it ends.
     trouble: Option<(NetworkTrouble, Timestamp)>,
     streams: Vec<Stream>,
     in_transit: BTreeMap<(Timestamp, u64), (Message, Option<ReplyContent>)>,

@@ -1,4 +1,4 @@
-//! Answers questions about API objects and their relations, for the actions and the rules.
+//! Answers questions about API objects and their relations, for the simulation's actions and invariant checks.
 //!
 //! The simulation does not reuse the controllers' helpers for these questions, or it would share their mistakes.
 

@@ -1,4 +1,4 @@
-//! Plays one scenario from its set-up to its last check.
+//! Runs one scenario, which is an initial cluster and a sequence of actions on it, from its set-up to its last check.
 
 use std::{
     panic::{self, AssertUnwindSafe},
@@ -21,7 +21,7 @@ const LEASE_PERIOD: Duration = Duration::from_mins(30);
 /// remediation's timeout.
 const QUIET_PERIOD: Duration = Duration::from_mins(21);
 
-/// Plays a scenario, and returns the world as it is at the end or at the first violation.
+/// Runs a scenario, and returns the simulation's state at the end, or at the first violation of an invariant.
 pub fn play(scenario: &Scenario) -> World {
     let mut world = World::new(scenario.seed);
     if let Err(cause) = panic::catch_unwind(AssertUnwindSafe(|| run(&mut world, scenario))) {
@@ -75,10 +75,11 @@ fn convergence_rules() -> impl Iterator<Item = &'static StateRule> {
 }
 
 /// Checks that refused writes to one object never stop the progress of unrelated objects. The cluster must converge
-/// while the denials are in force. The rules excuse only objects that are waiting for a refused write.
+/// while the API server is still refusing those writes. The invariant checks exempt only objects that are waiting for a
+/// refused write.
 ///
 /// The emulator retries refused writes for ever, and simulating the retries takes time. So this function returns as
-/// soon as successful writes have paused and the rules hold.
+/// soon as successful writes have paused and the invariants hold.
 fn expect_progress_around_the_denials(world: &mut World) {
     let mut last_write = world.now;
     while world.violation.is_none() {

@@ -1,7 +1,7 @@
 //! Tells which objects are held up by refused writes, either their own or those of an object that they depend on.
 //!
-//! Each function returns the time of the latest refusal that holds up an object, so that a rule's time limit can count
-//! from that time.
+//! Each function returns the time of the latest refusal that holds up an object, so that an invariant check's time
+//! limit can count from that time.
 
 use std::time::Duration;
 
@@ -47,7 +47,7 @@ fn is_or_was_just_held(present: &Present, host: &BareMetalHost, machine: &Machin
 }
 
 /// Returns when the API server last refused a write that the Machine's ordinary deletion or power cycle needs. Those
-/// are the writes for the teardown, the drain and the Node's registration.
+/// are the writes that [`teardown`] covers, and those for the drain and the Node's registration.
 pub fn drain_and_teardown(present: &Present, machine: &Machine) -> Option<Timestamp> {
     let drain = node_of(present.cluster, machine).and_then(|node| drain(present, node));
     let mut hosts = hosts_of(present.cluster, machine);

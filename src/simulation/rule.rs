@@ -1,6 +1,7 @@
 //! Defines what a rule is, and what it is given to judge. The rules themselves are in [`rules`](mod@super::rules).
 //!
-//! A rule is a function that says what is wrong, or returns `None` where it holds or does not apply.
+//! A rule is a function that checks one invariant of the simulated cluster. It says what is wrong, or returns `None`
+//! where it holds or does not apply.
 
 use std::{ops::Deref, time::Duration};
 
@@ -28,13 +29,14 @@ macro_rules! rules {
 }
 pub(super) use rules;
 
-/// The rules on one topic, such as hosts or faults.
+/// The rules (invariant checks) on one topic, such as hosts or faults, grouped by when they are run.
 pub struct RuleSet {
     pub at_every_write: &'static [WriteRule],
     /// These rules check time limits, once in every simulated second in which something happens.
     pub every_second: &'static [StateRule],
-    /// These rules are checked once every hook, budget and other hold is removed and the cluster has stopped changing:
-    /// first while writes are still being denied, and again after the denials are lifted.
+    /// These rules are checked once every lifecycle hook, disruption budget and other obstacle is removed and the
+    /// cluster has stopped changing: first while the API server still refuses the writes that the scenario told it to,
+    /// and again after it accepts them all.
     pub once_converged: &'static [StateRule],
 }
 
@@ -87,8 +89,8 @@ pub struct Present<'a> {
 }
 
 impl Present<'_> {
-    /// Whether more than `limit` has passed since `start`. If the emulator was down or the network in trouble after
-    /// `start`, the time counts from the end of that disturbance.
+    /// Whether more than `limit` has passed since `start`. If the emulator was down or the network was delaying or
+    /// losing messages after `start`, the time counts from when both had recovered.
     pub fn is_overdue(&self, start: Timestamp, limit: Duration) -> bool {
         self.now > start.max(self.undisturbed_from) + limit
     }

@@ -51,7 +51,7 @@ impl Scenario {
             has_members: rng.one_of([true, true, true, false]),
             openshift: rng.one_of([OpenShift::V4_20, OpenShift::V4_21]),
         };
-        // Each scenario gives the groups different weights, which finds more bugs than one even mix does.
+        // Each scenario gives the groups of actions different weights, which finds more bugs than one even mix does.
         let mix = actions::GROUPS.iter().flat_map(|group| vec![group; rng.one_of(group.weights)]).collect_vec();
         let longest_wait = if initial.pace == Pace::Real { 700_000 } else { 70_000 };
         let steps = (0..rng.usize(5..40)).map(|number| TimedAction {
@@ -60,7 +60,8 @@ impl Scenario {
             then_wait: rng.duration([0, 20, 100, 1_000, 3_000, longest_wait]),
         });
         let mut steps = steps.collect_vec();
-        // Races need late messages, so half of the scenarios start with a long period of network trouble.
+        // Races need late messages, so half of the scenarios start with a long period in which the network delays and
+        // loses messages.
         if rng.bool() {
             steps[0].action = actions::disruptions::network_trouble(rng, Duration::from_millis(3 * longest_wait));
         }
@@ -68,8 +69,8 @@ impl Scenario {
         if rng.bool() {
             steps.last_mut().unwrap().then_wait = Duration::from_mins(12);
         }
-        // Some scenarios end with a denial, because progress despite denials is checked only at the end, and a denial
-        // in an earlier step is often undone by then.
+        // Some scenarios end with a step that makes the API server refuse some writes. Progress despite refused writes
+        // is checked only at the end, and such a step from earlier on is often undone by then.
         if rng.u8(0..6) == 0 {
             let action = actions::denials::a_whole_batch(rng);
             steps.push(TimedAction { number: steps.len(), action, then_wait: Duration::ZERO });

@@ -1,4 +1,5 @@
-//! Runs the emulator, the network and the API server on one virtual clock, and stops at the first rule that is broken.
+//! Runs the emulator, the network and the API server on one virtual clock, and stops at the first invariant that is
+//! violated.
 
 use std::{fmt, time::Duration};
 
@@ -277,12 +278,12 @@ impl World {
         rules.find_map(|(rule, check)| Some(Violation { rule, message: check(&present)? }))
     }
 
-    /// Records a violation, unless there is one already.
+    /// Records that the invariant named `rule` is violated. Only a run's first violation is kept.
     pub fn fail(&mut self, rule: &'static str, message: String) {
         self.violation.get_or_insert(Violation { rule, message });
     }
 
-    /// Adds a line to the trace.
+    /// Adds a line to the log of the run that [`Self::trace`] prints.
     pub fn note(&mut self, text: String) {
         if self.violation.is_none() {
             self.notes.push((self.cluster().version, self.now, text));

@@ -79,8 +79,9 @@ pub fn plan(view: &View, autoscaler: &ClusterAutoscaler) -> Plan<Wait> {
     plan.and(update.map(|write| write.announcing(announce("SuccessfulUpdate", "Updated"))))
 }
 
-/// Whether the Deployment uses fauxmetal's autoscaler image while no program is bound to that image. The image is
-/// checked because `why` also runs on real clusters, whose operator deploys a different image.
+/// Whether the Deployment uses fauxmetal's autoscaler image while the user has not bound that image to a program, so
+/// that its pod is only simulated. The image is checked because `why` also runs on real clusters, whose operator
+/// deploys a different image.
 fn runs_nothing(view: &View, deployment: &Deployment) -> bool {
     let bindings = view.get::<ConfigMap>(&Bindings::key()).and_then(|map| Bindings::read(map).ok());
     container(&mut deployment.clone()).is_some_and(|container| container.image.as_deref() == Some(AUTOSCALER_IMAGE))

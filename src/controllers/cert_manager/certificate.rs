@@ -122,7 +122,8 @@ fn renewal(spec: &CertificateSpec, validity: &Range<Timestamp>) -> Timestamp {
     let stated = spec.renew_before.as_deref().and_then(|text| duration::parse(text).ok());
     let share = spec.renew_before_percentage.map(|percent| life * percent.into() / 100);
     let ahead = stated.or(share).filter(|ahead| *ahead < life).unwrap_or(life / 3);
-    // Times are stored in whole seconds, so a shorter use would make each new certificate due at once, for ever.
+    // The renewal is at least a second after the start of the validity. Times are stored in whole seconds, so with a
+    // shorter gap each new certificate would be due for renewal at once, for ever.
     whole_seconds(duration::after(validity.start, (life - ahead).max(Duration::from_secs(1))))
 }
 

@@ -1,4 +1,4 @@
-//! cert-manager's CA injector, which copies an authority's certificate into the objects that ask for it.
+//! cert-manager's CA injector, which copies a CA certificate into the objects that ask for it.
 
 use std::convert::Infallible;
 

@@ -48,8 +48,8 @@ pub fn text_in(secret: &Secret, key: &str) -> Option<String> {
     String::from_utf8(secret.data.as_ref()?.get(key)?.0.clone()).ok().filter(|text| !text.is_empty())
 }
 
-/// Returns the authority that an issuer signs with, or `None` for a self-signed issuer. `namespace` is empty for a
-/// ClusterIssuer.
+/// Returns the CA key and certificates that an issuer signs with, or `None` for a self-signed issuer. `namespace` is
+/// empty for a ClusterIssuer.
 pub fn signing(view: &View, spec: &IssuerSpec, namespace: &str) -> Result<Option<Signing>, Unready> {
     let Some(authority) = &spec.ca else { return spec.self_signed.as_ref().map(|_| None).ok_or(Unready::Unsupported) };
     let key =

@@ -1,5 +1,5 @@
 //! The part of cert-manager that operators use for their webhooks: self-signed and CA [`issuers`], [`certificate`]s,
-//! and the [`injection`] of an authority's certificate.
+//! and the [`injection`] of CA certificates.
 //!
 //! A Certificate is signed directly. There are no CertificateRequests, and no pods.
 

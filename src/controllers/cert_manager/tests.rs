@@ -1,4 +1,4 @@
-//! Tests when a Certificate is issued and renewed, what it waits for, and which authorities are injected.
+//! Tests when a Certificate is issued and renewed, what it waits for, and which CA certificates are injected.
 
 use std::time::Duration;
 

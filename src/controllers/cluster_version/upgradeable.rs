@@ -23,7 +23,7 @@ use crate::{
 pub struct Objection {
     pub reason: String,
     pub message: String,
-    /// The objects that cause the objection, such as degraded MachineConfigPools.
+    /// The objects that keep the cluster from being upgraded, such as degraded MachineConfigPools.
     pub culprits: Vec<ObjectId>,
     pub remedy: Option<Remedy>,
 }
@@ -56,8 +56,8 @@ pub fn to_minor_upgrade(view: &View, request: &UpdateRequest, is_updating: bool)
     })
 }
 
-/// Objects if `spec.overrides` marks a component as unmanaged. This is the only objection that forbids patch upgrades
-/// as well as minor upgrades.
+/// Forbids an upgrade if `spec.overrides` marks a component as unmanaged. This is the only check that forbids patch
+/// upgrades as well as minor upgrades.
 pub fn to_any_upgrade(request: &UpdateRequest) -> Option<Objection> {
     let message = "Disabling ownership via cluster version overrides prevents upgrades. Please remove overrides before continuing.";
     request.overrides.iter().any(|it| it.unmanaged).then(|| Objection::new("ClusterVersionOverridesSet", message))

@@ -1,5 +1,6 @@
-//! Defines the descriptor of a controller. The emulator, `--disable`, `why`, the simulation, the list of CRDs and
-//! `deploy/rbac.yaml` know a controller only through its descriptor.
+//! Defines a controller's descriptor, which lists its planners, watches, webhooks, CRDs and RBAC permissions. The
+//! emulator, `--disable`, `why`, the simulation, the list of CRDs and `deploy/rbac.yaml` know a controller only through
+//! its descriptor.
 //!
 //! A descriptor is a constant, so it can be read without a cluster.
 
@@ -36,8 +37,8 @@ pub struct Controller {
     pub webhooks: fn(&Options) -> Vec<Webhook>,
     /// The CRDs of the controller's own kinds. They are installed even while it is disabled.
     pub crds: fn(Abilities) -> Vec<Crd>,
-    /// What the controller may ask of the API server, besides listing what it watches. Objects of external stores, such
-    /// as VMs, need no right.
+    /// What the controller may ask of the API server, besides listing what it watches. Objects that no API server
+    /// stores, such as VMs, need no RBAC permission.
     #[cfg_attr(not(test), expect(dead_code, reason = "tests generate deploy/rbac.yaml from it, and enforce it"))]
     pub rights: fn(Abilities) -> Vec<Right>,
     pub why: Why,

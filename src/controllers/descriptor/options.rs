@@ -66,7 +66,7 @@ impl Abilities {
     pub const WITH_CALLBACKS: Self = Self { has_callbacks: true, ..Self::ANY_CLUSTER };
     pub const OWN_CLUSTER: Self =
         Self { is_own_cluster: true, has_callbacks: true, may_replace_objects: true, has_cert_manager: false };
-    /// The abilities with which every controller runs.
+    /// Describes a cluster that supports everything, so that every controller can run in it.
     pub const ALL: Self = Self { has_cert_manager: true, ..Self::OWN_CLUSTER };
 
     pub fn meet(self, needs: Needs) -> bool {
@@ -87,10 +87,10 @@ pub struct ContainerRuntime {
     pub started: Timestamp,
 }
 
-/// Makes keys and certificates for planners. Planners are otherwise pure functions, but a new private key is random.
-/// That is harmless, since a key is simply dropped if its plan is not carried out.
+/// A certificate authority, which makes keys and certificates for planners. Planners are otherwise pure functions, but
+/// a new private key is random. That is harmless, since a key is simply dropped if its plan is not carried out.
 pub trait Authority: Send + Sync {
-    /// Returns the certificate of the cluster's authority for Services, in PEM.
+    /// Returns the certificate of the CA that signs the Services' serving certificates, in PEM.
     fn certificate(&self) -> &str;
 
     /// Issues a certificate with a new key. An RSA key is slow to generate and a planner must not block, so this

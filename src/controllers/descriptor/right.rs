@@ -1,4 +1,4 @@
-//! Defines a right: the requests that a controller may send for one kind.
+//! Defines a right, which is like an RBAC rule: the requests that a controller may send for one kind.
 //!
 //! Tests keep the rights exact. The simulation fails if a controller sends a request without the right to it, and for
 //! each right to write, an end-to-end test denies that write.

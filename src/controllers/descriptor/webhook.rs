@@ -19,7 +19,7 @@ pub enum Denial {
 }
 
 impl Denial {
-    /// Returns the denial that `deny` builds from the complaints, or `Ok` if there are no complaints.
+    /// Returns the denial that `deny` builds from the error messages in `complaints`, or `Ok` if there are none.
     pub fn check(deny: fn(Vec<String>) -> Self, complaints: impl IntoIterator<Item = String>) -> Result<(), Self> {
         let complaints = Vec::from_iter(complaints);
         if complaints.is_empty() { Ok(()) } else { Err(deny(complaints)) }

@@ -57,9 +57,9 @@ pub(super) fn of<'a>(
     Listed { pods: listed, write: None }
 }
 
-/// Makes a new drain list from `pods`. The list includes pods for which `is_awaited` is false now, since the drain may
-/// have to wait for them once an unreachable Node comes back. A Node with nothing to evict needs no list, and so costs
-/// no write.
+/// Makes a new list of the pods that the drain waits for, from `pods`. The list includes pods for which `is_awaited` is
+/// false now, since the drain may have to wait for them once an unreachable Node comes back. A Node with nothing to
+/// evict needs no list, and so costs no write.
 fn anew<'a>(
     view: &View,
     node: &Node,

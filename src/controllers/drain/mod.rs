@@ -147,7 +147,8 @@ fn mark_unschedulable(node: &mut Node) {
     DrainList::remove(node);
 }
 
-/// Evicts the pods of a cordoned Node. The plan is done once all the pods that the drain has [listed](list) are gone.
+/// Evicts the pods of a cordoned Node. The plan is done once all the pods on the drain's [list] of pods to wait for are
+/// gone.
 pub fn evict(view: &View, node: &Node, purpose: &DrainPurpose) -> Plan<Holdout> {
     // The pods are listed live, because a pod that was bound just before the cordon may not have reached the cache.
     let read = view.confirm_selected::<Pod>(format!("spec.nodeName={}", node.short_name()), (node.id(), purpose));

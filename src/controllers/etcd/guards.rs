@@ -1,5 +1,6 @@
-//! Keeps a guard pod on each master, one for each etcd member. The guard pods' PodDisruptionBudget lets only one of
-//! them be evicted at a time, so only one master can be drained at a time.
+//! Keeps a guard pod on each master, one for each etcd member. As on OpenShift, a guard pod exists only to protect the
+//! quorum. The guard pods' PodDisruptionBudget lets only one of them be evicted at a time, so only one master can be
+//! drained at a time.
 
 use std::convert::Infallible;
 

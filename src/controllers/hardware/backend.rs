@@ -32,7 +32,7 @@ pub trait Hardware {
     /// Whether the server runs a real kubelet, in which case no kubelet is simulated for it.
     fn has_real_kubelet(&self) -> bool;
 
-    /// Says why the Node's kubelet is silent, or returns `None` if it is reporting.
+    /// Says why the Node's kubelet has stopped sending heartbeats, or returns `None` if it is reporting.
     fn silence(&self, view: &View, node: &Node) -> Option<Silence>;
 
     /// Returns the ID of the current boot of a Node's server, or `None` while the server is off or gone. The server

@@ -1,4 +1,4 @@
-//! Lists the reasons why a kubelet may be silent.
+//! Lists the reasons why a kubelet may be silent, that is, send no heartbeats or status updates.
 
 use jiff::Timestamp;
 

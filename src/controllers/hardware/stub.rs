@@ -1,4 +1,5 @@
-//! Implements the stub: a server that consists only of its host's [`Chassis`] condition, some delays and its faults.
+//! Implements the stub: a server that consists only of the power and boot state in its host's status (a [`Chassis`]),
+//! some delays and its faults.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;

@@ -20,7 +20,7 @@ use crate::{
 /// The retry delay doubles at most this many times.
 const MOST_DOUBLINGS: u32 = 3;
 
-/// Why a plan stops early. The status changes that were drafted up to that point are still written.
+/// Why a plan stops early. The changes that it has made to the host's status up to that point are still written.
 pub enum Stop {
     /// The plan ends so that its writes go out. The next step is left to the next plan.
     Yield,
@@ -162,7 +162,7 @@ impl Draft<'_> {
         }
     }
 
-    /// Returns the response that [`Self::run`] would get, without changing the draft.
+    /// Returns the response that [`Self::run`] would get, without changing the host's status or the plan.
     pub fn ask(&self, command: Command) -> Response {
         let history = &self.status.operation_history;
         let stored_start = match command {

@@ -37,7 +37,7 @@ pub fn is_enrolled(host: &BareMetalHost) -> bool {
     host.status.as_ref().is_some_and(|status| !status.provisioning.id.is_empty())
 }
 
-/// Returns upstream's complaint if the host states no MAC address, and no inspection will find one.
+/// Returns upstream's error message if the host states no MAC address, and no inspection will find one.
 pub fn missing_mac(host: &BareMetalHost) -> Option<String> {
     (host.spec.boot_mac_address.is_none() && inventory::is_inspection_disabled(host))
         .then(|| format!("BMC driver {} requires a BootMACAddress value", host.bmc_scheme()))

@@ -74,7 +74,7 @@ fn inspected_details(host: &BareMetalHost) -> Option<&HardwareDetails> {
     status.hardware.as_ref().filter(|_| is_inspected)
 }
 
-/// Whether the object has another controller, such as an earlier host that had the same name.
+/// Whether the object has another controlling owner than this host, such as an earlier host that had the same name.
 fn is_anothers(data: &HardwareData, host: &BareMetalHost) -> bool {
     data.controller().is_some_and(|owner| owner.uid != host.id())
 }

@@ -52,7 +52,7 @@ pub fn restore(node: &mut Node, is_healthy: bool, now: Timestamp) {
     set(node, "Ready", if is_healthy { READY } else { NOT_READY }, now);
 }
 
-/// Sets the conditions to `Unknown`, as the node monitor does for a silent kubelet.
+/// Sets the conditions to `Unknown`, as the node monitor does when a kubelet stops sending heartbeats.
 pub fn mark_lost(node: &mut Node, now: Timestamp) {
     for (type_, report) in NO_PRESSURE {
         if node.condition(type_).is_some_and(|condition| report.is_said_by(condition)) {

@@ -21,8 +21,8 @@ use crate::{
 /// A lease lasts for this many renewal periods.
 const LEASE_PERIODS: u64 = 4;
 
-/// Updates the Node's status and renews its lease. A silent kubelet does neither, and the node monitor then marks the
-/// Node as `Unknown`.
+/// Updates the Node's status and renews its lease. A kubelet that is down or unreachable does neither, and the node
+/// monitor then marks the Node as `Unknown`.
 pub fn plan(view: &View, node: &Node, config: Config) -> Plan<Infallible> {
     let Some(Ok(kubelet)) = Kubelet::of(view, node) else { return Plan::idle() };
     let status = Effect::patch_status(node, |node| {

@@ -1,4 +1,5 @@
-//! Marks the Node of a silent kubelet as `Unknown`, and its pods as not ready. The controller manager adds the taints.
+//! Marks a Node as `Unknown`, and its pods as not ready, when its kubelet falls silent (stops sending heartbeats). The
+//! controller manager adds the taints.
 //!
 //! Upstream's monitor waits for a lease to expire. This monitor looks up the cause of the silence directly, so leases
 //! can be renewed rarely while a dead kubelet is still noticed quickly.
@@ -24,8 +25,8 @@ const DELETION_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn plan(view: &View, node: &Node) -> Plan<Silence> {
     let Some(silence) = hardware::of_node(node).and_then(|it| it.silence(view, node)) else { return Plan::idle() };
-    // The timer is keyed by the Node, not by the cause of the silence, so it keeps running when the cause changes. In a
-    // reboot, for example, `PoweredOff` becomes `Booting`.
+    // The timer is keyed by the Node, not by the reason why its heartbeats have stopped, so it keeps running when that
+    // reason changes. In a reboot, for example, `PoweredOff` becomes `Booting`.
     let noticed = view.first_seen(node.id());
     let since = match silence {
         Silence::PoweredOff { since } | Silence::Booting { since } => since.min(noticed),

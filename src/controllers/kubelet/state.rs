@@ -25,7 +25,8 @@ pub struct Kubelet<'a> {
 }
 
 impl<'a> Kubelet<'a> {
-    /// Returns the Node's running kubelet, or why it is silent. Returns `None` if the Node's kubelet is not simulated.
+    /// Returns the Node's running kubelet, or why it sends no heartbeats. Returns `None` if the Node's kubelet is not
+    /// simulated.
     pub fn of(view: &View<'a>, node: &'a Node) -> Option<Result<Self, Silence>> {
         let hardware = hardware::of_node(node).filter(|hardware| !hardware.has_real_kubelet())?;
         if let Some(silence) = hardware.silence(view, node) {

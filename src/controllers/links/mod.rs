@@ -36,7 +36,7 @@ const MACHINES_BY_INSTANCE: Index<Machine, InstanceId> =
 const HOSTS_BY_CLAIM: Index<BareMetalHost, ObjectKey> =
     Index::new("claim", |host| Vec::from_iter(Claim::on(host).map(|claim| claim.machine)));
 
-/// The kinds that links are read from.
+/// Returns the watches that this module's lookups need.
 pub fn watches() -> Vec<Watch> {
     vec![Watch::of::<Machine>().within(NAMESPACE), Watch::of::<BareMetalHost>(), Watch::of::<Node>()]
 }

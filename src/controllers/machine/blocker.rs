@@ -18,8 +18,9 @@ use crate::{
 /// A blocker is reported on the Machine only after this long, since a shorter wait is not worth a write.
 const REPORT_DELAY: Duration = Duration::from_secs(1);
 const QUEUED_REPORT_DELAY: Duration = Duration::from_secs(8);
-/// How long work that is under way may go on past the deadline. Only the cordon, the drain and the instance's removal
-/// get this extra time, so a forced deletion still stays within its limit of 30 seconds.
+/// How long work that is under way may go on past a deletion's deadline before the deletion is forced. Only the cordon,
+/// the drain and the instance's removal get this extra time, so a forced deletion still stays within its limit of 30
+/// seconds.
 const FORCE_GRACE: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Debug, PartialEq)]

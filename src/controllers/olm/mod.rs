@@ -1,8 +1,9 @@
 //! The visible part of OLM, the Operator Lifecycle Manager, which installs and upgrades operators.
 //!
 //! A [`subscription`] chooses a bundle from the [`catalog`], and makes an [`install_plan`] for it. The plan writes the
-//! bundle's objects, among them its ClusterServiceVersion (CSV). Unless there are [`objections`], the [`csv`] then gets
-//! its [`components`], such as Deployments. [`ownership`] marks each object, and removes it with its last owner.
+//! bundle's objects, among them its ClusterServiceVersion (CSV). Unless there is a reason to refuse it (see
+//! [`objections`]), the [`csv`] then gets its [`components`], such as Deployments. [`ownership`] marks each object, and
+//! removes it with its last owner.
 //!
 //! There is no resolver: a missing dependency is named, and not installed. A CSV is not copied into other namespaces.
 

@@ -56,7 +56,7 @@ impl Objection {
     }
 }
 
-/// Finds the first objection that depends on no other object than the OperatorGroup.
+/// Finds the first reason to refuse the CSV, among those that depend on no other object than the OperatorGroup.
 pub fn to_spec(spec: &CsvSpec, group: &Group, kubernetes: &Version) -> Option<Objection> {
     let unsupported = group.scopes().into_iter().find(|scope| !spec.supports(*scope)).map(|scope| {
         let watched = match scope {

@@ -101,7 +101,7 @@ impl Progress {
         self.effects.iter().any(Effect::is_write)
     }
 
-    /// Goes on to the next stage, once this one is done.
+    /// Returns this work if any of it remains, and otherwise the work that `next` plans.
     pub fn then(self, next: impl FnOnce() -> Self) -> Self {
         if self.is_done() { next() } else { self }
     }

@@ -1,4 +1,4 @@
-//! Tests which bundle is chosen, what is objected to, which CRDs may be replaced, and whose objects are removed.
+//! Tests which bundle is chosen, which CSVs are refused, which CRDs may be replaced, and whose objects are removed.
 
 use jiff::Timestamp;
 use k8s_openapi::{

@@ -40,8 +40,8 @@ enum Step {
     RemoveData,
 }
 
-/// Returns the step that the planners take for the first of `volumes`. `users` counts the users of that volume's
-/// folder, and is `None` if there is no folder.
+/// Returns what the planners do next for the first of `volumes`: add the finalizer, remove the data, or remove the
+/// finalizer. `users` counts the users of that volume's folder, and is `None` if there is no folder.
 fn step(volumes: &[PersistentVolume], users: Option<u32>) -> Option<Step> {
     let (mut cluster, volume) = (Snapshot::default(), &volumes[0]);
     volumes.iter().for_each(|volume| _ = cluster.put(volume.clone()));

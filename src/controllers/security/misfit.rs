@@ -15,7 +15,8 @@ use crate::{
 };
 
 pub struct Misfit<'a> {
-    /// The objections of the SCC that the pod comes closest to fitting, among those that its service account may use.
+    /// The pod's violations of the SCC that it comes closest to fitting, among the SCCs that its service account may
+    /// use.
     pub objections: Vec<String>,
     /// The most restrictive SCC that would admit the pod, if its service account were allowed to use it.
     pub admitting: Option<&'a Scc>,

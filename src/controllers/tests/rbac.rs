@@ -59,7 +59,7 @@ impl Grant {
     }
 }
 
-/// Translates a right into RBAC's terms.
+/// Translates a permission that a controller declares into RBAC verbs and resources.
 pub fn grants(right: Right) -> Vec<Grant> {
     let namespace = right.namespace.filter(|namespace| ROLE_NAMESPACES.contains(namespace));
     let terms = [
@@ -78,8 +78,8 @@ pub fn grants(right: Right) -> Vec<Grant> {
     needed.map(|(_, subresource, verb)| Grant { namespace, ..Grant::new(&right.kind, subresource, verb) }).collect()
 }
 
-/// Returns the grants that `fauxmetal run` needs for its own requests, outside any controller. `cluster::serve` makes
-/// those requests.
+/// Returns the RBAC permissions that `fauxmetal run` needs for its own requests, outside any controller.
+/// `cluster::serve` makes those requests.
 fn of_the_process() -> Vec<Grant> {
     fn on<K: Object>(verbs: &[&'static str]) -> Vec<Grant> {
         verbs.iter().map(|&verb| Grant::new(&Kind::of::<K>(), "", verb)).collect()

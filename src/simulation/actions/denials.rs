@@ -1,4 +1,5 @@
-//! The API server refuses some of the emulator's writes, until a later step or the scenario's end lifts the denial.
+//! The API server refuses some of the emulator's writes, as an admission policy would. Such a *denial* lasts until a
+//! later step or the scenario's end lifts it.
 
 use std::{collections::BTreeSet, rc::Rc, time::Duration};
 
@@ -23,8 +24,9 @@ use crate::{
     },
 };
 
-/// Two of the four weights are zero, so that half of the scenarios choose no action from this group. Denials would
-/// otherwise too often keep other actions from taking effect.
+/// Each scenario picks one of the four weights, which says how often it takes these actions. Two weights are zero, so
+/// that half of the scenarios take none. Refused writes would otherwise too often keep other actions from taking
+/// effect.
 pub const GROUP: ActionGroup = ActionGroup { weights: [0, 0, 3, 6], ..ActionGroup::new(generate) };
 
 const WRITE_VERBS: [Verb; 5] = [Verb::Create, Verb::Patch, Verb::PatchStatus, Verb::Delete, Verb::Evict];
@@ -45,7 +47,7 @@ enum Deny {
     Claims { hosts: usize, selects_them: bool },
     /// Adds a set and scales it down, but denies the deletion of its annotated Machines.
     Victims { annotated: usize, others: usize, replicas_left: i32 },
-    /// Ends one denial.
+    /// Undoes one earlier denial, so that the API server accepts those writes again.
     Lift(Nth),
 }
 

@@ -1,6 +1,8 @@
-//! Lists the actions that scenarios are made of, with one file for each subject.
+//! Lists the actions that random test scenarios are made of, with one file for each subject. An action is something
+//! that a user does, or that happens to the emulator.
 //!
-//! An action is plain data and does nothing where it does not apply, so any step can be left out of a scenario.
+//! An action is plain data and does nothing where it does not apply, so any action can be left out when a failing
+//! scenario is shrunk.
 
 mod autoscalers;
 pub mod certificates;

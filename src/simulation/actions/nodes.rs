@@ -29,7 +29,8 @@ enum NodeChange {
     RemoveNodeFinalizer(Nth),
     /// Clears a Machine's nodeRef, which upstream's CRD allows.
     ClearNodeRef(Nth),
-    /// A new Machine gets a new host, and is disturbed on its way from `Provisioned` to `Running`.
+    /// A new Machine gets a new host, and then the host's BMC Secret or the Machine's Node is deleted as the Machine
+    /// goes from `Provisioned` to `Running`.
     DisturbStart(Disturbance),
 }
 

@@ -96,8 +96,8 @@ fn set_up(world: &mut World, initial: &InitialCluster) {
 
 fn release_holds(world: &mut World) {
     // The disruption budget of etcd's guard pods normally stays, since the cluster must converge in spite of it. It is
-    // deleted only while writes are denied: a denial may keep a guard pod from running, and the budget would then block
-    // drains for ever.
+    // deleted only while the API server is set to refuse some of the emulator's writes: that may keep a guard pod from
+    // running, and the budget would then block drains for ever.
     let is_hold =
         |budget: &&PodDisruptionBudget| budget.key().namespace == SHOP || !world.server.denials.standing.is_empty();
     let deletes: Vec<_> = world.cluster().all().filter(is_hold).map(Effect::delete).collect();

@@ -1,4 +1,5 @@
-//! An administrator asks for OpenShift 4.21, and operators object to the upgrade or are degraded during it.
+//! An administrator asks for OpenShift 4.21, and ClusterOperators report `Upgradeable=False` or are degraded during the
+//! upgrade.
 
 use std::rc::Rc;
 

@@ -48,13 +48,13 @@ impl fmt::Display for Denial {
 #[derive(Default)]
 pub struct Denials {
     pub standing: Vec<Denial>,
-    /// When each write was last refused. The simulation's rules accept a delay only if a write really was refused, and
-    /// not merely because a denial exists.
+    /// When each write was last refused. The simulation's invariant checks accept a delay only if a write really was
+    /// refused, and not merely because the server would have refused it.
     last_refused: HashMap<(ObjectId, Verb), Timestamp>,
 }
 
 impl Denials {
-    /// Returns whether a denial covers this write. If one does, `now` is stored in `last_refused`.
+    /// Returns whether the server is set to refuse this write. If so, `now` is stored in `last_refused`.
     pub fn refuse(&mut self, verb: Verb, target: &ObjectId, now: Timestamp) -> bool {
         let is_denied = self.standing.iter().any(|denial| denial.covers(verb, target));
         if is_denied {

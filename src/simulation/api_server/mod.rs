@@ -1,7 +1,7 @@
 //! Simulates the API server in memory, faithfully wherever the planners could tell the difference.
 //!
-//! It accepts whatever upstream's CRDs accept. So a write that breaks a guarantee reaches the simulation's rules, and
-//! is not stopped first by a CEL validation rule.
+//! It accepts whatever upstream's CRDs accept. So a write that breaks a guarantee reaches the simulation's invariant
+//! checks, and is not stopped first by a CEL validation rule.
 
 pub mod denial;
 mod eviction;

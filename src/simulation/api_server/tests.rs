@@ -1,4 +1,5 @@
-//! Tests that the simulated API server behaves like the real API server wherever the simulation's rules depend on it.
+//! Tests that the simulated API server behaves like the real API server wherever the simulation's invariant checks
+//! depend on it.
 
 use super::*;
 use crate::{

@@ -27,7 +27,8 @@ pub const RULES: RuleSet = RuleSet {
     once_converged: &[],
 };
 
-/// A Node must show a fault within this time, which is more than the `node-lost` delay of the slowest pace.
+/// A Node must show a fault within this time, which is more than the emulator takes to mark a Node `Unknown` (the delay
+/// `node-lost`) even with `Pace::Real`.
 const TIME_TO_NOTICE: Duration = Duration::from_secs(70);
 
 /// An operation of a host or its kubelet that at least one type of fault prevents.

@@ -1,4 +1,4 @@
-//! Lists the rules that must hold in the cluster, with one file for each subject.
+//! Lists the rules, which check the invariants that must hold in the simulated cluster, with one file for each subject.
 //!
 //! A rule judges from the API objects and their history, and never asks a planner.
 

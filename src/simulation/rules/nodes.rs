@@ -33,8 +33,8 @@ pub const RULES: RuleSet = RuleSet {
     ],
 };
 
-/// A cleared nodeRef must be back within this time, which allows for a few requests and a back-off
-/// after network trouble.
+/// A cleared nodeRef must be back within this time, which allows for a few requests and a back-off after a period of
+/// failing requests.
 const REPAIR_TIME: Duration = Duration::from_secs(6);
 
 fn first_link<'a>(cluster: ClusterState<'a>, machine: &Machine) -> Option<&'a NodeRef> {

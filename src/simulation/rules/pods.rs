@@ -172,7 +172,8 @@ fn pods_run_and_none_is_stranded(present: &Present) -> Option<String> {
         // responsible for them.
         None => cluster.local::<BareMetalHost>(node_name(pod)).is_none_or(|host| host.consuming_machine().is_some()),
     };
-    // A pod is also excused if writes to its Node's status are refused, since that status may then be out of date.
+    // A pod is also exempt from this check if writes to its Node's status are refused, since that status may then be
+    // out of date.
     let is_refused = |pod: &Pod| {
         present.is_refused(pod, &[Verb::PatchStatus, Verb::Delete])
             || is_volume_refused(present, pod)

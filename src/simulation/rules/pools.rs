@@ -140,8 +140,8 @@ fn a_pool_of_healthy_nodes_is_updated(present: &Present) -> Option<String> {
 
 fn a_runtime_config_has_its_machine_config(present: &Present) -> Option<String> {
     let cluster = present.cluster;
-    // A refused write for one ContainerRuntimeConfig excuses all of them. Their MachineConfigs get their names in
-    // sequence, so one config that is stuck can hold up the others.
+    // A refused write for one ContainerRuntimeConfig exempts all of them from this check. Their MachineConfigs get
+    // their names in sequence, so one config that is stuck can hold up the others.
     let is_refused = cluster.all::<ContainerRuntimeConfig>().any(|config| present.is_refused(config, &[Verb::Patch]))
         || present.is_creation_refused::<MachineConfig>("99-worker-generated-containerruntime")
         || cluster.all::<MachineConfig>().any(|config| present.is_refused(config, &[Verb::Patch, Verb::Delete]));

@@ -1,4 +1,4 @@
-//! Tracks which hosts or pods each Fault is on, and how long it lasts.
+//! Tracks which hosts or pods each Fault affects, and how long it lasts.
 //!
 //! This module only finds faults. Each planner that looks up a fault applies the fault's effect itself.
 

@@ -1,4 +1,4 @@
-//! Finds the faults that are on a host, and the hosts that a fault is on.
+//! Finds the faults that affect a host, and the hosts that a fault affects.
 
 use crate::{
     api::{

@@ -19,7 +19,7 @@ use crate::{
     },
 };
 
-/// An order that has failed is not given again until this much time has passed.
+/// A power action that has failed is not requested of the VM again until this much time has passed.
 const RETRY: Duration = Duration::from_secs(3);
 
 const BY_OWNER: Index<Domain, String> = Index::new("owner", |domain| vec![domain.spec.owner.uid.clone()]);
@@ -48,7 +48,7 @@ pub fn boot_id(domain: &Domain) -> Option<Uuid> {
     })
 }
 
-/// Returns the write that gives a VM an order, or the error if that same order has just failed.
+/// Returns the write that requests a power action in the VM's spec, or the error if that same action has just failed.
 pub fn order(view: &View, domain: &Domain, action: PowerAction) -> Result<Option<Effect>, String> {
     match domain.spec.ordered(action).zip(domain.observed().failure) {
         Some((at, failure)) if !view.has_elapsed(at, RETRY) => Err(failure),

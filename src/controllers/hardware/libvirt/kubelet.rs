@@ -1,4 +1,4 @@
-//! Decides how faults affect the real kubelet in a VM, and whether that kubelet has fallen silent.
+//! Decides how faults affect the real kubelet in a VM, and whether that kubelet has stopped sending heartbeats.
 
 use std::time::Duration;
 
@@ -24,8 +24,8 @@ use crate::{
     },
 };
 
-/// How long a kubelet may go without a heartbeat, like upstream's `--node-monitor-grace-period`. The pace setting does
-/// not shorten this period, since a real kubelet runs in real time.
+/// How long a kubelet may go without a heartbeat, like upstream's `--node-monitor-grace-period`. The setting `pace`,
+/// which speeds up the emulated delays, does not shorten this period, since a real kubelet runs in real time.
 const GRACE: Duration = Duration::from_secs(50);
 
 pub(super) fn mode(view: &View, host: &BareMetalHost, instance: InstanceId) -> KubeletMode {

@@ -1,4 +1,4 @@
-//! Tests how a host's commands become orders to its VM.
+//! Tests how a host's commands become power actions in its VM's spec.
 
 use serde_json::{from_value, json};
 
@@ -43,7 +43,7 @@ impl Bench {
         hardware::of_host(&view, &self.host).run(&view, &self.host, command, at(200))
     }
 
-    /// Runs a command, stores the order that it gives to the VM, and returns that order.
+    /// Runs a command, stores the power action that it requests in the VM's spec, and returns that action.
     fn order(&mut self, command: Command, second: i64) -> Option<PowerAction> {
         let Response::Pending(effects) = self.run(command, second) else { panic!("{command} is not under way") };
         self.domain = effects.first()?.applied_to(&self.domain);

@@ -104,7 +104,7 @@ impl World {
         world
     }
 
-    /// Makes these steps and the retry delay take a second, and all other steps take no time.
+    /// Sets the emulated delay of these operations and of a retry to a second, and all other delays to zero.
     fn slow(&mut self, steps: &[Step]) -> &mut Self {
         let delays = steps.iter().chain([&Step::Retry]).map(|step| (*step, SECOND)).collect();
         self.cluster.put(Settings { pace: Pace::Instant, delays, ..Settings::default() }.to_config_map());

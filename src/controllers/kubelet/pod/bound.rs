@@ -19,7 +19,7 @@ pub(super) fn unfinished_on<'a>(view: &View<'a>, node: &Node) -> Vec<&'a Pod> {
     view.find(&UNFINISHED_ON_NODE, &node.short_name().to_owned())
 }
 
-/// The writes that make the pods of a lost Node unready.
+/// Returns the writes that mark a Node's pods as not ready, after its kubelet has stopped sending heartbeats.
 pub fn mark_unready(view: &View, node: &Node) -> impl Iterator<Item = Effect> {
     let ready = unfinished_on(view, node).into_iter().filter(|pod| pod.is_ready());
     ready.filter_map(|pod| Effect::patch_status(pod, |pod| conditions::mark_unready(pod, view.now())))

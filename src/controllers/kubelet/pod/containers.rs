@@ -49,7 +49,8 @@ pub trait ContainerExt {
     /// Marks the container as started. `generation` is `Some` if its image is bound to a program, so that it gets a
     /// real process, and `None` if it is simulated.
     fn start(&mut self, pod_uid: &str, kubelet: &Kubelet, generation: Option<Generation>, now: Timestamp);
-    /// Returns the generation under which the container last started, or `None` if that run had no real process.
+    /// Identifies the binding of image to program under which the container last started. Returns `None` if that run
+    /// had no real process.
     fn generation(&self) -> Option<Generation>;
     /// Counts how often the container's back-off has doubled. For a real process, the count is reset when its image is
     /// bound anew, or when it has run for `LONG_RUN`.

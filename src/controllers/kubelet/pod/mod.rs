@@ -1,9 +1,9 @@
 //! Runs the pods of a stub Node, so that their status changes as it would under a real kubelet.
 //!
 //! [`admission`] admits a pod, [`lifecycle`] handles it from then on, and [`status`] computes the pod status that both
-//! write. A container is simulated according to its pod's [`script`], unless its image is bound to a program. A
-//! container with a bound image has a real process: [`sandbox`] asks the container runtime to start the process as soon
-//! as the status shows the container as running, and [`processes`] reads back the process's state.
+//! write. A container is simulated as its pod's annotations say (see [`script`]), unless its image is bound to a
+//! program. A container with a bound image has a real process: [`sandbox`] asks the container runtime to start the
+//! process as soon as the status shows the container as running, and [`processes`] reads back the process's state.
 
 mod address;
 pub mod admission;

@@ -38,8 +38,7 @@ impl<'a> Processes<'a> {
         self.bindings.find(container.image.as_deref()?)
     }
 
-    /// Returns the [`Generation`] that a container would start with now, or `None` if its image is not bound to a
-    /// program.
+    /// Identifies the current binding of the container's image to a program. Returns `None` if the image is not bound.
     pub fn generation(&self, container: &Container) -> Option<Generation> {
         let bound_at = self.binding(container)?.bound_at;
         Some(Generation(Digest::of(&[&self.runtime_started, &bound_at, &container.image.as_deref()?]).0 as u64))
@@ -64,8 +63,9 @@ impl<'a> Processes<'a> {
         is_running && self.process(container).is_none_or(|process| !process.is_launched)
     }
 
-    /// Whether the sandbox's spec asks the runtime to run this container's process. A container of an outdated
-    /// generation is never added to that spec, so its process will never start unless it is already listed.
+    /// Whether the sandbox's spec asks the runtime to run this container's process. A container that was marked as
+    /// started before its image was rebound, or before the emulator restarted, is never added to that spec, so its
+    /// process will never start unless it is already listed.
     pub fn is_asked_for(&self, container: &ContainerStatus) -> bool {
         self.sandbox
             .zip(container.container_id.as_ref())

@@ -16,12 +16,14 @@ pub struct Script {
     pub ready_after: Duration,
     pub run_for: Limit,
     pub exit_code: u8,
-    /// How long the containers take to stop. If it is `None`, they take the pace's `pod-stop` delay.
+    /// How long the containers take to stop. If it is `None`, they take the `pod-stop` delay from the cluster's
+    /// settings.
     pub stop_after: Option<Limit>,
 }
 
 impl Script {
-    /// Returns a pod's script, and a complaint for each annotation that was ignored.
+    /// Reads the simulated behaviour that a pod's annotations ask for. Also returns an error message for each
+    /// annotation that was ignored.
     pub fn read(pod: &Pod) -> (Self, Vec<String>) {
         let mut reader = Reader { pod, complaints: Vec::new() };
         let exit_code = |text: &str| text.trim().parse().map_err(|_| format!("{text:?} is not a number from 0 to 255"));

@@ -30,7 +30,8 @@ use crate::{
 
 const INITIALIZING: &str = "PodInitializing";
 
-/// A crashing container's first back-off lasts this many `pod-start` delays, which is upstream's 10 s at the real pace.
+/// A crashing container's first back-off lasts this many times the `pod-start` delay of the cluster's settings. With
+/// `Pace::Real`, that comes to upstream's 10 s.
 const BACKOFF_STARTS: u32 = 5;
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
@@ -257,7 +258,8 @@ impl<'a> PodSync<'a> {
         let has_just_ended = self.follow_process(spec, container);
         let is_replaced = match container.current() {
             _ if self.pod.is_deleting() => false,
-            // A running process is not replaced here. If it is outdated, the sandbox stops it first.
+            // A running process is not replaced here. If its image or its program has changed, the sandbox stops it
+            // first.
             State::Running { .. } if container.generation().is_some() => false,
             State::Running { .. } | State::BackingOff { .. } => has_new_image || has_new_binding,
             // A process that died when the emulator stopped counts as crashed, so the restart policy applies. A process

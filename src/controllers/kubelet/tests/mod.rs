@@ -42,7 +42,7 @@ fn planners(Config { taint, endpoint, runtime }: Config) -> Vec<Planner> {
     [KUBELET, NODE_MONITOR].iter().flat_map(|controller| controller.named_planners(&options)).collect()
 }
 
-/// A cluster of one host, at the fast pace.
+/// A cluster of one host, with the short emulated delays of `Pace::Fast`.
 struct World {
     core: Core,
     config: Config,

@@ -1,8 +1,8 @@
 //! Takes a deleting Machine through to its removal.
 //!
 //! [`stage`] has the steps in their order, a [`Blocker`] is what can hold up a step, and [`deadline`] says when a
-//! blocker is overridden. This file puts them together, and reports progress on the Machine. A stage is forced only
-//! after it has been written into the Machine's condition `DeletionForced`.
+//! blocker is overridden. This file puts them together, and reports progress on the Machine. A stage's blocker is
+//! overridden only after the stage has been written into the Machine's condition `DeletionForced`.
 
 mod deadline;
 pub mod gate;

@@ -38,13 +38,14 @@ pub fn planner() -> Planner {
     Planner::for_each(plan).reporting_as("machinehealthcheck-controller").debounced(DEBOUNCE)
 }
 
-/// Returns the startup timeout of the first check that selects a Machine, unless that check turns the timeout off.
+/// Returns the startup timeout of the first MachineHealthCheck that selects a Machine, unless that check turns the
+/// timeout off.
 pub fn startup_timeout(view: &View, machine: &Machine) -> Option<Duration> {
     let mut policies = view.all().into_iter().filter_map(|check| Policy::of(check).ok());
     policies.find(|policy| policy.selects(machine))?.startup_timeout
 }
 
-/// Why a check remediates nothing.
+/// Why a MachineHealthCheck remediates nothing.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 enum Wait {
     #[error("it is paused by the annotation {}", keys::HEALTH_CHECK_PAUSED)]

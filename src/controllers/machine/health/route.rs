@@ -34,7 +34,8 @@ impl CheckedMachine<'_> {
         (effect, None)
     }
 
-    /// Remediates without a template: asks for a power cycle if the check says so, and otherwise deletes the Machine.
+    /// Remediates for a MachineHealthCheck without a `remediationTemplate`: asks for a power cycle if the check says
+    /// so, and otherwise deletes the Machine.
     pub fn directly(&self, view: &View) -> Remediation {
         let Self { check, machine, verdict } = *self;
         if verdict != Verdict::Unhealthy {
@@ -82,7 +83,7 @@ impl CheckedMachine<'_> {
         missing.and_then(|link| view.confirm::<Node>(&ObjectKey::cluster(link.name), link.uid)).unwrap_or(remedy)
     }
 
-    /// Names the Machine as upstream's events do: by its check, its own name and its Node.
+    /// Names the Machine as upstream's events do: by its MachineHealthCheck, its own name and its Node.
     fn id(&self) -> String {
         format!("{}/{}/{}", self.check.key(), self.machine.short_name(), self.node_name())
     }

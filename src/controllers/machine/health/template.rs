@@ -112,7 +112,8 @@ impl<'a> Template<'a> {
         Some(self.requests.create(&request))
     }
 
-    /// Deletes a Machine's request. An object that has the Machine's name but is not owned by it is left alone.
+    /// Deletes a Machine's remediation request, such as a Metal3Remediation. An object that has the Machine's name but
+    /// is not owned by it is left alone.
     pub fn withdraw(&self, machine: &Machine) -> Option<Effect> {
         let request = self.requests.get(&machine.key())?;
         let is_request = request.owner_references().iter().any(|owner| owner.uid == machine.id());

@@ -43,7 +43,8 @@ pub(super) fn next<K: PoolSettings>(view: &View, pools: &[&MachineConfigPool]) -
     }
 }
 
-/// Gives a suffix to the oldest config that has none. It does one at a time, so that no two get the same suffix.
+/// Gives a suffix to the oldest KubeletConfig or ContainerRuntimeConfig that has none. The suffix is the number that
+/// ends its MachineConfig's name. Only one is assigned at a time, so that no two configs get the same.
 pub fn assign<K: PoolSettings>(view: &View) -> Plan<Infallible> {
     let new = view.all::<K>().into_iter().filter(|config| of(*config).is_none() && !config.is_deleting());
     let denied = view.denied::<K>();

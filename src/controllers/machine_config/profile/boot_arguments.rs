@@ -1,4 +1,5 @@
-//! Generates the MachineConfig `50-nto-<pool>` with a profile's kernel arguments, which depend on the pool's hardware.
+//! Generates the MachineConfig `50-nto-<pool>` with a PerformanceProfile's kernel arguments, which depend on the pool's
+//! hardware.
 
 use std::convert::Infallible;
 

@@ -1,4 +1,4 @@
-//! Builds the objects that are generated from a profile.
+//! Builds the objects that are generated from a PerformanceProfile.
 
 use itertools::Itertools;
 use k8s_openapi::api::node::v1::{RuntimeClass, Scheduling};

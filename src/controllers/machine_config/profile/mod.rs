@@ -26,7 +26,7 @@ use crate::{
     model::reason::{Code, Explain, Reason, Remedy},
 };
 
-/// Why a profile is not Available, or why a deleted one is still there.
+/// Why a PerformanceProfile is not Available, or why a deleted one is still there.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Wait {
     #[error("{}: {}", .0.reason(), .0.to_string().trim_end())]

@@ -1,4 +1,4 @@
-//! Works out and writes a profile's conditions.
+//! Works out and writes a PerformanceProfile's conditions.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;

@@ -1,4 +1,4 @@
-//! Builds a profile's Tuned, and the kernel arguments that TuneD would work out from it.
+//! Builds a PerformanceProfile's Tuned, and the kernel arguments that TuneD would work out from it.
 
 use std::convert::Infallible;
 

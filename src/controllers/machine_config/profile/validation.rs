@@ -1,4 +1,4 @@
-//! Validates a profile. The messages are upstream's, misspellings included.
+//! Validates a PerformanceProfile. The messages are upstream's, misspellings included.
 
 use std::fmt;
 
@@ -17,7 +17,7 @@ const AMD64_SIZES: &[&str] = &["2M", "1G"];
 const ARM64_4K_SIZES: &[&str] = &["64k", "2M", "32M", "1G"];
 const ARM64_64K_SIZES: &[&str] = &["2M", "512M", "16G"];
 
-/// One thing that is wrong with a profile.
+/// One thing that is wrong with a PerformanceProfile.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
     /// The path of the field, relative to `spec`.

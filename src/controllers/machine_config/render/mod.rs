@@ -99,7 +99,8 @@ fn next_write(view: &View, pool: &MachineConfigPool) -> Result<Option<Effect>, R
     let spec = merge::all(&inputs, &release)?;
     if let Some(current) = pool.target().and_then(|name| view.named::<MachineConfig>(name)) {
         // If the inputs still hash to the current target's name, any difference is a manual edit of the rendered
-        // MachineConfig. Such an edit is always undone, so the check for unreconcilable changes is skipped.
+        // MachineConfig. Such an edit is always undone, so the check for changes that cannot be made to a running Node
+        // is skipped.
         if current.short_name() != name(pool, &spec) {
             reconcilable::check(&current.spec, &spec).map_err(|cause| blame(current, &inputs, &release, cause))?;
         }
@@ -130,8 +131,8 @@ fn inputs<'a>(view: &View<'a>, pool: &MachineConfigPool) -> Result<Vec<&'a Machi
     if inputs.is_empty() { Err(RenderError::NoInputs(selector)) } else { Ok(inputs) }
 }
 
-/// Blames an unreconcilable change on the input MachineConfig that causes it. If no input does, as when the cause is a
-/// deleted MachineConfig, the first input is blamed.
+/// Blames a change that cannot be made to a running Node on the input MachineConfig that causes it. If no input does,
+/// as when the cause is a deleted MachineConfig, the first input is blamed.
 fn blame(current: &MachineConfig, inputs: &[&MachineConfig], release: &Version, cause: Unreconcilable) -> RenderError {
     let brings_it = |input: &&&MachineConfig| {
         merge::all(&[input], release).is_ok_and(|alone| {

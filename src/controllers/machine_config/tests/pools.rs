@@ -30,7 +30,8 @@ fn workers(count: usize, spec: Value) -> World {
     world
 }
 
-/// Changes the target, and returns the Nodes that are given it before any of them has finished updating.
+/// Makes the pool render a new MachineConfig, and returns the Nodes that are assigned that config before any of them
+/// has finished updating.
 fn first_wave(world: &mut World) -> Vec<String> {
     world.config("50-new", "worker", file("/etc/new", ""));
     world.settle();

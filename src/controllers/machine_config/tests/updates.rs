@@ -3,7 +3,7 @@
 use super::*;
 use crate::{controllers::machine_config::update::disruption::Disruption, model::node::NodeExt};
 
-/// Returns the disruption of replacing one extra MachineConfig with another.
+/// Returns what a Node must go through, such as a reboot, when one extra MachineConfig is replaced with another.
 fn cost(old: Value, new: Value) -> Disruption {
     let mut world = World::new();
     let [old, new] = [old, new].map(|spec| {

@@ -48,8 +48,8 @@ pub fn of_plan(manifests: &[DynamicObject], spec: &CsvSpec, owner: &Owner, autho
     all.unique_by(|it| (type_of(it).1.to_owned(), it.key())).collect()
 }
 
-/// Returns a CSV's objects, in the stages in which they are written. Webhooks come last, since they make other writes
-/// fail while their server is not up.
+/// Returns a CSV's objects, in groups that are written one after the other. Webhooks come last, since they make other
+/// writes fail while their server is not up.
 pub fn of_csv(csv: &Csv, group: &Group, config: &SubscriptionConfig, authority: &str) -> [Vec<Component>; 3] {
     let (spec, owner) = (&csv.spec, Owner::of(csv));
     let serving = Serving { spec, namespace: &owner.namespace, authority };

@@ -1,6 +1,7 @@
 //! Implements the bare-metal actuator, for which a Machine's instance is one installation on a BareMetalHost.
 //!
-//! A host serves at most one Machine, and is released only when it is clean or under quarantine.
+//! A host serves at most one Machine, and is released only when it is clean, or annotated as quarantined so that no
+//! other Machine claims it.
 
 pub(super) mod autoscale;
 pub(super) mod capacity;

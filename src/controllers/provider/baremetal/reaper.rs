@@ -52,8 +52,8 @@ fn tidy(view: &View, host: &BareMetalHost) -> Plan<Blocker> {
             after.remove_annotation(keys::QUARANTINED);
         }
     });
-    // A host that is switched off counts as vacant too, because an externally provisioned host is never wiped, and so
-    // keeps its instance ID after it is released.
+    // A host that is switched off is treated like a host without an instance, because an externally provisioned host is
+    // never wiped, and so keeps its instance ID after it is released.
     let is_vacant = Chassis::of(host).instance.is_none() || (!host.spec.online && !Chassis::of(host).is_on());
     let stranded_pods = if is_vacant { drain::sweep(view, host.short_name()) } else { Vec::new() };
     Plan::of(unmark).and_all(stranded_pods)

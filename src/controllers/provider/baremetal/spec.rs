@@ -75,7 +75,8 @@ impl HostFilter {
         labels.chain(expressions).collect::<Result<_, _>>().map(Self)
     }
 
-    /// Returns the filter of a set's template, or `None` if no bare-metal Machine can be made from that template.
+    /// Returns the `hostSelector` of a MachineSet's template, or `None` if no bare-metal Machine can be made from that
+    /// template.
     pub(super) fn of_set(set: &MachineSet) -> Option<Self> {
         Some(Request::read(set.spec.template.spec.provider_spec.value.as_ref()?).ok()?.filter)
     }
@@ -113,8 +114,8 @@ impl Test {
         }
     }
 
-    /// Returns label values that pass this test, if the test needs a label. No value is a negative number, since a
-    /// label value cannot start with `-`.
+    /// Returns label values that meet this selector requirement, if it needs the label to be present. No value is a
+    /// negative number, since a label value cannot start with `-`.
     fn examples(&self) -> Vec<String> {
         match self {
             Self::In(values) => values.clone(),

@@ -41,7 +41,8 @@ fn needs_power_cut(host: &BareMetalHost) -> bool {
     }
 }
 
-/// Cuts the power of a host that could not be cleaned, and releases it under quarantine.
+/// Cuts the power of a host that could not be cleaned, and releases it from its Machine. The host is annotated as
+/// quarantined, so that no other Machine claims it.
 pub(super) fn quarantine(view: &View, host: &BareMetalHost, machine: &Machine) -> Plan<Blocker> {
     // The host's image and `spec.online` are cleared first, or the host would be powered on again after the power cut.
     Effect::patch(host, claim::withdraw).map(Plan::of).or_else(|| cut_power(view, host)).unwrap_or_else(|| {

@@ -40,6 +40,7 @@ fn is_wanted(view: &View, host: &BareMetalHost, hold: &str) -> bool {
         }
         None => by_annotation::wants_host_off(machine),
     };
-    // The host of a deleting Machine stays fenced until the deletion has set `spec.online` to false.
+    // The host of a deleting Machine keeps the annotation, and so stays off, until the deletion has set `spec.online`
+    // to false.
     is_asked_for && (is_curable(machine) || (machine.is_deleting() && host.spec.online))
 }
