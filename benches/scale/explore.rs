@@ -1,5 +1,5 @@
 //! Checks that `explore` finds each flaw planted in an operator and finds nothing in the correct ("sound") operator,
-//! and measures how long a trial takes.
+//! and measures how long a trial takes. A trial is one run of the operator's test with one failure injected.
 
 use std::thread;
 
@@ -47,7 +47,8 @@ impl Exploration {
     }
 }
 
-/// Explores the operator without flaws again and again, until at least `wanted` trials have injected their fault.
+/// Runs `explore` on the flawless operator again and again, until at least `wanted` trials (runs of the operator's
+/// test) have injected their failure.
 pub fn sound(report: &mut Report, wanted: usize) {
     let (operator, mut trials, mut findings) = (ShutdownOperator::sound(), Vec::<Trial>::new(), 0);
     while trials.iter().filter(|trial| trial.outcome != "never-fired").count() < wanted {
@@ -66,7 +67,8 @@ pub fn sound(report: &mut Report, wanted: usize) {
     assert_eq!(findings, 0, "the sound operator has findings");
 }
 
-/// Nothing is timed here, so the flaws are explored side by side.
+/// Runs `explore` on one copy of the operator for each planted flaw. Nothing is timed here, so the copies run at the
+/// same time.
 pub fn flaws(report: &mut Report) {
     let searches = ShutdownOperator::TRIALS.map(|id| (id, thread::spawn(move || search(id))));
     for (id, search) in searches {
@@ -75,8 +77,9 @@ pub fn flaws(report: &mut Report) {
     }
 }
 
-/// Plants the flaw that the trial `id` is known to find. Asserts that the operator's test still passes under `exec` and
-/// that a full exploration finds the flaw. Then counts how many replays of the trial find it again.
+/// Plants the flaw that the trial `id` (a run of the operator's test with one particular failure injected) is known to
+/// find. Asserts that the operator's test still passes under `exec` and that a full exploration finds the flaw. Then
+/// counts how many replays of the trial find it again.
 fn search(id: &str) -> [(&'static str, usize); 3] {
     let operator = ShutdownOperator::with_flaw(id.split_once('-').unwrap().0);
     Run::of(&mut operator.under("exec")).success();

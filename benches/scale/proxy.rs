@@ -27,9 +27,10 @@ def took(method: str, body: bytes | None) -> float:
     assert answer.status == 200, answer.status
     return (time.perf_counter() - start) * 1000
 "#;
-/// An end for [`CLIENT`] that only reads. The emulator watches ConfigMaps, so a write would cost it time in any case.
+/// Python code to append to [`CLIENT`], which only sends reads. The emulator watches ConfigMaps, so a write would cost
+/// it time in any case.
 const READ: &str = "for _ in range(200): took('GET', None)";
-/// An end for [`CLIENT`] that prints the median milliseconds of a read and of a write.
+/// Python code to append to [`CLIENT`], which prints the median milliseconds of a read and of a write.
 const TIME: &str = r#"
 reads = [took("GET", None) for _ in range(100)]
 writes = [took("PATCH", json.dumps({"data": {"time": str(time.time_ns())}}).encode()) for _ in range(100)]
@@ -55,8 +56,9 @@ pub async fn measure(report: &mut Report, variant: &Variant, runs: usize) {
     }
 }
 
-/// Measures what the emulator spends on an account's requests, first in a cluster that binds nothing and then with a
-/// bound pod making them. The same time at rest shows how much of the first figure the requests have caused.
+/// Measures the emulator's CPU time and memory while a service account sends requests: first from this computer, in a
+/// cluster with no bound image, and then from a bound pod. The idle cluster is measured for as long as the first case
+/// took, to show how much of that case's cost is due to the requests.
 pub async fn unbound(report: &mut Report, runs: usize) {
     let cluster = Variant::Plain.up("--masters 0 --workers 1").await;
     let [direct, in_pod] = client_commands(&cluster);

@@ -19,11 +19,13 @@ use crate::{
     variant::{Variant, each_with_hosts},
 };
 
-/// Times each variant's round trip, and compares it with the [`Floor`]. The floor is measured once per run, and that
-/// figure is used for all variants.
+/// Times scaling a set to `size` and back to zero on each variant of the cluster. Compares that with the [`Floor`], the
+/// time that a plain client needs for the same writes. The floor is measured once per run, and that figure is used for
+/// all variants.
 pub async fn beside_the_floor(report: &mut Report, variants: &[Variant], size: usize, runs: usize) {
     let clusters = each_with_hosts(variants, size).await;
-    // The floor has a cluster of its own, since its writes would slow the later round trips of a shared one.
+    // The floor (the time of a plain client's writes) is measured on a cluster of its own, since those writes would
+    // slow the later measurements on a shared one.
     let spare = Variant::Plain.with_hosts(size).await;
     let floor = Floor::modelled_on(&spare).await;
     for _ in 0..runs {

@@ -1,4 +1,4 @@
-//! The benchmarks other than the round trip. Each ends with a clean `check`.
+//! The benchmarks other than scaling a set up and back down. Each ends by asserting that `check` finds nothing.
 
 use std::{
     fs,

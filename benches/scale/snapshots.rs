@@ -17,7 +17,8 @@ use crate::{
 const DEFAULT_SHAPE: &str = "--masters 3 --workers 2 --spare-hosts 10";
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/operator");
 
-/// A restore after a scale-down, beside a warm `up`; and the same with an operator, beside `up` and `install`.
+/// Compares the time of a restore after a scale-down with that of an `up` whose downloads are cached. Then does the
+/// same for a cluster with an operator, where the restore is compared with `up` plus `install`.
 pub async fn beside_up(report: &mut Report, runs: usize) {
     // An untimed first start fills the cache with the control plane's programs and a new cluster's initial objects.
     drop(TestCluster::up("").await);

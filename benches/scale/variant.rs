@@ -48,8 +48,8 @@ impl fmt::Display for Variant {
     }
 }
 
-/// Starts one cluster for each variant. Measurements can then alternate between the clusters, so that a change in the
-/// computer's speed affects all variants alike.
+/// Starts one cluster for each variant (plain, `--lean` or another build). Measurements can then alternate between the
+/// clusters, so that a change in the computer's speed affects all variants alike.
 pub async fn each_with_hosts(variants: &[Variant], count: usize) -> Vec<(&Variant, TestCluster)> {
     let mut clusters = Vec::new();
     for variant in variants {

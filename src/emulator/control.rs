@@ -82,13 +82,14 @@ impl Remote {
         self.ask(Request::Hold).await
     }
 
-    /// Kills the containers, drops all work, and makes the journal ignore the changes after this revision of etcd.
+    /// Kills the containers, drops the engine's queued and running work, and makes the journal ignore the changes after
+    /// this revision of etcd.
     pub async fn rewind(&mut self, revision: u64) -> Result<()> {
         self.ask(Request::Rewind { revision }).await
     }
 
-    /// Makes the emulator scan its data folders again, and returns those of the `writes` that its cache does not show
-    /// yet.
+    /// Makes the emulator scan its data folders again, and returns those of the restore's `writes` to etcd that its
+    /// cache does not show yet.
     pub async fn catch_up(&mut self, writes: Vec<StoreWrite>) -> Result<Vec<StoreWrite>> {
         self.ask(Request::CatchUp(writes)).await
     }
@@ -130,8 +131,8 @@ pub(super) struct Steered<P> {
 }
 
 impl Control {
-    /// Listens on the socket. Pass `is_rewound` if a restore was interrupted: the emulator then stays held until
-    /// another restore resumes it.
+    /// Listens on the socket. Pass `is_rewound` if a restore was interrupted: the emulator then runs no planner until
+    /// another restore has finished.
     pub fn bind(folder: &Path, is_rewound: bool) -> Result<Self> {
         Ok(Self { listener: private_socket::bind(folder, SOCKET)?, is_rewound })
     }

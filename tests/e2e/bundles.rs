@@ -25,7 +25,8 @@ scenarios! {
     up_migrates_an_inventory_without_the_users_objects(&cluster);
 }
 
-/// Writes a bundle whose Deployment has no replicas, and gives its quoted path. `change` is merged into its CSV.
+/// Writes a bundle whose Deployment has no replicas, and gives its quoted path. `change` is merged into its
+/// ClusterServiceVersion.
 pub fn bundle(sandbox: &Sandbox, package: &str, version: &str, change: &Value, manifests: &[&str]) -> String {
     let mut csv = json!({
         "apiVersion": "operators.coreos.com/v1alpha1",

@@ -20,7 +20,7 @@ scenarios! {
     a_scale_down_outlasts_a_crash_of_the_api_server(&cluster).await;
     a_scale_down_outlasts_a_crash_of_etcd(&cluster).await;
     {
-        // With few spares, some of the actions leave a Machine without a host.
+        // With few spare hosts, some of the actions leave a Machine without a host.
         cluster.kubectl(&format!("delete bmh {}", (8..20).map(|number| format!("worker-{number}")).join(" ")));
         cluster.scale("worker", 4).await;
         cluster.fauxmetal("up --pace fast");
@@ -78,7 +78,7 @@ async fn what_someone_else_does_is_still_found(cluster: &TestCluster) {
     cluster.run(&format!("fauxmetal chaos --seed 1 --duration 1s {SETTLE}")).fails(1, "FAIL unfenced-node-deletion");
 }
 
-/// `FAUXMETAL_TEST_CHAOS_SEEDS` sets how many seeds are played.
+/// `FAUXMETAL_TEST_CHAOS_SEEDS` sets how many runs of `chaos` are made, each with another seed.
 async fn chaos_ends_in_a_clean_check(cluster: &TestCluster) {
     let seeds = env::var("FAUXMETAL_TEST_CHAOS_SEEDS").map_or(3, |count| count.parse().unwrap());
     cluster.oc("-n default create deployment web --image none --replicas 6");

@@ -31,7 +31,7 @@ enum Flaw {
 
 #[derive(Default)]
 struct Served {
-    /// A prefix of file names, and the flaw with which the mirror serves those files.
+    /// A prefix of file names, and what the mirror does wrong when it serves those files.
     flaw: Option<(&'static str, Flaw)>,
     requests: HashMap<String, usize>,
 }

@@ -12,12 +12,13 @@ use crate::{
     lifecycle::{EMPTY, until_nothing_is_left},
 };
 
-/// Starts `exec` on a shell script, which runs in the sandbox's home so that its processes are counted.
+/// Starts `exec` on a shell script. The script runs in the test's `FAUXMETAL_HOME`, since `Sandbox::processes` finds
+/// processes by their working directory.
 fn start(sandbox: &Sandbox, flags: &str, script: &str) -> Running {
     fs::create_dir_all(sandbox.home()).unwrap();
     let mut exec = sandbox.command(&format!("fauxmetal exec {flags} -- bash -euc"));
-    // The sandbox's folder of programs is taken off `PATH`, so the script finds `fauxmetal` and the right kubectl only
-    // if `exec` provides them.
+    // The folder in which the test harness provides its programs is taken off `PATH`, so the script finds `fauxmetal`
+    // and the right kubectl only if `exec` provides them.
     let path = exec.get_envs().find(|(name, _)| *name == "PATH").unwrap().1.unwrap().to_owned();
     let rest = std::env::join_paths(std::env::split_paths(&path).skip(1)).unwrap();
     let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_fauxmetal"));

@@ -23,7 +23,8 @@ scenarios! {
     a_machine_that_is_merely_late_is_not_forced(&cluster).await;
 }
 
-/// Holds one Machine in each way at the same time, which also shows that no blocked drain delays another.
+/// Blocks one Machine's deletion in each of the ways in `HOLDS`, all at the same time, which also shows that no blocked
+/// drain delays another.
 async fn hold_all(cluster: &TestCluster, prefix: &str) -> Vec<Held> {
     let mut all = Vec::new();
     for (number, hold) in HOLDS.into_iter().enumerate() {

@@ -309,7 +309,7 @@ fn libvirt() -> Connect {
     Connect::open(Some(if rustix::process::geteuid().is_root() { of_root } else { "qemu:///session" })).unwrap()
 }
 
-/// The domains whose definition mentions this sandbox.
+/// The libvirt domains whose definition mentions this test's `FAUXMETAL_HOME`.
 fn domains(sandbox: &Sandbox) -> Vec<Domain> {
     let is_ours = |xml: String| xml.contains(sandbox.home().to_str().unwrap());
     libvirt().list_all_domains(0).unwrap().into_iter().filter(|it| it.get_xml_desc(0).is_ok_and(is_ours)).collect()

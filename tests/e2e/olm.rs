@@ -369,7 +369,7 @@ async fn a_crd_that_a_stored_object_would_break_is_refused(cluster: &TestCluster
     assert!(root_cause(&answer)["message"].as_str().unwrap().contains(cause), "{answer:#}");
     assert_eq!(field(cluster, "crd/widgets.example.test", "..required"), "");
 
-    // The cure is to remove the cause, and then the failed plan.
+    // To recover, a user removes the cause, and then the failed InstallPlan.
     cluster.kubectl("delete widget small");
     let plan = field(cluster, "sub/widgets", ".status.installPlanRef.name");
     cluster.kubectl(&format!("-n {GLOBAL} delete installplan {plan}"));

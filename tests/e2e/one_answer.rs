@@ -17,18 +17,18 @@ use crate::harness::{TestCluster, eventually, http_client, root_cause, without_a
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stuck");
 const STAGES: [&str; 4] = ["1-held.sh", "2-slow.sh", "3-still.sh", "4-upstream.sh"];
-/// This stage has a cluster of its own, since an upgrade would disturb the other stages.
+/// This script has a cluster of its own, since an upgrade would disturb the other scripts.
 const LIFECYCLE: &str = "lifecycle.sh";
 /// These codes say that the pods could not be read. The emulator cannot run without reading pods, so the dashboard
 /// never shows them, and they are tested without it.
 const FOR_UNREAD_PODS: [&str; 2] = ["DrainUnfinished", "NotKnown"];
 
-/// An object that a stage has left waiting.
+/// An object that one of the scripts in `tests/stuck/` has left waiting.
 #[derive(Debug)]
 struct Case {
     kind: String,
     name: String,
-    /// The codes that one of its waits passes through, with the root cause last.
+    /// The reason codes along one chain of causes that `why` should give for the object, with the root cause last.
     codes: Vec<String>,
 }
 
@@ -96,7 +96,8 @@ async fn all_reports_agree_on_operators_and_upgrades_and_the_cures_work() {
     .await;
 }
 
-/// Runs a stage, and compares the reports.
+/// Runs the script `stage` of `tests/stuck/`, which leaves some objects stuck, and compares what each report says about
+/// them.
 async fn all_agree_on(cluster: &TestCluster, stage: &str) {
     let dashboard = cluster.status()["urls"]["dashboard"].as_str().unwrap().to_owned();
     let cases = cases_in(&cluster.run(&format!("bash '{FOLDER}/{stage}'")).success());
@@ -209,7 +210,7 @@ fn compare(one: &BTreeSet<Root>, other: &BTreeSet<Root>) -> Result<()> {
     Ok(())
 }
 
-/// Each wait of an answer, followed from the wait itself to its root cause.
+/// For each thing that an answer of `why` waits for, returns the chain of reasons from that wait to its root cause.
 fn chains(answer: &Value) -> Vec<Vec<&Value>> {
     let waits = items(&answer["steps"]).iter().filter(|step| step["state"] == "waiting");
     waits
@@ -243,9 +244,9 @@ impl Dashboard<'_> {
         Ok(())
     }
 
-    /// Finds the answer on an object's card. A page shows only a few cards, so a narrow filter may be needed. But the
-    /// dashboard pauses after each request, so pages are cached, and the filter is narrowed only if none of them has
-    /// the card.
+    /// Finds the answer of `why` that the dashboard shows on an object's card. A page shows only a few cards, so a
+    /// narrow filter may be needed. But the dashboard pauses after each request, so pages are cached, and the filter is
+    /// narrowed only if none of them has the card.
     async fn answer(&mut self, Case { kind, name, .. }: &Case) -> Option<Value> {
         for filter in [format!("{kind}/"), format!("{kind}/{}", &name[..1]), format!("{kind}/{name}")] {
             if !self.by_filter.contains_key(&filter) {

@@ -76,7 +76,7 @@ fcntl.ioctl(os.open(sys.argv[1], os.O_RDONLY), EXT4_IOC_SHUTDOWN, struct.pack('I
 
 impl Drop for Disk {
     fn drop(&mut self) {
-        // `wait` closes the guard's stdin, which is its signal to unmount.
+        // The guard is a shell that unmounts the disk once its stdin closes, and `wait` closes that stdin.
         let _ = self.guard.wait();
         let _ = self.folder.parent().map(fs::remove_dir_all);
     }

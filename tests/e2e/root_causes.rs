@@ -224,7 +224,7 @@ async fn the_cure_ends_the_wait_and_costs_no_replica(cluster: &TestCluster, data
     let before = ready_pods();
     cluster.run(cluster.why(&database.stuck)["cures"][0].as_str().unwrap()).success();
 
-    // The replica now lacks only a Node to run on, so `why` gives a new cause and a new cure.
+    // The replica now lacks only a Node to run on, so `why` gives a new cause and a new suggested fix.
     let answer = cluster.until_caused_by(&database.stuck, "Unschedulable").await;
     assert_eq!(ready_pods(), before);
     cluster.run(answer["cures"][0].as_str().unwrap_or_else(|| panic!("{answer:#}"))).success();

@@ -1,4 +1,4 @@
-//! `why` explains workloads and terminating namespaces, live and in a dump, and the cures that it prints work.
+//! `why` explains workloads and terminating namespaces, live and in a dump, and the fixes that it suggests work.
 
 use std::fs;
 

@@ -220,7 +220,7 @@ impl Drop for Turn<'_> {
 }
 
 impl Client {
-    /// Queues output for the client, and returns whether it is still attached.
+    /// Queues some of the container's output for the client, and returns whether the client is still attached.
     fn offer(&self, origin: Origin, bytes: &[u8]) -> bool {
         let Ok(room) = self.room.clone().try_acquire_many_owned(bytes.len().max(SHORTEST_CHUNK_BYTES) as u32) else {
             let cause = format!("the client has fallen more than {} MiB behind", MOST_BYTES_BEHIND >> 20);

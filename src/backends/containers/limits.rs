@@ -62,7 +62,8 @@ pub struct MemoryGauge {
 }
 
 impl MemoryGauge {
-    /// Starts a gauge. A container's process is forked from the emulator, so its peak starts at the emulator's size.
+    /// Starts measuring. A container's process is forked from the emulator, so its peak memory starts at the emulator's
+    /// size.
     pub fn new() -> Self {
         let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
         Self { foreign_bytes: sum_of(&status, &["VmRSS:"]), file_bytes: 0 }

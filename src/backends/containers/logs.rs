@@ -14,7 +14,8 @@ use tokio::sync::{
     watch,
 };
 
-/// A run's log has two files of about this size at most, and the older is dropped when the newer is full.
+/// The log of one run of a container has at most two files of about this size. The older is dropped when the newer is
+/// full.
 const FILE_BYTES: u64 = 5 << 20;
 /// A line that is longer than this is stored in pieces.
 const LINE_BYTES: usize = 16 << 10;
@@ -46,7 +47,7 @@ pub struct Log {
     writer: Mutex<Option<Writer>>,
 }
 
-/// Writes one run's output to the log. Dropping it tells the followers that the run is over.
+/// Writes one run's output to the log. Dropping it tells the readers for `logs -f` that the run is over.
 pub struct Recording<'a>(&'a Log);
 
 /// Cuts one stream of output into the log's lines. Dropping it records a last line that has no line break.
@@ -60,7 +61,7 @@ struct Writer {
     size: u64,
     /// How many lines could not be written since the last one that could.
     lost_lines: u64,
-    /// Sends each new file to the followers when the log moves on to it.
+    /// Sends each new file to the readers for `logs -f` when the log moves on to it.
     next_files: broadcast::Sender<Arc<File>>,
     written: watch::Sender<()>,
 }
@@ -93,8 +94,8 @@ impl Log {
         Ok(Recording(self))
     }
 
-    /// Returns a run's lines so far, and a follower if more may come. Fails with `NotFound` if there has been no such
-    /// run.
+    /// Returns a run's lines so far, and a [`Follower`] that reads further lines if more may come. Fails with
+    /// `NotFound` if there has been no such run.
     pub fn read(&self, run: Run) -> io::Result<(Vec<Line>, Option<Follower>)> {
         let (writer, [older, newer]) = (self.lock(), files(&self.folder, run));
         let stored = [if_it_exists(fs::read(older))?.unwrap_or_default(), fs::read(newer)?];
@@ -186,7 +187,7 @@ impl Writer {
             // The newer file is missing if the last attempt renamed it and then failed to create the next.
             if_it_exists(fs::rename(&newer, older))?;
             (self.file, self.size) = (Arc::new(File::create_new(newer)?), 0);
-            // This fails only if there is no follower.
+            // This fails only if nobody is following the log with `logs -f`.
             let _ = self.next_files.send(self.file.clone());
         }
         self.file.write_all_at(stored, self.size)?;

@@ -83,8 +83,8 @@ impl Entry {
         self.uid == 0 && self.writers() & !OWNER == 0 && self.readers() | OWNER == EVERYONE
     }
 
-    /// Whether the record can leave this entry out: whoever may write it may also write `folder`, and whoever may not
-    /// read it may not enter `folder` either.
+    /// Whether the record of the image's owners and modes can leave this entry out: whoever may write it may also write
+    /// `folder`, and whoever may not read it may not enter `folder` either.
     fn adds_nothing_to(self, folder: Self) -> bool {
         (self.uid, self.gid) == (folder.uid, folder.gid)
             && self.writers() & !folder.writers() == 0
@@ -93,7 +93,8 @@ impl Entry {
 }
 
 impl Owners {
-    /// Makes the record from all files and folders of an image, by their absolute paths inside the container.
+    /// Makes the record of owners and modes from all files and folders of an image, by their absolute paths inside the
+    /// container.
     pub fn of(all: &BTreeMap<PathBuf, Entry>) -> Self {
         let matters = |(path, entry): &(&PathBuf, &Entry)| {
             let folder = path.parent().and_then(|folder| all.get(folder));
@@ -104,7 +105,7 @@ impl Owners {
         Self { version: FORMAT_VERSION, entries }
     }
 
-    /// The path of an image's record in the folder of images.
+    /// The path of the file that records an image's owners and modes, in the folder of images.
     pub fn file(images: &Path, image_id: &str) -> PathBuf {
         images.join(format!("{image_id}.owners.json"))
     }
@@ -128,10 +129,10 @@ impl Owners {
         }
     }
 
-    /// Guesses the record for an image that an earlier release of fauxmetal has unpacked without writing one. The true
-    /// owners are unknown, so whatever a mode allows to the owner, the group or others is allowed to every user. That
-    /// release made every folder writable, and a writable folder counts for everything below it, so only the top-level
-    /// files and folders need entries.
+    /// Guesses the owners and modes of an image that an earlier release of fauxmetal has unpacked without recording
+    /// them. The true owners are unknown, so whatever a mode allows to the owner, the group or others is allowed to
+    /// every user. That release made every folder writable, and a writable folder counts for everything below it, so
+    /// only the top-level files and folders need entries.
     fn guess(root: &Path) -> io::Result<Self> {
         let mut all = BTreeMap::new();
         for found in fs::read_dir(root)? {

@@ -1,4 +1,5 @@
-//! The state of one pod that its worker, its supervisors and the rest of the runtime share.
+//! The state of one pod, shared by the task that runs the pod (its worker), the tasks that run its containers (their
+//! supervisors) and the rest of the runtime.
 
 use std::{
     collections::BTreeMap,
@@ -168,7 +169,8 @@ impl RunningPod {
         self.folder.join("shm")
     }
 
-    /// Returns the namespaces that the containers share. They are made for the first container of each boot.
+    /// Returns the namespaces that the containers share. They are made for the first container after each boot of the
+    /// host.
     pub(super) async fn namespaces(&self, spec: &SandboxSpec, launcher: &Launcher) -> Result<Arc<PodNamespaces>> {
         let mut known = self.namespaces.lock().await;
         if let Some((_, namespaces)) = known.as_ref().filter(|(boot, _)| *boot == spec.boot) {

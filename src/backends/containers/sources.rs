@@ -40,11 +40,11 @@ impl Data {
 #[derive(Default)]
 pub struct Sources {
     found: BTreeMap<ValueSource, Data>,
-    /// The sources that need not be fetched again yet.
+    /// The Secrets, ConfigMaps and tokens that need not be fetched again yet.
     fresh: BTreeMap<ValueSource, Fresh>,
 }
 
-/// How long a fetched source stays up to date.
+/// How long a fetched Secret, ConfigMap or token stays up to date.
 enum Fresh {
     /// A Secret or ConfigMap is up to date while it has this resourceVersion. `None` means that it does not exist.
     AtVersion(Option<String>),
@@ -62,7 +62,7 @@ impl ValueSource {
     }
 }
 
-/// A source prints as the real kubelet's messages name it.
+/// Prints a Secret, ConfigMap or token as the real kubelet's messages name it.
 impl fmt::Display for ValueSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -74,7 +74,8 @@ impl fmt::Display for ValueSource {
 }
 
 impl Sources {
-    /// Returns a source's data. A missing source gives `None` if it is optional, and an error otherwise.
+    /// Returns the data of a Secret, ConfigMap or token. A missing one gives `None` if it is optional, and an error
+    /// otherwise.
     pub fn get(&self, source: &ValueSource, is_optional: Option<bool>) -> Result<Option<&Data>, String> {
         match self.found.get(source) {
             None if is_optional != Some(true) => Err(format!("{source} not found")),
@@ -103,7 +104,7 @@ impl Sources {
             .min()
     }
 
-    /// Fetches each of the `wanted` sources that has never been fetched, or has expired.
+    /// Fetches each of the `wanted` Secrets, ConfigMaps and tokens that has never been fetched, or has expired.
     pub async fn refresh(
         &mut self,
         client: &Client,

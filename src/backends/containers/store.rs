@@ -44,7 +44,7 @@ struct State {
 #[derive(Clone)]
 struct Entry {
     sandbox: Sandbox,
-    /// Dropping this sender ends the sandbox's worker.
+    /// Dropping this sender ends the task that runs the sandbox.
     spec: watch::Sender<SandboxSpec>,
     pod: Arc<RunningPod>,
 }

@@ -45,7 +45,7 @@ const MESSAGE_BYTES: u64 = 4096;
 const MESSAGE_LINES: usize = 80;
 const MESSAGE_LOG_BYTES: usize = 2048;
 
-/// What all supervisors share.
+/// What all supervisors share. A supervisor is the task that runs one container.
 pub struct RuntimeContext {
     pub client: Client,
     pub cache: Handle,
@@ -77,9 +77,9 @@ impl Supervisor {
         });
     }
 
-    /// Waits until the worker has tried to set up the pod's network and volumes. Planners normally ask for a container
-    /// only after that set-up. But after the restore of a snapshot, a sandbox lists its containers from the moment that
-    /// it is created.
+    /// Waits until the task that runs the pod has tried to set up the pod's network and volumes. Planners normally ask
+    /// for a container only after that set-up. But after the restore of a snapshot, a sandbox lists its containers from
+    /// the moment that it is created.
     async fn until_set_up(&self) {
         let mut status = self.pod.status.subscribe();
         tokio::select! {
@@ -213,7 +213,7 @@ impl Supervisor {
     }
 
     /// Waits until the container is asked to stop in a way that `is_wanted` accepts. If the container is removed from
-    /// the spec instead, this never returns, and the pod's worker drops the supervisor.
+    /// the spec instead, this never returns, and the task that runs the pod drops this future.
     async fn until_stop(&self, is_wanted: impl Fn(&Stop) -> bool) -> Stop {
         let stop = |spec: &SandboxSpec| spec.processes.get(&self.id)?.stop.filter(&is_wanted);
         let found = self.pod.spec.clone().wait_for(|spec| stop(spec).is_some()).await.ok().and_then(|spec| stop(&spec));

@@ -1,4 +1,5 @@
-//! Runs one sandbox from its creation to its removal: its network, its volumes and the supervisors of its containers.
+//! Runs one sandbox from its creation to its removal: its network, its volumes and the tasks that supervise its
+//! containers.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -49,7 +50,7 @@ pub async fn run(context: Arc<RuntimeContext>, network: Arc<Network>, pod: Arc<R
     }
 }
 
-/// The task of each container's supervisor, by the container's ID.
+/// The task that supervises each container, by the container's ID.
 #[derive(Default)]
 struct Supervisors(BTreeMap<String, JoinHandle<()>>);
 
@@ -195,9 +196,9 @@ fn first_failure(spec: &SandboxSpec, step: impl Fn(&Volume) -> anyhow::Result<()
     used_volumes(spec).find_map(|volume| Some(volumes::failure(volume, &format!("{:#}", step(volume).err()?))))
 }
 
-/// Fetches the pod's sources, and rewrites each projected volume that has changed. An error has the real kubelet's
-/// wording. `has_failed` is set if a request or a write fails, so that the caller retries. A missing Secret or
-/// ConfigMap does not set it, since its creation will change the spec anyway.
+/// Fetches the pod's Secrets, ConfigMaps and tokens, and rewrites each projected volume that has changed. An error has
+/// the real kubelet's wording. `has_failed` is set if a request or a write fails, so that the caller retries. A missing
+/// Secret or ConfigMap does not set it, since its creation will change the spec anyway.
 async fn write_volumes(
     context: &RuntimeContext,
     pod: &RunningPod,

@@ -57,7 +57,8 @@ impl VmFolder {
         write_versioned(&self.path.join(SETTINGS_FILE), &self.settings)
     }
 
-    /// Lists the VMs' record files in the folder at `path`. This works even if the folder's settings are lost.
+    /// Lists the files that record each VM's state, in the folder at `path`. This works even if the folder's settings
+    /// are lost.
     pub fn record_files(path: &Path) -> Result<Vec<PathBuf>> {
         let records = path.join(RECORDS_FOLDER);
         let entries = match fs::read_dir(&records) {
@@ -126,7 +127,7 @@ impl VmFolder {
         self.path.join("switch")
     }
 
-    /// The folder with each VM's socket, to which the switch sends that VM's frames.
+    /// The folder with each VM's socket, to which the virtual Ethernet switch sends that VM's frames.
     pub(super) fn ports(&self) -> PathBuf {
         self.path.join("ports")
     }

@@ -163,7 +163,7 @@ impl Hypervisor {
         self.store(state, record)
     }
 
-    /// Builds the record of a new VM. Nothing is made in libvirt before its first boot.
+    /// Builds the record that is kept on disk for a new VM. Nothing is made in libvirt before its first boot.
     pub(super) fn new_record(&self, state: &State, mut domain: Domain) -> Result<VmRecord> {
         let is_free = |slot: &u8| state.records.rows().all(|other| other.domain.observed().slot != *slot);
         let slot = (1..=u8::MAX).find(is_free).with_context(|| format!("a cluster holds at most {} VMs", u8::MAX))?;

@@ -71,7 +71,8 @@ pub fn recorded_domains(folder: &VmFolder) -> Result<Vec<Domain>> {
     Ok(VmRecord::all(folder)?.into_iter().filter(|record| record.is_in_libvirt).map(|record| record.domain).collect())
 }
 
-/// Deletes the damaged records in the folder at `path`, so that the others can be used. Returns how many there were.
+/// Deletes the damaged files among the VMs' records in the folder at `path`, so that the others can be used. Returns
+/// how many there were.
 pub fn discard_damaged_records(path: &Path) -> Result<usize> {
     let mut damaged = VmFolder::record_files(path)?;
     damaged.retain(|file| read_versioned::<VmRecord>(file).is_err());

@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use super::{can_run_containers, source_file};
 use crate::harness::{Run, Sandbox, ShutdownOperator, has_tools};
 
-/// Plants the flaw that the trial's ID begins with, replays that one trial, and returns its single finding.
+/// Plants a flaw in the operator, has `explore` replay the trial `id`, and returns the one problem that it reports. A
+/// trial is a run of the operator's test with one failure injected, and its ID begins with the name of the flaw to
+/// plant.
 fn finding_of(id: &str) -> Option<Value> {
     if !can_run_containers() || !has_tools("the planted flaws", &["patch"], &[]) {
         return None;

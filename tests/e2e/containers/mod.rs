@@ -25,7 +25,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Sandbox, TestCluster, has_tools, skip, until, until_it_prints};
 
-/// Binds the image that [`start`] uses.
+/// The flag of `up` that makes the image that [`start`] uses run this machine's bash.
 const SHELL: &str = "--image example.com/shell=/bin/bash";
 /// The end of a script that runs until SIGTERM.
 const IDLE: &str = "trap 'exit 0' TERM; sleep infinity & wait";

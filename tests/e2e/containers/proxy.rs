@@ -341,7 +341,8 @@ async fn a_watch_is_held_from_the_write_on(cluster: &TestCluster) {
 
 async fn a_watch_expires_in_place_of_its_event(cluster: &TestCluster) {
     for (options, value) in [("", "json"), (PROTOBUF, "protobuf")] {
-        // A short outage ends the watches of earlier scenarios, so that only the new watch can fire the trigger.
+        // A short outage ends the watches of earlier scenarios, so that only the new watch can receive the event at
+        // which `arm` has the proxy inject its failure.
         cluster.fauxmetal("fault add api-outage pod/all");
         cluster.fauxmetal("fault clear --all");
         let watch = watch(cluster, "client", options).await;

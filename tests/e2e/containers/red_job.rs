@@ -80,7 +80,7 @@ fn ends_exec_with_its_panic_on_the_screen_and_in_the_artifacts(sandbox: &Sandbox
 fn the_guide_for_ci_finds_the_panic_in_the_zip(sandbox: &Sandbox) {
     let (_, section) = include_str!("../../../docs/guides/ci.md").split_once("\n## When the job is red\n").unwrap();
     let section = section.split("\n## ").next().unwrap();
-    // A fresh sandbox plays the computer of someone who follows the guide: it has the zip, and no cluster.
+    // A fresh `FAUXMETAL_HOME` imitates the computer of someone who follows the guide: it has the zip, and no cluster.
     let reader = Sandbox::new();
     zip_folder(&sandbox.file("out"), "", &reader.file("fauxmetal.zip"));
     let mut shell = reader.command("bash -euo pipefail -c");

@@ -1,4 +1,4 @@
-//! The golden files, which hold each case's outcome on a VM.
+//! The golden files, which hold each test case's outcome on a VM: its pod's status, logs and events.
 
 use std::{collections::BTreeMap, fs, path::PathBuf};
 
@@ -21,7 +21,7 @@ fn read(topic: &str) -> BTreeMap<String, Outcome> {
     if path(topic).exists() { read_yaml(&path(topic)) } else { BTreeMap::new() }
 }
 
-/// The outcome that a case must have on this kind of Node.
+/// The outcome (the pod's status, logs and events) that a test case must have on this kind of Node.
 pub fn expected(case: &Case, backend: Backend) -> Result<Outcome, String> {
     let recorded = read(&case.topic).remove(&case.name).ok_or("it has not been recorded")?.without(&case.ignore);
     let (Backend::Stub, Some(Difference { because, source, stub })) = (backend, &case.differs) else {

@@ -1,4 +1,5 @@
-//! Takes out of an outcome whatever differs from one run or Node to the next. Nothing else changes an outcome's text.
+//! Takes out of a test pod's outcome (its status, logs and events) whatever differs from one run or Node to the next.
+//! Nothing else changes an outcome's text.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! A cluster whose Nodes are all stubs or all VMs, and have the corpus's images.
+//! A cluster whose Nodes are all stubs or all VMs, and have the images that the pods in `tests/corpus/` use.
 
 use std::{env, fs, time::Duration};
 
@@ -25,7 +25,7 @@ pub struct Rig {
     pub backend: Backend,
     pub nodes: Vec<Node>,
     pub noise: Noise,
-    /// How long a case may take to reach its end.
+    /// How long one test case may take to reach its end.
     pub case_timeout: Duration,
     /// The pause between two polls of a pod. On a VM without KVM, each read of a log takes much CPU time.
     pub pause: Duration,

@@ -1,4 +1,4 @@
-//! Runs one case in a namespace of its own, and reads its outcome.
+//! Runs one test case in a namespace of its own, and reads its outcome: the pod's status, logs and events.
 
 use std::{
     collections::BTreeMap,
@@ -30,7 +30,8 @@ use super::{
 /// stayed the same for this long.
 const QUIET_BEFORE_RECORDING: Duration = Duration::from_secs(8);
 
-/// Gives the outcome as soon as it is the expected one, and otherwise once it has stopped changing.
+/// Runs a test case, and returns its outcome: the pod's status, logs and events. It returns as soon as the outcome is
+/// the expected one, and otherwise once the outcome has stopped changing.
 pub async fn run(rig: &Rig, node: &Node, case: &Case, expected: Option<&Outcome>) -> Result<Outcome> {
     let mut run =
         CaseRun { rig, node, case, commands: Vec::new(), notes: Vec::new(), last_logs: None, doing: String::new() };

@@ -1,5 +1,5 @@
-//! The dashboard's timeline has a lane for each Machine. A lane shows how long each step took, and the cause that
-//! blocked the step for longest.
+//! The dashboard's timeline has a row, called a lane, for each Machine. A lane shows how long each step took, and the
+//! cause that blocked the step for longest.
 
 use anyhow::ensure;
 use jiff::{SignedDuration, Timestamp};
@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use crate::harness::{Browser, TestCluster, eventually, http_client};
 
-/// A selector for the lane of a Machine that still exists.
+/// A CSS selector for the timeline's row (lane) of a Machine that still exists.
 async fn lane_of(cluster: &TestCluster, machine: &str) -> String {
     format!("#of-{}", cluster.machines().get(machine).await.unwrap().uid().unwrap())
 }
 
-/// The length that a lane shows for a step, or zero if it has no such step.
+/// The seconds that a row of the timeline shows for a step such as `draining`, or zero if the row has no such step.
 async fn seconds(browser: &Browser, lane: &str, step: &str) -> f64 {
     let steps = browser.texts(&format!("{lane} .step .state")).await;
     let length = steps.iter().find_map(|text| text.strip_prefix(step)?.split_whitespace().next());
@@ -25,7 +25,8 @@ pub async fn one_event_is_not_plural(browser: &Browser) {
     assert_eq!(browser.texts("#lane-cluster .aside").await, ["1 event"]);
 }
 
-/// Deletes the Machine on `worker-0`, whose drain a budget holds. Gives a selector for its lane.
+/// Deletes the Machine on `worker-0`, whose drain a disruption budget blocks. Returns a CSS selector for its row in the
+/// timeline.
 pub async fn a_held_drain(cluster: &TestCluster) -> String {
     cluster.fauxmetal("up --delay provision=3s --delay pod-stop=300ms");
     let machine = cluster.machine_on("worker-0").await;
@@ -47,7 +48,8 @@ pub async fn a_stop_is_marked_and_left_out_of_its_step(cluster: &TestCluster, br
     let chart: Value =
         http_client().get(format!("{url}dashboard/timeline.json")).send().await.unwrap().json().await.unwrap();
     let held = chart["lanes"].as_array().unwrap().iter().find(|it| it["state"] == "Deleting").unwrap();
-    // The deletion is the last episode. An outage comes before it if an earlier scenario has cut this Node's power.
+    // `episodes` lists the periods that the Machine's row shows, and its deletion is the last. An outage comes before
+    // it if an earlier scenario has cut this Node's power.
     let deletion = held["episodes"].as_array().unwrap().last().unwrap();
     let step = deletion["steps"].as_array().unwrap().last().unwrap();
     let stopped = step["pauses"][0]["length"]["milliseconds"].as_f64().unwrap() / 1000.0;

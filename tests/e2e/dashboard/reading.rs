@@ -16,7 +16,7 @@ fn lane(machine: &str) -> String {
 }
 
 /// Types a filter, and waits for the cards and table rows to be updated. The server filters those, so they change later
-/// than the timeline's lanes, which the page filters itself.
+/// than the timeline's rows, which the page filters itself.
 pub async fn filter_by(browser: &Browser, filter: &str) {
     browser.fill("#filter", filter).await;
     browser.until_shown("#attention[aria-busy=false]", &[]).await;
@@ -78,8 +78,8 @@ pub async fn the_last_page_keeps_the_focus_on_its_button(browser: &Browser) {
     browser.click("#turn-Newer").await;
 }
 
-/// The four Machines that are down are older than the 55 of the set `crowd`. Their lanes must still be on the first
-/// page.
+/// The four Machines that are down are older than the 55 of the set `crowd`. Their rows in the timeline must still be
+/// on the first page.
 pub async fn machines_that_are_down_for_different_causes_stay_apart(cluster: &TestCluster, browser: &Browser) {
     for (number, fault) in ["kubelet-down", "kubelet-down", "kubelet-down", "power-loss"].into_iter().enumerate() {
         let host = cluster.lone_machine(&format!("down-{number}")).await;

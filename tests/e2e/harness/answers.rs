@@ -1,4 +1,4 @@
-//! Asking `why`, of the cluster and of dumps of it.
+//! Helpers that run `why` on a live cluster, and on dumps of it.
 
 use std::path::PathBuf;
 

@@ -20,7 +20,7 @@ use super::{Run, Running, Sandbox, eventually, patch};
 const DEFAULTS: [(&str, &str); 4] =
     [("--pace", "instant"), ("--masters", "1"), ("--workers", "2"), ("--spare-hosts", "2")];
 
-/// A cluster in a [`Sandbox`], whose methods it shares. It goes down when dropped.
+/// A cluster in a [`Sandbox`] (a temporary `FAUXMETAL_HOME`), whose methods it shares. It goes down when dropped.
 ///
 /// For `oc`, `kubectl` and the client, the default namespace is `openshift-machine-api`.
 pub struct TestCluster {
@@ -56,7 +56,7 @@ impl TestCluster {
         Self::attach(sandbox).await
     }
 
-    /// The cluster of the sandbox's file `kubeconfig`.
+    /// Connects to the cluster that the file `kubeconfig` in the test's temporary folder names.
     pub(super) async fn attach(sandbox: Sandbox) -> Self {
         Self { client: Self::client_of(&sandbox.file("kubeconfig")).await, sandbox }
     }

@@ -54,7 +54,7 @@ pub const HOLDS: [Hold; 19] = {
 
 const FINALIZER: &str = "example.com/hold";
 
-/// A Machine whose deletion is held. The pod, budget or policy that holds it has the same name.
+/// A Machine whose deletion is blocked. The pod, budget or policy that blocks it has the same name.
 pub struct Held {
     pub hold: Hold,
     pub name: String,
@@ -156,7 +156,8 @@ impl Held {
         Self { hold, name, host, reason, message_part }
     }
 
-    /// Asserts that the condition, an event and `why` all name the hold. Gives the command that releases it.
+    /// Asserts that the condition `DeletionBlocked`, an event and `why` all name what blocks the deletion. Returns the
+    /// command that unblocks it.
     pub async fn release(&self, cluster: &TestCluster) -> String {
         let Self { hold, name, reason, message_part, .. } = self;
         let message = cluster.until_blocked(name, reason).await;

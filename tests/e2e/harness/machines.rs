@@ -103,7 +103,7 @@ impl TestCluster {
         until(&self.api::<Pod>(), name, "runs", |pod| json!(pod.status)["containerStatuses"][0]["ready"] == true).await;
     }
 
-    /// A budget that needs one pod labelled `app=APP`.
+    /// Creates a PodDisruptionBudget that needs one pod labelled `app=APP`.
     pub async fn budget(&self, name: &str, app: &str) {
         let budget =
             json!({"metadata": {"name": name}, "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": app}}}});
@@ -112,7 +112,7 @@ impl TestCluster {
         until(&budgets, name, "has counted its pod", |budget| json!(budget.status)["currentHealthy"] == 1).await;
     }
 
-    /// Waits until a Machine's deletion is held for this reason, and gives the message.
+    /// Waits until a Machine's deletion is blocked for this reason, and gives the message.
     pub async fn until_blocked(&self, machine: &str, reason: &str) -> String {
         let is_blocked = |machine: &Machine| condition(machine, "DeletionBlocked").reason.as_deref() == Some(reason);
         let blocked = until(&self.machines(), machine, &format!("is blocked by {reason}"), is_blocked).await;

@@ -44,7 +44,7 @@ impl Sandbox {
         Self::with_program(&FAUXMETAL)
     }
 
-    /// Makes a sandbox in which the command `fauxmetal` runs the given program, such as an earlier release.
+    /// Makes a temporary home in which the command `fauxmetal` runs the given program, such as an earlier release.
     pub fn with_program(fauxmetal: &Path) -> Self {
         let root = TempDir::with_prefix("fauxmetal-e2e-").unwrap();
         let path = search_path(&root.path().join("bin"), fauxmetal);
@@ -57,8 +57,8 @@ impl Sandbox {
     pub fn guard(&mut self, name: &str) {
         let mut down = self.command(&format!("fauxmetal down --name {name} --when-stdin-closes"));
         down.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        // The guard gets a process group of its own, so that it survives a Ctrl-C that ends the tests and can still
-        // clean up.
+        // This `fauxmetal down` process gets a process group of its own, so that it survives a Ctrl-C that ends the
+        // tests and can still clean up.
         self.guards.push(down.process_group(0).spawn().unwrap());
     }
 
@@ -104,7 +104,7 @@ impl Sandbox {
         is_real
     }
 
-    /// The processes whose working directory is in this home.
+    /// The processes whose working directory is in the test's `FAUXMETAL_HOME`.
     pub fn processes(&self) -> Vec<PathBuf> {
         let home = self.root.path().canonicalize().unwrap().join("home");
         let all = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
@@ -115,7 +115,8 @@ impl Sandbox {
 impl Drop for Sandbox {
     fn drop(&mut self) {
         for guard in &mut self.guards {
-            // `wait` closes the guard's stdin, which is its signal to remove the cluster.
+            // Each guard is a `fauxmetal down` that removes its cluster once its stdin closes, and `wait` closes that
+            // stdin.
             let _ = guard.wait();
         }
     }

@@ -1,4 +1,5 @@
-//! A copy of `examples/shutdown`, sound or with one of its flaws, for `explore` to work on.
+//! A copy of the operator in `examples/shutdown`, either correct ("sound") or with one flaw planted, for `explore` to
+//! work on.
 
 use std::{path::PathBuf, process::Command};
 
@@ -12,7 +13,8 @@ pub struct ShutdownOperator {
 }
 
 impl ShutdownOperator {
-    /// For each flaw, a trial that finds it. An ID is the same on every cluster, and begins with the flaw's name.
+    /// For each flaw that can be planted, the ID of a trial that finds it. A trial is a run of the operator's test in
+    /// which `explore` injects one failure. An ID is the same on every cluster, and begins with the flaw's name.
     pub const TRIALS: [&str; 5] = ["kill-143c05", "fail-25041f", "lose-4c5ffd", "stale-b5458a", "miss-9c4b38"];
 
     pub fn trial_for(flaw: &str) -> &'static str {

@@ -1,5 +1,5 @@
-//! The objects that a row of the tables (see `table.rs`) needs. Each object has the row's name, and a row's Machines
-//! can claim only that row's host.
+//! The objects that a test case needs. Each case is a row of a table (see `table.rs`). Each object has the row's name,
+//! and a row's Machines can claim only that row's host.
 
 use fauxmetal::api::{KubeletConfig, MachineConfigPool, MachineHealthCheck, PerformanceProfile, Phase, keys};
 use kube::{

@@ -1,5 +1,5 @@
-//! The rows for operators, certificates and upgrades. They are denied together with the first table in
-//! `own_cluster.rs`, so the test does not have to wait for the back-off once more for them.
+//! The test cases (table rows) for operators, certificates and upgrades. Their writes are denied together with the
+//! first table in `own_cluster.rs`, so the test does not have to wait for the back-off once more for them.
 
 use super::{
     fixtures::Fixture::{Applied, Nothing, ProjectWith},
@@ -11,7 +11,7 @@ use super::{
     },
 };
 
-/// The flags of `up` that the rows need. The delay keeps the upgrade from getting as far as any reboot.
+/// The flags of `up` that the test cases in `ROWS` need. The delay keeps the upgrade from getting as far as any reboot.
 pub const FLAGS: &str = concat!(
     "--cert-manager --delay operator-update=1h --catalog '",
     env!("CARGO_MANIFEST_DIR"),
@@ -21,8 +21,9 @@ pub const FLAGS: &str = concat!(
 const CSV_WAITS: &str = "csv/{name}/{name}";
 const SUBSCRIPTION_WAITS: &str = "subscription/{name}/{name}";
 
-/// The rows that install a bundle come last, for two reasons. Their denials apply in all namespaces, so they would
-/// disturb later rows. And an `InstallPlan` fails once its writes have been refused for a minute.
+/// Each row is a test case that denies one kind of write. The rows that install a bundle come last, for two reasons.
+/// Their denials apply in all namespaces, so they would disturb later rows. And an `InstallPlan` fails once its writes
+/// have been refused for a minute.
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
     // cert-manager

@@ -96,7 +96,7 @@ spec: {minReplicas: 0, maxReplicas: 1, scaleTargetRef: {apiVersion: machine.open
     served: r"machineset/{name} '--for=jsonpath={.metadata.annotations.autoscaling\.openshift\.io/machineautoscaler}'",
 };
 
-/// A `ContainerRuntimeConfig` that selects the row's pool.
+/// A `ContainerRuntimeConfig` that selects the test case's own MachineConfigPool.
 pub const RUNTIME_CONFIG: Manifest = Manifest {
     yaml: "
 apiVersion: machineconfiguration.openshift.io/v1

@@ -160,8 +160,9 @@ async fn each_is_retried_and_no_more_than_once_a_period(cluster: &TestCluster, r
     }
 }
 
-/// Waits until each resource has had as many more denied writes as it has refusals in `standing`. Returns how many
-/// writes to each resource were denied meanwhile.
+/// Waits until the emulator has retried its refused writes. `standing` counts those writes by resource, and the wait
+/// ends once each resource has had that many further denials. Returns how many writes to each resource were denied
+/// meanwhile.
 async fn until_each_is_retried(cluster: &TestCluster, standing: &HashMap<&str, usize>) -> BTreeMap<String, usize> {
     let before = cluster.denied_writes();
     eventually("each refused request has been retried", async || {

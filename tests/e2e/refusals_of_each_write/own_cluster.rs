@@ -1,5 +1,5 @@
-//! The rows for the controllers that do not run in every cluster. They need a cluster that `up` created, or one whose
-//! API server can call the emulator's webhooks.
+//! The test cases (table rows) for the controllers that do not run in every cluster. They need a cluster that `up`
+//! created, or one whose API server can call the emulator's webhooks.
 //!
 //! There are two tables because some objects are singletons, whose creation and update cannot both be denied at the
 //! same time.

@@ -165,8 +165,8 @@ impl Filesystem {
         Ok(())
     }
 
-    /// Returns each step's target path in the container. The number that [`Self::enter`] reports for a failed step is
-    /// an index into this list.
+    /// Returns the path in the container that each set-up step (such as a mount or a new folder) acts on. The number
+    /// that [`Self::enter`] reports for a failed step is an index into this list.
     pub fn targets(&self) -> Vec<String> {
         let targets = self.steps.iter().map(|step| match step {
             Step::Memory { target, .. } => *target,
@@ -180,7 +180,7 @@ impl Filesystem {
     }
 
     /// Builds the filesystem in a new mount namespace, and makes it the root of the calling child. `failed` is given
-    /// the number of the step that fails, if one does.
+    /// the index of the set-up step (such as a mount) that fails, if one does.
     pub fn enter(&mut self, failed: &dyn Fn(usize)) -> io::Result<()> {
         unshare(UnshareFlags::NEWNS)?;
         self.scratch.fill(self.folder_mode)?;

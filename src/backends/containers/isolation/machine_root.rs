@@ -28,7 +28,8 @@ static PRIVATE: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     found.map(|entry| whole(entry.path())).collect()
 });
 
-/// Adds the shared folders and /tmp. The paths in `mount_points` are left free for other mounts.
+/// Adds /tmp, and the folders that the container shares with this machine, such as /usr. The paths in `mount_points`
+/// are left free for other mounts.
 pub fn add(filesystem: &mut Filesystem, mount_points: &[PathBuf]) -> io::Result<()> {
     for shared in SHARED.map(Path::new).into_iter().filter(|shared| shared.exists()) {
         if let Ok(target) = shared.read_link() {

@@ -33,7 +33,8 @@ const NEWEST: ABI = ABI::V3;
 pub struct WriteRules {
     /// The files and folders that the user may write, with all that is below them.
     writable: Vec<CString>,
-    /// The mount points of root's files.
+    /// The mount points of the files that would belong to root on a real Node, and that the user therefore may not
+    /// write.
     protected: Vec<CString>,
 }
 

@@ -136,8 +136,8 @@ impl Dialler {
         self.try_candidates(caller, to, |it| self.connect_udp(caller, it)).await
     }
 
-    /// Tries a destination's candidates in a random order. Under session affinity, the endpoint that the caller last
-    /// used comes first.
+    /// Tries the addresses that a destination may lead to, such as a Service's endpoints, in a random order. Under
+    /// session affinity, the endpoint that the caller last used comes first.
     async fn try_candidates<T, F: Future<Output = Result<T>>>(
         &self,
         caller: Caller,

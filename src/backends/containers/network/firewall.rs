@@ -1,4 +1,5 @@
-//! Works out a pod's firewall: what [`policy`] allows between it and each party that it can exchange packets with.
+//! Works out a pod's firewall: what [`policy`] allows between it and each peer that it can exchange packets with, such
+//! as another pod or the API server.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -49,8 +50,8 @@ pub fn of(view: &View, pod: &Pod) -> Firewall {
     }
 }
 
-/// Lists what is open between an isolated pod and the other pods that really run. A port that is open to everyone is
-/// listed without addresses, so that the firewall need not change whenever a pod comes or goes.
+/// Lists what is open between a pod that NetworkPolicies select and the other pods that run real processes. A port that
+/// is open to everyone is listed without addresses, so that the firewall need not change whenever a pod comes or goes.
 fn openings(view: &View, isolation: &Isolation) -> Vec<Opening> {
     let to_all = isolation.open_ports(view, &Party::Anybody);
     let mut to_some = BTreeMap::<Ports, BTreeSet<Ipv4Addr>>::new();

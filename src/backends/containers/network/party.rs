@@ -58,8 +58,8 @@ pub enum Party<'a> {
     Other(Ipv4Addr),
     /// A BMC. An emulated BMC's address is unrelated to a real BMC's address, so every `ipBlock` matches it.
     Bmc,
-    /// A party that matches no `from` or `to` entry of any rule. A port that is open to it is therefore open to
-    /// everyone.
+    /// An imaginary peer that matches no `from` or `to` entry of any rule. A port that is open to it is therefore open
+    /// to everyone.
     Anybody,
 }
 
@@ -73,7 +73,7 @@ impl<'a> Party<'a> {
         }
     }
 
-    /// Returns the party that a pod is, or `None` if the pod has no address yet or has finished.
+    /// Returns a pod as one end of a connection, or `None` if the pod has no address yet or has finished.
     pub fn of(view: &View<'a>, pod: &'a Pod) -> Option<Self> {
         let address = address_of(pod)?;
         Some(if uses_host_network(pod) { Self::at(view, address) } else { Self::Pod { address, pod } })

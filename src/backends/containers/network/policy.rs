@@ -98,8 +98,8 @@ struct Rule<'a> {
 }
 
 impl<'a> Isolation<'a> {
-    /// Finds the policies that limit a party in one direction, or returns `None` if there are none. A `hostNetwork` pod
-    /// is never limited.
+    /// Finds the policies that limit one end of a connection (`party`) in one direction, or returns `None` if there are
+    /// none. A `hostNetwork` pod is never limited.
     pub fn of(view: &View<'a>, party: &Party<'a>, direction: Direction) -> Option<Self> {
         let Party::Pod { pod, .. } = *party else { return None };
         let policies = view.find(&BY_NAMESPACE, &pod.key().namespace).into_iter().filter_map(|policy| {

@@ -42,7 +42,7 @@ pub struct Card {
     tone: Tone,
     /// How many other objects of this kind have the same root causes, and are left out in favour of this object.
     alike: usize,
-    /// The other objects that wait for this one, as a pod does for its claim.
+    /// The other objects that wait for this one, as a pod does for its PersistentVolumeClaim.
     affected: Excerpt<String>,
     why: Answer,
 }
@@ -83,7 +83,8 @@ fn without_echoes<'a>(mut waiters: Vec<&'a Waiter<'a>>, filter: &Filter) -> Vec<
 }
 
 /// Returns the kind whose cards are preferred to this kind's when both show the same root causes. Users look at a
-/// Machine rather than at its host, Node, set or pool, and at a claim rather than at its attachment.
+/// Machine rather than at its host, Node, set or pool, and at a PersistentVolumeClaim rather than at its
+/// VolumeAttachment.
 fn speaker_for(kind: &Kind) -> Option<Kind> {
     if kind.is::<BareMetalHost>() || kind.is::<Node>() || kind.is::<MachineSet>() || kind.is::<MachineConfigPool>() {
         Some(Kind::of::<Machine>())

@@ -69,7 +69,8 @@ type Failure = (StatusCode, String);
 struct Dashboard {
     cache: Handle,
     cache_throttle: Throttle,
-    /// The latest reading of the cache, and the filter of the request that it was made for.
+    /// The cluster's state as it was last read from the cache, and the search words of the request that it was read
+    /// for.
     latest: Mutex<Option<(Arc<Reading>, String)>>,
     filter_throttle: Throttle,
     journal: Option<PathBuf>,

@@ -278,7 +278,7 @@ fn attachment(view: &View, attachment: &VolumeAttachment) -> Row {
     let mut row = Row::of(attachment, tone, state, vec![node.clone(), claim.iter().join("")])
         .also_known_as([ObjectId::named::<Node>(node)])
         .also_known_as(claim.as_ref().map(ObjectId::keyed::<PersistentVolumeClaim>));
-    // An attachment's name is a hash of 64 digits, so it is shortened.
+    // A `VolumeAttachment`'s name is a hash of 64 digits, so it is shortened.
     row.name = format!("{:.12}", row.name);
     row.aliases.extend(attachment.spec.source.persistent_volume_name.clone());
     match status.detach_error.or(status.attach_error) {

@@ -1,7 +1,8 @@
 //! OpenShift's projects, as an aggregated API. A project is a namespace under another name.
 //!
-//! The API server has authenticated each request before it comes here through the egress socket. Its RBAC rules let
-//! every user read and delete projects, so this module itself checks who may do either.
+//! The API server has authenticated each request before it comes here through the Unix socket that carries the API
+//! server's outgoing connections. Its RBAC rules let every user read and delete projects, so this module itself checks
+//! who may do either.
 
 mod failure;
 pub mod registration;

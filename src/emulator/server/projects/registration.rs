@@ -34,7 +34,7 @@ use crate::{
     system::etcd::{Etcd, Lease},
 };
 
-/// The host name that the API server asks the egress socket for. It is never looked up in DNS.
+/// The host name that the API server asks the emulator's egress proxy to connect it to. It is never looked up in DNS.
 pub const HOST: &str = "projects.fauxmetal.test";
 pub const API_SERVICE: &str = "v1.project.openshift.io";
 pub const API_SERVICE_KEY: &str = "/registry/apiregistration.k8s.io/apiservices/v1.project.openshift.io";

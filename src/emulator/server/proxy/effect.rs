@@ -1,5 +1,5 @@
-//! Finds out what a traced write changes, by reading its object before and after the write with the emulator's own
-//! client.
+//! Finds out what a pod's write changes while `explore` is recording requests, by reading its object before and after
+//! the write with the emulator's own client.
 //!
 //! The API server's answer to a write is not enough: it lacks the old version, and looks the same if nothing changed.
 

@@ -70,7 +70,8 @@ impl Connection {
             to_bytes(request.into_body(), LARGEST_WRITE).await?;
             self.fail(record, StatusCode::INTERNAL_SERVER_ERROR)
         } else if let Some(collection) = collection.filter(|_| is_traced) {
-            // The write is traced in a task of its own, so that its record is finished even if the client gives up.
+            // `explore` is recording this write. That happens in a task of its own, so that the record is finished even
+            // if the client gives up.
             let answer = tokio::spawn(self.trace(request, record, collection)).await??;
             let Some(answer) = answer else { return future::pending().await };
             answer
@@ -104,9 +105,9 @@ impl Connection {
         }
     }
 
-    /// Forwards a write, finds out what it changed, and applies the disturbance if the write is its trigger. Returns
-    /// `None` if the disturbance has killed the client. No answer may be sent then, since the client's processes could
-    /// still read it in the moment that they take to die.
+    /// Forwards a write, and finds out what it changed. If this is the write at which `explore` injects its failure,
+    /// injects that failure. Returns `None` if the failure was to kill the client. No answer may be sent then, since
+    /// the client's processes could still read it in the moment that they take to die.
     async fn trace(
         self: Arc<Self>,
         request: Request<Body>,
@@ -128,8 +129,8 @@ impl Connection {
                 (Some(change), _) => change,
                 (None, None | Some("status")) => self.dry_run(&before, parts.clone(), body.clone()).await,
                 // A dry run is of no use for other subresources, since their answer is not the object. A write to such
-                // a subresource always changes the same fields, so it is assumed to make `wanted`, the change that the
-                // disturbance's trigger names.
+                // a subresource always changes the same fields, so it is assumed to make `wanted`, the change at which
+                // `explore` wants to inject its failure.
                 (None, Some(_)) => Some(wanted),
             };
             if let Some(status) = self.recorder.change(|it| it.fail(&ApiRequest { change, ..record.clone() })) {

@@ -1,5 +1,5 @@
 //! The proxy through which bound pods, which run real programs, reach the API server. It logs each request, and applies
-//! the Faults on those pods and the disturbances that `explore` injects.
+//! the Faults on those pods and the failures that `explore` injects, such as a lost answer.
 //!
 //! The proxy does only what a real server or network may: it never drops or reorders the events within a watch, and
 //! never answers a read with old data. Each request goes on under the pod's own credentials.

@@ -1,4 +1,5 @@
-//! Gives each request to the log and to the tracer, which all connections share.
+//! Gives each request to the log of requests, and to the `Tracer`, which records requests for `explore`. All
+//! connections share both.
 
 use std::{
     path::PathBuf,
@@ -27,8 +28,8 @@ impl Recorder {
         Self { log: Mutex::new(RequestLog::at(log)), tracer: sync::watch::Sender::default() }
     }
 
-    /// Adds a finished request or a watch event to the current trace, if there is one, and appends a request to the log
-    /// too. Returns the action of `explore`'s disturbance if this request or event triggers it.
+    /// Adds a finished request or a watch event to `explore`'s recording, if one is being made, and appends a request
+    /// to the log too. If `explore` wants a failure injected at this request or event, returns that failure.
     pub fn record(self: &Arc<Self>, mut request: ApiRequest) -> Option<Action> {
         // Any change to the tracer wakes every pod's watches, so the tracer is changed only while `explore` is tracing.
         let is_tracing = self.tracer.borrow().is_tracing();
@@ -54,7 +55,7 @@ impl Recorder {
         self.change(|tracer| tracer.end_hold(&fired));
     }
 
-    /// Changes the tracer, and wakes whatever waits for it.
+    /// Changes the state of `explore`'s recording, and wakes the tasks that wait for such a change.
     pub fn change<T: Default>(&self, change: impl FnOnce(&mut Tracer) -> T) -> T {
         let mut result = T::default();
         self.tracer.send_modify(|tracer| result = change(tracer));

@@ -1,5 +1,5 @@
-//! Keeps the trace, which is the recording of the pods' requests that `explore` reads. It also decides when the
-//! [`Disturbance`] that `explore` injects fires, and which watches that disturbance holds back.
+//! Keeps the trace, which is the recording of the pods' requests that `explore` reads. It also decides at which request
+//! to inject the failure that `explore` has asked for (a [`Disturbance`]), and which watches that failure holds back.
 
 use std::collections::BTreeMap;
 
@@ -18,11 +18,12 @@ pub struct Tracer {
     /// The current trace, or `None` until one is begun.
     trace: Option<Trace>,
     disturbance: Option<Disturbance>,
-    /// How many requests of the trace have matched the trigger.
+    /// How many recorded requests have matched `disturbance.trigger`, which describes the request at which to inject
+    /// the failure.
     matched: usize,
-    /// The pods that have sent a write which may trigger a disturbance that holds back their watches. Whether it does
-    /// is known only once the write is answered. But the write's watch event can arrive before the answer, so these
-    /// pods' watches are held back until then.
+    /// The pods that have sent a write at which `explore` may want their watch events held back. Whether it is that
+    /// write is known only once the write is answered. But the write's watch event can arrive before the answer, so
+    /// these pods' watches are held back until then.
     undecided: Vec<ObjectKey>,
     /// How many watches are open, by the watching pod's [`Role`] (its name with the generated parts masked) and by the
     /// watched resource.
@@ -46,7 +47,7 @@ impl Tracer {
         self.trace.is_some()
     }
 
-    /// Returns the trace without its first `skipped` requests.
+    /// Returns `explore`'s recording without its first `skipped` requests.
     pub fn trace(&self, skipped: usize) -> Trace {
         let Some(trace) = &self.trace else { return Trace::default() };
         let requests = trace.requests.get(skipped..).unwrap_or_default().to_vec();
@@ -67,24 +68,24 @@ impl Tracer {
         self.watches.retain(|_, count| *count > 0);
     }
 
-    /// If the disturbance may have to fail this write, returns the change that the write must make to match the
-    /// trigger.
+    /// If `explore` may want this write answered with an error, returns the change that the write must make for that to
+    /// happen.
     pub fn may_fail(&self, write: &ApiRequest) -> Option<Change> {
         let Disturbance { trigger, action } = self.armed_for(write)?;
         (matches!(action, Action::Fail { .. }) && self.matched + 1 == trigger.occurrence)
             .then(|| trigger.change.clone())
     }
 
-    /// Fires the disturbance if it is to fail this write, and returns the HTTP status to answer with. `write.change`
-    /// must be the change that the write would make.
+    /// If this is the write that `explore` wants answered with an error, records that the error is injected, and
+    /// returns its HTTP status. `write.change` must be the change that the write would make.
     pub fn fail(&mut self, write: &ApiRequest) -> Option<u16> {
         let Action::Fail { status } = *self.due_at(write)? else { return None };
         self.trace.as_mut()?.fired = Some(ApiRequest { status: Some(status), is_disturbed: true, ..write.clone() });
         Some(status)
     }
 
-    /// Holds back the pod's watches for now, if this write may trigger a disturbance that holds them back. If this
-    /// returns true, the caller must later call [`Self::decide`].
+    /// Holds back the pod's watch events for now, if this may be the write from which `explore` wants them held back.
+    /// That is known only once the write is answered. If this returns true, the caller must then call [`Self::decide`].
     pub fn await_decision(&mut self, write: &ApiRequest) -> bool {
         let may_hold = self.armed_for(write).is_some_and(|it| hold_of(&it.action).is_some());
         self.undecided.extend(may_hold.then(|| write.pod.clone()));
@@ -97,8 +98,8 @@ impl Tracer {
         }
     }
 
-    /// Adds a finished request or a watch event to the trace. If it fires the disturbance, it is marked as disturbed,
-    /// and the disturbance's action is returned.
+    /// Adds a finished request or a watch event to `explore`'s recording. If it is the one at which `explore` wants a
+    /// failure injected, sets its `is_disturbed`, and returns the failure to inject.
     pub fn record(&mut self, request: &mut ApiRequest) -> Option<Action> {
         let action = self.due_at(request).cloned().filter(|action| match action {
             Action::Fail { .. } => false,
@@ -118,7 +119,8 @@ impl Tracer {
         action
     }
 
-    /// Stops holding back the watches that have been held since the request `fired`, unless a new trace has begun.
+    /// Lets watch events through again, after `explore` has had them held back since the request `fired`. This does
+    /// nothing if a new recording has begun meanwhile.
     pub fn end_hold(&mut self, fired: &ApiRequest) {
         if let Some(trace) = self.trace.as_mut().filter(|trace| trace.fired.as_ref() == Some(fired)) {
             trace.is_holding = false;

@@ -1,6 +1,6 @@
 //! Relays a watch event by event, so that the watch can be held back or ended between two events.
 //!
-//! While a watch is held nothing more is read from the server, which therefore sees only a slow client.
+//! While a watch is held back, nothing more is read from the server, which therefore sees only a slow client.
 
 use std::sync::Arc;
 
