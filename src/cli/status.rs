@@ -100,8 +100,8 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
         let (source, _) = args.source.open(name).await?;
         let (from, gathered_at, objects) =
             (Some(path.clone()), Some(source.now()), Some(objects(&source, None).await?));
-        // Finding the webhooks that cannot answer needs objects of several kinds. So it is done only if the dump is a
-        // run's artifacts whose index says that every kind was saved.
+        // Finding the webhooks that cannot answer needs objects of several kinds. So it is done only if the dump
+        // consists of the artifacts that `exec` saves, and their index says that every kind was saved.
         let has_all =
             source.saved_run().and_then(|run| run.index.as_ref()).is_some_and(|it| it.contents.has_every_kind);
         let warnings = if has_all { mute_webhooks(&source).await? } else { Vec::new() };

@@ -1,7 +1,7 @@
 //! Finding every process that a command has started.
 //!
 //! A process group would not do: the command has to stay in the terminal's group, and daemons leave their group. So the
-//! command gets a [`Mark`], which its descendants inherit even when they are orphaned and have cleared their
+//! command is tagged with a [`Mark`], which its descendants inherit even when they are orphaned and have cleared their
 //! environment.
 
 use std::{collections::HashMap, fs, iter::successors, time::Duration};

@@ -30,7 +30,8 @@ use crate::{
 #[error("The command failed ({0}).")]
 pub struct CommandFailed(pub ExitStatus);
 
-/// Ends a session, and reports its `failures`. The first failure decides the exit code.
+/// Ends a session (a throw-away cluster and the commands that ran against it), and reports its `failures`. The first
+/// failure decides the exit code.
 pub async fn conclude(
     mut session: Session,
     mut failures: Vec<Error>,

@@ -1,5 +1,6 @@
 //! Runs an exploration. First the test runs a few times undisturbed, to learn what is normal. Then *trials*, which are
-//! runs with one disturbance each, follow until the time of `--budget` is spent.
+//! runs with one injected failure each (such as a killed pod or a failed write), follow until the time of `--budget` is
+//! spent.
 //!
 //! The parallel jobs are futures within one task, so they share their state in cells. No borrow of a cell is held
 //! across an `await`.
@@ -39,10 +40,10 @@ use crate::{
 };
 
 const UNDISTURBED_RUNS: usize = 3;
-/// How many times a trial is run at most. A failure is reported only once it has happened twice, and a failure that
-/// depends on a race may not happen in every run.
+/// How many times a trial (the test with one injected failure) is run at most. A problem is reported only once it has
+/// happened twice, and one that depends on a race may not happen in every run.
 const MOST_TRIES: usize = 3;
-/// The pause before a trial's end state is read again, while that state is still wrong.
+/// The pause before the cluster's objects are read again after a test, while they are not yet in the expected state.
 const LOOK_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Exploration<'a> {
@@ -55,7 +56,8 @@ pub struct Exploration<'a> {
     troubled: Cell<Option<usize>>,
 }
 
-/// The request at which a trial's disturbance has fired, and what has gone wrong afterwards.
+/// The result of a run of the test in which a failure was injected, such as a killed pod or a failed write. It has the
+/// operator's request (or watch event) at which that happened, and everything that then went wrong.
 struct Fired {
     request: ApiRequest,
     symptoms: Vec<Symptom>,
@@ -72,8 +74,9 @@ impl<'a> Exploration<'a> {
     }
 
     pub async fn run(&self, mut rigs: Vec<Rig<'_>>) -> Result<()> {
-        // The undisturbed runs are spread over all clusters. A field that differs from one cluster to the next then
-        // differs between these runs too, and so is ignored when a trial's end state is compared with theirs.
+        // The first runs of the test have no injected failure, and are spread over all clusters. A field that differs
+        // from one cluster to the next then differs between these runs too, and so is ignored when the final objects of
+        // later runs are compared with theirs.
         let share = UNDISTURBED_RUNS.div_ceil(rigs.len());
         let bar = progress::count("Running the test undisturbed", share * rigs.len());
         self.on_each(&mut rigs, async |rig| {
@@ -135,8 +138,8 @@ impl<'a> Exploration<'a> {
         }
     }
 
-    /// Runs the test undisturbed, and adds the run to the baseline, with which trials are compared. The objects' final
-    /// state is read no sooner than `patience` after the test has ended.
+    /// Runs the test without injecting a failure, and adds the run to the baseline: the normal runs, with which all
+    /// others are compared. The objects' final state is read no sooner than `patience` after the test has ended.
     async fn run_undisturbed(&self, rig: &mut Rig<'_>, patience: Duration) -> Result<()> {
         let (quiet, known) = self.terms();
         let mut run = Run::test(rig, None, None).await?;
@@ -183,8 +186,9 @@ impl<'a> Exploration<'a> {
         Ok(())
     }
 
-    /// Runs a trial as often as it takes to know its outcome, and adds a confirmed failure to the report's findings. If
-    /// a failure does not recur, its first symptom is returned with the outcome.
+    /// Runs a trial (the test with one injected failure) as often as it takes to know its outcome, and adds a finding
+    /// to the report if the same thing goes wrong twice. If something goes wrong only once, the first such symptom is
+    /// returned with the outcome.
     async fn decide(&self, rig: &mut Rig<'_>, trial: &Trial, times: &mut Times) -> Result<(Outcome, Option<Symptom>)> {
         let Some(Fired { mut symptoms, .. }) = self.try_once(rig, trial, times).await? else {
             return Ok((Outcome::NeverFired, None));
@@ -196,9 +200,10 @@ impl<'a> Exploration<'a> {
             return Ok((Outcome::Failed, None));
         }
         if symptoms.iter().all(Symptom::is_relative) {
-            // The symptoms may be false alarms: the trial was watched for longer than the undisturbed runs, and those
-            // runs may have agreed with each other by chance. One more undisturbed run, watched for just as long,
-            // teaches the baseline which differences are only late or random.
+            // The symptoms may be false alarms: they come from a comparison with the baseline (the runs without an
+            // injected failure). This run was watched for longer than those, and they may have agreed with each other
+            // by chance. One more such run, watched for just as long, teaches the baseline which differences are only
+            // late or random.
             self.run_undisturbed(rig, self.plan.check.settle).await?;
         }
         for _ in 1..MOST_TRIES {
@@ -214,7 +219,8 @@ impl<'a> Exploration<'a> {
         Ok((Outcome::Unconfirmed, symptoms.into_iter().next()))
     }
 
-    /// Runs a trial once. Returns `None` if its disturbance has not fired.
+    /// Runs the test once, with the failure that `trial` injects. Returns `None` if nothing was injected, because the
+    /// request that was to trigger the failure never came.
     ///
     /// The operator may still correct a wrong end state, so the state is read again until `--settle` has passed.
     async fn try_once(&self, rig: &mut Rig<'_>, trial: &Trial, times: &mut Times) -> Result<Option<Fired>> {
@@ -236,7 +242,8 @@ impl<'a> Exploration<'a> {
         }
     }
 
-    /// Makes a finding from the trial that has just failed on this rig, and saves the finding's artifacts.
+    /// Makes a finding for the report from the run that has just gone wrong on `rig`'s cluster, and saves the finding's
+    /// artifacts.
     async fn document(&self, rig: &Rig<'_>, trial: &Trial, Fired { request, symptoms }: Fired) -> Result<Finding> {
         let has_command_failed = symptoms.iter().any(Symptom::is_of_the_command);
         let mut finding = Finding::new(trial, request, symptoms);

@@ -1,5 +1,5 @@
-//! Tracks the kinds whose objects make up a run's end state: the kinds that the operator writes, and Machines, hosts,
-//! Nodes and the other kinds that its writes may affect.
+//! Tracks the kinds whose objects are compared after each run of the test: the kinds that the operator writes, and
+//! Machines, hosts, Nodes and the other kinds that its writes may affect.
 
 use std::collections::BTreeMap;
 
@@ -34,8 +34,8 @@ impl Kinds {
         Self { client, known: of_machines.into_iter().chain(of_nodes).map(keyed).collect() }
     }
 
-    /// Reads a run's end state: all objects of the tracked kinds. The kinds that `requests` have written are first
-    /// added to the tracked kinds.
+    /// Reads the state in which a run of the test has left the cluster: all objects of the tracked kinds. The kinds
+    /// that `requests` have written are first added to the tracked kinds.
     pub async fn read_end(&mut self, requests: &[ApiRequest]) -> Result<End> {
         for request in requests.iter().filter(|request| is_work(request)) {
             self.find(&request.target.resource).await?;

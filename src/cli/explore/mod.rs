@@ -1,4 +1,4 @@
-//! `fauxmetal explore`: runs a test again and again, and disturbs the operator in one way each time.
+//! `fauxmetal explore`: runs a test again and again, and each time injects one failure for the operator to cope with.
 //!
 //! This module runs the test, on clusters that are set up as for `exec`. `diagnose::explore` makes the decisions, and
 //! its documentation defines the terms, such as *trial* and *end state*.
@@ -87,8 +87,8 @@ pub async fn run(name: Option<ClusterName>, Args { plan, jobs, keep, output, up 
     ended.and(written).and(printed)
 }
 
-/// Makes a [`Rig`], a cluster on which trials run, for each job. The first session's cluster is saved as a snapshot
-/// once its operator is ready, and the cluster of each further job starts from that snapshot.
+/// Makes a [`Rig`], a cluster on which the test is run again and again, for each job. The first session's cluster is
+/// saved as a snapshot once its operator is ready, and the cluster of each further job starts from that snapshot.
 async fn prepare_rigs<'a>(
     sessions: &'a mut Vec<Session>,
     plan: &'a Plan,

@@ -87,8 +87,8 @@ pub async fn panics(client: &Client, since: Timestamp) -> Result<Vec<Symptom>> {
                 let name = LogName { pod: pod.key(), container: container.name.clone(), is_previous };
                 // A pod that has just gone, or whose host is off, has no log to read.
                 let log = log::of_container(client, &name, None).await.unwrap_or_default();
-                // An exit code above 128 means that a signal ended the program, as in a trial that kills it. That is
-                // not the program's own failure.
+                // An exit code above 128 means that a signal ended the program, as when `explore` kills it on purpose.
+                // That is not the program's own failure.
                 let has_failed = code.is_some_and(|code| (1..128).contains(&code));
                 let line = panic_in(&String::from_utf8_lossy(&log), has_failed).map(String::from);
                 panics.extend(line.map(|line| Symptom::Panic { pod: pod.key(), line }));

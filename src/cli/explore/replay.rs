@@ -1,4 +1,4 @@
-//! Builds the command line that repeats one trial.
+//! Builds the command line that repeats one trial, which is the test with one particular injected failure.
 
 use std::ffi::OsString;
 

@@ -29,7 +29,7 @@ use crate::{
 /// The pause between two polls of the trace, which is the list of the operator's requests that the emulator's API proxy
 /// records.
 pub const PAUSE: Duration = Duration::from_millis(25);
-/// How long the operator must be silent to count as at rest, before any run has shown how long its pauses are.
+/// How long the operator must be silent to count as idle, before any run has shown how long its pauses are.
 pub const FIRST_QUIET: Duration = Duration::from_secs(2);
 
 /// The resources that the bound pods (those whose containers really run) watch. Each comes with the watching pod's
@@ -52,7 +52,7 @@ fn snapshot() -> Result<SnapshotName> {
     "explore".parse()
 }
 
-/// Runs `--setup`, waits until the bound pods are ready and at rest, and saves the cluster.
+/// Runs `--setup`, waits until the bound pods are ready and idle, and saves a snapshot of the cluster.
 pub async fn set_up(session: &mut Session, plan: &Plan) -> Result<Watched> {
     let cluster = session.cluster().clone();
     let client = cluster.client().await?;

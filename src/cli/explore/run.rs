@@ -1,4 +1,5 @@
-//! One run of the test, from the restore until the operator is at rest, with or without a disturbance.
+//! One run of the test, from the restore of the snapshot until the operator is idle, with or without an injected
+//! failure.
 
 use std::{fs::File, time::Duration};
 
@@ -32,12 +33,12 @@ use crate::{
 pub struct Run<'r, 'a> {
     rig: &'r mut Rig<'a>,
     began: Timestamp,
-    /// The action of the disturbance that has yet to fire. It is `None` once the disturbance has fired, or if there is
-    /// none.
+    /// The failure that the API proxy has yet to inject, such as killing the operator. It is `None` once the failure
+    /// has been injected, or if this run has none.
     armed: Option<Action>,
-    /// The disturbance that has fired. It is kept until the wait for the operator to recover begins.
+    /// The failure that has been injected. It is kept until the wait for the operator to recover begins.
     strike: Option<Strike>,
-    /// When the test or the disturbance ended, whichever was later.
+    /// When the test or the injected failure ended, whichever was later.
     calm_since: Timestamp,
     failure: Option<Symptom>,
     pub trace: Trace,
@@ -45,7 +46,8 @@ pub struct Run<'r, 'a> {
 }
 
 impl<'r, 'a> Run<'r, 'a> {
-    /// Restores the cluster, arms the disturbance, and runs the test until it ends or `limit` has passed.
+    /// Restores the cluster, tells the API proxy which failure to inject (`disturbance`), and runs the test until it
+    /// ends or `limit` has passed.
     pub async fn test(
         rig: &'r mut Rig<'a>,
         disturbance: Option<&Disturbance>,
@@ -95,8 +97,7 @@ impl<'r, 'a> Run<'r, 'a> {
         }
     }
 
-    /// Takes the steps that must immediately follow the firing of the disturbance, such as freeing a killed pod's
-    /// Lease.
+    /// Takes the steps that must immediately follow the injection of the failure, such as freeing a killed pod's Lease.
     async fn follow_up(&mut self, fired: &ApiRequest) -> Result<()> {
         let Some(action) = self.armed.take() else { return Ok(()) };
         let (at, mut was_leader) = (Timestamp::now(), false);
@@ -119,8 +120,9 @@ impl<'r, 'a> Run<'r, 'a> {
         Ok(())
     }
 
-    /// Waits until the disturbance no longer holds back any watch, and the operator's requests show that it has
-    /// recovered, for example by listing objects again. The wait for that recovery lasts at most `--settle`.
+    /// Waits until the injected failure (`strike`) no longer delays any watch's events, and the operator's requests
+    /// show that it has recovered, for example by listing objects again. The wait for that recovery lasts at most
+    /// `--settle`.
     async fn until_caught_up(&mut self, strike: &Strike) -> Result<()> {
         let mut over_at = Instant::now();
         while self.trace.is_holding || !(strike.is_overcome_in(&self.trace) || over_at.elapsed() >= self.settle()) {
@@ -161,7 +163,7 @@ impl<'r, 'a> Run<'r, 'a> {
         self.rig.plan.check.settle
     }
 
-    /// The time since the test and the disturbance have both ended.
+    /// The time since the test and the injected failure have both ended.
     pub fn calm_time(&self) -> Duration {
         duration::between(self.calm_since, Timestamp::now())
     }
@@ -189,8 +191,9 @@ impl<'r, 'a> Run<'r, 'a> {
         }
     }
 
-    /// Checks the cluster, waiting up to `settle` for work in flight. Returns two things: the symptoms that need no
-    /// comparison with other runs (such as panics and broken rules), and the run's end state.
+    /// Checks the cluster, waiting up to `settle` for work in flight. Returns two things: the problems that show
+    /// without a comparison with other runs (such as panics and broken rules), and the cluster's final state, for that
+    /// comparison.
     pub async fn look(&mut self, settle: Duration) -> Result<(Vec<Symptom>, End)> {
         let (cluster, client) = (self.rig.cluster().clone(), self.rig.client.clone());
         let options =

@@ -29,7 +29,7 @@ pub use self::{
 use super::journal::{self, history::History};
 use crate::{engine::Source, model::domain::Domain};
 
-/// How much longer than the settling time the check waits for a running emulator's journal to catch up.
+/// How much longer than `--settle` the check waits for a running emulator's journal to catch up.
 const JOURNAL_LAG: Duration = Duration::from_secs(5);
 /// How often the check retries its requests while an upgrade restarts the API server.
 const RESTART_POLL: Duration = Duration::from_millis(250);
@@ -141,8 +141,8 @@ async fn read_present(source: &Source) -> Result<Present> {
     timeout(LIST_TIMEOUT, Present::read(source)).await.context("the API server does not answer")?.context(UNLISTED)
 }
 
-/// Reads the journal's history, which is empty if there is no journal. If `source` is the artifacts of a run, their
-/// copy of the journal is read.
+/// Reads the journal's history, which is empty if there is no journal. If `source` is the artifacts that `exec` has
+/// saved, their copy of the journal is read.
 fn read_history(source: &Source, journal: Option<&Path>) -> Result<History> {
     if let Some(run) = source.saved_run() {
         return Ok(journal::read_copy(&run.journal)?.unwrap_or_default());

@@ -1,4 +1,5 @@
-//! Reads the artifacts of a run: its objects, its journal and the ends of its containers' logs.
+//! Reads the artifacts that `exec` or `explore` saves from a cluster: its objects, its journal and the ends of its
+//! containers' logs.
 
 use std::{
     collections::{BTreeMap, HashSet},

@@ -73,7 +73,7 @@ impl<'a> Collector<'a> {
     }
 
     /// Reads one file of a folder or an archive, if its path shows that it is wanted. A file that cannot be read adds a
-    /// caveat, and is not an error.
+    /// warning for the user, and is not an error.
     pub fn file<R: Read>(&mut self, path: &Path, open: impl FnOnce() -> Result<R>) -> Result<()> {
         if path.file_name().is_some_and(|name| name == "timestamp") {
             if let Some(stamp) = open().and_then(yaml::text).ok().as_deref().and_then(document::latest_stamp) {
@@ -96,7 +96,7 @@ impl<'a> Collector<'a> {
     }
 
     /// Reads a file that may hold the output of `oc get`, and that was found in a folder or an archive. A file with
-    /// other content is skipped, and a file that cannot be read adds a caveat.
+    /// other content is skipped, and a file that cannot be read adds a warning for the user.
     pub fn loose_file(&mut self, path: &Path, file: Result<impl Read>) -> Result<()> {
         let read = file.and_then(files::text).and_then(|text| match text.content.contains("apiVersion") {
             true => self.saved_text(path, &text),

@@ -26,9 +26,9 @@ pub struct Document {
 }
 
 impl Document {
-    /// Parses the concatenated outputs of any number of commands. Each output is an object, a list or an array, in YAML
-    /// or JSON. If an output is cut off or damaged, its complete objects are kept. Parsing fails only if a syntax error
-    /// leaves no object at all.
+    /// Parses the concatenated outputs of any number of commands such as `oc get`. Each output is an object, a list or
+    /// an array, in YAML or JSON. If an output is cut off or damaged, its complete objects are kept. Parsing fails only
+    /// if a syntax error leaves no object at all.
     pub fn parse(text: &str) -> Result<Self> {
         let (mut document, mut rest) = (Self::default(), text);
         while !rest.trim_start().is_empty() {
@@ -55,8 +55,8 @@ impl Document {
         }
     }
 
-    /// Adds the objects of one command's output. If `is_whole` is false, the last object may lack fields, so it is
-    /// dropped unless `is_whole_machine` accepts it.
+    /// Adds the objects that one command, such as `oc get`, has printed. If `is_whole` is false, the last object may
+    /// lack fields, so it is dropped unless `is_whole_machine` accepts it.
     fn add(&mut self, mut output: Value, is_whole: bool) {
         let mut objects = match output.get_mut("items").map(Value::take) {
             Some(Value::Array(mut items)) => {
@@ -75,7 +75,8 @@ impl Document {
         self.objects.extend(objects);
     }
 
-    /// Adds an output in YAML, and returns its length. `before` is all of the file's text that precedes it.
+    /// Adds the objects in `output`, the YAML that one command such as `oc get` has printed. `before` is all of the
+    /// file's text that precedes it. Returns the number of bytes consumed, so that the caller can go on after them.
     fn add_yaml(&mut self, output: &str, before: &str) -> usize {
         match yaml::documents(output) {
             Ok(values) => {
@@ -101,8 +102,8 @@ impl Document {
         output.len()
     }
 
-    /// Adds what can be read of the first output in `text`, which begins like JSON but does not parse as JSON. Returns
-    /// that output's length.
+    /// Adds the objects that can be recovered from the start of `text`, where one command's output begins like JSON but
+    /// does not parse as JSON. Returns the number of bytes consumed, since another command's output may follow.
     fn add_broken_json(&mut self, text: &str, before: &str) -> usize {
         // YAML's flow style begins like JSON.
         let output = &text[..outputs::json_length(text)];
@@ -119,8 +120,9 @@ impl Document {
         text.len() - rest.len() + outputs::json_length(rest)
     }
 
-    /// Notes that an output does not parse. The first error is reported with its line in the whole file. To get that
-    /// line number, `parse` runs again on the output, padded with an empty line for each line in `before`.
+    /// Notes that a part of the file does not parse. The first error is reported with its line in the whole file. To
+    /// get that line number, `parse` runs again on that part, padded with an empty line for each line in `before`, the
+    /// text that precedes the part.
     fn note_flaw(&mut self, before: &str, parse: impl FnOnce(String) -> Option<anyhow::Error>) {
         self.is_cut_off = true;
         if self.flaw.is_none() {

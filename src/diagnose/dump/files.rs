@@ -27,7 +27,7 @@ pub enum Tree<'a> {
     Zip(&'a Path),
 }
 
-/// Why some of a tree's files were not visited.
+/// Why some files of a folder or an archive were not visited.
 pub enum Trouble {
     Skipped(walkdir::Error),
     BrokeOff(io::Error),

@@ -1,4 +1,5 @@
-//! Reads a must-gather, the folder of `oc adm inspect`, files from `oc get`, or the artifacts of a run.
+//! Reads a must-gather, the folder of `oc adm inspect`, files from `oc get`, or the artifacts of a run of `exec` or
+//! `explore`.
 //!
 //! [`files`] streams a folder or an archive, [`layout`] tells from a file's path which objects it holds, [`document`]
 //! parses the wanted files, and [`collector`] keeps their objects and tracks which kinds were gathered in full.
@@ -40,7 +41,7 @@ pub fn read(path: &Path, watches: &[Watch]) -> Result<Dump> {
     read.with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Reads a run's artifacts without their objects.
+/// Reads the artifacts that `exec` has saved, such as the journal and the logs, but not their API objects.
 pub fn read_run(path: &Path) -> Result<SavedRun> {
     const NO_RUN: &str = "it holds no artifacts of `fauxmetal exec`, and no other dump has a journal";
     let read = || {

@@ -1,13 +1,14 @@
 //! Finds where one command's output ends and the next begins, in a text that people have put together with `>>`, `cat`
 //! or `jq`. It looks only at how lines begin, so it also works on a text that does not parse.
 
-/// The length of the YAML output with which a text begins. The first line always belongs to it.
+/// The length in bytes of the first command's output in `text`, if that output is YAML. The first line always belongs
+/// to it.
 pub fn yaml_length(text: &str) -> usize {
     let (mut first_key, mut has_version) = (None, false);
     length_until(text, |line| {
         let key = top_key(line);
-        // Appended outputs have nothing between them, so a new output is recognized when the first key or `apiVersion`
-        // comes again.
+        // Nothing separates the outputs of two `oc get` commands, so the second is recognized when the first key or
+        // `apiVersion` comes again.
         let is_repeated = key.is_some() && key == first_key || key == Some("apiVersion") && has_version;
         first_key = first_key.or(key);
         has_version |= key == Some("apiVersion");
@@ -15,7 +16,8 @@ pub fn yaml_length(text: &str) -> usize {
     })
 }
 
-/// The length of the JSON output with which a text begins. This is meant for an output that does not parse.
+/// The length in bytes of the first command's output in `text`, if that output is JSON. This is meant for JSON that
+/// does not parse.
 pub fn json_length(text: &str) -> usize {
     length_until(text, |line| top_key(line) == Some("apiVersion") || begins_document(line))
 }

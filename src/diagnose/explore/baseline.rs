@@ -1,4 +1,5 @@
-//! What the undisturbed runs have shown: how the test ends, how long that takes, and what the operator always does.
+//! What the undisturbed runs of the test, those without an injected failure, have shown: how the test ends, how long
+//! that takes, and what the operator always does.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -23,8 +24,8 @@ pub struct UndisturbedRun {
     pub trace: Trace,
     pub end: End,
     pub test_time: Duration,
-    /// The symptoms that the run had although the test and the check passed, such as a recovered panic. No trial is
-    /// blamed for these.
+    /// What went wrong in this run although the test and the check passed, such as a recovered panic. It happened
+    /// without an injected failure, so it is not reported when it happens with one.
     pub symptoms: Vec<Symptom>,
     /// The writes that the operator kept repeating for as long as the run was observed.
     pub habits: Vec<Trigger>,
@@ -50,7 +51,8 @@ impl Baseline {
         self.runs.is_empty()
     }
 
-    /// Returns the trials that disturb the chosen pods. Those that are likeliest to find a bug come first.
+    /// Returns the trials to run, each of which injects one failure into one of the chosen pods. Those that are
+    /// likeliest to find a bug come first.
     pub fn trials(&self, pods: &[PodChoice]) -> Vec<Trial> {
         trial::derive(&self.traces(), pods)
     }
@@ -67,8 +69,8 @@ impl Baseline {
         self.runs.iter().map(|run| &run.trace).collect()
     }
 
-    /// The pods that have made a write which [`is_work`] accepts. Each is given by its role, which is its name with `*`
-    /// for the random parts.
+    /// The pods that have changed an object, not counting routine writes such as Events (see [`is_work`]). Each is
+    /// given by its role, which is its name with `*` for the random parts.
     pub fn writers(&self) -> BTreeSet<Role> {
         let requests = self.runs.iter().flat_map(|run| &run.trace.requests);
         requests.filter(|request| is_work(request)).map(|request| Role::of(&request.pod)).collect()
@@ -88,15 +90,15 @@ impl Baseline {
         self.runs.iter().map(|run| run.test_time).max().unwrap_or_default()
     }
 
-    /// How long the operator must make no requests to count as at rest. It is a little more than the longest pause that
-    /// the operator made in the middle of its work in an undisturbed run, within fixed bounds.
+    /// How long the operator must make no requests to count as idle. It is a little more than the longest pause that
+    /// the operator made in the middle of its work in a run without an injected failure, within fixed bounds.
     pub fn quiet_time(&self) -> Duration {
         let pause = self.runs.iter().map(|run| longest_pause(&run.trace.requests)).max().unwrap_or_default();
         pause.mul_f32(1.25).clamp(SHORTEST_QUIET, LONGEST_QUIET)
     }
 
-    /// Returns the symptoms of a trial that the undisturbed runs did not have, and the ways in which the trial's end
-    /// state differs from theirs.
+    /// Compares a trial (a run with an injected failure) with the undisturbed runs, which had none. Returns what went
+    /// wrong only in the trial, and the ways in which the cluster's final state differs.
     pub fn judge(&self, kind: TrialKind, symptoms: &[Symptom], end: &End) -> Vec<Symptom> {
         let (usual, habits) = (self.runs.iter().map(|run| signs(&run.symptoms)).concat(), self.habits());
         let is_usual = |symptom: &Symptom| match symptom {
@@ -105,8 +107,9 @@ impl Baseline {
         };
         let mut differences = self.expected.differences(end);
         differences.retain(|difference| !self.ignored.iter().any(|ignored| ignored.covers(&difference.fact)));
-        // A `Miss` trial may hide a short-lived state from the operator, which is then right not to act on that state.
-        // So an effect that happened less often than in the undisturbed runs is accepted.
+        // A `Miss` trial drops watch events, and so may hide a short-lived state from the operator, which is then right
+        // not to act on that state. So an effect, such as a power-off, that happened less often than in the undisturbed
+        // runs is accepted.
         differences.retain(|difference| !(kind == TrialKind::Miss && difference.is_skipped_effect()));
         // Differences in fields that the operator writes itself are listed before their consequences, such as the taint
         // that follows a cordon.

@@ -1,5 +1,6 @@
-//! Compares the end state of a trial with those of the undisturbed runs. A value that differs among the undisturbed
-//! runs themselves is not compared.
+//! Compares the cluster's final state after a trial (a run of the test with an injected failure) with its final states
+//! after the undisturbed runs, which had no such failure. A value that differs among the undisturbed runs themselves is
+//! not compared.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,13 +19,13 @@ use super::{
 /// A value is cut to this many characters in a report.
 const LONGEST_VALUE: usize = 120;
 
-/// What the undisturbed runs agree on.
+/// The parts of the cluster's final state on which all runs without an injected failure agree.
 #[derive(Debug)]
 pub struct Expected {
     roles: Roles,
     /// The kinds that every run has read.
     kinds: BTreeSet<String>,
-    /// What is expected of each fact. A fact without an entry had no value in any run.
+    /// What is expected of each fact, such as one field of one object. A fact without an entry had no value in any run.
     facts: BTreeMap<Fact, Expectation>,
 }
 
@@ -60,8 +61,8 @@ impl Expected {
         Self { facts: facts.collect(), kinds: kinds.unwrap_or_default(), roles }
     }
 
-    /// Lists how an end state differs from the expected one. An object that is missing or new gives one difference, and
-    /// not one for each field.
+    /// Lists how the cluster's final state after a run differs from the expected one. An object that is missing or new
+    /// gives one difference, and not one for each field.
     pub fn differences(&self, end: &End) -> Vec<Difference> {
         let found = by_role(end, &self.roles);
         let compare = |fact: &Fact| Difference {
@@ -88,8 +89,8 @@ fn names_in(end: &End) -> BTreeSet<&str> {
 }
 
 /// Groups the objects whose names differ only in their random parts, such as `worker-x7k2p` and `worker-b9q4z`, and
-/// gathers each fact's values from all objects of a group. The name that a group shares, here `worker-*`, is its role.
-/// The order of the values does not depend on the random parts.
+/// gathers the values of each fact (such as one field) from all objects of a group. The name that a group shares, here
+/// `worker-*`, is its role. The order of the values does not depend on the random parts.
 fn by_role(end: &End, roles: &Roles) -> BTreeMap<Fact, Vec<String>> {
     let role_of: BTreeMap<_, _> = names_in(end).into_iter().map(|name| (name, roles.of(name))).collect();
     let mut facts = BTreeMap::<_, Vec<_>>::new();
@@ -105,8 +106,8 @@ impl Difference {
     fn counts(&self) -> bool {
         match (&self.expected, &self.fact.aspect) {
             (Expectation::Anything, _) => false,
-            // If a condition exists only in the trial or only in the undisturbed runs, its reason is ignored and only
-            // its status is compared.
+            // If a condition exists only in the run that is judged, or only in the runs that it is compared with, its
+            // reason is ignored and only its status is compared.
             (expected, Aspect::Reason(_)) if expected.count() != self.found.len() => false,
             // Fewer creations are accepted, since a delayed operator may find that an object is no longer needed.
             (_, Aspect::Effect(Effect::Creation)) if self.is_skipped_effect() => false,
@@ -115,8 +116,8 @@ impl Difference {
         }
     }
 
-    /// Whether this difference is an effect, such as a power-off, that happened less often than in the undisturbed
-    /// runs.
+    /// Whether this difference is an effect, such as a power-off, that happened less often than in the runs without an
+    /// injected failure.
     pub fn is_skipped_effect(&self) -> bool {
         matches!(self.fact.aspect, Aspect::Effect(_)) && self.found.len() < self.expected.count()
     }

@@ -1,5 +1,5 @@
-//! Counts the effects that a run has had along the way, such as power-offs. The final objects do not show them: a host
-//! that was fenced twice ends just like one that was fenced once.
+//! Counts the effects that a run of the test has had along the way, such as power-offs. The final objects do not show
+//! them: a host that was fenced twice ends just like one that was fenced once.
 
 use itertools::chain;
 use jiff::Timestamp;

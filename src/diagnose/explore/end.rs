@@ -1,4 +1,5 @@
-//! The end state of a run, as a flat list of facts that can be compared with those of another run.
+//! The end state: the state in which a run of the test leaves the cluster. It is a flat list of facts, such as one
+//! field of one object, which can be compared with those of another run.
 
 use std::{collections::BTreeSet, fmt, net::IpAddr};
 
@@ -19,8 +20,8 @@ use crate::{
 /// state, and a correct operator may reach the same state by other steps.
 const INCIDENTAL: [&str; 6] =
     ["creationTimestamp", "generation", "managedFields", "observedGeneration", "resourceVersion", "uid"];
-/// This annotation is left out of an end state. It holds a copy of its whole object, and so would reveal a Secret's
-/// content in a report.
+/// This annotation is never compared. It holds a copy of its whole object, and so would reveal a Secret's content in a
+/// report.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Clone, Debug, Default)]
@@ -28,7 +29,7 @@ pub struct End {
     /// The kinds whose objects were read.
     pub(super) kinds: BTreeSet<String>,
     /// Each fact with its value. A fact with several values has an entry for each. An object's existence and each
-    /// occurrence of an effect are entries with an empty value, so that they can be counted.
+    /// occurrence of an effect (such as a power-off) are entries with an empty value, so that they can be counted.
     pub(super) facts: Vec<(Fact, String)>,
 }
 
@@ -52,8 +53,9 @@ pub enum Aspect {
 }
 
 impl End {
-    /// The annotation that `explore` writes to an object so that the object's resourceVersion changes, and the
-    /// operator's update of it meets a real 409 Conflict. The annotation is left out of an end state.
+    /// The annotation that `explore` writes to an object after answering the operator's update of it with an injected
+    /// 409 Conflict. The operator's watch then reports a change, as it would after a real conflict. The annotation is
+    /// ignored when runs are compared.
     pub const CONFLICT_ANNOTATION: &str = "fauxmetal.test/conflict";
 
     /// Adds all objects of a kind, except those in fauxmetal's own namespace, where the emulator keeps its settings and

@@ -1,4 +1,5 @@
-//! The result of an exploration, as text, JSON and JUnit. Trials that fail in the same way are one finding.
+//! The result of an exploration, as text, JSON and JUnit. Trials (runs of the test with one injected failure each) that
+//! fail in the same way are one finding.
 
 use std::{collections::HashSet, fmt, path::PathBuf, time::Duration};
 
@@ -16,7 +17,7 @@ use crate::model::{
     text::{self, Page},
 };
 
-/// The text of a finding lists no more symptoms than this. JSON has them all.
+/// The text of a finding lists at most this many of the things that went wrong. JSON has them all.
 const MOST_SYMPTOMS: usize = 8;
 
 #[derive(Default, Serialize)]
@@ -38,7 +39,7 @@ pub enum Outcome {
     /// The trial failed once, and did not fail in the same way again.
     #[strum(to_string = "failed only once")]
     Unconfirmed,
-    /// The request that would trigger the disturbance never came, so the trial has tested nothing.
+    /// The request that would trigger the injected failure never came, so the trial has tested nothing.
     #[strum(to_string = "never fired")]
     NeverFired,
 }
@@ -101,8 +102,9 @@ impl Finding {
         }
     }
 
-    /// Whether a failed trial has the same cause as this finding. That is assumed if it has the same symptoms, or if it
-    /// has the same trigger and shares at least one symptom.
+    /// Whether a failed trial has the same cause as this finding. That is assumed if exactly the same things went wrong
+    /// (`symptoms`), or if its failure was injected at the same request (`trigger`) and at least one of the same things
+    /// went wrong.
     fn explains(&self, trigger: &Trigger, symptoms: &HashSet<Sign>) -> bool {
         let own = signs(&self.wrong);
         own == *symptoms || (self.trigger == *trigger && !own.is_disjoint(symptoms))
@@ -136,7 +138,8 @@ impl Report {
         self.left = self.left.saturating_sub(1);
     }
 
-    /// Adds a failed trial to an existing finding with the same cause. Returns whether there is such a finding.
+    /// Adds a failed trial (the test with one injected failure) to an existing finding with the same cause. Returns
+    /// whether there is such a finding.
     pub fn attribute(&mut self, trial: &Trial, symptoms: &[Symptom]) -> bool {
         let known = self.with_cause(&trial.disturbance.trigger, symptoms);
         known.map(|finding| finding.trials.push(trial.id.clone())).is_some()
@@ -163,7 +166,8 @@ impl Report {
         self.findings.len()
     }
 
-    /// Whether any trial has disturbed anything. If none has, the lack of findings means nothing.
+    /// Whether any run has reached the request at which its failure was to be injected. If none has, the lack of
+    /// findings means nothing.
     pub fn has_fired(&self) -> bool {
         self.trials.iter().any(|trial| trial.outcome != Outcome::NeverFired)
     }
@@ -246,7 +250,8 @@ mod tests {
     };
 
     /// Builds a sample report on an operator that makes one patch and then one creation. Each of those writes has three
-    /// trials, in this order: the pod is killed, the write fails, and the write's reply is lost.
+    /// trials (runs with one injected failure), in this order: the pod is killed, the write fails, and the write's
+    /// reply is lost.
     fn report() -> Report {
         let run = run([patch(0, "nodes", "a", &["spec.unschedulable"]), create(1, "jobs", "b")], &[]);
         let trials = derive(&[&run.trace], &[]).into_iter().sorted_by_key(|it| (it.example.at, it.kind)).collect_vec();

@@ -1,5 +1,5 @@
-//! Tells when an operator has come to rest. This is only an estimate, since a silent operator may be waiting for one of
-//! its own timers.
+//! Tells when an operator has come to rest, which means that it has finished its work. This is only an estimate, since
+//! a silent operator may be waiting for one of its own timers.
 
 use std::time::Duration;
 
@@ -28,9 +28,10 @@ pub fn is_work(request: &ApiRequest) -> bool {
     has_effect && request.verb.is_write() && !request.target.resource.is_bookkeeping()
 }
 
-/// Returns the last request at or after `since` which shows that a pod is not at rest. Two sorts of request show that:
-/// [work](is_work) that is not one of the `habits`, and a pod's first read of a resource with a given verb, as while
-/// the pod starts. A repeated read is only polling, and does not count.
+/// Returns the last request at or after `since` which shows that a pod is still busy. Two sorts of request show that: a
+/// write that [changes something](is_work) and is not one of the `habits` (the writes that the pod repeats for ever),
+/// and a pod's first read of a resource with a given verb, as while the pod starts. A repeated read is only polling,
+/// and does not count.
 pub fn last_activity<'a>(requests: &'a [ApiRequest], since: Timestamp, habits: &[Trigger]) -> Option<&'a ApiRequest> {
     let requests = requests.iter().filter(|request| request.at >= since && request.verb != Verb::Event);
     let reads =
@@ -40,13 +41,13 @@ pub fn last_activity<'a>(requests: &'a [ApiRequest], since: Timestamp, habits: &
     firsts.chain(work).max_by_key(|request| request.at)
 }
 
-/// Returns a trigger for each distinct write that has done work at or after `since`. For an operator that never comes
-/// to rest, these writes are its habits.
+/// Returns a `Trigger`, a pattern that matches requests, for each distinct write that has changed something at or after
+/// `since`. For an operator that never goes idle, these are its *habits*: the writes that it repeats for ever.
 pub fn habits(requests: &[ApiRequest], since: Timestamp) -> Vec<Trigger> {
     requests.iter().filter(|request| request.at >= since && is_work(request)).filter_map(Trigger::of).unique().collect()
 }
 
-/// A disturbance that has fired.
+/// A failure that has been injected into the operator, such as killing it or failing one of its writes.
 pub struct Strike {
     pub action: Action,
     pub at: Timestamp,
@@ -55,7 +56,7 @@ pub struct Strike {
 }
 
 impl Strike {
-    /// How long the disturbance holds back a watch's events. It is zero for a disturbance that affects no watch.
+    /// How long the injected failure holds back a watch's events. It is zero for a failure that affects no watch.
     pub fn hold(&self) -> Duration {
         match self.action {
             Action::HoldWatch { duration, .. } | Action::MissEvents { duration, .. } => duration,
@@ -63,8 +64,8 @@ impl Strike {
         }
     }
 
-    /// Whether the trace shows that the operator has recovered from the disturbance, for example by listing objects
-    /// again after a restart. Until then, its silence does not mean that it is at rest.
+    /// Whether the recorded requests show that the operator has recovered from the injected failure, for example by
+    /// listing objects again after a restart. Until then, its silence does not mean that it has finished its work.
     pub fn is_overcome_in(&self, trace: &Trace) -> bool {
         let role = trace.fired.as_ref().map(|fired| Role::of(&fired.pod));
         let mut later = trace.requests.iter().filter(|it| it.at >= self.at && Some(Role::of(&it.pod)) == role);

@@ -14,7 +14,7 @@ use crate::model::api_request::mask_generated;
 pub struct Roles {
     /// The words and separators that occurred in some name in every run, and so are not random.
     fixed: BTreeSet<String>,
-    /// The roles, such as `worker-*`, that at least one name matched in every run.
+    /// The name patterns, such as `worker-*`, that at least one name matched in every run.
     known: BTreeSet<String>,
 }
 
@@ -30,8 +30,8 @@ impl Roles {
     }
 
     /// Returns the role of a name, which is the name with `*` for its random words. If the result is not in `known`,
-    /// the object is one that the undisturbed runs did not all have. Then only the parts that `mask_generated`
-    /// recognizes are replaced, so that a report can show the rest of the name.
+    /// the object is one that did not exist in all of the runs given to `learn`. Then only the parts that
+    /// `mask_generated` recognizes are replaced, so that a report can show the rest of the name.
     pub fn of(&self, name: &str) -> String {
         let name = mask_generated(name);
         Some(pattern(&name, &self.fixed)).filter(|role| self.known.contains(role)).unwrap_or(name)

@@ -27,7 +27,7 @@ pub enum Symptom {
     Differs(Difference),
 }
 
-/// A symptom without the details that change from run to run.
+/// One thing that went wrong (a [`Symptom`]), without the details that change from run to run.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Sign {
     Panic(Role),
@@ -57,8 +57,8 @@ impl Symptom {
         matches!(self.sign(), Sign::Command | Sign::Panic(_))
     }
 
-    /// Whether this symptom can be judged only against the undisturbed runs, which show how the end state should look
-    /// and which writes the operator always repeats.
+    /// Whether this symptom can be judged only against the runs without an injected failure, which show how the
+    /// cluster's final state should look and which writes the operator always repeats.
     pub fn is_relative(&self) -> bool {
         matches!(self, Self::Restless(_) | Self::Differs(_))
     }

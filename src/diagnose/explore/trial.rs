@@ -1,4 +1,6 @@
-//! Derives trials from the requests of the undisturbed runs, and puts first those that are likeliest to find a bug.
+//! Derives trials, each of which runs the test and injects one failure at one of the operator's requests. The requests
+//! are known from the undisturbed runs, in which nothing was injected. The trials that come first are those that are
+//! likeliest to find a bug.
 
 use std::{
     cmp::Reverse,
@@ -18,7 +20,7 @@ use crate::{
     },
 };
 
-/// Of requests that are alike, such as one for each of a hundred Machines, only this many are disturbed.
+/// Of requests that are alike, such as one for each of a hundred Machines, only this many get an injected failure.
 const MOST_REPEATS: usize = 4;
 /// If a pod makes a write within this time after one of its own requests or watch events, the write is assumed to be
 /// the pod's reaction to that request or event.
@@ -43,11 +45,12 @@ pub enum TrialKind {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trial {
-    /// The trial's kind and a hash of its trigger. The ID is the same on every cluster.
+    /// The trial's kind, and a hash of the pattern that selects the request at which the failure is injected. The ID is
+    /// the same on every cluster.
     pub id: String,
     pub kind: TrialKind,
     pub disturbance: Disturbance,
-    /// A request of an undisturbed run at which the disturbance would have fired.
+    /// An example of the request at which the failure is injected, recorded in a run that had no injected failure.
     pub example: ApiRequest,
 }
 
@@ -74,8 +77,8 @@ impl Trial {
         Self { id, kind, disturbance: Disturbance { trigger, action }, example: example.clone() }
     }
 
-    /// Says, for the report, what the trial did to `pod`. The text does not say at which request: [`describe`] does
-    /// that.
+    /// Says, for the report, which failure was injected into `pod`. The text does not say at which request:
+    /// [`describe`] does that.
     pub fn deed(&self, pod: &ObjectKey) -> String {
         let resource = &self.disturbance.trigger.resource.plural;
         match self.kind {
@@ -125,22 +128,24 @@ impl PodChoice {
     }
 }
 
-/// A trial, with the facts that decide whether it is run, and how early.
+/// A possible trial (the test with one injected failure), with the facts that decide whether it is run, and how early.
 struct Candidate {
     trial: Trial,
     /// Whether the trial interrupts the operator in the middle of a task, which is where most bugs are.
     is_promising: bool,
-    /// Each request at which the trial would have fired, as the index of a run and an index into that run's trace.
+    /// Each recorded request at which the trial would have injected its failure, as the index of a run and an index
+    /// into that run's requests.
     firings: Vec<(usize, usize)>,
 }
 
-/// Derives the trials, and puts first those that are likeliest to find a bug. An empty `pods` chooses every pod.
+/// Chooses from the recorded requests (`traces`) which failures to inject, one for each trial, and puts first those
+/// that are likeliest to find a bug. An empty `pods` chooses every pod.
 pub fn derive(traces: &[&Trace], pods: &[PodChoice]) -> Vec<Trial> {
     let mut candidates = candidates(traces, pods);
     candidates.sort_by_key(|candidate| Reverse(candidate.firings.len()));
 
-    // The same write may change more fields in one run than in another, which gives it two triggers. Only the trigger
-    // that fires in more runs is kept.
+    // The same write may change more fields in one run than in another, which gives two candidates for the same failure
+    // at that write. Only the one that matches a request in more runs is kept.
     let mut covered = HashSet::new();
     candidates.retain(|it| it.firings.iter().filter(|place| covered.insert((it.trial.kind, **place))).count() > 0);
 
@@ -151,7 +156,7 @@ pub fn derive(traces: &[&Trace], pods: &[PodChoice]) -> Vec<Trial> {
         (repeat < MOST_REPEATS).then_some(((may_not_fire, repeat, !is_promising), trial))
     });
 
-    // The kinds of trial take turns, so that even a short `--budget` tries each kind.
+    // The kinds of injected failure take turns, so that even a short `--budget` tries each kind.
     let mut turns = Counter::default();
     let ranked = ranked.sorted_by_key(|(rank, _)| *rank);
     let taking_turns = ranked.map(|((may_not_fire, ..), trial)| ((may_not_fire, turns.next(trial.kind)), trial));
@@ -193,16 +198,16 @@ fn candidates(traces: &[&Trace], pods: &[PodChoice]) -> Vec<Candidate> {
     found.into_iter().unique_by(|candidate| candidate.trial.id.clone()).collect()
 }
 
-/// Returns the kinds of trial that make sense at the request with the index `place`, each with whether it is
-/// [promising](Candidate::is_promising) there.
+/// Returns the kinds of failure that are worth injecting at the request with the index `place`, each with whether it is
+/// [likely to find a bug](Candidate::is_promising) there.
 fn kinds_at(trace: &Trace, place: usize) -> Vec<(TrialKind, bool)> {
     let request = &trace.requests[place];
     let later = trace.requests[place + 1..].iter().filter(|it| it.pod == request.pod);
     let later = later.take_while(|it| duration::between(request.at, it.at) <= SOON);
     let mut later = later.filter(|it| is_work(it) || is_news(it));
     if is_news(request) {
-        // A missed deletion is always worth a trial, since the operator's next list will not mention the object. Any
-        // other event is worth one only if the operator has acted on it.
+        // Hiding a deletion's watch event from the operator is always worth trying, since its next list will not
+        // mention the object. Hiding any other event is worth trying only if the operator has acted on it.
         let (is_deletion, is_answered) = (request.change == Some(Change::Deleted), later.next().is_some_and(is_work));
         let is_promising = is_deletion && is_answered;
         return Vec::from_iter((is_deletion || is_answered).then_some((TrialKind::Miss, is_promising)));
@@ -235,8 +240,9 @@ fn names_in(request: &ApiRequest) -> Vec<String> {
     chain(request.target.role().map(|role| role.to_string()), fields).collect()
 }
 
-/// Returns a trigger that matches the first request like `request`. The trigger leaves out the object's name and any
-/// changed field's path if they would be different in another run.
+/// Returns a trigger, the pattern that tells the API proxy at which request to inject a failure. It matches the first
+/// request like `request`. The trigger leaves out the object's name and any changed field's path if they would be
+/// different in another run.
 fn general_trigger(request: &ApiRequest, roles: &Roles) -> Option<Trigger> {
     let mut trigger = Trigger::of(request)?;
     let is_lasting = |name: &str| roles.of(name) == name;

@@ -1,4 +1,5 @@
-//! The journal's record of how one container of a pod runs and ends. It is a part of the pod's digest.
+//! The journal's record of how one container of a pod runs and ends. It is a part of the pod's digest, the summary that
+//! the journal stores.
 
 use std::time::Duration;
 
@@ -46,7 +47,7 @@ pub struct End {
     pub finished: Timestamp,
 }
 
-/// The fields of a container's status that the digest needs.
+/// The fields of a container's status that the journal's summary of it needs.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {

@@ -46,7 +46,8 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// Declares a digest, whose fields are left out of the journal while they have their default.
+/// Declares a digest, the struct that summarizes an object for the journal. Its fields are left out of the journal
+/// while they have their default.
 macro_rules! digest {
     ($name:ident { $($(#[$doc:meta])* $field:ident: $type:ty),* $(,)? }) => {
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -147,7 +148,8 @@ digest!(Etcd {
 
 digest!(Fault { effect: String, target: String, in_force: bool });
 
-/// An object with only the fields that a digest needs, which is much cheaper to decode than the whole object.
+/// An object with only the fields that its summary in the journal needs. It is much cheaper to decode than the whole
+/// object.
 #[derive(Deserialize)]
 struct PartialObject<Spec, Status> {
     metadata: Metadata,
@@ -186,7 +188,7 @@ struct Condition {
     message: String,
 }
 
-/// Declares the parts of a spec or a status that a digest reads.
+/// Declares the parts of a spec or a status that are needed to summarize an object for the journal.
 macro_rules! part {
     ($name:ident { $($field:ident: $type:ty),* }) => {
         #[derive(Default, Deserialize)]

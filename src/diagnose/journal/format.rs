@@ -34,7 +34,8 @@ pub(super) struct Line {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "kind")]
 pub enum Entry {
-    /// An emulator has started to record, so there is a gap before this line. `started` is the emulator's version.
+    /// An emulator has started to record, so changes before this line may have been missed. `started` is the emulator's
+    /// version.
     Emulator {
         started: String,
         /// Whether the emulator was running all along, but could not write to the journal.
@@ -67,9 +68,10 @@ pub enum Entry {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Observation<D> {
-    /// All objects of a kind, listed at the start or after a gap in the watch.
+    /// All objects of a kind, listed at the start or after the watch has broken off.
     Listed(Vec<JournalRecord<D>>),
-    /// The objects of a kind that existed at the end of the previous file. Unlike `Listed`, this does not follow a gap.
+    /// The objects of a kind that existed at the end of the previous file. Unlike `Listed`, this does not mean that
+    /// changes may have been missed.
     Carried(Vec<JournalRecord<D>>),
     Changed(JournalRecord<D>),
     Deleted(JournalRecord<D>),
@@ -105,7 +107,7 @@ pub fn files(path: &Path) -> [PathBuf; 2] {
     [previous_file(path), path.to_owned()]
 }
 
-/// A digest that the journal can store, because [`Entry`] has a variant for its kind.
+/// A summary of an object (a digest) that the journal can store, because [`Entry`] has a variant for its kind.
 pub trait Journaled: Digest {
     fn entry(observation: Observation<Self>) -> Entry;
 }

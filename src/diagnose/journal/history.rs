@@ -1,8 +1,8 @@
 //! The states that each object went through, each with the range of resourceVersions in which it is known to have held.
 //!
 //! Events of different kinds are ordered by resourceVersion, which works because etcd has one counter for all kinds.
-//! The order of the journal's lines would not do, since each kind's watch has its own lag. Within a gap in the journal,
-//! [`Life::at`] returns `None`, and a rule then reports nothing.
+//! The order of the journal's lines would not do, since each kind's watch has its own lag. Where the journal may have
+//! missed changes (a *gap*), [`Life::at`] returns `None`, and a rule then reports nothing.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -159,8 +159,8 @@ impl History {
         lives(self).observe(Moment { at, gaps }, seen);
     }
 
-    /// Adds a gap for a watch that has expired and listed its kind again, unless the last gap belongs to the same
-    /// outage.
+    /// Notes a gap, a period in which changes may have been missed, because a watch has expired and listed its kind
+    /// again. No gap is added if the last one belongs to the same outage.
     fn note_relist(&mut self, at: Timestamp, kind: &'static str) {
         let of_same_outage = self.gaps.last_mut().filter(|gap| {
             matches!(gap.cause, GapCause::WatchExpired(_) | GapCause::WatchesExpired)
@@ -189,7 +189,8 @@ impl History {
     }
 }
 
-/// The time at which an object's state was seen, and how many gaps in the journal came before it.
+/// The time at which an object's state was seen, and how many gaps (periods in which the journal may have missed
+/// changes) came before it.
 #[derive(Clone, Copy)]
 pub struct Moment {
     pub at: Timestamp,
@@ -231,7 +232,7 @@ impl<D: Digest> Lives<D> {
         self.lives.iter()
     }
 
-    /// The objects that still exist at the end of the history, each with its latest digest.
+    /// The objects that still exist at the end of the history, each with its latest recorded state.
     pub fn surviving(&self) -> impl Iterator<Item = (&Life<D>, &D)> {
         self.iter().filter(|life| !life.last().is_gone).map(|life| (life, &life.last().digest))
     }
@@ -249,9 +250,9 @@ impl<D: Digest> Lives<D> {
                 records.into_iter().for_each(|record| self.push(record, seen, false, false));
             }
             Observation::Listed(records) => {
-                // The digests are compared as well as the resourceVersions. After an upgrade of fauxmetal, an unchanged
-                // object's digest may have fields that the older release did not record, and the history should gain
-                // those fields.
+                // The digests (the objects' recorded fields) are compared as well as the resourceVersions. After an
+                // upgrade of fauxmetal, an unchanged object's digest may have fields that the older release did not
+                // record, and the history should gain those fields.
                 self.reconcile(records, u64::MAX, seen, |state, record| {
                     state.from == record.resource_version && state.digest == record.state
                 });
@@ -262,8 +263,8 @@ impl<D: Digest> Lives<D> {
     /// Appends the final list of all objects, which was made at the resourceVersion `version`. Returns whether the
     /// history already matched the list.
     pub fn conclude(&mut self, records: Vec<JournalRecord<D>>, version: u64, seen: Moment) -> bool {
-        // An equal resourceVersion counts as unchanged even if the digests differ, since an older release of fauxmetal
-        // recorded fewer fields.
+        // An equal resourceVersion counts as unchanged even if the recorded fields differ, since an older release of
+        // fauxmetal recorded fewer of them.
         let is_same = |state: &State<D>, record: &JournalRecord<D>| {
             state.from == record.resource_version || state.digest == record.state
         };
@@ -339,13 +340,13 @@ impl<D> Life<D> {
         self.states.last().expect("a life begins with a state")
     }
 
-    /// The object's digest at a resourceVersion, or `None` if it did not exist then or its state is not known.
+    /// The object's recorded state at a resourceVersion, or `None` if it did not exist then or its state is not known.
     pub fn at(&self, version: u64) -> Option<&D> {
         let state = self.states.iter().rfind(|state| state.from <= version)?;
         (version <= state.until && !state.is_gone).then_some(&state.digest)
     }
 
-    /// Each change that a watch event reported, as the digest before the change and the state after it.
+    /// Each change that a watch event reported, as the recorded fields before the change and the state after it.
     pub fn changes(&self) -> impl Iterator<Item = (&D, &State<D>)> {
         self.states.array_windows().filter(|[_, after]| after.is_witnessed).map(|[old, new]| (&old.digest, new))
     }

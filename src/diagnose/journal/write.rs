@@ -26,7 +26,8 @@ use crate::{
 /// How many bytes a file may grow by before it is rotated. The lines copied from the previous file do not count.
 const FILE_LIMIT: u64 = 16 << 20;
 
-/// A record whose digest is kept as JSON, which takes less memory and has one type for all kinds.
+/// One version of an object, whose summary (its digest) is kept as JSON. That takes less memory and has one type for
+/// all kinds.
 type JsonRecord = JournalRecord<Box<RawValue>>;
 
 /// The writer of a journal. A failed write interrupts the journal, and leaves the emulator running.
@@ -163,7 +164,8 @@ impl Journal {
         }
     }
 
-    /// Writes a line that marks a gap or a restore, followed by the current state of every object.
+    /// Writes a line that marks either a restore or that changes may have been missed, followed by the current state of
+    /// every object.
     fn start_recording(&mut self) {
         let entry = match self.unmarked_restore.clone() {
             Some(snapshot) => Entry::Restore { snapshot },
@@ -226,7 +228,7 @@ impl Journal {
 
     /// A line for each kind, with all of its objects.
     fn list_all(&self, observation: fn(Vec<JsonRecord>) -> Observation<Box<RawValue>>) -> Vec<u8> {
-        /// A line that serializes just as a [`Line`] does, but holds its digests as JSON.
+        /// A line that serializes just as a [`Line`] does, but holds the objects' summaries as JSON.
         #[derive(Serialize)]
         struct JsonLine {
             at: Timestamp,

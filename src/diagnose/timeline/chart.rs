@@ -1,5 +1,5 @@
-//! The timeline as it is drawn: one lane for each Machine, with its episodes and what happened to its host and its
-//! Node.
+//! The timeline as it is drawn: one lane (a row) for each Machine, with its episodes (such as its start or its
+//! deletion) and what happened to its host and its Node.
 
 use std::collections::HashMap;
 
@@ -147,7 +147,7 @@ impl<'a> Tenants<'a> {
             Machine::KIND => self.history.machines.get(&object.uid),
             Host::KIND => {
                 // The host's previous state is searched too, since a host that was just released no longer names its
-                // Machine, and the release belongs in that Machine's lane.
+                // Machine, and the release belongs in that Machine's row of the chart.
                 let states = self.history.hosts.get(&object.uid)?.states.iter().rev();
                 let mut latest = states.skip_while(|state| state.from > version).take(2);
                 latest.find_map(|state| self.claimant(&state.digest, version))

@@ -63,7 +63,7 @@ fn periods<'s, D: 's, T: PartialEq>(
 }
 
 impl Story<'_> {
-    /// All of the Machine's episodes, the earliest first.
+    /// All of the Machine's episodes (its start, outages, updates, failure and deletion), the earliest first.
     pub fn episodes(&self) -> Vec<Episode> {
         let once = [self.start(), self.failure(), self.deletion()].into_iter().flatten();
         let all = once.chain(self.outages()).chain(self.updates());
@@ -129,8 +129,9 @@ impl Story<'_> {
         self.episode("Deletion", Tone::Leaving, deleted.seen.at, &ends, gone)
     }
 
-    /// Builds an episode from `ends`, which has each step's name and end time. A step with no known end is left out if
-    /// a later step has one. Otherwise it becomes the episode's last step, and lasts until `end`.
+    /// Builds an episode, which is a sequence of steps such as those of the Machine's deletion. `ends` has each step's
+    /// name and end time. A step with no known end is left out if a later step has one. Otherwise it becomes the
+    /// episode's last step, and lasts until `end`.
     fn episode(
         &self,
         title: &'static str,
@@ -183,8 +184,8 @@ impl Story<'_> {
         })
     }
 
-    /// Returns an episode for each outage. An outage lasts until a Node of the Machine is Ready again, so deleting the
-    /// Node does not end it.
+    /// Returns an episode (a sequence of steps in the chart) for each outage of the Machine's Node. An outage lasts
+    /// until a Node of the Machine is Ready again, so deleting the Node does not end it.
     fn outages(&self) -> Vec<Episode> {
         let troubles = self.node_periods(|State { is_gone, digest: node, .. }| match node.ready.as_deref() {
             _ if *is_gone => Some("Node gone"),

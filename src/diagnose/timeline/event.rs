@@ -9,7 +9,8 @@ use crate::diagnose::journal::{
     subject::Subject,
 };
 
-/// A change to an object, a request, a gap or a restore.
+/// A change to an object, an API request, a gap (a period in which the journal may have missed changes) or a snapshot's
+/// restore.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Event {
@@ -31,7 +32,7 @@ pub struct Event {
     /// Whether the event is a request to the API server. `object` is then the bound pod that made the request.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_request: bool,
-    /// The sort key: how many gaps came before, and then the resourceVersion.
+    /// The sort key: how many gaps in the journal came before, and then the resourceVersion.
     #[serde(skip)]
     pub(super) order: (usize, u64),
 }

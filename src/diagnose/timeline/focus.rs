@@ -165,7 +165,7 @@ pub(super) fn tenancy<'a>(machine: &Life<Machine>, host: &'a Life<Host>) -> Opti
     Some(&host.states[first..host.states.len().min(last + 2)])
 }
 
-/// The resourceVersions of a [`tenancy`].
+/// The range of resourceVersions in which the Machine had the host (see [`tenancy`]).
 fn tenancy_versions(machine: &Life<Machine>, host: &Life<Host>) -> Option<Versions> {
     let states = tenancy(machine, host)?;
     let release = states.last().filter(|state| !is_tenant(machine, &state.digest));

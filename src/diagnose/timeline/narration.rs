@@ -1,4 +1,4 @@
-//! Puts the difference between two digests into words.
+//! Puts the difference between two recorded states of an object into words.
 
 use itertools::Itertools;
 

@@ -1,4 +1,4 @@
-//! A step of an episode: how long it took, and what held it up for how long.
+//! One step in a Machine's life, such as its drain: how long it took, and what held it up for how long.
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -57,8 +57,9 @@ impl Step {
         let length_of = |spell: &Spell| spell.period.overlap(period).map(|it| clock.length(it)).unwrap_or_default();
         let causes = spells.iter().map(|spell| &spell.cause).unique().filter_map(|cause| {
             let spells = || spells.iter().filter(move |spell| spell.cause == *cause);
-            // A cause may have several spells, each with its own note. The note that is shown comes from the spell with
-            // `is_forced` if there is one, else from the spell that has not ended, else from the longest spell.
+            // A cause may have held the step up during several periods (spells), each with its own note. The note that
+            // is shown comes from the spell with `is_forced` if there is one, else from the spell that has not ended,
+            // else from the longest spell.
             let telling = spells().max_by_key(|spell| {
                 let length = length_of(spell);
                 (spell.is_forced, length.growing_since, length.milliseconds)
@@ -81,7 +82,7 @@ impl Step {
 }
 
 impl Spell {
-    /// Makes a spell whose note also serves as the key of its cause.
+    /// Makes a `Spell`, a period in which one cause held a step up. The text `note` also serves to identify the cause.
     pub fn new(note: String, period: Period) -> Self {
         Self { cause: note.clone(), note, period, is_forced: false }
     }

@@ -1,4 +1,4 @@
-//! Tests the steps of a lane, on journals whose times are made up.
+//! Tests the steps that the chart shows for a Machine, on journals whose times are made up.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -57,7 +57,7 @@ impl Script {
         self.line(second, D::entry(Observation::Deleted(record)))
     }
 
-    /// The steps of the last episode of the Machine `m`.
+    /// The steps of the last episode (such as an outage or the deletion) of the Machine `m`.
     fn steps(&self) -> Value {
         let chart = json!(Chart::of(&self.history, None).unwrap());
         let lane = chart["lanes"].as_array().unwrap().iter().find(|lane| lane["name"] == "m").unwrap();

@@ -14,7 +14,8 @@ use crate::{
     model::reason::{Code, Reason},
 };
 
-/// How many refusals or waiting members are listed. The rest are only counted.
+/// How many refused requests, or waiting members of a group such as a workload's pods, are listed. The rest are only
+/// counted.
 pub(super) const MOST_LISTED: usize = 10;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -143,7 +143,7 @@ pub fn survey(view: &View, addressing: &Addressing) -> Survey {
     Survey::new(&explain_waiting(view), missing, addressing)
 }
 
-/// Explains every waiting object. The survey, `status` and the dashboard all show exactly these.
+/// Explains every waiting object. `why` without an object's name, `status` and the dashboard all show exactly these.
 pub fn explain_waiting(view: &View) -> Vec<Explanation> {
     let is_troubled =
         |it: &&Machine| it.is_deleting() || deletion::node_of(view, it).is_none_or(|node| !node.is_ready());

@@ -21,7 +21,8 @@ use crate::{
     model::reason::{Code, Reason, Remedy},
 };
 
-/// The most gaps that one message names. The remedies still offer a command to gather every gap.
+/// The most gaps (sets of objects that were not read) that one message names. The remedies still offer a command to
+/// gather every gap.
 const MOST_NAMED: usize = 3;
 
 /// What makes a reason true.

@@ -76,7 +76,7 @@ pub const RULES: &[Rule] = &[
     Rule::of_present(RuleName::StrandedVolume, &[VOLUME], stranded_volume::judge).needing(&[Need::All(NODE)]),
 ];
 
-/// Evidence that a rule needs. Its `Display` text says that this evidence is missing.
+/// An input that a rule needs, such as the journal. Its `Display` text says that this input is missing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, thiserror::Error)]
 pub enum Need {
     #[error("there is no journal")]
@@ -100,8 +100,8 @@ impl Need {
 
 pub struct Rule {
     pub name: RuleName,
-    /// The evidence without which the rule is not run. A rule that concludes from the absence of an object needs every
-    /// object of that kind.
+    /// The inputs, such as the journal, without which the rule is not run. A rule that concludes from the absence of an
+    /// object needs every object of that kind.
     needs: &'static [Need],
     /// The kinds that the rule judges, besides any in `needs`. The rule runs even if some of their objects are unknown,
     /// but then it cannot pass.
@@ -123,16 +123,16 @@ impl Rule {
         Self { needs, ..self }
     }
 
-    /// Returns the first piece of missing evidence, if any. A rule that lacks evidence cannot pass, even with no
-    /// findings.
+    /// Returns the first input that the rule needs and lacks, such as the journal or the full list of a kind. A rule
+    /// that lacks an input cannot pass, even with no findings.
     pub fn lack(&self, evidence: &Evidence) -> Option<Need> {
         let of_kinds = self.kinds.iter().map(|kind| Need::All(kind));
         self.needs.iter().copied().chain(of_kinds).find(|need| !need.is_met(evidence))
     }
 }
 
-/// Runs every rule that has the evidence it needs, and returns the findings, the earliest first. Snapshot restores
-/// divide the history into parts, called stretches, and each stretch is judged separately.
+/// Runs every rule that has the inputs it needs, and returns the findings, the earliest first. Snapshot restores divide
+/// the history into parts, called stretches, and each stretch is judged separately.
 pub fn judge(evidence: &Evidence) -> Vec<Finding> {
     // The cluster's present objects belong only to the part of the history since the last snapshot restore. Each
     // earlier part is therefore given these empty values, and is judged by its history alone.

@@ -1,5 +1,5 @@
 //! A Machine's nodeRef was cleared, or changed to another name. Any two recorded states of the Machine can prove that,
-//! even with a gap in the journal between them.
+//! even if the journal has missed changes between them.
 
 use super::{
     evidence::Evidence,

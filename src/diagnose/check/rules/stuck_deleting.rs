@@ -1,4 +1,4 @@
-//! A Machine is still `Deleting` after the settling time.
+//! A Machine is still `Deleting` after the time that `check` allows the cluster to settle.
 
 use super::{
     evidence::Evidence,

@@ -246,7 +246,7 @@ fn a_teardown_under_a_pod_that_a_drain_would_evict_is_undrained() {
     with(pod()).put("a", Host { online: false, ..host("a") }).assert(UndrainedTeardown, false);
     with(pod()).remove("a", drained("a")).put("a", withdrawn("a")).assert(UndrainedTeardown, false);
     Story::new().put("a", drained("a")).put("pod", pod()).put("a", withdrawn("a")).assert(UndrainedTeardown, false);
-    // There is no finding, because the pod may have been evicted in time during the gap in the pods' watch.
+    // There is no finding, because the pod may have been evicted in time while the pods' watch was broken.
     torn_down(with(pod()), drained("a")).relist::<Pod, 0>([]).assert(UndrainedTeardown, false);
 }
 
@@ -457,7 +457,8 @@ fn a_kill_for_memory_is_remembered() {
     assert_eq!(on_a_ready_node().put("pod", killed()).remove("pod", pod()).fired(), [CrashingContainer]);
 }
 
-/// Compares the report on a story, as text, JUnit XML and JSON, with the golden files called `name`.
+/// Compares the report on a made-up journal (`story`), as text, JUnit XML and JSON, with the golden files called
+/// `name`.
 fn assert_report(name: &str, story: &Story, terms: Terms) {
     let report = with_evidence(story.lines.iter(), &story.known, |evidence| {
         Report::new(judge(evidence), terms, evidence, true, Vec::new())

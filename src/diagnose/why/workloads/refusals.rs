@@ -1,8 +1,8 @@
 //! Finds what keeps a workload's pods from being created.
 //!
-//! The causes are worked out from objects, since that finds all of them at once and gives each a cure. The error that
-//! the workload's controller records names only the first cause, and an event with that error expires after an hour. So
-//! that error is quoted only if no cause is found.
+//! The causes are worked out from objects, since that finds all of them at once and can suggest a fix for each. The
+//! error that the workload's controller records names only the first cause, and an event with that error expires after
+//! an hour. So that error is quoted only if no cause is found.
 
 use itertools::{Itertools, chain};
 use k8s_openapi::api::{
