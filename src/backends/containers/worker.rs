@@ -198,7 +198,8 @@ fn first_failure(spec: &SandboxSpec, step: impl Fn(&Volume) -> anyhow::Result<()
 
 /// Fetches the pod's Secrets, ConfigMaps and tokens, and rewrites each projected volume that has changed. An error has
 /// the real kubelet's wording. `has_failed` is set if a request or a write fails, so that the caller retries. A missing
-/// Secret or ConfigMap does not set it, since its creation will change the spec anyway.
+/// Secret or ConfigMap does not set it, since no retry is needed: the `SandboxSpec` lists the versions of the pod's
+/// Secrets and ConfigMaps, so creating one changes that spec, and the caller then calls this again.
 async fn write_volumes(
     context: &RuntimeContext,
     pod: &RunningPod,
