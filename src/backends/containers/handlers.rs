@@ -130,6 +130,9 @@ impl RunningContainer<'_> {
         // A process that the command has left in the background may keep the pipe open, so only the command's exit is
         // awaited.
         let status = beside(read, execution.0.wait()).await?;
+        // The exit can be noticed before the last output is, so the pipe is read once more, without waiting.
+        let rest = std::fs::File::from(output.into_nonblocking_fd()?);
+        let _ = std::io::copy(&mut std::io::Read::take(rest, OUTPUT_BYTES - said.len() as u64), &mut said);
         ensure!(status.success(), "{}", String::from_utf8_lossy(&said));
         Ok(())
     }
