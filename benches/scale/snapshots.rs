@@ -7,7 +7,7 @@ use kube::api::DeleteParams;
 use walkdir::WalkDir;
 
 use crate::{
-    harness::{TestCluster, until},
+    harness::{Running, TestCluster, until},
     report::Report,
     round_trip::{scale, until_quiet},
     usage::Meter,
@@ -94,7 +94,8 @@ pub async fn rounds(report: &mut Report, rounds: usize) {
         // `chaos` ends with a `check` of the whole journal, so the restores of the earlier rounds are checked too.
         // `--settle` is long because Kubernetes takes six minutes to detach a volume from a Node that was removed while
         // it was unreachable.
-        cluster.fauxmetal(&format!("chaos --seed {round} --duration 1s --settle 7m"));
+        let mut chaos = cluster.command(&format!("fauxmetal chaos --seed {round} --duration 1s --settle 7m"));
+        Running::start(&mut chaos).finish_within(Duration::from_mins(10)).success();
         let start = Instant::now();
         cluster.restore("clean");
         report.add(scenario, [("restore, seconds", start.elapsed().as_secs_f64())]);
