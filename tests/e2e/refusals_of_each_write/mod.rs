@@ -117,6 +117,9 @@ async fn deny_in_turn(cluster: &TestCluster, denials: &Denials<'_>, prefix: &str
     denials.until_none_is_published().await;
     let delay = lifted.elapsed();
     assert!(delay <= HEALED_WITHIN, "it took {delay:?} until every write was made");
+    // The scheduler can try a pod again before its own cache shows the change to the pod's claim, and then leaves the pod
+    // for five minutes. A new label on a Node makes it try at once.
+    cluster.kubectl(&format!("label nodes --all healed={prefix} --overwrite"));
     for (number, row) in rows.iter().enumerate() {
         objects(number).wait(row.healed);
     }
