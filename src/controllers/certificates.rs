@@ -1,6 +1,8 @@
 //! What service-ca and cert-manager have in common: issuing a certificate, and putting a CA certificate into the
 //! objects that tell the API server whom to trust.
 
+use std::convert::Infallible;
+
 use jiff::SignedDuration;
 use k8s_openapi::{
     ByteString,
@@ -12,12 +14,13 @@ use k8s_openapi::{
 };
 
 use crate::{
+    api::meta::Meta,
     controllers::{
         descriptor::{Authority, Right, may},
         trimmed::{self, BUNDLE_KEY, CrdOutline},
     },
     engine::{
-        Object,
+        Effect, Object, Plan,
         Verb::{Create, Patch},
         View, Watch,
     },
@@ -26,6 +29,10 @@ use crate::{
 
 /// How long a planner waits before it asks again for a private key that is still being generated.
 const KEY_RETRY: SignedDuration = SignedDuration::from_millis(25);
+
+/// An annotation that [`inject`] adds together with the certificate, and removes after [`RELOAD_DELAY`].
+const RELOAD: &str = "fauxmetal.test/reload";
+const RELOAD_DELAY: SignedDuration = SignedDuration::from_millis(500);
 
 pub fn watches() -> Vec<Watch> {
     vec![
@@ -63,8 +70,28 @@ pub fn issue(
     Ok(issued)
 }
 
+/// Plans the writes that make an object trust the certificate `pem`.
+///
+/// A webhook configuration is written twice, to get around a race in the API server. If the server is loading a
+/// configuration just as that is updated, it keeps using the old version until the next update. An injection follows
+/// the creation within milliseconds, so on a busy computer the webhook could stay untrusted for good.
+pub fn inject<K: Trusting>(view: &View, object: &K, pem: &str) -> Plan<Infallible> {
+    if Effect::patch(object, |object| object.trust(pem)).is_some() {
+        return Plan::of(Effect::patch(object, |object| {
+            object.trust(pem);
+            if K::IS_WEBHOOK_CONFIGURATION {
+                object.annotate(RELOAD, "");
+            }
+        }));
+    }
+    let is_due = object.annotation(RELOAD).is_some() && view.has_reached(view.first_seen(RELOAD) + RELOAD_DELAY);
+    Plan::of(is_due.then(|| Effect::patch(object, |object| object.remove_annotation(RELOAD))).flatten())
+}
+
 /// A kind whose objects hold the certificate of an authority that a client should trust.
 pub trait Trusting: Object {
+    const IS_WEBHOOK_CONFIGURATION: bool = false;
+
     /// Makes the object trust this certificate, and no other.
     fn trust(&mut self, pem: &str);
 }
@@ -80,12 +107,16 @@ impl Trusting for ConfigMap {
 }
 
 impl Trusting for ValidatingWebhookConfiguration {
+    const IS_WEBHOOK_CONFIGURATION: bool = true;
+
     fn trust(&mut self, pem: &str) {
         self.webhooks.iter_mut().flatten().for_each(|webhook| webhook.client_config.ca_bundle = ca_bundle(pem));
     }
 }
 
 impl Trusting for MutatingWebhookConfiguration {
+    const IS_WEBHOOK_CONFIGURATION: bool = true;
+
     fn trust(&mut self, pem: &str) {
         self.webhooks.iter_mut().flatten().for_each(|webhook| webhook.client_config.ca_bundle = ca_bundle(pem));
     }
@@ -102,5 +133,29 @@ impl Trusting for CrdOutline {
         if let Some(client) = self.spec.conversion.as_mut().and_then(|it| it.webhook.as_mut()?.client_config.as_mut()) {
             client.ca_bundle = ca_bundle(pem);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+    use serde_json::{from_value, json};
+
+    use super::*;
+    use crate::engine::Snapshot;
+
+    fn injected<K: Trusting>(object: K) -> K {
+        inject(&Snapshot::default().view(Timestamp::UNIX_EPOCH), &object, "authority").effects[0].applied_to(&object)
+    }
+
+    #[test]
+    fn only_a_webhook_configuration_is_marked_for_a_second_write() {
+        let webhook = json!({"name": "a", "clientConfig": {}, "admissionReviewVersions": [], "sideEffects": "None"});
+        let configuration = json!({"metadata": {"name": "guard"}, "webhooks": [webhook]});
+        let validating = injected::<ValidatingWebhookConfiguration>(from_value(configuration.clone()).unwrap());
+        let mutating = injected::<MutatingWebhookConfiguration>(from_value(configuration).unwrap());
+        let map = injected(ConfigMap::default());
+        let marks = [validating.annotation(RELOAD), mutating.annotation(RELOAD), map.annotation(RELOAD)];
+        assert_eq!(marks, [Some(""), Some(""), None]);
     }
 }

@@ -123,10 +123,10 @@ fn annotate(object: &mut impl Meta, prefixes: &[&str], name: &str, value: &str) 
 /// one of these prefixes.
 fn injector<K: Trusting>(prefixes: &'static [&'static str], bundle: &str) -> Planner {
     let bundle = bundle.to_owned();
-    Planner::for_each(move |_, object: &K| -> Plan<Infallible> {
+    Planner::for_each(move |view, object: &K| {
         let mut values = prefixes.iter().filter_map(|prefix| object.annotation(&format!("{prefix}/{INJECT}")));
         let is_asked = values.any(|value| value.eq_ignore_ascii_case("true"));
-        Plan::of(is_asked.then(|| Effect::patch(object, |object| object.trust(&bundle))).flatten())
+        if is_asked { certificates::inject(view, object, &bundle) } else { Plan::idle() }
     })
 }
 

@@ -45,6 +45,12 @@ async fn the_example_deploys_unedited_and_its_webhook_answers(cluster: &TestClus
     let secret = "-n hold-operator-system get secret webhook-server-cert -o 'jsonpath={.data.ca\\.crt}'";
     let webhook = "get validatingwebhookconfiguration hold-operator-validating-webhook-configuration";
     assert_eq!(cluster.kubectl(&format!("{webhook} -o jsonpath={{..caBundle}}")), cluster.kubectl(secret));
+    eventually("the injector's second write removes its annotation", async || {
+        let annotations = cluster.kubectl(&format!("{webhook} -o jsonpath={{.metadata.annotations}}"));
+        anyhow::ensure!(!annotations.contains("fauxmetal.test/reload"), annotations);
+        Ok(())
+    })
+    .await;
 }
 
 /// The leaf certificate is applied first and the root of its chain last, so that each object has to wait for its

@@ -16,8 +16,11 @@ use crate::{
         cert_manager::Certificate,
         meta::{Meta, ObjectKey},
     },
-    controllers::{certificates::Trusting, trimmed::CrdOutline},
-    engine::{Effect, Plan, Planner, View},
+    controllers::{
+        certificates::{self, Trusting},
+        trimmed::CrdOutline,
+    },
+    engine::{Plan, Planner, View},
 };
 
 /// With one of these two annotations, an object names the Certificate or the Secret whose CA certificate it wants
@@ -47,5 +50,5 @@ pub(super) fn plan<K: Trusting>(view: &View, object: &K) -> Plan<Infallible> {
         (secret.annotation(ALLOWS_INJECTION) == Some("true")).then_some(secret)
     };
     let authority = of_certificate().or_else(named_directly).and_then(|secret| text_in(secret, "ca.crt"));
-    Plan::of(authority.and_then(|pem| Effect::patch(object, |object| object.trust(&pem))))
+    authority.map_or_else(Plan::idle, |pem| certificates::inject(view, object, &pem))
 }

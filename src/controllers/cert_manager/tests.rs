@@ -167,7 +167,7 @@ fn an_authority_is_injected_from_a_certificate_or_from_a_secret_that_allows_it()
         let writes = injection::plan(&cluster.view(day(0)), &configuration).effects;
         let after = writes.first().map(|write| write.applied_to(&configuration));
         configuration.trust(&authority);
-        after == Some(configuration)
+        after.is_some_and(|after| after.webhooks == configuration.webhooks)
     };
     assert!(is_injected(&cluster, "cert-manager.io/inject-ca-from"));
     assert!(!is_injected(&cluster, "cert-manager.io/inject-ca-from-secret"));
