@@ -1,5 +1,6 @@
 //! `up --storage`, with pods that run nothing.
 
+use kube::api::DeleteParams;
 use serde_json::{Value, json};
 
 use crate::harness::{TestCluster, scenarios, until_it_prints};
@@ -15,6 +16,7 @@ scenarios! {
     two_nodes_share_a_volume_for_many(&cluster).await;
     a_claim_grows(&cluster).await;
     the_faults_hold_an_attachment_and_its_end(&cluster).await;
+    a_node_that_goes_during_an_attach_keeps_no_volume(&cluster).await;
     a_released_volume_follows_its_reclaim_policy(&cluster).await;
     a_pod_waits_for_another_drivers_attacher(&cluster).await;
     a_local_volume_is_lost_with_its_node(&cluster).await;
@@ -125,6 +127,19 @@ async fn the_faults_hold_an_attachment_and_its_end(cluster: &TestCluster) {
     let check = cluster.run("fauxmetal check --settle 0s");
     assert!(check.code == Some(1) && check.stdout.contains("leaked-attachment"), "{check:?}");
     cluster.fauxmetal("fault clear --all");
+    cluster.fauxmetal("check");
+}
+
+/// The controller manager needs half a second to notice that a volume is attached, and a stub's Node can go sooner.
+async fn a_node_that_goes_during_an_attach_keeps_no_volume(cluster: &TestCluster) {
+    let node = other_than(cluster, &node_of(cluster, "second"));
+    let machine = cluster.machine_on(&node).await;
+    let volume = cluster.kubectl("get pvc data-db-1 -o jsonpath={.spec.volumeName}");
+    pod(cluster, "brief", "data-db-1", &node);
+    until_it_prints(cluster, "kubectl get volumeattachments", &volume).await;
+    cluster.machines().delete(&machine, &DeleteParams::default()).await.unwrap();
+    cluster.kubectl(&format!("wait machine {machine} --for=delete --timeout=90s"));
+    cluster.scale("worker", 2).await;
     cluster.fauxmetal("check");
 }
 

@@ -4,7 +4,7 @@
 //! has stopped. The controller manager detaches no listed volume, and a dead kubelet never updates its list. So a dead
 //! Node keeps its volumes until it is fenced.
 
-use std::{collections::BTreeSet, convert::Infallible};
+use std::{collections::BTreeSet, convert::Infallible, time::Duration};
 
 use k8s_openapi::api::{
     core::v1::{Node, PersistentVolume, Pod},
@@ -26,6 +26,8 @@ use crate::{
 
 /// The controller manager attaches no volume to a Node that lacks this annotation.
 const CONTROLLER_MANAGED: &str = "volumes.kubernetes.io/controller-managed-attach-detach";
+/// How long the controller manager may take to attach a volume. It checks on an attachment only every half second.
+const LONGEST_ATTACH: Duration = Duration::from_secs(2);
 
 const CLAIMING_ON_NODE: Index<Pod, String> = Index::new("claiming on node", |pod| {
     let is_claiming = !pod.is_finished() && claims_of(pod).next().is_some();
@@ -52,12 +54,10 @@ pub fn plan(view: &View, node: &Node) -> Plan<Infallible> {
 
 /// Returns the kubelet's message for why a pod's volumes cannot be mounted yet, or `None` if they can.
 pub fn obstacle(view: &View, node: &Node, pod: &Pod) -> Option<String> {
-    let attached = node.status.iter().flat_map(|status| status.volumes_attached.iter().flatten());
-    let is_attached = |name: &String| is_in_use(node, name) && attached.clone().any(|it| it.name == *name);
     claims_of(pod).find_map(|(name, claim)| match volumes::volume_of_claim(view, &claim) {
         None => Some(format!("error processing PVC {claim}: PVC is not bound")),
         Some(volume) => attachable(view, volume)
-            .filter(|it| !is_attached(it))
+            .filter(|it| !is_in_use(node, it) || !is_attached(node, it))
             .map(|_| format!("Unable to attach or mount volumes: unattached volumes=[{name}]")),
     })
 }
@@ -68,6 +68,20 @@ pub fn obstacle(view: &View, node: &Node, pod: &Pod) -> Option<String> {
 pub fn is_unmounting(view: &View, node: &Node, pod: &Pod) -> bool {
     let mut listed = names_of(view, pod).filter(|name| is_in_use(node, name)).peekable();
     listed.peek().is_some() && !needed_on(view, node).is_superset(&listed.collect())
+}
+
+/// Whether the controller manager may still be attaching a volume for a pod that was deleted before it started.
+///
+/// Such a pod is kept until then, so that its Node is kept too. The controller manager takes a newly attached volume
+/// to be in use until the Node next changes. If the Node is already gone, the volume stays attached for six minutes. A
+/// real Node never goes that quickly, but a stub's can.
+pub fn may_be_attaching(view: &View, node: &Node, pod: &Pod) -> bool {
+    names_of(view, pod).any(|name| !is_attached(node, &name))
+        && !view.has_elapsed(view.first_seen((pod.id(), "attaching")), LONGEST_ATTACH)
+}
+
+fn is_attached(node: &Node, name: &str) -> bool {
+    node.status.iter().flat_map(|status| status.volumes_attached.iter().flatten()).any(|it| it.name == name)
 }
 
 fn is_in_use(node: &Node, name: &String) -> bool {

@@ -2,7 +2,10 @@
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 
-use super::{bound::is_left_over, events, processes::has_real_container, sandbox, script::Script, status::PodSync};
+use super::{
+    bound::is_left_over, containers::ContainerExt, events, processes::has_real_container, sandbox, script::Script,
+    status::PodSync,
+};
 use crate::{
     api::meta::Meta,
     controllers::{
@@ -54,7 +57,7 @@ pub fn plan(view: &View, pod: &Pod, config: Config) -> Plan<Wait> {
     };
     let sync = PodSync::new(view, kubelet, pod, config);
     let create_sandbox = || sandbox::create(view, &kubelet, pod, config);
-    if pod.is_finished() && pod.is_deleting() && volumes::is_unmounting(view, kubelet.node, pod) {
+    if pod.is_finished() && pod.is_deleting() && holds_volumes(view, kubelet.node, pod) {
         Plan::wait(Wait::Unmounting)
     } else if pod.is_finished() {
         Plan::of(if pod.is_deleting() { remove(pod) } else { create_sandbox() })
@@ -68,6 +71,12 @@ pub fn plan(view: &View, pod: &Pod, config: Config) -> Plan<Wait> {
         let plan = plan.and(Effect::patch_status(pod, |pod| sync.run(pod))).and(create_sandbox());
         complaints.chain(events::of(view, pod, &sync.processes)).fold(plan, Plan::reporting)
     }
+}
+
+fn holds_volumes(view: &View, node: &Node, pod: &Pod) -> bool {
+    let has_run = pod.container_statuses().any(ContainerExt::has_run);
+    volumes::is_unmounting(view, node, pod)
+        || (!has_run && !pod.awaits_finalizers() && volumes::may_be_attaching(view, node, pod))
 }
 
 /// Deletes a pod with no further grace period. Any finalizers that still hold it are left for their owners to remove.

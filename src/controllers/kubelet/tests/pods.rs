@@ -1,11 +1,15 @@
 //! Tests how the simulated kubelet admits, runs and stops pods.
 
 use itertools::Itertools;
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 
 use super::*;
 use crate::{
     api::keys,
-    model::pod::{PodExt, PodPhase},
+    model::{
+        pod::{PodExt, PodPhase},
+        storage::DRIVER,
+    },
 };
 
 impl World {
@@ -327,4 +331,31 @@ fn the_next_tenant_runs_no_pod_of_the_last() {
     world.add_pod("early", json!({}));
     assert_eq!(world.summary_after(400), "Failed: exit 137");
     assert!(world.pod("a").is_deleting() && world.pod("early").is_ready());
+}
+
+#[test]
+fn a_pod_that_is_deleted_before_it_starts_stays_while_its_volume_may_be_attaching() {
+    for is_attached_in_time in [true, false] {
+        let mut world = World::joined();
+        let csi = json!({"driver": DRIVER, "volumeHandle": "disk"});
+        world.add::<PersistentVolume>(json!({"metadata": {"name": "disk"}, "spec": {"csi": csi}}));
+        world.add::<PersistentVolumeClaim>(json!({
+            "metadata": {"name": "data", "namespace": "shop"},
+            "spec": {"volumeName": "disk"},
+            "status": {"phase": "Bound"},
+        }));
+        let volume = json!({"name": "data", "persistentVolumeClaim": {"claimName": "data"}});
+        world.add_pod("a", json!({"spec": {"volumes": [volume]}}));
+        world.pass(1000);
+        world.delete_pod("a", 30);
+        world.pass(1000);
+        assert_eq!(world.waits::<Pod>(), ["its volumes are being unmounted"]);
+
+        if is_attached_in_time {
+            let attached = json!({"name": format!("kubernetes.io/csi/{DRIVER}^disk"), "devicePath": ""});
+            world.patch::<Node>(NAME, json!({"status": {"volumesAttached": [attached]}}));
+        }
+        world.pass(if is_attached_in_time { 0 } else { 1000 });
+        assert_eq!(world.find::<Pod>("a"), None);
+    }
 }
