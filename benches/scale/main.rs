@@ -120,11 +120,7 @@ async fn main() {
                 }
             }
             Scenario::Containers => containers::measure(&mut report).await,
-            Scenario::Proxy => {
-                for variant in variants.iter().filter(|variant| !matches!(variant, Variant::Lean)) {
-                    proxy::measure(&mut report, variant, args.runs).await;
-                }
-            }
+            Scenario::Proxy => proxy::measure(&mut report, &variants, args.runs).await,
             Scenario::Unbound => proxy::unbound(&mut report, args.runs).await,
             Scenario::Volumes => volumes::measure(&mut report, args.runs).await,
             Scenario::Dumps => dumps::measure(&mut report, args.runs).await,

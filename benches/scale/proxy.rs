@@ -1,27 +1,32 @@
 //! Measures the time that the API proxy adds to a bound pod's request.
 //!
 //! The same client script runs alternately in a pod, through the proxy, and on this computer, straight to the API
-//! server. With `--baseline`, the pod also runs on a build without the proxy, which shows how much of the difference is
-//! due to the pod's network alone.
+//! server. The difference includes the pod's network, whose every Service is a relay in the emulator. To leave that
+//! out, pass a build without the proxy as `--baseline`.
 
 use std::{fs, thread, time::Duration};
 
+use itertools::{Itertools, izip};
 use serde_json::json;
 
 use crate::{harness::TestCluster, report::Report, round_trip::until_quiet, usage::Meter, variant::Variant};
 
 const TURNS: usize = 10;
 
-/// The start of a Python script that sends requests for a ConfigMap over one connection. The script's arguments are a
-/// URL, a token and a CA's file.
+/// The start of a Python script that sends requests over one connection. The script's arguments are a URL, a token and
+/// a CA's file.
 const CLIENT: &str = r#"
 import http.client, json, ssl, statistics, sys, time
 url, token, authority = sys.argv[1:]
 server = http.client.HTTPSConnection(url.removeprefix("https://"), context=ssl.create_default_context(cafile=authority))
 headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/merge-patch+json"}
-def took(method: str, body: bytes | None) -> float:
+MAP = "/api/v1/namespaces/openshift-machine-api/configmaps/map"
+SET = "/apis/machine.openshift.io/v1beta1/namespaces/openshift-machine-api/machinesets/worker"
+def took(method: str, path: str) -> float:
+    change = {"metadata": {"annotations": {"time": str(time.time_ns())}}}
+    body = json.dumps(change).encode() if method == "PATCH" else None
     start = time.perf_counter()
-    server.request(method, "/api/v1/namespaces/openshift-machine-api/configmaps/map", body, headers)
+    server.request(method, path, body, headers)
     answer = server.getresponse()
     answer.read()
     assert answer.status == 200, answer.status
@@ -29,29 +34,40 @@ def took(method: str, body: bytes | None) -> float:
 "#;
 /// Python code to append to [`CLIENT`], which only sends reads. The emulator watches ConfigMaps, so a write would cost
 /// it time in any case.
-const READ: &str = "for _ in range(200): took('GET', None)";
-/// Python code to append to [`CLIENT`], which prints the median milliseconds of a read and of a write.
+const READ: &str = "for _ in range(200): took('GET', MAP)";
+/// Python code to append to [`CLIENT`], which prints the median milliseconds of each of [`REQUESTS`].
 const TIME: &str = r#"
-reads = [took("GET", None) for _ in range(100)]
-writes = [took("PATCH", json.dumps({"data": {"time": str(time.time_ns())}}).encode()) for _ in range(100)]
-print(json.dumps([statistics.median(reads), statistics.median(writes)]))
+requests = [("GET", MAP, 100), ("PATCH", MAP, 40), ("PATCH", SET, 10)]
+print(json.dumps([statistics.median(took(method, path) for _ in range(count)) for method, path, count in requests]))
 "#;
+const REQUESTS: [&str; 3] = ["small read", "small write", "MachineSet write"];
 
-pub async fn measure(report: &mut Report, variant: &Variant, runs: usize) {
-    let cluster = variant.up("--masters 0 --workers 1").await;
-    let [direct, in_pod] = client_commands(&cluster);
-    start_client(&cluster);
-    until_quiet(&cluster).await;
-    // The computer's speed varies from second to second, so the direct and the proxied client alternate in many short
-    // runs.
+pub async fn measure(report: &mut Report, variants: &[Variant], runs: usize) {
+    let mut clusters = Vec::new();
+    for variant in variants.iter().filter(|variant| !matches!(variant, Variant::Lean)) {
+        let cluster = variant.up("--masters 0 --workers 1").await;
+        let commands = client_commands(&cluster);
+        start_client(&cluster);
+        until_quiet(&cluster).await;
+        clusters.push((variant, cluster, commands));
+    }
+    // The computer's speed varies from second to second, so the clients alternate in many short runs.
     for _ in 0..runs * TURNS {
-        let [direct, from_pod] =
-            [&direct, &in_pod].map(|command| cluster.pipe(&[CLIENT, TIME].concat(), command).json::<[f64; 2]>());
-        for (index, request) in ["a read", "a write"].into_iter().enumerate() {
-            let (direct, from_pod) = (direct[index], from_pod[index]);
-            let figures =
-                [("direct, ms", direct), ("from a pod, ms", from_pod), ("added, %", (from_pod / direct - 1.0) * 100.0)];
-            report.add(&format!("proxy, {request}{variant}"), figures);
+        let mut slowdowns = Vec::new();
+        for (variant, cluster, commands) in &clusters {
+            let [direct, from_pod] =
+                commands.each_ref().map(|command| cluster.pipe(&[CLIENT, TIME].concat(), command).json::<[f64; 3]>());
+            for (request, direct, from_pod) in izip!(REQUESTS, direct, from_pod) {
+                let figures =
+                    [("direct, ms", direct), ("from a pod, ms", from_pod), ("times the direct one", from_pod / direct)];
+                report.add(&format!("{request}{variant}"), figures);
+            }
+            slowdowns.push(izip!(direct, from_pod).map(|(direct, from_pod)| from_pod / direct).collect_vec());
+        }
+        if let [with_proxy, without] = &slowdowns[..] {
+            for (request, with_proxy, without) in izip!(REQUESTS, with_proxy, without) {
+                report.add(request, [("times a pod's without the proxy", with_proxy / without)]);
+            }
         }
     }
 }
@@ -89,12 +105,12 @@ pub async fn unbound(report: &mut Report, runs: usize) {
     }
 }
 
-/// Creates an account that may write a ConfigMap. Returns the commands that run [`CLIENT`] under that account, from this
+/// Creates an account that may write ConfigMaps and MachineSets. Returns the commands that run [`CLIENT`] under that account, from this
 /// machine and from the pod `client`.
 fn client_commands(cluster: &TestCluster) -> [String; 2] {
     cluster.kubectl("create configmap map");
     cluster.kubectl("create serviceaccount client");
-    cluster.kubectl("create role client --verb get,patch --resource configmaps");
+    cluster.kubectl("create role client --verb get,patch --resource configmaps,machinesets");
     cluster.kubectl("create rolebinding client --role client --serviceaccount openshift-machine-api:client");
     let token = cluster.kubectl("create token client").trim_end().to_owned();
     let (url, authority) =
