@@ -26,7 +26,7 @@ use crate::{
     },
 };
 
-const PROGRESSING: &str = "Progressing";
+pub const PROGRESSING: &str = "Progressing";
 const DEGRADED: &str = "Degraded";
 /// The reason in the `Degraded` condition of `kube-apiserver` while the real control plane cannot be restarted with the
 /// new release's programs.

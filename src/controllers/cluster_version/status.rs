@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use semver::Version;
 
 use super::{
-    operators::{self, Trouble},
+    operators::{self, PROGRESSING, Trouble},
     request::{self, Accepted},
     upgradeable,
     wait::{Refusal, Wait},
@@ -24,7 +24,6 @@ use crate::{
 };
 
 const RELEASE_ACCEPTED: &str = "ReleaseAccepted";
-const PROGRESSING: &str = "Progressing";
 const FAILING: &str = "Failing";
 const INVALID: &str = "Invalid";
 /// During an upgrade, an operator may be degraded for this long before the upgrade counts as failing.
