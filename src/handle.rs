@@ -40,8 +40,8 @@ use crate::{
 
 /// A throw-away cluster, which is removed when this value is dropped.
 ///
-/// The emulator runs inside this process, so nothing need be installed; the control plane is fetched on first use.
-/// Any number of clusters run side by side. If this process is killed, their processes end with it.
+/// The emulator runs inside this process, so nothing need be installed; the control plane is fetched on first use. Any
+/// number of clusters run side by side. If this process is killed, their processes end with it.
 ///
 /// ```no_run
 /// use fauxmetal::{Cluster, api::{FaultSpec, FaultTarget, FaultType, TargetKind}};

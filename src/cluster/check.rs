@@ -52,8 +52,8 @@ pub async fn run(
     };
     let mut report = check.run(on_wait).await?;
 
-    // The next two steps only add detail to the findings, and read more than the rules do. If they fail, the verdict
-    // still stands.
+    // The next two steps only add detail to the findings. They read more from the cluster than the rules do, so they
+    // may fail although the check worked. Such a failure gives only a warning.
     if let Err(error) = explain_machines(source, report.findings_mut()).await {
         progress::note(&format!("warning: cannot tell why Machines are waiting: {}", text::one_line(error)));
     }

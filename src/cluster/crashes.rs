@@ -25,8 +25,7 @@ pub async fn read(source: &Source, ours: Option<&Cluster>) -> Result<Vec<Finding
     Ok(findings)
 }
 
-/// Adds the end of a container's log, or else its termination message, to each problem that `check` has found with a
-/// container.
+/// Adds to each finding about a container the last lines of that container's log, or else its termination message.
 pub async fn add_last_lines(source: &Source, mut findings: Vec<&mut Finding>) -> Result<()> {
     findings.retain(|finding| finding.container.is_some());
     if findings.is_empty() {

@@ -17,8 +17,8 @@ const LEASE: &str = "leader";
 const LEASE_SECONDS: u64 = 10;
 /// The Lease is renewed this many seconds before it would expire.
 const GRACE_SECONDS: u64 = 7;
-/// How long a leader keeps acting without seeing its Lease renewed. A renewal is seen a little late, but even so the
-/// leader stops before its Lease expires.
+/// How long a leader keeps acting without seeing its Lease renewed. It is shorter than `LEASE_SECONDS`, so the leader
+/// stops before its Lease expires, even though it sees each renewal a little late.
 const RENEWAL_DEADLINE: Duration = Duration::from_secs(8);
 const RETRY: Duration = Duration::from_secs(1);
 

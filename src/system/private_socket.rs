@@ -19,8 +19,8 @@ pub fn bind(folder: &Path, name: &str) -> Result<UnixListener> {
     bind().with_context(|| format!("cannot listen on {}", folder.join(name).display()))
 }
 
-/// A socket's path through a descriptor of its folder, since the full path may be too long for a socket's address. It is
-/// valid for as long as `folder` stays open.
+/// Returns a short path to the socket `name` that goes through the file descriptor of its folder, since the full path
+/// may be too long for a socket address. The path is valid for as long as `folder` stays open.
 pub fn short_path(folder: &File, name: &str) -> String {
     format!("/proc/self/fd/{}/{name}", folder.as_raw_fd())
 }

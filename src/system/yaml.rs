@@ -27,8 +27,8 @@ pub fn documents(text: &str) -> Result<Vec<Value>> {
         legacy_octal_numbers: true,
         // Errors do not quote the input, since the lines around a mistake may be part of a Secret.
         with_snippet: false,
-        // These three limits are lifted, since the file's size bounds them anyway. YAML aliases keep their limits,
-        // since they could expand a small file into a huge one.
+        // These three limits are lifted, since the limit on a file's size already bounds these counts. The limits on
+        // YAML aliases stay, since aliases could expand a small file into a huge one.
         budget: serde_saphyr::budget! { max_documents: usize::MAX, max_nodes: usize::MAX, max_events: usize::MAX },
     };
     // The parser's default messages are meant for programmers and give advice on its options, so its formatter for

@@ -20,12 +20,13 @@ use crate::backends::containers::{
     remove_tree,
 };
 
-/// The most that an image may hold once it is unpacked.
+/// The most bytes that an image may take once it is unpacked.
 pub const MOST_BYTES: u64 = 8 << 30;
 /// Each entry counts as at least this many bytes towards the limit on an image's size, since even an empty file takes
 /// room on the disk.
 const ENTRY_BYTES: u64 = 4096;
-/// The file names by which an OCI layer deletes a file of the layers below, or hides a folder's earlier content.
+/// In an OCI layer, a file named `.wh.NAME` deletes the file `NAME` of the layers below. A file named `.wh..wh..opq`
+/// hides all that those layers have put in its folder.
 const WHITEOUT: &str = ".wh.";
 const OPAQUE: &str = ".wh..opq";
 /// The mode of a folder that no layer has an entry for, and of an entry whose mode is blank.

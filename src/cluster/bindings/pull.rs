@@ -108,7 +108,7 @@ impl Skopeo {
         command.arg(format!("--src-tls-verify={verifies_tls}")).args([source, "dir:blobs"]);
         let child = command.current_dir(&self.work).stdin(input).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
         if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-            // Setting the limit on file size fails only if it is lower already.
+            // An error is ignored: setting the limit on file size fails only if the limit is lower already.
             let _ =
                 prlimit(Some(pid), Resource::Fsize, Rlimit { current: Some(MOST_BYTES), maximum: Some(MOST_BYTES) });
         }

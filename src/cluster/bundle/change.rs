@@ -124,8 +124,8 @@ impl Change {
         let (owner, mut store) = (&self.owner, Store::new(client));
         removal::unsubscribe(client, owner).await?;
         // The user can let a bundle take over an existing object, by giving it the package's label. Such an object must
-        // survive the undo. OLM deletes the objects whose `Stamp` annotation says that this package installed them,
-        // once the CSV is deleted. So that annotation is removed first.
+        // survive the undo. But once the CSV is deleted, OLM deletes every object that has the annotation (`Stamp`)
+        // saying that this package installed it. So that annotation is removed first.
         for Wanted { manifest, existing, .. } in &self.wanted {
             if existing.as_ref().is_some_and(|it| owner.has_labelled(&it.metadata)) {
                 store

@@ -60,9 +60,9 @@ pub async fn until_plan_is_complete(client: &Client, owner: &Owner, pin: &str, t
     .await
 }
 
-/// Waits until OLM has written all of the CSV's objects for this install. `edition` is the install's number, which OLM
-/// records in an annotation on each Deployment that it writes. Before then, a Deployment that is available may still be
-/// running the earlier version.
+/// Waits until OLM has written all of the CSV's objects for this install. Until then, a Deployment that is available
+/// may still be running the earlier version. `edition` is the install's number, which OLM records in an annotation on
+/// each Deployment that it writes.
 pub async fn until_deployed(client: &Client, owner: &Owner, edition: u64, timeout: Duration) -> Result<()> {
     until(timeout, async || {
         let deployments =
@@ -133,7 +133,8 @@ async fn until<T>(timeout: Duration, look: impl AsyncFn() -> Result<State<T>>) -
             State::Refused(_) => {}
             State::Waiting(_) => refused_since = None,
         }
-        // A slow answer means a busy machine, whose CPU time is better left to OLM.
+        // The slower the answer, the longer the pause. A slow answer means a busy machine, whose CPU time is better
+        // left to OLM.
         sleep((asked.elapsed() * 2).clamp(Duration::from_millis(50), Duration::from_millis(500))).await;
     }
 }

@@ -27,7 +27,7 @@ use crate::{
 
 /// If a rollout takes longer than this, the user is told what it waits for.
 const QUIET_TIME: Duration = Duration::from_secs(15);
-/// The wait ends once a container has been restarted this often and has crashed again.
+/// The wait for a Deployment fails once a container has been restarted this many times and has crashed again.
 const MOST_RESTARTS: i32 = 2;
 /// Crashes do not end the wait before this time has passed. When the cluster's simulated delays are short (see
 /// `--pace`), an operator's first restarts take only a moment, and an object that it needs may still be on its way.

@@ -136,7 +136,8 @@ fn api_server(ports: Ports) -> Vec<String> {
         format!("--service-account-signing-key-file={}", pki::TOKEN_SIGNING_KEY),
         format!("--kubelet-client-certificate={}", pki::KUBELET_CLIENT.cert),
         format!("--kubelet-client-key={}", pki::KUBELET_CLIENT.key),
-        // The API server must never reach for a kubelet at a stub Node's `InternalIP`, since that address is made up.
+        // The API server must not look for a kubelet at a Node's `InternalIP`, since a stub Node's IP address is made
+        // up. The emulator gives each Node an address of this other type, at which its kubelet really answers.
         format!("--kubelet-preferred-address-types={KUBELET_ADDRESS_TYPE}"),
         // The API server reaches kubelets, Services and pods through the emulator, which knows where they really are.
         format!("--egress-selector-config-file={EGRESS_FILE}"),
@@ -150,7 +151,7 @@ fn api_server(ports: Ports) -> Vec<String> {
         "--allow-privileged=true".into(),
         // These are the plugins of Kubernetes that OpenShift turns on.
         "--enable-admission-plugins=NodeRestriction,OwnerReferencesPermissionEnforcement,PodNodeSelector,PodTolerationRestriction".into(),
-        // This plugin taints every new Node, and taking the taint off again would cost a write.
+        // This plugin is off because it taints every new Node, and removing the taint again would cost a write.
         "--disable-admission-plugins=TaintNodesByCondition".into(),
         // Priority and fairness is off, because one user has the whole cluster.
         "--enable-priority-and-fairness=false".into(),

@@ -19,7 +19,7 @@ pub struct Flags {
     pub lean: bool,
     /// Whether the cluster has the CSI driver. It cannot be turned off again, since volumes may depend on it.
     pub storage: bool,
-    /// Whether the cluster has cert-manager. It cannot be turned off again either, since webhooks may depend on it.
+    /// Whether the cluster has cert-manager. It cannot be turned off again, since webhooks may depend on it.
     pub cert_manager: bool,
     pub apiserver_args: Vec<String>,
     pub controller_manager_args: Vec<String>,
@@ -39,7 +39,8 @@ pub struct FlagsChange {
 }
 
 impl FlagsChange {
-    /// Returns the change that gives the programs the same extra arguments as `flags` do.
+    /// Returns a change that sets the extra arguments of the API server and of the controller manager to those in
+    /// `flags`.
     pub fn to_arguments_of(flags: &Flags) -> Self {
         let [apiserver_args, controller_manager_args] =
             [&flags.apiserver_args, &flags.controller_manager_args].map(|it| (!it.is_empty()).then(|| it.clone()));

@@ -1,6 +1,7 @@
 //! The real programs of a cluster: where they come from, their arguments, keys and ports, and their processes.
 //!
-//! A process is signalled only while it holds the lock on its pid file, so a pid that was reused is never touched.
+//! Each process holds a lock on its pid file, and is signalled only while that lock is held. So an unrelated process
+//! that has since got the same pid is never signalled.
 
 pub mod admission;
 pub mod binaries;

@@ -1,4 +1,4 @@
-//! Saves the output of every container that really ran: of its latest run, and of the run before.
+//! Saves the logs of every container that ran as a real process: the log of its latest run, and that of the run before.
 
 use std::{collections::BTreeMap, fs, path::Path};
 
@@ -42,7 +42,7 @@ fn save_stored(cluster: &Cluster, pod: &ObjectKey, uid: &str, artifacts: &Path) 
     Ok(())
 }
 
-/// Saves the logs of the containers that run under a real kubelet, which only that kubelet has.
+/// Saves the logs of the containers that run under a real kubelet. These logs can be read only by asking that kubelet.
 pub async fn save_from_kubelets(client: &Client, pods: &[Pod], artifacts: &Path) {
     let mut names = Vec::new();
     for pod in pods {

@@ -22,7 +22,8 @@ const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_LINES_OF_WAITS: usize = 24;
 const MOST_CRASHES: usize = 5;
 
-/// What was waiting and why, which containers crashed, and which images ran nothing.
+/// A report of which objects were waiting and why, which containers crashed, and which images were only simulated and
+/// so ran no code.
 #[derive(Default)]
 pub struct Summary {
     /// The programs that have run and no longer do, each with the last line of its log.

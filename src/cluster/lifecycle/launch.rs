@@ -39,8 +39,9 @@ use crate::{
     system::log,
 };
 
-/// How often Nodes renew their Leases. The period is long to keep an idle cluster quiet, since renewals are its only
-/// writes. The controller manager's grace period is far longer still.
+/// How often simulated Nodes renew their Leases. The period is long to keep an idle cluster quiet, since renewals are
+/// its only writes. No Node counts as lost in between, since the controller manager's `--node-monitor-grace-period` is
+/// set far longer still.
 const LEASE_PERIOD: Duration = Duration::from_mins(10);
 
 /// Starts a cluster's programs, both for the first `up` and for later ones.
@@ -103,8 +104,8 @@ impl<'a> Launcher<'a> {
                 let hooks = "exclude=poststarthook/rbac/bootstrap-roles&exclude=poststarthook/scheduling/bootstrap-system-priority-classes";
                 return until_api_server_passes(&client, &format!("/readyz?{hooks}")).await;
             }
-            // The CRDs are installed before the API server is ready. It accepts them well before then, because
-            // readiness also waits for its default RBAC roles.
+            // To save time, the CRDs are installed before the API server is ready. It accepts CRDs once the next two
+            // checks pass, whereas full readiness also waits until it has created the default RBAC roles.
             until_api_server_passes(&client, "/readyz/poststarthook/crd-informer-synced").await?;
             until_api_server_passes(&client, "/readyz/etcd").await?;
             crds::install(&client).await?;
@@ -217,7 +218,8 @@ impl<'a> Launcher<'a> {
 }
 
 /// Waits until the controller manager works. It has no health port, so this deletes a service account and waits until
-/// the account is recreated. That proves that all controllers have started, since none begins its work earlier.
+/// the account is recreated. That proves that all of its controllers have started, since none of them begins work until
+/// they all have.
 pub async fn until_controller_manager_works(client: &Client) -> Result<()> {
     create::create_namespace(client, SETTINGS_NAMESPACE).await?;
     create::delete::<ServiceAccount>(client, SETTINGS_NAMESPACE, "default").await?;

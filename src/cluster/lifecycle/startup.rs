@@ -194,7 +194,8 @@ impl Cluster {
                 stock::create_missing(&client, Expected::None),
             )?;
             health_check::create_default(&client).await?;
-            // These are created before the emulator starts, so that it never sees a master without its host.
+            // The hosts and the masters' Machines are created before the emulator starts, so that it never sees a
+            // master without its host.
             inventory::create_hosts_and_masters(&client, &self.name, shape, &instant).await
         };
         let machines = async {
@@ -267,7 +268,8 @@ impl Cluster {
         record.save(&self.folder)
     }
 
-    /// Calls `resume`, and repeats it if a program that was found running has ended meanwhile.
+    /// Calls `resume`, which starts only the programs that are not running. If a program that seemed to be running has
+    /// ended meanwhile, `resume` is called again to start that program too.
     async fn resume_until_stable(&self, rollback: &mut Rollback<'_>, options: &UpOptions) -> Result<()> {
         self.adopt_programs_of_unfinished_restore().await?;
         loop {

@@ -31,7 +31,8 @@ pub struct Identity {
 pub enum Stage {
     Namespace,
     Definition,
-    /// The objects without which a pod or a host would be refused, or would report an error.
+    /// The objects that a pod or a host needs in order to be admitted and to work, such as ServiceAccounts, Secrets and
+    /// RBAC rules.
     Prerequisite,
     Ordinary,
     /// Webhooks and APIServices come last, since they would make other writes fail while their servers are not up yet.

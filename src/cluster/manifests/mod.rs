@@ -1,6 +1,7 @@
 //! The user's own objects, which `up --apply` adds to a cluster.
 //!
-//! They are applied in stages, so that each finds its namespace, CRD and account, whatever the order of the files.
+//! They are applied in stages, so that an object's namespace, CRD and ServiceAccount exist before the object, whatever
+//! the order of the files.
 
 mod kinds;
 mod manifest;

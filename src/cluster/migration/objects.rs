@@ -65,7 +65,7 @@ async fn add_related_objects(client: &Client) -> Result<()> {
     Ok(())
 }
 
-/// Gives the emulated ClusterOperators the annotation by which `oc adm upgrade status` counts them.
+/// Gives the emulated ClusterOperators the annotation without which `oc adm upgrade status` does not count them.
 async fn mark_as_part_of_release(client: &Client) -> Result<()> {
     let api = untyped_api::<ClusterOperator>(client, "");
     let patch = Patch::Merge(json!({"metadata": {"annotations": {PART_OF_RELEASE: "true"}}}));
@@ -76,8 +76,8 @@ async fn mark_as_part_of_release(client: &Client) -> Result<()> {
     Ok(())
 }
 
-/// The second half of the migration. It runs after the emulator has started, since these writes go through the
-/// emulator's webhooks.
+/// The second half of the migration. It runs after the emulator has started, since it waits for the emulated etcd
+/// operator to make the masters etcd members.
 pub async fn finish(client: &Client) -> Result<()> {
     until_masters_have_joined(client).await
 }

@@ -51,8 +51,8 @@ async fn install_replaceable(client: &Client, crds: Vec<CustomResourceDefinition
 }
 
 /// Rewrites a CRD's `managedFields` so that fauxmetal no longer owns its spec, and a server-side apply of the user's
-/// own version of the CRD meets no conflict. fauxmetal keeps owning one annotation, because an apply to an object with
-/// no field manager at all would conflict too.
+/// own version of the CRD meets no conflict. fauxmetal keeps owning one annotation. If an object has no field manager
+/// at all, the API server assigns its fields to the manager `before-first-apply`, so the apply would conflict too.
 async fn disown_spec(client: &Client, name: &str) -> Result<()> {
     let fields = json!({"f:metadata": {"f:annotations": {format!("f:{}", owner::DIGEST_ANNOTATION): {}}}});
     let manager = ManagedFieldsEntry {

@@ -50,8 +50,8 @@ pub async fn create_hosts_and_masters(
 
 /// Creates the worker set, and waits until every Machine is Running. The emulator must be running.
 pub async fn bring_up_machines(client: &Client, cluster: &ClusterName, shape: Shape) -> Result<()> {
-    // A Machine claims the first available host. Waiting for all hosts ensures that the first workers get the first
-    // hosts.
+    // A Machine claims the first available host. So the MachineSet is created only once all hosts are available, which
+    // ensures that its Machines get the first hosts and not whichever became available soonest.
     let names: Vec<_> = (0..shape.worker_hosts()).map(|number| format!("{}-{number}", Role::Worker)).collect();
     hosts::until_available(client, &names, &Settings::default()).await?;
     create(client, &worker_set(cluster, shape.workers)?).await?;
@@ -61,14 +61,15 @@ pub async fn bring_up_machines(client: &Client, cluster: &ClusterName, shape: Sh
         Some(phase) => Readiness::Pending(phase.to_string()),
         None => Readiness::Pending("not yet seen by the emulator".to_owned()),
     };
-    // Without KVM, a VM boots only as fast as it gets processor time.
+    // VMs get a longer timeout, since without KVM they boot slowly, especially on a busy machine.
     let stall_timeout = if shape.backend == Backend::Stub { wait::STALL_TIMEOUT } else { 3 * wait::STALL_TIMEOUT };
     wait::until_all(client, NAMESPACE, "the Machines are Running", shape.machines(), stall_timeout, running).await?;
     if shape.backend == Backend::Stub {
         return Ok(());
     }
     // For VMs, this also waits until each Node is Ready and has the worker role label. A real kubelet registers its
-    // Node before it is Ready, and cannot be reached before the Node has that label.
+    // Node before it is Ready. The emulator adds the label only after it has given the Node the address at which the
+    // API server reaches that kubelet.
     let ready = |node: &Node| match node.label(keys::ROLE_WORKER) {
         Some(_) if node.is_ready() => Readiness::Done,
         _ if node.is_vm() => Readiness::Pending("not Ready".to_owned()),

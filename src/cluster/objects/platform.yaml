@@ -1,7 +1,8 @@
 # `oc debug node` gives this priority to its pod.
 {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: openshift-user-critical}, value: 1000000000}
 ---
-# What Subscriptions refer to. Every source offers the same bundles: those of `fauxmetal catalog add`.
+# OpenShift's default OperatorGroup and CatalogSources, which Subscriptions rely on. Every CatalogSource offers the same
+# bundles: those added with `fauxmetal catalog add`.
 {apiVersion: operators.coreos.com/v1, kind: OperatorGroup, metadata: {name: global-operators, namespace: openshift-operators}, spec: {}}
 ---
 apiVersion: operators.coreos.com/v1alpha1
@@ -19,7 +20,7 @@ kind: CatalogSource
 metadata: {name: community-operators, namespace: openshift-marketplace}
 spec: {sourceType: grpc, displayName: Community Operators, publisher: fauxmetal}
 ---
-# A gate forbids an upgrade until an administrator acknowledges it. There is none at first.
+# Each key in `admin-gates` blocks an upgrade until an administrator acknowledges it in `admin-acks`. Both start empty.
 {apiVersion: v1, kind: ConfigMap, metadata: {name: admin-gates, namespace: openshift-config-managed}}
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: admin-acks, namespace: openshift-config}}

@@ -1,4 +1,5 @@
-# OpenShift's admission plugins that only refuse. As policies, they hold while the emulator is down.
+# Those of OpenShift's admission plugins that only validate objects. They are written as ValidatingAdmissionPolicies,
+# which the API server enforces even while the emulator is down.
 #
 # RestrictedEndpointsAdmission: endpoints that are written by hand may not lead to pods, Services, link-local addresses
 # or the machine config server.
@@ -19,7 +20,7 @@ spec:
       expression: oldObject == null || ['subsets', 'endpoints', 'ports'].exists(field, object[?field] != oldObject[?field])
   variables:
     - {name: subsets, expression: "object.?subsets.orValue([])"}
-    # A slice writes an empty list as null.
+    # An EndpointSlice encodes an empty list as null.
     - {name: endpoints, expression: "has(object.endpoints) && object.endpoints != null ? object.endpoints : []"}
     - {name: ports, expression: "has(object.ports) && object.ports != null ? object.ports : []"}
     - name: barredAddresses
@@ -47,7 +48,8 @@ kind: ValidatingAdmissionPolicyBinding
 metadata: {name: endpoints.network.openshift.io}
 spec: {policyName: endpoints.network.openshift.io, validationActions: [Deny]}
 ---
-# The checks of a Route that need its writer's rights or its annotations, which the rules of a CRD cannot read.
+# The checks of a Route that depend on the user's permissions or on the Route's annotations. A CRD's validation rules
+# can read neither.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: hosts.route.openshift.io}
@@ -96,7 +98,8 @@ kind: ValidatingAdmissionPolicyBinding
 metadata: {name: hosts.route.openshift.io}
 spec: {policyName: hosts.route.openshift.io, validationActions: [Deny]}
 ---
-# DenyDeleteClusterConfiguration, and the name that the validating plugins of these kinds require.
+# As OpenShift's plugin DenyDeleteClusterConfiguration does, this forbids deleting the cluster's configuration objects.
+# It also requires the name `cluster` for the kinds listed below, as OpenShift's validating plugins do.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: singletons.config.openshift.io}

@@ -50,7 +50,7 @@ const NAMESPACES: [&str; 6] = [
 /// How many of OpenShift's default objects the cluster is expected to have already.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Expected {
-    /// The cluster is new, so there is no need to look for them first.
+    /// The cluster is new, so each object is created without first checking whether it exists.
     None,
     Most,
 }
@@ -114,7 +114,7 @@ async fn create_one(client: &Client, mut object: DynamicObject, expected: Expect
     }
     object.labels_mut().insert(keys::MANAGED_BY.into(), FIELD_MANAGER.into());
     match api.create(&PostParams::default(), &object).await {
-        // The user is deleting the object's namespace. A later `up` brings both back.
+        // The user is deleting the object's namespace. A later `up` creates the namespace and the object again.
         Err(kube::Error::Api(status))
             if status.details.iter().flat_map(|it| &it.causes).any(|it| it.reason == "NamespaceTerminating") =>
         {

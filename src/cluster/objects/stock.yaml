@@ -25,7 +25,7 @@ kind: Provisioning
 metadata: {name: provisioning-configuration}
 spec: {provisioningNetwork: Disabled}
 ---
-# Everyone may ask for projects, and is shown their own.
+# Every user may request a new project, and may list the projects that they have access to.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: basic-user}
@@ -50,8 +50,9 @@ metadata: {name: self-provisioners}
 roleRef: {kind: ClusterRole, name: self-provisioner}
 subjects: [{kind: Group, name: "system:authenticated:oauth"}]
 ---
-# RBAC takes a project for a cluster-scoped object, where OpenShift counts it into its own namespace. So every request to
-# delete one is let through to the emulator, which checks the right in that namespace.
+# Kubernetes' RBAC treats a Project as cluster-scoped, whereas OpenShift checks permissions on it in the namespace of
+# the same name. So RBAC lets every user's request to delete a Project through to the emulator, which checks the user's
+# permission in that namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: "fauxmetal:project-deletion"}
@@ -64,7 +65,7 @@ metadata: {name: "fauxmetal:project-deletion"}
 roleRef: {kind: ClusterRole, name: "fauxmetal:project-deletion"}
 subjects: [{kind: Group, name: "system:authenticated"}]
 ---
-# What OpenShift adds to the roles admin, edit and view. Each of those also has the rights of the next.
+# The permissions that OpenShift adds to the roles admin, edit and view. admin includes edit, and edit includes view.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: "system:openshift:aggregate-to-admin", labels: {rbac.authorization.k8s.io/aggregate-to-admin: "true"}}
@@ -92,7 +93,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: cluster-autoscaler}
 rules:
-  # What it needs to foresee the scheduler and a drain.
+  # The autoscaler reads these kinds to simulate scheduling and drains.
   - apiGroups: [""]
     resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, podtemplates, replicationcontrollers, services]
     verbs: &read [get, list, watch]
@@ -103,13 +104,13 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: *read
-  # Scaling.
+  # These rules let the autoscaler scale MachineSets, and drain the Nodes that it removes.
   - {apiGroups: [machine.openshift.io], resources: [machines, machinesets], verbs: [get, list, watch, update]}
   - {apiGroups: [machine.openshift.io], resources: [machinesets/scale], verbs: [get, patch, update]}
   - {apiGroups: [""], resources: [nodes, pods/status], verbs: [update]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-  # Its election.
+  # These rules are for the autoscaler's leader election.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cluster-autoscaler], verbs: [get, update]}
 ---
@@ -132,7 +133,8 @@ metadata: {name: cluster-autoscaler, namespace: openshift-machine-api}
 roleRef: {kind: Role, name: cluster-autoscaler}
 subjects: [{kind: ServiceAccount, name: cluster-autoscaler}]
 ---
-# The API server refuses to proxy to a Node on loopback, and would say only "address not allowed".
+# This policy refuses requests for a Node's logs with a helpful message. They would fail anyway, since the API server
+# does not proxy to a loopback address, but its own error says only "address not allowed".
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: node-logs.fauxmetal.test}

@@ -125,7 +125,8 @@ fn inspect(path: &Path) -> Result<Manifest> {
 }
 
 /// Whether an entry of the tar archive is allowed in a snapshot. A symlink is allowed only inside a container's data or
-/// an unpacked image, since symlinks there are followed only from inside a container.
+/// an unpacked image. Symlinks there are followed only from inside a container, so they cannot lead to this machine's
+/// files.
 fn may_hold(path: &Path, type_: EntryType) -> bool {
     let is_plain = path.components().all(|part| matches!(part, Component::Normal(_)));
     let is_in_data =
@@ -191,8 +192,8 @@ impl Cluster {
             let images = Folder::of_cluster(&self.folder)?.images();
             [&images, &unpacked.join(IMAGES)].into_iter().try_for_each(fs::create_dir_all)?;
             fs::rename(unpacked.join(IMAGES), &images)?;
-            // An image that is bound to a new source keeps its binding's `bound_at` time, so that its containers do not
-            // count as started under an older binding, which would restart them.
+            // Only a binding's source is replaced, and its `bound_at` time is kept. With a new time it would count as a
+            // new binding, and the emulator restarts every container that was started under an earlier one.
             let mut bindings = manifest.bindings.clone();
             for binding in &mut bindings {
                 if let Some(request) = rebound.iter().rfind(|request| request.image.is_same_as(&binding.image)) {

@@ -105,8 +105,9 @@ impl Difference {
         let unsaved = written.iter().chain(&left_out).map(String::as_str).filter(|key| saved.get(key).is_none());
         let deleted = deleted_keys(etcd, saved, unsaved.collect(), revision).await?;
 
-        // Some entries must be compared even if nobody has written them: objects whose timestamps are moved, and hosts
-        // whose Secret was written. `written` is sorted, so it can be searched.
+        // Some entries must be compared even if nobody has written them: objects whose timestamps the restore moves
+        // forward, and hosts whose BMC Secret was written, since a host's status holds that Secret's resourceVersion.
+        // `written` is sorted, so a binary search works.
         let moving = saved.entries.iter().filter(|entry| {
             entry.is_waiting || entry.secret.as_ref().is_some_and(|secret| written.binary_search(secret).is_ok())
         });

@@ -46,7 +46,8 @@ struct Condition {
 
 /// Waits until the API server's discovery lists a CRD's kind if `exists` is true, or no longer lists it otherwise.
 pub async fn until_it_follows(client: &Client, crd: &[u8], exists: bool) -> Result<()> {
-    // A CRD that the API server had not established yet is not waited for.
+    // A CRD that the API server had not established yet is not waited for. Such a CRD either lacks the status fields
+    // that `Crd` requires, or has no true condition `Established`.
     let Ok(Crd { spec, status }) = serde_json::from_slice(crd) else { return Ok(()) };
     let is_established = status.conditions.iter().any(|it| it.r#type == "Established" && it.status == "True");
     let (group, plural) = (spec.group, status.accepted_names.plural);

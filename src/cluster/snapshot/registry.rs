@@ -24,8 +24,8 @@ pub const SECRETS: &str = "/registry/secrets/";
 /// How long the API server keeps an Event.
 pub const EVENT_LIFE: Duration = Duration::from_hours(1);
 
-/// The prefixes of the keys that say which programs are running now. They are not saved, and a restore does not change
-/// them.
+/// The prefixes of the keys that the API server and the emulator keep in etcd only while they run, such as the API
+/// server's leases. These keys are not saved, and a restore does not change them.
 const SIGNS_OF_LIFE: [&str; 4] = [
     "/registry/leases/kube-system/apiserver-",
     "/registry/masterleases/",

@@ -18,8 +18,8 @@ const API_ENDPOINTS: &str = "/registry/endpointslices/default/kubernetes";
 pub struct Relocation {
     from: Ports,
     to: Ports,
-    /// Maps the old port of each BMC that uses IPMI to its new port. These are UDP ports, so the same numbers may also
-    /// be in use as the cluster's TCP ports.
+    /// Maps the old port of each BMC that uses IPMI to its new port. These UDP ports need a map of their own, since one
+    /// of them may have the same number as one of the cluster's TCP ports.
     ipmi: HashMap<u16, u16>,
 }
 

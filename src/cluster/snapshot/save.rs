@@ -123,9 +123,10 @@ impl Cluster {
     }
 }
 
-/// Returns, by UID, the objects of Kubernetes' own kinds that must be edited before they are restored: those whose
-/// timestamps a restore moves forward, and the Leases of the pods that really run. They are saved as JSON, which can be
-/// edited without a schema, and which the API server reads from etcd just as it reads protobuf.
+/// Returns, by UID, the objects of Kubernetes' own kinds that must be edited before they are restored. These are the
+/// objects whose timestamps a restore moves forward, and the Leases held by pods that really run, which are saved
+/// without a holder. They are saved as JSON, which can be edited without a schema, and which the API server reads from
+/// etcd just as it reads protobuf.
 async fn replacements(client: &Client, revision: u64) -> Result<HashMap<String, Value>> {
     let (pods, nodes, jobs, leases) = tokio::try_join!(
         list::<Pod>(client, revision),

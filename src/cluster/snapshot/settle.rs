@@ -29,7 +29,7 @@ pub async fn until_settled(client: &Client, etcd: &Etcd, emulator: &mut Remote, 
         let before = etcd.revision().await?;
         let work = unfinished_work(client).await?;
         sleep(QUIET).await;
-        // A debounced planner can wait for longer than `QUIET` before it writes.
+        // The emulator is asked too, since a debounced planner can wait for longer than `QUIET` before it writes.
         let deferred = (!emulator.is_at_rest().await?).then(|| "the emulator has yet to act on a change".to_owned());
         let written = etcd.keys_written(&registry::everything(), before, etcd.revision().await?).await?;
         let written = written.into_iter().find(|key| !registry::is_background(key));

@@ -83,7 +83,8 @@ fn to_object(own: &Owner, Wanted { manifest, existing, dry_run }: &Wanted) -> Op
     }
 }
 
-/// Whether an uninstalled bundle left the CRD behind, or fauxmetal installed it as a stand-in for the real one.
+/// Whether a bundle may overwrite this CRD. It may if an uninstalled bundle left the CRD behind, or if fauxmetal
+/// installed the CRD as a stand-in for the real one.
 fn is_replaceable_crd(crd: &DynamicObject) -> bool {
     crd.labels().keys().any(|key| marks::is_component_label(key))
         || read::crd(crd).is_ok_and(|crd| crds::owner::is_ours(&crd))

@@ -139,9 +139,10 @@ fn plan(inventories: &[Inventory], objects: &[Listed], crds: &[CustomResourceDef
     Migration { marks: marks.collect(), packages }
 }
 
-/// Whether `install` created this object. If the object is older than all the inventories (the object lists that
-/// `install` saved before it wrote anything) that name it, then it existed before the install and does not count, even
-/// if `install` later wrote to it. A Namespace never counts, since deleting it would delete the user's objects too.
+/// Whether an earlier release's `install` created this object. That command first saved an *inventory*, a list of the
+/// objects that it would write. So an object that is older than every inventory that lists it existed before the
+/// install, and does not count even if `install` later wrote to it. A Namespace never counts, since an uninstall would
+/// then delete it, and with it the user's objects.
 fn was_made_by_install(Listed { identity, object }: &Listed, inventories: &[Inventory]) -> bool {
     let listing = inventories.iter().filter(|old| lists(old, identity)).collect_vec();
     let is_marked_already = listing.iter().any(|old| owner_of(old, None).has_labelled(&object.metadata));
@@ -176,9 +177,9 @@ fn adopt(old: &Inventory, made: &[&Listed], crds: &[CustomResourceDefinition]) -
     Package { objects: chain(objects.iter().map(|it| it.identity.clone()), crds).collect(), owner }
 }
 
-/// Returns the metadata that gives an object the label and the `Stamp` annotation of each of `owners`. OLM also becomes
-/// the field manager of the fields that `install` applied, so that an upgrade removes any field that the new version no
-/// longer has.
+/// Returns the metadata that marks an object as installed by each package in `owners`: the package's label and its
+/// `Stamp` annotation. OLM also becomes the field manager of the fields that `install` applied, so that an upgrade
+/// removes any field that the new version no longer has.
 fn mark(metadata: &ObjectMeta, owners: &[&Owner]) -> ObjectMeta {
     let handed_over = |entry: &ManagedFieldsEntry| match is_of_install(entry) {
         true => ManagedFieldsEntry { manager: Some(OLM_MANAGER.to_owned()), ..entry.clone() },
