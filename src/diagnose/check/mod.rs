@@ -41,7 +41,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 pub struct Check<'a> {
     pub source: &'a Source,
     pub journal: Option<&'a Path>,
-    /// Whether an emulator is running, so that the journal will catch up.
+    /// Whether an emulator is running. If so, a journal that lags behind the cluster will catch up.
     pub is_recording: bool,
     /// Lists the cluster's VMs, which are not API objects. It returns `None` if this process cannot see the VMs.
     pub vms: &'a (dyn Fn() -> Result<Option<Vec<Domain>>> + Sync),
@@ -106,8 +106,8 @@ impl Check<'_> {
                 }
                 suspects = Some(passing);
             }
-            // The pause grows with the time that this pass took. Listing a large cluster is expensive, and would
-            // otherwise slow down the work that we wait for.
+            // The pause grows with the time that this pass took, because listing a large cluster is expensive, and
+            // doing it too often would slow down the work that we wait for.
             let pause = (look.elapsed() * 2).max(SHORTEST_PAUSE).max((waited / 10).min(Duration::from_millis(500)));
             sleep(pause.min(self.settle.saturating_sub(started.elapsed()).max(SHORTEST_PAUSE))).await;
         }

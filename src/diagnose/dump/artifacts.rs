@@ -136,8 +136,9 @@ fn as_indexed(objects: &[Value], contents: &Contents, watches: &[Watch]) -> Resu
     Ok(kinds)
 }
 
-/// Sorts the objects into kinds, for artifacts that have no index. Each kind was listed in all namespaces at once, so a
-/// kind that has any object is known in full. A kind without objects is unknown, since listing it may have failed.
+/// Groups the objects by kind, for artifacts that were saved without an index of their kinds. Each kind was listed in
+/// all namespaces at once, so a kind that has any object is known in full, unless the file is cut off. A kind without
+/// objects is unknown, since listing it may have failed.
 fn as_found(objects: &[Value], is_cut_off: bool, watches: &[Watch]) -> Result<BTreeMap<Kind, Listing>> {
     let by_kind = objects.iter().into_group_map_by(|object| name_of_object(object));
     let coverage = if is_cut_off { Coverage::NotGathered } else { Coverage::Everywhere };

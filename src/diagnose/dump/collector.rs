@@ -61,7 +61,7 @@ enum Origin {
     #[default]
     Saved,
     /// The output of `oc adm inspect`, with a file for each object. The command writes such files both for a single
-    /// named object and for a whole kind.
+    /// named object and for a whole kind, so they alone do not prove that the kind is complete.
     InspectedOneByOne,
     InspectedAsList,
 }
@@ -204,8 +204,8 @@ impl<'a> Collector<'a> {
     }
 
     /// Lists the kinds for which nothing proves that all objects were gathered. A list from `oc adm inspect` is such a
-    /// proof. Files of single objects are a proof too if ClusterOperators were inspected, as in a must-gather, because
-    /// an operator's `relatedObjects` name whole kinds.
+    /// proof. Its files of single objects are a proof too if ClusterOperators were inspected, as in a must-gather:
+    /// inspecting an operator also gathers its `relatedObjects`, and those name whole kinds.
     fn kinds_without_proof(&self) -> BTreeSet<Kind> {
         let operators = self.kinds.get(&Kind::of::<ClusterOperator>());
         let has_operators = operators.is_some_and(|it| it.origin != Origin::Saved);

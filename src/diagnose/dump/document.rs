@@ -105,7 +105,7 @@ impl Document {
     /// Adds the objects that can be recovered from the start of `text`, where one command's output begins like JSON but
     /// does not parse as JSON. Returns the number of bytes consumed, since another command's output may follow.
     fn add_broken_json(&mut self, text: &str, before: &str) -> usize {
-        // YAML's flow style begins like JSON.
+        // The output may be valid YAML in flow style, which also begins with `{` or `[`.
         let output = &text[..outputs::json_length(text)];
         if yaml::documents(output).is_ok() {
             return self.add_yaml(output, before);

@@ -22,7 +22,7 @@ pub fn json_length(text: &str) -> usize {
     length_until(text, |line| top_key(line) == Some("apiVersion") || begins_document(line))
 }
 
-/// Splits a YAML list into the text of each item. The flag says whether more text follows the item.
+/// Splits a YAML list into the text of each item. Each item comes with whether more text follows it.
 pub fn yaml_items(list: &str) -> Vec<(&str, bool)> {
     let is_entry = |line: &str| line.trim_start().starts_with("- ");
     let items = if is_entry(list) { 0 } else { length_until(list, |line| top_key(line) == Some("items")) };

@@ -56,7 +56,8 @@ fn all<K: Object>(kinds: &BTreeMap<Kind, Listing>) -> Vec<K> {
     objects.filter_map(|object| object.decode().ok()).collect()
 }
 
-/// Returns the kind if the dump lacks one of the `named` objects, or has fewer than `counted`.
+/// Returns the kind `K` if the dump lacks one of the objects in `named`, or has fewer than `counted` objects of the
+/// kind.
 fn lacks<K: Object>(
     kinds: &BTreeMap<Kind, Listing>,
     mut named: impl Iterator<Item = ObjectKey>,

@@ -57,8 +57,9 @@ impl Baseline {
         trial::derive(&self.traces(), pods)
     }
 
-    /// Returns the trials whose IDs begin with one of `starts`. A whole ID also finds a trial that [`Self::trials`] has
-    /// dropped in favour of a similar one, since an earlier exploration may have run and reported the dropped trial.
+    /// Returns the trials (test runs with one injected failure) whose IDs begin with one of `starts`. A complete ID
+    /// also finds a trial that [`Self::trials`] leaves out in favour of a similar one, since the user may have copied
+    /// that ID from the report of an earlier `explore`, which did run the trial.
     pub fn trials_named(&self, starts: &[String], pods: &[PodChoice]) -> Vec<Trial> {
         let begun = self.trials(pods).into_iter().filter(|it| starts.iter().any(|start| it.id.starts_with(start)));
         let named = trial::all(&self.traces(), pods).filter(|trial| starts.contains(&trial.id));

@@ -23,7 +23,7 @@ const LONGEST_VALUE: usize = 120;
 #[derive(Debug)]
 pub struct Expected {
     roles: Roles,
-    /// The kinds that every run has read.
+    /// The kinds whose objects were read at the end of every run.
     kinds: BTreeSet<String>,
     /// What is expected of each fact, such as one field of one object. A fact without an entry had no value in any run.
     facts: BTreeMap<Fact, Expectation>,
@@ -109,7 +109,8 @@ impl Difference {
             // If a condition exists only in the run that is judged, or only in the runs that it is compared with, its
             // reason is ignored and only its status is compared.
             (expected, Aspect::Reason(_)) if expected.count() != self.found.len() => false,
-            // Fewer creations are accepted, since a delayed operator may find that an object is no longer needed.
+            // The operator may create fewer objects than expected: if the injected failure has delayed it, it may find
+            // that an object is no longer needed.
             (_, Aspect::Effect(Effect::Creation)) if self.is_skipped_effect() => false,
             (Expectation::Exactly(values), _) => *values != self.found,
             (Expectation::AnyValues(count), _) => *count != self.found.len(),

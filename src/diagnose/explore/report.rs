@@ -25,7 +25,7 @@ const MOST_SYMPTOMS: usize = 8;
 pub struct Report {
     findings: Vec<Finding>,
     trials: Vec<TrialResult>,
-    /// How many trials were not run.
+    /// How many trials (runs of the test with one injected failure each) have not been run.
     pub left: usize,
 }
 
@@ -36,7 +36,7 @@ pub enum Outcome {
     Passed,
     #[strum(to_string = "failed")]
     Failed,
-    /// The trial failed once, and did not fail in the same way again.
+    /// The test failed once with this injected failure, but did not fail in the same way when that was repeated.
     #[strum(to_string = "failed only once")]
     Unconfirmed,
     /// The request that would trigger the injected failure never came, so the trial has tested nothing.
@@ -52,8 +52,8 @@ struct TrialResult {
     /// What went wrong in a trial that failed only once.
     #[serde(skip_serializing_if = "Option::is_none")]
     once: Option<String>,
-    /// The time that all runs of the trial took together, and how much of that time the test and the operator's start
-    /// took.
+    /// The total time of all runs with this injected failure, and how much of it went on the test itself and on
+    /// starting the operator.
     #[serde(flatten)]
     times: Times,
 }
@@ -102,9 +102,9 @@ impl Finding {
         }
     }
 
-    /// Whether a failed trial has the same cause as this finding. That is assumed if exactly the same things went wrong
-    /// (`symptoms`), or if its failure was injected at the same request (`trigger`) and at least one of the same things
-    /// went wrong.
+    /// Whether a failed run of the test has the same cause as this finding. That is assumed if exactly the same things
+    /// went wrong (`symptoms`), or if the run's failure was injected at the same request (`trigger`) and at least one
+    /// of the same things went wrong.
     fn explains(&self, trigger: &Trigger, symptoms: &HashSet<Sign>) -> bool {
         let own = signs(&self.wrong);
         own == *symptoms || (self.trigger == *trigger && !own.is_disjoint(symptoms))
@@ -145,7 +145,8 @@ impl Report {
         known.map(|finding| finding.trials.push(trial.id.clone())).is_some()
     }
 
-    /// Adds a finding. If an existing finding has the same cause, the new finding's trial is added to that one instead.
+    /// Adds a finding. If an existing finding has the same cause, the two are merged: the existing one only gains the
+    /// ID of the new one's failed trial.
     pub fn add(&mut self, finding: Finding) {
         match self.with_cause(&finding.trigger, &finding.wrong) {
             Some(known) => known.trials.extend(finding.trials),
@@ -196,7 +197,8 @@ impl Report {
             add(id, status, times.total);
         }
         if let Some(error) = error {
-            // Without a case that has an error, CI would show an exploration that could not run as a pass.
+            // The error is reported as a test case of its own. Otherwise CI would show a pass although `explore` could
+            // not run.
             let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
             status.set_message(text::one_line(error));
             add("exploration", status, Duration::ZERO);

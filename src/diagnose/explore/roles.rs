@@ -19,7 +19,7 @@ pub struct Roles {
 }
 
 impl Roles {
-    /// Learns from the names that each run has used.
+    /// Compares the names that each run of the test has used, to find the words that occur in every run.
     pub fn learn(runs: impl IntoIterator<Item = impl IntoIterator<Item = impl AsRef<str>>>) -> Self {
         let runs = runs.into_iter().map(|names| names.into_iter().map(|it| mask_generated(it.as_ref())).collect_vec());
         let runs = runs.collect_vec();

@@ -22,7 +22,7 @@ pub enum Symptom {
         rule: RuleName,
         message: String,
     },
-    /// The operator was still working when the time was up, and this was its last request.
+    /// The operator was still working when the wait for it to go idle timed out. This was its last request.
     Restless(Box<ApiRequest>),
     Differs(Difference),
 }

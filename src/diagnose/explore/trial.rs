@@ -25,9 +25,9 @@ const MOST_REPEATS: usize = 4;
 /// If a pod makes a write within this time after one of its own requests or watch events, the write is assumed to be
 /// the pod's reaction to that request or event.
 const SOON: Duration = Duration::from_secs(2);
-/// The shortest and the longest time for which a trial holds back a watch's events. Within these bounds, the events are
-/// held until the time of the undisturbed run's last write. The shortest time is long enough for an operator that
-/// requeues after one second to reconcile again.
+/// The shortest and the longest time for which an injected failure holds back a watch's events. Within these bounds,
+/// the delay is as long as the operator took, in a run without a failure, from the same request to its last write. The
+/// lower bound lets an operator that requeues after one second reconcile again while its cache is stale.
 const HOLDS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(5));
 /// A request's description names no more fields than this.
 const MOST_FIELDS: usize = 6;
@@ -144,8 +144,9 @@ pub fn derive(traces: &[&Trace], pods: &[PodChoice]) -> Vec<Trial> {
     let mut candidates = candidates(traces, pods);
     candidates.sort_by_key(|candidate| Reverse(candidate.firings.len()));
 
-    // The same write may change more fields in one run than in another, which gives two candidates for the same failure
-    // at that write. Only the one that matches a request in more runs is kept.
+    // A candidate selects its write by the fields that the write changes, and the same write may change more fields in
+    // one run than in another. That gives two candidates for the same failure at the same write. Only the candidate
+    // that matches a request in more runs is kept.
     let mut covered = HashSet::new();
     candidates.retain(|it| it.firings.iter().filter(|place| covered.insert((it.trial.kind, **place))).count() > 0);
 
@@ -163,7 +164,8 @@ pub fn derive(traces: &[&Trace], pods: &[PodChoice]) -> Vec<Trial> {
     taking_turns.sorted_by_key(|(turn, trial)| (*turn, trial.kind)).map(|(_, trial)| trial).collect()
 }
 
-/// Returns every trial that any run suggests, including those that [`derive`] drops.
+/// Returns every trial (the test with one injected failure) that the recorded requests suggest, including those that
+/// [`derive`] drops.
 pub fn all(traces: &[&Trace], pods: &[PodChoice]) -> impl Iterator<Item = Trial> + use<> {
     candidates(traces, pods).into_iter().map(|candidate| candidate.trial)
 }
@@ -206,8 +208,9 @@ fn kinds_at(trace: &Trace, place: usize) -> Vec<(TrialKind, bool)> {
     let later = later.take_while(|it| duration::between(request.at, it.at) <= SOON);
     let mut later = later.filter(|it| is_work(it) || is_news(it));
     if is_news(request) {
-        // Hiding a deletion's watch event from the operator is always worth trying, since its next list will not
-        // mention the object. Hiding any other event is worth trying only if the operator has acted on it.
+        // Hiding a deletion's watch event from the operator is always worth trying, since the operator cannot make up
+        // for that event by listing again: the list will not mention the object. Hiding any other event is worth trying
+        // only if the operator has acted on it.
         let (is_deletion, is_answered) = (request.change == Some(Change::Deleted), later.next().is_some_and(is_work));
         let is_promising = is_deletion && is_answered;
         return Vec::from_iter((is_deletion || is_answered).then_some((TrialKind::Miss, is_promising)));

@@ -49,7 +49,7 @@ pub enum Entry {
         snapshot: String,
     },
     /// Someone other than the emulator deleted a Machine. This is recorded only if the emulator runs its own MachineSet
-    /// controller, since the deletions of a scale-down would otherwise look foreign too.
+    /// controller. With an external controller, every scale-down would be recorded as such a deletion too.
     ForeignDeletion {
         uid: String,
     },

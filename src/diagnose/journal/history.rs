@@ -54,7 +54,8 @@ pub struct History {
     pub etcd: Lives<Etcd>,
     /// The UIDs of the Machines that someone other than the emulator deleted. These are not victims of a scale-down.
     pub foreign_deletions: HashSet<String>,
-    /// The kinds that the running emulator has listed so far, or `None` before the journal's first line.
+    /// The kinds that have been listed since the emulator last started, or `None` before the journal's first line. A
+    /// second list of a kind shows that its watch has expired.
     listed: Option<HashSet<&'static str>>,
     /// The kinds whose watches have expired and listed again in the latest outage.
     relisted: HashSet<&'static str>,
@@ -194,7 +195,7 @@ impl History {
 #[derive(Clone, Copy)]
 pub struct Moment {
     pub at: Timestamp,
-    /// How many gaps the journal had before this moment.
+    /// How many times before this moment the journal may have missed changes.
     pub gaps: usize,
 }
 

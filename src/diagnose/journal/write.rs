@@ -43,7 +43,8 @@ pub struct Journal {
     /// The UIDs of the Machines whose deletion the emulator requested or has already seen. It is `None` if the emulator
     /// does not run its own MachineSet controller, and the journal then does not record who deleted a Machine.
     deletions: Option<HashSet<String>>,
-    /// While a restore is under way, this is the last resourceVersion before it. Later changes are not recorded.
+    /// While a snapshot is being restored, this is the last resourceVersion before the restore. Later changes are not
+    /// recorded, since they are the restore's own writes.
     stretch_end: Option<u64>,
     /// The name of a snapshot that has been restored, while the journal's `Restore` line for it has yet to be written.
     unmarked_restore: Option<String>,

@@ -40,7 +40,7 @@ struct Lane {
     node: Option<String>,
     /// The Machine's phase, or `gone`.
     state: String,
-    /// The tone (the colour) of the worst step that is still in progress.
+    /// The colour of the Machine's row, taken from the unfinished step that most needs attention.
     tone: Tone,
     episodes: Vec<Episode>,
     remarks: Vec<Remark>,
@@ -51,7 +51,7 @@ struct Remark {
     at: Timestamp,
     object: String,
     message: String,
-    /// The state that this event ended, and how long that had lasted.
+    /// The phase or state that the object left with this event, and how long the object had been in it.
     #[serde(skip_serializing_if = "Option::is_none")]
     ended: Option<Span>,
 }

@@ -15,7 +15,7 @@ use crate::diagnose::journal::{
 #[serde(rename_all = "camelCase")]
 pub struct Event {
     pub at: Timestamp,
-    /// The object that changed, or `None` for a gap or a restore.
+    /// The object that changed, or `None` for a gap in the journal or for a snapshot's restore.
     #[serde(flatten)]
     pub object: Option<Subject>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -27,7 +27,8 @@ pub struct Event {
     /// The object's previous state and its duration, if this change ended a state whose start was seen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended: Option<Span>,
-    /// Whether the change itself was seen. It is false for a gap, and for a change that was found afterwards.
+    /// Whether a watch event reported the change. It is false for a change that was only found later in a list, and for
+    /// an event that marks a gap in the journal.
     pub witnessed: bool,
     /// Whether the event is a request to the API server. `object` is then the bound pod that made the request.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -110,8 +110,8 @@ impl Timeline {
             event.at = latest;
         }
         if let Some((snapshot, at)) = history.restored.as_ref().zip(history.since) {
-            // The objects that the restore has brought back get no events, since their history was shown before the
-            // snapshot was saved.
+            // The objects that the restore has brought back get no events for appearing, since the timeline already
+            // shows their history in the part that leads up to the saving of the snapshot.
             events.retain(|event| event.witnessed || event.order.0 > 0);
             events.insert(0, Event::of_journal(at, format!("restored to snapshot {snapshot}"), 0));
         }

@@ -32,7 +32,8 @@ use crate::{
 /// Adds the deeper causes to a reason for which `subject` waits, and marks the remedies that are risky. The recursion
 /// ends, because each step moves forward in the order budget, pod, Node, host, controller.
 pub fn follow(view: &View, subject: &ObjectId, reason: Reason) -> Reason {
-    // Unread objects can be ignored here: a deeper cause that is not found is only left out, and the reason stays true.
+    // It does not matter here if some objects were not read, as with a partial dump. A deeper cause may then be missed,
+    // but the reason itself stays true.
     view.among_known(|| {
         let deeper = deeper_cause(view, subject, &reason);
         risks::mark(view, reason.rooted_in(deeper))

@@ -103,8 +103,8 @@ impl Addressing {
     }
 }
 
-/// Whether a StatefulSet may at once recreate a deleted object of this kind under the same name. `kubectl delete` could
-/// then wait for ever for the new object to go.
+/// Whether a StatefulSet may at once recreate a deleted object of this kind under the same name. `kubectl delete`,
+/// which waits until the object is gone, could then mistake the new object for the old one and wait for ever.
 fn may_get_a_namesake(kind: &Kind) -> bool {
     kind.is::<Pod>() || kind.is::<PersistentVolumeClaim>()
 }

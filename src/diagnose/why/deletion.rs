@@ -42,8 +42,8 @@ use crate::{
 /// Explains what holds up a Machine's deletion. Steps that the emulator has simply not taken yet are skipped, so the
 /// answer is the same while the emulator is stopped.
 pub fn explain(view: &View, machine: &Machine) -> Explanation {
-    // Unread objects can be ignored at this level. `explain_stages` checks each stage's reasons against the objects
-    // that the stage's plan could not see, and nothing else that it says depends on an object being absent.
+    // Some objects may not have been read, as with a partial dump, but that need not be tracked here. `explain_stages`
+    // tracks it for each stage's reasons, and the rest of its answer never depends on an object being absent.
     view.among_known(|| explain_stages(view, machine))
 }
 
@@ -57,8 +57,8 @@ fn explain_stages(view: &View, machine: &Machine) -> Explanation {
         false => upstream::unreconciled(view, machine).or_else(|| responsible::outage(view, MACHINE_API, None)),
     };
 
-    // Only the first waiting stage can have work in progress, and only if the controller is not ignoring the Machine
-    // and no request is being refused.
+    // The deletion makes no progress at all if the real Machine controller ignores the Machine or is down, or if a
+    // request is being refused. No stage then counts as under way. Otherwise the first waiting stage does.
     let is_halted = passed_over.is_some() || !refusals.is_empty();
     let (mut waits, mut later, mut ahead) = (Vec::from_iter(passed_over), Vec::new(), Vec::new());
     let deletion = Deletion::new(view, &*actuator, machine, node);

@@ -92,7 +92,8 @@ fn api_faults(view: &View, pod: &Pod) -> Vec<Reason> {
 }
 
 fn losses<'a>(view: &View<'a>, pod: &'a Pod) -> Vec<(Loss<'a>, Denial)> {
-    // A policy or a label that was not read could allow a connection that seems to be denied.
+    // Nothing is reported if a relevant policy or label was not read, since it could allow a connection that seems to
+    // be denied.
     view.known(|| denials(view, pod)).unwrap_or_default()
 }
 

@@ -29,8 +29,8 @@ pub fn machine(view: &View, machine: &Machine) -> Explanation {
     let state = format!("is {phase}, {} after its creation", span(machine.created_at(), view.now()));
     let mut explanation = Explanation::new(ObjectId::of(machine), state);
     let changed = machine.status.as_ref().and_then(|status| status.last_updated.as_ref());
-    // `MachineFailed` and `NoHost` are written into the Machine's status, so `status.lastUpdated` is used as the time
-    // at which they began.
+    // The reasons `MachineFailed` and `NoHost` begin with a write to the Machine's status, so `status.lastUpdated` is
+    // used as the time at which they began.
     explanation.add_waits(reasons::of(view, &ObjectId::of(machine)).into_iter().map(|wait| match wait.code {
         Code::MachineFailed | Code::NoHost if wait.since.is_none() => wait.since(changed.map(|time| time.0)),
         Code::InstanceStarting if let Some(said) = failure_to_start_vm(view, machine) => {

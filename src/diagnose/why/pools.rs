@@ -46,7 +46,8 @@ pub fn pool(view: &View, pool: &MachineConfigPool) -> Explanation {
     let dated = |wait: Reason| if wait.code == Code::PoolPaused { wait.since(paused) } else { wait };
     explanation.add_waits(reasons::of(view, &ObjectId::of(pool)).into_iter().map(dated));
 
-    // If some pools are unknown, a Node that seems to be a member may belong to one of those.
+    // If some pools were not read, no Node is blamed, since a Node that seems to be in this pool may belong to one of
+    // those.
     let is_sure = unknown.gaps().all(|gap| !gap.kind.is::<MachineConfigPool>());
     let troubled = members.iter().filter(|it| is_sure && (it.is_unavailable() || it.config.is_failing())).collect_vec();
     for member in troubled.iter().take(MOST_LISTED) {

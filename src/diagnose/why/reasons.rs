@@ -70,8 +70,8 @@ fn without_refusals(view: &View, object: &ObjectId) -> (Vec<Reason>, Unknown) {
         let (wait, unknown) = view.trace(|| view.wait(planner, object));
         let wait = wait.filter(|_| !unknown::lacks_links(&unknown));
         waits.extend(wait.and_then(|wait| unknown::stated(view, wait, &unknown)));
-        // The unread objects are noted even if the planner's reason was kept. A planner returns only one reason, and
-        // with those objects it might have returned a different one.
+        // The objects that the planner could not see are noted even if its reason was kept. A planner returns only one
+        // reason, and with those objects it might have returned a different one.
         doubts.add(unknown);
     }
     if !upstream::is_emulated(view) {

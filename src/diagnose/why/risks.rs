@@ -34,8 +34,7 @@ pub fn mark(view: &View, mut reason: Reason) -> Reason {
 }
 
 fn risk(view: &View, remedy: &Remedy) -> Option<&'static str> {
-    // If the check for harm needs an object that was not read, the remedy counts as harmful, since it may harm that
-    // very object.
+    // If `harm` cannot be decided because some object was not read, the remedy counts as risky, to be on the safe side.
     let may = |harm: &dyn Fn() -> bool| view.known(harm).unwrap_or(true);
     match remedy {
         Remedy::Delete(object) if object.kind.is::<Machine>() => match view.get::<Machine>(&object.key)? {
@@ -60,8 +59,8 @@ fn has_data(view: &View, machine: &Machine) -> bool {
     machine.node_ref().is_some_and(|node| !upstream::is_emulated(view) || view.count(&VOLUMES_BY_NODE, &node.name) > 0)
 }
 
-/// Whether a Node's config is being updated or its Machine is being deleted. The cordon of such a Node is what keeps a
-/// second master from going down at the same time.
+/// Whether a Node's config is being updated or its Machine is being deleted. Uncordoning such a master is risky: other
+/// masters wait while it is cordoned, so a second one could then go down at the same time.
 fn is_going_down(view: &View, node: &Node) -> bool {
     let config = NodeConfig::of(node);
     config.current != config.desired

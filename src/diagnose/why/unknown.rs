@@ -21,8 +21,8 @@ use crate::{
     model::reason::{Code, Reason, Remedy},
 };
 
-/// The most gaps (sets of objects that were not read) that one message names. The remedies still offer a command to
-/// gather every gap.
+/// One message names at most this many sets of objects that were not read. The suggested commands still gather all of
+/// the sets.
 const MOST_NAMED: usize = 3;
 
 /// What makes a reason true.
@@ -58,8 +58,8 @@ impl Basis {
     }
 }
 
-/// Returns the reasons that `find` gives, as far as they can be stated. Those that cannot are replaced with one reason,
-/// which says what is missing.
+/// Returns the reasons that `find` gives, except those that may be false because some objects were not read. If any are
+/// dropped, one reason is added that says which objects are missing.
 pub fn checked<I: IntoIterator<Item = Reason>>(view: &View, find: impl FnOnce() -> I) -> Vec<Reason> {
     let (found, unknown) = view.trace(|| Vec::from_iter(find()));
     let count = found.len();
@@ -116,9 +116,9 @@ pub fn with_doubtful_state(view: &View, mut explanation: Explanation, unknown: &
     explanation
 }
 
-/// Removes every part of an explanation that may be false. `unknown` lists the unread objects that the explanation
-/// depends on. It leaves out those that were traced separately while a part was built, since that part has been checked
-/// against them already.
+/// Removes every part of an explanation that may be false because the objects in `unknown` were not read. If a part was
+/// built inside its own `View::trace`, the objects that it lacked are not in `unknown`: the code that built that part
+/// has already allowed for them.
 pub fn vetted(view: &View, mut explanation: Explanation, unknown: &Unknown) -> Explanation {
     let is_true = |reason: &Reason| lacks_only_faults(unknown) || Basis::of(reason) != Basis::Absence;
     explanation.entries.retain(|entry| !matches!(entry, Entry::Waiting(reason) if !is_true(reason)));
@@ -153,7 +153,8 @@ fn inspection(Gap { kind, namespace }: &Gap) -> Remedy {
         Some(namespace) if decides_admission(kind) => {
             return Remedy::List { namespace: namespace.to_owned(), resource: resource(kind) };
         }
-        // Inspecting a namespace gathers only Kubernetes' own kinds, so any other kind must be named.
+        // `oc adm inspect` of a namespace gathers only Kubernetes' own kinds, so the custom resources in the Machine
+        // API's namespace must be asked for by kind.
         Some(NAMESPACE) if kind.api_version.contains(".io/") => (Some(NAMESPACE), resource(kind)),
         Some(namespace) => (None, format!("ns/{namespace}")),
     };

@@ -78,8 +78,8 @@ pub fn reasons(view: &View, ObjectId { kind, key }: &ObjectId) -> Vec<Reason> {
         _ if kind.is::<ClusterAutoscaler>() => Some(Vec::from_iter(cluster_autoscaler(view, view.get(key)?))),
         _ => None,
     };
-    // Unread objects can be ignored here, since each function above checks for them itself before it concludes anything
-    // from an object's absence.
+    // Some objects may not have been read, as with a partial dump, but that need not be tracked here. Each function
+    // above checks it before it concludes anything from an object's absence.
     view.among_known(found).unwrap_or_default()
 }
 

@@ -60,7 +60,8 @@ pub fn unproven(evidence: &Evidence) -> Vec<String> {
 fn loops(evidence: &Evidence) -> Vec<Finding> {
     let loops = live_containers(evidence).filter_map(|it| {
         let Crashes { in_a_row, last } = it.crashes(evidence)?;
-        // The kubelet of a Node that is not Ready has had no chance to start the container again.
+        // A waiting container counts as backing off only on a Ready Node. On any other Node, it may be waiting only
+        // because the kubelet has had no chance to start it again.
         let is_backing_off = it.container.stage == Stage::Waiting && it.has_ready_node();
         let times = if in_a_row == 1 { "once".to_owned() } else { format!("{in_a_row} times in a row") };
         let message =
@@ -154,8 +155,8 @@ impl<'a> LiveContainer<'a> {
     }
 
     /// Whether a run of the container ended through no fault of its program. That is so if the kubelet found the
-    /// container gone, if the user has bound the image to a program again since the run began, or if a Fault cut the
-    /// pod off from the API server.
+    /// container gone without seeing it exit, if a Fault cut the pod off from the API server, or if the user has bound
+    /// the image to a program again since the run began, which restarts the container.
     fn is_injected(&self, end: &End, Evidence { history, bindings, .. }: &Evidence) -> bool {
         let was_rebound = bindings.find(&self.container.image).is_some_and(|binding| end.started < binding.bound_at);
         end.is_lost() || was_rebound || was_cut_off(history, self.pod, end)

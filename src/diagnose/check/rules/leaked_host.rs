@@ -13,7 +13,7 @@ pub fn judge(Evidence { history, present, .. }: &Evidence) -> Vec<Finding> {
     let ever_seen: HashSet<_> = history.machines.iter().map(|life| &life.key).collect();
     // The emulator annotates a claimed host with the UID of its Machine as soon as that Machine exists. So in an
     // emulated cluster, a host that has a `consumerRef` but no such UID may be reserved for a Machine that has yet to
-    // be created. Such a host counts as leaked only if a Machine of that name was seen before.
+    // be created. Such a host counts as leaked only if the Machine that `consumerRef` names has existed earlier.
     let stamps_claims =
         history.since.is_some() || present.hosts.surviving().any(|(_, host)| host.consumer_uid.is_some());
 

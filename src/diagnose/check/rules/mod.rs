@@ -110,7 +110,7 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// Makes a rule that can judge the cluster's current state, and so also runs without a journal.
+    /// Makes a rule that needs only the cluster's current state, and so also runs without a journal.
     const fn of_present(name: RuleName, kinds: &'static [&'static str], judge: fn(&Evidence) -> Vec<Finding>) -> Self {
         Self { name, needs: &[], kinds, judge }
     }

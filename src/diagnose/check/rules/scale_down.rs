@@ -77,7 +77,8 @@ fn replay<'a>(set: &'a Life<MachineSet>, machines: impl Iterator<Item = &'a Life
 struct Tally<'a> {
     replicas: usize,
     members: HashSet<&'a str>,
-    /// The annotated members by UID, each with the resourceVersion at which it was annotated.
+    /// The set's Machines that have a delete annotation, by UID, each with the resourceVersion at which it got the
+    /// annotation.
     marked: BTreeMap<&'a str, (u64, &'a Life<Machine>)>,
     /// The resourceVersion at which lowering the replicas left the set with too many Machines. It is `None` if the set
     /// no longer has too many, or if since then the replicas were raised or the journal missed a change.

@@ -47,7 +47,7 @@ fn set(replicas: i64) -> MachineSet {
     MachineSet { replicas, selector, ..MachineSet::default() }
 }
 
-/// A running Machine, whose host, Node and instance have its name.
+/// A running Machine. `name` is also the name of its host and its Node, and its instance ID.
 fn machine(name: &str) -> Machine {
     Machine {
         phase: Some(Phase::Running),
@@ -139,7 +139,8 @@ impl Story {
         Self { known: [(kind, Coverage::NotGathered)].into_iter().collect(), ..self }
     }
 
-    /// Returns the rules that have findings, and asserts that the result is the same if any one kind's watch lags.
+    /// Returns the rules that have findings. It also asserts that the result stays the same if the lines of any one
+    /// kind are moved to the end of the journal, as if that kind's watch had lagged.
     #[track_caller]
     fn fired(&self) -> Vec<RuleName> {
         let kind = std::mem::discriminant::<Entry>;

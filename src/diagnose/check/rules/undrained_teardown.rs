@@ -62,8 +62,9 @@ fn is_teardown(machine: &Machine, before: &Host, after: &Host) -> bool {
     is_asked && machine.deleted_at.is_some() && machine.finalizer && !after.deleting
 }
 
-/// Returns the resourceVersion up to which the drain is sure to have seen every pod that was bound to the Node. The
-/// drain's last list of pods comes after both the Machine's deletion and the cordon, and before `Drained` is set.
+/// Returns a resourceVersion that is no later than the drain's last listing of pods, so that the drain must have seen
+/// every pod that was on the Node at that version. That listing comes after both the Machine's `deletionTimestamp` and
+/// the Node's cordon, and before the condition `Drained` is set.
 fn cutoff(machine: &Life<Machine>, node: &Life<Node>, teardown: u64) -> u64 {
     let began = machine.earliest(|machine| machine.deleted_at.is_some()).max(node.earliest(|node| node.cordoned));
     let finished = machine.earliest(|machine| machine.drained);

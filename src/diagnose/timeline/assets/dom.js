@@ -9,8 +9,9 @@ export function element(tag, attributes, ...children) {
 }
 
 /**
- * Makes `parent` hold the same as `children`, and keeps each node that can stay. So focus, selected text and an open lane
- * outlast an update. A child with an id is found wherever it was.
+ * Updates the content of `parent` to match `children`. Existing DOM nodes are reused where possible, so that focus,
+ * selected text and unfolded rows survive the update. A child with an id reuses the node with that id, even if it has
+ * moved.
  */
 export function update(parent, ...children) {
   const focused = document.activeElement;

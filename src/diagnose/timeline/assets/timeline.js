@@ -4,11 +4,11 @@
 // listed below. One shared time axis would not do, since a cluster works in bursts of seconds between pauses of hours.
 
 const LANES_A_PAGE = 20;
-/** The most episodes and events that are drawn in one lane. The latest are kept. */
+/** The most episodes and events that are drawn in one lane (a Machine's row). The latest are kept. */
 const [MOST_EPISODES, MOST_REMARKS] = [5, 200];
 /** The sort order of lanes by their tone. Lanes that most need attention come first. */
 const RANKS = { failed: 0, held: 1 };
-/** The words for each kind of time that is left out of a step. */
+/** The label for each kind of period without a running emulator. A step's length leaves such periods out. */
 const PAUSES = { stopped: "stopped", unrecorded: "not recorded" };
 
 /** The milliseconds of a Length (see clock.rs) at the time `now`. */
@@ -17,13 +17,13 @@ const sum = (lengths) => lengths.reduce((total, length) => total + length, 0);
 
 function readLane(lane) {
   const steps = lane.episodes.flatMap((episode) => episode.steps);
-  // A step's name is also given without its spaces, so that `NotReady` finds "Node not Ready".
+  // The filter also searches a step's name without its spaces, so that `NotReady` finds "Node not Ready".
   const ofStep = ({ name, causes = [] }) => [name, name.replaceAll(" ", ""), ...causes.map((cause) => cause.note)];
   const told = [...lane.episodes.map((it) => it.title), ...steps.flatMap(ofStep)];
   const names = [`machine/${lane.name}`, lane.host && `host/${lane.host}`, lane.node && `node/${lane.node}`];
   return {
     ...lane,
-    // Among held lanes, a blocked deletion comes first: it is rarer and more urgent than a Machine that has no host.
+    // Among blocked Machines, those being deleted come first: that is rarer and more urgent than waiting for a host.
     rank: (RANKS[lane.tone] ?? 3) + (lane.tone === "held" && lane.state !== "Deleting" ? 1 : 0),
     changed: Date.parse(lane.remarks.at(-1)?.at ?? 0),
     words: [...names, lane.state, ...told].join(" ").toLowerCase(),
@@ -37,7 +37,7 @@ export class Timeline {
   #chart;
   #words = [];
   #page = 0;
-  /** The lanes whose events are unfolded. They stay on the page. */
+  /** The UIDs of the rows whose events the user has unfolded. They stay shown even if sorted onto another page. */
   #opened = new Set();
 
   /** `now` gives the time up to which a step that still lasts is drawn. */
@@ -170,7 +170,7 @@ function drawEpisode({ title, steps }, now) {
 }
 
 function drawPager(first, last, total) {
-  // A button that is truly disabled loses the focus, so these only say that they are.
+  // The buttons use `aria-disabled`, because the attribute `disabled` would make them lose the keyboard focus.
   const turn = (label, by, isPossible) =>
     element("button", { type: "button", id: `turn-${label}`, "data-turn": by, "aria-disabled": !isPossible }, label);
   const range = `${number(first + 1)}–${number(last)} of ${number(total)} Machines`;

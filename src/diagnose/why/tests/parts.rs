@@ -83,7 +83,7 @@ fn statements(cluster: &Cluster, view: &View) -> Vec<Statement> {
         .kinds
         .iter()
         .flat_map(|(kind, _)| view.keys(kind).map(move |key| ObjectId { kind: kind.clone(), key: key.clone() }));
-    // These kinds are numerous, and never wait.
+    // These kinds are skipped, since they have many objects and none of them ever waits for anything.
     let objects = objects.filter(|it| !["ConfigMap", "Secret", "Event", "MachineConfig"].contains(&&*it.kind.name));
     let of_why = objects.filter_map(|object| explain(view, &object)).flat_map(|it| of_explanation(&it));
     let of_status = waiting_in(view).into_iter().map(|it| {

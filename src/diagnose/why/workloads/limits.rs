@@ -85,8 +85,8 @@ fn breach_of(item: &LimitRangeItem, spec: &PodSpec) -> Option<String> {
     }
 }
 
-/// Finds the first bound that these amounts break. Returns a description of the bound, and one of the amount that
-/// breaks it.
+/// Finds the first bound of a LimitRange's item that these requests and limits break. Returns two descriptions: that of
+/// the bound, and that of the offending amount.
 fn breach(item: &LimitRangeItem, requests: &Amounts, limits: &Amounts) -> Option<(String, String)> {
     let stated = |what: &str, resource: &str, amount: Option<i128>| match amount {
         Some(amount) => format!("a {what} of {}", format_amount(resource, amount)),

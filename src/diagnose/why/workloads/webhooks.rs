@@ -59,7 +59,8 @@ fn all<'a>(view: &View<'a>) -> Vec<Webhook<'a>> {
         .collect()
 }
 
-/// Lists the unreachable webhooks that are asked about a new pod. `said` is the error of the last attempt to create it.
+/// Lists the unreachable webhooks that the API server calls when this pod is created. `said` is the error of the last
+/// attempt to create the pod.
 pub fn refusing(view: &View, pod: &Pod, said: Option<&str>) -> Vec<Reason> {
     let is_asked = |it: &Webhook| it.is_asked_about(view, pod) || said.is_some_and(|said| it.has_failed_in(said));
     all(view).into_iter().filter(is_asked).filter_map(|it| it.unreachable(view, said)).collect()

@@ -136,7 +136,7 @@ impl<'a> Workload<'a> {
             status?.conditions.iter().flatten().find(|condition| condition.type_ == type_ && condition.status == "True")
         };
         let parallelism = spec.parallelism.unwrap_or(1);
-        // A Job without a number of completions starts no pod once one has succeeded.
+        // If `spec.completions` is not set, a Job starts no further pod once one of its pods has succeeded.
         let due = match spec.completions {
             Some(completions) => parallelism.min(completions.saturating_sub(succeeded)),
             None if succeeded > 0 => 0,
