@@ -83,7 +83,7 @@ struct Stream {
 
 pub struct Network {
     rng: Rng,
-    /// The latest period of late messages and failing requests, with the time at which it ends.
+    /// The most recent period in which messages are delayed and requests fail, with the time at which it ends.
     trouble: Option<(NetworkTrouble, Timestamp)>,
     streams: Vec<Stream>,
     in_transit: BTreeMap<(Timestamp, u64), (Message, Option<ReplyContent>)>,

@@ -20,7 +20,7 @@ use crate::{
     model::{etcd::ETCD_NAMESPACE, node::NodeExt, power::Chassis, storage::DRIVER},
 };
 
-/// The release that a simulated cluster is upgraded to, unless it starts with it.
+/// The OpenShift release that simulated upgrades go to. Some simulated clusters already start on it.
 pub const NEW_RELEASE: &str = "4.21.0";
 pub const FOREIGN_FINALIZER: &str = "example.com/hold";
 pub const ROLE_INFRA: &str = "node-role.kubernetes.io/infra";

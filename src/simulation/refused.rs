@@ -18,8 +18,9 @@ use crate::{
     model::node::NodeExt,
 };
 
-/// How long a Machine's deletion may go on after its host is released. That takes time because each finalizer that
-/// blocks the deletion is first reported and only then overridden.
+/// How long a Machine's deletion may go on after its host is released. The remaining steps are not instant, because
+/// each finalizer that blocks them is first reported and only then removed. During this time, an earlier refused write
+/// to the host still explains the Machine's delay.
 const AFTER_RELEASE: Duration = Duration::from_secs(5);
 
 /// Returns when the API server last refused a write without which even a forced deletion cannot finish.

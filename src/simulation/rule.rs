@@ -55,9 +55,9 @@ impl<'a> EmulatorWrite<'a> {
         Some(Self { write, cluster, seen: cluster.seen_before(write)? })
     }
 
-    /// Whether a fact was both true and known to the emulator. Rules use this for objects other than the written
-    /// object. The emulator is not to blame for a fact that had not reached it, or for ignoring a fact that is no
-    /// longer true.
+    /// Whether `fact` holds both in the true state and in the state that the emulator had seen. Rules use this for
+    /// objects other than the written object, since the emulator's view of those may be stale: it is not to blame for
+    /// missing a change that had not reached it, or for ignoring something that had stopped being true.
     pub fn is_true_and_seen(&self, fact: impl Fn(ClusterState<'a>) -> bool) -> bool {
         fact(self.cluster) && fact(self.seen)
     }

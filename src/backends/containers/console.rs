@@ -53,7 +53,7 @@ pub struct Console {
 #[derive(Clone, Copy, PartialEq)]
 enum InputKind {
     None,
-    /// A pipe that stays open for one client after another.
+    /// A pipe that stays open when a client detaches, so that later clients can write to it too.
     Lasting,
     /// A pipe that is closed after the first client.
     Once,
@@ -196,7 +196,8 @@ impl Console {
         let mut from = BufReader::new(from);
         loop {
             let bytes = from.fill_buf().await?;
-            // The pipe is held for one write only, so that an idle client cannot keep it from being closed.
+            // The pipe's `Arc` is cloned for one write at a time. A clone kept while waiting for an idle client's input
+            // would keep the pipe from being closed.
             let Some(to) = lock(&self.input).clone().filter(|_| !bytes.is_empty()) else { return Ok(()) };
             to.writable().await?;
             match to.try_write(bytes) {

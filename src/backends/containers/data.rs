@@ -36,7 +36,7 @@ struct State {
     being_removed: BTreeSet<Content>,
 }
 
-/// Maps each folder that one sandbox has or may create to whether the sandbox is using that folder now.
+/// The folders that one sandbox has or may create. The value is true while the sandbox is using that folder.
 type Needs = BTreeMap<Content, bool>;
 
 impl Row for DataFolder {

@@ -140,7 +140,8 @@ pub fn remove_tree(root: &Path) -> io::Result<()> {
     }
 }
 
-/// Gives the owner full access to each folder that the walk reaches. Returns whether any was locked.
+/// Gives the owner full access to `root` and to each folder below it that can be reached. Returns whether any mode was
+/// changed.
 fn unlock_folders(root: &Path) -> io::Result<bool> {
     let mut has_changed = false;
     for folder in WalkDir::new(root).into_iter().flatten().filter(|entry| entry.file_type().is_dir()) {

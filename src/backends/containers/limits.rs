@@ -62,8 +62,8 @@ pub struct MemoryGauge {
 }
 
 impl MemoryGauge {
-    /// Starts measuring. A container's process is forked from the emulator, so its peak memory starts at the emulator's
-    /// size.
+    /// Starts measuring, and notes the emulator's current memory. A container's process is forked from the emulator, so
+    /// that amount must later be subtracted from the container's peak.
     pub fn new() -> Self {
         let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
         Self { foreign_bytes: sum_of(&status, &["VmRSS:"]), file_bytes: 0 }
@@ -87,7 +87,8 @@ impl MemoryGauge {
         Some(Duration::from_millis(limit.checked_sub(used)? / FASTEST_GROWTH).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
     }
 
-    /// Whether a container that has ended had passed the limit between two measurements.
+    /// Whether the kernel's figure for the peak memory of a container that has ended is over the limit. This catches a
+    /// peak that fell between two measurements.
     pub fn has_missed_a_peak(&self, end: End, limit: u64) -> bool {
         end.peak_bytes.saturating_sub(self.foreign_bytes + self.file_bytes) > limit
     }

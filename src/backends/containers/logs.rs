@@ -184,7 +184,7 @@ impl Writer {
     fn append(&mut self, folder: &Path, stored: &[u8]) -> io::Result<()> {
         if self.size >= FILE_BYTES {
             let [older, newer] = files(folder, Run::Latest);
-            // The newer file is missing if the last attempt renamed it and then failed to create the next.
+            // `newer` may be missing, if an earlier rotation renamed it and then failed to create its replacement.
             if_it_exists(fs::rename(&newer, older))?;
             (self.file, self.size) = (Arc::new(File::create_new(newer)?), 0);
             // This fails only if nobody is following the log with `logs -f`.
@@ -202,8 +202,8 @@ impl Follower {
     pub async fn next(&mut self) -> io::Result<Option<Vec<Line>>> {
         let mut batch = vec![0; BATCH_BYTES];
         loop {
-            // The notification of new writes is reset, and the file is checked for being complete, before the file is
-            // read. In the other order, a line that is written between the read and these steps would be missed.
+            // These two steps must come before the read. If they came after it, a line written in between would be
+            // missed: its notification would be cleared, or the file would count as fully read.
             self.written.mark_unchanged();
             let is_file_complete = !self.next_files.is_empty() || self.next_files.is_closed();
             let length = self.file.read_at(&mut batch, self.position)?;

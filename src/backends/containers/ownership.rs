@@ -131,8 +131,8 @@ impl Owners {
 
     /// Guesses the owners and modes of an image that an earlier release of fauxmetal has unpacked without recording
     /// them. The true owners are unknown, so whatever a mode allows to the owner, the group or others is allowed to
-    /// every user. That release made every folder writable, and a writable folder counts for everything below it, so
-    /// only the top-level files and folders need entries.
+    /// every user. Only the top-level files and folders need entries: that release made every folder writable, and
+    /// everything below a writable folder is treated as writable too.
     fn guess(root: &Path) -> io::Result<Self> {
         let mut all = BTreeMap::new();
         for found in fs::read_dir(root)? {

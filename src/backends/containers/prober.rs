@@ -32,10 +32,10 @@ pub struct Prober<'a> {
     kind: ProbeKind,
     probe: &'a Probe,
     due: Instant,
-    /// Until this time a readiness probe that has never passed is repeated quickly. Those extra probes are not
-    /// reported, since a real kubelet would not have made them.
+    /// Until this time, a readiness probe that has never passed is repeated every `FIRST_READINESS_PERIOD`.
     quick_until: Instant,
-    /// Failed probes are reported as events only from this time on, which hides the failures of the extra probes.
+    /// Failed probes are reported as events only from this time on. This hides the failures of the quickly repeated
+    /// readiness probes during the first `periodSeconds`, which a real kubelet would not have made.
     report_from: Instant,
 }
 

@@ -127,8 +127,9 @@ impl Process {
 
     pub fn kill(&self) {
         self.signal(Signal::KILL);
-        // The kernel kills a PID namespace's processes along with its process 1. A container that has joined another's
-        // namespace does not own that process, so its processes are killed one by one.
+        // When process 1 of a PID namespace dies, the kernel kills all others in it. But if this container has joined
+        // an existing PID namespace, its first process is not process 1, so its other processes must be killed one by
+        // one.
         if self.profile.neighbour.is_some() {
             self.signal_all(Signal::KILL);
         }
@@ -159,7 +160,8 @@ impl Process {
     /// command's standard streams. With `has_terminal` its input must be a terminal, which becomes its controlling
     /// terminal.
     ///
-    /// No program of this machine is run to enter the container, so the container's variables affect only the command.
+    /// The container is entered by system calls, not through a helper such as `nsenter`. So the container's environment
+    /// variables, such as `LD_PRELOAD`, cannot affect a program that runs outside it.
     pub fn execute(
         &self,
         arguments: &[String],

@@ -87,7 +87,7 @@ impl Runtime {
         [Arc::new(self.clone()), self.0.data.clone()]
     }
 
-    /// Stops or continues every process of every container.
+    /// Freezes every process of every container with `SIGSTOP`, or resumes them with `SIGCONT`.
     pub fn set_frozen(&self, is_frozen: bool) {
         let signal = if is_frozen { Signal::STOP } else { Signal::CONT };
         for entry in self.lock().entries.rows() {

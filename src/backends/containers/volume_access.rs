@@ -82,8 +82,8 @@ fn check_host_path(on_node: &str, type_: HostPathType, path: &Path) -> Result<()
 
 fn first_mode(volume: &Volume, backing: &Backing) -> u32 {
     match &backing.place {
-        // A real kubelet keeps ConfigMap and emptyDir volumes on disk, and the pod's other volumes in a tmpfs, whose
-        // mode has the sticky bit.
+        // A real kubelet keeps ConfigMap and emptyDir volumes in folders on disk, with mode 0777. It keeps the pod's
+        // other volumes, such as Secrets, in a tmpfs, whose root has mode 1777.
         Place::Pod if volume.config_map.is_some() || volume.empty_dir.is_some() => 0o777,
         Place::Pod => 0o1777,
         Place::Disk { path, .. } if ["/tmp", "/var/tmp"].contains(&path.trim_end_matches('/')) => 0o1777,

@@ -12,8 +12,8 @@ use anyhow::{Context, Result, bail};
 
 use crate::model::domain::KubeletMode;
 
-/// The timeout for changing the mode of a guest's kubelet. It is short, since work on all other VMs waits for this
-/// request, and a failed request is retried.
+/// The timeout for a request that makes a guest's kubelet run, stop or become unhealthy. It is short, since work on all
+/// other VMs waits for this request, and a failed request is retried.
 const MODE_TIMEOUT: Duration = Duration::from_secs(3);
 /// The timeout for an import leaves time for a boot, and for unpacking a large image under emulation.
 const IMPORT_TIMEOUT: Duration = Duration::from_mins(15);

@@ -21,8 +21,8 @@ use crate::{api::identity::Digest, model::domain::Domain, system::durable};
 pub struct Archive {
     file: File,
     pub images: Vec<String>,
-    /// The archive's file name on the shared disk: a digest of its images' names, and then a random part that differs
-    /// each time it is loaded.
+    /// The archive's file name on the disk that all VMs share: a hash of its images' names, and then a random suffix
+    /// that differs each time the archive is loaded.
     entry: String,
 }
 

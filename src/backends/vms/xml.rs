@@ -78,7 +78,7 @@ fn cpu(accelerator: Accelerator) -> &'static str {
 }
 
 /// Whether the URI names libvirt's system daemon. By default that daemon runs QEMU as a user who cannot enter the
-/// cluster's folder.
+/// cluster's folder, so the XML must then name the current user as QEMU's user and as the disk's owner.
 fn is_system(folder: &VmFolder) -> bool {
     folder.settings.uri.as_ref().and_then(|uri| url::Url::parse(uri).ok()).is_some_and(|uri| uri.path() == "/system")
 }

@@ -76,8 +76,8 @@ fn generate(rng: &mut Rng) -> Rc<dyn Action> {
     })
 }
 
-/// Chooses a denial that makes the API server refuse every write in one batch of a planner's requests, while the
-/// planner has more writes waiting to be sent after that batch.
+/// Chooses an action that gives a planner more writes to make than the engine sends at once, and has the API server
+/// refuse all the writes that are sent first. This tests that refused writes do not starve those behind them.
 pub fn a_whole_batch(rng: &mut Rng) -> Rc<dyn Action> {
     Rc::new(match rng.u8(0..3) {
         0 => Deny::Victims { annotated: 8, others: 2, replicas_left: 0 },
@@ -151,8 +151,8 @@ fn deny_claims(world: &mut World, count: usize, selects_them: bool) {
     for name in &names {
         hosts::add(world, name, |host| drop(host.labels_mut().insert(RACK.into(), SET.into())));
     }
-    // The emulator must patch a host to make it available, so patches are denied only once all these hosts are
-    // available.
+    // The emulator must patch a new host before the host becomes `available`. So wait for that state first, and only
+    // then deny patches.
     world.run_until_true(|cluster| {
         names
             .iter()

@@ -48,8 +48,8 @@ fn deadline(cluster: ClusterState, machine: &Machine) -> Option<Timestamp> {
     own.unwrap_or_else(|| cluster.settings().deletion_deadline).counted_from(deleted)
 }
 
-/// Checks that a Machine gets the condition `DeletionForced` only after its deletion deadline. The other rules rely on
-/// that condition.
+/// Checks that a Machine gets the condition `DeletionForced` only after its deletion deadline. Other rules exempt a
+/// Machine that has this condition, so setting it early would hide their violations.
 fn nothing_is_forced_before_the_deadline(write: &EmulatorWrite) -> Option<String> {
     let machine = write.after::<Machine>().filter(|machine| is_forced(machine))?;
     let deadline = deadline(write.cluster, machine);

@@ -181,8 +181,8 @@ fn targets(cluster: ClusterState, fault: &Fault, host: &BareMetalHost) -> bool {
     }
 }
 
-/// Whether the host's current boot ends this kubelet fault. If the fault targets a Machine or a MachineSet, the first
-/// boot of a new instance does not end it.
+/// Whether this kubelet fault has ended because the host has booted since the fault began. If the fault targets a
+/// Machine or a MachineSet, the first boot after the host is provisioned does not count.
 fn is_cured_by_a_boot(fault: &Fault, host: &BareMetalHost) -> bool {
     if !matches!(fault.spec.type_, FaultType::KubeletDown | FaultType::KubeletUnhealthy) || fault.spec.persistent {
         return false;

@@ -66,7 +66,8 @@ fn hosts_are_clean_or_in_service(present: &Present) -> Option<String> {
         let error = host.status.as_ref().and_then(|status| status.error_type);
         !has_credentials(cluster, host) && error == Some(HostErrorType::Registration)
     };
-    // While a host's Machine is being deleted or remediated, a refusal that holds up the Machine holds up the host too.
+    // While a host's Machine is being deleted or remediated, a refused write that delays the Machine delays the host
+    // too.
     let is_refused = |host: &BareMetalHost| {
         let machine = consumer_of(cluster, host).filter(|machine| machine.is_deleting() || is_held_off(host));
         present.is_refused(host, &[Verb::Patch, Verb::PatchStatus])

@@ -82,8 +82,9 @@ fn every_node_has_its_machine(present: &Present) -> Option<String> {
         let link = machine_of(present.cluster, node).and_then(Machine::node_ref);
         link.is_some_and(|link| link.name == node.short_name() && link.uid == node.id())
     };
-    // A Machine that became invalid before its annotation `fauxmetal.test/instance` was written cannot tell which Node
-    // is its own, so that Node may stay unlinked.
+    // The controller ignores a Machine that has lost its cluster label or providerSpec. If that happened before the
+    // annotation `fauxmetal.test/instance` was written, nothing tells which Node is the Machine's, so that Node may
+    // stay unlinked.
     let awaits_repair = |node: &Node| {
         let host = present.cluster.local::<BareMetalHost>(node.short_name());
         host.and_then(|host| consumer_of(present.cluster, host))

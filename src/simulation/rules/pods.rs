@@ -33,12 +33,12 @@ pub const RULES: RuleSet = RuleSet {
     once_converged: rules![pods_run_and_none_is_stranded],
 };
 
-/// Whether the written Node is cordoned for an update. The rules for pools judge those cordons.
+/// Whether the written Node is cordoned for a MachineConfig update. The rules in `pools.rs` check those cordons.
 fn is_update_cordon(write: &Write) -> bool {
     write.after::<Node>().is_some_and(|node| node.annotation(keys::CORDONED_FOR_UPDATE).is_some())
 }
 
-/// The Node that this write cordons, other than for an update.
+/// The Node that this write cordons, unless the cordon is for a MachineConfig update.
 fn cordoned(write: &Write) -> Option<&Node> {
     let (before, node) = write.update::<Node>().filter(|_| !is_update_cordon(write))?;
     (!before.is_cordoned() && node.is_cordoned()).then_some(node)
@@ -147,7 +147,8 @@ fn creation(cluster: ClusterState, pod: &Pod) -> u64 {
     cluster.writes_to(pod).rfind(|write| write.before.is_none()).unwrap().version
 }
 
-/// The version of the last write that began a drain of this Node: its cordon, a new update, or its Machine's deletion.
+/// The resourceVersion of the last write that began a drain of this Node: its cordon, a MachineConfig update's request
+/// for a drain, or its Machine's deletion.
 fn start_of_drain(cluster: ClusterState, node: &Node) -> u64 {
     let request = |node: &Node| (node.is_cordoned(), node.annotation(keys::DESIRED_DRAIN).map(str::to_owned));
     let changes_request = |write: &&Write| write.before().map(request) != write.after().map(request);
@@ -168,8 +169,8 @@ fn pods_run_and_none_is_stranded(present: &Present) -> Option<String> {
     let is_right = |pod: &Pod| match cluster.named::<Node>(node_name(pod)) {
         Some(node) if node.is_ready() => is_pod_ready(pod) && is_alive(pod),
         Some(_) => !is_pod_ready(pod),
-        // If a user has deleted the Node or its host, its pods may remain, since Kubernetes' pod garbage collector is
-        // responsible for them.
+        // The pod's Node is gone. If the host is gone too or still has a Machine, then a user deleted the host or the
+        // Node. The pod may then remain, since removing it is the job of Kubernetes' pod garbage collector.
         None => cluster.local::<BareMetalHost>(node_name(pod)).is_none_or(|host| host.consuming_machine().is_some()),
     };
     // A pod is also exempt from this check if writes to its Node's status are refused, since that status may then be

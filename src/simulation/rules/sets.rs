@@ -67,7 +67,8 @@ fn phases_come_in_order(write: &EmulatorWrite) -> Option<String> {
         (None, Some(Provisioning)) | (Some(Provisioning), Some(Provisioned)) | (Some(Provisioned), Some(Running)) => {
             true
         }
-        // A master's instance may exist before its Machine, which then skips `Provisioning`.
+        // A master's host may be externally provisioned, and so run before its Machine exists. That Machine skips
+        // `Provisioning`.
         (None, Some(Provisioned)) => hosts_of(write.cluster, after).any(|host| host.spec.externally_provisioned),
         // In the simulation, a Machine may become `Failed` only by losing its host.
         (None | Some(Provisioning | Provisioned | Running), Some(Failed)) => {

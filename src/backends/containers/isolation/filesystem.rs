@@ -268,7 +268,7 @@ impl Step {
     }
 }
 
-/// Lists the paths that lead down to `path`, and `path` itself last.
+/// Lists the ancestors of `path` from the top down, and then `path` itself: /a/b gives /a and /a/b.
 fn prefixes(path: &Path) -> io::Result<Vec<CString>> {
     let named = Vec::from_iter(path.ancestors().filter(|part| part.file_name().is_some()));
     named.into_iter().rev().map(c_string).collect()

@@ -1,5 +1,5 @@
-//! What the containers of a pod share besides the network: the hostname, IPC, the volumes that are in memory, and
-//! under `shareProcessNamespace` the processes. All of it ends with the pod, or with its host's boot.
+//! What the containers of a pod share besides the network: the hostname, IPC, in-memory volumes and, under
+//! `shareProcessNamespace`, a PID namespace. These last until the pod ends or its host reboots.
 
 use std::{
     fs, io,

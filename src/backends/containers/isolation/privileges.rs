@@ -24,8 +24,9 @@ const DEFAULT: CapabilitySet = CapabilitySet::CHOWN
 const WITHHELD: CapabilitySet = CapabilitySet::SYS_ADMIN;
 
 pub struct Privileges {
-    /// The IDs of the container's own user namespace. A root container has none and stays in the cluster's user
-    /// namespace. That namespace owns the pod's network, so root's capabilities apply to the network.
+    /// The ID mapping for the container's own user namespace. It is `None` for a container that runs as root, which
+    /// stays in the cluster's user namespace. That namespace owns the pod's network, so root's capabilities apply to
+    /// the network.
     ids: Option<IdMap>,
     capabilities: CapabilitySet,
     may_escalate: bool,
@@ -44,7 +45,7 @@ impl Privileges {
         self.ids.is_some()
     }
 
-    /// Makes the calling child the container's user.
+    /// Switches the calling child process to the container's user and group.
     pub fn become_user(&self) -> io::Result<()> {
         self.ids.as_ref().map_or(Ok(()), IdMap::enter_new_namespace)
     }

@@ -1,8 +1,9 @@
-//! Starts a process in a new or another PID namespace, as a direct child of the emulator.
+//! Starts a process in a new or an existing PID namespace, as a direct child of the emulator.
 //!
-//! A process stays outside the PID namespace that it makes or joins, and only its children are inside. So the child
-//! that the standard library forks makes a sibling and exits. If it stayed to wait, it would keep a copy of the
-//! emulator's memory alive for each container.
+//! A process stays outside the PID namespace that it makes or joins, and only the processes that it forks are inside.
+//! So the child that the standard library forks has to fork again. It uses `CLONE_PARENT`, which makes the new process
+//! its sibling, and then exits. If it stayed to wait for the new process, it would keep a copy of the emulator's memory
+//! alive for each container.
 
 use std::{
     io,

@@ -111,7 +111,8 @@ fn answer(listener: &OwnedFd, groups: &[u32]) -> io::Result<()> {
     // SAFETY: the kernel writes only to `waiting` and `call` in this process, and all zeroes are a valid call. In the
     // calling process it writes to the buffer that the call names, and to no more of it than the call allows.
     unsafe {
-        // Receiving blocks if no call is waiting, whatever the descriptor's flags.
+        // The `ioctl` that receives a call blocks if none is waiting, even on a non-blocking descriptor. So `poll`
+        // checks for one first.
         libc::poll(&raw mut waiting, 1, 0);
         if waiting.revents & libc::POLLIN == 0 {
             return Err(if waiting.revents == 0 { io::ErrorKind::WouldBlock } else { io::ErrorKind::BrokenPipe }.into());

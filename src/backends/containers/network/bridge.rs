@@ -62,7 +62,8 @@ impl Bridge {
         );
         let ip = self.command(Tool::Ip, &self.namespace)?.args(arguments.split(' ')).stdin(pod.network()?).spawn()?;
         finish(Tool::Ip, ip).await?;
-        // The pod gets no default route, so a connection to any other address fails at once and not after a timeout.
+        // The pod gets no default route, so a connection to an address outside the two ranges below fails at once and
+        // not after a timeout.
         let script = format!(
             "link set lo up
              address add {address}/32 dev eth0

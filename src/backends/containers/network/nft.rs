@@ -32,7 +32,8 @@ pub fn script(firewall: &Firewall, redfish: SocketAddrV4) -> String {
     )
 }
 
-/// Returns the rules of one direction. `link` and `peer` are nft's words for the link and the other end's address.
+/// Returns the rules of one direction. `link` is nft's keyword for the interface (`iif` or `oif`), and `peer` its
+/// keyword for the other end's address (`saddr` or `daddr`).
 fn rules(link: &str, peer: &str, openings: Option<&[Opening]>) -> Vec<String> {
     let Some(openings) = openings else { return Vec::new() };
     let always = [
@@ -42,8 +43,8 @@ fn rules(link: &str, peer: &str, openings: Option<&[Opening]>) -> Vec<String> {
         // Traffic of Services is allowed here, since the emulator checks the policies itself when it passes a
         // connection on to an endpoint.
         format!("ip {peer} {SERVICE_RANGE} accept"),
-        // Of an established connection, only the packets in the reply direction are accepted without a check. So a new
-        // policy also cuts the open connections that it does not allow.
+        // Replies are always accepted, but packets from the side that opened a connection are checked every time. So a
+        // new policy also cuts the open connections that it does not allow.
         "ct direction reply accept".to_owned(),
         "ct state related accept".to_owned(),
     ];

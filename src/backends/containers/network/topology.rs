@@ -64,7 +64,8 @@ pub struct Network {
     bridge: OnceCell<Bridge>,
     /// The listener at the API server's address, from the time that the network is made until the proxy takes it.
     api_listener: watch::Sender<Option<TcpListener>>,
-    /// Tells the Services' listeners of changes. It is `None` until the first pod needs the network.
+    /// Sends changes of Services and EndpointSlices to the task that opens and closes the Services' ports. It is `None`
+    /// until the first pod needs the network.
     changes: std::sync::Mutex<Option<mpsc::UnboundedSender<Changed>>>,
     /// How many bridge ports have been made. This lock is held while an interface is created, so that two pods with the
     /// same address do not each create one.
@@ -91,8 +92,9 @@ impl Network {
         &self.dialler.cache
     }
 
-    /// Passes a watch event on to the Services' listeners. They can then read the changed object from the cache, which
-    /// applies the change before it answers another query.
+    /// Passes a watch event on to the task that opens and closes the Services' ports. That task then reads the changed
+    /// object from the engine's cache. It cannot get the old version, since the engine applies the event before it
+    /// answers another read.
     pub fn observe(&self, kind: &Kind, change: &Change) {
         if let Some(listeners) = &*self.changes.lock().unwrap_or_else(PoisonError::into_inner)
             && let Some(changed) = Changed::of(kind, change)

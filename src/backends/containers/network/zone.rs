@@ -31,7 +31,7 @@ pub enum Record {
     A(Ipv4Addr),
     Cname(String),
     Ptr(String),
-    /// A port of the host `target`, which has this address.
+    /// An SRV record for `port` on the host named `target`. `address` is the IP address of that host.
     Srv {
         target: String,
         address: Ipv4Addr,
