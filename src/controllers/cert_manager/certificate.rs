@@ -150,8 +150,8 @@ fn issue(view: &View, certificate: &Certificate, stored: Option<&Secret>, author
         .and_then(|request| certificates::issue(view, authority, certificate.id(), &request, signer));
     let KeyPair { certificate: leaf, key } = match issued {
         Ok(Some(pair)) => pair,
-        // The private key is still being generated. Until this attempt has a result, any failure in the `Ready`
-        // condition is still reported.
+        // The private key is still being generated. If the `Ready` condition shows that an earlier attempt failed, that
+        // failure is still reported until this attempt has a result.
         Ok(None) => {
             let failure = certificate.status.conditions.get(READY).filter(|it| it.reason.as_deref() == Some(FAILED));
             return Plan { waiting: failure.and_then(|it| it.message.clone()).map(Wait::Failed), ..Plan::idle() };

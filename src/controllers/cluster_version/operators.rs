@@ -108,7 +108,8 @@ pub fn plan(view: &View, operator: &ClusterOperator) -> Plan<Wait> {
         return updating.and(write);
     }
     let is_due = view.has_elapsed(view.first_seen(&target), view.settings().delay(Step::OperatorUpdate, operator.id()));
-    // The pools are looked at during the delay too. `why` cannot know when a delay began, and must still name them.
+    // The MachineConfigPools are checked even before the emulated delay is over. `why` cannot know when the delay
+    // began, so it never sees `is_due` become true, but it must still name the pools that hold up the upgrade.
     let work = match name {
         API_SERVER_OPERATOR if is_due => switch_programs(view, operator, entry, &target),
         MACHINE_CONFIG_OPERATOR => await_pools(view, &target),

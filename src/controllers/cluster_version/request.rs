@@ -57,8 +57,8 @@ pub fn judge(
     })
 }
 
-/// Returns the release and the image. No image is pulled, so its release is read from its tag. An image without a
-/// version in its tag counts as the next patch release.
+/// Returns the release and the image that `update` asks for. No image is pulled, so an image's release is read from its
+/// tag. An image without a version in its tag counts as the next patch release.
 fn identify(
     update: &DesiredUpdate,
     request: &UpdateRequest,

@@ -1,7 +1,7 @@
 //! Defines a right, which is like an RBAC rule: the requests that a controller may send for one kind.
 //!
-//! Tests keep the rights exact. The simulation fails if a controller sends a request without the right to it, and for
-//! each right to write, an end-to-end test denies that write.
+//! The simulation fails if a controller sends a request without the right to it. Also, for each right to write, an
+//! end-to-end test has the API server deny that write, which shows that the write is really made.
 
 use crate::engine::{Kind, Object, Verb};
 #[cfg(test)]
@@ -16,8 +16,8 @@ pub struct Right {
 }
 
 /// Returns the right to use `verbs` on the kind `K`, in all namespaces. Any write includes [`Verb::Read`], because the
-/// engine reads an object back after a conflict. [`Verb::List`] includes watching, and has to be given here only for a
-/// kind that is discovered at run time.
+/// engine reads an object back after a conflict. [`Verb::List`] includes watching. A controller gets it automatically
+/// for the kinds in its `watches`, so it has to be given here only for a kind that is discovered at run time.
 pub fn may<K: Object>(verbs: &'static [Verb]) -> Right {
     Right { kind: Kind::of::<K>(), verbs, namespace: None }
 }

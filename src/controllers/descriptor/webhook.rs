@@ -177,8 +177,9 @@ fn to_json(object: &impl serde::Serialize) -> Value {
     serde_json::to_value(object).expect("API objects have string keys, so they always serialize")
 }
 
-/// Returns the JSON patch that makes the change from `before` to `after` in the object that the client `sent`. `after`
-/// is not compared with `sent` directly, because the typed object serializes empty fields differently.
+/// Returns the JSON patch for a mutating webhook's response. `sent` is the client's JSON, and `before` and `after` are
+/// the typed object, serialized before and after the mutation. `after` is not compared with `sent` directly, because
+/// the typed object serializes empty fields differently, and those differences would end up in the patch.
 fn patch_for(sent: Value, before: &Value, after: Value) -> json_patch::Patch {
     let mut changed = sent.clone();
     if let Some(change) = crate::engine::difference(before, after) {

@@ -1,8 +1,8 @@
-//! When `why` may ask a controller's planners what they wait for.
+//! Defines when the command `why` may ask a controller's planners what they wait for.
 //!
-//! A planner assumes that an object which is missing from its view has been deleted. In a dump, the object may only
-//! have been left out. Planners need no guard against that: the view records each such read, and `why` does not state a
-//! reason that depends on one.
+//! A planner assumes that an object which is missing from its view has been deleted. But `why` also runs on dumps, such
+//! as a must-gather, which may simply have left the object out. Planners need not check for that case: the view records
+//! each read that may have missed an object, and `why` does not state a reason that depends on such a read.
 
 use crate::engine::{View, Watch};
 

@@ -44,9 +44,9 @@ pub(super) fn of<'a>(
     let Some(list) = DrainList::of(node, purpose) else { return anew(view, node, purpose, present, is_awaited) };
     let (mut listed, mut latecomers): (Vec<_>, Vec<_>) =
         present.into_iter().partition(|pod| list.pods.contains(pod.id()));
-    // A scheduler that had not yet seen the cordon may have bound a pod just after the list was made. That pod's budget
-    // must count too, so a drain that is still waiting adds the pod to the list. Pods that tolerate the cordon are left
-    // out, since their replacements would come back to this Node.
+    // A scheduler that had not yet seen the cordon may have bound a pod just after the list was made. That pod's
+    // disruption budget must be respected too, so a drain that is still waiting after `ATTEMPT` adds the pod to the
+    // list. Pods that tolerate the cordon are left out, since their replacements would come back to this Node.
     latecomers.retain(|pod| is_awaited(pod) && !pod.tolerates(&cordon_taint()));
     let is_held = listed.iter().any(|pod| is_awaited(pod));
     if is_held && !latecomers.is_empty() && view.has_elapsed(list.at, ATTEMPT) {
@@ -57,9 +57,9 @@ pub(super) fn of<'a>(
     Listed { pods: listed, write: None }
 }
 
-/// Makes a new list of the pods that the drain waits for, from `pods`. The list includes pods for which `is_awaited` is
-/// false now, since the drain may have to wait for them once an unreachable Node comes back. A Node with nothing to
-/// evict needs no list, and so costs no write.
+/// Makes a new list of the pods that the drain waits for, from `pods`. The stored list also includes pods for which
+/// `is_awaited` is false now: a drain stops waiting for the pods of an unreachable Node, but must wait for them again
+/// if the Node comes back. A Node with nothing to evict needs no list, and so costs no write.
 fn anew<'a>(
     view: &View,
     node: &Node,

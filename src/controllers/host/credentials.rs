@@ -34,9 +34,9 @@ pub fn current(view: &View, host: &BareMetalHost) -> Result<CredentialsStatus, P
     let secret = match view.lookup::<Secret>(&key) {
         Lookup::Known(secret) => secret,
         Lookup::Absent => return Err(Problem::Missing(key)),
-        // The Secret was left out of the dump, as Secrets often are, so the host's `status.goodCredentials` is returned
-        // instead. If the host has a registration error, the Secret may be the cause, so `rest_on` tells `why` that the
-        // result depends on an object that it could not read.
+        // `why` is reading a dump that left the Secret out, as dumps often do, so the host's `status.goodCredentials`
+        // is returned instead. If the host has a registration error, the Secret may be the cause, so `rest_on` tells
+        // `why` that the result depends on an object that it could not read.
         Lookup::Unknown(gap) => {
             let status = host.status.clone().unwrap_or_default();
             if status.error_type == Some(HostErrorType::Registration) {

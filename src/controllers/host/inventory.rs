@@ -87,8 +87,8 @@ fn mac_address(host: &BareMetalHost) -> String {
 
 /// Picks an address in 10.64.0.0/10 that no host has.
 ///
-/// Hosts that are planned at the same time cannot see which addresses the others are about to take. So each host starts
-/// its search from its own resourceVersion, which no other host has.
+/// Hosts that are planned at the same time cannot see which addresses the others are about to take. So each host first
+/// tries an address that is computed from its own resourceVersion, a number that no other host has.
 fn free_address(view: &View, host: &BareMetalHost) -> Option<Ipv4Addr> {
     let version = host.metadata.resource_version.as_deref().and_then(|version| version.parse().ok());
     let fallbacks = (0..u16::MAX).map(|attempt| Digest::of(&[&host.id(), &attempt]).0);

@@ -111,8 +111,8 @@ pub fn wipe(draft: &mut Draft) -> Flow {
     draft.run(Command::Wipe)?;
     let recorded = &mut draft.status.provisioning;
     (recorded.image, recorded.custom_deploy) = (None, None);
-    // `status.provisioning.rootDeviceHints` is cleared only if the spec has no hints. Otherwise the spec and the status
-    // would differ, and the host would go through `preparing` again.
+    // `status.provisioning.rootDeviceHints` is cleared only if the spec has no hints. If it were cleared while the spec
+    // has hints, the two would differ, and the host would go through `preparing` again.
     recorded.root_device_hints.take_if(|_| draft.host.spec.root_device_hints.is_none());
     forget_old_failures(draft);
     clear_error_unless_retrying(draft);

@@ -81,7 +81,8 @@ fn confirm_missing(draft: &mut Draft, secret: &ObjectKey) -> Flow {
     draft.send(draft.view.confirm::<Secret>(secret, "missing"))
 }
 
-/// Whether the host is being torn down. Teardown needs no credentials, so deleting the Secret first cannot block it.
+/// Whether the host is being deleted or deprovisioned. Such a host skips the BMC login, so that its teardown is not
+/// blocked if its BMC Secret has already been deleted.
 fn is_being_torn_down(draft: &Draft) -> bool {
     draft.host.is_deleting()
         || match draft.state() {
@@ -91,7 +92,7 @@ fn is_being_torn_down(draft: &Draft) -> bool {
 }
 
 /// Whether an externally provisioned host is being powered off because its Machine is being deleted or is gone. Such a
-/// host's teardown is only a power-off, so only the Machine shows that a teardown is under way.
+/// host is never deprovisioned, only powered off, so its own state does not show that it is being torn down.
 fn has_departing_machine(draft: &Draft) -> bool {
     draft.state() == HostState::ExternallyProvisioned
         && !draft.host.spec.online

@@ -35,7 +35,8 @@ const CLAIMING_ON_NODE: Index<Pod, String> = Index::new("claiming on node", |pod
 });
 
 /// Sets the annotation that lets the controller manager attach volumes to the Node. If the cluster has storage, also
-/// sets the label with the Node's instance ID, which the scheduler uses to place pods with volumes.
+/// labels the Node with its instance ID. That label is the CSI driver's topology key, which volumes' node affinity
+/// uses.
 pub fn announce(view: &View, node: &mut Node) {
     node.annotate(CONTROLLER_MANAGED, true);
     if let Some(instance) = node.instance().filter(|_| view.settings().has_storage) {

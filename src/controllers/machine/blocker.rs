@@ -18,9 +18,9 @@ use crate::{
 /// A blocker is reported on the Machine only after this long, since a shorter wait is not worth a write.
 const REPORT_DELAY: Duration = Duration::from_secs(1);
 const QUEUED_REPORT_DELAY: Duration = Duration::from_secs(8);
-/// How long work that is under way may go on past a deletion's deadline before the deletion is forced. Only the cordon,
-/// the drain and the instance's removal get this extra time, so a forced deletion still stays within its limit of 30
-/// seconds.
+/// How long work that is under way may go on past a deletion's deadline before the deletion is forced. At most three
+/// steps get this extra time: the cordon, the drain and the instance's removal. So the Machine is still gone within 30
+/// seconds of the deadline, as the docs guarantee.
 const FORCE_GRACE: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -79,8 +79,9 @@ impl Blocker {
         }
     }
 
-    /// How long this blocker must have lasted before the Machine reports it. The delay is longer for a host step that
-    /// should be quick: that step is probably just queued, and more writes would lengthen the queue.
+    /// How long this blocker must have lasted before the Machine reports it. The delay is longer for a deprovisioning
+    /// or power-off that should be quick. If such a step is late, its requests are probably just waiting in the
+    /// engine's queue, and writing a report would lengthen that queue.
     pub(super) fn report_delay(&self) -> Duration {
         match self {
             Self::HostDeprovisioning { takes, .. } | Self::HostPoweringOff { takes, .. } if *takes < REPORT_DELAY => {

@@ -52,7 +52,8 @@ fn store(view: &View, machine: &Machine, link: NodeLink, starts_running: bool) -
 
 /// Copies the Machine's annotations, labels and taints to its Node. Like upstream, it never removes any.
 fn sync(view: &View, machine: &Machine, node: &Node) -> Option<Effect> {
-    // The masters' taint is left out while they are schedulable, since it would only be removed again.
+    // The `NoSchedule` taint for masters is not copied while `mastersSchedulable` is true, since the machine-config
+    // controller would remove it again.
     let is_wanted = |taint: &&Taint| taint.key != keys::ROLE_MASTER || !links::are_masters_schedulable(view);
     Effect::patch(node, |node| {
         node.annotate(keys::NODE_MACHINE, machine.key());

@@ -12,8 +12,8 @@ use crate::{
     model::node::{NodeExt, add_taint, remove_taint},
 };
 
-/// This annotation marks a master whose taint was removed here. Only such a master is changed back, so that a taint or
-/// a role which a user has changed by hand stays as it is.
+/// This annotation marks a master that this planner has made schedulable, by removing its taint and giving it the
+/// worker role. Only such a master is changed back, so that a user's own changes to a taint or a role stay.
 const OPENED: &str = "fauxmetal.test/schedulable";
 
 pub fn plan(view: &View, node: &Node) -> Plan<Infallible> {

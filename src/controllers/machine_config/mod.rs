@@ -64,8 +64,9 @@ pub const NODE_TUNING: Controller = Controller {
     why: Why::IF_EMULATED,
 };
 
-/// The debounce for the Node counts in a pool's status. A large pool waits up to four times as long, which saves writes
-/// while its counts still lag by less than a second. A small pool must not, since `up` waits for its counts.
+/// The debounce for the Node counts in a pool's status. A large pool waits up to four times this long, which saves
+/// writes and still keeps its counts less than a second behind. A small pool waits only this long, because
+/// `fauxmetal up` waits for the pools' counts and should finish quickly.
 const COUNT_DEBOUNCE: Duration = Duration::from_millis(200);
 /// The debounce for the planners that scan Nodes and seldom write.
 const SCAN_DEBOUNCE: Duration = Duration::from_millis(50);

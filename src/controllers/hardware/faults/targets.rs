@@ -84,7 +84,8 @@ pub(super) fn is_cured(fault: &Fault, host: &BareMetalHost) -> bool {
     }
     let chassis = Chassis::of(host);
     let Some((boot, since)) = chassis.boot.zip(fault.since()) else { return false };
-    // For a Machine that comes up after the fault began, the first boot does not end the fault.
+    // A Machine's first boot does not end the fault, so that the fault also affects a Machine that is provisioned after
+    // the fault began.
     let is_newcomer = matches!(fault.spec.target.kind, TargetKind::Machine | TargetKind::MachineSet)
         && chassis.instance.is_some_and(|instance| Boot::first_of(instance).id == boot.id);
     chassis.since > since && !is_newcomer

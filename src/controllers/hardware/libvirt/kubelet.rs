@@ -31,7 +31,7 @@ const GRACE: Duration = Duration::from_secs(50);
 pub(super) fn mode(view: &View, host: &BareMetalHost, instance: InstanceId) -> KubeletMode {
     let has = |type_| faults::active(view, host, type_).is_some();
     let has_joined = || links::node_of_instance(view, instance).is_some();
-    // A VM's pods keep their network under a partition; only its kubelet falls silent.
+    // On a VM, the fault `NetworkPartition` only takes the kubelet down. The VM's pods keep their network.
     if has(FaultType::KubeletDown) || has(FaultType::NetworkPartition) || (has(FaultType::NeverJoins) && !has_joined())
     {
         KubeletMode::Down
@@ -61,8 +61,8 @@ pub(super) fn silence(view: &View, node: &Node) -> Option<Silence> {
     }
 }
 
-/// Tells from API objects why a VM's Node has been marked `Unknown`. A report such as `why` needs this, since a report
-/// cannot see VMs.
+/// Works out from API objects alone why a VM's Node has been marked `Unknown`. Commands such as `why` need this,
+/// because they read only the API server, which does not store VMs.
 fn reported_silence(view: &View, node: &Node) -> Option<Silence> {
     node.is_unreachable().then_some(())?;
     let host = links::host_of_node(view, node).zip(node.instance());

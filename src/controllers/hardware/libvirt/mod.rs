@@ -105,7 +105,7 @@ impl Hardware for Libvirt {
         if let Some(host) = links::host_of_node(view, node) {
             return self.run(view, host, Command::Reboot, since).stored_on(host);
         }
-        // A libvirt Machine's VM has no host, and so no BMC and no delay.
+        // A libvirt Machine's VM has no BareMetalHost, so no BMC or delay is emulated, and the VM is rebooted directly.
         match domain_of_node(view, node).map(|domain| order(view, domain, PowerAction::Boot)) {
             None => Progress::Done,
             Some(Ok(write)) => Progress::UnderWay(Vec::from_iter(write)),

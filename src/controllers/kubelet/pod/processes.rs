@@ -63,9 +63,9 @@ impl<'a> Processes<'a> {
         is_running && self.process(container).is_none_or(|process| !process.is_launched)
     }
 
-    /// Whether the sandbox's spec asks the runtime to run this container's process. A container that was marked as
-    /// started before its image was rebound, or before the emulator restarted, is never added to that spec, so its
-    /// process will never start unless it is already listed.
+    /// Whether the sandbox's spec asks the runtime to run this container's process. A container is first marked as
+    /// started, and then added to that spec. If its image is rebound or the emulator restarts between those two steps,
+    /// the container is never added, so its process never starts.
     pub fn is_asked_for(&self, container: &ContainerStatus) -> bool {
         self.sandbox
             .zip(container.container_id.as_ref())

@@ -118,7 +118,8 @@ impl<'a> PodSync<'a> {
         if !has_running_process(status) {
             return self.fail(pod, ending.reason(), ending.message());
         }
-        // Simulated containers are stopped at once, since a real sidecar is not stopped until they have stopped.
+        // Simulated containers are stopped at once. A sidecar's real process is stopped only after the main containers,
+        // so a simulated container that kept running would keep the pod from ending.
         let simulated = all_containers(status).filter(|container| container.generation().is_none());
         simulated.for_each(|container| container.stop(Exit::SIGKILL, self.view.now()));
         (status.reason, status.message) = (Some(ending.reason().to_owned()), Some(ending.message().to_owned()));
@@ -160,7 +161,8 @@ impl<'a> PodSync<'a> {
         let (wait, exit) = match self.script.stop_after.unwrap_or(Limit::After(self.stop_delay)) {
             Limit::After(wait) if wait <= grace => match self.pod.restart_policy() {
                 RestartPolicy::Always => (wait, Exit::SUCCESS),
-                // These containers exit with SIGTERM's code, so that interrupted work does not count as a success.
+                // A pod with one of these restart policies runs to completion, as a Job's pod does. Its containers exit
+                // with SIGTERM's code, so that interrupted work does not count as a success.
                 RestartPolicy::OnFailure | RestartPolicy::Never => (wait, Exit::SIGTERM),
             },
             _ => (grace, Exit::SIGKILL),
@@ -375,8 +377,9 @@ impl<'a> PodSync<'a> {
     }
 
     /// Whether `wait` has passed since `since`, a time from the pod's status or metadata. Such times are truncated to
-    /// whole seconds, so counting from `since` would end the wait too early. The wait counts instead from when this
-    /// planner first asked about `what`, which names the wait, or from a second after `since` if that is earlier.
+    /// whole seconds, so counting from `since` would end the wait too early. The wait counts instead from the planner's
+    /// first call with this `what`, which is a key that identifies the wait. It never starts later than a second after
+    /// `since`.
     fn has_lasted(&self, what: impl Hash, since: Timestamp, wait: Duration) -> bool {
         let start = self.view.first_seen((self.pod.id(), what)).min(duration::after(since, Duration::from_secs(1)));
         self.view.has_elapsed(start, wait)

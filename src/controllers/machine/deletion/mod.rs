@@ -40,8 +40,9 @@ pub fn plan(view: &View, actuator: &dyn Actuator, machine: &Machine) -> Plan<Blo
     let deletion = Deletion::new(view, actuator, machine, links::node_of_machine(view, machine));
     let Some((stage, plan)) = deletion.stages().find(|(_, plan)| !plan.is_done()) else { return Plan::idle() };
 
-    // This timer runs for the whole stage, so that the deadline also applies to a series of short-lived blockers. The
-    // timer restarts when the emulator does, since the awaited work could not go on while the emulator was down.
+    // This timer runs from the start of the stage, and not of the current blocker. Otherwise a series of short-lived
+    // blockers would never be reported, or overridden by the deadline. The timer restarts when the emulator does, since
+    // the awaited work could not go on while the emulator was down.
     let since = view.first_seen(stage);
     // This second timer also restarts when the API server stops refusing the stage's request, since the work could not
     // start before then.

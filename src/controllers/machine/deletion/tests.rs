@@ -67,6 +67,7 @@ fn a_drain_begins_once_its_set_has_deleted_the_other_machines() {
         let plan = super::plan(&cluster.view(now), &*provider::actuator(), &machine);
         plan.effects.iter().any(|effect| effect.target.kind.is::<Node>())
     };
-    // A surplus of one does not delay the drain: the set's status may lag, and still count this very Machine.
+    // One surplus Machine in the set's status does not delay the drain. The status may lag, so that Machine may be the
+    // very one that is being deleted.
     assert_eq!([5, 1, 0].map(begins_with_surplus), [false, true, true]);
 }

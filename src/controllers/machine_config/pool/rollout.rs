@@ -83,8 +83,8 @@ fn plan_for(view: &View, pool: &MachineConfigPool, is_updatable: fn(&Node) -> bo
         Err(wait) => return Plan::wait(wait.clone()).reporting(Event::warning(pool, "InvalidMaxUnavailable", wait)),
     };
     let broken = view.all::<MachineConfigPool>().into_iter().filter(|pool| has_broken_selector(pool)).collect_vec();
-    // A Node whose desired config was rendered for a pool that now has an invalid selector is skipped, so that a typo
-    // in that selector does not give the Node this pool's config.
+    // A Node is skipped if its desired config belongs to a pool whose `nodeSelector` is now invalid. Otherwise a typo
+    // in that selector would move the Node into this pool, and update it to this pool's config.
     behind.retain(|member| !broken.iter().any(|pool| member.config.desired.is_some_and(|it| render::is_for(it, pool))));
     // A Node whose writes the API server has denied goes last, so that it does not use up `maxUnavailable`.
     let denied = view.denied::<Node>();

@@ -70,8 +70,8 @@ fn read(json: &Value) -> Result<KubeletConfiguration, Failure> {
     serde_path_to_error::deserialize(json).map_err(|error| Failure::Malformed(error.to_string()))
 }
 
-/// Whether this is a Go zero value, which Go cannot tell from an omitted field. `false` does not count, because the
-/// kubelet's boolean fields are pointers.
+/// Whether this is a Go zero value, which upstream cannot tell from an omitted field. `false` does not count: the
+/// kubelet's boolean fields are pointers in Go, so an explicit `false` differs from an omitted field.
 fn is_zero(value: &Value) -> bool {
     [Value::Null, json!(""), json!(0), json!([]), json!({})].contains(value)
 }

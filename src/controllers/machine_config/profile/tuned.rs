@@ -100,7 +100,8 @@ fn common_arguments(spec: &PerformanceProfileSpec, cpus: &Cpus, mask: &str, hous
     parts.extend(spec.default_page_size().map(|size| format!("default_hugepagesz={size}")));
     let (anywhere, placed): (Vec<_>, Vec<_>) = spec.pages().iter().partition(|page| page.node.is_none());
     parts.extend(anywhere.iter().map(|page| format!("hugepagesz={} hugepages={}", page.size, page.count)));
-    // The kernel offers a huge page size other than its default only if its arguments name that size.
+    // 2M pages that are reserved on one NUMA node are allocated after boot, so the arguments above leave them out. But
+    // the kernel offers a non-default page size only if its arguments name that size, so it is named with a count of 0.
     let [small_anywhere, small_placed] = [anywhere, placed].map(|pages| pages.iter().any(|page| page.size == "2M"));
     if spec.default_page_size() == Some("1G") && small_placed && !small_anywhere {
         parts.push("hugepagesz=2M hugepages=0".to_owned());

@@ -98,9 +98,9 @@ fn next_write(view: &View, pool: &MachineConfigPool) -> Result<Option<Effect>, R
     let (inputs, release) = (inputs(view, pool)?, release::rendered(view));
     let spec = merge::all(&inputs, &release)?;
     if let Some(current) = pool.target().and_then(|name| view.named::<MachineConfig>(name)) {
-        // If the inputs still hash to the current target's name, any difference is a manual edit of the rendered
-        // MachineConfig. Such an edit is always undone, so the check for changes that cannot be made to a running Node
-        // is skipped.
+        // A rendered MachineConfig's name contains a hash of its spec. So if the name is unchanged, `current.spec` can
+        // differ from `spec` only because someone edited it by hand. Such an edit must always be undone, so it is not
+        // checked for changes that cannot be made to a running Node.
         if current.short_name() != name(pool, &spec) {
             reconcilable::check(&current.spec, &spec).map_err(|cause| blame(current, &inputs, &release, cause))?;
         }

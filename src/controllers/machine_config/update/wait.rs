@@ -18,8 +18,8 @@ pub enum Wait {
     #[error("machineconfig.machineconfiguration.openshift.io {name:?} not found")]
     MissingConfig {
         name: String,
-        /// The name of the desired config, set only if the missing config is the Node's current one. Writing this name
-        /// into the Node's `currentConfig` annotation unblocks the update.
+        /// If the missing config is the Node's current config, this is the name of its desired config. A user can
+        /// unblock the update by writing this name into the Node's `currentConfig` annotation.
         skip_to: Option<String>,
     },
     #[error("can't reconcile config {old} with {new}: {cause}")]
