@@ -82,8 +82,8 @@ impl Remote {
         self.ask(Request::Hold).await
     }
 
-    /// Kills the containers, drops the engine's queued and running work, and makes the journal ignore the changes after
-    /// this revision of etcd.
+    /// Kills the containers, and drops the engine's queued and running work. The journal ignores changes after
+    /// `revision`, a revision of etcd, since those are the restore's own writes.
     pub async fn rewind(&mut self, revision: u64) -> Result<()> {
         self.ask(Request::Rewind { revision }).await
     }
@@ -198,8 +198,9 @@ impl Control {
                 let begun = engine.steer(move |core| {
                     core.begin_again(planners, delays, Timestamp::now());
                     let awaited = AwaitedPod::all(&core.view(Timestamp::now()));
-                    // Planning every object anew would delay this answer, for long in a large cluster. So unless the
-                    // command has pods to wait for, the planners start only when it disconnects, a moment later.
+                    // If the planners started now, they would plan every object before this request is answered, which
+                    // takes long in a large cluster. So if the restore command has no pods to wait for, planning stays
+                    // stopped until the command disconnects, a moment later.
                     core.set_held(awaited.is_empty());
                     awaited
                 });

@@ -54,8 +54,8 @@ pub(super) struct Updates {
     /// Objects with a field that could not be decoded. This includes objects that were cached anyway, with that field
     /// fixed or left out.
     pub malformed: Vec<Malformed>,
-    /// Cached objects that the latest list lacks. They may be deleted, or may have been created after the list was
-    /// made.
+    /// Cached objects that are missing from the watch's latest full list. Each has either been deleted, or was created
+    /// after that list was made and entered the cache from the reply to a request.
     pub maybe_gone: Vec<ObjectId>,
 }
 
@@ -448,8 +448,8 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
-        /// The history has three successive objects with the same name. The first has versions 1 and 2 and is deleted
-        /// at version 3, and the others follow the same pattern.
+        /// The test creates and deletes an object of the same name three times. The first object has versions 1 and 2
+        /// and is deleted at version 3, the second has versions 4 to 6, and the third 7 to 9.
         #[test]
         fn replies_in_any_order_never_move_an_object_back(replies in prop::collection::vec((0..9u64, 1..=9u64), 0..12)) {
             let state = |version: u64| (raw(&((version - 1) / 3).to_string(), version), version.is_multiple_of(3));

@@ -69,8 +69,8 @@ pub struct Handle(mpsc::Sender<Query>);
 pub struct Queries(mpsc::Receiver<Query>);
 
 impl Handle {
-    /// Creates a handle ahead of its driver, so that the driver's external stores (which hold objects outside the API
-    /// server, such as VMs) can already hold the handle.
+    /// Creates a handle before its driver exists. The container runtime needs a handle, and must be created before the
+    /// driver, which uses the runtime as a store of objects.
     pub fn channel() -> (Self, Queries) {
         let (handle, queries) = mpsc::channel(INBOX);
         (Self(handle), Queries(queries))

@@ -65,8 +65,8 @@ impl RawObject {
             }
             None => json.into(),
         };
-        // A text search is enough. A false match, such as a manager named "Apply", is harmless: `Rewriter` then keeps
-        // managedFields that it could have cleared.
+        // Searching the text for "Apply" is enough to find a server-side apply. A false match, such as a manager named
+        // "Apply", is harmless: `Rewriter` then only keeps managedFields that it could have cleared.
         let is_managed_by_updates_only = head.managed_fields.is_some_and(|it| !it.get().contains(r#""Apply""#));
         Ok(Self { metadata: Box::new(metadata), json, is_managed_by_updates_only })
     }
@@ -76,8 +76,8 @@ impl RawObject {
         self.is_managed_by_updates_only
     }
 
-    /// If the object has finalizers, this puts back its managedFields, which tell a report who added each finalizer.
-    /// `json` is the full text that this object was made from.
+    /// If the object has finalizers, this restores the managedFields that parsing dropped, so that a command such as
+    /// `why` can tell who added each finalizer. `json` is the full text that this object was parsed from.
     pub(super) fn whole_if_finalized(self, json: &str) -> Self {
         if self.metadata.finalizers.iter().all(Vec::is_empty) { self } else { Self { json: json.into(), ..self } }
     }

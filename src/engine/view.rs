@@ -44,8 +44,8 @@ pub struct View<'a> {
     pub(super) memory: Option<&'a Memory>,
     now: Timestamp,
     reads: RefCell<Reads>,
-    /// The kinds and namespaces that may lack objects, and that have been searched since the innermost
-    /// [`trace`](Self::trace) began.
+    /// The kinds and namespaces that have been searched since the innermost [`trace`](Self::trace) began, and of which
+    /// this view may lack some objects, as the view of an incomplete dump does.
     unknown: RefCell<Unknown>,
     /// The results of [`once`](Self::once), by the fingerprint of their type and key.
     results: RefCell<HashMap<u64, Remembered>>,
@@ -54,8 +54,8 @@ pub struct View<'a> {
 /// A result of [`View::once`], and the incompletely listed kinds and namespaces that were searched to compute it.
 type Remembered = (Rc<dyn Any>, Unknown);
 
-/// How often a planner runs again while its plans are dropped because an object cannot be decoded. It has to poll,
-/// since that object is not in the cache, and so its deletion would wake no planner.
+/// The engine drops a plan if an object looked absent only because it cannot be decoded. The planner then runs again at
+/// this interval. It has to poll, since the object is not in the cache, and so its deletion would wake no planner.
 const UNREADABLE_RECHECK: Duration = Duration::from_secs(5);
 
 /// What one plan depends on.
@@ -93,8 +93,8 @@ impl<'a> View<'a> {
         self.reads.into_inner()
     }
 
-    /// Gets an object. If the object may be among those that a snapshot could not read, this returns `None` and records
-    /// a [`Gap`].
+    /// Gets an object. In an incomplete snapshot, `None` may only mean that the object was not read. The view then
+    /// records that uncertainty as a [`Gap`], which [`Self::trace`] returns.
     pub fn get<K: Object>(&self, key: &ObjectKey) -> Option<&'a K> {
         match self.lookup(key) {
             Lookup::Known(object) => return Some(object),
@@ -115,8 +115,9 @@ impl<'a> View<'a> {
         }
     }
 
-    /// Runs `read`, and returns its result with the gaps that it recorded: the unread objects that could have changed
-    /// the result. An enclosing trace does not get those gaps.
+    /// Runs `read`, and returns its result together with the kinds and namespaces that it searched and that the
+    /// snapshot has only in part. Objects missing from those could have changed the result. If calls are nested, the
+    /// outer call does not get what the inner call returns.
     pub fn trace<T>(&self, read: impl FnOnce() -> T) -> (T, Unknown) {
         let outer = self.unknown.take();
         let result = read();
@@ -161,8 +162,8 @@ impl<'a> View<'a> {
     }
 
     /// Returns a [`Gap`] if a search for `K` in one namespace, or in all, could miss objects that the snapshot lacks.
-    /// It returns `None` for a kind or a namespace that the snapshot never tried to list. A snapshot of a live cluster
-    /// leaves those out too, so their absence is not a defect of the dump.
+    /// It returns `None` for a kind or a namespace that the snapshot never tried to list, since even a snapshot of a
+    /// live cluster with full access would lack those objects.
     fn gap<K: Object>(&self, namespace: Option<&str>) -> Option<Gap> {
         let kind = Kind::of::<K>();
         let coverage = self.cache.coverage.get(&kind)?;
@@ -175,8 +176,8 @@ impl<'a> View<'a> {
         (!is_covered).then(|| Gap { kind, namespace: namespace.map(str::to_owned) })
     }
 
-    /// Notes a search of every `K` in one namespace, or in all. If the snapshot may lack some of them, a gap is
-    /// recorded.
+    /// Notes a search of every `K` in one namespace, or in all. If the snapshot may lack some of those objects, the
+    /// enclosing [`trace`](Self::trace) reports that its result is uncertain.
     fn searched<K: Object>(&self, namespace: Option<&str>) {
         if let Some(gap) = self.gap::<K>(namespace) {
             self.rest_on(gap);
@@ -346,9 +347,10 @@ impl<'a> View<'a> {
             let key = effect.retry_key();
             let is_stuck = self.memory.is_some_and(|memory| memory.is_stuck(key))
                 || self.cache.overdue_writes.contains(&effect.target);
-            // All creates with the same `generateName` share one retry key, and the engine retries only one effect for
-            // each key. Stuck effects do not count towards `size`, so the batch ends at a repeated key. Otherwise it
-            // would collect every remaining create, although none of them would be sent.
+            // A *stuck* effect is one that has failed or is held up by a slow request. Stuck effects do not count
+            // towards `size`, so they need another limit: the batch ends when a stuck key repeats. All creates with the
+            // same `generateName` share one key, and the engine retries only one effect for each key, so collecting the
+            // remaining creates would be wasted work.
             if is_stuck && !stuck.insert(key) {
                 break;
             }

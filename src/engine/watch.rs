@@ -27,7 +27,7 @@ pub enum Change {
     Deleted(RawObject),
 }
 
-/// A decoded object of some kind. It is shared, so that a snapshot of a running cache copies no objects.
+/// A decoded object of some kind. It is in an `Arc`, so that taking a snapshot of the cache copies no objects.
 pub(super) type Decoded = Arc<dyn Any + Send + Sync>;
 type Decoder = dyn Fn(&RawObject) -> Result<(Decoded, Option<DecodeError>), DecodeError> + Send + Sync;
 

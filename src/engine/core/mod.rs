@@ -72,7 +72,8 @@ struct PendingRequest {
     known: Option<(String, u64)>,
     /// How many times the target's kind had been listed when the request was sent.
     lists: u64,
-    /// Whether the request itself is over, and the engine is now reading the target to learn the request's effect.
+    /// Whether the request has ended without showing the target's present state, as after a conflict or a timeout, and
+    /// the engine is now reading the target from the API server.
     is_reading_back: bool,
     /// The request's number in its task's list of overdue requests, or `None` if it is not overdue. A request is
     /// *overdue* once it has been unanswered for so long that planning goes on without it.
@@ -295,8 +296,8 @@ impl Core {
         let Some(sent) = self.pending.get_mut(&number) else { return };
         sent.overdue_as = Some(number);
         if let Some(next_in_turn) = self.writing.get(&sent.effect.target).filter(|_| sent.effect.is_write()) {
-            // The tasks that wait to write this target are woken. Once the target is in `overdue_writes`, `View::batch`
-            // no longer counts writes to it, so these tasks get room for other effects.
+            // Other tasks' writes to this target cannot be sent, but may fill those tasks' batches. `View::batch` does
+            // not count writes to a target in `overdue_writes`, so the tasks are woken to plan other effects.
             self.cache.overdue_writes.insert(sent.effect.target.clone());
             next_in_turn.iter().for_each(|task| self.queue.wake(*task, now));
         }
@@ -333,8 +334,8 @@ impl Core {
             }
             is_outdated
         } else if is_outdated && !sent.effect.is_write() {
-            // The outdated read is not recorded as done, so a planner will ask for it again. If the engine itself made
-            // the read, no planner will ask again, so the read is repeated here.
+            // This read's answer was not cached, and the read is not recorded as done, so the planner that wanted it
+            // will ask again. A read that the engine made on its own has no such planner, so it is repeated here.
             sent.task.is_none()
         } else {
             self.record(&mut sent, &outcome, now);

@@ -15,8 +15,9 @@ use crate::{
 /// The start time of a planner's delay, as [`View::first_seen`](crate::engine::View::first_seen) returned it. No API
 /// object stores this time, so a snapshot of the cluster saves it, and the delay continues after a restore.
 ///
-/// Another build of this program may number its planners differently, so a saved delay may reach the wrong planner.
-/// That is harmless, since that planner never asks for a delay with this fingerprint.
+/// A snapshot may be restored by another build of this program, which numbers its planners differently, so a saved
+/// delay may reach the wrong planner. That is harmless: `fingerprint` is the hash of the argument to `first_seen`, and
+/// the wrong planner never passes that argument.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Delay {
     planner: usize,
@@ -89,8 +90,8 @@ impl Core {
             store.watch.is_discovered
                 || store.watch.namespace.is_some_and(|namespace| namespace != write.key.namespace)
                 || store.is_watched_to(write.version)
-                // A watch that had to list again never reports the deletion's resourceVersion. So a deletion also
-                // counts as seen once the object is gone from the cache.
+                // If the watch was interrupted and listed the kind again, it may never report the deletion's
+                // resourceVersion. So a deletion also counts as seen once the object is gone from the cache.
                 || (write.is_deletion && store.identity(&write.key).is_none())
         })
     }

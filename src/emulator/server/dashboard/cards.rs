@@ -37,7 +37,7 @@ const MOST_AFFECTED: usize = 6;
 pub struct Card {
     title: String,
     state: String,
-    /// When `state` began, if that is known. Each wait in `why` has its own time.
+    /// When `state` began, if that is known.
     since: Option<Timestamp>,
     tone: Tone,
     /// How many other objects of this kind have the same root causes, and are left out in favour of this object.
@@ -132,8 +132,8 @@ impl<'a> Waiter<'a> {
         self.row.map_or(Tone::Held, |row| row.tone)
     }
 
-    /// The sort key: Machines come first, then the objects with the most severe `Tone`, and the oldest deletions.
-    /// Objects with the same causes stay together.
+    /// The sort key: Machines come first, then the objects whose state most needs attention, and then the oldest
+    /// deletions. Objects with the same causes stay together.
     fn urgency(&self) -> impl Ord {
         let deleted_at = self.row.and_then(|row| row.deleted_at).unwrap_or(Timestamp::MAX);
         (!self.kind().is::<Machine>(), self.tone(), deleted_at, &self.causes)
@@ -158,8 +158,8 @@ impl<'a> Waiter<'a> {
 
     fn card(&self, alike: usize, everyone: &[Self], addressing: &Addressing) -> Card {
         let affected = everyone.iter().filter(|other| other.waits_for(self));
-        // An explanation's `since` is the start of the explanation's own `state`. A row may have a different state, so
-        // no time is shown with a row's state.
+        // The card prefers the state that the object's table row shows. It then shows no start time, since `why.since`
+        // tells when `why.state` began, and the row's state may be a different one.
         let (state, since) = self.row.map_or((&self.why.state, self.why.since), |row| (&row.state, None));
         Card {
             title: why::title(&self.why.subject),

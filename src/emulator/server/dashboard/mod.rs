@@ -113,8 +113,9 @@ struct Wanted {
     filter: String,
 }
 
-/// Serves the overview. If the request's filter differs from the one in `latest` while `cache_throttle` is pausing, the
-/// data in `latest` is reused, so that a user who is typing a filter need not wait.
+/// Serves the overview. Normally this waits until `cache_throttle` allows another read of the cluster's state. But a
+/// request with a new filter reuses the last state instead of waiting, so that a user who is typing a filter sees
+/// results at once.
 async fn overview(
     State(dashboard): State<Arc<Dashboard>>,
     Query(Wanted { filter }): Query<Wanted>,
@@ -140,9 +141,9 @@ impl Dashboard {
         let stopping = || (StatusCode::SERVICE_UNAVAILABLE, "it is stopping".to_owned());
         let turn = self.cache_throttle.turn().await;
         let mut snapshot = self.cache.read(|view| view.snapshot()).await.ok_or_else(stopping)?;
-        // The kinds that only `why` reads are listed now rather than watched, so that they cost nothing while nobody
-        // has the dashboard open. If the API server does not answer, only the cached kinds are shown, and the page
-        // warns that its data is out of date.
+        // `why` reads some kinds that the cache lacks. They are listed now rather than watched, so that they cost
+        // nothing while nobody has the dashboard open. If the API server does not answer, only the cached kinds are
+        // shown, and the page warns that its data is out of date.
         let source = Source::Cluster(self.client.clone());
         let _ = timeout(LIST_TIMEOUT, why::complete(&mut snapshot, &source)).await;
         // Only a cluster from `up` has a journal.

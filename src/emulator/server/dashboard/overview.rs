@@ -23,7 +23,7 @@ use crate::{
 const MOST_ROWS: usize = 20;
 const MOST_FAULTS: usize = 10;
 
-/// All that the page could show of the cluster at one moment, whatever the filter.
+/// The cluster's state at one moment, as the dashboard shows it, before the user's search filter is applied.
 pub struct Reading {
     cluster: Option<String>,
     addressing: Addressing,

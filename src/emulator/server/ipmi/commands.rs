@@ -8,7 +8,7 @@ use crate::{
     model::bmc::{BmcState, BootOverride, BootPersistence, BootTarget, Firmware, ResetType},
 };
 
-/// IPMI's network functions, each followed by its commands.
+/// IPMI's network functions (groups of commands). Each is followed by the numbers of its commands.
 const CHASSIS: u8 = 0x00;
 const STATUS: u8 = 0x01;
 const CONTROL: u8 = 0x02;
@@ -70,7 +70,8 @@ pub fn run(view: &View, host: &BareMetalHost, request: &Request, is_operator: bo
             bmc::override_boot(view, host, &mut state, boot);
             Vec::new()
         }),
-        // Other options are accepted and ignored. Clients set them around the boot flags, to mark a change in progress.
+        // Other boot options are accepted and ignored. Clients set them before and after `BOOT_FLAGS`, to mark that a
+        // change is in progress.
         (CHASSIS, SET_BOOT_OPTION, _) => Ok(Vec::new()),
         _ => Err(INVALID_COMMAND),
     };

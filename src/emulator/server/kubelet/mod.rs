@@ -1,7 +1,8 @@
 //! The part of a kubelet's API that `logs`, `exec`, `attach`, `cp` and `port-forward` reach.
 //!
-//! Only the API server can reach real containers, through the socket of [`egress`](super::egress) in the cluster's
-//! private folder. Any caller on the emulator's HTTPS port gets the fixed answers of [`stub`].
+//! These routes reach real containers, so they are served only to the API server, on the socket of
+//! [`egress`](super::egress) in the cluster's private folder. The emulator's HTTPS port, which anyone can call, gives
+//! only the fixed answers of [`stub`].
 
 mod attach;
 mod certificate;

@@ -111,7 +111,8 @@ impl Writer {
     /// Sends one message, even an empty one.
     pub async fn send(&mut self, data: &[u8]) {
         let message = self.protocol.encode(self.channel, data);
-        // This fails only if the client has gone, which the session learns from the end of its readers.
+        // Sending fails only if the client has gone. The error can be ignored, since the streams that the session reads
+        // from that client end too.
         let _ = self.outgoing.feed(message).await;
     }
 }
@@ -140,8 +141,9 @@ pub fn is_asked_for(request: &Request) -> bool {
 
 /// Upgrades a request to the client's first choice among `supported`, and runs the session that `open` returns.
 ///
-/// The connection is closed once the session has dropped its writers. If the client closes it first, the session runs
-/// on, since that is a client's only way to end a command's input. If the connection breaks, the session is dropped.
+/// The connection is closed once the session has dropped its writers. If the client closes the connection first, the
+/// session runs on, since closing is a client's only way to signal the end of a command's input. If the connection
+/// breaks, the session is dropped.
 pub fn upgrade<F: Future<Output = ()> + Send + 'static>(
     request: Request,
     supported: &[Protocol],

@@ -1,8 +1,8 @@
 //! OpenShift's projects, as an aggregated API. A project is a namespace under another name.
 //!
-//! The API server has authenticated each request before it comes here through the Unix socket that carries the API
-//! server's outgoing connections. Its RBAC rules let every user read and delete projects, so this module itself checks
-//! who may do either.
+//! Requests come only from the API server, which has authenticated them and forwards them over a Unix socket. The
+//! cluster's RBAC rules let every user's reads and deletions of projects through, so this module itself checks whether
+//! the user may read or delete the project.
 
 mod failure;
 pub mod registration;

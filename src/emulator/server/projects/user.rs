@@ -26,8 +26,8 @@ impl User {
         self.may(client, "get", ("", "namespaces"), project, self.groups.clone()).await
     }
 
-    /// Whether the user may delete this project. The group `system:authenticated` is ignored: it may delete every
-    /// project, but only so that the API server forwards each request to us.
+    /// Whether the user may delete this project. The check leaves out the group `system:authenticated`. RBAC lets that
+    /// group delete every project, but only so that the API server forwards every user's request to this check.
     pub async fn may_delete(&self, client: &Client, project: &str) -> kube::Result<bool> {
         let groups = self.groups.iter().filter(|group| *group != "system:authenticated").cloned().collect();
         self.may(client, "delete", ("project.openshift.io", "projects"), project, groups).await

@@ -1,5 +1,5 @@
-//! Finds out what a pod's write changes while `explore` is recording requests, by reading its object before and after
-//! the write with the emulator's own client.
+//! Finds out what a pod's write changes, while `explore` is recording requests. For that, the emulator reads the
+//! written object with its own client, before and after the write.
 //!
 //! The API server's answer to a write is not enough: it lacks the old version, and looks the same if nothing changed.
 
@@ -56,7 +56,7 @@ impl<'a> Before<'a> {
         fields::change(self.object.as_ref(), result)
     }
 
-    /// Returns what the write with this body has done, now that it has succeeded with this answer.
+    /// Returns what a successful write has changed. `body` is the request's body, and `answer` is from the response.
     pub async fn change(&self, request: &ApiRequest, body: &[u8], answer: Option<&Head>) -> Option<Change> {
         let version = answer.and_then(|head| head.metadata.resource_version.as_deref());
         if request.verb == Verb::Create && request.target.subresource.is_none() {

@@ -128,9 +128,9 @@ impl Connection {
             let change = match (before.foreseen(&record), record.target.subresource.as_deref()) {
                 (Some(change), _) => change,
                 (None, None | Some("status")) => self.dry_run(&before, parts.clone(), body.clone()).await,
-                // A dry run is of no use for other subresources, since their answer is not the object. A write to such
-                // a subresource always changes the same fields, so it is assumed to make `wanted`, the change at which
-                // `explore` wants to inject its failure.
+                // For any other subresource, a dry run does not return the object, so it cannot show the change. But
+                // writes to such a subresource always change the same fields. So this write is assumed to make
+                // `wanted`, the change that `explore` is waiting for in order to inject its failure.
                 (None, Some(_)) => Some(wanted),
             };
             if let Some(status) = self.recorder.change(|it| it.fail(&ApiRequest { change, ..record.clone() })) {

@@ -42,8 +42,9 @@ fn compare(path: &str, old: &Value, new: &Value, paths: &mut BTreeSet<String>) -
             differing.count() > 0
         }
         None => {
-            // `explore` recognizes a write across runs by its paths, so they must not depend on timing. A timestamp is
-            // left out: it has whole seconds, so the same write may change it in one run and not in the next.
+            // `explore` recognizes the same write in different runs by the paths that it changes, so those must not
+            // depend on timing. A timestamp's path is left out: timestamps have only whole seconds, so the same write
+            // may change one in one run and not in the next.
             if !(is_time(old) && is_time(new)) {
                 paths.insert(mask_generated(path));
             }

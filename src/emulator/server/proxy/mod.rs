@@ -60,7 +60,8 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// Listens for `explore` in `folder`. The requests will be recorded in the file `log`.
+    /// Opens the Unix socket in `folder` through which `explore` controls the proxy. The pods' requests will be logged
+    /// in the file `log`.
     pub fn bind(folder: &Path, runtime: Runtime, api_server: SocketAddr, keys: KeyFiles, log: PathBuf) -> Result<Self> {
         Ok(Self {
             control: private_socket::bind(folder, SOCKET)?,

@@ -28,8 +28,9 @@ impl Recorder {
         Self { log: Mutex::new(RequestLog::at(log)), tracer: sync::watch::Sender::default() }
     }
 
-    /// Adds a finished request or a watch event to `explore`'s recording, if one is being made, and appends a request
-    /// to the log too. If `explore` wants a failure injected at this request or event, returns that failure.
+    /// Adds a finished request or a watch event to `explore`'s recording, if one is being made. Requests, but not watch
+    /// events, are also appended to the log. If `explore` wants a failure injected at this request or event, returns
+    /// that failure.
     pub fn record(self: &Arc<Self>, mut request: ApiRequest) -> Option<Action> {
         // Any change to the tracer wakes every pod's watches, so the tracer is changed only while `explore` is tracing.
         let is_tracing = self.tracer.borrow().is_tracing();

@@ -21,9 +21,9 @@ pub struct Tracer {
     /// How many recorded requests have matched `disturbance.trigger`, which describes the request at which to inject
     /// the failure.
     matched: usize,
-    /// The pods that have sent a write at which `explore` may want their watch events held back. Whether it is that
-    /// write is known only once the write is answered. But the write's watch event can arrive before the answer, so
-    /// these pods' watches are held back until then.
+    /// The pods whose watch events are held back until their current write is answered. `explore` can ask to hold back
+    /// a pod's events from a certain write on, and only the answer shows whether a write is that one. Holding back
+    /// cannot begin that late, since the write's own watch event can arrive before the answer.
     undecided: Vec<ObjectKey>,
     /// How many watches are open, by the watching pod's [`Role`] (its name with the generated parts masked) and by the
     /// watched resource.
@@ -68,8 +68,8 @@ impl Tracer {
         self.watches.retain(|_, count| *count > 0);
     }
 
-    /// If `explore` may want this write answered with an error, returns the change that the write must make for that to
-    /// happen.
+    /// `explore` can ask for an error in answer to a write that makes a certain change. If `write` meets all the other
+    /// conditions, this returns that change, so that the caller can test whether `write` would make it.
     pub fn may_fail(&self, write: &ApiRequest) -> Option<Change> {
         let Disturbance { trigger, action } = self.armed_for(write)?;
         (matches!(action, Action::Fail { .. }) && self.matched + 1 == trigger.occurrence)
@@ -84,8 +84,9 @@ impl Tracer {
         Some(status)
     }
 
-    /// Holds back the pod's watch events for now, if this may be the write from which `explore` wants them held back.
-    /// That is known only once the write is answered. If this returns true, the caller must then call [`Self::decide`].
+    /// `explore` can ask to hold back a pod's watch events from a certain write on. If `write` may be that one, this
+    /// holds back the events provisionally and returns true. The caller must then call [`Self::decide`] once the write
+    /// is answered, since only the answer shows whether it was that write.
     pub fn await_decision(&mut self, write: &ApiRequest) -> bool {
         let may_hold = self.armed_for(write).is_some_and(|it| hold_of(&it.action).is_some());
         self.undecided.extend(may_hold.then(|| write.pod.clone()));

@@ -132,7 +132,8 @@ impl Framing {
     }
 }
 
-/// Returns the Status with which a real server might fail a request. Every client can read it as JSON.
+/// Returns the Status with which a real server might fail a request. It is always JSON, since clients that use protobuf
+/// can read that too.
 pub fn failure(code: u16, target: &Target) -> Value {
     if code != 409 {
         return status(code, "InternalError", "Internal error occurred: etcdserver: request timed out");

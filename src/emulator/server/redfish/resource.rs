@@ -24,7 +24,7 @@ pub enum Resource<'a> {
     Session(Uuid),
     Systems,
     Managers,
-    /// A part of the host with this name.
+    /// A resource that belongs to one host. The string is the host's name.
     Host(&'a str, Part),
 }
 
