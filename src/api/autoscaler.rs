@@ -34,11 +34,11 @@ pub struct ClusterAutoscalerSpec {
     pub resource_limits: Option<ResourceLimits>,
     pub scale_down: Option<ScaleDown>,
     pub scale_up: Option<ScaleUp>,
-    /// The seconds that a pod gets to stop.
+    /// How many seconds a pod gets to stop when the autoscaler removes its Node.
     pub max_pod_grace_period: Option<i32>,
     #[schemars(pattern(GO_DURATION))]
     pub max_node_provision_time: Option<String>,
-    /// Pods below this priority get no new Node.
+    /// A pending pod whose priority is below this value does not cause a scale-up.
     pub pod_priority_threshold: Option<i32>,
     pub balance_similar_node_groups: Option<bool>,
     pub balancing_ignored_labels: Option<Vec<String>>,

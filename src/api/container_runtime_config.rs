@@ -30,7 +30,7 @@ pub struct ContainerRuntimeConfigSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RuntimeSettings {
-    /// The most processes in one container.
+    /// The maximum number of processes in one container.
     pub pids_limit: Option<i64>,
     pub log_level: Option<String>,
     /// The maximum size of a container's log file. A negative size means no limit.

@@ -56,7 +56,8 @@ pub const FENCED_FOR_REMEDIATION: &str = "reboot.metal3.io/metal3-remediation-";
 /// Host annotation: remediation has given up on the host, since no power cycle has cured it.
 pub const UNHEALTHY_HOST: &str = "capi.metal3.io/unhealthy";
 
-/// MachineSet annotation: its presence keeps the replicas at the number of matching hosts.
+/// MachineSet annotation: its presence keeps `spec.replicas` equal to the number of hosts that match the set's
+/// `hostSelector`.
 pub const AUTOSCALE_TO_HOSTS: &str = "metal3.io/autoscale-to-hosts";
 /// MachineSet annotations, the current key and the older one: the number of CPUs that a new Node would have.
 pub const CAPACITY_CPU: [&str; 2] = ["capacity.cluster-autoscaler.kubernetes.io/cpu", "machine.openshift.io/vCPU"];

@@ -46,7 +46,7 @@ impl fmt::Display for ObjectKey {
     }
 }
 
-/// Short ways to read and change metadata.
+/// Convenience methods for reading and changing an object's metadata.
 pub trait Meta: Resource + Sized {
     fn key(&self) -> ObjectKey {
         ObjectKey::new(self.meta().namespace.as_deref().unwrap_or_default(), self.short_name())

@@ -57,7 +57,7 @@ pub use crate::controllers::registry::crds;
 /// The fields of an object that fauxmetal has no use for, kept as they came.
 pub type Extra = std::collections::BTreeMap<String, serde_json::Value>;
 
-/// The namespace that the Machine API serves.
+/// The namespace whose Machines and MachineSets the Machine API's controllers manage.
 pub const NAMESPACE: &str = "openshift-machine-api";
 
 /// The maximum number of hosts in a cluster, and also of Machines.

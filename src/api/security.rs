@@ -71,8 +71,9 @@ resource!(
 );
 
 impl Scc {
-    /// Returns the types of volume that this SCC allows, as OpenShift stores them. An absent list means all types, and
-    /// `allowHostDirVolumePlugin` alone decides about hostPath, whatever the list says.
+    /// Returns the types of volume that this SCC allows, normalized as OpenShift does before it stores an SCC. An
+    /// absent `volumes` list means all types. Only `allowHostDirVolumePlugin` decides whether hostPath is allowed,
+    /// whatever the list says.
     pub fn allowed_volumes(&self) -> Words {
         let listed = self.volumes.as_slice().iter().map(String::as_str);
         let allows_all = self.volumes.0.is_none() || self.volumes.has(ANY);

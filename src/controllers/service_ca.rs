@@ -77,8 +77,8 @@ impl Explain for ForeignSecret {
     }
 }
 
-/// Whether this controller has run in the cluster, as shown by the CA bundle that only it publishes. Where it does not
-/// run, the user has to create a Service's Secret.
+/// Whether this controller has run in the cluster, as shown by the CA bundle that only it publishes. If it has not,
+/// users create their Services' TLS Secrets themselves, so `why` must not report such a Secret as a conflict.
 fn has_run(view: &View) -> bool {
     view.get::<ConfigMap>(&ObjectKey::new(SETTINGS_NAMESPACE, BUNDLE_NAME)).is_some()
 }

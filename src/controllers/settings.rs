@@ -19,8 +19,8 @@ use crate::{
     model::{Settings, settings::SETTINGS_NAMESPACE},
 };
 
-/// The controller that reports unreadable settings. It has the engine's name, so it cannot be disabled. It also
-/// declares the rights that the engine needs to publish refused requests as ConfigMaps.
+/// The controller that reports unreadable settings. Its name is `ENGINE`, which `--disable` does not accept, so it
+/// always runs. It also declares the rights that the engine needs to publish refused requests as ConfigMaps.
 pub const CONTROLLER: Controller = Controller {
     name: Name::new(ENGINE),
     needs: Needs::AnyCluster,

@@ -1,4 +1,4 @@
-//! Short ways to write a schema.
+//! Helper functions for writing JSON schemas concisely.
 
 use serde_json::{Value, json};
 

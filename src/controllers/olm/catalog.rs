@@ -90,8 +90,9 @@ pub fn first(view: &View, subscription: &Subscription) -> Result<Offer, Unresolv
         let start = offers.into_iter().find(|it| it.entry.name == name);
         return start.ok_or(Unresolved::NoStart { name, channel, package, subscription });
     }
-    // A bundle's `skipRange` supersedes only bundles of earlier versions. A range such as `>=0.12.0` also includes the
-    // bundle itself and later versions, so without this rule the channel would have no head.
+    // A bundle's `skipRange` is applied only to bundles of earlier versions. A range such as `>=0.12.0` also includes
+    // later versions, so without this rule an old bundle could supersede the newest one. Every bundle would then be
+    // superseded, and the channel would have no head.
     let is_superseded = |Offer { entry, .. }: &Offer| {
         let is_later = |other: &Offer| range::version(&other.entry.version) > range::version(&entry.version);
         offers.iter().any(|it| {

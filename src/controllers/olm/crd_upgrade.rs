@@ -30,7 +30,8 @@ pub enum Harm {
 pub fn check(old: &CrdOutline, new: &DynamicObject, objects: &[DynamicObject]) -> Result<(), Harm> {
     let (crd, spec) = (old.short_name().to_owned(), &new.data["spec"]);
     let version = |name: &str| spec["versions"].as_array()?.iter().find(|it| it["name"] == name);
-    // As under OLM, a CRD with a conversion webhook is trusted to convert its objects.
+    // As under OLM, the existing objects are not validated if the new CRD has a conversion webhook. The webhook is
+    // trusted to convert them to the new schema.
     let judged = old.readable_version().filter(|_| spec["conversion"]["strategy"] != "Webhook");
     if let Some((name, schema)) = judged.and_then(|name| Some((name, &version(name)?["schema"]["openAPIV3Schema"])))
         && let Some((object, faults)) = first_invalid(schema, objects)

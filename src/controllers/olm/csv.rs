@@ -241,7 +241,7 @@ fn write_components(installer: &Installer, csv: &Csv, group: &Group, authority: 
     stages.iter().fold(Progress::default(), |earlier, stage| earlier.then(|| stage.iter().map(write).collect()))
 }
 
-/// Says what a Deployment lacks, in OLM's words.
+/// Returns why the CSV's Deployment `name` is not ready, in the words of OLM's messages, or `None` if it is ready.
 fn unready(view: &View, csv: &Csv, name: &str) -> Option<Wait> {
     let key = csv.key().sibling(name);
     let Some(Deployment { metadata, status, .. }) = view.get(&key) else {

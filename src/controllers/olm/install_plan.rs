@@ -32,7 +32,8 @@ use crate::{
     },
 };
 
-/// As under OLM, a plan whose writes are refused is tried for this long, and then fails for good.
+/// As under OLM, an InstallPlan whose writes the API server refuses is retried for this long, and then becomes `Failed`
+/// for good.
 const RETRY_TIME: Duration = Duration::from_mins(1);
 
 pub fn plan(view: &View, plan: &InstallPlan, authority: &str) -> Plan<Wait> {

@@ -58,7 +58,7 @@ pub const CONTROLLER: Controller = Controller {
     why: Why::IF_EMULATED.reading_only(watches_for_why),
 };
 
-/// The kinds that show how far each install has got.
+/// Returns the kinds that the `why` command reads to tell how far each operator's install has got.
 pub fn watches_for_why() -> Vec<Watch> {
     let own = vec![
         Watch::of::<OperatorGroup>(),

@@ -79,7 +79,7 @@ const BUILT_IN_KINDS: [&[(&str, &str)]; 2] = [
 #[derive(Debug, Default)]
 pub struct Progress {
     pub effects: Vec<Effect>,
-    /// Whether something else must happen first, such as the first list of a kind.
+    /// Whether the work must wait for something else, such as the initial list of a newly started watch.
     is_waiting: bool,
 }
 
@@ -178,8 +178,8 @@ pub struct Installer<'a> {
 }
 
 impl<'a> Installer<'a> {
-    /// Writes an object, unless this install has already written it as it is now. Changes that others make to it
-    /// afterwards stay, as under OLM.
+    /// Writes an object, unless this install has already written it with the same content. So, as under OLM, changes
+    /// that others make to the object afterwards are not reverted.
     pub fn ensure(&self, object: &DynamicObject) -> Progress {
         self.ensure_filled(object, |_| true)
     }
@@ -250,8 +250,8 @@ impl<'a> Installer<'a> {
                     .extend(heir.csv_labels().into_iter().filter(|_| !is_crd).map(|(key, value)| (key, value.into())));
                 labels.insert(self.owner.label(), Value::Null);
             }
-            // As under OLM, the CRD keeps its label. Its conversion is turned off, since its objects could otherwise be
-            // neither read nor deleted once the webhook's server is gone.
+            // As under OLM, the CRD keeps the label that names the package. Its conversion webhook is removed, since
+            // its objects could otherwise be neither read nor deleted once the webhook's server is gone.
             None if is_crd && self.converts(object) => patch["spec"] = json!({"conversion": null}),
             None if is_crd || stamp.is_borrowed => {}
             // The object is deleted only if its resourceVersion is unchanged, because this cached copy may be stale. A

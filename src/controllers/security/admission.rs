@@ -58,7 +58,8 @@ pub enum Refusal {
     NoSuchScc(String),
     #[error("invalid change of required security context constraint annotation: {REQUIRED}")]
     RequirementChanged,
-    /// An SCC lacks a required field. That refuses the pod even if its accounts may not use that SCC.
+    /// An SCC lacks a required field. The pod is then refused, even if neither the requesting user nor the pod's
+    /// service account may use that SCC.
     #[error("error creating provider for SCC {scc} in namespace {namespace}: {cause}")]
     IncompleteScc { scc: String, namespace: String, cause: &'static str },
     #[error("unable to validate against any security context constraint: {}", listed(.0))]

@@ -22,7 +22,7 @@ pub struct Misfit<'a> {
     pub admitting: Option<&'a Scc>,
 }
 
-/// Judges a pod that Kubernetes' controllers would create. Returns `None` if an SCC admits it.
+/// Explains why no SCC would admit this pod if a controller created it. Returns `None` if an SCC would admit it.
 ///
 /// It also returns `None` if the pod's service account may use no SCC at all. Every account may normally use
 /// `restricted-v2`, so in that case either the cluster has no SCCs, or the dump lacks some of the RBAC roles.

@@ -38,7 +38,8 @@ fn ids(block: u32) -> IdRange {
     IdRange { min, max: min + BLOCK_SIZE - 1 }
 }
 
-/// Returns the SELinux level for a block of IDs. Like OpenShift, it hands out every fifth pair of categories.
+/// Returns the SELinux level for a block of IDs. A level has a pair of categories, as in `s0:c3,c2`. As on OpenShift,
+/// all possible pairs are numbered in order, and block `n` gets pair number `5 * n`.
 pub(super) fn level(block: u32) -> String {
     let pair = u64::from(block) * 5;
     let high = (8 * pair + 1).isqrt().div_ceil(2);

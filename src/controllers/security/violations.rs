@@ -127,8 +127,8 @@ impl Review<'_> {
             }
         }
         self.host_namespaces(path);
-        // OpenShift checks the ports of all containers once for each container, and reports them under that container's
-        // path.
+        // While OpenShift checks one container, it checks the host ports of every container in the pod, and reports
+        // them under the current container's `path`. This loop does the same, so that the messages match.
         for other in containers(self.spec).filter(|_| !scc.allow_host_ports) {
             for port in other.ports.iter().flatten().filter_map(|port| port.host_port).filter(|port| *port > 0) {
                 self.invalid(
@@ -177,7 +177,8 @@ impl Review<'_> {
         for ((field, asked), required) in
             ["level", "role", "type", "user"].iter().zip(parts(asked)).zip(parts(required))
         {
-            // The categories of a level may come in any order.
+            // The parts are sorted, since the categories of an SELinux level may come in any order: `s0:c1,c0` equals
+            // `s0:c0,c1`.
             if !asked.split([':', ',']).sorted().eq(required.split([':', ',']).sorted()) {
                 self.invalid(path, &format!("seLinuxOptions.{field}"), json!(asked), format!("must be {required}"));
             }

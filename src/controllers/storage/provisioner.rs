@@ -97,8 +97,8 @@ fn provision(view: &View, claim: &PersistentVolumeClaim, spec: &PersistentVolume
         let Some(selected) = claim.annotation(SELECTED_NODE) else { return Plan::idle() };
         let node = view.named::<Node>(selected).filter(|node| node.label(INSTANCE_LABEL).is_some());
         let Some(node) = node else {
-            // The Node that the scheduler selected cannot have the volume. Removing the claim's annotation
-            // `SELECTED_NODE` makes the scheduler choose again.
+            // The Node that the scheduler selected is gone or lacks `INSTANCE_LABEL`, so a local volume cannot be tied
+            // to it. Removing the claim's annotation `SELECTED_NODE` makes the scheduler choose again.
             let give_back = || Effect::patch(claim, |claim| claim.remove_annotation(SELECTED_NODE));
             return Plan::of(
                 view.confirm::<Node>(&ObjectId::named::<Node>(selected).key, claim.id()).or_else(give_back),

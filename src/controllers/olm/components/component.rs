@@ -12,7 +12,8 @@ use crate::{
 
 pub enum Component {
     Plain(DynamicObject),
-    /// A Secret whose certificate and key are still empty. They are random, so they are made only when it is written.
+    /// A Secret whose certificate and key are still empty. They would differ each time they were generated, so they are
+    /// generated only when the Secret is about to be written.
     Certificate(DynamicObject, Box<CertificateRequest>),
 }
 

@@ -16,7 +16,8 @@ use crate::{
     model::{olm::marks::Origin, shorthand::named_in},
 };
 
-/// As under OLM, the pods get the CSV's annotations, through which operators learn which namespaces to watch.
+/// Builds one of a CSV's Deployments. As under OLM, its pods get the CSV's annotations, through which operators learn
+/// which namespaces to watch.
 pub fn of(csv: &Csv, group: &Group, config: &SubscriptionConfig, definition: DeploymentDefinition) -> Deployment {
     let DeploymentDefinition { name, label, mut spec } = definition;
     // The CSV's `Origin` annotation and kubectl's annotations are not copied to the pods. They can change while the

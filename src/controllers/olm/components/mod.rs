@@ -1,5 +1,5 @@
-//! Builds all the objects that OLM makes of a bundle. An InstallPlan writes [some](of_plan), and the CSV
-//! [the others](of_csv).
+//! Builds all the objects that OLM creates for a bundle. [`of_plan`] returns those that the InstallPlan's planner
+//! writes, and [`of_csv`] those that the CSV's planner writes.
 
 mod component;
 mod deployment;

@@ -34,7 +34,8 @@ struct Capacity {
     architecture: Option<String>,
 }
 
-/// The annotations that state one quantity, such as memory, in its current and its older form.
+/// The keys and values of the annotations that state one quantity, such as memory. A quantity can have both a current
+/// and an older annotation key.
 type Fact = Vec<(&'static str, String)>;
 
 impl Capacity {

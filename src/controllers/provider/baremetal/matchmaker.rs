@@ -71,9 +71,9 @@ fn preference(host: &BareMetalHost) -> (bool, usize, &str) {
 
 /// Finds hosts for the Machines that lack one, starting with the Machine that has waited longest.
 pub fn plan(view: &View) -> Plan<Infallible> {
-    // The objects whose writes the API server has denied are looked up even when no Machine waits. The engine keeps
-    // reporting a denied claim only while some plan makes this lookup, and a host that was skipped because its claim
-    // was denied should stay reported.
+    // `view.denied` is called before the early return below, because the engine keeps reporting a denied write only
+    // while the planner keeps calling it. A host whose claim the API server denied should stay reported even after its
+    // Machine has got another host.
     let (denied_hosts, denied_machines) = (view.denied::<BareMetalHost>(), view.denied::<Machine>());
     let mut waiting = view.find(&PROVISIONING, &());
     waiting.retain(|machine| links::host_of_machine(view, machine).is_none());

@@ -93,8 +93,9 @@ fn existence(view: &View, machine: &Machine, host: Option<&BareMetalHost>) -> Ex
             machine.instance().is_none_or(|instance| Chassis::of(host).instance == Some(instance))
         }
         HostState::Unmanaged => true,
-        // A registering host counts only if the Machine has had an instance. Upstream counts every registering host,
-        // and then fails the Machine when the host goes on to be inspected.
+        // A registering host counts as holding the instance only if the Machine has had an instance before. Upstream
+        // assumes that every registering host holds one. When such a host goes on to be inspected, the instance seems
+        // to have vanished, and upstream fails the Machine.
         HostState::New | HostState::Registering => has_identity(machine),
         _ => false,
     };

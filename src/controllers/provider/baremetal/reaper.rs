@@ -66,7 +66,8 @@ pub fn plan_node(view: &View, node: &Node) -> Plan<Infallible> {
         return Plan::of(Effect::patch(node, |node| node.remove_finalizer(keys::LEGACY_NODE_FINALIZER)));
     }
     let had_machine = links::last_machine_of_node(node);
-    // An externally provisioned host keeps its instance when it is powered off and released.
+    // An externally provisioned host is never wiped, so it still matches its Node after the Machine has released it.
+    // The Node is therefore also deleted if its host has been released and is powered off.
     let was_released =
         |host: &BareMetalHost| had_machine.is_some() && host.spec.consumer_ref.is_none() && !Chassis::of(host).is_on();
     if links::host_of_node(view, node).is_some_and(|host| !was_released(host)) {
@@ -76,8 +77,8 @@ pub fn plan_node(view: &View, node: &Node) -> Plan<Infallible> {
     if let Some(read) = view.confirm::<BareMetalHost>(&host_key, node.id()) {
         return Plan::of(read);
     }
-    // There is no warning if the Machine still exists, as when the instance was removed before the Machine and the Node
-    // were linked.
+    // The warning blames a deleted Machine, so it is left out if the Machine still exists. That happens if the instance
+    // was removed before the Machine was linked to this Node.
     let warning = had_machine
         .filter(|machine| view.get::<Machine>(machine).is_none())
         .map(|machine| Event::warning(node, "Reaped", format!("Machine {machine} went without deleting this Node")));

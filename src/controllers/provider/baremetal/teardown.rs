@@ -35,7 +35,8 @@ fn needs_power_cut(host: &BareMetalHost) -> bool {
         // A host in this state may still be on, because its power-off may have failed, or the host may have been
         // detached.
         HostState::Deleting => true,
-        // The host has no working BMC. Upstream leaves its server running, for an administrator to switch off.
+        // The host has no working BMC, so the host controller cannot power it off. Upstream leaves the server running
+        // for an administrator to switch off, but fauxmetal cuts its power.
         HostState::Unmanaged | HostState::Registering => Chassis::of(host).is_on() && !host.spec.disable_power_off,
         _ => false,
     }

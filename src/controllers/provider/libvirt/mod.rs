@@ -57,7 +57,8 @@ impl Actuator for Libvirt {
             None if !view.sees::<Domain>() && has_identity(machine) => {
                 Existence::Exists { provider_id: None, addresses: machine.addresses().to_vec() }
             }
-            // The cache of VMs is never behind our own writes, so no live read is needed.
+            // Our own writes to VMs reach the cache at once. So a VM that the cache lacks is really missing, and no
+            // live read is needed to confirm that.
             None => Existence::Missing,
         };
         Observed { existence, instance: domain.map(Domain::instance), annotations: Vec::new() }

@@ -19,7 +19,8 @@ use crate::{
     engine::{Effect, Plan, View},
 };
 
-/// How long a Node has to return, if no health check gives a startup timeout.
+/// How long to wait for the Node to return after the power cycle, if no MachineHealthCheck gives a
+/// `nodeStartupTimeout`.
 const POWER_ON_TIMEOUT: Duration = Duration::from_mins(20);
 const MARKS: [&str; 3] = [keys::EXTERNAL_REMEDIATION, keys::POWERED_OFF_FOR_REMEDIATION, keys::POWER_ON_DEADLINE];
 

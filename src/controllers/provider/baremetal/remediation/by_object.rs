@@ -44,7 +44,8 @@ pub fn plan(view: &View, remediation: &Metal3Remediation) -> Plan<Wait> {
             Plan::wait(invalid).reporting(event)
         }
     };
-    // A deleted remediation keeps its finalizer only while its Node can still return and be restored.
+    // A deleted remediation keeps its finalizer only while the Machine's Node can still return, so that the Node's
+    // saved labels and annotations can be restored.
     if remediation.is_deleting() && !matches!(plan.waiting, None | Some(Wait::PowerOn(_) | Wait::Node(_))) {
         plan = Plan::of(let_go(remediation));
     }

@@ -45,8 +45,8 @@ impl<'a> Cycle<'a> {
             return Plan::wait(Wait::PowerOff(self.host.key())).and(hold);
         }
         let Some(node) = links::node_of_machine(self.view, self.machine) else {
-            // The deleted Node's pods are deleted here. A real host boots so slowly that Kubernetes garbage-collects
-            // them first, but a stub host would be back before that.
+            // The Node is gone, so its pods are deleted now. Upstream leaves that to Kubernetes' garbage collection of
+            // pods, which happens before a real host has rebooted. A simulated host would be back too soon for that.
             return drain::sweep(self.view, self.host.short_name()).into_iter().collect();
         };
         match backup::save(node, holder).or_else(|| delete_node(node)) {
