@@ -1,4 +1,4 @@
-//! `fauxmetal check`: waits for a cluster to settle, and prints the verdict on it.
+//! `fauxmetal check`: waits for a cluster's unfinished work to end, and prints which rules the cluster has broken.
 
 use std::{fs, path::PathBuf, time::Duration};
 
@@ -60,7 +60,7 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
     verdict(&report).and(printed)
 }
 
-/// Waits for the cluster to settle, and judges it.
+/// Waits for the cluster's unfinished work to end, and then evaluates the rules of `check` on the cluster.
 pub async fn judge(target: &TargetCluster, options: &Options) -> Result<Report> {
     check::run(&Source::Cluster(target.client().await?), target.ours(), options.with(false)).await
 }

@@ -100,8 +100,9 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
         let (source, _) = args.source.open(name).await?;
         let (from, gathered_at, objects) =
             (Some(path.clone()), Some(source.now()), Some(objects(&source, None).await?));
-        // Finding the webhooks that cannot answer needs objects of several kinds. So it is done only if the dump
-        // consists of the artifacts that `exec` saves, and their index says that every kind was saved.
+        // A webhook cannot answer if its pods are only simulated. Finding such webhooks needs objects of several kinds,
+        // which a dump may lack. So it is done only for artifacts from `exec` whose index says that every kind was
+        // saved.
         let has_all =
             source.saved_run().and_then(|run| run.index.as_ref()).is_some_and(|it| it.contents.has_every_kind);
         let warnings = if has_all { mute_webhooks(&source).await? } else { Vec::new() };
@@ -121,8 +122,8 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
         let asking = async {
             let client = target.client().await?;
             status.warnings.extend(deleted_essentials(&client, &target).await?);
-            // This request is made only so that a missing Machine CRD gives an error. The snapshot that `ask` takes
-            // would just show no Machines.
+            // This request is made only so that a missing Machine CRD gives an error. `ask` would not fail, and would
+            // just show no Machines.
             untyped_api::<Machine>(&client, NAMESPACE).list_metadata(&ListParams::default().limit(1)).await?;
             ask(&client, target.ours()).await
         };

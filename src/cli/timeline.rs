@@ -35,7 +35,7 @@ pub struct Args {
     output: Output,
 }
 
-/// A history, and where it comes from.
+/// The history that was read from a cluster's journal or from saved artifacts, and what is needed to display it.
 struct Recorded {
     history: History,
     cluster: String,

@@ -17,7 +17,8 @@ pub struct BmcState {
     pub boot: BootOverride,
     #[serde(skip_serializing_if = "is_default")]
     pub media: BTreeMap<Drive, Medium>,
-    /// The last reset that was asked for. It is kept until it is done and the host controller has noticed it.
+    /// The last power change that a client asked of the BMC. It is kept until it is done and the host controller has
+    /// noticed it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reset: Option<Reset>,
 }

@@ -87,7 +87,7 @@ pub struct Firewall {
     pub blocks_ipmi: bool,
 }
 
-/// Ports of the receiving pod to which connections are allowed.
+/// One entry of a [`Firewall`]: it allows connections with `peers`, if their destination port is in `ports`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Opening {
     pub ports: Ports,

@@ -30,8 +30,9 @@ impl<'a> NodeConfig<'a> {
             current: read(keys::CURRENT_CONFIG),
             desired: read(keys::DESIRED_CONFIG),
             state: read(keys::CONFIG_STATE).and_then(|state| state.parse().ok()),
-            // The pending config counts only if the annotation `POST_CONFIG_ACTION` is set too. Otherwise it is a
-            // leftover that remediation has copied from an earlier Node.
+            // The pending config counts only if the annotation `POST_CONFIG_ACTION` is not empty, since an update
+            // writes the two together. A pending config alone is a leftover, which remediation has copied from a
+            // deleted Node to this Node, its replacement.
             pending: read(keys::POST_CONFIG_ACTION).and(read(keys::PENDING_CONFIG)).and_then(PendingConfig::parse),
         }
     }

@@ -63,7 +63,8 @@ pub fn cluster_role_binding(name: &str, role: &str, subject: Subject) -> Cluster
     ClusterRoleBinding { metadata, role_ref, subjects }
 }
 
-/// Registers a Service as the server of an API. `rest` gives the group's priority, and how the server is verified.
+/// Builds an `APIService` that makes `service` the server of an aggregated API. `rest` gives the other fields of the
+/// spec, such as the group's priority and the CA bundle.
 pub fn api_service(group: &str, version: &str, service: ObjectKey, rest: APIServiceSpec) -> APIService {
     let service = Some(ServiceReference { namespace: Some(service.namespace), name: Some(service.name), port: None });
     let spec = APIServiceSpec {

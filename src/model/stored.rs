@@ -84,8 +84,8 @@ impl DrainList {
     const KEY: &str = "fauxmetal.test/drain-list";
     const VERSION: u32 = 1;
 
-    /// Reads the Node's list. A list that belongs to another drain or cannot be read counts as absent, since listing
-    /// again is always safe.
+    /// Reads the list of pods to drain from the Node's annotation. A list that belongs to another drain or cannot be
+    /// decoded counts as absent. That is safe, since the drain then just lists the Node's pods again.
     pub fn of(node: &Node, purpose: &DrainPurpose) -> Option<Self> {
         let stored: StoredDrainList = serde_json::from_str(node.annotation(Self::KEY)?).ok()?;
         (stored.version == Self::VERSION && stored.node == node.id() && stored.purpose == *purpose)

@@ -35,8 +35,8 @@ pub enum Action {
         key: &'static str,
     },
     DeleteMachine(String),
-    /// Deletes a Node while its host's power is cut, so that no pod keeps running alongside its replacement. The Node
-    /// returns with the next boot.
+    /// Deletes a Node while its host's power is cut. With the power on, the Node's pods would keep running while
+    /// Kubernetes starts their replacements on other Nodes. The Node registers again when the host next boots.
     DeleteNode(String),
     Inject {
         type_: FaultType,

@@ -62,8 +62,9 @@ pub fn restore(random: &mut Rng, targets: &Targets, sizes: &mut BTreeMap<String,
     actions
 }
 
-/// Scales a set to `replicas`, or as near as it can without losing a local volume. Returns `None` if the Machines to
-/// delete must be picked by annotation, and the set does not yet have as many Machines as replicas.
+/// Scales a set to `replicas`, or as near as it can without losing a local volume. A set that is autoscaled or has
+/// local volumes is scaled down by annotating the Machines to delete. That needs the set to have exactly as many
+/// Machines as replicas, so the result is `None` until it does.
 fn resize(random: &mut Rng, targets: &Targets, set: &Set, replicas: u32) -> Option<Vec<Action>> {
     let members = targets.members_of(set);
     let needs_named_victims = set.is_autoscaled || members.iter().any(|member| member.has_local_volume);
@@ -91,8 +92,8 @@ fn annotated_scale_down(random: &mut Rng, targets: &Targets) -> Option<Vec<Actio
     scale_away(random, targets, targets.set(&machine.set)?, &[machine])
 }
 
-/// Deletes a Machine, unless its MachineSet is scaling down. `check` could then mistake the deletion for one that the
-/// set has made, and report that the set chose the wrong Machine.
+/// Deletes a Machine, unless its MachineSet is scaling down. During a scale-down, `check` could mistake this deletion
+/// for one that the set has made, and report that the set chose the wrong Machine.
 fn delete_machine(random: &mut Rng, targets: &Targets) -> Option<Vec<Action>> {
     let machine = any_dispensable(random, targets)?;
     let set = targets.set(&machine.set)?;

@@ -70,7 +70,8 @@ pub async fn run(cluster: &Cluster, is_named: bool, args: Args) -> Result<()> {
     perform(Action::ClearFaults).await?;
 
     output::line(format!("{program} check"))?;
-    // The cluster needs time to finish the work that `chaos` has caused, so that time is added to `--settle`.
+    // `--settle` limits how long the check waits for unfinished work. The work that `chaos` has caused may take longer,
+    // so the time that it needs is added.
     let settle = args.check.settle.saturating_add(Targets::read(&client).await?.time_to_finish);
     let report =
         check::judge(&TargetCluster::Ours(cluster.clone()), &check::Options { settle, ..args.check.clone() }).await?;

@@ -13,8 +13,8 @@ use tokio::time::{sleep, timeout};
 
 use crate::{cluster::EXEC_ID_VARIABLE, system::child::Mark};
 
-/// The processes that belong to the user's command: the command itself, every process that has inherited its [`Mark`],
-/// and all of their descendants.
+/// The processes that belong to the user's command: the command itself, every process that has its [`Mark`] (a tag that
+/// child processes inherit), and all of their descendants.
 pub struct Descendants {
     pub mark: Mark,
     /// The command's pid while it runs. With the pid, the command is found even if setting its [`Mark`] has failed.
@@ -55,8 +55,9 @@ impl Descendants {
         let lineage = |pid: Pid| successors(all.get(&pid), |it| all.get(&it.parent?)).take(all.len());
         let is_root = |process: &Process| process.is_marked || Some(process.pid) == self.command;
         let is_member = |pid: &Pid| {
-            // A process is spared if it or an ancestor is exempt. Only ancestors up to the command or the topmost
-            // marked process count, and not, for example, the process that started `exec`.
+            // A process is left out if it or one of its ancestors has `is_exempt`. Only the ancestors that belong to
+            // the user's command are considered, up to the topmost one (`root`). So it does not matter whether, for
+            // example, the process that started `exec` is exempt.
             let root = lineage(*pid).positions(is_root).last();
             root.is_some_and(|root| lineage(*pid).take(root + 1).all(|it| !it.is_exempt))
         };

@@ -51,8 +51,7 @@ pub struct Exploration<'a> {
     baseline: RefCell<Baseline>,
     queue: RefCell<VecDeque<Trial>>,
     report: RefCell<Report>,
-    /// The index of the rig (one job's cluster) on which the exploration has ended with an error, or `None` if there
-    /// was no error.
+    /// The index of the parallel job whose error has ended the exploration, or `None` if there was no error.
     troubled: Cell<Option<usize>>,
 }
 
@@ -74,9 +73,9 @@ impl<'a> Exploration<'a> {
     }
 
     pub async fn run(&self, mut rigs: Vec<Rig<'_>>) -> Result<()> {
-        // The first runs of the test have no injected failure, and are spread over all clusters. A field that differs
-        // from one cluster to the next then differs between these runs too, and so is ignored when the final objects of
-        // later runs are compared with theirs.
+        // The first runs of the test have no injected failure. Later runs must end with the same objects as these,
+        // apart from the fields that differ among these first runs. Spreading them over all clusters therefore makes
+        // the comparison ignore the fields that differ from one cluster to the next.
         let share = UNDISTURBED_RUNS.div_ceil(rigs.len());
         let bar = progress::count("Running the test undisturbed", share * rigs.len());
         self.on_each(&mut rigs, async |rig| {
@@ -165,8 +164,8 @@ impl<'a> Exploration<'a> {
         Ok(())
     }
 
-    /// Returns how long the operator must be silent to count as at rest, and its *habits*: the writes that it keeps
-    /// repeating even when idle, which do not count as breaking the silence.
+    /// Returns two things that tell when the operator is idle: how long it must have been inactive, and which writes do
+    /// not count as activity, because it repeats them even when it has nothing to do.
     fn terms(&self) -> (Duration, Vec<Trigger>) {
         let baseline = self.baseline.borrow();
         (baseline.quiet_time(), baseline.habits())
@@ -200,10 +199,10 @@ impl<'a> Exploration<'a> {
             return Ok((Outcome::Failed, None));
         }
         if symptoms.iter().all(Symptom::is_relative) {
-            // The symptoms may be false alarms: they come from a comparison with the baseline (the runs without an
-            // injected failure). This run was watched for longer than those, and they may have agreed with each other
-            // by chance. One more such run, watched for just as long, teaches the baseline which differences are only
-            // late or random.
+            // All that is wrong is that this run differs from the runs without an injected failure, and that may be a
+            // false alarm. This run was observed for longer, so it may show changes that always come late. Or a random
+            // value may have been equal in those runs by chance. To rule out both, one more run without a failure is
+            // added to them, and is observed for just as long.
             self.run_undisturbed(rig, self.plan.check.settle).await?;
         }
         for _ in 1..MOST_TRIES {

@@ -26,7 +26,7 @@ async fn pods(client: &Client) -> Result<Vec<Pod>> {
     Ok(Api::<Pod>::all(client.clone()).list(&ListParams::default()).await?.items)
 }
 
-/// The pods that have a bound image, and are neither ready nor done.
+/// The pods that run a real program (their image is in `bindings`), and are neither ready nor finished.
 pub async fn unready_pods(client: &Client, bindings: &Bindings) -> Result<Vec<ObjectKey>> {
     let is_bound = |pod: &Pod| pod.containers().filter_map(|it| bindings.find(it.image.as_ref()?)).next().is_some();
     let pods = pods(client).await?.into_iter().filter(is_bound);

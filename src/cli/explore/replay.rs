@@ -7,7 +7,7 @@ use itertools::{Itertools, chain};
 
 use crate::model::text;
 
-/// The flags that make no sense for one trial. Each takes a value.
+/// The flags that are left out of the command line that repeats a single run of the test. Each takes a value.
 const DROPPED: [&str; 4] = ["--replay", "--budget", "--jobs", "-j"];
 
 pub fn parse_id(text: &str) -> Result<String> {
@@ -15,7 +15,8 @@ pub fn parse_id(text: &str) -> Result<String> {
     Ok(text.trim().to_lowercase())
 }
 
-/// Rewrites this program's `arguments`, which end in the user's `command`, so that they run only the trial `id`.
+/// Rewrites this program's `arguments`, which end in the user's `command`, so that they run the test only with the
+/// injected failure that `id` names.
 pub fn command_line(arguments: impl IntoIterator<Item = OsString>, command: &[OsString], id: &str) -> String {
     let arguments = arguments.into_iter().map(|word| word.to_string_lossy().into_owned()).collect_vec();
     let (own, command) = arguments.split_at(arguments.len().saturating_sub(command.len()));
@@ -34,7 +35,8 @@ fn has_value_attached(word: &str, flag: &str) -> bool {
     word.strip_prefix(flag).is_some_and(|value| value.starts_with('=') || !flag.starts_with("--"))
 }
 
-/// Quotes a word for a shell. A plain `IMAGE=PATH` needs no quotes, since it is never the line's first word.
+/// Quotes a word for a shell. Unlike `text::shell_word`, this does not add quotes just for an `=`, as in `IMAGE=PATH`.
+/// A shell takes such a word for a variable assignment only at the start of a command.
 fn quoted(word: &str) -> String {
     let is_plain = |part: &str| text::shell_word(part) == part;
     if word.split('=').all(is_plain) { word.to_owned() } else { text::shell_word(word).into_owned() }

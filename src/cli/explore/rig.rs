@@ -44,7 +44,7 @@ pub struct Rig<'a> {
     pub client: Client,
     pub proxy: Proxy,
     pub kinds: Kinds,
-    /// What the bound pods were watching when the cluster was saved.
+    /// The resources that the operator's pods were watching when the cluster's snapshot was saved.
     watched: Watched,
 }
 
@@ -52,7 +52,8 @@ fn snapshot() -> Result<SnapshotName> {
     "explore".parse()
 }
 
-/// Runs `--setup`, waits until the bound pods are ready and idle, and saves a snapshot of the cluster.
+/// Runs `--setup`, waits until the pods that run a real program are ready and idle, and saves a snapshot of the
+/// cluster. Returns the resources that those pods watch.
 pub async fn set_up(session: &mut Session, plan: &Plan) -> Result<Watched> {
     let cluster = session.cluster().clone();
     let client = cluster.client().await?;
@@ -116,8 +117,9 @@ impl<'a> Rig<'a> {
         self.cluster().restore_snapshot(&snapshot()?).await
     }
 
-    /// Waits until the restarted operator has opened its watches. Otherwise it would learn of the test's first steps
-    /// from its initial list in one run, and from watch events in another.
+    /// Waits until the operator, which restoring the snapshot has restarted, has opened its watches. Without this wait,
+    /// runs would differ: the operator would learn of the test's first steps from its initial list in one run, and from
+    /// watch events in another.
     pub async fn until_watching(&self) -> Result<()> {
         self.proxy.begin(None).await?;
         let (started, mut grown_at, mut seen) = (Instant::now(), Instant::now(), 0);
@@ -127,7 +129,8 @@ impl<'a> Rig<'a> {
                 (grown_at, seen) = (Instant::now(), watched.len());
             }
             // An operator may open a watch only when it first needs it, so some of the expected watches may never be
-            // opened during this wait.
+            // opened during this wait. The wait therefore also ends once each pod has a watch, and no new watch has
+            // been opened for a while.
             let has_begun = self.watched.iter().all(|(role, _)| watched.iter().any(|(other, _)| other == role));
             let is_done = watched.is_superset(&self.watched) || (has_begun && grown_at.elapsed() >= FIRST_QUIET);
             if is_done || started.elapsed() >= self.plan.check.settle {

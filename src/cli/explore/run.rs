@@ -168,8 +168,9 @@ impl<'r, 'a> Run<'r, 'a> {
         duration::between(self.calm_since, Timestamp::now())
     }
 
-    /// Waits until the bound pods have been silent for the time `quiet`, and then returns `None`. If they stay active
-    /// for longer than `--settle`, their last request is returned.
+    /// Waits until the operator's pods have been inactive for the time `quiet`, and then returns `None`. The routine
+    /// writes in `habits` do not count as activity. If the pods stay active for longer than `--settle`, their last
+    /// request is returned.
     pub async fn until_rest(&mut self, quiet: Duration, habits: &[Trigger]) -> Result<Option<ApiRequest>> {
         loop {
             self.follow_trace().await?;
@@ -204,7 +205,8 @@ impl<'r, 'a> Run<'r, 'a> {
         let (panics, mut end) =
             tokio::try_join!(operator::panics(&client, self.began), self.rig.kinds.read_end(&self.trace.requests))?;
         let history = journal::read(&cluster.journal())?.context("the cluster has no journal")?;
-        // `history.since` is when the restore let the containers start, so the operator's start is timed from then.
+        // The operator's start-up lasted from the snapshot's restore, which restarted its containers (`history.since`),
+        // until the test began.
         self.times.operator_start = duration::between(history.since.unwrap_or(self.began), self.began);
         end.add_effects(&history, self.began, &self.trace.requests);
         Ok((chain!(panics, self.failure.clone(), broken).collect(), end))

@@ -22,8 +22,8 @@ const FORMAT_VERSION: &str = "1";
 pub const LABEL: &str = "fauxmetal.test/catalog";
 const ENTRY_KEY: &str = "entry.json";
 pub const CONTENT_KEY: &str = "bundle.json.gz";
-/// This annotation names a bundle's ConfigMap. On an InstallPlan, that is the bundle to install. On a Subscription, it
-/// *pins* the Subscription to that bundle, whatever the catalog offers.
+/// This annotation names a bundle's ConfigMap. On an InstallPlan, that is the bundle to install. A Subscription with
+/// the annotation installs exactly that bundle, whatever else the catalog offers.
 pub const BUNDLE_ANNOTATION: &str = "fauxmetal.test/bundle";
 
 /// What a Subscription needs to know in order to choose a bundle.

@@ -24,8 +24,8 @@ const STAMP_PREFIX: &str = "olm.fauxmetal.test/";
 const ORIGIN: &str = "fauxmetal.test/origin";
 const LONGEST_NAME: usize = 63;
 
-/// These three labels identify a single CSV. On an object that several packages share, they name the package that
-/// wrote it last.
+/// These three labels name the ClusterServiceVersion (CSV) that owns an object. They can name only one, so on an object
+/// that several packages share, they name the CSV of the package that wrote it last.
 pub const CSV_NAME: &str = "olm.owner";
 const CSV_KIND: &str = "olm.owner.kind";
 const CSV_NAMESPACE: &str = "olm.owner.namespace";
