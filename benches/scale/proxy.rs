@@ -105,8 +105,8 @@ pub async fn unbound(report: &mut Report, runs: usize) {
     }
 }
 
-/// Creates an account that may write ConfigMaps and MachineSets. Returns the commands that run [`CLIENT`] under that account, from this
-/// machine and from the pod `client`.
+/// Creates an account that may write ConfigMaps and MachineSets. Returns the commands that run [`CLIENT`] under that
+/// account, from this computer and from the pod `client`.
 fn client_commands(cluster: &TestCluster) -> [String; 2] {
     cluster.kubectl("create configmap map");
     cluster.kubectl("create serviceaccount client");

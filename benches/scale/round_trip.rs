@@ -67,9 +67,10 @@ async fn round_trip(report: &mut Report, scenario: &str, cluster: &TestCluster, 
     seconds
 }
 
-/// Returns at the moment when the set has just this many Machines, all Running.
+/// Scales the set, and returns as soon as it has exactly this many Machines, all Running.
 ///
-/// A stub's Node is Ready from its creation, which comes before its Machine is Running.
+/// The Nodes need no watch of their own: a stub's Node is Ready from its creation, which comes before its Machine is
+/// Running.
 pub async fn scale(cluster: &TestCluster, set: &str, replicas: usize) {
     let of_set = watcher::Config::default().labels(&format!("{}={set}", keys::MACHINE_SET));
     let mut events = pin!(watcher(cluster.machines(), of_set));

@@ -1,4 +1,5 @@
-//! Missing or inconsistent objects never block a deletion. The cluster has no deletion deadline, so nothing here is forced.
+//! Missing or inconsistent objects never block a deletion. The cluster has no deletion deadline, so nothing here is
+//! forced.
 
 use fauxmetal::api::{HostState, Machine, Phase, keys};
 use k8s_openapi::api::core::v1::{Namespace, Pod};

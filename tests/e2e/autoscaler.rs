@@ -42,7 +42,8 @@ async fn the_marked_machine_goes_every_time(cluster: &TestCluster) {
         let endings = members.iter().map(|machine| machine.spec.provider_id.as_ref().unwrap().rsplit('/').next());
         assert!(endings.into_iter().all_unique());
 
-        // Never the first Machine, which the delete policy would take even without the annotation.
+        // The first Machine is never the one to be marked, since the delete policy would pick it even without the
+        // annotation.
         let marked = members[1 + round % 2].name_any();
         let mut machine = cluster.machines().get(&marked).await.unwrap();
         machine.annotations_mut().insert(keys::DELETE_MACHINE[0].into(), jiff::Timestamp::now().to_string());

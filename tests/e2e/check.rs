@@ -242,7 +242,8 @@ async fn violations_are_found_with_the_emulator_stopped() {
     cluster.kubectl(&format!(
         "annotate --overwrite machine {second_claimant} metal3.io/BareMetalHost=openshift-machine-api/{host}"
     ));
-    // Our CRD has a validation rule that forbids clearing a nodeRef. Upstream's CRD has none, so the test removes it.
+    // Our CRD has a validation rule that forbids clearing a nodeRef. Upstream's CRD has no such rule, so the test
+    // removes ours in order to clear one.
     let no_rule = json!([{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/x-kubernetes-validations"}]);
     cluster.kubectl(&format!("patch crd machines.machine.openshift.io --type json -p '{no_rule}'"));
     let unlink = format!(
@@ -254,7 +255,8 @@ async fn violations_are_found_with_the_emulator_stopped() {
     })
     .await;
     let report = check(&cluster, "--settle 0");
-    // Nothing replaces the Machine that is gone, so its set never reaches its replica count.
+    // The rule `unsettled` fires because the stopped emulator does not replace the deleted Machine, so the set never
+    // reaches its replica count.
     assert_fired(
         &report,
         &["leaked-host", "leaked-node", "node-ref-lost", "orphaned-machine", "shared-host", "unsettled"],

@@ -156,7 +156,8 @@ async fn hold_back_the_watch_cache_of_sets(cluster: &TestCluster) {
     .await;
 }
 
-/// The scenario before this one has edited the CRD of MachineSets.
+/// `up` annotates a CRD with the hash of its spec only if that spec is fauxmetal's own. The scenario before this one
+/// has edited the CRD of MachineSets, so that CRD must not get the annotation back.
 async fn up_knows_its_own_crds_from_an_edited_one(cluster: &TestCluster) {
     let crds = async || {
         let all = cluster.all::<CustomResourceDefinition>().list(&ListParams::default()).await.unwrap();
@@ -265,7 +266,8 @@ fn down_removes_a_cluster_whatever_is_damaged() {
 fn up_names_a_disk_without_room() {
     let sandbox = Sandbox::new();
     fs::create_dir(sandbox.home()).unwrap();
-    // In namespaces of their own, ordinary users can mount too. All processes in there end with the command.
+    // A user and mount namespace lets an ordinary user mount the tmpfs. The PID namespace makes every process that the
+    // command starts end with it.
     let on_a_small_disk = |command: &str| -> Run {
         let script = format!("mount -t tmpfs -o size=30m small $FAUXMETAL_HOME && {command}");
         sandbox.run(&format!("unshare --map-root-user --mount --pid --kill-child sh -c '{script}'"))

@@ -84,7 +84,8 @@ async fn four_run_at_once_and_leave_it_alone(sandbox: &Sandbox) {
 #[tokio::test]
 async fn sigkill_leaves_no_process() {
     let sandbox = Sandbox::new();
-    // Processes that are hard to track: an orphan with a session of its own and no environment, and a child with an empty environment.
+    // Processes that are hard to track: an orphan with a session of its own and no environment, and a child with an
+    // empty environment.
     let script = "(env -i setsid sleep 600 &); exec env -i /bin/sh -c 'sleep 600 & echo started; wait'";
     let exec = start(&sandbox, &format!("{EMPTY} --artifacts out"), script);
     until_it_says(&exec, "started").await;

@@ -67,7 +67,7 @@ fn check_finds_nothing_afterwards(cluster: &TestCluster) {
     assert_eq!(serde_json::from_str::<Value>(&verdict).unwrap()["findings"], json!([]), "{verdict}");
 }
 
-/// Makes the check `workers`, with this merged into it.
+/// Creates the `MachineHealthCheck` `workers`, with `change` merged into it.
 async fn check_workers(cluster: &TestCluster, change: Value) {
     let mut check = json!({
         "apiVersion": "machine.openshift.io/v1beta1",

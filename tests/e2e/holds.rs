@@ -1,4 +1,5 @@
-//! A hook, budget, finalizer or fault blocks a deletion, is named as the reason, and ends when released or at the deadline.
+//! A hook, budget, finalizer or fault blocks a deletion and is named as the reason. The deletion goes on once that
+//! blocker is removed, or at the deadline.
 
 use fauxmetal::api::{HostState, Phase, keys};
 use k8s_openapi::api::{core::v1::Pod, policy::v1::PodDisruptionBudget};
@@ -138,7 +139,8 @@ async fn a_cordoned_master_holds_the_others(cluster: &TestCluster) {
     cluster.oc("adm uncordon master-0");
     cluster.until_removed("master-1", "master-1").await;
 
-    // Two blockers are overridden in turn: etcd's hook, and then the cordoned master.
+    // With a deadline of zero, the deletion overrides two blockers in turn: etcd's preDrain hook, and then the rule
+    // that a master is not drained while another one is cordoned.
     cluster.oc("adm cordon master-0");
     cluster.kubectl(&format!("annotate machine master-2 {}=0s", keys::DELETION_DEADLINE));
     cluster.kubectl("delete machine master-2 --wait=false");

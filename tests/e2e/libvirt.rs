@@ -114,7 +114,7 @@ async fn a_pod_fetches_a_page_from_the_other_vm_by_its_services_name(cluster: &T
 }
 
 async fn a_pod_reaches_the_api_server_and_the_bmcs(cluster: &TestCluster) {
-    // busybox has too little TLS, so the pod borrows the guest's openssl.
+    // busybox's TLS support is too limited, so the pod runs the VM's own openssl.
     let get = |address: &str, path: &str| {
         format!(
             "printf 'GET {path} HTTP/1.0\\r\\nAuthorization: Bearer %s\\r\\n\\r\\n' \
@@ -148,7 +148,7 @@ async fn a_scale_down_stops_a_real_container_and_removes_its_vm(cluster: &TestCl
     cluster.kubectl("delete deployment web");
 }
 
-/// The two run at the same time, since each has to wait for a boot.
+/// The reboot and the scaling are tested at the same time, since each has to wait for a VM to boot.
 async fn a_vm_reboots_by_redfish_while_a_libvirt_set_goes_from_0_to_1_to_0(cluster: &TestCluster) {
     let mut set = machine_set("virt", 0);
     set["spec"]["template"]["spec"]["providerSpec"]["value"] = json!({

@@ -226,7 +226,7 @@ fn arguments_that_do_not_work_are_taken_back(cluster: &TestCluster) {
         assert_eq!((record(), cluster.pid("emulator")), (before.clone(), emulator));
         cluster.kubectl("get machine master-0");
     }
-    // Only a working controller manager gives a namespace its account.
+    // A new namespace gets its default ServiceAccount only if the controller manager works.
     cluster.kubectl("create namespace afterwards");
     cluster.kubectl("-n afterwards wait --for create serviceaccount/default --timeout 90s");
 }
@@ -413,7 +413,8 @@ fn a_bin_dir_decides_the_version_or_is_refused() {
     sandbox.run("fauxmetal up --openshift 4.21").fails(2, "runs OpenShift 4.20. Upgrade it with `oc adm upgrade`");
 }
 
-/// On a busy machine etcd's socket exists for a moment before etcd listens. The stand-in makes that moment long.
+/// On a busy machine etcd's socket exists for a moment before etcd listens. A wrapper script around etcd makes that
+/// moment last a second.
 #[test]
 fn up_waits_for_an_etcd_whose_socket_does_not_listen_yet() {
     let sandbox = Sandbox::new();

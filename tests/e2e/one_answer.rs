@@ -127,7 +127,8 @@ async fn all_agree_on(cluster: &TestCluster, stage: &str) {
     .await;
 }
 
-/// Asks about the Machine `tight`, whose drain a budget holds, as a user who may not list pods and in a dump without any.
+/// Asks why a budget blocks the drain of the Machine `tight`, in two cases where no pod can be read: as a user who may
+/// not list pods, and from a dump that has none.
 async fn without_pods_all_say_so(cluster: &TestCluster) {
     let kinds = "machines,baremetalhosts,nodes";
     cluster.kubectl(&format!("create clusterrole reader --verb get,list --resource {kinds},crds,configmaps"));
@@ -245,8 +246,8 @@ impl Dashboard<'_> {
     }
 
     /// Finds the answer of `why` that the dashboard shows on an object's card. A page shows only a few cards, so a
-    /// narrow filter may be needed. But the dashboard pauses after each request, so pages are cached, and the filter is
-    /// narrowed only if none of them has the card.
+    /// narrow filter may be needed. Requests are slow, since the dashboard pauses after each. So this function keeps
+    /// the pages that it has fetched, and tries a narrower filter only if none of them has the card.
     async fn answer(&mut self, Case { kind, name, .. }: &Case) -> Option<Value> {
         for filter in [format!("{kind}/"), format!("{kind}/{}", &name[..1]), format!("{kind}/{name}")] {
             if !self.by_filter.contains_key(&filter) {

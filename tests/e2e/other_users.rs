@@ -338,7 +338,7 @@ async fn ipmi_refuses_every_way_around_the_password(cluster: &TestCluster) {
     }
     let address = ipmi_addresses(cluster).await.remove(0);
     let (host, port) = address.split_once(':').unwrap();
-    // A wrong password, an empty one, no user, the suite without authentication, and IPMI 1.5.
+    // The logins use a wrong password, an empty one, no user, cipher suite 0 (no authentication), and IPMI 1.5.
     let logins = [
         "lanplus -U admin -P admin",
         "lanplus -U admin -P ''",

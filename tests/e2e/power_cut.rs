@@ -119,7 +119,8 @@ async fn every_acknowledged_write_is_there_afterwards(cluster: &TestCluster, dis
     cluster.fauxmetal("check");
 }
 
-/// Zeroes the last 128 KiB of what has been written to a file. etcd pads both of its files with zeros.
+/// Zeroes the last 128 KiB of a file's data. etcd pads its write-ahead log and its database with zeros, so the data
+/// ends at the last byte that is not zero.
 fn zero_the_end_of(path: &Path) {
     let written = fs::read(path).unwrap().iter().rposition(|byte| *byte != 0).unwrap() as u64;
     let start = (written / PAGE - 31) * PAGE;

@@ -39,7 +39,8 @@ pub fn serve<F: Future>(server: impl FnOnce(TcpListener) -> F + Send + 'static) 
     port
 }
 
-/// Serves and registers a user's webhook, for updates of the namespaces that have the label `NAME=yes`. Gives its address.
+/// Serves and registers a user's webhook, for updates of the namespaces that have the label `NAME=yes`. Gives its
+/// address.
 pub async fn serve_webhook(cluster: &TestCluster, name: &str, routes: Router) -> String {
     let certificate = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let (chain, key) = (certificate.cert.pem(), certificate.signing_key.serialize_pem());

@@ -230,7 +230,7 @@ async fn a_failed_save_leaves_the_earlier_snapshot_whole(cluster: &TestCluster, 
     saved.assert_is_that_of(cluster).await;
 }
 
-/// The benchmark plays 200 of these rounds.
+/// The benchmark `restore-rounds` is a longer version of this test, with 200 rounds.
 async fn chaos_is_undone_round_after_round(cluster: &TestCluster, saved: &State) {
     for seed in 0..rounds(15) {
         cluster.fauxmetal(&format!("chaos --seed {seed} --duration 3s --settle 2m"));

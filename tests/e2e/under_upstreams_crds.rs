@@ -1,4 +1,5 @@
-//! The main paths, with upstream's CRDs in place of ours. Every write is strict, so one that their schemas would prune fails.
+//! The main scenarios, with upstream's CRDs in place of ours. The emulator writes with `fieldValidation=Strict`, so a
+//! write fails if it has a field that upstream's schema lacks.
 
 use std::{fs, path::Path};
 
@@ -36,7 +37,8 @@ fn replace_the_crds_of_pools(cluster: &TestCluster, folder: &Path) {
     for plural in ["machineconfigpools", "machineconfigs", "kubeletconfigs", "performanceprofiles", "tuneds"] {
         let mut crd: Value =
             serde_saphyr::from_str(&fs::read_to_string(folder.join(format!("{plural}.yaml"))).unwrap()).unwrap();
-        // The older versions of a profile need a conversion webhook.
+        // The older API versions of PerformanceProfile need a conversion webhook, which this cluster lacks. So only the
+        // storage version is kept.
         crd["spec"].as_object_mut().unwrap().remove("conversion");
         crd["spec"]["versions"].as_array_mut().unwrap().retain(|version| version["storage"] == true);
         fs::write(cluster.file("crd.json"), crd.to_string()).unwrap();

@@ -181,7 +181,8 @@ async fn a_custom_node_condition_outlasts_heartbeats_and_is_remediated(cluster: 
     assert!(cluster.until_running(SET, 3).await.contains(&members[2]));
 }
 
-/// As upstream, this needs a health check: a Machine by itself stays `Running` without its Node.
+/// The recovery needs a health check, as it does upstream. Without one, a Machine that has lost its Node stays
+/// `Running`.
 async fn a_set_recovers_from_a_deleted_node(cluster: &TestCluster) {
     let machine = cluster.members(SET).await.remove(0);
     cluster.kubectl(&format!("delete node {}", node_name(&machine)));

@@ -91,7 +91,8 @@ async fn the_suggested_host_is_one_that_the_machine_takes(cluster: &TestCluster)
     cluster.kubectl(&format!("wait machine {machine} --for=jsonpath={{.status.phase}}=Running --timeout=90s"));
 }
 
-/// The Machines `budget`, `hook` and `host`, which were deleted with the emulator down. Each is named after what holds it.
+/// The Machines `budget`, `hook` and `host`, which were deleted with the emulator down. Each is named after what blocks
+/// its deletion.
 struct StuckMachines {
     /// Each Machine with its host, whose name its Node has too.
     hosts: [(&'static str, String); 3],

@@ -29,8 +29,8 @@ async fn a_round_trip_is_frugal_and_an_idle_cluster_writes_only_leases() {
     // A setting that stays invalid must cause one event, and no more writes after that.
     cluster.until_event("settings", "InvalidSetting").await;
 
-    // Pool counts and the stock controllers' events come some time after the last Machine, so wait for a period without
-    // such writes.
+    // Updates of the pools' counts, and the stock controllers' events, are written some time after the last Machine is
+    // Running. So wait for a period in which only Leases are written.
     let mut last_other_write = cluster.writes();
     eventually("ten renewals of a lease pass with no other write", async || {
         let writes = cluster.writes_since(&last_other_write);

@@ -155,7 +155,8 @@ impl Visit<'_> for Source {
         self.defined.extend(kind.filter(|_| attribute.path().is_ident("kube")).map(str::to_owned));
     }
 
-    /// `digest!(Machine { .. })` and its like define the type that they begin with. Other macros hold expressions.
+    /// A macro call that is an item, such as `digest!(Machine { .. })`, is taken to define the type that its first
+    /// token names.
     fn visit_item_macro(&mut self, item: &syn::ItemMacro) {
         self.defined.extend(item.mac.tokens.clone().into_iter().next().map(|name| name.to_string()));
     }

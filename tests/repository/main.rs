@@ -41,8 +41,8 @@ fn layer_of(module: &Module) -> (usize, &'static str) {
     entry.unwrap_or_else(|| panic!("{} is in no layer of docs/development/architecture.md", module.join("::")))
 }
 
-/// Returns the folder or file that the module belongs to in the table of layers. Modules that match the same `*` under
-/// different names are different units.
+/// Returns the module's "unit": its path, cut to the length of its entry in the table of layers. So under the entry
+/// `controllers::*`, each controller is a unit of its own.
 fn unit_of(module: &Module) -> &[String] {
     &module[..layer_of(module).1.split("::").count()]
 }

@@ -37,7 +37,7 @@ scenarios! {
     what_cannot_be_bound_is_refused_with_the_cause(&cluster);
 }
 
-/// This machine's shell, with its libraries.
+/// An image that contains this computer's shell and the shell's libraries.
 struct Image {
     layer: Vec<u8>,
     config: Vec<u8>,

@@ -45,7 +45,7 @@ scenarios! {
     pythons_client_execs_and_forwards_ports(&cluster).await;
 }
 
-/// What `seq` prints, with each number as wide as given.
+/// The numbers from 1 to `last`, one on each line as `seq` prints them, and padded to `width`.
 fn numbers(last: usize, width: usize) -> String {
     (1..=last).map(|number| format!("{number:width$}\n")).collect()
 }
@@ -177,7 +177,7 @@ async fn kube_rs_attaches_to_a_terminal_and_resizes_it(cluster: &TestCluster) {
     let (mut input, mut lines) = (process.stdin().unwrap(), BufReader::new(process.stdout().unwrap()).lines());
     let mut sizes = process.terminal_size().unwrap();
     sizes.send(TerminalSize { width: 100, height: 30 }).await.unwrap();
-    // The size travels on a stream of its own, so the input may overtake it.
+    // The terminal's size is sent on a separate stream from stdin, so it may arrive after the first input.
     eventually("the terminal has the size", async || {
         input.write_all(b"size?\n").await?;
         let answer = [lines.next_line().await?, lines.next_line().await?].map(Option::unwrap_or_default);

@@ -86,7 +86,8 @@ async fn run_corpus(backend: Backend, purpose: Purpose) {
         stream::iter(runs).buffer_unordered(CASES_AT_ONCE_ON_A_NODE)
     }));
     let (slow, quick) = tokio::join!(slow, quick.collect::<Vec<_>>());
-    // A cluster that is dropped in a panic prints its log, which would bury the report.
+    // The cluster is dropped before the assertions. If it were dropped during their panic, it would print its log,
+    // which would bury the list of failures.
     drop(rig);
 
     let failures = slow.into_iter().chain(quick).flatten().sorted().collect_vec();

@@ -16,7 +16,7 @@ use super::{case::read_yaml, corpus_folder, outcome::Outcome};
 pub struct Noise {
     from_load: Vec<Regex>,
     replacements: Vec<(Regex, String)>,
-    /// Matches whatever may be one of the [`Names`].
+    /// Matches any text that may be a UID, an address or another value that [`Names`] replaces with a placeholder.
     word: Regex,
 }
 

@@ -32,7 +32,7 @@ pub struct Outcome {
 pub struct Status {
     /// The phase, reason and message.
     phase: String,
-    /// The status, reason and message of each type.
+    /// The status, reason and message of each condition, by its type.
     conditions: BTreeMap<String, String>,
     containers: BTreeMap<String, Container>,
 }

@@ -62,7 +62,8 @@ pub async fn a_filter_finds_what_belongs_to_a_node(cluster: &TestCluster, browse
 }
 
 pub async fn a_failing_attachment_is_told_by_its_claim_and_pod(cluster: &TestCluster, browser: &Browser) {
-    // A fault needs its claim to exist, so the claim is made ahead of the StatefulSet's second pod.
+    // A fault can be added only to a claim that exists. So the test creates the claim of the StatefulSet's second pod
+    // itself, before it scales up.
     cluster.apply(
         "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data-db-1},
           spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}",

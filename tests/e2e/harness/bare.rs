@@ -20,7 +20,7 @@ pub struct BareCluster {
 }
 
 impl BareCluster {
-    /// Outside the ranges that clusters and outgoing connections take ports from.
+    /// The API server's port. It is outside the ranges from which `up` and outgoing connections take their ports.
     pub const PORT: u16 = 16443;
 
     pub async fn start() -> Self {

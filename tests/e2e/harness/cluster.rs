@@ -136,7 +136,8 @@ impl TestCluster {
         consumer.and_then(|consumer| consumer.name).expect("the host is not claimed")
     }
 
-    /// Lets a deleting master go on although no successor has joined, as an impatient administrator would.
+    /// Removes etcd's preDrain hook, as an impatient administrator would, so that a master's deletion goes on although
+    /// no replacement has joined.
     pub async fn remove_etcds_hook(&self, master: &str) {
         patch(&self.machines(), master, json!({"spec": {"lifecycleHooks": {"preDrain": null}}})).await;
     }

@@ -43,7 +43,8 @@ impl<'a> Denials<'a> {
         let write = format!(
             "request.operation + '.' + request.resource.resource + '.' + {subresource} + '.' + request.name + '_'"
         );
-        // The emulator makes a certificate request under the name of the kubelet that it is for.
+        // The emulator creates each CSR as the kubelet that it is for, and not as its own user. So every write of a CSR
+        // counts as the emulator's.
         let is_emulator = "request.userInfo.username == 'system:fauxmetal' || request.resource.resource == 'certificatesigningrequests'";
         let policy = json!({
             "paramKind": {"apiVersion": "v1", "kind": "ConfigMap"},
@@ -72,7 +73,8 @@ impl<'a> Denials<'a> {
         Self { cluster, changes: AtomicUsize::new(0) }
     }
 
-    /// Denies a write to the objects with these names, and returns once that is in force. A name that ends in `-` is a prefix.
+    /// Denies a write to the objects with these names, and returns once that is in force. A name that ends in `-` is a
+    /// prefix.
     pub async fn deny(&self, (verb, resource): Write, names: &[impl AsRef<str>]) {
         let operation = if verb == "patch" { "UPDATE".to_owned() } else { verb.to_uppercase() };
         let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));

@@ -41,7 +41,8 @@ pub fn skip(what: &str, because: &str) {
     assert!(env::var("CI").as_deref() != Ok("true"), "CI may not skip {what}, but {because}");
     HAS_SKIPPED.set(true);
     let notice = format!("\nSKIPPED in {}: {what}, because {because}\n", thread::current().name().unwrap_or("a test"));
-    // A test runner throws away what a passing test prints. `tests/run` names a file instead, and prints that at its end.
+    // A test runner throws away what a passing test prints. So `tests/run` passes in a file for these notices, and
+    // prints it after the last test.
     match env::var_os(SKIPS_FILE) {
         Some(file) => File::options().append(true).open(file).unwrap().write_all(notice.as_bytes()).unwrap(),
         None => stderr().write_all(notice.as_bytes()).unwrap(),
@@ -52,7 +53,8 @@ pub fn is_soak() -> bool {
     env::var_os("FAUXMETAL_TEST_SOAK").is_some()
 }
 
-/// How often to repeat a test that looks for a rare race: `full` under `FAUXMETAL_TEST_SOAK`, and otherwise a fifth of that.
+/// How often to repeat a test that looks for a rare race: `full` under `FAUXMETAL_TEST_SOAK`, and otherwise a fifth of
+/// that.
 pub fn rounds(full: usize) -> usize {
     if is_soak() { full } else { full / 5 }
 }

@@ -117,8 +117,8 @@ async fn deny_in_turn(cluster: &TestCluster, denials: &Denials<'_>, prefix: &str
     denials.until_none_is_published().await;
     let delay = lifted.elapsed();
     assert!(delay <= HEALED_WITHIN, "it took {delay:?} until every write was made");
-    // The scheduler can try a pod again before its own cache shows the change to the pod's claim, and then leaves the pod
-    // for five minutes. A new label on a Node makes it try at once.
+    // The scheduler may retry a pod before its cache shows the change to the pod's claim. That attempt fails, and the
+    // next comes only after five minutes. A new label on a Node makes the scheduler retry at once.
     cluster.kubectl(&format!("label nodes --all healed={prefix} --overwrite"));
     for (number, row) in rows.iter().enumerate() {
         objects(number).wait(row.healed);

@@ -91,7 +91,8 @@ pub const OF_MACHINES: &[Row] = &[
     row(("delete", "metal3remediations"), "{name}", CheckedMachine, DELETE_NODE, "healthcheck/{name}", "metal3remediation/{name} --for=delete"),
 ];
 
-/// The first row needs its pool to be the only degraded one.
+/// The test cases for pools of Nodes. The first row must stay first, since it needs its pool to be the only
+/// degraded one.
 #[rustfmt::skip]
 pub const OF_POOLS: &[Row] = &[
     row(("patch", "clusteroperators/status"), "machine-config", Pool, Kubectl(r#"patch mcp {name} --type=merge -p '{"spec":{"machineConfigSelector":{"matchLabels":{"a":"b"}}}}'"#), "pool/{name}", "co/machine-config --for=condition=Upgradeable=False"),

@@ -10,7 +10,7 @@ use crate::harness::TestCluster;
 /// How curl fails when its first packet is dropped.
 const DROPPED: &str = "curl: (28)";
 
-/// Sets the policy `only-APP`, which selects the pod of that name.
+/// Applies the `NetworkPolicy` `only-APP`, which selects the pod labelled `app=APP`.
 fn isolate(cluster: &TestCluster, app: &str, mut spec: Value) {
     spec["podSelector"] = json!({"matchLabels": {"app": app}});
     let (version, metadata) = ("networking.k8s.io/v1", json!({"name": format!("only-{app}")}));
