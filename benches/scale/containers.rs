@@ -40,7 +40,8 @@ pub async fn measure(report: &mut Report) {
     cluster.fauxmetal("check");
 }
 
-/// Milliseconds from the request that creates a pod on its Node, to the time that the pod's process prints.
+/// Creates a pod directly on a Node, and returns how many milliseconds after the request the pod's process started. The
+/// process reports its start by printing the current time.
 async fn start(cluster: &TestCluster, name: &str) -> f64 {
     let container = json!({"name": "main", "image": "shell", "args": ["-c", "echo $EPOCHREALTIME; exec sleep infinity"], "resources": {"limits": {"memory": "128Mi"}}});
     let pod = json!({"metadata": {"name": name}, "spec": {"nodeName": "worker-0", "containers": [container]}});

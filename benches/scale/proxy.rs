@@ -1,8 +1,9 @@
-//! Measures the time that the API proxy adds to a bound pod's request.
+//! Measures the time that the API proxy adds to a request from a bound pod (a pod that runs a real program).
 //!
 //! The same client script runs alternately in a pod, through the proxy, and on this computer, straight to the API
-//! server. The difference includes the pod's network, whose every Service is a relay in the emulator. To leave that
-//! out, pass a build without the proxy as `--baseline`.
+//! server. The pod is slowed by its network as well as by the proxy, since the emulator relays every connection to a
+//! Service. To measure the proxy alone, pass a build without the proxy as `--baseline`. The pods of the two builds are
+//! then compared too.
 
 use std::{fs, thread, time::Duration};
 
@@ -32,8 +33,8 @@ def took(method: str, path: str) -> float:
     assert answer.status == 200, answer.status
     return (time.perf_counter() - start) * 1000
 "#;
-/// Python code to append to [`CLIENT`], which only sends reads. The emulator watches ConfigMaps, so a write would cost
-/// it time in any case.
+/// Python code to append to [`CLIENT`], to measure what requests cost the emulator. It sends only reads: the emulator
+/// watches ConfigMaps, so a write would cost it CPU time even if the write did not pass through the proxy.
 const READ: &str = "for _ in range(200): took('GET', MAP)";
 /// Python code to append to [`CLIENT`], which prints the median milliseconds of each of [`REQUESTS`].
 const TIME: &str = r#"

@@ -1,4 +1,4 @@
-//! The samples, and their table.
+//! Collects the benchmarks' measurements, and prints a table with the median, minimum and maximum of each.
 
 use std::fmt;
 

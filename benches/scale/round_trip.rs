@@ -1,4 +1,5 @@
-//! One MachineSet from nothing to N Running Machines with Ready Nodes, and back.
+//! Measures how long it takes to scale one MachineSet from zero to N `Running` Machines with `Ready` Nodes, and back to
+//! zero.
 
 use std::{collections::HashMap, pin::pin, time::Duration};
 

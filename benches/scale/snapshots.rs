@@ -84,7 +84,8 @@ async fn after_scaling_to(cluster: &TestCluster, replicas: usize) -> Times {
     Times { restore, controller_manager }
 }
 
-/// Rounds of `chaos` and a restore. Each must end in the saved state, with a clean `check`.
+/// Saves a snapshot of a cluster, and then runs `chaos` and restores that snapshot, `rounds` times. After each restore,
+/// the cluster must match the snapshot and pass `check`.
 pub async fn rounds(report: &mut Report, rounds: usize) {
     let cluster = TestCluster::up("--masters 3 --workers 3 --spare-hosts 3 --storage").await;
     cluster.apply(include_str!("../../examples/database.yaml"));

@@ -1,4 +1,4 @@
-//! What a cluster's processes use, as Linux counts it.
+//! Measures the CPU time and memory that a cluster's processes use, by reading `/proc`.
 
 use std::{fs, time::Instant};
 

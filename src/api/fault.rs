@@ -41,7 +41,7 @@ pub struct FaultSpec {
 }
 
 impl FaultSpec {
-    /// A fault with no duration.
+    /// Returns the spec of a fault that has no time limit.
     pub fn new(type_: FaultType, target: FaultTarget) -> Self {
         Self { type_, target, duration: None, persistent: false }
     }

@@ -1,4 +1,5 @@
-//! `MachineConfigPool`, of `machineconfiguration.openshift.io/v1`, and which pool a Node belongs to.
+//! Defines the kind `MachineConfigPool` of `machineconfiguration.openshift.io/v1`, and works out which pool a Node
+//! belongs to.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! `--disable`, which `run` and `up` share.
+//! Defines the flag `--disable` of `fauxmetal run` and `fauxmetal up`, which turns off emulated controllers.
 
 use clap::builder::PossibleValuesParser;
 

@@ -70,8 +70,8 @@ pub async fn run(name: ClusterName, Command::Add(args): Command) -> Result<()> {
         cluster.ensure_running(Program::Emulator)?;
         cluster.make_room_for_hosts(args.count.into()).await?;
         if backend == Backend::Libvirt {
-            // A host's VM uses memory only while it runs, so this checks for room for one VM, however many hosts are
-            // added.
+            // New hosts are powered off, and a host's VM uses memory only while it runs. So this checks that there is
+            // enough memory for one VM, however many hosts are added.
             vms::ensure_image_fits(cluster.record()?.openshift)?;
             vms::prepare(&cluster.next_vm_folder(None)?, 1, args.memory.map_or(DEFAULT_MEMORY_MIB, u64::from)).await?;
         }

@@ -1,4 +1,5 @@
-//! `fauxmetal image`: binds images to what really runs on stubs, and builds and loads images for VMs.
+//! `fauxmetal image`: binds a container image to a local program, an archive or a pulled image, so that its containers
+//! really run on stub (simulated) Nodes. It also builds the VMs' image, and loads container images into VMs.
 
 use std::{convert::Infallible, fmt, path::PathBuf};
 

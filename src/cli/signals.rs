@@ -1,4 +1,5 @@
-//! The signals that would end a command.
+//! Catches signals that end the program by default, such as SIGINT and SIGTERM, so that a command can decide how to
+//! react.
 
 use std::io::{self, IsTerminal};
 

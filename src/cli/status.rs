@@ -101,8 +101,8 @@ pub async fn run(name: ClusterName, args: Args) -> Result<()> {
         let (from, gathered_at, objects) =
             (Some(path.clone()), Some(source.now()), Some(objects(&source, None).await?));
         // A webhook cannot answer if its pods are only simulated. Finding such webhooks needs objects of several kinds,
-        // which a dump may lack. So it is done only for artifacts from `exec` whose index says that every kind was
-        // saved.
+        // which a dump may lack. So they are looked for only in a dump that `fauxmetal exec` or `fauxmetal explore` has
+        // saved, and only if that dump's index file says that it holds every kind.
         let has_all =
             source.saved_run().and_then(|run| run.index.as_ref()).is_some_and(|it| it.contents.has_every_kind);
         let warnings = if has_all { mute_webhooks(&source).await? } else { Vec::new() };

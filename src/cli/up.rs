@@ -157,7 +157,7 @@ fn parse_delay(text: &str) -> Result<(Step, Duration)> {
 pub async fn run(cluster: &Cluster, args: Args) -> Result<()> {
     cluster.up(&args.options()?, signals::interrupt()?).await?;
 
-    // Only this line is on stdout, so that `eval "$(fauxmetal up)"` works.
+    // Only the line `export KUBECONFIG=...` goes to stdout, so that `eval "$(fauxmetal up)"` works.
     let (name, dashboard) = (cluster.name(), cluster.record()?.ports.http_url());
     progress::note(&format!("Cluster {name} is up. Its dashboard is at {dashboard}/\nTo use it:\n"));
     output::line(format!("export KUBECONFIG={}", shlex::try_quote(&cluster.kubeconfig().to_string_lossy())?))?;

@@ -1,7 +1,8 @@
-//! The certificate signing requests (CSRs) of the stub Nodes that OpenShift's machine approver would not let in.
+//! Creates the certificate signing requests (CSRs) of stub Nodes' kubelets, and waits for a user to approve them.
 //!
 //! A new kubelet asks for a client certificate before it registers its Node, and for a serving certificate afterwards.
-//! A request that the approver would approve at once is never made here, so an ordinary Machine costs no write.
+//! Only the CSRs that OpenShift's machine approver would leave pending are created. The others are taken as approved,
+//! so an ordinary Machine costs no write.
 
 use std::sync::Arc;
 

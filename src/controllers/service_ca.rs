@@ -107,7 +107,8 @@ fn planners(authority: Arc<dyn Authority>) -> Vec<Planner> {
     chain(issuers, injectors).collect()
 }
 
-/// Finds an annotation under either prefix. Returns the prefix and the value.
+/// Finds the annotation `name` under the prefix `service.beta.openshift.io`, or else under
+/// `service.alpha.openshift.io`. Returns the prefix and the value.
 fn annotation<'a>(object: &'a impl Meta, name: &str) -> Option<(&'static str, &'a str)> {
     BOTH.iter().find_map(|prefix| {
         let value = object.annotation(&format!("{prefix}/{name}")).filter(|value| !value.is_empty())?;

@@ -63,7 +63,8 @@ enum Request {
     StartingPods,
 }
 
-/// A command's end of the socket.
+/// A client of the emulator's control socket. CLI commands such as `snapshot restore` use it to control a running
+/// emulator.
 pub struct Remote(Lines);
 
 impl Remote {

@@ -1,4 +1,5 @@
-//! The running emulator: the controllers on the engine, and the server beside them.
+//! Runs the emulator process: the engine, which drives the controllers, together with the journal and the server for
+//! webhooks, BMCs, metrics and the dashboard.
 
 pub mod control;
 pub mod server;

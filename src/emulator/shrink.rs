@@ -26,14 +26,16 @@ impl Activity {
         }
     }
 
-    /// Runs until it is dropped. The API server's start counts as the first burst.
+    /// Makes the API server collect its garbage whenever the cluster goes quiet after a burst of changes, and also the
+    /// first time that it is quiet after startup. This runs until the future is dropped.
     pub async fn shrink_api_server_at_rest(self, client: Client) -> Infallible {
         let mut changes = self.0.subscribe();
         loop {
             while timeout(REST, changes.changed()).await.is_ok() {}
             let collected_at = *changes.borrow();
-            // One collection is not enough. After a collection, Go keeps as much memory as was in use at the collection
-            // before, so only a later one returns the burst's memory to the system.
+            // The API server is made to collect garbage several times. After a collection, Go keeps as much memory as
+            // was in use at the collection before. So only a later collection gives the system back the memory that the
+            // last burst of work needed.
             for _ in 0..3 {
                 if let Ok(collect) = http::Request::get("/debug/pprof/heap?gc=1").body(Vec::new()) {
                     let _ = client.send(collect.map(Into::into)).await;

@@ -44,7 +44,8 @@ pub(super) struct Router {
 }
 
 impl Router {
-    /// Sends an effect once, without its events. See [`request::send`] for `replacement`.
+    /// Sends an effect's request once. The Kubernetes Events in `effect.events` are not sent here: the core emits them
+    /// after the request has succeeded. See [`request::send`] for `replacement`.
     pub async fn send(&self, effect: Effect, replacement: Option<Value>) -> Outcome {
         let Some(store) = self.stores.get(&effect.target.kind).cloned() else {
             return request::send(&self.client, &effect, replacement.as_ref()).await;

@@ -53,8 +53,8 @@ pub struct Gap {
     pub namespace: Option<String>,
 }
 
-/// The kinds and namespaces that were searched for a result although they could not be listed in full. The objects that
-/// are missing from them could have changed the result.
+/// The kinds and namespaces that a computation looked in, and for which the view may lack objects, as with an
+/// incomplete dump. With those objects, the computation might have had another result.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Unknown(BTreeSet<Gap>);
 

@@ -21,8 +21,8 @@ pub(super) struct Memory {
     pub failures: BTreeMap<RetryKey, Failure>,
     /// The hashes of the last plan's events, so that the next plan does not send the same events again.
     pub events: Vec<u64>,
-    /// The task's requests that have taken so long that the engine has stopped waiting for them. Unlike the other
-    /// entries, each stays until it is answered.
+    /// The task's requests that have taken so long that the engine has stopped waiting for them. Each stays here until
+    /// it is answered, whereas an entry in the other fields is dropped as soon as a plan no longer uses it.
     pub overdue: Overdue,
 }
 

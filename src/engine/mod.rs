@@ -1,20 +1,23 @@
 //! Runs planners against an API server. Nothing here is specific to Machines.
 //!
-//! A [`Planner`] is a pure function from a [`View`] to a [`Plan`]. The synchronous core decides when
-//! to call it and what to send; the [`Driver`] does the I/O, or a simulation does in its place.
+//! A [`Planner`] is a pure function from a [`View`] to a [`Plan`]. The synchronous core decides when to call it and
+//! what to send; the [`Driver`] does the I/O, or a simulation does in its place.
 //!
 //! # What a planner can rely on
 //!
 //! - It runs again when anything that it read changes, or a time that it asked about comes.
-//! - It sees the result of each of its requests. After an unknown outcome the object is read live first.
-//! - It does not run while one of its requests is unanswered, unless the request is overdue (slow to be answered). A
-//!   plan made meanwhile is carried out only if it still asks for each overdue write. No such write is sent twice.
+//! - It sees the result of each of its requests. If the result is unknown, as after a timeout, the engine reads the
+//!   object from the API server before the planner runs again.
+//! - It runs only once its requests have been answered or are *overdue*, which means unanswered for a second.
+//! - An overdue write may still take effect. So a plan that is made meanwhile is carried out only if it still asks for
+//!   that write, and the write is not sent a second time.
 //! - An object never goes back to an older version, and a deleted one never returns.
 //! - Its writes take effect only on the version that it saw.
-//! - It may plan any number of effects. They are sent in batches, and refused effects do not count towards a
-//!   batch's size.
-//! - A refused request is tried again with back-off, for as long as the planner asks for it. If the refusal lasts
-//!   it becomes a [`RefusedRequest`], which users see on the request's target and on the object that was planned.
+//! - It may plan any number of effects. They are sent in batches, and refused effects do not count towards a batch's
+//!   size.
+//! - A refused request is tried again with back-off, for as long as the planner asks for it. If the refusal lasts it
+//!   becomes a [`RefusedRequest`], which users see on the request's target and on the object that the planner was
+//!   working on.
 //!
 //! # What a planner cannot rely on
 //!

@@ -67,8 +67,8 @@ impl Request {
             // disruption budgets itself. Also, a Machine's deletion that has passed its deadline must go on even if an
             // eviction hangs.
             Action::Evict { .. } => true,
-            // Any planned status patch counts as the same write. Comparing the patches would not work: a status
-            // contains the time at which it was planned, so two patches are never equal.
+            // If the new plan patches this status at all, it counts as repeating the overdue patch. Comparing the two
+            // patches would not work: a status contains the time at which it was planned, so they are never equal.
             Action::Patch(Part::Status, _) => has_target_changed || planned.is_some(),
             Action::Create(_)
             | Action::CreateAs { .. }

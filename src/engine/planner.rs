@@ -13,8 +13,9 @@ use crate::{
 
 /// The delay between two plans of a debounced planner grows by this much for each object that its last plan has read.
 const PAUSE_PER_OBJECT: Duration = Duration::from_micros(20);
-/// The delay between two plans of a [counting](Planner::counting) planner grows by one `pause` for every this many
-/// objects that its last plan has read, up to [`MOST_PAUSES`] times `pause`.
+/// A [counting](Planner::counting) planner, such as the one for a MachineSet's status, waits between two plans for a
+/// multiple of its `Debounce::pause`. The multiple starts at 1 and grows by 1 for every this many objects that its last
+/// plan has read, up to [`MOST_PAUSES`].
 const OBJECTS_PER_PAUSE: u32 = 64;
 const MOST_PAUSES: u32 = 4;
 

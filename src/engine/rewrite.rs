@@ -90,7 +90,8 @@ mod tests {
         json!({"metadata": {"name": "a", "resourceVersion": version, "managedFields": managers}, "spec": {"unknown": 1}})
     }
 
-    /// Returns the whole object that is sent to cordon version 1 of the Node, or `None` if a patch is sent instead.
+    /// Makes a patch that cordons the Node at resourceVersion 1, and gives it to a `Rewriter` whose watch has reported
+    /// `watched`. Returns the whole object that is sent in place of the patch, or `None` if the patch itself is sent.
     fn cordoned(watched: &Value, managed_fields: ManagedFields) -> Option<Value> {
         let mut rewriter = Rewriter::new([Kind::of::<Node>()], managed_fields);
         rewriter.watched(&Kind::of::<Node>(), &Change::Applied(RawObject::new(watched).unwrap()));

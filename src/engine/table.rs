@@ -27,7 +27,8 @@ pub trait Row: Clone {
     fn object_mut(&mut self) -> &mut Self::Object;
 }
 
-/// What is left for a store to do about a request, once the table has checked it.
+/// The result of `Table::check`, which checks a request as an API server would but changes nothing. It tells the
+/// `ExternalStore` that owns the table which write, if any, to carry out.
 pub enum Checked<R: Row> {
     /// Nothing is left: the request was a read, or its precondition does not hold.
     Answered(Outcome),

@@ -55,8 +55,11 @@ impl Task {
         events.into_iter().filter(move |event| !sent.contains(&fingerprint(event)))
     }
 
-    /// Forgets the failures of effects that the new plan no longer has. The exception is a denied patch that the
-    /// planner has dropped in favour of another object: its failure is kept, and a dry run of it is added to `effects`.
+    /// Forgets the failures of effects that the new plan no longer has.
+    ///
+    /// The exception is a denied patch whose planner has since picked another object to patch, such as another host to
+    /// claim (see `View::denied`). That failure is kept, so that the denial stays reported. A dry run of the patch is
+    /// added to `effects`, to find out when the denial ends.
     pub fn review_failures(&mut self, effects: &mut Vec<Effect>, reads: &Reads, cache: &Cache) {
         if self.memory.failures.is_empty() {
             return;

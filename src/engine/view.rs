@@ -44,8 +44,9 @@ pub struct View<'a> {
     pub(super) memory: Option<&'a Memory>,
     now: Timestamp,
     reads: RefCell<Reads>,
-    /// The kinds and namespaces that have been searched since the innermost [`trace`](Self::trace) began, and of which
-    /// this view may lack some objects, as the view of an incomplete dump does.
+    /// Where a search may have missed objects, by kind and namespace. That happens if the view has only some of a
+    /// kind's objects, as with an incomplete dump. Each call of [`trace`](Self::trace) starts an empty record here,
+    /// returns it at the end, and puts the previous record back.
     unknown: RefCell<Unknown>,
     /// The results of [`once`](Self::once), by the fingerprint of their type and key.
     results: RefCell<HashMap<u64, Remembered>>,
@@ -115,30 +116,35 @@ impl<'a> View<'a> {
         }
     }
 
-    /// Runs `read`, and returns its result together with the kinds and namespaces that it searched and that the
-    /// snapshot has only in part. Objects missing from those could have changed the result. If calls are nested, the
-    /// outer call does not get what the inner call returns.
+    /// Runs `read`, and returns its result together with the kinds and namespaces in which it may have missed objects.
+    /// That happens if the view is incomplete, as the view of a must-gather can be. The missed objects could have
+    /// changed the result.
+    ///
+    /// If calls are nested, such a kind or namespace is reported only by the innermost call in which it was searched.
     pub fn trace<T>(&self, read: impl FnOnce() -> T) -> (T, Unknown) {
         let outer = self.unknown.take();
         let result = read();
         (result, self.unknown.replace(outer))
     }
 
-    /// Runs `read`, and returns its result if no unread object could have changed it. Otherwise the error lists the
-    /// kinds and namespaces in which such objects may be.
+    /// Runs `read`, and returns its result if the view has every object of the kinds and namespaces that `read` looked
+    /// in. Otherwise a missing object could have changed the result, so the error lists the kinds and namespaces that
+    /// may be incomplete.
     pub fn known<T>(&self, read: impl FnOnce() -> T) -> Result<T, Unknown> {
         let (result, unknown) = self.trace(read);
         if unknown.is_empty() { Ok(result) } else { Err(unknown) }
     }
 
-    /// Runs `read` without recording that it may have missed objects which the snapshot lacks. Use this only if nothing
-    /// is concluded from an object that `read` does not find.
+    /// Runs `read`, and treats its result as certain even if the view has only some of the cluster's objects, as with a
+    /// partial dump. Use this only if the caller draws conclusions solely from the objects that `read` finds, since
+    /// others may exist.
     pub fn among_known<T>(&self, read: impl FnOnce() -> T) -> T {
         self.trace(read).0
     }
 
-    /// Records that the result of the innermost [`trace`](Self::trace) also depends on the objects that the snapshot
-    /// may lack in these kinds and namespaces.
+    /// Records that the result being computed may have missed objects, because the kinds and namespaces in `unknown`
+    /// could be read only in part, as from an incomplete dump. The innermost running call of [`trace`](Self::trace)
+    /// returns them along with its result.
     pub fn rest_on(&self, unknown: impl Into<Unknown>) {
         self.unknown.borrow_mut().add(unknown);
     }
@@ -161,9 +167,11 @@ impl<'a> View<'a> {
         self.reads.borrow().objects
     }
 
-    /// Returns a [`Gap`] if a search for `K` in one namespace, or in all, could miss objects that the snapshot lacks.
-    /// It returns `None` for a kind or a namespace that the snapshot never tried to list, since even a snapshot of a
-    /// live cluster with full access would lack those objects.
+    /// Returns a [`Gap`] if a search for `K` in one namespace, or in all, could miss objects because they could not be
+    /// listed, as when a dump leaves them out or the user may not list them.
+    ///
+    /// A kind or a namespace that we never tried to list gives `None`. Its objects would be missing even with full
+    /// access to a live cluster, so neither a fuller dump nor more rights would change the result.
     fn gap<K: Object>(&self, namespace: Option<&str>) -> Option<Gap> {
         let kind = Kind::of::<K>();
         let coverage = self.cache.coverage.get(&kind)?;
@@ -184,7 +192,8 @@ impl<'a> View<'a> {
         }
     }
 
-    /// Whether every object of a kind is cached. A snapshot lacks the kinds that an
+    /// Whether this view has every object of the kind `K`. A command such as `why` builds its view from an
+    /// `engine::Snapshot`, a one-time copy of the cluster's objects. That copy lacks the kinds that an
     /// [`ExternalStore`](super::ExternalStore) holds, the kinds that a dump omits, and those that the user may not
     /// list.
     pub fn sees<K: Object>(&self) -> bool {
@@ -213,8 +222,10 @@ impl<'a> View<'a> {
         objects
     }
 
-    /// Works like [`Self::all`] for one namespace, so it does not matter whether a snapshot lacks the objects of other
-    /// namespaces.
+    /// Works like [`Self::all`], but returns only the objects in one namespace.
+    ///
+    /// A dump may hold only some namespaces. If it lacks any, `all` marks the result as uncertain for `why`. This
+    /// method does so only if the dump may lack objects of this namespace.
     pub fn all_in<K: Object>(&self, namespace: &str) -> Vec<&'a K> {
         let kind = Kind::of::<K>();
         let objects = self.cache.store(&kind).into_iter().flat_map(|store| store.in_namespace(namespace));
@@ -238,14 +249,17 @@ impl<'a> View<'a> {
         self.bucket(index, value)
     }
 
-    /// Works like [`Self::find`], for a value that only the objects of one namespace can have.
+    /// Returns the same objects as [`Self::find`], for a value that only objects in `namespace` can have. Unlike with
+    /// `find`, the result counts as certain even if the view lacks objects of other namespaces, as it may on a partial
+    /// dump.
     pub fn find_in<K: Object, V: Hash + 'static>(&self, namespace: &str, index: &Index<K, V>, value: &V) -> Vec<&'a K> {
         self.searched::<K>(Some(namespace));
         self.bucket(index, value)
     }
 
-    /// Works like [`Self::find`], for a value that only one object has. If that object is found, the result counts as
-    /// certain even in an incomplete snapshot, since unread objects cannot change it.
+    /// Works like [`Self::find`], for a value that only one object has. `find` always records that it may have missed
+    /// objects if the view is incomplete, as that of a dump can be. This records it only if nothing is found, since
+    /// there cannot be a second match.
     pub fn find_one<K: Object, V: Hash + 'static>(&self, index: &Index<K, V>, value: &V) -> Option<&'a K> {
         let found = self.bucket(index, value).first().copied();
         if found.is_none() {
@@ -318,7 +332,10 @@ impl<'a> View<'a> {
         Some(Effect::new(target, Action::Read { receipt }))
     }
 
-    /// Works like [`Self::confirm`], for all objects of a kind. The namespace must be the one that is watched.
+    /// Asks for a live list of a kind, as [`Self::confirm`] asks for a live read of one object.
+    ///
+    /// `namespace` must be the namespace in which the engine watches this kind, or empty if it watches the whole
+    /// cluster. The cache takes the list as complete, and drops the older objects that the list lacks.
     pub fn confirm_all<K: Object>(&self, namespace: &str, occasion: impl Hash) -> Option<Effect> {
         let receipt = self.lacks_receipt((Kind::of::<K>(), occasion))?;
         Some(Effect::list(Kind::of::<K>(), namespace, String::new(), receipt))
@@ -383,8 +400,8 @@ impl<'a> View<'a> {
 
     /// Returns the requests of any planner that keep being refused, and that target this object or hold it up.
     pub fn refusals(&self, object: &ObjectId) -> Vec<&'a RefusedRequest> {
-        // A snapshot gets its records of refusals from the ConfigMaps in this namespace, so unread ConfigMaps could
-        // hide a refusal.
+        // `why` learns of refused requests from the ConfigMaps in this namespace. If its copy of the cluster's objects
+        // may lack some of them, a refusal could be missed, so this call marks the result as uncertain.
         self.searched::<ConfigMap>(Some(SETTINGS_NAMESPACE));
         self.find(&refused::BY_OBJECT, object).into_iter().map(|record| &record.spec).collect()
     }

@@ -104,8 +104,8 @@ impl Watch {
         Self { namespace: Some(namespace), ..self }
     }
 
-    /// Makes a report list only the objects that the field selector `fields` picks. That applies to a live cluster: a
-    /// dump still gives all of its objects.
+    /// Sets the field selector that a command such as `why` uses when it lists this kind from a live cluster. The
+    /// selector is ignored when the command reads a dump.
     pub fn listing_only(self, fields: &'static str) -> Self {
         Self { fields: Some(fields), ..self }
     }

@@ -161,7 +161,8 @@ impl LogName {
 /// The parts of a run's artifacts other than the API objects, as read from their files.
 #[derive(Default)]
 pub struct SavedRun {
-    /// The index, or `None` for the artifacts of an early release, which have none.
+    /// The content of `artifacts.json`, which says when the artifacts were saved and which kinds they hold in full. It
+    /// is `None` if that file is missing, as it is in artifacts from early releases of fauxmetal.
     pub index: Option<Index>,
     /// The path and the content of each of the journal's files, the older first.
     pub journal: Vec<(PathBuf, Vec<u8>)>,

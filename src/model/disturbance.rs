@@ -91,8 +91,8 @@ impl Trigger {
 pub struct Trace {
     /// The requests, in the order in which they were answered, and the events of watches.
     pub requests: Vec<ApiRequest>,
-    /// Each resource that a pod has watched, with the pod's masked name (see [`Role`]). Watches that were opened before
-    /// the trace began count too.
+    /// Each resource that a pod has watched, paired with the pod's [`Role`], which is its name with `*` for each
+    /// generated part. Watches that were opened before the trace began count too.
     pub watched: BTreeSet<(Role, Resource)>,
     /// The request or watch event at which the proxy has interfered as `explore` asked, or `None` if it has not yet. If
     /// the proxy failed a write, the request's `change` is the change that the write would have made.

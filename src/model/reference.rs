@@ -1,4 +1,4 @@
-//! An object, as a user names it on the command line.
+//! Parses a command-line argument that names an object, such as `worker-0` or `machine/worker-0`.
 
 use std::str::FromStr;
 

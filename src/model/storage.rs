@@ -1,4 +1,5 @@
-//! The names of fauxmetal's CSI driver, and what is read from claims and volumes.
+//! Defines the names that fauxmetal's CSI driver uses, such as its StorageClasses and labels, and helpers that find a
+//! pod's PersistentVolumeClaims and read a PersistentVolume's fields.
 
 use k8s_openapi::{
     api::core::v1::{Node, NodeSelectorRequirement, NodeSelectorTerm, PersistentVolume, Pod},

@@ -1,4 +1,5 @@
-//! Defines what an action is. The actions themselves are in [`actions`](super::actions).
+//! Defines the trait `Action`, for one step of a simulated scenario, such as something that a user does. Its
+//! implementations are in [`actions`](super::actions).
 
 use std::{fmt, rc::Rc};
 

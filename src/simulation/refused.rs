@@ -23,7 +23,8 @@ use crate::{
 /// to the host still explains the Machine's delay.
 const AFTER_RELEASE: Duration = Duration::from_secs(5);
 
-/// Returns when the API server last refused a write without which even a forced deletion cannot finish.
+/// Returns when the API server last refused a write that the Machine's deletion needs even when it is forced. Those are
+/// the writes to the Machine, its host and its Node, and the deletions of the pods that are left once the Node is gone.
 pub fn teardown(present: &Present, machine: &Machine) -> Option<Timestamp> {
     let hosts = present.cluster.all::<BareMetalHost>().map(|host| {
         present.last_refusal(host, &[Patch, PatchStatus]).filter(|_| is_or_was_just_held(present, host, machine))

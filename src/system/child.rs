@@ -35,7 +35,8 @@ const SIGNALS: usize = 64;
 pub struct Mark(pub u64);
 
 impl Mark {
-    /// Picks a number far larger than any limit that someone would really set.
+    /// Picks a random mark. A mark is stored as a process's limit on file locks, so it is far larger than any limit
+    /// that someone would really set, and cannot be mistaken for one.
     pub fn random() -> Self {
         Self(fastrand::u64(1 << 48..1 << 62))
     }
@@ -86,9 +87,11 @@ pub fn detached(program: impl AsRef<OsStr>) -> Command {
 
 /// Makes the program that `command` starts independent of this process. The program runs in a new session, so it has no
 /// controlling terminal. It inherits no file descriptor beyond stdin, stdout and stderr. Every signal is unblocked and
-/// has its default action, the umask is set to 022, and any [`Mark`] (by which `fauxmetal exec` finds the processes to
-/// kill) is removed. The other resource limits and the priority are inherited, since a user who sets them wants them to
-/// apply to all descendants.
+/// has its default action, and the umask is set to 022.
+///
+/// The soft limit on file locks is reset, since it may hold a [`Mark`], by which `fauxmetal exec` finds the processes
+/// to kill. The other resource limits and the priority are inherited, since a user who sets them wants them to apply to
+/// all descendants.
 pub fn detach(command: &mut Command) {
     withhold_descriptors(command);
     before_exec(command, || {

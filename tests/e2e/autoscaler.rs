@@ -1,4 +1,5 @@
-//! What the cluster-autoscaler needs, and `metal3.io/autoscale-to-hosts`.
+//! Tests that the cluster provides what the cluster-autoscaler needs. Also tests the annotation
+//! `metal3.io/autoscale-to-hosts`, which scales a MachineSet to the number of matching hosts.
 
 use std::collections::BTreeSet;
 

@@ -58,7 +58,8 @@ pub fn deployment(package: &str, name: &str) -> Value {
     json!({"name": name, "spec": {"replicas": 0, "selector": {"matchLabels": {"app": name}}, "template": template}})
 }
 
-/// A copy of the example's bundle, with these replacements in its ClusterServiceVersion. Gives its quoted path.
+/// Copies the bundle of `examples/operator`, and applies these text replacements to the copy's ClusterServiceVersion.
+/// Returns the copy's path, quoted for a shell.
 pub fn edited_example(sandbox: &Sandbox, edits: &[(&str, &str)]) -> String {
     let copy = sandbox.file("edited bundle");
     let _ = fs::remove_dir_all(&copy);

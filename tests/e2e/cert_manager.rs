@@ -1,4 +1,5 @@
-//! `up --cert-manager`: issuers, Certificates and the injection of their authorities.
+//! Tests the emulated cert-manager that `fauxmetal up --cert-manager` adds: its issuers, its Certificates and its
+//! injection of CA certificates.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fauxmetal::api::NAMESPACE;

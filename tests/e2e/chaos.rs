@@ -20,7 +20,8 @@ scenarios! {
     a_scale_down_outlasts_a_crash_of_the_api_server(&cluster).await;
     a_scale_down_outlasts_a_crash_of_etcd(&cluster).await;
     {
-        // With few spare hosts, some of the actions leave a Machine without a host.
+        // Most hosts are deleted, so that the random actions of `fauxmetal chaos` in the next scenario sometimes leave
+        // a Machine without a host.
         cluster.kubectl(&format!("delete bmh {}", (8..20).map(|number| format!("worker-{number}")).join(" ")));
         cluster.scale("worker", 4).await;
         cluster.fauxmetal("up --pace fast");

@@ -1,4 +1,4 @@
-//! `check` and `timeline`.
+//! Tests the commands `fauxmetal check` and `fauxmetal timeline`.
 
 use std::fs;
 

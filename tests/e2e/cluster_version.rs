@@ -1,4 +1,4 @@
-//! The two versions of OpenShift, and the upgrade from one to the other.
+//! Tests clusters of OpenShift 4.20 and 4.21, and the upgrade from one to the other.
 //!
 //! The API server restarts during an upgrade, so any request that a test makes at that time must be retried.
 

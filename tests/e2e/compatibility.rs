@@ -1,4 +1,5 @@
-//! What `oc` and operators find: the tables of `docs/reference/compatibility.md`, the etcd guard, and `up --apply`.
+//! Tests that a cluster has the kinds and objects, and supports the `oc` commands, that the tables of
+//! `docs/reference/compatibility.md` list. Also tests the etcd guard pods and `up --apply`.
 
 use std::fs;
 

@@ -1,6 +1,8 @@
-//! Nodes that OpenShift's machine approver would not let in, and that wait for `oc adm certificate approve`.
+//! Tests Nodes whose CSRs OpenShift's machine approver would not approve, so that they wait for `oc adm certificate
+//! approve`.
 //!
-//! A Machine that is over two hours old is left to the unit tests, since the API server sets an object's age.
+//! The approver also does not approve a new Node's CSR if its Machine is over two hours old. Only the unit tests cover
+//! that case, since the API server sets `creationTimestamp`, so a test here cannot create an old Machine.
 
 use anyhow::ensure;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest as Csr;

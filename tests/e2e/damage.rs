@@ -1,4 +1,4 @@
-//! A cluster whose files, disk or basic objects have been damaged.
+//! Tests how fauxmetal copes with damage to a cluster, such as lost files, a full disk, or a deleted CRD or namespace.
 
 use std::{fs, path::PathBuf};
 

@@ -1,4 +1,5 @@
-//! Nothing waits for ever on a server that says nothing, and a request that hangs holds up no other work.
+//! Tests that commands and watches time out when a server stops answering, and that other work goes on while one
+//! request hangs.
 
 use std::{
     convert::Infallible,
@@ -188,7 +189,8 @@ async fn a_watch_that_goes_silent_is_replaced_and_a_slow_answer_is_awaited(clust
     })
     .await;
 
-    // `host add` returns once the new host is available, which shows that the emulator has replaced the silent watch.
+    // The relay above sends nothing on the emulator's first watch of hosts. `host add` returns only once the new host
+    // is available, so the emulator must have seen that host through a new watch.
     cluster.fauxmetal(&format!("host add --kubeconfig '{}'", cluster.file("kubeconfig").display()));
     let log = emulator.stderr();
     assert!(log.contains(&format!("the API server at {server} has said nothing for 9s")), "{log}");

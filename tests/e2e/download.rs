@@ -1,4 +1,5 @@
-//! Filling the cache from the official releases, as served by a mirror on loopback.
+//! Tests downloading the official releases of etcd and Kubernetes into fauxmetal's cache folder. A mock mirror on
+//! loopback serves the files.
 
 use std::collections::HashMap;
 use std::fs;

@@ -1,4 +1,4 @@
-//! Replacing masters, which are members of etcd.
+//! Tests how masters leave and join etcd when they are replaced, and what that does to etcd's quorum.
 
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::ConfigMap;

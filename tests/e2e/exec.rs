@@ -1,4 +1,4 @@
-//! `exec`: a cluster for the length of one command.
+//! Tests `fauxmetal exec`, which creates a cluster, runs one command against it, and then removes the cluster.
 
 use std::{fs, path::Path};
 

@@ -1,4 +1,5 @@
-//! `deploy/` and `run`, on a control plane that is not ours. Local processes stand in for the Deployment's pods.
+//! Tests the manifests in `deploy/` and the command `fauxmetal run` on an existing cluster, whose control plane
+//! fauxmetal did not start. Local processes stand in for the pods of the emulator's Deployment.
 
 use std::{fs, process::Command};
 
@@ -264,7 +265,8 @@ async fn a_successor_finishes_the_deletion(cluster: &TestCluster, leader: &Repli
     assert_eq!(standby.probe("readinessProbe").await, 200);
 }
 
-/// The emulator, with the arguments of the Deployment and the token of its ServiceAccount.
+/// A local emulator process that stands in for one pod of the Deployment `fauxmetal` from `deploy/`. It runs with that
+/// Deployment's arguments and with the token of its ServiceAccount.
 struct Replica {
     process: Running,
     container: Value,

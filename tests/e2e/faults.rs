@@ -1,4 +1,4 @@
-//! Faults on hosts, and the `fault` command.
+//! Tests how injected Faults affect hosts, and tests the `fauxmetal fault` command.
 
 use fauxmetal::api::{Fault, HostErrorType, HostState::*};
 use serde_json::{Value, json};

@@ -16,8 +16,8 @@ use crate::harness::{Run, gone, patch};
 #[tokio::test]
 async fn commands_read_a_tests_cluster_and_leave_its_life_to_the_test() {
     let cluster = Cluster::builder().masters(0).workers(1).spare_hosts(0).pace(Pace::Instant).start().await.unwrap();
-    // The commands run outside a `Sandbox`, since they must see the same environment as `Cluster`, which uses this
-    // process's.
+    // `Cluster` finds its folder through this process's environment, and the commands must find the same folder. So
+    // they run without the test harness's `Sandbox`, which would give them another `FAUXMETAL_HOME`.
     let run =
         |command| Run::of(Command::new(env!("CARGO_BIN_EXE_fauxmetal")).args(["--name", cluster.name(), command]));
 

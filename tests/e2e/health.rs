@@ -327,7 +327,8 @@ async fn a_paused_check_does_nothing(cluster: &TestCluster) {
 }
 
 /// Remediation must finish even if a user has already deleted the Node (OpenShift's Bugzilla 1866719). The Node's
-/// labels and annotations can be saved and restored only if it is still terminating, as in the last round.
+/// labels and annotations can be saved and restored only if the Node is still terminating. The loop's last iteration
+/// tests that case, by holding the Node with another controller's finalizer.
 pub async fn a_node_that_a_user_deleted_is_found_by_its_node_ref(cluster: &TestCluster) {
     const FOREIGN: &str = "example.com/hold";
     let (machine, name) = worker(cluster, 0).await;

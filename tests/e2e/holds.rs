@@ -114,7 +114,8 @@ async fn each_hold_is_forced_at_the_deadline(cluster: &TestCluster) {
         assert!(host.spec.consumer_ref.is_none() && !host.status.unwrap().powered_on, "{hold:?}");
     }
 
-    // A host leaves quarantine once it has been cleaned.
+    // A host that a forced deletion left uncleaned is annotated as quarantined, so that no Machine claims it. Once the
+    // faults and annotations that block its cleaning are removed, it must be cleaned and leave quarantine.
     cluster.fauxmetal("fault clear --all");
     cluster.kubectl(&format!("annotate bmh --all {}- {}-", keys::PAUSED, keys::DETACHED));
     for held in &all {

@@ -1,4 +1,4 @@
-//! BareMetalHosts that a user applies.
+//! Tests the lifecycle of BareMetalHosts that a user creates: their states, power, annotations and BMC credentials.
 
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},

@@ -1,4 +1,4 @@
-//! Hosts as installers leave them, and as a mistake in their spec leaves them.
+//! Tests hosts that are set up the way OpenShift's installers do it, and hosts with a mistake in their spec.
 
 use fauxmetal::api::{BareMetalHost, HardwareData, HostErrorType, HostState::*, Machine, NAMESPACE, Phase, keys};
 use kube::ResourceExt;

@@ -1,4 +1,5 @@
-//! The Node half of the simulated kubelet, the node monitor, and the kubelet's faults.
+//! Tests how the simulated kubelet maintains its Node, how the node monitor notices a lost Node, and what injected
+//! kubelet faults do.
 
 use anyhow::ensure;
 use fauxmetal::api::{HostState, Phase, keys};
@@ -170,7 +171,8 @@ fn inject(cluster: &TestCluster, type_: &str, kind: &str, name: &str) {
     cluster.kubectl(&format!("wait fault {type_} --for jsonpath={{.status.inForce}}=true --timeout 90s"));
 }
 
-/// Once a pod that was created later is ready, the kubelets have seen every earlier change too.
+/// Creates a pod and waits until it is ready. By then the simulated kubelets have also seen every change that was made
+/// before this call, so a test can assert that they did not act on such a change.
 async fn until_a_later_pod_runs(cluster: &TestCluster, name: &str) {
     cluster.apply(&bound_pod(name, "master-0", json!({"metadata": {"annotations": {keys::READY_AFTER: "1s"}}})));
     until(&cluster.api::<Pod>(), name, "is ready", is_ready).await;

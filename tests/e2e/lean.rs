@@ -1,4 +1,5 @@
-//! `up --lean`, the tuning of every cluster, and the cached objects that a new cluster begins with.
+//! Tests the ways in which a cluster is made cheaper to run: `up --lean`, the API server's memory limit and token file,
+//! and starting a new cluster from a cached copy of the API server's default objects, such as its ClusterRoles.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! The libvirt backend. Only the two groups of scenarios boot VMs.
+//! Tests the libvirt backend. Only the tests in the two `scenarios!` blocks boot real VMs.
 
 use std::{fs, path::Path};
 

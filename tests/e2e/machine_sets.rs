@@ -1,4 +1,5 @@
-//! Membership, status and limits of a MachineSet.
+//! Tests which Machines a MachineSet owns, what its status reports, and how a bad spec, such as too many replicas, is
+//! handled.
 
 use fauxmetal::api::{MachineSet, Phase, keys};
 use kube::{ResourceExt, api::PostParams};

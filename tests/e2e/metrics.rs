@@ -1,4 +1,4 @@
-//! `/metrics`.
+//! Tests the emulator's `/metrics` endpoint.
 
 use anyhow::ensure;
 use fauxmetal::api::{NAMESPACE, keys};

@@ -1,4 +1,5 @@
-//! The guarantees hold, or the exception is reported, whatever users do to the objects and the processes.
+//! Tests that the promises in `docs/reference/guarantees.md` hold when users put objects into odd states or suspend the
+//! cluster's processes. Where a promise cannot be kept, fauxmetal must report that.
 
 use fauxmetal::api::{HostState, Phase, keys};
 use rustix::process::{Signal, kill_process};

@@ -19,8 +19,8 @@ const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stuck");
 const STAGES: [&str; 4] = ["1-held.sh", "2-slow.sh", "3-still.sh", "4-upstream.sh"];
 /// This script has a cluster of its own, since an upgrade would disturb the other scripts.
 const LIFECYCLE: &str = "lifecycle.sh";
-/// These codes say that the pods could not be read. The emulator cannot run without reading pods, so the dashboard
-/// never shows them, and they are tested without it.
+/// These reason codes say that `why` could not read the pods. The dashboard never shows them, since the emulator, which
+/// serves it, cannot run without reading pods. So these codes are tested without the dashboard.
 const FOR_UNREAD_PODS: [&str; 2] = ["DrainUnfinished", "NotKnown"];
 
 /// An object that one of the scripts in `tests/stuck/` has left waiting.
@@ -163,8 +163,10 @@ impl Case {
         roots.iter().filter(|root| root.kind == self.kind && root.name == self.name)
     }
 
-    /// Whether `roots` has this case's root cause. The code `More` is no root cause: it only counts the waits that an
-    /// answer leaves out, and only the dashboard's card shows it. For that code, any root cause of the object will do.
+    /// Whether `roots` includes the root cause that this case expects for its object.
+    ///
+    /// If the case expects the code `More`, any root cause of the object will do. `More` only says that more objects
+    /// wait than are listed, so `roots` never has it. The test looks for it only on the dashboard.
     fn is_among(&self, roots: &BTreeSet<Root>) -> bool {
         self.own(roots).any(|root| self.codes.last().is_some_and(|code| *code == root.code || code == "More"))
     }

@@ -1,4 +1,4 @@
-//! A user's own controllers and webhooks beside the emulator's.
+//! Tests that users can run their own controllers and webhooks alongside the emulator's.
 
 use fauxmetal::api::{HostState, Phase};
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;

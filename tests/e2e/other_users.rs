@@ -165,7 +165,8 @@ fn token(cluster: &TestCluster) -> String {
     serde_json::from_slice::<Value>(&kubeconfig).unwrap()["users"][0]["user"]["token"].as_str().unwrap().to_owned()
 }
 
-/// The version of each object that some route can change.
+/// Lists the UID and resourceVersion of each object that a request to the emulator's ports could change. The test
+/// compares this list before and after it sends requests without credentials.
 fn guarded_objects(cluster: &TestCluster) -> String {
     cluster.fauxmetal("check");
     let columns = "custom-columns=:metadata.name,:metadata.uid,:metadata.resourceVersion";

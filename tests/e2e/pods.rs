@@ -1,4 +1,5 @@
-//! Pods on stubs, under the real scheduler and workload controllers.
+//! Tests pods on stub Nodes, whose kubelets are simulated. The scheduler and the workload controllers are the real
+//! ones.
 
 use anyhow::ensure;
 use fauxmetal::api::keys;

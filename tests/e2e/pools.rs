@@ -94,7 +94,8 @@ async fn until_why_says(cluster: &TestCluster, subject: &str, text: &str) -> Str
     .await
 }
 
-/// Pods labelled `app=NAME`, and a budget for them. Returns once that has counted them all.
+/// Creates a Deployment whose pods are labelled `app=NAME`, and a disruption budget for them. Returns once the budget
+/// counts all the pods as healthy.
 async fn workload(cluster: &TestCluster, name: &str, replicas: i32, required: i32) {
     cluster.oc(&format!("-n default create deployment {name} --image=none --replicas={replicas}"));
     cluster.oc(&format!("-n default create pdb {name} --selector=app={name} --min-available={required}"));

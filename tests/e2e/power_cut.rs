@@ -1,4 +1,5 @@
-//! What a cluster keeps when its machine loses power, and what `up` says of a store that is damaged all the same.
+//! Tests that a cluster keeps its data when the computer loses power, and that `up` reports the damage if etcd's files
+//! are corrupted anyway.
 
 use std::{
     fs::{self, File},

@@ -1,4 +1,4 @@
-//! PerformanceProfiles and KubeletConfigs, from the webhook to what a Node shows.
+//! Tests how PerformanceProfiles are validated on admission, and how they and KubeletConfigs take effect on Nodes.
 
 use fauxmetal::api::{KubeletConfig, MachineConfig, MachineConfigPool, keys};
 use serde_json::{Value, json};

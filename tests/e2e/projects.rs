@@ -1,4 +1,5 @@
-//! Projects, the kinds that are only stored, and the control plane's flags.
+//! Tests OpenShift's projects, that a user's CRD can replace one that fauxmetal preinstalls without a controller, and
+//! that `up` passes extra flags to the control plane.
 
 use k8s_openapi::api::core::v1::Namespace;
 use rustix::process::{Signal, kill_process};

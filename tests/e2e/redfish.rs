@@ -1,4 +1,5 @@
-//! The Redfish service, with a plain HTTP client and with the real ones.
+//! Tests the Redfish service with a plain HTTP client, and with the real Redfish clients `fence_redfish`, `redfishtool`
+//! and `sushy`.
 
 use std::fs;
 

@@ -1,4 +1,5 @@
-//! A write that is refused for good is named with the server's message, and holds up nothing else.
+//! Tests writes that the API server keeps refusing. fauxmetal must report each with the server's message, for example
+//! in `why`, and must carry on with all other work.
 
 use anyhow::ensure;
 use fauxmetal::api::{HostState, keys};

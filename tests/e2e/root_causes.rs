@@ -1,4 +1,5 @@
-//! `why` follows a wait to its root, on the cluster and in dumps of it, and its commands do just what they say.
+//! Tests that `why` finds the root cause of an object's wait, both on a live cluster and in dumps of it, and that each
+//! command that `why` suggests does exactly what it claims.
 
 use std::{fs, path::Path};
 

@@ -1,4 +1,5 @@
-//! Scale-down takes the annotated Machine, and takes it in the right order.
+//! Tests that a scale-down deletes the Machine that is annotated for deletion, and that the steps of a deletion happen
+//! in the right order.
 
 use fauxmetal::api::{HostState, Phase, keys};
 use kube::{

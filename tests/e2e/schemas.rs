@@ -1,4 +1,5 @@
-//! Our CRDs against upstream's: the same names and columns, and room for every field.
+//! Tests that our CRDs have the same names and columns as upstream's, and that an object keeps every field that
+//! upstream's schema defines.
 
 use std::{fs, path::Path};
 
@@ -8,7 +9,8 @@ use serde_json::{Value, json};
 
 use crate::harness::{TestCluster, until, upstream_crds};
 
-/// Each of our CRDs that upstream has too, with upstream's.
+/// Pairs each of our CRDs with upstream's CRD of the same name, which is read from `folder`. A CRD that upstream lacks
+/// is left out.
 pub fn pairs(folder: &Path) -> Vec<(Crd, Crd)> {
     let upstream = |ours: &Crd| fs::read_to_string(folder.join(format!("{}.yaml", ours.spec.names.plural))).ok();
     let crds = fauxmetal::api::crds().into_iter();

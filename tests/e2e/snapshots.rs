@@ -1,4 +1,5 @@
-//! `snapshot`, and `--from-snapshot`. `containers/snapshots.rs` has the pods that really run.
+//! Tests the command `snapshot` and the flag `--from-snapshot`. The tests of snapshots with pods that run real programs
+//! are in `containers/snapshots.rs`.
 
 use std::{
     fs,

@@ -1,5 +1,6 @@
-//! The schemas of the kinds that are only stored, and what service-ca writes. These are scenarios of
-//! [`openshifts_refusals`](crate::openshifts_refusals).
+//! Tests the schemas of the kinds that fauxmetal stores but no controller acts on, and the certificates and annotations
+//! that the service-ca controller writes. [`openshifts_refusals`](crate::openshifts_refusals) runs these tests on its
+//! cluster.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;

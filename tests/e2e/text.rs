@@ -53,8 +53,8 @@ pub async fn users_text_stays_text_in_every_output(cluster: &TestCluster) {
     let error = Run::of(cluster.command("fauxmetal why --from").arg(cluster.file(ODD)));
     assert_is_text(&error.fails(2, "cannot read").stderr);
 
-    // The command that `why` prints contains the hook's odd owner too. It removes the hook only if its quoting gets
-    // that text through the shell unchanged.
+    // `why` suggests a `kubectl` command that removes the Machine's preDrain hook. That command contains the hook's
+    // owner, which is the text `ODD`, so it works only if its quoting gets that text through the shell unchanged.
     let answer = cluster.fauxmetal("why odd");
     let command = answer.lines().find(|line| line.starts_with("  kubectl ")).unwrap();
     Run::of(cluster.command("sh -c").arg(command)).success();

@@ -1,6 +1,7 @@
-//! Clusters that earlier releases created and stopped while a disruption budget held a drain.
+//! Tests that this release can start and use clusters that earlier releases created.
 //!
-//! `tests/fixtures/make-stopped-cluster` made each archive with its release's binary.
+//! Each such cluster is an archive in `tests/fixtures/`. The script `make-stopped-cluster` there made it with the
+//! earlier release's binary, and stopped the cluster while a disruption budget was blocking a drain.
 
 use std::{collections::BTreeMap, fs, path::Path};
 

@@ -101,7 +101,8 @@ async fn idle_machines_can_be_updated_without_a_retry(cluster: &TestCluster) {
     }
 }
 
-/// This also shows that the set replaces the deleted Machine.
+/// Deletes a Machine, and checks that a client which polls only every 5 s still sees its Node nearly drained before the
+/// Node is gone. It also checks that the MachineSet replaces the Machine.
 async fn a_slow_poll_catches_the_drain(cluster: &TestCluster) {
     const POLL: Duration = Duration::from_secs(5);
     cluster.apply(

@@ -1,4 +1,5 @@
-//! `up --storage`, with pods that run nothing.
+//! Tests the persistent volumes that `fauxmetal up --storage` provides. The pods in these tests are simulated, and run
+//! no real program.
 
 use kube::api::DeleteParams;
 use serde_json::{Value, json};
@@ -130,7 +131,9 @@ async fn the_faults_hold_an_attachment_and_its_end(cluster: &TestCluster) {
     cluster.fauxmetal("check");
 }
 
-/// The controller manager needs half a second to notice that a volume is attached, and a stub's Node can go sooner.
+/// The controller manager needs half a second to notice that a volume is attached, and an emulated Node can be deleted
+/// sooner than that. The volume must still be detached promptly. Left to itself, the controller manager would keep it
+/// attached to the deleted Node for six minutes.
 async fn a_node_that_goes_during_an_attach_keeps_no_volume(cluster: &TestCluster) {
     let node = other_than(cluster, &node_of(cluster, "second"));
     let machine = cluster.machine_on(&node).await;

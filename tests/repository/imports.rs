@@ -1,4 +1,5 @@
-//! Which source file uses what another defines. Tests are left out, since they may run a planner among all the others.
+//! Works out which source files import from which others. Test modules are left out, since a test of one planner may
+//! import all the other controllers to run them alongside it.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -14,7 +15,8 @@ pub type Module = Vec<String>;
 
 pub struct Imports(BTreeMap<Module, BTreeSet<Module>>);
 
-/// What one file says, with paths as they are written.
+/// The names that one source file defines, and the Rust paths that it uses. The paths are kept as written, so they may
+/// be relative, as in `super::View`.
 #[derive(Default)]
 struct Source {
     defined: BTreeSet<String>,

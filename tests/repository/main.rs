@@ -34,7 +34,8 @@ fn is_within(module: &Module, path: &str) -> bool {
     path.split("::").enumerate().all(|(depth, part)| module.get(depth).is_some_and(|name| part == "*" || name == part))
 }
 
-/// The row of the table that holds this module, and the most specific entry there that does.
+/// Finds the most specific entry that covers this module in the architecture page's table of layers. Returns the index
+/// of the entry's row, and the entry.
 fn layer_of(module: &Module) -> (usize, &'static str) {
     let entries = LAYERS.iter().enumerate().flat_map(|(row, paths)| paths.iter().map(move |path| (row, *path)));
     let entry = entries.filter(|(_, path)| is_within(module, path)).max_by_key(|(_, path)| path.len());

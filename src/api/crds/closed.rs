@@ -151,7 +151,8 @@ fn tuned() -> Schema {
     ])
 }
 
-/// The additions for a ClusterVersion. Any capability name is accepted, since the names change with each release.
+/// Returns the schema of the fields in a ClusterVersion's `spec` that OpenShift has and our Rust type omits. Any
+/// capability name is accepted, since the names change with each release.
 fn cluster_version() -> Schema {
     let capabilities = texts(&["baselineCapabilitySet"]).and("additionalEnabledCapabilities", list(text()));
     let update = texts(&["image", "version"]).and("architecture", one_of(&["Multi", ""])).and("force", flag());

@@ -1,5 +1,5 @@
-//! The fields that fauxmetal reads and writes of the kinds in `operators.coreos.com`. They are the API of OLM, the
-//! Operator Lifecycle Manager, which installs and upgrades operators.
+//! Defines the kinds in `operators.coreos.com`, with only the fields that fauxmetal reads or writes. These kinds are
+//! the API of OLM, the Operator Lifecycle Manager, which installs and upgrades operators.
 
 mod csv;
 

@@ -8,8 +8,8 @@ use rustix::fs::OFlags;
 use super::{confined::open_in, ownership::User};
 use crate::api::meta::Meta;
 
-/// The user ID of a bound program that must not run as root. Such a program has no image to name its user, so it gets
-/// the ID that distroless images use.
+/// The user ID for a container that must not run as root, and that runs a local program in place of its image. There is
+/// then no image to name a user, so it gets the ID that distroless images use.
 const NON_ROOT: i64 = 65532;
 /// No more than this much of /etc/passwd or /etc/group is read.
 const MOST_FILE_BYTES: u64 = 16 << 20;
@@ -46,11 +46,11 @@ struct GroupEntry<'a> {
 }
 
 impl Account {
-    /// Works out a container's account.
+    /// Works out the user, the groups and the home folder with which a container runs.
     ///
-    /// `image_user` is the image's USER, or `None` for a bound program. `passwd` and `group` are the contents of the
-    /// container's /etc/passwd and /etc/group. `home_variable` is the HOME that the image or the container sets, and is
-    /// empty if neither does.
+    /// `image_user` is the image's USER, or `None` if a program on this machine runs in place of the image. `passwd`
+    /// and `group` are the contents of the container's /etc/passwd and /etc/group. `home_variable` is the HOME that the
+    /// image or the container sets, and is empty if neither does.
     pub fn of(
         pod: &Pod,
         container: &Container,

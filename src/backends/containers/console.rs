@@ -142,8 +142,10 @@ impl Console {
         }
     }
 
-    /// Connects a client to the container until the output ends or the client stops reading. As in CRI-O, the end of
-    /// the client's input also detaches it, if the container keeps a pipe open for further clients.
+    /// Connects a client to the container until the output ends or the client stops reading.
+    ///
+    /// If the container has `stdin` but neither `stdinOnce` nor `tty`, the client is also detached when its own input
+    /// ends, as in CRI-O. The container's stdin then stays open for later clients.
     pub async fn attach<W: AsyncWrite + Unpin>(
         &self,
         input: Option<impl AsyncRead + Unpin>,

@@ -1,4 +1,4 @@
-//! Where the runtime keeps its files, inside the cluster's folder.
+//! Defines where the container runtime keeps its files inside the cluster's folder.
 
 use std::{
     fs, io,

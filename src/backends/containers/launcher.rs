@@ -24,8 +24,8 @@ impl Launcher {
         Ok(Self(sender))
     }
 
-    /// Runs a command whose child [hands over to a sibling process](super::isolation::spawn), and returns once that
-    /// sibling runs the program.
+    /// Spawns `command`, and returns once the container's program has started. The spawned process does not run that
+    /// program itself: it [forks a second child of the emulator](super::isolation::spawn) to run it, and exits.
     pub async fn run(&self, command: Command) -> io::Result<()> {
         let (reply, started) = oneshot::channel();
         self.0.send((command, reply)).map_err(|_| io::Error::other("the launcher has ended"))?;

@@ -25,7 +25,8 @@ const LAYER_BYTES: u64 = 1 << 30;
 const FASTEST_GROWTH: u64 = 2 << 20;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-/// How often the use of the disk is measured. A real kubelet takes ten seconds or more to notice.
+/// How often a pod's disk usage is checked against its limits. A real kubelet takes ten seconds or more to notice that
+/// a pod has exceeded such a limit.
 pub const DISK_PAUSE: Duration = Duration::from_secs(1);
 pub const MEMORY: &str = "memory";
 pub const STORAGE: &str = "ephemeral-storage";

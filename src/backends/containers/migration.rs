@@ -3,8 +3,8 @@
 
 use std::{fs, io, path::Path};
 
-/// Moves the files of `old` into `volume`. A file that the volume has already is not overwritten: the pod's copy is set
-/// aside instead.
+/// Moves the files of `old`, a pod's own copy of a volume's data, into the folder `volume`. A file that `volume`
+/// already has is not overwritten. Such files stay in `old`, which is then renamed with the extension `.unmerged`.
 pub fn move_into_volume(old: &Path, volume: &Path) -> io::Result<()> {
     fs::create_dir_all(volume)?;
     if !merge(old, volume)? {

@@ -83,8 +83,10 @@ impl Entry {
         self.uid == 0 && self.writers() & !OWNER == 0 && self.readers() | OWNER == EVERYONE
     }
 
-    /// Whether the record of the image's owners and modes can leave this entry out: whoever may write it may also write
-    /// `folder`, and whoever may not read it may not enter `folder` either.
+    /// Whether this entry can be left out of `Owners`, because the entry of its parent `folder` already covers it.
+    /// Everything below a writable folder counts as writable, and everything below an unreadable folder as unreadable.
+    /// So this holds if both have the same owner and group, whoever may write this entry may also write `folder`, and
+    /// whoever may enter `folder` may also read this entry.
     fn adds_nothing_to(self, folder: Self) -> bool {
         (self.uid, self.gid) == (folder.uid, folder.gid)
             && self.writers() & !folder.writers() == 0
@@ -93,8 +95,8 @@ impl Entry {
 }
 
 impl Owners {
-    /// Makes the record of owners and modes from all files and folders of an image, by their absolute paths inside the
-    /// container.
+    /// Builds the record of an image's file owners and modes. `all` holds every file and folder of the image, keyed by
+    /// its absolute path inside the container.
     pub fn of(all: &BTreeMap<PathBuf, Entry>) -> Self {
         let matters = |(path, entry): &(&PathBuf, &Entry)| {
             let folder = path.parent().and_then(|folder| all.get(folder));

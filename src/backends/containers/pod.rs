@@ -143,8 +143,9 @@ impl RunningPod {
         self.folder.join("volumes").join(volume)
     }
 
-    /// Moves a volume's data from the pod's own folder to the volume's folder, if the data should outlast the pod and
-    /// has not been moved yet.
+    /// Moves a volume's data from the pod's own folder, where an earlier release of fauxmetal may have stored it, to
+    /// the volume's folder. Does nothing if the volume is meant to be removed with the pod, or if its data has already
+    /// been moved.
     pub(super) fn migrate_volume(&self, spec: &SandboxSpec, volume: &str) -> Result<()> {
         let old = self.own_volume_path(volume);
         if let Some(new) = self.volume_path(spec, volume).ok().filter(|new| *new != old && old.is_dir()) {

@@ -38,7 +38,8 @@ pub struct Tools {
 }
 
 impl Tools {
-    /// A fetched environment is used only once it has this file, which marks it as complete.
+    /// The name of the file that marks a package's conda environment as completely downloaded. An environment without
+    /// this file is not used.
     pub const WHOLE_MARK: &str = ".whole";
 
     pub fn prefix(&self, tool: Tool) -> PathBuf {

@@ -1,4 +1,5 @@
-//! The modes that a kubelet gives volumes, and what an ordinary user may therefore do in them.
+//! Gives volumes the file permissions that a real kubelet would, and works out what those let a container's non-root
+//! user do.
 //!
 //! On a real Node a volume belongs to root, and to the group `fsGroup` if the pod has one and the volume supports it.
 

@@ -135,7 +135,9 @@ async fn keep_volumes(context: &RuntimeContext, pod: &RunningPod) {
         let spec = spec_changes.borrow_and_update().clone();
         // A kubelet that is down or cut off refreshes nothing, and a pod that has finished needs nothing.
         let is_attended = spec.address.is_some() && spec.kubelet == KubeletState::Running;
-        // Volumes are migrated even for a finished pod, which may hold the only copy of data that the next pod reads.
+        // An earlier release of fauxmetal may have stored a volume's data in the pod's own folder, so that data is
+        // moved to the volume's folder. This is done even for a finished pod, whose folder may hold the only copy of
+        // data that the next pod needs.
         let unmigrated = first_failure(&spec, |volume| pod.migrate_volume(&spec, &volume.name));
         let mut has_failed = unmigrated.is_some();
         sources.expire(&spec.source_versions, Instant::now());
@@ -163,8 +165,9 @@ async fn keep_volumes(context: &RuntimeContext, pod: &RunningPod) {
             });
         }
         let alarm = if has_failed { Some(Instant::now() + VOLUME_RETRY) } else { sources.next_renewal() };
-        // A change of the interface also wakes this loop. A network failure clears `status.prepared`, so the list must
-        // be filled again when the network is back.
+        // The loop also wakes when the pod's network interface changes. A failure to set up the network clears
+        // `status.prepared`, the list of containers that may start, so this loop must fill that list again once the
+        // network is back.
         let change = async {
             tokio::select! {
                 change = spec_changes.changed() => change,

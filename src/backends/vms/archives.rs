@@ -38,7 +38,8 @@ impl Archive {
         Ok(Self { file, images, entry })
     }
 
-    /// Puts the archive on the shared disk, in place of an earlier archive of the same images.
+    /// Stores the archive on the disk that all VMs share, so that VMs which boot later get its images. It replaces any
+    /// earlier archive of the same images.
     pub fn keep(&mut self, folder: &VmFolder) -> Result<()> {
         ensure_disk(folder)?;
         let same_images = self.entry.split('-').next().unwrap_or_default();
@@ -63,7 +64,8 @@ impl Archive {
     }
 }
 
-/// Creates the shared disk if it is missing, since every domain has it attached even while it is empty.
+/// Creates the disk that holds the image archives for all VMs, if it is missing. Every VM has this disk attached, so
+/// the disk must exist even before an archive is loaded.
 pub(super) fn ensure_disk(folder: &VmFolder) -> Result<()> {
     if folder.archives().exists() {
         return Ok(());

@@ -1,4 +1,5 @@
-//! The folder of a cluster's VMs, and the names that follow from the cluster's ID.
+//! Manages the folder that holds the files of a cluster's VMs. Also derives the libvirt names and UUIDs of the VMs and
+//! their storage pool from the cluster's ID.
 
 use std::{
     fs,

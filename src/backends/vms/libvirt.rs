@@ -1,4 +1,5 @@
-//! The trait through which the hypervisor calls libvirt. Only its implementation needs the cargo feature `libvirt`.
+//! Defines the trait through which `Hypervisor`, which manages a cluster's VMs, calls libvirt. Only the trait's
+//! implementation needs the cargo feature `libvirt`.
 
 use std::path::PathBuf;
 

@@ -85,8 +85,9 @@ impl Bench {
         Self { folder, witness: Connect::open(Some(URI)).unwrap(), _temporary: temporary }
     }
 
-    /// Runs `work` on a newly opened `Hypervisor`, as a restarted emulator would. Returns `None` if `lives` ran out, so
-    /// that the simulated crash came before `work` finished.
+    /// Runs `work` on a newly opened `Hypervisor`, as a restarted emulator would. A crash can be simulated just before
+    /// and just after each libvirt call: the first `lives` of these points are passed safely, and the next one crashes.
+    /// Returns `None` if the crash came before `work` finished.
     fn run<T>(&self, lives: isize, work: impl FnOnce(&Hypervisor) -> T) -> Option<T> {
         let lives = Arc::new(AtomicIsize::new(lives));
         let connect =

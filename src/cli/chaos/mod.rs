@@ -75,7 +75,7 @@ pub async fn run(cluster: &Cluster, is_named: bool, args: Args) -> Result<()> {
     let settle = args.check.settle.saturating_add(Targets::read(&client).await?.time_to_finish);
     let report =
         check::judge(&TargetCluster::Ours(cluster.clone()), &check::Options { settle, ..args.check.clone() }).await?;
-    // The report goes to stderr, so that stdout stays a script.
+    // The report goes to stderr, because stdout holds a shell script that repeats this run's actions.
     progress::note(report.to_string().trim_end());
     args.check.write_junit(|| report.junit())?;
     check::verdict(&report)

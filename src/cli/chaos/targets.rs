@@ -35,7 +35,7 @@ pub struct Targets {
     /// The sets' Machines, except those that are being deleted.
     pub machines: Vec<Member>,
     pub hosts: Vec<String>,
-    /// Whether a pool would select a MachineConfig for the workers.
+    /// Whether any MachineConfigPool selects the MachineConfigs that are labelled with the role `worker`.
     pub has_worker_pool: bool,
     /// Whether the deletion deadline is so short that a fault might cause a deletion to be forced.
     pub has_short_deadline: bool,

@@ -38,8 +38,10 @@ impl Session {
     /// not begin, for example because the name is taken.
     ///
     /// The inner result tells how the set-up went. After a failed set-up, the cluster stays as far as it got, so that
-    /// its artifacts can be saved. The caller must [`end`](Self::end) the session either way. If this process is killed
-    /// first, the cleanup process saves the artifacts into `artifacts`.
+    /// its artifacts can be saved. The caller must [`end`](Self::end) the session either way.
+    ///
+    /// This also starts a separate cleanup process. If the current process is killed before it ends the session, the
+    /// cleanup process saves the artifacts into `artifacts`.
     pub async fn start(
         name: Option<ClusterName>,
         options: &UpOptions,

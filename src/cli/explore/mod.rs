@@ -49,7 +49,8 @@ fn parse_jobs(text: &str) -> Result<NonZeroUsize> {
     jobs.with_context(|| format!("give a number from 1 to {MOST_JOBS}"))
 }
 
-/// Runs `explore`. As with `exec`, the first cluster's `name` comes only from `--name`.
+/// Runs `fauxmetal explore`, which starts one cluster for each job. `name` is for the first cluster, and the others get
+/// random names. As with `exec`, `name` is set only by the flag `--name`, and not by `FAUXMETAL_NAME`.
 pub async fn run(name: Option<ClusterName>, Args { plan, jobs, keep, output, up }: Args) -> Result<()> {
     let options = up.options()?;
     let artifacts = plan.artifacts.clone().map(Artifacts::prepare).transpose().context("choose another --artifacts")?;
@@ -87,8 +88,10 @@ pub async fn run(name: Option<ClusterName>, Args { plan, jobs, keep, output, up 
     ended.and(written).and(printed)
 }
 
-/// Makes a [`Rig`], a cluster on which the test is run again and again, for each job. The first session's cluster is
-/// saved as a snapshot once its operator is ready, and the cluster of each further job starts from that snapshot.
+/// Prepares as many clusters as `--jobs` asks for. Each becomes a [`Rig`], on which the test is run again and again.
+///
+/// The first cluster is already running, in `sessions[0]`. It is saved as a snapshot once its operator is ready, and
+/// the other clusters start from that snapshot.
 async fn prepare_rigs<'a>(
     sessions: &'a mut Vec<Session>,
     plan: &'a Plan,

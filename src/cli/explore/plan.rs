@@ -1,4 +1,5 @@
-//! The flags of `explore` that every job shares.
+//! Defines the flags of `explore` that say what to run and how to judge it. They apply alike to all the clusters that
+//! `--jobs` runs in parallel.
 
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 

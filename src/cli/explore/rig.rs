@@ -1,4 +1,5 @@
-//! A *rig* is the cluster of one job, on which the test is run again and again. Each run starts from the same snapshot.
+//! Manages a *rig*, which is a cluster on which `explore` runs the user's test again and again, each time from the same
+//! snapshot. With `--jobs N`, there are N rigs that work in parallel.
 
 use std::{
     collections::BTreeSet,
@@ -37,7 +38,8 @@ pub const FIRST_QUIET: Duration = Duration::from_secs(2);
 pub type Watched = BTreeSet<(Role, Resource)>;
 
 pub struct Rig<'a> {
-    /// The index of this rig's job, counting from 0.
+    /// Which of the parallel jobs of `explore --jobs` this is, counting from 0. Each job has its own `Rig`, the cluster
+    /// on which it runs the test.
     pub place: usize,
     pub session: &'a mut Session,
     pub plan: &'a Plan,
@@ -94,7 +96,8 @@ pub async fn set_up(session: &mut Session, plan: &Plan) -> Result<Watched> {
     }
 }
 
-/// Exports the snapshot to a file in the cluster's folder, so that the file is removed with the cluster.
+/// Exports the snapshot that `set_up` has saved, so that the clusters of other jobs can start from it. The file is put
+/// in this cluster's folder, so that it is removed with the cluster.
 pub fn export(cluster: &Cluster) -> Result<PathBuf> {
     let file = cluster.folder.join("explore.snapshot");
     cluster.export_snapshot(&snapshot()?, &file)?;

@@ -34,7 +34,8 @@ use crate::{
 };
 
 impl Cluster {
-    /// Binds images. The containers that use any of these images are restarted.
+    /// Binds each image name to a program or an unpacked image, which stub Nodes then really run for containers with
+    /// that image name. Existing containers with these images are restarted.
     pub async fn bind_images(&self, requests: &[BindRequest]) -> Result<()> {
         if requests.is_empty() {
             return Ok(());

@@ -1,4 +1,4 @@
-//! What a user can choose about one install.
+//! Defines the options for installing an operator from its OLM bundle.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Waiting for a starting cluster, without waiting for ever.
+//! Waits for a starting cluster's API server and objects to become ready, and gives up if there is no progress for too
+//! long.
 
 use std::{
     collections::{BTreeMap, HashSet},

@@ -63,8 +63,9 @@ struct WebhookAdmission {
     kube_config_file: Option<PathBuf>,
 }
 
-/// Writes the configuration into the cluster's folder. Returns the argument that names it, which must come after the
-/// user's arguments to overrule them.
+/// Writes the API server's admission configuration file into the cluster's folder, and returns the
+/// `--admission-control-config-file` argument that names it. Put that argument after `users_arguments`, since they may
+/// name a file too and the API server uses the last one.
 pub fn configure(folder: &Path, ports: Ports, users_arguments: &[String]) -> Result<String> {
     let mut plugins = match named_in(users_arguments) {
         Some(file) => read_plugins(&folder.join(file)).with_context(|| format!("cannot use {FLAG}"))?,

@@ -27,7 +27,7 @@ use crate::{
 
 const FORMAT_VERSION: u32 = 1;
 
-/// The folders of etcd, under `/registry`, that are copied.
+/// The etcd key prefixes, under `/registry`, whose entries are cached on disk and copied into each new cluster's etcd.
 const FOLDERS: [&str; 7] = [
     "apiextensions.k8s.io",
     "apiregistration.k8s.io",
@@ -52,8 +52,8 @@ struct Saved {
 }
 
 impl BootstrapCache {
-    /// Returns the cache for a new cluster, or `None` if it cannot be used. It cannot be used if the user passes extra
-    /// arguments to the API server, since those may change what the server stores, or how.
+    /// Returns the on-disk cache of the etcd entries that a new cluster begins with, or `None` if it cannot be used.
+    /// Extra arguments for the API server rule the cache out, since they may change what the server stores, or how.
     pub fn of(folder: &Path, binaries: &Binaries, openshift: OpenShift, flags: &Flags) -> Option<Self> {
         flags.apiserver_args.is_empty().then_some(())?;
         let program = binaries.path(&Program::KubeApiserver.to_string()).metadata().ok()?;
@@ -66,15 +66,16 @@ impl BootstrapCache {
         })
     }
 
-    /// Fills an empty etcd, and returns whether it did. A file that is damaged or out of date is passed over.
+    /// Copies the entries from the cache file into an empty etcd, and returns whether it did. Nothing is copied if the
+    /// file is missing, damaged or out of date.
     pub async fn restore(&self) -> Result<bool> {
         let saved = fs::read(&self.file).ok().and_then(|text| serde_json::from_slice::<Saved>(&text).ok());
         let Some(saved) = saved.filter(|saved| saved.digest == self.digest) else { return Ok(false) };
         self.etcd.write_all(&saved.entries).await.map(|()| true)
     }
 
-    /// Saves the entries in the cache. Call this right after the CRDs are installed, before any other client has
-    /// written to the cluster.
+    /// Copies everything under `FOLDERS` from etcd into the cache file, from which later clusters are filled. Call this
+    /// right after the CRDs are installed, before any other client has written to the cluster.
     pub async fn save(&self) -> Result<()> {
         let mut entries = Vec::new();
         for folder in FOLDERS {

@@ -93,7 +93,7 @@ impl KeyFiles {
     }
 }
 
-/// Writes all that a new cluster needs into its folder.
+/// Writes a new cluster's certificate authority, certificates, keys and kubeconfigs into its folder.
 pub fn create(folder: &Path, name: &ClusterName, api_url: &str) -> Result<()> {
     let write = |file: &str, text: &str| durable::write(&folder.join(file), text);
     let save = |files: KeyFiles, pair: Pem| files.save(folder, &pair);

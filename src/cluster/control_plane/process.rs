@@ -127,7 +127,7 @@ impl Process {
         Ok(())
     }
 
-    /// Opens the log for appending, and the pid file emptied and locked.
+    /// Opens the log for appending. Also creates or empties the pid file, and locks it.
     fn open_files(&self) -> io::Result<(File, File)> {
         let log = File::options().create(true).append(true).open(&self.log_file)?;
         let pid_file = File::create(&self.pid_file)?;

@@ -18,7 +18,7 @@ impl Home {
         Ok(Self { clusters: paths::clusters()? })
     }
 
-    /// The home that `cluster` is in.
+    /// Returns the `Home` that holds `cluster`, which is the parent of the cluster's own folder.
     pub fn of(cluster: &Cluster) -> Self {
         Self { clusters: cluster.folder.with_file_name("") }
     }

@@ -1,6 +1,6 @@
-//! Where a cluster lives on this machine, and what it remembers there.
+//! Finds and locks a cluster's folder on this machine, and stores the cluster's settings there between commands.
 //!
-//! Everything of one cluster is in one folder that only its owner can enter.
+//! All of a cluster's files are in that one folder, which only its owner can enter.
 
 pub mod home;
 pub mod lock;

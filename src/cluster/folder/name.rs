@@ -1,4 +1,4 @@
-//! What a cluster may be called.
+//! Defines `ClusterName`, and checks that a cluster's name is valid.
 
 use std::{fmt, str::FromStr};
 

@@ -99,8 +99,8 @@ impl<'a> Launcher<'a> {
         let serving = async {
             if is_restored {
                 // Readiness is checked without the two post-start hooks that create the default RBAC roles and priority
-                // classes. Each hook would idle for a second, only to find that its objects were restored from the
-                // cache.
+                // classes. Those objects have just been copied into etcd from the `BootstrapCache`, so each hook would
+                // idle for a second only to find that they exist.
                 let hooks = "exclude=poststarthook/rbac/bootstrap-roles&exclude=poststarthook/scheduling/bootstrap-system-priority-classes";
                 return until_api_server_passes(&client, &format!("/readyz?{hooks}")).await;
             }

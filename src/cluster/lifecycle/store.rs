@@ -1,4 +1,4 @@
-//! Proving that etcd's store works, and naming the damage when it does not.
+//! Checks that etcd can store data, and describes the damage if its files are corrupt.
 //!
 //! It is not enough that etcd has started. If the end of its write-ahead log is lost, it answers every read and drops
 //! every write.

@@ -1,4 +1,5 @@
-//! One of the user's objects, and the stage in which it is applied.
+//! Defines `Manifest`, an object that was read from one of the user's files, and `Stage`, which decides the order in
+//! which such objects are applied.
 
 use std::{fmt, path::Path, sync::Arc};
 

@@ -1,8 +1,11 @@
 //! Migrates the objects of a cluster that an earlier release created. Each step can be repeated.
 //!
-//! In version 1 of the cluster's record, only a cluster with the flag `strict` refused writes and held up deletions as
-//! OpenShift does. Any other cluster had a Deployment of guard pods in place of etcd's members, and CRDs with open
-//! schemas. The schemas need no step here, since every `up` upgrades the CRDs.
+//! Every cluster now refuses writes and holds up deletions as OpenShift does. In version 1 of the cluster's record
+//! (`fauxmetal.json`), only a cluster with the flag `strict` did. The other clusters differed in two ways:
+//!
+//! - Their masters were not emulated etcd members. A Deployment ran the guard pods, whose PodDisruptionBudget protects
+//!   etcd's quorum. This module deletes that Deployment, and waits for the masters to become members.
+//! - Their CRDs had open schemas. That needs no step here, since every `up` upgrades the CRDs.
 
 use std::time::Duration;
 
@@ -34,8 +37,9 @@ use crate::{
 /// done something that keeps a master from joining.
 const JOINING_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The first half of the migration. It runs while the emulator is stopped, and before the emulated etcd operator's
-/// objects are created.
+/// Updates the objects that an earlier release of fauxmetal created. This is the first half of their migration, and
+/// `finish` is the second. It runs while the emulator is stopped, and before the emulated etcd operator's objects are
+/// created.
 pub async fn begin(client: &Client) -> Result<()> {
     if etcd::membership(client).await?.is_none() {
         delete::<Deployment>(client, ETCD_NAMESPACE, GUARD).await?;

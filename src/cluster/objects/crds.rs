@@ -50,9 +50,12 @@ async fn install_replaceable(client: &Client, crds: Vec<CustomResourceDefinition
     try_join_all(installs).await.map(drop)
 }
 
-/// Rewrites a CRD's `managedFields` so that fauxmetal no longer owns its spec, and a server-side apply of the user's
-/// own version of the CRD meets no conflict. fauxmetal keeps owning one annotation. If an object has no field manager
-/// at all, the API server assigns its fields to the manager `before-first-apply`, so the apply would conflict too.
+/// Rewrites a CRD's `managedFields` so that fauxmetal no longer owns its spec. The user can then apply their own
+/// version of the CRD server-side without a conflict.
+///
+/// fauxmetal keeps owning one annotation, so that the CRD still has a field manager. Without one, the API server would
+/// assign the CRD's fields to the manager `before-first-apply`, and the user's apply would conflict with that manager
+/// instead.
 async fn disown_spec(client: &Client, name: &str) -> Result<()> {
     let fields = json!({"f:metadata": {"f:annotations": {format!("f:{}", owner::DIGEST_ANNOTATION): {}}}});
     let manager = ManagedFieldsEntry {

@@ -1,4 +1,4 @@
-//! The one MachineHealthCheck that every cluster has.
+//! Creates `machine-api-termination-handler`, the MachineHealthCheck that every cluster has by default.
 
 use anyhow::Result;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};

@@ -1,4 +1,4 @@
-//! The CSI driver and its classes.
+//! Creates the CSIDriver object and the StorageClasses of the emulated CSI driver.
 
 use anyhow::Result;
 use k8s_openapi::api::storage::v1::{CSIDriver, CSIDriverSpec, StorageClass};

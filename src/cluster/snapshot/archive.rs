@@ -1,8 +1,8 @@
-//! A snapshot as one file, from which another cluster starts.
+//! Exports a snapshot as one file, and starts another cluster from such a file.
 //!
 //! The file is a gzipped tar archive. It has the manifest (a JSON description of the snapshot) first, and then the
-//! snapshot's contents, the images that are bound, and the cluster's keys. The new cluster takes those keys over, since
-//! tokens and certificates in its Secrets are signed with them.
+//! snapshot's contents, the bound images, and the cluster's private keys and certificates. The new cluster takes those
+//! keys over, since the tokens and certificates in its Secrets are signed with them.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -167,9 +167,11 @@ impl Cluster {
         })
     }
 
-    /// Unpacks the archive's keys, images and snapshot into a new cluster that listens on `ports`. If `rebound` has a
-    /// request for an image that the snapshot binds, the image is bound to the request's program or archive or registry
-    /// image instead.
+    /// Unpacks the archive's snapshot, container images and `pki` folder (keys and certificates) into a new cluster
+    /// that listens on `ports`.
+    ///
+    /// The snapshot binds each image name to what really runs for it: a program, an image archive or a registry's
+    /// image. A request in `rebound` for one of those names overrides the saved binding.
     pub(in crate::cluster) async fn unpack_snapshot(
         &self,
         archive: &Archive,
@@ -192,8 +194,9 @@ impl Cluster {
             let images = Folder::of_cluster(&self.folder)?.images();
             [&images, &unpacked.join(IMAGES)].into_iter().try_for_each(fs::create_dir_all)?;
             fs::rename(unpacked.join(IMAGES), &images)?;
-            // Only a binding's source is replaced, and its `bound_at` time is kept. With a new time it would count as a
-            // new binding, and the emulator restarts every container that was started under an earlier one.
+            // A binding says what really runs for a container image. Only that part, its `source`, is replaced here.
+            // Its `bound_at` time is kept, since a new time would make the emulator restart every container that uses
+            // the image.
             let mut bindings = manifest.bindings.clone();
             for binding in &mut bindings {
                 if let Some(request) = rebound.iter().rfind(|request| request.image.is_same_as(&binding.image)) {

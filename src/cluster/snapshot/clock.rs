@@ -66,8 +66,10 @@ pub fn shift_between(saved: Timestamp, now: Timestamp) -> SignedDuration {
     SignedDuration::from_secs(now.duration_since(saved).as_secs())
 }
 
-/// Moves an object's `deletionTimestamp`, and the timestamps in its status, its taints and our annotations. The
-/// `creationTimestamp` is not moved, since controllers choose among objects by their age.
+/// Moves an object's `deletionTimestamp`, and the timestamps in its status, its taints and our annotations.
+///
+/// The `creationTimestamp` stays as it is. A restore shifts only the objects that were waiting, so moving it would make
+/// them look younger than other objects, and controllers choose among objects by their age.
 pub fn shift(object: &mut Value, by: SignedDuration) {
     for path in ["/status", "/spec/taints", "/metadata/deletionTimestamp"] {
         object.pointer_mut(path).into_iter().for_each(|part| shift_all(part, by));

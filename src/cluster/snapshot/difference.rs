@@ -55,9 +55,9 @@ impl Baseline {
 /// *Derived* objects are those that the API server's own controllers create, such as a Service's IPAddress or a CRD's
 /// APIService.
 ///
-/// The API server's own controllers keep running during a restore. With the writes in this order, they never find a
-/// derived object missing that they would recreate. A custom object is written only while its CRD exists, so that
-/// watchers hear of the write.
+/// Those controllers keep running during a restore, and would recreate a derived object whose Service or CRD still
+/// exists. So derived objects are deleted last. A custom object is deleted before its CRD and put back after it,
+/// because watchers hear of a write only while the CRD exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
     DeleteObjects,

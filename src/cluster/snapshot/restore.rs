@@ -96,7 +96,8 @@ impl Cluster {
         self.adopt_programs(&mut self.record()?, &self.open_snapshot(&name)?).await.map(drop)
     }
 
-    /// Finishes a restore that was interrupted, if there is one. The caller holds the lock.
+    /// Finishes a restore that was interrupted, if there is one. The caller must hold the cluster's lock (see
+    /// `Cluster::lock`).
     pub(in crate::cluster) async fn finish_restore(&self, launcher: &Launcher<'_>) -> Result<()> {
         let Some(name) = self.unfinished_restore()? else { return Ok(()) };
         let snapshot = self.open_snapshot(&name)?;

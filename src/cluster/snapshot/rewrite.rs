@@ -105,8 +105,9 @@ impl Rewriter<'_> {
             }
         }
 
-        // A CRD that was recreated since the save is both deleted and put, and only the later of those writes is waited
-        // for.
+        // If a CRD was deleted and created again after the snapshot was saved, the restore both deletes it and writes
+        // it. The API server's discovery ends up showing only the later of those two changes, so only that one is
+        // waited for.
         let last_first = phases.iter().rev().flat_map(|(phase, entries)| entries.iter().map(move |it| (phase, it)));
         for (phase, crd) in last_first.filter(|(_, it)| it.key.starts_with(CRDS)).unique_by(|(_, it)| &it.key) {
             discovery::until_it_follows(self.client, &crd.value, !phase.is_deletion()).await?;

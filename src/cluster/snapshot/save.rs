@@ -94,8 +94,9 @@ impl Cluster {
         drop(emulator);
 
         let mut replacements = replacements(client, revision).await?;
-        // `replaced` collects the keys whose saved value differs from the value in etcd. The first restore must compare
-        // them, even if nobody has written them since.
+        // To save time, a restore skips most keys that nobody has written since the save. But the objects in
+        // `replacements` are saved with a value that differs from etcd's from the start. So `replaced` collects their
+        // keys, and the first restore compares those too.
         let (mut writer, mut replaced) = (ObjectsWriter::create(contents)?, Vec::new());
         let add = |mut entry: KeyValue| {
             if !registry::is_saved(&entry.key) {
@@ -123,10 +124,13 @@ impl Cluster {
     }
 }
 
-/// Returns, by UID, the objects of Kubernetes' own kinds that must be edited before they are restored. These are the
-/// objects whose timestamps a restore moves forward, and the Leases held by pods that really run, which are saved
-/// without a holder. They are saved as JSON, which can be edited without a schema, and which the API server reads from
-/// etcd just as it reads protobuf.
+/// Returns, by UID, the JSON that a snapshot saves in place of the protobuf of some built-in objects. These objects
+/// need editing, and JSON can be edited without a schema. The API server reads either format from etcd. The objects
+/// are:
+///
+/// - Pods, Nodes and Jobs whose timestamps a restore will move forward.
+/// - Leases held by pods that run real programs. Their holder is cleared here, so that a program that starts anew after
+///   a restore does not wait for its own old Lease to expire.
 async fn replacements(client: &Client, revision: u64) -> Result<HashMap<String, Value>> {
     let (pods, nodes, jobs, leases) = tokio::try_join!(
         list::<Pod>(client, revision),

@@ -89,7 +89,8 @@ impl Cluster {
         panic!("the planners keep writing");
     }
 
-    /// The reason of the precondition that refuses the request.
+    /// Runs the planners until they stop writing. If a failed precondition then blocks the requested upgrade, returns
+    /// that precondition's `reason`.
     fn objection(&mut self) -> Option<String> {
         let Wait::Refused(Refusal::Precondition { objection, .. }) = self.settle()? else { return None };
         Some(objection.reason)

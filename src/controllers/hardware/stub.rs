@@ -45,9 +45,9 @@ impl Hardware for Stub {
         let chassis = self.chassis(view, host);
         let takes_longer = |step| !view.has_elapsed(since, view.settings().delay(step, host.id()));
         match faults::on(view, host).into_iter().find_map(|fault| obstacle(fault, command, &chassis)) {
-            // Stalls and power failures are returned without waiting for the command's delay. The `why` command cannot
-            // know when a power change began, so to `why` the delay would never end, and the fault would never be
-            // named.
+            // Stalls and power failures are returned without waiting for the command's delay, so that `fauxmetal why`
+            // can name the fault. `why` runs this code too, but only the emulator's memory holds the time when a power
+            // change began. `why` therefore passes the present time as `since`, and would never see the delay end.
             Some(stalled @ Response::Stalled { .. }) => stalled,
             Some(failed @ Response::Failed(Failure { kind: HostErrorType::PowerManagement, .. })) => failed,
             _ if step_of(command).is_some_and(takes_longer) => Response::Pending(Vec::new()),

@@ -50,8 +50,9 @@ fn profile(host: &BareMetalHost, driver: BmcDriver) -> &str {
 
 /// Returns upstream's error message if the host's `bootMACAddress` belongs to another host.
 ///
-/// An enrolled host keeps its address. Hosts that are created together are planned before any of them shows as
-/// enrolled, so among the hosts that are about to enrol, the oldest gets the address.
+/// A host that is already enrolled (it has a `status.provisioning.id`) keeps its address. But hosts that are created
+/// together are all checked here before any of them has that ID. So among the hosts that are about to enrol, the oldest
+/// gets the address.
 fn mac_conflict(view: &View, host: &BareMetalHost) -> Option<String> {
     let mac = boot_mac(host)?;
     // `among_known` ignores that a dump may lack some hosts. That is safe here: a missing host can make `why` overlook

@@ -73,9 +73,10 @@ pub fn is_unmounting(view: &View, node: &Node, pod: &Pod) -> bool {
 
 /// Whether the controller manager may still be attaching a volume for a pod that was deleted before it started.
 ///
-/// Such a pod is kept until then, so that its Node is kept too. The controller manager takes a newly attached volume
-/// to be in use until the Node next changes. If the Node is already gone, the volume stays attached for six minutes. A
-/// real Node never goes that quickly, but a stub's can.
+/// Such a pod is kept until its volumes are attached, or for at most `LONGEST_ATTACH`. A drain waits for the pod, so
+/// this also delays the deletion of its Node. That is needed because the controller manager treats a newly attached
+/// volume as in use until the Node object next changes. If the Node is already gone, no change comes, and the volume
+/// stays attached for six minutes. A real Node is never removed that quickly, but a simulated one can be.
 pub fn may_be_attaching(view: &View, node: &Node, pod: &Pod) -> bool {
     names_of(view, pod).any(|name| !is_attached(node, &name))
         && !view.has_elapsed(view.first_seen((pod.id(), "attaching")), LONGEST_ATTACH)

@@ -198,8 +198,9 @@ fn install(installer: &Installer, csv: &Csv, group: &Group, authority: &dyn Auth
             Plan::of(enter(Installing, "InstallSucceeded", "waiting for install components to report healthy"))
         }
         (Some(InstallReady), _) => Plan::from_iter(writing.effects),
-        // The CSV becomes `InstallReady` only after API discovery has listed the ServiceAccounts. Before that,
-        // `missing_requirement` cannot tell that a ServiceAccount of the CSV is missing.
+        // The CSV becomes `InstallReady` only once the cache holds the cluster's ServiceAccounts, which `view.discover`
+        // loads on first use. Until then, `missing_requirement` cannot tell whether a ServiceAccount that the CSV needs
+        // is missing.
         (_, _) if !is_installed => match view.discover("v1", "ServiceAccount", None) {
             Discovery::Done(_) => {
                 Plan::of(enter(InstallReady, "AllRequirementsMet", "all requirements found, attempting install"))

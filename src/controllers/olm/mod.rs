@@ -1,11 +1,12 @@
-//! The visible part of OLM, the Operator Lifecycle Manager, which installs and upgrades operators.
+//! Emulates what users can observe of OLM, the Operator Lifecycle Manager, which installs and upgrades operators.
 //!
 //! A [`subscription`] chooses a bundle from the [`catalog`], and makes an [`install_plan`] for it. The plan writes the
-//! bundle's objects, among them its ClusterServiceVersion (CSV). Unless there is a reason to refuse it (see
-//! [`objections`]), the [`csv`] then gets its [`components`], such as Deployments. [`ownership`] marks each object, and
-//! removes it with its last owner.
+//! bundle's objects, among them its ClusterServiceVersion (CSV). The [`csv`] then gets its [`components`], such as
+//! Deployments, unless there is a reason to refuse the CSV (see [`objections`]). [`ownership`] marks each object with
+//! the packages that contain it, and removes the object when the last of them is uninstalled.
 //!
-//! There is no resolver: a missing dependency is named, and not installed. A CSV is not copied into other namespaces.
+//! There is no dependency resolver: a missing dependency is reported, and not installed. A CSV is not copied into other
+//! namespaces.
 
 mod catalog;
 pub mod components;

@@ -104,7 +104,9 @@ fn the_folder_of_a_pod_or_a_disk_goes_once_it_has_neither_an_owner_nor_a_user() 
     }
 }
 
-/// Runs `remove_data_of_volumes` in the engine's real `Core`, because a `Snapshot` never asks for live reads.
+/// Runs the planner `remove_data_of_volumes` in the engine's real `Core`, so that a test can see and answer its live
+/// reads from the API server. The other tests here run planners on a `Snapshot`, a fixed set of objects, on which a
+/// planner never asks for a live read.
 struct Bench {
     core: Core,
     now: Timestamp,

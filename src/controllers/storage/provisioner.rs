@@ -1,4 +1,5 @@
-//! Provisions a volume for each of the driver's claims, expands the volume on request, and deletes it once released.
+//! Provisions a volume for each PersistentVolumeClaim that uses the emulated CSI driver, expands the volume on request,
+//! and deletes it once it is released.
 
 use std::convert::Infallible;
 

@@ -22,9 +22,11 @@ use crate::{
     model::{node::LEASE_NAMESPACE, settings::SETTINGS_NAMESPACE},
 };
 
-/// The namespaces that exist when the manifest is applied, and so can hold a Role. Rights in any other namespace go in
-/// the ClusterRole. A Role in such a namespace would also be deleted with the namespace, and the emulator would then
-/// lack the rights to finish deleting the Machines in it.
+/// The namespaces that already exist when `deploy/rbac.yaml` is applied, and so can hold a Role.
+///
+/// Rights in any other namespace go in the ClusterRole. This also keeps those rights while that namespace is being
+/// deleted. A Role would be deleted with the namespace, and the emulator could then not finish deleting the Machines in
+/// it.
 const ROLE_NAMESPACES: [&str; 2] = [SETTINGS_NAMESPACE, LEASE_NAMESPACE];
 
 const HEADER: &str = "\
@@ -89,10 +91,11 @@ fn of_the_process() -> Vec<Grant> {
     }
     let real_machine_api = vec!["machine-api-controllers", "machine-api-operator"];
     chain!(
-        // `run` inspects the cluster before it serves it.
+        // Before `fauxmetal run` starts the emulator, it checks that the cluster has our CRDs and does not have the
+        // real Machine API.
         on::<CustomResourceDefinition>(&["list"]),
         on::<Deployment>(&["get"]).into_iter().map(|grant| Grant { names: real_machine_api.clone(), ..grant }),
-        // `run` creates the objects that make the cluster look like OpenShift.
+        // The command `fauxmetal run` creates the objects that make the cluster look like OpenShift.
         on::<Namespace>(&["create"]),
         created_with_status::<ClusterVersion>(),
         created_with_status::<ClusterOperator>(),
@@ -100,7 +103,7 @@ fn of_the_process() -> Vec<Grant> {
         created_with_status::<FeatureGate>(),
         on::<MachineConfig>(&["get", "create"]),
         on::<MachineConfigPool>(&["get", "create"]),
-        // `run` takes part in the leader election, and sends the events of all controllers.
+        // `fauxmetal run` takes part in the leader election, and sends the events of all controllers.
         on::<Lease>(&["get", "create", "patch"])
             .into_iter()
             .map(|grant| Grant { namespace: Some(SETTINGS_NAMESPACE), ..grant }),

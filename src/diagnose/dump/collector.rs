@@ -226,9 +226,10 @@ impl Gathered {
             Some(_) => Coverage::NotGathered,
             // Inspecting a namespace gathers that one Namespace object, which says nothing about the other namespaces.
             None if kind.is::<Namespace>() && self.listed.is_empty() => Coverage::NotGathered,
-            // For a namespaced kind, only the listed namespaces count as known, since the dump does not say which other
-            // namespaces existed. BareMetalHosts are the exception: the Machine API uses hosts from only one namespace,
-            // so that namespace's list is taken to hold all of them.
+            // A namespaced kind counts as complete only in the namespaces for which the dump has a full list
+            // (`self.listed`), since the dump does not say which other namespaces existed. BareMetalHosts are the
+            // exception: the Machine API uses hosts from only one namespace, so that namespace's list is taken to hold
+            // all of them.
             None if !kind.is::<BareMetalHost>() && namespaces.any(|it| !it.is_empty()) => {
                 Coverage::Namespaces(self.listed.clone())
             }

@@ -1,4 +1,4 @@
-//! Parses the objects and the times in one file of a dump.
+//! Parses the objects in one file of a dump. It also reads the timestamps that show when the dump was made.
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
@@ -55,8 +55,9 @@ impl Document {
         }
     }
 
-    /// Adds the objects that one command, such as `oc get`, has printed. If `is_whole` is false, the last object may
-    /// lack fields, so it is dropped unless `is_whole_machine` accepts it.
+    /// Adds the objects that one command, such as `oc get`, has printed. If the output was cut off (`is_whole` is
+    /// false), its last object may lack fields, and is dropped. The exception is a Machine with a valid phase, since oc
+    /// prints the phase after all the other fields that we read.
     fn add(&mut self, mut output: Value, is_whole: bool) {
         let mut objects = match output.get_mut("items").map(Value::take) {
             Some(Value::Array(mut items)) => {

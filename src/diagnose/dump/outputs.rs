@@ -16,8 +16,8 @@ pub fn yaml_length(text: &str) -> usize {
     })
 }
 
-/// The length in bytes of the first command's output in `text`, if that output is JSON. This is meant for JSON that
-/// does not parse.
+/// Returns the length in bytes of the JSON at the start of `text`, which may be followed by the output of other
+/// commands. It looks only at how lines begin, so it can be used for broken JSON, whose end a parser cannot find.
 pub fn json_length(text: &str) -> usize {
     length_until(text, |line| top_key(line) == Some("apiVersion") || begins_document(line))
 }

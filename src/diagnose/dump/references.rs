@@ -18,8 +18,9 @@ use crate::{
     model::node_config::NodeConfig,
 };
 
-/// Lists each kind of which the dump lacks an object that another object refers to, or has fewer objects than another
-/// object says there are.
+/// Lists the kinds whose objects may not all be in the dump. A kind is listed if something in the dump refers to an
+/// object of that kind that is missing, or if the statuses of the MachineSets or pools count more objects of that kind
+/// than the dump has.
 pub fn kinds_with_missing_objects(kinds: &BTreeMap<Kind, Listing>) -> Vec<Kind> {
     let (machines, sets, hosts) = (all::<Machine>(kinds), all::<MachineSet>(kinds), all::<BareMetalHost>(kinds));
     let (nodes, pools, claims) =

@@ -1,4 +1,5 @@
-//! Tests the ways in which people save what `oc get` prints, and the forms in which a run's artifacts may arrive.
+//! Tests that a dump can be read in the various forms in which it may arrive: as the output of `oc get`, however people
+//! have saved it, or as the artifacts that fauxmetal saves from a test run.
 
 use std::{fs, io::Write};
 

@@ -28,7 +28,7 @@ pub enum Effect {
     Creation,
 }
 
-/// One effect, with the kind and the key of its object.
+/// One thing that happened to an object during a run of the test, such as a power-off, with that object's kind and key.
 type Occurrence<'a> = (&'a str, ObjectKey, Effect);
 
 pub fn in_history(history: &History, since: Timestamp) -> Vec<Occurrence<'static>> {
@@ -86,7 +86,7 @@ mod tests {
         let states = [
             (Provisioned, Some("a")),
             (Provisioned, None),
-            // The run begins here.
+            // Counting starts with the next state (`at(3)` below), so the power-off above is left out.
             (Provisioned, Some("b")),
             (Provisioned, Some("c")),
             (Deprovisioning, Some("c")),

@@ -77,7 +77,7 @@ pub struct Finding {
     request: ApiRequest,
     #[serde(serialize_with = "sentences")]
     wrong: Vec<Symptom>,
-    /// The end of the command's output, if the command failed.
+    /// The last lines that the user's test command printed, if that command failed. Otherwise this is empty.
     pub output: Vec<String>,
     /// The answer of `why` at the end of the run.
     pub why: String,

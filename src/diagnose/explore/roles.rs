@@ -29,9 +29,12 @@ impl Roles {
         Self { fixed, known }
     }
 
-    /// Returns the role of a name, which is the name with `*` for its random words. If the result is not in `known`,
-    /// the object is one that did not exist in all of the runs given to `learn`. Then only the parts that
-    /// `mask_generated` recognizes are replaced, so that a report can show the rest of the name.
+    /// Returns the role of a name, which is the name with `*` for its random words.
+    ///
+    /// A word counts as random unless it occurred in every test run that `learn` compared. That would also hide
+    /// meaningful words in the name of an object that some of those runs lacked. So if the resulting pattern did not
+    /// occur in every run, only UIDs and generated suffixes are replaced (see `mask_generated`), and a report can show
+    /// the rest of the name.
     pub fn of(&self, name: &str) -> String {
         let name = mask_generated(name);
         Some(pattern(&name, &self.fixed)).filter(|role| self.known.contains(role)).unwrap_or(name)

@@ -25,9 +25,10 @@ const MOST_REPEATS: usize = 4;
 /// If a pod makes a write within this time after one of its own requests or watch events, the write is assumed to be
 /// the pod's reaction to that request or event.
 const SOON: Duration = Duration::from_secs(2);
-/// The shortest and the longest time for which an injected failure holds back a watch's events. Within these bounds,
-/// the delay is as long as the operator took, in a run without a failure, from the same request to its last write. The
-/// lower bound lets an operator that requeues after one second reconcile again while its cache is stale.
+/// The shortest and the longest time for which an injected failure holds back a watch's events, starting at a chosen
+/// request. Within these bounds, the delay is the time from that request to the operator's last write, as measured in a
+/// run without a failure. The lower bound lets an operator that requeues after one second reconcile again while its
+/// cache is stale.
 const HOLDS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(5));
 /// A request's description names no more fields than this.
 const MOST_FIELDS: usize = 6;

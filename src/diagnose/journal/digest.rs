@@ -132,7 +132,8 @@ digest!(Pod {
     claims: Vec<String>,
     /// The containers that may run a real process. Containers that are known to be only simulated are left out.
     containers: Vec<Container>,
-    /// The images of the containers that CRI-O has started. On a stub Node, these containers are only simulated.
+    /// The images of the containers whose ID begins with `cri-o://`. On a stub Node, such an ID marks a container that
+    /// is only simulated, so its image ran no code.
     cri_o_images: Vec<String>,
 });
 

@@ -76,8 +76,8 @@ pub struct Stop {
 #[serde(rename_all = "lowercase")]
 pub enum StopKind {
     Stopped,
-    /// The emulator ended without writing a `Stopped` line, for example because it was killed. The period begins at the
-    /// last line that it wrote, though it may have run on for a while.
+    /// The emulator ended without writing a `Stopped` line, for example because it was killed. Its downtime is counted
+    /// from the last line that it wrote to the journal, though it may have run on for a while.
     Unrecorded,
 }
 

@@ -36,7 +36,8 @@ pub struct Journal {
     limit: u64,
     /// The length of the file at which it is next rotated.
     rotate_at: u64,
-    /// The objects that exist now, by kind and UID. They are kept up to date while the journal is interrupted.
+    /// The objects that exist now, by kind and UID. They are kept up to date even while the file cannot be written, so
+    /// that their current state can be recorded once writing works again.
     objects: BTreeMap<&'static str, HashMap<String, JsonRecord>>,
     /// Whether this emulator's start has been recorded in the file.
     has_started: bool,

@@ -37,7 +37,8 @@ pub struct Step {
 pub struct Cause {
     pub note: String,
     pub length: Length,
-    /// Whether the deletion's deadline overrode this cause. The page then names the cause, however short it was.
+    /// Whether the deletion's deadline overrode this cause. The timeline's HTML page normally names only the cause that
+    /// lasted longest, but it always names one that was overridden.
     pub is_forced: bool,
 }
 

@@ -42,8 +42,9 @@ use crate::{
 /// Explains what holds up a Machine's deletion. Steps that the emulator has simply not taken yet are skipped, so the
 /// answer is the same while the emulator is stopped.
 pub fn explain(view: &View, machine: &Machine) -> Explanation {
-    // Some objects may not have been read, as with a partial dump, but that need not be tracked here. `explain_stages`
-    // tracks it for each stage's reasons, and the rest of its answer never depends on an object being absent.
+    // `among_known` discards the view's record of which reads may have missed objects, as reads of a partial dump can.
+    // That is safe here: `explain_stages` itself marks a stage's reasons as uncertain after such a read, and the rest
+    // of its answer relies only on objects that were found.
     view.among_known(|| explain_stages(view, machine))
 }
 
@@ -71,8 +72,9 @@ fn explain_stages(view: &View, machine: &Machine) -> Explanation {
         let holds = stages.holds(stage, &plan, &unknown, is_reached && !is_halted);
         let holds = holds.into_iter().filter_map(|hold| unknown::stated(view, hold, &unknown)).collect_vec();
         if is_reached && !holds.is_empty() {
-            // If a Machine, host or Node was not read, an earlier stage may only have seemed to be done, so this
-            // stage's reasons are marked as uncertain.
+            // `why` may have been unable to read some Machines, hosts or Nodes, for example because a dump omits them.
+            // Such an object looks deleted, so an earlier stage may wrongly seem to be done. In that case, this stage's
+            // reasons are marked as uncertain.
             let doubts = if unknown::lacks_links(&unknown_at_all) { &unknown_at_all } else { &Unknown::default() };
             let in_doubt = |hold: Reason| match hold.root_cause().code {
                 Code::NotKnown => hold,

@@ -26,7 +26,8 @@ pub struct Explanation {
     /// When that state began.
     pub since: Option<Timestamp>,
     pub forced_at: Option<Timestamp>,
-    /// The reason in a deleting Machine's condition `DeletionBlocked`, or in a profile's condition `Degraded`.
+    /// The `reason` field of a deleting Machine's condition `DeletionBlocked`, or of a PerformanceProfile's condition
+    /// `Degraded`.
     pub condition_reason: Option<&'static str>,
     pub entries: Vec<Entry>,
     /// The blockers that can already be seen, and will hold up the object once the present wait is over.

@@ -28,8 +28,8 @@ pub fn pre_terminate_hooks(machine: &Machine) -> Vec<Reason> {
     )
 }
 
-/// A reason for each hook, the last hook first. Each command removes its hook by index, and a removal shifts the later
-/// hooks, so the commands work only in this order.
+/// Returns a reason for each hook, the last hook first. Each reason suggests a command that removes its hook by index.
+/// A removal shifts the later hooks, so the commands work only in this order.
 fn hooks(machine: &Machine, code: Code, (list, hooks): (&str, &[LifecycleHook]), held: &str) -> Vec<Reason> {
     let reason = |(place, hook @ LifecycleHook { name, owner }): (usize, &LifecycleHook)| {
         let placed = placed_by(

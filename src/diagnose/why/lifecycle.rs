@@ -1,5 +1,7 @@
-//! Why an upgrade, an operator's install or a certificate is not done. Each of these waits for other objects in turn:
-//! the ClusterVersion for its operators and pools, and a Subscription for its plan, its CSV and then its Deployments.
+//! Explains why a cluster upgrade, the installation of an operator or the issuing of a certificate has not finished.
+//!
+//! The explanation follows the objects that each one waits for. The ClusterVersion waits for its ClusterOperators and
+//! MachineConfigPools. A Subscription waits for its InstallPlan, its ClusterServiceVersion and then its Deployments.
 
 use k8s_openapi::api::apps::v1::Deployment;
 

@@ -118,7 +118,8 @@ pub async fn complete(snapshot: &mut Snapshot, source: &Source) -> kube::Result<
 /// explaining this cluster's waits needs it.
 fn further_watches(view: &View) -> Vec<Watch> {
     let events = (!upstream::is_emulated(view) || !view.sees::<Pod>()).then(machine_events);
-    // Only an event tells why a Machine's own VM does not start.
+    // If a Machine runs directly on a VM, without a BareMetalHost, only a `FailedCreate` event tells why that VM does
+    // not start.
     let may_await_vm = |it: &Machine| it.phase() == Some(Phase::Provisioning) && provider::has_own_vm(view, it);
     let failures = view.all().into_iter().any(may_await_vm).then(|| workloads::failed_creations().within(NAMESPACE));
     let admission = workloads::any_lacks_pods(view).then(workloads::admission_watches);

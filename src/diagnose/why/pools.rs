@@ -1,4 +1,5 @@
-//! Why a pool is not Updated, or a profile not Available. A profile waits for its pool, and a pool for its Nodes.
+//! Explains why a MachineConfigPool is not `Updated`, or why a PerformanceProfile is not `Available`. A profile waits
+//! for its pool, and a pool waits for its Nodes.
 
 use itertools::Itertools;
 use kube::ResourceExt;

@@ -54,7 +54,8 @@ pub fn exhaustive(view: &View, object: &ObjectId) -> Vec<Reason> {
     waits
 }
 
-/// Works like [`of`], and also returns which objects were not read, and might have given more reasons.
+/// Works like [`of`], and also returns the kinds and namespaces in which the view may lack objects, as it does with an
+/// incomplete dump. The missing objects might have given more reasons.
 pub fn traced(view: &View, object: &ObjectId) -> (Vec<Reason>, Unknown) {
     let (waits, unknown) = without_refusals(view, object);
     let awaited = waits.iter().flat_map(Reason::chain).flat_map(|reason| &reason.objects);
@@ -96,8 +97,8 @@ pub fn of_host(view: &View, host: &BareMetalHost) -> Vec<Reason> {
     let unnamed =
         view.among_known(|| faults::on(view, host)).into_iter().filter(|fault| !is_named(fault)).map(|fault| {
             let message = format!("Fault {} ({}) is in force", fault.short_name(), fault.spec.type_);
-            // The reason also says which objects were not read, since with those objects a planner might have said what
-            // the Fault holds up.
+            // If the view lacks some objects, as with an incomplete dump, the reason says which. With those objects, a
+            // planner might have said what the Fault holds up.
             let reason = unknown::qualified(view, Reason::new(Code::FaultInForce, message), &doubts);
             reason.since(fault.since()).blaming_fault(fault.short_name())
         });

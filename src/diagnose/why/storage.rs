@@ -63,8 +63,10 @@ pub fn attachment(view: &View, attachment: &VolumeAttachment) -> Explanation {
     explanation
 }
 
-/// Lists the reasons why a pending pod's volumes are not ready. The view records any objects that were needed and not
-/// read, since they could hide further reasons.
+/// Lists the reasons why a pending pod's volumes are not ready.
+///
+/// The view may lack objects that this needs, for example because a dump omits them. Those objects could hold further
+/// reasons, so the gaps are recorded in the view, where the caller's `View::trace` finds them.
 pub fn of_pod(view: &View, pod: &Pod) -> Vec<Reason> {
     let of_claim = |key: &ObjectKey| {
         let id = ObjectId::keyed::<PersistentVolumeClaim>(key);

@@ -1,4 +1,5 @@
-//! Everything that waits, grouped by root cause.
+//! Builds the answer of `why` when no object is named: all objects in the cluster that wait for something, grouped by
+//! root cause.
 
 use std::{cmp::Reverse, fmt};
 

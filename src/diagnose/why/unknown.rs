@@ -25,14 +25,15 @@ use crate::{
 /// the sets.
 const MOST_NAMED: usize = 3;
 
-/// What makes a reason true.
+/// How far a reason can be trusted when `why` could not read some objects, for example because a dump omits them.
 #[derive(PartialEq)]
 enum Basis {
     /// Objects that were read prove the reason, and no unread object could change it.
     Conclusive,
     /// Objects that were read prove the reason, but unread objects may hold a cause that would be named instead.
     Provisional,
-    /// The reason may follow from an object's absence, and so may be false if that object was only not read.
+    /// The reason may rely on an object being absent. It could then be false, since the object may exist among those
+    /// that were not read.
     Absence,
 }
 
@@ -78,15 +79,15 @@ pub fn stated(view: &View, reason: Reason, unknown: &Unknown) -> Option<Reason> 
     }
 }
 
-/// Whether the only unread objects are Faults. That makes no reason false: a Fault can add a cause, but no reason
-/// follows from the absence of Faults.
+/// Whether Faults are the only objects that `why` may be missing. If so, the reasons that it has found are still true,
+/// since a Fault can only add another cause.
 fn lacks_only_faults(unknown: &Unknown) -> bool {
     unknown.gaps().all(|gap| gap.kind.is::<Fault>())
 }
 
-/// Whether any Machines, hosts or Nodes were not read. Planners assume that such an object has been deleted, and then
-/// plan different work from what the cluster's controllers are doing. So even a planner's true reasons may be
-/// irrelevant.
+/// Whether any Machines, hosts or Nodes are among the objects that `why` could not read, for example because a dump
+/// lacks them. A planner takes such an object for deleted, and so plans different work from what the cluster's
+/// controllers are doing. Its reason to wait may then be a true statement, and yet not be what holds the cluster up.
 pub fn lacks_links(unknown: &Unknown) -> bool {
     unknown.gaps().any(|Gap { kind, .. }| kind.is::<Machine>() || kind.is::<BareMetalHost>() || kind.is::<Node>())
 }
@@ -116,9 +117,11 @@ pub fn with_doubtful_state(view: &View, mut explanation: Explanation, unknown: &
     explanation
 }
 
-/// Removes every part of an explanation that may be false because the objects in `unknown` were not read. If a part was
-/// built inside its own `View::trace`, the objects that it lacked are not in `unknown`: the code that built that part
-/// has already allowed for them.
+/// Removes every part of an explanation that may be false because the objects in `unknown` were not read.
+///
+/// The caller gets `unknown` by building the explanation inside `View::trace`, which reports where searches may have
+/// missed objects. It does not report the searches inside a nested `View::trace`, so the code that makes such a nested
+/// call must allow for those itself.
 pub fn vetted(view: &View, mut explanation: Explanation, unknown: &Unknown) -> Explanation {
     let is_true = |reason: &Reason| lacks_only_faults(unknown) || Basis::of(reason) != Basis::Absence;
     explanation.entries.retain(|entry| !matches!(entry, Entry::Waiting(reason) if !is_true(reason)));

@@ -16,8 +16,9 @@ use crate::{
     model::reason::{Code, Reason},
 };
 
-/// A Machine outside the Machine API's namespace. The kind `UnservedMachine` exists only in snapshots, and no API
-/// server serves it.
+/// A Machine outside the Machine API's namespace. `why` wraps it in the kind `UnservedMachine`, so that the planners do
+/// not count it among the cluster's Machines. That kind exists only in `why`'s in-memory copy of the cluster's objects,
+/// and no API server serves it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[kube(group = "fauxmetal.test", version = "v1alpha1", kind = "UnservedMachine", schema = "disabled")]
 #[kube(namespaced, derive = "PartialEq")]

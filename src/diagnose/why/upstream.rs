@@ -78,8 +78,9 @@ pub fn reasons(view: &View, ObjectId { kind, key }: &ObjectId) -> Vec<Reason> {
         _ if kind.is::<ClusterAutoscaler>() => Some(Vec::from_iter(cluster_autoscaler(view, view.get(key)?))),
         _ => None,
     };
-    // Some objects may not have been read, as with a partial dump, but that need not be tracked here. Each function
-    // above checks it before it concludes anything from an object's absence.
+    // The view may lack objects, as on a partial dump. `among_known` keeps that from marking these reasons as
+    // uncertain. This is safe, since each function above checks for itself whether an object may just be unread before
+    // it concludes anything from the object's absence.
     view.among_known(found).unwrap_or_default()
 }
 

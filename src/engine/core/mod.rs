@@ -92,8 +92,9 @@ pub struct Core {
     /// The objects that have an unanswered write, each with the tasks that wait to write it next. Only one write to an
     /// object is sent at a time, so that two of our own planners do not cause a conflict.
     writing: BTreeMap<ObjectId, Vec<TaskId>>,
-    /// The requests for which the engine failed to read the target afterwards (see `is_reading_back`). Each comes with
-    /// the time of the next attempt, and the earliest is first.
+    /// When a request ends without showing its target's present state, as after a timeout, the engine reads the target
+    /// from the API server (see `is_reading_back`). This queue holds the requests for which that read has failed. Each
+    /// comes with the time at which to read again, and the earliest is first.
     retries: VecDeque<(Timestamp, PendingRequest)>,
     serial: u64,
     outputs: Vec<Output>,
@@ -296,8 +297,9 @@ impl Core {
         let Some(sent) = self.pending.get_mut(&number) else { return };
         sent.overdue_as = Some(number);
         if let Some(next_in_turn) = self.writing.get(&sent.effect.target).filter(|_| sent.effect.is_write()) {
-            // Other tasks' writes to this target cannot be sent, but may fill those tasks' batches. `View::batch` does
-            // not count writes to a target in `overdue_writes`, so the tasks are woken to plan other effects.
+            // Other tasks' writes to this object must wait for the overdue answer. A plan holds only a limited batch of
+            // effects, so those writes could crowd out effects that can be sent. `View::batch` leaves writes to an
+            // object in `overdue_writes` out of its count, so the waiting tasks are woken to plan again.
             self.cache.overdue_writes.insert(sent.effect.target.clone());
             next_in_turn.iter().for_each(|task| self.queue.wake(*task, now));
         }

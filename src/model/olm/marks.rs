@@ -139,7 +139,8 @@ pub struct Origin {
     /// The number of the install, which is its InstallPlan's `spec.generation`. Each install of a package has a higher
     /// number than the last, even if it installs the same version again or an older one.
     pub edition: u64,
-    /// Whether the InstallPlan has written all of the bundle's other objects.
+    /// Whether the InstallPlan has written all of the bundle's objects. It creates the CSV with `false`, writes the
+    /// rest of the bundle, and then sets this to `true`.
     pub is_complete: bool,
 }
 
@@ -152,7 +153,8 @@ impl Origin {
         serde_json::from_str(csv.annotation(ORIGIN)?).ok().filter(|origin: &Self| origin.version == FORMAT_VERSION)
     }
 
-    /// Returns the number of the install that created a CSV. That is 0 for a CSV that a user has applied by hand.
+    /// Returns the `spec.generation` of the InstallPlan that created a CSV, which is higher for a later install.
+    /// Returns 0 for a CSV that a user has applied by hand.
     pub fn edition_of(csv: &Csv) -> u64 {
         Self::of(csv).map_or(0, |origin| origin.edition)
     }

@@ -169,7 +169,8 @@ impl Reason {
         Self { since: self.since.or(cause.since), cause: Some(Box::new(cause)), tells_cause: true, ..self }
     }
 
-    /// Adds a cause at the end of the chain. No message states it yet, so it is printed on a line of its own.
+    /// Adds a root cause at the end of this reason's chain of causes. Unlike a cause from `caused_by`, it is not
+    /// already stated in the message of the reason above it, so it is printed on a line of its own.
     #[must_use]
     pub fn rooted_in(mut self, root: impl Into<Option<Self>>) -> Self {
         self.cause = match self.cause {

@@ -1,5 +1,5 @@
-//! Machines get their hosts more than two hours after their creation. The machine approver then ignores their kubelets'
-//! certificate requests, and an administrator has to approve those.
+//! These actions simulate a Machine that gets its host more than two hours after the Machine was created. The machine
+//! approver then ignores its kubelet's certificate requests, and an administrator has to approve them.
 
 use std::{rc::Rc, time::Duration};
 

@@ -20,8 +20,8 @@ pub const GROUP: ActionGroup =
 #[derive(Debug)]
 enum ForeignClaim {
     Claim(Nth),
-    /// A MachineSet is scaled up by two, and the other controller claims an available host at about the same time as
-    /// the new Machines claim theirs.
+    /// A MachineSet is scaled up by two. At about the same time as the new Machines claim their hosts, a controller
+    /// outside the emulator claims an available host too.
     Race {
         set: Nth,
         after_ms: u64,

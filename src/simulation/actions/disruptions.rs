@@ -1,4 +1,5 @@
-//! The emulator crashes, its network misbehaves, and its watches have to list again.
+//! Defines the simulation's actions that disrupt the emulator: crashing it, delaying or failing its network traffic,
+//! and making its watches relist.
 
 use std::{rc::Rc, time::Duration};
 

@@ -1,4 +1,4 @@
-//! Users add, delete, reboot, pause and detach hosts, and lose their Secrets.
+//! Simulates what users do to hosts: they add, delete, reboot, pause and detach them, and delete their BMC Secrets.
 
 use std::rc::Rc;
 

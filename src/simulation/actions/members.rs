@@ -1,4 +1,5 @@
-//! Users replace masters that are members of etcd.
+//! Simulates what happens to the masters that are members of etcd: a master is added, is deleted or loses power, or its
+//! etcd guard pod is deleted.
 
 use std::rc::Rc;
 

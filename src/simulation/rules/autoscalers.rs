@@ -34,9 +34,11 @@ fn the_autoscaler_is_deployed_as_asked(present: &Present) -> Option<String> {
         .then(|| format!("the autoscaler's arguments lack {flag}: {arguments:?}"))
 }
 
-/// Whether a write to any MachineSet or MachineAutoscaler is being refused. A MachineAutoscaler whose target has
-/// changed may still own its old MachineSet while it waits for the new one, so one refusal can hold up every
-/// MachineAutoscaler.
+/// Whether a write to any MachineSet or MachineAutoscaler is being refused.
+///
+/// All of them are checked, because one refusal can hold up other objects. A MachineAutoscaler whose target has changed
+/// must release its old MachineSet before it takes the new one. While that write is refused, the new set gets no
+/// limits, and any other MachineAutoscaler that targets the old set has to wait too.
 fn is_refused(present: &Present) -> bool {
     present.cluster.all::<MachineSet>().any(|set| present.is_refused(set, &[Patch]))
         || present.cluster.all::<MachineAutoscaler>().any(|it| present.is_refused(it, &[Patch, PatchStatus]))

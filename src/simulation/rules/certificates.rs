@@ -1,4 +1,5 @@
-//! Checks that the Node of a Machine that is too old for the machine approver waits for an administrator.
+//! Checks that a Node which joins long after its Machine was created does so only once an administrator has approved a
+//! CSR. The machine approver approves a kubelet's CSRs automatically only for two hours after the Machine's creation.
 
 use std::time::Duration;
 

@@ -104,8 +104,9 @@ fn the_drain_comes_before_the_instance(write: &EmulatorWrite) -> Option<String> 
     if is_forced(machine) || machine.annotation(keys::EXCLUDE_NODE_DRAINING).is_some() {
         return None;
     }
-    // A Node that has only just registered is exempt if the emulator has not seen it. Unseen pods on a known Node are
-    // not exempt, since a drain ends by listing the pods from the API server.
+    // The rule skips a Node that registered so recently that the emulator has not seen it, since the emulator could not
+    // have drained it. On any other Node, even pods that the emulator has not seen count: a drain ends by listing the
+    // pods from the API server, so it should have found them.
     let node = node_of(write.cluster, machine).filter(|node| same_object(write.seen, *node).is_some())?;
     // A drain does not wait for terminating pods on an unreachable Node, since no kubelet will stop them. So find out
     // whether the emulator saw the Node as unreachable when the drain ended.
@@ -169,8 +170,10 @@ fn pods_run_and_none_is_stranded(present: &Present) -> Option<String> {
     let is_right = |pod: &Pod| match cluster.named::<Node>(node_name(pod)) {
         Some(node) if node.is_ready() => is_pod_ready(pod) && is_alive(pod),
         Some(_) => !is_pod_ready(pod),
-        // The pod's Node is gone. If the host is gone too or still has a Machine, then a user deleted the host or the
-        // Node. The pod may then remain, since removing it is the job of Kubernetes' pod garbage collector.
+        // The pod's Node is gone. The emulator removes such a pod when it has deleted the Node itself, or when the host
+        // has been released. So the pod may remain only if the host is gone too or still has a Machine, which means
+        // that a user deleted the host or the Node. Removing the pod is then the job of Kubernetes' pod garbage
+        // collector.
         None => cluster.local::<BareMetalHost>(node_name(pod)).is_none_or(|host| host.consuming_machine().is_some()),
     };
     // A pod is also exempt from this check if writes to its Node's status are refused, since that status may then be

@@ -68,8 +68,9 @@ fn an_update_lifts_only_its_own_cordon(write: &EmulatorWrite) -> Option<String> 
         |write: &&Write| write.update::<Node>().is_some_and(|(old, new)| !old.is_cordoned() && new.is_cordoned());
     let problem = match write.cluster.writes_to(node).rfind(cordons) {
         Some(cordon) if cordon.is_by_user() => "a user had cordoned it",
-        // The emulator reads the Machine live from the API server before it uncordons the Node. So a lagging watch is
-        // no excuse here: the reply to that read counts as seen in `is_true_and_seen`.
+        // `is_true_and_seen` blames the emulator only if it had learned of the Machine's deletion, from a watch or from
+        // a reply. The emulator reads the Machine from the API server before it uncordons the Node, so this rule
+        // applies even when the watch lags.
         _ if write.is_true_and_seen(|cluster| machine_of(cluster, node).is_some_and(Meta::is_deleting)) => {
             "its Machine is being deleted"
         }

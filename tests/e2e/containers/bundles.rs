@@ -1,4 +1,4 @@
-//! `install` and `uninstall`, with the example operator's bundle.
+//! Tests `fauxmetal install` and `fauxmetal uninstall` with the OLM bundle of the operator in `examples/operator`.
 
 use super::{can_run_containers, source_file, until_it_prints};
 use crate::{

@@ -1,4 +1,5 @@
-//! Fencing with something to protect: volumes with data, and the real IPMI clients.
+//! Tests fencing against pods that keep real data on volumes, and tests the BMCs with the real IPMI clients `ipmitool`
+//! and `fence_ipmilan`.
 
 use serde_json::json;
 

@@ -1,4 +1,5 @@
-//! Images from archives and from a registry, and what cannot be bound.
+//! Tests that pods run images from archives and from a registry, and that `image bind` says why when it refuses a
+//! request.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -1,4 +1,5 @@
-//! What a container is given, and what its kubelet does for it.
+//! Tests the environment, volumes and isolation that a real container gets, and what the emulated kubelet does for it,
+//! such as probes, restarts, hooks and `exec`.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! Pods on stubs that really run.
+//! Tests pods that run real programs on stub hosts (hosts that are simulated, and are not VMs).
 
 mod bundles;
 mod confinement;

@@ -1,4 +1,4 @@
-//! The example operator, deployed as it is shipped.
+//! Tests the operator in `examples/operator`, deployed as it is shipped.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! Where the data of each kind of volume is kept, and when it goes.
+//! Tests where the data of each kind of volume is stored, and when it is deleted.
 
 use std::{fs, path::PathBuf};
 

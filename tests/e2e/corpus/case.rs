@@ -8,7 +8,8 @@ use serde_json::{Map, Value, json};
 
 use super::{corpus_folder, image};
 
-/// The name of the pod whose outcome is compared. Its namespace has the name of the case.
+/// The name of each case's pod, whose outcome on a stub Node is compared with its outcome under a real kubelet. The
+/// pod's namespace is named after the case.
 pub const POD: &str = "demo";
 pub const MAIN_CONTAINER: &str = "main";
 
@@ -83,11 +84,12 @@ pub enum Step {
         input: String,
     },
     Create(Value),
-    /// Applies a strategic merge patch to the object whose kind and name it has.
+    /// Applies a strategic merge patch. The patch's own `kind` and `metadata.name` say which object to patch.
     Patch(Value),
     /// Adds an ephemeral container.
     Debug(Value),
-    /// Deletes the pod with this grace period, and waits for its logs to end. Each container must have printed a line.
+    /// Deletes the pod with this grace period, and follows its logs to their end. Before it deletes the pod, this step
+    /// waits for the first line of each container's log, so each container must print a line.
     Delete(u32),
 }
 

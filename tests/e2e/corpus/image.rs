@@ -1,4 +1,5 @@
-//! The images that both kinds of Node run: one layer with a static busybox, under several configurations.
+//! Builds the images that the test pods run, both on stubs and on VMs. All images have the same single layer, with a
+//! static busybox, and differ only in their configuration.
 
 use std::{fs, process::Command};
 

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use super::{case::read_yaml, corpus_folder, outcome::Outcome};
 
-/// The rules of `tests/corpus/support/noise.yaml`, which gives the reason for each.
+/// Holds the rules that remove run-to-run differences, such as UIDs and times, from a test pod's status, logs and
+/// events. They are read from `tests/corpus/support/noise.yaml`, which gives the reason for each.
 pub struct Noise {
     from_load: Vec<Regex>,
     replacements: Vec<(Regex, String)>,

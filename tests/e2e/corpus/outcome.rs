@@ -1,4 +1,5 @@
-//! What is compared of a pod, and how two outcomes differ.
+//! Defines a test case's `Outcome`, which holds the results that must be the same on a stub and on a VM, such as the
+//! pod's status, logs and events. It also reports the differences between two outcomes.
 
 use std::collections::BTreeMap;
 

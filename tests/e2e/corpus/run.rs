@@ -147,7 +147,8 @@ impl CaseRun<'_> {
         for name in container_statuses(&pod).filter(|it| has_log(it)).map(|it| &it.name) {
             let follow = LogParams { container: Some(name.clone()), follow: true, ..LogParams::default() };
             let mut follower = Box::pin(pods.log_stream(POD, &follow).await?);
-            // The first line shows that the kubelet has the file open.
+            // The kubelet removes a deleted pod's log files. So the deletion waits for the first line, which shows that
+            // the kubelet has opened this container's log file and can stream it to its end.
             follower.read_line(logs.entry(name.clone()).or_default()).await?;
             followers.push((name, follower));
         }

@@ -1,4 +1,4 @@
-//! The cards and the tables say what `why` says.
+//! Tests that the dashboard's tables, and the card that it shows for each waiting object, agree with `fauxmetal why`.
 
 use anyhow::ensure;
 use fauxmetal::api::keys;

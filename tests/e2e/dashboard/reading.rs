@@ -78,8 +78,10 @@ pub async fn the_last_page_keeps_the_focus_on_its_button(browser: &Browser) {
     browser.click("#turn-Newer").await;
 }
 
-/// The four Machines that are down are older than the 55 of the set `crowd`. Their rows in the timeline must still be
-/// on the first page.
+/// Takes four Machines down with two kinds of fault, and checks that the dashboard shows each cause separately.
+///
+/// The test then scales the MachineSet `crowd` to 55 Machines, so that the timeline has several pages. Newer rows
+/// usually come first, but the Machines that are down need attention most, so they must stay on the first page.
 pub async fn machines_that_are_down_for_different_causes_stay_apart(cluster: &TestCluster, browser: &Browser) {
     for (number, fault) in ["kubelet-down", "kubelet-down", "kubelet-down", "power-loss"].into_iter().enumerate() {
         let host = cluster.lone_machine(&format!("down-{number}")).await;

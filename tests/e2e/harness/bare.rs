@@ -1,4 +1,5 @@
-//! A control plane that was not started by `up`: stock flags and timings, and nothing on it.
+//! Starts an empty Kubernetes control plane with the stock flags and timings, without using `fauxmetal up`. Tests use
+//! it in place of a user's existing cluster.
 
 use std::{
     env, fs,

@@ -23,7 +23,7 @@ const FLAGS: [&str; 9] = [
     "--remote-debugging-pipe",
 ];
 
-/// A phone and a laptop, in pixels.
+/// The screen widths, in pixels, at which pages are tested: a phone's and a laptop's.
 pub const WIDTHS: [u16; 2] = [375, 1280];
 
 pub struct Browser {
@@ -72,7 +72,8 @@ impl Browser {
         self.run(script, &[selector]).await
     }
 
-    /// Waits until one such element has all of these in its text, at each of the [`WIDTHS`].
+    /// Resizes the window to each of the [`WIDTHS`] in turn, and waits until a visible element that matches `selector`
+    /// has all of `parts` in its text.
     pub async fn until_shown(&self, selector: &str, parts: &[&str]) {
         for width in WIDTHS {
             self.resize(width).await;

@@ -55,7 +55,7 @@ pub fn condition(machine: &Machine, type_: &str) -> Condition {
 }
 
 impl TestCluster {
-    /// The Machines that carry a set's label, by name.
+    /// Returns the Machines that are labelled as members of the MachineSet `set`, sorted by name.
     pub async fn members(&self, set: &str) -> Vec<Machine> {
         let of_set = ListParams::default().labels(&format!("{}={set}", keys::MACHINE_SET));
         self.machines().list(&of_set).await.unwrap().items

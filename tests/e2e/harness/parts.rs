@@ -101,8 +101,9 @@ impl TestCluster {
     }
 }
 
-/// Whether a reason only repeats what a controller recorded, because the objects that would give its cause are missing
-/// from the dump. The whole dump has those objects, so its report is worded differently.
+/// Whether a reason only repeats what a controller recorded. That happens when a partial dump lacks the objects that
+/// would show the cause. The report on the complete dump gives the cause in other words, so such a reason is left out
+/// when the two reports are compared.
 fn is_quote(reason: &Value) -> bool {
     match reason["code"].as_str() {
         Some("Dependency") => is_quote(&reason["cause"]) || reason["rootCause"]["code"] == "NotKnown",

@@ -1,4 +1,5 @@
-//! Records every version of some objects, for tests of order and of what must never be seen.
+//! Records every version of some objects, so that a test can check the order of their changes, or that a forbidden
+//! state never occurred.
 
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex};

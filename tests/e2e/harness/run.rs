@@ -41,7 +41,7 @@ impl Run {
         serde_json::from_str(&self.success()).unwrap()
     }
 
-    /// Asserts that it ended with this code, and said this on stderr.
+    /// Asserts that the program exited with `code`, and that its stderr contains `message`.
     #[track_caller]
     pub fn fails(&self, code: i32, message: &str) -> &Self {
         assert!(
@@ -89,7 +89,7 @@ impl Running {
         fs::read_to_string(&self.stdout).unwrap()
     }
 
-    /// What it has written to stderr so far.
+    /// Returns what the child process has written to stderr so far.
     pub fn stderr(&self) -> String {
         fs::read_to_string(&self.stderr).unwrap()
     }
@@ -98,7 +98,7 @@ impl Running {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
-    /// Waits until it has ended.
+    /// Waits until the program has ended.
     pub fn finish(self) -> Run {
         self.finish_within(3 * timeout())
     }

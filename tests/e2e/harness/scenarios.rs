@@ -12,7 +12,8 @@
 /// ```
 ///
 /// The test is named `FILE::scaling`, and prints each scenario's name as it starts. Braces hold statements that set up
-/// the scenarios after them. They may return early only after naming a missing prerequisite.
+/// the scenarios after them. Those statements may return early only after calling `skip` to report a missing
+/// prerequisite. Any other early return fails the test.
 macro_rules! scenarios {
     ($(#[$attribute:meta])* $group:ident: $($({ $($set_up:tt)* })? $scenario:ident $arguments:tt $(.$await:tt)?;)+) => {
         $(#[$attribute])*

@@ -1,4 +1,5 @@
-//! Every object of a cluster as its API server gives it, to tell whether the cluster is as it was.
+//! Reads all of a cluster's objects from its API server, so that a test can compare the cluster at two times, such as
+//! when a snapshot is saved and after it is restored.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,6 @@
-//! The test cases (table rows) for operators, certificates and upgrades. Their writes are denied together with the
-//! first table in `own_cluster.rs`, so the test does not have to wait for the back-off once more for them.
+//! Defines the test cases (table rows) for operators, certificates and upgrades. They run in one batch with the table
+//! `FIRST` in `own_cluster.rs`. That saves time, since each batch has to wait for the retries of its denied writes to
+//! reach their longest interval.
 
 use super::{
     fixtures::Fixture::{Applied, Nothing, ProjectWith},
@@ -21,23 +22,25 @@ pub const FLAGS: &str = concat!(
 const CSV_WAITS: &str = "csv/{name}/{name}";
 const SUBSCRIPTION_WAITS: &str = "subscription/{name}/{name}";
 
-/// Each row is a test case that denies one kind of write. The rows that install a bundle come last, for two reasons.
-/// Their denials apply in all namespaces, so they would disturb later rows. And an `InstallPlan` fails once its writes
-/// have been refused for a minute.
+/// Each row is a test case that denies one kind of write, and every denial stays in force until all rows have run.
+///
+/// The rows that install a bundle come last, for two reasons. Their denials apply in all namespaces, so they would
+/// disturb later rows. And their denials must be lifted soon, because an `InstallPlan` fails once its writes have been
+/// refused for a minute.
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
-    // cert-manager
+    // The next rows are the writes of the controller `cert-manager`.
     row(("patch", "issuers/status"), "{name}", Nothing, Create(Applied(ISSUER)), "issuer/openshift-machine-api/{name}", ISSUER.served),
     row(("patch", "clusterissuers/status"), "{name}", Nothing, Create(Applied(CLUSTER_ISSUER)), "clusterissuer/{name}", CLUSTER_ISSUER.served),
     row(("patch", "certificates/status"), "{name}", Applied(ISSUER), Create(Applied(CERTIFICATE)), "certificate/openshift-machine-api/{name}", CERTIFICATE.served),
     // kubelet and csr
     row(("create", "certificatesigningrequests"), "csr-", Nothing, Create(Applied(HOST_WITHOUT_MACHINE)), "host/{name}", HOST_WITHOUT_MACHINE.served),
-    // machine-config
+    // The next rows are the writes of the controller `machine-config`.
     row(("patch", "nodes"), "master-2", Nothing, Kubectl(r#"patch scheduler cluster --type=merge -p '{"spec":{"mastersSchedulable":true}}'"#), "node/master-2", r"node/master-2 '--for=jsonpath={.metadata.annotations.fauxmetal\.test/schedulable}'"),
-    // cluster-version
+    // The next rows are the writes of the controller `cluster-version`.
     row(("patch", "featuregates/status"), "cluster", Nothing, Kubectl(r#"patch clusterversion version --type=merge -p '{"spec":{"desiredUpdate":{"image":"example.test/release:4.21.99","force":true}}}'"#), ALL_THAT_WAITS, "featuregate/cluster --for=jsonpath={.status.featureGates[0].version}=4.21.99"),
     row(("patch", "clusterversions/status"), "version", Nothing, Kubectl(r#"patch clusterversion version --type=merge -p '{"spec":{"channel":null}}'"#), "clusterversion", "clusterversion/version --for=condition=RetrievedUpdates=False"),
-    // olm
+    // The next rows are the writes of the controller `olm`.
     row(("patch", "catalogsources/status"), "{name}", Nothing, Create(Applied(SOURCE)), ALL_THAT_WAITS, SOURCE.served),
     row(("patch", "operatorgroups/status"), "{name}", Nothing, Create(Applied(PROJECT)), ALL_THAT_WAITS, PROJECT.served),
     row(("patch", "operatorconditions/status"), "{name}", Nothing, Create(Applied(CONDITION)), ALL_THAT_WAITS, CONDITION.served),

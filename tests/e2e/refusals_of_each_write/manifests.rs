@@ -1,6 +1,7 @@
 //! The fixtures that are written in YAML. Most are for the controllers that only a cluster from `up` has.
 
-/// Objects in YAML, in which `{name}` and `{host}` are replaced as in a row of `table.rs`.
+/// Objects written in YAML. Before use, `{name}` is replaced with the name of the test case's own objects, and `{host}`
+/// with the name of its host and Node. Each test case is a row in `table.rs`.
 #[derive(Clone, Copy)]
 pub struct Manifest {
     pub yaml: &'static str,

@@ -49,7 +49,8 @@ pub struct Mount<'a> {
 }
 
 pub struct Filesystem {
-    /// The filesystems that are made outside the container, in the scratch folder, before its root is changed.
+    /// Describes how to mount the container's writable layer, root, `/proc` and `/sys`. They are first mounted in an
+    /// empty folder of this machine, before `pivot_root` switches to the new root.
     scratch: Scratch,
     steps: Vec<Step>,
     /// The mode of the folders that are made to hold mount points.

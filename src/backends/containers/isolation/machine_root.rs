@@ -13,8 +13,8 @@ use walkdir::WalkDir;
 
 use super::filesystem::Filesystem;
 
-/// The folders of this machine that a bound program sees. On most systems, /bin, /sbin and the /lib folders are links
-/// into /usr.
+/// The folders of this machine that a container sees when it runs a local executable in place of an image. On most
+/// systems, /bin, /sbin and the /lib folders are links into /usr.
 const SHARED: [&str; 7] = ["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
 /// The shared folders are also mounted unchanged under this path in the container. When `add_shared` replaces a
 /// folder's entries by symlinks, those symlinks point here.

@@ -108,8 +108,9 @@ fn install(program: &[sock_filter], flags: libc::c_ulong) -> io::Result<Option<O
 fn answer(listener: &OwnedFd, groups: &[u32]) -> io::Result<()> {
     let mut waiting = libc::pollfd { fd: listener.as_raw_fd(), events: libc::POLLIN, revents: 0 };
     let mut call = MaybeUninit::<libc::seccomp_notif>::zeroed();
-    // SAFETY: the kernel writes only to `waiting` and `call` in this process, and all zeroes are a valid call. In the
-    // calling process it writes to the buffer that the call names, and to no more of it than the call allows.
+    // SAFETY: in this process, the kernel writes only to the variables `waiting` and `call`, and all zeroes are a valid
+    // `seccomp_notif`. In the container's process that called `getgroups`, it writes only to the buffer which that
+    // process passed, and within the size which it passed.
     unsafe {
         // The `ioctl` that receives a call blocks if none is waiting, even on a non-blocking descriptor. So `poll`
         // checks for one first.

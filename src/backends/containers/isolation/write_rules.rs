@@ -1,9 +1,13 @@
 //! Keeps a container's non-root user from writing to files that would belong to root on a real Node.
 //!
-//! Landlock refuses such a write with the real error, `Permission denied`. But it also hides `/proc/1/fd` from a
-//! process that did not inherit the very same rules, and hooks often write to the log through that path. So a command
-//! that joins a container later sees root's files on read-only mounts instead. On a kernel without Landlock, the
-//! container's own program gets read-only mounts too.
+//! The container's own program is restricted with Landlock, which refuses such a write with the same error as a real
+//! Node, `Permission denied`.
+//!
+//! A command that joins the container later, such as a lifecycle hook, sees root's files on read-only mounts instead.
+//! It cannot inherit the program's Landlock rules, and with Landlock rules of its own it could not open `/proc/1/fd`.
+//! Hooks often write to the container's log through that path.
+//!
+//! On a kernel without Landlock, the container's own program gets read-only mounts too.
 
 use std::{
     ffi::CString,

@@ -1,4 +1,5 @@
-//! Connects to an address of the cluster, for a pod or for the API server, along the [`route`] that the cache gives.
+//! Opens a connection from a pod or from the API server to an address in the cluster. The module [`route`] works out
+//! where that address leads, from the objects in the engine's cache.
 
 use std::{
     collections::BTreeMap,
@@ -213,8 +214,9 @@ impl Dialler {
 
     /// Returns the interface to connect from and the one to connect to, or `None` if no pod really runs at `to`.
     ///
-    /// A pod's connection starts in its own namespace, so the server sees its address and both firewalls apply. The API
-    /// server has no namespace, so its connections start in the destination pod's namespace.
+    /// A pod connects from its own network namespace, so the destination sees the pod's address, and the firewalls of
+    /// both pods apply. The API server has no such namespace, so it connects from inside the destination pod's network
+    /// namespace.
     fn interfaces_between(&self, caller: Caller, to: SocketAddrV4) -> Result<Option<[Arc<Interface>; 2]>> {
         let Some(server) = self.interface(*to.ip()) else { return Ok(None) };
         ensure!(

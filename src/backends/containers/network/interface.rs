@@ -1,4 +1,4 @@
-//! One pod's end of the network, and connections that are made from inside it.
+//! Defines a pod's network interface, and opens sockets and connections inside the pod's network namespace.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -1,12 +1,17 @@
-//! The network of the pods that really run.
+//! Provides the network for pods that run real programs.
 //!
-//! Each pod has a namespace of its own, joined by a veth pair to a bridge in the cluster's namespace. No route leads
-//! out of the cluster's namespace. The emulator stands in for everything that is not another pod: it answers at every
-//! [Service's](services) address and as the [name server](dns), and [dials](dial) the real destination itself.
+//! Each pod has its own Linux network namespace. A veth pair joins it to a bridge in one more network namespace, which
+//! belongs to the whole cluster and has no route to the outside. The emulator stands in for everything that is not
+//! another pod: it answers at every [Service's](services) address and as the [name server](dns), and [dials](dial) the
+//! real destination itself.
 //!
-//! Nothing here lists or watches. Each decision is a pure function of the engine's cache: a Service's [`endpoints`],
-//! the [`route`] of a connection, the records of the [`zone`], and what [`policy`] allows, from which each pod's
-//! [`firewall`] follows.
+//! This module does not list or watch objects. It computes each of the following as a pure function of the engine's
+//! cache:
+//!
+//! - A Service's [`endpoints`].
+//! - The [`route`] of a connection.
+//! - The records of the cluster's DNS [`zone`].
+//! - The traffic that NetworkPolicies allow ([`policy`]), which determines each pod's [`firewall`].
 
 mod bmcs;
 mod bridge;

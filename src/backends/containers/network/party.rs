@@ -56,7 +56,8 @@ pub enum Party<'a> {
     Host { address: Ipv4Addr, pods: Vec<&'a Pod> },
     /// An address that no pod has.
     Other(Ipv4Addr),
-    /// A BMC. An emulated BMC's address is unrelated to a real BMC's address, so every `ipBlock` matches it.
+    /// A BMC. Every `ipBlock` is taken to match it, because a policy names the addresses of real BMCs, which are
+    /// unrelated to an emulated BMC's address.
     Bmc,
     /// An imaginary peer that matches no `from` or `to` entry of any rule. A port that is open to it is therefore open
     /// to everyone.

@@ -1,7 +1,7 @@
 //! Decides what NetworkPolicies allow. Where Kubernetes leaves that open, it decides as OVN-Kubernetes does.
 //!
-//! [`Isolation::open_ports`] is the only code that reads a policy's rules. The firewalls, the dialler and `why` all
-//! rest on it, so they cannot disagree.
+//! [`Isolation::open_ports`] is the only code that reads a policy's rules. The pods' firewalls, the connections that
+//! the emulator opens for pods and for the API server, and `why` all rely on it, so they cannot disagree.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

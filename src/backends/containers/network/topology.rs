@@ -93,8 +93,8 @@ impl Network {
     }
 
     /// Passes a watch event on to the task that opens and closes the Services' ports. That task then reads the changed
-    /// object from the engine's cache. It cannot get the old version, since the engine applies the event before it
-    /// answers another read.
+    /// object from the engine's cache. The read always sees the change, since the engine applies the event to its cache
+    /// before it answers another read.
     pub fn observe(&self, kind: &Kind, change: &Change) {
         if let Some(listeners) = &*self.changes.lock().unwrap_or_else(PoisonError::into_inner)
             && let Some(changed) = Changed::of(kind, change)

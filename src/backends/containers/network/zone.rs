@@ -1,4 +1,5 @@
-//! The records of Kubernetes' DNS specification, as OpenShift's CoreDNS has them. No name outside the cluster exists.
+//! Looks up the DNS records that Kubernetes' DNS specification defines, and gives the same answers as OpenShift's
+//! CoreDNS. A name outside the cluster is reported as nonexistent.
 
 use std::net::Ipv4Addr;
 

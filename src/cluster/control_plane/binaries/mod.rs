@@ -30,7 +30,7 @@ use crate::{
     system::{child, durable},
 };
 
-/// A folder that holds the programs.
+/// A folder that holds the control plane's programs, such as `etcd` and `kube-apiserver`.
 pub struct Binaries(PathBuf);
 
 impl Binaries {

@@ -23,8 +23,9 @@ use crate::{
     },
 };
 
-/// The install number that a migrated package gets. OLM numbers a namespace's installs from 1, so any later install
-/// counts as newer.
+/// The install number given to a package that an earlier release of fauxmetal installed. It is the number of a first
+/// install. OLM gives each new install a number above all others in its namespace, so any later install counts as
+/// newer.
 pub const EDITION: u64 = 1;
 
 /// Builds the CSV from the package's Deployments as they are now. The CSV supports every install mode, so that it fits

@@ -162,8 +162,9 @@ fn adopt(old: &Inventory, made: &[&Listed], crds: &[CustomResourceDefinition]) -
     let names = objects.iter().filter_map(|it| it.object.labels().get(CSV_NAME)).counts();
     let owner = owner_of(old, names.into_iter().max_by_key(|&(name, count)| (count, name)).map(|(name, _)| name));
 
-    // An inventory does not list CRDs. So a CRD counts as this package's if the inventory lists the ClusterRole
-    // `CRD-VERSION-admin` that was generated for it, or if the package serves its conversion webhook.
+    // The inventory (the ConfigMap in which an earlier release listed the bundle's objects) leaves out CRDs. So a CRD
+    // counts as this package's if the inventory lists the ClusterRole `CRD-VERSION-admin` that was generated for the
+    // CRD, or if the package serves the CRD's conversion webhook.
     let has = |kind: &str, name: &str| objects.iter().any(|it| it.identity.kind == kind && it.identity.name == name);
     let is_own = |crd: &&CustomResourceDefinition| {
         let name = crd.name_any();

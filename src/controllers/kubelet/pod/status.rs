@@ -36,7 +36,8 @@ const BACKOFF_STARTS: u32 = 5;
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
 
-/// One kubelet's work on one pod, at one moment.
+/// Holds the inputs for one sync of a pod, in which the simulated kubelet brings the pod's status up to date with the
+/// current time.
 pub struct PodSync<'a> {
     view: &'a View<'a>,
     kubelet: Kubelet<'a>,

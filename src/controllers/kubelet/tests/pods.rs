@@ -13,7 +13,7 @@ use crate::{
 };
 
 impl World {
-    /// Adds a pod with one container that is bound to the Node. `patch` is merged into the pod first.
+    /// Adds a pod with one container, already scheduled to the test's Node. `patch` is merged into the pod first.
     pub(super) fn add_pod(&mut self, name: &str, patch: Value) {
         let mut pod = json!({
             "metadata": {"name": name, "namespace": "shop"},
@@ -322,8 +322,8 @@ fn the_next_tenant_runs_no_pod_of_the_last() {
     world.pass(400);
     assert_eq!(world.find::<Pod>("unstarted"), None);
 
-    // Timestamps cannot show that this pod is left over: it starts in the second in which the next
-    // instance is installed.
+    // The host is provisioned again in the same second in which pod `a` starts. The new kubelet must recognise `a` as a
+    // pod of the previous installation, although timestamps, which have whole seconds, cannot show that.
     world.add_pod("a", json!({"metadata": {"finalizers": ["example.com/hold"]}}));
     assert_eq!(world.summary_after(100), "Running Ready: running");
     world.remove::<Node>(NAME);

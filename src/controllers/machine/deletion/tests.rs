@@ -67,7 +67,8 @@ fn a_drain_begins_once_its_set_has_deleted_the_other_machines() {
         let plan = super::plan(&cluster.view(now), &*provider::actuator(), &machine);
         plan.effects.iter().any(|effect| effect.target.kind.is::<Node>())
     };
-    // One surplus Machine in the set's status does not delay the drain. The status may lag, so that Machine may be the
-    // very one that is being deleted.
+    // The drain waits while the set still has other Machines to delete, which it tells from `status.replicas` exceeding
+    // `spec.replicas`. An excess of one is ignored: the status may lag, and still count the very Machine that is being
+    // deleted.
     assert_eq!([5, 1, 0].map(begins_with_surplus), [false, true, true]);
 }

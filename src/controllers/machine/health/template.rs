@@ -74,8 +74,10 @@ pub struct Template<'a> {
 }
 
 impl<'a> Template<'a> {
-    /// Looks up the template. `Err` holds the plan to run instead if the reference is invalid, or if the template's
-    /// kind or the requests' kind has not been discovered yet.
+    /// Looks up the remediation template that `reference` names. This needs API discovery of two kinds: the template's,
+    /// such as `Metal3RemediationTemplate`, and that of the objects made from it, such as `Metal3Remediation`. If
+    /// either kind has not been discovered yet, or the reference is invalid, `Err` holds the plan that the caller
+    /// should return instead.
     pub fn find(view: &'a View<'a>, reference: &ObjectReference) -> Result<Self, Box<Plan<TemplateError>>> {
         let [api_version, kind, name] =
             [&reference.api_version, &reference.kind, &reference.name].map(|part| part.as_deref().unwrap_or_default());

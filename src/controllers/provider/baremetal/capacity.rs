@@ -94,7 +94,7 @@ fn plan(view: &View, set: &MachineSet) -> Plan<Infallible> {
         let Some(present) = present else { return };
         set.annotate(keys::DETECTED_CAPACITY, json!(present));
         for fact in present.facts() {
-            // If the user's value agrees with the computed value, the missing annotation is still written.
+            // If the user has set one of a quantity's two keys to the computed value, the other key is written too.
             if fact.iter().all(|(key, value)| set.annotation(key).is_none_or(|stated| stated == value)) {
                 fact.iter().for_each(|(key, value)| set.annotate(key, value));
             }

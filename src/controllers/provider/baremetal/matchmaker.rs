@@ -149,8 +149,11 @@ impl<'a> Matching<'a> {
     }
 }
 
-/// Writes the chosen host into the Machine's annotation `metal3.io/BareMetalHost`. This costs no extra write, since the
-/// Machine would get the same annotations after the claim anyway.
+/// Records which host was chosen for the Machine, in its annotation `metal3.io/BareMetalHost`. A later plan claims that
+/// host, by setting the host's `consumerRef`.
+///
+/// Recording the choice costs no extra write, since every annotation that is written here would otherwise have to be
+/// written once the host is claimed.
 fn choose(machine: &Machine, host: &BareMetalHost) -> Option<Effect> {
     Effect::patch(machine, |machine| {
         for (key, value) in claim::annotations(host) {

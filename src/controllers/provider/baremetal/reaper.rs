@@ -66,8 +66,9 @@ pub fn plan_node(view: &View, node: &Node) -> Plan<Infallible> {
         return Plan::of(Effect::patch(node, |node| node.remove_finalizer(keys::LEGACY_NODE_FINALIZER)));
     }
     let had_machine = links::last_machine_of_node(node);
-    // An externally provisioned host is never wiped, so it still matches its Node after the Machine has released it.
-    // The Node is therefore also deleted if its host has been released and is powered off.
+    // Normally a Node's instance is gone once its host has been wiped. But an externally provisioned host is never
+    // wiped, so it still has the Node's instance after the Machine has released it. The instance therefore also counts
+    // as gone if the host has been released and is powered off.
     let was_released =
         |host: &BareMetalHost| had_machine.is_some() && host.spec.consumer_ref.is_none() && !Chassis::of(host).is_on();
     if links::host_of_node(view, node).is_some_and(|host| !was_released(host)) {

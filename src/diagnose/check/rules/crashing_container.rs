@@ -1,7 +1,9 @@
-//! A container with a real process is in a crash loop or was OOM-killed, and no injected fault is the cause.
+//! Reports a container with a real process that is in a crash loop or was OOM-killed, unless an injected fault is the
+//! cause.
 //!
-//! A container in a crash loop is running most of the time. So it counts as recovered only once its current run has
-//! lasted longer than its previous run.
+//! A container in a crash loop is running most of the time, so being seen to run does not show that it has recovered.
+//! It counts as recovered only once its current run has lasted more than twice as long as its previous run, or for ten
+//! minutes.
 
 use std::{collections::HashMap, time::Duration};
 

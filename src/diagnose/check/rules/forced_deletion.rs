@@ -1,4 +1,4 @@
-//! A Machine's deletion reached its deadline, and was forced.
+//! Reports each Machine whose deletion reached its deadline and was forced.
 
 use super::{
     evidence::Evidence,

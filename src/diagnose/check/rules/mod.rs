@@ -83,7 +83,7 @@ pub enum Need {
     Journal,
     #[error("no VMs can be seen from here")]
     Vms,
-    /// Every object of a kind.
+    /// The rule needs the complete list of the objects of this kind.
     #[error("not every {0} is known")]
     All(&'static str),
 }
@@ -131,8 +131,8 @@ impl Rule {
     }
 }
 
-/// Runs every rule that has the inputs it needs, and returns the findings, the earliest first. Snapshot restores divide
-/// the history into parts, called stretches, and each stretch is judged separately.
+/// Runs every rule whose `needs` are met, and returns the findings, the earliest first. Snapshot restores divide the
+/// history into parts, called stretches, and each stretch is judged separately.
 pub fn judge(evidence: &Evidence) -> Vec<Finding> {
     // The cluster's present objects belong only to the part of the history since the last snapshot restore. Each
     // earlier part is therefore given these empty values, and is judged by its history alone.

@@ -1,4 +1,4 @@
-//! Two Machines had a claim on one host.
+//! Reports each host that two Machines have claimed at the same time.
 
 use std::collections::HashMap;
 

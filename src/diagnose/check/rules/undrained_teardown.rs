@@ -63,8 +63,11 @@ fn is_teardown(machine: &Machine, before: &Host, after: &Host) -> bool {
 }
 
 /// Returns a resourceVersion that is no later than the drain's last listing of pods, so that the drain must have seen
-/// every pod that was on the Node at that version. That listing comes after both the Machine's `deletionTimestamp` and
-/// the Node's cordon, and before the condition `Drained` is set.
+/// every pod that stayed on the Node from that version on.
+///
+/// The drain lists pods only once the Machine has its `deletionTimestamp` and the Node is cordoned, so the result is
+/// the version of the later of those two changes. The listing also comes before the condition `Drained` is set and
+/// before the host's `teardown`, so the result is capped at those versions.
 fn cutoff(machine: &Life<Machine>, node: &Life<Node>, teardown: u64) -> u64 {
     let began = machine.earliest(|machine| machine.deleted_at.is_some()).max(node.earliest(|node| node.cordoned));
     let finished = machine.earliest(|machine| machine.drained);

@@ -1,4 +1,4 @@
-//! No pool selects a MachineConfig, so it has no effect. Rendered MachineConfigs are exempt.
+//! Reports each MachineConfig that no pool selects, since it has no effect. Rendered MachineConfigs are exempt.
 
 use itertools::Itertools;
 use kube::ResourceExt;

@@ -12,8 +12,9 @@ use crate::{
     diagnose::journal::{digest::Machine, history::Life},
 };
 
-/// An annotated Machine does not count as kept if its deletion is seen at most this long after the unannotated
-/// Machine's. The set may have sent both delete requests together, and they can arrive in either order.
+/// A scale-down may send several delete requests together, and they can arrive in any order. So it may delete a Machine
+/// without the delete annotation first, provided that the annotated Machine's deletion is seen within this time
+/// afterwards.
 const ONE_BATCH: Duration = Duration::from_secs(2);
 
 pub fn judge(evidence: &Evidence) -> Vec<Finding> {

@@ -17,15 +17,16 @@ use crate::{
     model::reason::{Code, Reason},
 };
 
-/// These reasons say that some object does not exist. A partial dump must not give one that the whole dump does not
-/// give, even if the reason adds that some objects were not read.
+/// These reasons claim that some object does not exist. `why` may give one of them for a partial dump only if it also
+/// gives it for the whole dump. That holds even if the reason warns that the dump is incomplete.
 const OF_ABSENCE: [Code; 7] = {
     use Code::*;
     [ClaimMissing, ConfigMissing, InstanceGone, MachineMissing, NodeGone, NotInPool, VolumeStranded]
 };
 
-/// Makes `rounds` dumps of a cluster that each leave out random objects, and checks the statements about each against
-/// those about the whole dump. Returns the codes of the reasons that the whole dump gives.
+/// Makes `rounds` partial dumps of a cluster, each without some random objects. Asserts that whatever `why` or `status`
+/// says about a partial dump is also said about the whole dump, or else admits that objects are missing. Returns the
+/// codes of the reasons that the whole dump gives.
 pub fn assert_parts_agree(cluster: &Cluster, rng: &mut Rng, rounds: usize) -> BTreeSet<&'static str> {
     let whole = cluster.dump(&Omissions::default());
     let is_emulated = upstream::is_emulated(&whole.view(cluster.at));

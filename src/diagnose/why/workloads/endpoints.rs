@@ -24,7 +24,7 @@ pub struct Outage {
     pub cause: Option<Reason>,
 }
 
-/// Explains why a Service cannot answer. Returns `None` if nothing shows that it cannot.
+/// Explains why a Service cannot answer requests. Returns `None` if, as far as we can tell, the Service works.
 pub fn outage(view: &View, key: &ObjectKey) -> Option<Outage> {
     let outage = |state: &str, cause| Outage { clause: format!("Service {key} {state}"), cause };
     let Some(service) = view.get::<Service>(key) else {

@@ -1,4 +1,5 @@
-//! The waits of the pods that a workload, a namespace or a Service has.
+//! Collects the reasons why the pods of a workload, a namespace or a Service are waiting, so that `why` can give them
+//! as that object's reasons.
 
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::Pod;

@@ -13,8 +13,8 @@ use crate::{
     engine::{Dump, Listing, RawObject, Source},
 };
 
-/// Answers about a cluster that has the account `shop/default` and these objects, and in which all kinds but `unread`
-/// were listed.
+/// Returns what `why` prints about `subject`, in a cluster that has these objects and the ServiceAccount
+/// `shop/default`. `why` reads that cluster from a dump that lacks the kind named by `unread`.
 fn answer(subject: &str, objects: &[Value], unread: &str) -> String {
     let account = json!({"kind": "ServiceAccount", "metadata": {"name": "default", "namespace": "shop"}});
     let usual = [account, json!({"kind": "Namespace", "metadata": {"name": "shop"}})];

@@ -1,5 +1,5 @@
-//! Reads the four kinds of workload into one form. How far a workload has got is taken from its own status, so that it
-//! is known even where its pods are not.
+//! Converts a Deployment, StatefulSet, DaemonSet or Job into one common type, `Workload`. A workload's progress is
+//! taken from its own status, so it is known even if the workload's pods could not be read.
 
 use itertools::{Itertools, chain};
 use jiff::Timestamp;

@@ -131,7 +131,9 @@ fn keep<K: Object + Default>(view: &View, name: &str, fill: impl FnOnce(&mut K))
 }
 
 impl Registration {
-    /// The planner that keeps the configurations, or removes them if the webhooks are disabled.
+    /// Returns the planner that creates the emulator's MutatingWebhookConfigurations and
+    /// ValidatingWebhookConfigurations and keeps them up to date. If the webhooks are disabled, the planner deletes
+    /// those objects instead.
     pub fn planner(self, options: &Options) -> Planner {
         let planner = if WEBHOOKS.runs(options) { maintainer(self, registry::webhooks(options)) } else { remover() };
         planner.part_of(WEBHOOKS.name.as_str())

@@ -61,8 +61,8 @@ pub fn references(ObjectId { kind, key }: &ObjectId) -> Vec<String> {
     kinds.flat_map(|kind| [format!("{kind}/{}", key.name), format!("{kind}/{key}")]).dedup().collect()
 }
 
-/// The texts in which the filter searches for one of `why`'s explanations: the messages of its reasons and their
-/// causes, and the objects that those name.
+/// Returns the searchable text of an explanation from `why`, which the filter matches against the user's words. It
+/// consists of the message of each reason and of each of its causes, and the names of the objects that they refer to.
 pub fn terms_of(why: &Explanation) -> impl Iterator<Item = String> {
     let reasons = why.waits().chain(&why.later).flat_map(Reason::chain);
     reasons.flat_map(|reason| reason.objects.iter().flat_map(references).chain([reason.message.clone()]))

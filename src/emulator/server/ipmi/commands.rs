@@ -33,7 +33,8 @@ const RESETS: [ResetType; 6] = {
 const POWER_CYCLE: u8 = 2;
 const HARD_RESET: u8 = 3;
 
-/// The number of the boot option that selects the boot device, followed by the flag bits of that option's first byte.
+/// `BOOT_FLAGS` is the number of the boot option that selects the boot device. The three `IS_` constants below are flag
+/// bits in that option's first byte.
 const BOOT_FLAGS: u8 = 5;
 const IS_VALID: u8 = 0x80;
 const IS_PERSISTENT: u8 = 0x40;

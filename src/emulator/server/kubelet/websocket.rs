@@ -129,7 +129,8 @@ impl AsyncWrite for Writer {
         Poll::Ready(Ok(()))
     }
 
-    /// This does nothing, since these protocols cannot close a single channel.
+    /// This does nothing, since the kubelet's WebSocket protocols have no way to close one channel, such as stdout,
+    /// without closing the whole connection.
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
     }

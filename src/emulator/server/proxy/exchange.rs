@@ -128,9 +128,10 @@ impl Connection {
             let change = match (before.foreseen(&record), record.target.subresource.as_deref()) {
                 (Some(change), _) => change,
                 (None, None | Some("status")) => self.dry_run(&before, parts.clone(), body.clone()).await,
-                // For any other subresource, a dry run does not return the object, so it cannot show the change. But
-                // writes to such a subresource always change the same fields. So this write is assumed to make
-                // `wanted`, the change that `explore` is waiting for in order to inject its failure.
+                // `fauxmetal explore` wants to fail a write that makes the change `wanted`. For any other subresource,
+                // a dry run does not return the object, so it cannot show the change. But all writes to such a
+                // subresource change the same fields, and `explore` took `wanted` from an earlier one. So this write is
+                // assumed to make that change too.
                 (None, Some(_)) => Some(wanted),
             };
             if let Some(status) = self.recorder.change(|it| it.fail(&ApiRequest { change, ..record.clone() })) {

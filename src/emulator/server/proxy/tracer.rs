@@ -21,9 +21,11 @@ pub struct Tracer {
     /// How many recorded requests have matched `disturbance.trigger`, which describes the request at which to inject
     /// the failure.
     matched: usize,
-    /// The pods whose watch events are held back until their current write is answered. `explore` can ask to hold back
-    /// a pod's events from a certain write on, and only the answer shows whether a write is that one. Holding back
-    /// cannot begin that late, since the write's own watch event can arrive before the answer.
+    /// The pods whose watch events are held back provisionally, until their current write is answered.
+    ///
+    /// `explore` can ask to hold back a pod's events, starting at a write that makes a certain change. Only the API
+    /// server's answer shows what a write has changed, but the write's own watch event can arrive before that answer.
+    /// So the events are held back during every write that might match.
     undecided: Vec<ObjectKey>,
     /// How many watches are open, by the watching pod's [`Role`] (its name with the generated parts masked) and by the
     /// watched resource.
@@ -68,8 +70,9 @@ impl Tracer {
         self.watches.retain(|_, count| *count > 0);
     }
 
-    /// `explore` can ask for an error in answer to a write that makes a certain change. If `write` meets all the other
-    /// conditions, this returns that change, so that the caller can test whether `write` would make it.
+    /// Checks whether `write` may be the write that `explore` wants answered with an error. `explore` identifies that
+    /// write by its pod, verb, target and occurrence, and by the change that it makes. If everything but the change
+    /// matches, this returns the required change, so that the caller can test whether `write` would make it.
     pub fn may_fail(&self, write: &ApiRequest) -> Option<Change> {
         let Disturbance { trigger, action } = self.armed_for(write)?;
         (matches!(action, Action::Fail { .. }) && self.matched + 1 == trigger.occurrence)
@@ -120,8 +123,9 @@ impl Tracer {
         action
     }
 
-    /// Lets watch events through again, after `explore` has had them held back since the request `fired`. This does
-    /// nothing if a new recording has begun meanwhile.
+    /// Stops holding back a pod's watch events, which `fauxmetal explore` had asked for as an injected failure. `fired`
+    /// is the request at which the holding back began. This does nothing if `explore` has since started a new recording
+    /// of requests.
     pub fn end_hold(&mut self, fired: &ApiRequest) {
         if let Some(trace) = self.trace.as_mut().filter(|trace| trace.fired.as_ref() == Some(fired)) {
             trace.is_holding = false;

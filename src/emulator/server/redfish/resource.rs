@@ -1,4 +1,4 @@
-//! The service's URLs.
+//! Parses and formats the URL paths of the Redfish API's resources.
 
 use std::fmt;
 

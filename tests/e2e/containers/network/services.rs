@@ -1,4 +1,4 @@
-//! What Services and DNS do for the pods `web` and `client`.
+//! Tests Services and DNS from inside the pod `client`, which an earlier test in the parent module has started.
 
 use itertools::Itertools;
 use serde_json::json;

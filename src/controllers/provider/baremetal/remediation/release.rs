@@ -1,6 +1,8 @@
-//! Takes a remediation's reboot annotation off its host.
+//! Removes the reboot annotation with which a remediation keeps a host powered off, once the remediation no longer
+//! needs it.
 //!
-//! The planner scans the hosts rather than the remediations, so no host stays powered off, however a remediation ends.
+//! The planner scans the hosts rather than the remediations, so it also finds an annotation whose remediation has been
+//! deleted. No host therefore stays powered off, however a remediation ends.
 
 use std::convert::Infallible;
 
@@ -40,7 +42,7 @@ fn is_wanted(view: &View, host: &BareMetalHost, hold: &str) -> bool {
         }
         None => by_annotation::wants_host_off(machine),
     };
-    // The host of a deleting Machine keeps the annotation, and so stays off, until the deletion has set `spec.online`
-    // to false.
+    // If the Machine is being deleted, its host keeps the remediation's reboot annotation (`hold`) until the deletion
+    // has set `spec.online` to false. Removing the annotation earlier would power the host on again.
     is_asked_for && (is_curable(machine) || (machine.is_deleting() && host.spec.online))
 }

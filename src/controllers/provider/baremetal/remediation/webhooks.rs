@@ -55,7 +55,8 @@ fn validate(_: &View, _: Option<&Metal3Remediation>, new: &Metal3Remediation) ->
     check("spec.strategy", &new.spec.strategy, ["is only supported remediation strategy", "is minimum retrylimit"])
 }
 
-/// Validates a strategy. The caller supplies two messages, because upstream words them differently for the two kinds.
+/// Validates a remediation strategy. The caller supplies the messages for a bad type and a bad retry limit, because
+/// upstream words them differently for a Metal3Remediation and for a Metal3RemediationTemplate.
 fn check(path: &str, strategy: &RemediationStrategy, [bad_type, bad_limit]: [&str; 2]) -> Result<(), Denial> {
     let RemediationStrategy { type_, retry_limit, timeout } = strategy;
     let bad_timeout = match duration::parse(timeout) {

@@ -24,8 +24,8 @@ const UNKNOWN_NAME: u8 = 0x0d;
 const WRONG_CODE: u8 = 0x0f;
 const NO_MATCHING_SUITE: u8 = 0x11;
 
-/// The number of IPMI's network function (group of commands) `Application`, followed by the numbers of its commands
-/// that concern sessions.
+/// `APPLICATION` is the number of an IPMI network function, which is a group of commands. The next four constants are
+/// the numbers of its commands that concern sessions.
 const APPLICATION: u8 = 0x06;
 const AUTHENTICATION_CAPABILITIES: u8 = 0x38;
 const SET_PRIVILEGE: u8 = 0x3b;
