@@ -7,7 +7,10 @@ use clap::ValueEnum;
 use itertools::Itertools;
 
 use super::output;
-use crate::cluster::{Cluster, Program};
+use crate::{
+    cluster::{Cluster, Program},
+    system::log_limit,
+};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -27,7 +30,10 @@ pub async fn run(cluster: &Cluster, args: Args) -> Result<()> {
     let mut buffer = vec![0; 64 * 1024];
     loop {
         match log.read(&mut buffer).with_context(unreadable)? {
-            0 if args.follow && cluster.exists() => tokio::time::sleep(Duration::from_millis(100)).await,
+            0 if args.follow && cluster.exists() => {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                log_limit::keep_up(&mut log).with_context(unreadable)?;
+            }
             0 => return Ok(()),
             length => output::write(&buffer[..length])?,
         }

@@ -21,7 +21,7 @@ use super::{
         issuer::CertificateIssuer,
         pki,
         ports::loopback,
-        process::{Process, Program},
+        process::{Process, Program, limit_logs},
         static_token,
     },
     election::Election,
@@ -173,7 +173,12 @@ impl Serve {
             let (name, folder) = (self.name.clone(), path::absolute(folder)?);
             switches.serve(&Cluster { name, folder, is_embedded, is_throwaway: false }, &client).await
         };
+        let limiting_logs = async {
+            let Some(folder) = self.origin.folder() else { return future::pending().await };
+            limit_logs(folder).await
+        };
         tokio::select! {
+            never = limiting_logs => match never {},
             Err(error) = switching => Err(error),
             result = emulator.run(won.notified(), ready) => result,
             result = campaign => result,

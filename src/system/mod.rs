@@ -6,5 +6,6 @@ pub mod child;
 pub mod durable;
 pub mod etcd;
 pub mod log;
+pub mod log_limit;
 pub mod private_socket;
 pub mod yaml;

@@ -4,6 +4,7 @@
 //! pid is trusted only while its file is locked. A pid that has been reused after a crash or a reboot is never
 //! signalled.
 
+use std::convert::Infallible;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -15,9 +16,13 @@ use anyhow::{Context, Result};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, getpgid, kill_process_group};
 use serde::Serialize;
+use strum::VariantArray;
+use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
-use crate::system::child;
+use crate::system::{child, log_limit};
+
+const LOG_CHECK_PERIOD: Duration = Duration::from_secs(10);
 
 /// What runs in a cluster, in the order of starting.
 #[derive(
@@ -161,6 +166,18 @@ impl Process {
         match self.pid().map(|pid| kill_process_group(pid, signal)) {
             None | Some(Ok(()) | Err(Errno::SRCH)) => Ok(()),
             Some(Err(error)) => Err(error).with_context(|| format!("cannot signal {}", self.program)),
+        }
+    }
+}
+
+/// Keeps the log of each program of the cluster in `folder` from growing without limit. Runs until it is dropped.
+pub async fn limit_logs(folder: &Path) -> Infallible {
+    loop {
+        sleep(LOG_CHECK_PERIOD).await;
+        for program in Program::VARIANTS {
+            let log = Process::new(folder, *program).log_file;
+            // An error is ignored, since the log may not exist yet, and the next round tries again.
+            let _ = spawn_blocking(move || log_limit::shorten(&log)).await;
         }
     }
 }
