@@ -36,24 +36,23 @@ impl RequestLog {
         Self { path, largest_file: LARGEST_FILE, open: None, is_failing: false }
     }
 
-    /// Appends a request without buffering, so that a reader sees the line at once. If the write fails, the line is
-    /// lost, and the pod's request is not affected.
-    pub fn append(&mut self, request: &ApiRequest) {
-        let written = self.write(request);
+    /// Appends requests with one write. If that fails, their lines are lost, and the pods are not affected.
+    pub fn append(&mut self, requests: &[ApiRequest]) {
+        let written = self.write(requests);
         if let Some(error) = written.as_ref().err().filter(|_| !self.is_failing) {
             tracing::warn!("cannot record the pods' requests in {}: {error}", self.path.display());
         }
         self.is_failing = written.is_err();
     }
 
-    fn write(&mut self, request: &ApiRequest) -> io::Result<()> {
+    fn write(&mut self, requests: &[ApiRequest]) -> io::Result<()> {
         let (mut file, mut length) = self.open.take().map_or_else(|| open(&self.path), Ok)?;
         if length >= self.largest_file {
             let [previous, current] = files(&self.path);
             fs::rename(current, previous)?;
             (file, length) = open(&self.path)?;
         }
-        length += write_line(&mut file, request)?;
+        length += write_lines(&mut file, requests)?;
         self.open = Some((file, length));
         Ok(())
     }
@@ -67,14 +66,17 @@ fn open(path: &Path) -> io::Result<(File, u64)> {
     if length > 0 {
         file.write_all(b"\n")?;
     }
-    let header = write_line(&mut file, &Header { version: FORMAT_VERSION })?;
+    let header = write_lines(&mut file, &[Header { version: FORMAT_VERSION }])?;
     Ok((file, length + header))
 }
 
-fn write_line(file: &mut File, value: &impl Serialize) -> io::Result<u64> {
-    let mut line = serde_json::to_vec(value)?;
-    line.push(b'\n');
-    file.write_all(&line).map(|()| line.len() as u64)
+fn write_lines(file: &mut File, values: &[impl Serialize]) -> io::Result<u64> {
+    let mut lines = Vec::new();
+    for value in values {
+        serde_json::to_writer(&mut lines, value)?;
+        lines.push(b'\n');
+    }
+    file.write_all(&lines).map(|()| lines.len() as u64)
 }
 
 /// Reads the requests in the order in which they were answered. Lines that were written only in part are skipped.
@@ -115,7 +117,7 @@ mod tests {
     fn the_log_keeps_the_latest_requests_in_a_bounded_space() {
         let folder = tempfile::tempdir().unwrap();
         let mut log = RequestLog { largest_file: 1000, ..RequestLog::at(folder.path().join("requests.jsonl")) };
-        (200..300).for_each(|status| log.append(&request(status)));
+        (200..300).step_by(2).for_each(|status| log.append(&[status, status + 1].map(request)));
         let kept = read(&log.path).unwrap();
         assert!((8..=16).contains(&kept.len()), "{}", kept.len());
         assert_eq!(kept, Vec::from_iter((300 - kept.len() as u16..300).map(request)));
@@ -126,7 +128,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("requests.jsonl");
         fs::write(&path, format!("{{\"version\":1}}\n{LINE}\n{}", &LINE[..30])).unwrap();
-        RequestLog::at(path.clone()).append(&request(404));
+        RequestLog::at(path.clone()).append(&[request(404)]);
         assert_eq!(read(&path).unwrap(), [200, 404].map(request));
 
         fs::write(&path, "{\"version\":2}\n").unwrap();

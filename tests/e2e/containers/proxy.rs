@@ -121,7 +121,12 @@ fn each_request_is_recorded_without_its_contents(cluster: &TestCluster) {
     }
     assert_eq!(status(cluster, "two", &format!("{CORE}/secrets/absent?hunter2")), "404");
 
-    let log = fs::read_to_string(cluster_file(cluster, "requests.jsonl")).unwrap();
+    let log = eventually("the last request is logged", async || {
+        let log = fs::read_to_string(cluster_file(cluster, "requests.jsonl"))?;
+        anyhow::ensure!(log.contains("absent") && log.ends_with('\n'), log);
+        Ok(log)
+    })
+    .await;
     let lines = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect_vec();
     assert_eq!(lines[0], json!({"version": 1}));
     let told = lines[1..]

@@ -33,7 +33,7 @@ pub const ROWS: &[Row] = &[
     row(("patch", "issuers/status"), "{name}", Nothing, Create(Applied(ISSUER)), "issuer/openshift-machine-api/{name}", ISSUER.served),
     row(("patch", "clusterissuers/status"), "{name}", Nothing, Create(Applied(CLUSTER_ISSUER)), "clusterissuer/{name}", CLUSTER_ISSUER.served),
     row(("patch", "certificates/status"), "{name}", Applied(ISSUER), Create(Applied(CERTIFICATE)), "certificate/openshift-machine-api/{name}", CERTIFICATE.served),
-    // kubelet and csr
+    // The next rows are the writes of the controllers `kubelet` and `csr`.
     row(("create", "certificatesigningrequests"), "csr-", Nothing, Create(Applied(HOST_WITHOUT_MACHINE)), "host/{name}", HOST_WITHOUT_MACHINE.served),
     // The next rows are the writes of the controller `machine-config`.
     row(("patch", "nodes"), "master-2", Nothing, Kubectl(r#"patch scheduler cluster --type=merge -p '{"spec":{"mastersSchedulable":true}}'"#), "node/master-2", r"node/master-2 '--for=jsonpath={.metadata.annotations.fauxmetal\.test/schedulable}'"),

@@ -47,13 +47,15 @@ pub struct Connection {
 /// A guard that passes its request to the `Recorder` when it is dropped, so that a request is logged even if the client
 /// gives up on it.
 struct Entry<'a> {
-    request: ApiRequest,
+    request: Option<ApiRequest>,
     recorder: &'a Arc<Recorder>,
 }
 
 impl Drop for Entry<'_> {
     fn drop(&mut self) {
-        self.recorder.record(self.request.clone());
+        if let Some(request) = self.request.take() {
+            self.recorder.record(request);
+        }
     }
 }
 
@@ -83,7 +85,8 @@ impl Connection {
     }
 
     async fn forward(&self, mut request: Request<Body>, record: ApiRequest) -> Result<Response<Body>> {
-        let Entry { request: record, .. } = &mut Entry { request: record, recorder: &self.recorder };
+        let mut entry = Entry { request: None, recorder: &self.recorder };
+        let record = entry.request.insert(record);
         let pod_side = request.headers().contains_key(header::UPGRADE).then(|| upgrade::on(&mut request));
         let mut answer = self.upstream.send(request).await?;
         record.status = Some(answer.status().as_u16());

@@ -18,14 +18,23 @@ use crate::{
     },
 };
 
+/// A request is written to the log this long after its answer, together with those that have followed it. Writing each
+/// at once would delay the pod's next request.
+const LOG_DELAY: Duration = Duration::from_millis(10);
+
 pub struct Recorder {
     log: Mutex<RequestLog>,
+    unlogged: Mutex<Vec<ApiRequest>>,
     pub tracer: sync::watch::Sender<Tracer>,
 }
 
 impl Recorder {
     pub fn new(log: PathBuf) -> Self {
-        Self { log: Mutex::new(RequestLog::at(log)), tracer: sync::watch::Sender::default() }
+        Self {
+            log: Mutex::new(RequestLog::at(log)),
+            unlogged: Mutex::default(),
+            tracer: sync::watch::Sender::default(),
+        }
     }
 
     /// Adds a finished request or a watch event to `explore`'s recording, if one is being made. Requests, but not watch
@@ -39,16 +48,19 @@ impl Recorder {
             tokio::spawn(self.clone().end_hold_after(duration, request.clone()));
         }
         if request.verb != Verb::Event {
-            tokio::spawn(self.clone().log_after_the_answer(request));
+            let mut unlogged = self.unlogged.lock().unwrap_or_else(PoisonError::into_inner);
+            if unlogged.is_empty() {
+                tokio::spawn(self.clone().log_after_delay());
+            }
+            unlogged.push(request);
         }
         action
     }
 
-    /// Appends the request to the log. It first yields to the tasks that send the answer, so that the pod does not wait
-    /// for the disk.
-    async fn log_after_the_answer(self: Arc<Self>, request: ApiRequest) {
-        tokio::task::yield_now().await;
-        self.log.lock().unwrap_or_else(PoisonError::into_inner).append(&request);
+    async fn log_after_delay(self: Arc<Self>) {
+        tokio::time::sleep(LOG_DELAY).await;
+        let requests = std::mem::take(&mut *self.unlogged.lock().unwrap_or_else(PoisonError::into_inner));
+        self.log.lock().unwrap_or_else(PoisonError::into_inner).append(&requests);
     }
 
     async fn end_hold_after(self: Arc<Self>, duration: Duration, fired: ApiRequest) {

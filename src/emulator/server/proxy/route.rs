@@ -7,7 +7,7 @@ use url::form_urlencoded;
 
 use crate::model::api_request::{Resource, Target, Verb};
 
-/// The longest name that Kubernetes allows. A longer segment of a path is cut to this length before it is recorded.
+/// The longest name that Kubernetes allows. A longer segment of a path is cut to this many bytes before it is recorded.
 const LONGEST_NAME: usize = 253;
 const CONNECTING_SUBRESOURCES: [&str; 4] = ["attach", "exec", "portforward", "proxy"];
 
@@ -66,13 +66,14 @@ impl Route {
             (Verb::Delete, None) => Verb::DeleteCollection,
             _ => verb,
         };
-        let collection = format!("/{}", root.iter().chain(scope).chain(&rest[..1]).format("/"));
+        let collection = [&[""], root, scope, &rest[..1]].concat().join("/");
         Self { verb, target, collection: Some(collection), is_dry_run: option("dryRun").is_some() }
     }
 }
 
 fn decode(part: &str) -> String {
-    percent_decode_str(part).decode_utf8_lossy().chars().take(LONGEST_NAME).collect()
+    let decoded = percent_decode_str(part).decode_utf8_lossy();
+    decoded[..decoded.floor_char_boundary(LONGEST_NAME)].to_owned()
 }
 
 #[cfg(test)]
