@@ -35,7 +35,7 @@ struct Args {
     /// How often to measure each thing; the median is reported
     #[arg(long, default_value_t = 3)]
     runs: usize,
-    /// The sizes of the round trips
+    /// How many Machines `round-trip` scales to
     #[arg(long, value_delimiter = ',', default_value = "1,10,100,1000")]
     sizes: Vec<usize>,
     /// The Nodes of `restore-among`
@@ -62,9 +62,9 @@ struct Args {
 enum Scenario {
     /// A warm `up`, beside a bare etcd and API server
     Up,
-    /// One set from 0 to N and back, beside the floor
+    /// Scaling a set from 0 to N and back, compared with a plain client that makes as many writes
     RoundTrip,
-    /// The emulator's memory over ten round trips of 100
+    /// The emulator's memory over ten round trips, each from 0 to 100 Machines and back
     Growth,
     /// A scale-down of 100 Nodes with 1,000 pods
     Drain,
@@ -72,11 +72,11 @@ enum Scenario {
     Rollout,
     /// Each kind of hold on a deletion, from its release until the Machine is gone
     Release,
-    /// How soon a bound pod's process runs, and the memory of 50
+    /// How soon a bound pod's process runs, and the memory that 50 such pods use
     Containers,
     /// The time that the proxy adds to a bound pod's read and write
     Proxy,
-    /// What the proxy costs a cluster that binds nothing, beside one with a bound pod
+    /// What the proxy costs a cluster that binds nothing, compared with a cluster that has a bound pod
     Unbound,
     /// 100 and 1,000 pods with a claim each: their start, and their drain
     Volumes,
@@ -84,7 +84,7 @@ enum Scenario {
     Dumps,
     /// A restore after a scale-down, without and with a bound operator, beside `up`
     Restore,
-    /// A restore of 10 Nodes among 1,000, beside one of the default cluster
+    /// A restore of 10 Nodes among 1,000, compared with a restore of the default cluster
     RestoreAmong,
     /// 200 rounds of `chaos` and a restore, with the memory and disk that they leave
     RestoreRounds,

@@ -58,7 +58,7 @@ pub struct Args {
     /// This flag is accepted only to refuse it with an explanation, since an existing cluster cannot bind images.
     #[arg(long, hide = true, value_parser = super::image::refuse_on_existing_cluster)]
     image: Option<std::convert::Infallible>,
-    /// The folder of a cluster that `up` has created, which replaces all other flags. It is the working directory.
+    /// The folder of a cluster that `up` has created, whose record replaces all other flags
     #[arg(long, hide = true, conflicts_with = "kubeconfig")]
     cluster_folder: Option<PathBuf>,
 }

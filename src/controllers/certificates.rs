@@ -30,7 +30,8 @@ use crate::{
 /// How long a planner waits before it asks again for a private key that is still being generated.
 const KEY_RETRY: SignedDuration = SignedDuration::from_millis(25);
 
-/// An annotation that [`inject`] adds together with the certificate, and removes after [`RELOAD_DELAY`].
+/// This annotation marks a webhook configuration that has just got its CA certificate. Removing it after
+/// [`RELOAD_DELAY`] is a second update, which makes the API server reload the configuration if it has missed the first.
 const RELOAD: &str = "fauxmetal.test/reload";
 const RELOAD_DELAY: SignedDuration = SignedDuration::from_millis(500);
 

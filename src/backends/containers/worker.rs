@@ -194,7 +194,7 @@ fn used_volumes(spec: &SandboxSpec) -> impl Iterator<Item = &Volume> {
     spec.pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()).filter(move |it| names.contains(&it.name))
 }
 
-/// Runs `step` on each used volume until it fails, and returns that failure in the real kubelet's wording.
+/// Runs `step` on each used volume in turn, and returns the first failure in the real kubelet's wording.
 fn first_failure(spec: &SandboxSpec, step: impl Fn(&Volume) -> anyhow::Result<()>) -> Option<String> {
     used_volumes(spec).find_map(|volume| Some(volumes::failure(volume, &format!("{:#}", step(volume).err()?))))
 }

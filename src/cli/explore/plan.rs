@@ -13,7 +13,7 @@ use crate::{
 /// What to run on each cluster, and how to judge it.
 #[derive(Debug, clap::Args)]
 pub struct Plan {
-    /// A shell command that deploys the operator, before the cluster is saved
+    /// A shell command that deploys the operator, run before the first trial
     #[arg(long, value_name = "COMMAND")]
     pub setup: Option<OsString>,
     /// How long to go on starting trials

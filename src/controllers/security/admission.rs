@@ -20,8 +20,9 @@ use crate::{
     engine::View,
 };
 
-/// `ADMITTED_BY` is the pod annotation that names the admitting SCC. With `REQUIRED`, a pod asks for a particular SCC.
+/// This pod annotation names the SCC that has admitted the pod.
 const ADMITTED_BY: &str = "openshift.io/scc";
+/// With this annotation, a pod asks for a particular SCC.
 const REQUIRED: &str = "openshift.io/required-scc";
 /// This pod annotation says whether the service account or the requesting user had permission to use the admitting SCC.
 const SUBJECT_TYPE: &str = "security.openshift.io/validated-scc-subject-type";

@@ -1,5 +1,6 @@
-//! How OpenShift confines pods: each namespace's range of IDs, the decision whether a pod fits a
-//! SecurityContextConstraints (SCC), and the Pod Security labels that follow from those.
+//! Confines pods as OpenShift does. It gives each namespace a range of user and group IDs, and admits a pod only if it
+//! fits a SecurityContextConstraints (SCC). It also sets each namespace's Pod Security labels, according to the SCCs
+//! that the namespace's service accounts may use.
 
 mod access;
 mod admission;

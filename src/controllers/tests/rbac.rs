@@ -1,4 +1,5 @@
-//! Generates `deploy/rbac.yaml` from the descriptors of the controllers that can run in any cluster.
+//! Generates `deploy/rbac.yaml` from the rights that the controllers declare. The file is for running the emulator in
+//! an existing cluster, so it leaves out the controllers that work only in a cluster from `up`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
