@@ -143,8 +143,11 @@ impl Cluster {
         let (etcd, client) = (self.etcd()?, self.client().await?);
         let [manager, scheduler] = RESTARTED.map(|program| self.process(program));
         let mut emulator = self.connect_to_emulator().await?;
-        tokio::try_join!(emulator.hold(), manager.kill(), scheduler.kill())?;
-        emulator.rewind(etcd.revision().await?).await?;
+        let stop_emulator = async {
+            emulator.hold().await?;
+            emulator.rewind(etcd.revision().await?).await
+        };
+        tokio::try_join!(manager.kill(), scheduler.kill(), stop_emulator)?;
         Folder::of_cluster(&self.folder)?.restore_data(&snapshot.contents.join(DATA_FOLDER))?;
 
         let shift = clock::shift_between(snapshot.manifest.saved_at, Timestamp::now());

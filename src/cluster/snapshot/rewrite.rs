@@ -21,13 +21,11 @@ use crate::{
     cluster::{connection::wait::STALL_TIMEOUT, progress},
     emulator::control::Remote,
     engine::StoreWrite,
-    system::etcd::{Etcd, KeyValue},
+    system::etcd::{Etcd, KeyValue, WRITES_AT_ONCE},
 };
 
 /// How many times etcd is compared with the snapshot before a restore gives up, because another program keeps writing.
 const MOST_PASSES: usize = 8;
-/// How many writes are in flight at once. etcd syncs concurrent writes to the disk together, which is faster.
-const WRITES_AT_ONCE: usize = 16;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(3);
 
 /// Makes etcd match a snapshot, while the emulator's planners are stopped.
@@ -44,10 +42,7 @@ impl Rewriter<'_> {
         let Self { etcd, snapshot: Snapshot { manifest, objects, .. }, shift, .. } = *self;
         let mut revision = etcd.revision().await?;
         let mut baseline = Baseline::load(etcd, &manifest.name, manifest.id, revision).await?;
-        // etcd's revisions from before the last restore are compacted away. Otherwise its database would grow with each
-        // round of tests, until the API server's periodic compaction. The call fails if the API server has already
-        // compacted those revisions, which does no harm.
-        let _ = etcd.compact(baseline.revision).await;
+        let last_restore = baseline.revision;
         for pass in 1..=MOST_PASSES {
             let difference = Difference::find(etcd, objects, shift, &baseline, revision).await?;
             let own_revisions = self.apply(&difference).await?;
@@ -70,6 +65,10 @@ impl Rewriter<'_> {
                 _ => {}
             }
         }
+        // etcd's revisions from before the last restore are compacted away. Otherwise its database would grow with each
+        // round of tests, until the API server's periodic compaction. The call fails if the API server has already
+        // compacted those revisions, which does no harm.
+        let _ = etcd.compact(last_restore).await;
         baseline.store(etcd, &manifest.name).await
     }
 

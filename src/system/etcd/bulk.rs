@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Value, json};
@@ -14,6 +15,8 @@ use super::{Etcd, Lease};
 const MOST_OPERATIONS: usize = 128;
 /// The most bytes of values in one transaction. etcd refuses a request of more than 1.5 MiB.
 const BATCH_BYTES: usize = 1 << 20;
+/// How many writes are in flight at once. etcd syncs concurrent writes to the disk together, which is faster.
+pub const WRITES_AT_ONCE: usize = 16;
 const PAGE: usize = 500;
 
 pub type KeyRange = Range<String>;
@@ -136,13 +139,12 @@ impl Etcd {
     /// Deletes keys in as few transactions as etcd allows, and returns the revision of each transaction that deleted a
     /// key.
     pub async fn delete(&self, keys: &[String]) -> Result<Vec<u64>> {
-        let mut revisions = Vec::new();
-        for keys in keys.chunks(MOST_OPERATIONS) {
-            let deletions = keys.iter().map(|key| json!({"request_delete_range": {"key": encode(key)}}));
-            let Answer { header, responses, .. } = self.transact(deletions).await?;
-            revisions.extend(responses.iter().any(|it| it.answer.deleted > 0).then_some(header.revision));
-        }
-        Ok(revisions)
+        let transactions = keys
+            .chunks(MOST_OPERATIONS)
+            .map(|keys| self.transact(keys.iter().map(|key| json!({"request_delete_range": {"key": encode(key)}}))));
+        let answers: Vec<_> = stream::iter(transactions.collect_vec()).buffered(WRITES_AT_ONCE).try_collect().await?;
+        let effective = answers.iter().filter(|answer| answer.responses.iter().any(|it| it.answer.deleted > 0));
+        Ok(effective.map(|answer| answer.header.revision).collect())
     }
 
     async fn read_each(&self, ranges: &[KeyRange], revision: u64, options: Value) -> Result<Vec<Answer>> {

@@ -13,7 +13,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-pub use self::bulk::{KeyRange, KeyValue};
+pub use self::bulk::{KeyRange, KeyValue, WRITES_AT_ONCE};
 use super::private_socket;
 use crate::api::duration;
 
