@@ -58,9 +58,9 @@ spec:
                       ^(?i)((baremetal)?hosts?|bmh|bmhost|nodes?|no|machines?|machinesets?|(persistentvolume)?claims?|pvc|pods?|po|serviceaccounts?|sa)$
                     type: string
                   name:
-                    description: >-
-                      For a claim, a pod or a service account, `NAMESPACE/NAME`. The pod `all` stands
-                      for every pod.
+                    description: |-
+                      The target's name. For a PersistentVolumeClaim, Pod or ServiceAccount, write `NAMESPACE/NAME`. The Pod name
+                      `all`, without a namespace, stands for every pod.
                     minLength: 1
                     type: string
                 required:

@@ -57,6 +57,7 @@ impl FaultSpec {
         match kind {
             _ if type_.is_of_pods() && !names_pods => Some(Misfit::NotOnPods(type_)),
             TargetKind::Claim if !type_.is_of_volumes() => Some(Misfit::OnClaim(type_)),
+            TargetKind::Claim => (!name.contains('/')).then_some(Misfit::NoNamespace),
             _ if !names_pods => None,
             _ if !type_.is_of_pods() => Some(Misfit::OnPods(type_)),
             _ => (!name.contains('/') && self.target != FaultTarget::all_pods()).then_some(Misfit::NoNamespace),
@@ -142,7 +143,8 @@ pub struct FaultTarget {
         )
     )]
     pub kind: TargetKind,
-    /// For a claim, a pod or a service account, `NAMESPACE/NAME`. The pod `all` stands for every pod.
+    /// The target's name. For a PersistentVolumeClaim, Pod or ServiceAccount, write `NAMESPACE/NAME`. The Pod name
+    /// `all`, without a namespace, stands for every pod.
     #[schemars(length(min = 1))]
     pub name: String,
 }
@@ -228,5 +230,23 @@ impl Fault {
 
     pub(crate) fn since(&self) -> Option<Timestamp> {
         self.status.as_ref()?.since
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_namespaced_target_needs_its_namespace() {
+        let targets = [
+            (FaultType::AttachError, TargetKind::Claim),
+            (FaultType::ApiOutage, TargetKind::Pod),
+            (FaultType::ApiOutage, TargetKind::ServiceAccount),
+        ];
+        for (type_, kind) in targets {
+            let misfits = ["db", "shop/db"].map(|name| FaultSpec::new(type_, FaultTarget::new(kind, name)).misfit());
+            assert_eq!(misfits, [Some(Misfit::NoNamespace), None]);
+        }
     }
 }
