@@ -28,7 +28,7 @@ scenarios! {
         let cluster = TestCluster::up(&format!("--workers 1 --spare-hosts 0 {images}")).await;
         start_clients(&cluster).await;
     }
-    each_request_is_recorded_without_its_contents(&cluster);
+    each_request_is_recorded_without_its_contents(&cluster).await;
     a_client_certificate_names_its_own_user_and_no_other(&cluster);
     an_upgraded_connection_passes_through(&cluster).await;
     an_outage_cuts_off_one_pod_and_not_its_neighbour_at_the_same_address(&cluster).await;
@@ -111,7 +111,7 @@ fn cluster_file(cluster: &TestCluster, name: &str) -> std::path::PathBuf {
     cluster.home().join("clusters/fauxmetal").join(name)
 }
 
-fn each_request_is_recorded_without_its_contents(cluster: &TestCluster) {
+async fn each_request_is_recorded_without_its_contents(cluster: &TestCluster) {
     for version in ["1.1", "2"] {
         let secret = json!({"metadata": {"name": format!("s{version}")}, "stringData": {"password": "hunter2"}});
         let create = format!(
