@@ -33,9 +33,9 @@ spec:
             properties:
               maxUnhealthy:
                 default: 100%
-                description: |-
-                  A number or a percentage of the selected Machines. No Machine is remediated while more than this many are not
-                  healthy.
+                description: >-
+                  A number or a percentage of the selected Machines. Remediation stops while more
+                  than this many are not healthy.
                 nullable: true
                 pattern: ^((100|[0-9]{1,2})%|[0-9]+)$
                 x-kubernetes-int-or-string: true

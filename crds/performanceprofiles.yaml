@@ -133,7 +133,9 @@ spec:
               nodeSelector:
                 additionalProperties:
                   type: string
-                description: Labels that the `nodeSelector` of exactly one pool matches.
+                description: >-
+                  The labels of the Nodes to tune. Exactly one pool's `nodeSelector` must match
+                  them.
                 type: object
               numa:
                 description: How the kubelet aligns a pod's resources.

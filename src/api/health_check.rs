@@ -38,8 +38,7 @@ pub struct MachineHealthCheckSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(min = 1))]
     pub unhealthy_conditions: Vec<UnhealthyCondition>,
-    /// A number or a percentage of the selected Machines. No Machine is remediated while more than this many are not
-    /// healthy.
+    /// A number or a percentage of the selected Machines. Remediation stops while more than this many are not healthy.
     #[serde(default = "all")]
     #[schemars(schema_with = "number_or_percentage")]
     pub max_unhealthy: IntOrString,

@@ -23,7 +23,7 @@ use super::{Condition, Extra, is_default, keys, meta::Meta};
 #[non_exhaustive]
 pub struct PerformanceProfileSpec {
     pub cpu: ProfileCpus,
-    /// Labels that the `nodeSelector` of exactly one pool matches.
+    /// The labels of the Nodes to tune. Exactly one pool's `nodeSelector` must match them.
     pub node_selector: BTreeMap<String, String>,
     /// The labels to put on the generated MachineConfig. If absent, it gets a role label whose value is what follows
     /// the slash in the key of `nodeSelector`.

@@ -18,7 +18,8 @@ use crate::{
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Offer bundles to the Subscriptions of every source; a newer one upgrades what they have installed
+    /// Offer bundles to all Subscriptions, whichever CatalogSource they name; a newer bundle upgrades what they have
+    /// installed
     Add {
         /// A bundle's folder, its image, or an archive of that
         #[arg(required = true, value_name = "BUNDLE")]

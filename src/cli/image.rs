@@ -24,16 +24,16 @@ use crate::{
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Have the containers of an image really run on stubs; those that ran it before start again
+    /// Have an image's containers really run on stub Nodes; binding it again restarts them
     Bind {
-        /// Without a tag or a digest, it matches every one
+        /// The image's name; without a tag or a digest, it matches every version
         image: ImageName,
         /// A program of this machine, or an OCI or docker archive [default: pull the image]
         path: Option<PathBuf>,
         #[command(flatten)]
         only_ours: OnlyOurs,
     },
-    /// Have the containers of an image run nothing again
+    /// Go back to only simulating an image's containers
     Unbind {
         /// As `image list` shows it
         image: ImageName,

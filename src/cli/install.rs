@@ -23,10 +23,10 @@ use crate::{
 pub struct Args {
     /// The bundle's folder, its image, or an archive of that
     bundle: PathBuf,
-    /// Where the operator runs [default: the one that the bundle suggests, or openshift-operators]
+    /// The operator's namespace [default: the one that the bundle suggests, or openshift-operators]
     #[arg(short, long, value_name = "NS")]
     namespace: Option<String>,
-    /// Have an image's containers really run: as a program of this machine, from an archive, or pulled (repeatable)
+    /// Have an image's containers really run, from a local program, an archive or the image's registry (repeatable)
     #[arg(long, value_name = "IMAGE[=PATH]")]
     image: Vec<String>,
     /// How long to wait for each Deployment [default: 3m]
@@ -39,7 +39,7 @@ pub struct Args {
 /// The flag that `up` and `install` share.
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct SkipMissingKinds {
-    /// Leave out the objects of kinds that the cluster lacks, in place of applying nothing
+    /// Skip objects whose kind the cluster lacks; otherwise the command fails and applies nothing
     #[arg(long)]
     skip_missing_kinds: bool,
 }

@@ -47,7 +47,7 @@ pub struct Args {
     /// The PEM certificate of the authority that signed --tls-cert
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_ca: Option<PathBuf>,
-    /// Register the admission webhooks, which the API server reaches at this URL of --https-address
+    /// Register the admission webhooks at this URL, which must lead the API server to --https-address
     #[arg(long, value_name = "URL", value_parser = parse_webhook_url)]
     webhook_url: Option<Url>,
     /// Register the admission webhooks, which the API server reaches through this Service, at the port of --https-address

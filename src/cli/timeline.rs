@@ -22,10 +22,10 @@ use crate::{
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Only this Machine, MachineSet, host, Node, pool or claim; a Machine comes with its host and Node
+    /// Only this Machine, MachineSet, host, Node, pool, pod or PVC; a Machine comes with its host and Node
     #[arg(value_name = "[KIND/]NAME")]
     object: Option<Focus>,
-    /// Draw it, as one HTML file that needs nothing else; - is stdout
+    /// Draw the timeline as one self-contained HTML file, or `-` for stdout
     #[arg(long, value_name = "FILE", conflicts_with = "output")]
     html: Option<PathBuf>,
     /// Read the artifacts of `exec`, as a folder or an archive, in place of a cluster

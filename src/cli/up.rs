@@ -68,7 +68,7 @@ pub struct Args {
     /// Have `check` fail on this cluster's warnings too. `--strict=false` ends that
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     strict: Option<bool>,
-    /// Save time and memory where you could notice it, as by missing managedFields. `--lean=false` ends that
+    /// Save time and memory, with side effects such as cleared managedFields. `--lean=false` ends that
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     lean: Option<bool>,
     /// Add a CSI driver, with the classes `fauxmetal` and `fauxmetal-local`
@@ -77,13 +77,13 @@ pub struct Args {
     /// Add cert-manager's self-signed and CA issuers, Certificates and CA injection
     #[arg(long)]
     cert_manager: bool,
-    /// One more flag for kube-apiserver, such as --v=4 (repeatable); `none` drops those that are remembered
+    /// One more flag for kube-apiserver, such as --v=4 (repeatable); `none` drops those from an earlier `up`
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     apiserver_arg: Vec<String>,
     /// The same for kube-controller-manager
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     controller_manager_arg: Vec<String>,
-    /// Have an image's containers really run: as a program of this machine, from an archive, or pulled (repeatable)
+    /// Have an image's containers really run, from a local program, an archive or the image's registry (repeatable)
     #[arg(long, value_name = "IMAGE[=PATH]")]
     image: Vec<String>,
     /// Offer an OLM bundle to Subscriptions: a folder, an image or an archive (repeatable)

@@ -23,7 +23,7 @@ pub struct Args {
     /// A Machine's name, or KIND/NAME of a host, node, pool, deployment, pod, namespace and so on [default: all that waits]
     #[arg(value_name = "[KIND/]NAME")]
     subject: Option<Subject>,
-    /// Its namespace, if several have that name
+    /// The object's namespace, if its name is ambiguous
     #[arg(short, long, requires = "subject")]
     namespace: Option<String>,
     #[command(flatten)]

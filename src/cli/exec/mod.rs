@@ -22,7 +22,7 @@ pub struct Args {
     /// Leave the cluster running afterwards, also if its set-up fails
     #[arg(long)]
     keep: bool,
-    /// Save the logs, journal, timeline, JUnit file and objects here, for `--from`
+    /// Save the logs, journal, timeline, JUnit file and objects here, for other commands' `--from`
     #[arg(long, value_name = "DIR")]
     artifacts: Option<PathBuf>,
     #[command(flatten, next_help_heading = "The cluster")]

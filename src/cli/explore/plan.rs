@@ -25,7 +25,7 @@ pub struct Plan {
     /// Run only the trials whose IDs begin so, such as `kill` (repeatable)
     #[arg(long, value_name = "ID", value_delimiter = ',', value_parser = replay::parse_id)]
     pub replay: Vec<String>,
-    /// Accept differences in a kind, or in a field such as status.retries (repeatable)
+    /// Let a kind, or a field such as status.retries, differ from undisturbed runs (repeatable)
     #[arg(long, value_name = "KIND|FIELD", value_delimiter = ',')]
     pub ignore: Vec<Ignored>,
     /// Save each finding's artifacts below this folder

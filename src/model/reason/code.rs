@@ -26,7 +26,7 @@ pub enum Code {
     InProgress,
     /// More objects wait than are listed.
     More,
-    /// A Fault is on the object's host, or on the pod's requests.
+    /// A Fault affects the object's host, or the pod's API requests.
     FaultInForce,
     /// The cluster has as many hosts or Machines as it can hold.
     LimitReached,
@@ -66,17 +66,17 @@ pub enum Code {
     ChoosingHost,
     /// Its host is not provisioned yet.
     HostNotProvisioned,
-    /// Its VM is being started.
+    /// The Machine's VM is being started.
     InstanceStarting,
     /// Its VM cannot be started.
     InstanceFailed,
-    /// Its instance cannot be checked.
+    /// Whether the Machine's instance exists cannot be checked.
     InstanceUnknown,
     /// Its Node has not registered.
     NodeNotRegistered,
     /// Its Node was deleted, and returns with the next boot.
     NodeGone,
-    /// It has `Failed`, which only deletion ends.
+    /// The Machine is `Failed`, and stays so until deleted.
     MachineFailed,
     /// A host or a remediation names a Machine that does not exist.
     MachineMissing,
@@ -98,7 +98,7 @@ pub enum Code {
     HostQuarantined,
     /// The host controller has yet to notice a reset by the BMC.
     PowerPoll,
-    /// A host or pod has yet to show a new Fault.
+    /// A new Fault has yet to affect a host or pod.
     FaultNotInForce,
 
     /// The host is off.
@@ -122,7 +122,7 @@ pub enum Code {
     NetworkPartition,
     /// The scheduler has no Node for the pod.
     Unschedulable,
-    /// A container cannot start yet, as for want of a Secret.
+    /// A container cannot start yet; for example, a Secret is missing.
     ContainerWaiting,
     /// A container keeps ending, and waits for its next start.
     ContainerCrashing,
@@ -134,7 +134,7 @@ pub enum Code {
     OrdinaryUser,
     /// A container runs, and is not ready.
     ContainerNotReady,
-    /// A NetworkPolicy cuts the pod off from the API server or DNS, or its webhook from the API server.
+    /// A NetworkPolicy blocks the pod's calls to the API server or DNS, or the API server's calls to the pod's webhook.
     CutOffByPolicy,
     /// The kubelet cannot start with its configuration.
     KubeletMisconfigured,
@@ -160,13 +160,13 @@ pub enum Code {
     RenderFailed,
     /// A KubeletConfig for the pool is not accepted.
     KubeletConfigPending,
-    /// The KubeletConfig has no effect.
+    /// The KubeletConfig could not be applied.
     KubeletConfigFailed,
-    /// The pool's target is still being worked out.
+    /// The pool's target MachineConfig is still being worked out.
     TargetChanging,
     /// As many Nodes are unavailable as the pool allows.
     MaxUnavailable,
-    /// A Node is in no pool, or not in one that selects it.
+    /// A Node belongs to no pool, or a pool selects it but another owns it.
     NotInPool,
     /// A Node is not Ready, is cordoned, is being deleted or updated, or has failed its update.
     NodeUnavailable,
@@ -180,7 +180,7 @@ pub enum Code {
     Rebooting,
     /// The Node cannot be rebooted.
     RebootFailed,
-    /// The profile is Degraded.
+    /// The PerformanceProfile is Degraded.
     ProfileDegraded,
     /// An object that the profile generated has yet to go.
     RemovingComponents,
@@ -188,7 +188,7 @@ pub enum Code {
     /// The autoscaler's image is not bound, so nothing scales.
     #[strum(message = "An autoscaler")]
     ImageNotBound,
-    /// A MachineAutoscaler's target is missing, is no MachineSet, or has another one.
+    /// A MachineAutoscaler's target is missing, is not a MachineSet, or belongs to another MachineAutoscaler.
     ScaleTargetUnusable,
     /// There is no ClusterAutoscaler to do the scaling.
     NoClusterAutoscaler,
@@ -230,7 +230,7 @@ pub enum Code {
     VolumeStranded,
     /// A volume that only one Node can use is attached to another Node.
     VolumeAttachedElsewhere,
-    /// The driver has yet to attach a volume.
+    /// The CSI driver has yet to attach a volume.
     VolumeAttaching,
     /// Attaching a volume fails.
     AttachFailed,
@@ -240,7 +240,7 @@ pub enum Code {
     /// The master stays a member until another has joined.
     #[strum(message = "A member of etcd")]
     EtcdMemberNeeded,
-    /// Members of etcd are unhealthy, so no other may leave, or pods cannot reach the API server.
+    /// Members of etcd are unhealthy, which keeps a master from leaving etcd, or pods from reaching the API server.
     EtcdUnhealthy,
 
     /// The requested release fails a check.
@@ -254,9 +254,9 @@ pub enum Code {
     ApprovalRequired,
     /// An InstallPlan has failed.
     InstallPlanFailed,
-    /// The namespace lacks one OperatorGroup that suits the operator.
+    /// The namespace has no OperatorGroup, several, or one that does not suit the operator.
     OperatorGroupUnusable,
-    /// OLM objects to the ClusterServiceVersion.
+    /// The ClusterServiceVersion fails one of OLM's checks.
     RequirementsNotMet,
     /// The installed version forbids its replacement.
     OperatorNotUpgradeable,
@@ -270,9 +270,9 @@ pub enum Code {
     BudgetTooTight,
     /// A real cluster's Node is not Ready.
     NodeNotReady,
-    /// The real controller ignores the Machine, and will not even delete it.
+    /// A real cluster's Machine controller ignores the Machine, and will not even delete it.
     MachineNotReconciled,
-    /// The real controller has yet to see the instance go.
+    /// The real Machine controller has yet to see the instance go.
     InstanceNotRemoved,
     /// A real controller has yet to act.
     AwaitingController,
@@ -280,9 +280,9 @@ pub enum Code {
     ControllerDown,
     /// A Node seems to be the Machine's, but something keeps the two from being linked.
     NodeNotLinked,
-    /// The drain is not finished, and its pods are not known.
+    /// The drain is not finished, and `why` cannot see all of the Node's pods.
     DrainUnfinished,
-    /// The objects that would tell were not gathered, or you may not list them.
+    /// The cause is unknown: the dump lacks some objects, or you may not list them.
     NotKnown,
 }
 
