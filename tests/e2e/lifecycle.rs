@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs,
+    io::Write,
     net::TcpListener,
     os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
@@ -302,11 +303,29 @@ async fn two_clusters_run_side_by_side_and_go_without_a_trace() {
         Ok(())
     })
     .await;
+    a_long_log_is_shortened_under_its_follower(&sandbox, &follower).await;
     sandbox.run("fauxmetal down").success();
     follower.finish().success();
     assert_eq!(name_of("other"), "other");
     sandbox.run("fauxmetal down --name other").success();
     until_nothing_is_left(&sandbox).await;
+}
+
+async fn a_long_log_is_shortened_under_its_follower(sandbox: &Sandbox, follower: &Running) {
+    let path = sandbox.home().join("clusters/fauxmetal/kube-apiserver.log");
+    let mut log = fs::File::options().append(true).open(path).unwrap();
+    log.write_all("noise\n".repeat(1 << 20).as_bytes()).unwrap();
+    eventually("the log is shortened", async || {
+        ensure!(log.metadata()?.len() < 4 << 20);
+        Ok(())
+    })
+    .await;
+    log.write_all(b"the last word\n").unwrap();
+    eventually("the follower goes on", async || {
+        ensure!(follower.stdout().contains("the last word"));
+        Ok(())
+    })
+    .await;
 }
 
 fn the_processes_of_a_killed_up_are_gone_after_the_next(cluster: &TestCluster) {
