@@ -85,7 +85,7 @@ impl Account {
             all_groups.extend(joined.map(|it| it.gid));
         }
 
-        // CRI-O adds an entry only to a file that is there, and that no volume covers.
+        // CRI-O adds an entry only to a file that exists, and that no volume covers. A missing file reads as empty.
         let may_extend = |file: &str, text: &str| {
             let mut mounts = container.volume_mounts.iter().flatten();
             !text.is_empty() && !mounts.any(|mount| ["/etc", "/etc/", file].contains(&mount.mount_path.as_str()))

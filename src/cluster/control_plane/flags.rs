@@ -60,7 +60,7 @@ impl FlagsChange {
         }
     }
 
-    /// Has each program parse its new arguments, so that a mistyped argument is refused before anything is stopped.
+    /// Runs each program just to parse its new arguments, so that a mistyped one is refused before anything is stopped.
     pub async fn ensure_understood(&self, binaries: &Binaries) -> Result<()> {
         let changes = [
             (Program::KubeApiserver, &self.apiserver_args),

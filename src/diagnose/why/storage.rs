@@ -124,8 +124,8 @@ fn stranded(view: &View, claim: &ObjectKey, volume: &PersistentVolume) -> Option
     // installed again, and when its Machine is deleted. A real cluster's disks may survive both.
     let is_lost = upstream::is_emulated(view)
         && (view.named::<Node>(home).is_some() || view.known(|| view.all().iter().any(may_return)) == Ok(false));
-    // Deleting the claim helps, because the workload then creates a new claim and restores the data from its other
-    // replicas.
+    // Deleting the claim helps, because the workload then creates a new claim. The data is lost, unless the workload
+    // can restore it from other replicas.
     let delete = if is_lost {
         Remedy::Delete(claim)
     } else {

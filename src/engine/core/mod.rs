@@ -68,7 +68,7 @@ struct PendingRequest {
     task: Option<TaskId>,
     effect: Effect,
     sent_at: Timestamp,
-    /// The UID and version that the cache had for the target when the request was sent.
+    /// The UID and version that the cache had for the target when the request was sent, if it had the target.
     known: Option<(String, u64)>,
     /// How many times the target's kind had been listed when the request was sent.
     lists: u64,
