@@ -167,7 +167,8 @@ fn an_authority_is_injected_from_a_certificate_or_from_a_secret_that_allows_it()
         let writes = injection::plan(&cluster.view(day(0)), &configuration).effects;
         let after = writes.first().map(|write| write.applied_to(&configuration));
         configuration.trust(&authority);
-        after.is_some_and(|after| after.webhooks == configuration.webhooks)
+        configuration.annotate("fauxmetal.test/reload", "");
+        after == Some(configuration)
     };
     assert!(is_injected(&cluster, "cert-manager.io/inject-ca-from"));
     assert!(!is_injected(&cluster, "cert-manager.io/inject-ca-from-secret"));
